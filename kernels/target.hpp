@@ -1,0 +1,67 @@
+// What a runner needs of a target. Each of the libraries ulpwise::target_host, target_cuda and
+// target_hip defines the functions below, so a program links exactly one.
+#pragma once
+
+#include <ulpwise/kernel.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+namespace ulpwise {
+
+struct TargetOptions {
+  int device = 0;
+  // The rest applies to `host` alone.
+  int wave_size = 32;
+  std::string matrix_unit = "hopper";  // hopper, cdna2 or cdna3
+  std::uint64_t order_seed = 0;        // Chooses the order of threads and workgroups.
+};
+
+struct DeviceInfo {
+  std::string target;  // host, cuda or hip
+  std::string name;
+  std::string arch;  // As Contract takes it; on `host`, the chip that is modelled.
+  int wave_size = 0;
+  Keys versions;
+};
+
+// No device can be opened; what() says why.
+class NoDevice : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// A launch ended in a memory fault, a trap or a hang. The process cannot use the device again.
+class DeviceFault : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// At least the bytes asked for, with unmapped addresses before and after.
+struct GuardedMemory {
+  std::shared_ptr<std::byte> start;
+  std::size_t bytes = 0;
+};
+
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual DeviceInfo info() const = 0;
+  virtual GuardedMemory allocate(std::size_t bytes) = 0;
+  // Copies and fills are complete when they return.
+  virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void download(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void fill(void* to, std::uint8_t byte, std::size_t bytes) = 0;
+  // Streams 0 and 1, whose launches may run at the same time.
+  virtual void* stream(int index) = 0;
+  // Waits for both streams. Throws DeviceFault.
+  virtual void synchronize() = 0;
+  // A built-in kernel, sound or with a planted fault. Throws BadInput if this target lacks it.
+  virtual std::unique_ptr<Kernel> make_kernel(const std::string& name) = 0;
+};
+
+// Throws NoDevice.
+std::unique_ptr<Target> open_target(const TargetOptions& options);
+
+}  // namespace ulpwise

@@ -1,0 +1,15 @@
+ulpwise_layer(oracle
+  budget/contract.cpp
+  catalogue.cpp
+  gemm/vocabulary.cpp
+  numbers/format.cpp
+  numbers/type.cpp
+  problem/convention.cpp
+  problem/problem.cpp
+  problem/resolve.cpp
+  problem/shape.cpp
+  problem/tensor.cpp
+  problem/text.cpp
+  sdpa/vocabulary.cpp
+  softmax/vocabulary.cpp
+  verdict.cpp)

@@ -1,0 +1,17 @@
+// The clauses that a contract can hold.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace ulpwise {
+
+struct Clause {
+  std::string_view name;
+  std::string_view meaning;
+};
+
+// From the mildest to the loosest, which is the order in which a diagnosis tries them.
+std::span<const Clause> all_clauses();
+
+}  // namespace ulpwise

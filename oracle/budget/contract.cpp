@@ -1,0 +1,52 @@
+#include <ulpwise/contract.hpp>
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "oracle/budget/clauses.hpp"
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+
+std::span<const Clause> all_clauses() {
+  static constexpr std::array<Clause, 11> table{{
+      {"flush-subnormals", "subnormal operands, sums and outputs may become zero"},
+      {"truncated-output", "the output may be rounded toward zero"},
+      {"hardware-tanh", "tanh is good to 2^-11 only, even for fp32 outputs"},
+      {"interleaved-accumulators", "products may be summed in any order, not only in runs along K"},
+      {"tf32", "fp32 operands are cut or rounded to tf32, on a matrix unit"},
+      {"hopper-fp8-accumulator", "fp8 products are summed with 13 fraction bits, truncating"},
+      {"fp16-partials", "up to 32 partial sums are stored and merged in fp16"},
+      {"bf16-partials", "up to 32 partial sums are stored and merged in bf16"},
+      {"fp16-accumulator", "running sums are held in fp16"},
+      {"bf16-accumulator", "running sums are held in bf16"},
+      {"fp8-probabilities", "attention probabilities, raised by 2^8, are rounded to e4m3"},
+  }};
+  return table;
+}
+
+Contract::Contract(std::string_view clauses, std::string_view arch) {
+  for (const std::string& clause : split(clauses, ",+ ")) {
+    if (normalised(clause) == "default") continue;
+    clauses_.emplace_back(entry_named(all_clauses(), clause, "contract clause").name);
+  }
+  std::sort(clauses_.begin(), clauses_.end());
+  clauses_.erase(std::unique(clauses_.begin(), clauses_.end()), clauses_.end());
+  arch_ = normalised(arch);
+}
+
+Contract Contract::with(const Contract& other) const {
+  return Contract(name() + "," + other.name(), other.arch_.empty() ? arch_ : other.arch_);
+}
+
+bool Contract::has(std::string_view clause) const {
+  return std::find(clauses_.begin(), clauses_.end(), clause) != clauses_.end();
+}
+
+std::string Contract::name() const {
+  return clauses_.empty() ? "default" : fmt::format("{}", fmt::join(clauses_, ","));
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,78 @@
+#include "oracle/catalogue.hpp"
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+void expand_gemm(Problem& problem, const Convention& convention) {
+  if (!problem.has("bias_axis")) problem.set("bias_axis", std::string(convention.bias_axis));
+  if (!problem.has("activation_nan")) {
+    problem.set("activation_nan", std::string(convention.activation_nan));
+  }
+  if (!problem.has("saturate") && convention.saturates_fp8 && problem.has("d") &&
+      bytes_per_element(problem.tensor("d").type()) == 1) {
+    problem.set("saturate", "true");
+  }
+  if (!problem.has("activation")) return;
+  const std::string activation = normalised(problem.text("activation"));
+  if (activation == "swish") problem.set("activation", "silu");
+  if (activation == "gelu" || activation == "dgelu") {
+    if (convention.gelu.empty()) {
+      refuse("activation={0} is ambiguous; say {0}-tanh or {0}-erf, or name a convention",
+             activation);
+    }
+    problem.set("activation", fmt::format("{}-{}", activation, convention.gelu));
+  }
+}
+
+bool gradient_reads_e(const Problem& problem, std::string_view tensor) {
+  return tensor == "e" && problem.text("activation").starts_with('d');
+}
+
+}  // namespace
+
+Vocabulary gemm_vocabulary() {
+  using enum Role;
+  return {
+      .name = "gemm",
+      .tensors =
+          {
+              {"a", input, "M,K, or batch,M,K"},
+              {"d", output, "M,N, or batch,M,N"},
+              {"b", input, "K,N, or batch,K,N"},
+              {"c", optional_input, "M,N, or batch,M,N; not read when beta is 0"},
+              {"bias", optional_input, "N or M, by bias_axis; or one such row for each batch"},
+              {"e", optional_output, "As d, before the activation; an input to drelu and dgelu"},
+              {"a_scale", optional_input, "Multiplies a: a scalar, M, or blocks M,K/scale_block"},
+              {"b_scale", optional_input, "Multiplies b: a scalar, N, or blocks K/scale_block,N"},
+              {"c_scale", optional_input, "A scalar that multiplies c"},
+              {"d_scale", optional_input, "A scalar that multiplies d before it is rounded"},
+              {"e_scale", optional_input, "A scalar that multiplies the output e likewise"},
+              {"bias_grad", optional_output,
+               "Sums of bias_source: M or N, or a row for each batch"},
+              {"amax", optional_output, "A scalar: the largest |d| before d_scale and rounding"},
+          },
+      .keys =
+          {
+              {"alpha", KeyKind::number, "1", "Multiplies the product; at 0, a and b are not read"},
+              {"beta", KeyKind::number, "0", "Multiplies c"},
+              {"trans_a", KeyKind::flag, "false", "a is stored as K,M"},
+              {"trans_b", KeyKind::flag, "false", "b is stored as N,K"},
+              {"bias_axis", KeyKind::choice, "n", "The axis that bias runs along", "n m"},
+              {"activation", KeyKind::choice, "none", "The last three multiply by the slope at e",
+               "none relu gelu-tanh gelu-erf silu sigmoid clamp drelu dgelu-tanh dgelu-erf"},
+              {"clamp_min", KeyKind::number, "", "Lower bound of clamp; none if unset"},
+              {"clamp_max", KeyKind::number, "", "Upper bound of clamp; none if unset"},
+              {"activation_nan", KeyKind::choice, "keep",
+               "Whether relu and clamp keep NaN, or give their lower bound", "keep drop"},
+              {"saturate", KeyKind::flag, "false", "d and e overflow to the largest finite value"},
+              {"scale_block", KeyKind::integer, "", "Elements of K in a scale block; 32 if unset"},
+              {"bias_source", KeyKind::choice, "",
+               "bias_grad sums d across bias_axis (if unset), or a or b over K", "d a b"},
+          },
+      .expand = expand_gemm,
+      .reads_output = gradient_reads_e,
+  };
+}
+
+}  // namespace ulpwise

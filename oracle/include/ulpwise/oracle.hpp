@@ -1,0 +1,31 @@
+// The oracle library: judge a kernel's outputs, or compute what they should be.
+#pragma once
+
+#include <ulpwise/contract.hpp>
+#include <ulpwise/error.hpp>
+#include <ulpwise/problem.hpp>
+#include <ulpwise/verdict.hpp>
+
+namespace ulpwise {
+
+enum class Precision {
+  fp32,  // What a usual reference would say, errors and all.
+  fp64,  // With a bound on its own error; MPFR settles the elements that it leaves open.
+  mpfr,  // Every element in MPFR.
+};
+
+struct CheckOptions {
+  Precision precision = Precision::fp64;
+  // On a failure, test rival explanations against the output.
+  bool diagnose = true;
+};
+
+// Judges every output tensor of `problem`. Throws BadInput.
+Verdict check(const Problem& problem, const Contract& contract = {},
+              const CheckOptions& options = {});
+
+// `problem`, resolved, with new output tensors of the same types that hold the exact results
+// rounded once to nearest even. A missing main output is added, in the type of the first input.
+Problem reference(const Problem& problem, Precision precision = Precision::fp64);
+
+}  // namespace ulpwise

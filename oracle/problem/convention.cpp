@@ -1,0 +1,52 @@
+#include "oracle/problem/convention.hpp"
+
+#include <array>
+
+namespace ulpwise {
+
+std::span<const Convention> conventions() {
+  static constexpr std::array table{
+      Convention{.name = "flash-attention-2",
+                 .ops = "sdpa sdpa-merge",
+                 .align = "bottom-right",
+                 .layout = "bshd",
+                 .empty_lse = "inf"},
+      Convention{.name = "flash-attention-3",
+                 .ops = "sdpa sdpa-merge",
+                 .align = "bottom-right",
+                 .layout = "bshd"},
+      Convention{.name = "cudnn",
+                 .ops = "sdpa sdpa-merge softmax softmax-backward",
+                 .scale = DefaultScale::one,
+                 .align = "top-left",
+                 .left_window_counts_diagonal = true},
+      Convention{.name = "hipdnn",
+                 .ops = "sdpa sdpa-merge",
+                 .scale = DefaultScale::must_be_given,
+                 .align = "top-left"},
+      Convention{.name = "rocke",
+                 .ops = "sdpa sdpa-merge",
+                 .align = "top-left",
+                 .left_window_counts_diagonal = true,
+                 .layout = "bshd"},
+      Convention{.name = "pytorch",
+                 .ops = "sdpa softmax softmax-backward gemm",
+                 .align = "top-left",
+                 .empty_lse = "0",
+                 .gelu = "erf"},
+      Convention{.name = "hipblaslt",
+                 .ops = "gemm softmax",
+                 .bias_axis = "m",
+                 .activation_nan = "drop",
+                 .gelu = "tanh",
+                 .saturates_fp8 = true},
+      Convention{.name = "cublaslt",
+                 .ops = "gemm",
+                 .bias_axis = "m",
+                 .gelu = "tanh",
+                 .saturates_fp8 = true},
+  };
+  return table;
+}
+
+}  // namespace ulpwise
