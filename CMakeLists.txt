@@ -14,6 +14,7 @@ endif()
 
 include(cmake/targets.cmake)
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(oracle)
 add_subdirectory(cases)

@@ -81,14 +81,19 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
   return pieces;
 }
 
-std::string in_quotes(std::string_view text) {
-  constexpr std::size_t longest = 60;
-  std::string result = "'";
-  for (const unsigned char letter : text.substr(0, longest)) {
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const unsigned char letter : text) {
     const bool control = letter < 0x20 || letter == 0x7f;
     result += control ? fmt::format("\\x{:02x}", letter) : std::string(1, letter);
   }
-  return result + (text.size() > longest ? "...'" : "'");
+  return result;
+}
+
+std::string in_quotes(std::string_view text) {
+  constexpr std::size_t longest = 60;
+  return fmt::format("'{}{}'", printable(text.substr(0, longest)),
+                     text.size() > longest ? "..." : "");
 }
 
 double parse_number(std::string_view text, std::string_view what) {

@@ -20,7 +20,9 @@ template <typename... Args>
 std::string normalised(std::string_view name, char joiner = '_');
 // The non-empty, trimmed pieces between any of `separators`.
 std::vector<std::string> split(std::string_view text, std::string_view separators);
-// Users' text for a one-line message: in quotes, cut short, control characters escaped.
+// Users' text for a terminal: control characters are escaped.
+std::string printable(std::string_view text);
+// Printable, in quotes and cut short.
 std::string in_quotes(std::string_view text);
 
 // `what` names the value in the error. Takes decimal, hex floats, 2^-64, 1/8, inf and nan.

@@ -1,0 +1,24 @@
+// Whole files in and out. Errors are BadInput, and leave naming the file to the caller.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <ostream>
+#include <string_view>
+
+namespace ulpwise {
+
+struct Bytes {
+  std::string_view data;
+  std::shared_ptr<const void> owner;
+};
+
+// Mapped, not read, so that a large capture costs no memory until it is used.
+Bytes map_file(const std::filesystem::path& path);
+
+// A file already at `path` stays whole unless all of the new one is written.
+void replace_file(const std::filesystem::path& path,
+                  const std::function<void(std::ostream&)>& write);
+
+}  // namespace ulpwise

@@ -1,0 +1,85 @@
+#include "cli/command.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "oracle/budget/clauses.hpp"
+#include "oracle/problem/text.hpp"
+#include "oracle/problem/vocabulary.hpp"
+
+namespace ulpwise {
+namespace {
+
+template <typename Table>
+std::string names_in(const Table& table) {
+  std::vector<std::string_view> names;
+  for (const auto& entry : table) names.push_back(entry.name);
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+Option key_option(const KeyEntry& key, std::string_view op) {
+  Option option{.name = std::string(key.name),
+                .help = std::string(key.help),
+                .value_name = key.choices.empty() ? "NUMBER" : "NAME",
+                .group = fmt::format("Keys of {}", op)};
+  const std::vector<std::string> choices = split(key.choices, " ");
+  if (!choices.empty()) option.help += fmt::format(": {}", fmt::join(choices, ", "));
+  if (!key.fallback.empty()) option.help += fmt::format(" ({})", key.fallback);
+  if (key.kind == KeyKind::flag || key.choices.ends_with("true false")) {
+    option.value_name.clear();
+    option.switch_words = fmt::format("{} true false 1 0", key.choices);
+  }
+  return option;
+}
+
+}  // namespace
+
+std::string Arguments::text(std::string_view name, std::string_view fallback) const {
+  const auto found = options.find(name);
+  return found == options.end() ? std::string(fallback) : found->second;
+}
+
+bool Arguments::flag(std::string_view name) const { return parse_flag(text(name, "false"), name); }
+
+Keys Arguments::among(const std::vector<Option>& wanted) const {
+  Keys given;
+  for (const Option& option : wanted) {
+    if (options.contains(option.name)) given[option.name] = text(option.name);
+  }
+  return given;
+}
+
+std::vector<Option> key_options() {
+  std::vector<Option> options{
+      {"convention", "Take a library's defaults and meanings: " + names_in(conventions()), "NAME"}};
+  for (const Vocabulary& vocabulary : vocabularies()) {
+    for (const KeyEntry& key : vocabulary.keys) options.push_back(key_option(key, vocabulary.name));
+  }
+  return joined({options});
+}
+
+std::vector<Option> contract_options() {
+  return {{"contract", "What the kernel admits to, joined by commas: " + names_in(all_clauses()),
+           "CLAUSES"},
+          {"arch", "The chip whose matrix unit it ran on, such as sm_90 or gfx942", "CHIP"}};
+}
+
+std::vector<Option> result_options() {
+  return {{"json", "Print one result record per line", ""},
+          {"strict", "Exit 3 if anything was declined or inconclusive", ""}};
+}
+
+// Operations share some names, and each makes one option.
+std::vector<Option> joined(std::initializer_list<std::vector<Option>> lists) {
+  std::vector<Option> all;
+  for (const std::vector<Option>& list : lists) {
+    for (const Option& option : list) {
+      const auto same = [&](const Option& other) { return other.name == option.name; };
+      if (std::none_of(all.begin(), all.end(), same)) all.push_back(option);
+    }
+  }
+  return all;
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,88 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "cli/commands.hpp"
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+std::string flag_of(const Option& option) { return "--" + normalised(option.name, '-'); }
+
+void add_command(CLI::App& app, const Command& command, Arguments& arguments) {
+  CLI::App* parser = app.add_subcommand(command.name, command.help)->footer(command.footer);
+  if (!command.operand_name.empty()) {
+    parser->add_option(command.operand_name, arguments.operands, command.operand_help)
+        ->type_name("");
+  }
+  for (const Option& option : command.options) {
+    const auto store = [&arguments, name = option.name](const CLI::results_t& values) {
+      arguments.options[name] = values.back();
+      return true;
+    };
+    parser->add_option(flag_of(option), store, option.help)
+        ->type_name(option.value_name)
+        ->expected(option.value_name.empty() ? 0 : 1)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+        ->group(option.group);
+  }
+}
+
+// Makes "--log false" into "--log=false", while "--log FILE" keeps its operand.
+std::vector<std::string> with_switch_values_attached(const std::vector<std::string>& words,
+                                                     const std::vector<Command>& commands) {
+  std::map<std::string, std::vector<std::string>> values_of;
+  for (const Command& command : commands) {
+    for (const Option& option : command.options) {
+      if (!words.empty() && words[0] == command.name) {
+        values_of[flag_of(option)] = split(option.switch_words, " ");
+      }
+    }
+  }
+  std::vector<std::string> attached;
+  for (const std::string& word : words) {
+    const std::vector<std::string>& values = values_of[attached.empty() ? "" : attached.back()];
+    if (std::find(values.begin(), values.end(), normalised(word, '-')) != values.end()) {
+      attached.back() += "=" + word;
+    } else {
+      attached.push_back(word);
+    }
+  }
+  return attached;
+}
+
+int run(const std::vector<std::string>& words) {
+  CLI::App app("Is this GPU kernel as accurate as its stated arithmetic allows?", "ulpwise");
+  app.set_version_flag("--version", "ulpwise " ULPWISE_VERSION);
+  app.require_subcommand(0, 1);
+  const std::vector<Command> commands = all_commands();
+  Arguments arguments;
+  for (const Command& command : commands) add_command(app, command, arguments);
+  app.footer(
+      "Exit status: 0 passed, 1 failed or crashed, 2 bad input or usage, 3 nothing was judged.");
+  try {
+    const std::vector<std::string> attached = with_switch_values_attached(words, commands);
+    app.parse(std::vector(attached.rbegin(), attached.rend()));
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  }
+  for (const Command& command : commands) {
+    if (app.got_subcommand(command.name)) return command.run(arguments);
+  }
+  fmt::print(stderr, "{}", app.help());
+  return exit_bad_input;
+}
+
+}  // namespace
+}  // namespace ulpwise
+
+int main(int argc, char** argv) {
+  try {
+    const int status = ulpwise::run({argv + 1, argv + argc});
+    if (std::fflush(stdout) != 0) ulpwise::refuse("cannot write the results to standard output");
+    return status;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "ulpwise: %s\n", error.what());
+    return ulpwise::exit_bad_input;
+  }
+}
