@@ -26,6 +26,31 @@ struct WorstElement {
   std::string largest_term;
 };
 
+// Where the errors lie. The last axis gives the columns and the one before it the rows (for
+// attention, the queries); any other axes are laid on top of each other.
+struct ErrorMap {
+  static constexpr std::int64_t max_cells = 32;  // Along each side.
+
+  std::int64_t rows = 0, columns = 0;            // In elements.
+  std::int64_t cell_rows = 1, cell_columns = 1;  // Elements in a cell: powers of two.
+  // Row-major, for each cell the largest share of budget used. It may be infinite.
+  std::vector<float> worst;
+};
+
+// Bin 0 counts errors of at most half an ulp, bin k those of at most 2^(k-1) ulps, and the last
+// all the rest.
+constexpr std::size_t ulp_bins = 16;
+
+// The usual rule, |got - reference| <= atol + rtol |reference|, on every output.
+struct ToleranceFindings {
+  double atol = 0;
+  double rtol = 0;
+  std::string reference;  // "fp32" or "fp64"
+  Outcome outcome = Outcome::pass;
+  std::int64_t elements_off = 0;
+  double used = 0;  // The largest share of the tolerance. 1 is the limit.
+};
+
 struct OutputFindings {
   std::string name;
   Type type = Type::fp32;
@@ -48,6 +73,15 @@ struct OutputFindings {
   double rms_exact = 0;
   double rms_budget = 0;  // Final rounding included.
   std::int64_t settled_by_mpfr = 0;
+
+  // The tightest plain tolerance that admits all that the budget admits: rtol for the final
+  // rounding, and atol for the widest budget.
+  double justified_atol = 0;
+  double justified_rtol = 0;
+
+  // Only in a verdict that fails.
+  ErrorMap map;
+  std::vector<std::int64_t> ulp_histogram;
 };
 
 struct Findings {
@@ -58,6 +92,8 @@ struct Findings {
   std::vector<OutputFindings> outputs;  // The main output first.
   std::vector<Cause> causes;
   std::vector<std::string> notes;
+  std::optional<ToleranceFindings> tolerance;  // Where one was given.
+  double coverage = 1;                         // The share of the elements that was judged.
 };
 
 }  // namespace ulpwise

@@ -22,6 +22,10 @@ Outcome Verdict::outcome() const { return findings_->outcome; }
 
 double Verdict::budget_used() const { return findings_->budget_used; }
 
+std::optional<Outcome> Verdict::tolerance_outcome() const {
+  return findings_->tolerance ? std::optional(findings_->tolerance->outcome) : std::nullopt;
+}
+
 std::vector<std::string> Verdict::causes() const {
   std::vector<std::string> names;
   for (const Cause& cause : findings_->causes) names.push_back(cause.name);

@@ -6,6 +6,8 @@
 #include <ulpwise/problem.hpp>
 #include <ulpwise/verdict.hpp>
 
+#include <optional>
+
 namespace ulpwise {
 
 enum class Precision {
@@ -14,10 +16,23 @@ enum class Precision {
   mpfr,  // Every element in MPFR.
 };
 
+// The usual rule, |got - reference| <= atol + rtol |reference|, for teams that have such a gate.
+struct Tolerance {
+  double atol = 0;
+  double rtol = 0;
+  Precision reference = Precision::fp64;
+};
+
 struct CheckOptions {
   Precision precision = Precision::fp64;
   // On a failure, test rival explanations against the output.
   bool diagnose = true;
+  // Gives a second verdict, beside the budget's.
+  std::optional<Tolerance> tolerance;
+  // Below 1, about this share of the rows is judged: those at the edges of tiles and masks, and
+  // others chosen by `seed`. All are still scanned for NaN.
+  double sample = 1;
+  std::uint64_t seed = 0;
 };
 
 // Judges every output tensor of `problem`. Throws BadInput.

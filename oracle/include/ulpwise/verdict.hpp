@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,8 @@ class Verdict {
   Outcome outcome() const;
   // The largest share of its limit that any test used. 1 is the limit.
   double budget_used() const;
+  // What the plain tolerance says, where one was given.
+  std::optional<Outcome> tolerance_outcome() const;
   // Names of what explains a failure, likeliest first.
   std::vector<std::string> causes() const;
   // For ulpwise's own reports. The type is not part of the public interface.
