@@ -11,7 +11,7 @@ struct Clause {
   std::string_view meaning;
 };
 
-// From the mildest to the loosest, which is the order in which a diagnosis tries them.
+
 std::span<const Clause> all_clauses();
 
 }  // namespace ulpwise

@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <array>
 
+#include "oracle/budget/chip.hpp"
 #include "oracle/budget/clauses.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
 
 std::span<const Clause> all_clauses() {
-  static constexpr std::array<Clause, 11> table{{
+  static constexpr std::array<Clause, 14> table{{
       {"flush-subnormals", "subnormal operands, sums and outputs may become zero"},
       {"truncated-output", "the output may be rounded toward zero"},
       {"hardware-tanh", "tanh is good to 2^-11 only, even for fp32 outputs"},
@@ -22,6 +23,9 @@ std::span<const Clause> all_clauses() {
       {"bf16-partials", "up to 32 partial sums are stored and merged in bf16"},
       {"fp16-accumulator", "running sums are held in fp16"},
       {"bf16-accumulator", "running sums are held in bf16"},
+      {"truncated-probabilities", "attention probabilities may be rounded toward zero"},
+      {"16-bit-scores", "scores are rounded to the input type (bf16 if that has not 16 bits)"},
+      {"16-bit-sum", "the softmax denominator is summed in that type"},
       {"fp8-probabilities", "attention probabilities, raised by 2^8, are rounded to e4m3"},
   }};
   return table;
@@ -34,7 +38,7 @@ Contract::Contract(std::string_view clauses, std::string_view arch) {
   }
   std::sort(clauses_.begin(), clauses_.end());
   clauses_.erase(std::unique(clauses_.begin(), clauses_.end()), clauses_.end());
-  arch_ = normalised(arch);
+  if (!normalised(arch).empty()) arch_ = chip_named(arch).name;
 }
 
 Contract Contract::with(const Contract& other) const {

@@ -2,15 +2,11 @@
 
 #include <array>
 #include <bit>
-#include <limits>
 
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
 namespace {
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 // In the order of Type.
 constexpr std::array formats{
@@ -49,10 +45,10 @@ double decode_floating(const Format& format, std::uint64_t code) {
   if (format.specials == Specials::nan_for_minus_0 && negative && magnitude == 0) {
     return not_a_number;
   }
-  const double value = exponent == 0 && !format.exponent_only
-                           ? fraction * format.min_positive
-                           : std::ldexp(fraction + ones(format.fraction_bits) + 1,
-                                        exponent - format.bias - format.fraction_bits);
+  const std::uint64_t as_fp64 = static_cast<std::uint64_t>(exponent - format.bias + 1023) << 52 |
+                                fraction << (52 - format.fraction_bits);
+  const bool subnormal = exponent == 0 && !format.exponent_only;
+  const double value = subnormal ? fraction * format.min_positive : std::bit_cast<double>(as_fp64);
   return negative ? -value : value;
 }
 

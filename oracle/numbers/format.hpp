@@ -4,9 +4,14 @@
 #include <ulpwise/type.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <limits>
 
 namespace ulpwise {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 enum class Specials {
   ieee,             // The top exponent holds infinities and NaNs.
@@ -41,9 +46,10 @@ struct Format {
 
   // The spacing of values at and just above |value|.
   double ulp(double value) const {
-    return std::abs(value) < min_normal
-               ? min_positive
-               : std::ldexp(1.0, std::ilogb(std::min(std::abs(value), max_finite)) - fraction_bits);
+    constexpr std::uint64_t exponent_field = std::uint64_t{0x7ff} << 52;
+    const double held = std::clamp(std::abs(value), min_normal, max_finite);
+    const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(held) & exponent_field);
+    return binade * (2 * unit_roundoff);
   }
 
   double round(double value, Conversion conversion = {}) const;

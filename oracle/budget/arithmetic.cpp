@@ -1,0 +1,103 @@
+#include "oracle/budget/arithmetic.hpp"
+
+#include "oracle/budget/chip.hpp"
+
+namespace ulpwise {
+namespace {
+
+// The default admits Hopper's unit, and with it the more accurate ones of CDNA.
+constexpr double default_truncation_loss = truncation_loss(16, 25);
+constexpr int short_accumulator_bits = 13;
+
+std::optional<Format> declared_format(const Contract& contract, std::string_view what) {
+  for (const Type type : {Type::bf16, Type::fp16}) {
+    if (contract.has(std::string(name_of(type)) + "-" + std::string(what))) return format_of(type);
+  }
+  return std::nullopt;
+}
+
+ProbabilityRounding rounded_to(const Format& format, bool flushed, double raised_by = 1) {
+  return {.relative = format.unit_roundoff,
+          .absolute = (flushed ? format.min_normal : format.min_positive / 2) / raised_by,
+          .smallest_normal = format.min_normal / raised_by};
+}
+
+ProbabilityRounding probability_rounding(const Contract& contract, Type values,
+                                         const Arithmetic& arithmetic) {
+  const bool flushed = arithmetic.flushes_operands;
+  ProbabilityRounding rounding = rounded_to(format_of(values), flushed);
+  if (contract.has("fp8-probabilities")) {
+    rounding = rounded_to(format_of(Type::e4m3), flushed, 0x1p8);
+  } else if (format_of(values).bits() <= 8) {
+    // A kernel widens such values to fp16 or to bf16; take the worse of each.
+    rounding = rounded_to(format_of(Type::fp16), flushed);
+    rounding.relative = format_of(Type::bf16).unit_roundoff;
+  } else if (arithmetic.tf32) {
+    rounding = rounded_to(format_of(Type::tf32), flushed);
+  }
+  if (arithmetic.tf32 || contract.has("truncated-probabilities")) {
+    rounding.truncated = true;
+    rounding.relative *= 2;
+    rounding.absolute *= 2;
+  }
+  return rounding;
+}
+
+}  // namespace
+
+double Arithmetic::tanh_error(double z) const {
+  // Documented for NVIDIA's tanh.approx: 2^-11, relative. Measured on an H100: exactly 1 from 10 on.
+  const bool approximate = hardware_tanh && std::abs(z) < 10;
+  return std::min(std::abs(z), 1.0) * (approximate ? 0x1p-11 : 0) + 4 * u();
+}
+
+bool Arithmetic::sums_exactly(double magnitude, double quantum) const {
+  const auto holds = [&](const Format& format) {
+    return magnitude * format.unit_roundoff <= quantum && magnitude <= format.max_finite &&
+           quantum >= (flushes_sums ? format.min_normal : format.min_positive);
+  };
+  if (short_accumulator && magnitude > std::ldexp(quantum, short_accumulator_bits)) return false;
+  return holds(accumulator) && (!partials || holds(*partials));
+}
+
+Arithmetic scalar_arithmetic(const Contract& contract, Type input, Type output) {
+  const Format& compute = format_of(input == Type::fp64 ? Type::fp64 : Type::fp32);
+  const double roundoff_16 = format_of(input == Type::fp16 ? input : Type::bf16).unit_roundoff;
+  const bool flushes = contract.has("flush-subnormals");
+  return {
+      .compute = compute,
+      .accumulator = declared_format(contract, "accumulator").value_or(compute),
+      .partials = declared_format(contract, "partials"),
+      .interleaved = contract.has("interleaved-accumulators"),
+      .flushes_operands = flushes,
+      .flushes_sums = flushes,
+      .hardware_tanh = format_of(output).bits() <= 16 || contract.has("hardware-tanh"),
+      .score_roundoff = contract.has("16-bit-scores") ? roundoff_16 : 0,
+      .sum_roundoff = contract.has("16-bit-sum") ? roundoff_16 : compute.unit_roundoff,
+      .probabilities = rounded_to(compute, true),
+  };
+}
+
+Arithmetic matrix_arithmetic(const Contract& contract, Type left, Type right, Type output) {
+  const Type widest = format_of(left).bits() > format_of(right).bits() ? left : right;
+  const int bits = format_of(widest).bits();
+  const Chip chip = contract.arch().empty() ? Chip{} : chip_named(contract.arch());
+
+  Arithmetic arithmetic = scalar_arithmetic(contract, widest, output);
+  arithmetic.tf32 = widest == Type::fp32 && contract.has("tf32");
+  if (bits < 32 || arithmetic.tf32) {
+    arithmetic.truncation_loss = std::max(default_truncation_loss, chip.worst_loss);
+  }
+  // Blocks of tf32 hold half as many products.
+  if (bits > 16 && arithmetic.truncation_loss > 0) arithmetic.truncation_loss += 2.0 / 8;
+  arithmetic.short_accumulator =
+      bits <= 8 && (chip.short_fp8_accumulator || contract.has("hopper-fp8-accumulator"));
+  if (bits <= 16 && chip.flushes_16_bit_subnormals) {
+    arithmetic.flushes_operands = true;
+    arithmetic.flushes_sums = true;
+  }
+  arithmetic.probabilities = probability_rounding(contract, right, arithmetic);
+  return arithmetic;
+}
+
+}  // namespace ulpwise

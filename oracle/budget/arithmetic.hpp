@@ -1,0 +1,48 @@
+// A contract, applied to a problem's types: the numbers from which budgets are derived.
+#pragma once
+
+#include <ulpwise/contract.hpp>
+
+#include <optional>
+
+#include "oracle/numbers/format.hpp"
+
+namespace ulpwise {
+
+struct ProbabilityRounding {
+  double relative = 0;  // The most that a normal probability is off by, relatively.
+  double absolute = 0;  // The most that one below `smallest_normal` is off by.
+  double smallest_normal = 0;
+  bool truncated = false;
+};
+
+struct Arithmetic {
+  Format compute;  // Everything that is not named below.
+  Format accumulator;
+  std::optional<Format> partials;
+  // The most that the matrix unit loses per product, in unit roundoffs of the partial sum.
+  // Zero where products go through rounded FMAs only.
+  double truncation_loss = 0;
+  bool short_accumulator = false;
+  bool interleaved = false;
+  bool tf32 = false;
+  bool flushes_operands = false;
+  bool flushes_sums = false;
+  bool hardware_tanh = false;
+  double score_roundoff = 0;  // Zero where scores stay in the compute type.
+  double sum_roundoff = 0;    // Of the softmax denominator.
+  ProbabilityRounding probabilities;
+
+  double u() const { return compute.unit_roundoff; }
+  // The most that tanh(z) is off by.
+  double tanh_error(double z) const;
+  // Whether every sum of multiples of `quantum` that stays within `magnitude` is exact.
+  bool sums_exactly(double magnitude, double quantum) const;
+};
+
+// For an operation that multiplies matrices of types `left` and `right`.
+Arithmetic matrix_arithmetic(const Contract& contract, Type left, Type right, Type output);
+// For one that does not.
+Arithmetic scalar_arithmetic(const Contract& contract, Type input, Type output);
+
+}  // namespace ulpwise

@@ -1,0 +1,81 @@
+// How far one element may be from its exact value before the final rounding: a sum of named
+// terms. docs/budgets.md derives each.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "oracle/numbers/format.hpp"
+
+namespace ulpwise {
+
+// sqrt(x^2 + y^2) without overflow, at a fraction of std::hypot's cost.
+inline double in_quadrature(double x, double y) {
+  const auto [small, large] = std::minmax(x, y);
+  if (small == 0 || std::isinf(large)) return large;
+  const double ratio = small / large;
+  return large * std::sqrt(1 + ratio * ratio);
+}
+
+struct Term {
+  const char* name;
+  double sigma = 0;  // Bounds the standard deviation of the random part.
+  double drift = 0;  // Bounds the part that has one sign.
+  // The worst case, where one is proven. It caps the element's budget.
+  double worst = infinity;
+  // How much of the random part may lean the same way in every element. Only the gain test, which
+  // averages over them all, can see it.
+  double lean = 0;
+};
+
+// A term with a proven bound and no statistics.
+inline Term at_most(const char* name, double bound) { return {.name = name, .drift = bound}; }
+
+class Budget {
+ public:
+  Budget& add(const Term& term) {
+    // No count of elements takes the element test past 9 sigma.
+    const double worst = std::min(term.worst, 9 * term.sigma + term.drift);
+    sigma_ = in_quadrature(sigma_, term.sigma);
+    drift_ += term.drift;
+    worst_ += worst;
+    lean_ += term.lean;
+    if (const double size = std::min(worst, 6 * term.sigma + term.drift); size > largest_size_) {
+      largest_size_ = size;
+      largest_name_ = term.name;
+    }
+    return *this;
+  }
+
+  // The budget of this value times `factor`.
+  Budget scaled(double factor) const {
+    if (factor == 0) return {};
+    Budget result = *this;
+    for (double* part : {&result.sigma_, &result.drift_, &result.worst_, &result.lean_,
+                         &result.largest_size_}) {
+      *part *= std::abs(factor);
+    }
+    return result;
+  }
+
+  double sigma() const { return sigma_; }
+  double drift() const { return drift_; }
+  double bias() const { return std::min(drift_ + lean_, worst_); }
+  double limit(double sigmas) const { return std::min(sigmas * sigma_ + drift_, worst_); }
+  const char* largest_term() const { return largest_name_; }
+
+ private:
+  double sigma_ = 0;
+  double drift_ = 0;
+  double worst_ = 0;
+  double lean_ = 0;
+  double largest_size_ = 0;
+  const char* largest_name_ = "none";
+};
+
+// The n for which sigma = step * sqrt(n / 3) bounds a running sum of `terms`, each of whose
+// roundings is at most `step`. It is their count, unless some round alike.
+double effective_steps(std::span<const double> terms, double step);
+
+}  // namespace ulpwise

@@ -1,0 +1,28 @@
+// What is known of each chip's matrix unit. A new chip is one line in chip.cpp.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace ulpwise {
+
+// A unit that aligns a block of n products to F fraction bits and truncates loses, at worst,
+// 2^(24-F) unit roundoffs of the partial sum for each product, and 2 more for each block.
+constexpr double truncation_loss(int products_per_block, int fraction_bits) {
+  return 2.0 / (1 << (fraction_bits - 23)) + 2.0 / products_per_block;
+}
+
+struct Chip {
+  std::string name;
+  std::string_view other_names;
+  bool modelled = true;
+  // Per product of 16-bit operands, in unit roundoffs of the partial sum, in either direction.
+  double worst_loss = 0;
+  bool flushes_16_bit_subnormals = false;
+  bool short_fp8_accumulator = false;
+};
+
+// Any sm_NN or gfxNNN is a chip, though maybe one with no model. Other names throw BadInput.
+Chip chip_named(std::string_view name);
+
+}  // namespace ulpwise

@@ -1,0 +1,28 @@
+#include "oracle/judge/escalation.hpp"
+
+#include "oracle/numbers/interval.hpp"
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+
+template <typename Decide>
+auto Escalation::first_decision(std::string_view output, std::int64_t index, Decide decide) {
+  for (int bits = 128; bits <= max_precision_bits; bits *= 4) {
+    PreciseOracle& oracle = by_bits_[bits];
+    if (!oracle) oracle = operation_.precise(bits);
+    if (const auto decision = decide(oracle(output, index))) return *decision;
+  }
+  refuse("element {} of '{}' cannot be computed in {} bits", index, output, max_precision_bits);
+}
+
+Settled Escalation::settle(std::string_view output, std::int64_t index, double tolerance) {
+  return first_decision(output, index, [&](const Precise& x) { return settled(x, tolerance); });
+}
+
+double Escalation::round(std::string_view output, std::int64_t index, const OutputCast& cast) {
+  return first_decision(output, index, [&](const Precise& x) {
+    return correctly_rounded(x, cast.format, cast.saturates);
+  });
+}
+
+}  // namespace ulpwise

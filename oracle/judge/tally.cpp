@@ -1,0 +1,187 @@
+#include "oracle/judge/tally.hpp"
+
+#include "oracle/problem/shape.hpp"
+
+namespace ulpwise {
+
+// A sum of bounded, independent errors passes z sigma with probability under 2 exp(-z^2 / 2).
+// This z keeps that under 2e-5 for all the elements together.
+double sigmas_for(std::int64_t elements) {
+  return std::max(6.0, std::sqrt(2 * std::log(1e5 * std::max<std::int64_t>(elements, 1))));
+}
+
+double Comparison::budget_used() const {
+  if (off && (limit == 0 || std::isinf(inner_error))) return infinity;
+  return inner_error == 0 || limit == 0 ? 0 : inner_error / limit;
+}
+
+Tally::Slot& Tally::slot_of(std::uint64_t group) {
+  group = (group ^ group >> 32) * 0x9e3779b97f4a7c15;
+  return slots_[((group ^ group >> 29) * 0xbf58476d1ce4e5b9 >> 32) % slot_count];
+}
+
+void Tally::note_off(const Shape& first, const Shape& last) {
+  if (first_off_.size() != first.size()) {
+    first_off_ = first;
+    last_off_ = last;
+  }
+  for (std::size_t axis = 0; axis < first.size(); ++axis) {
+    first_off_[axis] = std::min(first_off_[axis], first[axis]);
+    last_off_[axis] = std::max(last_off_[axis], last[axis]);
+  }
+}
+
+void Tally::note_worst(const Comparison& element) {
+  const auto badness = [](const Comparison& x) { return std::pair(x.budget_used(), x.inner_error); };
+  if (!worst_ || badness(element) > badness(*worst_)) worst_ = element;
+}
+
+void Tally::add_row(std::span<const Comparison> row) {
+  double limits = 0;
+  double sizes = 0;
+  for (const Comparison& element : row) {
+    settled_ += element.settled_by_mpfr ? 1 : 0;
+    note_worst(element);
+    const bool finite = std::isfinite(element.got) && std::isfinite(element.exact.high);
+    if (element.off) {
+      const Shape position = position_of(element.index, shape_);
+      note_off(position, position);
+      ++off_;
+      wrong_class_ += finite ? 0 : 1;
+    }
+    if (!finite) continue;
+    const long double error = element.error();
+    const long double exact = element.exact.high;
+    const long double budget = element.limit + cast_.format.ulp(element.exact.high) / 2;
+    ++finite_;
+    max_error_ = std::max(max_error_, std::abs(element.error()));
+    error_squares_ += error * error;
+    exact_squares_ += exact * exact;
+    budget_squares_ += budget * budget;
+    limits += element.limit;
+    sizes += std::abs(element.exact.high);
+    add_aggregate(element);
+    add_gain(element);
+  }
+  elements_ += std::ssize(row);
+  // A row of exact zeros with no budget says nothing either way.
+  if (limits + sizes > 0) telling_ += std::ssize(row);
+  if (limits > sizes / 2) blind_ += std::ssize(row);
+}
+
+void Tally::add_aggregate(const Comparison& element) {
+  const double sigma = element.budget.sigma();
+  if (!(sigma > 0) || std::isinf(sigma)) return;
+  const double excess = std::max(0.0, element.inner_error - element.budget.drift()) / sigma;
+  excess_squares_ += excess * excess;
+  slot_of(element.group).count += 1;
+}
+
+// Each relative error is weighted by the inverse of its variance.
+void Tally::add_gain(const Comparison& element) {
+  const Format& format = cast_.format;
+  const double size = std::abs(element.exact.high);
+  const double bias = element.budget.bias();
+  if (size < format.min_normal || size + element.limit >= format.max_finite) return;
+  const double inner = element.budget.sigma() / size;
+  const double rounding = format.ulp(size) / size / std::sqrt(12.0);
+  const double weight = 1 / (inner * inner + rounding * rounding + (bias / size) * (bias / size));
+  if (!(weight > 0)) return;
+
+  const double sign = std::copysign(1.0, element.exact.high);
+  const auto relative = [&](double value) { return ((value - size) - sign * element.exact.low) / size; };
+  const Rounding lowest = cast_.may_truncate ? Rounding::toward_zero : Rounding::nearest_even;
+  weight_ += weight;
+  gain_ += weight * relative(sign * element.got);
+  bias_ += weight * bias / size;
+  lowest_rounded_ += weight * relative(format.round(size - bias, {lowest, true}));
+  highest_rounded_ += weight * relative(format.round(size + bias, {.saturate = true}));
+  slot_of(element.group).inner_noise += weight * inner;
+  // With no budget the rounding is certain, and already among the sound sums.
+  if (element.limit > 0) {
+    slot_of(std::bit_cast<std::uint64_t>(std::abs(element.got))).rounding_noise += weight * rounding;
+  }
+}
+
+void Tally::merge(const Tally& other) {
+  if (other.off_ > 0) note_off(other.first_off_, other.last_off_);
+  if (other.worst_) note_worst(*other.worst_);
+  max_error_ = std::max(max_error_, other.max_error_);
+  for (const auto count : {&Tally::elements_, &Tally::off_, &Tally::wrong_class_, &Tally::settled_,
+                           &Tally::finite_, &Tally::telling_, &Tally::blind_}) {
+    this->*count += other.*count;
+  }
+  for (const auto sum : {&Tally::error_squares_, &Tally::exact_squares_, &Tally::budget_squares_}) {
+    this->*sum += other.*sum;
+  }
+  for (const auto sum : {&Tally::excess_squares_, &Tally::weight_, &Tally::gain_, &Tally::bias_,
+                         &Tally::lowest_rounded_, &Tally::highest_rounded_}) {
+    this->*sum += other.*sum;
+  }
+  for (std::size_t i = 0; i < slot_count; ++i) {
+    slots_[i].count += other.slots_[i].count;
+    slots_[i].inner_noise += other.slots_[i].inner_noise;
+    slots_[i].rounding_noise += other.slots_[i].rounding_noise;
+  }
+}
+
+// The rms of n independent unit errors passes 1 + t / sqrt(n) with probability under exp(-t^2 / 2).
+double Tally::aggregate_used() const {
+  double count = 0;
+  double count_squares = 0;
+  for (const Slot& slot : slots_) {
+    count += slot.count;
+    count_squares += slot.count * slot.count;
+  }
+  if (count == 0) return 0;
+  const double independent = count * count / count_squares;
+  return std::sqrt(excess_squares_ / count) / (1 + 5 / std::sqrt(independent));
+}
+
+// Inner noise smears the final rounding by an unknown amount, so a sound sum lies somewhere
+// between that of the rounded values and that of the unrounded ones.
+double Tally::gain_used() const {
+  double variance = 0;
+  for (const Slot& slot : slots_) {
+    variance += slot.inner_noise * slot.inner_noise + slot.rounding_noise * slot.rounding_noise;
+  }
+  const double excess = std::max(std::min(lowest_rounded_, -bias_) - gain_,
+                                 gain_ - std::max(highest_rounded_, bias_));
+  return excess > 0 && variance > 0 ? excess / (6 * std::sqrt(variance)) : 0;
+}
+
+OutputFindings Tally::findings(std::string_view name) const {
+  const auto rms = [&](long double squares) {
+    return finite_ == 0 ? 0 : static_cast<double>(std::sqrt(squares / finite_));
+  };
+  OutputFindings findings{.name = std::string(name),
+                          .type = type_,
+                          .shape = shape_,
+                          .elements = elements_,
+                          .elements_off = off_,
+                          .wrong_class = wrong_class_,
+                          .first_off = first_off_,
+                          .last_off = last_off_,
+                          .aggregate_used = aggregate_used(),
+                          .gain_used = gain_used(),
+                          .gain = weight_ > 0 ? gain_ / weight_ / cast_.format.unit_roundoff : 0,
+                          .max_error = max_error_,
+                          .rms_error = rms(error_squares_),
+                          .rms_exact = rms(exact_squares_),
+                          .rms_budget = rms(budget_squares_),
+                          .settled_by_mpfr = settled_};
+  if (worst_) {
+    const double ulps = std::abs(worst_->error()) / cast_.format.ulp(worst_->exact.high);
+    findings.element_used = worst_->budget_used();
+    findings.worst = WorstElement{.position = position_of(worst_->index, shape_),
+                                  .got = worst_->got,
+                                  .exact = worst_->exact.high,
+                                  .error_ulps = std::isnan(ulps) ? (worst_->off ? infinity : 0) : ulps,
+                                  .budget = worst_->limit,
+                                  .budget_used = findings.element_used,
+                                  .largest_term = worst_->budget.largest_term()};
+  }
+  return findings;
+}
+
+}  // namespace ulpwise

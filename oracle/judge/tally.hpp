@@ -1,0 +1,76 @@
+// The element, aggregate and gain tests of one output, as sums that blocks can add up.
+// docs/verdict.md gives the statistics.
+#pragma once
+
+#include <array>
+
+#include "oracle/findings.hpp"
+#include "oracle/judge/output_cast.hpp"
+#include "oracle/operation.hpp"
+
+namespace ulpwise {
+
+// The element test's multiple of sigma, for an output of this many elements.
+double sigmas_for(std::int64_t elements);
+
+struct Comparison {
+  std::int64_t index = 0;
+  double got = 0;
+  Settled exact;
+  Budget budget;
+  std::uint64_t group = 0;
+  double inner_error = 0;
+  double limit = 0;
+  bool off = false;
+  bool settled_by_mpfr = false;
+
+  double error() const { return (got - exact.high) - exact.low; }
+  double budget_used() const;
+};
+
+class Tally {
+ public:
+  Tally(const Tensor& output, const OutputCast& cast) : shape_(output.shape()), type_(output.type()), cast_(cast) {}
+
+  void add_row(std::span<const Comparison> row);
+  void merge(const Tally& other);
+
+  OutputFindings findings(std::string_view name) const;
+  // Whether most rows have budgets so wide that an output half wrong would pass.
+  bool is_blind() const { return 2 * blind_ > telling_; }
+
+ private:
+  // Errors add linearly within a slot and in quadrature between slots. Groups that share a slot
+  // only make the tests milder.
+  struct Slot {
+    double count = 0;
+    double inner_noise = 0;
+    double rounding_noise = 0;
+  };
+  static constexpr std::size_t slot_count = 1024;
+
+  Slot& slot_of(std::uint64_t group);
+  void note_off(const Shape& first, const Shape& last);
+  void note_worst(const Comparison& element);
+  void add_aggregate(const Comparison& element);
+  void add_gain(const Comparison& element);
+  double aggregate_used() const;
+  double gain_used() const;
+
+  Shape shape_;
+  Type type_;
+  OutputCast cast_;
+  std::int64_t elements_ = 0, off_ = 0, wrong_class_ = 0, settled_ = 0, finite_ = 0;
+  std::int64_t telling_ = 0, blind_ = 0;
+  Shape first_off_, last_off_;
+  std::optional<Comparison> worst_;
+  double max_error_ = 0;
+  long double error_squares_ = 0, exact_squares_ = 0, budget_squares_ = 0;
+  double excess_squares_ = 0;
+  // Weighted sums of relative errors: the one seen, and the least and most that are sound with and
+  // without the final rounding.
+  double weight_ = 0, gain_ = 0, bias_ = 0, lowest_rounded_ = 0, highest_rounded_ = 0;
+  std::vector<Slot> slots_ = std::vector<Slot>(slot_count);
+};
+
+}  // namespace ulpwise
