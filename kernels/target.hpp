@@ -16,7 +16,7 @@ struct TargetOptions {
   // The rest applies to `host` alone.
   int wave_size = 32;
   std::string matrix_unit = "hopper";  // hopper, cdna2 or cdna3
-  std::uint64_t order_seed = 0;        // Chooses the order of threads and workgroups.
+  std::uint64_t order_seed = 0;        // Chooses the order of threads, afresh at each make_kernel().
 };
 
 struct DeviceInfo {
@@ -33,11 +33,17 @@ class NoDevice : public std::runtime_error {
 };
 
 // A launch ended in a memory fault, a trap or a hang. The process cannot use the device again.
+// On `host`, and with some drivers, a memory fault ends the process with a signal instead.
 class DeviceFault : public std::runtime_error {
-  using std::runtime_error::runtime_error;
+ public:
+  // what() is "CAUSE: message", where the cause is memory-fault, abort or hang.
+  DeviceFault(const std::string& cause, const std::string& message)
+      : std::runtime_error(cause + ": " + message) {}
 };
 
-// At least the bytes asked for, with unmapped addresses before and after.
+constexpr std::size_t guard_bytes = std::size_t{2} << 20;
+
+// At least the bytes asked for, with at least guard_bytes of unmapped addresses before and after.
 struct GuardedMemory {
   std::shared_ptr<std::byte> start;
   std::size_t bytes = 0;
@@ -49,7 +55,7 @@ class Target {
 
   virtual DeviceInfo info() const = 0;
   virtual GuardedMemory allocate(std::size_t bytes) = 0;
-  // Copies and fills are complete when they return.
+  // Copies and fills wait for both streams, and are complete when they return.
   virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
   virtual void download(void* to, const void* from, std::size_t bytes) = 0;
   virtual void fill(void* to, std::uint8_t byte, std::size_t bytes) = 0;
@@ -61,7 +67,7 @@ class Target {
   virtual std::unique_ptr<Kernel> make_kernel(const std::string& name) = 0;
 };
 
-// Throws NoDevice.
+// Throws NoDevice, or BadInput for an option that `host` does not have.
 std::unique_ptr<Target> open_target(const TargetOptions& options);
 
 }  // namespace ulpwise

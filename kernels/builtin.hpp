@@ -1,0 +1,32 @@
+// The host side of the project's own kernels, which is the same on every target.
+#pragma once
+
+#include <ulpwise/kernel.hpp>
+
+#include <memory>
+
+#include "kernels/device/machine.hpp"
+#include "kernels/hooks.hpp"
+
+namespace ulpwise {
+
+class Builtin : public Kernel {
+ public:
+  void launch(const Call& call, void* workspace, void* stream) final {
+    launch_with(call, workspace, stream, {});
+  }
+  virtual void launch_with(const Call& call, void* workspace, void* stream,
+                           const Defect& defect) const = 0;
+};
+
+enum class SoftmaxForm { tile, online };
+enum class AttentionForm { fused, persistent, decode };
+
+std::unique_ptr<Builtin> make_softmax(SoftmaxForm form, const device::Machine& machine);
+std::unique_ptr<Builtin> make_attention(AttentionForm form, const device::Machine& machine);
+std::unique_ptr<Builtin> make_gemm(const device::Machine& machine);
+
+// Any kernel of the catalogue but the vendors'. Throws BadInput.
+std::unique_ptr<Kernel> make_builtin(std::string_view name, const device::Machine& machine);
+
+}  // namespace ulpwise

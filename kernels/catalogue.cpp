@@ -1,0 +1,57 @@
+#include "kernels/catalogue.hpp"
+
+#include <array>
+#include <vector>
+
+#include "kernels/faults/fault.hpp"
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr std::array<KernelEntry, 8> sound_kernels{{
+    {"softmax-tile", "softmax", "256 threads on a tile of rows up to 256 wide, with LDS trees"},
+    {"softmax", "softmax", "Online softmax, for rows of any length"},
+    {"attention", "sdpa", "Row max on raw scores, with the scale folded into the exp2's FMA"},
+    {"attention-persistent", "sdpa", "A persistent grid, with each fp32 score scaled"},
+    {"attention-decode", "sdpa", "Split-KV, with a merge kernel"},
+    {"gemm", "gemm", "Data-parallel, persistent, split-K or Stream-K, with epilogues"},
+    {"cublaslt", "gemm", "cuBLASLt with its epilogues", true},
+    {"cudnn-softmax", "softmax", "cuDNN's softmax", true},
+}};
+
+}  // namespace
+
+std::span<const KernelEntry> kernel_catalogue() {
+  static const std::vector<KernelEntry> catalogue = [] {
+    std::vector<KernelEntry> entries(sound_kernels.begin(), sound_kernels.end());
+    for (const Fault& fault : all_faults()) {
+      KernelEntry entry{fault.name, {}, fault.description, false, fault.cause};
+      entry.op = entry_named(sound_kernels, entry.sound_name(), "kernel").op;
+      entries.push_back(entry);
+    }
+    return entries;
+  }();
+  return catalogue;
+}
+
+const KernelEntry& kernel_named(std::string_view name) {
+  return entry_named(kernel_catalogue(), name, "kernel");
+}
+
+std::span<const SettingEntry> schedule_settings() {
+  static constexpr std::array<SettingEntry, 7> settings{{
+      {"schedule", "How a GEMM's tiles are dealt out", "data-parallel persistent split-k stream-k"},
+      {"assignment", "How a persistent or Stream-K workgroup finds its work",
+       "static work-queue hybrid"},
+      {"reduction", "How the parts of a shared tile are summed", "linear tree atomic parallel"},
+      {"workgroups", "Size of a persistent, split-K or Stream-K grid"},
+      {"splits", "Parts into which K, or the keys, are cut"},
+      {"depth_u", "Elements of K in one iteration of a GEMM"},
+      {"rescale", "Whether attention rescales at every new maximum, or only past 2^8",
+       "eager lazy"},
+  }};
+  return settings;
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,47 @@
+// The built-in kernels and their schedule settings. Listing them opens no device and needs no
+// target.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace ulpwise {
+
+struct KernelEntry {
+  std::string_view name;
+  std::string_view op;
+  std::string_view description;
+  // Calls a vendor's library, so only a GPU target that was built with it has this kernel.
+  bool is_vendor = false;
+  // For a planted fault, the cause that a diagnosis should name first.
+  std::string_view expected_cause = {};
+
+  bool is_fault() const { return !expected_cause.empty(); }
+  // For KERNEL+FAULT, the KERNEL; otherwise the name.
+  std::string_view sound_name() const { return name.substr(0, name.find('+')); }
+};
+
+// The sound kernels, and then the planted faults.
+std::span<const KernelEntry> kernel_catalogue();
+// Throws BadInput.
+const KernelEntry& kernel_named(std::string_view name);
+
+// What Call::settings may hold for the built-in kernels:
+//
+//   schedule    data-parallel, persistent, split-k or stream-k   gemm
+//   assignment  static, work-queue or hybrid                     gemm
+//   reduction   linear, tree, atomic or parallel                 gemm
+//   workgroups  a count                                          gemm, attention-persistent
+//   splits      a count                                          gemm, attention-decode
+//   depth_u     a count                                          gemm
+//   rescale     eager or lazy                                    all attention
+struct SettingEntry {
+  std::string_view name;
+  std::string_view help;
+  // Separated by blanks, the default first. Empty for a count.
+  std::string_view choices = {};
+};
+
+std::span<const SettingEntry> schedule_settings();
+
+}  // namespace ulpwise

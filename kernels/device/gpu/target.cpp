@@ -1,0 +1,126 @@
+// The targets `hip` and `cuda`.
+#include "kernels/target.hpp"
+
+#include <array>
+
+#include "kernels/builtin.hpp"
+#include "kernels/device/gpu/guarded_memory.hpp"
+#include "kernels/device/gpu/runtime.hpp"
+#include "kernels/vendor/adapters.hpp"
+
+namespace ulpwise {
+namespace {
+
+using device::require_success;
+
+DeviceInfo describe(const hipDeviceProp_t& properties) {
+  int driver = 0;
+  int runtime = 0;
+  require_success<NoDevice>(hipDriverGetVersion(&driver), "read the driver's version");
+  require_success<NoDevice>(hipRuntimeGetVersion(&runtime), "read the runtime's version");
+  DeviceInfo info{.name = properties.name, .wave_size = properties.warpSize};
+  info.versions = {{"driver", std::to_string(driver)}, {"runtime", std::to_string(runtime)}};
+#if defined(__HIP__)
+  info.target = "hip";
+  info.arch = properties.gcnArchName;
+  info.arch = info.arch.substr(0, info.arch.find(':'));  // Drops features, as in gfx90a:xnack-.
+#else
+  info.target = "cuda";
+  info.arch = "sm_" + std::to_string(properties.major * 10 + properties.minor);
+#endif
+#if defined(ULPWISE_HAS_CUBLASLT)
+  info.versions["cublaslt"] = cublaslt_version();
+#endif
+#if defined(ULPWISE_HAS_CUDNN)
+  info.versions["cudnn"] = cudnn_version();
+#endif
+  return info;
+}
+
+class GpuTarget final : public Target {
+ public:
+  explicit GpuTarget(int device) : device_(device) {
+    int count = 0;
+    require_success<NoDevice>(hipGetDeviceCount(&count), "find a GPU");
+    if (device < 0 || device >= count) {
+      throw NoDevice("there is no GPU " + std::to_string(device) + ": this machine has " +
+                     std::to_string(count));
+    }
+    hipDeviceProp_t properties{};
+    require_success<NoDevice>(hipSetDevice(device), "open the GPU");
+    require_success<NoDevice>(hipGetDeviceProperties(&properties, device), "query the GPU");
+    info_ = describe(properties);
+    for (hipStream_t& stream : streams_) {
+      require_success<NoDevice>(hipStreamCreate(&stream), "create a stream");
+    }
+    void* stalled = nullptr;
+    require_success<NoDevice>(hipMalloc(&stalled, sizeof(unsigned)), "allocate on the GPU");
+    require_success<NoDevice>(hipMemset(stalled, 0, sizeof(unsigned)), "write to the GPU");
+    machine_ = {properties.warpSize, properties.multiProcessorCount,
+                static_cast<unsigned*>(stalled)};
+  }
+
+  ~GpuTarget() override {
+    for (hipStream_t stream : streams_) (void)hipStreamDestroy(stream);
+    (void)hipFree(machine_.stalled);
+  }
+
+  DeviceInfo info() const override { return info_; }
+
+  GuardedMemory allocate(std::size_t bytes) override {
+    return device::allocate_guarded(device_, bytes);
+  }
+
+  void upload(void* to, const void* from, std::size_t bytes) override {
+    finish(hipMemcpy(to, from, bytes, hipMemcpyHostToDevice), "copy to the GPU");
+  }
+
+  void download(void* to, const void* from, std::size_t bytes) override {
+    finish(hipMemcpy(to, from, bytes, hipMemcpyDeviceToHost), "copy from the GPU");
+  }
+
+  void fill(void* to, std::uint8_t byte, std::size_t bytes) override {
+    finish(hipMemset(to, byte, bytes), "fill memory on the GPU");
+  }
+
+  void* stream(int index) override { return streams_.at(index); }
+
+  void synchronize() override {
+    unsigned stalled = 0;
+    download(&stalled, machine_.stalled, sizeof stalled);
+    if (stalled != 0) throw DeviceFault("hang", "a workgroup gave up on a flag that never came");
+  }
+
+  std::unique_ptr<Kernel> make_kernel(const std::string& name) override {
+#if defined(ULPWISE_HAS_CUBLASLT)
+    if (name == "cublaslt") return make_cublaslt();
+#endif
+#if defined(ULPWISE_HAS_CUDNN)
+    if (name == "cudnn-softmax") return make_cudnn_softmax();
+#endif
+    return make_builtin(name, machine_);
+  }
+
+ private:
+  // Copies and fills are on the null stream, which waits for the other two.
+  static void finish(hipError_t status, const char* action) {
+    if (const hipError_t fault = hipDeviceSynchronize(); fault != hipSuccess) {
+      throw DeviceFault(fault == hipErrorIllegalAddress ? "memory-fault" : "abort",
+                        hipGetErrorString(fault));
+    }
+    require_success(status, action);
+  }
+
+  int device_;
+  DeviceInfo info_;
+  std::array<hipStream_t, 2> streams_{};
+  device::Machine machine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Target> open_target(const TargetOptions& options) {
+  return std::make_unique<GpuTarget>(options.device);
+}
+
+}  // namespace ulpwise

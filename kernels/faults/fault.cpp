@@ -1,0 +1,40 @@
+#include "kernels/faults/fault.hpp"
+
+#include <algorithm>
+
+namespace ulpwise {
+
+void Launch::reinterpret(const std::string& tensor, Type type) {
+  const Tensor& real = problem.tensor(tensor);
+  problem.set(tensor, Tensor::view(type, real.shape(), real.data(), real.strides()));
+}
+
+void Launch::confuse_fp8_flavour(const std::string& tensor) {
+  for (const auto& [ocp, fnuz] :
+       {std::pair{Type::e4m3, Type::e4m3fnuz}, std::pair{Type::e5m2, Type::e5m2fnuz}}) {
+    if (type_of(tensor) == ocp) return reinterpret(tensor, fnuz);
+    if (type_of(tensor) == fnuz) return reinterpret(tensor, ocp);
+  }
+}
+
+void Launch::assume_packed(const std::string& tensor) {
+  const Tensor& real = problem.tensor(tensor);
+  // With a stride that is zero or negative, the packed tensor would not fit in the real one.
+  if (std::any_of(real.strides().begin(), real.strides().end(), [](auto s) { return s <= 0; })) {
+    return;
+  }
+  problem.set(tensor, Tensor::view(real.type(), real.shape(), real.data()));
+}
+
+std::vector<Fault> joined(std::initializer_list<std::vector<Fault>> groups) {
+  std::vector<Fault> faults;
+  for (const auto& group : groups) faults.insert(faults.end(), group.begin(), group.end());
+  return faults;
+}
+
+const std::vector<Fault>& all_faults() {
+  static const std::vector<Fault> all = joined({sdpa_faults(), softmax_faults(), gemm_faults()});
+  return all;
+}
+
+}  // namespace ulpwise

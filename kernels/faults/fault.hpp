@@ -1,0 +1,56 @@
+// A planted fault is a sound kernel that is launched with a defect at one of its hooks, or with
+// arguments that are not quite the caller's. Either way the real computation goes wrong; nothing
+// touches a finished output.
+#pragma once
+
+#include <ulpwise/kernel.hpp>
+
+#include <string_view>
+#include <vector>
+
+#include "kernels/hooks.hpp"
+
+namespace ulpwise {
+
+// One launch, for a fault to spoil.
+struct Launch {
+  Problem problem;
+  const Keys& settings;
+  // What the same instance last ran, as a cache would remember it; `problem` itself at first.
+  // Its tensors' memory may be gone.
+  const Problem& previous;
+  Defect defect;
+
+  Type type_of(std::string_view tensor) const { return problem.tensor(tensor).type(); }
+  bool repeats_shape_of(std::string_view tensor) const {
+    return problem.tensor(tensor).shape() == previous.tensor(tensor).shape();
+  }
+
+  void skip(Site site) { defect = {.site = site}; }
+  void replace(Site site, float value) { defect = {site, Defect::Effect::replace, value}; }
+  void round(Site site, Type type, float factor = 1) {
+    defect = {site, Defect::Effect::round, factor, type};
+  }
+  void truncate(Site site, Type type) { defect = {site, Defect::Effect::truncate, 1, type}; }
+
+  void reinterpret(const std::string& tensor, Type type);
+  void confuse_fp8_flavour(const std::string& tensor);
+  void assume_packed(const std::string& tensor);
+};
+
+struct Fault {
+  std::string_view name;  // KERNEL+FAULT
+  std::string_view cause;
+  std::string_view description;
+  void (*plant)(Launch&);
+};
+
+std::vector<Fault> joined(std::initializer_list<std::vector<Fault>> groups);
+
+std::vector<Fault> sdpa_faults();
+std::vector<Fault> softmax_faults();
+std::vector<Fault> gemm_faults();
+
+const std::vector<Fault>& all_faults();
+
+}  // namespace ulpwise

@@ -1,0 +1,181 @@
+// What the three attention kernels support, and how a call becomes their arguments.
+#include <algorithm>
+#include <numbers>
+
+#include "kernels/builtin.hpp"
+#include "kernels/sdpa/arguments.hpp"
+#include "kernels/settings.hpp"
+#include "kernels/support.hpp"
+#include "kernels/views.hpp"
+
+namespace ulpwise {
+namespace {
+
+using device::AttentionArguments;
+using device::Index;
+
+// Below this range a masked score of -2^99 no longer lies far below every real one. Above it, raw
+// scores of 1e6 leave a residue that lifts P past fp16 under lazy rescaling.
+constexpr double smallest_fused_scale = 0x1p-64;
+constexpr double largest_fused_scale = 16;
+constexpr Index default_splits = 4;
+
+// Counted from the end. Packed tensors are token, head, element.
+struct Axes {
+  int head, token;
+};
+
+Axes axes_of(const Problem& problem, std::string_view name) {
+  const bool tokens_first = problem.tensor(name).rank() == 3 || problem.text("layout") == "bshd";
+  return tokens_first ? Axes{-2, -3} : Axes{-3, -2};
+}
+
+Index window(const Problem& problem, std::string_view key) {
+  constexpr Index unbounded = Index{1} << 48;
+  return problem.has(key) ? std::min(problem.integer(key), unbounded) : unbounded;
+}
+
+void set_tensors(AttentionArguments& a, const Problem& problem) {
+  const auto by_token = [&](std::string_view name) {
+    if (!problem.has(name)) return device::View{};
+    const Axes axes = axes_of(problem, name);
+    return view_of(problem, name, {-4, axes.head, axes.token, -1});
+  };
+  a.q = by_token("q");
+  a.k = by_token("k");
+  a.v = by_token("v");
+  a.o = by_token("o");
+  a.lse = view_of(problem, "lse", {-3, -2, -1});
+  a.bias = view_of(problem, "bias", {-4, -3, -2, -1});
+  a.mask = view_of(problem, "mask", {-4, -3, -2, -1});
+  a.sinks = view_of(problem, "sinks", {no_axis, -1});
+  a.slopes = view_of(problem, "alibi_slopes", {-2, -1});
+  a.q_descale = view_of(problem, "q_descale", {-2, -1});
+  a.k_descale = view_of(problem, "k_descale", {-2, -1});
+  a.v_descale = view_of(problem, "v_descale", {-2, -1});
+  a.kv_lengths = view_of(problem, "kv_lengths", {-1});
+  a.q_offsets = view_of(problem, "q_offsets", {-1});
+  a.kv_offsets = view_of(problem, "kv_offsets", {-1});
+  a.block_table = view_of(problem, "block_table", {-2, -1});
+}
+
+void set_sizes(AttentionArguments& a, const Problem& problem) {
+  const Tensor& q = problem.tensor("q");
+  const Tensor& k = problem.tensor("k");
+  a.batches = problem.has("q_offsets") ? problem.tensor("q_offsets").size() - 1 : extent_of(q, -4);
+  a.heads = extent_of(q, axes_of(problem, "q").head);
+  a.group = a.heads / std::max<Index>(extent_of(k, axes_of(problem, "k").head), 1);
+  a.queries = extent_of(q, axes_of(problem, "q").token);
+  a.keys = extent_of(k, axes_of(problem, "k").token);
+  a.head_size = extent_of(q, -1);
+  a.value_size = extent_of(problem.tensor("v"), -1);
+}
+
+void set_keys(AttentionArguments& a, const Problem& problem) {
+  a.scale = problem.number("scale");
+  a.softcap = problem.has("softcap") ? problem.number("softcap") : 0;
+  a.bottom_right = problem.text("align") == "bottom-right";
+  a.window_left = window(problem, "window_left");
+  a.window_right = window(problem, "window_right");
+  a.lse_factor = problem.text("lse_base") == "2" ? std::numbers::log2e : 1;
+  a.empty_lse = problem.number("empty_lse");
+}
+
+// Whether a score is just a product and the scale, so that the scale can wait for the exp2.
+bool has_plain_scores(const Problem& problem) {
+  const Support::Names extras{"softcap", "bias", "alibi_slopes", "q_descale", "k_descale"};
+  return std::none_of(extras.begin(), extras.end(), [&](auto name) { return problem.has(name); });
+}
+
+class AttentionKernel final : public Builtin {
+ public:
+  AttentionKernel(AttentionForm form, const device::Machine& machine)
+      : form_(form), machine_(machine) {}
+
+  std::optional<std::string> declines(const Call& call) const override {
+    validate_settings(call.settings);
+    const Problem& problem = call.problem;
+    Support support(problem, "sdpa");
+    if (problem.op() != "sdpa") return support.objection();
+
+    support.tensors({"q"}, half_types)
+        .tensors({"k", "v"}, real_types)
+        .tensors({"o", "lse", "bias", "sinks", "alibi_slopes"}, wide_types)
+        .tensors({"q_descale", "k_descale", "v_descale"}, wide_types)
+        .tensors({"kv_lengths", "q_offsets", "kv_offsets", "block_table"}, index_types)
+        .tensors({"mask"}, flag_types)
+        .keys({"scale", "align", "window_left", "window_right", "layout", "lse_base", "empty_lse"})
+        .fp32_keys({"softcap"});
+    for (const std::string_view name : {"k", "v"}) {
+      const Tensor& tensor = problem.tensor(name);
+      support
+          .require(tensor.type() == problem.tensor("q").type() ||
+                       bytes_per_element(tensor.type()) == 1,
+                   "k and v must be fp8, or of q's type")
+          .require(extent_of(tensor, -1) <= device::largest_head, "heads go up to 256 elements");
+    }
+    if (call.ignore_limits) return support.objection();
+
+    const double scale = problem.number("scale");
+    if (form_ == AttentionForm::fused) {
+      support.require(scale >= smallest_fused_scale && scale <= largest_fused_scale,
+                      "the fused form takes scales from 2^-64 to 16, not " + problem.text("scale"));
+    }
+    return support.fp32_keys({"scale"}).objection();
+  }
+
+  Workspace workspace(const Call& call) const override {
+    if (form_ != AttentionForm::decode) return {};
+    const AttentionArguments a = arguments(call);
+    return {.bytes = part_rows(call, a) * (a.value_size + 1) * sizeof(float)};
+  }
+
+  void launch_with(const Call& call, void* workspace, void* stream,
+                   const Defect& defect) const override {
+    AttentionArguments a = arguments(call);
+    Index workgroups = a.query_blocks() * a.splits;
+    if (workgroups == 0) return;
+    if (form_ == AttentionForm::persistent) {
+      workgroups = count_or(machine_.compute_units, call.settings, "workgroups");
+    }
+    if (form_ == AttentionForm::decode) {
+      auto* parts = static_cast<float*>(workspace);
+      const Index batch = a.q_offsets ? 0 : a.heads * a.splits * a.queries;
+      const Index width = a.value_size;
+      a.lse_parts = {parts, Type::fp32, {batch, a.queries, 1, 0}};
+      a.o_parts = {
+          parts + part_rows(call, a), Type::fp32, {batch * width, a.queries * width, width, 1}};
+    }
+    device::launch_attention(a, workgroups, machine_, defect, stream);
+  }
+
+ private:
+  AttentionArguments arguments(const Call& call) const {
+    AttentionArguments a{};
+    set_tensors(a, call.problem);
+    set_sizes(a, call.problem);
+    set_keys(a, call.problem);
+    if (form_ == AttentionForm::fused && has_plain_scores(call.problem)) {
+      a.fused_scale = call.problem.number("scale") * std::numbers::log2e;
+    }
+    a.rescale_slack = chosen(call.settings, "rescale") == "lazy" ? 8 : 0;
+    a.splits =
+        form_ == AttentionForm::decode ? count_or(default_splits, call.settings, "splits") : 1;
+    return a;
+  }
+
+  static Index part_rows(const Call& call, const AttentionArguments& a) {
+    return extent_of(call.problem.tensor("q"), -4) * a.heads * a.splits * a.queries;
+  }
+
+  AttentionForm form_;
+  device::Machine machine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Builtin> make_attention(AttentionForm form, const device::Machine& machine) {
+  return std::make_unique<AttentionKernel>(form, machine);
+}
+
+}  // namespace ulpwise
