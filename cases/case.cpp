@@ -1,0 +1,219 @@
+#include "cases/case.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "cases/inputs/generate.hpp"
+#include "cases/per_tensor.hpp"
+#include "cases/recipe.hpp"
+#include "oracle/problem/text.hpp"
+#include "oracle/problem/vocabulary.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr double most_work = 0x1p42;
+constexpr std::size_t most_earlier_calls = 16;
+
+template <typename Table>
+const auto* find_named(const Table& table, std::string_view name) {
+  const auto found = std::find_if(table.begin(), table.end(),
+                                  [&](const auto& entry) { return entry.name == name; });
+  return found == table.end() ? nullptr : &*found;
+}
+
+std::vector<CaseKey> own_keys(const Recipe& recipe) {
+  std::vector<CaseKey> keys = recipe.keys;
+  keys.insert(keys.end(), common_keys().begin(), common_keys().end());
+  keys.insert(keys.end(), setting_keys().begin(), setting_keys().end());
+  return keys;
+}
+
+const Recipe& recipe_for(const Keys& given) {
+  for (const auto& [key, value] : given) {
+    if (normalised(key) == "op") return recipe_of(value);
+  }
+  refuse("missing key 'op'");
+}
+
+[[noreturn]] void refuse_key(const Recipe& recipe, std::string_view key) {
+  std::vector<std::string_view> known;
+  for (const KeyEntry& entry : vocabulary_of(recipe.name).keys) known.push_back(entry.name);
+  for (const CaseKey& entry : own_keys(recipe)) known.push_back(entry.name);
+  refuse_unknown(fmt::format("{} key", recipe.name), key, known);
+}
+
+std::string spell_with(std::string_view text, const Vocabulary& vocabulary) {
+  std::vector<TensorEntry> optional = vocabulary.tensors;
+  std::erase_if(optional, [](const TensorEntry& entry) {
+    return entry.role == Role::input || entry.role == Role::output;
+  });
+  std::set<std::string_view> names;
+  for (const std::string& name : split(text, item_separators)) {
+    if (normalised(name) == "none") continue;
+    names.insert(entry_named(optional, name, "optional tensor in with").name);
+  }
+  return fmt::format("{}", fmt::join(names, "+"));
+}
+
+std::string spell_family(std::string_view name, const Recipe& recipe) {
+  std::vector<std::string_view> known;
+  for (const Family& family : recipe.families) known.push_back(family.name);
+  for (const NamedPattern& pattern : patterns()) known.push_back(pattern.name);
+  std::string wanted = normalised(name, '-');
+  if (std::find(known.begin(), known.end(), wanted) != known.end()) return wanted;
+  try {
+    return spell_values(name);
+  } catch (const BadInput&) {
+    refuse_unknown(fmt::format("{} family in inputs", recipe.name), name, known);
+  }
+}
+
+// Respells a key of the form "common+tensor:choice".
+template <typename Common, typename Named>
+void spell_per_tensor(Problem& keys, const std::string& key, Common common, Named named) {
+  if (!keys.has(key)) return;
+  PerTensor choices = PerTensor::parse(keys.text(key), key);
+  choices.common = common(choices.common);
+  for (auto& [tensor, choice] : choices.named) {
+    entry_named(vocabulary_of(keys.op()).tensors, tensor, "tensor in " + key);
+    choice = named(choice);
+  }
+  keys.set(key, choices.text());
+}
+
+void spell_tensor_keys(Problem& keys, const Recipe& recipe) {
+  spell_per_tensor(
+      keys, "inputs",
+      [&](const std::string& name) { return name.empty() ? "normal" : spell_family(name, recipe); },
+      spell_values);
+  spell_per_tensor(
+      keys, "strides",
+      [](const std::string& name) { return name.empty() ? "packed" : spell_layout(name); },
+      spell_layout);
+  spell_per_tensor(
+      keys, "types",
+      [](const std::string& name) {
+        if (!name.empty()) refuse("types takes TENSOR:TYPE, not {}", in_quotes(name));
+        return name;
+      },
+      [](const std::string& name) { return std::string(name_of(type_named(name))); });
+  if (keys.has("with")) keys.set("with", spell_with(keys.text("with"), vocabulary_of(keys.op())));
+}
+
+std::vector<Keys> parse_calls(std::string_view after) {
+  std::vector<Keys> calls;
+  for (const std::string& call : split(after, ";")) {
+    Keys& changes = calls.emplace_back();
+    for (const std::string& change : split(call, " \t\n")) {
+      const std::vector<std::string> halves = split(change, "=");
+      if (halves.size() != 2) refuse("after takes KEY=VALUE, not {}", in_quotes(change));
+      const std::string key = normalised(halves[0]);
+      if (key == "op" || key == "after") refuse("after cannot change {}", key);
+      changes[key] = halves[1];
+    }
+  }
+  if (calls.size() > most_earlier_calls) refuse("after has over {} calls", most_earlier_calls);
+  return calls;
+}
+
+std::string spell_calls(std::string_view after) {
+  std::vector<std::string> calls;
+  for (const Keys& changes : parse_calls(after)) calls.push_back(keys_text(changes));
+  return fmt::format("{}", fmt::join(calls, "; "));
+}
+
+// The case's own keys in their one spelling, and the vocabulary's as they were given.
+Problem spelt(const Keys& given) {
+  const Recipe& recipe = recipe_for(given);
+  const std::vector<CaseKey> own = own_keys(recipe);
+  Problem keys{std::string(recipe.name)};
+  for (const auto& [key, value] : overlay(given, {})) {
+    const CaseKey* entry = find_named(own, key);
+    const bool known = entry != nullptr || key == "op" || key == "convention" ||
+                       find_named(vocabulary_of(recipe.name).keys, key) != nullptr;
+    if (!known) refuse_key(recipe, key);
+    if (normalised(value) == "none") continue;
+    keys.set(key, entry != nullptr ? entry->spell(value, *entry) : value);
+  }
+  keys.set("op", std::string(recipe.name));
+  if (keys.has("after")) keys.set("after", spell_calls(keys.text("after")));
+  recipe.complete(keys);
+  for (const CaseKey& key : own) {
+    if (!keys.has(key.name)) keys.set(std::string(key.name), std::string(key.fallback));
+  }
+  spell_tensor_keys(keys, recipe);
+  for (const CaseKey& key : own) {
+    if (keys.text(key.name).empty()) keys.erase(key.name);
+  }
+  return keys;
+}
+
+}  // namespace
+
+Case::Case(const Keys& given) : Problem(spelt(given)) {
+  if (const double work = recipe_of(op()).work(*this); work > most_work) {
+    refuse("the case needs {:.3g} multiplications; the limit is 2^42", work);
+  }
+  const Problem resolved = outline(*this).problem;
+  for (const auto& [key, value] : problem_keys()) erase(key);
+  for (const auto& [key, value] : resolved.keys()) set(key, value);
+  try {
+    earlier_calls();
+  } catch (const BadInput& error) {
+    refuse("after: {}", error.what());
+  }
+}
+
+Keys Case::essential_keys() const {
+  Keys essential = keys();
+  const auto drop_defaults = [&](const auto& table) {
+    for (const auto& entry : table) {
+      if (entry.name != "dtype" && has(entry.name) && text(entry.name) == entry.fallback) {
+        essential.erase(std::string(entry.name));
+      }
+    }
+  };
+  drop_defaults(vocabulary_of(op()).keys);
+  drop_defaults(own_keys(recipe_of(op())));
+  return essential;
+}
+
+Keys Case::problem_keys() const {
+  Keys chosen = keys();
+  std::erase_if(chosen, [&](const auto& key) {
+    return key.first != "convention" && find_named(vocabulary_of(op()).keys, key.first) == nullptr;
+  });
+  return chosen;
+}
+
+Keys Case::settings() const {
+  Keys chosen = keys();
+  std::erase_if(chosen, [](const auto& key) { return !find_named(setting_keys(), key.first); });
+  return chosen;
+}
+
+bool Case::includes(std::string_view tensor) const { return asks_for(*this, tensor); }
+
+Case Case::changed(const Keys& changes) const { return Case(overlay(keys(), changes)); }
+
+std::vector<Case> Case::earlier_calls() const {
+  std::vector<Case> calls;
+  if (!has("after")) return calls;
+  for (Keys changes : parse_calls(text("after"))) {
+    changes["after"] = "none";
+    calls.push_back(changed(changes));
+  }
+  return calls;
+}
+
+std::string keys_text(const Keys& keys) {
+  std::vector<std::string> pairs;
+  for (const auto& [key, value] : keys) pairs.push_back(fmt::format("{}={}", key, value));
+  return fmt::format("{}", fmt::join(pairs, " "));
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,43 @@
+// A case is a set of plain keys from which a problem's every bit follows. The same keys serve as
+// flags, in suites, in records and in the replay line.
+#pragma once
+
+#include <ulpwise/problem.hpp>
+
+#include <string>
+#include <vector>
+
+namespace ulpwise {
+
+class Case : private Problem {
+ public:
+  // Expands shorthands, fills in defaults and checks the whole. `op` is required. Throws BadInput.
+  explicit Case(const Keys& given);
+
+  using Problem::flag;
+  using Problem::has;
+  using Problem::integer;
+  using Problem::keys;
+  using Problem::number;
+  using Problem::op;
+  using Problem::text;
+
+  // The keys that make this case again: type, sizes, and whatever is not at its default.
+  Keys essential_keys() const;
+  // The keys of the operation's own vocabulary.
+  Keys problem_keys() const;
+  // Schedule settings, which mean something only to a kernel.
+  Keys settings() const;
+  // Whether `with` names this optional tensor.
+  bool includes(std::string_view tensor) const;
+
+  // The value "none" unsets a key. Throws BadInput.
+  Case changed(const Keys& changes) const;
+  // The calls that `after` puts before this one, in order.
+  std::vector<Case> earlier_calls() const;
+};
+
+// "key=value key=value"
+std::string keys_text(const Keys& keys);
+
+}  // namespace ulpwise

@@ -1,0 +1,144 @@
+// In a site, row and column are those of op(A) and op(B), however they are stored.
+#include "cases/recipe.hpp"
+
+#include <cmath>
+
+#include "oracle/numbers/format.hpp"
+#include "oracle/problem/shape.hpp"
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+// With a positive B, the two halves of K give large sums of opposite sign.
+double cancelling(const Site& site) {
+  return (2 * site.column < site.columns ? 1 : -1) * (0.5 + random_fraction(site));
+}
+
+// With ties_b, an output is 1.x plus a quarter, a half, three quarters or the whole of its ulp.
+double ties_a(const Site& site) {
+  if (site.column == 0) return 1 + random_fraction(site) / 2;
+  if (site.column + 1 < site.columns) return 0;
+  return std::ldexp(1.0, -format_of(site.type).fraction_bits / 2);
+}
+
+double ties_b(const Site& site) {
+  const double sign = site.column % 8 < 4 ? 1 : -1;
+  if (site.row == 0) return sign;
+  const int bits = format_of(site.type).fraction_bits;
+  return sign * std::ldexp(static_cast<double>(1 + site.column % 4) / 4, bits / 2 - bits);
+}
+
+// Lifts products of subnormals back into the normal range, where their loss shows.
+double large(const Site& site) {
+  return std::ldexp(uniform(site), -format_of(site.type).min_exponent - 2);
+}
+
+void complete(Problem& keys) {
+  set_defaults(keys, {{"m", "128"}, {"n", "128"}, {"k", "128"}});
+  if (keys.has("beta") && keys.number("beta") != 0) also_with(keys, "c");
+  if (keys.has("activation") && normalised(keys.text("activation")).starts_with('d')) {
+    also_with(keys, "e");
+  }
+}
+
+TensorPlan matrix(const Case& test_case, std::string name, Type type, Shape shape,
+                  bool stored_transposed = false) {
+  const auto locate = [=](const Shape& position, Site& site) {
+    site.rows = shape[0];
+    site.columns = shape[1];
+    site.batch = position.size() > 2 ? position[0] : 0;
+    site.row = position.end()[stored_transposed ? -1 : -2];
+    site.column = position.end()[stored_transposed ? -2 : -1];
+    return true;
+  };
+  if (stored_transposed) std::swap(shape[0], shape[1]);
+  if (test_case.has("batch")) shape.insert(shape.begin(), test_case.integer("batch"));
+  return {.name = std::move(name),
+          .type = type,
+          .shape = std::move(shape),
+          .locate = locate,
+          .follows_layout = true};
+}
+
+std::vector<TensorPlan> plan(const Case& test_case) {
+  const Type type = type_named(test_case.text("dtype")), result = result_type(test_case);
+  const std::int64_t m = test_case.integer("m"), n = test_case.integer("n");
+  const std::int64_t k = test_case.integer("k");
+  const Tensor any = Tensor::view(type, {}, nullptr);
+  const Problem keys = resolve(Problem("gemm", {{"a", any}, {"b", any}}, test_case.problem_keys()));
+  std::vector<TensorPlan> plans{
+      matrix(test_case, "a", type, {m, k}, keys.flag("trans_a")),
+      matrix(test_case, "b", type, {k, n}, keys.flag("trans_b")),
+      matrix(test_case, "d", result, {m, n}),
+  };
+  TensorPlan c = matrix(test_case, "c", result, {m, n});
+  if (keys.number("beta") == 0) c.locate = never_read;
+
+  Shape a_scale, b_scale;
+  if (test_case.text("scaling") == "vector") {
+    a_scale = {m};
+    b_scale = {n};
+  } else if (test_case.text("scaling") == "block") {
+    const std::int64_t block = keys.has("scale_block") ? keys.integer("scale_block") : 32;
+    if (block < 1) refuse("scale_block must be 1 or more, not {}", block);
+    a_scale = {m, ceil_div(k, block)};
+    b_scale = {ceil_div(k, block), n};
+  }
+  const std::int64_t biases = keys.text("bias_axis") == "m" ? m : n;
+  const std::string source = keys.has("bias_source") ? keys.text("bias_source") : "d";
+  Shape sums{source == "d" ? biases : source == "a" ? m : n};
+  if (test_case.has("batch")) sums.insert(sums.begin(), test_case.integer("batch"));
+  add_included(test_case, plans,
+               {
+                   c,
+                   matrix(test_case, "e", result, {m, n}),
+                   {"bias", result, {biases}},
+                   {"a_scale", Type::fp32, a_scale, factor_below_one},
+                   {"b_scale", Type::fp32, b_scale, factor_above_one},
+                   {"c_scale", Type::fp32, {}, factor_above_one},
+                   {"d_scale", Type::fp32, {}, factor_below_one},
+                   {"e_scale", Type::fp32, {}, factor_below_one},
+                   {"bias_grad", result, sums},
+                   {"amax", Type::fp32, {}},
+               });
+  return plans;
+}
+
+std::vector<Family> families() {
+  return {
+      {"integers", "Small integers throughout, so that any order of summation gives the same bits",
+       {{"a", small_integer}, {"b", small_integer}, {"c", small_integer}, {"bias", small_integer}}},
+      {"sin-cos", "TensileLite's test data: sin in A and C, cos in B",
+       {{"a", sine_of_serial}, {"b", cosine_of_serial}, {"c", sine_of_serial},
+        {"e", uniform}, {"bias", small_integer}}},
+      {"cancelling", "The two halves of K nearly cancel", {{"a", cancelling}, {"b", random_fraction}}},
+      {"ties", "Outputs at a quarter, a half and three quarters of an ulp",
+       {{"a", ties_a}, {"b", ties_b}}},
+      {"subnormal", "A subnormal A against a large B", {{"a", subnormal}, {"b", large}}},
+      {"codes", "The type's codes in A, against the identity", {{"a", every_code}, {"b", identity}}},
+  };
+}
+
+}  // namespace
+
+Recipe gemm_recipe() {
+  return {
+      .name = "gemm",
+      .keys =
+          {
+              {"m", spell_size, "", "Rows of D"},
+              {"n", spell_size, "", "Columns of D"},
+              {"k", spell_size, "", "Products in each sum"},
+              {"batch", spell_positive, "", "Sequences, or matrices"},
+              {"scaling", spell_choice, "scalar", "The form of a_scale and b_scale",
+               "scalar vector block"},
+          },
+      .families = families(),
+      .complete = complete,
+      .plan = plan,
+      .work = [](const Case& test_case) { return product_of(test_case, {"batch", "m", "n", "k"}); },
+  };
+}
+
+}  // namespace ulpwise

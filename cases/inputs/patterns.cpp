@@ -1,0 +1,83 @@
+#include "cases/inputs/patterns.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "oracle/numbers/format.hpp"
+
+namespace ulpwise {
+namespace {
+
+double heavy_tailed(const Site& site) {
+  Site exponent = site;
+  ++exponent.stream;
+  return std::ldexp(1 + random_fraction(site), static_cast<int>(2 * random_normal(exponent)) - 3);
+}
+
+double alternating(const Site& site) {
+  const double size = 1 + random_fraction(site) / 8;
+  return (site.row + site.column) % 2 == 0 ? size : -size;
+}
+
+}  // namespace
+
+double small_integer(const Site& site) { return static_cast<double>(random_below(site, 7) - 3); }
+
+double uniform(const Site& site) { return 2 * random_fraction(site) - 1; }
+
+// TensileLite rounds these to fp32 first.
+double sine_of_serial(const Site& site) { return static_cast<float>(sine(site.serial)); }
+
+double cosine_of_serial(const Site& site) { return static_cast<float>(cosine(site.serial)); }
+
+double identity(const Site& site) { return site.row == site.column ? 1 : 0; }
+
+double every_code(const Site& site) {
+  const Format& format = format_of(site.type);
+  // An odd step visits every code once, and spreads a small tensor over all the exponents.
+  constexpr std::uint64_t step = 0x9e3779b97f4a7c15;
+  const std::uint64_t code = (site.row * site.columns + site.column) * step;
+  const int spare_bits = 64 - format.bits();
+  const double value = decode(site.type, code << spare_bits >> spare_bits << format.padding_bits);
+  return std::isfinite(value) ? value : 0;
+}
+
+double subnormal(const Site& site) { return uniform(site) * format_of(site.type).min_normal; }
+
+double factor_below_one(const Site& site) {
+  return static_cast<double>(1 + random_below(site, 3)) / 4;
+}
+
+double factor_above_one(const Site& site) {
+  return static_cast<double>(3 + random_below(site, 3)) / 2;
+}
+
+double repeated_rows(const Site& site) {
+  Site first = site;
+  first.row %= 5;
+  return random_normal(first);
+}
+
+std::span<const NamedPattern> patterns() {
+  static constexpr std::array<NamedPattern, 15> table{{
+      {"normal", "Mean 0, variance 1", random_normal},
+      {"uniform", "In [-1, 1)", uniform},
+      {"positive", "In [0, 1), so that sums never cancel", random_fraction},
+      {"heavy-tailed", "Positive, over some twelve binades", heavy_tailed},
+      {"alternating", "Near 1, with signs in a chequerboard", alternating},
+      {"repeated", "Five different rows, again and again", repeated_rows},
+      {"integers", "From -3 to 3, so that sums are exact in any order", small_integer},
+      {"integers-100", "From -100 to 100",
+       [](const Site& site) { return static_cast<double>(random_below(site, 201) - 100); }},
+      {"sin", "sin(n), where n counts elements in memory order", sine_of_serial},
+      {"cos", "cos(n)", cosine_of_serial},
+      {"abs-sin", "|sin(n)|", [](const Site& site) { return std::abs(sine_of_serial(site)); }},
+      {"abs-cos", "|cos(n)|", [](const Site& site) { return std::abs(cosine_of_serial(site)); }},
+      {"identity", "1 on the diagonal", identity},
+      {"subnormal", "Below the type's smallest normal number", subnormal},
+      {"codes", "The type's finite codes, each in turn", every_code},
+  }};
+  return table;
+}
+
+}  // namespace ulpwise

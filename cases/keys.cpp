@@ -1,0 +1,97 @@
+#include "cases/keys.hpp"
+
+#include <fmt/ranges.h>
+#include <ulpwise/type.hpp>
+
+#include <array>
+#include <cmath>
+
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+std::int64_t count_from(std::int64_t least, std::string_view value, std::string_view what) {
+  constexpr std::int64_t most = std::int64_t{1} << 40;
+  const std::int64_t count = parse_integer(value, what);
+  if (count < least || count > most) {
+    refuse("{} must be from {} to 2^40, not {}", what, least, count);
+  }
+  return count;
+}
+
+std::string spell_type(std::string_view value, const CaseKey& key) {
+  const Type type = type_named(value);
+  if (!is_floating(type)) refuse("{} must be a floating-point type, not {}", key.name, value);
+  return std::string(name_of(type));
+}
+
+}  // namespace
+
+std::string spell_size(std::string_view value, const CaseKey& key) {
+  return std::to_string(count_from(0, value, key.name));
+}
+
+std::string spell_positive(std::string_view value, const CaseKey& key) {
+  return std::to_string(count_from(1, value, key.name));
+}
+
+std::string spell_finite(std::string_view value, const CaseKey& key) {
+  const double number = parse_number(value, key.name);
+  if (!std::isfinite(number)) refuse("{} must be finite, not {}", key.name, in_quotes(value));
+  return number_text(number);
+}
+
+std::string spell_choice(std::string_view value, const CaseKey& key) {
+  const std::vector<std::string> choices = split(key.choices, " ");
+  for (const std::string& choice : choices) {
+    if (normalised(value, '-') == choice) return choice;
+  }
+  refuse_unknown(key.name, value, {choices.begin(), choices.end()});
+}
+
+std::string spell_later(std::string_view value, const CaseKey& /*key*/) {
+  return std::string(value);
+}
+
+std::vector<std::int64_t> parse_sizes(std::string_view text, std::string_view what) {
+  std::vector<std::int64_t> sizes;
+  for (const std::string& size : split(text, "xX,")) sizes.push_back(count_from(0, size, what));
+  if (sizes.empty()) refuse("{} must be sizes such as 2x3x5, not {}", what, in_quotes(text));
+  return sizes;
+}
+
+std::string sizes_text(const std::vector<std::int64_t>& sizes) {
+  return fmt::format("{}", fmt::join(sizes, "x"));
+}
+
+std::span<const CaseKey> common_keys() {
+  static constexpr std::array<CaseKey, 8> table{{
+      {"dtype", spell_type, "bf16", "Type of the main tensors"},
+      {"types", spell_later, "", "Types of single tensors, as in d:fp32+bias:fp32"},
+      {"with", spell_later, "", "Optional tensors, as in lse+sinks"},
+      {"inputs", spell_later, "normal", "Input family, and values of single tensors: stairs-up+v:1"},
+      {"magnitude", spell_finite, "1", "Multiplies the main inputs"},
+      {"seed", spell_size, "0", "Chooses the random values"},
+      {"strides", spell_later, "packed", "Memory layout, and that of single tensors: v:padded"},
+      {"after", spell_later, "",
+       "Earlier calls on the same kernel, each as its changes: 'dtype=fp16; seed=1 scale=2'"},
+  }};
+  return table;
+}
+
+std::span<const CaseKey> setting_keys() {
+  static constexpr std::array<CaseKey, 7> table{{
+      {"schedule", spell_choice, "", "How tiles are dealt to workgroups",
+       "data-parallel persistent split-k stream-k"},
+      {"assignment", spell_choice, "", "How workgroups find their work", "static work-queue hybrid"},
+      {"reduction", spell_choice, "", "How partial sums are merged", "linear tree atomic parallel"},
+      {"workgroups", spell_positive, "", "Forces the number of workgroups"},
+      {"splits", spell_positive, "", "Parts into which K, or the keys, are split"},
+      {"depth_u", spell_positive, "", "Elements of K in one iteration"},
+      {"rescale", spell_choice, "", "When online softmax rescales", "eager lazy"},
+  }};
+  return table;
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,36 @@
+// The keys that a case has beyond its operation's vocabulary.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ulpwise {
+
+struct CaseKey {
+  std::string_view name;
+  // The value in its one spelling. Throws BadInput.
+  std::string (*spell)(std::string_view value, const CaseKey& key);
+  std::string_view fallback;  // Empty where the key may stay unset, or follows from others.
+  std::string_view help;
+  std::string_view choices = {};  // Separated by blanks.
+};
+
+std::string spell_size(std::string_view value, const CaseKey& key);      // 0 or more
+std::string spell_positive(std::string_view value, const CaseKey& key);  // 1 or more
+std::string spell_finite(std::string_view value, const CaseKey& key);
+std::string spell_choice(std::string_view value, const CaseKey& key);
+// For values that only the whole case can check.
+std::string spell_later(std::string_view value, const CaseKey& key);
+
+// "2x3x5" as its numbers, none of them negative. Throws BadInput.
+std::vector<std::int64_t> parse_sizes(std::string_view text, std::string_view what);
+std::string sizes_text(const std::vector<std::int64_t>& sizes);
+
+std::span<const CaseKey> common_keys();
+// Their spelling is checked here, so that a mistake in a suite is found before anything runs.
+std::span<const CaseKey> setting_keys();
+
+}  // namespace ulpwise

@@ -1,0 +1,74 @@
+// What an operation tells the case generator. A new one adds its recipe to the list in recipe.cpp.
+#pragma once
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "cases/case.hpp"
+#include "cases/inputs/patterns.hpp"
+#include "cases/keys.hpp"
+
+namespace ulpwise {
+
+struct TensorPlan {
+  std::string name;
+  Type type;
+  Shape shape;
+  // Its values, unless `inputs` says otherwise.
+  std::function<double(const Site&)> values = random_normal;
+  // Sets a site's coordinates from a position in `shape`. False for a slot that must never reach
+  // the output. Without it, the last four axes are batch, head, row and column.
+  std::function<bool(const Shape& position, Site&)> locate = {};
+  // A last change to each value, whatever `inputs` says.
+  std::function<double(double value, const Site&)> adjust = {};
+  // Shaped like the main tensors, so that a layout for all of those applies to it too.
+  bool follows_layout = false;
+};
+
+// Values for several tensors that make sense only together.
+struct Family {
+  std::string_view name;
+  std::string_view help;
+  std::vector<std::pair<std::string_view, Pattern>> values;
+};
+
+struct Recipe {
+  std::string_view name;  // The operation.
+  std::vector<CaseKey> keys;
+  std::vector<Family> families;
+  // Fills in the keys that follow from others, and refuses those that disagree.
+  void (*complete)(Problem& keys);
+  // The case's tensors. Cheap whatever their size. Throws BadInput.
+  std::vector<TensorPlan> (*plan)(const Case&);
+  // The multiplications that the case asks for, near enough.
+  double (*work)(const Case&);
+};
+
+const std::vector<Recipe>& recipes();
+// Throws BadInput.
+const Recipe& recipe_of(std::string_view op);
+
+Recipe sdpa_recipe();
+Recipe softmax_recipe();
+Recipe gemm_recipe();
+
+// What recipes share.
+
+constexpr CaseKey offset_key{"offset", spell_finite, "0", "Added to every logit"};
+
+void set_defaults(Problem& keys, const Keys& defaults);
+// These two read and extend `with` before it has its one spelling.
+bool asks_for(const Problem& keys, std::string_view tensor);
+void also_with(Problem& keys, std::string_view tensors);
+// A `locate` for a tensor that the keys say is not read.
+inline bool never_read(const Shape& /*position*/, Site& /*site*/) { return false; }
+// Appends those of `optional` that the case includes.
+void add_included(const Case& test_case, std::vector<TensorPlan>& plans,
+                  const std::vector<TensorPlan>& optional);
+// The type of a result of inputs in `dtype`: the same, but bf16 for 8 bits or fewer.
+Type result_type(const Case& test_case);
+// A product of size keys, which cannot overflow.
+double product_of(const Case& test_case, std::initializer_list<std::string_view> keys);
+
+}  // namespace ulpwise

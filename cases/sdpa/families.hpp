@@ -1,0 +1,9 @@
+#pragma once
+
+#include "cases/recipe.hpp"
+
+namespace ulpwise {
+
+std::vector<Family> sdpa_families();
+
+}  // namespace ulpwise

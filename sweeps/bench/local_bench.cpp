@@ -1,0 +1,107 @@
+#include "sweeps/bench/local_bench.hpp"
+
+#include <algorithm>
+
+#include "oracle/problem/vocabulary.hpp"
+#include "sweeps/bench/guarded_tensor.hpp"
+
+namespace ulpwise {
+namespace {
+
+// The call as the kernel may see it before a launch: with its strides, and no memory.
+Call outline_of(const Launch& launch) {
+  Call call = launch.call;
+  for (const auto& [name, tensor] : launch.call.problem.tensors()) {
+    const Shape& strides = launch.placements.at(name).strides;
+    call.problem.set(name, Tensor::view(tensor.type(), tensor.shape(), nullptr, strides));
+  }
+  return call;
+}
+
+// A fault's message starts with its kind.
+Cause cause_of(const DeviceFault& fault) {
+  const std::string message = fault.what();
+  for (const std::string kind : {cause::hang, cause::memory_fault, cause::aborted}) {
+    if (message.starts_with(kind + ": ")) return {kind, message.substr(kind.size() + 2)};
+  }
+  return {cause::aborted, message};
+}
+
+}  // namespace
+
+LocalBench::LocalBench(std::unique_ptr<Target> target, Hooks hooks)
+    : target_(std::move(target)), hooks_(std::move(hooks)) {}
+
+void LocalBench::load(const std::string& kernel) {
+  workspaces_.clear();
+  kernel_.reset();
+  kernel_ = hooks_.make_kernel ? hooks_.make_kernel(kernel) : target_->make_kernel(kernel);
+}
+
+Offer LocalBench::ask(const Launch& launch) {
+  const Call call = outline_of(launch);
+  if (auto reason = kernel_->declines(call)) return {.declined = std::move(reason)};
+  return {.promises = kernel_->promises(call), .workspace = kernel_->workspace(call)};
+}
+
+RoundResult LocalBench::run(const Round& round) {
+  try {
+    return launch_and_collect(round);
+  } catch (const DeviceFault& fault) {
+    throw Crash(cause_of(fault));
+  }
+}
+
+void LocalBench::prepare_workspaces(const Round& round) {
+  const std::size_t kept = round.reuse_workspace && !workspaces_.empty() ? 1 : 0;
+  while (workspaces_.size() > kept) workspaces_.pop_back();
+  for (std::size_t i = kept; i < round.launches.size(); ++i) {
+    const Workspace wanted = kernel_->workspace(outline_of(round.launches[i]));
+    const std::uint8_t poison = poison_byte(round.guarding, Type::fp32);
+    const GuardedSpan& span =
+        workspaces_.emplace_back(*target_, "workspace", wanted.bytes, round.guarding, poison);
+    const std::size_t zeroed = std::min(wanted.zeroed_bytes, wanted.bytes);
+    if (zeroed > 0) target_->fill(span.data(), 0, zeroed);
+    if (zeroed < wanted.bytes) target_->fill(span.data() + zeroed, poison, wanted.bytes - zeroed);
+  }
+}
+
+RoundResult LocalBench::launch_and_collect(const Round& round) {
+  prepare_workspaces(round);
+  std::vector<Call> calls;
+  std::vector<std::vector<GuardedTensor>> tensors;
+  std::vector<Region> regions;
+  for (const Launch& launch : round.launches) {
+    const std::vector<std::string> outputs = output_names(launch.call.problem);
+    Call& call = calls.emplace_back(launch.call);
+    std::vector<GuardedTensor>& placed = tensors.emplace_back();
+    for (const auto& [name, values] : launch.call.problem.tensors()) {
+      const bool is_output = std::find(outputs.begin(), outputs.end(), name) != outputs.end();
+      placed.emplace_back(*target_, name, values, launch.placements.at(name), round.guarding,
+                          is_output);
+      call.problem.set(name, placed.back().on_target());
+      regions.push_back(placed.back().region());
+    }
+  }
+  for (const GuardedSpan& workspace : workspaces_) regions.push_back(workspace.region());
+  if (hooks_.placed) hooks_.placed(regions);
+
+  for (int i = 0; i < std::ssize(calls); ++i) {
+    kernel_->launch(calls[i], workspaces_[i].data(), target_->stream(i));
+  }
+  target_->synchronize();
+
+  RoundResult result;
+  for (std::vector<GuardedTensor>& placed : tensors) {
+    Tensors& outputs = result.outputs.emplace_back();
+    for (GuardedTensor& tensor : placed) {
+      if (auto output = tensor.collect(result.trespasses)) {
+        outputs.emplace(tensor.region().name, std::move(*output));
+      }
+    }
+  }
+  for (const GuardedSpan& workspace : workspaces_) workspace.inspect(result.trespasses);
+  return result;
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,37 @@
+// One case on one kernel: every launch that the runner makes, and what they show together.
+#pragma once
+
+#include "cases/case.hpp"
+#include "sweeps/bench/bench.hpp"
+
+namespace ulpwise {
+
+// Each does all that the one before does.
+enum class Scrutiny {
+  outputs_only,  // One launch, whose values are not judged.
+  one_launch,
+  every_launch,  // Also the relaunches that show faults of state, of order and of addressing.
+};
+
+struct TrialOptions {
+  Contract contract;  // On top of the kernel's and the device's.
+  bool ignore_limits = false;
+  bool must_decline = false;
+  Scrutiny scrutiny = Scrutiny::every_launch;
+  bool diagnose = true;
+};
+
+struct Trial {
+  Findings findings;
+  std::optional<Problem> problem;  // The inputs and the first launch's outputs, if it ended.
+};
+
+inline bool went_wrong(Outcome outcome) {
+  return outcome == Outcome::fail || outcome == Outcome::crashed;
+}
+
+// Throws BadInput for a kernel that the target lacks, and NoDevice.
+Trial try_case(Bench& bench, const std::string& kernel, const Case& test_case,
+               const TrialOptions& options);
+
+}  // namespace ulpwise

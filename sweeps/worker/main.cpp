@@ -1,0 +1,4 @@
+// Linked once against each target.
+#include "sweeps/worker/serve.hpp"
+
+int main() { return ulpwise::serve(ulpwise::open_target); }

@@ -1,0 +1,146 @@
+#include "sweeps/worker/worker_bench.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+// Opening a GPU, or a vendor's library, can take long however short the launches are.
+constexpr std::chrono::duration<double> least_time_to_load{60};
+
+std::string last_words(std::string_view output) {
+  const std::vector<std::string> lines = split(output.substr(0, output.rfind(fault_mark)), "\n");
+  if (lines.empty()) return "";
+  std::string line = lines.back();
+  std::replace_if(
+      line.begin(), line.end(), [](unsigned char letter) { return letter < 0x20 || letter > 0x7e; }, '?');
+  return "; it last printed: " + line;
+}
+
+std::string fault_place(const std::string& output, const std::vector<Region>& regions) {
+  const std::size_t mark = output.rfind(fault_mark);
+  if (mark == std::string::npos || regions.empty()) return "a memory fault";
+  const std::uint64_t address = std::strtoull(&output[mark + fault_mark.size()], nullptr, 16);
+  const auto distance = [&](const Region& region) {
+    return address < region.start ? region.start - address
+                                  : address - std::min(address, region.start + region.bytes);
+  };
+  const Region& nearest = *std::min_element(
+      regions.begin(), regions.end(),
+      [&](const Region& left, const Region& right) { return distance(left) < distance(right); });
+  constexpr std::uint64_t near = 1 << 16;
+  if (distance(nearest) > near) return fmt::format("an access at {:#x}, outside every buffer", address);
+  return "an access at " + place_in(nearest, address);
+}
+
+Cause cause_of_death(int status, const std::string& output, const std::vector<Region>& regions) {
+  if (!WIFSIGNALED(status)) {
+    return {cause::aborted, fmt::format("the worker exited with status {}{}", WEXITSTATUS(status),
+                                        last_words(output))};
+  }
+  const int signal = WTERMSIG(status);
+  if (signal == SIGSEGV || signal == SIGBUS) return {cause::memory_fault, fault_place(output, regions)};
+  // ROCm's runtime reports a GPU's memory fault in these words, and then aborts.
+  const bool gpu_fault = output.find("Memory access fault") != std::string::npos;
+  return {gpu_fault ? cause::memory_fault : cause::aborted,
+          fmt::format("the worker died of signal {} ({}){}", signal, strsignal(signal),
+                      last_words(output))};
+}
+
+}  // namespace
+
+void WorkerBench::start() {
+  if (stuck_) throw NoDevice("a worker could not be ended");
+  if (process_) return;
+  try {
+    process_ = std::make_unique<WorkerProcess>(options_.program);
+    info_ = exchange({.kind = Request::Kind::open, .target = options_.target}, least_time_to_load).info;
+  } catch (const std::runtime_error& error) {
+    process_.reset();
+    throw NoDevice(error.what());
+  }
+}
+
+DeviceInfo WorkerBench::info() {
+  if (!info_) start();
+  return info_.value();
+}
+
+void WorkerBench::load(const std::string& kernel) {
+  start();
+  process_->clear_output();
+  exchange({.kind = Request::Kind::load, .kernel = kernel},
+           std::max(options_.timeout, least_time_to_load));
+}
+
+Offer WorkerBench::ask(const Launch& launch) {
+  return exchange({.kind = Request::Kind::ask, .round = {.launches = {launch}}},
+                  std::max(options_.timeout, least_time_to_load))
+      .offer;
+}
+
+RoundResult WorkerBench::run(const Round& round) {
+  return exchange({.kind = Request::Kind::run, .round = round}, options_.timeout).result;
+}
+
+int WorkerBench::bury(bool kill) {
+  constexpr std::chrono::seconds patience{20};
+  if (kill || !process_->wait_for_end(patience)) process_->kill();
+  const std::optional<int> status = process_->wait_for_end(patience);
+  stuck_ = !status;
+  return status.value_or(SIGKILL);
+}
+
+Reply WorkerBench::exchange(const Request& request, std::chrono::duration<double> timeout) {
+  const Channel channel = process_->channel();
+  channel.send(request);
+  std::vector<Region> regions;
+  Cause crash{cause::hang, fmt::format("no end after {:g} s", timeout.count())};
+  while (channel.wait(timeout)) {
+    std::optional<Reply> reply = channel.receive_reply();
+    if (!reply) {
+      const int status = bury(false);
+      crash = cause_of_death(status, process_->output(), regions);
+      break;
+    }
+    if (reply->kind == Reply::Kind::done) return std::move(*reply);
+    if (reply->kind == Reply::Kind::bad_input) throw BadInput(reply->cause.evidence);
+    if (reply->kind == Reply::Kind::no_device) throw NoDevice(reply->cause.evidence);
+    if (reply->kind == Reply::Kind::no_room) throw NoRoom(reply->cause.evidence);
+    if (reply->kind == Reply::Kind::crash) {
+      crash = reply->cause;
+      break;
+    }
+    regions = std::move(reply->regions);
+  }
+  bury(true);
+  process_.reset();
+  throw Crash(crash);
+}
+
+WorkerOptions choose_worker(const std::filesystem::path& folder, std::string_view target,
+                            WorkerOptions options) {
+  const std::string wanted = normalised(target);
+  for (const std::string name : {"hip", "cuda", "host"}) {
+    if (wanted != name && wanted != "auto") continue;
+    options.program = folder / ("ulpwise-worker-" + name);
+    try {
+      if (!exists(options.program)) {
+        throw NoDevice(fmt::format("it was not built (there is no {})", options.program.string()));
+      }
+      WorkerBench(options).info();
+      return options;
+    } catch (const NoDevice& error) {
+      if (wanted == name || name == "host") refuse("target {} cannot run: {}", name, error.what());
+    }
+  }
+  refuse_unknown("target", target, {"auto", "host", "cuda", "hip"});
+}
+
+}  // namespace ulpwise
