@@ -11,14 +11,15 @@ struct Entry {
   Vocabulary (*vocabulary)();
   Shape (*output_shape)(const Problem&);
   std::unique_ptr<Operation> (*make)(const Problem&, const Evaluation&);
+  std::vector<Rival> (*rivals)(const Symptoms&) = nullptr;
 };
 
 constexpr std::array catalogue{
-    Entry{sdpa_vocabulary, sdpa_output_shape, make_sdpa},
+    Entry{sdpa_vocabulary, sdpa_output_shape, make_sdpa, sdpa_rivals},
     Entry{sdpa_merge_vocabulary, sdpa_merge_output_shape, make_sdpa_merge},
-    Entry{softmax_vocabulary, softmax_output_shape, make_softmax},
+    Entry{softmax_vocabulary, softmax_output_shape, make_softmax, softmax_rivals},
     Entry{softmax_backward_vocabulary, softmax_backward_output_shape, make_softmax_backward},
-    Entry{gemm_vocabulary, gemm_output_shape, make_gemm},
+    Entry{gemm_vocabulary, gemm_output_shape, make_gemm, gemm_rivals},
 };
 
 const Entry& entry_of(const Problem& problem) {
@@ -46,14 +47,9 @@ std::unique_ptr<Operation> make_operation(const Problem& problem, const Evaluati
   return entry_of(problem).make(problem, evaluation);
 }
 
-void require_within_limit(std::int64_t length, std::string_view what) {
-  if (length > max_reduction) refuse("{} is {}, over the limit of 2^26", what, length);
-}
-
-double finite_number(const Problem& problem, std::string_view key) {
-  const double value = problem.number(key);
-  if (!std::isfinite(value)) refuse("{} must be finite, not {}", key, number_text(value));
-  return value;
+std::vector<Rival> rivals_of(const Symptoms& symptoms) {
+  const auto rivals = entry_of(symptoms.problem).rivals;
+  return rivals == nullptr ? std::vector<Rival>{} : rivals(symptoms);
 }
 
 }  // namespace ulpwise

@@ -10,33 +10,65 @@
 #include <memory>
 
 #include "oracle/budget/budget.hpp"
-#include "oracle/numbers/bounded.hpp"
+#include "oracle/numbers/matrix.hpp"
 
 namespace ulpwise {
 
 struct Precise;
 
+enum class Care {
+  skip,
+  screen,  // Every element takes the element test.
+  study,   // They also enter the aggregate and gain tests.
+};
+
+// Elements of one output that belong together, by their row-major indices.
+struct Line {
+  std::int64_t first = 0;
+  std::int64_t step = 1;
+  std::int64_t count = 0;
+  Care care = Care::study;
+  // The `first` of the main output's line that this one goes with; -1 if there is none.
+  std::int64_t key = -1;
+
+  std::int64_t index(std::int64_t column) const { return first + column * step; }
+};
+
 struct Expectation {
-  std::int64_t index = 0;  // Row-major, in the output tensor.
   Bounded exact;
   Budget budget;
   // Elements with the same group may share their rounding errors.
   std::uint64_t group = 0;
 };
 
-// Some elements of one output.
+// A whole patch at the price of a bare reference. Most elements need nothing more.
+struct Estimates {
+  Matrix value;
+  Matrix radius;  // As in Bounded.
+  Matrix floor;   // At most two thirds of each element's budget, or its cap. Empty for zeros.
+};
+
+// Some lines of one output, all of one length. Its functions may cache, so it serves one thread.
 struct Patch {
   std::string_view output;
-  std::int64_t row_length = 1;  // The elements come in rows that belong together.
-  std::vector<Expectation> elements;
-  // If set: a costlier budget for elements[i] that is never narrower.
-  std::function<Budget(std::size_t i)> close_budget;
+  std::vector<Line> lines;
+  std::function<Expectation(std::int64_t row, std::int64_t column)> expect;
+  std::function<const Estimates&()> estimate;  // Optional.
+  // Optional: a costlier budget that is never narrower.
+  std::function<Budget(std::int64_t row, std::int64_t column)> close_budget;
 };
 
 struct Evaluation {
   Contract contract;
   Working working;
   bool budgets = true;  // Without, an operation may leave them empty.
+  // Chooses among the main output's lines. An edge is a line at the border of a tile or a mask.
+  std::function<Care(const Line&, bool edge)> choose;
+  // The share of lines that are not skipped, so that blocks can be made larger to match.
+  double share = 1;
+
+  // The main output's line that starts at `first`.
+  Line line(std::int64_t first, std::int64_t step, std::int64_t count, bool edge) const;
 };
 
 // Encloses one element in MPFR. It may keep state between calls, so it serves one thread.
@@ -63,5 +95,12 @@ Shape main_output_shape(const Problem& problem);
 constexpr std::int64_t max_reduction = std::int64_t{1} << 26;
 void require_within_limit(std::int64_t length, std::string_view what);
 double finite_number(const Problem& problem, std::string_view key);
+
+// Whether a row is the first or last of `count`, or borders on the first or last tile of a usual
+// size.
+bool is_tile_edge(std::int64_t row, std::int64_t count);
+// How many of `total` rows a block spans: at most `most` after sampling, and few enough to keep
+// many cores busy.
+std::int64_t rows_per_block(std::int64_t total, std::int64_t most, const Evaluation& evaluation);
 
 }  // namespace ulpwise

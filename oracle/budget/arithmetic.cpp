@@ -53,11 +53,18 @@ double Arithmetic::tanh_error(double z) const {
 
 bool Arithmetic::sums_exactly(double magnitude, double quantum) const {
   const auto holds = [&](const Format& format) {
-    return magnitude * format.unit_roundoff <= quantum && magnitude <= format.max_finite &&
+    return magnitude * format.unit_roundoff < quantum && magnitude <= format.max_finite &&
            quantum >= (flushes_sums ? format.min_normal : format.min_positive);
   };
   if (short_accumulator && magnitude > std::ldexp(quantum, short_accumulator_bits)) return false;
   return holds(accumulator) && (!partials || holds(*partials));
+}
+
+Arithmetic Arithmetic::in_compute_type() const {
+  Arithmetic plain = *this;
+  plain.accumulator = compute;
+  plain.partials.reset();
+  return plain;
 }
 
 Arithmetic scalar_arithmetic(const Contract& contract, Type input, Type output) {

@@ -38,6 +38,8 @@ struct Arithmetic {
   double tanh_error(double z) const;
   // Whether every sum of multiples of `quantum` that stays within `magnitude` is exact.
   bool sums_exactly(double magnitude, double quantum) const;
+  // For the sums that the clauses on accumulators and partials do not speak of.
+  Arithmetic in_compute_type() const;
 };
 
 // For an operation that multiplies matrices of types `left` and `right`.

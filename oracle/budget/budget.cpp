@@ -10,8 +10,8 @@ namespace ulpwise {
 double effective_steps(std::span<const double> terms, double step) {
   const auto count = static_cast<double>(terms.size());
   if (!(step > 0) || std::isinf(step)) return count;
-  // Bins that share a slot only widen the result, by a sixteenth on average.
-  const std::size_t slots = std::bit_ceil(std::min<std::size_t>(16 * terms.size(), 1 << 22));
+  // Bins that share a slot only widen the result, by a quarter at most on average.
+  const std::size_t slots = std::bit_ceil(std::min<std::size_t>(4 * terms.size(), 1 << 22));
   std::vector<float> sums(slots);
   double squares = 0;
   for (const double term : terms) {

@@ -10,8 +10,10 @@
 
 namespace ulpwise {
 
-// sqrt(x^2 + y^2) without overflow, at a fraction of std::hypot's cost.
+// sqrt(x^2 + y^2) without overflow or underflow, at a fraction of std::hypot's cost.
 inline double in_quadrature(double x, double y) {
+  const double squares = x * x + y * y;
+  if (squares > 1e-290 && squares < 1e290) return std::sqrt(squares);
   const auto [small, large] = std::minmax(x, y);
   if (small == 0 || std::isinf(large)) return large;
   const double ratio = small / large;

@@ -64,11 +64,11 @@ struct Working {
 
 // The largest power of two that divides `value`: infinity for 0, and 0 if it is not finite.
 inline double lowest_bit(double value) {
-  if (value == 0) return infinity;
-  if (!std::isfinite(value)) return 0;
   const double magnitude = std::abs(value);
   const auto bits = std::bit_cast<std::uint64_t>(magnitude);
-  return (bits << 12) == 0 ? magnitude : magnitude - std::bit_cast<double>(bits & (bits - 1));
+  const double rest = (bits << 12) == 0 ? 0 : std::bit_cast<double>(bits & (bits - 1));
+  const double lowest = magnitude < infinity ? magnitude - rest : 0;
+  return value == 0 ? infinity : lowest;
 }
 
 }  // namespace ulpwise

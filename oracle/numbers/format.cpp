@@ -64,10 +64,11 @@ std::uint64_t encode_floating(const Format& format, double value) {
   }
   const std::uint64_t sign = std::signbit(value) ? sign_bit : 0;
   if (std::isinf(value)) return sign | top_exponent;
-  const auto steps = static_cast<std::uint64_t>(std::abs(value) / format.ulp(value));
-  if (std::abs(value) < format.min_normal) return sign | steps;
-  const std::uint64_t exponent = std::ilogb(value) + format.bias;
-  return sign | exponent << format.fraction_bits | (steps & ones(format.fraction_bits));
+  const double size = std::abs(value);
+  if (size < format.min_normal) return sign | static_cast<std::uint64_t>(size / format.min_positive);
+  const std::uint64_t rebiased =
+      std::bit_cast<std::uint64_t>(size) - (static_cast<std::uint64_t>(1023 - format.bias) << 52);
+  return sign | rebiased >> (52 - format.fraction_bits);
 }
 
 std::uint64_t encode_whole(Type type, double value, double lowest, double past_highest) {

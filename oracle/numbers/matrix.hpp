@@ -1,61 +1,82 @@
-// A row-major block of doubles. Its product is Eigen's, whose headers stay in matrix.cpp.
+// Row-major blocks of numbers. Their product is Eigen's, in the widest vectors that the CPU has.
 #pragma once
 
-#include <ulpwise/tensor.hpp>
-
+#include <memory>
 #include <span>
-#include <vector>
 
 #include "oracle/numbers/bounded.hpp"
+#include "oracle/numbers/panel.hpp"
 
 namespace ulpwise {
-
-class Matrix {
- public:
-  Matrix() = default;
-  Matrix(std::int64_t rows, std::int64_t columns, double value = 0)
-      : rows_(rows), columns_(columns), values_(rows * columns, value) {}
-
-  std::int64_t rows() const { return rows_; }
-  std::int64_t columns() const { return columns_; }
-  double& operator()(std::int64_t i, std::int64_t j) { return values_[i * columns_ + j]; }
-  double operator()(std::int64_t i, std::int64_t j) const { return values_[i * columns_ + j]; }
-  std::span<double> values() { return values_; }
-  std::span<const double> values() const { return values_; }
-  std::span<double> row(std::int64_t i) { return values().subspan(i * columns_, columns_); }
-  std::span<const double> row(std::int64_t i) const { return values().subspan(i * columns_, columns_); }
-
-  template <typename Function>
-  Matrix mapped(Function function) const {
-    Matrix result = *this;
-    for (double& value : result.values_) value = function(value);
-    return result;
-  }
-
- private:
-  std::int64_t rows_ = 0;
-  std::int64_t columns_ = 0;
-  std::vector<double> values_;
-};
 
 struct Range {
   std::int64_t first = 0;
   std::int64_t count = 0;
 
   std::int64_t end() const { return first + count; }
+  static Range between(std::int64_t first, std::int64_t end) {
+    return {first, std::max<std::int64_t>(end - first, 0)};
+  }
   // Piece number `index` when `total` is cut into pieces of `size`.
   static Range piece(std::int64_t index, std::int64_t size, std::int64_t total) {
-    return {index * size, std::clamp<std::int64_t>(total - index * size, 0, size)};
+    return between(index * size, std::min(total, (index + 1) * size));
+  }
+  Range within(Range other) const {
+    return between(std::max(first, other.first), std::min(end(), other.end()));
   }
 };
 
-// a * b over the part `inner` of their shared axis, on the calling thread.
-Matrix product(const Matrix& a, const Matrix& b, Range inner, Working working = {});
-Matrix transposed(const Matrix& matrix);
+template <typename T>
+class MatrixOf {
+ public:
+  MatrixOf() = default;
+  MatrixOf(std::int64_t rows, std::int64_t columns, T value) {
+    resize(rows, columns);
+    std::fill_n(values_.get(), size(), value);
+  }
 
-// The element `offset` places after the tensor's first.
-double load(const Tensor& tensor, std::int64_t offset);
-// Fills `out` from `offset` on, in steps of `stride`.
-void load(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::span<double> out);
+  // Keeps its memory where that is enough. The elements are then unspecified.
+  void resize(std::int64_t rows, std::int64_t columns) {
+    rows_ = rows;
+    columns_ = columns;
+    if (size() <= capacity_) return;
+    capacity_ = size();
+    values_ = std::make_unique_for_overwrite<T[]>(capacity_);
+  }
+
+  std::int64_t rows() const { return rows_; }
+  std::int64_t columns() const { return columns_; }
+  std::int64_t size() const { return rows_ * columns_; }
+  T* data() const { return values_.get(); }
+  T& operator()(std::int64_t i, std::int64_t j) const { return values_[i * columns_ + j]; }
+  std::span<T> values() const { return {data(), static_cast<std::size_t>(size())}; }
+  std::span<T> row(std::int64_t i) const { return values().subspan(i * columns_, columns_); }
+
+  Panel<T> panel(Range rows) const { return {data() + rows.first * columns_, rows.count, columns_}; }
+  operator Panel<T>() const { return panel({0, rows_}); }
+
+  template <typename To = T, typename Function>
+  MatrixOf<To> mapped(Function function) const {
+    MatrixOf<To> result;
+    result.resize(rows_, columns_);
+    std::transform(data(), data() + size(), result.data(), function);
+    return result;
+  }
+
+ private:
+  std::int64_t rows_ = 0;
+  std::int64_t columns_ = 0;
+  std::int64_t capacity_ = 0;
+  std::unique_ptr<T[]> values_;
+};
+
+using Matrix = MatrixOf<double>;
+// For budget terms, which need few digits.
+using NarrowMatrix = MatrixOf<float>;
+
+// On the calling thread. `out` has its shape already.
+void multiply(Panel<double> a, Panel<double> b, Panel<double> out, Product form,
+              Working working = {});
+void multiply(Panel<float> a, Panel<float> b, Panel<float> out, Product form);
 
 }  // namespace ulpwise

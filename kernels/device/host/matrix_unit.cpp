@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/device/host/vectorised.hpp"
+#include "oracle/vectorised.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise::device::host {

@@ -1,7 +1,7 @@
 // The wave-wide instructions on `host`.
 #include "kernels/device/host/matrix_instruction.hpp"
 #include "kernels/device/host/scheduler.hpp"
-#include "kernels/device/host/vectorised.hpp"
+#include "oracle/vectorised.hpp"
 
 namespace ulpwise::device {
 namespace host {

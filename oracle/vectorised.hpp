@@ -1,7 +1,7 @@
 #pragma once
 
 // Compiles a function, with all that it calls, once for each vector width; the loader picks one.
-// The results are the same bits whichever it picks.
+// Only the order of a loop's declared reductions depends on which.
 #if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12
 #define ULPWISE_VECTORISED \
   [[gnu::flatten, gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]]

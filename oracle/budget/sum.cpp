@@ -1,0 +1,91 @@
+#include "oracle/budget/sum.hpp"
+
+#include "oracle/problem/shape.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr double short_accumulator_error = 0x1p-13;  // Of one product, against the partial sum.
+constexpr double max_partials = 32;
+
+double conversion_loss(std::span<const double> converted, std::span<const double> other) {
+  const Format& tf32 = format_of(Type::tf32);
+  double cut = 0;
+  double rounded = 0;
+  double ties = 0;
+  for (std::size_t k = 0; k < other.size(); ++k) {
+    const double x = converted[k];
+    const double error = tf32.round(x) - x;
+    cut += (tf32.round(x, {.rounding = Rounding::toward_zero}) - x) * other[k];
+    rounded += error * other[k];
+    if (std::abs(error) == tf32.ulp(x) / 2) ties += 2 * std::abs(error * other[k]);
+  }
+  return std::max(std::abs(cut), std::abs(rounded) + ties);
+}
+
+}  // namespace
+
+std::int64_t segment_length(std::int64_t steps) {
+  return std::clamp<std::int64_t>(ceil_div(steps, 16), 16, 256);
+}
+
+void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmetic) {
+  if (sum.magnitude == 0 || !std::isfinite(sum.magnitude)) return;
+  const double n = sum.steps;
+  const double one_signed = std::min(1.0, sum.swing / sum.magnitude);
+  const Format& accumulator = arithmetic.accumulator;
+  const double step = accumulator.unit_roundoff * sum.bound;
+  Term term{.name = "accumulation",
+            .sigma = step * std::sqrt(std::max(n, sum.effective_steps) / 3),
+            .worst = step * (n * std::max(1.0, arithmetic.truncation_loss) + 2),
+            .lean = step * n * one_signed / 2};
+  if (arithmetic.truncation_loss > 0) {
+    // Partial sums average half their bound, and an ulp 0.72 of its largest share: 0.4 in all.
+    const double unit = arithmetic.u() * sum.bound;
+    term.sigma = std::max(term.sigma, 2 * unit * std::sqrt(std::ceil(n / 8)));
+    term.drift = 0.4 * arithmetic.truncation_loss * unit * std::max(n, 8.0);
+    if (accumulator.bits() == 32) term.lean = 0;
+  }
+  budget.add(term);
+  if (arithmetic.short_accumulator) {
+    const double unit = short_accumulator_error * sum.bound;
+    budget.add({.name = "short accumulator",
+                .sigma = unit * std::sqrt(n / 3),
+                .drift = unit * (std::ceil(n / 32) + n * one_signed / 2)});
+  }
+  if (const auto& partials = arithmetic.partials) {
+    const double count = std::min(max_partials, n);
+    const double unit = std::max(partials->unit_roundoff * sum.bound, partials->min_positive / 2);
+    budget.add({.name = "partial sums",
+                .sigma = unit * std::sqrt(count / 3),
+                .lean = unit * count * one_signed / 2});
+  }
+  const double tiny = arithmetic.flushes_sums ? accumulator.min_normal : accumulator.min_positive;
+  if (sum.quantum < tiny) budget.add(at_most("underflow", std::min(n * tiny, 2 * sum.magnitude)));
+}
+
+double tf32_loss(std::span<const double> a, std::span<const double> b) {
+  double second_order = 0;
+  for (std::size_t k = 0; k < a.size(); ++k) second_order += std::abs(a[k] * b[k]);
+  const double first_order = conversion_loss(a, b) + conversion_loss(b, a);
+  return first_order == 0 ? 0 : first_order + tf32_error * tf32_error * second_order;
+}
+
+// Each product is cut toward zero, so a surplus of either sign adds up.
+double short_accumulator_surplus(std::span<const double> products, double bound) {
+  const double mean_cut = short_accumulator_error * bound / 2;
+  double surplus = 0;
+  for (const double product : products) surplus += std::clamp(product, -mean_cut, mean_cut);
+  return std::abs(surplus);
+}
+
+// With n roundings the error is at most n u / (1 - n u) * sum |a b| (Higham, Accuracy and Stability
+// of Numerical Algorithms, 3.1). The 1.01 also covers a magnitude that was summed in fp32.
+Bounded fp64_sum(double value, const Sum& sum, double roundings, bool may_overflow) {
+  if (!std::isfinite(sum.magnitude)) return {value, may_overflow ? infinity : 0};
+  if (1.01 * sum.magnitude * fp64_roundoff < sum.quantum) return {value};
+  const double underflow = sum.quantum < 0x1p-1000 ? sum.steps * fp64_underflow : 0;
+  return {value, 1.01 * roundings * fp64_roundoff * sum.magnitude + underflow};
+}
+
+}  // namespace ulpwise

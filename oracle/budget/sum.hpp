@@ -1,0 +1,54 @@
+// What a kernel may lose in one sum of products.
+#pragma once
+
+#include "oracle/budget/arithmetic.hpp"
+#include "oracle/budget/budget.hpp"
+#include "oracle/numbers/bounded.hpp"
+
+namespace ulpwise {
+
+constexpr double tf32_error = 0x1p-10;  // Of one operand, cut or rounded.
+
+struct Sum {
+  double steps = 0;
+  double magnitude = 0;  // sum |a b|
+  double swing = 0;      // The range of the running sum, as far as it was sampled.
+  double bound = 0;      // On every partial sum that the kernel may form.
+  double quantum = 0;    // A power of two that divides every product; 0 if none is known.
+  double effective_steps = 0;  // Where the products are known to round alike.
+
+  // In any order: no partial sum passes the larger of the positive and the negative products.
+  static Sum unordered(double steps, double sum, double magnitude, double quantum = 0) {
+    return {steps, magnitude, std::abs(sum), (magnitude + std::abs(sum)) / 2, quantum};
+  }
+};
+
+// The running sum is sampled after every so many products.
+std::int64_t segment_length(std::int64_t steps);
+
+// A run along K starts and ends within half a segment's sum |a b| of the sampled running sum.
+inline double partial_sum_bound(double swing, double widest_segment, double magnitude,
+                                const Arithmetic& arithmetic) {
+  return std::max(swing + widest_segment / 2, arithmetic.interleaved ? magnitude : 0);
+}
+
+void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmetic);
+
+// A matrix unit aligns a subnormal by its exponent field, as if it were the smallest normal.
+inline double alignment_floor(Type operand, const Arithmetic& arithmetic) {
+  return arithmetic.truncation_loss > 0 ? format_of(operand).min_normal : 0;
+}
+inline double aligned_size(double x, double floor) {
+  const double size = std::abs(x);
+  return size < floor && size > 0 ? floor : size;
+}
+
+// What converting both operands to tf32 loses: for each, the worse of cutting and rounding.
+double tf32_loss(std::span<const double> a, std::span<const double> b);
+// What a short accumulator loses beyond its usual term, when most products have one sign.
+double short_accumulator_surplus(std::span<const double> products, double bound);
+
+// A sum's value in fp64, where no product passes through more than `roundings` roundings.
+Bounded fp64_sum(double value, const Sum& sum, double roundings, bool may_overflow);
+
+}  // namespace ulpwise

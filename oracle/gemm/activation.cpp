@@ -1,0 +1,160 @@
+#include "oracle/gemm/activation.hpp"
+
+#include <numbers>
+
+#include "oracle/numbers/interval.hpp"
+#include "oracle/problem/text.hpp"
+#include "oracle/problem/vocabulary.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr double root_two_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+// Every activation's slope is below this.
+constexpr double steepest = 1.13;
+
+// The tanh form is x (1 + tanh z) / 2 = x sigmoid(2 z), for this z.
+double tanh_argument(double x) { return root_two_over_pi * x * (1 + 0.044715 * x * x); }
+double tanh_argument_slope(double x) { return root_two_over_pi * (1 + 3 * 0.044715 * x * x); }
+
+// `roundings` of the argument y move the result by that many times |y|, relatively, at most.
+Bounded sigmoid(double y, double roundings) {
+  const Bounded result = with_roundings(1 / (1 + std::exp(-y)), 12 + roundings * std::clamp(-y, 1., 800.));
+  return {result.value, result.radius + (y < -700 ? 0x1p-1000 : 0)};
+}
+
+Interval tanh_argument(const Interval& x, double cubic_share) {
+  const Interval root = sqrt(x.constant(2) / Interval::pi(x.bits()));
+  return root * (x * x * (44715 * cubic_share) / 1000000 + 1);
+}
+
+// 1 / (1 + e^y) for y >= 0, in a form that cannot overflow.
+Interval lower_tail(const Interval& y) {
+  const Interval small = exp(-y);
+  return small / (small + 1);
+}
+
+}  // namespace
+
+Activation::Activation(const Problem& problem) : keeps_nan_(problem.text("activation_nan") == "keep") {
+  const auto names = split(entry_named(vocabulary_of("gemm").keys, "activation", "key").choices, " ");
+  kind_ = static_cast<Kind>(std::find(names.begin(), names.end(), problem.text("activation")) -
+                            names.begin());
+  if (kind_ == Kind::relu) low_ = 0;
+  if (kind_ != Kind::clamp) return;
+  if (problem.has("clamp_min")) low_ = problem.number("clamp_min");
+  if (problem.has("clamp_max")) high_ = problem.number("clamp_max");
+  if (!(low_ <= high_)) refuse("clamp_min={} is not below clamp_max={}", low_, high_);
+}
+
+Bounded Activation::gate(double x) const {
+  if (is_tanh_form()) return sigmoid(2 * tanh_argument(x), 10);
+  if (kind_ == Kind::silu || kind_ == Kind::sigmoid) return sigmoid(x, 0);
+  const double below = std::clamp(-x, 0., 40.);
+  return with_roundings(std::erfc(-x / std::numbers::sqrt2) / 2, 16 + 3 * below * below);
+}
+
+Bounded Activation::gradient_slope(double e) const {
+  if (kind_ == Kind::drelu) return {e > 0 ? 1. : 0.};
+  if (std::abs(e) > 1e3) return {e > 0 ? 1. : 0., fp64_underflow};
+  const Bounded density =
+      is_tanh_form() ? gate(e) * gate(-e) * with_roundings(2 * tanh_argument_slope(e), 10)
+                     : with_roundings(std::exp(-e * e / 2) * root_two_over_pi / 2, 16 + e * e);
+  return gate(e) + Bounded{e} * density;
+}
+
+Bounded Activation::value(Bounded t, double e) const {
+  if (kind_ == Kind::none) return t;
+  if (is_gradient()) return kind_ == Kind::drelu && !(e > 0) ? Bounded{} : t * gradient_slope(e);
+  if (std::isinf(t.radius)) return t;
+  if (kind_ == Kind::relu || kind_ == Kind::clamp) {
+    if (std::isnan(t.value)) return {keeps_nan_ ? t.value : low_};
+    const bool beyond = t.value + 2 * t.radius < low_ || t.value - 2 * t.radius > high_;
+    return {std::clamp(t.value, low_, high_), beyond ? 0 : t.radius};
+  }
+  if (!std::isfinite(t.value)) {
+    // As the formulas give it: -inf times a gate of 0 is NaN.
+    return {(kind_ == Kind::sigmoid ? 1 : t.value) * gate(t.value).value};
+  }
+  Bounded result = kind_ == Kind::sigmoid ? gate(t.value) : Bounded{t.value} * gate(t.value);
+  if (t.radius > 0) result.radius += t.radius * steepest_slope(t.value, t.radius) + fp64_underflow;
+  return result;
+}
+
+// Below -3 the slopes fall with x, and stay under (1 + |x|)^3 times the gate.
+double Activation::steepest_slope(double t, double reach) const {
+  const double nearest = t + reach;
+  if (kind_ == Kind::sigmoid) return std::min(0.25, std::exp(reach - std::abs(t)));
+  if (!(nearest < -3)) return steepest;
+  const double size = 1 - std::max(nearest, -1e3);
+  return std::min(steepest, gate(nearest).value * size * size * size);
+}
+
+// Kernels form the gate as (1 + tanh z) / 2 or (1 + erf z) / 2, so its error is absolute. A sigmoid
+// may be taken through tanh too, or through exp2 and a reciprocal.
+double Activation::own_error(double t, const Arithmetic& arithmetic) const {
+  const double u = arithmetic.u();
+  const bool erf_form = kind_ == Kind::gelu_erf;
+  const double z = is_tanh_form() ? tanh_argument(t) : t / 2;
+  const double of_gate = (erf_form ? 8 * u : arithmetic.tanh_error(z) / 2) + 8 * u;
+  return kind_ == Kind::sigmoid ? of_gate : std::abs(t) * of_gate + arithmetic.compute.min_positive;
+}
+
+Budget Activation::budget(const Budget& of_t, double t, double e, const Arithmetic& arithmetic) const {
+  if (kind_ == Kind::none || !std::isfinite(t)) return of_t;
+  const double reach = of_t.limit(9);
+  if (kind_ == Kind::drelu) return e > 0 ? of_t : Budget{};
+  if (is_gradient()) {
+    // sech^2 z = 1 - tanh^2 z doubles tanh's error. Libraries give the constants to six digits.
+    const double z = tanh_argument(e);
+    const double through_density = std::abs(z) < 10 ? std::abs(e) * tanh_argument_slope(e) : 0;
+    const double of_tanh = is_tanh_form() ? arithmetic.tanh_error(z) * (0.5 + through_density) : 0;
+    return of_t.scaled(gradient_slope(e).value)
+        .add(at_most("activation", (std::abs(t) + reach) * (of_tanh + 32 * arithmetic.u())));
+  }
+  if (kind_ == Kind::relu || kind_ == Kind::clamp) {
+    Budget result = t + reach < low_ || t - reach > high_ ? Budget{} : of_t;
+    for (const double bound : {low_, high_}) {
+      const double moved = std::abs(arithmetic.compute.round(bound) - bound);
+      const bool reached = std::abs(std::clamp(t, low_, high_) - bound) <= reach + moved;
+      if (std::isfinite(moved) && reached) result.add(at_most("activation", moved));
+    }
+    return result;
+  }
+  if (t == 0 && reach == 0 && kind_ != Kind::sigmoid) return {};
+  return of_t.scaled(steepest_slope(t, reach)).add(at_most("activation", own_error(t, arithmetic)));
+}
+
+// With s the gate at -|x|, a gate is s below zero and 1 - s above. So x is the head, which may be
+// a tie, and the small multiple of s is the tail.
+Precise Activation::precise(const Precise& t, double e) const {
+  if (kind_ == Kind::none) return t;
+  const Interval x = is_gradient() ? t.head.constant(e) : t.value();
+  const Interval zero = x.constant(0);
+  if (kind_ == Kind::drelu) return e > 0 ? t : Precise(zero);
+  if (x.is_nan() || (x.is_point() && !x.is_finite())) {
+    const double plain = mpfr_get_d(x.low, MPFR_RNDN);
+    if (is_gradient()) return t * x.constant(gradient_slope(plain).value);
+    return Precise(x.constant(value({plain}, 0).value));
+  }
+  if (kind_ == Kind::relu || kind_ == Kind::clamp) {
+    return Precise(-max(-max(x, x.constant(low_)), x.constant(-high_)));
+  }
+  if (!x.is_positive() && !x.is_negative() && !x.is(0)) return Precise(Interval::everything(x.bits()));
+
+  const bool positive = x.is_positive();
+  const Interval size = positive ? x : -x;
+  const bool erf_form = kind_ == Kind::gelu_erf || kind_ == Kind::dgelu_erf;
+  Interval small = erf_form         ? erfc(size / sqrt(x.constant(2))) / 2
+                   : is_tanh_form() ? lower_tail(size * tanh_argument(size, 1) * 2)
+                                    : lower_tail(size);
+  if (is_gradient()) {
+    const Interval density = erf_form ? exp(-(x * x) / 2) / sqrt(Interval::pi(x.bits()) * 2)
+                                      : small * (-small + 1) * tanh_argument(size, 3) * 2;
+    small = small - size * density;
+  }
+  const Precise factor = positive ? Precise(x.constant(1), -small) : Precise(zero, small);
+  return kind_ == Kind::sigmoid ? factor : factor * t.value();
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,43 @@
+// Activations and their gradients: the value, what a kernel may lose in it, and the value in MPFR.
+#pragma once
+
+#include <ulpwise/problem.hpp>
+
+#include "oracle/budget/arithmetic.hpp"
+#include "oracle/budget/budget.hpp"
+#include "oracle/numbers/bounded.hpp"
+
+namespace ulpwise {
+
+struct Precise;
+
+class Activation {
+ public:
+  explicit Activation(const Problem& problem);
+
+  // A gradient is t times the slope at `e`. The others ignore `e`.
+  bool is_gradient() const { return kind_ >= Kind::drelu; }
+  Bounded value(Bounded t, double e) const;
+  // The budget of value(), given that of t.
+  Budget budget(const Budget& of_t, double t, double e, const Arithmetic& arithmetic) const;
+  Precise precise(const Precise& t, double e) const;
+
+ private:
+  // In the order of the vocabulary.
+  enum class Kind {
+    none, relu, gelu_tanh, gelu_erf, silu, sigmoid, clamp, drelu, dgelu_tanh, dgelu_erf
+  };
+
+  bool is_tanh_form() const { return kind_ == Kind::gelu_tanh || kind_ == Kind::dgelu_tanh; }
+  // The factor from 0 to 1 that multiplies x, or is the sigmoid itself.
+  Bounded gate(double x) const;
+  Bounded gradient_slope(double e) const;
+  double steepest_slope(double t, double reach) const;
+  double own_error(double t, const Arithmetic& arithmetic) const;
+
+  Kind kind_;
+  double low_ = -infinity, high_ = infinity;  // Of relu and clamp.
+  bool keeps_nan_;
+};
+
+}  // namespace ulpwise

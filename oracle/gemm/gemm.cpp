@@ -1,0 +1,128 @@
+// Cuts a GEMM into blocks: tiles of d and e, then runs of the bias gradient, then amax.
+#include "oracle/catalogue.hpp"
+#include "oracle/gemm/reductions.hpp"
+#include "oracle/numbers/interval.hpp"
+#include "oracle/problem/shape.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr std::int64_t largest_tile = 272;
+constexpr std::int64_t bias_grad_run = 32;
+
+// Equal pieces, so that no block is a sliver.
+std::int64_t even_piece(std::int64_t total, std::int64_t most) {
+  return total == 0 ? 1 : ceil_div(total, ceil_div(total, most));
+}
+
+Patch patch_of(std::string_view output, std::int64_t first, std::vector<Expectation> elements) {
+  const Line line{.first = first, .count = std::ssize(elements)};
+  return {output, {line}, [elements = std::move(elements)](std::int64_t, std::int64_t column) {
+            return elements[column];
+          }};
+}
+
+class Gemm final : public Operation {
+ public:
+  Gemm(const Problem& problem, const Evaluation& evaluation)
+      : arguments_(problem),
+        evaluation_(evaluation),
+        arithmetic_(matrix_arithmetic(evaluation.contract, problem.tensor("a").type(),
+                                      problem.tensor("b").type(), problem.tensor("d").type())),
+        reductions_(arguments_, arithmetic_, evaluation.working),
+        writes_e_(problem.has("e") && !arguments_.e),
+        saturates_(problem.flag("saturate")) {
+    arguments_.require_outputs(problem);
+    const std::int64_t m = arguments_.m, n = arguments_.n, batches = arguments_.batches;
+    width_ = even_piece(n, largest_tile);
+    across_ = ceil_div(n, width_);
+    // Each block converts its columns of b anew, so few rows cost nearly as much as 32.
+    const std::int64_t rows = rows_per_block(2 * m * across_ * batches, largest_tile, evaluation);
+    height_ = even_piece(m, std::max<std::int64_t>(rows, 32));
+    down_ = ceil_div(m, height_);
+    if (down_ * batches == 1) {
+      width_ = even_piece(n, std::clamp<std::int64_t>(n / 16, 32, largest_tile));
+      across_ = ceil_div(n, width_);
+    }
+    tiles_ = batches * down_ * across_;
+    if (problem.has("bias_grad")) runs_ = ceil_div(reductions_.bias_grad_length(), bias_grad_run);
+    block_count_ = tiles_ + batches * runs_ + (problem.has("amax") ? 1 : 0);
+  }
+
+  std::int64_t block_count() const override { return block_count_; }
+
+  std::vector<Patch> evaluate(std::int64_t block) const override {
+    if (block < tiles_) return tile(block);
+    block -= tiles_;
+    if (block == arguments_.batches * runs_) return {patch_of("amax", 0, {reductions_.amax()})};
+    const std::int64_t batch = block / runs_, length = reductions_.bias_grad_length();
+    const Range entries = Range::piece(block % runs_, bias_grad_run, length);
+    return {patch_of("bias_grad", batch * length + entries.first, reductions_.bias_grad(batch, entries))};
+  }
+
+  PreciseOracle precise(int bits) const override {
+    return [this, bits](std::string_view output, std::int64_t index) {
+      if (output == "amax") return reductions_.precise_amax(bits);
+      if (output == "bias_grad") return reductions_.precise_bias_grad(index, bits);
+      return precise_cell(arguments_, output == "e" ? Stage::e : Stage::d, arguments_.cell_of(index), bits);
+    };
+  }
+
+  bool saturates(std::string_view output) const override {
+    return saturates_ && (output == "d" || output == "e");
+  }
+
+ private:
+  std::vector<Patch> tile(std::int64_t block) const {
+    const std::int64_t batch = block / across_ / down_;
+    const Range span = Range::piece(block / across_ % down_, height_, arguments_.m);
+    const Range columns = Range::piece(block % across_, width_, arguments_.n);
+    std::vector<std::int64_t> rows;
+    std::vector<Line> lines;
+    for (std::int64_t row = span.first; row < span.end(); ++row) {
+      const Line line = evaluation_.line(arguments_.index_of({batch, row, columns.first}), 1,
+                                         columns.count, is_tile_edge(row, arguments_.m));
+      if (line.care == Care::skip) continue;
+      rows.push_back(row);
+      lines.push_back(line);
+    }
+    if (rows.empty()) return {};
+
+    const auto made = std::make_shared<GemmTile>(arguments_, arithmetic_, evaluation_.working, batch,
+                                                 rows, columns);
+    const auto patch = [&](std::string_view output, Stage stage) {
+      return Patch{
+          .output = output,
+          .lines = lines,
+          // Equal values come from equal operands, which round alike.
+          .expect = [=](std::int64_t i, std::int64_t j) {
+                const Bounded exact = made->value(stage, i, j);
+                return Expectation{exact, made->budget(stage, i, j),
+                                   std::bit_cast<std::uint64_t>(std::abs(exact.value))};
+              },
+          .estimate = [=]() -> const Estimates& { return made->estimates(stage); },
+          .close_budget = [=](std::int64_t i, std::int64_t j) { return made->budget(stage, i, j, true); }};
+    };
+    std::vector<Patch> patches{patch("d", Stage::d)};
+    if (writes_e_) patches.push_back(patch("e", Stage::e));
+    return patches;
+  }
+
+  GemmArguments arguments_;
+  Evaluation evaluation_;
+  Arithmetic arithmetic_;
+  GemmReductions reductions_;
+  bool writes_e_, saturates_;
+  std::int64_t height_ = 1, width_ = 1, down_ = 0, across_ = 0;
+  std::int64_t tiles_ = 0, runs_ = 0, block_count_ = 0;
+};
+
+}  // namespace
+
+Shape gemm_output_shape(const Problem& problem) { return GemmArguments(problem).d_shape; }
+
+std::unique_ptr<Operation> make_gemm(const Problem& problem, const Evaluation& evaluation) {
+  return std::make_unique<Gemm>(problem, evaluation);
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,51 @@
+// Some rows and columns of one batch of a GEMM, through the epilogue:
+//
+//   t = alpha a_scale b_scale (a b) + beta c_scale c + bias
+//   e = t e_scale        u = activation(t)        d = u d_scale
+#pragma once
+
+#include "oracle/gemm/arguments.hpp"
+#include "oracle/gemm/dot_products.hpp"
+#include "oracle/operation.hpp"
+
+namespace ulpwise {
+
+enum class Stage { e, u, d };
+
+class GemmTile {
+ public:
+  GemmTile(const GemmArguments& arguments, const Arithmetic& arithmetic, Working working,
+           std::int64_t batch, const std::vector<std::int64_t>& rows, Range columns);
+
+  // i and j count within the tile.
+  Bounded value(Stage stage, std::int64_t i, std::int64_t j) const;
+  Budget budget(Stage stage, std::int64_t i, std::int64_t j, bool close = false) const;
+  const Estimates& estimates(Stage stage);
+
+ private:
+  struct Inputs {
+    double a_scale, b_scale, c, bias, e;
+  };
+  struct Parts {
+    Bounded factor, product, from_c, t;
+  };
+
+  Inputs inputs_at(std::int64_t i, std::int64_t j) const;
+  Parts parts(const Inputs& inputs, std::int64_t i, std::int64_t j) const;
+  Bounded finish(Stage stage, Bounded t, double e) const;
+  Budget budget_of_t(const Inputs& inputs, const Parts& parts, std::int64_t i, std::int64_t j,
+                     bool close) const;
+
+  const GemmArguments& arguments_;
+  const Arithmetic& arithmetic_;
+  Working working_;
+  std::int64_t batch_;
+  std::vector<std::int64_t> rows_;
+  Range columns_;
+  DotProducts dots_;
+  std::map<Stage, Estimates> estimates_;
+};
+
+Precise precise_cell(const GemmArguments& arguments, Stage stage, Cell at, int bits);
+
+}  // namespace ulpwise

@@ -1,0 +1,82 @@
+#include "oracle/numbers/load.hpp"
+
+#include <cstring>
+
+#include "oracle/vectorised.hpp"
+
+namespace ulpwise {
+namespace {
+
+template <typename Code, typename Decode>
+void decode_run(const std::byte* start, std::int64_t stride, std::span<double> out, Decode decode) {
+  const auto value_at = [&](std::int64_t offset) {
+    Code code;
+    std::memcpy(&code, start + offset * std::int64_t{sizeof code}, sizeof code);
+    return decode(code);
+  };
+  const std::int64_t count = std::ssize(out);
+  if (stride == 1) {
+#pragma omp simd
+    for (std::int64_t i = 0; i < count; ++i) out[i] = value_at(i);
+  } else {
+    for (std::int64_t i = 0; i < count; ++i) out[i] = value_at(i * stride);
+  }
+}
+
+float from_fp16(std::uint16_t code) {
+  const int magnitude = code & 0x7fff;
+  const int rebiased = (magnitude << 13) + ((magnitude >= 0x7c00 ? 224 : 112) << 23);
+  const int subnormal = std::bit_cast<int>(static_cast<float>(magnitude) * 0x1p-24F);
+  return std::bit_cast<float>((magnitude < 0x400 ? subnormal : rebiased) | (code & 0x8000U) << 16);
+}
+
+// The common types, without a branch.
+ULPWISE_VECTORISED bool decode_common(Type type, const std::byte* start, std::int64_t stride,
+                                      std::span<double> out) {
+  if (type == Type::bf16) {
+    decode_run<std::uint16_t>(start, stride, out, [](std::uint32_t code) {
+      return std::bit_cast<float>(code << 16);
+    });
+  } else if (type == Type::fp16) {
+    decode_run<std::uint16_t>(start, stride, out, [](std::uint16_t code) { return from_fp16(code); });
+  } else if (type == Type::fp32) {
+    decode_run<float>(start, stride, out, [](float value) { return value; });
+  } else if (type == Type::boolean) {
+    decode_run<std::uint8_t>(start, stride, out, [](int code) { return code != 0 ? 1 : 0; });
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void load(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::span<double> out) {
+  const auto bytes = static_cast<std::int64_t>(bytes_per_element(tensor.type()));
+  if (out.empty() || decode_common(tensor.type(), tensor.data() + offset * bytes, stride, out)) {
+    return;
+  }
+  for (double& value : out) {
+    std::uint64_t code = 0;
+    std::memcpy(&code, tensor.data() + offset * bytes, bytes);
+    value = decode(tensor.type(), code);
+    offset += stride;
+  }
+}
+
+double load(const Tensor& tensor, std::int64_t offset) {
+  double value = 0;
+  load(tensor, offset, 0, {&value, 1});
+  return value;
+}
+
+void load(const Tensor& matrix, Range rows, Range columns, Matrix& out) {
+  const std::int64_t down = matrix.strides()[0], across = matrix.strides()[1];
+  const std::int64_t corner = rows.first * down + columns.first * across;
+  out.resize(rows.count, columns.count);
+  for (std::int64_t i = 0; i < rows.count; ++i) load(matrix, corner + i * down, across, out.row(i));
+}
+
+Tensor row_major(const Tensor& tensor) { return tensor.is_row_major() ? tensor : tensor.clone(); }
+
+}  // namespace ulpwise

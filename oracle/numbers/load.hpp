@@ -1,0 +1,18 @@
+// Reads a tensor's elements as doubles. Offsets and strides count elements from its first.
+#pragma once
+
+#include <ulpwise/tensor.hpp>
+
+#include "oracle/numbers/matrix.hpp"
+
+namespace ulpwise {
+
+double load(const Tensor& tensor, std::int64_t offset);
+void load(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::span<double> out);
+// Part of a tensor with two axes.
+void load(const Tensor& matrix, Range rows, Range columns, Matrix& out);
+
+// The tensor itself where it is row-major, and otherwise a copy that is.
+Tensor row_major(const Tensor& tensor);
+
+}  // namespace ulpwise

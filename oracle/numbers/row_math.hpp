@@ -1,0 +1,26 @@
+// Vectorised steps on one row, which softmax and attention share.
+#pragma once
+
+#include <span>
+
+#include "oracle/numbers/bounded.hpp"
+
+namespace ulpwise {
+
+// Exponentials of arguments below this are taken as zero, and so are off by `lost_exponential`.
+constexpr double lowest_exponent = -700;
+constexpr double lost_exponential = 0x1p-1009;
+
+// Ignores NaN. -inf for an empty row.
+double largest(std::span<const double> row);
+// Ignores NaN.
+double largest_magnitude(std::span<const double> row);
+
+// Replaces each x by exp(x - shift), and returns their sum. The difference must not be positive.
+// Apart from its rounding, each result is within 8 unit roundoffs. NaN stays NaN.
+double exponentiate(std::span<double> row, double shift);
+
+void multiply_by(std::span<double> row, double factor);
+void round_to_working(std::span<double> row, Working working);
+
+}  // namespace ulpwise

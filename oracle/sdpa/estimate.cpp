@@ -1,0 +1,251 @@
+#include "oracle/sdpa/estimate.hpp"
+
+#include <numbers>
+
+#include "oracle/budget/sum.hpp"
+#include "oracle/numbers/row_math.hpp"
+#include "oracle/problem/shape.hpp"
+#include "oracle/vectorised.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr std::int64_t tile_keys = 128;
+// Floors are summed in fp32. Leaving out what is tiny or huge only lowers them, and keeps every
+// product of squares normal.
+constexpr double narrow_range = 0x1p30;
+
+ULPWISE_VECTORISED void narrow_sizes(std::span<const double> x, float* sizes, float* squares) {
+#pragma omp simd
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const double size = std::abs(x[i]);
+    const auto kept = static_cast<float>(size > 1 / narrow_range && size < narrow_range ? size : 0);
+    sizes[i] = kept;
+    squares[i] = kept * kept;
+  }
+}
+
+ULPWISE_VECTORISED double squared_norm(std::span<const double> x) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum) simdlen(16)
+  for (std::size_t i = 0; i < x.size(); ++i) sum += x[i] * x[i];
+  return sum;
+}
+
+ULPWISE_VECTORISED void raise_to(std::span<double> largest, std::span<const double> x) {
+#pragma omp simd
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const double size = std::abs(x[i]);
+    largest[i] = size > largest[i] ? size : largest[i];
+  }
+}
+
+struct Narrowed {
+  NarrowMatrix sizes, squares;
+
+  void set(Panel<double> x) {
+    sizes.resize(x.rows, x.columns);
+    squares.resize(x.rows, x.columns);
+    narrow_sizes({x.data, static_cast<std::size_t>(sizes.size())}, sizes.data(), squares.data());
+  }
+};
+
+class OnlineRows {
+ public:
+  OnlineRows(const AttentionArguments& arguments, std::span<const Query> queries,
+             const Evaluation& evaluation)
+      : arguments_(arguments),
+        queries_(queries),
+        working_(evaluation.working),
+        floors_(evaluation.budgets),
+        count_(std::ssize(queries)),
+        rows_(count_),
+        q_(count_, arguments.head_size, 0),
+        o_(count_, arguments.value_size, 0),
+        largest_value_(arguments.value_size) {
+    for (const double factor : arguments.score_factors(queries[0])) factor_ = working_(factor_ * factor);
+    for (std::int64_t i = 0; i < count_; ++i) {
+      arguments.load_query(queries[i], q_.row(i));
+      rows_[i].band = arguments.band(queries[i]);
+      rows_[i].max = arguments.sink(queries[i]);
+      rows_[i].total = rows_[i].max == -infinity ? 0 : 1;
+    }
+    if (floors_) sums_ = {NarrowMatrix(count_, o_.columns(), 0), NarrowMatrix(count_, o_.columns(), 0)};
+  }
+
+  // Both ends of the band rise with the row, so the rows that see a tile are a range.
+  void add_all_tiles() {
+    Range seeing;
+    const std::int64_t end = rows_.back().band.end();
+    for (std::int64_t first = rows_.front().band.first; first < end; first += tile_keys) {
+      const Range keys = Range{first, tile_keys}.within({0, arguments_.sequences[queries_[0].batch].keys.count});
+      std::int64_t past = seeing.end();
+      while (past < count_ && rows_[past].band.first < keys.end()) ++past;
+      while (seeing.first < past && rows_[seeing.first].band.end() <= first) ++seeing.first;
+      seeing = Range::between(seeing.first, past);
+      if (seeing.count > 0 && keys.count > 0) add_tile(seeing, keys);
+    }
+  }
+
+  AttentionEstimates finish(const Arithmetic& arithmetic) {
+    AttentionEstimates made;
+    made.o.radius.resize(count_, o_.columns());
+    made.lse = {Matrix(count_, 1, 0), Matrix(count_, 1, 0), Matrix(count_, 1, 0)};
+    if (floors_) made.o.floor.resize(count_, o_.columns());
+    for (std::int64_t i = 0; i < count_; ++i) {
+      const double relative = relative_error(i);
+      finish_o(i, relative, made.o);
+      finish_lse(i, relative, arithmetic, made.lse);
+      if (floors_) set_floors(i, arithmetic, made.o.floor.row(i));
+    }
+    made.o.value = std::move(o_);
+    return made;
+  }
+
+ private:
+  struct Row {
+    Range band;
+    double max = -infinity, total = 0;
+    double largest_bias = 0;
+  };
+
+  void add_tile(Range seeing, Range keys) {
+    k_.resize(keys.count, arguments_.head_size);
+    v_.resize(keys.count, arguments_.value_size);
+    for (std::int64_t j = 0; j < keys.count; ++j) {
+      arguments_.load_key(queries_[0], keys.first + j, k_.row(j));
+      arguments_.load_value(queries_[0], keys.first + j, v_.row(j));
+      const double norm = squared_norm(k_.row(j));
+      largest_key_ = std::isnan(norm) ? infinity : std::max(largest_key_, norm);
+      raise_to(largest_value_, v_.row(j));
+    }
+    p_.resize(seeing.count, keys.count);
+    multiply(q_.panel(seeing), k_, p_, Product::assign_transposed, working_);
+    for (std::int64_t i = 0; i < seeing.count; ++i) weigh(seeing.first + i, keys, p_.row(i));
+    multiply(p_, v_, o_.panel(seeing), Product::add, working_);
+    if (!floors_) return;
+    narrow_p_.set(p_);
+    narrow_v_.set(v_);
+    multiply(narrow_p_.sizes, narrow_v_.sizes, sums_.sizes.panel(seeing), Product::add);
+    multiply(narrow_p_.squares, narrow_v_.squares, sums_.squares.panel(seeing), Product::add);
+  }
+
+  void weigh(std::int64_t i, Range keys, std::span<double> all) {
+    Row& row = rows_[i];
+    const Range seen = row.band.within(keys);
+    const auto scores = all.subspan(std::min(seen.first - keys.first, keys.count), seen.count);
+    std::fill(all.data(), scores.data(), 0);
+    std::fill(scores.data() + scores.size(), all.data() + all.size(), 0);
+    finish_scores(i, seen.first, scores);
+    if (const double max = largest(scores); max > row.max) {
+      const double rescale = working_(std::exp(row.max - max));
+      row.max = max;
+      row.total *= rescale;
+      multiply_by(o_.row(i), rescale);
+      if (floors_) {
+        const auto narrow = static_cast<float>(rescale > 1 / narrow_range ? rescale : 0);
+        for (float& sum : sums_.sizes.row(i)) sum *= narrow;
+        for (float& sum : sums_.squares.row(i)) sum *= narrow * narrow;
+      }
+    }
+    row.total = working_(row.total + exponentiate(scores, row.max == -infinity ? 0 : row.max));
+  }
+
+  void finish_scores(std::int64_t i, std::int64_t first, std::span<double> scores) {
+    multiply_by(scores, factor_);
+    if (const double cap = arguments_.softcap; cap != 0) {
+      for (double& score : scores) score = cap * std::tanh(score / cap);
+    }
+    const double slope = arguments_.slope(queries_[i]);
+    if (arguments_.has_bias() || slope != 0) {
+      bias_.resize(scores.size());
+      arguments_.load_bias(queries_[i], first, bias_);
+      const std::int64_t diagonal = arguments_.diagonal(queries_[i]) - first;
+      for (std::int64_t j = 0; j < std::ssize(scores); ++j) {
+        const double penalty = slope * static_cast<double>(std::abs(diagonal - j));
+        scores[j] = bias_[j] == -infinity ? -infinity : scores[j] + bias_[j] - penalty;
+        rows_[i].largest_bias = std::max(rows_[i].largest_bias, std::abs(penalty));
+      }
+    }
+    round_to_working(scores, working_);
+  }
+
+  // By Cauchy and Schwarz, `product` bounds every scaled sum |q k|. A key that matters has a score
+  // within 700 of the maximum, which bounds its bias too. Each tile may rescale the sums once.
+  double relative_error(std::int64_t i) const {
+    if (working_.fp32) return 0;
+    const Row& row = rows_[i];
+    const double norms = std::sqrt(squared_norm(q_.row(i)) + 1e-300) * std::sqrt(largest_key_ + 1e-300);
+    const double product = std::abs(factor_) * norms;
+    const double max = row.max == -infinity ? 0 : std::abs(row.max);
+    const auto tiles = static_cast<double>(row.band.count / tile_keys + 2);
+    const double off = fp64_roundoff * ((arguments_.head_size + 20) * product + 3 * (max + row.largest_bias) -
+                                        4 * lowest_exponent + 10 * tiles);
+    const bool tame = off < 0x1p-20 && norms < 1e300 && std::abs(arguments_.softcap) < 1e280;
+    return tame ? 2.1 * off + 2 * (tile_keys + 2 * tiles + 4) * fp64_roundoff : infinity;
+  }
+
+  void finish_o(std::int64_t i, double relative, Estimates& out) {
+    const double factor = arguments_.value_factor(queries_[i]);
+    multiply_by(o_.row(i), rows_[i].total == 0 ? 0 : working_(factor / rows_[i].total));
+    round_to_working(o_.row(i), working_);
+    for (std::int64_t c = 0; c < o_.columns(); ++c) {
+      const double size = rows_[i].total == 0 ? 0 : largest_value_[c] * std::abs(factor);
+      const double radius = relative * size + (size > 0 ? 0x1p-1000 * (1 + std::abs(factor)) : 0);
+      out.radius(i, c) = working_.fp32 ? 0 : std::isfinite(o_(i, c) + radius) ? radius : infinity;
+    }
+  }
+
+  void finish_lse(std::int64_t i, double relative, const Arithmetic& arithmetic, Estimates& out) const {
+    const Row& row = rows_[i];
+    const double value = row.max + std::log(row.total);
+    const double radius = relative + 10 * fp64_roundoff * (std::abs(row.max) + std::abs(value));
+    Expectation lse = written_as(arguments_.lse, {{value, radius}}, arithmetic);
+    if (std::isinf(relative) || std::isnan(value)) lse.exact.radius = infinity;
+    lse.exact = working_(lse.exact);
+    out.value(i, 0) = lse.exact.value;
+    out.radius(i, 0) = lse.exact.radius;
+    // sum p^2 is at least one over their number.
+    out.floor(i, 0) = row.total == 0 ? 0 : 16 * arithmetic.u() * (1 + std::abs(row.max)) +
+                          arithmetic.probabilities.relative / std::sqrt(row.band.count + 1.0);
+  }
+
+  // Four sigmas, or the cap, of the larger of two terms: the rounded probabilities, and the PV sum,
+  // whose widest segment is at least the average one.
+  void set_floors(std::int64_t i, const Arithmetic& arithmetic, std::span<double> floors) const {
+    const Row& row = rows_[i];
+    const double scale = row.total > 0 ? 0.99 * std::abs(arguments_.value_factor(queries_[i])) / row.total : 0;
+    const std::int64_t steps = row.band.count;
+    const auto segments = static_cast<double>(steps / segment_length(steps) + 1);
+    const double of_sum = 2 * arithmetic.accumulator.unit_roundoff * std::sqrt(steps / 3.0) / segments;
+    for (std::int64_t c = 0; c < o_.columns(); ++c) {
+      const double magnitude = sums_.sizes(i, c);
+      const double spread = 4 * std::numbers::inv_sqrt3 * std::sqrt(sums_.squares(i, c));
+      floors[c] = scale * std::max(arithmetic.probabilities.relative * std::min(spread, magnitude),
+                                   of_sum * magnitude);
+    }
+  }
+
+  const AttentionArguments& arguments_;
+  std::span<const Query> queries_;
+  Working working_;
+  bool floors_;
+  std::int64_t count_;
+  double factor_ = 1;
+  std::vector<Row> rows_;
+  Matrix q_, o_, k_, v_, p_;
+  Narrowed sums_, narrow_p_, narrow_v_;  // `sums_` holds sum p |v| and sum p^2 v^2.
+  double largest_key_ = 0;               // Squared.
+  std::vector<double> largest_value_, bias_;
+};
+
+}  // namespace
+
+AttentionEstimates estimate_rows(const AttentionArguments& arguments, std::span<const Query> queries,
+                                 const Arithmetic& arithmetic, const Evaluation& evaluation) {
+  OnlineRows rows(arguments, queries, evaluation);
+  rows.add_all_tiles();
+  return rows.finish(arithmetic);
+}
+
+}  // namespace ulpwise

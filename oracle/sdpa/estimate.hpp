@@ -1,0 +1,17 @@
+// Many rows of one head at once, a tile of keys at a time, at about the price of the two products.
+// Where inputs are not finite or scores are huge, the radius says that fp64 knows nothing.
+#pragma once
+
+#include "oracle/sdpa/row.hpp"
+
+namespace ulpwise {
+
+struct AttentionEstimates {
+  Estimates o, lse;
+};
+
+// `queries` share a sequence and a head, and their rows rise.
+AttentionEstimates estimate_rows(const AttentionArguments& arguments, std::span<const Query> queries,
+                                 const Arithmetic& arithmetic, const Evaluation& evaluation);
+
+}  // namespace ulpwise

@@ -1,0 +1,113 @@
+// The merge of partial results: a mean of the parts' outputs, with their LSEs as the scores.
+#include <numbers>
+
+#include "oracle/catalogue.hpp"
+#include "oracle/numbers/load.hpp"
+#include "oracle/problem/shape.hpp"
+#include "oracle/problem/text.hpp"
+#include "oracle/sdpa/precise_mean.hpp"
+#include "oracle/sdpa/weighted_mean.hpp"
+
+namespace ulpwise {
+namespace {
+
+class Merge final : public Operation {
+ public:
+  Merge(const Problem& problem, const Evaluation& evaluation)
+      : values_(row_major(problem.tensor("o_parts"))),
+        scores_(row_major(problem.tensor("lse_parts"))),
+        form_(problem),
+        evaluation_(evaluation),
+        arithmetic_(scalar_arithmetic(evaluation.contract, values_.type(), problem.tensor("o").type())),
+        has_lse_(problem.has("lse")) {
+    const Shape o_shape = sdpa_merge_output_shape(problem);
+    const Shape rows(o_shape.begin(), o_shape.end() - 1);
+    require_shape(problem, "lse_parts", {values_.shape().begin(), values_.shape().end() - 1}, "P,...");
+    require_shape(problem, "o", o_shape, "...,Dv");
+    if (has_lse_) require_shape(problem, "lse", rows, "as o, without Dv");
+    parts_ = values_.shape().front();
+    width_ = o_shape.back();
+    rows_ = width_ > 0 || has_lse_ ? element_count(rows) : 0;
+    require_within_limit(parts_, "the number of parts");
+    block_rows_ = rows_per_block(rows_, 64, evaluation);
+  }
+
+  std::int64_t block_count() const override { return ceil_div(rows_, block_rows_); }
+
+  std::vector<Patch> evaluate(std::int64_t block) const override {
+    const auto means = std::make_shared<std::vector<WeightedMean>>();
+    Patch o{"o", {}, [=](std::int64_t i, std::int64_t j) { return (*means)[i].o[j]; }};
+    Patch lse{"lse", {}, [=](std::int64_t i, std::int64_t) { return (*means)[i].lse; }};
+    const Range rows = Range::piece(block, block_rows_, rows_);
+    for (std::int64_t row = rows.first; row < rows.end(); ++row) {
+      const Line line = evaluation_.line(row * width_, 1, width_, is_tile_edge(row, rows_));
+      if (line.care == Care::skip) continue;
+      o.lines.push_back(line);
+      lse.lines.push_back({row, 1, 1, line.care, line.key});
+      means->push_back(mean_of(row));
+    }
+    return has_lse_ ? std::vector{o, lse} : std::vector{o};
+  }
+
+  PreciseOracle precise(int bits) const override {
+    return [this, bits](std::string_view output, std::int64_t index) {
+      const std::int64_t row = output == "o" ? index / width_ : index;
+      const Interval to_natural = form_.base_two ? log(Interval(2, bits)) : Interval(1, bits);
+      std::vector<PreciseMean::Entry> entries;
+      for (std::int64_t part = 0; part < parts_; ++part) {
+        entries.push_back({part, to_natural * score_of(part, row)});
+      }
+      const PreciseMean mean(std::move(entries), bits);
+      if (output == "lse") return mean.lse(form_);
+      return mean.o([&](std::int64_t part) { return values_.at(part * rows_ * width_ + index); });
+    };
+  }
+
+ private:
+  // A library that writes +inf for an empty row does so for an empty part too.
+  double score_of(std::int64_t part, std::int64_t row) const {
+    const double score = scores_.at(part * rows_ + row);
+    return score == infinity && form_.when_empty == infinity ? -infinity : score;
+  }
+
+  WeightedMean mean_of(std::int64_t row) const {
+    MeanInputs inputs{.steps = parts_,
+                      .width = width_,
+                      .value_type = values_.type(),
+                      .load_value = [&](std::int64_t part, std::span<double> out) {
+                        load(values_, (part * rows_ + row) * width_, 1, out);
+                      }};
+    const Working working = evaluation_.working;
+    const Bounded to_natural = form_.base_two ? with_roundings(std::numbers::ln2, 1) : Bounded{1};
+    for (std::int64_t part = 0; part < parts_; ++part) {
+      const double score = score_of(part, row);
+      if (score != -infinity) inputs.scores.push_back({part, working(Bounded{score} * to_natural)});
+    }
+    WeightedMean mean = weighted_mean(std::move(inputs), arithmetic_, evaluation_.budgets);
+    mean.lse = written_as(form_, mean.lse, arithmetic_);
+    mean.lse.exact = working(mean.lse.exact);
+    for (Expectation& o : mean.o) o.exact = working(o.exact);
+    return mean;
+  }
+
+  Tensor values_, scores_;
+  LseForm form_;
+  Evaluation evaluation_;
+  Arithmetic arithmetic_;
+  bool has_lse_;
+  std::int64_t parts_ = 0, rows_ = 0, width_ = 0, block_rows_ = 1;
+};
+
+}  // namespace
+
+Shape sdpa_merge_output_shape(const Problem& problem) {
+  const Shape& shape = problem.tensor("o_parts").shape();
+  if (shape.size() < 2) refuse("tensor 'o_parts' has shape {}, but must be P,...,Dv", shape_text(shape));
+  return {shape.begin() + 1, shape.end()};
+}
+
+std::unique_ptr<Operation> make_sdpa_merge(const Problem& problem, const Evaluation& evaluation) {
+  return std::make_unique<Merge>(problem, evaluation);
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,163 @@
+#include "oracle/sdpa/row.hpp"
+
+#include <numbers>
+#include <numeric>
+
+#include "oracle/budget/sum.hpp"
+#include "oracle/vectorised.hpp"
+
+namespace ulpwise {
+namespace {
+
+struct Dot {
+  double sum = 0, magnitude = 0, k_quantum = infinity;
+};
+
+ULPWISE_VECTORISED Dot dot_with(std::span<const double> q, std::span<const double> q_sizes,
+                                std::span<const double> k, double k_floor) {
+  double sum = 0, magnitude = 0, quantum = infinity;
+#pragma omp simd reduction(+ : sum, magnitude) reduction(min : quantum)
+  for (std::size_t i = 0; i < q.size(); ++i) {
+    const double bit = lowest_bit(k[i]);
+    sum += q[i] * k[i];
+    magnitude += q_sizes[i] * aligned_size(k[i], k_floor);
+    quantum = bit < quantum ? bit : quantum;
+  }
+  return {sum, magnitude, quantum};
+}
+
+class RowScores {
+ public:
+  RowScores(const AttentionArguments& arguments, const Query& query, const Arithmetic& arithmetic)
+      : arguments_(arguments),
+        query_(query),
+        arithmetic_(arithmetic),
+        q_(arguments.head_size),
+        k_(arguments.head_size),
+        k_floor_(alignment_floor(arguments.k_type, arithmetic)),
+        slope_(arguments.slope(query)),
+        diagonal_(arguments.diagonal(query)) {
+    arguments.load_query(query, q_);
+    for (const double x : q_) {
+      q_sizes_.push_back(aligned_size(x, alignment_floor(arguments.q_type, arithmetic)));
+      q_quantum_ = std::min(q_quantum_, lowest_bit(x));
+    }
+    for (const double factor : arguments.score_factors(query)) factor_ = factor_ * Bounded{factor};
+  }
+
+  // Scaled, then capped, then biased. `raw` receives the plain dot product.
+  Score at(std::int64_t key, double bias, double& raw) {
+    arguments_.load_key(query_, key, k_);
+    const Dot dot = dot_with(q_, q_sizes_, k_, k_floor_);
+    const double quantum = q_quantum_ * dot.k_quantum;
+    const Sum sum = Sum::unordered(static_cast<double>(q_.size()), dot.sum, dot.magnitude,
+                                   std::isnan(quantum) ? 0 : quantum);
+    raw = dot.sum;
+    const double u = arithmetic_.u();
+    Score score{key, fp64_sum(dot.sum, sum, sum.steps, arithmetic_.compute.bits() == 64) * factor_};
+    const double scaled = std::abs(score.exact.value);
+    score.sigma = dot_sigma(sum) * std::abs(factor_.value) + (2 * u + arithmetic_.score_roundoff) * scaled;
+    if (arguments_.softcap != 0) cap(score);
+    if (bias != 0) {
+      score.exact = score.exact + Bounded{bias};
+      score.sigma += 2 * u * std::abs(bias);
+    }
+    if (slope_ != 0) {
+      // Some kernels add slope * key, which differs by a constant of the row.
+      score.exact = score.exact + Bounded{-slope_} * Bounded{static_cast<double>(std::abs(diagonal_ - key))};
+      score.sigma += u * std::abs(slope_) * static_cast<double>(std::max(key, std::abs(diagonal_)));
+    }
+    return score;
+  }
+
+ private:
+  // A drift differs from key to key, so across the row it acts as one more random error.
+  double dot_sigma(const Sum& sum) const {
+    Budget budget;
+    if (!arithmetic_.sums_exactly(sum.magnitude, sum.quantum)) add_accumulation(budget, sum, arithmetic_);
+    double one_sided = budget.bias();
+    if (arithmetic_.tf32) one_sided += tf32_loss(q_, k_);
+    if (arithmetic_.flushes_operands) {
+      const double q_normal = format_of(arguments_.q_type).min_normal;
+      const double k_normal = format_of(arguments_.k_type).min_normal;
+      for (std::size_t i = 0; i < q_.size(); ++i) {
+        if (std::abs(q_[i]) < q_normal || std::abs(k_[i]) < k_normal) one_sided += std::abs(q_[i] * k_[i]);
+      }
+    }
+    return in_quadrature(budget.sigma(), one_sided * std::numbers::inv_sqrt3);
+  }
+
+  void cap(Score& score) const {
+    const double cap = arguments_.softcap;
+    const double z = score.exact.value / cap;
+    const double capped = cap * std::tanh(z);
+    const double nearest = std::max(0.0, std::abs(z) - 6 * score.sigma / std::abs(cap));
+    const double steepest = std::min(1.0, 4 * std::exp(-2 * nearest));
+    score.sigma = (std::isfinite(z) ? score.sigma * steepest : 0) +
+                  std::abs(cap) * arithmetic_.tanh_error(z) * std::numbers::inv_sqrt3;
+    if (score.exact.is_exact_zero()) return;
+    const double own = std::isnan(z) ? 0 : with_roundings(capped, 12).radius + std::abs(cap) * fp64_underflow;
+    score.exact = {capped, score.exact.radius + own};
+  }
+
+  const AttentionArguments& arguments_;
+  const Query& query_;
+  const Arithmetic& arithmetic_;
+  std::vector<double> q_, q_sizes_, k_;
+  double q_quantum_ = infinity;
+  double k_floor_;
+  Bounded factor_{1};
+  double slope_;
+  std::int64_t diagonal_;
+};
+
+// Equal keys give equal dot products, and equal errors in them.
+void count_repeats(std::vector<Score>& scores, std::span<const double> raw) {
+  const int bits = std::bit_width(2 * raw.size());
+  std::vector<std::pair<std::uint64_t, std::int64_t>> table(std::size_t{1} << bits);
+  const auto count_of = [&](double value) -> std::int64_t& {
+    const auto code = std::bit_cast<std::uint64_t>(value);
+    std::size_t slot = ((code ^ code >> 32) * 0x9e3779b97f4a7c15) >> (64 - bits);
+    while (table[slot].second != 0 && table[slot].first != code) slot = (slot + 1) % table.size();
+    table[slot].first = code;
+    return table[slot].second;
+  };
+  for (const double value : raw) ++count_of(value);
+  for (std::size_t j = 0; j < raw.size(); ++j) scores[j].repeats = static_cast<double>(count_of(raw[j]));
+}
+
+}  // namespace
+
+WeightedMean attend(const AttentionArguments& arguments, const Query& query,
+                    const AttentionArithmetic& arithmetic, bool budgets) {
+  const Range band = arguments.band(query);
+  MeanInputs inputs{.steps = band.count,
+                    .width = arguments.value_size,
+                    .value_type = arguments.v_type,
+                    .load_value = [&](std::int64_t key, std::span<double> out) {
+                      arguments.load_value(query, key, out);
+                    }};
+  std::vector<double> bias(band.count), raw;
+  arguments.load_bias(query, band.first, bias);
+  RowScores scores(arguments, query, arithmetic.of_scores);
+  for (std::int64_t j = 0; j < band.count; ++j) {
+    if (bias[j] == -infinity) continue;
+    double dot = 0;
+    const Score score = scores.at(band.first + j, bias[j], dot);
+    if (score.exact.value == -infinity && score.exact.radius == 0) continue;
+    inputs.scores.push_back(score);
+    raw.push_back(dot);
+  }
+  if (budgets) count_repeats(inputs.scores, raw);
+  if (const double sink = arguments.sink(query); sink != -infinity) inputs.scores.push_back({no_key, {sink}});
+
+  const bool empty = raw.empty();
+  WeightedMean mean = weighted_mean(std::move(inputs), arithmetic.of_values, budgets);
+  mean.lse = written_as(arguments.lse, mean.lse, arithmetic.of_values);
+  if (const double factor = arguments.value_factor(query); factor != 1 && !empty) {
+    for (Expectation& o : mean.o) o = {o.exact * Bounded{factor}, o.budget.scaled(factor), o.group};
+  }
+  return mean;
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,149 @@
+// Cuts attention into blocks: runs of rows of one head of one sequence.
+#include "oracle/catalogue.hpp"
+#include "oracle/problem/shape.hpp"
+#include "oracle/sdpa/estimate.hpp"
+#include "oracle/sdpa/precise_mean.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr std::int64_t most_rows = 256;
+
+// Computes only what the judge asks for.
+class AttentionBlock {
+ public:
+  AttentionBlock(const AttentionArguments& arguments, const AttentionArithmetic& arithmetic,
+                 const Evaluation& evaluation, std::vector<Query> queries)
+      : arguments_(arguments),
+        arithmetic_(arithmetic),
+        evaluation_(evaluation),
+        queries_(std::move(queries)),
+        rows_(queries_.size()) {}
+
+  const Estimates& estimates(bool of_lse) {
+    if (!estimates_) estimates_ = estimate_rows(arguments_, queries_, arithmetic_.of_values, evaluation_);
+    return of_lse ? estimates_->lse : estimates_->o;
+  }
+
+  Expectation expect(bool of_lse, std::int64_t row, std::int64_t column) {
+    std::optional<WeightedMean>& mean = rows_[row];
+    if (!mean) mean = attend(arguments_, queries_[row], arithmetic_, evaluation_.budgets);
+    Expectation expected = of_lse ? mean->lse : mean->o[column];
+    if (evaluation_.working.fp32) expected.exact = {estimates(of_lse).value(row, column)};
+    return expected;
+  }
+
+ private:
+  const AttentionArguments& arguments_;
+  const AttentionArithmetic& arithmetic_;
+  const Evaluation& evaluation_;
+  std::vector<Query> queries_;
+  std::vector<std::optional<WeightedMean>> rows_;
+  std::optional<AttentionEstimates> estimates_;
+};
+
+PreciseMean precise_row(const AttentionArguments& arguments, const Query& query, int bits) {
+  const Range band = arguments.band(query);
+  std::vector<double> q(arguments.head_size), k(arguments.head_size), bias(band.count);
+  arguments.load_query(query, q);
+  arguments.load_bias(query, band.first, bias);
+  Interval factor(1, bits);
+  for (const double each : arguments.score_factors(query)) factor = factor * each;
+  const Interval slope = factor.constant(arguments.slope(query));
+
+  std::vector<PreciseMean::Entry> entries;
+  for (std::int64_t key = band.first; key < band.end(); ++key) {
+    if (bias[key - band.first] == -infinity) continue;
+    arguments.load_key(query, key, k);
+    Interval score = dot(q, k, bits) * factor;
+    if (arguments.softcap != 0) score = tanh(score / arguments.softcap) * arguments.softcap;
+    const auto distance = static_cast<double>(std::abs(arguments.diagonal(query) - key));
+    entries.push_back({key, score + bias[key - band.first] - slope * distance});
+  }
+  entries.push_back({no_key, factor.constant(arguments.sink(query))});
+  return {std::move(entries), bits};
+}
+
+class Attention final : public Operation {
+ public:
+  Attention(const Problem& problem, const Evaluation& evaluation)
+      : arguments_(problem),
+        evaluation_(evaluation),
+        arithmetic_{matrix_arithmetic(evaluation.contract, arguments_.q_type, arguments_.k_type,
+                                      problem.tensor("o").type())
+                        .in_compute_type(),
+                    matrix_arithmetic(evaluation.contract, arguments_.q_type, arguments_.v_type,
+                                      problem.tensor("o").type())},
+        has_lse_(problem.has("lse")) {
+    require_shape(problem, "o", arguments_.o_shape, "as q, with Dv for D");
+    if (has_lse_) require_shape(problem, "lse", arguments_.lse_shape, "B,Hq,Sq, or Hq,T when packed");
+    if (!has_lse_ && arguments_.value_size == 0) return;
+    block_rows_ = rows_per_block(element_count(arguments_.lse_shape), most_rows, evaluation);
+    for (const auto& sequence : arguments_.sequences) {
+      first_blocks_.push_back(first_blocks_.back() +
+                              arguments_.heads * ceil_div(sequence.queries.count, block_rows_));
+    }
+  }
+
+  std::int64_t block_count() const override { return first_blocks_.back(); }
+
+  std::vector<Patch> evaluate(std::int64_t block) const override {
+    const std::int64_t batch =
+        std::upper_bound(first_blocks_.begin(), first_blocks_.end(), block) - first_blocks_.begin() - 1;
+    const std::int64_t count = arguments_.sequences[batch].queries.count;
+    const std::int64_t runs = ceil_div(count, block_rows_);
+    block -= first_blocks_[batch];
+    // Under a causal mask the last rows cost most, so they go first.
+    const Range rows = Range::piece(runs - 1 - block % runs, block_rows_, count);
+
+    std::vector<Query> queries;
+    Patch o{"o"}, lse{"lse"};
+    for (Query query{batch, block / runs, rows.first}; query.row < rows.end(); ++query.row) {
+      const Line line = evaluation_.line(arguments_.o_index(query), 1, arguments_.value_size,
+                                         is_tile_edge(query.row, count) || arguments_.is_mask_edge(query));
+      if (line.care == Care::skip) continue;
+      queries.push_back(query);
+      o.lines.push_back(line);
+      lse.lines.push_back({arguments_.lse_index(query), 1, 1, line.care, line.key});
+    }
+    if (queries.empty()) return {};
+    const auto made = std::make_shared<AttentionBlock>(arguments_, arithmetic_, evaluation_, std::move(queries));
+    for (Patch* patch : {&o, &lse}) {
+      const bool of_lse = patch == &lse;
+      patch->expect = [=](std::int64_t row, std::int64_t column) { return made->expect(of_lse, row, column); };
+      patch->estimate = [=]() -> const Estimates& { return made->estimates(of_lse); };
+    }
+    return has_lse_ ? std::vector{o, lse} : std::vector{o};
+  }
+
+  PreciseOracle precise(int bits) const override {
+    return [this, bits, last = Query{}, row = std::optional<PreciseMean>()](
+               std::string_view output, std::int64_t index) mutable {
+      const Query query = arguments_.query_of(output, index);
+      if (!row || query != last) row = precise_row(arguments_, last = query, bits);
+      if (output == "lse") return row->lse(arguments_.lse);
+      const Precise mean = row->o([&](std::int64_t key) {
+        return key == no_key ? 0 : arguments_.value_at(query, key, index % arguments_.value_size);
+      });
+      return row->is_empty() ? mean : mean * Interval(arguments_.value_factor(query), bits);
+    };
+  }
+
+ private:
+  AttentionArguments arguments_;
+  Evaluation evaluation_;
+  AttentionArithmetic arithmetic_;
+  bool has_lse_;
+  std::int64_t block_rows_ = 1;
+  std::vector<std::int64_t> first_blocks_{0};  // Of each sequence, and then their count.
+};
+
+}  // namespace
+
+Shape sdpa_output_shape(const Problem& problem) { return AttentionArguments(problem).o_shape; }
+
+std::unique_ptr<Operation> make_sdpa(const Problem& problem, const Evaluation& evaluation) {
+  return std::make_unique<Attention>(problem, evaluation);
+}
+
+}  // namespace ulpwise

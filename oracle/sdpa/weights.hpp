@@ -1,0 +1,32 @@
+// The probabilities of one row, and how far a kernel's may be from them.
+#pragma once
+
+#include "oracle/sdpa/weighted_mean.hpp"
+
+namespace ulpwise {
+
+struct Weight {
+  std::int64_t key = no_key;
+  double p = 0;
+  double moved = 0;     // By the score's error: a sigma while that is small, and then a bound.
+  double rounded = 0;   // The most that rounding it to its type changes it.
+  double vanished = 0;  // p if that may make it zero.
+  bool like_previous = false;  // So near the one before that both may round alike.
+};
+
+struct Weights {
+  // From the largest down.
+  std::vector<Weight> sorted;
+  bool small_errors = true;
+  double effective_steps = 0;
+  double lean = 0;     // Of the rounding, relative to o.
+  Budget denominator;  // Relative.
+  Budget lse;
+  std::uint64_t group = 0;
+};
+
+// For scores whose largest is `max` and whose probabilities are `p`, of the sum `total`.
+Weights weigh(const MeanInputs& inputs, std::span<const double> p, double max, double total,
+              const Arithmetic& arithmetic);
+
+}  // namespace ulpwise

@@ -1,0 +1,207 @@
+// y = exp(x - max) / sum exp(x - max), or its logarithm. A row that holds NaN or +inf, or only
+// -inf, is NaN throughout.
+#include "oracle/catalogue.hpp"
+#include "oracle/numbers/interval.hpp"
+#include "oracle/numbers/load.hpp"
+#include "oracle/numbers/row_math.hpp"
+#include "oracle/softmax/rows.hpp"
+#include "oracle/vectorised.hpp"
+
+namespace ulpwise {
+namespace {
+
+// What all elements of a row share.
+struct RowErrors {
+  double max = 0;
+  bool exact = false;  // With one finite entry, every step is exact.
+  Budget denominator;  // Relative.
+  std::uint64_t group = 0;
+};
+
+RowErrors row_errors(const std::vector<double>& x, const Arithmetic& arithmetic) {
+  RowErrors row{.max = largest(x)};
+  std::vector<double> terms;
+  double sum = 0, distances = 0, rescaled = 0, running_max = -infinity;
+  for (const double value : x) {
+    if (value == -infinity) continue;
+    // An online kernel rescales its sum at each new maximum, and may err alike each time.
+    if (value > running_max) rescaled += sum;
+    running_max = std::max(running_max, value);
+    sum += terms.emplace_back(std::exp(value - row.max));
+    if (terms.back() > 0) distances += terms.back() * (row.max - value);
+  }
+  row.exact = terms.size() <= 1;
+  if (row.exact || !std::isfinite(sum)) return row;
+  const double u = arithmetic.u();
+  const double steps = effective_steps(terms, arithmetic.sum_roundoff * sum);
+  const double sigma = arithmetic.sum_roundoff * std::sqrt(steps / 3) + u * (2 + distances / sum);
+  row.denominator.add({.name = "denominator", .sigma = sigma, .lean = sigma})
+      .add(at_most("rescaling", 3 * u * rescaled / sum));
+  row.group = std::bit_cast<std::uint32_t>(static_cast<float>(sum));
+  return row;
+}
+
+Budget element_budget(double x, double y, const RowErrors& row, const SoftmaxRows& rows) {
+  if (row.exact || x == -infinity || !std::isfinite(y)) return {};
+  const Arithmetic& arithmetic = rows.arithmetic;
+  const double distance = std::min(row.max - x, 1e300);
+  const double sigma = arithmetic.u() * (distance + 2 + (rows.log ? -y - distance : 0));
+  Budget budget = Budget(row.denominator).add({.name = "exponent", .sigma = sigma, .lean = sigma});
+  if (arithmetic.score_roundoff > 0) {
+    const double moved = arithmetic.score_roundoff * (std::abs(x) + 2 * std::abs(row.max) + distance);
+    budget.add(at_most("rounded logits", rows.log ? moved : std::expm1(std::min(moved, 700.))));
+  }
+  if (rows.log) return budget;
+  budget = budget.scaled(y);
+  // Hardware exp2 may flush, and so may the product with the reciprocal.
+  const Format& compute = arithmetic.compute;
+  if (y < 2 * compute.min_normal) budget.add(at_most("underflow", y + 2 * compute.min_positive));
+  return budget;
+}
+
+struct RowEstimates {
+  std::span<double> value, radius, floor;
+};
+
+// The difference x - max is rounded once, which moves a term by at most 700 roundoffs.
+ULPWISE_VECTORISED void finish_row(std::span<const double> x, double max, double sum, bool log,
+                                   double u, RowEstimates out) {
+  const std::int64_t n = std::ssize(x);
+  double finite = 0;
+#pragma omp simd reduction(+ : finite)
+  for (std::int64_t j = 0; j < n; ++j) finite += x[j] > -infinity ? 1.0 : 0.0;
+  const double relative = (static_cast<double>(n) - 2 * lowest_exponent + 32) * fp64_roundoff;
+  const double floor = finite > 1 ? 4 * u * (2 + std::sqrt(finite / 3)) : 0;
+  const double inverse = 1 / sum, log_sum = std::log(sum);
+  const double inexact = finite > 1 ? 1 : 0;
+#pragma omp simd
+  for (std::int64_t j = 0; j < n; ++j) {
+    const double y = log ? (x[j] - max) - log_sum : out.value[j] * inverse;
+    const double radius = log ? relative - 12 * fp64_roundoff * y : relative * y + lost_exponential;
+    out.value[j] = y;
+    out.radius[j] = x[j] > -infinity ? radius * inexact : 0;
+    out.floor[j] = log ? floor : floor * y;
+  }
+}
+
+class SoftmaxBlock {
+ public:
+  SoftmaxBlock(const SoftmaxRows& rows, const Tensor& x, const std::vector<Line>& lines)
+      : rows_(rows), lines_(lines), errors_(lines.size()) {
+    for (Matrix* matrix : {&x_, &plain_.value, &plain_.radius, &plain_.floor}) {
+      matrix->resize(std::ssize(lines), rows.length());
+    }
+    for (std::int64_t i = 0; i < std::ssize(lines); ++i) {
+      load(x, lines[i].first, lines[i].step, x_.row(i));
+      estimate_row(x_.row(i), {plain_.value.row(i), plain_.radius.row(i), plain_.floor.row(i)});
+    }
+    if (rows.blends()) blend();
+  }
+
+  const Estimates& estimates() const { return rows_.blends() ? blended_ : plain_; }
+
+  Expectation expect(std::int64_t i, std::int64_t j) {
+    const Bounded exact{estimates().value(i, j), estimates().radius(i, j)};
+    if (!rows_.evaluation.budgets) return {exact};
+    std::optional<RowErrors>& row = errors_[i];
+    if (!row) row = row_errors({x_.row(i).begin(), x_.row(i).end()}, rows_.arithmetic);
+    const double y = plain_.value(i, j);
+    return {exact, rows_.blend(element_budget(x_(i, j), y, *row, rows_), y, lines_[i].index(j)), row->group};
+  }
+
+ private:
+  void estimate_row(std::span<const double> x, RowEstimates out) const {
+    const Working working = rows_.evaluation.working;
+    const double max = largest(x);
+    std::copy(x.begin(), x.end(), out.value.begin());
+    if (working.fp32) {
+      for (double& value : out.value) value = working(value - max);
+    }
+    const double sum = working(exponentiate(out.value, working.fp32 ? 0 : max));
+    round_to_working(out.value, working);
+    finish_row(x, max, sum, rows_.log, rows_.arithmetic.u(), out);
+    round_to_working(out.value, working);
+    if (std::isnan(sum) || working.fp32) std::fill(out.radius.begin(), out.radius.end(), 0);
+  }
+
+  void blend() {
+    blended_ = {Matrix(x_.rows(), x_.columns(), 0), Matrix(x_.rows(), x_.columns(), 0),
+                plain_.floor.mapped([&](double floor) { return floor * std::abs(rows_.alpha()); })};
+    for (std::int64_t i = 0; i < x_.rows(); ++i) {
+      for (std::int64_t j = 0; j < x_.columns(); ++j) {
+        const Bounded y = rows_.blend(Bounded{plain_.value(i, j), plain_.radius(i, j)}, lines_[i].index(j));
+        blended_.value(i, j) = y.value;
+        blended_.radius(i, j) = y.radius;
+      }
+    }
+  }
+
+  const SoftmaxRows& rows_;
+  std::vector<Line> lines_;
+  Matrix x_;
+  Estimates plain_, blended_;
+  std::vector<std::optional<RowErrors>> errors_;
+};
+
+// The denominator is count + rest, where `count` entries equal the maximum.
+struct PreciseRow {
+  std::int64_t first;
+  double max;
+  double count = 0;
+  Interval rest;
+
+  PreciseRow(std::int64_t first, const std::vector<double>& x, int bits)
+      : first(first), max(largest(x)), rest(std::isfinite(max) ? 0 : not_a_number, bits) {
+    for (const double value : x) {
+      if (value == max) {
+        ++count;
+      } else {
+        rest = rest + exp(rest.constant(value) + -max);
+      }
+    }
+  }
+
+  Precise at(double x, bool log) const {
+    const Interval distance = rest.constant(x) + -max;
+    if (log) return {distance, -log1p(rest + (count - 1))};
+    if (x != max) return {rest.constant(0), exp(distance) / (rest + count)};
+    return {rest.constant(1) / count, -rest / ((rest + count) * count)};
+  }
+};
+
+class Softmax final : public Operation {
+ public:
+  Softmax(const Problem& problem, const Evaluation& evaluation)
+      : rows_(problem, "x", "y", evaluation), x_(row_major(problem.tensor("x"))) {}
+
+  std::int64_t block_count() const override { return rows_.block_count(); }
+
+  std::vector<Patch> evaluate(std::int64_t block) const override {
+    const std::vector<Line> lines = rows_.lines_of(block);
+    const auto made = std::make_shared<SoftmaxBlock>(rows_, x_, lines);
+    return {{"y", lines, [=](std::int64_t i, std::int64_t j) { return made->expect(i, j); },
+             [=]() -> const Estimates& { return made->estimates(); }}};
+  }
+
+  PreciseOracle precise(int bits) const override {
+    return [this, bits, row = std::optional<PreciseRow>()](std::string_view, std::int64_t index) mutable {
+      const Line line = rows_.line_through(index);
+      if (!row || row->first != line.first) row.emplace(line.first, rows_.values(x_, line), bits);
+      return rows_.blend(row->at(x_.at(index), rows_.log), index);
+    };
+  }
+
+ private:
+  SoftmaxRows rows_;
+  Tensor x_;
+};
+
+}  // namespace
+
+Shape softmax_output_shape(const Problem& problem) { return problem.tensor("x").shape(); }
+
+std::unique_ptr<Operation> make_softmax(const Problem& problem, const Evaluation& evaluation) {
+  return std::make_unique<Softmax>(problem, evaluation);
+}
+
+}  // namespace ulpwise
