@@ -12,7 +12,9 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
 endif()
 
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(cmake/targets.cmake)
+include(cmake/gpu.cmake)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 

@@ -81,7 +81,7 @@ std::span<const CaseKey> common_keys() {
 }
 
 std::span<const CaseKey> setting_keys() {
-  static constexpr std::array<CaseKey, 7> table{{
+  static constexpr std::array<CaseKey, 8> table{{
       {"schedule", spell_choice, "", "How tiles are dealt to workgroups",
        "data-parallel persistent split-k stream-k"},
       {"assignment", spell_choice, "", "How workgroups find their work", "static work-queue hybrid"},
@@ -90,6 +90,7 @@ std::span<const CaseKey> setting_keys() {
       {"splits", spell_positive, "", "Parts into which K, or the keys, are split"},
       {"depth_u", spell_positive, "", "Elements of K in one iteration"},
       {"rescale", spell_choice, "", "When online softmax rescales", "eager lazy"},
+      {"math", spell_choice, "", "Whether a vendor's GEMM may take fp32 as tf32", "default tf32"},
   }};
   return table;
 }

@@ -5,7 +5,8 @@ function(ulpwise_configure target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   # Error bounds and generated inputs assume one rounding per written operation.
   set(options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off
-              -fno-fast-math $<$<BOOL:${ULPWISE_WERROR}>:-Werror>)
+              -fno-fast-math -fno-math-errno -fno-trapping-math
+              $<$<BOOL:${ULPWISE_WERROR}>:-Werror>)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
   target_link_libraries(${target} PRIVATE fmt::fmt)
 endfunction()

@@ -1,0 +1,69 @@
+# The kernels' names and faults, which need no target.
+ulpwise_layer(kernels
+  catalogue.cpp
+  faults/fault.cpp
+  faults/gemm.cpp
+  faults/sdpa.cpp
+  faults/softmax.cpp
+  settings.cpp
+  support.cpp
+  views.cpp)
+target_link_libraries(ulpwise_kernels PUBLIC ulpwise::oracle)
+
+# The host side of the built-in kernels, which is the same on every target.
+add_library(ulpwise_launchers OBJECT builtin.cpp gemm/kernel.cpp sdpa/kernel.cpp softmax/kernel.cpp)
+ulpwise_configure(ulpwise_launchers)
+target_link_libraries(ulpwise_launchers PUBLIC ulpwise::kernels)
+
+set(device_sources gemm/gemm.hip sdpa/attention.hip softmax/softmax.hip)
+set(gpu_sources ${device_sources} device/gpu/guarded_memory.cpp device/gpu/target.cpp)
+
+# CMake gives a file one language, so each target reaches the sources through files of its own.
+function(ulpwise_target name extension)
+  add_library(ulpwise_target_${name} STATIC $<TARGET_OBJECTS:ulpwise_launchers>)
+  ulpwise_configure(ulpwise_target_${name})
+  target_link_libraries(ulpwise_target_${name} PUBLIC ulpwise::kernels)
+  foreach(source IN LISTS ARGN)
+    set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${name}/${source}.${extension})
+    file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"kernels/${source}\"  // NOLINT\n")
+    target_sources(ulpwise_target_${name} PRIVATE ${wrapper})
+  endforeach()
+endfunction()
+
+find_package(Boost REQUIRED COMPONENTS context)
+ulpwise_target(host cpp ${device_sources})
+target_sources(ulpwise_target_host PRIVATE
+  device/host/matrix_unit.cpp
+  device/host/scheduler.cpp
+  device/host/target.cpp
+  device/host/wave.cpp)
+target_link_libraries(ulpwise_target_host PRIVATE Boost::context)
+
+if(ULPWISE_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  ulpwise_target(cuda cu ${device_sources})
+  target_sources(ulpwise_target_cuda PRIVATE device/gpu/guarded_memory.cpp device/gpu/target.cpp)
+  target_compile_features(ulpwise_target_cuda PRIVATE cuda_std_20)
+  target_compile_options(ulpwise_target_cuda PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--fmad=false>")
+  target_link_libraries(ulpwise_target_cuda PRIVATE CUDA::cudart_static)
+  if(TARGET CUDA::cublasLt)
+    target_sources(ulpwise_target_cuda PRIVATE vendor/cublaslt.cpp)
+    target_compile_definitions(ulpwise_target_cuda PRIVATE ULPWISE_HAS_CUBLASLT)
+    target_link_libraries(ulpwise_target_cuda PRIVATE CUDA::cublasLt)
+  endif()
+  find_path(CUDNN_INCLUDE_DIR cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+  if(CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
+    target_sources(ulpwise_target_cuda PRIVATE vendor/cudnn.cpp)
+    target_compile_definitions(ulpwise_target_cuda PRIVATE ULPWISE_HAS_CUDNN)
+    target_include_directories(ulpwise_target_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+    target_link_libraries(ulpwise_target_cuda PRIVATE ${CUDNN_LIBRARY})
+  endif()
+endif()
+
+if(ULPWISE_HIP)
+  ulpwise_target(hip hip ${gpu_sources})
+  target_compile_features(ulpwise_target_hip PRIVATE hip_std_20)
+  target_compile_options(ulpwise_target_hip PRIVATE $<$<COMPILE_LANGUAGE:HIP>:-ffp-contract=off>)
+endif()

@@ -40,7 +40,7 @@ const KernelEntry& kernel_named(std::string_view name) {
 }
 
 std::span<const SettingEntry> schedule_settings() {
-  static constexpr std::array<SettingEntry, 7> settings{{
+  static constexpr std::array<SettingEntry, 8> settings{{
       {"schedule", "How a GEMM's tiles are dealt out", "data-parallel persistent split-k stream-k"},
       {"assignment", "How a persistent or Stream-K workgroup finds its work",
        "static work-queue hybrid"},
@@ -50,6 +50,7 @@ std::span<const SettingEntry> schedule_settings() {
       {"depth_u", "Elements of K in one iteration of a GEMM"},
       {"rescale", "Whether attention rescales at every new maximum, or only past 2^8",
        "eager lazy"},
+      {"math", "Whether a vendor's GEMM may take fp32 operands as tf32", "default tf32"},
   }};
   return settings;
 }

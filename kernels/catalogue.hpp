@@ -26,15 +26,7 @@ std::span<const KernelEntry> kernel_catalogue();
 // Throws BadInput.
 const KernelEntry& kernel_named(std::string_view name);
 
-// What Call::settings may hold for the built-in kernels:
-//
-//   schedule    data-parallel, persistent, split-k or stream-k   gemm
-//   assignment  static, work-queue or hybrid                     gemm
-//   reduction   linear, tree, atomic or parallel                 gemm
-//   workgroups  a count                                          gemm, attention-persistent
-//   splits      a count                                          gemm, attention-decode
-//   depth_u     a count                                          gemm
-//   rescale     eager or lazy                                    all attention
+// What Call::settings may hold for the built-in kernels.
 struct SettingEntry {
   std::string_view name;
   std::string_view help;

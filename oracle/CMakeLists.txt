@@ -1,15 +1,84 @@
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(MPFR REQUIRED)
+
 ulpwise_layer(oracle
+  budget/arithmetic.cpp
+  budget/budget.cpp
+  budget/chip.cpp
   budget/contract.cpp
+  budget/sum.cpp
   catalogue.cpp
+  check.cpp
+  diagnosis/diagnosis.cpp
+  diagnosis/patterns.cpp
+  diagnosis/rival.cpp
+  gemm/activation.cpp
+  gemm/arguments.cpp
+  gemm/dot_products.cpp
+  gemm/gemm.cpp
+  gemm/operand.cpp
+  gemm/reductions.cpp
+  gemm/rivals.cpp
+  gemm/tile.cpp
   gemm/vocabulary.cpp
+  judge/error_picture.cpp
+  judge/escalation.cpp
+  judge/judge.cpp
+  judge/line_choice.cpp
+  judge/output_cast.cpp
+  judge/patch_judge.cpp
+  judge/reference.cpp
+  judge/tally.cpp
+  judge/tolerance.cpp
+  numbers/correct_rounding.cpp
   numbers/format.cpp
+  numbers/interval.cpp
+  numbers/load.cpp
+  numbers/matrix.cpp
+  numbers/row_math.cpp
   numbers/type.cpp
+  operation.cpp
+  parallel.cpp
   problem/convention.cpp
   problem/problem.cpp
   problem/resolve.cpp
   problem/shape.cpp
   problem/tensor.cpp
   problem/text.cpp
+  sdpa/arguments.cpp
+  sdpa/estimate.cpp
+  sdpa/merge.cpp
+  sdpa/precise_mean.cpp
+  sdpa/rivals.cpp
+  sdpa/row.cpp
+  sdpa/sdpa.cpp
   sdpa/vocabulary.cpp
+  sdpa/weighted_mean.cpp
+  sdpa/weights.cpp
+  softmax/backward.cpp
+  softmax/rivals.cpp
+  softmax/rows.cpp
+  softmax/softmax.cpp
   softmax/vocabulary.cpp
   verdict.cpp)
+target_link_libraries(ulpwise_oracle PRIVATE MPFR::MPFR OpenMP::OpenMP_CXX)
+
+# Eigen picks its vectors at compile time, so it is built once for each width, under a namespace of
+# its own. matrix.cpp picks one at run time.
+set(portable_flags "")
+set(avx2_flags -mavx2 -mfma)
+set(avx512_flags -mavx512f -mavx512dq -mfma)
+set(widths portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND widths avx2 avx512)
+endif()
+foreach(width IN LISTS widths)
+  set(routines ulpwise_eigen_${width})
+  add_library(${routines} OBJECT numbers/eigen_routines.cpp)
+  ulpwise_configure(${routines})
+  target_link_libraries(${routines} PRIVATE Eigen3::Eigen)
+  target_compile_definitions(${routines} PRIVATE Eigen=${routines} ULPWISE_ROUTINES=eigen_${width})
+  target_compile_options(${routines} PRIVATE ${${width}_flags} -w)
+  target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:${routines}>)
+endforeach()

@@ -1,13 +1,48 @@
-#include <ulpwise/oracle.hpp>
+#include "oracle/check.hpp"
 
+#include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/judge/judge.hpp"
+#include "oracle/judge/tolerance.hpp"
 
 namespace ulpwise {
 
+std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> answers,
+                                const CheckOptions& options) {
+  const Problem resolved = resolve(problem);
+  std::vector<std::optional<Judgement>> judgements(answers.size());
+  for (std::size_t first = 0; first < answers.size(); ++first) {
+    if (judgements[first]) continue;
+    const Contract& contract = answers[first].contract;
+    std::vector<Tensors> alike;
+    for (const Answer& answer : answers) {
+      if (answer.contract == contract) alike.push_back(answer.outputs);
+    }
+    auto judged = judge_each(resolved, alike, contract, {options.precision, options.sample, options.seed});
+    for (std::size_t i = first, next = 0; i < answers.size(); ++i) {
+      if (answers[i].contract == contract) judgements[i] = std::move(judged[next++]);
+    }
+  }
+
+  Tensors exact;
+  if (options.tolerance) exact = unrounded_outputs(resolved, options.tolerance->reference);
+  std::vector<Verdict> verdicts;
+  for (std::size_t i = 0; i < answers.size(); ++i) {
+    Findings& findings = judgements[i]->findings;
+    if (options.tolerance) findings.tolerance = judge_by_tolerance(answers[i].outputs, exact, *options.tolerance);
+    if (options.diagnose && findings.outcome == Outcome::fail) {
+      Problem answered = resolved;
+      for (const auto& [name, tensor] : answers[i].outputs) answered.set(name, tensor);
+      diagnose(answered, *judgements[i]);
+    }
+    verdicts.emplace_back(std::move(findings));
+  }
+  return verdicts;
+}
+
 Verdict check(const Problem& problem, const Contract& contract, const CheckOptions& options) {
   const Problem resolved = resolve(problem);
-  Judgement judgement = judge(resolved, contract, {.precision = options.precision});
-  return Verdict(std::move(judgement.findings));
+  const Answer answer{outputs_of(resolved), contract};
+  return check_each(resolved, {&answer, 1}, options).front();
 }
 
 }  // namespace ulpwise

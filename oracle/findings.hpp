@@ -58,6 +58,7 @@ struct OutputFindings {
   std::int64_t elements = 0;
   std::int64_t elements_off = 0;
   std::int64_t wrong_class = 0;  // Of those off: NaN or infinite on one side only.
+  std::int64_t zeros_off = 0;    // Of those off: zero in the output.
   Shape first_off, last_off;     // Corners of the smallest box that holds those off.
   std::optional<WorstElement> worst;
 
@@ -67,7 +68,8 @@ struct OutputFindings {
   double gain_used = 0;
   double gain = 0;  // The weighted mean signed relative error, in unit roundoffs of the type.
 
-  // Over the elements whose got and exact values are both finite.
+  // Over the elements whose got and exact values are both finite. In a large output, the rms
+  // figures and the histogram come from a fixed sample of its rows.
   double max_error = 0;
   double rms_error = 0;
   double rms_exact = 0;

@@ -1,8 +1,9 @@
 #include "oracle/judge/judge.hpp"
 
 #include "oracle/budget/chip.hpp"
-#include "oracle/judge/escalation.hpp"
-#include "oracle/judge/tally.hpp"
+#include "oracle/judge/line_choice.hpp"
+#include "oracle/judge/patch_judge.hpp"
+#include "oracle/numbers/load.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
@@ -10,154 +11,152 @@
 namespace ulpwise {
 namespace {
 
-// Once this many in a patch are off even by their close budgets, no other can change the verdict.
-constexpr int max_close_failures = 8;
-
-struct BlockTallies {
-  std::vector<std::pair<std::string_view, Tally>> by_output;
-  std::int64_t elements_off = 0;
+// Of one answer, over some blocks.
+struct Score {
+  std::map<std::string_view, Tally> tallies;
+  std::vector<ElementOff> off;
 };
 
-class BlockJudge {
- public:
-  BlockJudge(const Problem& problem, const Operation& operation, const Contract& contract,
-             Precision precision)
-      : problem_(problem), operation_(operation), contract_(contract), precision_(precision) {}
-
-  OutputCast cast_of(std::string_view output) const {
-    return {.format = format_of(problem_.tensor(output).type()),
-            .saturates = operation_.saturates(output),
-            .may_truncate = contract_.has("truncated-output"),
-            .may_flush = contract_.has("flush-subnormals")};
-  }
-
-  BlockTallies operator()(std::int64_t block) const {
-    BlockTallies tallies;
-    Escalation escalation(operation_);
-    for (const Patch& patch : operation_.evaluate(block)) {
-      if (patch.elements.empty() || !problem_.has(patch.output)) continue;
-      const std::vector<Comparison> compared = compare(patch, escalation);
-      Tally tally(problem_.tensor(patch.output), cast_of(patch.output));
-      for (std::size_t first = 0; first < compared.size(); first += patch.row_length) {
-        tally.add_row(std::span(compared).subspan(first, patch.row_length));
-      }
-      for (const Comparison& element : compared) tallies.elements_off += element.off ? 1 : 0;
-      tallies.by_output.emplace_back(patch.output, std::move(tally));
-    }
-    return tallies;
-  }
-
- private:
-  // Whether fp64's own error could change the element test, or is not small beside the budget.
-  bool is_open(const Comparison& element, double radius, const OutputCast& cast) const {
-    if (precision_ != Precision::fp64) return precision_ == Precision::mpfr;
-    if (radius == 0) return false;
-    if (!std::isfinite(radius)) return true;
-    if (radius < element.limit / 1024) return std::abs(element.inner_error - element.limit) <= radius;
-    return cast.inner_error(element.got, {element.exact.high, radius}) > 0 ||
-           cast.inner_error(element.got, {element.exact.high, -radius}) > 0;
-  }
-
-  std::vector<Comparison> compare(const Patch& patch, Escalation& escalation) const {
-    const Tensor& output = problem_.tensor(patch.output);
-    const OutputCast cast = cast_of(patch.output);
-    const double sigmas = sigmas_for(output.size());
-    std::vector<Comparison> compared(patch.elements.size());
-    int close_failures = 0;
-    for (std::size_t i = 0; i < compared.size(); ++i) {
-      const Expectation& expected = patch.elements[i];
-      Comparison& element = compared[i];
-      element = {.index = expected.index,
-                 .got = output.at(expected.index),
-                 .exact = {expected.exact.value},
-                 .budget = expected.budget,
-                 .group = expected.group,
-                 .limit = expected.budget.limit(sigmas)};
-      element.inner_error = cast.inner_error(element.got, element.exact);
-      if (is_open(element, expected.exact.safe_radius(), cast)) {
-        const double tolerance = std::isfinite(element.limit) ? element.limit * 0x1p-40 : 0;
-        element.exact = escalation.settle(patch.output, element.index, tolerance);
-        element.inner_error = cast.inner_error(element.got, element.exact);
-        element.settled_by_mpfr = true;
-      }
-      if (patch.close_budget && close_failures < max_close_failures &&
-          element.inner_error > element.budget.limit(1)) {
-        element.budget = patch.close_budget(i);
-        element.limit = element.budget.limit(sigmas);
-        close_failures += element.inner_error > element.limit ? 1 : 0;
-      }
-      // Where the arithmetic is exact, ties too must go the right way.
-      const bool bit_for_bit = element.limit == 0 && expected.exact.radius == 0;
-      element.off = bit_for_bit ? !cast.gives(element.got, element.exact.high)
-                                : std::isinf(element.inner_error) || !(element.inner_error <= element.limit);
-    }
-    return compared;
-  }
-
-  const Problem& problem_;
-  const Operation& operation_;
-  const Contract& contract_;
-  Precision precision_;
+struct BlockResult {
+  std::vector<Score> scores;
+  std::vector<std::int64_t> studied_lines;
 };
 
 void conclude(Findings& findings, bool blind) {
-  std::int64_t elements = 0;
-  std::int64_t off = 0;
+  double elements = 0, judged = 0, off = 0;
   for (const OutputFindings& output : findings.outputs) {
     findings.budget_used = std::max(
         {findings.budget_used, output.element_used, output.aggregate_used, output.gain_used});
-    elements += output.elements;
-    off += output.elements_off;
+    double size = 1;
+    for (const std::int64_t extent : output.shape) size *= static_cast<double>(extent);
+    elements += size;
+    judged += static_cast<double>(output.elements);
+    off += static_cast<double>(output.elements_off);
   }
+  if (elements > 0) findings.coverage = judged / elements;
   if (off > 0 || findings.budget_used > 1) {
     findings.outcome = Outcome::fail;
-  } else if (elements == 0 || blind) {
+  } else if (judged == 0) {
     findings.outcome = Outcome::inconclusive;
-    const auto& worst = findings.outputs.front().worst;
-    findings.reason = elements == 0 || !worst
-                          ? "the outputs have no elements"
-                          : fmt::format("in most rows the budget is over half the size of the values "
-                                        "(largest term: {})", worst->largest_term);
+    findings.reason = "the outputs have no elements";
+  } else if (const auto& worst = findings.outputs.front().worst; blind && worst) {
+    findings.outcome = Outcome::inconclusive;
+    findings.reason = fmt::format(
+        "in most rows the budget is over half the size of the values (largest term: {})",
+        worst->largest_term);
   }
 }
 
-}  // namespace
-
-Judgement judge(const Problem& problem, const Contract& contract, const JudgeOptions& options) {
-  const auto operation =
-      make_operation(problem, {contract, {.fp32 = options.precision == Precision::fp32}});
-  const BlockJudge judge_block(problem, *operation, contract, options.precision);
-  const std::vector<std::string> names = output_names(problem);
-  std::map<std::string_view, Tally> tallies;
-  for (const std::string& name : names) {
-    tallies.emplace(name, Tally(problem.tensor(name), judge_block.cast_of(name)));
-  }
-
-  Judgement judgement{.findings = {.contract = contract}};
-  const bool all = options.blocks.empty();
-  const auto block_at = [&](std::int64_t i) { return all ? i : options.blocks[i]; };
-  std::int64_t folded = 0;
-  map_then_fold(
-      all ? operation->block_count() : std::ssize(options.blocks),
-      [&](std::int64_t i) { return judge_block(block_at(i)); },
-      [&](const BlockTallies& block) {
-        for (const auto& [name, tally] : block.by_output) tallies.at(name).merge(tally);
-        if (!block.by_output.empty()) judgement.blocks.push_back({block_at(folded), block.elements_off});
-        ++folded;
-      });
-
-  Findings& findings = judgement.findings;
-  for (const std::string& name : names) findings.outputs.push_back(tallies.at(name).findings(name));
-  conclude(findings, tallies.at(names.front()).is_blind());
-  if (!contract.arch().empty() && !chip_named(contract.arch()).modelled) {
+void add_notes(Findings& findings, const JudgeOptions& options) {
+  if (const std::string& arch = findings.contract.arch(); !arch.empty() && !chip_named(arch).modelled) {
     findings.notes.push_back(fmt::format(
-        "{} has no published or measured model of its matrix unit; the default one was assumed",
-        contract.arch()));
+        "{} has no published or measured model of its matrix unit; the default one was assumed", arch));
   }
   if (options.precision == Precision::fp32) {
     findings.notes.emplace_back("judged against an fp32 reference, whose own error counts as the kernel's");
   }
-  return judgement;
+  if (findings.coverage < 1 && options.only_lines == nullptr) {
+    findings.notes.push_back(fmt::format(
+        "{:.3g}% of the elements were judged; the rest {}", 100 * findings.coverage,
+        options.sample < 1 ? "were scanned for NaN and unwritten rows" : "belong to no sequence"));
+  }
+}
+
+class Judge {
+ public:
+  Judge(const Problem& problem, std::span<const Tensors> answers, const Contract& contract,
+        const JudgeOptions& options)
+      : names_(output_names(problem)), answers_(answers.begin(), answers.end()), contract_(contract), options_(options) {
+    for (Tensors& outputs : answers_) {
+      for (auto& [name, tensor] : outputs) tensor = row_major(tensor);
+    }
+    const LineChoice choice(problem, answers_, options);
+    operation_ = make_operation(problem, {.contract = contract,
+                                          .working = {.fp32 = options.precision == Precision::fp32},
+                                          .choose = choice,
+                                          .share = choice.share()});
+  }
+
+  std::vector<Judgement> run() const {
+    std::vector<Score> totals(answers_.size());
+    std::set<std::int64_t> studied;
+    map_then_fold(
+        operation_->block_count(), [&](std::int64_t block) { return judge_block(block); },
+        [&](const BlockResult& block) {
+          studied.insert(block.studied_lines.begin(), block.studied_lines.end());
+          for (std::size_t i = 0; i < block.scores.size(); ++i) {
+            for (const auto& [name, tally] : block.scores[i].tallies) tally_of(totals[i], name).merge(tally);
+            totals[i].off.insert(totals[i].off.end(), block.scores[i].off.begin(), block.scores[i].off.end());
+          }
+        });
+
+    std::vector<Judgement> judgements;
+    for (Score& total : totals) {
+      Findings findings{.contract = contract_};
+      for (const std::string& name : names_) findings.outputs.push_back(tally_of(total, name).findings(name));
+      conclude(findings, tally_of(total, names_.front()).is_blind());
+      add_notes(findings, options_);
+      for (OutputFindings& output : findings.outputs) {
+        if (findings.outcome == Outcome::fail) tally_of(total, output.name).add_pictures(output);
+      }
+      judgements.push_back({std::move(findings), studied, std::move(total.off)});
+    }
+    return judgements;
+  }
+
+ private:
+  OutputCast cast_of(std::string_view output) const {
+    return {.format = format_of(answers_.front().find(output)->second.type()),
+            .saturates = operation_->saturates(output),
+            .may_truncate = contract_.has("truncated-output"),
+            .may_flush = contract_.has("flush-subnormals")};
+  }
+
+  Tally& tally_of(Score& score, std::string_view output) const {
+    return score.tallies.try_emplace(output, answers_.front().find(output)->second, cast_of(output))
+        .first->second;
+  }
+
+  BlockResult judge_block(std::int64_t block) const {
+    BlockResult result{.scores = std::vector<Score>(answers_.size())};
+    Escalation escalation(*operation_);
+    for (const Patch& patch : operation_->evaluate(block)) {
+      if (patch.lines.empty() || patch.lines.front().count == 0) continue;
+      for (const Line& line : patch.lines) {
+        if (line.care == Care::study && line.key >= 0) result.studied_lines.push_back(line.key);
+      }
+      for (std::size_t i = 0; i < answers_.size(); ++i) {
+        PatchJudge(patch, answers_[i].find(patch.output)->second, cast_of(patch.output), options_, escalation)
+            .judge_into(tally_of(result.scores[i], patch.output), result.scores[i].off);
+      }
+    }
+    return result;
+  }
+
+  std::vector<std::string> names_;
+  std::vector<Tensors> answers_;
+  const Contract& contract_;
+  const JudgeOptions& options_;
+  std::unique_ptr<Operation> operation_;
+};
+
+}  // namespace
+
+Tensors outputs_of(const Problem& problem) {
+  const std::string main(vocabulary_of(problem.op()).tensors[1].name);
+  Tensors outputs{{main, problem.tensor(main)}};
+  for (const std::string& name : output_names(problem)) outputs.emplace(name, problem.tensor(name));
+  return outputs;
+}
+
+std::vector<Judgement> judge_each(const Problem& problem, std::span<const Tensors> answers,
+                                  const Contract& contract, const JudgeOptions& options) {
+  return Judge(problem, answers, contract, options).run();
+}
+
+Judgement judge(const Problem& problem, const Contract& contract, const JudgeOptions& options) {
+  const Tensors outputs = outputs_of(problem);
+  return std::move(judge_each(problem, {&outputs, 1}, contract, options).front());
 }
 
 }  // namespace ulpwise

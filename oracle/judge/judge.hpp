@@ -1,29 +1,41 @@
 // The one function that judges.
 #pragma once
 
-#include <ulpwise/oracle.hpp>
+#include <set>
 
+#include "oracle/check.hpp"
 #include "oracle/findings.hpp"
 
 namespace ulpwise {
 
 struct JudgeOptions {
   Precision precision = Precision::fp64;
-  // If not empty, the only blocks to judge.
-  std::vector<std::int64_t> blocks;
+  double sample = 1;
+  std::uint64_t seed = 0;
+  // If set, the only lines to judge, by their keys.
+  const std::set<std::int64_t>* only_lines = nullptr;
 };
 
-struct BlockScore {
-  std::int64_t block = 0;
-  std::int64_t elements_off = 0;
+struct ElementOff {
+  std::string_view output;
+  std::int64_t index = 0;
+  std::int64_t line_key = -1;
+  double budget_used = 0;
 };
 
 struct Judgement {
   Findings findings;
-  std::vector<BlockScore> blocks;  // Those that held any element.
+  std::set<std::int64_t> studied_lines;
+  // The worst of each line that has one; with `only_lines`, all of them.
+  std::vector<ElementOff> off;
 };
 
-// For a resolved problem. It names no cause.
+// Judges each set of outputs against one reference, for a resolved problem. It names no cause.
+std::vector<Judgement> judge_each(const Problem& problem, std::span<const Tensors> answers,
+                                  const Contract& contract, const JudgeOptions& options);
+// The same for the outputs that the problem holds.
 Judgement judge(const Problem& problem, const Contract& contract, const JudgeOptions& options = {});
+
+Tensors outputs_of(const Problem& problem);
 
 }  // namespace ulpwise

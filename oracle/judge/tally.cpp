@@ -16,11 +16,12 @@ double Comparison::budget_used() const {
 }
 
 Tally::Slot& Tally::slot_of(std::uint64_t group) {
+  slots_.resize(slot_count);
   group = (group ^ group >> 32) * 0x9e3779b97f4a7c15;
   return slots_[((group ^ group >> 29) * 0xbf58476d1ce4e5b9 >> 32) % slot_count];
 }
 
-void Tally::note_off(const Shape& first, const Shape& last) {
+void Tally::widen_box(const Shape& first, const Shape& last) {
   if (first_off_.size() != first.size()) {
     first_off_ = first;
     last_off_ = last;
@@ -36,37 +37,56 @@ void Tally::note_worst(const Comparison& element) {
   if (!worst_ || badness(element) > badness(*worst_)) worst_ = element;
 }
 
-void Tally::add_row(std::span<const Comparison> row) {
-  double limits = 0;
-  double sizes = 0;
-  for (const Comparison& element : row) {
-    settled_ += element.settled_by_mpfr ? 1 : 0;
-    note_worst(element);
-    const bool finite = std::isfinite(element.got) && std::isfinite(element.exact.high);
-    if (element.off) {
-      const Shape position = position_of(element.index, shape_);
-      note_off(position, position);
-      ++off_;
-      wrong_class_ += finite ? 0 : 1;
-    }
-    if (!finite) continue;
-    const long double error = element.error();
-    const long double exact = element.exact.high;
-    const long double budget = element.limit + cast_.format.ulp(element.exact.high) / 2;
-    ++finite_;
-    max_error_ = std::max(max_error_, std::abs(element.error()));
-    error_squares_ += error * error;
-    exact_squares_ += exact * exact;
-    budget_squares_ += budget * budget;
-    limits += element.limit;
-    sizes += std::abs(element.exact.high);
-    add_aggregate(element);
-    add_gain(element);
+void Tally::note_off(std::int64_t index) {
+  if (off_++ == 0) first_off_ = last_off_ = position_of(index, shape_);
+  for (std::size_t axis = shape_.size(); axis-- > 0; index /= shape_[axis]) {
+    first_off_[axis] = std::min(first_off_[axis], index % shape_[axis]);
+    last_off_[axis] = std::max(last_off_[axis], index % shape_[axis]);
   }
-  elements_ += std::ssize(row);
-  // A row of exact zeros with no budget says nothing either way.
-  if (limits + sizes > 0) telling_ += std::ssize(row);
-  if (limits > sizes / 2) blind_ += std::ssize(row);
+}
+
+void Tally::add(const Comparison& element, bool studied) {
+  ++elements_;
+  settled_ += element.settled_by_mpfr ? 1 : 0;
+  note_worst(element);
+  const bool finite = std::isfinite(element.got) && std::isfinite(element.exact.high);
+  if (element.off) {
+    note_off(element.index);
+    wrong_class_ += finite ? 0 : 1;
+    zeros_off_ += element.got == 0 ? 1 : 0;
+  }
+  if (const double used = element.budget_used(); used > 0) picture_.add_to_map(element.index, used);
+  const double ulp = cast_.format.ulp(element.exact.high);
+  if (studied) picture_.add_to_histogram(finite ? std::abs(element.error()) / ulp : element.off ? infinity : 0);
+  if (!finite) return;
+  max_error_ = std::max(max_error_, std::abs(element.error()));
+  widest_limit_ = std::max(widest_limit_, element.limit);
+  if (!studied) return;
+
+  const long double error = element.error();
+  const long double exact = element.exact.high;
+  const long double budget = element.limit + ulp / 2;
+  ++finite_;
+  error_squares_ += error * error;
+  exact_squares_ += exact * exact;
+  budget_squares_ += budget * budget;
+  line_count_ += 1;
+  line_limits_ += element.limit;
+  line_sizes_ += std::abs(element.exact.high);
+  add_aggregate(element);
+  add_gain(element);
+}
+
+void Tally::end_line() {
+  // A line of exact zeros with no budget says nothing either way.
+  if (line_limits_ + line_sizes_ > 0) telling_ += static_cast<std::int64_t>(line_count_);
+  if (line_limits_ > line_sizes_ / 2) blind_ += static_cast<std::int64_t>(line_count_);
+  line_count_ = line_limits_ = line_sizes_ = 0;
+}
+
+void Tally::add_screened(std::int64_t count, double max_error) {
+  elements_ += count;
+  max_error_ = std::max(max_error_, max_error);
 }
 
 void Tally::add_aggregate(const Comparison& element) {
@@ -104,11 +124,13 @@ void Tally::add_gain(const Comparison& element) {
 }
 
 void Tally::merge(const Tally& other) {
-  if (other.off_ > 0) note_off(other.first_off_, other.last_off_);
+  if (other.off_ > 0) widen_box(other.first_off_, other.last_off_);
   if (other.worst_) note_worst(*other.worst_);
   max_error_ = std::max(max_error_, other.max_error_);
+  widest_limit_ = std::max(widest_limit_, other.widest_limit_);
+  picture_.merge(other.picture_);
   for (const auto count : {&Tally::elements_, &Tally::off_, &Tally::wrong_class_, &Tally::settled_,
-                           &Tally::finite_, &Tally::telling_, &Tally::blind_}) {
+                           &Tally::finite_, &Tally::telling_, &Tally::blind_, &Tally::zeros_off_}) {
     this->*count += other.*count;
   }
   for (const auto sum : {&Tally::error_squares_, &Tally::exact_squares_, &Tally::budget_squares_}) {
@@ -118,7 +140,8 @@ void Tally::merge(const Tally& other) {
                          &Tally::lowest_rounded_, &Tally::highest_rounded_}) {
     this->*sum += other.*sum;
   }
-  for (std::size_t i = 0; i < slot_count; ++i) {
+  slots_.resize(slot_count);
+  for (std::size_t i = 0; i < other.slots_.size(); ++i) {
     slots_[i].count += other.slots_[i].count;
     slots_[i].inner_noise += other.slots_[i].inner_noise;
     slots_[i].rounding_noise += other.slots_[i].rounding_noise;
@@ -160,6 +183,7 @@ OutputFindings Tally::findings(std::string_view name) const {
                           .elements = elements_,
                           .elements_off = off_,
                           .wrong_class = wrong_class_,
+.zeros_off = zeros_off_,
                           .first_off = first_off_,
                           .last_off = last_off_,
                           .aggregate_used = aggregate_used(),
@@ -169,7 +193,9 @@ OutputFindings Tally::findings(std::string_view name) const {
                           .rms_error = rms(error_squares_),
                           .rms_exact = rms(exact_squares_),
                           .rms_budget = rms(budget_squares_),
-                          .settled_by_mpfr = settled_};
+                          .settled_by_mpfr = settled_,
+.justified_atol = widest_limit_ + cast_.format.min_positive / 2,
+.justified_rtol = cast_.format.unit_roundoff * (cast_.may_truncate ? 2 : 1)};
   if (worst_) {
     const double ulps = std::abs(worst_->error()) / cast_.format.ulp(worst_->exact.high);
     findings.element_used = worst_->budget_used();

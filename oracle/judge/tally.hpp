@@ -2,9 +2,7 @@
 // docs/verdict.md gives the statistics.
 #pragma once
 
-#include <array>
-
-#include "oracle/findings.hpp"
+#include "oracle/judge/error_picture.hpp"
 #include "oracle/judge/output_cast.hpp"
 #include "oracle/operation.hpp"
 
@@ -30,12 +28,16 @@ struct Comparison {
 
 class Tally {
  public:
-  Tally(const Tensor& output, const OutputCast& cast) : shape_(output.shape()), type_(output.type()), cast_(cast) {}
+  Tally(const Tensor& output, const OutputCast& cast) : shape_(output.shape()), type_(output.type()), cast_(cast), picture_(shape_) {}
 
-  void add_row(std::span<const Comparison> row);
+  // Only studied elements enter the aggregate and gain tests, and the rms figures.
+  void add(const Comparison& element, bool studied);
+  void end_line();
+  void add_screened(std::int64_t count, double max_error);
   void merge(const Tally& other);
 
   OutputFindings findings(std::string_view name) const;
+  void add_pictures(OutputFindings& output) const { picture_.draw(output); }
   // Whether most rows have budgets so wide that an output half wrong would pass.
   bool is_blind() const { return 2 * blind_ > telling_; }
 
@@ -50,7 +52,8 @@ class Tally {
   static constexpr std::size_t slot_count = 1024;
 
   Slot& slot_of(std::uint64_t group);
-  void note_off(const Shape& first, const Shape& last);
+  void note_off(std::int64_t index);
+  void widen_box(const Shape& first, const Shape& last);
   void note_worst(const Comparison& element);
   void add_aggregate(const Comparison& element);
   void add_gain(const Comparison& element);
@@ -60,17 +63,20 @@ class Tally {
   Shape shape_;
   Type type_;
   OutputCast cast_;
+  ErrorPicture picture_;
   std::int64_t elements_ = 0, off_ = 0, wrong_class_ = 0, settled_ = 0, finite_ = 0;
-  std::int64_t telling_ = 0, blind_ = 0;
+  std::int64_t telling_ = 0, blind_ = 0, zeros_off_ = 0;
+  // Of the studied elements of the current line.
+  double line_count_ = 0, line_limits_ = 0, line_sizes_ = 0;
   Shape first_off_, last_off_;
   std::optional<Comparison> worst_;
-  double max_error_ = 0;
+  double max_error_ = 0, widest_limit_ = 0;
   long double error_squares_ = 0, exact_squares_ = 0, budget_squares_ = 0;
   double excess_squares_ = 0;
   // Weighted sums of relative errors: the one seen, and the least and most that are sound with and
   // without the final rounding.
   double weight_ = 0, gain_ = 0, bias_ = 0, lowest_rounded_ = 0, highest_rounded_ = 0;
-  std::vector<Slot> slots_ = std::vector<Slot>(slot_count);
+  std::vector<Slot> slots_;  // Made at the first studied element.
 };
 
 }  // namespace ulpwise

@@ -45,6 +45,11 @@ std::optional<double> correctly_rounded(Bounded x, const Format& format, bool sa
   const auto round = [&](double value) { return format.round(value, {.saturate = saturate}); };
   if (x.radius == 0) return round(x.value == 0 ? 0 : x.value);
   if (!std::isfinite(x.value) || !std::isfinite(x.radius)) return std::nullopt;
+  // Nearly always, the value is plainly nearer to its rounding than to a tie.
+  const double rounded = round(x.value);
+  const double half_step = format.ulp(x.value) / 2;
+  if (rounded != 0 && std::abs(rounded - x.value) + 4 * x.radius < half_step * (1 - 0x1p-20)) return rounded;
+
   const double low = std::nextafter(x.value - x.safe_radius(), -infinity);
   const double high = std::nextafter(x.value + x.safe_radius(), infinity);
   // A format without infinities overflows to the same NaN at both ends.

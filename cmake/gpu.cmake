@@ -1,0 +1,31 @@
+# Turns on each GPU target whose compiler is found, unless its option says otherwise.
+include(CheckLanguage)
+
+if(NOT DEFINED ULPWISE_CUDA)
+  check_language(CUDA)
+endif()
+# Naming the chips asks for HIP. Without that, only a whole ROCm is tried.
+if(NOT DEFINED ULPWISE_HIP AND NOT CMAKE_HIP_ARCHITECTURES AND EXISTS /opt/rocm)
+  check_language(HIP)
+endif()
+set(has_cuda OFF)
+set(has_hip OFF)
+if(CMAKE_CUDA_COMPILER)
+  set(has_cuda ON)
+endif()
+if(CMAKE_HIP_COMPILER OR CMAKE_HIP_ARCHITECTURES)
+  set(has_hip ON)
+endif()
+option(ULPWISE_CUDA "Build the target cuda" ${has_cuda})
+option(ULPWISE_HIP "Build the target hip" ${has_hip})
+
+if(ULPWISE_CUDA)
+  if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    # The oldest chip with bf16 tensor cores as PTX, which any later one runs, and Hopper.
+    set(CMAKE_CUDA_ARCHITECTURES 80-virtual 90-real)
+  endif()
+  enable_language(CUDA)
+endif()
+if(ULPWISE_HIP)
+  enable_language(HIP)
+endif()

@@ -1,0 +1,159 @@
+// Each rival is first tried on the line with the worst element, which rules out nearly all, and only
+// then on the lines that were studied.
+#include "oracle/diagnosis/diagnosis.hpp"
+
+#include "oracle/budget/clauses.hpp"
+#include "oracle/diagnosis/patterns.hpp"
+#include "oracle/diagnosis/rival.hpp"
+#include "oracle/parallel.hpp"
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr std::size_t most_failing_lines = 32;
+constexpr std::size_t least_evidence = 8;  // Elements that a partial fit must explain.
+constexpr std::int64_t neighbourhood = 16;
+
+using Lines = std::set<std::int64_t>;
+using Elements = std::set<std::pair<std::string_view, std::int64_t>>;
+
+Elements elements_off(const Judgement& judgement) {
+  Elements elements;
+  for (const ElementOff& element : judgement.off) elements.emplace(element.output, element.index);
+  return elements;
+}
+
+double rms_budget(const Judgement& judgement) {
+  double sum = 0;
+  for (const OutputFindings& output : judgement.findings.outputs) sum += output.rms_budget;
+  return sum;
+}
+
+class Diagnosis {
+ public:
+  Diagnosis(const Problem& problem, const Judgement& failure)
+      : problem_(problem), contract_(failure.findings.contract), lines_(failure.studied_lines) {
+    std::vector<ElementOff> off = failure.off;
+    std::stable_sort(off.begin(), off.end(), [](const ElementOff& left, const ElementOff& right) {
+      return left.budget_used > right.budget_used;
+    });
+    off.resize(std::min(off.size(), most_failing_lines));
+    for (const ElementOff& element : off) lines_.insert(element.line_key);
+    if (!off.empty()) worst_ = off.front();
+    if (worst_) {
+      worst_line_ = {worst_->line_key};
+    } else if (!lines_.empty()) {
+      worst_line_ = {*lines_.rbegin()};
+    }
+  }
+
+  std::vector<Cause> by_other_problems() {
+    const Symptoms symptoms{problem_, worst_ ? worst_->output : "", worst_ ? worst_->index : 0};
+    const std::vector<Rival> rivals = rivals_of(symptoms);
+    off_in_worst_line_ = elements_off(judged(problem_, contract_, worst_line_));
+    std::vector<std::optional<Problem>> survivors(rivals.size());
+    parallel_for(std::ssize(rivals), [&](std::int64_t i) { survivors[i] = first_trial(rivals[i]); });
+
+    std::vector<Cause> whole, partial;
+    for (std::size_t i = 0; i < rivals.size(); ++i) {
+      const Rival& rival = rivals[i];
+      const std::optional<Problem>& survivor = survivors[i];
+      if (rival.reach == Rival::Reach::observed) partial.push_back({rival.cause, rival.story});
+      if (!survivor) continue;
+      const Judgement result = judged(*survivor, contract_, lines_);
+      if (result.findings.outcome == Outcome::pass) {
+        whole.push_back({rival.cause, fits(rival.story, result)});
+      } else if (rival.reach == Rival::Reach::nearby) {
+        partial.push_back({rival.cause, fmt::format("around the worst element, fits {}", rival.story)});
+      } else if (explains_all_off(result)) {
+        partial.push_back({rival.cause, fmt::format("the elements that are off fit {}", rival.story)});
+      }
+    }
+    return whole.empty() ? partial : whole;
+  }
+
+  // The tightest first.
+  std::vector<Cause> by_weaker_contracts() const {
+    const std::span<const Clause> clauses = all_clauses();
+    std::vector<std::pair<double, const Clause*>> widths(clauses.size());
+    parallel_for(std::ssize(clauses), [&](std::int64_t i) {
+      const Judgement result = judged(problem_, with(clauses[i]), worst_line_);
+      widths[i] = {result.off.empty() ? rms_budget(result) : infinity, &clauses[i]};
+    });
+    std::sort(widths.begin(), widths.end());
+    const double own_width = rms_budget(judged(problem_, contract_, worst_line_));
+    std::vector<Cause> causes;
+    for (const auto& [width, clause] : widths) {
+      const bool idle = width == own_width && clause->name != "truncated-output" && !worst_;
+      if (std::isinf(width) || idle || causes.size() == 2) continue;
+      const Judgement result = judged(problem_, with(*clause), lines_);
+      if (result.findings.outcome != Outcome::pass) continue;
+      causes.push_back({std::string(clause->name),
+                        fits(fmt::format("--contract {}, where {}", clause->name, clause->meaning), result)});
+    }
+    return causes;
+  }
+
+ private:
+  static Judgement judged(const Problem& problem, const Contract& contract, const Lines& lines) {
+    return judge(problem, contract, {.only_lines = &lines});
+  }
+
+  static std::string fits(std::string_view story, const Judgement& result) {
+    return fmt::format("fits {} ({:.2g} of that budget)", story, result.findings.budget_used);
+  }
+
+  Contract with(const Clause& clause) const { return contract_.with(Contract(clause.name)); }
+
+  std::optional<Problem> first_trial(const Rival& rival) const {
+    if (rival.reach == Rival::Reach::observed) return std::nullopt;
+    Problem other = problem_;
+    try {
+      rival.change(other);
+      const Judgement result = judged(other, contract_, worst_line_);
+      if (result.findings.outcome == Outcome::inconclusive) return std::nullopt;
+      for (const ElementOff& element : result.off) {
+        if (!worst_) return std::nullopt;
+        const std::int64_t place = element.index - element.line_key, worst = worst_->index - worst_->line_key;
+        const bool counts = rival.reach == Rival::Reach::everywhere || place / neighbourhood == worst / neighbourhood;
+        if (counts && off_in_worst_line_.contains({element.output, element.index})) return std::nullopt;
+      }
+      return other;
+    } catch (const BadInput&) {
+      return std::nullopt;
+    }
+  }
+
+  bool explains_all_off(const Judgement& rival) {
+    if (!off_) off_ = elements_off(judged(problem_, contract_, lines_));
+    return off_->size() >= least_evidence && rival.findings.outcome == Outcome::fail &&
+           std::none_of(rival.off.begin(), rival.off.end(), [&](const ElementOff& element) {
+             return off_->contains({element.output, element.index});
+           });
+  }
+
+  const Problem& problem_;
+  Contract contract_;
+  Lines lines_, worst_line_;
+  std::optional<ElementOff> worst_;
+  Elements off_in_worst_line_;
+  std::optional<Elements> off_;
+};
+
+}  // namespace
+
+void diagnose(const Problem& problem, Judgement& judgement) {
+  Findings& findings = judgement.findings;
+  Diagnosis diagnosis(problem, judgement);
+  std::vector<Cause> causes = diagnosis.by_other_problems();
+  if (causes.empty()) causes = diagnosis.by_weaker_contracts();
+  for (const Cause& cause : patterns_in(findings, causes.empty())) causes.push_back(cause);
+  for (const Cause& cause : causes) {
+    const auto same = [&](const Cause& other) { return other.name == cause.name; };
+    if (std::none_of(findings.causes.begin(), findings.causes.end(), same)) findings.causes.push_back(cause);
+  }
+  if (findings.causes.empty()) findings.notes.emplace_back("no known explanation fits this output");
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,65 @@
+#include "oracle/judge/line_choice.hpp"
+
+#include "oracle/numbers/load.hpp"
+#include "oracle/problem/text.hpp"
+#include "oracle/problem/vocabulary.hpp"
+
+namespace ulpwise {
+namespace {
+
+// More would hardly sharpen the two tests, whose errors add linearly within a line.
+constexpr double studied_elements = 1 << 15;
+constexpr double studied_lines = 64;
+
+double uniform_hash(std::uint64_t bits) {
+  bits = (bits ^ bits >> 31) * 0x9e3779b97f4a7c15 + 0x632be59bd9b4e019;
+  bits = (bits ^ bits >> 29) * 0xbf58476d1ce4e5b9;
+  return static_cast<double>(((bits ^ bits >> 32) * 0x94d049bb133111eb) >> 11) * 0x1p-53;
+}
+
+bool holds_nan(const Tensor& tensor) {
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    if (std::isnan(tensor.at(i))) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+LineChoice::LineChoice(const Problem& problem, std::span<const Tensors> answers,
+                       const JudgeOptions& options)
+    : options_(options), share_(options.sample) {
+  if (!(share_ > 0 && share_ <= 1)) refuse("sample must be above 0 and at most 1, not {}", share_);
+  const Tensor& main = problem.tensor(output_names(problem).front());
+  elements_ = static_cast<double>(main.size());
+  for (const Tensors& outputs : answers) {
+    for (const auto& [name, tensor] : outputs) {
+      if (tensor.shape() == main.shape()) {
+        like_main_.push_back(tensor);
+      } else if (share_ < 1 && holds_nan(tensor)) {
+        share_ = 1;
+      }
+    }
+  }
+}
+
+bool LineChoice::looks_unwritten(const Line& line) const {
+  std::vector<double> got(line.count);
+  return std::any_of(like_main_.begin(), like_main_.end(), [&](const Tensor& output) {
+    load(output, line.first, line.step, got);
+    return std::any_of(got.begin(), got.end(), [](double x) { return !std::isfinite(x); }) ||
+           std::all_of(got.begin(), got.end(), [](double x) { return x == 0; });
+  });
+}
+
+Care LineChoice::operator()(const Line& line, bool edge) const {
+  if (options_.only_lines != nullptr) {
+    return options_.only_lines->contains(line.key) ? Care::study : Care::skip;
+  }
+  const double draw = uniform_hash(line.key + (options_.seed << 41));
+  if (draw >= share_) return edge || looks_unwritten(line) ? Care::screen : Care::skip;
+  const double wanted = std::max(studied_elements, studied_lines * static_cast<double>(line.count));
+  return draw * elements_ < wanted ? Care::study : Care::screen;
+}
+
+}  // namespace ulpwise

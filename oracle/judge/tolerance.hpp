@@ -1,0 +1,13 @@
+// The usual rule, for teams that have such a gate and for comparison with the budget.
+#pragma once
+
+#include "oracle/check.hpp"
+#include "oracle/findings.hpp"
+
+namespace ulpwise {
+
+// `exact` is what unrounded_outputs gives. NaN and infinities must match, after rounding to the
+// output's type. Throws BadInput.
+ToleranceFindings judge_by_tolerance(const Tensors& got, const Tensors& exact, const Tolerance& tolerance);
+
+}  // namespace ulpwise
