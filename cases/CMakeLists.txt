@@ -1,6 +1,34 @@
 ulpwise_layer(cases
+  case.cpp
   files/array_file.cpp
   files/bytes.cpp
   files/capture.cpp
-  files/safetensors.cpp)
+  files/safetensors.cpp
+  gemm/recipe.cpp
+  inputs/generate.cpp
+  inputs/patterns.cpp
+  inputs/site.cpp
+  keys.cpp
+  per_tensor.cpp
+  placement.cpp
+  recipe.cpp
+  sdpa/families.cpp
+  sdpa/recipe.cpp
+  sdpa/sequences.cpp
+  softmax/recipe.cpp)
 target_link_libraries(ulpwise_cases PUBLIC ulpwise::oracle PRIVATE nlohmann_json::nlohmann_json)
+
+find_package(yaml-cpp REQUIRED)
+target_link_libraries(ulpwise_cases PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+
+# The built-in suites and sweeps are compiled in, so that the program runs anywhere.
+file(GLOB suite_files CONFIGURE_DEPENDS suites/builtin/*.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suite_files})
+set(suites "")
+foreach(file IN LISTS suite_files)
+  get_filename_component(name ${file} NAME_WE)
+  file(READ ${file} text)
+  string(APPEND suites "{\"${name}\", R\"yaml(${text})yaml\"},\n")
+endforeach()
+configure_file(suites/builtin.cpp.in builtin_suites.cpp @ONLY)
+target_sources(ulpwise_cases PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/builtin_suites.cpp)

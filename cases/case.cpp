@@ -133,9 +133,7 @@ Problem spelt(const Keys& given) {
   Problem keys{std::string(recipe.name)};
   for (const auto& [key, value] : overlay(given, {})) {
     const CaseKey* entry = find_named(own, key);
-    const bool known = entry != nullptr || key == "op" || key == "convention" ||
-                       find_named(vocabulary_of(recipe.name).keys, key) != nullptr;
-    if (!known) refuse_key(recipe, key);
+    if (!is_case_key(recipe.name, key)) refuse_key(recipe, key);
     if (normalised(value) == "none") continue;
     keys.set(key, entry != nullptr ? entry->spell(value, *entry) : value);
   }
@@ -208,6 +206,24 @@ std::vector<Case> Case::earlier_calls() const {
     calls.push_back(changed(changes));
   }
   return calls;
+}
+
+bool is_case_key(std::string_view op, std::string_view key) {
+  return key == "op" || key == "convention" || find_named(own_keys(recipe_of(op)), key) != nullptr ||
+         find_named(vocabulary_of(op).keys, key) != nullptr;
+}
+
+void require_case_key(std::string_view op, std::string_view key, std::string_view value) {
+  const Recipe& recipe = recipe_of(op);
+  if (!is_case_key(op, key)) refuse_key(recipe, key);
+  if (normalised(value) == "none") return;
+  const std::vector<CaseKey> own = own_keys(recipe);
+  if (const CaseKey* entry = find_named(own, key)) {
+    Problem alone(std::string(recipe.name), {}, {{std::string(key), entry->spell(value, *entry)}});
+    spell_tensor_keys(alone, recipe);
+  } else if (const KeyEntry* plain = find_named(vocabulary_of(op).keys, key)) {
+    if (plain->kind == KeyKind::number || plain->kind == KeyKind::integer) parse_number(value, key);
+  }
 }
 
 std::string keys_text(const Keys& keys) {

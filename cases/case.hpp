@@ -37,6 +37,10 @@ class Case : private Problem {
   std::vector<Case> earlier_calls() const;
 };
 
+bool is_case_key(std::string_view op, std::string_view key);
+// Throws BadInput for an unknown key, or for a value that is wrong whatever the other keys are.
+void require_case_key(std::string_view op, std::string_view key, std::string_view value);
+
 // "key=value key=value"
 std::string keys_text(const Keys& keys);
 

@@ -1,8 +1,8 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(ulpwise
-  command.cpp
-  main.cpp)
+  x)
 ulpwise_configure(ulpwise)
-target_compile_definitions(ulpwise PRIVATE ULPWISE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ulpwise PRIVATE ulpwise::cases ulpwise::reports CLI11::CLI11)
+target_link_libraries(ulpwise PRIVATE ulpwise::sweeps CLI11::CLI11)
+get_property(workers GLOBAL PROPERTY ULPWISE_WORKERS)
+add_dependencies(ulpwise ${workers})

@@ -4,6 +4,18 @@
 
 namespace ulpwise {
 
-inline std::vector<Command> all_commands() { return {}; }
+Command check_command();
+Command reference_command();
+Command run_command();
+Command sweep_command();
+Command scorecard_command();
+Command report_command();
+Command compare_command();
+Command list_command();
+
+inline std::vector<Command> all_commands() {
+  return {check_command(),     reference_command(), run_command(),     sweep_command(),
+          scorecard_command(), report_command(),    compare_command(), list_command()};
+}
 
 }  // namespace ulpwise

@@ -4,7 +4,8 @@ function(ulpwise_configure target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   # Error bounds and generated inputs assume one rounding per written operation.
-  set(options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off
+  set(options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+              -ffp-contract=off
               -fno-fast-math -fno-math-errno -fno-trapping-math
               $<$<BOOL:${ULPWISE_WERROR}>:-Werror>)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")

@@ -19,6 +19,8 @@ std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> 
                                 const CheckOptions& options = {});
 
 // The outputs that `problem` holds, computed in fp32 or fp64 and left unrounded in fp64 tensors.
-Tensors unrounded_outputs(const Problem& problem, Precision precision = Precision::fp64);
+// With fp32, `intermediates` gives a baseline that stores its scores or products in that type.
+Tensors unrounded_outputs(const Problem& problem, Precision precision = Precision::fp64,
+ std::optional<Type> intermediates = {});
 
 }  // namespace ulpwise

@@ -11,6 +11,10 @@
 
 namespace ulpwise {
 
+inline bool went_wrong(Outcome outcome) {
+  return outcome == Outcome::fail || outcome == Outcome::crashed;
+}
+
 struct Cause {
   std::string name;      // Stable, such as "prescaled-q".
   std::string evidence;  // One sentence for the reader.
@@ -93,6 +97,7 @@ struct Findings {
   Contract contract;
   std::vector<OutputFindings> outputs;  // The main output first.
   std::vector<Cause> causes;
+  bool misbehaved = false;  // The runner saw more than wrong values.
   std::vector<std::string> notes;
   std::optional<ToleranceFindings> tolerance;  // Where one was given.
   double coverage = 1;                         // The share of the elements that was judged.

@@ -1,7 +1,9 @@
+// One list of fields serves both writing and reading.
 #include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/record.hpp"
 
@@ -10,81 +12,215 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// JSON has no infinities and no NaN.
-Json number(double value) { return std::isfinite(value) ? Json(value) : Json(number_text(value)); }
-
-// A key's value as a number or a boolean, where that reads back as the same text.
-Json typed(const std::string& text) {
-  if (text == "true" || text == "false") return text == "true";
-  const char* end = text.data() + text.size();
-  std::int64_t whole = 0;
-  std::from_chars(text.data(), end, whole);
-  if (std::to_string(whole) == text) return whole;
-  double real = 0;
-  std::from_chars(text.data(), end, real);
-  return std::isfinite(real) && number_text(real) == text ? Json(real) : Json(text);
+void fields(auto& field, WorstElement& worst) {
+  field("position", worst.position)("got", worst.got)("exact", worst.exact);
+  field("error_ulps", worst.error_ulps)("budget", worst.budget)("budget_used", worst.budget_used);
+  field("largest_term", worst.largest_term);
 }
 
-Json output_json(const OutputFindings& output) {
-  Json json{{"name", output.name},
-            {"type", name_of(output.type)},
-            {"shape", output.shape},
-            {"elements", output.elements},
-            {"elements_off", output.elements_off},
-            {"wrong_class", output.wrong_class},
-            {"element_used", number(output.element_used)},
-            {"aggregate_used", number(output.aggregate_used)},
-            {"gain_used", number(output.gain_used)},
-            {"gain", number(output.gain)},
-            {"max_error", number(output.max_error)},
-            {"rms_error", number(output.rms_error)},
-            {"rms_exact", number(output.rms_exact)},
-            {"rms_budget", number(output.rms_budget)},
-            {"settled_by_mpfr", output.settled_by_mpfr}};
-  if (output.elements_off > 0) {
-    json["first_off"] = output.first_off;
-    json["last_off"] = output.last_off;
+void fields(auto& field, ErrorMap& map) {
+  field("rows", map.rows)("columns", map.columns)("cell_rows", map.cell_rows);
+  field("cell_columns", map.cell_columns)("worst", map.worst);
+}
+
+void fields(auto& field, OutputFindings& output) {
+  field("name", output.name)("type", output.type)("shape", output.shape)("elements", output.elements);
+  field("elements_off", output.elements_off)("wrong_class", output.wrong_class);
+  field("element_used", output.element_used)("aggregate_used", output.aggregate_used);
+  field("gain_used", output.gain_used)("gain", output.gain)("max_error", output.max_error);
+  field("rms_error", output.rms_error)("rms_exact", output.rms_exact)("rms_budget", output.rms_budget);
+  field("justified_atol", output.justified_atol)("justified_rtol", output.justified_rtol);
+  field("settled_by_mpfr", output.settled_by_mpfr)("worst", output.worst);
+  field.when(output.elements_off > 0)("first_off", output.first_off)("last_off", output.last_off);
+  field.when(!output.ulp_histogram.empty())("map", output.map)("ulp_histogram", output.ulp_histogram);
+}
+
+void fields(auto& field, ToleranceFindings& plain) {
+  field("atol", plain.atol)("rtol", plain.rtol)("reference", plain.reference);
+  field("outcome", plain.outcome)("elements_off", plain.elements_off)("used", plain.used);
+}
+
+void fields(auto& field, RunStamp& run) {
+  field("configuration", run.configuration)("shard", run.shard)("shards", run.shards)("planned", run.planned);
+}
+
+void fields(auto& field, SweepPoint& point) {
+  field("key", point.key)("series", point.series)("value", point.value)("bisected", point.bisected);
+}
+
+void fields(auto& field, Record& record) {
+  Findings& findings = record.findings;
+  std::vector<std::string> names, evidence;
+  for (const Cause& cause : findings.causes) {
+    names.push_back(cause.name);
+    evidence.push_back(cause.evidence);
   }
-  if (const auto& worst = output.worst) {
-    json["worst"] = {
-        {"position", worst->position},        {"got", number(worst->got)},
-        {"exact", number(worst->exact)},      {"error_ulps", number(worst->error_ulps)},
-        {"budget", number(worst->budget)},    {"budget_used", number(worst->budget_used)},
-        {"largest_term", worst->largest_term}};
+  field("id", record.id)("kernel", record.kernel)("name", record.name)("problem", record.problem);
+  field("outcome", findings.outcome)("budget_used", findings.budget_used)("causes", names);
+  field("evidence", evidence)("reason", findings.reason)("notes", findings.notes);
+  field("contract", findings.contract)("outputs", findings.outputs)("coverage", findings.coverage);
+  field("tolerance", findings.tolerance)("gate", record.gate)("replay", record.replay);
+  field("target", record.target)("device", record.device)("versions", record.versions);
+  field.when(findings.misbehaved)("misbehaved", findings.misbehaved);
+  field.when(record.planted)("planted", record.planted);
+  field.when(record.must_decline)("must_decline", record.must_decline);
+  field.when(!record.known_failure.empty())("known_failure", record.known_failure);
+  field.when(!record.run.configuration.empty())("run", record.run);
+  field.when(!record.sweep.key.empty())("sweep", record.sweep);
+  evidence.resize(names.size());
+  findings.causes.clear();
+  for (std::size_t i = 0; i < names.size(); ++i) findings.causes.push_back({names[i], evidence[i]});
+}
+
+template <typename T>
+concept Plain = std::is_integral_v<T> || std::is_same_v<T, std::string>;
+
+struct Writer {
+  Json* object;
+
+  Writer when(bool wanted) const { return {wanted ? object : nullptr}; }
+  Writer operator()(const char* name, auto& value) const {
+    if (object == nullptr) return *this;
+    if (Json json = of(value); !json.is_null()) (*object)[name] = std::move(json);
+    return *this;
   }
-  return json;
+
+  // JSON has no infinities and no NaN.
+  static Json of(double& value) { return std::isfinite(value) ? Json(value) : Json(number_text(value)); }
+  static Json of(float& value) {
+    double short_form = parse_number(fmt::format("{:.3g}", value), "a share");
+    return value == 0 ? Json(0) : of(short_form);
+  }
+  static Json of(Type& type) { return name_of(type); }
+  static Json of(Outcome& outcome) { return name_of(outcome); }
+  static Json of(Contract& contract) { return {{"clauses", contract.clauses()}, {"arch", contract.arch()}}; }
+  static Json of(Keys& keys) {
+    Json json = Json::object();
+    for (const auto& [key, value] : keys) json[key] = typed(value);
+    return json;
+  }
+  template <typename T>
+  static Json of(std::optional<T>& value) { return value ? of(*value) : Json(); }
+  template <typename T>
+  static Json of(std::vector<T>& values) {
+    Json json = Json::array();
+    for (T& value : values) json.push_back(of(value));
+    return json;
+  }
+  template <typename T>
+  static Json of(T& value) {
+    if constexpr (Plain<T>) {
+      return value;
+    } else {
+      Json json;
+      const Writer writer{&json};
+      fields(writer, value);
+      return json;
+    }
+  }
+
+  // A key's value as a number or a boolean, where that reads back as the same text.
+  static Json typed(const std::string& text) {
+    if (text == "true" || text == "false") return text == "true";
+    const char* end = text.data() + text.size();
+    std::int64_t whole = 0;
+    std::from_chars(text.data(), end, whole);
+    if (std::to_string(whole) == text) return whole;
+    double real = 0;
+    std::from_chars(text.data(), end, real);
+    return std::isfinite(real) && number_text(real) == text ? Json(real) : Json(text);
+  }
+};
+
+struct Reader {
+  const Json& object;
+
+  Reader when(bool /*wanted*/) const { return *this; }
+  Reader operator()(const char* name, auto& value) const {
+    if (const auto found = object.find(name); found != object.end() && !found->is_null()) read(*found, value);
+    return *this;
+  }
+
+  static void read(const Json& json, Type& type) { type = type_named(json.get<std::string>()); }
+  static void read(const Json& json, Outcome& outcome) {
+    using enum Outcome;
+    for (const Outcome each : {pass, fail, inconclusive, declined, crashed}) {
+      outcome = each;
+      if (normalised(json.get<std::string>()) == name_of(each)) return;
+    }
+    refuse("unknown outcome {}", in_quotes(json.get<std::string>()));
+  }
+  static void read(const Json& json, Contract& contract) {
+    contract = Contract("", json.value("arch", ""));
+    for (const Json& clause : json.at("clauses")) contract = contract.with(Contract(clause.get<std::string>()));
+  }
+  static void read(const Json& json, Keys& keys) {
+    for (const auto& [key, value] : json.items()) {
+      keys[key] = value.is_string() ? value.get<std::string>()
+                  : value.is_number_float() ? number_text(value.get<double>()) : value.dump();
+    }
+  }
+  template <typename T>
+  static void read(const Json& json, std::optional<T>& value) { read(json, value.emplace()); }
+  template <typename T>
+  static void read(const Json& json, std::vector<T>& values) {
+    for (const Json& item : json) read(item, values.emplace_back());
+  }
+  template <typename T>
+  static void read(const Json& json, T& value) {
+    if constexpr (std::is_floating_point_v<T>) {
+      value = json.is_string() ? parse_number(json.get<std::string>(), "a figure") : json.get<double>();
+    } else if constexpr (Plain<T>) {
+      value = json.get<T>();
+    } else {
+      const Reader reader{json};
+      fields(reader, value);
+    }
+  }
+};
+
+void require_drawable(const ErrorMap& map) {
+  if (map.worst.empty()) return;
+  const auto in_range = [](std::int64_t count) { return count >= 1 && count <= max_elements; };
+  if (!in_range(map.rows) || !in_range(map.columns) || !in_range(map.cell_rows) || !in_range(map.cell_columns) ||
+      static_cast<double>(ceil_div(map.rows, map.cell_rows)) * ceil_div(map.columns, map.cell_columns) != map.worst.size()) {
+    refuse("its error map does not fit its own size");
+  }
 }
 
 }  // namespace
 
 std::string json_line(const Record& record) {
-  const Findings& findings = record.findings;
-  Json json{
-      {"format", record_format},
-      {"id", record.id},
-      {"kernel", record.kernel},
-      {"problem", Json::object()},
-      {"outcome", name_of(findings.outcome)},
-      {"budget_used", number(findings.budget_used)},
-      {"causes", Json::array()},
-      {"evidence", Json::array()},
-      {"reason", findings.reason},
-      {"notes", findings.notes},
-      {"contract", {{"clauses", findings.contract.clauses()}, {"arch", findings.contract.arch()}}},
-      {"outputs", Json::array()},
-      {"replay", record.replay},
-      {"target", record.target},
-      {"device", record.device},
-      {"versions", {{"ulpwise", ULPWISE_VERSION}}}};
-  for (const auto& [key, value] : record.problem) json["problem"][key] = typed(value);
-  for (const auto& [name, version] : record.versions) json["versions"][name] = version;
-  for (const Cause& cause : findings.causes) {
-    json["causes"].push_back(cause.name);
-    json["evidence"].push_back(cause.evidence);
-  }
-  for (const OutputFindings& output : findings.outputs)
-    json["outputs"].push_back(output_json(output));
+  Record copy = record;
+  copy.versions.emplace("ulpwise", ULPWISE_VERSION);
+  Json json{{"format", record_format}};
+  const Writer writer{&json};
+  fields(writer, copy);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Record parse_record(std::string_view line) {
+  const auto shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < 16; };
+  const Json json = Json::parse(line, shallow, false);
+  if (!json.is_object()) refuse("it is not a JSON object");
+  for (const char* needed : {"format", "kernel", "problem", "outcome"}) {
+    if (!json.contains(needed)) refuse("it has no '{}', so it is not a result record", needed);
+  }
+  if (json["format"] != record_format) {
+    refuse("it has format {}, and this version reads format {}", printable(json["format"].dump()), record_format);
+  }
+  Record record;
+  try {
+    Reader::read(json, record);
+  } catch (const Json::exception& error) {
+    refuse("a field has the wrong type: {}", error.what());
+  }
+  for (const OutputFindings& output : record.findings.outputs) {
+    require_drawable(output.map);
+    if (output.first_off.size() != output.last_off.size()) refuse("first_off and last_off differ in length");
+  }
+  if (record.id.empty()) record.id = stable_id(record.problem);
+  return record;
 }
 
 }  // namespace ulpwise

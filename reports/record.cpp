@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "oracle/problem/text.hpp"
+
 namespace ulpwise {
 
 std::string stable_id(const Keys& keys) {
@@ -31,26 +33,26 @@ std::string shell_command(const std::vector<std::string>& words) {
   return fmt::format("{}", fmt::join(quoted, " "));
 }
 
-void OutcomeCounts::add(Outcome outcome) { ++counts_[outcome]; }
-
-std::int64_t OutcomeCounts::count(Outcome outcome) const {
-  const auto found = counts_.find(outcome);
-  return found == counts_.end() ? 0 : found->second;
-}
-
-int OutcomeCounts::exit_status(bool strict) const {
-  if (count(Outcome::fail) + count(Outcome::crashed) > 0) return 1;
-  if (strict && count(Outcome::declined) + count(Outcome::inconclusive) > 0) return 3;
-  return count(Outcome::pass) > 0 ? 0 : 3;
-}
-
-std::string OutcomeCounts::summary() const {
-  std::string text =
-      fmt::format("{} passed, {} failed", count(Outcome::pass), count(Outcome::fail));
-  for (const Outcome outcome : {Outcome::crashed, Outcome::inconclusive, Outcome::declined}) {
-    if (count(outcome) > 0) text += fmt::format(", {} {}", count(outcome), name_of(outcome));
+std::vector<std::string> flags_for(const Keys& keys) {
+  std::vector<std::string> words;
+  for (const auto& [key, value] : keys) {
+    const std::string flag = "--" + normalised(key, '-');
+    if (value == "true") {
+      words.push_back(flag);
+    } else if (value.starts_with('-') || value == "false") {
+      words.push_back(fmt::format("{}={}", flag, value));
+    } else {
+      words.insert(words.end(), {flag, value});
+    }
   }
-  return text;
+  return words;
+}
+
+std::string title_of(const Record& record) {
+  std::string title = record.kernel;
+  if (!record.target.empty()) title += " on " + record.target;
+  if (!record.name.empty()) title += fmt::format(" [{}]", record.name);
+  return title;
 }
 
 }  // namespace ulpwise

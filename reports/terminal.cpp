@@ -4,7 +4,7 @@
 
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
-#include "reports/record.hpp"
+#include "reports/outcomes.hpp"
 
 namespace ulpwise {
 namespace {
@@ -72,8 +72,7 @@ std::string describe(const Record& record) {
   const Findings& findings = record.findings;
   std::string outcome(name_of(findings.outcome));
   for (char& letter : outcome) letter += 'A' - 'a';
-  std::string text = fmt::format("{} {}", outcome, printable(record.kernel));
-  if (!record.target.empty()) text += fmt::format(" on {}", record.target);
+  std::string text = fmt::format("{} {}", outcome, printable(title_of(record)));
   if (!findings.reason.empty()) {
     text += ": " + printable(findings.reason);
   } else if (std::isfinite(findings.budget_used)) {
@@ -81,7 +80,7 @@ std::string describe(const Record& record) {
   }
   text += "\n";
 
-  const bool failed = findings.outcome == Outcome::fail || findings.outcome == Outcome::crashed;
+  const bool failed = went_wrong(findings.outcome);
   if (failed) {
     for (const OutputFindings& output : findings.outputs) text += output_lines(output);
     for (const Cause& cause : findings.causes) {
@@ -91,7 +90,15 @@ std::string describe(const Record& record) {
     text += line("contract", findings.contract.name() + (arch.empty() ? "" : " on " + arch));
   }
   for (const std::string& note : findings.notes) text += line("note", note);
-  if (failed) text += line("replay", record.replay);
+  if (const auto& plain = findings.tolerance) {
+    text += line("allclose", fmt::format("{}: {:.3g} of atol={:g}, rtol={:g} against {}", name_of(plain->outcome),
+                                         plain->used, plain->atol, plain->rtol, plain->reference));
+  }
+  if (!record.known_failure.empty()) {
+    text += line("known", (findings.outcome == Outcome::pass ? "listed as failing, but it passes: " : "") +
+                              record.known_failure);
+  }
+  if (failed || went_wrong(gated_outcome(record))) text += line("replay", record.replay);
   return text;
 }
 

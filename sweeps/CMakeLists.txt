@@ -1,0 +1,24 @@
+ulpwise_layer(sweeps
+  bench/guarded_span.cpp
+  bench/guarded_tensor.cpp
+  bench/local_bench.cpp
+  runner/outputs.cpp
+  runner/trial.cpp
+  worker/channel.cpp
+  worker/process.cpp
+  worker/serve.cpp
+  worker/worker_bench.cpp)
+find_package(Threads REQUIRED)
+target_link_libraries(ulpwise_sweeps
+  PUBLIC ulpwise::cases ulpwise::kernels ulpwise::reports
+  PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
+
+# Only workers open a device, so there is one for each target that was built.
+foreach(target host cuda hip)
+  if(TARGET ulpwise_target_${target})
+    add_executable(ulpwise-worker-${target} worker/main.cpp)
+    ulpwise_configure(ulpwise-worker-${target})
+    target_link_libraries(ulpwise-worker-${target} PRIVATE ulpwise::sweeps ulpwise_target_${target})
+    set_property(GLOBAL APPEND PROPERTY ULPWISE_WORKERS ulpwise-worker-${target})
+  endif()
+endforeach()

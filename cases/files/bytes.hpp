@@ -7,6 +7,8 @@
 #include <ostream>
 #include <string_view>
 
+#include "oracle/problem/text.hpp"
+
 namespace ulpwise {
 
 struct Bytes {
@@ -20,5 +22,15 @@ Bytes map_file(const std::filesystem::path& path);
 // A file already at `path` stays whole unless all of the new one is written.
 void replace_file(const std::filesystem::path& path,
                   const std::function<void(std::ostream&)>& write);
+
+// Calls `use`, and puts the file's name before its error.
+template <typename Use>
+auto naming_file(const std::filesystem::path& path, Use use) {
+  try {
+    return use();
+  } catch (const BadInput& error) {
+    refuse("{}: {}", printable(path.string()), error.what());
+  }
+}
 
 }  // namespace ulpwise

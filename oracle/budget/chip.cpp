@@ -42,7 +42,7 @@ bool is_chip_code(std::string_view name, std::string_view prefix) {
 Chip chip_named(std::string_view name) {
   // ROCm appends features, as in gfx90a:xnack-.
   std::string wanted = normalised(name.substr(0, name.find(':')));
-  if (is_chip_code(wanted, "sm")) wanted.insert(2, "_");
+  if (is_chip_code(wanted, "sm")) wanted = "sm_" + wanted.substr(2);
   const std::vector<Chip> chips = modelled_chips();
   for (const Chip& chip : chips) {
     const auto others = split(chip.other_names, " ");

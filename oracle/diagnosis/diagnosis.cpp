@@ -5,6 +5,7 @@
 #include "oracle/budget/clauses.hpp"
 #include "oracle/diagnosis/patterns.hpp"
 #include "oracle/diagnosis/rival.hpp"
+#include "oracle/numbers/format.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
 

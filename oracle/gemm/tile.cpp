@@ -33,12 +33,12 @@ GemmTile::Inputs GemmTile::inputs_at(std::int64_t i, std::int64_t j) const {
 GemmTile::Parts GemmTile::parts(const Inputs& inputs, std::int64_t i, std::int64_t j) const {
   Parts made;
   made.factor = working_(Bounded{arguments_.alpha} * Bounded{inputs.a_scale} * Bounded{inputs.b_scale});
-  made.t = made.product = working_(dots_.value(i, j) * made.factor);
+  made.t = made.product = working_.stored(dots_.value(i, j) * made.factor);
   if (arguments_.c) {
     made.from_c = working_(Bounded{inputs.c} * Bounded{arguments_.beta} * Bounded{arguments_.c_scale});
-    made.t = working_(made.t + made.from_c);
+    made.t = working_.stored(made.t + made.from_c);
   }
-  if (arguments_.bias) made.t = working_(made.t + Bounded{inputs.bias});
+  if (arguments_.bias) made.t = working_.stored(made.t + Bounded{inputs.bias});
   return made;
 }
 

@@ -6,11 +6,11 @@
 namespace ulpwise {
 namespace {
 
-// Calls write(operation, patch, row, column, first estimate, escalation) on every element.
+// `write` makes, for each patch, the function that takes each element's row, column and estimate.
 template <typename Write>
-void for_each_element(const Problem& problem, Precision precision, Write write) {
+void for_each_element(const Problem& problem, Working working, Write write) {
   const auto operation =
-      make_operation(problem, {.working = {.fp32 = precision == Precision::fp32}, .budgets = false});
+      make_operation(problem, {.working = working, .budgets = false});
   parallel_for(operation->block_count(), [&](std::int64_t block) {
     Escalation escalation(*operation);
     for (const Patch& patch : operation->evaluate(block)) {
@@ -38,7 +38,7 @@ Problem reference(const Problem& problem, Precision precision) {
   for (const std::string& name : output_names(result)) {
     result.set(name, Tensor(result.tensor(name).type(), result.tensor(name).shape()));
   }
-  for_each_element(result, precision, [&](const Patch& patch, bool saturates, Escalation& escalation) {
+  for_each_element(result, {.fp32 = precision == Precision::fp32}, [&](const Patch& patch, bool saturates, Escalation& escalation) {
     const Tensor& output = result.tensor(patch.output);
     return [&, cast = OutputCast{format_of(output.type()), saturates}](std::int64_t i, std::int64_t j,
                                                                        Bounded estimate) {
@@ -54,13 +54,14 @@ Problem reference(const Problem& problem, Precision precision) {
   return result;
 }
 
-Tensors unrounded_outputs(const Problem& problem, Precision precision) {
+Tensors unrounded_outputs(const Problem& problem, Precision precision, std::optional<Type> intermediates) {
+  const Working working{precision == Precision::fp32, intermediates ? &format_of(*intermediates) : nullptr};
   const Problem resolved = resolve(problem);
   Tensors outputs;
   for (const std::string& name : output_names(resolved)) {
     outputs.emplace(name, Tensor(Type::fp64, resolved.tensor(name).shape()));
   }
-  for_each_element(resolved, precision, [&](const Patch& patch, bool saturates, Escalation& escalation) {
+  for_each_element(resolved, working, [&](const Patch& patch, bool saturates, Escalation& escalation) {
     auto* values = reinterpret_cast<double*>(outputs.find(patch.output)->second.data());
     const double most = saturates ? format_of(resolved.tensor(patch.output).type()).max_finite : infinity;
     return [&, values, most](std::int64_t i, std::int64_t j, Bounded exact) {

@@ -57,9 +57,14 @@ inline Bounded with_roundings(double value, double roundings) {
 // The precision that a reference works in. In fp32 each step is rounded, and claims no error.
 struct Working {
   bool fp32 = false;
+  // With fp32: the type in which an unfused implementation stores its intermediate tensors.
+  const Format* intermediates = nullptr;
 
   double operator()(double value) const { return fp32 ? static_cast<float>(value) : value; }
   Bounded operator()(Bounded x) const { return fp32 ? Bounded{(*this)(x.value)} : x; }
+  Bounded stored(Bounded x) const {
+    return intermediates != nullptr ? Bounded{intermediates->round(x.value)} : (*this)(x);
+  }
 };
 
 // The largest power of two that divides `value`: infinity for 0, and 0 if it is not finite.

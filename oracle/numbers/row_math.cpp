@@ -58,7 +58,7 @@ ULPWISE_VECTORISED void multiply_by(std::span<double> row, double factor) {
 
 void round_to_working(std::span<double> row, Working working) {
   if (!working.fp32) return;
-  for (double& value : row) value = working(value);
+  for (double& value : row) value = working.stored({value}).value;
 }
 
 }  // namespace ulpwise

@@ -149,6 +149,7 @@ class OnlineRows {
       }
     }
     row.total = working_(row.total + exponentiate(scores, row.max == -infinity ? 0 : row.max));
+    round_to_working(scores, working_);
   }
 
   void finish_scores(std::int64_t i, std::int64_t first, std::span<double> scores) {

@@ -1,6 +1,7 @@
 #include "oracle/sdpa/weighted_mean.hpp"
 
 #include <numbers>
+#include <utility>
 
 #include "oracle/budget/sum.hpp"
 #include "oracle/numbers/row_math.hpp"

@@ -118,7 +118,6 @@ class SoftmaxBlock {
       for (double& value : out.value) value = working(value - max);
     }
     const double sum = working(exponentiate(out.value, working.fp32 ? 0 : max));
-    round_to_working(out.value, working);
     finish_row(x, max, sum, rows_.log, rows_.arithmetic.u(), out);
     round_to_working(out.value, working);
     if (std::isnan(sum) || working.fp32) std::fill(out.radius.begin(), out.radius.end(), 0);

@@ -1,7 +1,6 @@
 #include "sweeps/runner/trial.hpp"
 
 #include <fmt/format.h>
-#include <ulpwise/oracle.hpp>
 
 #include <algorithm>
 
@@ -50,6 +49,7 @@ class Examination {
       findings().outcome = Outcome::fail;
       findings().reason.clear();
     }
+    findings().misbehaved = !faults_.empty();
     lead_with(faults_, findings());
     return trial_;
   }
@@ -81,7 +81,7 @@ class Examination {
     first_ = run({{launch}}, "").back();
     trial_.problem = with_tensors(inputs.problem, first_);
     if (options_.scrutiny == Scrutiny::outputs_only) return;
-    findings() = judge(first_, options_.diagnose);
+    findings() = judge(first_, options_.check.diagnose);
     first_failed_ = findings().outcome == Outcome::fail;
     if (options_.scrutiny == Scrutiny::every_launch) {
       relaunch(launch, inputs.finite_twins);
@@ -110,9 +110,11 @@ class Examination {
 
   Findings judge(const Tensors& outputs, bool diagnose) {
     Findings judged{.outcome = Outcome::inconclusive, .contract = findings().contract};
+    CheckOptions how = options_.check;
+    how.diagnose = diagnose;
     try {
       judged = check(with_tensors(trial_.problem.value(), outputs), judged.contract,
-                     {.diagnose = diagnose})
+                     how)
                    .findings();
     } catch (const BadInput& error) {
       judged.reason = fmt::format("the kernel ran, but there is no right answer: {}", error.what());
@@ -206,7 +208,7 @@ Trial try_case(Bench& bench, const std::string& kernel, const Case& test_case,
 
   bench.forget();
   TrialOptions quietly = options;
-  quietly.diagnose = false;
+  quietly.check.diagnose = false;
   const Trial alone = try_case(bench, kernel, test_case.changed({{"after", "none"}}), quietly);
   if (alone.findings.outcome == Outcome::pass && options.scrutiny != Scrutiny::outputs_only) {
     lead_with({{cause::depends_on_history,

@@ -1,6 +1,8 @@
 // One case on one kernel: every launch that the runner makes, and what they show together.
 #pragma once
 
+#include <ulpwise/oracle.hpp>
+
 #include "cases/case.hpp"
 #include "sweeps/bench/bench.hpp"
 
@@ -18,17 +20,13 @@ struct TrialOptions {
   bool ignore_limits = false;
   bool must_decline = false;
   Scrutiny scrutiny = Scrutiny::every_launch;
-  bool diagnose = true;
+  CheckOptions check;
 };
 
 struct Trial {
   Findings findings;
   std::optional<Problem> problem;  // The inputs and the first launch's outputs, if it ended.
 };
-
-inline bool went_wrong(Outcome outcome) {
-  return outcome == Outcome::fail || outcome == Outcome::crashed;
-}
 
 // Throws BadInput for a kernel that the target lacks, and NoDevice.
 Trial try_case(Bench& bench, const std::string& kernel, const Case& test_case,

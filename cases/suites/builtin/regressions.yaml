@@ -1,0 +1,84 @@
+# Bugs that public kernels shipped with, each at its smallest known trigger.
+format: 1
+cases:
+  # rocKE on gfx950 rounded Q * scale * log2(e) back to 16 bits.
+  - {name: prescaled-q, op: sdpa, dtype: [bf16, fp16], scale: 0.5, head_dim: 128, seq_q: 64, seq_kv: 256}
+
+  # A row that is fully masked in its first tile takes its maximum from the sentinel.
+  - name: inexact-sentinel
+    op: sdpa
+    dtype: [bf16, fp16]
+    scale: [1/8, 0.5]
+    heads: 1
+    seq_q: 160
+    causal: top-left
+    window_left: 16
+
+  # fma(192, c, -max) leaves a residue of 128 at scale 2^24, so exp2 overflows. The answer is 1.
+  - name: fma-residue
+    op: sdpa
+    kernels: [attention-persistent, attention-decode]
+    inputs: q:1+k:1.5+v:1
+    head_dim: 128
+    seq_q: 64
+    scale: 2^24
+    causal: top-left
+    expect: runs
+  - {name: fma-residue, op: sdpa, kernels: attention, inputs: "q:1+k:1.5+v:1", head_dim: 128,
+     seq_q: 64, scale: 2^24, causal: top-left, expect: declined}
+  - {name: fma-residue, op: sdpa, kernels: attention, inputs: "q:1+k:1.5+v:1", head_dim: 128,
+     seq_q: 64, scale: 2^24, causal: top-left, ignore_limits: true}
+
+  # The same residue, from huge logits at a scale that the fused form accepts.
+  - {name: huge-logits, op: sdpa, dtype: [bf16, fp16], heads: 1, seq_q: 64, inputs: "v:1", magnitude: 8192, scale: 16}
+
+  - name: scale-guard
+    op: sdpa
+    kernels: attention
+    seq_q: 32
+    scale: [nan, inf, -inf, 0, -0.5, 0x1.fffffep-65, 0x1.000002p4]
+    expect: declined
+  - {name: scale-guard, op: sdpa, kernels: attention, seq_q: 32, scale: [2^-64, 16], expect: runs}
+
+  # A finite sentinel times a tiny scale comes back among the real scores.
+  - {name: masked-keys-at-tiny-scales, op: sdpa, scale: [2^-64, 2^-40], seq_q: 32, causal: top-left, inputs: position}
+
+  - {name: empty-row, op: sdpa, seq_q: 48, seq_kv: 20, causal: bottom-right, with: lse}
+
+  - {name: bottom-right, op: sdpa, seq_q: 24, seq_kv: 88, causal: bottom-right}
+
+  # TensileLite's persistent and Stream-K kernels neither wrote E nor read it back.
+  - name: aux-output
+    op: gemm
+    dtype: fp16
+    inputs: sin-cos
+    m: 129
+    n: 97
+    k: 1030
+    beta: 1
+    workgroups: 7
+    schedule: [persistent, stream-k]
+    each:
+      - {with: bias+e, activation: [relu, gelu-tanh]}
+      - {activation: dgelu-tanh}
+
+  # MIOpen's cache key left out the type.
+  - name: softmax-type-cache
+    op: softmax
+    rows: 1
+    cols: 5
+    each:
+      - {dtype: fp32, after: dtype=fp16}
+      - {dtype: fp16, after: dtype=fp32}
+
+  # A 32-bit offset that wraps lands outside every buffer.
+  - {name: wild-access, op: softmax, dtype: fp16, rows: 3, cols: 100, strides: past-2^32}
+
+known_failures:
+  - kernel: attention
+    name: fma-residue
+    scale: 2^24
+    reason: Outside its range the fused form overflows, which is why it declines.
+  - kernel: attention
+    name: huge-logits
+    reason: Narrowing the scale's range did not remove the residue. The persistent form has none.

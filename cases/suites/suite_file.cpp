@@ -1,0 +1,169 @@
+#include "cases/suites/suite_file.hpp"
+
+#include <cmath>
+
+#include "cases/files/bytes.hpp"
+#include "cases/importers/importers.hpp"
+#include "cases/recipe.hpp"
+#include "cases/suites/values.hpp"
+#include "cases/suites/yaml.hpp"
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr int most_includes = 16;
+
+// Runs `read`, and gives its error the node's place if it has none.
+template <typename Read>
+void at(const YamlNode& node, Read read) {
+  try {
+    read();
+  } catch (const BadInput& error) {
+    const std::string_view file = std::string_view(node.place).substr(0, node.place.rfind(':') + 1);
+    if (std::string_view(error.what()).starts_with(file)) throw;
+    node.refuse_here(error.what());
+  }
+}
+
+bool read_tolerance(const YamlNode& entry, std::optional<Tolerance>& tolerance) {
+  const std::string key = normalised(entry.key);
+  if (key != "atol" && key != "rtol") return false;
+  const double value = parse_number(entry.text(), key);
+  if (!(value >= 0) || std::isinf(value)) refuse("{} must be finite and not negative", key);
+  if (!tolerance) tolerance.emplace();
+  (key == "atol" ? tolerance->atol : tolerance->rtol) = value;
+  return true;
+}
+
+void read_axis(const YamlNode& entry, const std::string& op, Axes& axes) {
+  const std::string key = normalised(entry.key);
+  for (const std::string& text : entry.texts()) {
+    const std::vector<std::string> values = values_in_range(text, key);
+    require_case_key(op, key, values.front());
+    axes[key].insert(axes[key].end(), values.begin(), values.end());
+  }
+}
+
+void read_group_entry(const YamlNode& entry, const std::string& op, Group& group) {
+  const std::string key = normalised(entry.key);
+  Terms& terms = group.terms;
+  if (key == "name") {
+    terms.name = entry.text();
+  } else if (key == "kernels") {
+    terms.kernels = entry.texts();
+  } else if (key == "expect") {
+    terms.expect = expect_named(entry.text());
+  } else if (key == "ignore_limits") {
+    terms.ignore_limits = parse_flag(entry.text(), key);
+  } else if (key == "contract") {
+    for (const std::string& clauses : entry.texts()) terms.contract = terms.contract.with(Contract(clauses));
+  } else if (key == "pick") {
+    group.pick = parse_integer(entry.text(), key);
+    if (group.pick < 1) refuse("pick must be 1 or more");
+  } else if (key == "each") {
+    for (const YamlNode& alternative : entry.items()) {
+      Axes& axes = group.each.emplace_back();
+      for (const YamlNode& axis : alternative.entries()) at(axis, [&] { read_axis(axis, op, axes); });
+    }
+  } else if (!read_tolerance(entry, terms.tolerance)) {
+    read_axis(entry, op, group.axes);
+  }
+}
+
+Group read_group(const YamlNode& node) {
+  Group group{.place = node.place};
+  const std::vector<YamlNode>& entries = node.entries();
+  const YamlNode* op = node.find("op");
+  if (op == nullptr) node.refuse_here("a group of cases needs 'op': sdpa, softmax or gemm");
+  at(*op, [&] { group.terms.name = recipe_of(op->text()).name; });
+  for (const YamlNode& entry : entries) at(entry, [&] { read_group_entry(entry, op->text(), group); });
+  return group;
+}
+
+KnownFailure read_known_failure(const YamlNode& node) {
+  KnownFailure known;
+  for (const YamlNode& entry : node.entries()) {
+    const std::string key = normalised(entry.key);
+    const auto has_it = [&](const Recipe& recipe) { return is_case_key(recipe.name, key); };
+    if (key == "kernel" || key == "name" || key == "reason") {
+      (key == "kernel" ? known.kernel : key == "name" ? known.name : known.reason) = entry.text();
+    } else if (std::any_of(recipes().begin(), recipes().end(), has_it)) {
+      known.keys[key] = entry.text();
+    } else {
+      entry.refuse_here(fmt::format("{} is not kernel, name, reason or a case's key", in_quotes(entry.key)));
+    }
+  }
+  if (known.reason.empty()) node.refuse_here("a known failure needs a 'reason'");
+  return known;
+}
+
+Suite load(const std::string& name, const std::filesystem::path& folder, int& includes);
+
+void read_section(const YamlNode& section, const std::string& file, int& includes, Suite& suite) {
+  const std::string key = normalised(section.key);
+  if (key == "format") {
+    if (parse_integer(section.text(), key) != suite_format) refuse("this version reads suites of format {}", suite_format);
+  } else if (key == "include") {
+    for (const std::string& name : section.texts()) {
+      if (++includes > most_includes) refuse("over {} suites are included; does one include itself?", most_includes);
+      const Suite other = load(name, std::filesystem::path(file).parent_path(), includes);
+      suite.groups.insert(suite.groups.end(), other.groups.begin(), other.groups.end());
+      suite.known_failures.insert(suite.known_failures.end(), other.known_failures.begin(), other.known_failures.end());
+      suite.tolerances.insert(other.tolerances.begin(), other.tolerances.end());
+    }
+  } else if (key == "cases") {
+    for (const YamlNode& group : section.items()) suite.groups.push_back(read_group(group));
+  } else if (key == "known_failures") {
+    for (const YamlNode& known : section.items()) suite.known_failures.push_back(read_known_failure(known));
+  } else if (key == "tolerances") {
+    for (const YamlNode& type : section.entries()) {
+      std::optional<Tolerance> tolerance;
+      for (const YamlNode& entry : type.entries()) {
+        at(entry, [&] { if (!read_tolerance(entry, tolerance)) refuse_unknown("key", entry.key, {"atol", "rtol"}); });
+      }
+      at(type, [&] { suite.tolerances[type_named(type.key)] = tolerance.value_or(Tolerance{}); });
+    }
+  } else if (key == "kernels") {
+    suite.kernels = section.texts();
+  } else if (key == "over") {
+    suite.swept_key = normalised(section.text());
+  } else {
+    refuse_unknown("section", section.key, {"format", "include", "cases", "known_failures", "tolerances", "kernels", "over"});
+  }
+}
+
+Suite parse(std::string_view text, const std::string& file, int& includes) {
+  if (std::optional<Suite> imported = import_suite(text, file)) return *imported;
+  const YamlNode root = parse_yaml(text, file);
+  Suite suite{.name = std::filesystem::path(file).stem()};
+  for (const YamlNode& section : root.entries()) at(section, [&] { read_section(section, file, includes, suite); });
+  if (suite.groups.empty()) root.refuse_here("the suite has no 'cases'");
+  return suite;
+}
+
+Suite load(const std::string& name, const std::filesystem::path& folder, int& includes) {
+  std::vector<std::string_view> known;
+  for (const BuiltinSuite& builtin : builtin_suites()) {
+    if (normalised(builtin.name) == normalised(name)) return parse(builtin.text, std::string(builtin.name), includes);
+    known.push_back(builtin.name);
+  }
+  const std::filesystem::path path = folder / name;
+  if (name.find_first_of("./") == std::string::npos && !exists(path)) refuse_unknown("suite", name, known);
+  const Bytes file = naming_file(path, [&] { return map_file(path); });
+  return parse(file.data, printable(path.string()), includes);
+}
+
+}  // namespace
+
+Suite load_suite(const std::string& name) {
+  int includes = 0;
+  return load(name, {}, includes);
+}
+
+Suite parse_suite(std::string_view text, const std::string& file) {
+  int includes = 0;
+  return parse(text, file, includes);
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,146 @@
+// The commands that read captures: check and reference.
+#include "cases/files/array_file.hpp"
+#include "cases/keys.hpp"
+#include "cli/commands.hpp"
+#include "oracle/problem/vocabulary.hpp"
+#include "reports/outcomes.hpp"
+#include "sweeps/captures.hpp"
+
+namespace ulpwise {
+namespace {
+
+std::vector<Option> capture_options() {
+  std::vector<Option> options{{"op", "The operation, where the metadata does not say", "NAME"},
+                              {"dtype", "The type of files that have lost theirs", "TYPE"}};
+  for (const Vocabulary& vocabulary : vocabularies()) {
+    for (const TensorEntry& tensor : vocabulary.tensors) {
+      const std::string name(tensor.name);
+      options.push_back({name, std::string(tensor.help), "FILE", fmt::format("Tensors of {}", vocabulary.name)});
+      options.push_back({name + "_type", "", "TYPE", ""});
+      options.push_back({name + "_shape", "", "SHAPE", ""});
+    }
+  }
+  return joined({options, key_options()});
+}
+
+constexpr const char* array_help =
+    "A tensor's FILE is NumPy's .npy or a raw dump. Give a type that it has lost with --NAME-type, "
+    "and a dump's shape with --NAME-shape, as in 2x8x128x64.";
+
+Tensors tensors_named_in(const Arguments& arguments) {
+  Tensors tensors;
+  for (const Vocabulary& vocabulary : vocabularies()) {
+    for (const TensorEntry& entry : vocabulary.tensors) {
+      const std::string name(entry.name), type = name + "_type", shape = name + "_shape";
+      if (!arguments.has(name) && (arguments.has(type) || arguments.has(shape))) {
+        refuse("--{0}-type and --{0}-shape describe the file of --{0}, which is not given", normalised(name, '-'));
+      }
+      if (!arguments.has(name) || tensors.contains(name)) continue;
+      ArrayHints hints{.name = name};
+      if (arguments.has(type)) hints.type = type_named(arguments.text(type));
+      if (arguments.has("dtype") && entry.holds == Holds::reals) hints.fallback_type = type_named(arguments.text("dtype"));
+      if (arguments.has(shape)) hints.shape = parse_sizes(arguments.text(shape), shape);
+      const std::string file = arguments.text(name);
+      tensors.emplace(name, naming_file(file, [&] { return parse_array(map_file(file), hints); }));
+    }
+  }
+  return tensors;
+}
+
+std::string op_with_inputs(const Tensors& tensors) {
+  for (const Vocabulary& vocabulary : vocabularies()) {
+    if (std::all_of(vocabulary.tensors.begin(), vocabulary.tensors.end(), [&](const TensorEntry& entry) {
+          return entry.role != Role::input || tensors.contains(entry.name);
+        })) {
+      return std::string(vocabulary.name);
+    }
+  }
+  return "";
+}
+
+// Flags override the file's keys and tensors. With no file, they are all there is.
+Capture capture_in(const std::string& file, const Arguments& arguments, const Tensors& named) {
+  Safetensors contents = file.empty() ? Safetensors{.metadata = {{"op", op_with_inputs(named)}}}
+                                      : parse_safetensors(map_file(file));
+  for (const auto& [name, tensor] : named) contents.tensors.insert_or_assign(name, tensor);
+  return capture_from(std::move(contents), arguments.among(joined({key_options(), {{"op"}, {"contract"}, {"arch"}}})));
+}
+
+std::string label_of(const std::string& file, const Arguments& arguments, const Tensors& named) {
+  if (!file.empty()) return file;
+  if (named.empty()) refuse("give a capture file, or tensors by name, as in --q q.npy");
+  for (const Vocabulary& vocabulary : vocabularies()) {
+    if (vocabulary.name == op_with_inputs(named) && named.contains(vocabulary.tensors[1].name)) {
+      return arguments.text(vocabulary.tensors[1].name);
+    }
+  }
+  return arguments.text(named.begin()->first);
+}
+
+int check_files(const Arguments& arguments) {
+  CheckOptions options = check_options_in(arguments);
+  options.seed = parse_integer(arguments.text("seed", "0"), "seed");
+  const std::string gate = gate_in(arguments);
+  if (gate != "budget" && !options.tolerance) refuse("--gate {} needs --atol or --rtol", gate);
+  const Tensors named = tensors_named_in(arguments);
+  Keys given = arguments.options;
+  given.erase("json");
+
+  OutcomeCounts counts;
+  bool any_bad = false;
+  for (const std::string& file : arguments.operands.empty() ? std::vector<std::string>{""} : arguments.operands) {
+    const std::string label = label_of(file, arguments, named);
+    Record record;
+    try {
+      record = naming_file(label, [&] { return judge_capture(capture_in(file, arguments, named), label, options); });
+    } catch (const BadInput& error) {
+      print(stderr, fmt::format("ulpwise: {}\n", error.what()));
+      any_bad = true;
+      continue;
+    }
+    std::vector<std::string> words{"ulpwise", "check"};
+    if (!file.empty()) words.push_back(file.starts_with('-') ? "./" + file : file);
+    for (const std::string& word : flags_for(given)) words.push_back(word);
+    record.replay = shell_command(words);
+    record.gate = gate;
+    counts.add(record);
+    print(stdout, arguments.flag("json") ? json_line(record) + "\n" : describe(record));
+  }
+  if (arguments.operands.size() > 1 && !arguments.flag("json")) print(stdout, counts.summary() + "\n");
+  return any_bad ? exit_bad_input : counts.exit_status(arguments.flag("strict"));
+}
+
+int write_reference(const Arguments& arguments) {
+  if (arguments.operands.size() > 1) refuse("reference takes one capture");
+  if (!arguments.has("out")) refuse("reference needs --out FILE");
+  const Precision precision = precision_in(arguments, "precision");
+  const Tensors named = tensors_named_in(arguments);
+  const std::string file = arguments.operands.empty() ? "" : arguments.operands[0], out = arguments.text("out");
+  std::error_code absent;
+  if (std::filesystem::equivalent(file, out, absent)) refuse("--out names the capture itself, whose outputs would be lost");
+  const Problem golden = naming_file(label_of(file, arguments, named), [&] {
+    return reference(capture_in(file, arguments, named).problem, precision);
+  });
+  naming_file(out, [&] { write_capture(out, {golden, {}, "reference"}); });
+  return 0;
+}
+
+}  // namespace
+
+Command check_command() {
+  return {"check", "Judge captures of a kernel's inputs and outputs", "FILE", "Captures, in safetensors",
+          joined({result_options(), judging_options(), {{"seed", "Chooses the rows of --sample", "NUMBER", "Judging"}},
+                  capture_options()}),
+          array_help, check_files};
+}
+
+Command reference_command() {
+  return {"reference", "Write a capture's outputs, correctly rounded, as golden data", "FILE",
+          "A capture; its outputs give only their types",
+          joined({{{"out", "The capture to write", "FILE"},
+                   {"precision", "fp64 and mpfr give the same bits; fp32 is what a usual reference gives", "NAME"}},
+                  capture_options()}),
+          array_help, write_reference};
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,30 @@
+// What a sweep's records say about each kernel: where it passes, and how its error grows.
+#pragma once
+
+#include <span>
+
+#include "reports/record.hpp"
+
+namespace ulpwise {
+
+struct CurvePoint {
+  double value = 0;
+  Outcome outcome = Outcome::pass;
+  // The main output's rms error and rms budget over its rms value; NaN where there is none.
+  double error = 0, budget = 0;
+  bool bisected = false;
+};
+
+struct Curve {
+  std::string key, series, kernel;
+  std::vector<CurvePoint> points;  // By rising value.
+
+  // Such as "passes from 5.4e-20 to 0.0071; fails from 0.0078 to 16".
+  std::string ranges() const;
+  // Such as "error flat (0.02), budget square root (0.48)".
+  std::string growth() const;
+};
+
+std::vector<Curve> curves_in(std::span<const Record> records);
+
+}  // namespace ulpwise

@@ -1,0 +1,26 @@
+// Stored results in the forms that people and CI systems read. Users' text stays text in each.
+#pragma once
+
+#include <span>
+
+#include "reports/record.hpp"
+
+namespace ulpwise {
+
+std::string html_report(std::span<const Record> records);
+std::string junit_report(std::span<const Record> records);
+std::string csv_report(std::span<const Record> records);
+std::string markdown_report(std::span<const Record> records);
+
+// Valid in HTML and XML, both as content and in a quoted attribute.
+std::string markup_escaped(std::string_view text);
+
+// The verdict on a whole run, and what to do next.
+struct Headline {
+  bool good = false;
+  std::string verdict, counts, next_step;
+  std::vector<std::string> gaps;
+};
+Headline headline_of(std::span<const Record> records);
+
+}  // namespace ulpwise

@@ -1,0 +1,36 @@
+// Files of records, one on each line. Errors are BadInput, and name the file.
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <span>
+
+#include "reports/record.hpp"
+
+namespace ulpwise {
+
+struct StoredResults {
+  std::vector<Record> records;
+  std::uintmax_t whole_bytes = 0;  // Up to the end of the last whole record.
+  bool cut_short = false;          // A half-written last line was left out.
+};
+
+// A folder stands for the results*.jsonl in it.
+StoredResults read_results(const std::filesystem::path& path);
+
+// Each record reaches the system before append() returns, so a kill loses none.
+class ResultsWriter {
+ public:
+  explicit ResultsWriter(std::filesystem::path path);
+  void append(const Record& record);
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+};
+
+// In words, each shard that is missing, doubled or unfinished.
+std::vector<std::string> gaps_in(std::span<const Record> records);
+
+}  // namespace ulpwise
