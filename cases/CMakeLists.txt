@@ -5,6 +5,11 @@ ulpwise_layer(cases
   files/capture.cpp
   files/safetensors.cpp
   gemm/recipe.cpp
+  importers/column_major.cpp
+  importers/hipblaslt_bench.cpp
+  importers/importers.cpp
+  importers/miopen_driver.cpp
+  importers/tensilelite.cpp
   inputs/generate.cpp
   inputs/patterns.cpp
   inputs/site.cpp
@@ -15,7 +20,11 @@ ulpwise_layer(cases
   sdpa/families.cpp
   sdpa/recipe.cpp
   sdpa/sequences.cpp
-  softmax/recipe.cpp)
+  softmax/recipe.cpp
+  suites/suite.cpp
+  suites/suite_file.cpp
+  suites/values.cpp
+  suites/yaml.cpp)
 target_link_libraries(ulpwise_cases PUBLIC ulpwise::oracle PRIVATE nlohmann_json::nlohmann_json)
 
 find_package(yaml-cpp REQUIRED)

@@ -1,7 +1,14 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(ulpwise
-  x)
+  check.cpp
+  command.cpp
+  list.cpp
+  main.cpp
+  progress.cpp
+  report.cpp
+  run.cpp
+  run_options.cpp)
 ulpwise_configure(ulpwise)
 target_link_libraries(ulpwise PRIVATE ulpwise::sweeps CLI11::CLI11)
 get_property(workers GLOBAL PROPERTY ULPWISE_WORKERS)

@@ -3,8 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "oracle/budget/clauses.hpp"
+#include "oracle/judge/tolerance.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
 
@@ -42,6 +44,14 @@ std::string Arguments::text(std::string_view name, std::string_view fallback) co
 
 bool Arguments::flag(std::string_view name) const { return parse_flag(text(name, "false"), name); }
 
+std::size_t Arguments::choice(std::string_view name, const std::vector<std::string_view>& choices,
+                              std::string_view fallback) const {
+  const std::string given = text(name, fallback);
+  const auto found = std::find(choices.begin(), choices.end(), normalised(given, '-'));
+  if (found == choices.end()) refuse_unknown(name, given, choices);
+  return found - choices.begin();
+}
+
 Keys Arguments::among(const std::vector<Option>& wanted) const {
   Keys given;
   for (const Option& option : wanted) {
@@ -59,15 +69,49 @@ std::vector<Option> key_options() {
   return joined({options});
 }
 
-std::vector<Option> contract_options() {
-  return {{"contract", "What the kernel admits to, joined by commas: " + names_in(all_clauses()),
-           "CLAUSES"},
-          {"arch", "The chip whose matrix unit it ran on, such as sm_90 or gfx942", "CHIP"}};
+std::vector<Option> judging_options() {
+  const std::string group = "Judging";
+  return {
+      {"contract", "What the kernel admits to, joined by commas: " + names_in(all_clauses()), "CLAUSES", group},
+      {"arch", "The chip whose matrix unit it ran on, such as sm_90 or gfx942", "CHIP", group},
+      {"precision", "Of the reference: fp32, fp64 or mpfr (fp64)", "NAME", group},
+      {"sample", "Judge about this share of the rows, with all edges (1)", "SHARE", group},
+      {"atol", "Also judge by |got - reference| <= atol + rtol |reference|", "NUMBER", group},
+      {"rtol", "See --atol; either alone sets the other to 0", "NUMBER", group},
+      {"tolerance_reference", "For --atol and --rtol: fp32 or fp64 (fp64)", "NAME", group},
+      {"gate", "Which verdict sets the exit status: budget, tolerance or both (budget)", "NAME", group}};
 }
 
 std::vector<Option> result_options() {
   return {{"json", "Print one result record per line", ""},
           {"strict", "Exit 3 if anything was declined or inconclusive", ""}};
+}
+
+Precision precision_in(const Arguments& arguments, std::string_view name) {
+  return static_cast<Precision>(arguments.choice(name, {"fp32", "fp64", "mpfr"}, "fp64"));
+}
+
+CheckOptions check_options_in(const Arguments& arguments) {
+  CheckOptions options{.precision = precision_in(arguments, "precision"),
+                       .sample = parse_number(arguments.text("sample", "1"), "sample")};
+  if (!(options.sample > 0 && options.sample <= 1)) refuse("sample must be above 0 and at most 1");
+  if (arguments.has("atol") || arguments.has("rtol")) {
+    options.tolerance = {parse_number(arguments.text("atol", "0"), "atol"), parse_number(arguments.text("rtol", "0"), "rtol"),
+                         precision_in(arguments, "tolerance_reference")};
+    require_valid(*options.tolerance);
+  }
+  return options;
+}
+
+std::string gate_in(const Arguments& arguments) {
+  const std::vector<std::string_view> gates{"budget", "tolerance", "both"};
+  return std::string(gates[arguments.choice("gate", gates, "budget")]);
+}
+
+void print(std::FILE* stream, std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stream) != text.size() || std::fflush(stream) != 0) {
+    refuse("cannot write the output: {}", std::strerror(errno));
+  }
 }
 
 // Operations share some names, and each makes one option.

@@ -1,8 +1,9 @@
 // A command as plain data, so that only main.cpp compiles the argument parser.
 #pragma once
 
-#include <ulpwise/problem.hpp>
+#include <ulpwise/oracle.hpp>
 
+#include <cstdio>
 #include <functional>
 #include <string>
 #include <vector>
@@ -18,6 +19,7 @@ struct Option {
   std::string group = "Options";     // Empty hides it from the help.
   // The words that a switch takes as its value when one follows it.
   std::string switch_words = {};
+  bool gathers = false;  // Given again, it adds to a list between commas.
 };
 
 struct Arguments {
@@ -25,6 +27,10 @@ struct Arguments {
   Keys options;  // Only those that were given.
 
   std::string text(std::string_view name, std::string_view fallback = {}) const;
+  bool has(std::string_view name) const { return options.contains(name); }
+  // Its place among `choices`.
+  std::size_t choice(std::string_view name, const std::vector<std::string_view>& choices,
+                     std::string_view fallback) const;
   bool flag(std::string_view name) const;
   // Those given among `wanted`.
   Keys among(const std::vector<Option>& wanted) const;
@@ -43,10 +49,17 @@ struct Command {
 
 // One option for each key in the vocabulary, and --convention.
 std::vector<Option> key_options();
-// --contract and --arch.
-std::vector<Option> contract_options();
+// The contract, the reference and the plain tolerance.
+std::vector<Option> judging_options();
 // --json and --strict.
 std::vector<Option> result_options();
 std::vector<Option> joined(std::initializer_list<std::vector<Option>> lists);
+
+Precision precision_in(const Arguments& arguments, std::string_view name);
+CheckOptions check_options_in(const Arguments& arguments);
+std::string gate_in(const Arguments& arguments);
+
+// At once. Throws BadInput if the stream takes no more.
+void print(std::FILE* stream, std::string_view text);
 
 }  // namespace ulpwise

@@ -1,8 +1,11 @@
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
 #include "cli/commands.hpp"
 #include "oracle/problem/text.hpp"
+#include "reports/record.hpp"
 
 namespace ulpwise {
 namespace {
@@ -16,14 +19,15 @@ void add_command(CLI::App& app, const Command& command, Arguments& arguments) {
         ->type_name("");
   }
   for (const Option& option : command.options) {
-    const auto store = [&arguments, name = option.name](const CLI::results_t& values) {
-      arguments.options[name] = values.back();
+    const auto store = [&arguments, &option](const CLI::results_t& values) {
+      arguments.options[option.name] = option.gathers ? fmt::format("{}", fmt::join(values, ",")) : values.back();
       return true;
     };
     parser->add_option(flag_of(option), store, option.help)
         ->type_name(option.value_name)
         ->expected(option.value_name.empty() ? 0 : 1)
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+->allow_extra_args(false)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
         ->group(option.group);
   }
 }
@@ -53,7 +57,7 @@ std::vector<std::string> with_switch_values_attached(const std::vector<std::stri
 
 int run(const std::vector<std::string>& words) {
   CLI::App app("Is this GPU kernel as accurate as its stated arithmetic allows?", "ulpwise");
-  app.set_version_flag("--version", "ulpwise " ULPWISE_VERSION);
+  app.set_version_flag("--version", "ulpwise " + ulpwise_version());
   app.require_subcommand(0, 1);
   const std::vector<Command> commands = all_commands();
   Arguments arguments;
@@ -78,9 +82,7 @@ int run(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) {
   try {
-    const int status = ulpwise::run({argv + 1, argv + argc});
-    if (std::fflush(stdout) != 0) ulpwise::refuse("cannot write the results to standard output");
-    return status;
+    return ulpwise::run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "ulpwise: %s\n", error.what());
     return ulpwise::exit_bad_input;

@@ -13,6 +13,7 @@ namespace ulpwise {
 
 struct TargetOptions {
   int device = 0;
+  bool wraps_device = false;  // Takes it modulo the number of GPUs, as for a process's local rank.
   // The rest applies to `host` alone.
   int wave_size = 32;
   std::string matrix_unit = "hopper";  // hopper, cdna2 or cdna3

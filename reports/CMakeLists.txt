@@ -1,6 +1,16 @@
 ulpwise_layer(reports
+  comparison.cpp
+  curves.cpp
+  formats.cpp
+  headline.cpp
+  html/error_figures.cpp
+  html/page.cpp
+  html/report.cpp
+  html/sweep_plot.cpp
   json_line.cpp
+  outcomes.cpp
   record.cpp
+  results_file.cpp
   terminal.cpp)
 target_compile_definitions(ulpwise_reports PRIVATE ULPWISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ulpwise_reports PUBLIC ulpwise::oracle PRIVATE nlohmann_json::nlohmann_json)

@@ -192,7 +192,7 @@ void require_drawable(const ErrorMap& map) {
 
 std::string json_line(const Record& record) {
   Record copy = record;
-  copy.versions.emplace("ulpwise", ULPWISE_VERSION);
+  copy.versions.emplace("ulpwise", ulpwise_version());
   Json json{{"format", record_format}};
   const Writer writer{&json};
   fields(writer, copy);

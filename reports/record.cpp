@@ -7,6 +7,8 @@
 
 namespace ulpwise {
 
+std::string ulpwise_version() { return ULPWISE_VERSION; }
+
 std::string stable_id(const Keys& keys) {
   std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
   for (const auto& [key, value] : keys) {

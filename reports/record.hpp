@@ -44,6 +44,8 @@ struct Record {
   SweepPoint sweep;
 };
 
+std::string ulpwise_version();
+
 // Without a line end.
 std::string json_line(const Record& record);
 // Unknown fields are ignored. Throws BadInput.

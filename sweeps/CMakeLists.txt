@@ -2,8 +2,18 @@ ulpwise_layer(sweeps
   bench/guarded_span.cpp
   bench/guarded_tensor.cpp
   bench/local_bench.cpp
+  captures.cpp
   runner/outputs.cpp
+  runner/runner.cpp
+  runner/shrink.cpp
   runner/trial.cpp
+  runs/ledger.cpp
+  runs/shards.cpp
+  runs/suite_run.cpp
+  runs/sweep_run.cpp
+  scorecard/scorecard.cpp
+  scorecard/summary.cpp
+  scorecard/usual_rules.cpp
   worker/channel.cpp
   worker/process.cpp
   worker/serve.cpp

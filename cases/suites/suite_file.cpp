@@ -1,13 +1,13 @@
 #include "cases/suites/suite_file.hpp"
 
-#include <cmath>
+#include <algorithm>
 
 #include "cases/files/bytes.hpp"
 #include "cases/importers/importers.hpp"
 #include "cases/recipe.hpp"
 #include "cases/suites/values.hpp"
 #include "cases/suites/yaml.hpp"
-#include "oracle/problem/text.hpp"
+#include "oracle/judge/tolerance.hpp"
 
 namespace ulpwise {
 namespace {
@@ -30,9 +30,9 @@ bool read_tolerance(const YamlNode& entry, std::optional<Tolerance>& tolerance) 
   const std::string key = normalised(entry.key);
   if (key != "atol" && key != "rtol") return false;
   const double value = parse_number(entry.text(), key);
-  if (!(value >= 0) || std::isinf(value)) refuse("{} must be finite and not negative", key);
   if (!tolerance) tolerance.emplace();
   (key == "atol" ? tolerance->atol : tolerance->rtol) = value;
+  require_valid(*tolerance);
   return true;
 }
 

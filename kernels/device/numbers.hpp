@@ -125,14 +125,14 @@ ULPWISE_DEVICE Fp16 narrow(float x) {
   return narrowed;
 }
 
-ULPWISE_DEVICE float widen_fp8(std::uint8_t code, Type type) {
+ULPWISE_OUT_OF_LINE float widen_fp8(std::uint8_t code, Type type) {
   const SmallFormat format = small_format(type);
   if (format.unsigned_zero && code == 0x80) return NAN;
   const float magnitude = magnitude_of(code & 0x7f, format);
   return (code & 0x80) != 0 ? -magnitude : magnitude;
 }
 
-ULPWISE_DEVICE std::uint8_t narrow_fp8(float x, Type type) {
+ULPWISE_OUT_OF_LINE std::uint8_t narrow_fp8(float x, Type type) {
   const SmallFormat format = small_format(type);
   if (x != x) return format.unsigned_zero ? 0x80 : 0x7f;
   const unsigned code = code_of(fabsf(x), format);

@@ -14,7 +14,7 @@ ULPWISE_DEVICE float narrowed(float x, bool toward_zero) {
 }
 
 // Kept out of line, or every site of every kernel would hold a copy.
-[[gnu::noinline]] ULPWISE_DEVICE float spoil(float x, Defect::Effect effect, float factor,
+ULPWISE_OUT_OF_LINE float spoil(float x, Defect::Effect effect, float factor,
                                              Type type, int dropped_bits) {
   using Effect = Defect::Effect;
   if (effect == Effect::replace) return factor;

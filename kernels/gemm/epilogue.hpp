@@ -11,8 +11,7 @@ constexpr float root_two_over_pi = 0.797884560802865356F;
 ULPWISE_DEVICE float gelu_tanh_of(float x) { return tanhf(root_two_over_pi * x * fmaf(0.044715F * x, x, 1)); }
 ULPWISE_DEVICE float normal_cdf(float x) { return 0.5F + 0.5F * erff(x * 0.707106781186547524F); }
 
-// Out of line, since every reduction ends in it.
-[[gnu::noinline]] ULPWISE_DEVICE float activate(Activation activation, float t, float e, bool drops_nan) {
+ULPWISE_DEVICE float activate(Activation activation, float t, float e, bool drops_nan) {
   switch (activation) {
     case Activation::none: return t;
     case Activation::relu: return t > 0 || (t != t && !drops_nan) ? t : 0;

@@ -29,13 +29,12 @@ struct Gemm {
 
   ULPWISE_DEVICE void operator()(Shared& shared) const {
     const WorkPlan& plan = a.plan;
-    if (plan.from_queue) {
-      const Index draws = plan.items() + plan.workgroups;
-      for (Index ticket = 0; (ticket = draw(shared, draws)) < plan.items();) run(shared, ticket);
-      return;
+    const Index draws = plan.workgroups + (plan.from_queue ? plan.items() : 0);
+    Index ticket = plan.from_queue || plan.ranges > 0 ? draw(shared, draws) : workgroup_index();
+    while (ticket < plan.items()) {
+      run(shared, ticket);
+      ticket = plan.from_queue ? draw(shared, draws) : ticket + plan.workgroups;
     }
-    const Index first = plan.ranges > 0 ? draw(shared, plan.workgroups) : workgroup_index();
-    for (Index ticket = first; ticket < plan.items(); ticket += plan.workgroups) run(shared, ticket);
   }
 
   // The last of the launch's `draws` puts the counter back.
@@ -61,7 +60,7 @@ struct Gemm {
       const Index first = next == tile_start ? 0 : hooks.index(Site::first_iteration, next - tile_start);
       TileSums<Hooks> tile_sums(a, hooks, tile);
       accumulate(shared, tile_sums, first * plan.depth, (stop - tile_start) * plan.depth);
-      tile_sums.contribute(range, shared.last);
+      if (tile_sums.contribute(range, shared.last)) tile_sums.finish();
       next = stop;
     }
   }

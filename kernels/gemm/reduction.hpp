@@ -21,16 +21,18 @@ class TileSums {
     parts_ = a.plan.range_of((cut_tile_ + 1) * a.plan.iterations - 1) - first_range_ + 1;
   }
 
-  // Takes `sums` to be what `range` has of the tile. `last` is a word of shared memory.
-  ULPWISE_DEVICE void contribute(Index range, bool& last) {
-    if (parts_ == 1) return finish();
+  // Takes `sums` to be what `range` has of the tile. Returns whether they are now the whole.
+  // `last` is a word of shared memory.
+  ULPWISE_DEVICE bool contribute(Index range, bool& last) {
+    if (parts_ == 1) return true;
     const Index part = range - first_range_;
     switch (a_.plan.reduction) {
       case Reduction::linear: return join_in_order(part);
       case Reduction::tree: return join_in_pairs(part);
       case Reduction::atomic: return join_atomically(last);
-      case Reduction::parallel: return store_part(part);
+      case Reduction::parallel: store_part(part);
     }
+    return false;
   }
 
   // The second kernel of the parallel reduction.
@@ -38,6 +40,16 @@ class TileSums {
     if (parts_ == 1) return;
     for (Index part = 0; part < parts_; ++part) add_part(part);
     finish();
+  }
+
+  // Not unrolled, since the epilogue is long.
+  ULPWISE_DEVICE void finish() const {
+    const Epilogue<Hooks> epilogue(a_, hooks_);
+    ULPWISE_ROLLED
+    for (int slot = 0; slot < slots_per_lane(wave_size()); ++slot) {
+      const Position at = d_position(wave_size(), lane_index(), slot);
+      epilogue.finish(sums.slot[slot], batch, first_row + wave_row + at.row, first_column + wave_column + at.column, parts_);
+    }
   }
 
   Tile sums = {};
@@ -54,13 +66,6 @@ class TileSums {
     });
   }
 
-  ULPWISE_DEVICE void finish() {
-    const Epilogue<Hooks> epilogue(a_, hooks_);
-    for_each_sum([&](float sum, int place) {
-      epilogue.finish(sum, batch, first_row + place / gemm_tile, first_column + place % gemm_tile, parts_);
-    });
-  }
-
   // A range has one slot for the tile that it joins late, and one for the tile that it begins.
   ULPWISE_DEVICE volatile float* slot_of(Index part) const {
     return a_.partials + (2 * (first_range_ + part) + (part == 0 ? 1 : 0)) * tile_elements;
@@ -74,11 +79,12 @@ class TileSums {
     for_each_sum([&](float& sum, int place) { sum += slot_of(part)[hooks_.index(Site::partial_slot, place)]; });
   }
 
-  ULPWISE_DEVICE void publish(Index part) {
+  ULPWISE_DEVICE bool publish(Index part) {
     store_part(part);
     fence();
     barrier();
     if (thread_index() == 0 && hooks_.does(Site::set_flag)) set_flag(a_.flags + first_range_ + part, 1);
+    return false;
   }
 
   ULPWISE_DEVICE void await(Index part) {
@@ -90,27 +96,27 @@ class TileSums {
     barrier();
   }
 
-  ULPWISE_DEVICE void join_in_order(Index part) {
+  ULPWISE_DEVICE bool join_in_order(Index part) {
     if (part > 0) return publish(part);
     for (Index other = 1; other < parts_; ++other) {
       await(other);
       if (other < hooks_.index(Site::contributors, parts_)) add_part(other);
     }
-    finish();
+    return true;
   }
 
-  ULPWISE_DEVICE void join_in_pairs(Index part) {
+  ULPWISE_DEVICE bool join_in_pairs(Index part) {
     for (Index distance = 1; distance < parts_; distance *= 2) {
       if ((part & distance) != 0) return publish(part);
       if (part + distance >= parts_) continue;
       await(part + distance);
       add_part(part + distance);
     }
-    finish();
+    return true;
   }
 
   // Whoever arrives last takes the total.
-  ULPWISE_DEVICE void join_atomically(bool& last) {
+  ULPWISE_DEVICE bool join_atomically(bool& last) {
     float* total = a_.partials + cut_tile_ * tile_elements;
     for_each_sum([&](float sum, int place) { atomic_add(total + place, hooks_.value(Site::partial, sum)); });
     fence();
@@ -121,15 +127,16 @@ class TileSums {
       fence();
     }
     barrier();
-    if (last) {
+    const bool takes_total = last;
+    if (takes_total) {
       volatile float* settled = total;
       for_each_sum([&](float& sum, int place) {
         sum = settled[place];
         if (hooks_.does(Site::clear_sums)) settled[place] = 0;
       });
-      finish();
     }
     barrier();
+    return takes_total;
   }
 
   const GemmArguments& a_;

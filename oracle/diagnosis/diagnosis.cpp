@@ -154,7 +154,7 @@ void diagnose(const Problem& problem, Judgement& judgement) {
     const auto same = [&](const Cause& other) { return other.name == cause.name; };
     if (std::none_of(findings.causes.begin(), findings.causes.end(), same)) findings.causes.push_back(cause);
   }
-  if (findings.causes.empty()) findings.notes.emplace_back("no known explanation fits this output");
+  if (findings.causes.empty()) findings.notes.emplace_back(no_cause_found);
 }
 
 }  // namespace ulpwise

@@ -5,10 +5,14 @@
 
 namespace ulpwise {
 
-ToleranceFindings judge_by_tolerance(const Tensors& got, const Tensors& exact, const Tolerance& tolerance) {
+void require_valid(const Tolerance& tolerance) {
   if (!(tolerance.atol >= 0 && tolerance.rtol >= 0) || std::isinf(tolerance.atol + tolerance.rtol)) {
     refuse("atol and rtol must be finite and not negative");
   }
+}
+
+ToleranceFindings judge_by_tolerance(const Tensors& got, const Tensors& exact, const Tolerance& tolerance) {
+  require_valid(tolerance);
   ToleranceFindings findings{.atol = tolerance.atol,
                              .rtol = tolerance.rtol,
                              .reference = tolerance.reference == Precision::fp32 ? "fp32" : "fp64",

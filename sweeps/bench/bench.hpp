@@ -89,6 +89,7 @@ constexpr const char* reads_unused_memory = "reads-unused-memory";
 constexpr const char* stale_workspace = "stale-workspace";
 constexpr const char* depends_on_history = "depends-on-history";
 constexpr const char* not_declined = "not-declined";
+constexpr const char* wrongly_declined = "wrongly-declined";
 }  // namespace cause
 
 }  // namespace ulpwise

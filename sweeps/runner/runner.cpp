@@ -65,8 +65,12 @@ Record Runner::record_of(const Subject& subject, const Job& job, const Trial& tr
           .gate = options_.gate};
 }
 
+Trial Runner::attempt(const Subject& subject, const Job& job) {
+  return try_case(bench_, subject.address, job.test_case, options_for(job));
+}
+
 Record Runner::run(const Subject& subject, const Job& job) {
-  Trial trial = try_case(bench_, subject.address, job.test_case, options_for(job));
+  Trial trial = attempt(subject, job);
   Record record = record_of(subject, job, trial);
   if (went_wrong(gated_outcome(record))) keep_failure(subject, job, std::move(trial), record);
   return record;

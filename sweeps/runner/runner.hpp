@@ -36,6 +36,7 @@ class Runner {
 
   // All throw NoDevice once the device has stopped answering.
   Record run(const Subject& subject, const Job& job);
+  Trial attempt(const Subject& subject, const Job& job);
   // Launches once, and judges nothing.
   Trial launch(const Subject& subject, const Job& job);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cases/inputs/generate.hpp"
+#include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "sweeps/runner/outputs.hpp"
 
@@ -45,6 +46,7 @@ class Examination {
       findings().outcome = Outcome::inconclusive;
       findings().reason = fmt::format("not run: {}", error.what());
     }
+    if (!faults_.empty()) std::erase(findings().notes, no_cause_found);
     if (!faults_.empty() && !went_wrong(findings().outcome)) {
       findings().outcome = Outcome::fail;
       findings().reason.clear();
@@ -66,6 +68,7 @@ class Examination {
     offer_ = bench_.ask(launch_of(case_, outline(case_)));
     if (offer_.declined) {
       findings() = {.outcome = Outcome::declined, .reason = *offer_.declined};
+      if (options_.must_run) faults_.push_back({cause::wrongly_declined, "it must run, but: " + *offer_.declined});
       return;
     }
     findings().contract =
@@ -109,7 +112,7 @@ class Examination {
   }
 
   Findings judge(const Tensors& outputs, bool diagnose) {
-    Findings judged{.outcome = Outcome::inconclusive, .contract = findings().contract};
+    Findings judged{.contract = findings().contract};
     CheckOptions how = options_.check;
     how.diagnose = diagnose;
     try {
@@ -117,7 +120,7 @@ class Examination {
                      how)
                    .findings();
     } catch (const BadInput& error) {
-      judged.reason = fmt::format("the kernel ran, but there is no right answer: {}", error.what());
+      judged = without_answer(judged.contract, error);
     }
     judged.notes.insert(judged.notes.begin(), findings().notes.begin(), findings().notes.end());
     return judged;
@@ -201,6 +204,12 @@ class Examination {
 
 }  // namespace
 
+Findings without_answer(const Contract& contract, const BadInput& refusal) {
+  return {.outcome = Outcome::inconclusive,
+          .reason = fmt::format("the kernel ran, but there is no right answer: {}", refusal.what()),
+          .contract = contract};
+}
+
 Trial try_case(Bench& bench, const std::string& kernel, const Case& test_case,
                const TrialOptions& options) {
   Trial trial = Examination(bench, test_case, options).of(kernel);
@@ -215,6 +224,7 @@ Trial try_case(Bench& bench, const std::string& kernel, const Case& test_case,
                 fmt::format("the case passes alone, and fails after a call with {}",
                             test_case.text("after"))}},
               trial.findings);
+    trial.findings.misbehaved = true;
   }
   return trial;
 }

@@ -19,6 +19,7 @@ struct TrialOptions {
   Contract contract;  // On top of the kernel's and the device's.
   bool ignore_limits = false;
   bool must_decline = false;
+  bool must_run = false;
   Scrutiny scrutiny = Scrutiny::every_launch;
   CheckOptions check;
 };
@@ -27,6 +28,9 @@ struct Trial {
   Findings findings;
   std::optional<Problem> problem;  // The inputs and the first launch's outputs, if it ended.
 };
+
+// For a case that the kernel took and the oracle refuses, such as one with a scale of NaN.
+Findings without_answer(const Contract& contract, const BadInput& refusal);
 
 // Throws BadInput for a kernel that the target lacks, and NoDevice.
 Trial try_case(Bench& bench, const std::string& kernel, const Case& test_case,

@@ -9,7 +9,7 @@
 
 namespace ulpwise {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetOptions, device, wave_size, matrix_unit, order_seed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetOptions, device, wraps_device, wave_size, matrix_unit, order_seed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, target, name, arch, wave_size, versions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, strides, misaligned)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workspace, bytes, zeroed_bytes)

@@ -12,7 +12,7 @@ namespace ulpwise {
 namespace {
 
 // Opening a GPU, or a vendor's library, can take long however short the launches are.
-constexpr std::chrono::duration<double> least_time_to_load{60};
+constexpr std::chrono::duration<double> time_to_load{60};
 
 std::string last_words(std::string_view output) {
   const std::vector<std::string> lines = split(output.substr(0, output.rfind(fault_mark)), "\n");
@@ -60,7 +60,7 @@ void WorkerBench::start() {
   if (process_) return;
   try {
     process_ = std::make_unique<WorkerProcess>(options_.program);
-    info_ = exchange({.kind = Request::Kind::open, .target = options_.target}, least_time_to_load).info;
+    info_ = exchange({.kind = Request::Kind::open, .target = options_.target}, time_to_load).info;
   } catch (const std::runtime_error& error) {
     process_.reset();
     throw NoDevice(error.what());
@@ -76,17 +76,20 @@ void WorkerBench::load(const std::string& kernel) {
   start();
   process_->clear_output();
   exchange({.kind = Request::Kind::load, .kernel = kernel},
-           std::max(options_.timeout, least_time_to_load));
+           time_to_load);
 }
 
 Offer WorkerBench::ask(const Launch& launch) {
   return exchange({.kind = Request::Kind::ask, .round = {.launches = {launch}}},
-                  std::max(options_.timeout, least_time_to_load))
+                  time_to_load)
       .offer;
 }
 
 RoundResult WorkerBench::run(const Round& round) {
-  return exchange({.kind = Request::Kind::run, .round = round}, options_.timeout).result;
+  double elements = 0;
+  for (const auto& [name, tensor] : round.launches.at(0).call.problem.tensors()) elements += static_cast<double>(tensor.size());
+  const std::chrono::duration<double> usual(60 + elements * (options_.target_name == "host" ? 1e-4 : 1e-6));
+  return exchange({.kind = Request::Kind::run, .round = round}, options_.timeout.value_or(usual)).result;
 }
 
 int WorkerBench::bury(bool kill) {
@@ -130,6 +133,7 @@ WorkerOptions choose_worker(const std::filesystem::path& folder, std::string_vie
   for (const std::string name : {"hip", "cuda", "host"}) {
     if (wanted != name && wanted != "auto") continue;
     options.program = folder / ("ulpwise-worker-" + name);
+    options.target_name = name;
     try {
       if (!exists(options.program)) {
         throw NoDevice(fmt::format("it was not built (there is no {})", options.program.string()));

@@ -9,7 +9,9 @@ namespace ulpwise {
 struct WorkerOptions {
   std::filesystem::path program;
   TargetOptions target;
-  std::chrono::duration<double> timeout{60};  // For one round of launches.
+  std::string target_name;
+  // For one round of launches. If unset, a minute, and more for large tensors.
+  std::optional<std::chrono::duration<double>> timeout;
 };
 
 // A bench in a worker process, which lives across cases and is replaced after a crash.

@@ -1,0 +1,10 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+ulpwise_test(oracle_test
+  SOURCES enclosure_test.cpp format_test.cpp problem_test.cpp traps_test.cpp verdict_test.cpp
+          ../support/random_problems.cpp
+  LIBRARIES ulpwise_plain_oracle OpenMP::OpenMP_CXX)
+
+add_executable(print_codes print_codes.cpp)
+ulpwise_configure(print_codes)
+set_target_properties(print_codes PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(print_codes PRIVATE ulpwise::oracle)

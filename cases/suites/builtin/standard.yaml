@@ -206,7 +206,6 @@ cases:
     log: [false, true]
     alpha: [0.7, -2]
     beta: [0, 0.3]
-    with: [none]
 
   - {name: large-grids, op: softmax, dtype: fp16, rows: 66000, cols: 2}
 

@@ -8,6 +8,8 @@
 
 #define ULPWISE_DEVICE __device__ inline
 #define ULPWISE_UNROLL _Pragma("unroll")
+#define ULPWISE_ROLLED _Pragma("unroll 1")
+#define ULPWISE_OUT_OF_LINE __device__ __attribute__((noinline)) inline
 
 namespace ulpwise::device {
 

@@ -39,9 +39,10 @@ DeviceInfo describe(const hipDeviceProp_t& properties) {
 
 class GpuTarget final : public Target {
  public:
-  explicit GpuTarget(int device) : device_(device) {
+  GpuTarget(int device, bool wraps) {
     int count = 0;
     require_success<NoDevice>(hipGetDeviceCount(&count), "find a GPU");
+    device_ = device = wraps && count > 0 ? device % count : device;
     if (device < 0 || device >= count) {
       throw NoDevice("there is no GPU " + std::to_string(device) + ": this machine has " +
                      std::to_string(count));
@@ -111,7 +112,7 @@ class GpuTarget final : public Target {
     require_success(status, action);
   }
 
-  int device_;
+  int device_ = 0;
   DeviceInfo info_;
   std::array<hipStream_t, 2> streams_{};
   device::Machine machine_;
@@ -120,7 +121,7 @@ class GpuTarget final : public Target {
 }  // namespace
 
 std::unique_ptr<Target> open_target(const TargetOptions& options) {
-  return std::make_unique<GpuTarget>(options.device);
+  return std::make_unique<GpuTarget>(options.device, options.wraps_device);
 }
 
 }  // namespace ulpwise

@@ -8,7 +8,9 @@
 #include <utility>
 
 #define ULPWISE_DEVICE inline
-#define ULPWISE_UNROLL _Pragma("GCC unroll 8")
+#define ULPWISE_UNROLL
+#define ULPWISE_ROLLED
+#define ULPWISE_OUT_OF_LINE [[gnu::noinline]] inline
 
 namespace ulpwise::device {
 namespace host {

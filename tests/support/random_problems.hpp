@@ -1,0 +1,10 @@
+#pragma once
+
+#include "tests/support/tensors.hpp"
+
+namespace ulpwise {
+
+// Small and resolved, with a random choice of features, types and strides. Its outputs are zeros.
+Problem random_problem(const std::string& op, std::uint64_t seed);
+
+}  // namespace ulpwise
