@@ -8,6 +8,7 @@
 #include "oracle/numbers/format.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
+#include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
 namespace {
@@ -67,14 +68,14 @@ class Diagnosis {
         whole.push_back({rival.cause, fits(rival.story, result)});
       } else if (rival.reach == Rival::Reach::nearby) {
         partial.push_back({rival.cause, fmt::format("around the worst element, fits {}", rival.story)});
-      } else if (explains_all_off(result)) {
+      } else if (rival.reach == Rival::Reach::everywhere && explains_all_off(result)) {
         partial.push_back({rival.cause, fmt::format("the elements that are off fit {}", rival.story)});
       }
     }
     return whole.empty() ? partial : whole;
   }
 
-  // The tightest first.
+  // The likely ones first, and among those the tightest.
   std::vector<Cause> by_weaker_contracts() const {
     const std::span<const Clause> clauses = all_clauses();
     std::vector<std::pair<double, const Clause*>> widths(clauses.size());
@@ -83,6 +84,7 @@ class Diagnosis {
       widths[i] = {result.off.empty() ? rms_budget(result) : infinity, &clauses[i]};
     });
     std::sort(widths.begin(), widths.end());
+    std::stable_partition(widths.begin(), widths.end(), [&](const auto& entry) { return is_likely(*entry.second); });
     const double own_width = rms_budget(judged(problem_, contract_, worst_line_));
     std::vector<Cause> causes;
     for (const auto& [width, clause] : widths) {
@@ -105,6 +107,15 @@ class Diagnosis {
     return fmt::format("fits {} ({:.2g} of that budget)", story, result.findings.budget_used);
   }
 
+  // A kernel for one 16-bit type seldom uses the other, and the budget for interleaving is wide
+  // enough to hide errors that it would never make.
+  bool is_likely(const Clause& clause) const {
+    const Type input = problem_.tensor(vocabulary_of(problem_.op()).tensors[0].name).type();
+    if (clause.name.starts_with("fp16")) return input != Type::bf16;
+    if (clause.name.starts_with("bf16")) return input != Type::fp16;
+    return clause.name != "interleaved-accumulators";
+  }
+
   Contract with(const Clause& clause) const { return contract_.with(Contract(clause.name)); }
 
   std::optional<Problem> first_trial(const Rival& rival) const {
@@ -115,7 +126,7 @@ class Diagnosis {
       const Judgement result = judged(other, contract_, worst_line_);
       if (result.findings.outcome == Outcome::inconclusive) return std::nullopt;
       for (const ElementOff& element : result.off) {
-        if (!worst_) return std::nullopt;
+        if (!worst_ || rival.reach == Rival::Reach::wholly) return std::nullopt;
         const std::int64_t place = element.index - element.line_key, worst = worst_->index - worst_->line_key;
         const bool counts = rival.reach == Rival::Reach::everywhere || place / neighbourhood == worst / neighbourhood;
         if (counts && off_in_worst_line_.contains({element.output, element.index})) return std::nullopt;

@@ -18,6 +18,7 @@ struct Symptoms {
 
 struct Rival {
   enum class Reach {
+    wholly,      // The whole output must pass it, since its elements are not the problem's.
     everywhere,  // It must explain every element that is off.
     nearby,      // Only those next to the worst one, as when tiles differ.
     observed,    // The operation has already seen it in the output, and there is nothing to judge.

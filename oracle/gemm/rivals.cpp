@@ -25,7 +25,7 @@ void add_epilogues(std::vector<Rival>& rivals, const Problem& problem) {
     rivals.push_back({"aux-after-activation", "'e' stored after the activation", [](Problem& other) {
                         const Tensor e = other.tensor("e");
                         other.erase("e").set("d", e);
-                      }});
+                      }, Rival::Reach::wholly});
   }
   if (!problem.has("bias")) return;
   rivals.push_back({"bias-missing", "no bias", [](Problem& other) { other.erase("bias"); }});

@@ -18,7 +18,7 @@ void add_narrow_kernels(std::vector<Rival>& rivals, const Problem& problem) {
                           const auto whole = std::make_shared<Tensor>(row_major(other.tensor(name)));
                           other.set(name, Tensor::view(type, whole->shape(), whole->data(), {}, whole));
                         }
-                      }});
+                      }, Rival::Reach::wholly});
     rivals.push_back({"element-type", fmt::format("a softmax computed in {}", name_of(type)),
                       [=](Problem& other) {
                         const auto same = [](double x, std::int64_t) { return x; };

@@ -94,7 +94,8 @@ TEST_P(EachOp, AnFp32ReferenceIsNearButNotEqual) {
     for (const auto& [name, values] : plain::outputs_of(problem)) {
       for (std::size_t i = 0; i < values.size() && usual.tensor(name).type() == Type::fp64; ++i) {
         const double got = usual.tensor(name).at(i), exact = values[i].to_double();
-        if (got != exact) ASSERT_NEAR(got, exact, 1e-4 * (1 + std::abs(exact))) << "seed " << seed;
+        if (got == exact) continue;
+        ASSERT_NEAR(got, exact, 1e-4 * (1 + std::abs(exact))) << "seed " << seed;
         different += std::abs(got - exact) > 1e-10 ? 1 : 0;
       }
     }
