@@ -20,6 +20,7 @@ ulpwise_layer(oracle
   gemm/operand.cpp
   gemm/reductions.cpp
   gemm/rivals.cpp
+  gemm/stretches.cpp
   gemm/tile.cpp
   gemm/vocabulary.cpp
   judge/error_picture.cpp

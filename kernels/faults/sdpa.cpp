@@ -99,7 +99,7 @@ std::vector<Fault> mask_faults() {
        }},
       {"attention+dropped-tail", "dropped-tail", "Keys past the last whole step are dropped",
        [](Launch& l) { l.defect = {.site = Site::length, .step = 32}; }},
-      {"attention-decode+reads-unused-slots", "unexpected-nan",
+      {"attention-decode+reads-unused-slots", "reads-unused-memory",
        "V is loaded past the sequence's length, and 0 * NaN is NaN", read_unused_slots},
   };
 }
@@ -129,9 +129,9 @@ std::vector<Fault> argument_faults() {
          l.confuse_fp8_flavour("k");
          l.confuse_fp8_flavour("v");
        }},
-      {"attention+packed-v-strides", "unexpected-nan", "V's strides are rebuilt from its shape",
+      {"attention+packed-v-strides", "reads-unused-memory", "V's strides are rebuilt from its shape",
        [](Launch& l) { l.assume_packed("v"); }},
-      {"attention-decode+narrow-page-offset", "confined", "A page's offset wraps at 16 bits",
+      {"attention-decode+narrow-page-offset", "reads-unused-memory", "A page's offset wraps at 16 bits",
        [](Launch& l) { l.defect = {.site = Site::page_offset, .modulus = 1 << 16}; }},
   };
 }
@@ -141,7 +141,7 @@ std::vector<Fault> merge_faults() {
       {"attention-decode+empty-merge-nan", "unexpected-nan",
        "Merging empty splits takes -inf from -inf",
        [](Launch& l) { l.skip(Site::guard_empty_merge); }},
-      {"attention-decode+unwritten-splits", "unexpected-nan",
+      {"attention-decode+unwritten-splits", "reads-unused-memory",
        "A split outside the window writes nothing, and the merge reads its scratch",
        [](Launch& l) { l.skip(Site::write_empty_split); }},
       {"attention-decode+base-2-merge", "lse-base", "Base-2 LSEs are fed to a base-e merge",

@@ -14,7 +14,7 @@ std::vector<Fault> value_faults() {
   return {
       {"softmax-tile+no-max", "max-not-subtracted", "exp is taken without subtracting the maximum",
        [](Launch& l) { l.skip(Site::subtract_max); }},
-      {"softmax-tile+zero-padding", "confined", "Lanes past the row's end count as 0, not as -inf",
+      {"softmax-tile+zero-padding", "unmasked-padding", "Lanes past the row's end count as 0, not as -inf",
        [](Launch& l) { l.replace(Site::masked_score, 0); }},
       {"softmax+16-bit-sum", "16-bit-sum", "The denominator is summed in bf16, or in fp16 for fp16",
        [](Launch& l) { l.round(Site::running_sum, l.type_of("x") == Type::fp16 ? Type::fp16 : Type::bf16); }},
@@ -26,7 +26,7 @@ std::vector<Fault> value_faults() {
        [](Launch& l) { l.defect = {.site = Site::length, .step = 64}; }},
       {"softmax+leading-minus-inf", "unexpected-nan", "A lane that starts on -inf takes -inf from -inf",
        [](Launch& l) { l.skip(Site::guard_empty); }},
-      {"softmax+max-starts-at-zero", "unexpected-nan", "The running maximum starts at 0, so low rows underflow",
+      {"softmax+max-starts-at-zero", "max-not-subtracted", "The running maximum starts at 0, so low rows underflow",
        [](Launch& l) { l.replace(Site::initial_max, 0); }},
       {"softmax+log-sum-added-to-max", "16-bit-scores", "The log form rounds max + log(sum) before subtracting",
        [](Launch& l) { l.skip(Site::subtract_in_order); }},
@@ -36,16 +36,16 @@ std::vector<Fault> value_faults() {
 std::vector<Fault> memory_faults() {
   return {
       {"softmax+stale-type", "depends-on-history", "A cache key omits the element type", reuse_cached_type},
-      {"softmax+packed-strides", "unexpected-nan", "The input's strides are rebuilt from its shape",
+      {"softmax+packed-strides", "reads-unused-memory", "The input's strides are rebuilt from its shape",
        [](Launch& l) { l.assume_packed("x"); }},
       {"softmax-tile+missing-barrier", "not-repeatable", "The sums overwrite a maximum that is still being read",
        [](Launch& l) { l.skip(Site::barrier); }},
-      {"softmax-tile+overrun", "memory-fault", "Each row is written one row too far",
-       [](Launch& l) { l.defect = {.site = Site::written_row, .plus = 1}; }},
-      {"softmax-tile+over-read", "memory-fault", "Each row is read one row too far",
-       [](Launch& l) { l.defect = {.site = Site::read_row, .plus = 1}; }},
-      {"softmax+wild-offset", "memory-fault", "A row index is off by 2^32, outside every buffer",
-       [](Launch& l) { l.defect = {.site = Site::read_row, .plus = device::Index{1} << 32}; }},
+      {"softmax-tile+overrun", "memory-fault", "Each element is written 16 places too far",
+       [](Launch& l) { l.defect = {.site = Site::written_offset, .plus = 16}; }},
+      {"softmax-tile+over-read", "memory-fault", "Each element is read 16 places too far",
+       [](Launch& l) { l.defect = {.site = Site::read_offset, .plus = 16}; }},
+      {"softmax+wild-offset", "memory-fault", "An offset is off by 2^32, outside every buffer",
+       [](Launch& l) { l.defect = {.site = Site::read_offset, .plus = device::Index{1} << 32}; }},
       {"softmax-tile+abort", "abort", "A device assertion fails", [](Launch& l) { l.skip(Site::survive); }},
   };
 }

@@ -12,7 +12,7 @@ struct RowAccess {
   Hooks hooks;
 
   ULPWISE_DEVICE float read(Index row, Index column) const {
-    const Index offset = a.offset(a.x, hooks.index(Site::read_row, row), column);
+    const Index offset = hooks.index(Site::read_offset, a.offset(a.x, row, column));
     return hooks.value(Site::score, load(a.x, offset));
   }
 
@@ -20,7 +20,7 @@ struct RowAccess {
     const float log_y = hooks.does(Site::subtract_in_order) ? (x - max) - logf(sum) : x - (max + logf(sum));
     float y = a.alpha * (a.log ? log_y : fast_exp(x - max) * fast_reciprocal(sum));
     if (a.beta != 0) y = fmaf(a.beta, load(a.prior, a.offset(a.prior, row, column)), y);
-    store(a.y, a.offset(a.y, hooks.index(Site::written_row, row), column), hooks.value(Site::output, y));
+    store(a.y, hooks.index(Site::written_offset, a.offset(a.y, row, column)), hooks.value(Site::output, y));
   }
 };
 

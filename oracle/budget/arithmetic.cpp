@@ -46,7 +46,7 @@ ProbabilityRounding probability_rounding(const Contract& contract, Type values,
 }  // namespace
 
 double Arithmetic::tanh_error(double z) const {
-  // Documented for NVIDIA's tanh.approx: 2^-11, relative. Measured on an H100: exactly 1 from 10 on.
+  // Documented for NVIDIA's tanh.approx: 2^-11, relative. From 10 on, tanh rounds to 1 in fp32.
   const bool approximate = hardware_tanh && std::abs(z) < 10;
   return std::min(std::abs(z), 1.0) * (approximate ? 0x1p-11 : 0) + 4 * u();
 }
@@ -82,6 +82,7 @@ Arithmetic scalar_arithmetic(const Contract& contract, Type input, Type output) 
       .score_roundoff = contract.has("16-bit-scores") ? roundoff_16 : 0,
       .sum_roundoff = contract.has("16-bit-sum") ? roundoff_16 : compute.unit_roundoff,
       .probabilities = rounded_to(compute, true),
+      .exponentials = contract.has("rounded-exponentials") ? std::optional(format_of(output)) : std::nullopt,
   };
 }
 

@@ -32,6 +32,7 @@ struct Arithmetic {
   double score_roundoff = 0;  // Zero where scores stay in the compute type.
   double sum_roundoff = 0;    // Of the softmax denominator.
   ProbabilityRounding probabilities;
+  std::optional<Format> exponentials;  // Where a softmax stores them before it divides.
 
   double u() const { return compute.unit_roundoff; }
   // The most that tanh(z) is off by.

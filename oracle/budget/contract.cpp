@@ -12,7 +12,7 @@
 namespace ulpwise {
 
 std::span<const Clause> all_clauses() {
-  static constexpr std::array<Clause, 14> table{{
+  static constexpr std::array<Clause, 15> table{{
       {"flush-subnormals", "subnormal operands, sums and outputs may become zero"},
       {"truncated-output", "the output may be rounded toward zero"},
       {"hardware-tanh", "tanh is good to 2^-11 only, even for fp32 outputs"},
@@ -26,6 +26,7 @@ std::span<const Clause> all_clauses() {
       {"truncated-probabilities", "attention probabilities may be rounded toward zero"},
       {"16-bit-scores", "scores are rounded to the input type (bf16 if that has not 16 bits)"},
       {"16-bit-sum", "the softmax denominator is summed in that type"},
+      {"rounded-exponentials", "a softmax stores its exponentials in the output type, then divides"},
       {"fp8-probabilities", "attention probabilities, raised by 2^8, are rounded to e4m3"},
   }};
   return table;

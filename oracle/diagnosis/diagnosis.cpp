@@ -35,7 +35,7 @@ double rms_budget(const Judgement& judgement) {
 class Diagnosis {
  public:
   Diagnosis(const Problem& problem, const Judgement& failure)
-      : problem_(problem), contract_(failure.findings.contract), lines_(failure.studied_lines) {
+      : problem_(problem), failure_(failure.findings), contract_(failure.findings.contract), lines_(failure.studied_lines) {
     std::vector<ElementOff> off = failure.off;
     std::stable_sort(off.begin(), off.end(), [](const ElementOff& left, const ElementOff& right) {
       return left.budget_used > right.budget_used;
@@ -65,6 +65,7 @@ class Diagnosis {
       if (!survivor) continue;
       const Judgement result = judged(*survivor, contract_, lines_);
       if (result.findings.outcome == Outcome::pass) {
+        if (!is_nearer(result)) continue;
         whole.push_back({rival.cause, fits(rival.story, result)});
       } else if (rival.reach == Rival::Reach::nearby) {
         partial.push_back({rival.cause, fmt::format("around the worst element, fits {}", rival.story)});
@@ -137,6 +138,19 @@ class Diagnosis {
     }
   }
 
+  // A failure that is only just one may pass a rival by chance, without being any nearer to it.
+  bool is_nearer(const Judgement& rival) const {
+    const auto relative = [](const OutputFindings& output) { return output.rms_error / output.rms_exact; };
+    double before = 0, after = 0;
+    for (const OutputFindings& output : failure_.outputs) {
+      if (output.element_used > 4) return true;
+      if (std::max({output.element_used, output.aggregate_used, output.gain_used}) <= 1) continue;
+      before += relative(output);
+      for (const OutputFindings& other : rival.findings.outputs) after += other.name == output.name ? relative(other) : 0;
+    }
+    return after < 0.9 * before;
+  }
+
   bool explains_all_off(const Judgement& rival) {
     if (!off_) off_ = elements_off(judged(problem_, contract_, lines_));
     return off_->size() >= least_evidence && rival.findings.outcome == Outcome::fail &&
@@ -146,6 +160,7 @@ class Diagnosis {
   }
 
   const Problem& problem_;
+  const Findings& failure_;
   Contract contract_;
   Lines lines_, worst_line_;
   std::optional<ElementOff> worst_;

@@ -28,28 +28,39 @@ void add_narrow_kernels(std::vector<Rival>& rivals, const Problem& problem) {
   }
 }
 
-// Entries past the last whole tile are left out of the sum.
+// The maximum is not subtracted, or the sum ends at a whole tile: before the row does, or after it.
 void add_tails(std::vector<Rival>& rivals, const Symptoms& symptoms, const SoftmaxRows& rows) {
   const Line line = rows.line_through(symptoms.index);
   const std::vector<double> x = rows.values(row_major(symptoms.problem.tensor("x")), line);
   const double got = symptoms.problem.tensor("y").at(symptoms.index);
   const double logit = x[(symptoms.index - line.first) / line.step], max = largest(x);
-  if (max > std::log(rows.arithmetic.compute.max_finite) && (got == 0 || !std::isfinite(got))) {
+  if (std::abs(max) > std::log(rows.arithmetic.compute.max_finite) && (got == 0 || !std::isfinite(got))) {
     rivals.push_back({.cause = "max-not-subtracted",
-                      .story = fmt::format("a row whose largest entry, {:g}, overflows exp gives {}", max, got),
+                      .story = fmt::format("a row whose largest entry, {:g}, is outside the range of exp gives {}", max, got),
                       .reach = Rival::Reach::observed});
   }
   if (rows.blends()) return;
+  std::vector<double> whole = x;
   const double u = format_of(symptoms.problem.tensor("y").type()).unit_roundoff;
-  for (std::int64_t tile = 2; tile <= 256; tile *= 2) {
-    std::vector<double> kept(x.begin(), x.begin() + (line.count & -tile));
-    const double log_y = logit - max - std::log(exponentiate(kept, max));
+  const auto gives_it = [&](std::int64_t count) {
+    std::vector<double> summed = x;
+    summed.resize(count);
+    const double top = largest(summed);
+    const double log_y = logit - top - std::log(exponentiate(summed, top));
     const double y = rows.log ? log_y : std::exp(log_y);
-    if (std::ssize(kept) == line.count || !(std::abs(got - y) < (u + 0x1p-20) * std::abs(y))) continue;
-    rivals.push_back({.cause = "dropped-tail",
-                      .story = fmt::format("the worst element fits a sum without the last {} of {} entries",
-                                           line.count - std::ssize(kept), line.count),
-                      .reach = Rival::Reach::observed});
+    return std::abs(got - y) < (u + 0x1p-20) * std::abs(y);
+  };
+  // Rounding errors of an ulp or two would fit by chance.
+  const double exact_log = logit - max - std::log(exponentiate(whole, max));
+  const double exact = rows.log ? exact_log : std::exp(exact_log);
+  if (!(std::abs(got - exact) > 4 * (u + 0x1p-20) * std::abs(exact))) return;
+  for (std::int64_t tile = 2; tile <= 256; tile *= 2) {
+    for (const std::int64_t count : {line.count & -tile, (line.count + tile - 1) & -tile}) {
+      if (count == line.count || !gives_it(count)) continue;
+      rivals.push_back({.cause = count < line.count ? "dropped-tail" : "unmasked-padding",
+                        .story = fmt::format("the worst element fits a sum over {} entries, where the row has {}", count, line.count),
+                        .reach = Rival::Reach::observed});
+    }
   }
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 // What all elements of a row share.
 struct RowErrors {
-  double max = 0;
+  double max = 0, sum = 1;
   bool exact = false;  // With one finite entry, every step is exact.
   Budget denominator;  // Relative.
   std::uint64_t group = 0;
@@ -37,6 +37,7 @@ RowErrors row_errors(const std::vector<double>& x, const Arithmetic& arithmetic)
   const double sigma = arithmetic.sum_roundoff * std::sqrt(steps / 3) + u * (2 + distances / sum);
   row.denominator.add({.name = "denominator", .sigma = sigma, .lean = sigma})
       .add(at_most("rescaling", 3 * u * rescaled / sum));
+  row.sum = sum;
   row.group = std::bit_cast<std::uint32_t>(static_cast<float>(sum));
   return row;
 }
@@ -53,6 +54,9 @@ Budget element_budget(double x, double y, const RowErrors& row, const SoftmaxRow
   }
   if (rows.log) return budget;
   budget = budget.scaled(y);
+  if (const auto& stored = arithmetic.exponentials) {
+    budget.add(at_most("rounded exponentials", std::max(stored->unit_roundoff * y, stored->min_positive / 2 / row.sum)));
+  }
   // Hardware exp2 may flush, and so may the product with the reciprocal.
   const Format& compute = arithmetic.compute;
   if (y < 2 * compute.min_normal) budget.add(at_most("underflow", y + 2 * compute.min_positive));

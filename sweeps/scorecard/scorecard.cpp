@@ -11,6 +11,7 @@ namespace ulpwise {
 namespace {
 
 constexpr std::size_t jobs_per_task = 64;
+constexpr std::size_t diagnosed_failures = 9;
 
 // What a sound kernel gave on the first seed.
 struct SoundOutput {
@@ -59,19 +60,24 @@ class Scoring {
     WorkerBench bench(options_.worker);
     Runner runner(bench, options_.runner);
     runner.open();
-    for (std::size_t i = 0; i < plan_.jobs.size() && !is_settled(score); ++i) {
+    std::vector<std::string> leading;
+    for (std::size_t i = 0; i < plan_.jobs.size(); ++i) {
+      const bool diagnoses = leading.size() < (options_.compares_rules ? diagnosed_failures : 1);
+      if (!diagnoses && !needs_rules(score)) break;
       const auto sound = sound_.find({std::string(entry.sound_name()), i});
       if (sound == sound_.end() || !sound->second.passed || !subject.takes(plan_.jobs[i])) continue;
       const Job job = reseeded(plan_.jobs[i], options_.first_seed);
-      const Trial trial = score.caught ? runner.launch(subject, job) : runner.attempt(subject, job);
-      if (!score.caught && went_wrong(trial.findings.outcome)) {
+      const Trial trial = diagnoses ? runner.attempt(subject, job) : runner.launch(subject, job);
+      if (diagnoses && went_wrong(trial.findings.outcome)) {
+        if (!score.caught) score.replay = runner.record_of(subject, job, trial).replay;
         score.caught = true;
-        if (!trial.findings.causes.empty()) score.cause = trial.findings.causes[0].name;
-        score.replay = runner.record_of(subject, job, trial).replay;
-        // A fault that only a relaunch shows leaves every first output sound.
-        if (trial.problem && !difference(sound->second.outputs, outputs_of(*trial.problem))) break;
+        leading.push_back(trial.findings.causes.empty() ? "" : trial.findings.causes[0].name);
       }
-      if (options_.compares_rules) add_rules(trial, sound->second, score);
+      if (needs_rules(score)) add_rules(trial, sound->second, score);
+    }
+    const auto count = [&](const std::string& cause) { return std::count(leading.begin(), leading.end(), cause); };
+    for (const std::string& cause : leading) {
+      if (count(cause) > count(score.cause)) score.cause = cause;
     }
     return score;
   }
@@ -83,8 +89,8 @@ class Scoring {
     return job;
   }
 
-  bool is_settled(const FaultScore& score) const {
-    return score.caught && (!options_.compares_rules || std::count(score.caught_by.begin(), score.caught_by.end(), false) == 0);
+  bool needs_rules(const FaultScore& score) const {
+    return options_.compares_rules && std::count(score.caught_by.begin(), score.caught_by.end(), false) > 0;
   }
 
   static void add_rules(const Trial& trial, const SoundOutput& sound, FaultScore& score) {

@@ -10,7 +10,8 @@ namespace ulpwise {
 struct FaultScore {
   std::string name, expected_cause;
   bool caught = false;
-  std::string cause, replay;  // Of the first case that failed.
+  std::string cause;   // The one that comes first most often, in the first few failures.
+  std::string replay;  // Of the first failure.
   // A rule's rejection counts only on a case where it accepts the sound kernel.
   Rejections caught_by = {};
 };

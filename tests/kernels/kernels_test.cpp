@@ -1,0 +1,112 @@
+#include <gtest/gtest.h>
+
+#include "kernels/catalogue.hpp"
+#include "oracle/judge/judge.hpp"
+#include "reports/outcomes.hpp"
+#include "sweeps/runner/outputs.hpp"
+#include "tests/support/benches.hpp"
+
+namespace ulpwise {
+namespace {
+
+class HostModel : public testing::TestWithParam<std::tuple<int, std::string>> {};
+
+TEST_P(HostModel, EverySoundKernelPassesTheSmokeSuite) {
+  const auto& [lanes, unit] = GetParam();
+  WorkerBench bench(worker_for("host", {.wave_size = lanes, .matrix_unit = unit, .order_seed = unit.size() + lanes}));
+  Runner runner(bench, {});
+  for (const KernelEntry& entry : kernel_catalogue()) {
+    if (entry.is_fault() || entry.is_vendor) continue;
+    const Subject subject = Subject::builtin(entry.name);
+    OutcomeCounts counts;
+    for (const Job& job : jobs_of(load_suite("smoke"))) {
+      if (!subject.takes(job)) continue;
+      const Record record = runner.run(subject, job);
+      EXPECT_FALSE(is_alarm(record)) << describe(record);
+      counts.add(record);
+    }
+    EXPECT_GE(counts.count(Outcome::pass), 20) << entry.name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Kernels, HostModel, testing::Combine(testing::Values(32, 64), testing::Values("hopper", "cdna2", "cdna3")),
+                         [](const auto& info) { return std::get<1>(info.param) + "_" + std::to_string(std::get<0>(info.param)); });
+
+Tensors outputs_on(Bench& bench, const std::string& kernel, const Case& test_case) {
+  return outputs_of(try_case(bench, kernel, test_case, {.scrutiny = Scrutiny::outputs_only}).problem.value());
+}
+
+TEST(HostModel, ModelsDifferInTheirLastBitsAndLaneLayoutsDoNot) {
+  const Case sums = case_of("op=gemm dtype=fp16 types=d:fp32 m=32 n=32 k=512");
+  std::map<std::string, Tensors> by_unit;
+  for (const char* unit : {"hopper", "cdna2", "cdna3"}) {
+    WorkerBench narrow(worker_for("host", {.matrix_unit = unit})), wide(worker_for("host", {.wave_size = 64, .matrix_unit = unit}));
+    const Tensors outputs = outputs_on(narrow, "gemm", sums);
+    EXPECT_EQ(difference(outputs, outputs_on(wide, "gemm", sums)), std::nullopt);
+    for (const auto& [other, theirs] : by_unit) EXPECT_NE(difference(outputs, theirs), std::nullopt) << unit << other;
+    by_unit[unit] = outputs;
+  }
+}
+
+TEST(HostModel, Cdna2FlushesWhichTheDefaultContractRejects) {
+  WorkerBench bench(worker_for("host", {.matrix_unit = "cdna2"}));
+  const Trial trial = try_case(bench, "gemm", case_of("op=gemm dtype=fp16 inputs=subnormal"), {});
+  EXPECT_FALSE(went_wrong(trial.findings.outcome));
+  EXPECT_EQ(check(trial.problem.value()).outcome(), Outcome::fail);
+}
+
+TEST(HostModel, HopperEqualsARealHopperBitForBit) {
+  const WorkerOptions real = worker_for("auto");
+  WorkerBench gpu(real), host(worker_for("host"));
+  if (gpu.info().target != "cuda" || gpu.info().arch != "sm_90") GTEST_SKIP() << "no Hopper GPU";
+  const Suite suite = parse_suite(R"(
+cases:
+  - {op: gemm, dtype: [fp16, bf16], types: "d:fp32", m: 70, n: 66, k: 1030, workgroups: 11, schedule: [data-parallel, stream-k],
+     reduction: [linear, tree], inputs: [normal, positive, heavy-tailed, sin-cos, subnormal, cancelling]}
+  - {op: gemm, dtype: fp16, types: "d:fp32", inputs: "a:codes+b:codes"}
+  - {op: gemm, dtype: bf16, types: "d:fp32", magnitude: [2^-68, 2^-62, 2^60]})", "test");
+  for (const Job& job : jobs_of(suite)) {
+    EXPECT_EQ(difference(outputs_on(gpu, "gemm", job.test_case), outputs_on(host, "gemm", job.test_case)), std::nullopt)
+        << keys_text(job.identity());
+  }
+}
+
+class Regression : public testing::TestWithParam<std::pair<std::string, std::string>> {};
+
+TEST_P(Regression, FailsOnItsPlantedFaultAndNotOnTheSoundKernel) {
+  const auto& [name, fault] = GetParam();
+  WorkerBench bench(worker_for("host"));
+  Runner runner(bench, {});
+  const Subject faulty = Subject::builtin(fault), sound = Subject::builtin(kernel_named(fault).sound_name());
+  int caught = 0;
+  for (const Job& job : jobs_of(load_suite("regressions"))) {
+    if (job.terms.name != name) continue;
+    EXPECT_EQ(runner.attempt(sound, job).findings.outcome, Outcome::pass);
+    caught += went_wrong(runner.attempt(faulty, job).findings.outcome) ? 1 : 0;
+  }
+  EXPECT_GT(caught, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Kernels, Regression,
+    testing::ValuesIn(std::vector<std::pair<std::string, std::string>>{
+        {"prescaled-q", "attention+prescaled-q"}, {"inexact-sentinel", "attention+inexact-sentinel"},
+        {"masked-keys-at-tiny-scales", "attention+small-sentinel"}, {"empty-row", "attention+empty-row-averages-v"},
+        {"bottom-right", "attention+top-left-only"}, {"aux-output", "gemm+aux-not-written"},
+        {"aux-output", "gemm+aux-not-read"}, {"softmax-type-cache", "softmax+stale-type"},
+        {"wild-access", "softmax+wild-offset"}}),
+    [](const auto& info) { return normalised(split(info.param.second, "+")[1]); });
+
+TEST(Regression, TheFmaResidueOverflowsOnlyTheFusedForm) {
+  WorkerBench bench(worker_for("host"));
+  const Case residue = case_of("op=sdpa inputs=q:1+k:1.5+v:1 head_dim=128 seq_q=32 scale=2^24");
+  EXPECT_EQ(try_case(bench, "attention", residue, {}).findings.outcome, Outcome::declined);
+  const Trial forced = try_case(bench, "attention", residue, {.ignore_limits = true});
+  EXPECT_EQ(forced.findings.causes.at(0).name, "unexpected-nan");
+  EXPECT_EQ(try_case(bench, "attention-persistent", residue, {}).findings.outcome, Outcome::pass);
+  EXPECT_EQ(try_case(bench, "attention-persistent", residue, {.must_decline = true}).findings.outcome, Outcome::fail);
+  EXPECT_EQ(try_case(bench, "attention", residue, {.must_run = true}).findings.outcome, Outcome::fail);
+}
+
+}  // namespace
+}  // namespace ulpwise
