@@ -25,10 +25,13 @@ ulpwise_layer(cases
   suites/suite_file.cpp
   suites/values.cpp
   suites/yaml.cpp)
-target_link_libraries(ulpwise_cases PUBLIC ulpwise::oracle PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(ulpwise_cases PUBLIC ulpwise::oracle PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 find_package(yaml-cpp REQUIRED)
-target_link_libraries(ulpwise_cases PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+if(TARGET yaml-cpp)
+  set(YAML_CPP_LIBRARIES yaml-cpp)
+endif()
+target_link_libraries(ulpwise_cases PRIVATE ${YAML_CPP_LIBRARIES})
 
 # The built-in suites and sweeps are compiled in, so that the program runs anywhere.
 file(GLOB suite_files CONFIGURE_DEPENDS suites/builtin/*.yaml)

@@ -5,6 +5,7 @@
 #include "oracle/problem/vocabulary.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/captures.hpp"
+#include "sweeps/judging_options.hpp"
 
 namespace ulpwise {
 namespace {
@@ -78,9 +79,9 @@ std::string label_of(const std::string& file, const Arguments& arguments, const 
 }
 
 int check_files(const Arguments& arguments) {
-  CheckOptions options = check_options_in(arguments);
+  CheckOptions options = check_options_in(arguments.options);
   options.seed = parse_integer(arguments.text("seed", "0"), "seed");
-  const std::string gate = gate_in(arguments);
+  const std::string gate = gate_in(arguments.options);
   if (gate != "budget" && !options.tolerance) refuse("--gate {} needs --atol or --rtol", gate);
   const Tensors named = tensors_named_in(arguments);
   Keys given = arguments.options;
@@ -113,7 +114,7 @@ int check_files(const Arguments& arguments) {
 int write_reference(const Arguments& arguments) {
   if (arguments.operands.size() > 1) refuse("reference takes one capture");
   if (!arguments.has("out")) refuse("reference needs --out FILE");
-  const Precision precision = precision_in(arguments, "precision");
+  const Precision precision = precision_in(arguments.options, "precision");
   const Tensors named = tensors_named_in(arguments);
   const std::string file = arguments.operands.empty() ? "" : arguments.operands[0], out = arguments.text("out");
   std::error_code absent;

@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "oracle/budget/clauses.hpp"
-#include "oracle/judge/tolerance.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
 
@@ -44,14 +43,6 @@ std::string Arguments::text(std::string_view name, std::string_view fallback) co
 
 bool Arguments::flag(std::string_view name) const { return parse_flag(text(name, "false"), name); }
 
-std::size_t Arguments::choice(std::string_view name, const std::vector<std::string_view>& choices,
-                              std::string_view fallback) const {
-  const std::string given = text(name, fallback);
-  const auto found = std::find(choices.begin(), choices.end(), normalised(given, '-'));
-  if (found == choices.end()) refuse_unknown(name, given, choices);
-  return found - choices.begin();
-}
-
 Keys Arguments::among(const std::vector<Option>& wanted) const {
   Keys given;
   for (const Option& option : wanted) {
@@ -85,27 +76,6 @@ std::vector<Option> judging_options() {
 std::vector<Option> result_options() {
   return {{"json", "Print one result record per line", ""},
           {"strict", "Exit 3 if anything was declined or inconclusive", ""}};
-}
-
-Precision precision_in(const Arguments& arguments, std::string_view name) {
-  return static_cast<Precision>(arguments.choice(name, {"fp32", "fp64", "mpfr"}, "fp64"));
-}
-
-CheckOptions check_options_in(const Arguments& arguments) {
-  CheckOptions options{.precision = precision_in(arguments, "precision"),
-                       .sample = parse_number(arguments.text("sample", "1"), "sample")};
-  if (!(options.sample > 0 && options.sample <= 1)) refuse("sample must be above 0 and at most 1");
-  if (arguments.has("atol") || arguments.has("rtol")) {
-    options.tolerance = {parse_number(arguments.text("atol", "0"), "atol"), parse_number(arguments.text("rtol", "0"), "rtol"),
-                         precision_in(arguments, "tolerance_reference")};
-    require_valid(*options.tolerance);
-  }
-  return options;
-}
-
-std::string gate_in(const Arguments& arguments) {
-  const std::vector<std::string_view> gates{"budget", "tolerance", "both"};
-  return std::string(gates[arguments.choice("gate", gates, "budget")]);
 }
 
 void print(std::FILE* stream, std::string_view text) {

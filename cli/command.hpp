@@ -28,9 +28,6 @@ struct Arguments {
 
   std::string text(std::string_view name, std::string_view fallback = {}) const;
   bool has(std::string_view name) const { return options.contains(name); }
-  // Its place among `choices`.
-  std::size_t choice(std::string_view name, const std::vector<std::string_view>& choices,
-                     std::string_view fallback) const;
   bool flag(std::string_view name) const;
   // Those given among `wanted`.
   Keys among(const std::vector<Option>& wanted) const;
@@ -54,10 +51,6 @@ std::vector<Option> judging_options();
 // --json and --strict.
 std::vector<Option> result_options();
 std::vector<Option> joined(std::initializer_list<std::vector<Option>> lists);
-
-Precision precision_in(const Arguments& arguments, std::string_view name);
-CheckOptions check_options_in(const Arguments& arguments);
-std::string gate_in(const Arguments& arguments);
 
 // At once. Throws BadInput if the stream takes no more.
 void print(std::FILE* stream, std::string_view text);

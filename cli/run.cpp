@@ -1,12 +1,9 @@
 // The commands that run kernels: run, sweep and scorecard.
-#include <fmt/ranges.h>
-
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
 #include "cli/run_options.hpp"
 #include "kernels/catalogue.hpp"
 #include "oracle/problem/text.hpp"
-#include "reports/curves.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/scorecard/scorecard.hpp"
 
@@ -15,6 +12,7 @@ namespace {
 
 std::vector<Option> shared_options() {
   return joined({{kernel_option(),
+                  {"plugin", "Your own kernel, as a shared library", "FILE"},
                   {"out", "Keep results.jsonl and index.html in this folder", "DIR"},
                   {"resume", "Go on with the run that is in --out", ""},
                   {"shard", "Run only part I of N, counted from 0; auto asks Slurm or MPI", "I/N"},
@@ -25,22 +23,9 @@ std::vector<Option> shared_options() {
                  result_options(), target_options(), judging_options(), case_options()});
 }
 
-std::string summary_of(const Ledger& ledger, const Runner& runner, const RunPlan& plan) {
-  std::string text;
-  for (const Curve& curve : curves_in(ledger.records())) {
-    text += fmt::format("{}, {}, over {}:\n  {}\n  {}\n", curve.kernel, printable(curve.series), curve.key, curve.ranges(), curve.growth());
-  }
-  std::vector<std::string> names;
-  for (const Subject& subject : plan.subjects) names.push_back(printable(subject.name));
-  text += fmt::format("{} on {} ({}): {}\n", fmt::join(names, ", "), runner.device().target, runner.device().name,
-                      OutcomeCounts(ledger.records()).summary());
-  if (const auto report = ledger.write_report()) text += fmt::format("report: {}\n", report->string());
-  return text;
-}
-
-int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite) run) {
+int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite) run_all) {
   const Shard shard = Shard::parse(arguments.text("shard", "0/1"));
-  const WorkerOptions worker = worker_in(arguments, shard);
+  const WorkerOptions worker = worker_in(arguments, plan.subjects, shard);
   WorkerBench bench(worker);
   Runner runner(bench, runner_options_in(arguments, worker));
   const auto has_tolerance = [&](const Job& job) { return job.terms.tolerance || runner.options().trial.check.tolerance; };
@@ -66,13 +51,20 @@ int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite
   LedgerOptions keeping{.resume = arguments.flag("resume"), .shard = shard, .watch = watch};
   if (arguments.has("out")) keeping.folder = arguments.text("out");
   Ledger ledger(keeping);
-  run(plan, runner, ledger);
+  run_all(plan, runner, ledger);
   progress.clear();
   for (const Record& record : ledger.records()) {
     if (record.run.configuration.empty()) print(stdout, json ? json_line(record) + "\n" : describe(record));
   }
-  print(remarks, summary_of(ledger, runner, plan));
+  print(remarks, finish_run(plan, runner, ledger));
   return OutcomeCounts(ledger.records()).exit_status(arguments.flag("strict"));
+}
+
+int run(const Arguments& arguments) {
+  const RunPlan plan = plan_in(arguments);
+  if (!arguments.flag("list")) return run_plan(arguments, plan, run_suite);
+  for (const auto& [subject, job] : plan.tasks()) print(stdout, fmt::format("{} {}\n", test_name(*job), keys_text(job->identity())));
+  return 0;
 }
 
 int sweep(const Arguments& arguments) {
@@ -110,9 +102,11 @@ Command run_command() {
           "smoke, standard, full, a suite file, a TensileLite test, or a hipblaslt-bench or MIOpenDriver line in quotes",
           joined({shared_options(),
                   {{"save_failures", "Write each failing case here as a capture", "DIR"},
+                   {"list", "Print the name and keys of each case, and run none", ""},
+                   {"case", "Run only the case of this name or id", "NAME"},
                    {"shrink", "Reduce each failing case to a small one that still fails", ""},
                    {"expect", "The kernel must have declined the case, or runs it: declined or runs", "NAME"}}}),
-          list_help, [](const Arguments& arguments) { return run_plan(arguments, plan_in(arguments), run_suite); }};
+          list_help, run};
 }
 
 Command sweep_command() {

@@ -7,6 +7,7 @@
 #include "cases/suites/suite_file.hpp"
 #include "cases/suites/values.hpp"
 #include "oracle/problem/text.hpp"
+#include "sweeps/judging_options.hpp"
 
 namespace ulpwise {
 namespace {
@@ -20,6 +21,15 @@ void add_keys(std::vector<Option>& options, std::span<const CaseKey> keys, const
   }
 }
 
+std::filesystem::path own_folder() { return std::filesystem::canonical("/proc/self/exe").parent_path(); }
+
+Subject plugin_subject(const std::string& file) {
+  const std::string path = std::filesystem::absolute(file).lexically_normal();
+  const PluginFacts facts = WorkerBench(choose_worker(own_folder(), "host")).identify(path);
+  return {.name = facts.name, .address = path, .op = std::string(recipe_of(facts.op).name),
+          .replay_words = {"ulpwise", "run", "--plugin", file}, .target = facts.target};
+}
+
 Suite suite_in(const std::vector<std::string>& operands) {
   const std::string joined_words = fmt::format("{}", fmt::join(operands, " "));
   std::error_code absent;
@@ -28,20 +38,6 @@ Suite suite_in(const std::vector<std::string>& operands) {
   }
   if (operands.size() > 1) refuse("give one suite; a suite can include others");
   return load_suite(operands[0]);
-}
-
-void keep_groups(Suite& suite, const std::vector<std::string>& wanted) {
-  std::vector<std::string_view> names;
-  for (const Group& group : suite.groups) {
-    if (std::count(names.begin(), names.end(), group.terms.name) == 0) names.push_back(group.terms.name);
-  }
-  const auto among = [](const auto& list, std::string_view name) {
-    return std::any_of(list.begin(), list.end(), [&](auto& each) { return normalised(each) == normalised(name); });
-  };
-  for (const std::string& name : wanted) {
-    if (!among(names, name)) refuse_unknown("group", name, names);
-  }
-  std::erase_if(suite.groups, [&](const Group& group) { return !among(wanted, group.terms.name); });
 }
 
 }  // namespace
@@ -68,7 +64,7 @@ std::vector<Option> case_options() {
   return joined({options, key_options()});
 }
 
-WorkerOptions worker_in(const Arguments& arguments, const Shard& shard) {
+WorkerOptions worker_in(const Arguments& arguments, std::span<const Subject> subjects, const Shard& shard) {
   const auto small = [&](std::string_view name, std::string_view fallback) {
     return static_cast<int>(std::clamp<std::int64_t>(parse_integer(arguments.text(name, fallback), name), -1, 1 << 20));
   };
@@ -82,57 +78,48 @@ WorkerOptions worker_in(const Arguments& arguments, const Shard& shard) {
     if (!(options.timeout->count() > 0)) refuse("timeout must be above 0");
   }
   const bool models = arguments.has("wave_size") || arguments.has("matrix_unit") || arguments.has("order_seed");
-  const std::string target = arguments.text("target", models ? "host" : "auto");
-  if (models && normalised(target) != "host") refuse("--wave-size, --matrix-unit and --order-seed are for --target host");
-  return choose_worker(std::filesystem::canonical("/proc/self/exe").parent_path(), target, options);
+  std::string target = normalised(arguments.text("target", models ? "host" : "auto"));
+  for (const Subject& subject : subjects) {
+    if (subject.target.empty()) continue;
+    if (target != "auto" && target != subject.target) refuse("{} runs on {}, not on {}", in_quotes(subject.name), in_quotes(subject.target), in_quotes(target));
+    target = subject.target;
+  }
+  if (models && target != "host") refuse("--wave-size, --matrix-unit and --order-seed are for --target host");
+  return choose_worker(own_folder(), target, options);
 }
 
 RunnerOptions runner_options_in(const Arguments& arguments, const WorkerOptions& worker) {
-  RunnerOptions options{.trial = {.contract = Contract(arguments.text("contract"), arguments.text("arch")),
-                                  .ignore_limits = arguments.flag("ignore_limits"),
-                                  .check = check_options_in(arguments)},
-                        .tolerance_reference = precision_in(arguments, "tolerance_reference"),
-                        .gate = gate_in(arguments),
-                        .replay_keys = arguments.among(joined({target_options(), judging_options(), {{"ignore_limits"}}})),
-                        .shrink = arguments.flag("shrink")};
+  RunnerOptions options = runner_options_in(arguments.options);
+  options.replay_keys.merge(arguments.among(target_options()));
   options.replay_keys["target"] = worker.target_name;
-  if (arguments.has("save_failures")) require_folder(options.save_failures.emplace(arguments.text("save_failures")));
   return options;
 }
 
 RunPlan plan_in(const Arguments& arguments) {
   RunPlan plan;
   if (!arguments.operands.empty()) plan.suite = suite_in(arguments.operands);
-  for (const std::string& name : arguments.has("kernel") ? split(arguments.text("kernel"), ", ") : plan.suite.kernels) {
+  if (arguments.has("plugin")) plan.subjects = {plugin_subject(arguments.text("plugin"))};
+  const bool named = arguments.has("kernel") || arguments.has("plugin");
+  for (const std::string& name : named ? split(arguments.text("kernel"), ", ") : plan.suite.kernels) {
     const Subject subject = Subject::builtin(name);
     if (std::none_of(plan.subjects.begin(), plan.subjects.end(), [&](auto& other) { return other.name == subject.name; })) {
       plan.subjects.push_back(subject);
     }
   }
-  if (plan.subjects.empty()) refuse("name a kernel with --kernel; 'ulpwise list kernels' shows them");
+  if (plan.subjects.empty()) refuse("name a kernel with --kernel or --plugin; 'ulpwise list kernels' shows them");
 
   const std::string& op = plan.subjects[0].op;
   if (arguments.has("op") && normalised(arguments.text("op")) != op) refuse("{} runs {}", plan.subjects[0].name, op);
   if (arguments.operands.empty()) plan.suite.groups = {{.axes = {{"op", {op}}}}};
-  if (arguments.has("only")) keep_groups(plan.suite, split(arguments.text("only"), ","));
   if (arguments.has("over")) plan.suite.swept_key = normalised(arguments.text("over"));
   for (Group& group : plan.suite.groups) {
     if (arguments.has("expect")) group.terms.expect = expect_named(arguments.text("expect"));
   }
 
-  // A mistake anywhere in the suite is refused, though only the kernels' own groups will run.
   Axes overrides;
   for (const auto& [key, text] : arguments.among(case_options())) overrides[key] = values_in_flag(text, key);
-  if (!overrides.empty()) {
-    if (!arguments.operands.empty()) jobs_of(plan.suite);
-    std::erase_if(plan.suite.groups, [&](const Group& group) {
-      return group.axes.contains("op") && std::none_of(plan.subjects.begin(), plan.subjects.end(), [&](const Subject& subject) {
-               return subject.op == normalised(group.axes.at("op").front());
-             });
-    });
-  }
-  plan.jobs = jobs_of(plan.suite, overrides);
-  plan.require_work();
+  plan.choose_jobs(overrides, arguments.text("only"));
+  plan.keep_case(arguments.text("case"));
   return plan;
 }
 

@@ -12,7 +12,7 @@ std::vector<Option> target_options();
 std::vector<Option> case_options();
 Option kernel_option();
 
-WorkerOptions worker_in(const Arguments& arguments, const Shard& shard = {});
+WorkerOptions worker_in(const Arguments& arguments, std::span<const Subject> subjects = {}, const Shard& shard = {});
 RunnerOptions runner_options_in(const Arguments& arguments, const WorkerOptions& worker);
 // The operands, or else the flags alone, give the cases.
 RunPlan plan_in(const Arguments& arguments);

@@ -1,3 +1,5 @@
+include(GNUInstallDirs)
+
 # Settings that every target of the project shares.
 function(ulpwise_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -12,11 +14,41 @@ function(ulpwise_configure target)
   target_link_libraries(${target} PRIVATE fmt::fmt)
 endfunction()
 
+# Makes ulpwise_NAME known as ulpwise::NAME, here and once installed. The oracle and each target have
+# an export file of their own, so that a user needs only the dependencies of what they link.
+function(ulpwise_export name)
+  add_library(ulpwise::${name} ALIAS ulpwise_${name})
+  set_target_properties(ulpwise_${name} PROPERTIES EXPORT_NAME ${name})
+  set(part runner)
+  if(name MATCHES "^(oracle|reports|plugin)$")
+    set(part oracle)
+  elseif(name MATCHES "_(cuda|hip)$")
+    set(part ${CMAKE_MATCH_1})
+  endif()
+  install(TARGETS ulpwise_${name} EXPORT ulpwise-${part} COMPONENT development
+          INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  set_property(GLOBAL APPEND PROPERTY ULPWISE_PARTS ${part})
+endfunction()
+
 # ulpwise_layer(NAME SOURCE...) makes ulpwise::NAME, whose public headers are under include/.
 function(ulpwise_layer name)
   add_library(ulpwise_${name} STATIC ${ARGN})
-  add_library(ulpwise::${name} ALIAS ulpwise_${name})
   ulpwise_configure(ulpwise_${name})
+  ulpwise_export(${name})
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    install(DIRECTORY include/ TYPE INCLUDE COMPONENT development)
+  endif()
   target_include_directories(ulpwise_${name}
                              PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+endfunction()
+
+# The program finds its workers in its own folder, which in a wheel is inside the package.
+function(ulpwise_install_program target)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                             INSTALL_RPATH_USE_LINK_PATH ON)
+  if(SKBUILD)
+    install(TARGETS ${target} DESTINATION ulpwise/bin COMPONENT python)
+  else()
+    install(TARGETS ${target} EXPORT ulpwise-oracle COMPONENT runtime)
+  endif()
 endfunction()

@@ -5,10 +5,18 @@ ulpwise_layer(kernels
   faults/gemm.cpp
   faults/sdpa.cpp
   faults/softmax.cpp
+  plugin.cpp
   settings.cpp
   support.cpp
   views.cpp)
-target_link_libraries(ulpwise_kernels PUBLIC ulpwise::oracle)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+target_include_directories(ulpwise_kernels SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_link_libraries(ulpwise_kernels PUBLIC ulpwise::oracle PRIVATE ${CMAKE_DL_LIBS})
+
+# The header for plug-ins, which link nothing.
+add_library(ulpwise_plugin INTERFACE)
+ulpwise_export(plugin)
+target_include_directories(ulpwise_plugin INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 # The host side of the built-in kernels, which is the same on every target.
 add_library(ulpwise_launchers OBJECT builtin.cpp gemm/kernel.cpp sdpa/kernel.cpp softmax/kernel.cpp)
@@ -22,6 +30,7 @@ set(gpu_sources ${device_sources} device/gpu/guarded_memory.cpp device/gpu/targe
 function(ulpwise_target name extension)
   add_library(ulpwise_target_${name} STATIC $<TARGET_OBJECTS:ulpwise_launchers>)
   ulpwise_configure(ulpwise_target_${name})
+  ulpwise_export(target_${name})
   target_link_libraries(ulpwise_target_${name} PUBLIC ulpwise::kernels)
   foreach(source IN LISTS ARGN)
     set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${name}/${source}.${extension})

@@ -20,7 +20,7 @@ class PlantedKernel final : public Kernel {
   Workspace workspace(const Call& call) const override { return sound_->workspace(call); }
 
   void launch(const Call& call, void* workspace, void* stream) override {
-    Launch launch{call.problem, call.settings, previous_ ? *previous_ : call.problem, {}};
+    FaultyLaunch launch{call.problem, call.settings, previous_ ? *previous_ : call.problem, {}};
     fault_.plant(launch);
     sound_->launch_with({launch.problem, call.settings}, workspace, stream, launch.defect);
     previous_ = std::move(launch.problem);

@@ -1,5 +1,6 @@
 #include "kernels/catalogue.hpp"
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -33,6 +34,11 @@ std::span<const KernelEntry> kernel_catalogue() {
     return entries;
   }();
   return catalogue;
+}
+
+bool is_builtin(std::string_view name) {
+  const auto all = kernel_catalogue();
+  return std::any_of(all.begin(), all.end(), [&](const KernelEntry& entry) { return entry.name == name; });
 }
 
 const KernelEntry& kernel_named(std::string_view name) {

@@ -23,6 +23,7 @@ struct KernelEntry {
 
 // The sound kernels, and then the planted faults.
 std::span<const KernelEntry> kernel_catalogue();
+bool is_builtin(std::string_view name);
 // Throws BadInput.
 const KernelEntry& kernel_named(std::string_view name);
 

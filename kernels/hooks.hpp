@@ -10,7 +10,7 @@
 
 namespace ulpwise {
 
-enum class Site {
+enum class Hook {
   nowhere,
   // value()
   query,
@@ -59,7 +59,7 @@ enum class Site {
 
 // What a planted fault does at its site.
 struct Defect {
-  Site site = Site::nowhere;
+  Hook site = Hook::nowhere;
 
   // A value is multiplied by `factor`, and then:
   enum class Effect { none, replace, round, truncate, flush } effect = Effect::none;
@@ -78,12 +78,12 @@ struct Defect {
 
 struct SoundHooks {
   template <typename T>
-  constexpr T value(Site /*site*/, T value) const {
+  constexpr T value(Hook /*site*/, T value) const {
     return value;
   }
-  constexpr device::Index index(Site /*site*/, device::Index index) const { return index; }
+  constexpr device::Index index(Hook /*site*/, device::Index index) const { return index; }
   // Whether a step is taken.
-  constexpr bool does(Site /*site*/) const { return true; }
+  constexpr bool does(Hook /*site*/) const { return true; }
 };
 
 }  // namespace ulpwise

@@ -27,7 +27,7 @@ struct SourceRow {
 // The team fills to[0, width). The source is of type T, or of one that T holds exactly.
 template <typename T, typename Hooks>
 ULPWISE_DEVICE void stage_row(T* to, int width, const View& from, SourceRow row,
-                              const RowTeam& team, const Hooks& hooks, Site site) {
+                              const RowTeam& team, const Hooks& hooks, Hook site) {
   int i = team.member;
   if (from.type == type_of<T>) {
     for (; i < row.count; i += team.size) {

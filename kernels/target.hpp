@@ -24,6 +24,7 @@ struct DeviceInfo {
   std::string target;  // host, cuda or hip
   std::string name;
   std::string arch;  // As Contract takes it; on `host`, the chip that is modelled.
+  int index = 0;
   int wave_size = 0;
   Keys versions;
 };

@@ -11,6 +11,7 @@ ulpwise_layer(reports
   outcomes.cpp
   record.cpp
   results_file.cpp
-  terminal.cpp)
+  terminal.cpp
+  verdict_text.cpp)
 target_compile_definitions(ulpwise_reports PRIVATE ULPWISE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ulpwise_reports PUBLIC ulpwise::oracle PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(ulpwise_reports PUBLIC ulpwise::oracle PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

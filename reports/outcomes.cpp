@@ -11,6 +11,10 @@ bool is_swept_fault(const Record& record) { return record.planted && !record.swe
 
 }  // namespace
 
+std::string gate_name(Gate gate) {
+  return gate == Gate::budget ? "budget" : gate == Gate::tolerance ? "tolerance" : "both";
+}
+
 Outcome gated_outcome(const Record& record) {
   const Findings& findings = record.findings;
   if (!findings.tolerance || record.gate == "budget" || findings.misbehaved) return findings.outcome;

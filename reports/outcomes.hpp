@@ -1,11 +1,16 @@
 // Counts outcomes, and turns them into an exit status.
 #pragma once
 
+#include <ulpwise/report.hpp>
+
 #include <span>
 
 #include "reports/record.hpp"
 
 namespace ulpwise {
+
+// As a record holds it.
+std::string gate_name(Gate gate);
 
 // The budget's outcome, the tolerance's or the worse of them, as the record's gate says. What the
 // runner found beside wrong values, such as an overrun, counts under every gate.

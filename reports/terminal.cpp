@@ -98,7 +98,7 @@ std::string describe(const Record& record) {
     text += line("known", (findings.outcome == Outcome::pass ? "listed as failing, but it passes: " : "") +
                               record.known_failure);
   }
-  if (failed || went_wrong(gated_outcome(record))) text += line("replay", record.replay);
+  if ((failed || went_wrong(gated_outcome(record))) && !record.replay.empty()) text += line("replay", record.replay);
   return text;
 }
 

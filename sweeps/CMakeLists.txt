@@ -3,11 +3,13 @@ ulpwise_layer(sweeps
   bench/guarded_tensor.cpp
   bench/local_bench.cpp
   captures.cpp
+  judging_options.cpp
   runner/outputs.cpp
   runner/runner.cpp
   runner/shrink.cpp
   runner/trial.cpp
   runs/ledger.cpp
+  runs/plan.cpp
   runs/shards.cpp
   runs/suite_run.cpp
   runs/sweep_run.cpp
@@ -21,7 +23,7 @@ ulpwise_layer(sweeps
 find_package(Threads REQUIRED)
 target_link_libraries(ulpwise_sweeps
   PUBLIC ulpwise::cases ulpwise::kernels ulpwise::reports
-  PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads)
 
 # Only workers open a device, so there is one for each target that was built.
 foreach(target host cuda hip)
@@ -30,5 +32,11 @@ foreach(target host cuda hip)
     ulpwise_configure(ulpwise-worker-${target})
     target_link_libraries(ulpwise-worker-${target} PRIVATE ulpwise::sweeps ulpwise_target_${target})
     set_property(GLOBAL APPEND PROPERTY ULPWISE_WORKERS ulpwise-worker-${target})
+    ulpwise_install_program(ulpwise-worker-${target})
+
+    add_library(ulpwise_suite_${target} STATIC suite_case.cpp)
+    ulpwise_configure(ulpwise_suite_${target})
+    ulpwise_export(suite_${target})
+    target_link_libraries(ulpwise_suite_${target} PUBLIC ulpwise::sweeps PRIVATE ulpwise::target_${target})
   endif()
 endforeach()

@@ -4,12 +4,12 @@
 
 namespace ulpwise {
 
-void Launch::reinterpret(const std::string& tensor, Type type) {
+void FaultyLaunch::reinterpret(const std::string& tensor, Type type) {
   const Tensor& real = problem.tensor(tensor);
   problem.set(tensor, Tensor::view(type, real.shape(), real.data(), real.strides()));
 }
 
-void Launch::confuse_fp8_flavour(const std::string& tensor) {
+void FaultyLaunch::confuse_fp8_flavour(const std::string& tensor) {
   for (const auto& [ocp, fnuz] :
        {std::pair{Type::e4m3, Type::e4m3fnuz}, std::pair{Type::e5m2, Type::e5m2fnuz}}) {
     if (type_of(tensor) == ocp) return reinterpret(tensor, fnuz);
@@ -17,7 +17,7 @@ void Launch::confuse_fp8_flavour(const std::string& tensor) {
   }
 }
 
-void Launch::assume_packed(const std::string& tensor) {
+void FaultyLaunch::assume_packed(const std::string& tensor) {
   const Tensor& real = problem.tensor(tensor);
   // With a stride that is zero or negative, the packed tensor would not fit in the real one.
   if (std::any_of(real.strides().begin(), real.strides().end(), [](auto s) { return s <= 0; })) {

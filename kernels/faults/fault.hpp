@@ -13,7 +13,7 @@
 namespace ulpwise {
 
 // One launch, for a fault to spoil.
-struct Launch {
+struct FaultyLaunch {
   Problem problem;
   const Keys& settings;
   // What the same instance last ran, as a cache would remember it; `problem` itself at first.
@@ -26,12 +26,12 @@ struct Launch {
     return problem.tensor(tensor).shape() == previous.tensor(tensor).shape();
   }
 
-  void skip(Site site) { defect = {.site = site}; }
-  void replace(Site site, float value) { defect = {site, Defect::Effect::replace, value}; }
-  void round(Site site, Type type, float factor = 1) {
+  void skip(Hook site) { defect = {.site = site}; }
+  void replace(Hook site, float value) { defect = {site, Defect::Effect::replace, value}; }
+  void round(Hook site, Type type, float factor = 1) {
     defect = {site, Defect::Effect::round, factor, type};
   }
-  void truncate(Site site, Type type) { defect = {site, Defect::Effect::truncate, 1, type}; }
+  void truncate(Hook site, Type type) { defect = {site, Defect::Effect::truncate, 1, type}; }
 
   void reinterpret(const std::string& tensor, Type type);
   void confuse_fp8_flavour(const std::string& tensor);
@@ -42,7 +42,7 @@ struct Fault {
   std::string_view name;  // KERNEL+FAULT
   std::string_view cause;
   std::string_view description;
-  void (*plant)(Launch&);
+  void (*plant)(FaultyLaunch&);
 };
 
 std::vector<Fault> joined(std::initializer_list<std::vector<Fault>> groups);

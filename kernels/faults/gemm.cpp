@@ -4,14 +4,14 @@
 namespace ulpwise {
 namespace {
 
-bool is_persistent(const Launch& l) {
+bool is_persistent(const FaultyLaunch& l) {
   const std::string schedule = chosen(l.settings, "schedule");
   return schedule == "persistent" || schedule == "stream-k";
 }
 
-bool is_gradient(const Launch& l) { return l.problem.text("activation").starts_with('d'); }
+bool is_gradient(const FaultyLaunch& l) { return l.problem.text("activation").starts_with('d'); }
 
-void swap_gelu_form(Launch& l) {
+void swap_gelu_form(FaultyLaunch& l) {
   const std::string activation = l.problem.text("activation");
   if (activation.ends_with("-tanh")) l.problem.set("activation", activation.substr(0, activation.size() - 4) + "erf");
 }
@@ -19,19 +19,19 @@ void swap_gelu_form(Launch& l) {
 std::vector<Fault> precision_faults() {
   return {
       {"gemm+fp16-accumulator", "fp16-accumulator", "The running sums are held in fp16",
-       [](Launch& l) { l.round(Site::accumulator, Type::fp16); }},
+       [](FaultyLaunch& l) { l.round(Hook::accumulator, Type::fp16); }},
       {"gemm+bf16-partials", "bf16-partials", "Partial sums cross the workspace in bf16",
-       [](Launch& l) { l.round(Site::partial, Type::bf16); }},
+       [](FaultyLaunch& l) { l.round(Hook::partial, Type::bf16); }},
       {"gemm+fp16-partials", "fp16-partials", "Partial sums cross the workspace in fp16",
-       [](Launch& l) { l.round(Site::partial, Type::fp16); }},
+       [](FaultyLaunch& l) { l.round(Hook::partial, Type::fp16); }},
       {"gemm+truncated-output", "truncated-output", "D is rounded toward zero",
-       [](Launch& l) { l.truncate(Site::output, l.type_of("d")); }},
+       [](FaultyLaunch& l) { l.truncate(Hook::output, l.type_of("d")); }},
       {"gemm+tf32", "tf32", "fp32 operands lose their low 13 bits",
-       [](Launch& l) { l.defect = {.site = Site::operand, .dropped_bits = 13}; }},
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::operand, .dropped_bits = 13}; }},
       {"gemm+flush-subnormals", "flush-subnormals", "Subnormal operands become zero",
-       [](Launch& l) { l.defect = {Site::operand, Defect::Effect::flush, 1, l.type_of("a")}; }},
+       [](FaultyLaunch& l) { l.defect = {Hook::operand, Defect::Effect::flush, 1, l.type_of("a")}; }},
       {"gemm+wrong-fp8-flavour", "fp8-flavour", "OCP operands are read as FNUZ, or back",
-       [](Launch& l) {
+       [](FaultyLaunch& l) {
          l.confuse_fp8_flavour("a");
          l.confuse_fp8_flavour("b");
        }},
@@ -42,49 +42,49 @@ std::vector<Fault> epilogue_faults() {
   return {
       {"gemm+erf-for-tanh", "gelu-form", "The erf GELU is served for the tanh form", swap_gelu_form},
       {"gemm+aux-not-written", "never-written", "Persistent and Stream-K kernels do not write E",
-       [](Launch& l) { if (is_persistent(l) && !is_gradient(l)) l.skip(Site::aux); }},
+       [](FaultyLaunch& l) { if (is_persistent(l) && !is_gradient(l)) l.skip(Hook::aux); }},
       {"gemm+aux-not-read", "aux-not-read", "They do not read E back for a gradient",
-       [](Launch& l) { if (is_persistent(l) && is_gradient(l)) l.skip(Site::aux); }},
+       [](FaultyLaunch& l) { if (is_persistent(l) && is_gradient(l)) l.skip(Hook::aux); }},
       {"gemm+aux-after-activation", "aux-after-activation", "E is stored after the activation",
-       [](Launch& l) { l.skip(Site::activation_last); }},
+       [](FaultyLaunch& l) { l.skip(Hook::activation_last); }},
       {"gemm+reads-c-at-beta-zero", "reads-unused-memory", "C is multiplied by a beta of 0",
-       [](Launch& l) { l.skip(Site::skip_unused_c); }},
+       [](FaultyLaunch& l) { l.skip(Hook::skip_unused_c); }},
       {"gemm+ignored-b-scale", "ignored-b-scale", "B's scale is not passed on",
-       [](Launch& l) { l.problem.erase("b_scale"); }},
+       [](FaultyLaunch& l) { l.problem.erase("b_scale"); }},
       {"gemm+tile-local-scale", "confined", "A's vector scale is indexed within the tile",
-       [](Launch& l) { l.defect = {.site = Site::scale_index, .modulus = 32}; }},
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::scale_index, .modulus = 32}; }},
       {"gemm+wrong-bias-axis", "bias-axis", "The bias of a square D runs along the other axis",
-       [](Launch& l) {
+       [](FaultyLaunch& l) {
          const Shape& d = l.problem.tensor("d").shape();
          if (d.back() == d.end()[-2]) l.problem.set("bias_axis", l.problem.text("bias_axis") == "m" ? "n" : "m");
        }},
       {"gemm+dropped-tail", "dropped-tail", "K is rounded down to a multiple of 16",
-       [](Launch& l) { l.defect = {.site = Site::length, .step = 16}; }},
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::length, .step = 16}; }},
       {"gemm+wrapped-row", "never-written", "The row index of the store wraps at 64",
-       [](Launch& l) { l.defect = {.site = Site::written_row, .modulus = 64}; }},
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::written_row, .modulus = 64}; }},
   };
 }
 
 std::vector<Fault> reduction_faults() {
   return {
       {"gemm+dropped-iteration", "dropped-iteration", "A range that joins a tile starts one iteration late",
-       [](Launch& l) { l.defect = {.site = Site::first_iteration, .plus = 1}; }},
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::first_iteration, .plus = 1}; }},
       {"gemm+doubled-iteration", "doubled-iteration", "It starts one iteration early",
-       [](Launch& l) { l.defect = {.site = Site::first_iteration, .plus = -1}; }},
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::first_iteration, .plus = -1}; }},
       {"gemm+shared-tile-bias-missing", "bias-missing", "The fix-up path has no bias",
-       [](Launch& l) { l.replace(Site::shared_tile_bias, 0); }},
+       [](FaultyLaunch& l) { l.replace(Hook::shared_tile_bias, 0); }},
       {"gemm+shared-tile-bias-doubled", "bias-doubled", "Two parts of a shared tile each add the bias",
-       [](Launch& l) { l.round(Site::shared_tile_bias, Type::fp32, 2); }},
+       [](FaultyLaunch& l) { l.round(Hook::shared_tile_bias, Type::fp32, 2); }},
       {"gemm+two-contributors", "dropped-iteration", "The linear fix-up adds at most two parts",
-       [](Launch& l) { l.defect = {.site = Site::contributors, .most = 2}; }},
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::contributors, .most = 2}; }},
       {"gemm+partial-batch-repeated", "confined", "A partial tile's lower half is read from its upper",
-       [](Launch& l) { l.defect = {.site = Site::partial_slot, .modulus = 512}; }},
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::partial_slot, .modulus = 512}; }},
       {"gemm+flag-never-set", "hang", "A part is stored, and its flag never set",
-       [](Launch& l) { l.skip(Site::set_flag); }},
+       [](FaultyLaunch& l) { l.skip(Hook::set_flag); }},
       {"gemm+stale-flags", "stale-workspace", "Flags stay set for the next launch",
-       [](Launch& l) { l.skip(Site::clear_flag); }},
+       [](FaultyLaunch& l) { l.skip(Hook::clear_flag); }},
       {"gemm+stale-sums", "stale-workspace", "Atomic sums are not cleared for the next launch",
-       [](Launch& l) { l.skip(Site::clear_sums); }},
+       [](FaultyLaunch& l) { l.skip(Hook::clear_sums); }},
   };
 }
 

@@ -35,26 +35,26 @@ struct PlantedHooks {
   Defect defect;
 
   template <typename T>
-  ULPWISE_DEVICE T value(Site site, T value) const {
+  ULPWISE_DEVICE T value(Hook site, T value) const {
     if (site != defect.site) return value;
     return narrow<T>(
         spoil(widen(value), defect.effect, defect.factor, defect.type, defect.dropped_bits));
   }
 
-  ULPWISE_DEVICE Index index(Site site, Index index) const {
+  ULPWISE_DEVICE Index index(Hook site, Index index) const {
     if (site != defect.site) return index;
     index = (index * defect.times + defect.plus) / defect.step * defect.step;
     if (defect.modulus != 0) return index % defect.modulus;
     return defect.most != 0 && index > defect.most ? defect.most : index;
   }
 
-  constexpr bool does(Site site) const { return site != defect.site; }
+  constexpr bool does(Hook site) const { return site != defect.site; }
 };
 
 // Calls launch(hooks) with the sound hooks, unless there is a defect.
 template <typename Launch>
 void with_hooks(const Defect& defect, Launch launch) {
-  if (defect.site == Site::nowhere) {
+  if (defect.site == Hook::nowhere) {
     launch(SoundHooks{});
   } else {
     launch(PlantedHooks{defect});

@@ -10,33 +10,33 @@ namespace {
 
 using device::Index;
 
-Index heads_of(const Launch& l, std::string_view name) {
+Index heads_of(const FaultyLaunch& l, std::string_view name) {
   const Tensor& tensor = l.problem.tensor(name);
   return extent_of(tensor, tensor.rank() == 3 || l.problem.text("layout") == "bshd" ? -2 : -3);
 }
 
-void move_window(Launch& l, const std::string& key, int keys) {
+void move_window(FaultyLaunch& l, const std::string& key, int keys) {
   if (l.problem.has(key)) l.problem.set(key, std::to_string(l.problem.integer(key) + keys));
 }
 
-void prescale_q(Launch& l) {
-  l.round(Site::query, l.type_of("q"), l.problem.number("scale") * std::numbers::log2e);
+void prescale_q(FaultyLaunch& l) {
+  l.round(Hook::query, l.type_of("q"), l.problem.number("scale") * std::numbers::log2e);
   l.problem.set("scale", std::numbers::ln2);
 }
 
-void read_unused_slots(Launch& l) {
+void read_unused_slots(FaultyLaunch& l) {
   const Tensor& v = l.problem.tensor("v");
   if (v.rank() != 4) return;
   // To the end of the sequence's last page, or of its row in a dense cache.
   const Index slots = std::max<Index>(v.shape()[l.problem.text("layout") == "bshd" ? 1 : 2], 1);
-  l.defect = {.site = Site::value_rows, .plus = slots - 1, .step = slots};
+  l.defect = {.site = Hook::value_rows, .plus = slots - 1, .step = slots};
 }
 
 // h * group mod heads, divided by group, is h mod kv_heads.
-void interleave_heads(Launch& l) {
+void interleave_heads(FaultyLaunch& l) {
   const Index heads = heads_of(l, "q");
   l.defect = {
-      .site = Site::head, .times = heads / std::max<Index>(heads_of(l, "k"), 1), .modulus = heads};
+      .site = Hook::head, .times = heads / std::max<Index>(heads_of(l, "k"), 1), .modulus = heads};
 }
 
 std::vector<Fault> precision_faults() {
@@ -44,31 +44,31 @@ std::vector<Fault> precision_faults() {
       {"attention+prescaled-q", "prescaled-q",
        "Q times scale * log2(e) is rounded to the input type", prescale_q},
       {"attention+16-bit-scores", "16-bit-scores", "Scores are rounded to the input type",
-       [](Launch& l) { l.round(Site::score, l.type_of("q")); }},
+       [](FaultyLaunch& l) { l.round(Hook::score, l.type_of("q")); }},
       {"attention+16-bit-scale", "16-bit-scale", "The scale is passed in the input type",
-       [](Launch& l) {
+       [](FaultyLaunch& l) {
          l.problem.set("scale", round_to(l.type_of("q"), l.problem.number("scale")));
        }},
       {"attention+16-bit-sum", "16-bit-sum", "The denominator is summed in the input type",
-       [](Launch& l) { l.round(Site::running_sum, l.type_of("q")); }},
+       [](FaultyLaunch& l) { l.round(Hook::running_sum, l.type_of("q")); }},
       {"attention+fp16-accumulator", "fp16-accumulator", "P V is accumulated in fp16",
-       [](Launch& l) { l.round(Site::accumulator, Type::fp16); }},
+       [](FaultyLaunch& l) { l.round(Hook::accumulator, Type::fp16); }},
       {"attention+bf16-accumulator", "bf16-accumulator", "P V is accumulated in bf16",
-       [](Launch& l) { l.round(Site::accumulator, Type::bf16); }},
+       [](FaultyLaunch& l) { l.round(Hook::accumulator, Type::bf16); }},
       {"attention+truncated-probabilities", "truncated-probabilities", "P is rounded toward zero",
-       [](Launch& l) { l.truncate(Site::probability, l.type_of("q")); }},
+       [](FaultyLaunch& l) { l.truncate(Hook::probability, l.type_of("q")); }},
       {"attention+fp8-probabilities", "fp8-probabilities",
        "P is rounded to e4m3, and underflows in the numerator alone",
-       [](Launch& l) { l.round(Site::probability, Type::e4m3); }},
+       [](FaultyLaunch& l) { l.round(Hook::probability, Type::e4m3); }},
       {"attention+truncated-output", "truncated-output", "O is rounded toward zero",
-       [](Launch& l) { l.truncate(Site::output, l.type_of("o")); }},
+       [](FaultyLaunch& l) { l.truncate(Hook::output, l.type_of("o")); }},
       {"attention-decode+bf16-partials", "bf16-partials", "Each split's output is stored in bf16",
-       [](Launch& l) { l.round(Site::partial, Type::bf16); }},
+       [](FaultyLaunch& l) { l.round(Hook::partial, Type::bf16); }},
       {"attention+missed-rescale", "confined", "A new maximum rescales the denominator but not O",
-       [](Launch& l) { l.replace(Site::rescale, 1); }},
+       [](FaultyLaunch& l) { l.replace(Hook::rescale, 1); }},
       {"attention+finite-initial-max", "confined",
        "The running maximum starts at -5e4, so lower rows underflow to zero",
-       [](Launch& l) { l.replace(Site::initial_max, -5e4F); }},
+       [](FaultyLaunch& l) { l.replace(Hook::initial_max, -5e4F); }},
   };
 }
 
@@ -76,29 +76,29 @@ std::vector<Fault> mask_faults() {
   return {
       {"attention+inexact-sentinel", "unexpected-nan",
        "Masked scores are -1e30, whose product with the scale leaves a huge residue",
-       [](Launch& l) { l.replace(Site::masked_score, -1e30F); }},
+       [](FaultyLaunch& l) { l.replace(Hook::masked_score, -1e30F); }},
       {"attention+small-sentinel", "mask-ignored",
        "Masked scores are -2^32, which a tiny scale brings back among the real ones",
-       [](Launch& l) { l.replace(Site::masked_score, -0x1p32F); }},
+       [](FaultyLaunch& l) { l.replace(Hook::masked_score, -0x1p32F); }},
       {"attention+empty-row-averages-v", "empty-rows",
        "A row with no visible key keeps the weights of its masked ones",
-       [](Launch& l) { l.skip(Site::discard_masked); }},
+       [](FaultyLaunch& l) { l.skip(Hook::discard_masked); }},
       {"attention-persistent+empty-row-nan", "unexpected-nan",
-       "A row with no visible key divides 0 by 0", [](Launch& l) { l.skip(Site::guard_empty); }},
+       "A row with no visible key divides 0 by 0", [](FaultyLaunch& l) { l.skip(Hook::guard_empty); }},
       {"attention+top-left-only", "mask-alignment", "Top-left is served for bottom-right",
-       [](Launch& l) { l.problem.set("align", "top-left"); }},
+       [](FaultyLaunch& l) { l.problem.set("align", "top-left"); }},
       {"attention+window-one-short", "window-edge", "The left window counts the diagonal",
-       [](Launch& l) { move_window(l, "window_left", -1); }},
+       [](FaultyLaunch& l) { move_window(l, "window_left", -1); }},
       {"attention-persistent+sees-next-key", "window-edge", "The right window is one key too wide",
-       [](Launch& l) { move_window(l, "window_right", 1); }},
+       [](FaultyLaunch& l) { move_window(l, "window_right", 1); }},
       {"attention+ignored-mask", "mask-ignored", "The boolean mask is not passed on",
-       [](Launch& l) { l.problem.erase("mask"); }},
+       [](FaultyLaunch& l) { l.problem.erase("mask"); }},
       {"attention+cap-after-mask", "mask-ignored", "Softcap turns a masked -inf into -softcap",
-       [](Launch& l) {
-         if (l.problem.has("softcap")) l.replace(Site::masked_score, -l.problem.number("softcap"));
+       [](FaultyLaunch& l) {
+         if (l.problem.has("softcap")) l.replace(Hook::masked_score, -l.problem.number("softcap"));
        }},
       {"attention+dropped-tail", "dropped-tail", "Keys past the last whole step are dropped",
-       [](Launch& l) { l.defect = {.site = Site::length, .step = 32}; }},
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::length, .step = 32}; }},
       {"attention-decode+reads-unused-slots", "reads-unused-memory",
        "V is loaded past the sequence's length, and 0 * NaN is NaN", read_unused_slots},
   };
@@ -107,32 +107,32 @@ std::vector<Fault> mask_faults() {
 std::vector<Fault> argument_faults() {
   return {
       {"attention+default-scale", "wrong-scale", "The scale is always 1/sqrt(D)",
-       [](Launch& l) { l.problem.set("scale", 1 / std::sqrt(extent_of(l.problem.tensor("q"), -1))); }},
+       [](FaultyLaunch& l) { l.problem.set("scale", 1 / std::sqrt(extent_of(l.problem.tensor("q"), -1))); }},
       {"attention+stale-scale", "depends-on-history", "A cache key omits the scale",
-       [](Launch& l) {
+       [](FaultyLaunch& l) {
          if (l.repeats_shape_of("q")) l.problem.set("scale", l.previous.text("scale"));
        }},
       {"attention+interleaved-heads", "head-mapping", "Query head h reads KV head h mod Hkv",
        interleave_heads},
       {"attention+local-slopes", "confined", "The second half of the heads reuses the first's slopes",
-       [](Launch& l) { l.defect = {.site = Site::slope, .modulus = (heads_of(l, "q") + 1) / 2}; }},
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::slope, .modulus = (heads_of(l, "q") + 1) / 2}; }},
       {"attention+base-2-lse", "lse-base", "LSE is left in base 2",
-       [](Launch& l) { l.problem.set("lse_base", "2"); }},
+       [](FaultyLaunch& l) { l.problem.set("lse_base", "2"); }},
       {"attention+ignored-sinks", "ignored-sinks", "The sinks are not passed on",
-       [](Launch& l) { l.problem.erase("sinks"); }},
+       [](FaultyLaunch& l) { l.problem.erase("sinks"); }},
       {"attention-persistent+ignored-softcap", "ignored-softcap", "The softcap is not passed on",
-       [](Launch& l) { l.problem.erase("softcap"); }},
+       [](FaultyLaunch& l) { l.problem.erase("softcap"); }},
       {"attention-decode+ignored-k-descale", "ignored-k-descale", "K's descale is not passed on",
-       [](Launch& l) { l.problem.erase("k_descale"); }},
+       [](FaultyLaunch& l) { l.problem.erase("k_descale"); }},
       {"attention-decode+wrong-fp8-flavour", "fp8-flavour", "An OCP cache is read as FNUZ, or back",
-       [](Launch& l) {
+       [](FaultyLaunch& l) {
          l.confuse_fp8_flavour("k");
          l.confuse_fp8_flavour("v");
        }},
       {"attention+packed-v-strides", "reads-unused-memory", "V's strides are rebuilt from its shape",
-       [](Launch& l) { l.assume_packed("v"); }},
+       [](FaultyLaunch& l) { l.assume_packed("v"); }},
       {"attention-decode+narrow-page-offset", "reads-unused-memory", "A page's offset wraps at 16 bits",
-       [](Launch& l) { l.defect = {.site = Site::page_offset, .modulus = 1 << 16}; }},
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::page_offset, .modulus = 1 << 16}; }},
   };
 }
 
@@ -140,14 +140,14 @@ std::vector<Fault> merge_faults() {
   return {
       {"attention-decode+empty-merge-nan", "unexpected-nan",
        "Merging empty splits takes -inf from -inf",
-       [](Launch& l) { l.skip(Site::guard_empty_merge); }},
+       [](FaultyLaunch& l) { l.skip(Hook::guard_empty_merge); }},
       {"attention-decode+unwritten-splits", "reads-unused-memory",
        "A split outside the window writes nothing, and the merge reads its scratch",
-       [](Launch& l) { l.skip(Site::write_empty_split); }},
+       [](FaultyLaunch& l) { l.skip(Hook::write_empty_split); }},
       {"attention-decode+base-2-merge", "lse-base", "Base-2 LSEs are fed to a base-e merge",
-       [](Launch& l) { l.round(Site::merge_exponent, Type::fp32, std::numbers::log2e_v<float>); }},
+       [](FaultyLaunch& l) { l.round(Hook::merge_exponent, Type::fp32, std::numbers::log2e_v<float>); }},
       {"attention-decode+sink-in-every-split", "sink-doubled", "Every split counts the sink",
-       [](Launch& l) { l.skip(Site::count_sink_once); }},
+       [](FaultyLaunch& l) { l.skip(Hook::count_sink_once); }},
   };
 }
 

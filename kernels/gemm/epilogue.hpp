@@ -40,21 +40,21 @@ class Epilogue {
     const auto at = [&](const View& view, float absent) {
       return load_or(absent, view, view.offset(batch, row, column));
     };
-    const Index scale_row = hooks_.index(Site::scale_index, row);
+    const Index scale_row = hooks_.index(Hook::scale_index, row);
     const float a_scale = load_or(1, a_.a_scale, a_.a_scale.offset(batch, scale_row, column));
     float t = a_.alpha == 0 ? 0 : a_.alpha * a_scale * at(a_.b_scale, 1) * sum;
-    if (a_.beta != 0 || !hooks_.does(Site::skip_unused_c)) t += a_.beta * at(a_.c, 0) * at(a_.c_scale, 1);
+    if (a_.beta != 0 || !hooks_.does(Hook::skip_unused_c)) t += a_.beta * at(a_.c, 0) * at(a_.c_scale, 1);
     const float bias = at(a_.bias, 0);
-    t += parts > 1 ? hooks_.value(Site::shared_tile_bias, bias) : bias;
+    t += parts > 1 ? hooks_.value(Hook::shared_tile_bias, bias) : bias;
 
     const bool gradient = a_.activation >= Activation::drelu;
-    const bool uses_e = a_.e && hooks_.does(Site::aux);
+    const bool uses_e = a_.e && hooks_.does(Hook::aux);
     const float u = activate(a_.activation, t, gradient && uses_e ? at(a_.e, 0) : 0, a_.drops_nan);
     if (uses_e && !gradient) {
-      put(a_.e, batch, row, column, (hooks_.does(Site::activation_last) ? t : u) * at(a_.e_scale, 1));
+      put(a_.e, batch, row, column, (hooks_.does(Hook::activation_last) ? t : u) * at(a_.e_scale, 1));
     }
-    put(a_.d, batch, hooks_.index(Site::written_row, row), column,
-        hooks_.value(Site::output, u * at(a_.d_scale, 1)));
+    put(a_.d, batch, hooks_.index(Hook::written_row, row), column,
+        hooks_.value(Hook::output, u * at(a_.d_scale, 1)));
   }
 
  private:

@@ -72,25 +72,25 @@ class TileSums {
   }
 
   ULPWISE_DEVICE void store_part(Index part) {
-    for_each_sum([&](float sum, int place) { slot_of(part)[place] = hooks_.value(Site::partial, sum); });
+    for_each_sum([&](float sum, int place) { slot_of(part)[place] = hooks_.value(Hook::partial, sum); });
   }
 
   ULPWISE_DEVICE void add_part(Index part) {
-    for_each_sum([&](float& sum, int place) { sum += slot_of(part)[hooks_.index(Site::partial_slot, place)]; });
+    for_each_sum([&](float& sum, int place) { sum += slot_of(part)[hooks_.index(Hook::partial_slot, place)]; });
   }
 
   ULPWISE_DEVICE bool publish(Index part) {
     store_part(part);
     fence();
     barrier();
-    if (thread_index() == 0 && hooks_.does(Site::set_flag)) set_flag(a_.flags + first_range_ + part, 1);
+    if (thread_index() == 0 && hooks_.does(Hook::set_flag)) set_flag(a_.flags + first_range_ + part, 1);
     return false;
   }
 
   ULPWISE_DEVICE void await(Index part) {
     if (thread_index() == 0) {
       wait_for_flag(a_.flags + first_range_ + part, a_.stalled);
-      if (hooks_.does(Site::clear_flag)) set_flag(a_.flags + first_range_ + part, 0);
+      if (hooks_.does(Hook::clear_flag)) set_flag(a_.flags + first_range_ + part, 0);
       fence();
     }
     barrier();
@@ -100,7 +100,7 @@ class TileSums {
     if (part > 0) return publish(part);
     for (Index other = 1; other < parts_; ++other) {
       await(other);
-      if (other < hooks_.index(Site::contributors, parts_)) add_part(other);
+      if (other < hooks_.index(Hook::contributors, parts_)) add_part(other);
     }
     return true;
   }
@@ -118,7 +118,7 @@ class TileSums {
   // Whoever arrives last takes the total.
   ULPWISE_DEVICE bool join_atomically(bool& last) {
     float* total = a_.partials + cut_tile_ * tile_elements;
-    for_each_sum([&](float sum, int place) { atomic_add(total + place, hooks_.value(Site::partial, sum)); });
+    for_each_sum([&](float sum, int place) { atomic_add(total + place, hooks_.value(Hook::partial, sum)); });
     fence();
     barrier();
     if (thread_index() == 0) {
@@ -132,7 +132,7 @@ class TileSums {
       volatile float* settled = total;
       for_each_sum([&](float& sum, int place) {
         sum = settled[place];
-        if (hooks_.does(Site::clear_sums)) settled[place] = 0;
+        if (hooks_.does(Hook::clear_sums)) settled[place] = 0;
       });
     }
     barrier();

@@ -34,12 +34,12 @@ class BlockAttention {
   ULPWISE_DEVICE BlockAttention(const AttentionArguments& a, const Hooks& hooks,
                                 AttentionShared<T>& shared, const QueryBlock& block)
       : a_(a), hooks_(hooks), shared_(shared), block_(block), softmax_(a, hooks) {
-    block_.keys = hooks.index(Site::length, block.keys);
+    block_.keys = hooks.index(Hook::length, block.keys);
   }
 
   ULPWISE_DEVICE void run(Index split) {
     const auto [begin, end] = block_.keys_of_split(a_, split);
-    if (begin >= end && !hooks_.does(Site::write_empty_split)) return;
+    if (begin >= end && !hooks_.does(Hook::write_empty_split)) return;
 
     Tile o[output_tiles] = {};
     stage_queries();
@@ -48,7 +48,7 @@ class BlockAttention {
       barrier();
       multiply_scores();
       barrier();
-      stage_keys(a_.v, a_.value_size, first_key, hooks_.index(Site::value_rows, block_.keys));
+      stage_keys(a_.v, a_.value_size, first_key, hooks_.index(Hook::value_rows, block_.keys));
       weigh_scores(first_key);
       barrier();
       accumulate_values(o);
@@ -65,7 +65,7 @@ class BlockAttention {
     const SourceRow row{a_.q.offset(block_.batch, block_.head, block_.first_token + team_.row),
                         a_.q.stride[3], team_.row < block_.rows ? a_.head_size : 0};
     stage_row(shared_.q[team_.row], whole_tiles(a_.head_size), a_.q, row, team_, hooks_,
-              Site::query);
+              Hook::query);
   }
 
   // Slots past the sequence may hold NaN, which a weight of 0 would not hide, so none is read.
@@ -76,10 +76,10 @@ class BlockAttention {
     if (a_.block_table && key < keys) {
       const Index page =
           load_index(a_.block_table, a_.block_table.offset(block_.batch, key / a_.keys));
-      row.start = hooks_.index(Site::page_offset, from.offset(page)) +
+      row.start = hooks_.index(Hook::page_offset, from.offset(page)) +
                   from.offset(0, kv_head_, key % a_.keys);
     }
-    stage_row(shared_.kv[team_.row], whole_tiles(size), from, row, team_, hooks_, Site::operand);
+    stage_row(shared_.kv[team_.row], whole_tiles(size), from, row, team_, hooks_, Hook::operand);
   }
 
   ULPWISE_DEVICE void multiply_scores() {
@@ -88,7 +88,7 @@ class BlockAttention {
                     {shared_.kv[wave_column_], 1, head_pitch}, whole_tiles(a_.head_size));
     for_each_element(scores, [&](float score, Position at) {
       shared_.scores[wave_row_ + at.row][wave_column_ + at.column] =
-          hooks_.value(Site::score, score);
+          hooks_.value(Hook::score, score);
     });
   }
 
@@ -119,9 +119,9 @@ class BlockAttention {
       max = fmaxf(max, scores[j]);
     }
     const float rescale = softmax_.raise_max(max_across(team_.size, max));
-    if (team_.member == 0) shared_.row_factor[team_.row] = hooks_.value(Site::rescale, rescale);
+    if (team_.member == 0) shared_.row_factor[team_.row] = hooks_.value(Hook::rescale, rescale);
     for (int j = team_.member; j < step; j += team_.size) {
-      shared_.p[team_.row][j] = narrow<T>(hooks_.value(Site::probability, softmax_.add(scores[j])));
+      shared_.p[team_.row][j] = narrow<T>(hooks_.value(Hook::probability, softmax_.add(scores[j])));
     }
   }
 
@@ -136,7 +136,7 @@ class BlockAttention {
   ULPWISE_DEVICE void accumulate_values(Tile (&o)[output_tiles]) {
     for_each_tile(o, [&](Tile& tile, int column) {
       for_each_element(tile, [&](float& sum, Position at) {
-        sum = hooks_.value(Site::accumulator, sum) * shared_.row_factor[wave_row_ + at.row];
+        sum = hooks_.value(Hook::accumulator, sum) * shared_.row_factor[wave_row_ + at.row];
       });
       multiply_add<T>(tile, {shared_.p[wave_row_], step_pitch, 1},
                       {&shared_.kv[0][column], head_pitch, 1}, step);
@@ -144,7 +144,7 @@ class BlockAttention {
   }
 
   ULPWISE_DEVICE void normalise_rows(Index split) {
-    const bool has_sink = split == 0 || !hooks_.does(Site::count_sink_once);
+    const bool has_sink = split == 0 || !hooks_.does(Hook::count_sink_once);
     const float sink = has_sink ? of_head(a_.sinks, block_.head, -infinity) : -infinity;
     const float factor = softmax_.finish(team_, sink);
     if (team_.member != 0 || team_.row >= block_.rows) return;
@@ -164,7 +164,7 @@ class BlockAttention {
         if (row >= block_.rows || column + at.column >= a_.value_size) return;
         const float factor = shared_.row_factor[row];
         store(to, part_offset(to, split, row, column + at.column),
-              hooks_.value(a_.o_parts ? Site::partial : Site::output,
+              hooks_.value(a_.o_parts ? Hook::partial : Hook::output,
                            factor == 0 ? 0 : sum * factor));
       });
     });
@@ -187,10 +187,10 @@ class BlockAttention {
   const RowTeam team_{};
   const int wave_row_ = wave_index() / 2 * tile_size;
   const int wave_column_ = wave_index() % 2 * tile_size;
-  const Index kv_head_ = hooks_.index(Site::head, block_.head) / a_.group;
+  const Index kv_head_ = hooks_.index(Hook::head, block_.head) / a_.group;
   const float scale_ =
       a_.scale * of_head(a_.q_descale, kv_head_, 1) * of_head(a_.k_descale, kv_head_, 1);
-  const float slope_ = of_head(a_.slopes, hooks_.index(Site::slope, block_.head), 0);
+  const float slope_ = of_head(a_.slopes, hooks_.index(Hook::slope, block_.head), 0);
 };
 
 template <typename T, typename Hooks>

@@ -32,10 +32,10 @@ struct MergeSplits {
 
     float max = -infinity;
     for (Index split = 0; split < a.splits; ++split) max = fmaxf(max, part(a.lse_parts, split, 0));
-    const bool guarded = hooks.does(Site::guard_empty_merge);
+    const bool guarded = hooks.does(Hook::guard_empty_merge);
     if (guarded) max = finite_or_zero(max);
     const auto weight = [&](Index split) {
-      return fast_exp(hooks.value(Site::merge_exponent, part(a.lse_parts, split, 0) - max));
+      return fast_exp(hooks.value(Hook::merge_exponent, part(a.lse_parts, split, 0) - max));
     };
 
     float sum = 0;
@@ -49,7 +49,7 @@ struct MergeSplits {
         total = fmaf(weight(split), part(a.o_parts, split, i), total);
       }
       store(a.o, a.o.offset(block.batch, block.head, token, i),
-            hooks.value(Site::output, total * inverse));
+            hooks.value(Hook::output, total * inverse));
     }
   }
 };

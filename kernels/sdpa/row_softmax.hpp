@@ -24,10 +24,10 @@ class RowSoftmax {
         c_(fused_ ? a.fused_scale : 1),
         to_log2_(fused_ ? 1 : log2_e),
         slack_(a.rescale_slack),
-        max_(hooks.value(Site::initial_max, -infinity)) {}
+        max_(hooks.value(Hook::initial_max, -infinity)) {}
 
   ULPWISE_DEVICE float masked_score() const {
-    return hooks_.value(Site::masked_score, fused_ ? masked_raw_score : -infinity);
+    return hooks_.value(Hook::masked_score, fused_ ? masked_raw_score : -infinity);
   }
 
   // Takes in the largest score of the next step. Returns what the older sums must be scaled by.
@@ -39,17 +39,17 @@ class RowSoftmax {
   // Counts a score's weight in the denominator, and returns it.
   ULPWISE_DEVICE float add(float score) {
     const float weight = fast_exp2(fmaf(score, c_, -finite_or_zero(max_)) * to_log2_);
-    sum_ = hooks_.value(Site::running_sum, sum_ + weight);
+    sum_ = hooks_.value(Hook::running_sum, sum_ + weight);
     return weight;
   }
 
   // Joins the team's sums and the sink, which is -inf for none. Returns what the weighted sum of
   // values must be multiplied by: 0 if the row saw no key.
   ULPWISE_DEVICE float finish(const RowTeam& team, float sink) {
-    sum_ = hooks_.value(Site::running_sum, sum_across(team.size, sum_));
+    sum_ = hooks_.value(Hook::running_sum, sum_across(team.size, sum_));
     const bool all_masked = max_ <= masked_score() * c_ && sum_ == sum_;
-    if (all_masked && hooks_.does(Site::discard_masked)) sum_ = 0;
-    if (sum_ == 0 && hooks_.does(Site::guard_empty)) {
+    if (all_masked && hooks_.does(Hook::discard_masked)) sum_ = 0;
+    if (sum_ == 0 && hooks_.does(Hook::guard_empty)) {
       lse_ = sink;
       return 0;
     }

@@ -12,15 +12,15 @@ struct RowAccess {
   Hooks hooks;
 
   ULPWISE_DEVICE float read(Index row, Index column) const {
-    const Index offset = hooks.index(Site::read_offset, a.offset(a.x, row, column));
-    return hooks.value(Site::score, load(a.x, offset));
+    const Index offset = hooks.index(Hook::read_offset, a.offset(a.x, row, column));
+    return hooks.value(Hook::score, load(a.x, offset));
   }
 
   ULPWISE_DEVICE void write(Index row, Index column, float x, float max, float sum) const {
-    const float log_y = hooks.does(Site::subtract_in_order) ? (x - max) - logf(sum) : x - (max + logf(sum));
+    const float log_y = hooks.does(Hook::subtract_in_order) ? (x - max) - logf(sum) : x - (max + logf(sum));
     float y = a.alpha * (a.log ? log_y : fast_exp(x - max) * fast_reciprocal(sum));
     if (a.beta != 0) y = fmaf(a.beta, load(a.prior, a.offset(a.prior, row, column)), y);
-    store(a.y, hooks.index(Site::written_offset, a.offset(a.y, row, column)), hooks.value(Site::output, y));
+    store(a.y, hooks.index(Hook::written_offset, a.offset(a.y, row, column)), hooks.value(Hook::output, y));
   }
 };
 
@@ -43,19 +43,19 @@ struct TileSoftmax : RowAccess<Hooks> {
       barrier();
     }
     const float result = shared.entries[self - column];
-    if (this->hooks.does(Site::barrier)) barrier();
+    if (this->hooks.does(Hook::barrier)) barrier();
     return result;
   }
 
   ULPWISE_DEVICE void operator()(Shared& shared) const {
     const Hooks& hooks = this->hooks;
-    if (!hooks.does(Site::survive)) trap();
+    if (!hooks.does(Hook::survive)) trap();
     const Index row = workgroup_index() * (softmax_threads / width) + thread_index() / width;
     const int column = thread_index() % width;
     const bool inside = row < this->a.rows && column < this->a.length;
-    const float x = inside ? this->read(row, column) : hooks.value(Site::masked_score, -infinity);
+    const float x = inside ? this->read(row, column) : hooks.value(Hook::masked_score, -infinity);
     float max = reduce(shared, x, [](float left, float right) { return fmaxf(left, right); });
-    if (!hooks.does(Site::subtract_max)) max = 0;
+    if (!hooks.does(Hook::subtract_max)) max = 0;
     const float sum = reduce(shared, fast_exp(x - max), [](float left, float right) { return left + right; });
     if (inside) this->write(row, column, x, max, sum);
   }
@@ -69,19 +69,19 @@ struct OnlineSoftmax : RowAccess<Hooks> {
   ULPWISE_DEVICE void operator()(Shared& /*shared*/) const {
     const Hooks& hooks = this->hooks;
     const Index row = workgroup_index();
-    float max = hooks.value(Site::initial_max, -infinity);
+    float max = hooks.value(Hook::initial_max, -infinity);
     float sum = 0;
-    for (Index j = lane_index(); j < hooks.index(Site::length, this->a.length); j += wave_size()) {
+    for (Index j = lane_index(); j < hooks.index(Hook::length, this->a.length); j += wave_size()) {
       const float x = this->read(row, j);
       if (x > max) {
-        sum *= hooks.value(Site::rescale, fast_exp(max - x));
+        sum *= hooks.value(Hook::rescale, fast_exp(max - x));
         max = x;
       }
-      const float shift = hooks.does(Site::guard_empty) ? finite_or_zero(max) : max;
-      sum = hooks.value(Site::running_sum, sum + fast_exp(x - shift));
+      const float shift = hooks.does(Hook::guard_empty) ? finite_or_zero(max) : max;
+      sum = hooks.value(Hook::running_sum, sum + fast_exp(x - shift));
     }
     const float row_max = max_across(wave_size(), max);
-    sum = hooks.value(Site::running_sum, sum_across(wave_size(), sum * fast_exp(max - row_max)));
+    sum = hooks.value(Hook::running_sum, sum_across(wave_size(), sum * fast_exp(max - row_max)));
     for (Index j = lane_index(); j < this->a.length; j += wave_size()) {
       this->write(row, j, this->read(row, j), row_max, sum);
     }

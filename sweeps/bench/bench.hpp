@@ -61,6 +61,11 @@ class NoRoom : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// From a launch: only now has the kernel found that it does not support the call.
+class LateRefusal : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // Any call may throw BadInput, Crash, or NoDevice once the device has stopped answering.
 class Bench {
  public:

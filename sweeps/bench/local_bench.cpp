@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/plugin.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "sweeps/bench/guarded_tensor.hpp"
 
@@ -35,7 +36,8 @@ LocalBench::LocalBench(std::unique_ptr<Target> target, Hooks hooks)
 void LocalBench::load(const std::string& kernel) {
   workspaces_.clear();
   kernel_.reset();
-  kernel_ = hooks_.make_kernel ? hooks_.make_kernel(kernel) : target_->make_kernel(kernel);
+  kernel_ = hooks_.make_kernel ? hooks_.make_kernel(kernel)
+            : is_plugin_address(kernel) ? make_plugin_kernel(kernel, info().index) : target_->make_kernel(kernel);
 }
 
 Offer LocalBench::ask(const Launch& launch) {

@@ -12,7 +12,7 @@ namespace ulpwise {
 Subject Subject::builtin(std::string_view name) {
   const KernelEntry& entry = kernel_named(name);
   const std::string full(entry.name);
-  return {full, full, std::string(entry.op), entry.is_fault(), {"ulpwise", "run", "--kernel", full}};
+  return {full, full, std::string(entry.op), entry.is_fault(), {"ulpwise", "run", "--kernel", full}, entry.is_vendor ? "cuda" : ""};
 }
 
 bool Subject::takes(const Job& job) const {

@@ -16,6 +16,7 @@ struct Subject {
   std::string op;
   bool planted = false;
   std::vector<std::string> replay_words;  // The command that runs it, without the case.
+  std::string target;                     // The only one that it runs on, if there is one.
 
   static Subject builtin(std::string_view name);
   bool takes(const Job& job) const;

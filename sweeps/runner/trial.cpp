@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cases/inputs/generate.hpp"
+#include "kernels/catalogue.hpp"
 #include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "sweeps/runner/outputs.hpp"
@@ -42,6 +43,8 @@ class Examination {
       examine(kernel);
     } catch (const Crash& crash) {
       report(crash);
+    } catch (const LateRefusal& reason) {
+      if (!trial_.problem) decline(reason.what());
     } catch (const NoRoom& error) {
       findings().outcome = Outcome::inconclusive;
       findings().reason = fmt::format("not run: {}", error.what());
@@ -66,13 +69,11 @@ class Examination {
   void examine(const std::string& kernel) {
     bench_.load(kernel);
     offer_ = bench_.ask(launch_of(case_, outline(case_)));
-    if (offer_.declined) {
-      findings() = {.outcome = Outcome::declined, .reason = *offer_.declined};
-      if (options_.must_run) faults_.push_back({cause::wrongly_declined, "it must run, but: " + *offer_.declined});
-      return;
-    }
-    findings().contract =
-        offer_.promises.contract.with(Contract("", bench_.info().arch)).with(options_.contract);
+    if (offer_.declined) return decline(*offer_.declined);
+    // On `host`, only the built-in kernels go through the model of a matrix unit.
+    const DeviceInfo device = bench_.info();
+    const bool modelled = device.target != "host" || is_builtin(kernel);
+    findings().contract = offer_.promises.contract.with(Contract("", modelled ? device.arch : "")).with(options_.contract);
     if (options_.must_decline) {
       faults_.push_back({cause::not_declined, "the kernel accepted a case that it must decline"});
       return;
@@ -91,6 +92,11 @@ class Examination {
     } else if (first_failed_) {
       add(never_written(first_, nullptr));
     }
+  }
+
+  void decline(const std::string& reason) {
+    findings() = {.outcome = Outcome::declined, .reason = reason};
+    if (options_.must_run) faults_.push_back({cause::wrongly_declined, "it must run, but: " + reason});
   }
 
   void make_earlier_calls(const std::string& kernel) {

@@ -11,8 +11,14 @@ struct RunPlan {
   std::vector<Job> jobs;
   std::vector<Subject> subjects;
 
+  // Expands the suite. `only` names groups, between commas, or is empty for all.
+  void choose_jobs(const Axes& overrides, std::string_view only);
+  // By the end of its test_name(); an empty name keeps all.
+  void keep_case(std::string_view name);
   // Refuses a kernel that no job is for.
   void require_work() const;
+  // Each kernel with each distinct job that is for it.
+  std::vector<std::pair<const Subject*, const Job*>> tasks() const;
   // Names all that decides the results.
   std::string configuration(const Runner& runner) const;
 };
@@ -21,6 +27,12 @@ struct RunPlan {
 void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger);
 // Each reference serves all the kernels. Where a verdict changes, the edge is found by bisection.
 void run_sweep(const RunPlan& plan, Runner& runner, Ledger& ledger);
+
+// Writes the report, and returns the summary for a reader.
+std::string finish_run(const RunPlan& plan, const Runner& runner, const Ledger& ledger);
+
+// The group's name and the id, in letters, digits and underscores.
+std::string test_name(const Job& job);
 
 // In multiplications, with a share for what any case costs.
 double cost_of(const Job& job);

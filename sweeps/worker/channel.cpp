@@ -10,7 +10,8 @@
 namespace ulpwise {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetOptions, device, wraps_device, wave_size, matrix_unit, order_seed)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, target, name, arch, wave_size, versions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, target, name, arch, index, wave_size, versions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginFacts, name, op, target)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, strides, misaligned)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workspace, bytes, zeroed_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cause, name, evidence)
@@ -164,6 +165,7 @@ void Channel::send(const Reply& reply) const {
   send_message(socket_, {{"kind", reply.kind},
                          {"cause", reply.cause},
                          {"info", reply.info},
+{"plugin", reply.plugin},
                          {"offer", json_of(reply.offer)},
                          {"outputs", outputs},
                          {"trespasses", reply.result.trespasses},
@@ -176,6 +178,7 @@ std::optional<Reply> Channel::receive_reply() const {
   Reply reply{.kind = message->at("kind"),
               .cause = message->at("cause"),
               .info = message->at("info"),
+.plugin = message->at("plugin"),
               .offer = offer_in(message->at("offer")),
               .result = {.trespasses = message->at("trespasses")},
               .regions = message->at("regions")};

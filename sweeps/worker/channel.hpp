@@ -4,6 +4,7 @@
 
 #include <chrono>
 
+#include "kernels/plugin.hpp"
 #include "sweeps/bench/guarded_span.hpp"
 
 namespace ulpwise {
@@ -15,7 +16,7 @@ constexpr int worker_memory = 4;
 constexpr std::string_view fault_mark = "fault address 0x";
 
 struct Request {
-  enum class Kind { open, load, ask, run };
+  enum class Kind { identify, open, load, ask, run };
   Kind kind;
   TargetOptions target;
   std::string kernel;
@@ -28,6 +29,7 @@ struct Reply {
   Kind kind = Kind::done;
   Cause cause;  // The message of the last four is its evidence.
   DeviceInfo info;
+  PluginFacts plugin;
   Offer offer;
   RoundResult result;
   std::vector<Region> regions;

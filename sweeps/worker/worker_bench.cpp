@@ -79,6 +79,15 @@ void WorkerBench::load(const std::string& kernel) {
            time_to_load);
 }
 
+PluginFacts WorkerBench::identify(const std::string& plugin) {
+  start();
+  try {
+    return exchange({.kind = Request::Kind::identify, .kernel = plugin}, time_to_load).plugin;
+  } catch (const Crash& crash) {
+    refuse("{} crashed while it was loaded: {}", printable(plugin), crash.what());
+  }
+}
+
 Offer WorkerBench::ask(const Launch& launch) {
   return exchange({.kind = Request::Kind::ask, .round = {.launches = {launch}}},
                   time_to_load)

@@ -24,6 +24,8 @@ class WorkerBench : public Bench {
   Offer ask(const Launch& launch) override;
   RoundResult run(const Round& round) override;
   void forget() override { process_.reset(); }
+  // Throws BadInput.
+  PluginFacts identify(const std::string& plugin);
 
  private:
   void start();

@@ -338,3 +338,7 @@ known_failures:
     name: shifted-logits
     offset: 1e12
     reason: The fused form's exp2 argument keeps a rounding residue, which overflows at huge logits.
+  - kernel: cublaslt
+    name: empty-sets
+    alpha: 0
+    reason: It reads A and B when alpha is 0, so their NaNs reach D.

@@ -51,6 +51,7 @@ class GpuTarget final : public Target {
     require_success<NoDevice>(hipSetDevice(device), "open the GPU");
     require_success<NoDevice>(hipGetDeviceProperties(&properties, device), "query the GPU");
     info_ = describe(properties);
+    info_.index = device;
     for (hipStream_t& stream : streams_) {
       require_success<NoDevice>(hipStreamCreate(&stream), "create a stream");
     }

@@ -1,0 +1,14 @@
+# What find_package(ulpwise) reads.
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ulpwise)
+
+get_property(parts GLOBAL PROPERTY ULPWISE_PARTS)
+list(REMOVE_DUPLICATES parts)
+foreach(part IN LISTS parts)
+  install(EXPORT ulpwise-${part} NAMESPACE ulpwise:: DESTINATION ${package_folder} COMPONENT development)
+endforeach()
+
+write_basic_package_version_file(ulpwise-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/ulpwise-config.cmake cmake/ulpwise-suites.cmake cmake/FindMPFR.cmake
+              ${PROJECT_BINARY_DIR}/ulpwise-config-version.cmake
+        DESTINATION ${package_folder} COMPONENT development)

@@ -1,0 +1,43 @@
+# ulpwise_add_suite(NAME SUITE smoke PLUGIN target | KERNEL name
+#                   [LABELS label...] [ARGS flag...] [REQUIRE_GPU])
+#
+# Registers each case of the suite as a test. Declined cases are skips. So is a missing GPU, unless
+# REQUIRE_GPU is given or the variable ULPWISE_REQUIRE_GPU is on.
+function(ulpwise_add_suite name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "REQUIRE_GPU" "SUITE;PLUGIN;KERNEL" "LABELS;ARGS")
+  if(arg_UNPARSED_ARGUMENTS OR NOT arg_SUITE OR NOT (arg_PLUGIN OR arg_KERNEL))
+    message(FATAL_ERROR "ulpwise_add_suite(${name}) needs SUITE, and PLUGIN or KERNEL")
+  endif()
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${arg_SUITE} AND NOT IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${arg_SUITE})
+    set(arg_SUITE ${CMAKE_CURRENT_SOURCE_DIR}/${arg_SUITE})
+  endif()
+  set(command $<TARGET_FILE:ulpwise::ulpwise> run ${arg_SUITE} ${arg_ARGS})
+  if(arg_PLUGIN)
+    list(APPEND command --plugin $<TARGET_FILE:${arg_PLUGIN}>)
+  else()
+    list(APPEND command --kernel ${arg_KERNEL})
+  endif()
+  set(skipped "SKIP_REGULAR_EXPRESSION \"ulpwise: target [a-z]+ cannot run\"")
+  if(arg_REQUIRE_GPU OR ULPWISE_REQUIRE_GPU)
+    set(skipped "")
+  endif()
+
+  # The cases are listed when ctest starts. If that fails, one test runs the suite and shows why.
+  string(CONFIGURE [=[
+set(command [[@command@]])
+execute_process(COMMAND ${command} --list OUTPUT_VARIABLE listing RESULT_VARIABLE status ERROR_QUIET)
+string(REGEX REPLACE " [^\n]*" "" listing "${listing}")
+string(REGEX MATCHALL "[A-Za-z0-9_]+" cases "${listing}")
+if(NOT status EQUAL 0)
+  add_test([[@name@]] ${command})
+  set_tests_properties([[@name@]] PROPERTIES LABELS [[ulpwise;@arg_LABELS@]])
+endif()
+foreach(case IN LISTS cases)
+  add_test("@name@.${case}" ${command} --case ${case})
+  set_tests_properties("@name@.${case}" PROPERTIES LABELS [[ulpwise;@arg_LABELS@]] SKIP_RETURN_CODE 3 @skipped@)
+endforeach()
+]=] script @ONLY)
+  set(file ${CMAKE_CURRENT_BINARY_DIR}/${name}-cases.cmake)
+  file(GENERATE OUTPUT ${file} CONTENT "${script}")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${file})
+endfunction()

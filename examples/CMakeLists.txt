@@ -1,0 +1,34 @@
+# A project of its own, as a user's would be. Build it against an installed ulpwise:
+#   cmake -S examples -B out -DCMAKE_PREFIX_PATH=PREFIX [-DGPU=HIP or CUDA]
+cmake_minimum_required(VERSION 3.22)
+project(ulpwise_examples LANGUAGES CXX ${GPU})
+enable_testing()
+find_package(ulpwise REQUIRED COMPONENTS host)
+
+find_package(GTest REQUIRED)
+add_executable(softmax_test googletest/softmax_test.cpp)
+target_link_libraries(softmax_test PRIVATE ulpwise::suite_host GTest::gtest_main)
+include(GoogleTest)
+gtest_discover_tests(softmax_test NO_PRETTY_VALUES)
+
+if(GPU)
+  set_source_files_properties(plugin/softmax.hip code_object/plugin.hip PROPERTIES LANGUAGE ${GPU})
+  set(CMAKE_${GPU}_STANDARD 17)
+
+  add_library(my_softmax MODULE plugin/softmax.hip)
+  target_link_libraries(my_softmax PRIVATE ulpwise::plugin)
+  ulpwise_add_suite(my_softmax SUITE smoke PLUGIN my_softmax LABELS gpu)
+
+  # In real use the code object comes from an assembler or a generator.
+  list(GET CMAKE_${GPU}_ARCHITECTURES 0 chip)
+  set(HIP_flags -x hip --offload-arch=${chip} --cuda-device-only)
+  set(CUDA_flags -x cu -arch=sm_${chip} -cubin)
+  separate_arguments(own_flags UNIX_COMMAND "${CMAKE_${GPU}_FLAGS}")
+  set(code_object ${CMAKE_CURRENT_BINARY_DIR}/softmax_tile.co)
+  add_custom_command(OUTPUT ${code_object} DEPENDS code_object/softmax_tile.hip
+    COMMAND ${CMAKE_${GPU}_COMPILER} ${own_flags} ${${GPU}_flags} -O2
+            ${CMAKE_CURRENT_SOURCE_DIR}/code_object/softmax_tile.hip -o ${code_object})
+  add_library(code_object_softmax MODULE code_object/plugin.hip ${code_object})
+  target_link_libraries(code_object_softmax PRIVATE ulpwise::plugin ${CMAKE_DL_LIBS})
+  ulpwise_add_suite(code_object_softmax SUITE smoke PLUGIN code_object_softmax LABELS gpu)
+endif()

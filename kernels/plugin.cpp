@@ -1,0 +1,115 @@
+#include "kernels/plugin.hpp"
+
+#include <dlfcn.h>
+#include <ulpwise/plugin.h>
+
+#include <array>
+
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+// In the order of Type. The codes past 4 are DLPack 1.1's, which older headers lack.
+DLDataType dlpack_type(Type type) {
+  constexpr std::array<std::uint8_t, 17> codes{kDLFloat, kDLFloat, kDLFloat, kDLFloat, kDLBfloat, 10, 12, 11, 13,
+                                               15, 16, 17, 14, 6, kDLInt, kDLInt, kDLUInt};
+  return {codes.at(static_cast<std::size_t>(type)), static_cast<std::uint8_t>(8 * bytes_per_element(type)), 1};
+}
+
+// The library stays loaded, so that whatever it caches lasts across cases as it would in use.
+const UlpwisePlugin& load(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) refuse("cannot load the plug-in: {}", printable(dlerror()));
+  const auto entry = reinterpret_cast<decltype(&ulpwise_plugin)>(dlsym(library, "ulpwise_plugin"));
+  if (entry == nullptr) refuse("{} has no symbol 'ulpwise_plugin'; define it after including <ulpwise/plugin.h>", printable(path));
+  const UlpwisePlugin* plugin = entry();
+  if (plugin == nullptr) refuse("{}: ulpwise_plugin() returned null", printable(path));
+  if (plugin->version != ULPWISE_PLUGIN_VERSION) {
+    refuse("{} is a plug-in of version {}, and this ulpwise takes version {}", printable(path), plugin->version, ULPWISE_PLUGIN_VERSION);
+  }
+  if (plugin->name == nullptr || plugin->op == nullptr || plugin->target == nullptr || plugin->launch == nullptr) {
+    refuse("{}: a plug-in needs a name, an op, a target and a launch function", printable(path));
+  }
+  return *plugin;
+}
+
+class PlainCall {
+ public:
+  PlainCall(const Call& call, DLDevice device) {
+    for (const auto& [name, tensor] : call.problem.tensors()) {
+      tensor_names_.push_back(name.c_str());
+      tensors_.push_back({tensor.data(), device, tensor.rank(), dlpack_type(tensor.type()),
+                          const_cast<std::int64_t*>(tensor.shape().data()),
+                          const_cast<std::int64_t*>(tensor.strides().data()), 0});
+    }
+    for (const Keys* keys : {&call.problem.keys(), &call.settings}) {
+      for (const auto& [key, value] : *keys) {
+        key_names_.push_back(key.c_str());
+        key_values_.push_back(value.c_str());
+      }
+    }
+    plain_ = {tensors_.size(), tensor_names_.data(), tensors_.data(), key_names_.size(),
+              key_names_.data(), key_values_.data(), call.ignore_limits ? 1 : 0};
+  }
+
+  operator const UlpwiseCall*() const { return &plain_; }
+
+ private:
+  std::vector<const char*> tensor_names_, key_names_, key_values_;
+  std::vector<DLTensor> tensors_;
+  UlpwiseCall plain_{};
+};
+
+class PluginKernel final : public Kernel {
+ public:
+  PluginKernel(const UlpwisePlugin& plugin, int device)
+      : plugin_(plugin), state_(plugin.create != nullptr ? plugin.create() : nullptr) {
+    const std::string target = normalised(plugin.target);
+    device_ = {target == "hip" ? kDLROCM : target == "cuda" ? kDLCUDA : kDLCPU, target == "host" ? 0 : device};
+  }
+  PluginKernel(const PluginKernel&) = delete;
+  ~PluginKernel() override {
+    if (plugin_.destroy != nullptr) plugin_.destroy(state_);
+  }
+
+  std::optional<std::string> declines(const Call& call) const override {
+    const char* reason = plugin_.declines != nullptr ? plugin_.declines(state_, PlainCall(call, device_)) : nullptr;
+    return reason == nullptr ? std::nullopt : std::optional<std::string>(reason);
+  }
+
+  Promises promises(const Call& call) const override {
+    int deterministic = 1;
+    const char* clauses = plugin_.contract != nullptr ? plugin_.contract(state_, PlainCall(call, device_), &deterministic) : nullptr;
+    return {Contract(clauses != nullptr ? clauses : ""), deterministic != 0};
+  }
+
+  Workspace workspace(const Call& call) const override {
+    Workspace wanted;
+    if (plugin_.workspace != nullptr) wanted.bytes = plugin_.workspace(state_, PlainCall(call, device_), &wanted.zeroed_bytes);
+    return wanted;
+  }
+
+  void launch(const Call& call, void* workspace, void* stream) override {
+    const char* error = plugin_.launch(state_, PlainCall(call, device_), workspace, device_.device_type == kDLCPU ? nullptr : stream);
+    if (error != nullptr) throw std::runtime_error(std::string("the launch failed: ") + error);
+  }
+
+ private:
+  const UlpwisePlugin& plugin_;
+  void* state_;
+  DLDevice device_{};
+};
+
+}  // namespace
+
+PluginFacts plugin_facts(const std::string& path) {
+  const UlpwisePlugin& plugin = load(path);
+  return {plugin.name, normalised(plugin.op), normalised(plugin.target)};
+}
+
+std::unique_ptr<Kernel> make_plugin_kernel(const std::string& path, int device) {
+  return std::make_unique<PluginKernel>(load(path), device);
+}
+
+}  // namespace ulpwise

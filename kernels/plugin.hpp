@@ -1,0 +1,21 @@
+// Loads plug-ins. Only a worker does so, since their code may do anything.
+#pragma once
+
+#include <ulpwise/kernel.hpp>
+
+#include <memory>
+
+namespace ulpwise {
+
+// A bench's name for a plug-in is its absolute path.
+inline bool is_plugin_address(std::string_view address) { return address.starts_with('/'); }
+
+struct PluginFacts {
+  std::string name, op, target;
+};
+
+// Both throw BadInput.
+PluginFacts plugin_facts(const std::string& path);
+std::unique_ptr<Kernel> make_plugin_kernel(const std::string& path, int device);
+
+}  // namespace ulpwise

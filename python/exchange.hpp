@@ -1,0 +1,39 @@
+// How tensors cross between Python and C++: as plain descriptions of memory.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <ulpwise/oracle.hpp>
+
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise::python {
+
+namespace nb = nanobind;
+
+// Type, shape, strides in elements, and address. The caller keeps the memory alive.
+using Memory = std::tuple<std::string, Shape, Shape, std::uintptr_t>;
+using Memories = std::map<std::string, Memory, std::less<>>;
+
+inline Tensor tensor_in(const Memory& memory) {
+  const auto& [type, shape, strides, address] = memory;
+  return Tensor::view(type_named(type), shape, __builtin_bit_cast(void*, address), strides);
+}
+
+inline Memory memory_of(const Tensor& tensor) {
+  return {std::string(name_of(tensor.type())), tensor.shape(), tensor.strides(), reinterpret_cast<std::uintptr_t>(tensor.data())};
+}
+
+inline std::string option(const Keys& options, const std::string& name, const std::string& fallback = {}) {
+  return options.contains(name) ? options.at(name) : fallback;
+}
+
+void bind_callables(nb::module_& module);
+
+}  // namespace ulpwise::python

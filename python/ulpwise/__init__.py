@@ -1,0 +1,41 @@
+"""Is this GPU kernel as accurate as its stated arithmetic allows, and if not, what is wrong?"""
+
+from ._checks import (
+    Verdict,
+    assert_gemm,
+    assert_sdpa,
+    assert_softmax,
+    check,
+    check_gemm,
+    check_sdpa,
+    check_softmax,
+    reference,
+    save_capture,
+)
+from ._core import BadInput
+from ._core import version as __version__
+from ._kernel import Declined, Kernel, kernel
+from ._suites import Results, SuiteCase, parametrize, run_suite, sweep
+
+__all__ = [
+    "BadInput",
+    "Declined",
+    "Kernel",
+    "Results",
+    "SuiteCase",
+    "Verdict",
+    "__version__",
+    "assert_gemm",
+    "assert_sdpa",
+    "assert_softmax",
+    "check",
+    "check_gemm",
+    "check_sdpa",
+    "check_softmax",
+    "kernel",
+    "parametrize",
+    "reference",
+    "run_suite",
+    "save_capture",
+    "sweep",
+]

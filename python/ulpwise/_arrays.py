@@ -1,0 +1,99 @@
+"""Arrays of any framework as NumPy arrays on the host, and back. No value is converted."""
+
+import ctypes
+import sys
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from ._core import BadInput
+
+Array = NDArray[Any]
+Memory = tuple[str, list[int], list[int], int]
+
+# NumPy, ml_dtypes and PyTorch agree on these names.
+TYPE_NAMES = {
+    "fp64": "float64",
+    "fp32": "float32",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+    "e4m3fnuz": "float8_e4m3fnuz",
+    "e5m2fnuz": "float8_e5m2fnuz",
+    "e2m3": "float6_e2m3fn",
+    "e3m2": "float6_e3m2fn",
+    "e2m1": "float4_e2m1fn",
+    "e8m0": "float8_e8m0fnu",
+    "tf32": "float32",
+}
+
+
+def long_name(type_name: str) -> str:
+    return TYPE_NAMES.get(type_name, type_name)
+
+
+def numpy_type(type_name: str) -> np.dtype[Any]:
+    name = long_name(type_name)
+    return np.dtype(getattr(ml_dtypes, name, name))
+
+
+def to_numpy(value: Any) -> Array:
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
+        tensor = value.detach().resolve_neg().cpu()
+        name = str(tensor.dtype).removeprefix("torch.")
+        if hasattr(ml_dtypes, name):
+            bits = tensor.view(torch.int16 if tensor.element_size() == 2 else torch.uint8)
+            return np.asarray(bits.numpy()).view(numpy_type(name))
+        value = tensor.numpy()
+    array = np.asarray(value)
+    if array.dtype.byteorder == ">" or any(step % array.itemsize for step in array.strides):
+        return array.astype(array.dtype.newbyteorder("="), order="C")
+    return array
+
+
+def memory_of(name: str, array: Array) -> Memory:
+    if array.dtype.kind in "OSU":
+        raise BadInput(f"'{name}' is not an array of numbers")
+    strides = [step // array.itemsize for step in array.strides]
+    return array.dtype.name, list(array.shape), strides, array.ctypes.data
+
+
+def span_of(memory: Memory) -> int:
+    """Elements from the first to the last, gaps included."""
+    _, shape, strides, _ = memory
+    if 0 in shape:
+        return 0
+    return 1 + sum((extent - 1) * step for extent, step in zip(shape, strides, strict=True))
+
+
+def flat_array(memory: Memory) -> Array:
+    """The memory itself, gaps included."""
+    dtype = numpy_type(memory[0])
+    raw = (ctypes.c_char * (span_of(memory) * dtype.itemsize)).from_address(memory[3])
+    return np.frombuffer(raw, np.uint8).view(dtype)
+
+
+def strided(flat: Array, memory: Memory) -> Array:
+    _, shape, strides, _ = memory
+    steps = [step * flat.itemsize for step in strides]
+    return np.ndarray(shape, flat.dtype, flat.view(np.uint8), strides=steps)
+
+
+def copy_for(framework: str, device: str, memory: Memory) -> Any:
+    """A copy with the same strides, and the same poison in its gaps."""
+    flat = flat_array(memory).copy()
+    if framework == "numpy":
+        return strided(flat, memory)
+    if framework == "jax":
+        return __import__("jax").numpy.asarray(strided(flat, memory))
+    import torch
+
+    dtype = getattr(torch, long_name(memory[0]))
+    if flat.size == 0:
+        return torch.empty(memory[1], dtype=dtype, device=device)
+    bits = torch.from_numpy(flat.view(np.uint8)).to(device)
+    return bits.view(dtype).as_strided(memory[1], memory[2])

@@ -1,0 +1,132 @@
+"""Judges arrays that the caller already has."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from . import _core
+from ._arrays import Array, Memory, memory_of, numpy_type, to_numpy
+
+Outcome = Literal["pass", "fail", "inconclusive", "declined", "crashed"]
+
+JUDGING_OPTIONS = ("precision", "sample", "atol", "rtol", "tolerance_reference", "gate")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Its str() is the full account. It is true only for a pass."""
+
+    outcome: Outcome
+    record: dict[str, Any] = field(repr=False)
+    _account: str = field(repr=False)
+
+    @property
+    def budget_used(self) -> float:
+        return float(self.record["budget_used"])
+
+    @property
+    def causes(self) -> list[str]:
+        return list(self.record["causes"])
+
+    def __bool__(self) -> bool:
+        return self.outcome == "pass"
+
+    def __str__(self) -> str:
+        return self._account.rstrip()
+
+
+def verdict_of(line: str, outcome: str, account: str) -> Verdict:
+    return Verdict(cast(Outcome, outcome), json.loads(line), account)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, list | tuple | range):
+        return ",".join(as_text(item) for item in value)
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value))
+    return str(value.item() if hasattr(value, "shape") and value.shape == () else value)
+
+
+class Arguments:
+    """Keywords sorted into tensors, keys and options. It keeps the arrays alive."""
+
+    def __init__(self, op: str, keywords: dict[str, Any]) -> None:
+        tensor_names, _ = _core.names_of(op)
+        self.arrays: dict[str, Array] = {}
+        self.keys = {"op": op}
+        self.options: dict[str, str] = {}
+        for name, value in keywords.items():
+            if value is None:
+                continue
+            if name in tensor_names or getattr(value, "ndim", 0) > 0:
+                array = to_numpy(value)
+                # A Python number among scales is what a kernel would get: an fp32.
+                self.arrays[name] = array.astype(np.float32) if type(value) in (int, float) else array
+            else:
+                (self.options if name in JUDGING_OPTIONS else self.keys)[name] = as_text(value)
+
+    def memories(self) -> dict[str, Memory]:
+        return {name: memory_of(name, array) for name, array in self.arrays.items()}
+
+
+def check(op: str, /, **keywords: Any) -> Verdict:
+    """Judges the outputs among the keywords.
+
+    They are the operation's tensors and keys, and contract, arch, convention, precision, sample,
+    atol, rtol, tolerance_reference and gate. Raises BadInput.
+    """
+    given = Arguments(op, keywords)
+    return verdict_of(*_core.check(given.memories(), given.keys, given.options))
+
+
+def check_sdpa(**keywords: Any) -> Verdict:
+    return check("sdpa", **keywords)
+
+
+def check_softmax(**keywords: Any) -> Verdict:
+    return check("softmax", **keywords)
+
+
+def check_gemm(**keywords: Any) -> Verdict:
+    return check("gemm", **keywords)
+
+
+def _asserted(verdict: Verdict) -> Verdict:
+    __tracebackhide__ = True
+    if not verdict:
+        raise AssertionError(str(verdict))
+    return verdict
+
+
+def assert_sdpa(**keywords: Any) -> Verdict:
+    """Raises AssertionError, with the diagnosis, unless the verdict is a pass."""
+    return _asserted(check_sdpa(**keywords))
+
+
+def assert_softmax(**keywords: Any) -> Verdict:
+    """As assert_sdpa."""
+    return _asserted(check_softmax(**keywords))
+
+
+def assert_gemm(**keywords: Any) -> Verdict:
+    """As assert_sdpa."""
+    return _asserted(check_gemm(**keywords))
+
+
+def reference(op: str, /, **keywords: Any) -> dict[str, Array]:
+    """The correctly rounded outputs, by name. Outputs that are given lend only type and shape."""
+    given = Arguments(op, keywords)
+    outputs = _core.reference(given.memories(), given.keys, given.options)
+    return {
+        name: np.frombuffer(data, np.uint8).view(numpy_type(type_name)).reshape(shape)
+        for name, (type_name, shape, data) in outputs.items()
+    }
+
+
+def save_capture(path: str | os.PathLike[str], op: str, /, **keywords: Any) -> None:
+    """Writes a capture for `ulpwise check`."""
+    given = Arguments(op, keywords)
+    _core.save_capture(os.fspath(path), given.memories(), given.keys | given.options)

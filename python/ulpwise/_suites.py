@@ -1,0 +1,110 @@
+"""Suites, sweeps and pytest parameters over a Kernel."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import _core
+from ._checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
+from ._kernel import Adapter, Kernel
+
+SuiteName = str | os.PathLike[str] | None
+
+RUN_OPTIONS = (
+    *JUDGING_OPTIONS,
+    *("contract", "arch", "out", "resume", "shard", "only", "case", "over", "shrink", "save_failures"),
+)
+
+
+@dataclass(frozen=True)
+class Results:
+    """It is true where the command would exit with 0. Its str() gives the failures and a summary."""
+
+    verdicts: list[Verdict] = field(repr=False)
+    failures: list[Verdict] = field(repr=False)
+    exit_status: int
+    summary: str
+
+    def __bool__(self) -> bool:
+        return self.exit_status == 0
+
+    def __str__(self) -> str:
+        return "\n".join([*map(str, self.failures), self.summary])
+
+
+def _sorted_keywords(
+    adapter: Adapter, suite: SuiteName, keywords: dict[str, Any]
+) -> tuple[dict[str, str], dict[str, str]]:
+    subject, function = adapter.kernel, adapter.kernel.function
+    own_name = getattr(function, "__name__", type(function).__name__)
+    options = adapter.description | {
+        "name": subject.name or own_name,
+        "address": f"{getattr(function, '__module__', '')}:{own_name}",
+        "op": subject.op,
+        "own_contract": subject.contract,
+        "deterministic": str(subject.deterministic),
+        "optional_outputs": str("outputs" in adapter.named),
+    }
+    if suite is not None:
+        options["suite"] = os.fspath(suite)
+    keys: dict[str, str] = {}
+    for name, value in keywords.items():
+        if value is not None:
+            (options if name in RUN_OPTIONS else keys)[name] = as_text(value)
+    return options, keys
+
+
+def _adapter_for(subject: Kernel) -> Adapter:
+    if not isinstance(subject, Kernel):
+        raise TypeError('mark the function with @ulpwise.kernel("sdpa"), "softmax" or "gemm"')
+    return Adapter(subject)
+
+
+def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], sweeps: bool) -> Results:
+    adapter = _adapter_for(subject)
+    options, keys = _sorted_keywords(adapter, suite, keywords)
+    status, summary, entries = _core.run(adapter, options | {"sweep": str(sweeps)}, keys, adapter.versions)
+    verdicts = [verdict_of(line, outcome, account) for line, outcome, _, account in entries]
+    failures = [verdict for verdict, entry in zip(verdicts, entries, strict=True) if entry[2]]
+    return Results(verdicts, failures, status, summary.rstrip())
+
+
+def run_suite(subject: Kernel, suite: SuiteName = None, /, **keywords: Any) -> Results:
+    """As `ulpwise run`, whose flags are the keywords. With no suite, they describe the cases."""
+    return _run(subject, suite, keywords, sweeps=False)
+
+
+def sweep(subject: Kernel, name: SuiteName = None, /, **keywords: Any) -> Results:
+    """As `ulpwise sweep`: a built-in sweep, a file, or over="key" with that key's values."""
+    return _run(subject, name, keywords, sweeps=True)
+
+
+@dataclass(frozen=True)
+class SuiteCase:
+    """One case of a suite, for pytest."""
+
+    name: str
+    _subject: Kernel = field(repr=False)
+    _suite: SuiteName = field(repr=False)
+    _keywords: dict[str, Any] = field(repr=False)
+
+    def run(self) -> Verdict:
+        """Fails the test with the diagnosis, or skips it if the case was not judged."""
+        __tracebackhide__ = True
+        import pytest
+
+        results = run_suite(self._subject, self._suite, **self._keywords, case=self.name)
+        if results.failures:
+            pytest.fail(str(results.failures[0]), pytrace=False)
+        if not results.verdicts[0]:
+            pytest.skip(str(results.verdicts[0]))
+        return results.verdicts[0]
+
+
+def parametrize(subject: Kernel, suite: SuiteName = "smoke", /, **keywords: Any) -> Any:
+    """Decorates `def test_name(case): case.run()`, to make one test of each case."""
+    import pytest
+
+    names = _core.case_names(*_sorted_keywords(_adapter_for(subject), suite, keywords))
+    cases = [SuiteCase(name, subject, suite, keywords) for name in names]
+    return pytest.mark.parametrize("case", cases, ids=names)

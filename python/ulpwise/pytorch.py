@@ -1,0 +1,137 @@
+"""PyTorch's kernels, ready for run_suite() and sweep().
+
+They use only calls that the ROCm build has too, where they reach hipBLASLt and the ROCm attention
+kernels.
+"""
+
+import functools
+import math
+import warnings
+from typing import Any
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from ._kernel import Declined, kernel
+
+__all__ = [
+    "cudnn_attention",
+    "efficient_attention",
+    "flash_attention",
+    "flex_attention",
+    "math_attention",
+    "matmul",
+    "scaled_matmul",
+    "softmax",
+]
+
+attention_kernel = kernel("sdpa", framework="torch")
+
+
+def _visible(diagonal: Any, key: Any, left: int | None, right: int | None) -> Any:
+    seen = key >= 0
+    if left is not None:
+        seen = seen & (key >= diagonal - left)
+    if right is not None:
+        seen = seen & (key <= diagonal + right)
+    return seen
+
+
+def _require_one_type(*tensors: Any) -> None:
+    if len({tensor.dtype for tensor in tensors}) > 1:
+        raise Declined("the inputs must have one type")
+
+
+def _attention_on(backend: Any, name: str) -> Any:
+    def attention(
+        q: Any, k: Any, v: Any, scale: float, align: str, layout: str,
+        window_left: int | None, window_right: int | None, bias: Any, mask: Any,
+    ) -> Any:  # fmt: skip
+        _require_one_type(q, k, v)
+        if layout == "bshd":
+            q, k, v = (tensor.transpose(1, 2) for tensor in (q, k, v))
+        queries, keys = q.shape[2], k.shape[2]
+        offset = keys - queries if align == "bottom-right" else 0
+        causal = (window_left, window_right, offset) == (None, 0, 0) and bias is None and mask is None
+        if not causal and (window_left, window_right) != (None, None):
+            rows, columns = (torch.arange(count, device=q.device) for count in (queries, keys))
+            band = _visible(rows[:, None] + offset, columns[None, :], window_left, window_right)
+            mask = band if mask is None else mask & band
+        if bias is not None:
+            mask = bias if mask is None else bias.masked_fill(~mask, -math.inf)
+        try:
+            with sdpa_kernel(backend), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                o = torch.nn.functional.scaled_dot_product_attention(
+                    q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
+                )
+        except RuntimeError as error:
+            if "No available kernel" in str(error) or "No viable backend" in str(error):
+                raise Declined("the back end does not take this call") from error
+            raise
+        return o.transpose(1, 2) if layout == "bshd" else o
+
+    attention.__name__ = name
+    return attention_kernel(attention)
+
+
+flash_attention = _attention_on(SDPBackend.FLASH_ATTENTION, "flash_attention")
+efficient_attention = _attention_on(SDPBackend.EFFICIENT_ATTENTION, "efficient_attention")
+cudnn_attention = _attention_on(SDPBackend.CUDNN_ATTENTION, "cudnn_attention")
+math_attention = _attention_on(SDPBackend.MATH, "math_attention")
+
+
+@functools.cache
+def _compiled_flex() -> Any:
+    from torch.nn.attention import flex_attention as flex
+
+    return torch.compile(flex.flex_attention, dynamic=False)
+
+
+@attention_kernel
+def flex_attention(
+    q: Any, k: Any, v: Any, scale: float, align: str,
+    window_left: int | None, window_right: int | None, softcap: float | None,
+) -> Any:  # fmt: skip
+    _require_one_type(q, k, v)
+    if not q.is_cuda or min(q.shape[3], v.shape[3]) < 16 or k.shape[2] == 0:
+        raise Declined("it is run only on a GPU, with some keys and heads of 16 or more")
+    offset = k.shape[2] - q.shape[2] if align == "bottom-right" else 0
+    plain = (window_left, window_right, softcap) == (None, None, None)
+
+    def modify(score: Any, _batch: Any, _head: Any, row: Any, key: Any) -> Any:
+        capped = score if softcap is None else softcap * torch.tanh(score / softcap)
+        return torch.where(_visible(row + offset, key, window_left, window_right), capped, -math.inf)
+
+    # Past its limit on recompiling, PyTorch would quietly run an unfused form instead.
+    with torch._dynamo.config.patch(recompile_limit=1 << 16, accumulated_recompile_limit=1 << 16):
+        return _compiled_flex()(q, k, v, None if plain else modify, scale=scale, enable_gqa=q.shape[1] != k.shape[1])
+
+
+@kernel("softmax", framework="torch")
+def softmax(x: Any, axis: int, log: bool) -> Any:
+    return torch.log_softmax(x, axis) if log else torch.softmax(x, axis)
+
+
+@kernel("gemm", framework="torch")
+def matmul(a: Any, b: Any, trans_a: bool, trans_b: bool) -> Any:
+    """Under PyTorch's flags as they stand, which may allow 16-bit partial sums or TF32."""
+    _require_one_type(a, b)
+    return (a.mT if trans_a else a) @ (b.mT if trans_b else b)
+
+
+@kernel("gemm", framework="torch")
+def scaled_matmul(a: Any, b: Any, trans_b: bool, a_scale: Any, b_scale: Any, bias: Any, out_dtype: Any) -> Any:
+    b = b.mT if trans_b else b
+    if a.element_size() != 1 or out_dtype.itemsize == 1 or a.ndim != 2 or b.stride(0) != 1:
+        raise Declined("it takes two fp8 matrices, b column-major, and gives a wider result")
+    one = torch.ones((), device=a.device)
+    a_scale, b_scale = (one if scale is None else scale for scale in (a_scale, b_scale))
+    if a_scale.ndim == 1:
+        a_scale, b_scale = a_scale[:, None], b_scale[None, :]
+    try:
+        return torch._scaled_mm(a, b, a_scale, b_scale, bias=bias, out_dtype=out_dtype)
+    except (RuntimeError, ValueError) as error:
+        if "CUDA error" in str(error) and "NOT_SUPPORTED" not in str(error):
+            raise
+        raise Declined(str(error).splitlines()[0]) from error

@@ -1,0 +1,47 @@
+// Runs a suite's cases on a kernel in this process. <ulpwise/gtest.hpp> is built on it.
+#pragma once
+
+#include <ulpwise/kernel.hpp>
+#include <ulpwise/oracle.hpp>
+#include <ulpwise/report.hpp>
+
+#include <functional>
+#include <memory>
+
+namespace ulpwise {
+
+using KernelFactory = std::function<std::unique_ptr<Kernel>()>;
+
+struct SuiteOptions {
+  CheckOptions check;
+  Gate gate = Gate::budget;
+};
+
+struct CaseResult {
+  enum class Status {
+    passed,
+    failed,
+    skipped,  // Declined, inconclusive, or listed as a known failure.
+    no_device,
+  } status;
+  std::string account;
+};
+
+class SuiteCase {
+ public:
+  // The cases of one operation in a built-in suite or a file, for a kernel of this name.
+  // Throws BadInput.
+  static std::vector<SuiteCase> all_of(const std::string& suite, const std::string& op,
+                                       const std::string& kernel_name);
+
+  // Of letters, digits and underscores, and the same from run to run.
+  std::string name() const;
+  // On the target of the library that is linked: ulpwise::suite_host, suite_cuda or suite_hip.
+  CaseResult run(const KernelFactory& make_kernel, const SuiteOptions& options = {}) const;
+
+ private:
+  struct Details;
+  std::shared_ptr<const Details> details_;
+};
+
+}  // namespace ulpwise

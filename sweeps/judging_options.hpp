@@ -1,0 +1,14 @@
+// Reads the options that every front end has, from their text. All throw BadInput.
+#pragma once
+
+#include "sweeps/runner/runner.hpp"
+
+namespace ulpwise {
+
+Precision precision_in(const Keys& options, std::string_view name);
+CheckOptions check_options_in(const Keys& options);
+std::string gate_in(const Keys& options);
+// Makes the folder for saved failures too.
+RunnerOptions runner_options_in(const Keys& options);
+
+}  // namespace ulpwise
