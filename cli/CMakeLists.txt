@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(ulpwise
+  bringup.cpp
   check.cpp
   command.cpp
   list.cpp

@@ -83,6 +83,7 @@ int check_files(const Arguments& arguments) {
   options.seed = parse_integer(arguments.text("seed", "0"), "seed");
   const std::string gate = gate_in(arguments.options);
   if (gate != "budget" && !options.tolerance) refuse("--gate {} needs --atol or --rtol", gate);
+  const Contract declared = contract_in(arguments.options);
   const Tensors named = tensors_named_in(arguments);
   Keys given = arguments.options;
   given.erase("json");
@@ -93,7 +94,11 @@ int check_files(const Arguments& arguments) {
     const std::string label = label_of(file, arguments, named);
     Record record;
     try {
-      record = naming_file(label, [&] { return judge_capture(capture_in(file, arguments, named), label, options); });
+      record = naming_file(label, [&] {
+        Capture capture = capture_in(file, arguments, named);
+        capture.contract = capture.contract.with(declared);
+        return judge_capture(capture, label, options);
+      });
     } catch (const BadInput& error) {
       print(stderr, fmt::format("ulpwise: {}\n", error.what()));
       any_bad = true;

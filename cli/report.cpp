@@ -47,7 +47,7 @@ int report(const Arguments& arguments) {
   if (out.empty()) {
     print(stdout, text);
   } else {
-    naming_file(out, [&] { replace_file(out, [&](std::ostream& stream) { stream << text; }); });
+    write_text(out, text);
   }
   const std::vector<std::string> gaps = gaps_in(records);
   for (const std::string& gap : gaps) print(stderr, fmt::format("ulpwise: {}\n", gap));

@@ -84,7 +84,7 @@ int scorecard(Arguments arguments) {
   if (!arguments.has("kernel")) {
     const Keys libraries = WorkerBench(options.worker).info().versions;
     for (const KernelEntry& entry : kernel_catalogue()) {
-      if (entry.is_vendor && !libraries.contains(entry.name.substr(0, entry.name.find('-')))) continue;
+      if (entry.is_vendor && !libraries.contains(entry.library())) continue;
       arguments.options["kernel"] += std::string(entry.name) + ",";
     }
   }

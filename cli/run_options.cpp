@@ -53,6 +53,7 @@ std::vector<Option> target_options() {
           {"wave_size", "On host: 32 or 64 (32)", "NUMBER", group},
           {"matrix_unit", "On host: hopper, cdna2 or cdna3 (hopper)", "NAME", group},
           {"order_seed", "On host: chooses the order of threads and workgroups (0)", "NUMBER", group},
+          {"device_defect", "On host: flush-subnormals, truncating-conversion, poor-exp2 or swapped-lanes", "NAME", group},
           {"timeout", "Seconds after which a launch counts as a hang (60, and more for large cases)", "NUMBER", group}};
 }
 
@@ -62,6 +63,10 @@ std::vector<Option> case_options() {
   add_keys(options, setting_keys(), "Schedule");
   for (const Recipe& recipe : recipes()) add_keys(options, recipe.keys, fmt::format("Keys of {}", recipe.name));
   return joined({options, key_options()});
+}
+
+bool models_a_device(const Arguments& arguments) {
+  return !arguments.among({{"wave_size"}, {"matrix_unit"}, {"order_seed"}, {"device_defect"}}).empty();
 }
 
 WorkerOptions worker_in(const Arguments& arguments, std::span<const Subject> subjects, const Shard& shard) {
@@ -77,14 +82,15 @@ WorkerOptions worker_in(const Arguments& arguments, std::span<const Subject> sub
     options.timeout = std::chrono::duration<double>(parse_number(arguments.text("timeout"), "timeout"));
     if (!(options.timeout->count() > 0)) refuse("timeout must be above 0");
   }
-  const bool models = arguments.has("wave_size") || arguments.has("matrix_unit") || arguments.has("order_seed");
+  options.target.defect = arguments.text("device_defect");
+  const bool models = models_a_device(arguments);
   std::string target = normalised(arguments.text("target", models ? "host" : "auto"));
   for (const Subject& subject : subjects) {
     if (subject.target.empty()) continue;
     if (target != "auto" && target != subject.target) refuse("{} runs on {}, not on {}", in_quotes(subject.name), in_quotes(subject.target), in_quotes(target));
     target = subject.target;
   }
-  if (models && target != "host") refuse("--wave-size, --matrix-unit and --order-seed are for --target host");
+  if (models && target != "host") refuse("the options of a modelled device need --target host");
   return choose_worker(own_folder(), target, options);
 }
 

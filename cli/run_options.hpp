@@ -12,6 +12,7 @@ std::vector<Option> target_options();
 std::vector<Option> case_options();
 Option kernel_option();
 
+bool models_a_device(const Arguments& arguments);
 WorkerOptions worker_in(const Arguments& arguments, std::span<const Subject> subjects = {}, const Shard& shard = {});
 RunnerOptions runner_options_in(const Arguments& arguments, const WorkerOptions& worker);
 // The operands, or else the flags alone, give the cases.

@@ -19,11 +19,12 @@ ulpwise_export(plugin)
 target_include_directories(ulpwise_plugin INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 # The host side of the built-in kernels, which is the same on every target.
-add_library(ulpwise_launchers OBJECT builtin.cpp gemm/kernel.cpp sdpa/kernel.cpp softmax/kernel.cpp)
+add_library(ulpwise_launchers OBJECT builtin.cpp gemm/kernel.cpp probes/kernel.cpp
+  sdpa/kernel.cpp softmax/kernel.cpp)
 ulpwise_configure(ulpwise_launchers)
 target_link_libraries(ulpwise_launchers PUBLIC ulpwise::kernels)
 
-set(device_sources gemm/gemm.hip sdpa/attention.hip softmax/softmax.hip)
+set(device_sources gemm/gemm.hip probes/probes.hip sdpa/attention.hip softmax/softmax.hip)
 set(gpu_sources ${device_sources} device/gpu/guarded_memory.cpp device/gpu/target.cpp)
 
 # CMake gives a file one language, so each target reaches the sources through files of its own.

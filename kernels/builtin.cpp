@@ -2,6 +2,7 @@
 
 #include "kernels/catalogue.hpp"
 #include "kernels/faults/fault.hpp"
+#include "kernels/probes/probe.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -45,6 +46,7 @@ std::unique_ptr<Builtin> make_sound(std::string_view name, const device::Machine
 }  // namespace
 
 std::unique_ptr<Kernel> make_builtin(std::string_view name, const device::Machine& machine) {
+  if (name == probe_name) return make_probe(machine);
   const KernelEntry& entry = kernel_named(name);
   auto sound = make_sound(entry.sound_name(), machine);
   if (!entry.is_fault()) return sound;

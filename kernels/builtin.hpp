@@ -25,8 +25,9 @@ enum class AttentionForm { fused, persistent, decode };
 std::unique_ptr<Builtin> make_softmax(SoftmaxForm form, const device::Machine& machine);
 std::unique_ptr<Builtin> make_attention(AttentionForm form, const device::Machine& machine);
 std::unique_ptr<Builtin> make_gemm(const device::Machine& machine);
+std::unique_ptr<Kernel> make_probe(const device::Machine& machine);
 
-// Any kernel of the catalogue but the vendors'. Throws BadInput.
+// The probe, or any kernel of the catalogue but the vendors'. Throws BadInput.
 std::unique_ptr<Kernel> make_builtin(std::string_view name, const device::Machine& machine);
 
 }  // namespace ulpwise

@@ -17,6 +17,8 @@ struct KernelEntry {
   std::string_view expected_cause = {};
 
   bool is_fault() const { return !expected_cause.empty(); }
+  // For a vendor's kernel, the name of its library among a device's versions.
+  std::string_view library() const { return name.substr(0, name.find('-')); }
   // For KERNEL+FAULT, the KERNEL; otherwise the name.
   std::string_view sound_name() const { return name.substr(0, name.find('+')); }
 };

@@ -18,6 +18,7 @@ struct TargetOptions {
   int wave_size = 32;
   std::string matrix_unit = "hopper";  // hopper, cdna2 or cdna3
   std::uint64_t order_seed = 0;        // Chooses the order of threads, afresh at each make_kernel().
+  std::string defect;  // Planted in the device itself, to test bring-up.
 };
 
 struct DeviceInfo {

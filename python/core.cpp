@@ -16,7 +16,9 @@ Capture capture_of(const Memories& memories, const Keys& keys) {
 }
 
 std::tuple<std::string, std::string, std::string> check_tensors(const Memories& memories, const Keys& keys, const Keys& options) {
-  Record record = judge_capture(capture_of(memories, keys), "the output", check_options_in(options));
+  Capture capture = capture_of(memories, keys);
+  capture.contract = capture.contract.with(contract_in(options));
+  Record record = judge_capture(capture, "the output", check_options_in(options));
   record.gate = gate_in(options);
   if (record.gate != "budget" && !record.findings.tolerance) refuse("gate={} needs atol or rtol", record.gate);
   return {json_line(record), std::string(name_of(gated_outcome(record))), describe(record)};

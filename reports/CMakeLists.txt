@@ -1,4 +1,5 @@
 ulpwise_layer(reports
+  checklist.cpp
   comparison.cpp
   curves.cpp
   formats.cpp

@@ -30,15 +30,8 @@ std::string csv_cell(std::string_view text) {
   return cell + '"';
 }
 
-// Inside <code>, with each mark as an entity, nothing is Markdown, a mention or a link.
-std::string markdown_text(std::string_view text) {
-  std::string result = "<code>";
-  for (const char letter : printable(text)) {
-    const bool mark = std::string_view("\\`*_[]<>|&~#@!$:").find(letter) != std::string_view::npos;
-    result += mark ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
-  }
-  return result + "</code>";
-}
+// Inside <code>, nothing is a mention or a link either.
+std::string markdown_text(std::string_view text) { return fmt::format("<code>{}</code>", markdown_escaped(text)); }
 
 std::string junit_case(const Record& record) {
   const Outcome outcome = gated_outcome(record);
@@ -66,6 +59,15 @@ std::string markup_escaped(std::string_view text) {
     } else {
       result += letter == '\n' ? "\n" : printable({&letter, 1});
     }
+  }
+  return result;
+}
+
+std::string markdown_escaped(std::string_view text) {
+  std::string result;
+  for (const char letter : printable(text)) {
+    const bool mark = std::string_view("\\`*_[]<>|&~#@!$").find(letter) != std::string_view::npos;
+    result += mark ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
   }
   return result;
 }

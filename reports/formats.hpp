@@ -15,6 +15,9 @@ std::string markdown_report(std::span<const Record> records);
 // Valid in HTML and XML, both as content and in a quoted attribute.
 std::string markup_escaped(std::string_view text);
 
+// Each mark as an entity, so that nothing is Markdown.
+std::string markdown_escaped(std::string_view text);
+
 // The verdict on a whole run, and what to do next.
 struct Headline {
   bool good = false;

@@ -2,6 +2,13 @@ ulpwise_layer(sweeps
   bench/guarded_span.cpp
   bench/guarded_tensor.cpp
   bench/local_bench.cpp
+  bringup/arithmetic.cpp
+  bringup/checklist.cpp
+  bringup/conversions.cpp
+  bringup/kernels.cpp
+  bringup/matrix_unit.cpp
+  bringup/memory.cpp
+  bringup/profile.cpp
   captures.cpp
   judging_options.cpp
   runner/outputs.cpp
@@ -16,6 +23,10 @@ ulpwise_layer(sweeps
   scorecard/scorecard.cpp
   scorecard/summary.cpp
   scorecard/usual_rules.cpp
+  triage/allocations.cpp
+  triage/launches.cpp
+  triage/log_entries.cpp
+  triage/triage.cpp
   worker/channel.cpp
   worker/process.cpp
   worker/serve.cpp

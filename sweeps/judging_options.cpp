@@ -2,6 +2,7 @@
 
 #include "oracle/judge/tolerance.hpp"
 #include "oracle/problem/text.hpp"
+#include "sweeps/bringup/profile.hpp"
 #include "sweeps/runs/ledger.hpp"
 
 namespace ulpwise {
@@ -44,9 +45,16 @@ std::string gate_in(const Keys& options) {
   return std::string(gates[choice_in(options, "gate", gates, "budget")]);
 }
 
+Contract contract_in(const Keys& options) {
+  const Contract given(text_in(options, "contract"), text_in(options, "arch"));
+  if (!options.contains("profile")) return given;
+  if (options.contains("arch")) refuse("give either a profile or an arch");
+  return given.with(read_profile(options.at("profile")).contract());
+}
+
 RunnerOptions runner_options_in(const Keys& options) {
   const auto flag = [&](std::string_view name) { return parse_flag(text_in(options, name, "false"), name); };
-  RunnerOptions runner{.trial = {.contract = Contract(text_in(options, "contract"), text_in(options, "arch")),
+  RunnerOptions runner{.trial = {.contract = contract_in(options),
                                  .ignore_limits = flag("ignore_limits"),
                                  .check = check_options_in(options)},
                        .tolerance_reference = precision_in(options, "tolerance_reference"),

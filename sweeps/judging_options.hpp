@@ -8,6 +8,8 @@ namespace ulpwise {
 Precision precision_in(const Keys& options, std::string_view name);
 CheckOptions check_options_in(const Keys& options);
 std::string gate_in(const Keys& options);
+// From `profile`, `contract` and `arch`.
+Contract contract_in(const Keys& options);
 // Makes the folder for saved failures too.
 RunnerOptions runner_options_in(const Keys& options);
 

@@ -18,8 +18,21 @@ ulpwise_configure(ulpwise_plain_oracle)
 target_link_libraries(ulpwise_plain_oracle PUBLIC ulpwise::oracle MPFR::MPFR)
 
 add_subdirectory(oracle)
-add_subdirectory(cases)
 add_subdirectory(kernels)
-add_subdirectory(reports)
 add_subdirectory(sweeps)
-add_subdirectory(cli)
+
+# Built here so that it keeps compiling; scripts/fuzz links it.
+add_library(fuzz_readers OBJECT cases/fuzz_readers.cpp)
+ulpwise_configure(fuzz_readers)
+target_link_libraries(fuzz_readers PRIVATE ulpwise::sweeps)
+
+set(ULPWISE_TEST_PYTHON "" CACHE FILEPATH "A Python with tests/requirements.txt, for the tests of the program")
+if(ULPWISE_TEST_PYTHON)
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cli/test_*.py oracle/test_*.py reports/test_*.py)
+  foreach(file IN LISTS files)
+    add_test(NAME ${file} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+             COMMAND ${ULPWISE_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider ${file})
+    set_tests_properties(${file} PROPERTIES COST 100 ENVIRONMENT
+      "ULPWISE_BUILD=${PROJECT_BINARY_DIR};ULPWISE_TEST_DATA=${ULPWISE_TEST_DATA};OMP_WAIT_POLICY=passive")
+  endforeach()
+endif()

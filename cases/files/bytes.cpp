@@ -52,4 +52,8 @@ void replace_file(const std::filesystem::path& path,
   }
 }
 
+void write_text(const std::filesystem::path& path, std::string_view text) {
+  naming_file(path, [&] { replace_file(path, [&](std::ostream& stream) { stream << text; }); });
+}
+
 }  // namespace ulpwise

@@ -23,6 +23,9 @@ Bytes map_file(const std::filesystem::path& path);
 void replace_file(const std::filesystem::path& path,
                   const std::function<void(std::ostream&)>& write);
 
+// The same, with the file's name in its error.
+void write_text(const std::filesystem::path& path, std::string_view text);
+
 // Calls `use`, and puts the file's name before its error.
 template <typename Use>
 auto naming_file(const std::filesystem::path& path, Use use) {

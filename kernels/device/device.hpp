@@ -12,7 +12,7 @@
 //   fence()                         orders this thread's accesses for other workgroups
 //   set_flag(flag, value), wait_for_flag(flag, stalled)
 //   trap()
-//   fast_exp2(x), fast_reciprocal(x)
+//   fast_exp2(x), fast_log2(x), fast_reciprocal(x), fast_tanh(x)
 //
 // No target contracts a * b + c, so a kernel that wants an FMA writes fmaf.
 #pragma once

@@ -5,8 +5,6 @@
 namespace ulpwise {
 namespace {
 
-// The default admits Hopper's unit, and with it the more accurate ones of CDNA.
-constexpr double default_truncation_loss = truncation_loss(16, 25);
 constexpr int short_accumulator_bits = 13;
 
 std::optional<Format> declared_format(const Contract& contract, std::string_view what) {
@@ -94,7 +92,7 @@ Arithmetic matrix_arithmetic(const Contract& contract, Type left, Type right, Ty
   Arithmetic arithmetic = scalar_arithmetic(contract, widest, output);
   arithmetic.tf32 = widest == Type::fp32 && contract.has("tf32");
   if (bits < 32 || arithmetic.tf32) {
-    arithmetic.truncation_loss = std::max(default_truncation_loss, chip.worst_loss);
+    arithmetic.truncation_loss = std::max(chip.measured ? 0 : default_truncation_loss, chip.worst_loss);
   }
   // Blocks of tf32 hold half as many products.
   if (bits > 16 && arithmetic.truncation_loss > 0) arithmetic.truncation_loss += 2.0 / 8;

@@ -39,7 +39,16 @@ bool is_chip_code(std::string_view name, std::string_view prefix) {
 
 }  // namespace
 
+std::string measured_chip_name(std::string_view chip, double loss) { return fmt::format("{}@{}", chip, loss); }
+
 Chip chip_named(std::string_view name) {
+  if (const std::size_t at = name.find('@'); at != std::string_view::npos) {
+    const Chip base = chip_named(name.substr(0, at));
+    const double loss = parse_number(name.substr(at + 1), "a measured loss");
+    if (!(loss >= 0.25 && loss <= 0x1p24)) refuse("a measured loss must be from 0.25 to 2^24, not {}", loss);
+    return {.name = measured_chip_name(base.name, loss), .measured = true, .worst_loss = loss,
+            .short_fp8_accumulator = base.short_fp8_accumulator};
+  }
   // ROCm appends features, as in gfx90a:xnack-.
   std::string wanted = normalised(name.substr(0, name.find(':')));
   if (is_chip_code(wanted, "sm")) wanted = "sm_" + wanted.substr(2);

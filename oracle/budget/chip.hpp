@@ -12,10 +12,14 @@ constexpr double truncation_loss(int products_per_block, int fraction_bits) {
   return 2.0 / (1 << (fraction_bits - 23)) + 2.0 / products_per_block;
 }
 
+// The default admits Hopper's unit, and with it the more accurate ones of CDNA.
+constexpr double default_truncation_loss = truncation_loss(16, 25);
+
 struct Chip {
   std::string name;
   std::string_view other_names;
   bool modelled = true;
+  bool measured = false;  // Its loss then holds even where the default is larger.
   // Per product of 16-bit operands, in unit roundoffs of the partial sum, in either direction.
   double worst_loss = 0;
   bool flushes_16_bit_subnormals = false;
@@ -24,5 +28,7 @@ struct Chip {
 
 // Any sm_NN or gfxNNN is a chip, though maybe one with no model. Other names throw BadInput.
 Chip chip_named(std::string_view name);
+// The name of that chip with a measured loss in place of its model, as in sm_90@0.625.
+std::string measured_chip_name(std::string_view chip, double loss);
 
 }  // namespace ulpwise

@@ -8,12 +8,12 @@
 #include "oracle/numbers/format.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
-#include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
 namespace {
 
 constexpr std::size_t most_failing_lines = 32;
+constexpr std::size_t ranking_lines = 24;
 constexpr std::size_t least_evidence = 8;  // Elements that a partial fit must explain.
 constexpr std::int64_t neighbourhood = 16;
 
@@ -76,21 +76,24 @@ class Diagnosis {
     return whole.empty() ? partial : whole;
   }
 
-  // The likely ones first, and among those the tightest.
   std::vector<Cause> by_weaker_contracts() const {
+    Lines some = worst_line_;
+    std::size_t place = 0;
+    for (const std::int64_t line : lines_) {
+      if (place++ % (lines_.size() / ranking_lines + 1) == 0) some.insert(line);
+    }
     const std::span<const Clause> clauses = all_clauses();
-    std::vector<std::pair<double, const Clause*>> widths(clauses.size());
-    parallel_for(std::ssize(clauses), [&](std::int64_t i) {
-      const Judgement result = judged(problem_, with(clauses[i]), worst_line_);
-      widths[i] = {result.off.empty() ? rms_budget(result) : infinity, &clauses[i]};
-    });
-    std::sort(widths.begin(), widths.end());
-    std::stable_partition(widths.begin(), widths.end(), [&](const auto& entry) { return is_likely(*entry.second); });
+    std::vector<std::pair<double, const Clause*>> ranked(clauses.size());
     const double own_width = rms_budget(judged(problem_, contract_, worst_line_));
+    parallel_for(std::ssize(clauses), [&](std::int64_t i) {
+      const Judgement first = judged(problem_, with(clauses[i]), worst_line_);
+      const bool may_fit = first.off.empty() && (worst_ || rms_budget(first) != own_width);
+      ranked[i] = {may_fit ? implausibility(clauses[i], judged(problem_, with(clauses[i]), some)) : infinity, &clauses[i]};
+    });
+    std::sort(ranked.begin(), ranked.end());
     std::vector<Cause> causes;
-    for (const auto& [width, clause] : widths) {
-      const bool idle = width == own_width && clause->name != "truncated-output" && !worst_;
-      if (std::isinf(width) || idle || causes.size() == 2) continue;
+    for (const auto& [rank, clause] : ranked) {
+      if (std::isinf(rank) || causes.size() == 2) break;
       const Judgement result = judged(problem_, with(*clause), lines_);
       if (result.findings.outcome != Outcome::pass) continue;
       causes.push_back({std::string(clause->name),
@@ -108,13 +111,15 @@ class Diagnosis {
     return fmt::format("fits {} ({:.2g} of that budget)", story, result.findings.budget_used);
   }
 
-  // A kernel for one 16-bit type seldom uses the other, and the budget for interleaving is wide
-  // enough to hide errors that it would never make.
-  bool is_likely(const Clause& clause) const {
-    const Type input = problem_.tensor(vocabulary_of(problem_.op()).tensors[0].name).type();
-    if (clause.name.starts_with("fp16")) return input != Type::bf16;
-    if (clause.name.starts_with("bf16")) return input != Type::fp16;
-    return clause.name != "interleaved-accumulators";
+  // First by how well the budgets' shape matches the errors. Among alike shapes, the clause that a
+  // kernel really has uses about a fifth of its budget. Interleaving has so wide a budget that it
+  // hides errors which it would never make.
+  static double implausibility(const Clause& clause, const Judgement& result) {
+    if (!result.off.empty()) return infinity;
+    double misfit = clause.name == "interleaved-accumulators" ? 1 : 0;
+    for (const OutputFindings& output : result.findings.outputs) misfit += output.misfit;
+    const double share = std::max(result.findings.budget_used, 1e-3);
+    return misfit + (clause.name == "truncated-output" ? 0 : std::abs(std::log(5 * share)) / 10);
   }
 
   Contract with(const Clause& clause) const { return contract_.with(Contract(clause.name)); }

@@ -23,23 +23,28 @@ void add_ignored(std::vector<Rival>& rivals, const Problem& problem,
 void add_confused_types(std::vector<Rival>& rivals, const Problem& problem,
                         const std::vector<std::string>& names) {
   using enum Type;
-  constexpr std::array<std::pair<Type, Type>, 4> twins{
-      {{e4m3, e4m3fnuz}, {e5m2, e5m2fnuz}, {e4m3, e5m2}, {fp16, bf16}}};
-  for (const auto& [first, second] : twins) {
-    for (const auto& pair : {std::pair(first, second), std::pair(second, first)}) {
-      const Type real = pair.first, taken = pair.second;
-      const auto is_real = [=](const Problem& in, const std::string& name) { return in.tensor(name).type() == real; };
-      if (std::none_of(names.begin(), names.end(), [&](auto& name) { return is_real(problem, name); })) continue;
-      rivals.push_back({bytes_per_element(real) == 1 ? "fp8-flavour" : "element-type",
-                        fmt::format("{} data taken as {}", name_of(real), name_of(taken)),
-                        [=](Problem& other) {
-                          for (const std::string& name : names) {
-                            if (!is_real(other, name)) continue;
-                            const Tensor& tensor = other.tensor(name);
-                            other.set(name, Tensor::view(taken, tensor.shape(), tensor.data(), tensor.strides()));
-                          }
-                        }});
+  struct Confusion {
+    const char *cause, *story;
+    std::map<Type, Type> taken_as;
+  };
+  const std::array<Confusion, 3> confusions{{
+      {"fp8-flavour", "OCP and FNUZ fp8 being taken for each other",
+       {{e4m3, e4m3fnuz}, {e4m3fnuz, e4m3}, {e5m2, e5m2fnuz}, {e5m2fnuz, e5m2}}},
+      {"fp8-flavour", "e4m3 and e5m2 being taken for each other",
+       {{e4m3, e5m2}, {e5m2, e4m3}, {e4m3fnuz, e5m2fnuz}, {e5m2fnuz, e4m3fnuz}}},
+      {"element-type", "fp16 and bf16 being taken for each other", {{fp16, bf16}, {bf16, fp16}}},
+  }};
+  for (const Confusion& confusion : confusions) {
+    Tensors confused;
+    for (const std::string& name : names) {
+      const Tensor& tensor = problem.tensor(name);
+      if (!confusion.taken_as.contains(tensor.type())) continue;
+      confused.emplace(name, Tensor::view(confusion.taken_as.at(tensor.type()), tensor.shape(), tensor.data(), tensor.strides()));
     }
+    if (confused.empty()) continue;
+    rivals.push_back({confusion.cause, confusion.story, [confused](Problem& other) {
+                        for (const auto& [name, tensor] : confused) other.set(name, tensor);
+                      }});
   }
 }
 

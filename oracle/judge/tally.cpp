@@ -65,7 +65,11 @@ void Tally::add(const Comparison& element, bool studied) {
 
   const long double error = element.error();
   const long double exact = element.exact.high;
-  const long double budget = element.limit + ulp / 2;
+  const long double budget = element.limit + (cast_.may_truncate ? ulp : ulp / 2);
+  // A budget is several times the typical error, and half an ulp hardly twice.
+  const double width = in_quadrature(element.limit / 6, (cast_.may_truncate ? ulp : ulp / 2) / 2) + fp64_underflow;
+  log_widths_ += std::log(width);
+  share_squares_ += (element.error() / width) * (element.error() / width);
   ++finite_;
   error_squares_ += error * error;
   exact_squares_ += exact * exact;
@@ -136,7 +140,7 @@ void Tally::merge(const Tally& other) {
   for (const auto sum : {&Tally::error_squares_, &Tally::exact_squares_, &Tally::budget_squares_}) {
     this->*sum += other.*sum;
   }
-  for (const auto sum : {&Tally::excess_squares_, &Tally::weight_, &Tally::gain_, &Tally::bias_,
+  for (const auto sum : {&Tally::excess_squares_, &Tally::log_widths_, &Tally::share_squares_, &Tally::weight_, &Tally::gain_, &Tally::bias_,
                          &Tally::lowest_rounded_, &Tally::highest_rounded_}) {
     this->*sum += other.*sum;
   }
@@ -193,7 +197,8 @@ OutputFindings Tally::findings(std::string_view name) const {
                           .rms_error = rms(error_squares_),
                           .rms_exact = rms(exact_squares_),
                           .rms_budget = rms(budget_squares_),
-                          .settled_by_mpfr = settled_,
+                          .misfit = share_squares_ > 0 ? log_widths_ / finite_ + std::log(share_squares_ / finite_) / 2 : 0,
+.settled_by_mpfr = settled_,
 .justified_atol = widest_limit_ + cast_.format.min_positive / 2,
 .justified_rtol = cast_.format.unit_roundoff * (cast_.may_truncate ? 2 : 1)};
   if (worst_) {

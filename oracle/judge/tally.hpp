@@ -72,7 +72,7 @@ class Tally {
   std::optional<Comparison> worst_;
   double max_error_ = 0, widest_limit_ = 0;
   long double error_squares_ = 0, exact_squares_ = 0, budget_squares_ = 0;
-  double excess_squares_ = 0;
+  double excess_squares_ = 0, log_widths_ = 0, share_squares_ = 0;
   // Weighted sums of relative errors: the one seen, and the least and most that are sound with and
   // without the final rounding.
   double weight_ = 0, gain_ = 0, bias_ = 0, lowest_rounded_ = 0, highest_rounded_ = 0;

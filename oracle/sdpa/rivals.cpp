@@ -68,7 +68,7 @@ void add_tails(std::vector<Rival>& rivals, const Problem& problem, std::int64_t 
   const std::int64_t slots = problem.tensor("k").shape()[problem.text("layout") == "bshd" ? 1 : 2];
   std::int64_t previous = keys;
   for (const std::int64_t kept : {keys - 1, keys & -8, keys & -16, keys & -32, keys & -64, keys & -128}) {
-    if (kept >= previous || kept < 0) continue;
+    if (kept >= previous || kept <= 0) continue;
     previous = kept;
     rivals.push_back({"dropped-tail", fmt::format("the last {} of {} keys being dropped", keys - kept, keys),
                       [=](Problem& other) {

@@ -12,7 +12,7 @@ from ._arrays import Array, Memory, memory_of, numpy_type, to_numpy
 
 Outcome = Literal["pass", "fail", "inconclusive", "declined", "crashed"]
 
-JUDGING_OPTIONS = ("precision", "sample", "atol", "rtol", "tolerance_reference", "gate")
+JUDGING_OPTIONS = ("precision", "sample", "atol", "rtol", "tolerance_reference", "gate", "profile")
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Arguments:
 def check(op: str, /, **keywords: Any) -> Verdict:
     """Judges the outputs among the keywords.
 
-    They are the operation's tensors and keys, and contract, arch, convention, precision, sample,
+    They are the operation's tensors and keys, and contract, arch, profile, convention, precision, sample,
     atol, rtol, tolerance_reference and gate. Raises BadInput.
     """
     given = Arguments(op, keywords)

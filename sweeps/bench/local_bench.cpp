@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/plugin.hpp"
+#include "kernels/probes/probe.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "sweeps/bench/guarded_tensor.hpp"
 
@@ -74,7 +75,8 @@ RoundResult LocalBench::launch_and_collect(const Round& round) {
   std::vector<std::vector<GuardedTensor>> tensors;
   std::vector<Region> regions;
   for (const Launch& launch : round.launches) {
-    const std::vector<std::string> outputs = output_names(launch.call.problem);
+    const std::vector<std::string> outputs =
+ launch.call.problem.op() == probe_name ? std::vector<std::string>{"out"} : output_names(launch.call.problem);
     Call& call = calls.emplace_back(launch.call);
     std::vector<GuardedTensor>& placed = tensors.emplace_back();
     for (const auto& [name, values] : launch.call.problem.tensors()) {

@@ -65,8 +65,7 @@ void Ledger::add(Record record) {
 std::optional<std::filesystem::path> Ledger::write_report() const {
   if (!options_.folder || options_.shard.count > 1) return std::nullopt;
   const std::filesystem::path path = *options_.folder / "index.html";
-  const std::string html = html_report(records_);
-  naming_file(path, [&] { replace_file(path, [&](std::ostream& stream) { stream << html; }); });
+  write_text(path, html_report(records_));
   return path;
 }
 

@@ -51,6 +51,8 @@ ULPWISE_DEVICE void pause() { __builtin_amdgcn_s_sleep(32); }
 // v_exp_f32, with the scaling that keeps subnormal results.
 ULPWISE_DEVICE float fast_exp2(float x) { return exp2f(x); }
 ULPWISE_DEVICE float fast_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
+ULPWISE_DEVICE float fast_log2(float x) { return log2f(x); }
+ULPWISE_DEVICE float fast_tanh(float x) { return tanhf(x); }
 
 #else
 
@@ -63,6 +65,14 @@ ULPWISE_DEVICE void trap() { __trap(); }
 ULPWISE_DEVICE void pause() { __nanosleep(1000); }
 ULPWISE_DEVICE float fast_exp2(float x) {
   asm("ex2.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+ULPWISE_DEVICE float fast_log2(float x) {
+  asm("lg2.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+ULPWISE_DEVICE float fast_tanh(float x) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
   return x;
 }
 ULPWISE_DEVICE float fast_reciprocal(float x) {

@@ -164,7 +164,7 @@ ULPWISE_VECTORISED void cdna2(Matrix& d, const Matrix& a, const Matrix& b, int m
 
 const MatrixUnit& matrix_unit_named(std::string_view name) {
   static const std::array<MatrixUnit, 3> units{
-      {{"hopper", "sm_90", hopper}, {"cdna2", "gfx90a", cdna2}, {"cdna3", "gfx942", cdna3}}};
+      {{"hopper", "sm_90", Fp8::ocp, hopper}, {"cdna2", "gfx90a", Fp8::none, cdna2}, {"cdna3", "gfx942", Fp8::fnuz, cdna3}}};
   return entry_named(units, name, "matrix unit");
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <string_view>
 
+#include "kernels/device/host/primitives.hpp"
 #include "kernels/device/lane_layout.hpp"
 
 namespace ulpwise::device::host {
@@ -13,6 +14,7 @@ using Matrix = std::array<std::array<float, tile_size>, tile_size>;
 struct MatrixUnit {
   std::string_view name;
   std::string_view arch;  // The chip that it stands for.
+  Fp8 fp8;
   // d += a b, for operands of a 16-bit type whose smallest normal number is 2^min_exponent.
   void (*multiply_add)(Matrix& d, const Matrix& a, const Matrix& b, int min_exponent);
 };

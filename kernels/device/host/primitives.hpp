@@ -17,6 +17,9 @@ namespace host {
 
 class Scheduler;
 
+enum class Fp8 { none, ocp, fnuz };
+enum class DeviceDefect { none, flush_subnormals, truncating_conversion, poor_exp2, swapped_lanes };
+
 struct Grid {
   std::function<void(void* shared)> body;
   std::size_t shared_bytes = 0;
@@ -32,6 +35,8 @@ struct Running {
   int wave_size = 0;
   std::int64_t workgroup_index = 0;
   std::int64_t workgroup_count = 0;
+  Fp8 fp8 = Fp8::none;
+  DeviceDefect defect = DeviceDefect::none;
 };
 
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local Running running;
@@ -66,7 +71,11 @@ T atomic_add(T* address, T value) {
 inline void set_flag(unsigned* flag, unsigned value) { *flag = value; }
 inline void fence() {}
 
-inline float fast_exp2(float x) { return std::exp2(x); }
+inline float fast_exp2(float x) {
+  return std::exp2(host::running.defect == host::DeviceDefect::poor_exp2 ? std::round(x * 0x1p14F) * 0x1p-14F : x);
+}
+inline float fast_log2(float x) { return std::log2(x); }
+inline float fast_tanh(float x) { return std::tanh(x); }
 inline float fast_reciprocal(float x) { return 1 / x; }
 
 }  // namespace ulpwise::device

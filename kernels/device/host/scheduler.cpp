@@ -14,6 +14,15 @@ namespace {
 constexpr std::size_t stack_bytes = 64 * 1024 + 19 * 64;
 constexpr int longest_turn = 24;
 
+// On x86 each fiber has a floating-point mode of its own.
+void flush_subnormals_in_this_fiber() {
+#if defined(__x86_64__)
+  __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#else
+  trap();
+#endif
+}
+
 }  // namespace
 
 void enqueue(Grid grid, void* stream) {
@@ -81,6 +90,7 @@ void Scheduler::start(Workgroup& workgroup, QueuedGrid& source) {
 void Scheduler::add_fiber(Workgroup& workgroup) {
   const auto run_threads = [this, &workgroup](boost::context::fiber&& from) {
     *previous_ = std::move(from);
+    if (defect_ == DeviceDefect::flush_subnormals) flush_subnormals_in_this_fiber();
     while (workgroup.source != nullptr) {
       workgroup.source->grid.body(workgroup.shared.data());
       --workgroup.unfinished;
@@ -100,7 +110,7 @@ bool Scheduler::give_turn(Workgroup& workgroup) {
   if (workgroup.ready.empty()) return false;
 
   const Grid& grid = workgroup.source->grid;
-  running = {this, 0, grid.threads, wave_size_, workgroup.index, grid.workgroups};
+  running = {this, 0, grid.threads, wave_size_, workgroup.index, grid.workgroups, unit_.fp8, defect_};
   current_ = &workgroup;
   barriers_left_ = 1 + random_() % longest_turn;
   run_next_thread();

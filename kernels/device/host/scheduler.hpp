@@ -38,7 +38,7 @@ class Scheduler {
     WaveRegisters registers;
   };
 
-  Scheduler(int wave_size, const MatrixUnit& unit) : wave_size_(wave_size), unit_(unit) {}
+  Scheduler(int wave_size, const MatrixUnit& unit, DeviceDefect defect) : wave_size_(wave_size), unit_(unit), defect_(defect) {}
 
   void seed(std::uint64_t seed) { random_.seed(seed); }
   Stream& stream(int index) { return streams_.at(index); }
@@ -85,6 +85,7 @@ class Scheduler {
 
   int wave_size_;
   const MatrixUnit& unit_;
+  DeviceDefect defect_;
   std::mt19937_64 random_;
   std::array<Stream, 2> streams_;
   std::array<Workgroup, resident_workgroups> resident_;

@@ -17,12 +17,19 @@ namespace {
 
 using device::host::Scheduler;
 
+device::host::DeviceDefect defect_named(const std::string& name) {
+  const std::vector<std::string_view> names{"none", "flush-subnormals", "truncating-conversion", "poor-exp2", "swapped-lanes"};
+  const auto found = std::find(names.begin(), names.end(), name.empty() ? "none" : normalised(name, '-'));
+  if (found == names.end()) refuse_unknown("device defect", name, names);
+  return static_cast<device::host::DeviceDefect>(found - names.begin());
+}
+
 class HostTarget final : public Target {
  public:
   explicit HostTarget(const TargetOptions& options)
       : wave_size_(options.wave_size),
         order_seed_(options.order_seed),
-        scheduler_(options.wave_size, device::host::matrix_unit_named(options.matrix_unit)) {
+        scheduler_(options.wave_size, device::host::matrix_unit_named(options.matrix_unit), defect_named(options.defect)) {
     scheduler_.seed(order_seed_);
     if (wave_size_ != 32 && wave_size_ != 64) refuse("a wave has 32 or 64 lanes, not {}", wave_size_);
   }

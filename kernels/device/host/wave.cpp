@@ -84,7 +84,7 @@ void matrix_instruction(Fragment<float>& tile, const Fragment<T>& a, const Fragm
   auto& operands = std::get<host::WaveRegisters::Operands<T>>(wave.operands);
   const int lane = lane_index();
   operands.a[lane] = a;
-  operands.b[lane] = b;
+  operands.b[host::running.defect == host::DeviceDefect::swapped_lanes ? lane ^ 1 : lane] = b;
   wave.c[lane] = tile;
   if (scheduler.last_of_wave()) {
     (wave_size() == 64 ? host::execute<64, T> : host::execute<32, T>)(wave, scheduler.unit());

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "kernels/device/machine.hpp"
+#include "kernels/device/view.hpp"
+#include "kernels/probes/probe.hpp"
+
+namespace ulpwise::device {
+
+struct ProbeArguments {
+  Probe probe;
+  View in, out;
+  Index rows, columns;
+  // Zeros, of two counters and then a flag for each row; and after them a word for each element.
+  unsigned* workspace;
+  unsigned* stalled;
+
+  constexpr Index zeroed_words() const { return 2 + rows; }
+};
+
+void launch_probe(const ProbeArguments& arguments, const Machine& machine, void* stream);
+
+}  // namespace ulpwise::device

@@ -1,0 +1,115 @@
+#include "kernels/device/matrix_tile.hpp"
+#include "kernels/device/memory.hpp"
+#include "kernels/device/native_fp8.hpp"
+#include "kernels/probes/arguments.hpp"
+
+namespace ulpwise::device {
+namespace {
+
+constexpr int tile_words = tile_size * tile_size;
+
+struct Prober {
+  struct Shared {
+    unsigned words[probe_threads];
+    Fp16 fp16[2][tile_words];
+    Bf16 bf16[2][tile_words];
+  };
+
+  ProbeArguments a;
+
+  ULPWISE_DEVICE unsigned word(Index row, Index column) const { return element<unsigned>(a.in, a.in.offset(row, column)); }
+  ULPWISE_DEVICE float number(Index row, Index column) const { return same_bits<float>(word(row, column)); }
+  ULPWISE_DEVICE unsigned& result(Index row, Index column) const { return element<unsigned>(a.out, a.out.offset(row, column)); }
+  ULPWISE_DEVICE static unsigned bits(float x) { return same_bits<unsigned>(x); }
+
+  ULPWISE_DEVICE unsigned by_itself(Index row, Index column) const {
+    const unsigned code = word(row, column);
+    const float x = number(row, column);
+    switch (a.probe) {
+      case Probe::facts: return column == 0 ? wave_size() : column == 1 ? has_matrix_instruction<Fp16> : has_native_fp8();
+      case Probe::workspace: return a.workspace[row * a.columns + column];
+      case Probe::widen_fp16: return bits(widen(Fp16{static_cast<std::uint16_t>(code)}));
+      case Probe::widen_bf16: return bits(widen(Bf16{static_cast<std::uint16_t>(code)}));
+      case Probe::widen_e4m3: return bits(widen_native_fp8(code, false));
+      case Probe::widen_e5m2: return bits(widen_native_fp8(code, true));
+      case Probe::narrow_fp16: return narrow<Fp16>(x).code;
+      case Probe::narrow_bf16: return narrow<Bf16>(x).code;
+      case Probe::narrow_e4m3: return narrow_native_fp8(x, false);
+      case Probe::narrow_e5m2: return narrow_native_fp8(x, true);
+      case Probe::exp2: return bits(fast_exp2(x));
+      case Probe::log2: return bits(fast_log2(x));
+      case Probe::reciprocal: return bits(fast_reciprocal(x));
+      case Probe::tanh: return bits(fast_tanh(x));
+      case Probe::fma: return bits(fmaf(number(row, 0), number(row, 1), number(row, 2)));
+      default: return code;
+    }
+  }
+
+  ULPWISE_DEVICE unsigned reversed(Shared& shared, unsigned value) const {
+    for (int round = 0; round < 33; ++round) {
+      shared.words[thread_index()] = value;
+      barrier();
+      value = shared.words[probe_threads - 1 - thread_index()];
+      barrier();
+    }
+    return value;
+  }
+
+  // Rows go to workgroups in the order in which they start, so a wait is for one that is running.
+  ULPWISE_DEVICE void relay(Shared& shared) const {
+    const int self = thread_index();
+    unsigned* flags = a.workspace + 2;
+    if (self == 0) {
+      shared.words[0] = atomic_add(a.workspace, 1U);
+      if (shared.words[0] > 0) wait_for_flag(flags + shared.words[0] - 1, a.stalled);
+      fence();
+    }
+    barrier();
+    const Index row = shared.words[0];
+    volatile unsigned* sums = a.workspace + a.zeroed_words() + row * probe_threads;
+    const unsigned sum = word(row, self) + (row > 0 ? sums[self - probe_threads] : 0);
+    sums[self] = sum;
+    result(row, self) = sum;
+    fence();
+    barrier();
+    if (self == 0) set_flag(flags + row, 1);
+  }
+
+  template <typename T>
+  ULPWISE_DEVICE void multiply(T (&operands)[2][tile_words], Index row) const {
+    for (int i = thread_index(); i < 2 * tile_words; i += thread_count()) {
+      operands[i / tile_words][i % tile_words] = narrow<T>(number(row, i));
+    }
+    barrier();
+    Tile tile = {};
+    for_each_element(tile, [&](float& sum, Position at) { sum = number(row, 2 * tile_words + at.row * tile_size + at.column); });
+    multiply_add<T>(tile, {operands[0], tile_size, 1}, {operands[1], tile_size, 1}, tile_size);
+    for_each_element(tile, [&](float sum, Position at) { result(row, at.row * tile_size + at.column) = bits(sum); });
+  }
+
+  ULPWISE_DEVICE void operator()(Shared& shared) const {
+    const Index row = workgroup_index();
+    const int self = thread_index();
+    switch (a.probe) {
+      case Probe::shuffle: result(row, self) = bits(sum_across(wave_size(), number(row, self))); break;
+      case Probe::reverse: result(row, self) = reversed(shared, word(row, self)); break;
+      case Probe::atomics:
+        result(row, self) = row % 2 == 0 ? atomic_add(a.workspace, 1U)
+                                         : static_cast<unsigned>(atomic_add(reinterpret_cast<float*>(a.workspace + 1), 1.0F));
+        break;
+      case Probe::relay: relay(shared); break;
+      case Probe::matrix_fp16: multiply(shared.fp16, row); break;
+      case Probe::matrix_bf16: multiply(shared.bf16, row); break;
+      default:
+        for (Index column = self; column < a.columns; column += thread_count()) result(row, column) = by_itself(row, column);
+    }
+  }
+};
+
+}  // namespace
+
+void launch_probe(const ProbeArguments& arguments, const Machine& machine, void* stream) {
+  launch(Prober{arguments}, arguments.rows, arguments.probe >= Probe::matrix_fp16 ? machine.wave_size : probe_threads, stream);
+}
+
+}  // namespace ulpwise::device

@@ -1,0 +1,34 @@
+// Picks pieces out of a log's entries, which may be cut short anywhere.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ulpwise {
+
+inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+
+// Empty if the mark is missing.
+inline std::string_view after(std::string_view text, std::string_view mark) {
+  const std::size_t place = text.find(mark);
+  return place == text.npos ? std::string_view() : text.substr(place + mark.size());
+}
+
+inline std::string_view up_to(std::string_view text, std::string_view stops) { return text.substr(0, text.find_first_of(stops)); }
+
+// Decimal or hex. Under some locales the runtime prints commas between its digits.
+inline std::optional<std::uint64_t> number_after(std::string_view text, std::string_view mark) {
+  text = after(text, mark);
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  const bool hex = text.starts_with("0x") || text.starts_with("0X");
+  std::string digits(up_to(text.substr(hex ? 2 : 0, 40), " "));
+  std::erase(digits, ',');
+  std::uint64_t value = 0;
+  const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), value, hex ? 16 : 10);
+  return result.ec == std::errc() ? std::optional(value) : std::nullopt;
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,136 @@
+#include "sweeps/triage/triage.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "oracle/problem/text.hpp"
+#include "sweeps/triage/allocations.hpp"
+#include "sweeps/triage/launches.hpp"
+#include "sweeps/triage/log_entries.hpp"
+#include "sweeps/triage/scanning.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr std::size_t most_findings = 100, most_threads = 4096;
+
+class LogReader {
+ public:
+  void read(std::string_view entry) {
+    if (entry.starts_with("Memory access fault")) {
+      read_fault(entry);
+    } else if (entry.starts_with("MIOpen(")) {
+      launches_.read_miopen(entry);
+    } else if (is_runtime_entry(entry)) {
+      const std::size_t bracket = entry.find(']');
+      const bool has_thread = bracket != entry.npos && contains(entry.substr(0, bracket), "tid:");
+      const std::uint64_t thread = has_thread ? number_after(entry, "tid:").value_or(0) : 0;
+      read_runtime(has_thread ? entry.substr(bracket + 1) : after(entry, " us:"), thread);
+    } else {
+      return;
+    }
+    recognised_ = true;
+  }
+
+  std::vector<TriageFinding> findings() {
+    if (!recognised_) refuse("it has no line of the HIP runtime or of MIOpen; record one with AMD_LOG_LEVEL=4 or MIOPEN_LOG_LEVEL=6");
+    for (const auto& [what, count] : errors_) {
+      findings_.push_back({"hip-error", {fmt::format("{}{}", what, count > 1 ? fmt::format(", {} times", count) : "")}});
+    }
+    return findings_;
+  }
+
+ private:
+  void add(TriageFinding finding) {
+    if (findings_.size() < most_findings) findings_.push_back(std::move(finding));
+  }
+
+  void read_fault(std::string_view entry) {
+    // Without its full stop, the address may have been cut short.
+    const std::optional<std::uint64_t> address = contains(after(entry, "on address "), ".") ? number_after(entry, "on address ") : std::nullopt;
+    const std::string_view reason = up_to(after(entry, "Reason: "), ".");
+    TriageFinding finding{"memory-fault"};
+    if (address || contains(entry, "on address (nil)")) {
+      finding.seen.push_back(fmt::format("a memory access fault at {:#x}{}{}", address.value_or(0), reason.empty() ? "" : ": ", reason));
+      allocations_.explain(address.value_or(0), finding);
+    } else {
+      finding.seen.emplace_back("a memory access fault, whose address is cut short");
+    }
+    launches_.list_unfinished(finding);
+    add(std::move(finding));
+  }
+
+  void read_runtime(std::string_view message, std::uint64_t thread) {
+    message.remove_prefix(std::min(message.find_first_not_of(' '), message.size()));
+    if (message.starts_with("hip")) return read_call(message, thread);
+    if (message.starts_with("Allocate hsa")) {
+      const auto start = number_after(message, "memory "), bytes = number_after(message, "size ");
+      if (start && bytes) allocations_.add(*start, *bytes);
+    } else if (message.starts_with("Free hsa")) {
+      allocations_.release(number_after(message, "memory ").value_or(0));
+    } else if (contains(message, "aborting with error")) {
+      TriageFinding finding{"queue-abort", {std::string(up_to(after(message, "aborting with error"), "."))}};
+      finding.seen[0] = "a queue was aborted" + finding.seen[0];
+      launches_.list_unfinished(finding);
+      add(std::move(finding));
+    } else if (std::optional<TriageFinding> finding = launches_.read_runtime(message, thread, allocations_)) {
+      add(std::move(*finding));
+    }
+  }
+
+  void read_call(std::string_view message, std::uint64_t thread) {
+    const std::string_view name = up_to(message, " :(");
+    if (calls_.size() > most_threads) calls_.clear();
+    std::string& arguments = calls_[thread];
+    if (!contains(message, ": Returned ")) {
+      arguments = up_to(after(message, "( "), ")");
+      return launches_.note_call(thread, number_after(arguments, "stream:"));
+    }
+    const std::string_view status = up_to(after(message, ": Returned "), " :");
+    if (status.starts_with("hipError") && status != "hipErrorNotReady" && errors_.size() < most_findings) {
+      ++errors_[fmt::format("{} returned {}", name, status)];
+    }
+    if (status != "hipSuccess") return;
+    if (name == "hipStreamSynchronize") launches_.finish(number_after(arguments, "stream:"));
+    if (name == "hipDeviceSynchronize" || name == "hipCtxSynchronize") launches_.finish(std::nullopt);
+    if (name == "hipFree" || name == "hipHostFree" || name == "hipFreeAsync") allocations_.release(number_after(arguments, "").value_or(0));
+    const auto start = number_after(message, "hipSuccess : "), bytes = number_after(arguments, ", ");
+    if (contains(name, "Malloc") && start && bytes) allocations_.add(*start, *bytes);
+  }
+
+  bool recognised_ = false;
+  Allocations allocations_;
+  Launches launches_;
+  std::map<std::uint64_t, std::string> calls_;  // The arguments of each thread's open call.
+  std::map<std::string, std::int64_t> errors_;
+  std::vector<TriageFinding> findings_;
+};
+
+}  // namespace
+
+std::vector<TriageFinding> triage(std::FILE* log) {
+  LogReader reader;
+  for_each_entry(log, [&](std::string_view entry) { reader.read(entry); });
+  return reader.findings();
+}
+
+std::string describe(const std::vector<TriageFinding>& findings) {
+  std::string text = findings.empty() ? "no fault, failed call or mismatched launch in this log\n" : "";
+  for (const TriageFinding& finding : findings) {
+    text += finding.kind + "\n";
+    for (const std::string& line : finding.seen) text += fmt::format("  seen      {}\n", printable(line));
+    for (const std::string& line : finding.inferred) text += fmt::format("  inferred  {}\n", printable(line));
+  }
+  return text;
+}
+
+std::string triage_json(const std::vector<TriageFinding>& findings) {
+  using Json = nlohmann::ordered_json;
+  Json all = Json::array();
+  for (const TriageFinding& finding : findings) all.push_back({{"kind", finding.kind}, {"seen", finding.seen}, {"inferred", finding.inferred}});
+  return Json{{"findings", all}}.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace ulpwise

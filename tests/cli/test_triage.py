@@ -1,0 +1,87 @@
+import json
+import resource
+import subprocess
+
+import pytest
+
+MESSAGES = [
+    "hipMalloc ( 0x7ff,cf7,eb4,c78, 1048576 )",
+    "hipMalloc: Returned hipSuccess : 0x7f0,000,200,000: duration: 9 us",
+    "hipModuleLaunchKernel ( 0x1, 1, 1, 1, 64, 1, 1, 0, stream:0x20 )",
+    "Arg0: float* data = ptr:0x7f0000200000 obj:[0x7f0000200000-0x7f0000300000]",
+    "ShaderName : scale_rows",
+    "hipModuleLaunchKernel: Returned hipSuccess : ",
+    "hipStreamSynchronize ( stream:0x30 )",
+    "hipStreamSynchronize: Returned hipSuccess : ",
+    "hipStreamQuery: Returned hipErrorNotReady : ",
+]
+FREE = ["hipFree ( 0x7f0,000,200,000 )", "hipFree: Returned hipSuccess : "]
+
+
+def log(messages, address=None):
+    text = "".join(f":3:hip_api.cpp :12 : 99 us: [pid:1 tid:0x7f] {message}\n" for message in messages)
+    fault = f"Memory access fault by GPU node-1 (Agent handle: 0x5) on address {address}. Reason: Page not present.\n"
+    return text + (fault if address else "")
+
+
+def findings(ulpwise, text, status=1):
+    return json.loads(ulpwise("triage", "--json", "-", input=text, status=status).stdout)["findings"]
+
+
+def test_the_upstream_memory_fault(ulpwise, outside_data):
+    fault, error = findings(ulpwise, (outside_data / "sources/hip-memory-fault.log").read_text())
+    seen, inferred = "\n".join(fault["seen"]), "\n".join(fault["inferred"])
+    for words in ("0x7f10a49a7000", "no logged allocation holds it", "3.6 GB", "3 kernels", "work_size = 1607", "2720"):
+        assert words in seen
+    assert "kernel_gpu_integrator_shade_shadow" in fault["seen"][-1] and "wrapped" not in seen
+    assert "plus 2^32 lies in the live allocation at 0x7f11a4800000" in inferred
+    assert error["seen"] == ["hipDeviceGetAttribute returned hipErrorInvalidValue"]
+
+
+def test_the_upstream_softmax_cache(ulpwise, outside_data):
+    text = (outside_data / "sources/miopen-softmax-dtype.txt").read_text()
+    [finding] = findings(ulpwise, text)
+    assert "the second launch of SoftmaxForward reused" in finding["seen"][0]
+    assert "half* arguments for 5 elements in 20-byte buffers" in finding["seen"][1]
+    assert findings(ulpwise, text.replace("\n", " ")) == [finding]
+    findings(ulpwise, text.replace("014]", "00a]"), status=0)
+
+
+@pytest.mark.parametrize(
+    ("messages", "address", "words"),
+    [
+        (MESSAGES, "0x7f0000300000", "overrun of the allocation at 0x7f0000200000"),
+        (MESSAGES + FREE, "0x7f0000201000", "use after free"),
+        (MESSAGES, "(nil)", "null pointer"),
+    ],
+)
+def test_other_faults_however_the_log_was_pasted(ulpwise, messages, address, words):
+    clean = log(messages, address)
+    [finding] = findings(ulpwise, clean)
+    assert words in finding["inferred"][0] and "scale_rows" in finding["seen"][-1]
+    for pasted in (
+        clean.replace("\n", " "),
+        "\ufeff" + clean.replace("\n", "\r\n\r\n"),
+        clean.replace("] ", "] \x1b[32m").replace("\n", "\x1b[0m\n"),
+        clean.replace("] ", "] [32m").replace("\n", "[0m\n"),
+        "x" * 65500 + clean.replace("\n", "\nepoch 3: loss=0.5 "),
+    ):
+        assert findings(ulpwise, pasted) == [finding]
+
+
+def test_exit_statuses_and_a_log_cut_short(ulpwise):
+    assert findings(ulpwise, log(MESSAGES), status=0) == []
+    assert "no line of the HIP runtime" in ulpwise("triage", "-", input="hello\n", status=2).stderr
+    whole = log(MESSAGES, "0x7f0000300000")
+    assert "cut short" in findings(ulpwise, whole[: whole.index("300000. ")])[0]["seen"][0]
+
+
+def test_a_long_log_needs_little_memory(ulpwise):
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (64 << 20, 64 << 20))
+
+    chunk = (log(MESSAGES + FREE).replace("\n", " ") * 1000).encode()
+    with subprocess.Popen([ulpwise.path, "triage", "-"], stdin=subprocess.PIPE, preexec_fn=limit_memory) as reader:
+        for _ in range(100):
+            reader.stdin.write(chunk)
+    assert reader.returncode == 0

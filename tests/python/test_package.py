@@ -1,0 +1,143 @@
+"""These run against an installed wheel."""
+
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import ulpwise as uw
+
+BF16 = ml_dtypes.bfloat16
+random = np.random.default_rng(0)
+
+
+@uw.kernel("softmax")
+def softmax(x, axis):
+    weights = np.exp(x.astype(np.float32) - x.astype(np.float32).max(axis, keepdims=True))
+    return (weights / weights.sum(axis, keepdims=True)).astype(x.dtype)
+
+
+@uw.kernel("softmax")
+def softmax_without_max(x):
+    with np.errstate(all="ignore"):
+        weights = np.exp(x.astype(np.float32))
+        return (weights / weights.sum(-1, keepdims=True)).astype(x.dtype)
+
+
+def attention_inputs(queries=20):
+    return {name: random.normal(size=(1, 2, queries, 16)).astype(BF16) for name in "qkv"}
+
+
+def test_a_verdict_and_an_assertion_with_the_diagnosis():
+    inputs = attention_inputs()
+    o = uw.reference("sdpa", **inputs, scale=1.0)["o"]
+    assert o.dtype == BF16 and uw.check_sdpa(**inputs, o=o, scale=1).outcome == "pass"
+    verdict = uw.check_sdpa(**inputs, o=o, scale=None)
+    assert not verdict and verdict.causes == ["wrong-scale"] and verdict.budget_used > 1
+    with pytest.raises(AssertionError, match="fits a scale of 1"):
+        uw.assert_sdpa(**inputs, o=o)
+    uw.assert_sdpa(**inputs, o=o, atol=100, gate="tolerance")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, BF16, ml_dtypes.float8_e4m3fn, ml_dtypes.float4_e2m1fn])
+def test_numpy_arrays_with_any_strides(dtype):
+    a = random.normal(size=(24, 10)).astype(dtype).T[::-1, ::2]
+    b = np.broadcast_to(random.normal(size=(12, 1)).astype(dtype), (12, 7))
+    d = (a.astype(float) @ b.astype(float) / 2).astype(np.float32)
+    assert uw.check_gemm(a=a, b=b, d=d, a_scale=0.5)
+    assert not uw.check_gemm(a=a, b=b, d=d)
+
+
+def test_bad_input_is_a_value_error():
+    x = np.ones((2, 3), np.float32)
+    for keywords, words in [({"y": x, "axsi": 0}, "did you mean 'axis'"), ({"y": x.T}, "shape"), ({"y": x + 0j}, "complex")]:
+        with pytest.raises(ValueError, match=words):
+            uw.check_softmax(x=x, **keywords)
+
+
+def test_pytorch_tensors():
+    torch = pytest.importorskip("torch")
+    x = torch.randn(9, 40, dtype=torch.bfloat16, requires_grad=True).T
+    uw.assert_softmax(x=x, y=x.softmax(0), axis=0)
+    a = torch.randn(8, 16).to(torch.float8_e4m3fn)
+    uw.assert_gemm(a=a, b=a.T, d=a.float() @ a.float().T * 2, a_scale=torch.tensor(2.0))
+
+
+def test_jax_arrays():
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.asarray(random.normal(size=(4, 30)), "bfloat16")
+    uw.assert_softmax(x=x, y=jax.nn.softmax(x.astype("float32")).astype("bfloat16"))
+    in_jax = uw.kernel("softmax", framework="jax")(lambda x: jax.nn.softmax(x))
+    assert uw.run_suite(in_jax, dtype="fp32")
+
+
+def test_the_pytorch_adapters_pass_on_the_cpu():
+    pytest.importorskip("torch")
+    from ulpwise import pytorch
+
+    for adapter in (pytorch.math_attention, pytorch.softmax, pytorch.matmul):
+        results = uw.run_suite(adapter, "smoke")
+        assert results, results
+
+
+def test_a_capture_is_judged_by_the_command_that_the_package_brings(tmp_path):
+    inputs = attention_inputs()
+    o = uw.reference("sdpa", **inputs, causal="top-left")["o"]
+    uw.save_capture(tmp_path / "c.safetensors", "sdpa", **inputs, o=o, causal="top-left")
+    command = [Path(sys.executable).with_name("ulpwise")]
+    assert subprocess.run([*command, "check", tmp_path / "c.safetensors"]).returncode == 0
+    assert subprocess.run([*command, "run", "smoke", "--kernel", "softmax"]).returncode == 0
+
+
+def test_other_threads_run_during_a_check():
+    inputs = attention_inputs(6000)
+    worker = threading.Thread(target=lambda: uw.reference("sdpa", **inputs))
+    worker.start()
+    ticks = 0
+    while worker.is_alive():
+        ticks += 1
+        time.sleep(0.001)
+    assert ticks > 20
+
+
+def test_a_suite_over_a_function_declines_what_it_does_not_name(tmp_path):
+    results = uw.run_suite(softmax, "standard", out=tmp_path)
+    assert results, results
+    assert "it takes no 'log'" in (tmp_path / "index.html").read_text()
+    assert {verdict.record["target"] for verdict in results.verdicts} == {"python, in process"}
+
+
+def test_a_failure_replays_from_its_line():
+    results = uw.run_suite(softmax_without_max, "smoke")
+    assert not results and "max-not-subtracted" in str(results)
+    line = results.failures[0].record["replay"].replace("python", sys.executable, 1)
+    done = subprocess.run(line, shell=True, cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert done.returncode == 1 and "max-not-subtracted" in done.stdout
+
+
+def test_exceptions_are_crashes_or_refusals_and_ctrl_c_stops_the_run():
+    def raising(error):
+        def function(x):
+            raise error
+
+        return uw.kernel("softmax")(function)
+
+    assert "ZeroDivisionError" in str(uw.run_suite(raising(ZeroDivisionError())).failures[0])
+    assert uw.run_suite(raising(uw.Declined("no"))).exit_status == 3
+    with pytest.raises(KeyboardInterrupt):
+        uw.run_suite(raising(KeyboardInterrupt()))
+
+
+def test_a_sweep_finds_the_edge():
+    results = uw.sweep(softmax_without_max, over="offset", offset="1..128*2", dtype="fp32")
+    assert "passes from 1 to " in results.summary and "fails from" in results.summary
+
+
+@uw.parametrize(softmax, "smoke", dtype="fp16")
+def test_each_case_is_a_test(case):
+    assert case.run().outcome == "pass"
