@@ -209,7 +209,8 @@ std::vector<Case> Case::earlier_calls() const {
 }
 
 bool is_case_key(std::string_view op, std::string_view key) {
-  return key == "op" || key == "convention" || find_named(own_keys(recipe_of(op)), key) != nullptr ||
+  return key == "op" || key == "convention" ||
+         find_named(own_keys(recipe_of(op)), key) != nullptr ||
          find_named(vocabulary_of(op).keys, key) != nullptr;
 }
 

@@ -11,6 +11,8 @@ add_executable(ulpwise
   run.cpp
   run_options.cpp)
 ulpwise_configure(ulpwise)
+ulpwise_in_batches(ulpwise)
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(ulpwise PRIVATE ulpwise::sweeps CLI11::CLI11)
 get_property(workers GLOBAL PROPERTY ULPWISE_WORKERS)
 add_dependencies(ulpwise ${workers})

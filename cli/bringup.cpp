@@ -28,20 +28,27 @@ WorkerOptions gpu_worker(Arguments arguments) {
 
 int bringup(const Arguments& arguments) {
   std::set<std::string> accepted;
-  for (const std::string& name : split(arguments.text("accept"), ", ")) accepted.emplace(entry_named(known_deviations(), name, "deviation").name);
+  for (const std::string& name : split(arguments.text("accept"), ", "))
+    accepted.emplace(entry_named(known_deviations(), name, "deviation").name);
   const std::string target = normalised(arguments.text("target", "auto"));
   const std::filesystem::path folder = arguments.text("out");
   // Outside a GPU's own failure to open, a wrong option is bad usage and no finding.
   std::optional<WorkerOptions> ready;
   if (target != "auto" && target != "hip" && target != "cuda") ready = worker_in(arguments);
-  if (!ready && models_a_device(arguments)) refuse("the options of a modelled device need --target host");
+  if (!ready && models_a_device(arguments))
+    refuse("the options of a modelled device need --target host");
   if (!folder.empty()) require_folder(folder);
 
   const bool json = arguments.flag("json");
-  const Bringup result = bring_up([&] { return ready ? *ready : target == "auto" ? gpu_worker(arguments) : worker_in(arguments); }, accepted,
-                                  [&](const Step& step) { print(stdout, json ? "" : describe(step)); });
+  const Bringup result = bring_up(
+      [&] {
+        return ready ? *ready : target == "auto" ? gpu_worker(arguments) : worker_in(arguments);
+      },
+      accepted, [&](const Step& step) { print(stdout, json ? "" : describe(step)); });
   const Checklist& checklist = result.checklist;
-  print(stdout, (json ? checklist_json(checklist, result.profile.json()) : printable(checklist.verdict())) + "\n");
+  print(stdout,
+        (json ? checklist_json(checklist, result.profile.json()) : printable(checklist.verdict())) +
+            "\n");
   if (!folder.empty()) {
     write_text(folder / "bringup.md", checklist_markdown(checklist));
     write_text(folder / "index.html", checklist_html(checklist));
@@ -54,7 +61,8 @@ int triage_log(const Arguments& arguments) {
   if (arguments.operands.size() != 1) refuse("triage takes one log, or - for standard input");
   const std::string& path = arguments.operands[0];
   const std::vector<TriageFinding> findings = naming_file(path, [&] {
-    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> log(path == "-" ? stdin : std::fopen(path.c_str(), "rb"), std::fclose);
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> log(
+        path == "-" ? stdin : std::fopen(path.c_str(), "rb"), std::fclose);
     if (!log) refuse("cannot read it: {}", std::strerror(errno));
     return triage(log.get());
   });
@@ -65,17 +73,29 @@ int triage_log(const Arguments& arguments) {
 }  // namespace
 
 Command bringup_command() {
-  return {"bringup", "Check and measure a new GPU, driver or compiler, from the ground up", "", "",
+  return {"bringup",
+          "Check and measure a new GPU, driver or compiler, from the ground up",
+          "",
+          "",
           joined({{{"out", "Write bringup.md, index.html and profile.json here", "DIR"},
                    {"json", "Print one JSON object", ""},
-                   {.name = "accept", .help = "Deviations that the device is meant to have", .value_name = "NAME", .gathers = true}},
+                   {.name = "accept",
+                    .help = "Deviations that the device is meant to have",
+                    .value_name = "NAME",
+                    .gathers = true}},
                   target_options()}),
-          "It runs on host only when asked, with --target host.", bringup};
+          "It runs on host only when asked, with --target host.",
+          bringup};
 }
 
 Command triage_command() {
-  return {"triage", "Read an AMD_LOG_LEVEL or MIOpen log of a crash", "LOG", "The log, or - for standard input",
-          {{"json", "Print one JSON object", ""}}, "Exits 1 with findings, 0 for a clean log, and 2 for a file that is no such log.", triage_log};
+  return {"triage",
+          "Read an AMD_LOG_LEVEL or MIOpen log of a crash",
+          "LOG",
+          "The log, or - for standard input",
+          {{"json", "Print one JSON object", ""}},
+          "Exits 1 with findings, 0 for a clean log, and 2 for a file that is no such log.",
+          triage_log};
 }
 
 }  // namespace ulpwise

@@ -16,7 +16,8 @@ std::vector<Option> capture_options() {
   for (const Vocabulary& vocabulary : vocabularies()) {
     for (const TensorEntry& tensor : vocabulary.tensors) {
       const std::string name(tensor.name);
-      options.push_back({name, std::string(tensor.help), "FILE", fmt::format("Tensors of {}", vocabulary.name)});
+      options.push_back(
+          {name, std::string(tensor.help), "FILE", fmt::format("Tensors of {}", vocabulary.name)});
       options.push_back({name + "_type", "", "TYPE", ""});
       options.push_back({name + "_shape", "", "SHAPE", ""});
     }
@@ -34,12 +35,14 @@ Tensors tensors_named_in(const Arguments& arguments) {
     for (const TensorEntry& entry : vocabulary.tensors) {
       const std::string name(entry.name), type = name + "_type", shape = name + "_shape";
       if (!arguments.has(name) && (arguments.has(type) || arguments.has(shape))) {
-        refuse("--{0}-type and --{0}-shape describe the file of --{0}, which is not given", normalised(name, '-'));
+        refuse("--{0}-type and --{0}-shape describe the file of --{0}, which is not given",
+               normalised(name, '-'));
       }
       if (!arguments.has(name) || tensors.contains(name)) continue;
       ArrayHints hints{.name = name};
       if (arguments.has(type)) hints.type = type_named(arguments.text(type));
-      if (arguments.has("dtype") && entry.holds == Holds::reals) hints.fallback_type = type_named(arguments.text("dtype"));
+      if (arguments.has("dtype") && entry.holds == Holds::reals)
+        hints.fallback_type = type_named(arguments.text("dtype"));
       if (arguments.has(shape)) hints.shape = parse_sizes(arguments.text(shape), shape);
       const std::string file = arguments.text(name);
       tensors.emplace(name, naming_file(file, [&] { return parse_array(map_file(file), hints); }));
@@ -50,9 +53,10 @@ Tensors tensors_named_in(const Arguments& arguments) {
 
 std::string op_with_inputs(const Tensors& tensors) {
   for (const Vocabulary& vocabulary : vocabularies()) {
-    if (std::all_of(vocabulary.tensors.begin(), vocabulary.tensors.end(), [&](const TensorEntry& entry) {
-          return entry.role != Role::input || tensors.contains(entry.name);
-        })) {
+    if (std::all_of(vocabulary.tensors.begin(), vocabulary.tensors.end(),
+                    [&](const TensorEntry& entry) {
+                      return entry.role != Role::input || tensors.contains(entry.name);
+                    })) {
       return std::string(vocabulary.name);
     }
   }
@@ -64,7 +68,8 @@ Capture capture_in(const std::string& file, const Arguments& arguments, const Te
   Safetensors contents = file.empty() ? Safetensors{.metadata = {{"op", op_with_inputs(named)}}}
                                       : parse_safetensors(map_file(file));
   for (const auto& [name, tensor] : named) contents.tensors.insert_or_assign(name, tensor);
-  return capture_from(std::move(contents), arguments.among(joined({key_options(), {{"op"}, {"contract"}, {"arch"}}})));
+  return capture_from(std::move(contents),
+                      arguments.among(joined({key_options(), {{"op"}, {"contract"}, {"arch"}}})));
 }
 
 std::string label_of(const std::string& file, const Arguments& arguments, const Tensors& named) {
@@ -90,7 +95,8 @@ int check_files(const Arguments& arguments) {
 
   OutcomeCounts counts;
   bool any_bad = false;
-  for (const std::string& file : arguments.operands.empty() ? std::vector<std::string>{""} : arguments.operands) {
+  for (const std::string& file :
+       arguments.operands.empty() ? std::vector<std::string>{""} : arguments.operands) {
     const std::string label = label_of(file, arguments, named);
     Record record;
     try {
@@ -112,7 +118,8 @@ int check_files(const Arguments& arguments) {
     counts.add(record);
     print(stdout, arguments.flag("json") ? json_line(record) + "\n" : describe(record));
   }
-  if (arguments.operands.size() > 1 && !arguments.flag("json")) print(stdout, counts.summary() + "\n");
+  if (arguments.operands.size() > 1 && !arguments.flag("json"))
+    print(stdout, counts.summary() + "\n");
   return any_bad ? exit_bad_input : counts.exit_status(arguments.flag("strict"));
 }
 
@@ -121,9 +128,11 @@ int write_reference(const Arguments& arguments) {
   if (!arguments.has("out")) refuse("reference needs --out FILE");
   const Precision precision = precision_in(arguments.options, "precision");
   const Tensors named = tensors_named_in(arguments);
-  const std::string file = arguments.operands.empty() ? "" : arguments.operands[0], out = arguments.text("out");
+  const std::string file = arguments.operands.empty() ? "" : arguments.operands[0],
+                    out = arguments.text("out");
   std::error_code absent;
-  if (std::filesystem::equivalent(file, out, absent)) refuse("--out names the capture itself, whose outputs would be lost");
+  if (std::filesystem::equivalent(file, out, absent))
+    refuse("--out names the capture itself, whose outputs would be lost");
   const Problem golden = naming_file(label_of(file, arguments, named), [&] {
     return reference(capture_in(file, arguments, named).problem, precision);
   });
@@ -134,19 +143,30 @@ int write_reference(const Arguments& arguments) {
 }  // namespace
 
 Command check_command() {
-  return {"check", "Judge captures of a kernel's inputs and outputs", "FILE", "Captures, in safetensors",
-          joined({result_options(), judging_options(), {{"seed", "Chooses the rows of --sample", "NUMBER", "Judging"}},
+  return {"check",
+          "Judge captures of a kernel's inputs and outputs",
+          "FILE",
+          "Captures, in safetensors",
+          joined({result_options(),
+                  judging_options(),
+                  {{"seed", "Chooses the rows of --sample", "NUMBER", "Judging"}},
                   capture_options()}),
-          array_help, check_files};
+          array_help,
+          check_files};
 }
 
 Command reference_command() {
-  return {"reference", "Write a capture's outputs, correctly rounded, as golden data", "FILE",
-          "A capture; its outputs give only their types",
-          joined({{{"out", "The capture to write", "FILE"},
-                   {"precision", "fp64 and mpfr give the same bits; fp32 is what a usual reference gives", "NAME"}},
-                  capture_options()}),
-          array_help, write_reference};
+  return {
+      "reference",
+      "Write a capture's outputs, correctly rounded, as golden data",
+      "FILE",
+      "A capture; its outputs give only their types",
+      joined({{{"out", "The capture to write", "FILE"},
+               {"precision",
+                "fp64 and mpfr give the same bits; fp32 is what a usual reference gives", "NAME"}},
+              capture_options()}),
+      array_help,
+      write_reference};
 }
 
 }  // namespace ulpwise

@@ -62,16 +62,18 @@ std::vector<Option> key_options() {
 
 std::vector<Option> judging_options() {
   const std::string group = "Judging";
-  return {
-      {"contract", "What the kernel admits to, joined by commas: " + names_in(all_clauses()), "CLAUSES", group},
-      {"arch", "The chip whose matrix unit it ran on, such as sm_90 or gfx942", "CHIP", group},
-      {"profile", "Derive the budgets from this device profile, which bringup wrote", "FILE", group},
-      {"precision", "Of the reference: fp32, fp64 or mpfr (fp64)", "NAME", group},
-      {"sample", "Judge about this share of the rows, with all edges (1)", "SHARE", group},
-      {"atol", "Also judge by |got - reference| <= atol + rtol |reference|", "NUMBER", group},
-      {"rtol", "See --atol; either alone sets the other to 0", "NUMBER", group},
-      {"tolerance_reference", "For --atol and --rtol: fp32 or fp64 (fp64)", "NAME", group},
-      {"gate", "Which verdict sets the exit status: budget, tolerance or both (budget)", "NAME", group}};
+  return {{"contract", "What the kernel admits to, joined by commas: " + names_in(all_clauses()),
+           "CLAUSES", group},
+          {"arch", "The chip whose matrix unit it ran on, such as sm_90 or gfx942", "CHIP", group},
+          {"profile", "Derive the budgets from this device profile, which bringup wrote", "FILE",
+           group},
+          {"precision", "Of the reference: fp32, fp64 or mpfr (fp64)", "NAME", group},
+          {"sample", "Judge about this share of the rows, with all edges (1)", "SHARE", group},
+          {"atol", "Also judge by |got - reference| <= atol + rtol |reference|", "NUMBER", group},
+          {"rtol", "See --atol; either alone sets the other to 0", "NUMBER", group},
+          {"tolerance_reference", "For --atol and --rtol: fp32 or fp64 (fp64)", "NAME", group},
+          {"gate", "Which verdict sets the exit status: budget, tolerance or both (budget)", "NAME",
+           group}};
 }
 
 std::vector<Option> result_options() {

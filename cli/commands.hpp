@@ -17,7 +17,8 @@ Command list_command();
 
 inline std::vector<Command> all_commands() {
   return {check_command(),     reference_command(), run_command(),     sweep_command(),
-          scorecard_command(), report_command(),    compare_command(), bringup_command(), triage_command(), list_command()};
+          scorecard_command(), report_command(),    compare_command(), bringup_command(),
+          triage_command(),    list_command()};
 }
 
 }  // namespace ulpwise

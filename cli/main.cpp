@@ -20,13 +20,14 @@ void add_command(CLI::App& app, const Command& command, Arguments& arguments) {
   }
   for (const Option& option : command.options) {
     const auto store = [&arguments, &option](const CLI::results_t& values) {
-      arguments.options[option.name] = option.gathers ? fmt::format("{}", fmt::join(values, ",")) : values.back();
+      arguments.options[option.name] =
+          option.gathers ? fmt::format("{}", fmt::join(values, ",")) : values.back();
       return true;
     };
     parser->add_option(flag_of(option), store, option.help)
         ->type_name(option.value_name)
         ->expected(option.value_name.empty() ? 0 : 1)
-->allow_extra_args(false)
+        ->allow_extra_args(false)
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
         ->group(option.group);
   }

@@ -20,8 +20,10 @@ void Progress::show(std::int64_t done, std::int64_t planned) {
   if (resumed_ < 0) resumed_ = done - 1;
   const Clock::time_point now = Clock::now();
   const double elapsed = std::chrono::duration<double>(now - start_).count();
-  const auto left = static_cast<std::int64_t>(elapsed * (planned - done) / std::max<std::int64_t>(done - resumed_, 1));
-  const std::string text = fmt::format("{} of {} done, about {}:{:02} left", done, planned, left / 60, left % 60);
+  const auto left = static_cast<std::int64_t>(elapsed * (planned - done) /
+                                              std::max<std::int64_t>(done - resumed_, 1));
+  const std::string text =
+      fmt::format("{} of {} done, about {}:{:02} left", done, planned, left / 60, left % 60);
   if (on_terminal_) {
     const std::string bar(std::min(width, width * done / std::max<std::int64_t>(planned, 1)), '#');
     fmt::print(stderr, "\r[{:<{}}] {}\x1b[K", bar, width, text);

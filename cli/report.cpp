@@ -16,12 +16,16 @@ struct ReportForm {
   std::string (*render)(std::span<const Record>);
 };
 
-constexpr std::array<ReportForm, 4> forms{{{"html", ".html", html_report}, {"junit", ".xml", junit_report},
-                                           {"csv", ".csv", csv_report}, {"markdown", ".md", markdown_report}}};
+constexpr std::array<ReportForm, 4> forms{{{"html", ".html", html_report},
+                                           {"junit", ".xml", junit_report},
+                                           {"csv", ".csv", csv_report},
+                                           {"markdown", ".md", markdown_report}}};
 
 void add_records(const std::string& path, std::vector<Record>& records) {
   StoredResults stored = read_results(path);
-  if (stored.cut_short) print(stderr, fmt::format("ulpwise: {}: a half-written last line was left out\n", printable(path)));
+  if (stored.cut_short)
+    print(stderr,
+          fmt::format("ulpwise: {}: a half-written last line was left out\n", printable(path)));
   std::move(stored.records.begin(), stored.records.end(), std::back_inserter(records));
 }
 
@@ -40,7 +44,8 @@ int report(const Arguments& arguments) {
   std::vector<Record> records;
   for (const std::string& path : arguments.operands) {
     std::error_code absent;
-    if (std::filesystem::equivalent(path, out, absent)) refuse("--out names {}, whose results would be lost", printable(path));
+    if (std::filesystem::equivalent(path, out, absent))
+      refuse("--out names {}, whose results would be lost", printable(path));
     add_records(path, records);
   }
   const std::string text = form.render(records);
@@ -67,16 +72,26 @@ int compare(const Arguments& arguments) {
 }  // namespace
 
 Command report_command() {
-  return {"report", "Render stored results, and merge shards", "FILE", "Result files, or folders of them",
-          {{"out", "Write here, in the format that the name's ending says", "FILE"},
-           {"format", "html, junit, csv or markdown (markdown)", "NAME"},
-           {"strict", "Exit 3 if anything was declined or inconclusive", ""}},
-          "The exit status is that of the results, and 1 if a shard is missing, doubled or unfinished.", report};
+  return {
+      "report",
+      "Render stored results, and merge shards",
+      "FILE",
+      "Result files, or folders of them",
+      {{"out", "Write here, in the format that the name's ending says", "FILE"},
+       {"format", "html, junit, csv or markdown (markdown)", "NAME"},
+       {"strict", "Exit 3 if anything was declined or inconclusive", ""}},
+      "The exit status is that of the results, and 1 if a shard is missing, doubled or unfinished.",
+      report};
 }
 
 Command compare_command() {
-  return {"compare", "Show what changed between two runs", "FILE", "OLD and NEW: result files, or folders of them", {},
-          "Exits 1 on a new failure, and on a pass that is now missing, declined or inconclusive.", compare};
+  return {"compare",
+          "Show what changed between two runs",
+          "FILE",
+          "OLD and NEW: result files, or folders of them",
+          {},
+          "Exits 1 on a new failure, and on a pass that is now missing, declined or inconclusive.",
+          compare};
 }
 
 }  // namespace ulpwise

@@ -16,11 +16,17 @@ std::vector<Option> shared_options() {
                   {"out", "Keep results.jsonl and index.html in this folder", "DIR"},
                   {"resume", "Go on with the run that is in --out", ""},
                   {"shard", "Run only part I of N, counted from 0; auto asks Slurm or MPI", "I/N"},
-                  {.name = "only", .help = "Run only the suite's groups of these names", .value_name = "NAME", .gathers = true},
+                  {.name = "only",
+                   .help = "Run only the suite's groups of these names",
+                   .value_name = "NAME",
+                   .gathers = true},
                   {"ignore_limits", "Run a kernel even outside its stated range", ""},
                   {"verbose", "Print passes too", ""},
                   {"op", "", "NAME", ""}},
-                 result_options(), target_options(), judging_options(), case_options()});
+                 result_options(),
+                 target_options(),
+                 judging_options(),
+                 case_options()});
 }
 
 int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite) run_all) {
@@ -28,18 +34,25 @@ int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite
   const WorkerOptions worker = worker_in(arguments, plan.subjects, shard);
   WorkerBench bench(worker);
   Runner runner(bench, runner_options_in(arguments, worker));
-  const auto has_tolerance = [&](const Job& job) { return job.terms.tolerance || runner.options().trial.check.tolerance; };
-  if (runner.options().gate != "budget" && std::none_of(plan.jobs.begin(), plan.jobs.end(), has_tolerance)) {
+  const auto has_tolerance = [&](const Job& job) {
+    return job.terms.tolerance || runner.options().trial.check.tolerance;
+  };
+  if (runner.options().gate != "budget" &&
+      std::none_of(plan.jobs.begin(), plan.jobs.end(), has_tolerance)) {
     refuse("--gate {} needs --atol or --rtol, or tolerances in the suite", runner.options().gate);
   }
 
-  const bool json = arguments.flag("json"), verbose = arguments.flag("verbose") || plan.jobs.size() == 1;
+  const bool json = arguments.flag("json"),
+             verbose = arguments.flag("verbose") || plan.jobs.size() == 1;
   std::FILE* remarks = json ? stderr : stdout;
-  for (const std::string& note : plan.suite.notes) print(remarks, fmt::format("note: {}\n", printable(note)));
+  for (const std::string& note : plan.suite.notes)
+    print(remarks, fmt::format("note: {}\n", printable(note)));
   Progress progress;
   const auto watch = [&](const Record& record, std::int64_t done, std::int64_t planned) {
     const Outcome outcome = gated_outcome(record);
-    const bool news = record.sweep.key.empty() && (outcome == Outcome::inconclusive || (outcome == Outcome::pass && !record.known_failure.empty()));
+    const bool news =
+        record.sweep.key.empty() && (outcome == Outcome::inconclusive ||
+                                     (outcome == Outcome::pass && !record.known_failure.empty()));
     progress.clear();
     if (json) {
       print(stdout, json_line(record) + "\n");
@@ -54,7 +67,8 @@ int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite
   run_all(plan, runner, ledger);
   progress.clear();
   for (const Record& record : ledger.records()) {
-    if (record.run.configuration.empty()) print(stdout, json ? json_line(record) + "\n" : describe(record));
+    if (record.run.configuration.empty())
+      print(stdout, json ? json_line(record) + "\n" : describe(record));
   }
   print(remarks, finish_run(plan, runner, ledger));
   return OutcomeCounts(ledger.records()).exit_status(arguments.flag("strict"));
@@ -63,21 +77,24 @@ int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite
 int run(const Arguments& arguments) {
   const RunPlan plan = plan_in(arguments);
   if (!arguments.flag("list")) return run_plan(arguments, plan, run_suite);
-  for (const auto& [subject, job] : plan.tasks()) print(stdout, fmt::format("{} {}\n", test_name(*job), keys_text(job->identity())));
+  for (const auto& [subject, job] : plan.tasks())
+    print(stdout, fmt::format("{} {}\n", test_name(*job), keys_text(job->identity())));
   return 0;
 }
 
 int sweep(const Arguments& arguments) {
   const RunPlan plan = plan_in(arguments);
-  if (plan.suite.swept_key.empty()) refuse("name a sweep, or a key with --over; 'ulpwise list sweeps' shows them");
+  if (plan.suite.swept_key.empty())
+    refuse("name a sweep, or a key with --over; 'ulpwise list sweeps' shows them");
   return run_plan(arguments, plan, run_sweep);
 }
 
 int scorecard(Arguments arguments) {
-  ScorecardOptions options{.worker = worker_in(arguments),
-                           .first_seed = parse_integer(arguments.text("first_seed", "0"), "first_seed"),
-                           .seeds = parse_integer(arguments.text("seeds", "1"), "seeds"),
-                           .compares_rules = !arguments.flag("quick")};
+  ScorecardOptions options{
+      .worker = worker_in(arguments),
+      .first_seed = parse_integer(arguments.text("first_seed", "0"), "first_seed"),
+      .seeds = parse_integer(arguments.text("seeds", "1"), "seeds"),
+      .compares_rules = !arguments.flag("quick")};
   if (options.seeds < 1 || options.seeds > 10000) refuse("seeds must be from 1 to 10,000");
   options.runner = runner_options_in(arguments, options.worker);
   if (arguments.operands.empty()) arguments.operands = {"standard"};
@@ -93,37 +110,53 @@ int scorecard(Arguments arguments) {
   return card.is_clean() ? 0 : 1;
 }
 
-constexpr const char* list_help = "A case's key takes a list or a range too: bf16,fp16 or 1..8 or 2^-4..2^4.";
+constexpr const char* list_help =
+    "A case's key takes a list or a range too: bf16,fp16 or 1..8 or 2^-4..2^4.";
 
 }  // namespace
 
 Command run_command() {
-  return {"run", "Run a kernel on a suite, or on one case given by flags", "SUITE",
-          "smoke, standard, full, a suite file, a TensileLite test, or a hipblaslt-bench or MIOpenDriver line in quotes",
-          joined({shared_options(),
-                  {{"save_failures", "Write each failing case here as a capture", "DIR"},
-                   {"list", "Print the name and keys of each case, and run none", ""},
-                   {"case", "Run only the case of this name or id", "NAME"},
-                   {"shrink", "Reduce each failing case to a small one that still fails", ""},
-                   {"expect", "The kernel must have declined the case, or runs it: declined or runs", "NAME"}}}),
-          list_help, run};
+  return {
+      "run",
+      "Run a kernel on a suite, or on one case given by flags",
+      "SUITE",
+      "smoke, standard, full, a suite file, a TensileLite test, or a hipblaslt-bench or "
+      "MIOpenDriver line in quotes",
+      joined({shared_options(),
+              {{"save_failures", "Write each failing case here as a capture", "DIR"},
+               {"list", "Print the name and keys of each case, and run none", ""},
+               {"case", "Run only the case of this name or id", "NAME"},
+               {"shrink", "Reduce each failing case to a small one that still fails", ""},
+               {"expect", "The kernel must have declined the case, or runs it: declined or runs",
+                "NAME"}}}),
+      list_help,
+      run};
 }
 
 Command sweep_command() {
-  return {"sweep", "Find how error grows with one key, and where each kernel passes", "SWEEP",
+  return {"sweep",
+          "Find how error grows with one key, and where each kernel passes",
+          "SWEEP",
           "A built-in sweep, such as softmax-scale, or a file",
-          joined({{{"over", "The key to sweep; give its values by its own flag", "KEY"}}, shared_options()}), list_help, sweep};
+          joined({{{"over", "The key to sweep; give its values by its own flag", "KEY"}},
+                  shared_options()}),
+          list_help,
+          sweep};
 }
 
 Command scorecard_command() {
-  return {"scorecard", "Count the planted faults that are caught, and the false alarms", "SUITE", "standard if unset",
+  return {"scorecard",
+          "Count the planted faults that are caught, and the false alarms",
+          "SUITE",
+          "standard if unset",
           joined({{kernel_option(),
                    {"seeds", "Run the sound kernels on so many seeds (1)", "NUMBER"},
                    {"first_seed", "Starting from this one (0)", "NUMBER"},
                    {"quick", "Leave out the comparison with the usual rules", ""},
                    {"json", "Print one JSON object", ""}},
                   target_options()}),
-          "", scorecard};
+          "",
+          scorecard};
 }
 
 }  // namespace ulpwise

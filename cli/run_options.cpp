@@ -12,29 +12,37 @@
 namespace ulpwise {
 namespace {
 
-void add_keys(std::vector<Option>& options, std::span<const CaseKey> keys, const std::string& group) {
+void add_keys(std::vector<Option>& options, std::span<const CaseKey> keys,
+              const std::string& group) {
   for (const CaseKey& key : keys) {
     Option option{std::string(key.name), std::string(key.help), "VALUE", group};
-    if (!key.choices.empty()) option.help += fmt::format(": {}", fmt::join(split(key.choices, " "), ", "));
+    if (!key.choices.empty())
+      option.help += fmt::format(": {}", fmt::join(split(key.choices, " "), ", "));
     if (!key.fallback.empty()) option.help += fmt::format(" ({})", key.fallback);
     options.push_back(option);
   }
 }
 
-std::filesystem::path own_folder() { return std::filesystem::canonical("/proc/self/exe").parent_path(); }
+std::filesystem::path own_folder() {
+  return std::filesystem::canonical("/proc/self/exe").parent_path();
+}
 
 Subject plugin_subject(const std::string& file) {
   const std::string path = std::filesystem::absolute(file).lexically_normal();
   const PluginFacts facts = WorkerBench(choose_worker(own_folder(), "host")).identify(path);
-  return {.name = facts.name, .address = path, .op = std::string(recipe_of(facts.op).name),
-          .replay_words = {"ulpwise", "run", "--plugin", file}, .target = facts.target};
+  return {.name = facts.name,
+          .address = path,
+          .op = std::string(recipe_of(facts.op).name),
+          .replay_words = {"ulpwise", "run", "--plugin", file},
+          .target = facts.target};
 }
 
 Suite suite_in(const std::vector<std::string>& operands) {
   const std::string joined_words = fmt::format("{}", fmt::join(operands, " "));
   std::error_code absent;
   if (!std::filesystem::exists(operands[0], absent) || operands.size() > 1) {
-    if (std::optional<Suite> imported = import_suite(joined_words, "the command line")) return *imported;
+    if (std::optional<Suite> imported = import_suite(joined_words, "the command line"))
+      return *imported;
   }
   if (operands.size() > 1) refuse("give one suite; a suite can include others");
   return load_suite(operands[0]);
@@ -43,43 +51,57 @@ Suite suite_in(const std::vector<std::string>& operands) {
 }  // namespace
 
 Option kernel_option() {
-  return {.name = "kernel", .help = "Kernels, between commas; see 'ulpwise list kernels'", .value_name = "NAME", .gathers = true};
+  return {.name = "kernel",
+          .help = "Kernels, between commas; see 'ulpwise list kernels'",
+          .value_name = "NAME",
+          .gathers = true};
 }
 
 std::vector<Option> target_options() {
   const std::string group = "Target";
-  return {{"target", "host, cuda, hip, or auto for a GPU if there is one (auto)", "NAME", group},
-          {"device", "Which GPU (0)", "NUMBER", group},
-          {"wave_size", "On host: 32 or 64 (32)", "NUMBER", group},
-          {"matrix_unit", "On host: hopper, cdna2 or cdna3 (hopper)", "NAME", group},
-          {"order_seed", "On host: chooses the order of threads and workgroups (0)", "NUMBER", group},
-          {"device_defect", "On host: flush-subnormals, truncating-conversion, poor-exp2 or swapped-lanes", "NAME", group},
-          {"timeout", "Seconds after which a launch counts as a hang (60, and more for large cases)", "NUMBER", group}};
+  return {
+      {"target", "host, cuda, hip, or auto for a GPU if there is one (auto)", "NAME", group},
+      {"device", "Which GPU (0)", "NUMBER", group},
+      {"wave_size", "On host: 32 or 64 (32)", "NUMBER", group},
+      {"matrix_unit", "On host: hopper, cdna2 or cdna3 (hopper)", "NAME", group},
+      {"order_seed", "On host: chooses the order of threads and workgroups (0)", "NUMBER", group},
+      {"device_defect",
+       "On host: flush-subnormals, truncating-conversion, poor-exp2 or swapped-lanes", "NAME",
+       group},
+      {"timeout", "Seconds after which a launch counts as a hang (60, and more for large cases)",
+       "NUMBER", group}};
 }
 
 std::vector<Option> case_options() {
   std::vector<Option> options;
   add_keys(options, common_keys(), "Keys of any case");
   add_keys(options, setting_keys(), "Schedule");
-  for (const Recipe& recipe : recipes()) add_keys(options, recipe.keys, fmt::format("Keys of {}", recipe.name));
+  for (const Recipe& recipe : recipes())
+    add_keys(options, recipe.keys, fmt::format("Keys of {}", recipe.name));
   return joined({options, key_options()});
 }
 
 bool models_a_device(const Arguments& arguments) {
-  return !arguments.among({{"wave_size"}, {"matrix_unit"}, {"order_seed"}, {"device_defect"}}).empty();
+  return !arguments.among({{"wave_size"}, {"matrix_unit"}, {"order_seed"}, {"device_defect"}})
+              .empty();
 }
 
-WorkerOptions worker_in(const Arguments& arguments, std::span<const Subject> subjects, const Shard& shard) {
+WorkerOptions worker_in(const Arguments& arguments, std::span<const Subject> subjects,
+                        const Shard& shard) {
   const auto small = [&](std::string_view name, std::string_view fallback) {
-    return static_cast<int>(std::clamp<std::int64_t>(parse_integer(arguments.text(name, fallback), name), -1, 1 << 20));
+    return static_cast<int>(
+        std::clamp<std::int64_t>(parse_integer(arguments.text(name, fallback), name), -1, 1 << 20));
   };
-  WorkerOptions options{.target = {.device = small("device", std::to_string(shard.local_rank.value_or(0))),
-                                   .wraps_device = !arguments.has("device"),
-                                   .wave_size = small("wave_size", "32"),
-                                   .matrix_unit = arguments.text("matrix_unit", "hopper"),
-                                   .order_seed = static_cast<std::uint64_t>(parse_integer(arguments.text("order_seed", "0"), "order_seed"))}};
+  WorkerOptions options{
+      .target = {.device = small("device", std::to_string(shard.local_rank.value_or(0))),
+                 .wraps_device = !arguments.has("device"),
+                 .wave_size = small("wave_size", "32"),
+                 .matrix_unit = arguments.text("matrix_unit", "hopper"),
+                 .order_seed = static_cast<std::uint64_t>(
+                     parse_integer(arguments.text("order_seed", "0"), "order_seed"))}};
   if (arguments.has("timeout")) {
-    options.timeout = std::chrono::duration<double>(parse_number(arguments.text("timeout"), "timeout"));
+    options.timeout =
+        std::chrono::duration<double>(parse_number(arguments.text("timeout"), "timeout"));
     if (!(options.timeout->count() > 0)) refuse("timeout must be above 0");
   }
   options.target.defect = arguments.text("device_defect");
@@ -87,7 +109,9 @@ WorkerOptions worker_in(const Arguments& arguments, std::span<const Subject> sub
   std::string target = normalised(arguments.text("target", models ? "host" : "auto"));
   for (const Subject& subject : subjects) {
     if (subject.target.empty()) continue;
-    if (target != "auto" && target != subject.target) refuse("{} runs on {}, not on {}", in_quotes(subject.name), in_quotes(subject.target), in_quotes(target));
+    if (target != "auto" && target != subject.target)
+      refuse("{} runs on {}, not on {}", in_quotes(subject.name), in_quotes(subject.target),
+             in_quotes(target));
     target = subject.target;
   }
   if (models && target != "host") refuse("the options of a modelled device need --target host");
@@ -106,16 +130,20 @@ RunPlan plan_in(const Arguments& arguments) {
   if (!arguments.operands.empty()) plan.suite = suite_in(arguments.operands);
   if (arguments.has("plugin")) plan.subjects = {plugin_subject(arguments.text("plugin"))};
   const bool named = arguments.has("kernel") || arguments.has("plugin");
-  for (const std::string& name : named ? split(arguments.text("kernel"), ", ") : plan.suite.kernels) {
+  for (const std::string& name :
+       named ? split(arguments.text("kernel"), ", ") : plan.suite.kernels) {
     const Subject subject = Subject::builtin(name);
-    if (std::none_of(plan.subjects.begin(), plan.subjects.end(), [&](auto& other) { return other.name == subject.name; })) {
+    if (std::none_of(plan.subjects.begin(), plan.subjects.end(),
+                     [&](auto& other) { return other.name == subject.name; })) {
       plan.subjects.push_back(subject);
     }
   }
-  if (plan.subjects.empty()) refuse("name a kernel with --kernel or --plugin; 'ulpwise list kernels' shows them");
+  if (plan.subjects.empty())
+    refuse("name a kernel with --kernel or --plugin; 'ulpwise list kernels' shows them");
 
   const std::string& op = plan.subjects[0].op;
-  if (arguments.has("op") && normalised(arguments.text("op")) != op) refuse("{} runs {}", plan.subjects[0].name, op);
+  if (arguments.has("op") && normalised(arguments.text("op")) != op)
+    refuse("{} runs {}", plan.subjects[0].name, op);
   if (arguments.operands.empty()) plan.suite.groups = {{.axes = {{"op", {op}}}}};
   if (arguments.has("over")) plan.suite.swept_key = normalised(arguments.text("over"));
   for (Group& group : plan.suite.groups) {
@@ -123,7 +151,8 @@ RunPlan plan_in(const Arguments& arguments) {
   }
 
   Axes overrides;
-  for (const auto& [key, text] : arguments.among(case_options())) overrides[key] = values_in_flag(text, key);
+  for (const auto& [key, text] : arguments.among(case_options()))
+    overrides[key] = values_in_flag(text, key);
   plan.choose_jobs(overrides, arguments.text("only"));
   plan.keep_case(arguments.text("case"));
   return plan;

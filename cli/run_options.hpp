@@ -13,7 +13,8 @@ std::vector<Option> case_options();
 Option kernel_option();
 
 bool models_a_device(const Arguments& arguments);
-WorkerOptions worker_in(const Arguments& arguments, std::span<const Subject> subjects = {}, const Shard& shard = {});
+WorkerOptions worker_in(const Arguments& arguments, std::span<const Subject> subjects = {},
+                        const Shard& shard = {});
 RunnerOptions runner_options_in(const Arguments& arguments, const WorkerOptions& worker);
 // The operands, or else the flags alone, give the cases.
 RunPlan plan_in(const Arguments& arguments);

@@ -5,13 +5,22 @@ function(ulpwise_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    set(gcc_options -Wno-restrict -Wno-subobject-linkage)  # Both give false alarms here.
+  endif()
   # Error bounds and generated inputs assume one rounding per written operation.
-  set(options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+  set(options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare ${gcc_options}
               -ffp-contract=off
               -fno-fast-math -fno-math-errno -fno-trapping-math
               $<$<BOOL:${ULPWISE_WERROR}>:-Werror>)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
   target_link_libraries(${target} PRIVATE fmt::fmt)
+endfunction()
+
+# Most of a file's compile time goes on its headers, so files are compiled some at a time. Names
+# that are local to a file must therefore differ within a layer.
+function(ulpwise_in_batches target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
 endfunction()
 
 # Makes ulpwise_NAME known as ulpwise::NAME, here and once installed. The oracle and each target have
@@ -35,6 +44,7 @@ function(ulpwise_layer name)
   add_library(ulpwise_${name} STATIC ${ARGN})
   ulpwise_configure(ulpwise_${name})
   ulpwise_export(${name})
+  ulpwise_in_batches(ulpwise_${name})
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
     install(DIRECTORY include/ TYPE INCLUDE COMPONENT development)
   endif()

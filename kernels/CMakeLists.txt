@@ -22,6 +22,7 @@ target_include_directories(ulpwise_plugin INTERFACE $<BUILD_INTERFACE:${CMAKE_CU
 add_library(ulpwise_launchers OBJECT builtin.cpp gemm/kernel.cpp probes/kernel.cpp
   sdpa/kernel.cpp softmax/kernel.cpp)
 ulpwise_configure(ulpwise_launchers)
+ulpwise_in_batches(ulpwise_launchers)
 target_link_libraries(ulpwise_launchers PUBLIC ulpwise::kernels)
 
 set(device_sources gemm/gemm.hip probes/probes.hip sdpa/attention.hip softmax/softmax.hip)

@@ -38,7 +38,8 @@ std::span<const KernelEntry> kernel_catalogue() {
 
 bool is_builtin(std::string_view name) {
   const auto all = kernel_catalogue();
-  return std::any_of(all.begin(), all.end(), [&](const KernelEntry& entry) { return entry.name == name; });
+  return std::any_of(all.begin(), all.end(),
+                     [&](const KernelEntry& entry) { return entry.name == name; });
 }
 
 const KernelEntry& kernel_named(std::string_view name) {

@@ -12,9 +12,11 @@ namespace {
 
 // In the order of Type. The codes past 4 are DLPack 1.1's, which older headers lack.
 DLDataType dlpack_type(Type type) {
-  constexpr std::array<std::uint8_t, 17> codes{kDLFloat, kDLFloat, kDLFloat, kDLFloat, kDLBfloat, 10, 12, 11, 13,
-                                               15, 16, 17, 14, 6, kDLInt, kDLInt, kDLUInt};
-  return {codes.at(static_cast<std::size_t>(type)), static_cast<std::uint8_t>(8 * bytes_per_element(type)), 1};
+  constexpr std::array<std::uint8_t, 17> codes{
+      kDLFloat, kDLFloat, kDLFloat, kDLFloat, kDLBfloat, 10,     12,     11,     13,
+      15,       16,       17,       14,       6,         kDLInt, kDLInt, kDLUInt};
+  return {codes.at(static_cast<std::size_t>(type)),
+          static_cast<std::uint8_t>(8 * bytes_per_element(type)), 1};
 }
 
 // The library stays loaded, so that whatever it caches lasts across cases as it would in use.
@@ -22,13 +24,17 @@ const UlpwisePlugin& load(const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) refuse("cannot load the plug-in: {}", printable(dlerror()));
   const auto entry = reinterpret_cast<decltype(&ulpwise_plugin)>(dlsym(library, "ulpwise_plugin"));
-  if (entry == nullptr) refuse("{} has no symbol 'ulpwise_plugin'; define it after including <ulpwise/plugin.h>", printable(path));
+  if (entry == nullptr)
+    refuse("{} has no symbol 'ulpwise_plugin'; define it after including <ulpwise/plugin.h>",
+           printable(path));
   const UlpwisePlugin* plugin = entry();
   if (plugin == nullptr) refuse("{}: ulpwise_plugin() returned null", printable(path));
   if (plugin->version != ULPWISE_PLUGIN_VERSION) {
-    refuse("{} is a plug-in of version {}, and this ulpwise takes version {}", printable(path), plugin->version, ULPWISE_PLUGIN_VERSION);
+    refuse("{} is a plug-in of version {}, and this ulpwise takes version {}", printable(path),
+           plugin->version, ULPWISE_PLUGIN_VERSION);
   }
-  if (plugin->name == nullptr || plugin->op == nullptr || plugin->target == nullptr || plugin->launch == nullptr) {
+  if (plugin->name == nullptr || plugin->op == nullptr || plugin->target == nullptr ||
+      plugin->launch == nullptr) {
     refuse("{}: a plug-in needs a name, an op, a target and a launch function", printable(path));
   }
   return *plugin;
@@ -49,8 +55,8 @@ class PlainCall {
         key_values_.push_back(value.c_str());
       }
     }
-    plain_ = {tensors_.size(), tensor_names_.data(), tensors_.data(), key_names_.size(),
-              key_names_.data(), key_values_.data(), call.ignore_limits ? 1 : 0};
+    plain_ = {tensors_.size(),   tensor_names_.data(), tensors_.data(),           key_names_.size(),
+              key_names_.data(), key_values_.data(),   call.ignore_limits ? 1 : 0};
   }
 
   operator const UlpwiseCall*() const { return &plain_; }
@@ -66,7 +72,10 @@ class PluginKernel final : public Kernel {
   PluginKernel(const UlpwisePlugin& plugin, int device)
       : plugin_(plugin), state_(plugin.create != nullptr ? plugin.create() : nullptr) {
     const std::string target = normalised(plugin.target);
-    device_ = {target == "hip" ? kDLROCM : target == "cuda" ? kDLCUDA : kDLCPU, target == "host" ? 0 : device};
+    device_ = {target == "hip"    ? kDLROCM
+               : target == "cuda" ? kDLCUDA
+                                  : kDLCPU,
+               target == "host" ? 0 : device};
   }
   PluginKernel(const PluginKernel&) = delete;
   ~PluginKernel() override {
@@ -74,24 +83,29 @@ class PluginKernel final : public Kernel {
   }
 
   std::optional<std::string> declines(const Call& call) const override {
-    const char* reason = plugin_.declines != nullptr ? plugin_.declines(state_, PlainCall(call, device_)) : nullptr;
+    const char* reason =
+        plugin_.declines != nullptr ? plugin_.declines(state_, PlainCall(call, device_)) : nullptr;
     return reason == nullptr ? std::nullopt : std::optional<std::string>(reason);
   }
 
   Promises promises(const Call& call) const override {
     int deterministic = 1;
-    const char* clauses = plugin_.contract != nullptr ? plugin_.contract(state_, PlainCall(call, device_), &deterministic) : nullptr;
+    const char* clauses = plugin_.contract != nullptr
+                              ? plugin_.contract(state_, PlainCall(call, device_), &deterministic)
+                              : nullptr;
     return {Contract(clauses != nullptr ? clauses : ""), deterministic != 0};
   }
 
   Workspace workspace(const Call& call) const override {
     Workspace wanted;
-    if (plugin_.workspace != nullptr) wanted.bytes = plugin_.workspace(state_, PlainCall(call, device_), &wanted.zeroed_bytes);
+    if (plugin_.workspace != nullptr)
+      wanted.bytes = plugin_.workspace(state_, PlainCall(call, device_), &wanted.zeroed_bytes);
     return wanted;
   }
 
   void launch(const Call& call, void* workspace, void* stream) override {
-    const char* error = plugin_.launch(state_, PlainCall(call, device_), workspace, device_.device_type == kDLCPU ? nullptr : stream);
+    const char* error = plugin_.launch(state_, PlainCall(call, device_), workspace,
+                                       device_.device_type == kDLCPU ? nullptr : stream);
     if (error != nullptr) throw std::runtime_error(std::string("the launch failed: ") + error);
   }
 

@@ -17,8 +17,8 @@ struct TargetOptions {
   // The rest applies to `host` alone.
   int wave_size = 32;
   std::string matrix_unit = "hopper";  // hopper, cdna2 or cdna3
-  std::uint64_t order_seed = 0;        // Chooses the order of threads, afresh at each make_kernel().
-  std::string defect;  // Planted in the device itself, to test bring-up.
+  std::uint64_t order_seed = 0;  // Chooses the order of threads, afresh at each make_kernel().
+  std::string defect;            // Planted in the device itself, to test bring-up.
 };
 
 struct DeviceInfo {

@@ -23,7 +23,8 @@ std::vector<Rival> softmax_rivals(const Symptoms& symptoms);
 
 Vocabulary softmax_backward_vocabulary();
 Shape softmax_backward_output_shape(const Problem& problem);
-std::unique_ptr<Operation> make_softmax_backward(const Problem& problem, const Evaluation& evaluation);
+std::unique_ptr<Operation> make_softmax_backward(const Problem& problem,
+                                                 const Evaluation& evaluation);
 
 Vocabulary gemm_vocabulary();
 Shape gemm_output_shape(const Problem& problem);

@@ -17,7 +17,8 @@ std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> 
     for (const Answer& answer : answers) {
       if (answer.contract == contract) alike.push_back(answer.outputs);
     }
-    auto judged = judge_each(resolved, alike, contract, {options.precision, options.sample, options.seed});
+    auto judged =
+        judge_each(resolved, alike, contract, {options.precision, options.sample, options.seed});
     for (std::size_t i = first, next = 0; i < answers.size(); ++i) {
       if (answers[i].contract == contract) judgements[i] = std::move(judged[next++]);
     }
@@ -28,7 +29,8 @@ std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> 
   std::vector<Verdict> verdicts;
   for (std::size_t i = 0; i < answers.size(); ++i) {
     Findings& findings = judgements[i]->findings;
-    if (options.tolerance) findings.tolerance = judge_by_tolerance(answers[i].outputs, exact, *options.tolerance);
+    if (options.tolerance)
+      findings.tolerance = judge_by_tolerance(answers[i].outputs, exact, *options.tolerance);
     if (options.diagnose && findings.outcome == Outcome::fail) {
       Problem answered = resolved;
       for (const auto& [name, tensor] : answers[i].outputs) answered.set(name, tensor);

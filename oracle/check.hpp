@@ -18,9 +18,14 @@ struct Answer {
 std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> answers,
                                 const CheckOptions& options = {});
 
+// The types in which an fp32 computation stores what it passes from step to step.
+struct Baseline {
+  Type intermediates = Type::fp32;  // Scores, or a GEMM's product and sums.
+  Type probabilities = Type::fp32;
+};
+
 // The outputs that `problem` holds, computed in fp32 or fp64 and left unrounded in fp64 tensors.
-// With fp32, `intermediates` gives a baseline that stores its scores or products in that type.
 Tensors unrounded_outputs(const Problem& problem, Precision precision = Precision::fp64,
- std::optional<Type> intermediates = {});
+                          const Baseline& baseline = {});
 
 }  // namespace ulpwise

@@ -78,8 +78,9 @@ struct OutputFindings {
   double rms_error = 0;
   double rms_exact = 0;
   double rms_budget = 0;  // Final rounding included.
-  // How unlike the budgets the errors are in shape, whatever their scale: the negative log-likelihood
-  // of an element if each error were normal, with a sigma in proportion to its budget.
+  // How unlike the budgets the errors are in shape, whatever their scale: the negative
+  // log-likelihood of an element if each error were normal, with a sigma in proportion to its
+  // budget.
   double misfit = 0;
   std::int64_t settled_by_mpfr = 0;
 

@@ -32,7 +32,8 @@ bool is_tile_edge(std::int64_t row, std::int64_t count) {
 std::int64_t rows_per_block(std::int64_t total, std::int64_t most, const Evaluation& evaluation) {
   constexpr std::int64_t enough_blocks = 32;
   const auto span = static_cast<std::int64_t>(most / std::max(evaluation.share, 0x1p-10));
-  return std::clamp<std::int64_t>(ceil_div(total, enough_blocks), 1, std::max<std::int64_t>(span, 1));
+  return std::clamp<std::int64_t>(ceil_div(total, enough_blocks), 1,
+                                  std::max<std::int64_t>(span, 1));
 }
 
 }  // namespace ulpwise

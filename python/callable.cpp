@@ -16,9 +16,12 @@ namespace {
 
 class Callable final : public Kernel {
  public:
-  Callable(nb::handle adapter, Promises promises) : adapter_(adapter), promises_(std::move(promises)) {}
+  Callable(nb::handle adapter, Promises promises)
+      : adapter_(adapter), promises_(std::move(promises)) {}
 
-  std::optional<std::string> declines(const Call& call) const override { return ask<std::optional<std::string>>("declines", call); }
+  std::optional<std::string> declines(const Call& call) const override {
+    return ask<std::optional<std::string>>("declines", call);
+  }
   Promises promises(const Call& /*call*/) const override { return promises_; }
 
   void launch(const Call& call, void* /*workspace*/, void* /*stream*/) override {
@@ -31,9 +34,11 @@ class Callable final : public Kernel {
   template <typename Answer>
   Answer ask(const char* method, const Call& call) const {
     Memories memories;
-    for (const auto& [name, tensor] : call.problem.tensors()) memories.emplace(name, memory_of(tensor));
+    for (const auto& [name, tensor] : call.problem.tensors())
+      memories.emplace(name, memory_of(tensor));
     const nb::gil_scoped_acquire acquire;
-    return nb::cast<Answer>(adapter_.attr(method)(memories, output_names(call.problem), call.problem.keys(), call.settings));
+    return nb::cast<Answer>(adapter_.attr(method)(memories, output_names(call.problem),
+                                                  call.problem.keys(), call.settings));
   }
 
   nb::handle adapter_;
@@ -42,7 +47,8 @@ class Callable final : public Kernel {
 
 class PythonBench final : public LocalBench {
  public:
-  PythonBench(Hooks hooks, DeviceInfo info) : LocalBench(open_target({}), std::move(hooks)), info_(std::move(info)) {}
+  PythonBench(Hooks hooks, DeviceInfo info)
+      : LocalBench(open_target({}), std::move(hooks)), info_(std::move(info)) {}
   DeviceInfo info() override { return info_; }
 
  private:
@@ -54,7 +60,8 @@ void drop_optional_outputs(Job& job) {
   if (!job.test_case.has("with")) return;
   std::vector<std::string> names = split(job.test_case.text("with"), "+");
   std::erase_if(names, [&](const std::string& name) {
-    return entry_named(vocabulary_of(job.test_case.op()).tensors, name, "tensor").role == Role::optional_output;
+    return entry_named(vocabulary_of(job.test_case.op()).tensors, name, "tensor").role ==
+           Role::optional_output;
   });
   job.given["with"] = names.empty() ? "none" : fmt::format("{}", fmt::join(names, "+"));
   job.test_case = job.test_case.changed({{"with", job.given["with"]}});
@@ -62,8 +69,13 @@ void drop_optional_outputs(Job& job) {
 
 RunPlan plan_of(const Keys& options, const Keys& keys) {
   const std::string name = option(options, "name"), op(vocabulary_of(option(options, "op")).name);
-  RunPlan plan{.subjects = {{name, "python:" + name, op, false, {"python", "-m", "ulpwise.replay", option(options, "address")}}}};
-  plan.suite = options.contains("suite") ? load_suite(options.at("suite")) : Suite{.groups = {{.axes = {{"op", {op}}}}}};
+  RunPlan plan{.subjects = {{name,
+                             "python:" + name,
+                             op,
+                             false,
+                             {"python", "-m", "ulpwise.replay", option(options, "address")}}}};
+  plan.suite = options.contains("suite") ? load_suite(options.at("suite"))
+                                         : Suite{.groups = {{.axes = {{"op", {op}}}}}};
   if (options.contains("over")) plan.suite.swept_key = normalised(options.at("over"));
   Axes overrides;
   for (const auto& [key, text] : keys) overrides[normalised(key)] = values_in_flag(text, key);
@@ -86,12 +98,20 @@ using Entry = std::tuple<std::string, std::string, bool, std::string>;
 
 // The exit status, the summary, and each record with its gated outcome, whether it is an alarm, and
 // its account.
-std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter, const Keys& options, const Keys& keys, const Keys& versions) {
+std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter,
+                                                              const Keys& options, const Keys& keys,
+                                                              const Keys& versions) {
   const nb::gil_scoped_release release;
   const RunPlan plan = plan_of(options, keys);
-  const Promises promises{Contract(option(options, "own_contract")), parse_flag(option(options, "deterministic"), "deterministic")};
-  PythonBench bench({.make_kernel = [&](const std::string&) { return std::make_unique<Callable>(adapter, promises); }},
-                    {.target = "python, in process", .name = option(options, "device"), .arch = option(options, "chip"), .versions = versions});
+  const Promises promises{Contract(option(options, "own_contract")),
+                          parse_flag(option(options, "deterministic"), "deterministic")};
+  PythonBench bench(
+      {.make_kernel =
+           [&](const std::string&) { return std::make_unique<Callable>(adapter, promises); }},
+      {.target = "python, in process",
+       .name = option(options, "device"),
+       .arch = option(options, "chip"),
+       .versions = versions});
   Runner runner(bench, runner_options_in(options));
   LedgerOptions keeping{.resume = parse_flag(option(options, "resume", "false"), "resume"),
                         .shard = Shard::parse(option(options, "shard", "0/1"))};
@@ -103,9 +123,11 @@ std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter
 
   std::vector<Entry> entries;
   for (const Record& record : ledger.records()) {
-    entries.emplace_back(json_line(record), name_of(gated_outcome(record)), is_alarm(record), describe(record));
+    entries.emplace_back(json_line(record), name_of(gated_outcome(record)), is_alarm(record),
+                         describe(record));
   }
-  return {OutcomeCounts(ledger.records()).exit_status(false), finish_run(plan, runner, ledger), entries};
+  return {OutcomeCounts(ledger.records()).exit_status(false), finish_run(plan, runner, ledger),
+          entries};
 }
 
 }  // namespace

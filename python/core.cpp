@@ -15,12 +15,15 @@ Capture capture_of(const Memories& memories, const Keys& keys) {
   return capture_from(std::move(contents));
 }
 
-std::tuple<std::string, std::string, std::string> check_tensors(const Memories& memories, const Keys& keys, const Keys& options) {
+std::tuple<std::string, std::string, std::string> check_tensors(const Memories& memories,
+                                                                const Keys& keys,
+                                                                const Keys& options) {
   Capture capture = capture_of(memories, keys);
   capture.contract = capture.contract.with(contract_in(options));
   Record record = judge_capture(capture, "the output", check_options_in(options));
   record.gate = gate_in(options);
-  if (record.gate != "budget" && !record.findings.tolerance) refuse("gate={} needs atol or rtol", record.gate);
+  if (record.gate != "budget" && !record.findings.tolerance)
+    refuse("gate={} needs atol or rtol", record.gate);
   return {json_line(record), std::string(name_of(gated_outcome(record))), describe(record)};
 }
 
@@ -34,8 +37,9 @@ nb::dict reference_outputs(const Memories& memories, const Keys& keys, const Key
   nb::dict outputs;
   for (const std::string& name : output_names(*golden)) {
     const Tensor& tensor = golden->tensor(name);
-    outputs[name.c_str()] = nb::make_tuple(std::string(name_of(tensor.type())), tensor.shape(),
-                                           nb::bytearray(tensor.data(), tensor.size() * bytes_per_element(tensor.type())));
+    outputs[name.c_str()] = nb::make_tuple(
+        std::string(name_of(tensor.type())), tensor.shape(),
+        nb::bytearray(tensor.data(), tensor.size() * bytes_per_element(tensor.type())));
   }
   return outputs;
 }
@@ -49,7 +53,8 @@ void save_capture(const std::string& path, const Memories& memories, const Keys&
 std::pair<std::vector<std::string>, Keys> names_of(const std::string& op) {
   std::pair<std::vector<std::string>, Keys> names;
   for (const TensorEntry& entry : vocabulary_of(op).tensors) names.first.emplace_back(entry.name);
-  for (const KeyEntry& entry : vocabulary_of(op).keys) names.second.emplace(entry.name, entry.fallback);
+  for (const KeyEntry& entry : vocabulary_of(op).keys)
+    names.second.emplace(entry.name, entry.fallback);
   return names;
 }
 

@@ -27,10 +27,12 @@ inline Tensor tensor_in(const Memory& memory) {
 }
 
 inline Memory memory_of(const Tensor& tensor) {
-  return {std::string(name_of(tensor.type())), tensor.shape(), tensor.strides(), reinterpret_cast<std::uintptr_t>(tensor.data())};
+  return {std::string(name_of(tensor.type())), tensor.shape(), tensor.strides(),
+          reinterpret_cast<std::uintptr_t>(tensor.data())};
 }
 
-inline std::string option(const Keys& options, const std::string& name, const std::string& fallback = {}) {
+inline std::string option(const Keys& options, const std::string& name,
+                          const std::string& fallback = {}) {
   return options.contains(name) ? options.at(name) : fallback;
 }
 

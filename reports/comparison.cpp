@@ -26,7 +26,8 @@ double error_growth(const Record& before, const Record& after) {
   double most = 0;
   for (const OutputFindings& old : before.findings.outputs) {
     for (const OutputFindings& now : after.findings.outputs) {
-      if (old.name == now.name && now.rms_error > 0) most = std::max(most, now.rms_error / old.rms_error);
+      if (old.name == now.name && now.rms_error > 0)
+        most = std::max(most, now.rms_error / old.rms_error);
     }
   }
   return most;
@@ -39,23 +40,26 @@ struct Section {
 
   void add(const Record& record, const std::string& change) {
     ++count;
-    lines += fmt::format("  {}: {}\n    {}\n", printable(title_of(record)), printable(change), printable(record.replay));
+    lines += fmt::format("  {}: {}\n    {}\n", printable(title_of(record)), printable(change),
+                         printable(record.replay));
   }
 };
 
 }  // namespace
 
 RunComparison compare_runs(std::span<const Record> before, std::span<const Record> after) {
-  Section failures{"new failures"}, lost{"passes no longer judged"}, missing{"missing cases"}, fixes{"fixes"},
-      grown{"errors that grew within budget"};
+  Section failures{"new failures"}, lost{"passes no longer judged"}, missing{"missing cases"},
+      fixes{"fixes"}, grown{"errors that grew within budget"};
   const ByCase old = by_case(before), now = by_case(after);
   RunComparison result;
   for (const auto& [name, record] : now) {
     const auto found = old.find(name);
     const Outcome outcome = gated_outcome(*record);
-    const std::string cause = record->findings.causes.empty() ? "" : " (" + record->findings.causes[0].name + ")";
+    const std::string cause =
+        record->findings.causes.empty() ? "" : " (" + record->findings.causes[0].name + ")";
     if (found == old.end()) {
-      if (is_alarm(*record)) failures.add(*record, fmt::format("new case, {}{}", name_of(outcome), cause));
+      if (is_alarm(*record))
+        failures.add(*record, fmt::format("new case, {}{}", name_of(outcome), cause));
       continue;
     }
     ++result.shared;
@@ -67,8 +71,10 @@ RunComparison compare_runs(std::span<const Record> before, std::span<const Recor
       lost.add(*record, change);
     } else if (earlier != Outcome::pass && outcome == Outcome::pass) {
       fixes.add(*record, change);
-    } else if (const double growth = error_growth(*found->second, *record); outcome == Outcome::pass && growth > notable_growth) {
-      grown.add(*record, fmt::format("rms error x {:.3g}, now {:.2f} of budget", growth, record->findings.budget_used));
+    } else if (const double growth = error_growth(*found->second, *record);
+               outcome == Outcome::pass && growth > notable_growth) {
+      grown.add(*record, fmt::format("rms error x {:.3g}, now {:.2f} of budget", growth,
+                                     record->findings.budget_used));
     }
   }
   for (const auto& [name, record] : old) {

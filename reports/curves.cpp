@@ -27,7 +27,8 @@ std::string slope_text(const std::vector<CurvePoint>& points, double CurvePoint:
   std::vector<std::pair<double, double>> logs;
   for (const CurvePoint& point : points) {
     const double x = std::log(point.value), y = std::log(point.*figure);
-    if (!point.bisected && point.outcome != Outcome::inconclusive && std::isfinite(x + y)) logs.emplace_back(x, y);
+    if (!point.bisected && point.outcome != Outcome::inconclusive && std::isfinite(x + y))
+      logs.emplace_back(x, y);
   }
   if (logs.size() < 2) return "not measured";
   logs.erase(logs.begin(), logs.end() - std::max<std::ptrdiff_t>(std::ssize(logs) / 2, 2));
@@ -38,8 +39,11 @@ std::string slope_text(const std::vector<CurvePoint>& points, double CurvePoint:
     variance += (x - mean) * (x - mean);
   }
   const double slope = covariance / variance;
-  const char* name = slope < -0.25 ? "falling" : slope < 0.25 ? "flat" : slope < 0.75 ? "square root"
-                     : slope < 1.25 ? "linear" : "faster than linear";
+  const char* name = slope < -0.25  ? "falling"
+                     : slope < 0.25 ? "flat"
+                     : slope < 0.75 ? "square root"
+                     : slope < 1.25 ? "linear"
+                                    : "faster than linear";
   return fmt::format("{} (slope {:.2f})", name, slope);
 }
 
@@ -48,10 +52,12 @@ std::string slope_text(const std::vector<CurvePoint>& points, double CurvePoint:
 std::string Curve::ranges() const {
   std::vector<std::string> parts;
   for (auto first = points.begin(); first != points.end();) {
-    const auto past = std::find_if(first, points.end(), [&](auto& point) { return point.outcome != first->outcome; });
+    const auto past = std::find_if(first, points.end(),
+                                   [&](auto& point) { return point.outcome != first->outcome; });
     const std::string_view verb = verb_for(first->outcome);
     parts.push_back(past - first == 1 ? fmt::format("{} at {:.5g}", verb, first->value)
-                                      : fmt::format("{} from {:.5g} to {:.5g}", verb, first->value, past[-1].value));
+                                      : fmt::format("{} from {:.5g} to {:.5g}", verb, first->value,
+                                                    past[-1].value));
     first = past;
   }
   return fmt::format("{}", fmt::join(parts, "; "));
@@ -69,12 +75,14 @@ std::vector<Curve> curves_in(std::span<const Record> records) {
     const auto& outputs = record.findings.outputs;
     const double size = outputs.empty() || outputs[0].rms_exact == 0 ? NAN : outputs[0].rms_exact;
     by_curve[{record.sweep.key, record.sweep.series, record.kernel}].push_back(
-        {record.sweep.value, gated_outcome(record), outputs.empty() ? NAN : outputs[0].rms_error / size,
+        {record.sweep.value, gated_outcome(record),
+         outputs.empty() ? NAN : outputs[0].rms_error / size,
          outputs.empty() ? NAN : outputs[0].rms_budget / size, record.sweep.bisected});
   }
   std::vector<Curve> curves;
   for (auto& [name, points] : by_curve) {
-    std::stable_sort(points.begin(), points.end(), [](auto& left, auto& right) { return left.value < right.value; });
+    std::stable_sort(points.begin(), points.end(),
+                     [](auto& left, auto& right) { return left.value < right.value; });
     curves.push_back({std::get<0>(name), std::get<1>(name), std::get<2>(name), std::move(points)});
   }
   return curves;

@@ -25,33 +25,41 @@ std::string csv_cell(std::string_view text) {
   std::string cell = "\"";
   const std::string shown = printable(text);
   const std::size_t first = shown.find_first_not_of(' ');
-  if (first != std::string::npos && std::string_view("=+-@").find(shown[first]) != std::string_view::npos) cell += '\'';
+  if (first != std::string::npos &&
+      std::string_view("=+-@").find(shown[first]) != std::string_view::npos)
+    cell += '\'';
   for (const char letter : shown) cell.append(letter == '"' ? 2 : 1, letter);
   return cell + '"';
 }
 
 // Inside <code>, nothing is a mention or a link either.
-std::string markdown_text(std::string_view text) { return fmt::format("<code>{}</code>", markdown_escaped(text)); }
+std::string markdown_text(std::string_view text) {
+  return fmt::format("<code>{}</code>", markdown_escaped(text));
+}
 
 std::string junit_case(const Record& record) {
   const Outcome outcome = gated_outcome(record);
   std::string inner;
   if (is_alarm(record)) {
-    inner = fmt::format("<{0} message=\"{1}\">{2}</{0}>", outcome == Outcome::crashed ? "error" : "failure",
+    inner = fmt::format("<{0} message=\"{1}\">{2}</{0}>",
+                        outcome == Outcome::crashed ? "error" : "failure",
                         markup_escaped(first_cause(record)), markup_escaped(describe(record)));
   } else if (outcome != Outcome::pass) {
-    const std::string why = !record.known_failure.empty() ? "known: " + record.known_failure : first_cause(record);
+    const std::string why =
+        !record.known_failure.empty() ? "known: " + record.known_failure : first_cause(record);
     inner = fmt::format("<skipped message=\"{}: {}\"/>", name_of(outcome), markup_escaped(why));
   }
-  return fmt::format("<testcase classname=\"{}\" name=\"{} {}\">{}</testcase>\n", markup_escaped(record.kernel),
-                     markup_escaped(record.name), markup_escaped(record.id), inner);
+  return fmt::format("<testcase classname=\"{}\" name=\"{} {}\">{}</testcase>\n",
+                     markup_escaped(record.kernel), markup_escaped(record.name),
+                     markup_escaped(record.id), inner);
 }
 
 }  // namespace
 
 std::string markup_escaped(std::string_view text) {
   using nlohmann::json;
-  const std::string valid = json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace));
+  const std::string valid =
+      json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace));
   std::string result;
   for (const char letter : valid) {
     if (std::string_view("&<>\"'").find(letter) != std::string_view::npos) {
@@ -83,32 +91,49 @@ std::string junit_report(std::span<const Record> records) {
   const OutcomeCounts counts(records);
   const Headline headline = headline_of(records);
   std::vector<std::string> errors = headline.gaps;
-  if (counts.exit_status(false) == 3 || !counts.missed_faults().empty()) errors.push_back(headline.verdict + ": " + headline.counts);
+  if (counts.exit_status(false) == 3 || !counts.missed_faults().empty())
+    errors.push_back(headline.verdict + ": " + headline.counts);
   for (const std::string& error : errors) {
-    cases += fmt::format("<testcase classname=\"ulpwise\" name=\"{0}\"><error message=\"{0}\"/></testcase>\n", markup_escaped(error));
+    cases += fmt::format(
+        "<testcase classname=\"ulpwise\" name=\"{0}\"><error message=\"{0}\"/></testcase>\n",
+        markup_escaped(error));
   }
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
-      "<testsuite name=\"ulpwise\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n{}</testsuite>\n</testsuites>\n",
-      records.size() + errors.size(), counts.count(Outcome::fail), counts.count(Outcome::crashed) + errors.size(), skipped, cases);
+      "<testsuite name=\"ulpwise\" tests=\"{}\" failures=\"{}\" errors=\"{}\" "
+      "skipped=\"{}\">\n{}</testsuite>\n</testsuites>\n",
+      records.size() + errors.size(), counts.count(Outcome::fail),
+      counts.count(Outcome::crashed) + errors.size(), skipped, cases);
 }
 
 std::string csv_report(std::span<const Record> records) {
-  std::string text = "id,kernel,name,op,dtype,outcome,budget_used,tolerance_outcome,max_error,rms_error,rms_budget,"
-                     "swept_key,swept_value,cause,target,device,replay\r\n";
+  std::string text =
+      "id,kernel,name,op,dtype,outcome,budget_used,tolerance_outcome,max_error,rms_error,rms_"
+      "budget,"
+      "swept_key,swept_value,cause,target,device,replay\r\n";
   for (const Record& record : records) {
     const Findings& findings = record.findings;
     const auto figure = [&](double OutputFindings::*member) {
       return findings.outputs.empty() ? "" : number_text(findings.outputs[0].*member);
     };
     const std::vector<std::string> cells{
-        csv_cell(record.id), csv_cell(record.kernel), csv_cell(record.name),
-        csv_cell(value_or_blank(record.problem, "op")), csv_cell(value_or_blank(record.problem, "dtype")),
-        std::string(name_of(findings.outcome)), number_text(findings.budget_used),
+        csv_cell(record.id),
+        csv_cell(record.kernel),
+        csv_cell(record.name),
+        csv_cell(value_or_blank(record.problem, "op")),
+        csv_cell(value_or_blank(record.problem, "dtype")),
+        std::string(name_of(findings.outcome)),
+        number_text(findings.budget_used),
         std::string(findings.tolerance ? name_of(findings.tolerance->outcome) : ""),
-        figure(&OutputFindings::max_error), figure(&OutputFindings::rms_error), figure(&OutputFindings::rms_budget),
-        csv_cell(record.sweep.key), record.sweep.key.empty() ? "" : number_text(record.sweep.value),
-        csv_cell(first_cause(record)), csv_cell(record.target), csv_cell(record.device), csv_cell(record.replay)};
+        figure(&OutputFindings::max_error),
+        figure(&OutputFindings::rms_error),
+        figure(&OutputFindings::rms_budget),
+        csv_cell(record.sweep.key),
+        record.sweep.key.empty() ? "" : number_text(record.sweep.value),
+        csv_cell(first_cause(record)),
+        csv_cell(record.target),
+        csv_cell(record.device),
+        csv_cell(record.replay)};
     text += fmt::format("{}\r\n", fmt::join(cells, ","));
   }
   return text;
@@ -117,7 +142,8 @@ std::string csv_report(std::span<const Record> records) {
 std::string markdown_report(std::span<const Record> records) {
   constexpr std::size_t most_rows = 25;  // A comment on a pull request has a limit.
   const Headline headline = headline_of(records);
-  std::string text = fmt::format("## ulpwise: {}\n\n{}\n\n", headline.verdict, markdown_text(headline.counts));
+  std::string text =
+      fmt::format("## ulpwise: {}\n\n{}\n\n", headline.verdict, markdown_text(headline.counts));
   for (const std::string& gap : headline.gaps) text += fmt::format("- {}\n", gap);
 
   std::map<std::string, OutcomeCounts> by_kernel;
@@ -125,18 +151,20 @@ std::string markdown_report(std::span<const Record> records) {
   for (const Record& record : records) {
     by_kernel[record.kernel].add(record);
     if (!is_alarm(record)) continue;
-    alarms.push_back(fmt::format("| {} | {} | {} |\n", markdown_text(title_of(record)), markdown_text(first_cause(record)),
-                                 markdown_text(record.replay)));
+    alarms.push_back(fmt::format("| {} | {} | {} |\n", markdown_text(title_of(record)),
+                                 markdown_text(first_cause(record)), markdown_text(record.replay)));
   }
   text += "\n| Kernel | Outcomes |\n|---|---|\n";
   for (const auto& [kernel, counts] : by_kernel) {
     text += fmt::format("| {} | {} |\n", markdown_text(kernel), markdown_text(counts.summary()));
   }
   const std::vector<Curve> curves = curves_in(records);
-  if (!curves.empty()) text += "\n| Kernel | Series | Key | Range | Growth |\n|---|---|---|---|---|\n";
+  if (!curves.empty())
+    text += "\n| Kernel | Series | Key | Range | Growth |\n|---|---|---|---|---|\n";
   for (const Curve& curve : curves) {
-    text += fmt::format("| {} | {} | {} | {} | {} |\n", markdown_text(curve.kernel), markdown_text(curve.series),
-                        markdown_text(curve.key), curve.ranges(), curve.growth());
+    text += fmt::format("| {} | {} | {} | {} | {} |\n", markdown_text(curve.kernel),
+                        markdown_text(curve.series), markdown_text(curve.key), curve.ranges(),
+                        curve.growth());
   }
   if (!alarms.empty()) text += "\n| Failure | Cause | Replay |\n|---|---|---|\n";
   for (std::size_t i = 0; i < std::min(alarms.size(), most_rows); ++i) text += alarms[i];

@@ -17,13 +17,17 @@ std::string advice_on_alarms(std::span<const Record> records) {
     ++alarms;
     if (!record.findings.causes.empty()) ++causes[record.findings.causes.front().name];
   }
-  if (alarms == 0) return "A planted fault passed at every point. Widen the sweep to where it does harm.";
-  if (causes.empty()) return "No known explanation fits. Run the replay line of the first failure, with --shrink.";
-  const auto commonest = std::max_element(causes.begin(), causes.end(), [](auto& left, auto& right) {
-    return left.second < right.second;
-  });
-  return fmt::format("Start with the cause {}, which leads in {} of the {} failures. Its replay line reruns one case.",
-                     commonest->first, commonest->second, alarms);
+  if (alarms == 0)
+    return "A planted fault passed at every point. Widen the sweep to where it does harm.";
+  if (causes.empty())
+    return "No known explanation fits. Run the replay line of the first failure, with --shrink.";
+  const auto commonest =
+      std::max_element(causes.begin(), causes.end(),
+                       [](auto& left, auto& right) { return left.second < right.second; });
+  return fmt::format(
+      "Start with the cause {}, which leads in {} of the {} failures. Its replay line reruns one "
+      "case.",
+      commonest->first, commonest->second, alarms);
 }
 
 }  // namespace
@@ -37,16 +41,18 @@ Headline headline_of(std::span<const Record> records) {
     headline.next_step = advice_on_alarms(records);
   } else if (status == 3) {
     headline.verdict = "Nothing was judged";
-    headline.next_step = "No case passed or failed. Read the reasons, and choose cases that the kernel takes.";
+    headline.next_step =
+        "No case passed or failed. Read the reasons, and choose cases that the kernel takes.";
   } else if (!headline.gaps.empty()) {
     headline.verdict = "Incomplete";
     headline.next_step = "Run what is missing, with --resume, and give each file once.";
   } else {
     headline.good = true;
     headline.verdict = "Passed";
-    headline.next_step = counts.exit_status(true) == 0
-                             ? "Nothing needs doing."
-                             : "Check that the declined and inconclusive cases are ones that you do not need.";
+    headline.next_step =
+        counts.exit_status(true) == 0
+            ? "Nothing needs doing."
+            : "Check that the declined and inconclusive cases are ones that you do not need.";
   }
   return headline;
 }

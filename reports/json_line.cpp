@@ -24,15 +24,18 @@ void fields(auto& field, ErrorMap& map) {
 }
 
 void fields(auto& field, OutputFindings& output) {
-  field("name", output.name)("type", output.type)("shape", output.shape)("elements", output.elements);
+  field("name", output.name)("type", output.type)("shape", output.shape)("elements",
+                                                                         output.elements);
   field("elements_off", output.elements_off)("wrong_class", output.wrong_class);
   field("element_used", output.element_used)("aggregate_used", output.aggregate_used);
   field("gain_used", output.gain_used)("gain", output.gain)("max_error", output.max_error);
-  field("rms_error", output.rms_error)("rms_exact", output.rms_exact)("rms_budget", output.rms_budget);
+  field("rms_error", output.rms_error)("rms_exact", output.rms_exact)("rms_budget",
+                                                                      output.rms_budget);
   field("justified_atol", output.justified_atol)("justified_rtol", output.justified_rtol);
   field("settled_by_mpfr", output.settled_by_mpfr)("worst", output.worst);
   field.when(output.elements_off > 0)("first_off", output.first_off)("last_off", output.last_off);
-  field.when(!output.ulp_histogram.empty())("map", output.map)("ulp_histogram", output.ulp_histogram);
+  field.when(!output.ulp_histogram.empty())("map", output.map)("ulp_histogram",
+                                                               output.ulp_histogram);
 }
 
 void fields(auto& field, ToleranceFindings& plain) {
@@ -41,7 +44,8 @@ void fields(auto& field, ToleranceFindings& plain) {
 }
 
 void fields(auto& field, RunStamp& run) {
-  field("configuration", run.configuration)("shard", run.shard)("shards", run.shards)("planned", run.planned);
+  field("configuration", run.configuration)("shard", run.shard)("shards", run.shards)("planned",
+                                                                                      run.planned);
 }
 
 void fields(auto& field, SweepPoint& point) {
@@ -86,21 +90,27 @@ struct Writer {
   }
 
   // JSON has no infinities and no NaN.
-  static Json of(double& value) { return std::isfinite(value) ? Json(value) : Json(number_text(value)); }
+  static Json of(double& value) {
+    return std::isfinite(value) ? Json(value) : Json(number_text(value));
+  }
   static Json of(float& value) {
     double short_form = parse_number(fmt::format("{:.3g}", value), "a share");
     return value == 0 ? Json(0) : of(short_form);
   }
   static Json of(Type& type) { return name_of(type); }
   static Json of(Outcome& outcome) { return name_of(outcome); }
-  static Json of(Contract& contract) { return {{"clauses", contract.clauses()}, {"arch", contract.arch()}}; }
+  static Json of(Contract& contract) {
+    return {{"clauses", contract.clauses()}, {"arch", contract.arch()}};
+  }
   static Json of(Keys& keys) {
     Json json = Json::object();
     for (const auto& [key, value] : keys) json[key] = typed(value);
     return json;
   }
   template <typename T>
-  static Json of(std::optional<T>& value) { return value ? of(*value) : Json(); }
+  static Json of(std::optional<T>& value) {
+    return value ? of(*value) : Json();
+  }
   template <typename T>
   static Json of(std::vector<T>& values) {
     Json json = Json::array();
@@ -137,7 +147,8 @@ struct Reader {
 
   Reader when(bool /*wanted*/) const { return *this; }
   Reader operator()(const char* name, auto& value) const {
-    if (const auto found = object.find(name); found != object.end() && !found->is_null()) read(*found, value);
+    if (const auto found = object.find(name); found != object.end() && !found->is_null())
+      read(*found, value);
     return *this;
   }
 
@@ -152,16 +163,20 @@ struct Reader {
   }
   static void read(const Json& json, Contract& contract) {
     contract = Contract("", json.value("arch", ""));
-    for (const Json& clause : json.at("clauses")) contract = contract.with(Contract(clause.get<std::string>()));
+    for (const Json& clause : json.at("clauses"))
+      contract = contract.with(Contract(clause.get<std::string>()));
   }
   static void read(const Json& json, Keys& keys) {
     for (const auto& [key, value] : json.items()) {
-      keys[key] = value.is_string() ? value.get<std::string>()
-                  : value.is_number_float() ? number_text(value.get<double>()) : value.dump();
+      keys[key] = value.is_string()         ? value.get<std::string>()
+                  : value.is_number_float() ? number_text(value.get<double>())
+                                            : value.dump();
     }
   }
   template <typename T>
-  static void read(const Json& json, std::optional<T>& value) { read(json, value.emplace()); }
+  static void read(const Json& json, std::optional<T>& value) {
+    read(json, value.emplace());
+  }
   template <typename T>
   static void read(const Json& json, std::vector<T>& values) {
     for (const Json& item : json) read(item, values.emplace_back());
@@ -169,7 +184,8 @@ struct Reader {
   template <typename T>
   static void read(const Json& json, T& value) {
     if constexpr (std::is_floating_point_v<T>) {
-      value = json.is_string() ? parse_number(json.get<std::string>(), "a figure") : json.get<double>();
+      value =
+          json.is_string() ? parse_number(json.get<std::string>(), "a figure") : json.get<double>();
     } else if constexpr (Plain<T>) {
       value = json.get<T>();
     } else {
@@ -182,8 +198,11 @@ struct Reader {
 void require_drawable(const ErrorMap& map) {
   if (map.worst.empty()) return;
   const auto in_range = [](std::int64_t count) { return count >= 1 && count <= max_elements; };
-  if (!in_range(map.rows) || !in_range(map.columns) || !in_range(map.cell_rows) || !in_range(map.cell_columns) ||
-      static_cast<double>(ceil_div(map.rows, map.cell_rows)) * ceil_div(map.columns, map.cell_columns) != map.worst.size()) {
+  if (!in_range(map.rows) || !in_range(map.columns) || !in_range(map.cell_rows) ||
+      !in_range(map.cell_columns) ||
+      static_cast<double>(ceil_div(map.rows, map.cell_rows)) *
+              ceil_div(map.columns, map.cell_columns) !=
+          map.worst.size()) {
     refuse("its error map does not fit its own size");
   }
 }
@@ -200,14 +219,17 @@ std::string json_line(const Record& record) {
 }
 
 Record parse_record(std::string_view line) {
-  const auto shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth < 16; };
+  const auto shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    return depth < 16;
+  };
   const Json json = Json::parse(line, shallow, false);
   if (!json.is_object()) refuse("it is not a JSON object");
   for (const char* needed : {"format", "kernel", "problem", "outcome"}) {
     if (!json.contains(needed)) refuse("it has no '{}', so it is not a result record", needed);
   }
   if (json["format"] != record_format) {
-    refuse("it has format {}, and this version reads format {}", printable(json["format"].dump()), record_format);
+    refuse("it has format {}, and this version reads format {}", printable(json["format"].dump()),
+           record_format);
   }
   Record record;
   try {
@@ -217,7 +239,8 @@ Record parse_record(std::string_view line) {
   }
   for (const OutputFindings& output : record.findings.outputs) {
     require_drawable(output.map);
-    if (output.first_off.size() != output.last_off.size()) refuse("first_off and last_off differ in length");
+    if (output.first_off.size() != output.last_off.size())
+      refuse("first_off and last_off differ in length");
   }
   if (record.id.empty()) record.id = stable_id(record.problem);
   return record;

@@ -17,13 +17,15 @@ std::string gate_name(Gate gate) {
 
 Outcome gated_outcome(const Record& record) {
   const Findings& findings = record.findings;
-  if (!findings.tolerance || record.gate == "budget" || findings.misbehaved) return findings.outcome;
+  if (!findings.tolerance || record.gate == "budget" || findings.misbehaved)
+    return findings.outcome;
   const Outcome plain = findings.tolerance->outcome;
   return record.gate == "tolerance" || plain == Outcome::fail ? plain : findings.outcome;
 }
 
 bool is_alarm(const Record& record) {
-  return went_wrong(gated_outcome(record)) && record.known_failure.empty() && !is_swept_fault(record);
+  return went_wrong(gated_outcome(record)) && record.known_failure.empty() &&
+         !is_swept_fault(record);
 }
 
 OutcomeCounts::OutcomeCounts(std::span<const Record> records) {
@@ -63,7 +65,8 @@ int OutcomeCounts::exit_status(bool strict) const {
 }
 
 std::string OutcomeCounts::summary() const {
-  std::string text = fmt::format("{} passed, {} failed", count(Outcome::pass), count(Outcome::fail));
+  std::string text =
+      fmt::format("{} passed, {} failed", count(Outcome::pass), count(Outcome::fail));
   const auto add = [&](std::int64_t number, std::string_view what) {
     if (number > 0) text += fmt::format(", {} {}", number, what);
   };
@@ -74,8 +77,9 @@ std::string OutcomeCounts::summary() const {
   add(known_, "known to fail");
   add(now_passing_, "listed as failing but passing now");
   for (const auto& [kernel, catches] : catches_) {
-    text += catches > 0 ? fmt::format("; the planted fault {} was caught at {} points", kernel, catches)
-                        : fmt::format("; the planted fault {} was NOT caught", kernel);
+    text += catches > 0
+                ? fmt::format("; the planted fault {} was caught at {} points", kernel, catches)
+                : fmt::format("; the planted fault {} was NOT caught", kernel);
   }
   return text;
 }

@@ -36,9 +36,9 @@ struct Record {
   std::string target;
   std::string device;
   Keys versions;
-  bool planted = false;      // The kernel has a planted fault.
+  bool planted = false;  // The kernel has a planted fault.
   bool must_decline = false;
-  std::string known_failure;  // The reason, where the suite lists it.
+  std::string known_failure;    // The reason, where the suite lists it.
   std::string gate = "budget";  // Or tolerance, or both: which verdict counts.
   RunStamp run;
   SweepPoint sweep;

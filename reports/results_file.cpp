@@ -17,11 +17,13 @@ void read_file(const std::filesystem::path& path, StoredResults& stored) {
   stored.whole_bytes = 0;
   for (std::int64_t number = 1; std::getline(stream, line); ++number) {
     try {
-      if (line.find_first_not_of(" \t\r\xef\xbb\xbf") != std::string::npos) stored.records.push_back(parse_record(line));
+      if (line.find_first_not_of(" \t\r\xef\xbb\xbf") != std::string::npos)
+        stored.records.push_back(parse_record(line));
       stored.whole_bytes += line.size() + (stream.eof() ? 0 : 1);
     } catch (const BadInput& error) {
       const std::string_view opening = "{\"format\":1,";
-      const bool half_written = stream.eof() && (line.starts_with(opening) || opening.starts_with(line));
+      const bool half_written =
+          stream.eof() && (line.starts_with(opening) || opening.starts_with(line));
       if (!half_written) refuse("{}:{}: {}", printable(path.string()), number, error.what());
       stored.cut_short = true;
     }
@@ -55,15 +57,19 @@ ResultsWriter::ResultsWriter(std::filesystem::path path)
     : path_(std::move(path)), file_(std::fopen(path_.c_str(), "a+b"), std::fclose) {
   if (!file_) refuse("{}: cannot write it: {}", printable(path_.string()), std::strerror(errno));
   // A last record may be whole but for its line end.
-  const bool open_line = std::fseek(file_.get(), -1, SEEK_END) == 0 && std::fgetc(file_.get()) != '\n';
+  const bool open_line =
+      std::fseek(file_.get(), -1, SEEK_END) == 0 && std::fgetc(file_.get()) != '\n';
   std::fseek(file_.get(), 0, SEEK_END);
   if (open_line) std::fputc('\n', file_.get());
 }
 
 void ResultsWriter::append(const Record& record) {
   const std::string line = json_line(record) + "\n";
-  if (std::fwrite(line.data(), 1, line.size(), file_.get()) == line.size() && std::fflush(file_.get()) == 0) return;
-  refuse("{}: cannot write it: {}; what is there is kept for --resume", printable(path_.string()), std::strerror(errno));
+  if (std::fwrite(line.data(), 1, line.size(), file_.get()) == line.size() &&
+      std::fflush(file_.get()) == 0)
+    return;
+  refuse("{}: cannot write it: {}; what is there is kept for --resume", printable(path_.string()),
+         std::strerror(errno));
 }
 
 std::vector<std::string> gaps_in(std::span<const Record> records) {
@@ -78,16 +84,19 @@ std::vector<std::string> gaps_in(std::span<const Record> records) {
   std::vector<std::string> gaps;
   for (const auto& [run, shards] : runs) {
     for (std::int64_t index = 0; index < run.second && gaps.size() < most_gaps; ++index) {
-      const std::string name = run.second == 1 ? "the run" : fmt::format("shard {}/{}", index, run.second);
+      const std::string name =
+          run.second == 1 ? "the run" : fmt::format("shard {}/{}", index, run.second);
       const auto found = shards.find(index);
       if (found == shards.end()) {
         gaps.push_back(name + " is missing");
         continue;
       }
       const ShardTally& shard = found->second;
-      if (shard.doubled > 0) gaps.push_back(fmt::format("{} is doubled: {} results occur again", name, shard.doubled));
+      if (shard.doubled > 0)
+        gaps.push_back(fmt::format("{} is doubled: {} results occur again", name, shard.doubled));
       if (std::ssize(shard.seen) < shard.planned) {
-        gaps.push_back(fmt::format("{} is unfinished: {} of {} results", name, shard.seen.size(), shard.planned));
+        gaps.push_back(fmt::format("{} is unfinished: {} of {} results", name, shard.seen.size(),
+                                   shard.planned));
       }
     }
   }

@@ -91,14 +91,17 @@ std::string describe(const Record& record) {
   }
   for (const std::string& note : findings.notes) text += line("note", note);
   if (const auto& plain = findings.tolerance) {
-    text += line("allclose", fmt::format("{}: {:.3g} of atol={:g}, rtol={:g} against {}", name_of(plain->outcome),
-                                         plain->used, plain->atol, plain->rtol, plain->reference));
+    text += line("allclose", fmt::format("{}: {:.3g} of atol={:g}, rtol={:g} against {}",
+                                         name_of(plain->outcome), plain->used, plain->atol,
+                                         plain->rtol, plain->reference));
   }
   if (!record.known_failure.empty()) {
-    text += line("known", (findings.outcome == Outcome::pass ? "listed as failing, but it passes: " : "") +
-                              record.known_failure);
+    text += line("known",
+                 (findings.outcome == Outcome::pass ? "listed as failing, but it passes: " : "") +
+                     record.known_failure);
   }
-  if ((failed || went_wrong(gated_outcome(record))) && !record.replay.empty()) text += line("replay", record.replay);
+  if ((failed || went_wrong(gated_outcome(record))) && !record.replay.empty())
+    text += line("replay", record.replay);
   return text;
 }
 

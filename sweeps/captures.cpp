@@ -5,14 +5,16 @@
 
 namespace ulpwise {
 
-Record judge_capture(const Capture& capture, const std::string& label, const CheckOptions& options) {
+Record judge_capture(const Capture& capture, const std::string& label,
+                     const CheckOptions& options) {
   const Problem& problem = capture.problem;
   Record record{.kernel = capture.kernel.empty() ? label : capture.kernel,
                 .name = capture.kernel.empty() ? "" : label,
                 .problem = problem.keys(),
                 .findings = check(problem, capture.contract, options).findings()};
   record.problem["op"] = problem.op();
-  record.problem["dtype"] = name_of(problem.tensor(vocabulary_of(problem.op()).tensors[0].name).type());
+  record.problem["dtype"] =
+      name_of(problem.tensor(vocabulary_of(problem.op()).tensors[0].name).type());
   Keys identity = record.problem;
   identity["file"] = std::filesystem::path(label).filename();
   for (const auto& [name, tensor] : problem.tensors()) identity[name] = shape_text(tensor.shape());

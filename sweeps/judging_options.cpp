@@ -13,8 +13,8 @@ std::string text_in(const Keys& options, std::string_view name, std::string_view
   return found == options.end() ? std::string(fallback) : found->second;
 }
 
-std::size_t choice_in(const Keys& options, std::string_view name, const std::vector<std::string_view>& choices,
-                      std::string_view fallback) {
+std::size_t choice_in(const Keys& options, std::string_view name,
+                      const std::vector<std::string_view>& choices, std::string_view fallback) {
   const std::string given = text_in(options, name, fallback);
   const auto found = std::find(choices.begin(), choices.end(), normalised(given));
   if (found == choices.end()) refuse_unknown(name, given, choices);
@@ -31,10 +31,12 @@ CheckOptions check_options_in(const Keys& options) {
   const auto number = [&](std::string_view name, std::string_view fallback) {
     return parse_number(text_in(options, name, fallback), name);
   };
-  CheckOptions check{.precision = precision_in(options, "precision"), .sample = number("sample", "1")};
+  CheckOptions check{.precision = precision_in(options, "precision"),
+                     .sample = number("sample", "1")};
   if (!(check.sample > 0 && check.sample <= 1)) refuse("sample must be above 0 and at most 1");
   if (options.contains("atol") || options.contains("rtol")) {
-    check.tolerance = {number("atol", "0"), number("rtol", "0"), precision_in(options, "tolerance_reference")};
+    check.tolerance = {number("atol", "0"), number("rtol", "0"),
+                       precision_in(options, "tolerance_reference")};
     require_valid(*check.tolerance);
   }
   return check;
@@ -53,17 +55,21 @@ Contract contract_in(const Keys& options) {
 }
 
 RunnerOptions runner_options_in(const Keys& options) {
-  const auto flag = [&](std::string_view name) { return parse_flag(text_in(options, name, "false"), name); };
+  const auto flag = [&](std::string_view name) {
+    return parse_flag(text_in(options, name, "false"), name);
+  };
   RunnerOptions runner{.trial = {.contract = contract_in(options),
                                  .ignore_limits = flag("ignore_limits"),
                                  .check = check_options_in(options)},
                        .tolerance_reference = precision_in(options, "tolerance_reference"),
                        .gate = gate_in(options),
                        .shrink = flag("shrink")};
-  for (const char* name : {"arch", "precision", "sample", "tolerance_reference", "gate", "ignore_limits", "profile"}) {
+  for (const char* name :
+       {"arch", "precision", "sample", "tolerance_reference", "gate", "ignore_limits", "profile"}) {
     if (options.contains(name)) runner.replay_keys[name] = options.at(name);
   }
-  if (options.contains("save_failures")) require_folder(runner.save_failures.emplace(options.at("save_failures")));
+  if (options.contains("save_failures"))
+    require_folder(runner.save_failures.emplace(options.at("save_failures")));
   return runner;
 }
 

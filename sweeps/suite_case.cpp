@@ -15,8 +15,10 @@ struct SuiteCase::Details {
   std::string known_failure;
 };
 
-std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const std::string& op, const std::string& kernel_name) {
-  RunPlan plan{.suite = load_suite(suite), .subjects = {{kernel_name, kernel_name, normalised(op)}}};
+std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const std::string& op,
+                                         const std::string& kernel_name) {
+  RunPlan plan{.suite = load_suite(suite),
+               .subjects = {{kernel_name, kernel_name, normalised(op)}}};
   plan.jobs = jobs_of(plan.suite);
   plan.require_work();
   std::vector<SuiteCase> cases;
@@ -32,17 +34,22 @@ std::string SuiteCase::name() const { return test_name(details_->job); }
 CaseResult SuiteCase::run(const KernelFactory& make_kernel, const SuiteOptions& options) const {
   using Status = CaseResult::Status;
   try {
-    LocalBench bench(open_target({}), {.make_kernel = [&](const std::string&) { return make_kernel(); }});
-    Runner runner(bench, {.trial = {.check = options.check},
-                          .tolerance_reference = options.check.tolerance.value_or(Tolerance{}).reference,
-                          .gate = gate_name(options.gate)});
+    LocalBench bench(open_target({}),
+                     {.make_kernel = [&](const std::string&) { return make_kernel(); }});
+    Runner runner(bench,
+                  {.trial = {.check = options.check},
+                   .tolerance_reference = options.check.tolerance.value_or(Tolerance{}).reference,
+                   .gate = gate_name(options.gate)});
     runner.open();
     Record record = runner.run(details_->subject, details_->job);
     record.known_failure = details_->known_failure;
     record.replay = "--gtest_filter='*" + name() + "'";
     record.findings.notes.push_back("run in process, on " + keys_text(details_->job.identity()));
     const bool passed = gated_outcome(record) == Outcome::pass;
-    return {is_alarm(record) ? Status::failed : passed ? Status::passed : Status::skipped, describe(record)};
+    return {is_alarm(record) ? Status::failed
+            : passed         ? Status::passed
+                             : Status::skipped,
+            describe(record)};
   } catch (const NoDevice& error) {
     return {Status::no_device, error.what()};
   }

@@ -18,13 +18,19 @@ class Program:
 
     def __call__(self, *words, status=0, **options):
         done = subprocess.run(
-            [self.path, *map(str, words)], capture_output=True, text=True, cwd=self.folder, **options
+            [self.path, *map(str, words)],
+            capture_output=True,
+            text=True,
+            cwd=self.folder,
+            **options,
         )
         assert done.returncode == status, done.stdout[-3000:] + done.stderr
         return done
 
     def records(self, *words, status=0):
-        return [json.loads(line) for line in self(*words, "--json", status=status).stdout.splitlines()]
+        return [
+            json.loads(line) for line in self(*words, "--json", status=status).stdout.splitlines()
+        ]
 
     def refusal(self, *words):
         lines = self(*words, status=2).stderr.splitlines()
@@ -34,7 +40,12 @@ class Program:
     def shell(self, line):
         path = f"{self.path.parent}:{os.environ['PATH']}"
         return subprocess.run(
-            line, shell=True, capture_output=True, text=True, cwd=self.folder, env=os.environ | {"PATH": path}
+            line,
+            shell=True,
+            capture_output=True,
+            text=True,
+            cwd=self.folder,
+            env=os.environ | {"PATH": path},
         )
 
 

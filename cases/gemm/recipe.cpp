@@ -34,7 +34,7 @@ double large(const Site& site) {
   return std::ldexp(uniform(site), -format_of(site.type).min_exponent - 2);
 }
 
-void complete(Problem& keys) {
+void complete_gemm(Problem& keys) {
   set_defaults(keys, {{"m", "128"}, {"n", "128"}, {"k", "128"}});
   if (keys.has("beta") && keys.number("beta") != 0) also_with(keys, "c");
   if (keys.has("activation") && normalised(keys.text("activation")).starts_with('d')) {
@@ -61,7 +61,7 @@ TensorPlan matrix(const Case& test_case, std::string name, Type type, Shape shap
           .follows_layout = true};
 }
 
-std::vector<TensorPlan> plan(const Case& test_case) {
+std::vector<TensorPlan> plan_gemm(const Case& test_case) {
   const Type type = type_named(test_case.text("dtype")), result = result_type(test_case);
   const std::int64_t m = test_case.integer("m"), n = test_case.integer("n");
   const std::int64_t k = test_case.integer("k");
@@ -107,16 +107,26 @@ std::vector<TensorPlan> plan(const Case& test_case) {
 
 std::vector<Family> families() {
   return {
-      {"integers", "Small integers throughout, so that any order of summation gives the same bits",
+      {"integers",
+       "Small integers throughout, so that any order of summation gives the same bits",
        {{"a", small_integer}, {"b", small_integer}, {"c", small_integer}, {"bias", small_integer}}},
-      {"sin-cos", "TensileLite's test data: sin in A and C, cos in B",
-       {{"a", sine_of_serial}, {"b", cosine_of_serial}, {"c", sine_of_serial},
-        {"e", uniform}, {"bias", small_integer}}},
-      {"cancelling", "The two halves of K nearly cancel", {{"a", cancelling}, {"b", random_fraction}}},
-      {"ties", "Outputs at a quarter, a half and three quarters of an ulp",
+      {"sin-cos",
+       "TensileLite's test data: sin in A and C, cos in B",
+       {{"a", sine_of_serial},
+        {"b", cosine_of_serial},
+        {"c", sine_of_serial},
+        {"e", uniform},
+        {"bias", small_integer}}},
+      {"cancelling",
+       "The two halves of K nearly cancel",
+       {{"a", cancelling}, {"b", random_fraction}}},
+      {"ties",
+       "Outputs at a quarter, a half and three quarters of an ulp",
        {{"a", ties_a}, {"b", ties_b}}},
       {"subnormal", "A subnormal A against a large B", {{"a", subnormal}, {"b", large}}},
-      {"codes", "The type's codes in A, against the identity", {{"a", every_code}, {"b", identity}}},
+      {"codes",
+       "The type's codes in A, against the identity",
+       {{"a", every_code}, {"b", identity}}},
   };
 }
 
@@ -135,9 +145,12 @@ Recipe gemm_recipe() {
                "scalar vector block"},
           },
       .families = families(),
-      .complete = complete,
-      .plan = plan,
-      .work = [](const Case& test_case) { return product_of(test_case, {"batch", "m", "n", "k"}); },
+      .complete = complete_gemm,
+      .plan = plan_gemm,
+      .work =
+          [](const Case& test_case) {
+            return product_of(test_case, {"batch", "m", "n", "k"});
+          },
   };
 }
 

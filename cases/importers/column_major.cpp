@@ -12,11 +12,13 @@ Axes ColumnMajorGemm::axes() const {
   for (const auto& [name, matrix] : matrices) {
     Shape shape = name == "a" ? Shape{m, k} : name == "b" ? Shape{k, n} : Shape{m, n};
     if ((name == "a" && trans_a) || (name == "b" && trans_b)) std::swap(shape[0], shape[1]);
-    const std::int64_t leading = matrix.leading > 0 ? matrix.leading : std::max<std::int64_t>(shape[0], 1);
+    const std::int64_t leading =
+        matrix.leading > 0 ? matrix.leading : std::max<std::int64_t>(shape[0], 1);
     const std::int64_t packed = element_count({leading, shape[1]});
     const std::int64_t batch_stride = matrix.batch_stride > 0 ? matrix.batch_stride : packed;
     if (leading != shape[0] || (batch > 1 && batch_stride != packed)) {
-      strides.named[name] = fmt::format("{}1x{}", batch > 1 ? fmt::format("{}x", batch_stride) : "", leading);
+      strides.named[name] =
+          fmt::format("{}1x{}", batch > 1 ? fmt::format("{}x", batch_stride) : "", leading);
     }
     types.named[name] = matrix.type;
     if (!matrix.values.empty()) inputs.named[name] = matrix.values;
@@ -28,7 +30,8 @@ Axes ColumnMajorGemm::axes() const {
   }
   const std::string& dtype = matrices.at("a").type;
   std::erase_if(types.named, [&](const auto& entry) {
-    return entry.second == dtype && matrices.contains(entry.first) && bytes_per_element(type_named(dtype)) > 1;
+    return entry.second == dtype && matrices.contains(entry.first) &&
+           bytes_per_element(type_named(dtype)) > 1;
   });
   return {{"op", {"gemm"}},
           {"convention", {"hipblaslt"}},

@@ -13,7 +13,7 @@ struct ColumnMajorGemm {
 
   std::int64_t m = 0, n = 0, k = 0, batch = 1;
   bool trans_a = false, trans_b = false;
-  std::map<std::string, Matrix> matrices;  // a, b, d, and c and e where they are used.
+  std::map<std::string, Matrix> matrices;          // a, b, d, and c and e where they are used.
   std::map<std::string, std::string> other_types;  // Of the vectors and scalars that are used.
   Keys other_values;
 

@@ -10,10 +10,12 @@ namespace ulpwise {
 namespace {
 
 bool is_option(std::string_view word) {
-  return word.size() > 1 && word[0] == '-' && word != "-inf" && word[1] != '.' && (word[1] < '0' || word[1] > '9');
+  return word.size() > 1 && word[0] == '-' && word != "-inf" && word[1] != '.' &&
+         (word[1] < '0' || word[1] > '9');
 }
 
-// A command goes on past a line that ends in a backslash, and onto a line that starts with an option.
+// A command goes on past a line that ends in a backslash, and onto a line that starts with an
+// option.
 std::vector<std::vector<std::string>> commands_in(std::string_view text) {
   std::vector<std::vector<std::string>> commands;
   bool continues = false;
@@ -33,7 +35,8 @@ std::vector<std::vector<std::string>> commands_in(std::string_view text) {
 Keys options_in(const std::vector<std::string>& words, std::string_view program) {
   Keys options;
   for (std::size_t i = 0; i < words.size(); ++i) {
-    if (!is_option(words[i])) refuse("{}: expected an option, not {}", program, in_quotes(words[i]));
+    if (!is_option(words[i]))
+      refuse("{}: expected an option, not {}", program, in_quotes(words[i]));
     const std::size_t equals = words[i].find('=');
     const std::string name = words[i].substr(0, equals);
     std::string value = "true";
@@ -42,7 +45,8 @@ Keys options_in(const std::vector<std::string>& words, std::string_view program)
     } else if (i + 1 < words.size() && !is_option(words[i + 1])) {
       value = words[++i];
     }
-    if (options.emplace(name, value).first->second != value) refuse("{}: {} has two values", program, printable(name));
+    if (options.emplace(name, value).first->second != value)
+      refuse("{}: {} has two values", program, printable(name));
   }
   return options;
 }
@@ -50,7 +54,8 @@ Keys options_in(const std::vector<std::string>& words, std::string_view program)
 void note_ignored(Suite& suite, std::vector<std::string> ignored) {
   std::sort(ignored.begin(), ignored.end());
   ignored.erase(std::unique(ignored.begin(), ignored.end()), ignored.end());
-  if (!ignored.empty()) suite.notes.push_back(fmt::format("ignored as tuning or timing: {}", fmt::join(ignored, ", ")));
+  if (!ignored.empty())
+    suite.notes.push_back(fmt::format("ignored as tuning or timing: {}", fmt::join(ignored, ", ")));
 }
 
 std::optional<Suite> import_suite(std::string_view text, const std::string& file) {
@@ -59,7 +64,8 @@ std::optional<Suite> import_suite(std::string_view text, const std::string& file
   const auto commands = commands_in(text);
   for (const std::vector<std::string>& words : commands) {
     if (normalised(words[0]).ends_with("benchmarkproblems:")) return import_tensilelite(text, file);
-    if (normalised(words[0]).ends_with("cases:") || normalised(words[0]).ends_with("include:")) return std::nullopt;
+    if (normalised(words[0]).ends_with("cases:") || normalised(words[0]).ends_with("include:"))
+      return std::nullopt;
   }
   for (const std::vector<std::string>& words : commands) {
     for (auto word = words.begin(); word != words.end(); ++word) {
@@ -70,7 +76,8 @@ std::optional<Suite> import_suite(std::string_view text, const std::string& file
         return each.find_first_of("|>;&#") != std::string::npos;
       });
       if (shell == word) break;
-      Group group = (bench ? import_hipblaslt_bench : import_miopen_driver)({word + 1, shell}, ignored);
+      Group group =
+          (bench ? import_hipblaslt_bench : import_miopen_driver)({word + 1, shell}, ignored);
       group.place = file;
       suite.groups.push_back(std::move(group));
       suite.kernels = {bench ? "gemm" : "softmax"};
@@ -78,9 +85,8 @@ std::optional<Suite> import_suite(std::string_view text, const std::string& file
     }
   }
   if (suite.groups.empty()) return std::nullopt;
-  if (std::any_of(suite.groups.begin(), suite.groups.end(), [&](const Group& group) {
-        return group.axes.at("op") != suite.kernels;
-      })) {
+  if (std::any_of(suite.groups.begin(), suite.groups.end(),
+                  [&](const Group& group) { return group.axes.at("op") != suite.kernels; })) {
     suite.kernels = {"gemm", "softmax"};
   }
   note_ignored(suite, ignored);

@@ -11,8 +11,10 @@ std::optional<Suite> import_suite(std::string_view text, const std::string& file
 
 Suite import_tensilelite(std::string_view text, const std::string& file);
 // `words` follow the program's name.
-Group import_hipblaslt_bench(const std::vector<std::string>& words, std::vector<std::string>& ignored);
-Group import_miopen_driver(const std::vector<std::string>& words, std::vector<std::string>& ignored);
+Group import_hipblaslt_bench(const std::vector<std::string>& words,
+                             std::vector<std::string>& ignored);
+Group import_miopen_driver(const std::vector<std::string>& words,
+                           std::vector<std::string>& ignored);
 
 // Options with their values; a bare one has "true". An option given twice is refused.
 Keys options_in(const std::vector<std::string>& words, std::string_view program);

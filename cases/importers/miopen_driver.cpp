@@ -5,7 +5,8 @@
 
 namespace ulpwise {
 
-Group import_miopen_driver(const std::vector<std::string>& words, std::vector<std::string>& ignored) {
+Group import_miopen_driver(const std::vector<std::string>& words,
+                           std::vector<std::string>& ignored) {
   const Keys types{{"softmax", "fp32"}, {"softmaxfp16", "fp16"}, {"softmaxbfp16", "bf16"}};
   const auto type = types.find(words.empty() ? "" : normalised(words[0]));
   if (type == types.end()) {
@@ -20,18 +21,23 @@ Group import_miopen_driver(const std::vector<std::string>& words, std::vector<st
     }
     return value;
   };
-  const auto choice = [&](const char* letter, const char* name, const char* fallback, std::int64_t most) {
+  const auto choice = [&](const char* letter, const char* name, const char* fallback,
+                          std::int64_t most) {
     const std::int64_t value = parse_integer(take(letter, name, fallback), letter);
-    if (value < 0 || value > most) refuse("MIOpenDriver: {} must be from 0 to {}, not {}", letter, most, value);
+    if (value < 0 || value > most)
+      refuse("MIOpenDriver: {} must be from 0 to {}, not {}", letter, most, value);
     return value;
   };
-  const std::int64_t algorithm = choice("-a", "--algorithm", "1", 2), direction = choice("-F", "--forw", "0", 2);
-  if (direction == 2) refuse("MIOpenDriver: -F 2 asks for the backward pass, which no built-in kernel has");
+  const std::int64_t algorithm = choice("-a", "--algorithm", "1", 2),
+                     direction = choice("-F", "--forw", "0", 2);
+  if (direction == 2)
+    refuse("MIOpenDriver: -F 2 asks for the backward pass, which no built-in kernel has");
   if (direction == 0) ignored.emplace_back("the backward half of -F 0");
   if (algorithm == 0) ignored.emplace_back("-a 0 (the maximum is subtracted all the same)");
 
-  const std::string shape = fmt::format("{}x{}x{}x{}", take("-n", "--batchsize", "100"), take("-c", "--in_channels", "3"),
-                                        take("-H", "--in_h", "32"), take("-W", "--in_w", "32"));
+  const std::string shape =
+      fmt::format("{}x{}x{}x{}", take("-n", "--batchsize", "100"), take("-c", "--in_channels", "3"),
+                  take("-H", "--in_h", "32"), take("-W", "--in_w", "32"));
   Group group{.terms = {.name = "MIOpenDriver"},
               .axes = {{"op", {"softmax"}},
                        {"dtype", {type->second}},

@@ -17,8 +17,10 @@ struct Entry {
 };
 
 void flatten(const YamlNode& node, std::vector<Entry>& entries) {
-  if (!node.key.empty() && normalised(node.key) != "enum") entries.push_back({node.key, node.place});
-  if (node.kind == YamlNode::Kind::scalar && !entries.empty()) entries.back().values.push_back(node.scalar);
+  if (!node.key.empty() && normalised(node.key) != "enum")
+    entries.push_back({node.key, node.place});
+  if (node.kind == YamlNode::Kind::scalar && !entries.empty())
+    entries.back().values.push_back(node.scalar);
   for (const YamlNode& child : node.children) flatten(child, entries);
 }
 
@@ -31,9 +33,11 @@ std::vector<Entry> entries_in(std::string_view text, const std::string& file) {
     const std::size_t end = std::min(text.find('\n', start), text.size());
     std::string_view line = text.substr(start, end - start);
     line = line.substr(0, line.find_first_of("#\r"));
-    if (open_brackets == 0) line.remove_prefix(std::min(line.find_first_not_of("- \t"), line.size()));
+    if (open_brackets == 0)
+      line.remove_prefix(std::min(line.find_first_not_of("- \t"), line.size()));
     flat += fmt::format("{} {}\n", open_brackets == 0 && !line.empty() ? "-" : "  ", line);
-    open_brackets += std::count(line.begin(), line.end(), '[') - std::count(line.begin(), line.end(), ']');
+    open_brackets +=
+        std::count(line.begin(), line.end(), '[') - std::count(line.begin(), line.end(), ']');
     start = end + 1;
   }
   std::vector<Entry> entries;
@@ -51,10 +55,15 @@ class Settings {
     places_[std::string(name)] = node.mapped().place;
     return node.mapped().values;
   }
-  std::string take(std::string_view name, const std::string& fallback) { return take_all(name, fallback).front(); }
-  bool is_set(std::string_view name, bool fallback = false) { return parse_flag(take(name, fallback ? "1" : "0"), name); }
+  std::string take(std::string_view name, const std::string& fallback) {
+    return take_all(name, fallback).front();
+  }
+  bool is_set(std::string_view name, bool fallback = false) {
+    return parse_flag(take(name, fallback ? "1" : "0"), name);
+  }
 
-  std::vector<std::string> meanings(const std::string& name, const std::string& fallback, const Keys& table) {
+  std::vector<std::string> meanings(const std::string& name, const std::string& fallback,
+                                    const Keys& table) {
     std::vector<std::string> all;
     for (const std::string& value : take_all(name, fallback)) {
       const auto found = table.find(normalised(value));
@@ -65,19 +74,28 @@ class Settings {
   }
 
   std::vector<std::string> types(const std::string& name, const std::string& fallback) {
-    return meanings(name, "default", {{"default", fallback}, {"h", "fp16"}, {"b", "bf16"}, {"s", "fp32"}, {"d", "fp64"},
-        {"f8", "e4m3"}, {"b8", "e5m2"}, {"f8n", "e4m3fnuz"}, {"b8n", "e5m2fnuz"}});
+    return meanings(name, "default",
+                    {{"default", fallback},
+                     {"h", "fp16"},
+                     {"b", "bf16"},
+                     {"s", "fp32"},
+                     {"d", "fp64"},
+                     {"f8", "e4m3"},
+                     {"b8", "e5m2"},
+                     {"f8n", "e4m3fnuz"},
+                     {"b8n", "e5m2fnuz"}});
   }
 
   [[noreturn]] static void unsupported(const Entry& entry) {
-    refuse("{}: {}: {} is not supported, and may change the result", entry.place, printable(entry.name),
-           in_quotes(entry.values.empty() ? "" : entry.values.front()));
+    refuse("{}: {}: {} is not supported, and may change the result", entry.place,
+           printable(entry.name), in_quotes(entry.values.empty() ? "" : entry.values.front()));
   }
 
   // What is left must be switched off, or be only tuning.
   void finish(bool is_tuning, std::vector<std::string>& ignored) const {
     for (const auto& [key, entry] : entries_) {
-      const bool off = entry.values.empty() || normalised(entry.values[0]) == "false" || entry.values[0] == "0";
+      const bool off =
+          entry.values.empty() || normalised(entry.values[0]) == "false" || entry.values[0] == "0";
       if (!is_tuning && !off) unsupported(entry);
       if (!entry.values.empty()) ignored.push_back(entry.name);
     }
@@ -96,22 +114,39 @@ struct Benchmark {
 
 std::string initial_values(Settings& globals, const std::string& name, const std::string& type) {
   const std::string integers = type == "fp32" || type == "fp64" ? "integers-100" : "integers";
-  return globals.meanings("DataInitType" + name, "3", {{"0", "0"}, {"1", "1"}, {"2", "2"}, {"3", integers},
-      {"11", "identity"}, {"12", "sin"}, {"13", "cos"}, {"14", "abs-sin"}, {"15", "abs-cos"}, {"17", "-1"},
-      {"21", "uniform"}}).front();
+  return globals
+      .meanings("DataInitType" + name, "3",
+                {{"0", "0"},
+                 {"1", "1"},
+                 {"2", "2"},
+                 {"3", integers},
+                 {"11", "identity"},
+                 {"12", "sin"},
+                 {"13", "cos"},
+                 {"14", "abs-sin"},
+                 {"15", "abs-cos"},
+                 {"17", "-1"},
+                 {"21", "uniform"}})
+      .front();
 }
 
 ColumnMajorGemm read_problem_type(Settings& type, Settings& globals) {
   type.meanings("OperationType", "gemm", {{"gemm", ""}});
   type.meanings("ActivationType", "none", {{"none", ""}, {"all", ""}, {"hipblaslt_all", ""}});
-  const std::string input = type.types("DataType", "fp32").front(), output = type.types("DestDataType", input).front();
+  const std::string input = type.types("DataType", "fp32").front(),
+                    output = type.types("DestDataType", input).front();
   type.meanings("ComputeDataType", "s", {{"s", ""}});
-  if (!type.is_set("HighPrecisionAccumulate") && input != "fp32") refuse("HighPrecisionAccumulate: False is not supported");
-  ColumnMajorGemm gemm{.trans_a = type.is_set("TransposeA"), .trans_b = type.is_set("TransposeB", true)};
+  if (!type.is_set("HighPrecisionAccumulate") && input != "fp32")
+    refuse("HighPrecisionAccumulate: False is not supported");
+  ColumnMajorGemm gemm{.trans_a = type.is_set("TransposeA"),
+                       .trans_b = type.is_set("TransposeB", true)};
   type.take("Batched", "");
-  gemm.matrices = {{"a", {input, initial_values(globals, "A", input)}}, {"b", {input, initial_values(globals, "B", input)}},
-                   {"c", {output, initial_values(globals, "C", output)}}, {"d", {output}}};
-  const std::string e_type = type.types("DataTypeE", output).front(), e_values = initial_values(globals, "E", e_type);
+  gemm.matrices = {{"a", {input, initial_values(globals, "A", input)}},
+                   {"b", {input, initial_values(globals, "B", input)}},
+                   {"c", {output, initial_values(globals, "C", output)}},
+                   {"d", {output}}};
+  const std::string e_type = type.types("DataTypeE", output).front(),
+                    e_values = initial_values(globals, "E", e_type);
   if (type.is_set("UseE")) gemm.matrices["e"] = {e_type, e_values};
   return gemm;
 }
@@ -119,25 +154,35 @@ ColumnMajorGemm read_problem_type(Settings& type, Settings& globals) {
 // The forks that choose among our schedules. DataParallel with a work assignment is persistent.
 Axes read_forks(Settings& forks) {
   Axes axes{{"depth_u", forks.take_all("DepthU", "none")}};
-  axes["assignment"] = forks.meanings("WorkAssignment", "unset", {{"unset", "none"}, {"staticgrid", "static"},
-      {"dynamicworkqueue", "work-queue"}, {"hybrid", "hybrid"}});
+  axes["assignment"] = forks.meanings("WorkAssignment", "unset",
+                                      {{"unset", "none"},
+                                       {"staticgrid", "static"},
+                                       {"dynamicworkqueue", "work-queue"},
+                                       {"hybrid", "hybrid"}});
   const auto older = forks.take_all("StreamK", "0");
-  const bool streams = std::any_of(older.begin(), older.end(), [](const std::string& mode) { return mode != "0"; });
-  axes["schedule"] = forks.meanings("TileProcessingStrategy", streams ? "streamk" : "dataparallel",
-      {{"streamk", "stream-k"}, {"dataparallel", axes["assignment"].front() == "none" ? "data-parallel" : "persistent"}});
-  std::replace(axes["depth_u"].begin(), axes["depth_u"].end(), std::string("-1"), std::string("none"));
+  const bool streams =
+      std::any_of(older.begin(), older.end(), [](const std::string& mode) { return mode != "0"; });
+  axes["schedule"] = forks.meanings(
+      "TileProcessingStrategy", streams ? "streamk" : "dataparallel",
+      {{"streamk", "stream-k"},
+       {"dataparallel", axes["assignment"].front() == "none" ? "data-parallel" : "persistent"}});
+  std::replace(axes["depth_u"].begin(), axes["depth_u"].end(), std::string("-1"),
+               std::string("none"));
   if (std::count(axes["schedule"].begin(), axes["schedule"].end(), "stream-k") == 0) return axes;
-  axes["reduction"] = forks.meanings("StreamKFixupTreeReduction", "0",
-      {{"0", "linear"}, {"false", "linear"}, {"1", "tree"}, {"true", "tree"}});
+  axes["reduction"] =
+      forks.meanings("StreamKFixupTreeReduction", "0",
+                     {{"0", "linear"}, {"false", "linear"}, {"1", "tree"}, {"true", "tree"}});
   if (forks.is_set("StreamKAtomic")) axes["reduction"] = {"atomic"};
   return axes;
 }
 
 void set_sizes(ColumnMajorGemm& gemm, const Entry& exact) {
   Shape sizes;
-  for (const std::string& value : exact.values) sizes.push_back(parse_integer(value, exact.place + ": a size"));
+  for (const std::string& value : exact.values)
+    sizes.push_back(parse_integer(value, exact.place + ": a size"));
   if (sizes.size() == 3) sizes.insert(sizes.begin() + 2, 1);
-  if (sizes.size() != 4 && sizes.size() != 8) refuse("{}: Exact takes M, N, batch and K, and maybe four strides", exact.place);
+  if (sizes.size() != 4 && sizes.size() != 8)
+    refuse("{}: Exact takes M, N, batch and K, and maybe four strides", exact.place);
   sizes.resize(8);
   gemm.m = sizes[0];
   gemm.n = sizes[1];
@@ -148,19 +193,30 @@ void set_sizes(ColumnMajorGemm& gemm, const Entry& exact) {
 
 Group group_of(Benchmark& benchmark, Settings& globals, std::vector<std::string>& ignored) {
   ColumnMajorGemm gemm = read_problem_type(benchmark.type, globals);
-  Group group{.terms = {.name = "tensilelite"}, .axes = read_forks(benchmark.forks), .place = benchmark.place};
+  Group group{.terms = {.name = "tensilelite"},
+              .axes = read_forks(benchmark.forks),
+              .place = benchmark.place};
   const Keys scalars{{"0", "0"}, {"1", "1"}, {"2", "2"}, {"17", "-1"}};
   group.axes["alpha"] = globals.meanings("DataInitTypeAlpha", "2", scalars);
   group.axes["beta"] = globals.meanings("DataInitTypeBeta", "2", scalars);
   if (!benchmark.type.is_set("UseBeta", true)) group.axes["beta"] = {"0"};
   const bool gradient = benchmark.type.is_set("Gradient");
-  const auto activations = benchmark.arguments.meanings("ActivationArgs", "none", {{"none", "none"}, {"relu", "relu"},
-      {"gelu", "gelu"}, {"dgelu", "dgelu"}, {"drelu", "drelu"}, {"silu", "silu"}, {"sigmoid", "sigmoid"}});
+  const auto activations = benchmark.arguments.meanings("ActivationArgs", "none",
+                                                        {{"none", "none"},
+                                                         {"relu", "relu"},
+                                                         {"gelu", "gelu"},
+                                                         {"dgelu", "dgelu"},
+                                                         {"drelu", "drelu"},
+                                                         {"silu", "silu"},
+                                                         {"sigmoid", "sigmoid"}});
   if (benchmark.type.is_set("Activation")) group.axes["activation"] = activations;
   if (!gradient && gemm.matrices.contains("e")) gemm.matrices["e"].values.clear();
 
-  const std::string axis = benchmark.type.meanings("UseBias", "0",
-      {{"0", ""}, {"false", ""}, {"1", "m"}, {"true", "m"}, {"2", "n"}}).front();
+  const std::string axis =
+      benchmark.type
+          .meanings("UseBias", "0",
+                    {{"0", ""}, {"false", ""}, {"1", "m"}, {"true", "m"}, {"2", "n"}})
+          .front();
   if (!axis.empty()) group.axes["bias_axis"] = {axis};
   const std::string bias_values = initial_values(globals, "Bias", "fp16");
   for (const std::string& bias_type : benchmark.arguments.types("BiasTypeArgs", "fp32")) {
@@ -188,14 +244,16 @@ Suite import_tensilelite(std::string_view text, const std::string& file) {
     const std::string name = normalised(entry.name);
     if (name == "operationtype") benchmarks.push_back({.place = entry.place});
     if (name == "globalparameters") {
-      if (!benchmarks.empty()) refuse("{}: a second test begins here; give each its own file", entry.place);
+      if (!benchmarks.empty())
+        refuse("{}: a second test begins here; give each its own file", entry.place);
       section = &globals;
     } else if (name.starts_with("library") || name == "testparameters") {
       section = &unused;
     } else if (!benchmarks.empty()) {
       Benchmark& current = benchmarks.back();
       if (name == "operationtype") section = &current.type;
-      if (name.ends_with("parameters")) section = name == "benchmarkfinalparameters" ? &current.arguments : &current.forks;
+      if (name.ends_with("parameters"))
+        section = name == "benchmarkfinalparameters" ? &current.arguments : &current.forks;
       if (name == "exact") current.sizes.push_back(entry);
     }
     if (name != "exact") section->add(entry);
@@ -207,7 +265,8 @@ Suite import_tensilelite(std::string_view text, const std::string& file) {
   for (Benchmark& benchmark : benchmarks) {
     Settings own_globals = globals;
     suite.groups.push_back(group_of(benchmark, own_globals, ignored));
-    if (own_globals.take("DataInitTypeAB", "-1") != "-1") refuse("{}: DataInitTypeAB is not supported", file);
+    if (own_globals.take("DataInitTypeAB", "-1") != "-1")
+      refuse("{}: DataInitTypeAB is not supported", file);
     own_globals.finish(true, ignored);
   }
   note_ignored(suite, ignored);

@@ -158,7 +158,8 @@ Inputs outline(const Case& test_case) {
     const bool follows = plan.follows_layout && !(written && strides.common == "broadcast");
     const auto own = strides.named.find(plan.name);
     const std::string common = follows ? strides.common : "packed";
-    const Placement placement = place(own == strides.named.end() ? common : own->second, plan.shape);
+    const Placement placement =
+        place(own == strides.named.end() ? common : own->second, plan.shape);
     if (written && shares_addresses(plan.shape, placement.strides)) {
       refuse("strides gives output '{}' a stride of 0", plan.name);
     }

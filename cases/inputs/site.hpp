@@ -9,7 +9,8 @@
 
 namespace ulpwise {
 
-// An element by what it means, not by where it is stored, so that layouts and paging keep its value.
+// An element by what it means, not by where it is stored, so that layouts and paging keep its
+// value.
 struct Site {
   std::uint64_t stream = 0;  // From the seed and the tensor's name.
   Type type = Type::fp32;

@@ -64,7 +64,8 @@ std::vector<Family> sdpa_families() {
     return decltype(Family::values){{"q", steering_query}, {"k", k}, {"v", v}};
   };
   return {
-      {"position", "Q = 0 and V coded by key, head and sequence: reads back the keys that were seen",
+      {"position",
+       "Q = 0 and V coded by key, head and sequence: reads back the keys that were seen",
        {{"q", zero}, {"v", position_code}}},
       {"rising", "Each key outscores the one before, so the last visible one rules; coded V",
        steered(ramp<1>, position_code)},
@@ -72,7 +73,8 @@ std::vector<Family> sdpa_families() {
       {"stairs-up", "The row maximum climbs from tile to tile", steered(stairs<1>, random_normal)},
       {"stairs-down", "It falls from tile to tile", steered(stairs<-1>, random_normal)},
       {"long-tail", "One key 8 nats above all the others", steered(one_peak, random_normal)},
-      {"gaps", "The mask or bias hides whole rows, leading tiles and trailing tiles",
+      {"gaps",
+       "The mask or bias hides whole rows, leading tiles and trailing tiles",
        {{"mask", mask_with_gaps}, {"bias", bias_with_gaps}}},
   };
 }

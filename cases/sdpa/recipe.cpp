@@ -14,7 +14,7 @@ namespace {
 
 using SharedSequences = std::shared_ptr<const Sequences>;
 
-void complete(Problem& keys) {
+void complete_sdpa(Problem& keys) {
   set_defaults(keys, {{"batch", "1"}, {"heads", "2"}, {"seq_q", "128"}, {"head_dim", "64"}});
   set_defaults(keys, {{"kv_heads", keys.text("heads")}, {"seq_kv", keys.text("seq_q")}});
   if (keys.integer("heads") % keys.integer("kv_heads") != 0) {
@@ -22,8 +22,12 @@ void complete(Problem& keys) {
   }
   // The shapes depend on the layout, so it cannot wait for the problem to be resolved.
   const bool conventional = keys.has("convention");
-  set_defaults(keys, {{"layout", std::string(conventional ? entry_named(conventions(),
-      keys.text("convention"), "convention").layout : "bhsd")}});
+  set_defaults(
+      keys,
+      {{"layout",
+        std::string(conventional
+                        ? entry_named(conventions(), keys.text("convention"), "convention").layout
+                        : "bhsd")}});
 
   if (asks_for(keys, "block_table")) {
     if (asks_for(keys, "kv_offsets")) refuse("with: keys are paged or packed, not both");
@@ -75,7 +79,7 @@ void add_offset(const Case& test_case, TensorPlan& q, TensorPlan& k) {
   k.adjust = last_column(product / half);
 }
 
-std::vector<TensorPlan> plan(const Case& test_case) {
+std::vector<TensorPlan> plan_sdpa(const Case& test_case) {
   const auto size = [&](std::string_view key) { return test_case.integer(key); };
   const Type type = type_named(test_case.text("dtype"));
   const std::int64_t batch = size("batch"), heads = size("heads"), kv_heads = size("kv_heads");
@@ -102,17 +106,25 @@ std::vector<TensorPlan> plan(const Case& test_case) {
       {
           {"lse", Type::fp32, rows},
           {"bias", result_type(test_case), {batch, heads, size("seq_q"), slots}},
-          {"mask", Type::boolean, {batch, 1, size("seq_q"), slots},
+          {"mask",
+           Type::boolean,
+           {batch, 1, size("seq_q"), slots},
            [](const Site& site) { return random_below(site, 4) != 0; }},
           // Around the log of a usual row's sum, so that the sink matters.
           {"sinks", Type::fp32, {heads}, [](const Site& site) { return 3 + 2 * uniform(site); }},
-          {"alibi_slopes", Type::fp32, {heads},
+          {"alibi_slopes",
+           Type::fp32,
+           {heads},
            [](const Site& site) { return std::ldexp(0.75, -1 - site.column % 8); }},
-          {"kv_lengths", Type::int32, {batch},
+          {"kv_lengths",
+           Type::int32,
+           {batch},
            [keys](const Site& site) { return keys->length(site.column); }},
           {"q_offsets", Type::int32, {batch + 1}, offsets(queries)},
           {"kv_offsets", Type::int32, {batch + 1}, offsets(keys)},
-          {"block_table", Type::int32, {batch, keys->pages_per_sequence()},
+          {"block_table",
+           Type::int32,
+           {batch, keys->pages_per_sequence()},
            [keys](const Site& site) { return keys->page(site.row, site.column); }},
           {"q_descale", Type::fp32, {batch, kv_heads}, factor_below_one},
           {"k_descale", Type::fp32, {batch, kv_heads}, factor_above_one},
@@ -140,8 +152,8 @@ Recipe sdpa_recipe() {
               offset_key,
           },
       .families = sdpa_families(),
-      .complete = complete,
-      .plan = plan,
+      .complete = complete_sdpa,
+      .plan = plan_sdpa,
       .work = [](const Case& test_case) {
         return 2 * product_of(test_case, {"batch", "heads", "seq_q", "seq_kv", "head_dim"});
       }};

@@ -9,11 +9,11 @@ namespace ulpwise {
 namespace {
 
 template <int Sign>
-double stairs(const Site& site) {
+double row_stairs(const Site& site) {
   return random_normal(site) + static_cast<double>(Sign * 2 * (16 * site.column / site.columns));
 }
 
-double one_peak(const Site& site) {
+double one_high_entry(const Site& site) {
   return site.column == site.row * 7 % site.columns ? 0 : -8 + uniform(site) / 8;
 }
 
@@ -26,7 +26,7 @@ double gaps(const Site& site) {
   return finite ? random_normal(site) : -std::numeric_limits<double>::infinity();
 }
 
-void complete(Problem& keys) {
+void complete_softmax(Problem& keys) {
   if (!keys.has("shape")) {
     set_defaults(keys, {{"rows", "8"}, {"cols", "200"}});
   } else if (keys.has("rows") || keys.has("cols")) {
@@ -60,12 +60,11 @@ auto locator(const Problem& problem) {
   };
 }
 
-std::vector<TensorPlan> plan(const Case& test_case) {
+std::vector<TensorPlan> plan_softmax(const Case& test_case) {
   const Type type = type_named(test_case.text("dtype"));
   const Shape shape = shape_of(test_case);
-  const Problem problem =
-      resolve(Problem("softmax", {{"x", Tensor::view(type, shape, nullptr)}},
-                      test_case.problem_keys()));
+  const Problem problem = resolve(
+      Problem("softmax", {{"x", Tensor::view(type, shape, nullptr)}}, test_case.problem_keys()));
   TensorPlan x{.name = "x", .type = type, .shape = shape, .follows_layout = true};
   TensorPlan y = x, prior = x;
   x.locate = locator(problem);
@@ -99,13 +98,13 @@ Recipe softmax_recipe() {
           },
       .families =
           {
-              {"stairs-up", "The maximum climbs along the row", {{"x", stairs<1>}}},
-              {"stairs-down", "It falls along the row", {{"x", stairs<-1>}}},
-              {"long-tail", "One entry 8 above all the others", {{"x", one_peak}}},
+              {"stairs-up", "The maximum climbs along the row", {{"x", row_stairs<1>}}},
+              {"stairs-down", "It falls along the row", {{"x", row_stairs<-1>}}},
+              {"long-tail", "One entry 8 above all the others", {{"x", one_high_entry}}},
               {"gaps", "Long leading and trailing runs of -inf", {{"x", gaps}}},
           },
-      .complete = complete,
-      .plan = plan,
+      .complete = complete_softmax,
+      .plan = plan_softmax,
       .work = [](const Case&) { return 0.0; },  // The limit on elements comes first.
   };
 }

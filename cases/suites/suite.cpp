@@ -42,7 +42,8 @@ std::vector<Keys> crossed(const Axes& axes) {
   return all;
 }
 
-std::vector<Axes> alternatives_of(const Group& group, const Axes& overrides, std::set<std::string>& used) {
+std::vector<Axes> alternatives_of(const Group& group, const Axes& overrides,
+                                  std::set<std::string>& used) {
   std::vector<Axes> all = group.each.empty() ? std::vector<Axes>(1) : group.each;
   for (Axes& axes : all) {
     axes.insert(group.axes.begin(), group.axes.end());
@@ -74,7 +75,8 @@ Expect expect_named(std::string_view name) {
 Keys Job::identity() const {
   Keys keys = test_case.essential_keys();
   if (terms.ignore_limits) keys["ignore_limits"] = "true";
-  if (terms.expect != Expect::anything) keys["expect"] = terms.expect == Expect::runs ? "runs" : "declined";
+  if (terms.expect != Expect::anything)
+    keys["expect"] = terms.expect == Expect::runs ? "runs" : "declined";
   if (!terms.contract.clauses().empty()) keys["contract"] = terms.contract.name();
   return keys;
 }
@@ -86,11 +88,14 @@ std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides) {
   for (const Group& group : suite.groups) {
     try {
       for (const Axes& axes : alternatives_of(group, overrides, used)) {
-        if ((total += count_of(axes, group.pick)) > most_cases) refuse("the suite has over a million cases");
-        for (const Keys& keys : group.pick > 0 ? picked(axes, group.pick, group.terms.name) : crossed(axes)) {
+        if ((total += count_of(axes, group.pick)) > most_cases)
+          refuse("the suite has over a million cases");
+        for (const Keys& keys :
+             group.pick > 0 ? picked(axes, group.pick, group.terms.name) : crossed(axes)) {
           Job job{Case(keys), group.terms, keys};
           const auto by_type = suite.tolerances.find(type_named(job.test_case.text("dtype")));
-          if (!job.terms.tolerance && by_type != suite.tolerances.end()) job.terms.tolerance = by_type->second;
+          if (!job.terms.tolerance && by_type != suite.tolerances.end())
+            job.terms.tolerance = by_type->second;
           std::string identity = keys_text(job.identity());
           for (const std::string& kernel : job.terms.kernels) identity += " " + kernel;
           if (seen.insert(identity).second) jobs.push_back(std::move(job));
@@ -107,13 +112,15 @@ std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides) {
   return jobs;
 }
 
-std::optional<std::string> known_failure(const Suite& suite, const Job& job, std::string_view kernel) {
+std::optional<std::string> known_failure(const Suite& suite, const Job& job,
+                                         std::string_view kernel) {
   for (const KnownFailure& known : suite.known_failures) {
     if (!known.kernel.empty() && normalised(known.kernel) != normalised(kernel)) continue;
     if (!known.name.empty() && normalised(known.name) != normalised(job.terms.name)) continue;
     try {
       // In their one spelling, the listed keys must change nothing.
-      if (known.keys.empty() || Case(overlay(job.given, known.keys)).keys() == job.test_case.keys()) {
+      if (known.keys.empty() ||
+          Case(overlay(job.given, known.keys)).keys() == job.test_case.keys()) {
         return known.reason;
       }
     } catch (const BadInput&) {

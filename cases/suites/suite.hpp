@@ -63,6 +63,7 @@ struct Job {
 std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides = {});
 
 // Why the job is known to fail on this kernel, if it is.
-std::optional<std::string> known_failure(const Suite& suite, const Job& job, std::string_view kernel);
+std::optional<std::string> known_failure(const Suite& suite, const Job& job,
+                                         std::string_view kernel);
 
 }  // namespace ulpwise

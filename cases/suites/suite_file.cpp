@@ -57,14 +57,16 @@ void read_group_entry(const YamlNode& entry, const std::string& op, Group& group
   } else if (key == "ignore_limits") {
     terms.ignore_limits = parse_flag(entry.text(), key);
   } else if (key == "contract") {
-    for (const std::string& clauses : entry.texts()) terms.contract = terms.contract.with(Contract(clauses));
+    for (const std::string& clauses : entry.texts())
+      terms.contract = terms.contract.with(Contract(clauses));
   } else if (key == "pick") {
     group.pick = parse_integer(entry.text(), key);
     if (group.pick < 1) refuse("pick must be 1 or more");
   } else if (key == "each") {
     for (const YamlNode& alternative : entry.items()) {
       Axes& axes = group.each.emplace_back();
-      for (const YamlNode& axis : alternative.entries()) at(axis, [&] { read_axis(axis, op, axes); });
+      for (const YamlNode& axis : alternative.entries())
+        at(axis, [&] { read_axis(axis, op, axes); });
     }
   } else if (!read_tolerance(entry, terms.tolerance)) {
     read_axis(entry, op, group.axes);
@@ -77,7 +79,8 @@ Group read_group(const YamlNode& node) {
   const YamlNode* op = node.find("op");
   if (op == nullptr) node.refuse_here("a group of cases needs 'op': sdpa, softmax or gemm");
   at(*op, [&] { group.terms.name = recipe_of(op->text()).name; });
-  for (const YamlNode& entry : entries) at(entry, [&] { read_group_entry(entry, op->text(), group); });
+  for (const YamlNode& entry : entries)
+    at(entry, [&] { read_group_entry(entry, op->text(), group); });
   return group;
 }
 
@@ -91,7 +94,8 @@ KnownFailure read_known_failure(const YamlNode& node) {
     } else if (std::any_of(recipes().begin(), recipes().end(), has_it)) {
       known.keys[key] = entry.text();
     } else {
-      entry.refuse_here(fmt::format("{} is not kernel, name, reason or a case's key", in_quotes(entry.key)));
+      entry.refuse_here(
+          fmt::format("{} is not kernel, name, reason or a case's key", in_quotes(entry.key)));
     }
   }
   if (known.reason.empty()) node.refuse_here("a known failure needs a 'reason'");
@@ -103,24 +107,30 @@ Suite load(const std::string& name, const std::filesystem::path& folder, int& in
 void read_section(const YamlNode& section, const std::string& file, int& includes, Suite& suite) {
   const std::string key = normalised(section.key);
   if (key == "format") {
-    if (parse_integer(section.text(), key) != suite_format) refuse("this version reads suites of format {}", suite_format);
+    if (parse_integer(section.text(), key) != suite_format)
+      refuse("this version reads suites of format {}", suite_format);
   } else if (key == "include") {
     for (const std::string& name : section.texts()) {
-      if (++includes > most_includes) refuse("over {} suites are included; does one include itself?", most_includes);
+      if (++includes > most_includes)
+        refuse("over {} suites are included; does one include itself?", most_includes);
       const Suite other = load(name, std::filesystem::path(file).parent_path(), includes);
       suite.groups.insert(suite.groups.end(), other.groups.begin(), other.groups.end());
-      suite.known_failures.insert(suite.known_failures.end(), other.known_failures.begin(), other.known_failures.end());
+      suite.known_failures.insert(suite.known_failures.end(), other.known_failures.begin(),
+                                  other.known_failures.end());
       suite.tolerances.insert(other.tolerances.begin(), other.tolerances.end());
     }
   } else if (key == "cases") {
     for (const YamlNode& group : section.items()) suite.groups.push_back(read_group(group));
   } else if (key == "known_failures") {
-    for (const YamlNode& known : section.items()) suite.known_failures.push_back(read_known_failure(known));
+    for (const YamlNode& known : section.items())
+      suite.known_failures.push_back(read_known_failure(known));
   } else if (key == "tolerances") {
     for (const YamlNode& type : section.entries()) {
       std::optional<Tolerance> tolerance;
       for (const YamlNode& entry : type.entries()) {
-        at(entry, [&] { if (!read_tolerance(entry, tolerance)) refuse_unknown("key", entry.key, {"atol", "rtol"}); });
+        at(entry, [&] {
+          if (!read_tolerance(entry, tolerance)) refuse_unknown("key", entry.key, {"atol", "rtol"});
+        });
       }
       at(type, [&] { suite.tolerances[type_named(type.key)] = tolerance.value_or(Tolerance{}); });
     }
@@ -129,7 +139,9 @@ void read_section(const YamlNode& section, const std::string& file, int& include
   } else if (key == "over") {
     suite.swept_key = normalised(section.text());
   } else {
-    refuse_unknown("section", section.key, {"format", "include", "cases", "known_failures", "tolerances", "kernels", "over"});
+    refuse_unknown(
+        "section", section.key,
+        {"format", "include", "cases", "known_failures", "tolerances", "kernels", "over"});
   }
 }
 
@@ -137,7 +149,8 @@ Suite parse(std::string_view text, const std::string& file, int& includes) {
   if (std::optional<Suite> imported = import_suite(text, file)) return *imported;
   const YamlNode root = parse_yaml(text, file);
   Suite suite{.name = std::filesystem::path(file).stem()};
-  for (const YamlNode& section : root.entries()) at(section, [&] { read_section(section, file, includes, suite); });
+  for (const YamlNode& section : root.entries())
+    at(section, [&] { read_section(section, file, includes, suite); });
   if (suite.groups.empty()) root.refuse_here("the suite has no 'cases'");
   return suite;
 }
@@ -145,11 +158,13 @@ Suite parse(std::string_view text, const std::string& file, int& includes) {
 Suite load(const std::string& name, const std::filesystem::path& folder, int& includes) {
   std::vector<std::string_view> known;
   for (const BuiltinSuite& builtin : builtin_suites()) {
-    if (normalised(builtin.name) == normalised(name)) return parse(builtin.text, std::string(builtin.name), includes);
+    if (normalised(builtin.name) == normalised(name))
+      return parse(builtin.text, std::string(builtin.name), includes);
     known.push_back(builtin.name);
   }
   const std::filesystem::path path = folder / name;
-  if (name.find_first_of("./") == std::string::npos && !exists(path)) refuse_unknown("suite", name, known);
+  if (name.find_first_of("./") == std::string::npos && !exists(path))
+    refuse_unknown("suite", name, known);
   const Bytes file = naming_file(path, [&] { return map_file(path); });
   return parse(file.data, printable(path.string()), includes);
 }

@@ -34,7 +34,8 @@ std::vector<std::string> values_in_range(std::string_view text, std::string_view
   std::vector<std::string> values;
   const double slack = 1e-9 * (by_factor ? last : step);
   for (double value = first; value <= last + slack;) {
-    if (values.size() == most_values) refuse("the range of {} has over {} values", key, most_values);
+    if (values.size() == most_values)
+      refuse("the range of {} has over {} values", key, most_values);
     values.push_back(number_text(std::min(value, last)));
     value = by_factor ? value * step : first + step * static_cast<double>(values.size());
   }

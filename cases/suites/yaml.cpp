@@ -18,20 +18,24 @@ class Converter {
 
   YamlNode convert(const YAML::Node& node, const YAML::Mark& mark, int depth) {
     YamlNode made{.place = fmt::format("{}:{}", file_, std::max(mark.line, 0) + 1)};
-    if (++nodes_ > 500000 || depth > 32) made.refuse_here("the file has over 500,000 values or 32 levels");
+    if (++nodes_ > 500000 || depth > 32)
+      made.refuse_here("the file has over 500,000 values or 32 levels");
     if (node.IsScalar()) {
       made.kind = YamlNode::Kind::scalar;
       made.scalar = node.Scalar();
     } else if (node.IsSequence()) {
       made.kind = YamlNode::Kind::list;
-      for (const YAML::Node& item : node) made.children.push_back(convert(item, item.Mark(), depth + 1));
+      for (const YAML::Node& item : node)
+        made.children.push_back(convert(item, item.Mark(), depth + 1));
     } else if (node.IsMap()) {
       made.kind = YamlNode::Kind::map;
       std::set<std::string> keys;
       for (const auto& entry : node) {
-        YamlNode& child = made.children.emplace_back(convert(entry.second, entry.first.Mark(), depth + 1));
+        YamlNode& child =
+            made.children.emplace_back(convert(entry.second, entry.first.Mark(), depth + 1));
         child.key = entry.first.Scalar();
-        if (!keys.insert(normalised(child.key)).second) child.refuse_here(in_quotes(child.key) + " is given twice");
+        if (!keys.insert(normalised(child.key)).second)
+          child.refuse_here(in_quotes(child.key) + " is given twice");
       }
     }
     return made;
@@ -47,7 +51,8 @@ class Converter {
 void YamlNode::refuse_here(std::string_view message) const { refuse("{}: {}", place, message); }
 
 const std::string& YamlNode::text() const {
-  if (kind != Kind::scalar) refuse_here(fmt::format("{} needs a single value", key.empty() ? "an item" : in_quotes(key)));
+  if (kind != Kind::scalar)
+    refuse_here(fmt::format("{} needs a single value", key.empty() ? "an item" : in_quotes(key)));
   return scalar;
 }
 
@@ -61,7 +66,8 @@ std::vector<std::string> YamlNode::texts() const {
 }
 
 const std::vector<YamlNode>& YamlNode::items() const {
-  if (kind != Kind::list && kind != Kind::null) refuse_here(fmt::format("{} needs a list", in_quotes(key)));
+  if (kind != Kind::list && kind != Kind::null)
+    refuse_here(fmt::format("{} needs a list", in_quotes(key)));
   return children;
 }
 
@@ -82,7 +88,8 @@ YamlNode parse_yaml(std::string_view text, std::string_view file) {
   try {
     std::vector<YAML::Node> documents = YAML::LoadAll(std::string(text));
     std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
-    if (documents.size() != 1) refuse("{}: the file holds {} YAML documents, not one", file, documents.size());
+    if (documents.size() != 1)
+      refuse("{}: the file holds {} YAML documents, not one", file, documents.size());
     return Converter(file).convert(documents[0], documents[0].Mark(), 0);
   } catch (const YAML::Exception& error) {
     refuse("{}:{}: {}", file, error.mark.line + 1, printable(error.msg));

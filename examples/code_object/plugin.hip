@@ -19,20 +19,25 @@ std::string code_object_path() {
 hipError_t launch_tile(unsigned workgroups, void** arguments, hipStream_t stream) {
   static hipModule_t module = nullptr;
   hipFunction_t function = nullptr;
-  hipError_t status = module != nullptr ? hipSuccess : hipModuleLoad(&module, code_object_path().c_str());
+  hipError_t status =
+      module != nullptr ? hipSuccess : hipModuleLoad(&module, code_object_path().c_str());
   if (status == hipSuccess) status = hipModuleGetFunction(&function, module, "softmax_tile");
   if (status != hipSuccess) return status;
-  return hipModuleLaunchKernel(function, workgroups, 1, 1, 256, 1, 1, 0, stream, arguments, nullptr);
+  return hipModuleLaunchKernel(function, workgroups, 1, 1, 256, 1, 1, 0, stream, arguments,
+                               nullptr);
 }
 #else
 cudaError_t launch_tile(unsigned workgroups, void** arguments, cudaStream_t stream) {
   static cudaLibrary_t module = nullptr;
   cudaKernel_t function = nullptr;
-  cudaError_t status = module != nullptr ? cudaSuccess
-      : cudaLibraryLoadFromFile(&module, code_object_path().c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+  cudaError_t status = module != nullptr
+                           ? cudaSuccess
+                           : cudaLibraryLoadFromFile(&module, code_object_path().c_str(), nullptr,
+                                                     nullptr, 0, nullptr, nullptr, 0);
   if (status == cudaSuccess) status = cudaLibraryGetKernel(&function, module, "softmax_tile");
   if (status != cudaSuccess) return status;
-  return cudaLaunchKernel(static_cast<const void*>(function), workgroups, 256, arguments, 0, stream);
+  return cudaLaunchKernel(static_cast<const void*>(function), workgroups, 256, arguments, 0,
+                          stream);
 }
 #endif
 
@@ -52,6 +57,7 @@ const char* declines(void* /*state*/, const UlpwiseCall* call) {
 }  // namespace
 
 const UlpwisePlugin* ulpwise_plugin() {
-  static const UlpwisePlugin plugin{ULPWISE_PLUGIN_VERSION, "code-object-softmax", "softmax", GPU_TARGET, launch, declines};
+  static const UlpwisePlugin plugin{
+      ULPWISE_PLUGIN_VERSION, "code-object-softmax", "softmax", GPU_TARGET, launch, declines};
   return &plugin;
 }

@@ -21,8 +21,9 @@ TEST(Softmax, OnOwnBuffers) {
   const float x[] = {0.5F, -1, 3, 2};
   float y[4];
   softmax_row(x, y, 4);
-  EXPECT_TRUE(ulpwise::passes(ulpwise::Problem(
-      "softmax", {{"x", Tensor::view(Type::fp32, {4}, x)}, {"y", Tensor::view(Type::fp32, {4}, y)}})));
+  EXPECT_TRUE(
+      ulpwise::passes(ulpwise::Problem("softmax", {{"x", Tensor::view(Type::fp32, {4}, x)},
+                                                   {"y", Tensor::view(Type::fp32, {4}, y)}})));
 }
 
 class MySoftmax : public ulpwise::Kernel {
@@ -32,7 +33,8 @@ class MySoftmax : public ulpwise::Kernel {
     for (const auto& [name, tensor] : problem.tensors()) {
       if (tensor.type() != Type::fp32 || !tensor.is_row_major()) return "it takes packed fp32";
     }
-    const bool plain = !problem.flag("log") && problem.number("alpha") == 1 && problem.number("beta") == 0;
+    const bool plain =
+        !problem.flag("log") && problem.number("alpha") == 1 && problem.number("beta") == 0;
     if (!plain || problem.integer("axis") != -1) return "it is a plain softmax over the last axis";
     return std::nullopt;
   }
@@ -40,7 +42,8 @@ class MySoftmax : public ulpwise::Kernel {
   void launch(const ulpwise::Call& call, void* /*workspace*/, void* /*stream*/) override {
     const Tensor &x = call.problem.tensor("x"), &y = call.problem.tensor("y");
     for (std::int64_t first = 0; first < x.size(); first += x.shape().back()) {
-      softmax_row(reinterpret_cast<const float*>(x.data()) + first, reinterpret_cast<float*>(y.data()) + first, x.shape().back());
+      softmax_row(reinterpret_cast<const float*>(x.data()) + first,
+                  reinterpret_cast<float*>(y.data()) + first, x.shape().back());
     }
   }
 };

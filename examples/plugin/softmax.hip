@@ -22,11 +22,14 @@ const char* launch(void* /*state*/, const UlpwiseCall* call, void* /*workspace*/
   return error_text(hipGetLastError());
 }
 
-const char* declines(void* /*state*/, const UlpwiseCall* call) { return unless_plain_softmax(call); }
+const char* declines(void* /*state*/, const UlpwiseCall* call) {
+  return unless_plain_softmax(call);
+}
 
 }  // namespace
 
 const UlpwisePlugin* ulpwise_plugin() {
-  static const UlpwisePlugin plugin{ULPWISE_PLUGIN_VERSION, "my-softmax", "softmax", GPU_TARGET, launch, declines};
+  static const UlpwisePlugin plugin{
+      ULPWISE_PLUGIN_VERSION, "my-softmax", "softmax", GPU_TARGET, launch, declines};
   return &plugin;
 }

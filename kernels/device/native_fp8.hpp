@@ -39,7 +39,8 @@ ULPWISE_DEVICE float widen_native_fp8(unsigned code, bool e5m2) {
 }
 
 ULPWISE_DEVICE unsigned narrow_native_fp8(float x, bool e5m2) {
-  return 0xff & (e5m2 ? __builtin_amdgcn_cvt_pk_bf8_f32(x, x, 0, false) : __builtin_amdgcn_cvt_pk_fp8_f32(x, x, 0, false));
+  return 0xff & (e5m2 ? __builtin_amdgcn_cvt_pk_bf8_f32(x, x, 0, false)
+                      : __builtin_amdgcn_cvt_pk_fp8_f32(x, x, 0, false));
 }
 
 #elif defined(__CUDACC__) || defined(__HIP__)
@@ -57,7 +58,9 @@ inline Type native_fp8_type(bool e5m2) {
   return e5m2 ? Type::e5m2 : Type::e4m3;
 }
 
-inline float widen_native_fp8(unsigned code, bool e5m2) { return widen_fp8(code, native_fp8_type(e5m2)); }
+inline float widen_native_fp8(unsigned code, bool e5m2) {
+  return widen_fp8(code, native_fp8_type(e5m2));
+}
 
 inline unsigned narrow_native_fp8(float x, bool e5m2) {
   const float most = largest_finite(native_fp8_type(e5m2));

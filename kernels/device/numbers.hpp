@@ -109,7 +109,8 @@ ULPWISE_DEVICE Bf16 narrow(float x) {
   narrowed.code = x != x ? 0x7fff : shift_to_nearest_even(same_bits<unsigned>(x), 16);
 #endif
 #if !defined(__CUDACC__) && !defined(__HIP__)
-  if (host::running.defect == host::DeviceDefect::truncating_conversion && x == x) narrowed.code = same_bits<unsigned>(x) >> 16;
+  if (host::running.defect == host::DeviceDefect::truncating_conversion && x == x)
+    narrowed.code = same_bits<unsigned>(x) >> 16;
 #endif
   return narrowed;
 }

@@ -13,10 +13,11 @@ bool is_gradient(const FaultyLaunch& l) { return l.problem.text("activation").st
 
 void swap_gelu_form(FaultyLaunch& l) {
   const std::string activation = l.problem.text("activation");
-  if (activation.ends_with("-tanh")) l.problem.set("activation", activation.substr(0, activation.size() - 4) + "erf");
+  if (activation.ends_with("-tanh"))
+    l.problem.set("activation", activation.substr(0, activation.size() - 4) + "erf");
 }
 
-std::vector<Fault> precision_faults() {
+std::vector<Fault> rounding_faults() {
   return {
       {"gemm+fp16-accumulator", "fp16-accumulator", "The running sums are held in fp16",
        [](FaultyLaunch& l) { l.round(Hook::accumulator, Type::fp16); }},
@@ -29,7 +30,9 @@ std::vector<Fault> precision_faults() {
       {"gemm+tf32", "tf32", "fp32 operands lose their low 13 bits",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::operand, .dropped_bits = 13}; }},
       {"gemm+flush-subnormals", "flush-subnormals", "Subnormal operands become zero",
-       [](FaultyLaunch& l) { l.defect = {Hook::operand, Defect::Effect::flush, 1, l.type_of("a")}; }},
+       [](FaultyLaunch& l) {
+         l.defect = {Hook::operand, Defect::Effect::flush, 1, l.type_of("a")};
+       }},
       {"gemm+wrong-fp8-flavour", "fp8-flavour", "OCP operands are read as FNUZ, or back",
        [](FaultyLaunch& l) {
          l.confuse_fp8_flavour("a");
@@ -40,11 +43,16 @@ std::vector<Fault> precision_faults() {
 
 std::vector<Fault> epilogue_faults() {
   return {
-      {"gemm+erf-for-tanh", "gelu-form", "The erf GELU is served for the tanh form", swap_gelu_form},
+      {"gemm+erf-for-tanh", "gelu-form", "The erf GELU is served for the tanh form",
+       swap_gelu_form},
       {"gemm+aux-not-written", "never-written", "Persistent and Stream-K kernels do not write E",
-       [](FaultyLaunch& l) { if (is_persistent(l) && !is_gradient(l)) l.skip(Hook::aux); }},
+       [](FaultyLaunch& l) {
+         if (is_persistent(l) && !is_gradient(l)) l.skip(Hook::aux);
+       }},
       {"gemm+aux-not-read", "aux-not-read", "They do not read E back for a gradient",
-       [](FaultyLaunch& l) { if (is_persistent(l) && is_gradient(l)) l.skip(Hook::aux); }},
+       [](FaultyLaunch& l) {
+         if (is_persistent(l) && is_gradient(l)) l.skip(Hook::aux);
+       }},
       {"gemm+aux-after-activation", "aux-after-activation", "E is stored after the activation",
        [](FaultyLaunch& l) { l.skip(Hook::activation_last); }},
       {"gemm+reads-c-at-beta-zero", "reads-unused-memory", "C is multiplied by a beta of 0",
@@ -56,7 +64,8 @@ std::vector<Fault> epilogue_faults() {
       {"gemm+wrong-bias-axis", "bias-axis", "The bias of a square D runs along the other axis",
        [](FaultyLaunch& l) {
          const Shape& d = l.problem.tensor("d").shape();
-         if (d.back() == d.end()[-2]) l.problem.set("bias_axis", l.problem.text("bias_axis") == "m" ? "n" : "m");
+         if (d.back() == d.end()[-2])
+           l.problem.set("bias_axis", l.problem.text("bias_axis") == "m" ? "n" : "m");
        }},
       {"gemm+dropped-tail", "dropped-tail", "K is rounded down to a multiple of 16",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::length, .step = 16}; }},
@@ -67,17 +76,20 @@ std::vector<Fault> epilogue_faults() {
 
 std::vector<Fault> reduction_faults() {
   return {
-      {"gemm+dropped-iteration", "dropped-iteration", "A range that joins a tile starts one iteration late",
+      {"gemm+dropped-iteration", "dropped-iteration",
+       "A range that joins a tile starts one iteration late",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::first_iteration, .plus = 1}; }},
       {"gemm+doubled-iteration", "doubled-iteration", "It starts one iteration early",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::first_iteration, .plus = -1}; }},
       {"gemm+shared-tile-bias-missing", "bias-missing", "The fix-up path has no bias",
        [](FaultyLaunch& l) { l.replace(Hook::shared_tile_bias, 0); }},
-      {"gemm+shared-tile-bias-doubled", "bias-doubled", "Two parts of a shared tile each add the bias",
+      {"gemm+shared-tile-bias-doubled", "bias-doubled",
+       "Two parts of a shared tile each add the bias",
        [](FaultyLaunch& l) { l.round(Hook::shared_tile_bias, Type::fp32, 2); }},
       {"gemm+two-contributors", "dropped-iteration", "The linear fix-up adds at most two parts",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::contributors, .most = 2}; }},
-      {"gemm+partial-batch-repeated", "confined", "A partial tile's lower half is read from its upper",
+      {"gemm+partial-batch-repeated", "confined",
+       "A partial tile's lower half is read from its upper",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::partial_slot, .modulus = 512}; }},
       {"gemm+flag-never-set", "hang", "A part is stored, and its flag never set",
        [](FaultyLaunch& l) { l.skip(Hook::set_flag); }},
@@ -90,6 +102,8 @@ std::vector<Fault> reduction_faults() {
 
 }  // namespace
 
-std::vector<Fault> gemm_faults() { return joined({precision_faults(), epilogue_faults(), reduction_faults()}); }
+std::vector<Fault> gemm_faults() {
+  return joined({rounding_faults(), epilogue_faults(), reduction_faults()});
+}
 
 }  // namespace ulpwise

@@ -14,8 +14,8 @@ ULPWISE_DEVICE float narrowed(float x, bool toward_zero) {
 }
 
 // Kept out of line, or every site of every kernel would hold a copy.
-ULPWISE_OUT_OF_LINE float spoil(float x, Defect::Effect effect, float factor,
-                                             Type type, int dropped_bits) {
+ULPWISE_OUT_OF_LINE float spoil(float x, Defect::Effect effect, float factor, Type type,
+                                int dropped_bits) {
   using Effect = Defect::Effect;
   if (effect == Effect::replace) return factor;
   x *= factor;

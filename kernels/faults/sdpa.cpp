@@ -84,7 +84,8 @@ std::vector<Fault> mask_faults() {
        "A row with no visible key keeps the weights of its masked ones",
        [](FaultyLaunch& l) { l.skip(Hook::discard_masked); }},
       {"attention-persistent+empty-row-nan", "unexpected-nan",
-       "A row with no visible key divides 0 by 0", [](FaultyLaunch& l) { l.skip(Hook::guard_empty); }},
+       "A row with no visible key divides 0 by 0",
+       [](FaultyLaunch& l) { l.skip(Hook::guard_empty); }},
       {"attention+top-left-only", "mask-alignment", "Top-left is served for bottom-right",
        [](FaultyLaunch& l) { l.problem.set("align", "top-left"); }},
       {"attention+window-one-short", "window-edge", "The left window counts the diagonal",
@@ -107,15 +108,20 @@ std::vector<Fault> mask_faults() {
 std::vector<Fault> argument_faults() {
   return {
       {"attention+default-scale", "wrong-scale", "The scale is always 1/sqrt(D)",
-       [](FaultyLaunch& l) { l.problem.set("scale", 1 / std::sqrt(extent_of(l.problem.tensor("q"), -1))); }},
+       [](FaultyLaunch& l) {
+         l.problem.set("scale", 1 / std::sqrt(extent_of(l.problem.tensor("q"), -1)));
+       }},
       {"attention+stale-scale", "depends-on-history", "A cache key omits the scale",
        [](FaultyLaunch& l) {
          if (l.repeats_shape_of("q")) l.problem.set("scale", l.previous.text("scale"));
        }},
       {"attention+interleaved-heads", "head-mapping", "Query head h reads KV head h mod Hkv",
        interleave_heads},
-      {"attention+local-slopes", "confined", "The second half of the heads reuses the first's slopes",
-       [](FaultyLaunch& l) { l.defect = {.site = Hook::slope, .modulus = (heads_of(l, "q") + 1) / 2}; }},
+      {"attention+local-slopes", "confined",
+       "The second half of the heads reuses the first's slopes",
+       [](FaultyLaunch& l) {
+         l.defect = {.site = Hook::slope, .modulus = (heads_of(l, "q") + 1) / 2};
+       }},
       {"attention+base-2-lse", "lse-base", "LSE is left in base 2",
        [](FaultyLaunch& l) { l.problem.set("lse_base", "2"); }},
       {"attention+ignored-sinks", "ignored-sinks", "The sinks are not passed on",
@@ -129,9 +135,10 @@ std::vector<Fault> argument_faults() {
          l.confuse_fp8_flavour("k");
          l.confuse_fp8_flavour("v");
        }},
-      {"attention+packed-v-strides", "reads-unused-memory", "V's strides are rebuilt from its shape",
-       [](FaultyLaunch& l) { l.assume_packed("v"); }},
-      {"attention-decode+narrow-page-offset", "reads-unused-memory", "A page's offset wraps at 16 bits",
+      {"attention+packed-v-strides", "reads-unused-memory",
+       "V's strides are rebuilt from its shape", [](FaultyLaunch& l) { l.assume_packed("v"); }},
+      {"attention-decode+narrow-page-offset", "reads-unused-memory",
+       "A page's offset wraps at 16 bits",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::page_offset, .modulus = 1 << 16}; }},
   };
 }
@@ -145,7 +152,9 @@ std::vector<Fault> merge_faults() {
        "A split outside the window writes nothing, and the merge reads its scratch",
        [](FaultyLaunch& l) { l.skip(Hook::write_empty_split); }},
       {"attention-decode+base-2-merge", "lse-base", "Base-2 LSEs are fed to a base-e merge",
-       [](FaultyLaunch& l) { l.round(Hook::merge_exponent, Type::fp32, std::numbers::log2e_v<float>); }},
+       [](FaultyLaunch& l) {
+         l.round(Hook::merge_exponent, Type::fp32, std::numbers::log2e_v<float>);
+       }},
       {"attention-decode+sink-in-every-split", "sink-doubled", "Every split counts the sink",
        [](FaultyLaunch& l) { l.skip(Hook::count_sink_once); }},
   };

@@ -14,39 +14,53 @@ std::vector<Fault> value_faults() {
   return {
       {"softmax-tile+no-max", "max-not-subtracted", "exp is taken without subtracting the maximum",
        [](FaultyLaunch& l) { l.skip(Hook::subtract_max); }},
-      {"softmax-tile+zero-padding", "unmasked-padding", "Lanes past the row's end count as 0, not as -inf",
+      {"softmax-tile+zero-padding", "unmasked-padding",
+       "Lanes past the row's end count as 0, not as -inf",
        [](FaultyLaunch& l) { l.replace(Hook::masked_score, 0); }},
       {"softmax+16-bit-sum", "16-bit-sum", "The denominator is summed in bf16, or in fp16 for fp16",
-       [](FaultyLaunch& l) { l.round(Hook::running_sum, l.type_of("x") == Type::fp16 ? Type::fp16 : Type::bf16); }},
+       [](FaultyLaunch& l) {
+         l.round(Hook::running_sum, l.type_of("x") == Type::fp16 ? Type::fp16 : Type::bf16);
+       }},
       {"softmax+16-bit-scores", "16-bit-scores", "fp32 logits pass through bf16",
-       [](FaultyLaunch& l) { if (l.type_of("x") == Type::fp32) l.round(Hook::score, Type::bf16); }},
+       [](FaultyLaunch& l) {
+         if (l.type_of("x") == Type::fp32) l.round(Hook::score, Type::bf16);
+       }},
       {"softmax+truncated-output", "truncated-output", "The output is rounded toward zero",
        [](FaultyLaunch& l) { l.truncate(Hook::output, l.type_of("y")); }},
       {"softmax+dropped-tail", "dropped-tail", "Entries past the last whole 64 are not summed",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::length, .step = 64}; }},
-      {"softmax+leading-minus-inf", "unexpected-nan", "A lane that starts on -inf takes -inf from -inf",
+      {"softmax+leading-minus-inf", "unexpected-nan",
+       "A lane that starts on -inf takes -inf from -inf",
        [](FaultyLaunch& l) { l.skip(Hook::guard_empty); }},
-      {"softmax+max-starts-at-zero", "max-not-subtracted", "The running maximum starts at 0, so low rows underflow",
+      {"softmax+max-starts-at-zero", "max-not-subtracted",
+       "The running maximum starts at 0, so low rows underflow",
        [](FaultyLaunch& l) { l.replace(Hook::initial_max, 0); }},
-      {"softmax+log-sum-added-to-max", "16-bit-scores", "The log form rounds max + log(sum) before subtracting",
+      {"softmax+log-sum-added-to-max", "16-bit-scores",
+       "The log form rounds max + log(sum) before subtracting",
        [](FaultyLaunch& l) { l.skip(Hook::subtract_in_order); }},
   };
 }
 
 std::vector<Fault> memory_faults() {
   return {
-      {"softmax+stale-type", "depends-on-history", "A cache key omits the element type", reuse_cached_type},
-      {"softmax+packed-strides", "reads-unused-memory", "The input's strides are rebuilt from its shape",
+      {"softmax+stale-type", "depends-on-history", "A cache key omits the element type",
+       reuse_cached_type},
+      {"softmax+packed-strides", "reads-unused-memory",
+       "The input's strides are rebuilt from its shape",
        [](FaultyLaunch& l) { l.assume_packed("x"); }},
-      {"softmax-tile+missing-barrier", "not-repeatable", "The sums overwrite a maximum that is still being read",
+      {"softmax-tile+missing-barrier", "not-repeatable",
+       "The sums overwrite a maximum that is still being read",
        [](FaultyLaunch& l) { l.skip(Hook::barrier); }},
       {"softmax-tile+overrun", "memory-fault", "Each element is written 16 places too far",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::written_offset, .plus = 16}; }},
       {"softmax-tile+over-read", "memory-fault", "Each element is read 16 places too far",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::read_offset, .plus = 16}; }},
       {"softmax+wild-offset", "memory-fault", "An offset is off by 2^32, outside every buffer",
-       [](FaultyLaunch& l) { l.defect = {.site = Hook::read_offset, .plus = device::Index{1} << 32}; }},
-      {"softmax-tile+abort", "abort", "A device assertion fails", [](FaultyLaunch& l) { l.skip(Hook::survive); }},
+       [](FaultyLaunch& l) {
+         l.defect = {.site = Hook::read_offset, .plus = device::Index{1} << 32};
+       }},
+      {"softmax-tile+abort", "abort", "A device assertion fails",
+       [](FaultyLaunch& l) { l.skip(Hook::survive); }},
   };
 }
 

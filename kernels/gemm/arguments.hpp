@@ -33,8 +33,8 @@ struct WorkPlan {
 };
 
 struct GemmArguments {
-  View a, b;                                // By batch, row or column of D, and k.
-  View c, d, e, bias, a_scale, b_scale;     // By batch, row and column.
+  View a, b;                             // By batch, row or column of D, and k.
+  View c, d, e, bias, a_scale, b_scale;  // By batch, row and column.
   View c_scale, d_scale, e_scale;
   Index m, n, k;
   float alpha, beta;
@@ -45,7 +45,8 @@ struct GemmArguments {
   // The workspace. All but the partial sums start as zeros, and are zeros again after each launch.
   unsigned* ticket;
   unsigned* flags;  // One for each range; under the atomic reduction, a count for each cut tile.
-  float* partials;  // Two tiles for each range; under the atomic reduction, zeros for each cut tile.
+  float*
+      partials;  // Two tiles for each range; under the atomic reduction, zeros for each cut tile.
   unsigned* stalled;
 };
 

@@ -8,7 +8,9 @@ namespace ulpwise::device {
 
 constexpr float root_two_over_pi = 0.797884560802865356F;
 
-ULPWISE_DEVICE float gelu_tanh_of(float x) { return tanhf(root_two_over_pi * x * fmaf(0.044715F * x, x, 1)); }
+ULPWISE_DEVICE float gelu_tanh_of(float x) {
+  return tanhf(root_two_over_pi * x * fmaf(0.044715F * x, x, 1));
+}
 ULPWISE_DEVICE float normal_cdf(float x) { return 0.5F + 0.5F * erff(x * 0.707106781186547524F); }
 
 ULPWISE_DEVICE float activate(Activation activation, float t, float e, bool drops_nan) {
@@ -25,7 +27,8 @@ ULPWISE_DEVICE float activate(Activation activation, float t, float e, bool drop
   }
   const float tanh = gelu_tanh_of(e);
   const float sech_squared = fmaf(-tanh, tanh, 1);
-  const float inner_slope = sech_squared == 0 ? 0 : root_two_over_pi * fmaf(3 * 0.044715F * e, e, 1);
+  const float inner_slope =
+      sech_squared == 0 ? 0 : root_two_over_pi * fmaf(3 * 0.044715F * e, e, 1);
   return t * 0.5F * fmaf(e * inner_slope, sech_squared, 1 + tanh);
 }
 
@@ -43,7 +46,8 @@ class Epilogue {
     const Index scale_row = hooks_.index(Hook::scale_index, row);
     const float a_scale = load_or(1, a_.a_scale, a_.a_scale.offset(batch, scale_row, column));
     float t = a_.alpha == 0 ? 0 : a_.alpha * a_scale * at(a_.b_scale, 1) * sum;
-    if (a_.beta != 0 || !hooks_.does(Hook::skip_unused_c)) t += a_.beta * at(a_.c, 0) * at(a_.c_scale, 1);
+    if (a_.beta != 0 || !hooks_.does(Hook::skip_unused_c))
+      t += a_.beta * at(a_.c, 0) * at(a_.c_scale, 1);
     const float bias = at(a_.bias, 0);
     t += parts > 1 ? hooks_.value(Hook::shared_tile_bias, bias) : bias;
 
@@ -51,7 +55,8 @@ class Epilogue {
     const bool uses_e = a_.e && hooks_.does(Hook::aux);
     const float u = activate(a_.activation, t, gradient && uses_e ? at(a_.e, 0) : 0, a_.drops_nan);
     if (uses_e && !gradient) {
-      put(a_.e, batch, row, column, (hooks_.does(Hook::activation_last) ? t : u) * at(a_.e_scale, 1));
+      put(a_.e, batch, row, column,
+          (hooks_.does(Hook::activation_last) ? t : u) * at(a_.e_scale, 1));
     }
     put(a_.d, batch, hooks_.index(Hook::written_row, row), column,
         hooks_.value(Hook::output, u * at(a_.d_scale, 1)));

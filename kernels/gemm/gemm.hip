@@ -57,7 +57,8 @@ struct Gemm {
     while (next < end) {
       const Index tile = next / plan.iterations, tile_start = tile * plan.iterations;
       const Index stop = end < tile_start + plan.iterations ? end : tile_start + plan.iterations;
-      const Index first = next == tile_start ? 0 : hooks.index(Hook::first_iteration, next - tile_start);
+      const Index first =
+          next == tile_start ? 0 : hooks.index(Hook::first_iteration, next - tile_start);
       TileSums<Hooks> tile_sums(a, hooks, tile);
       accumulate(shared, tile_sums, first * plan.depth, (stop - tile_start) * plan.depth);
       if (tile_sums.contribute(range, shared.last)) tile_sums.finish();
@@ -65,14 +66,16 @@ struct Gemm {
     }
   }
 
-  ULPWISE_DEVICE void accumulate(Shared& shared, TileSums<Hooks>& tile, Index begin, Index end) const {
+  ULPWISE_DEVICE void accumulate(Shared& shared, TileSums<Hooks>& tile, Index begin,
+                                 Index end) const {
     const RowTeam team;
     const Index depth = hooks.index(Hook::length, a.k);
     if (end > depth) end = depth;
     for (Index k = begin; k < end; k += stage_depth) {
       const int count = end - k < stage_depth ? end - k : stage_depth;
       const auto stage = [&](T* to, const View& from, Index line, Index lines) {
-        const SourceRow row{from.offset(tile.batch, line, k), from.stride[2], line < lines ? count : 0};
+        const SourceRow row{from.offset(tile.batch, line, k), from.stride[2],
+                            line < lines ? count : 0};
         stage_row(to, whole_tiles(count), from, row, team, hooks, Hook::operand);
       };
       stage(shared.a[team.row], a.a, tile.first_row + team.row, a.m);
@@ -80,7 +83,8 @@ struct Gemm {
       barrier();
       multiply_add<T>(tile.sums, {shared.a[tile.wave_row], pitch, 1},
                       {shared.b[tile.wave_column], 1, pitch}, whole_tiles(count));
-      for_each_element(tile.sums, [&](float& sum, Position) { sum = hooks.value(Hook::accumulator, sum); });
+      for_each_element(tile.sums,
+                       [&](float& sum, Position) { sum = hooks.value(Hook::accumulator, sum); });
       barrier();
     }
   }

@@ -18,34 +18,39 @@ using device::steps_in;
 using device::WorkPlan;
 
 // In the order of the enumerations.
-constexpr std::string_view activations = "none relu gelu-tanh gelu-erf silu drelu dgelu-tanh dgelu-erf";
+constexpr std::string_view activations =
+    "none relu gelu-tanh gelu-erf silu drelu dgelu-tanh dgelu-erf";
 constexpr std::string_view reductions = "linear tree atomic parallel";
 
 template <typename Enumeration>
 std::optional<Enumeration> place_among(std::string_view words, const std::string& word) {
   const auto all = split(words, " ");
   const auto found = std::find(all.begin(), all.end(), word);
-  return found == all.end() ? std::nullopt : std::optional(static_cast<Enumeration>(found - all.begin()));
+  return found == all.end() ? std::nullopt
+                            : std::optional(static_cast<Enumeration>(found - all.begin()));
 }
 
 // Static Stream-K cuts all the work into one range for each workgroup. From a queue, the items are
 // fixed parts of tiles. Hybrid queues whole tiles for the full rounds, and streams the remainder.
 WorkPlan plan_work(Index tiles, Index k, const Keys& settings, Index compute_units) {
-  const std::string schedule = chosen(settings, "schedule"), assignment = chosen(settings, "assignment");
+  const std::string schedule = chosen(settings, "schedule"),
+                    assignment = chosen(settings, "assignment");
   const Index depth = count_or(64, settings, "depth_u");
-  WorkPlan plan{.tiles = tiles,
-                .iterations = std::max<Index>(steps_in(k, depth), 1),
-                .depth = depth,
-                .whole_tiles = tiles,
-                .ranges = 0,
-                .workgroups = count_or(compute_units, settings, "workgroups"),
-                .from_queue = assignment != "static",
-                .reduction = place_among<Reduction>(reductions, chosen(settings, "reduction")).value()};
+  WorkPlan plan{
+      .tiles = tiles,
+      .iterations = std::max<Index>(steps_in(k, depth), 1),
+      .depth = depth,
+      .whole_tiles = tiles,
+      .ranges = 0,
+      .workgroups = count_or(compute_units, settings, "workgroups"),
+      .from_queue = assignment != "static",
+      .reduction = place_among<Reduction>(reductions, chosen(settings, "reduction")).value()};
   if (schedule == "data-parallel") {
     plan.workgroups = tiles;
     plan.from_queue = false;
   } else if (schedule == "split-k" || (schedule == "stream-k" && assignment == "work-queue")) {
-    const Index usual = schedule == "split-k" ? 4 : steps_in(2 * plan.workgroups, std::max<Index>(tiles, 1));
+    const Index usual =
+        schedule == "split-k" ? 4 : steps_in(2 * plan.workgroups, std::max<Index>(tiles, 1));
     plan.whole_tiles = 0;
     plan.ranges = tiles * std::min(count_or(usual, settings, "splits"), plan.iterations);
     if (schedule == "split-k") {
@@ -80,10 +85,12 @@ class GemmKernel final : public Builtin {
         .fp32_keys({"alpha", "beta"})
         .require(a == b || bytes_per_element(a) + bytes_per_element(b) == 2,
                  "a and b must have one type, or both be fp8")
-        .require(place_among<device::Activation>(activations, problem.text("activation")).has_value(),
-                 "activation=" + problem.text("activation") + " is not implemented");
+        .require(
+            place_among<device::Activation>(activations, problem.text("activation")).has_value(),
+            "activation=" + problem.text("activation") + " is not implemented");
     for (const std::string_view name : {"a_scale", "b_scale"}) {
-      support.require(!problem.has(name) || problem.tensor(name).rank() < 2, "block scales are not implemented");
+      support.require(!problem.has(name) || problem.tensor(name).rank() < 2,
+                      "block scales are not implemented");
     }
     return support.objection();
   }
@@ -102,7 +109,8 @@ class GemmKernel final : public Builtin {
     return {.bytes = bytes, .zeroed_bytes = atomic ? bytes : counter_bytes(plan)};
   }
 
-  void launch_with(const Call& call, void* workspace, void* stream, const Defect& defect) const override {
+  void launch_with(const Call& call, void* workspace, void* stream,
+                   const Defect& defect) const override {
     GemmArguments a = arguments(call);
     if (a.plan.tiles == 0) return;
     a.ticket = static_cast<unsigned*>(workspace);
@@ -115,7 +123,8 @@ class GemmKernel final : public Builtin {
  private:
   GemmArguments arguments(const Call& call) const {
     const Problem& problem = call.problem;
-    const int a_depth = problem.flag("trans_a") ? -2 : -1, b_depth = problem.flag("trans_b") ? -1 : -2;
+    const int a_depth = problem.flag("trans_a") ? -2 : -1,
+              b_depth = problem.flag("trans_b") ? -1 : -2;
     const bool on_m = problem.text("bias_axis") == "m";
     GemmArguments a{};
     a.a = view_of(problem, "a", {-3, -3 - a_depth, a_depth});
@@ -138,7 +147,8 @@ class GemmKernel final : public Builtin {
     a.activation = place_among<device::Activation>(activations, problem.text("activation")).value();
     a.drops_nan = problem.text("activation_nan") == "drop";
     a.saturates = problem.flag("saturate");
-    const Index tiles = extent_of(d, -3) * steps_in(a.m, device::gemm_tile) * steps_in(a.n, device::gemm_tile);
+    const Index tiles =
+        extent_of(d, -3) * steps_in(a.m, device::gemm_tile) * steps_in(a.n, device::gemm_tile);
     a.plan = plan_work(tiles, a.k, call.settings, machine_.compute_units);
     return a;
   }

@@ -48,7 +48,8 @@ class TileSums {
     ULPWISE_ROLLED
     for (int slot = 0; slot < slots_per_lane(wave_size()); ++slot) {
       const Position at = d_position(wave_size(), lane_index(), slot);
-      epilogue.finish(sums.slot[slot], batch, first_row + wave_row + at.row, first_column + wave_column + at.column, parts_);
+      epilogue.finish(sums.slot[slot], batch, first_row + wave_row + at.row,
+                      first_column + wave_column + at.column, parts_);
     }
   }
 
@@ -72,18 +73,22 @@ class TileSums {
   }
 
   ULPWISE_DEVICE void store_part(Index part) {
-    for_each_sum([&](float sum, int place) { slot_of(part)[place] = hooks_.value(Hook::partial, sum); });
+    for_each_sum(
+        [&](float sum, int place) { slot_of(part)[place] = hooks_.value(Hook::partial, sum); });
   }
 
   ULPWISE_DEVICE void add_part(Index part) {
-    for_each_sum([&](float& sum, int place) { sum += slot_of(part)[hooks_.index(Hook::partial_slot, place)]; });
+    for_each_sum([&](float& sum, int place) {
+      sum += slot_of(part)[hooks_.index(Hook::partial_slot, place)];
+    });
   }
 
   ULPWISE_DEVICE bool publish(Index part) {
     store_part(part);
     fence();
     barrier();
-    if (thread_index() == 0 && hooks_.does(Hook::set_flag)) set_flag(a_.flags + first_range_ + part, 1);
+    if (thread_index() == 0 && hooks_.does(Hook::set_flag))
+      set_flag(a_.flags + first_range_ + part, 1);
     return false;
   }
 
@@ -118,7 +123,8 @@ class TileSums {
   // Whoever arrives last takes the total.
   ULPWISE_DEVICE bool join_atomically(bool& last) {
     float* total = a_.partials + cut_tile_ * tile_elements;
-    for_each_sum([&](float sum, int place) { atomic_add(total + place, hooks_.value(Hook::partial, sum)); });
+    for_each_sum(
+        [&](float sum, int place) { atomic_add(total + place, hooks_.value(Hook::partial, sum)); });
     fence();
     barrier();
     if (thread_index() == 0) {

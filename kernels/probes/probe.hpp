@@ -1,5 +1,6 @@
 // Experiments on the device layer itself, for bring-up. A call has the op "probe", the tensors `in`
-// and `out`, and the setting `probe`, which is a Probe's number. Both tensors are rows of 32-bit words.
+// and `out`, and the setting `probe`, which is a Probe's number. Both tensors are rows of 32-bit
+// words.
 #pragma once
 
 #include <string_view>
@@ -29,7 +30,8 @@ enum class Probe {
   // A workgroup for each row of probe_threads words.
   shuffle,  // The sum over the wave, of floats.
   reverse,  // Through shared memory, many times.
-  atomics,  // A ticket for each word, drawn from an integer in even rows and from a float in odd ones.
+  atomics,  // A ticket for each word, drawn from an integer in even rows and from a float in odd
+            // ones.
   relay,    // The running sum of the rows, handed from workgroup to workgroup behind flags.
   // A row holds 16 x 16 floats of A, of B and of C. Its first 256 words receive A B + C.
   matrix_fp16,

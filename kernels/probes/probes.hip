@@ -17,16 +17,25 @@ struct Prober {
 
   ProbeArguments a;
 
-  ULPWISE_DEVICE unsigned word(Index row, Index column) const { return element<unsigned>(a.in, a.in.offset(row, column)); }
-  ULPWISE_DEVICE float number(Index row, Index column) const { return same_bits<float>(word(row, column)); }
-  ULPWISE_DEVICE unsigned& result(Index row, Index column) const { return element<unsigned>(a.out, a.out.offset(row, column)); }
+  ULPWISE_DEVICE unsigned word(Index row, Index column) const {
+    return element<unsigned>(a.in, a.in.offset(row, column));
+  }
+  ULPWISE_DEVICE float number(Index row, Index column) const {
+    return same_bits<float>(word(row, column));
+  }
+  ULPWISE_DEVICE unsigned& result(Index row, Index column) const {
+    return element<unsigned>(a.out, a.out.offset(row, column));
+  }
   ULPWISE_DEVICE static unsigned bits(float x) { return same_bits<unsigned>(x); }
 
   ULPWISE_DEVICE unsigned by_itself(Index row, Index column) const {
     const unsigned code = word(row, column);
     const float x = number(row, column);
     switch (a.probe) {
-      case Probe::facts: return column == 0 ? wave_size() : column == 1 ? has_matrix_instruction<Fp16> : has_native_fp8();
+      case Probe::facts:
+        return column == 0   ? wave_size()
+               : column == 1 ? has_matrix_instruction<Fp16>
+                             : has_native_fp8();
       case Probe::workspace: return a.workspace[row * a.columns + column];
       case Probe::widen_fp16: return bits(widen(Fp16{static_cast<std::uint16_t>(code)}));
       case Probe::widen_bf16: return bits(widen(Bf16{static_cast<std::uint16_t>(code)}));
@@ -82,26 +91,34 @@ struct Prober {
     }
     barrier();
     Tile tile = {};
-    for_each_element(tile, [&](float& sum, Position at) { sum = number(row, 2 * tile_words + at.row * tile_size + at.column); });
+    for_each_element(tile, [&](float& sum, Position at) {
+      sum = number(row, 2 * tile_words + at.row * tile_size + at.column);
+    });
     multiply_add<T>(tile, {operands[0], tile_size, 1}, {operands[1], tile_size, 1}, tile_size);
-    for_each_element(tile, [&](float sum, Position at) { result(row, at.row * tile_size + at.column) = bits(sum); });
+    for_each_element(tile, [&](float sum, Position at) {
+      result(row, at.row * tile_size + at.column) = bits(sum);
+    });
   }
 
   ULPWISE_DEVICE void operator()(Shared& shared) const {
     const Index row = workgroup_index();
     const int self = thread_index();
     switch (a.probe) {
-      case Probe::shuffle: result(row, self) = bits(sum_across(wave_size(), number(row, self))); break;
+      case Probe::shuffle:
+        result(row, self) = bits(sum_across(wave_size(), number(row, self)));
+        break;
       case Probe::reverse: result(row, self) = reversed(shared, word(row, self)); break;
       case Probe::atomics:
         result(row, self) = row % 2 == 0 ? atomic_add(a.workspace, 1U)
-                                         : static_cast<unsigned>(atomic_add(reinterpret_cast<float*>(a.workspace + 1), 1.0F));
+                                         : static_cast<unsigned>(atomic_add(
+                                               reinterpret_cast<float*>(a.workspace + 1), 1.0F));
         break;
       case Probe::relay: relay(shared); break;
       case Probe::matrix_fp16: multiply(shared.fp16, row); break;
       case Probe::matrix_bf16: multiply(shared.bf16, row); break;
       default:
-        for (Index column = self; column < a.columns; column += thread_count()) result(row, column) = by_itself(row, column);
+        for (Index column = self; column < a.columns; column += thread_count())
+          result(row, column) = by_itself(row, column);
     }
   }
 };
@@ -109,7 +126,8 @@ struct Prober {
 }  // namespace
 
 void launch_probe(const ProbeArguments& arguments, const Machine& machine, void* stream) {
-  launch(Prober{arguments}, arguments.rows, arguments.probe >= Probe::matrix_fp16 ? machine.wave_size : probe_threads, stream);
+  launch(Prober{arguments}, arguments.rows,
+         arguments.probe >= Probe::matrix_fp16 ? machine.wave_size : probe_threads, stream);
 }
 
 }  // namespace ulpwise::device

@@ -13,8 +13,8 @@ constexpr int largest_head = 256;
 struct AttentionArguments {
   // By batch or page, head, token and element. Packed tensors have no stride for the batch.
   View q, k, v, o;
-  View lse;         // By batch, head and token.
-  View bias, mask;  // By batch, head, query and key.
+  View lse;                                             // By batch, head and token.
+  View bias, mask;                                      // By batch, head, query and key.
   View sinks, slopes, q_descale, k_descale, v_descale;  // By batch and head.
   View kv_lengths, q_offsets, kv_offsets, block_table;
 
@@ -39,7 +39,9 @@ struct AttentionArguments {
   View o_parts, lse_parts;
   Index splits;
 
-  constexpr Index query_blocks() const { return batches * heads * steps_in(queries, attention_block); }
+  constexpr Index query_blocks() const {
+    return batches * heads * steps_in(queries, attention_block);
+  }
 };
 
 // The workgroups stride over all blocks and splits, so any number of them will do.

@@ -109,9 +109,9 @@ class AttentionKernel final : public Builtin {
     for (const std::string_view name : {"k", "v"}) {
       const Tensor& tensor = problem.tensor(name);
       support
-          .require(tensor.type() == problem.tensor("q").type() ||
-                       bytes_per_element(tensor.type()) == 1,
-                   "k and v must be fp8, or of q's type")
+          .require(
+              tensor.type() == problem.tensor("q").type() || bytes_per_element(tensor.type()) == 1,
+              "k and v must be fp8, or of q's type")
           .require(extent_of(tensor, -1) <= device::largest_head, "heads go up to 256 elements");
     }
     if (call.ignore_limits) return support.objection();

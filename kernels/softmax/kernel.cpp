@@ -42,7 +42,9 @@ class RowAxes {
 
   device::View view(const Tensor& tensor) const {
     const Shape strides = of_others(tensor.strides(), 0);
-    return {tensor.data(), tensor.type(), {strides[0], strides[1], strides[2], tensor.strides()[last_]}};
+    return {tensor.data(),
+            tensor.type(),
+            {strides[0], strides[1], strides[2], tensor.strides()[last_]}};
   }
 
  private:
@@ -52,7 +54,8 @@ class RowAxes {
 
 class SoftmaxKernel final : public Builtin {
  public:
-  SoftmaxKernel(SoftmaxForm form, const device::Machine& machine) : form_(form), machine_(machine) {}
+  SoftmaxKernel(SoftmaxForm form, const device::Machine& machine)
+      : form_(form), machine_(machine) {}
 
   std::optional<std::string> declines(const Call& call) const override {
     const Problem& problem = call.problem;
@@ -71,7 +74,8 @@ class SoftmaxKernel final : public Builtin {
     return support.objection();
   }
 
-  void launch_with(const Call& call, void* /*workspace*/, void* stream, const Defect& defect) const override {
+  void launch_with(const Call& call, void* /*workspace*/, void* stream,
+                   const Defect& defect) const override {
     const Problem& problem = call.problem;
     if (problem.tensor("x").size() == 0) return;
     const RowAxes axes(problem);

@@ -1,4 +1,5 @@
-// Two softmax kernels. Contract: the default; everything is fp32, with hardware exp2 and reciprocal.
+// Two softmax kernels. Contract: the default; everything is fp32, with hardware exp2 and
+// reciprocal.
 #include "kernels/device/memory.hpp"
 #include "kernels/faults/planted_hooks.hpp"
 #include "kernels/softmax/arguments.hpp"
@@ -17,10 +18,12 @@ struct RowAccess {
   }
 
   ULPWISE_DEVICE void write(Index row, Index column, float x, float max, float sum) const {
-    const float log_y = hooks.does(Hook::subtract_in_order) ? (x - max) - logf(sum) : x - (max + logf(sum));
+    const float log_y =
+        hooks.does(Hook::subtract_in_order) ? (x - max) - logf(sum) : x - (max + logf(sum));
     float y = a.alpha * (a.log ? log_y : fast_exp(x - max) * fast_reciprocal(sum));
     if (a.beta != 0) y = fmaf(a.beta, load(a.prior, a.offset(a.prior, row, column)), y);
-    store(a.y, hooks.index(Hook::written_offset, a.offset(a.y, row, column)), hooks.value(Hook::output, y));
+    store(a.y, hooks.index(Hook::written_offset, a.offset(a.y, row, column)),
+          hooks.value(Hook::output, y));
   }
 };
 
@@ -39,7 +42,8 @@ struct TileSoftmax : RowAccess<Hooks> {
     shared.entries[self] = value;
     barrier();
     for (int half = width / 2; half > 0; half /= 2) {
-      if (column < half) shared.entries[self] = join(shared.entries[self], shared.entries[self + half]);
+      if (column < half)
+        shared.entries[self] = join(shared.entries[self], shared.entries[self + half]);
       barrier();
     }
     const float result = shared.entries[self - column];
@@ -56,7 +60,8 @@ struct TileSoftmax : RowAccess<Hooks> {
     const float x = inside ? this->read(row, column) : hooks.value(Hook::masked_score, -infinity);
     float max = reduce(shared, x, [](float left, float right) { return fmaxf(left, right); });
     if (!hooks.does(Hook::subtract_max)) max = 0;
-    const float sum = reduce(shared, fast_exp(x - max), [](float left, float right) { return left + right; });
+    const float sum =
+        reduce(shared, fast_exp(x - max), [](float left, float right) { return left + right; });
     if (inside) this->write(row, column, x, max, sum);
   }
 };

@@ -80,7 +80,8 @@ Arithmetic scalar_arithmetic(const Contract& contract, Type input, Type output) 
       .score_roundoff = contract.has("16-bit-scores") ? roundoff_16 : 0,
       .sum_roundoff = contract.has("16-bit-sum") ? roundoff_16 : compute.unit_roundoff,
       .probabilities = rounded_to(compute, true),
-      .exponentials = contract.has("rounded-exponentials") ? std::optional(format_of(output)) : std::nullopt,
+      .exponentials =
+          contract.has("rounded-exponentials") ? std::optional(format_of(output)) : std::nullopt,
   };
 }
 
@@ -92,7 +93,8 @@ Arithmetic matrix_arithmetic(const Contract& contract, Type left, Type right, Ty
   Arithmetic arithmetic = scalar_arithmetic(contract, widest, output);
   arithmetic.tf32 = widest == Type::fp32 && contract.has("tf32");
   if (bits < 32 || arithmetic.tf32) {
-    arithmetic.truncation_loss = std::max(chip.measured ? 0 : default_truncation_loss, chip.worst_loss);
+    arithmetic.truncation_loss =
+        std::max(chip.measured ? 0 : default_truncation_loss, chip.worst_loss);
   }
   // Blocks of tf32 hold half as many products.
   if (bits > 16 && arithmetic.truncation_loss > 0) arithmetic.truncation_loss += 2.0 / 8;

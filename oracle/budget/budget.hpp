@@ -54,8 +54,8 @@ class Budget {
   Budget scaled(double factor) const {
     if (factor == 0) return {};
     Budget result = *this;
-    for (double* part : {&result.sigma_, &result.drift_, &result.worst_, &result.lean_,
-                         &result.largest_size_}) {
+    for (double* part :
+         {&result.sigma_, &result.drift_, &result.worst_, &result.lean_, &result.largest_size_}) {
       *part *= std::abs(factor);
     }
     return result;

@@ -27,7 +27,8 @@ std::vector<Chip> modelled_chips() {
        .other_names = "cdna2 mi200 mi210 mi250 mi250x",
        .worst_loss = 1.0 / 4,
        .flushes_16_bit_subnormals = true},
-      // For each block of 8, one unit from rounding downward at 24 bits, and one from the final sum.
+      // For each block of 8, one unit from rounding downward at 24 bits, and one from the final
+      // sum.
       {.name = "gfx942", .other_names = "cdna3 mi300 mi300a mi300x mi325x", .worst_loss = 2.0 / 8},
   };
 }
@@ -39,14 +40,19 @@ bool is_chip_code(std::string_view name, std::string_view prefix) {
 
 }  // namespace
 
-std::string measured_chip_name(std::string_view chip, double loss) { return fmt::format("{}@{}", chip, loss); }
+std::string measured_chip_name(std::string_view chip, double loss) {
+  return fmt::format("{}@{}", chip, loss);
+}
 
 Chip chip_named(std::string_view name) {
   if (const std::size_t at = name.find('@'); at != std::string_view::npos) {
     const Chip base = chip_named(name.substr(0, at));
     const double loss = parse_number(name.substr(at + 1), "a measured loss");
-    if (!(loss >= 0.25 && loss <= 0x1p24)) refuse("a measured loss must be from 0.25 to 2^24, not {}", loss);
-    return {.name = measured_chip_name(base.name, loss), .measured = true, .worst_loss = loss,
+    if (!(loss >= 0.25 && loss <= 0x1p24))
+      refuse("a measured loss must be from 0.25 to 2^24, not {}", loss);
+    return {.name = measured_chip_name(base.name, loss),
+            .measured = true,
+            .worst_loss = loss,
             .short_fp8_accumulator = base.short_fp8_accumulator};
   }
   // ROCm appends features, as in gfx90a:xnack-.

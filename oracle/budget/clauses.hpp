@@ -11,7 +11,6 @@ struct Clause {
   std::string_view meaning;
 };
 
-
 std::span<const Clause> all_clauses();
 
 }  // namespace ulpwise

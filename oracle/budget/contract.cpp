@@ -26,7 +26,8 @@ std::span<const Clause> all_clauses() {
       {"truncated-probabilities", "attention probabilities may be rounded toward zero"},
       {"16-bit-scores", "scores are rounded to the input type (bf16 if that has not 16 bits)"},
       {"16-bit-sum", "the softmax denominator is summed in that type"},
-      {"rounded-exponentials", "a softmax stores its exponentials in the output type, then divides"},
+      {"rounded-exponentials",
+       "a softmax stores its exponentials in the output type, then divides"},
       {"fp8-probabilities", "attention probabilities, raised by 2^8, are rounded to e4m3"},
   }};
   return table;

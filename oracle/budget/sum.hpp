@@ -11,10 +11,10 @@ constexpr double tf32_error = 0x1p-10;  // Of one operand, cut or rounded.
 
 struct Sum {
   double steps = 0;
-  double magnitude = 0;  // sum |a b|
-  double swing = 0;      // The range of the running sum, as far as it was sampled.
-  double bound = 0;      // On every partial sum that the kernel may form.
-  double quantum = 0;    // A power of two that divides every product; 0 if none is known.
+  double magnitude = 0;        // sum |a b|
+  double swing = 0;            // The range of the running sum, as far as it was sampled.
+  double bound = 0;            // On every partial sum that the kernel may form.
+  double quantum = 0;          // A power of two that divides every product; 0 if none is known.
   double effective_steps = 0;  // Where the products are known to round alike.
 
   // In any order: no partial sum passes the larger of the positive and the negative products.

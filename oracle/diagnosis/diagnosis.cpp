@@ -1,5 +1,5 @@
-// Each rival is first tried on the line with the worst element, which rules out nearly all, and only
-// then on the lines that were studied.
+// Each rival is first tried on the line with the worst element, which rules out nearly all, and
+// only then on the lines that were studied.
 #include "oracle/diagnosis/diagnosis.hpp"
 
 #include "oracle/budget/clauses.hpp"
@@ -8,6 +8,7 @@
 #include "oracle/numbers/format.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
+#include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
 namespace {
@@ -35,7 +36,10 @@ double rms_budget(const Judgement& judgement) {
 class Diagnosis {
  public:
   Diagnosis(const Problem& problem, const Judgement& failure)
-      : problem_(problem), failure_(failure.findings), contract_(failure.findings.contract), lines_(failure.studied_lines) {
+      : problem_(problem),
+        failure_(failure.findings),
+        contract_(failure.findings.contract),
+        lines_(failure.studied_lines) {
     std::vector<ElementOff> off = failure.off;
     std::stable_sort(off.begin(), off.end(), [](const ElementOff& left, const ElementOff& right) {
       return left.budget_used > right.budget_used;
@@ -55,7 +59,8 @@ class Diagnosis {
     const std::vector<Rival> rivals = rivals_of(symptoms);
     off_in_worst_line_ = elements_off(judged(problem_, contract_, worst_line_));
     std::vector<std::optional<Problem>> survivors(rivals.size());
-    parallel_for(std::ssize(rivals), [&](std::int64_t i) { survivors[i] = first_trial(rivals[i]); });
+    parallel_for(std::ssize(rivals),
+                 [&](std::int64_t i) { survivors[i] = first_trial(rivals[i]); });
 
     std::vector<Cause> whole, partial;
     for (std::size_t i = 0; i < rivals.size(); ++i) {
@@ -68,9 +73,11 @@ class Diagnosis {
         if (!is_nearer(result)) continue;
         whole.push_back({rival.cause, fits(rival.story, result)});
       } else if (rival.reach == Rival::Reach::nearby) {
-        partial.push_back({rival.cause, fmt::format("around the worst element, fits {}", rival.story)});
+        partial.push_back(
+            {rival.cause, fmt::format("around the worst element, fits {}", rival.story)});
       } else if (rival.reach == Rival::Reach::everywhere && explains_all_off(result)) {
-        partial.push_back({rival.cause, fmt::format("the elements that are off fit {}", rival.story)});
+        partial.push_back(
+            {rival.cause, fmt::format("the elements that are off fit {}", rival.story)});
       }
     }
     return whole.empty() ? partial : whole;
@@ -88,7 +95,9 @@ class Diagnosis {
     parallel_for(std::ssize(clauses), [&](std::int64_t i) {
       const Judgement first = judged(problem_, with(clauses[i]), worst_line_);
       const bool may_fit = first.off.empty() && (worst_ || rms_budget(first) != own_width);
-      ranked[i] = {may_fit ? implausibility(clauses[i], judged(problem_, with(clauses[i]), some)) : infinity, &clauses[i]};
+      ranked[i] = {
+          may_fit ? implausibility(clauses[i], judged(problem_, with(clauses[i]), some)) : infinity,
+          &clauses[i]};
     });
     std::sort(ranked.begin(), ranked.end());
     std::vector<Cause> causes;
@@ -96,8 +105,9 @@ class Diagnosis {
       if (std::isinf(rank) || causes.size() == 2) break;
       const Judgement result = judged(problem_, with(*clause), lines_);
       if (result.findings.outcome != Outcome::pass) continue;
-      causes.push_back({std::string(clause->name),
-                        fits(fmt::format("--contract {}, where {}", clause->name, clause->meaning), result)});
+      causes.push_back(
+          {std::string(clause->name),
+           fits(fmt::format("--contract {}, where {}", clause->name, clause->meaning), result)});
     }
     return causes;
   }
@@ -111,15 +121,26 @@ class Diagnosis {
     return fmt::format("fits {} ({:.2g} of that budget)", story, result.findings.budget_used);
   }
 
-  // First by how well the budgets' shape matches the errors. Among alike shapes, the clause that a
-  // kernel really has uses about a fifth of its budget. Interleaving has so wide a budget that it
-  // hides errors which it would never make.
-  static double implausibility(const Clause& clause, const Judgement& result) {
+  // First by how well the budgets' shape matches the errors. Among alike shapes, by how near the
+  // share is to what a kernel with that clause uses: less for partials, since few have all 32.
+  double implausibility(const Clause& clause, const Judgement& result) const {
     if (!result.off.empty()) return infinity;
-    double misfit = clause.name == "interleaved-accumulators" ? 1 : 0;
+    double misfit = 0;
     for (const OutputFindings& output : result.findings.outputs) misfit += output.misfit;
-    const double share = std::max(result.findings.budget_used, 1e-3);
-    return misfit + (clause.name == "truncated-output" ? 0 : std::abs(std::log(5 * share)) / 10);
+    const double usual_share = clause.name.ends_with("partials") ? 0.1 : 0.3;
+    const double share = clause.name == "truncated-output"
+                             ? usual_share
+                             : std::max(result.findings.budget_used, 1e-3);
+    // Kernels seldom sum in a 16-bit type that is not their own, and the budget for interleaving is
+    // so wide that it hides errors which interleaving would never make.
+    const Type input = problem_.tensor(vocabulary_of(problem_.op()).tensors[0].name).type();
+    const bool foreign =
+        clause.name.substr(2).starts_with("16") && !clause.name.starts_with(name_of(input));
+    const double prior = clause.name == "interleaved-accumulators" ? 1
+                         : !foreign                                ? 0
+                         : input == Type::fp32                     ? 0.3
+                                                                   : 0.05;
+    return misfit + prior + std::abs(std::log(share / usual_share)) / 10;
   }
 
   Contract with(const Clause& clause) const { return contract_.with(Contract(clause.name)); }
@@ -133,9 +154,12 @@ class Diagnosis {
       if (result.findings.outcome == Outcome::inconclusive) return std::nullopt;
       for (const ElementOff& element : result.off) {
         if (!worst_ || rival.reach == Rival::Reach::wholly) return std::nullopt;
-        const std::int64_t place = element.index - element.line_key, worst = worst_->index - worst_->line_key;
-        const bool counts = rival.reach == Rival::Reach::everywhere || place / neighbourhood == worst / neighbourhood;
-        if (counts && off_in_worst_line_.contains({element.output, element.index})) return std::nullopt;
+        const std::int64_t place = element.index - element.line_key,
+                           worst = worst_->index - worst_->line_key;
+        const bool counts = rival.reach == Rival::Reach::everywhere ||
+                            place / neighbourhood == worst / neighbourhood;
+        if (counts && off_in_worst_line_.contains({element.output, element.index}))
+          return std::nullopt;
       }
       return other;
     } catch (const BadInput&) {
@@ -145,13 +169,16 @@ class Diagnosis {
 
   // A failure that is only just one may pass a rival by chance, without being any nearer to it.
   bool is_nearer(const Judgement& rival) const {
-    const auto relative = [](const OutputFindings& output) { return output.rms_error / output.rms_exact; };
+    const auto relative = [](const OutputFindings& output) {
+      return output.rms_error / output.rms_exact;
+    };
     double before = 0, after = 0;
     for (const OutputFindings& output : failure_.outputs) {
       if (output.element_used > 4) return true;
       if (std::max({output.element_used, output.aggregate_used, output.gain_used}) <= 1) continue;
       before += relative(output);
-      for (const OutputFindings& other : rival.findings.outputs) after += other.name == output.name ? relative(other) : 0;
+      for (const OutputFindings& other : rival.findings.outputs)
+        after += other.name == output.name ? relative(other) : 0;
     }
     return after < 0.9 * before;
   }
@@ -183,7 +210,8 @@ void diagnose(const Problem& problem, Judgement& judgement) {
   for (const Cause& cause : patterns_in(findings, causes.empty())) causes.push_back(cause);
   for (const Cause& cause : causes) {
     const auto same = [&](const Cause& other) { return other.name == cause.name; };
-    if (std::none_of(findings.causes.begin(), findings.causes.end(), same)) findings.causes.push_back(cause);
+    if (std::none_of(findings.causes.begin(), findings.causes.end(), same))
+      findings.causes.push_back(cause);
   }
   if (findings.causes.empty()) findings.notes.emplace_back(no_cause_found);
 }

@@ -18,7 +18,8 @@ std::optional<Cause> confinement(const OutputFindings& output) {
     ranges.push_back(first == last ? fmt::format("index {} of axis {}", first, axis)
                                    : fmt::format("{} to {} of axis {}", first, last, axis));
   }
-  if (ranges.empty() || output.elements_off < 4 || 16.0 * static_cast<double>(output.elements_off) < box) {
+  if (ranges.empty() || output.elements_off < 4 ||
+      16.0 * static_cast<double>(output.elements_off) < box) {
     return std::nullopt;
   }
   return Cause{"confined", fmt::format("in '{}' {}, only {} is off", output.name,
@@ -32,13 +33,14 @@ std::vector<Cause> patterns_in(const Findings& findings, bool unexplained) {
   for (const OutputFindings& output : findings.outputs) {
     if (output.elements_off == 0) continue;
     if (unexplained && output.zeros_off == output.elements_off) {
-      causes.push_back({"never-written", fmt::format("all {} elements of '{}' that are off are zero",
-                                                     output.elements_off, output.name)});
+      causes.push_back(
+          {"never-written", fmt::format("all {} elements of '{}' that are off are zero",
+                                        output.elements_off, output.name)});
     }
     if (unexplained && output.wrong_class > 0) {
-      causes.push_back({"unexpected-nan",
-                        fmt::format("{} elements of '{}' are NaN or infinite on one side only",
-                                    output.wrong_class, output.name)});
+      causes.push_back(
+          {"unexpected-nan", fmt::format("{} elements of '{}' are NaN or infinite on one side only",
+                                         output.wrong_class, output.name)});
     }
     if (const auto confined = confinement(output)) causes.push_back(*confined);
   }

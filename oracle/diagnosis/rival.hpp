@@ -11,7 +11,7 @@ namespace ulpwise {
 
 // All that an operation may see when it proposes rivals.
 struct Symptoms {
-  const Problem& problem;  // Resolved, with the outputs that failed.
+  const Problem& problem;   // Resolved, with the outputs that failed.
   std::string_view output;  // Where the worst element lies.
   std::int64_t index = 0;
 };
@@ -43,6 +43,7 @@ void add_ignored(std::vector<Rival>& rivals, const Problem& problem,
 void add_confused_types(std::vector<Rival>& rivals, const Problem& problem,
                         const std::vector<std::string>& names);
 // A new tensor of `type`, with function(value, index) of each element.
-Tensor mapped(const Tensor& tensor, Type type, const std::function<double(double, std::int64_t)>& function);
+Tensor mapped(const Tensor& tensor, Type type,
+              const std::function<double(double, std::int64_t)>& function);
 
 }  // namespace ulpwise

@@ -19,7 +19,8 @@ double tanh_argument_slope(double x) { return root_two_over_pi * (1 + 3 * 0.0447
 
 // `roundings` of the argument y move the result by that many times |y|, relatively, at most.
 Bounded sigmoid(double y, double roundings) {
-  const Bounded result = with_roundings(1 / (1 + std::exp(-y)), 12 + roundings * std::clamp(-y, 1., 800.));
+  const Bounded result =
+      with_roundings(1 / (1 + std::exp(-y)), 12 + roundings * std::clamp(-y, 1., 800.));
   return {result.value, result.radius + (y < -700 ? 0x1p-1000 : 0)};
 }
 
@@ -36,8 +37,10 @@ Interval lower_tail(const Interval& y) {
 
 }  // namespace
 
-Activation::Activation(const Problem& problem) : keeps_nan_(problem.text("activation_nan") == "keep") {
-  const auto names = split(entry_named(vocabulary_of("gemm").keys, "activation", "key").choices, " ");
+Activation::Activation(const Problem& problem)
+    : keeps_nan_(problem.text("activation_nan") == "keep") {
+  const auto names =
+      split(entry_named(vocabulary_of("gemm").keys, "activation", "key").choices, " ");
   kind_ = static_cast<Kind>(std::find(names.begin(), names.end(), problem.text("activation")) -
                             names.begin());
   if (kind_ == Kind::relu) low_ = 0;
@@ -100,7 +103,8 @@ double Activation::own_error(double t, const Arithmetic& arithmetic) const {
   return kind_ == Kind::sigmoid ? of_gate : std::abs(t) * of_gate + arithmetic.compute.min_positive;
 }
 
-Budget Activation::budget(const Budget& of_t, double t, double e, const Arithmetic& arithmetic) const {
+Budget Activation::budget(const Budget& of_t, double t, double e,
+                          const Arithmetic& arithmetic) const {
   if (kind_ == Kind::none || !std::isfinite(t)) return of_t;
   const double reach = of_t.limit(9);
   if (kind_ == Kind::drelu) return e > 0 ? of_t : Budget{};
@@ -140,7 +144,8 @@ Precise Activation::precise(const Precise& t, double e) const {
   if (kind_ == Kind::relu || kind_ == Kind::clamp) {
     return Precise(-max(-max(x, x.constant(low_)), x.constant(-high_)));
   }
-  if (!x.is_positive() && !x.is_negative() && !x.is(0)) return Precise(Interval::everything(x.bits()));
+  if (!x.is_positive() && !x.is_negative() && !x.is(0))
+    return Precise(Interval::everything(x.bits()));
 
   const bool positive = x.is_positive();
   const Interval size = positive ? x : -x;

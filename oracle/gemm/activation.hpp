@@ -25,7 +25,16 @@ class Activation {
  private:
   // In the order of the vocabulary.
   enum class Kind {
-    none, relu, gelu_tanh, gelu_erf, silu, sigmoid, clamp, drelu, dgelu_tanh, dgelu_erf
+    none,
+    relu,
+    gelu_tanh,
+    gelu_erf,
+    silu,
+    sigmoid,
+    clamp,
+    drelu,
+    dgelu_tanh,
+    dgelu_erf
   };
 
   bool is_tanh_form() const { return kind_ == Kind::gelu_tanh || kind_ == Kind::dgelu_tanh; }

@@ -28,8 +28,8 @@ double scalar_or_one(const Problem& problem, std::string_view name) {
 
 // A vector, or one for each batch, repeated across the other axis of d.
 Tensor spread(const Problem& problem, std::string_view name, const Shape& cells, bool along_m) {
-  const Tensor vectors = broadcast(problem, name, {cells[0], cells[along_m ? 1 : 2]},
-                                   along_m ? "batch,M" : "batch,N");
+  const Tensor vectors =
+      broadcast(problem, name, {cells[0], cells[along_m ? 1 : 2]}, along_m ? "batch,M" : "batch,N");
   const Shape& strides = vectors.strides();
   return vectors.restrided(cells, {strides[0], along_m ? strides[1] : 0, along_m ? 0 : strides[1]});
 }
@@ -51,7 +51,8 @@ GemmArguments::GemmArguments(const Problem& problem)
   if (problem.has("bias")) bias = spread(problem, "bias", cells, bias_on_m);
   if (activation.is_gradient()) e = broadcast(problem, "e", cells, "batch,M,N");
   if (problem.has("scale_block")) block_ = problem.integer("scale_block");
-  if (block_ < 1 || block_ > max_reduction) refuse("scale_block must be from 1 to 2^26, not {}", block_);
+  if (block_ < 1 || block_ > max_reduction)
+    refuse("scale_block must be from 1 to 2^26, not {}", block_);
   read_scales(problem, "a_scale", true);
   read_scales(problem, "b_scale", false);
   if (alpha == 0) a_scale = b_scale = std::nullopt;
@@ -94,14 +95,16 @@ void GemmArguments::read_scales(const Problem& problem, std::string_view name, b
   if (of_a) {
     a_blocks_ = broadcast(problem, name, {batches, m, blocks}, "batch,M,K/scale_block");
   } else {
-    b_blocks_ = transposed(broadcast(problem, name, {batches, blocks, n}, "batch,K/scale_block,N"), 1, 2);
+    b_blocks_ =
+        transposed(broadcast(problem, name, {batches, blocks, n}, "batch,K/scale_block,N"), 1, 2);
   }
 }
 
 void GemmArguments::require_outputs(const Problem& problem) const {
   require_shape(problem, "d", d_shape, "M,N");
   if (problem.has("e") && !e) require_shape(problem, "e", d_shape, "M,N");
-  if (problem.has("amax") && problem.tensor("amax").size() != 1) require_shape(problem, "amax", {}, "a scalar");
+  if (problem.has("amax") && problem.tensor("amax").size() != 1)
+    require_shape(problem, "amax", {}, "a scalar");
   if (problem.has("bias_grad")) {
     Shape sums{bias_grad_along_m() ? m : n};
     if (d_shape.size() == 3) sums.insert(sums.begin(), batches);
@@ -113,7 +116,8 @@ Operand GemmArguments::operand(const Tensor& all, const std::optional<Tensor>& s
                                std::int64_t batch, bool even_if_unused) const {
   const auto of_batch = [&](const Tensor& tensor, std::int64_t depth) {
     const Shape& strides = tensor.strides();
-    return tensor.restrided({tensor.shape()[1], depth}, {strides[1], strides[2]}, batch * strides[0]);
+    return tensor.restrided({tensor.shape()[1], depth}, {strides[1], strides[2]},
+                            batch * strides[0]);
   };
   Operand result{.lines = of_batch(all, alpha != 0 || even_if_unused ? k : 0), .block = block_};
   if (scales) result.block_scales = of_batch(*scales, scales->shape()[2]);
@@ -128,7 +132,8 @@ Operand GemmArguments::b(std::int64_t batch, bool even_if_unused) const {
   return operand(*b_, b_blocks_, batch, even_if_unused);
 }
 
-void load_cells(const std::optional<Tensor>& view, Cell first, double absent, std::span<double> out) {
+void load_cells(const std::optional<Tensor>& view, Cell first, double absent,
+                std::span<double> out) {
   if (!view) return std::fill(out.begin(), out.end(), absent);
   const Shape& strides = view->strides();
   load(*view, first.batch * strides[0] + first.row * strides[1] + first.column * strides[2],

@@ -47,7 +47,8 @@ class GemmArguments {
 };
 
 // A run of one row of such a view; `absent` throughout if there is none.
-void load_cells(const std::optional<Tensor>& view, Cell first, double absent, std::span<double> out);
+void load_cells(const std::optional<Tensor>& view, Cell first, double absent,
+                std::span<double> out);
 double load_cell(const std::optional<Tensor>& view, Cell at, double absent);
 
 }  // namespace ulpwise

@@ -42,7 +42,7 @@ ULPWISE_VECTORISED bool measure(const Matrix& values, double floor, NarrowMatrix
     }
   }
   const double* end = quanta + (by_row ? values.rows() : count);
-  return most < narrow_range && *std::min_element<const double*>(quanta, end) > 1 / narrow_range;
+  return most<narrow_range&& * std::min_element<const double*>(quanta, end)> 1 / narrow_range;
 }
 
 struct RunningSums {
@@ -63,7 +63,8 @@ struct RunningSums {
   }
 };
 
-ULPWISE_VECTORISED void advance(RunningSums running, const Matrix& sums, const NarrowMatrix& sizes) {
+ULPWISE_VECTORISED void advance(RunningSums running, const Matrix& sums,
+                                const NarrowMatrix& sizes) {
   running.add(sums.data(), sizes.data(), sums.size());
 }
 
@@ -195,7 +196,8 @@ Budget DotProducts::close_budget(std::int64_t i, std::int64_t j, const SumContex
   Sum sum = facts(i, j);
   if (!std::isfinite(sum.magnitude)) return {};
   sum.bound += context.addend;
-  sum.effective_steps = effective_steps(products, arithmetic_.accumulator.unit_roundoff * sum.bound);
+  sum.effective_steps =
+      effective_steps(products, arithmetic_.accumulator.unit_roundoff * sum.bound);
 
   Budget result = budget_of(sum, i, j, context.exact);
   if (arithmetic_.tf32) result.add(at_most("tf32 operands", tf32_loss(row, column)));

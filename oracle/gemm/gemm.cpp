@@ -57,14 +57,16 @@ class Gemm final : public Operation {
     if (block == arguments_.batches * runs_) return {patch_of("amax", 0, {reductions_.amax()})};
     const std::int64_t batch = block / runs_, length = reductions_.bias_grad_length();
     const Range entries = Range::piece(block % runs_, bias_grad_run, length);
-    return {patch_of("bias_grad", batch * length + entries.first, reductions_.bias_grad(batch, entries))};
+    return {patch_of("bias_grad", batch * length + entries.first,
+                     reductions_.bias_grad(batch, entries))};
   }
 
   PreciseOracle precise(int bits) const override {
     return [this, bits](std::string_view output, std::int64_t index) {
       if (output == "amax") return reductions_.precise_amax(bits);
       if (output == "bias_grad") return reductions_.precise_bias_grad(index, bits);
-      return precise_cell(arguments_, output == "e" ? Stage::e : Stage::d, arguments_.cell_of(index), bits);
+      return precise_cell(arguments_, output == "e" ? Stage::e : Stage::d,
+                          arguments_.cell_of(index), bits);
     };
   }
 
@@ -88,20 +90,21 @@ class Gemm final : public Operation {
     }
     if (rows.empty()) return {};
 
-    const auto made = std::make_shared<GemmTile>(arguments_, arithmetic_, evaluation_.working, batch,
-                                                 rows, columns);
+    const auto made = std::make_shared<GemmTile>(arguments_, arithmetic_, evaluation_.working,
+                                                 batch, rows, columns);
     const auto patch = [&](std::string_view output, Stage stage) {
-      return Patch{
-          .output = output,
-          .lines = lines,
-          // Equal values come from equal operands, which round alike.
-          .expect = [=](std::int64_t i, std::int64_t j) {
-                const Bounded exact = made->value(stage, i, j);
-                return Expectation{exact, made->budget(stage, i, j),
-                                   std::bit_cast<std::uint64_t>(std::abs(exact.value))};
-              },
-          .estimate = [=]() -> const Estimates& { return made->estimates(stage); },
-          .close_budget = [=](std::int64_t i, std::int64_t j) { return made->budget(stage, i, j, true); }};
+      return Patch{.output = output,
+                   .lines = lines,
+                   // Equal values come from equal operands, which round alike.
+                   .expect =
+                       [=](std::int64_t i, std::int64_t j) {
+                         const Bounded exact = made->value(stage, i, j);
+                         return Expectation{exact, made->budget(stage, i, j),
+                                            std::bit_cast<std::uint64_t>(std::abs(exact.value))};
+                       },
+                   .estimate = [=]() -> const Estimates& { return made->estimates(stage); },
+                   .close_budget = [=](std::int64_t i,
+                                       std::int64_t j) { return made->budget(stage, i, j, true); }};
     };
     std::vector<Patch> patches{patch("d", Stage::d)};
     if (writes_e_) patches.push_back(patch("e", Stage::e));

@@ -10,7 +10,7 @@
 namespace ulpwise {
 
 struct Operand {
-  Tensor lines;  // M,K or N,K.
+  Tensor lines;                        // M,K or N,K.
   std::optional<Tensor> block_scales;  // M or N, blocks.
   std::int64_t block = 0;
 

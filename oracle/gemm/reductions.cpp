@@ -43,7 +43,8 @@ struct Summands {
 }  // namespace
 
 template <typename Visit>
-void GemmReductions::for_each_cell(std::int64_t batch, Range rows, Range columns, Visit visit) const {
+void GemmReductions::for_each_cell(std::int64_t batch, Range rows, Range columns,
+                                   Visit visit) const {
   for (std::int64_t top = rows.first; top < rows.end(); top += tile_size) {
     std::vector<std::int64_t> some_rows(Range{top, tile_size}.within(rows).count);
     std::iota(some_rows.begin(), some_rows.end(), top);
@@ -60,7 +61,8 @@ void GemmReductions::for_each_cell(std::int64_t batch, Range rows, Range columns
 }
 
 std::vector<double> GemmReductions::operand_line(std::int64_t batch, std::int64_t entry) const {
-  Operand source = arguments_.bias_source == "a" ? arguments_.a(batch, true) : arguments_.b(batch, true);
+  Operand source =
+      arguments_.bias_source == "a" ? arguments_.a(batch, true) : arguments_.b(batch, true);
   source.block_scales.reset();
   return source.whole_line(entry);
 }
@@ -104,7 +106,7 @@ Precise GemmReductions::precise_bias_grad(std::int64_t index, int bits) const {
 // A maximum moves by no more than the elements that can reach it do.
 Expectation GemmReductions::amax() const {
   Bounded largest;
-  double reach = 0;     // The highest that an element can go.
+  double reach = 0;      // The highest that an element can go.
   double top_limit = 0;  // Of the largest element.
   for (std::int64_t batch = 0; batch < arguments_.batches; ++batch) {
     for_each_cell(batch, {0, arguments_.m}, {0, arguments_.n},
@@ -118,7 +120,8 @@ Expectation GemmReductions::amax() const {
                     largest.value = std::max(largest.value, size);
                   });
   }
-  return {largest, Budget().add(at_most("largest element", std::max(top_limit, reach - largest.value)))};
+  return {largest,
+          Budget().add(at_most("largest element", std::max(top_limit, reach - largest.value)))};
 }
 
 Precise GemmReductions::precise_amax(int bits) const {

@@ -32,10 +32,12 @@ GemmTile::Inputs GemmTile::inputs_at(std::int64_t i, std::int64_t j) const {
 
 GemmTile::Parts GemmTile::parts(const Inputs& inputs, std::int64_t i, std::int64_t j) const {
   Parts made;
-  made.factor = working_(Bounded{arguments_.alpha} * Bounded{inputs.a_scale} * Bounded{inputs.b_scale});
+  made.factor =
+      working_(Bounded{arguments_.alpha} * Bounded{inputs.a_scale} * Bounded{inputs.b_scale});
   made.t = made.product = working_.stored(dots_.value(i, j) * made.factor);
   if (arguments_.c) {
-    made.from_c = working_(Bounded{inputs.c} * Bounded{arguments_.beta} * Bounded{arguments_.c_scale});
+    made.from_c =
+        working_(Bounded{inputs.c} * Bounded{arguments_.beta} * Bounded{arguments_.c_scale});
     made.t = working_.stored(made.t + made.from_c);
   }
   if (arguments_.bias) made.t = working_.stored(made.t + Bounded{inputs.bias});
@@ -67,7 +69,8 @@ Budget GemmTile::budget_of_t(const Inputs& inputs, const Parts& parts, std::int6
 
   // A kernel may start its accumulator from c or the bias.
   const SumContext context{.addend = factor > 0 ? addends / factor : 0, .exact = exact};
-  Budget budget = (close ? dots_.close_budget(i, j, context) : dots_.budget(i, j, context)).scaled(factor);
+  Budget budget =
+      (close ? dots_.close_budget(i, j, context) : dots_.budget(i, j, context)).scaled(factor);
   if (exact) return budget;
 
   const Format& compute = arithmetic_.compute;
@@ -93,7 +96,9 @@ Budget GemmTile::budget(Stage stage, std::int64_t i, std::int64_t j, bool close)
   if (stage != Stage::e) {
     budget = arguments_.activation.budget(budget, made.t.value, inputs.e, arithmetic_);
   }
-  const double scale = stage == Stage::e ? arguments_.e_scale : stage == Stage::d ? arguments_.d_scale : 1;
+  const double scale = stage == Stage::e   ? arguments_.e_scale
+                       : stage == Stage::d ? arguments_.d_scale
+                                           : 1;
   if (scale == 1) return budget;
   const Bounded result = finish(stage, made.t, inputs.e);
   const bool exact = budget.limit(1) + result.radius == 0 &&
@@ -131,7 +136,8 @@ Precise precise_cell(const GemmArguments& arguments, Stage stage, Cell at, int b
                    arguments.b(at.batch).whole_line(at.column), bits) *
                arguments.alpha * load_cell(arguments.a_scale, at, 1) *
                load_cell(arguments.b_scale, at, 1);
-  if (arguments.c) t = t + t.constant(load_cell(arguments.c, at, 0)) * arguments.beta * arguments.c_scale;
+  if (arguments.c)
+    t = t + t.constant(load_cell(arguments.c, at, 0)) * arguments.beta * arguments.c_scale;
   t = t + load_cell(arguments.bias, at, 0);
   if (stage == Stage::e) return Precise(t * arguments.e_scale);
   const Precise u = arguments.activation.precise(Precise(t), load_cell(arguments.e, at, 0));

@@ -10,7 +10,8 @@ namespace ulpwise {
 
 ErrorPicture::ErrorPicture(const Shape& shape) {
   const auto cell = [](std::int64_t count) {
-    return static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(ceil_div(count, ErrorMap::max_cells)));
+    return static_cast<std::int64_t>(
+        std::bit_ceil<std::uint64_t>(ceil_div(count, ErrorMap::max_cells)));
   };
   map_.rows = shape.size() < 2 ? 1 : shape.end()[-2];
   map_.columns = shape.empty() ? 1 : shape.back();

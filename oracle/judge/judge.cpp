@@ -12,13 +12,13 @@ namespace ulpwise {
 namespace {
 
 // Of one answer, over some blocks.
-struct Score {
+struct AnswerScore {
   std::map<std::string_view, Tally> tallies;
   std::vector<ElementOff> off;
 };
 
 struct BlockResult {
-  std::vector<Score> scores;
+  std::vector<AnswerScore> scores;
   std::vector<std::int64_t> studied_lines;
 };
 
@@ -48,12 +48,15 @@ void conclude(Findings& findings, bool blind) {
 }
 
 void add_notes(Findings& findings, const JudgeOptions& options) {
-  if (const std::string& arch = findings.contract.arch(); !arch.empty() && !chip_named(arch).modelled) {
+  if (const std::string& arch = findings.contract.arch();
+      !arch.empty() && !chip_named(arch).modelled) {
     findings.notes.push_back(fmt::format(
-        "{} has no published or measured model of its matrix unit; the default one was assumed", arch));
+        "{} has no published or measured model of its matrix unit; the default one was assumed",
+        arch));
   }
   if (options.precision == Precision::fp32) {
-    findings.notes.emplace_back("judged against an fp32 reference, whose own error counts as the kernel's");
+    findings.notes.emplace_back(
+        "judged against an fp32 reference, whose own error counts as the kernel's");
   }
   if (findings.coverage < 1 && options.only_lines == nullptr) {
     findings.notes.push_back(fmt::format(
@@ -66,7 +69,10 @@ class Judge {
  public:
   Judge(const Problem& problem, std::span<const Tensors> answers, const Contract& contract,
         const JudgeOptions& options)
-      : names_(output_names(problem)), answers_(answers.begin(), answers.end()), contract_(contract), options_(options) {
+      : names_(output_names(problem)),
+        answers_(answers.begin(), answers.end()),
+        contract_(contract),
+        options_(options) {
     for (Tensors& outputs : answers_) {
       for (auto& [name, tensor] : outputs) tensor = row_major(tensor);
     }
@@ -78,22 +84,25 @@ class Judge {
   }
 
   std::vector<Judgement> run() const {
-    std::vector<Score> totals(answers_.size());
+    std::vector<AnswerScore> totals(answers_.size());
     std::set<std::int64_t> studied;
     map_then_fold(
         operation_->block_count(), [&](std::int64_t block) { return judge_block(block); },
         [&](const BlockResult& block) {
           studied.insert(block.studied_lines.begin(), block.studied_lines.end());
           for (std::size_t i = 0; i < block.scores.size(); ++i) {
-            for (const auto& [name, tally] : block.scores[i].tallies) tally_of(totals[i], name).merge(tally);
-            totals[i].off.insert(totals[i].off.end(), block.scores[i].off.begin(), block.scores[i].off.end());
+            for (const auto& [name, tally] : block.scores[i].tallies)
+              tally_of(totals[i], name).merge(tally);
+            totals[i].off.insert(totals[i].off.end(), block.scores[i].off.begin(),
+                                 block.scores[i].off.end());
           }
         });
 
     std::vector<Judgement> judgements;
-    for (Score& total : totals) {
+    for (AnswerScore& total : totals) {
       Findings findings{.contract = contract_};
-      for (const std::string& name : names_) findings.outputs.push_back(tally_of(total, name).findings(name));
+      for (const std::string& name : names_)
+        findings.outputs.push_back(tally_of(total, name).findings(name));
       conclude(findings, tally_of(total, names_.front()).is_blind());
       add_notes(findings, options_);
       for (OutputFindings& output : findings.outputs) {
@@ -112,13 +121,13 @@ class Judge {
             .may_flush = contract_.has("flush-subnormals")};
   }
 
-  Tally& tally_of(Score& score, std::string_view output) const {
+  Tally& tally_of(AnswerScore& score, std::string_view output) const {
     return score.tallies.try_emplace(output, answers_.front().find(output)->second, cast_of(output))
         .first->second;
   }
 
   BlockResult judge_block(std::int64_t block) const {
-    BlockResult result{.scores = std::vector<Score>(answers_.size())};
+    BlockResult result{.scores = std::vector<AnswerScore>(answers_.size())};
     Escalation escalation(*operation_);
     for (const Patch& patch : operation_->evaluate(block)) {
       if (patch.lines.empty() || patch.lines.front().count == 0) continue;
@@ -126,7 +135,8 @@ class Judge {
         if (line.care == Care::study && line.key >= 0) result.studied_lines.push_back(line.key);
       }
       for (std::size_t i = 0; i < answers_.size(); ++i) {
-        PatchJudge(patch, answers_[i].find(patch.output)->second, cast_of(patch.output), options_, escalation)
+        PatchJudge(patch, answers_[i].find(patch.output)->second, cast_of(patch.output), options_,
+                   escalation)
             .judge_into(tally_of(result.scores[i], patch.output), result.scores[i].off);
       }
     }

@@ -27,7 +27,8 @@ double OutputCast::inner_error(double got, Settled exact) const {
     return is_overflow ? std::max(0.0, gap_above / 2 - excess) : infinity;
   }
   if (excess < 0) return std::max(0.0, -excess - format.ulp(size * (1 - 0x1p-53)) / 2);
-  if (size == format.max_finite && (saturates || may_truncate || format.specials == Specials::none)) {
+  if (size == format.max_finite &&
+      (saturates || may_truncate || format.specials == Specials::none)) {
     return 0;
   }
   if (size == 0 && may_flush) return std::max(0.0, excess - format.min_normal);

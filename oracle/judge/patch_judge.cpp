@@ -16,7 +16,8 @@ struct Screened {
 
 // Sets `passes` to 1 where the error is surely under half an ulp plus the floor of the budget.
 ULPWISE_VECTORISED Screened screen(const double* got, const double* value, const double* radius,
-                                   const double* floor, const Format& format, std::span<double> passes) {
+                                   const double* floor, const Format& format,
+                                   std::span<double> passes) {
   const double lowest = format.min_normal, highest = format.max_finite, u = format.unit_roundoff;
   double passed = 0, max_error = 0;
 #pragma omp simd reduction(+ : passed) reduction(max : max_error)
@@ -53,12 +54,13 @@ void PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off) {
   for (std::int64_t row = 0; row < std::ssize(patch_.lines); ++row) {
     const Line& line = patch_.lines[row];
     load(output_, line.first, line.step, got);
-    const bool screens = line.care == Care::screen && patch_.estimate && options_.precision != Precision::mpfr;
+    const bool screens =
+        line.care == Care::screen && patch_.estimate && options_.precision != Precision::mpfr;
     if (screens) {
       const Estimates& estimates = patch_.estimate();
       const double* floor = estimates.floor.size() > 0 ? &estimates.floor(row, 0) : zeros.data();
-      const Screened result = screen(got.data(), &estimates.value(row, 0), &estimates.radius(row, 0),
-                                     floor, cast_.format, passes);
+      const Screened result = screen(got.data(), &estimates.value(row, 0),
+                                     &estimates.radius(row, 0), floor, cast_.format, passes);
       tally.add_screened(static_cast<std::int64_t>(result.passed), result.max_error);
       if (result.passed == static_cast<double>(columns)) continue;
     }
@@ -85,7 +87,8 @@ bool PatchJudge::is_open(const Comparison& element, double radius) const {
   if (radius == 0) return false;
   if (!std::isfinite(radius)) return true;
   if (radius < element.limit / 1024) {
-    return element.inner_error + radius > element.limit && element.inner_error - radius <= element.limit;
+    return element.inner_error + radius > element.limit &&
+           element.inner_error - radius <= element.limit;
   }
   const double above = cast_.inner_error(element.got, {element.exact.high, radius});
   const double below = cast_.inner_error(element.got, {element.exact.high, -radius});
@@ -104,7 +107,8 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
                      .limit = expected.budget.limit(sigmas_)};
   element.inner_error = cast_.inner_error(got, element.exact);
   const double usual_limit = element.budget.limit(line.care == Care::study ? 1 : 3);
-  if (patch_.close_budget && close_failures_ < max_close_failures && element.inner_error > usual_limit) {
+  if (patch_.close_budget && close_failures_ < max_close_failures &&
+      element.inner_error > usual_limit) {
     element.budget = patch_.close_budget(row, column);
     element.limit = element.budget.limit(sigmas_);
     close_failures_ += element.inner_error > element.limit + expected.exact.radius ? 1 : 0;
@@ -117,8 +121,9 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
   }
   // Where the arithmetic is exact, ties too must go the right way.
   const bool bit_for_bit = element.limit == 0 && expected.exact.radius == 0;
-  element.off = bit_for_bit ? !cast_.gives(got, element.exact.high)
-                            : std::isinf(element.inner_error) || !(element.inner_error <= element.limit);
+  element.off = bit_for_bit
+                    ? !cast_.gives(got, element.exact.high)
+                    : std::isinf(element.inner_error) || !(element.inner_error <= element.limit);
   return element;
 }
 

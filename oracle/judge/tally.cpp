@@ -33,7 +33,9 @@ void Tally::widen_box(const Shape& first, const Shape& last) {
 }
 
 void Tally::note_worst(const Comparison& element) {
-  const auto badness = [](const Comparison& x) { return std::pair(x.budget_used(), x.inner_error); };
+  const auto badness = [](const Comparison& x) {
+    return std::pair(x.budget_used(), x.inner_error);
+  };
   if (!worst_ || badness(element) > badness(*worst_)) worst_ = element;
 }
 
@@ -57,7 +59,10 @@ void Tally::add(const Comparison& element, bool studied) {
   }
   if (const double used = element.budget_used(); used > 0) picture_.add_to_map(element.index, used);
   const double ulp = cast_.format.ulp(element.exact.high);
-  if (studied) picture_.add_to_histogram(finite ? std::abs(element.error()) / ulp : element.off ? infinity : 0);
+  if (studied)
+    picture_.add_to_histogram(finite        ? std::abs(element.error()) / ulp
+                              : element.off ? infinity
+                                            : 0);
   if (!finite) return;
   max_error_ = std::max(max_error_, std::abs(element.error()));
   widest_limit_ = std::max(widest_limit_, element.limit);
@@ -67,7 +72,8 @@ void Tally::add(const Comparison& element, bool studied) {
   const long double exact = element.exact.high;
   const long double budget = element.limit + (cast_.may_truncate ? ulp : ulp / 2);
   // A budget is several times the typical error, and half an ulp hardly twice.
-  const double width = in_quadrature(element.limit / 6, (cast_.may_truncate ? ulp : ulp / 2) / 2) + fp64_underflow;
+  const double width =
+      in_quadrature(element.limit / 6, (cast_.may_truncate ? ulp : ulp / 2) / 2) + fp64_underflow;
   log_widths_ += std::log(width);
   share_squares_ += (element.error() / width) * (element.error() / width);
   ++finite_;
@@ -113,7 +119,9 @@ void Tally::add_gain(const Comparison& element) {
   if (!(weight > 0)) return;
 
   const double sign = std::copysign(1.0, element.exact.high);
-  const auto relative = [&](double value) { return ((value - size) - sign * element.exact.low) / size; };
+  const auto relative = [&](double value) {
+    return ((value - size) - sign * element.exact.low) / size;
+  };
   const Rounding lowest = cast_.may_truncate ? Rounding::toward_zero : Rounding::nearest_even;
   weight_ += weight;
   gain_ += weight * relative(sign * element.got);
@@ -123,7 +131,8 @@ void Tally::add_gain(const Comparison& element) {
   slot_of(element.group).inner_noise += weight * inner;
   // With no budget the rounding is certain, and already among the sound sums.
   if (element.limit > 0) {
-    slot_of(std::bit_cast<std::uint64_t>(std::abs(element.got))).rounding_noise += weight * rounding;
+    slot_of(std::bit_cast<std::uint64_t>(std::abs(element.got))).rounding_noise +=
+        weight * rounding;
   }
 }
 
@@ -140,8 +149,9 @@ void Tally::merge(const Tally& other) {
   for (const auto sum : {&Tally::error_squares_, &Tally::exact_squares_, &Tally::budget_squares_}) {
     this->*sum += other.*sum;
   }
-  for (const auto sum : {&Tally::excess_squares_, &Tally::log_widths_, &Tally::share_squares_, &Tally::weight_, &Tally::gain_, &Tally::bias_,
-                         &Tally::lowest_rounded_, &Tally::highest_rounded_}) {
+  for (const auto sum :
+       {&Tally::excess_squares_, &Tally::log_widths_, &Tally::share_squares_, &Tally::weight_,
+        &Tally::gain_, &Tally::bias_, &Tally::lowest_rounded_, &Tally::highest_rounded_}) {
     this->*sum += other.*sum;
   }
   slots_.resize(slot_count);
@@ -181,36 +191,39 @@ OutputFindings Tally::findings(std::string_view name) const {
   const auto rms = [&](long double squares) {
     return finite_ == 0 ? 0 : static_cast<double>(std::sqrt(squares / finite_));
   };
-  OutputFindings findings{.name = std::string(name),
-                          .type = type_,
-                          .shape = shape_,
-                          .elements = elements_,
-                          .elements_off = off_,
-                          .wrong_class = wrong_class_,
-.zeros_off = zeros_off_,
-                          .first_off = first_off_,
-                          .last_off = last_off_,
-                          .aggregate_used = aggregate_used(),
-                          .gain_used = gain_used(),
-                          .gain = weight_ > 0 ? gain_ / weight_ / cast_.format.unit_roundoff : 0,
-                          .max_error = max_error_,
-                          .rms_error = rms(error_squares_),
-                          .rms_exact = rms(exact_squares_),
-                          .rms_budget = rms(budget_squares_),
-                          .misfit = share_squares_ > 0 ? log_widths_ / finite_ + std::log(share_squares_ / finite_) / 2 : 0,
-.settled_by_mpfr = settled_,
-.justified_atol = widest_limit_ + cast_.format.min_positive / 2,
-.justified_rtol = cast_.format.unit_roundoff * (cast_.may_truncate ? 2 : 1)};
+  OutputFindings findings{
+      .name = std::string(name),
+      .type = type_,
+      .shape = shape_,
+      .elements = elements_,
+      .elements_off = off_,
+      .wrong_class = wrong_class_,
+      .zeros_off = zeros_off_,
+      .first_off = first_off_,
+      .last_off = last_off_,
+      .aggregate_used = aggregate_used(),
+      .gain_used = gain_used(),
+      .gain = weight_ > 0 ? gain_ / weight_ / cast_.format.unit_roundoff : 0,
+      .max_error = max_error_,
+      .rms_error = rms(error_squares_),
+      .rms_exact = rms(exact_squares_),
+      .rms_budget = rms(budget_squares_),
+      .misfit =
+          share_squares_ > 0 ? log_widths_ / finite_ + std::log(share_squares_ / finite_) / 2 : 0,
+      .settled_by_mpfr = settled_,
+      .justified_atol = widest_limit_ + cast_.format.min_positive / 2,
+      .justified_rtol = cast_.format.unit_roundoff * (cast_.may_truncate ? 2 : 1)};
   if (worst_) {
     const double ulps = std::abs(worst_->error()) / cast_.format.ulp(worst_->exact.high);
     findings.element_used = worst_->budget_used();
-    findings.worst = WorstElement{.position = position_of(worst_->index, shape_),
-                                  .got = worst_->got,
-                                  .exact = worst_->exact.high,
-                                  .error_ulps = std::isnan(ulps) ? (worst_->off ? infinity : 0) : ulps,
-                                  .budget = worst_->limit,
-                                  .budget_used = findings.element_used,
-                                  .largest_term = worst_->budget.largest_term()};
+    findings.worst =
+        WorstElement{.position = position_of(worst_->index, shape_),
+                     .got = worst_->got,
+                     .exact = worst_->exact.high,
+                     .error_ulps = std::isnan(ulps) ? (worst_->off ? infinity : 0) : ulps,
+                     .budget = worst_->limit,
+                     .budget_used = findings.element_used,
+                     .largest_term = worst_->budget.largest_term()};
   }
   return findings;
 }

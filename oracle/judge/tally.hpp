@@ -28,7 +28,8 @@ struct Comparison {
 
 class Tally {
  public:
-  Tally(const Tensor& output, const OutputCast& cast) : shape_(output.shape()), type_(output.type()), cast_(cast), picture_(shape_) {}
+  Tally(const Tensor& output, const OutputCast& cast)
+      : shape_(output.shape()), type_(output.type()), cast_(cast), picture_(shape_) {}
 
   // Only studied elements enter the aggregate and gain tests, and the rms figures.
   void add(const Comparison& element, bool studied);

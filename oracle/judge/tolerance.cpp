@@ -6,12 +6,14 @@
 namespace ulpwise {
 
 void require_valid(const Tolerance& tolerance) {
-  if (!(tolerance.atol >= 0 && tolerance.rtol >= 0) || std::isinf(tolerance.atol + tolerance.rtol)) {
+  if (!(tolerance.atol >= 0 && tolerance.rtol >= 0) ||
+      std::isinf(tolerance.atol + tolerance.rtol)) {
     refuse("atol and rtol must be finite and not negative");
   }
 }
 
-ToleranceFindings judge_by_tolerance(const Tensors& got, const Tensors& exact, const Tolerance& tolerance) {
+ToleranceFindings judge_by_tolerance(const Tensors& got, const Tensors& exact,
+                                     const Tolerance& tolerance) {
   require_valid(tolerance);
   ToleranceFindings findings{.atol = tolerance.atol,
                              .rtol = tolerance.rtol,

@@ -11,6 +11,7 @@ void require_valid(const Tolerance& tolerance);
 
 // `exact` is what unrounded_outputs gives. NaN and infinities must match, after rounding to the
 // output's type. Throws BadInput.
-ToleranceFindings judge_by_tolerance(const Tensors& got, const Tensors& exact, const Tolerance& tolerance);
+ToleranceFindings judge_by_tolerance(const Tensors& got, const Tensors& exact,
+                                     const Tolerance& tolerance);
 
 }  // namespace ulpwise

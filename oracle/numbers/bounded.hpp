@@ -24,7 +24,9 @@ struct Bounded {
 
 inline Bounded non_finite_result(double value, Bounded left, Bounded right) {
   const bool overflowed = std::isfinite(left.value) && std::isfinite(right.value);
-  const auto sign_unknown = [](Bounded x) { return x.radius > 0 && !(x.radius < std::abs(x.value)); };
+  const auto sign_unknown = [](Bounded x) {
+    return x.radius > 0 && !(x.radius < std::abs(x.value));
+  };
   return {value, overflowed || sign_unknown(left) || sign_unknown(right) ? infinity : 0};
 }
 
@@ -57,13 +59,13 @@ inline Bounded with_roundings(double value, double roundings) {
 // The precision that a reference works in. In fp32 each step is rounded, and claims no error.
 struct Working {
   bool fp32 = false;
-  // With fp32: the type in which an unfused implementation stores its intermediate tensors.
-  const Format* intermediates = nullptr;
+  // With fp32: the types in which an unfused implementation stores its intermediate tensors.
+  Type intermediates = Type::fp32, probabilities = Type::fp32;
 
   double operator()(double value) const { return fp32 ? static_cast<float>(value) : value; }
   Bounded operator()(Bounded x) const { return fp32 ? Bounded{(*this)(x.value)} : x; }
   Bounded stored(Bounded x) const {
-    return intermediates != nullptr ? Bounded{intermediates->round(x.value)} : (*this)(x);
+    return fp32 ? Bounded{format_of(intermediates).round(x.value)} : x;
   }
 };
 

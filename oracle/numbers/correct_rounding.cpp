@@ -25,7 +25,8 @@ Real nearest(Real x, const Format& format) {
 }
 
 // The point at which rounding changes from `below` to `above`, if there is only one.
-std::optional<Interval> boundary_between(const Real& below, const Real& above, const Format& format) {
+std::optional<Interval> boundary_between(const Real& below, const Real& above,
+                                         const Format& format) {
   Interval span(0, mpfr_get_prec(below));
   span.low = below;
   span.high = above;
@@ -35,7 +36,8 @@ std::optional<Interval> boundary_between(const Real& below, const Real& above, c
   middle.high = middle.low;
   mpfr_sub(span.high, above, below, MPFR_RNDU);
   const bool two_zeros = mpfr_equal_p(below, above) != 0;
-  if (two_zeros || mpfr_cmp_si_2exp(span.high, 1, step_exponent(middle.low, format)) == 0) return middle;
+  if (two_zeros || mpfr_cmp_si_2exp(span.high, 1, step_exponent(middle.low, format)) == 0)
+    return middle;
   return std::nullopt;
 }
 
@@ -48,7 +50,8 @@ std::optional<double> correctly_rounded(Bounded x, const Format& format, bool sa
   // Nearly always, the value is plainly nearer to its rounding than to a tie.
   const double rounded = round(x.value);
   const double half_step = format.ulp(x.value) / 2;
-  if (rounded != 0 && std::abs(rounded - x.value) + 4 * x.radius < half_step * (1 - 0x1p-20)) return rounded;
+  if (rounded != 0 && std::abs(rounded - x.value) + 4 * x.radius < half_step * (1 - 0x1p-20))
+    return rounded;
 
   const double low = std::nextafter(x.value - x.safe_radius(), -infinity);
   const double high = std::nextafter(x.value + x.safe_radius(), infinity);
@@ -87,7 +90,8 @@ std::optional<Settled> settled(const Precise& x, double tolerance) {
   if (!std::isfinite(high)) {
     return high == mpfr_get_d(value.high, MPFR_RNDN) ? std::optional(Settled{high}) : std::nullopt;
   }
-  if (value.width() > std::max({tolerance, std::abs(high) * 0x1p-100, 0x1p-1074})) return std::nullopt;
+  if (value.width() > std::max({tolerance, std::abs(high) * 0x1p-100, 0x1p-1074}))
+    return std::nullopt;
   mpfr_sub_d(value.low, value.low, high, MPFR_RNDN);
   return Settled{high, mpfr_get_d(value.low, MPFR_RNDN)};
 }

@@ -65,7 +65,8 @@ std::uint64_t encode_floating(const Format& format, double value) {
   const std::uint64_t sign = std::signbit(value) ? sign_bit : 0;
   if (std::isinf(value)) return sign | top_exponent;
   const double size = std::abs(value);
-  if (size < format.min_normal) return sign | static_cast<std::uint64_t>(size / format.min_positive);
+  if (size < format.min_normal)
+    return sign | static_cast<std::uint64_t>(size / format.min_positive);
   const std::uint64_t rebiased =
       std::bit_cast<std::uint64_t>(size) - (static_cast<std::uint64_t>(1023 - format.bias) << 52);
   return sign | rebiased >> (52 - format.fraction_bits);

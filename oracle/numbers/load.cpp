@@ -34,11 +34,11 @@ float from_fp16(std::uint16_t code) {
 ULPWISE_VECTORISED bool decode_common(Type type, const std::byte* start, std::int64_t stride,
                                       std::span<double> out) {
   if (type == Type::bf16) {
-    decode_run<std::uint16_t>(start, stride, out, [](std::uint32_t code) {
-      return std::bit_cast<float>(code << 16);
-    });
+    decode_run<std::uint16_t>(start, stride, out,
+                              [](std::uint32_t code) { return std::bit_cast<float>(code << 16); });
   } else if (type == Type::fp16) {
-    decode_run<std::uint16_t>(start, stride, out, [](std::uint16_t code) { return from_fp16(code); });
+    decode_run<std::uint16_t>(start, stride, out,
+                              [](std::uint16_t code) { return from_fp16(code); });
   } else if (type == Type::fp32) {
     decode_run<float>(start, stride, out, [](float value) { return value; });
   } else if (type == Type::boolean) {

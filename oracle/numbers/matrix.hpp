@@ -52,7 +52,9 @@ class MatrixOf {
   std::span<T> values() const { return {data(), static_cast<std::size_t>(size())}; }
   std::span<T> row(std::int64_t i) const { return values().subspan(i * columns_, columns_); }
 
-  Panel<T> panel(Range rows) const { return {data() + rows.first * columns_, rows.count, columns_}; }
+  Panel<T> panel(Range rows) const {
+    return {data() + rows.first * columns_, rows.count, columns_};
+  }
   operator Panel<T>() const { return panel({0, rows_}); }
 
   template <typename To = T, typename Function>

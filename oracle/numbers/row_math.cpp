@@ -7,8 +7,8 @@
 namespace ulpwise {
 namespace {
 
-// exp(x) = 2^k exp(r) with |r| <= ln(2) / 2. The first part of ln 2 has 32 bits, so its product with
-// k is exact. Taylor's series to r^13 leaves 2^-57, and is summed in pairs for a short chain.
+// exp(x) = 2^k exp(r) with |r| <= ln(2) / 2. The first part of ln 2 has 32 bits, so its product
+// with k is exact. Taylor's series to r^13 leaves 2^-57, and is summed in pairs for a short chain.
 double exp_of_negative(double x) {
   constexpr double to_integer = 0x1.8p52;
   const double shifted = x * std::numbers::log2e + to_integer;
@@ -18,8 +18,8 @@ double exp_of_negative(double x) {
   const double r4 = r2 * r2;
   const double low = (1. / 2 + r * (1. / 6)) + r2 * (1. / 24 + r * (1. / 120));
   const double middle = (1. / 720 + r * (1. / 5040)) + r2 * (1. / 40320 + r * (1. / 362880));
-  const double high = (1. / 3628800 + r * (1. / 39916800)) +
-                      r2 * (1. / 479001600 + r * (1. / 6227020800));
+  const double high =
+      (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600 + r * (1. / 6227020800));
   const double series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)));
   const auto scale = std::bit_cast<double>((std::bit_cast<std::uint64_t>(shifted) + 1023) << 52);
   return x < lowest_exponent ? 0 : series * scale;
@@ -58,7 +58,9 @@ ULPWISE_VECTORISED void multiply_by(std::span<double> row, double factor) {
 
 void round_to_working(std::span<double> row, Working working) {
   if (!working.fp32) return;
-  for (double& value : row) value = working.stored({value}).value;
+  const Format& format = format_of(working.intermediates);
+  for (double& value : row)
+    value = working.intermediates == Type::fp32 ? working(value) : format.round(value);
 }
 
 }  // namespace ulpwise

@@ -30,13 +30,17 @@ Range packed_range(const Problem& problem, std::string_view name, std::int64_t b
   return Range::between(first, end);
 }
 
-double of_head(const std::optional<Tensor>& view, std::int64_t batch, std::int64_t head, double absent) {
+double of_head(const std::optional<Tensor>& view, std::int64_t batch, std::int64_t head,
+               double absent) {
   return view ? load(*view, batch * view->strides()[0] + head * view->strides()[1]) : absent;
 }
 
-void load_along_keys(const Tensor& view, const Query& query, std::int64_t first, std::span<double> out) {
+void load_along_keys(const Tensor& view, const Query& query, std::int64_t first,
+                     std::span<double> out) {
   const Shape& strides = view.strides();
-  load(view, query.batch * strides[0] + query.head * strides[1] + query.row * strides[2] + first * strides[3],
+  load(view,
+       query.batch * strides[0] + query.head * strides[1] + query.row * strides[2] +
+           first * strides[3],
        strides[3], out);
 }
 
@@ -82,12 +86,17 @@ AttentionArguments::AttentionArguments(const Problem& problem)
   read_extras(problem);
 }
 
-Tensor AttentionArguments::by_token(const Problem& problem, std::string_view name, bool packed) const {
-  require_rank(problem, name, packed ? 3 : 4, packed ? "T,H,D" : heads_last_ ? "B,S,H,D" : "B,H,S,D");
+Tensor AttentionArguments::by_token(const Problem& problem, std::string_view name,
+                                    bool packed) const {
+  require_rank(problem, name, packed ? 3 : 4,
+               packed        ? "T,H,D"
+               : heads_last_ ? "B,S,H,D"
+                             : "B,H,S,D");
   const Tensor& tensor = problem.tensor(name);
   if (!packed) return heads_last_ ? transposed(tensor, 1, 2) : tensor;
   const Shape &shape = tensor.shape(), &strides = tensor.strides();
-  return tensor.restrided({1, shape[1], shape[0], shape[2]}, {0, strides[1], strides[0], strides[2]});
+  return tensor.restrided({1, shape[1], shape[0], shape[2]},
+                          {0, strides[1], strides[0], strides[2]});
 }
 
 void AttentionArguments::read_sequences(const Problem& problem) {
@@ -115,9 +124,11 @@ void AttentionArguments::read_sequences(const Problem& problem) {
 
   for (std::int64_t batch = 0; batch < batches; ++batch) {
     Sequence sequence{{0, q_.shape()[2]}, {0, room}};
-    if (packed_queries_) sequence.queries = packed_range(problem, "q_offsets", batch, q_.shape()[2]);
+    if (packed_queries_)
+      sequence.queries = packed_range(problem, "q_offsets", batch, q_.shape()[2]);
     if (packed_keys_) sequence.keys = packed_range(problem, "kv_offsets", batch, room);
-    if (problem.has("kv_lengths")) sequence.keys.count = index_at(problem.tensor("kv_lengths"), batch);
+    if (problem.has("kv_lengths"))
+      sequence.keys.count = index_at(problem.tensor("kv_lengths"), batch);
     if (sequence.keys.count < 0 || sequence.keys.count > room) {
       refuse("kv_lengths[{}] is {}, outside 0 to {}", batch, sequence.keys.count, room);
     }
@@ -132,14 +143,16 @@ void AttentionArguments::read_pages(const Problem& problem) {
     for (std::int64_t slot = 0; slot * k_.shape()[2] < sequences[batch].keys.count; ++slot) {
       const std::int64_t page = index_at(table, batch * table.shape()[1] + slot);
       if (page >= 0 && page < k_.shape()[0]) continue;
-      refuse("block_table[{}, {}] is page {}, and the cache has {} pages", batch, slot, page, k_.shape()[0]);
+      refuse("block_table[{}, {}] is page {}, and the cache has {} pages", batch, slot, page,
+             k_.shape()[0]);
     }
   }
 }
 
 void AttentionArguments::read_extras(const Problem& problem) {
   const std::int64_t batches = std::ssize(sequences);
-  Shape scores{batches, heads, packed_queries_ ? 0 : q_.shape()[2], packed_keys_ ? 0 : k_.shape()[2]};
+  Shape scores{batches, heads, packed_queries_ ? 0 : q_.shape()[2],
+               packed_keys_ ? 0 : k_.shape()[2]};
   if (block_table_) scores[3] *= block_table_->shape()[1];
   for (const Sequence& sequence : sequences) {
     scores[2] = std::max(scores[2], sequence.queries.count);
@@ -171,17 +184,21 @@ Range AttentionArguments::band(const Query& query) const {
 
 bool AttentionArguments::is_mask_edge(const Query& query) const {
   const std::int64_t at = diagonal(query), last = sequences[query.batch].keys.count - 1;
-  const auto near_an_end = [&](std::int64_t key) { return std::abs(key) <= 1 || std::abs(key - last) <= 1; };
+  const auto near_an_end = [&](std::int64_t key) {
+    return std::abs(key) <= 1 || std::abs(key - last) <= 1;
+  };
   return near_an_end(at - window_left_) || near_an_end(at + window_right_);
 }
 
 void AttentionArguments::load_query(const Query& query, std::span<double> out) const {
   const Shape& strides = q_.strides();
   const std::int64_t token = sequences[query.batch].queries.first + query.row;
-  load(q_, query.batch * strides[0] + query.head * strides[1] + token * strides[2], strides[3], out);
+  load(q_, query.batch * strides[0] + query.head * strides[1] + token * strides[2], strides[3],
+       out);
 }
 
-std::int64_t AttentionArguments::key_offset(const Tensor& cache, const Query& query, std::int64_t key) const {
+std::int64_t AttentionArguments::key_offset(const Tensor& cache, const Query& query,
+                                            std::int64_t key) const {
   std::int64_t outer = query.batch;
   if (block_table_) {
     const std::int64_t page_size = cache.shape()[2];
@@ -193,19 +210,23 @@ std::int64_t AttentionArguments::key_offset(const Tensor& cache, const Query& qu
          (sequences[query.batch].keys.first + key) * strides[2];
 }
 
-void AttentionArguments::load_key(const Query& query, std::int64_t key, std::span<double> out) const {
+void AttentionArguments::load_key(const Query& query, std::int64_t key,
+                                  std::span<double> out) const {
   load(k_, key_offset(k_, query, key), k_.strides()[3], out);
 }
 
-void AttentionArguments::load_value(const Query& query, std::int64_t key, std::span<double> out) const {
+void AttentionArguments::load_value(const Query& query, std::int64_t key,
+                                    std::span<double> out) const {
   load(v_, key_offset(v_, query, key), v_.strides()[3], out);
 }
 
-double AttentionArguments::value_at(const Query& query, std::int64_t key, std::int64_t column) const {
+double AttentionArguments::value_at(const Query& query, std::int64_t key,
+                                    std::int64_t column) const {
   return load(v_, key_offset(v_, query, key) + column * v_.strides()[3]);
 }
 
-void AttentionArguments::load_bias(const Query& query, std::int64_t first, std::span<double> out) const {
+void AttentionArguments::load_bias(const Query& query, std::int64_t first,
+                                   std::span<double> out) const {
   if (bias_) {
     load_along_keys(*bias_, query, first, out);
   } else {
@@ -236,12 +257,14 @@ double AttentionArguments::sink(const Query& query) const {
 
 std::int64_t AttentionArguments::lse_index(const Query& query) const {
   const std::int64_t outer = packed_queries_ ? 0 : query.batch;
-  return (outer * heads + query.head) * q_.shape()[2] + sequences[query.batch].queries.first + query.row;
+  return (outer * heads + query.head) * q_.shape()[2] + sequences[query.batch].queries.first +
+         query.row;
 }
 
 std::int64_t AttentionArguments::o_index(const Query& query) const {
   if (!packed_queries_ && !heads_last_) return lse_index(query) * value_size;
-  const std::int64_t first = packed_queries_ ? sequences[query.batch].queries.first : query.batch * q_.shape()[2];
+  const std::int64_t first =
+      packed_queries_ ? sequences[query.batch].queries.first : query.batch * q_.shape()[2];
   return ((first + query.row) * heads + query.head) * value_size;
 }
 
@@ -252,9 +275,9 @@ Query AttentionArguments::query_of(std::string_view output, std::int64_t index) 
   Query query{index / heads / tokens, tokens_first ? index % heads : index / tokens % heads,
               tokens_first ? index / heads % tokens : index % tokens};
   if (!packed_queries_) return query;
-  const auto holder = std::partition_point(sequences.begin(), sequences.end(), [&](const Sequence& s) {
-    return s.queries.end() <= query.row;
-  });
+  const auto holder =
+      std::partition_point(sequences.begin(), sequences.end(),
+                           [&](const Sequence& s) { return s.queries.end() <= query.row; });
   return {holder - sequences.begin(), query.head, query.row - holder->queries.first};
 }
 

@@ -13,13 +13,13 @@ namespace {
 constexpr std::int64_t tile_keys = 128;
 // Floors are summed in fp32. Leaving out what is tiny or huge only lowers them, and keeps every
 // product of squares normal.
-constexpr double narrow_range = 0x1p30;
+constexpr double floor_range = 0x1p30;
 
 ULPWISE_VECTORISED void narrow_sizes(std::span<const double> x, float* sizes, float* squares) {
 #pragma omp simd
   for (std::size_t i = 0; i < x.size(); ++i) {
     const double size = std::abs(x[i]);
-    const auto kept = static_cast<float>(size > 1 / narrow_range && size < narrow_range ? size : 0);
+    const auto kept = static_cast<float>(size > 1 / floor_range && size < floor_range ? size : 0);
     sizes[i] = kept;
     squares[i] = kept * kept;
   }
@@ -40,7 +40,7 @@ ULPWISE_VECTORISED void raise_to(std::span<double> largest, std::span<const doub
   }
 }
 
-struct Narrowed {
+struct NarrowSizes {
   NarrowMatrix sizes, squares;
 
   void set(Panel<double> x) {
@@ -63,14 +63,16 @@ class OnlineRows {
         q_(count_, arguments.head_size, 0),
         o_(count_, arguments.value_size, 0),
         largest_value_(arguments.value_size) {
-    for (const double factor : arguments.score_factors(queries[0])) factor_ = working_(factor_ * factor);
+    for (const double factor : arguments.score_factors(queries[0]))
+      factor_ = working_(factor_ * factor);
     for (std::int64_t i = 0; i < count_; ++i) {
       arguments.load_query(queries[i], q_.row(i));
       rows_[i].band = arguments.band(queries[i]);
       rows_[i].max = arguments.sink(queries[i]);
       rows_[i].total = rows_[i].max == -infinity ? 0 : 1;
     }
-    if (floors_) sums_ = {NarrowMatrix(count_, o_.columns(), 0), NarrowMatrix(count_, o_.columns(), 0)};
+    if (floors_)
+      sums_ = {NarrowMatrix(count_, o_.columns(), 0), NarrowMatrix(count_, o_.columns(), 0)};
   }
 
   // Both ends of the band rise with the row, so the rows that see a tile are a range.
@@ -78,7 +80,8 @@ class OnlineRows {
     Range seeing;
     const std::int64_t end = rows_.back().band.end();
     for (std::int64_t first = rows_.front().band.first; first < end; first += tile_keys) {
-      const Range keys = Range{first, tile_keys}.within({0, arguments_.sequences[queries_[0].batch].keys.count});
+      const Range keys =
+          Range{first, tile_keys}.within({0, arguments_.sequences[queries_[0].batch].keys.count});
       std::int64_t past = seeing.end();
       while (past < count_ && rows_[past].band.first < keys.end()) ++past;
       while (seeing.first < past && rows_[seeing.first].band.end() <= first) ++seeing.first;
@@ -143,13 +146,13 @@ class OnlineRows {
       row.total *= rescale;
       multiply_by(o_.row(i), rescale);
       if (floors_) {
-        const auto narrow = static_cast<float>(rescale > 1 / narrow_range ? rescale : 0);
+        const auto narrow = static_cast<float>(rescale > 1 / floor_range ? rescale : 0);
         for (float& sum : sums_.sizes.row(i)) sum *= narrow;
         for (float& sum : sums_.squares.row(i)) sum *= narrow * narrow;
       }
     }
     row.total = working_(row.total + exponentiate(scores, row.max == -infinity ? 0 : row.max));
-    round_to_working(scores, working_);
+    round_to_working(scores, {working_.fp32, working_.probabilities});
   }
 
   void finish_scores(std::int64_t i, std::int64_t first, std::span<double> scores) {
@@ -176,12 +179,14 @@ class OnlineRows {
   double relative_error(std::int64_t i) const {
     if (working_.fp32) return 0;
     const Row& row = rows_[i];
-    const double norms = std::sqrt(squared_norm(q_.row(i)) + 1e-300) * std::sqrt(largest_key_ + 1e-300);
+    const double norms =
+        std::sqrt(squared_norm(q_.row(i)) + 1e-300) * std::sqrt(largest_key_ + 1e-300);
     const double product = std::abs(factor_) * norms;
     const double max = row.max == -infinity ? 0 : std::abs(row.max);
     const auto tiles = static_cast<double>(row.band.count / tile_keys + 2);
-    const double off = fp64_roundoff * ((arguments_.head_size + 20) * product + 3 * (max + row.largest_bias) -
-                                        4 * lowest_exponent + 10 * tiles);
+    const double off =
+        fp64_roundoff * ((arguments_.head_size + 20) * product + 3 * (max + row.largest_bias) -
+                         4 * lowest_exponent + 10 * tiles);
     const bool tame = off < 0x1p-20 && norms < 1e300 && std::abs(arguments_.softcap) < 1e280;
     return tame ? 2.1 * off + 2 * (tile_keys + 2 * tiles + 4) * fp64_roundoff : infinity;
   }
@@ -189,7 +194,7 @@ class OnlineRows {
   void finish_o(std::int64_t i, double relative, Estimates& out) {
     const double factor = arguments_.value_factor(queries_[i]);
     multiply_by(o_.row(i), rows_[i].total == 0 ? 0 : working_(factor / rows_[i].total));
-    round_to_working(o_.row(i), working_);
+    round_to_working(o_.row(i), {working_.fp32});
     for (std::int64_t c = 0; c < o_.columns(); ++c) {
       const double size = rows_[i].total == 0 ? 0 : largest_value_[c] * std::abs(factor);
       const double radius = relative * size + (size > 0 ? 0x1p-1000 * (1 + std::abs(factor)) : 0);
@@ -197,7 +202,8 @@ class OnlineRows {
     }
   }
 
-  void finish_lse(std::int64_t i, double relative, const Arithmetic& arithmetic, Estimates& out) const {
+  void finish_lse(std::int64_t i, double relative, const Arithmetic& arithmetic,
+                  Estimates& out) const {
     const Row& row = rows_[i];
     const double value = row.max + std::log(row.total);
     const double radius = relative + 10 * fp64_roundoff * (std::abs(row.max) + std::abs(value));
@@ -207,18 +213,22 @@ class OnlineRows {
     out.value(i, 0) = lse.exact.value;
     out.radius(i, 0) = lse.exact.radius;
     // sum p^2 is at least one over their number.
-    out.floor(i, 0) = row.total == 0 ? 0 : 16 * arithmetic.u() * (1 + std::abs(row.max)) +
-                          arithmetic.probabilities.relative / std::sqrt(row.band.count + 1.0);
+    out.floor(i, 0) = row.total == 0
+                          ? 0
+                          : 16 * arithmetic.u() * (1 + std::abs(row.max)) +
+                                arithmetic.probabilities.relative / std::sqrt(row.band.count + 1.0);
   }
 
   // Four sigmas, or the cap, of the larger of two terms: the rounded probabilities, and the PV sum,
   // whose widest segment is at least the average one.
   void set_floors(std::int64_t i, const Arithmetic& arithmetic, std::span<double> floors) const {
     const Row& row = rows_[i];
-    const double scale = row.total > 0 ? 0.99 * std::abs(arguments_.value_factor(queries_[i])) / row.total : 0;
+    const double scale =
+        row.total > 0 ? 0.99 * std::abs(arguments_.value_factor(queries_[i])) / row.total : 0;
     const std::int64_t steps = row.band.count;
     const auto segments = static_cast<double>(steps / segment_length(steps) + 1);
-    const double of_sum = 2 * arithmetic.accumulator.unit_roundoff * std::sqrt(steps / 3.0) / segments;
+    const double of_sum =
+        2 * arithmetic.accumulator.unit_roundoff * std::sqrt(steps / 3.0) / segments;
     for (std::int64_t c = 0; c < o_.columns(); ++c) {
       const double magnitude = sums_.sizes(i, c);
       const double spread = 4 * std::numbers::inv_sqrt3 * std::sqrt(sums_.squares(i, c));
@@ -235,15 +245,16 @@ class OnlineRows {
   double factor_ = 1;
   std::vector<Row> rows_;
   Matrix q_, o_, k_, v_, p_;
-  Narrowed sums_, narrow_p_, narrow_v_;  // `sums_` holds sum p |v| and sum p^2 v^2.
-  double largest_key_ = 0;               // Squared.
+  NarrowSizes sums_, narrow_p_, narrow_v_;  // `sums_` holds sum p |v| and sum p^2 v^2.
+  double largest_key_ = 0;                  // Squared.
   std::vector<double> largest_value_, bias_;
 };
 
 }  // namespace
 
-AttentionEstimates estimate_rows(const AttentionArguments& arguments, std::span<const Query> queries,
-                                 const Arithmetic& arithmetic, const Evaluation& evaluation) {
+AttentionEstimates estimate_rows(const AttentionArguments& arguments,
+                                 std::span<const Query> queries, const Arithmetic& arithmetic,
+                                 const Evaluation& evaluation) {
   OnlineRows rows(arguments, queries, evaluation);
   rows.add_all_tiles();
   return rows.finish(arithmetic);

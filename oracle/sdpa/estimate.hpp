@@ -11,7 +11,8 @@ struct AttentionEstimates {
 };
 
 // `queries` share a sequence and a head, and their rows rise.
-AttentionEstimates estimate_rows(const AttentionArguments& arguments, std::span<const Query> queries,
-                                 const Arithmetic& arithmetic, const Evaluation& evaluation);
+AttentionEstimates estimate_rows(const AttentionArguments& arguments,
+                                 std::span<const Query> queries, const Arithmetic& arithmetic,
+                                 const Evaluation& evaluation);
 
 }  // namespace ulpwise

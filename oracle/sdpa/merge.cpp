@@ -18,11 +18,13 @@ class Merge final : public Operation {
         scores_(row_major(problem.tensor("lse_parts"))),
         form_(problem),
         evaluation_(evaluation),
-        arithmetic_(scalar_arithmetic(evaluation.contract, values_.type(), problem.tensor("o").type())),
+        arithmetic_(
+            scalar_arithmetic(evaluation.contract, values_.type(), problem.tensor("o").type())),
         has_lse_(problem.has("lse")) {
     const Shape o_shape = sdpa_merge_output_shape(problem);
     const Shape rows(o_shape.begin(), o_shape.end() - 1);
-    require_shape(problem, "lse_parts", {values_.shape().begin(), values_.shape().end() - 1}, "P,...");
+    require_shape(problem, "lse_parts", {values_.shape().begin(), values_.shape().end() - 1},
+                  "P,...");
     require_shape(problem, "o", o_shape, "...,Dv");
     if (has_lse_) require_shape(problem, "lse", rows, "as o, without Dv");
     parts_ = values_.shape().front();
@@ -102,7 +104,8 @@ class Merge final : public Operation {
 
 Shape sdpa_merge_output_shape(const Problem& problem) {
   const Shape& shape = problem.tensor("o_parts").shape();
-  if (shape.size() < 2) refuse("tensor 'o_parts' has shape {}, but must be P,...,Dv", shape_text(shape));
+  if (shape.size() < 2)
+    refuse("tensor 'o_parts' has shape {}, but must be P,...,Dv", shape_text(shape));
   return {shape.begin() + 1, shape.end()};
 }
 

@@ -17,7 +17,8 @@ PreciseMean::PreciseMean(std::vector<Entry> entries, int bits) : rest_(-1, bits)
   });
   for (const Entry& entry : entries) {
     if (groups_.empty() || !(entry.score - groups_.back().score).is(0)) {
-      groups_.push_back({entry.score, groups_.empty() ? rest_.constant(1) : exp(entry.score - groups_[0].score)});
+      groups_.push_back(
+          {entry.score, groups_.empty() ? rest_.constant(1) : exp(entry.score - groups_[0].score)});
     }
     groups_.back().keys.push_back(entry.key);
     rest_ = rest_ + groups_.back().weight;
@@ -45,7 +46,8 @@ Precise PreciseMean::o(const std::function<double(std::int64_t key)>& value) con
   }
   if (non_finite != 0) return Precise(zero.constant(non_finite));
 
-  // Weights below MPFR's range are all the same, so there they are taken against the first that counts.
+  // Weights below MPFR's range are all the same, so there they are taken against the first that
+  // counts.
   const auto top_size = static_cast<double>(groups_[0].keys.size());
   const Group* lead = nullptr;
   Interval tail = zero;

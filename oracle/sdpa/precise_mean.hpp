@@ -32,8 +32,8 @@ class PreciseMean {
     std::vector<std::int64_t> keys;
   };
 
-  std::vector<Group> groups_;  // From the highest score down.
-  Interval rest_;              // The denominator, less the first key's 1.
+  std::vector<Group> groups_;        // From the highest score down.
+  Interval rest_;                    // The denominator, less the first key's 1.
   std::optional<Interval> unknown_;  // NaN, or everything where the scores need more bits.
 };
 

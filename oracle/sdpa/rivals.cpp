@@ -11,17 +11,19 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 
-void add_scales(std::vector<Rival>& rivals, const Problem& problem, const AttentionArguments& arguments) {
+void add_scales(std::vector<Rival>& rivals, const Problem& problem,
+                const AttentionArguments& arguments) {
   const double scale = problem.number("scale");
   const auto d = static_cast<double>(arguments.head_size);
   const Type type = arguments.q_type;
   const auto prescaled = [&](std::string_view by, double factor, double rest) {
-    rivals.push_back({"prescaled-q", fmt::format("Q rounded to {} after scaling by {}", name_of(type), by),
+    rivals.push_back({"prescaled-q",
+                      fmt::format("Q rounded to {} after scaling by {}", name_of(type), by),
                       [=](Problem& other) {
                         const auto narrow = static_cast<float>(factor);
                         other.set("q", mapped(other.tensor("q"), type, [&](double x, std::int64_t) {
-                          return static_cast<float>(x * narrow);
-                        }));
+                                    return static_cast<float>(x * narrow);
+                                  }));
                         other.set("scale", rest);
                       }});
   };
@@ -29,16 +31,20 @@ void add_scales(std::vector<Rival>& rivals, const Problem& problem, const Attent
     prescaled("scale * log2(e)", scale * log2e, ln2);
     prescaled("scale", scale, 1);
     for (const double unit : {1.0, log2e}) {
-      rivals.push_back(with_key("16-bit-scale", fmt::format("a scale that was rounded to {}", name_of(type)),
+      rivals.push_back(with_key("16-bit-scale",
+                                fmt::format("a scale that was rounded to {}", name_of(type)),
                                 "scale", number_text(round_to(type, scale * unit) / unit)));
     }
   }
-  for (const auto& [name, value] : {std::pair{"1/sqrt(D)", 1 / std::sqrt(d)}, {"1", 1.0}, {"1/D", 1 / d},
-                                    {"scale * log2(e)", scale * log2e}, {"scale * ln(2)", scale * ln2},
+  for (const auto& [name, value] : {std::pair{"1/sqrt(D)", 1 / std::sqrt(d)},
+                                    {"1", 1.0},
+                                    {"1/D", 1 / d},
+                                    {"scale * log2(e)", scale * log2e},
+                                    {"scale * ln(2)", scale * ln2},
                                     {"scale squared", scale * scale}}) {
     if (value == scale) continue;
-    rivals.push_back(with_key("wrong-scale", fmt::format("a scale of {} = {:.6g}", name, value), "scale",
-                              number_text(value)));
+    rivals.push_back(with_key("wrong-scale", fmt::format("a scale of {} = {:.6g}", name, value),
+                              "scale", number_text(value)));
   }
 }
 
@@ -46,12 +52,14 @@ void add_masks(std::vector<Rival>& rivals, const Problem& problem) {
   const bool banded = problem.has("window_left") || problem.has("window_right");
   if (banded || problem.has("alibi_slopes")) {
     const std::string other = problem.text("align") == "top-left" ? "bottom-right" : "top-left";
-    rivals.push_back(with_key("mask-alignment", fmt::format("a {} diagonal", other), "align", other));
+    rivals.push_back(
+        with_key("mask-alignment", fmt::format("a {} diagonal", other), "align", other));
   }
   for (const std::string key : {"window_left", "window_right"}) {
     if (!problem.has(key)) continue;
     for (const std::int64_t change : {-1, 1}) {
-      const std::string keys = std::to_string(std::min(problem.integer(key), max_elements) + change);
+      const std::string keys =
+          std::to_string(std::min(problem.integer(key), max_elements) + change);
       rivals.push_back(with_key("window-edge", fmt::format("{}={}", key, keys), key, keys));
     }
   }
@@ -67,18 +75,21 @@ void add_tails(std::vector<Rival>& rivals, const Problem& problem, std::int64_t 
   if (problem.has("mask") || problem.has("block_table") || problem.has("kv_offsets")) return;
   const std::int64_t slots = problem.tensor("k").shape()[problem.text("layout") == "bshd" ? 1 : 2];
   std::int64_t previous = keys;
-  for (const std::int64_t kept : {keys - 1, keys & -8, keys & -16, keys & -32, keys & -64, keys & -128}) {
+  for (const std::int64_t kept :
+       {keys - 1, keys & -8, keys & -16, keys & -32, keys & -64, keys & -128}) {
     if (kept >= previous || kept <= 0) continue;
     previous = kept;
-    rivals.push_back({"dropped-tail", fmt::format("the last {} of {} keys being dropped", keys - kept, keys),
-                      [=](Problem& other) {
-                        other.set("mask", mapped(Tensor(Type::boolean, {slots}), Type::boolean,
-                                                 [&](double, std::int64_t key) { return key < kept; }));
-                      }});
+    rivals.push_back(
+        {"dropped-tail", fmt::format("the last {} of {} keys being dropped", keys - kept, keys),
+         [=](Problem& other) {
+           other.set("mask", mapped(Tensor(Type::boolean, {slots}), Type::boolean,
+                                    [&](double, std::int64_t key) { return key < kept; }));
+         }});
   }
 }
 
-void add_head_mapping(std::vector<Rival>& rivals, const Problem& problem, const AttentionArguments& arguments) {
+void add_head_mapping(std::vector<Rival>& rivals, const Problem& problem,
+                      const AttentionArguments& arguments) {
   if (arguments.group == 1 || arguments.group == arguments.heads) return;
   const int axis = problem.has("kv_offsets") || problem.text("layout") == "bhsd" ? 1 : 2;
   rivals.push_back({"head-mapping", "query head h reading KV head h mod Hkv",
@@ -89,20 +100,22 @@ void add_head_mapping(std::vector<Rival>& rivals, const Problem& problem, const 
                         shape.insert(shape.begin() + axis, group);
                         strides.insert(strides.begin() + axis, 0);
                         repeated[axis] *= group;
-                        other.set(name, cache.restrided(shape, strides).clone().restrided(repeated, {}));
+                        other.set(name,
+                                  cache.restrided(shape, strides).clone().restrided(repeated, {}));
                       }
                     }});
 }
 
-void add_empty_row(std::vector<Rival>& rivals, const Symptoms& symptoms, const AttentionArguments& arguments,
-                   const Query& query) {
+void add_empty_row(std::vector<Rival>& rivals, const Symptoms& symptoms,
+                   const AttentionArguments& arguments, const Query& query) {
   const Range band = arguments.band(query);
   std::vector<double> bias(band.count);
   arguments.load_bias(query, band.first, bias);
   const double got = symptoms.problem.tensor(symptoms.output).at(symptoms.index);
   if (std::count(bias.begin(), bias.end(), -infinity) != band.count || std::isnan(got)) return;
   rivals.push_back({.cause = "empty-rows",
-                    .story = fmt::format("row {} sees no key, yet its '{}' holds {}", query.row, symptoms.output, got),
+                    .story = fmt::format("row {} sees no key, yet its '{}' holds {}", query.row,
+                                         symptoms.output, got),
                     .reach = Rival::Reach::observed});
 }
 
@@ -111,7 +124,8 @@ void add_empty_row(std::vector<Rival>& rivals, const Symptoms& symptoms, const A
 std::vector<Rival> sdpa_rivals(const Symptoms& symptoms) {
   const Problem& problem = symptoms.problem;
   const AttentionArguments arguments(problem);
-  const Query query = symptoms.output.empty() ? Query{} : arguments.query_of(symptoms.output, symptoms.index);
+  const Query query =
+      symptoms.output.empty() ? Query{} : arguments.query_of(symptoms.output, symptoms.index);
   std::vector<Rival> rivals;
   add_masks(rivals, problem);
   add_scales(rivals, problem, arguments);
@@ -121,16 +135,17 @@ std::vector<Rival> sdpa_rivals(const Symptoms& symptoms) {
     const std::string base = problem.text("lse_base") == "2" ? "e" : "2";
     rivals.push_back(with_key("lse-base", "an LSE in base " + base, "lse_base", base));
   }
-  add_ignored(rivals, problem, {"sinks", "softcap", "alibi_slopes", "q_descale", "k_descale", "v_descale"});
+  add_ignored(rivals, problem,
+              {"sinks", "softcap", "alibi_slopes", "q_descale", "k_descale", "v_descale"});
   if (problem.has("bias")) {
     rivals.push_back({"bias-missing", "no bias", [](Problem& other) { other.erase("bias"); }});
   }
   for (int times = 2; problem.has("sinks") && times <= 8; ++times) {
-    rivals.push_back({"sink-doubled", fmt::format("the sink counted {} times", times), [=](Problem& other) {
-                        other.set("sinks", mapped(other.tensor("sinks"), Type::fp64, [&](double x, std::int64_t) {
-                          return x + std::log(times);
-                        }));
-                      }});
+    rivals.push_back(
+        {"sink-doubled", fmt::format("the sink counted {} times", times), [=](Problem& other) {
+           other.set("sinks", mapped(other.tensor("sinks"), Type::fp64,
+                                     [&](double x, std::int64_t) { return x + std::log(times); }));
+         }});
   }
   add_confused_types(rivals, problem, {"q", "k", "v", "o"});
   if (!symptoms.output.empty()) add_empty_row(rivals, symptoms, arguments, query);

@@ -56,7 +56,8 @@ class RowScores {
     const double u = arithmetic_.u();
     Score score{key, fp64_sum(dot.sum, sum, sum.steps, arithmetic_.compute.bits() == 64) * factor_};
     const double scaled = std::abs(score.exact.value);
-    score.sigma = dot_sigma(sum) * std::abs(factor_.value) + (2 * u + arithmetic_.score_roundoff) * scaled;
+    score.sigma =
+        dot_sigma(sum) * std::abs(factor_.value) + (2 * u + arithmetic_.score_roundoff) * scaled;
     if (arguments_.softcap != 0) cap(score);
     if (bias != 0) {
       score.exact = score.exact + Bounded{bias};
@@ -64,7 +65,8 @@ class RowScores {
     }
     if (slope_ != 0) {
       // Some kernels add slope * key, which differs by a constant of the row.
-      score.exact = score.exact + Bounded{-slope_} * Bounded{static_cast<double>(std::abs(diagonal_ - key))};
+      score.exact =
+          score.exact + Bounded{-slope_} * Bounded{static_cast<double>(std::abs(diagonal_ - key))};
       score.sigma += u * std::abs(slope_) * static_cast<double>(std::max(key, std::abs(diagonal_)));
     }
     return score;
@@ -74,14 +76,16 @@ class RowScores {
   // A drift differs from key to key, so across the row it acts as one more random error.
   double dot_sigma(const Sum& sum) const {
     Budget budget;
-    if (!arithmetic_.sums_exactly(sum.magnitude, sum.quantum)) add_accumulation(budget, sum, arithmetic_);
+    if (!arithmetic_.sums_exactly(sum.magnitude, sum.quantum))
+      add_accumulation(budget, sum, arithmetic_);
     double one_sided = budget.bias();
     if (arithmetic_.tf32) one_sided += tf32_loss(q_, k_);
     if (arithmetic_.flushes_operands) {
       const double q_normal = format_of(arguments_.q_type).min_normal;
       const double k_normal = format_of(arguments_.k_type).min_normal;
       for (std::size_t i = 0; i < q_.size(); ++i) {
-        if (std::abs(q_[i]) < q_normal || std::abs(k_[i]) < k_normal) one_sided += std::abs(q_[i] * k_[i]);
+        if (std::abs(q_[i]) < q_normal || std::abs(k_[i]) < k_normal)
+          one_sided += std::abs(q_[i] * k_[i]);
       }
     }
     return in_quadrature(budget.sigma(), one_sided * std::numbers::inv_sqrt3);
@@ -96,7 +100,8 @@ class RowScores {
     score.sigma = (std::isfinite(z) ? score.sigma * steepest : 0) +
                   std::abs(cap) * arithmetic_.tanh_error(z) * std::numbers::inv_sqrt3;
     if (score.exact.is_exact_zero()) return;
-    const double own = std::isnan(z) ? 0 : with_roundings(capped, 12).radius + std::abs(cap) * fp64_underflow;
+    const double own =
+        std::isnan(z) ? 0 : with_roundings(capped, 12).radius + std::abs(cap) * fp64_underflow;
     score.exact = {capped, score.exact.radius + own};
   }
 
@@ -123,7 +128,8 @@ void count_repeats(std::vector<Score>& scores, std::span<const double> raw) {
     return table[slot].second;
   };
   for (const double value : raw) ++count_of(value);
-  for (std::size_t j = 0; j < raw.size(); ++j) scores[j].repeats = static_cast<double>(count_of(raw[j]));
+  for (std::size_t j = 0; j < raw.size(); ++j)
+    scores[j].repeats = static_cast<double>(count_of(raw[j]));
 }
 
 }  // namespace
@@ -149,7 +155,8 @@ WeightedMean attend(const AttentionArguments& arguments, const Query& query,
     raw.push_back(dot);
   }
   if (budgets) count_repeats(inputs.scores, raw);
-  if (const double sink = arguments.sink(query); sink != -infinity) inputs.scores.push_back({no_key, {sink}});
+  if (const double sink = arguments.sink(query); sink != -infinity)
+    inputs.scores.push_back({no_key, {sink}});
 
   const bool empty = raw.empty();
   WeightedMean mean = weighted_mean(std::move(inputs), arithmetic.of_values, budgets);

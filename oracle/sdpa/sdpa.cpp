@@ -21,7 +21,8 @@ class AttentionBlock {
         rows_(queries_.size()) {}
 
   const Estimates& estimates(bool of_lse) {
-    if (!estimates_) estimates_ = estimate_rows(arguments_, queries_, arithmetic_.of_values, evaluation_);
+    if (!estimates_)
+      estimates_ = estimate_rows(arguments_, queries_, arithmetic_.of_values, evaluation_);
     return of_lse ? estimates_->lse : estimates_->o;
   }
 
@@ -76,7 +77,8 @@ class Attention final : public Operation {
                                       problem.tensor("o").type())},
         has_lse_(problem.has("lse")) {
     require_shape(problem, "o", arguments_.o_shape, "as q, with Dv for D");
-    if (has_lse_) require_shape(problem, "lse", arguments_.lse_shape, "B,Hq,Sq, or Hq,T when packed");
+    if (has_lse_)
+      require_shape(problem, "lse", arguments_.lse_shape, "B,Hq,Sq, or Hq,T when packed");
     if (!has_lse_ && arguments_.value_size == 0) return;
     block_rows_ = rows_per_block(element_count(arguments_.lse_shape), most_rows, evaluation);
     for (const auto& sequence : arguments_.sequences) {
@@ -88,8 +90,8 @@ class Attention final : public Operation {
   std::int64_t block_count() const override { return first_blocks_.back(); }
 
   std::vector<Patch> evaluate(std::int64_t block) const override {
-    const std::int64_t batch =
-        std::upper_bound(first_blocks_.begin(), first_blocks_.end(), block) - first_blocks_.begin() - 1;
+    const std::int64_t batch = std::upper_bound(first_blocks_.begin(), first_blocks_.end(), block) -
+                               first_blocks_.begin() - 1;
     const std::int64_t count = arguments_.sequences[batch].queries.count;
     const std::int64_t runs = ceil_div(count, block_rows_);
     block -= first_blocks_[batch];
@@ -99,18 +101,22 @@ class Attention final : public Operation {
     std::vector<Query> queries;
     Patch o{"o"}, lse{"lse"};
     for (Query query{batch, block / runs, rows.first}; query.row < rows.end(); ++query.row) {
-      const Line line = evaluation_.line(arguments_.o_index(query), 1, arguments_.value_size,
-                                         is_tile_edge(query.row, count) || arguments_.is_mask_edge(query));
+      const Line line =
+          evaluation_.line(arguments_.o_index(query), 1, arguments_.value_size,
+                           is_tile_edge(query.row, count) || arguments_.is_mask_edge(query));
       if (line.care == Care::skip) continue;
       queries.push_back(query);
       o.lines.push_back(line);
       lse.lines.push_back({arguments_.lse_index(query), 1, 1, line.care, line.key});
     }
     if (queries.empty()) return {};
-    const auto made = std::make_shared<AttentionBlock>(arguments_, arithmetic_, evaluation_, std::move(queries));
+    const auto made =
+        std::make_shared<AttentionBlock>(arguments_, arithmetic_, evaluation_, std::move(queries));
     for (Patch* patch : {&o, &lse}) {
       const bool of_lse = patch == &lse;
-      patch->expect = [=](std::int64_t row, std::int64_t column) { return made->expect(of_lse, row, column); };
+      patch->expect = [=](std::int64_t row, std::int64_t column) {
+        return made->expect(of_lse, row, column);
+      };
       patch->estimate = [=]() -> const Estimates& { return made->estimates(of_lse); };
     }
     return has_lse_ ? std::vector{o, lse} : std::vector{o};

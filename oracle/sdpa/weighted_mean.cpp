@@ -25,9 +25,10 @@ struct ColumnSums {
   double* widest = all.row(4).data();
   double* segment_sum = all.row(5).data();
   double* segment_magnitude = all.row(6).data();
-  double* largest = all.row(7).data();     // Of the finite |v|.
-  double* non_finite = all.row(8).data();  // The sum of the other v, whose weights are all positive.
-  double* subnormal = all.row(9).data();   // sum p |v| over the subnormal v.
+  double* largest = all.row(7).data();  // Of the finite |v|.
+  double* non_finite =
+      all.row(8).data();                  // The sum of the other v, whose weights are all positive.
+  double* subnormal = all.row(9).data();  // sum p |v| over the subnormal v.
 
   void end_segment() const {
     for (std::int64_t c = 0; c < all.columns(); ++c) {
@@ -55,7 +56,8 @@ ULPWISE_VECTORISED void add_key(const ColumnSums& sums, double p, std::span<cons
   }
 }
 
-ColumnSums sum_columns(const MeanInputs& inputs, std::span<const double> p, const Arithmetic& arithmetic) {
+ColumnSums sum_columns(const MeanInputs& inputs, std::span<const double> p,
+                       const Arithmetic& arithmetic) {
   ColumnSums sums(inputs.width);
   std::vector<double> v(inputs.width);
   const std::int64_t length = segment_length(inputs.steps);
@@ -72,8 +74,8 @@ ColumnSums sum_columns(const MeanInputs& inputs, std::span<const double> p, cons
 }
 
 // For each column, in the order of the weights, and in units of its sum p |v| so that no square
-// leaves the range. A probability's error reaches o times v if the denominator was summed before the
-// rounding, and times v - o if after.
+// leaves the range. A probability's error reaches o times v if the denominator was summed before
+// the rounding, and times v - o if after.
 struct ColumnErrors {
   explicit ColumnErrors(std::int64_t width) : all(13, width, 0) {}
 
@@ -102,7 +104,8 @@ ULPWISE_VECTORISED void add_key(const ColumnErrors& errors, Weight weight, bool 
     const double centred = v[c] - errors.o[c];
     const double moved = weight.moved * std::abs(centred) * unit;
     errors.moved[c] += small_errors ? moved * moved : moved;
-    errors.farthest[c] = std::abs(centred) > errors.farthest[c] ? std::abs(centred) : errors.farthest[c];
+    errors.farthest[c] =
+        std::abs(centred) > errors.farthest[c] ? std::abs(centred) : errors.farthest[c];
     const double before = weight.rounded * v[c] * unit, after = weight.rounded * centred * unit;
     const double bin = keep * errors.bin[c], centred_bin = keep * errors.centred_bin[c];
     errors.squares[c] += before * before;
@@ -117,7 +120,8 @@ ULPWISE_VECTORISED void add_key(const ColumnErrors& errors, Weight weight, bool 
   }
 }
 
-ColumnErrors measure_columns(const MeanInputs& inputs, const Weights& weights, const ColumnSums& sums) {
+ColumnErrors measure_columns(const MeanInputs& inputs, const Weights& weights,
+                             const ColumnSums& sums) {
   ColumnErrors errors(inputs.width);
   for (std::int64_t c = 0; c < inputs.width; ++c) {
     errors.inverse_unit[c] = 1 / std::max({sums.magnitude[c], sums.largest[c] * 1e-140, 1e-300});
@@ -134,7 +138,8 @@ ColumnErrors measure_columns(const MeanInputs& inputs, const Weights& weights, c
 }
 
 Budget column_budget(std::int64_t c, const MeanInputs& inputs, const Weights& weights,
-                     const ColumnSums& sums, const ColumnErrors& errors, const Arithmetic& arithmetic) {
+                     const ColumnSums& sums, const ColumnErrors& errors,
+                     const Arithmetic& arithmetic) {
   const double size = std::abs(sums.sum[c]), unit = 1 / errors.inverse_unit[c];
   const ProbabilityRounding& rounding = arithmetic.probabilities;
   Budget budget = weights.denominator.scaled(size);
@@ -145,9 +150,11 @@ Budget column_budget(std::int64_t c, const MeanInputs& inputs, const Weights& we
     const double reach = std::min(errors.moved[c] * unit, errors.farthest[c]);
     budget.add(at_most("scores", reach * (1 + 2 * rounding.relative + 0x1p-10)));
   }
-  const double squares = std::max(errors.squares[c] + std::max(errors.cross[c], 0.0),
-                                  errors.centred_squares[c] + std::max(errors.centred_cross[c], 0.0));
-  const double worst = std::max(errors.worst[c], errors.centred_worst[c] * (1 + 2 * rounding.relative));
+  const double squares =
+      std::max(errors.squares[c] + std::max(errors.cross[c], 0.0),
+               errors.centred_squares[c] + std::max(errors.centred_cross[c], 0.0));
+  const double worst =
+      std::max(errors.worst[c], errors.centred_worst[c] * (1 + 2 * rounding.relative));
   budget.add({.name = "rounded probabilities",
               .sigma = std::sqrt(squares / 3) * unit,
               .drift = errors.vanished[c] + (rounding.truncated ? rounding.relative * size / 2 : 0),
@@ -155,13 +162,14 @@ Budget column_budget(std::int64_t c, const MeanInputs& inputs, const Weights& we
               .lean = weights.lean * size});
 
   const double swing = sums.highest[c] - sums.lowest[c];
-  add_accumulation(budget,
-                   {.steps = static_cast<double>(inputs.steps),
-                    .magnitude = sums.magnitude[c],
-                    .swing = swing,
-                    .bound = partial_sum_bound(swing, sums.widest[c], sums.magnitude[c], arithmetic),
-                    .effective_steps = weights.effective_steps},
-                   arithmetic);
+  add_accumulation(
+      budget,
+      {.steps = static_cast<double>(inputs.steps),
+       .magnitude = sums.magnitude[c],
+       .swing = swing,
+       .bound = partial_sum_bound(swing, sums.widest[c], sums.magnitude[c], arithmetic),
+       .effective_steps = weights.effective_steps},
+      arithmetic);
   if (arithmetic.flushes_operands) budget.add(at_most("flushed operands", sums.subnormal[c]));
   if (arithmetic.tf32) budget.add(at_most("tf32 operands", tf32_error * sums.magnitude[c]));
   return budget;
@@ -184,7 +192,8 @@ WeightedMean weighted_mean(MeanInputs inputs, const Arithmetic& arithmetic, bool
   }
   const double max = largest(p);
   const double total = exponentiate(p, max);
-  if (std::isnan(total) || lost > 0) return uniformly(inputs.width, {not_a_number, lost}, {not_a_number, lost});
+  if (std::isnan(total) || lost > 0)
+    return uniformly(inputs.width, {not_a_number, lost}, {not_a_number, lost});
   multiply_by(p, 1 / total);
 
   // Every weight that matters is off by a factor of exp(off) at most, and the rest by `negligible`.
@@ -199,18 +208,24 @@ WeightedMean weighted_mean(MeanInputs inputs, const Arithmetic& arithmetic, bool
     }
   }
   const std::int64_t length = segment_length(inputs.steps);
-  const auto roundings = static_cast<double>(length + ceil_div(inputs.steps, length) + std::ssize(p) + 8);
-  const double relative = off < 0.5 ? 1.01 * (std::expm1(2 * off) + roundings * fp64_roundoff) : infinity;
+  const auto roundings =
+      static_cast<double>(length + ceil_div(inputs.steps, length) + std::ssize(p) + 8);
+  const double relative =
+      off < 0.5 ? 1.01 * (std::expm1(2 * off) + roundings * fp64_roundoff) : infinity;
 
   const ColumnSums sums = sum_columns(inputs, p, arithmetic);
   WeightedMean mean{.o = std::vector<Expectation>(inputs.width)};
-  mean.lse.exact = Bounded{max} + Bounded{std::log(total), relative + 8 * fp64_roundoff * std::log(total)};
+  mean.lse.exact =
+      Bounded{max} + Bounded{std::log(total), relative + 8 * fp64_roundoff * std::log(total)};
   if (p.size() == 1) mean.lse.exact = inputs.scores[0].exact;
   for (std::int64_t c = 0; c < inputs.width; ++c) {
-    const double underflow = (negligible + fp64_underflow) * sums.largest[c] + inputs.steps * fp64_underflow;
-    const double radius = std::isinf(relative) ? infinity : relative * sums.magnitude[c] + underflow;
-    mean.o[c].exact = sums.non_finite[c] != 0 ? Bounded{sums.non_finite[c]}
-                                              : Bounded{sums.sum[c], sums.largest[c] == 0 ? 0 : radius};
+    const double underflow =
+        (negligible + fp64_underflow) * sums.largest[c] + inputs.steps * fp64_underflow;
+    const double radius =
+        std::isinf(relative) ? infinity : relative * sums.magnitude[c] + underflow;
+    mean.o[c].exact = sums.non_finite[c] != 0
+                          ? Bounded{sums.non_finite[c]}
+                          : Bounded{sums.sum[c], sums.largest[c] == 0 ? 0 : radius};
   }
   if (!budgets) return mean;
 
@@ -219,7 +234,8 @@ WeightedMean weighted_mean(MeanInputs inputs, const Arithmetic& arithmetic, bool
   mean.lse.budget = weights.lse;
   mean.lse.group = weights.group;
   for (std::int64_t c = 0; c < inputs.width; ++c) {
-    if (sums.non_finite[c] == 0) mean.o[c].budget = column_budget(c, inputs, weights, sums, errors, arithmetic);
+    if (sums.non_finite[c] == 0)
+      mean.o[c].budget = column_budget(c, inputs, weights, sums, errors, arithmetic);
     mean.o[c].group = weights.group;
   }
   return mean;
@@ -230,7 +246,8 @@ Expectation written_as(const LseForm& form, const Expectation& lse, const Arithm
   if (!form.base_two || !std::isfinite(lse.exact.value)) return lse;
   const Bounded exact = lse.exact * with_roundings(std::numbers::log2e, 1);
   Budget budget = lse.budget.scaled(std::numbers::log2e);
-  return {exact, budget.add(at_most("logarithm", 2 * arithmetic.u() * std::abs(exact.value))), lse.group};
+  return {exact, budget.add(at_most("logarithm", 2 * arithmetic.u() * std::abs(exact.value))),
+          lse.group};
 }
 
 }  // namespace ulpwise

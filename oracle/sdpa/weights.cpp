@@ -19,21 +19,25 @@ double log_sum_exp(std::span<const double> x, std::span<const double> shifts, do
 
 // Scores off by e change o by sum p (exp(e) - 1) (v - o), over a denominator that is near 1 only
 // while every e that matters is small. Beyond that, each p is bounded instead.
-void add_score_errors(Weights& weights, const MeanInputs& inputs, double max, double total, double u) {
+void add_score_errors(Weights& weights, const MeanInputs& inputs, double max, double total,
+                      double u) {
   const std::size_t count = inputs.scores.size();
   const double log_total = std::log(total);
   std::vector<double> log_p(count), reach(count);
   for (std::size_t j = 0; j < count; ++j) {
     const double score = inputs.scores[j].exact.value;
     log_p[j] = std::max(score - max, -1e300) - log_total;
-    reach[j] = 6 * std::min(inputs.scores[j].sigma + 2 * u * std::abs(score) + 2 * u * std::abs(max) + 4 * u, 1e298);
+    reach[j] = 6 * std::min(inputs.scores[j].sigma + 2 * u * std::abs(score) +
+                                2 * u * std::abs(max) + 4 * u,
+                            1e298);
   }
   const double highest = log_sum_exp(log_p, reach, 1), lowest = log_sum_exp(log_p, reach, -1);
   weights.small_errors = highest - lowest < std::log(4.0);
   for (std::size_t j = 0; j < count; ++j) {
     Weight& weight = weights.sorted[j];
     if (weights.small_errors) {
-      const double change = reach[j] < 1 ? weight.p * std::expm1(reach[j]) : std::exp(log_p[j] + reach[j]);
+      const double change =
+          reach[j] < 1 ? weight.p * std::expm1(reach[j]) : std::exp(log_p[j] + reach[j]);
       weight.moved = change / 6 * std::sqrt(inputs.scores[j].repeats);
     } else {
       weight.moved = std::exp(std::min(0.0, log_p[j] + reach[j] - lowest));
@@ -46,7 +50,8 @@ void add_score_errors(Weights& weights, const MeanInputs& inputs, double max, do
 
 void add_rounding(Weights& weights, double total, const Arithmetic& arithmetic) {
   const ProbabilityRounding& rounding = arithmetic.probabilities;
-  const double tiny = std::max(rounding.absolute, flush_margin * arithmetic.compute.min_normal) / total;
+  const double tiny =
+      std::max(rounding.absolute, flush_margin * arithmetic.compute.min_normal) / total;
   double bin_top = infinity, bin = 0, squares = 0, collisions = 0, most = 0, vanished = 0;
   for (Weight& weight : weights.sorted) {
     weight.rounded = std::max(rounding.relative * weight.p, std::min(weight.p, tiny));
@@ -96,16 +101,19 @@ Weights weigh(const MeanInputs& inputs, std::span<const double> p, double max, d
   weights.sorted.reserve(p.size());
   for (std::size_t j = 0; j < p.size(); ++j) weights.sorted.push_back({inputs.scores[j].key, p[j]});
   add_score_errors(weights, inputs, max, total, arithmetic.u());
-  std::sort(weights.sorted.begin(), weights.sorted.end(), [](const Weight& left, const Weight& right) {
-    return left.p > right.p || (left.p == right.p && left.key < right.key);
-  });
+  std::sort(weights.sorted.begin(), weights.sorted.end(),
+            [](const Weight& left, const Weight& right) {
+              return left.p > right.p || (left.p == right.p && left.key < right.key);
+            });
   add_rounding(weights, total, arithmetic);
   add_denominator(weights, inputs, p, arithmetic);
-  weights.lse.add(at_most("logarithm", arithmetic.u() * (3 * std::abs(max) + 4 * std::log(total) + 4)));
+  weights.lse.add(
+      at_most("logarithm", arithmetic.u() * (3 * std::abs(max) + 4 * std::log(total) + 4)));
 
   // Rows whose sums agree to within the rounding have, or may have, the same probabilities.
   const double trait = total > 1 + arithmetic.probabilities.relative ? std::log(total - 1) : max;
-  weights.group = std::bit_cast<std::uint64_t>(std::floor(trait / arithmetic.probabilities.relative));
+  weights.group =
+      std::bit_cast<std::uint64_t>(std::floor(trait / arithmetic.probabilities.relative));
   return weights;
 }
 

@@ -86,7 +86,8 @@ class SoftmaxBackward final : public Operation {
                                                                      std::int64_t index) mutable {
       if (const Line line = rows_.line_through(index); line.first != first) {
         first = line.first;
-        const auto weights = rows_.log ? std::vector<double>(line.count, 1) : rows_.values(y_, line);
+        const auto weights =
+            rows_.log ? std::vector<double>(line.count, 1) : rows_.values(y_, line);
         sum = dot(weights, rows_.values(dy_, line), sum.bits());
       }
       const Interval y = sum.constant(y_.at(index)), dy = sum.constant(dy_.at(index));
@@ -103,7 +104,8 @@ class SoftmaxBackward final : public Operation {
 
 Shape softmax_backward_output_shape(const Problem& problem) { return problem.tensor("y").shape(); }
 
-std::unique_ptr<Operation> make_softmax_backward(const Problem& problem, const Evaluation& evaluation) {
+std::unique_ptr<Operation> make_softmax_backward(const Problem& problem,
+                                                 const Evaluation& evaluation) {
   return std::make_unique<SoftmaxBackward>(problem, evaluation);
 }
 

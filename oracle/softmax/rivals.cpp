@@ -12,13 +12,15 @@ namespace {
 void add_narrow_kernels(std::vector<Rival>& rivals, const Problem& problem) {
   if (problem.tensor("x").type() != Type::fp32 || problem.tensor("y").type() != Type::fp32) return;
   for (const Type type : {Type::fp16, Type::bf16}) {
-    rivals.push_back({"element-type", fmt::format("the {} kernel run on these fp32 buffers", name_of(type)),
-                      [=](Problem& other) {
-                        for (const std::string name : {"x", "y"}) {
-                          const auto whole = std::make_shared<Tensor>(row_major(other.tensor(name)));
-                          other.set(name, Tensor::view(type, whole->shape(), whole->data(), {}, whole));
-                        }
-                      }, Rival::Reach::wholly});
+    rivals.push_back(
+        {"element-type", fmt::format("the {} kernel run on these fp32 buffers", name_of(type)),
+         [=](Problem& other) {
+           for (const std::string name : {"x", "y"}) {
+             const auto whole = std::make_shared<Tensor>(row_major(other.tensor(name)));
+             other.set(name, Tensor::view(type, whole->shape(), whole->data(), {}, whole));
+           }
+         },
+         Rival::Reach::wholly});
     rivals.push_back({"element-type", fmt::format("a softmax computed in {}", name_of(type)),
                       [=](Problem& other) {
                         const auto same = [](double x, std::int64_t) { return x; };
@@ -34,10 +36,13 @@ void add_tails(std::vector<Rival>& rivals, const Symptoms& symptoms, const Softm
   const std::vector<double> x = rows.values(row_major(symptoms.problem.tensor("x")), line);
   const double got = symptoms.problem.tensor("y").at(symptoms.index);
   const double logit = x[(symptoms.index - line.first) / line.step], max = largest(x);
-  if (std::abs(max) > std::log(rows.arithmetic.compute.max_finite) && (got == 0 || !std::isfinite(got))) {
-    rivals.push_back({.cause = "max-not-subtracted",
-                      .story = fmt::format("a row whose largest entry, {:g}, is outside the range of exp gives {}", max, got),
-                      .reach = Rival::Reach::observed});
+  if (std::abs(max) > std::log(rows.arithmetic.compute.max_finite) &&
+      (got == 0 || !std::isfinite(got))) {
+    rivals.push_back(
+        {.cause = "max-not-subtracted",
+         .story = fmt::format(
+             "a row whose largest entry, {:g}, is outside the range of exp gives {}", max, got),
+         .reach = Rival::Reach::observed});
   }
   if (rows.blends()) return;
   std::vector<double> whole = x;
@@ -58,7 +63,9 @@ void add_tails(std::vector<Rival>& rivals, const Symptoms& symptoms, const Softm
     for (const std::int64_t count : {line.count & -tile, (line.count + tile - 1) & -tile}) {
       if (count == line.count || !gives_it(count)) continue;
       rivals.push_back({.cause = count < line.count ? "dropped-tail" : "unmasked-padding",
-                        .story = fmt::format("the worst element fits a sum over {} entries, where the row has {}", count, line.count),
+                        .story = fmt::format(
+                            "the worst element fits a sum over {} entries, where the row has {}",
+                            count, line.count),
                         .reach = Rival::Reach::observed});
     }
   }
@@ -70,9 +77,11 @@ std::vector<Rival> softmax_rivals(const Symptoms& symptoms) {
   const Problem& problem = symptoms.problem;
   const bool log = problem.flag("log");
   std::vector<Rival> rivals{
-      with_key("softmax-form", log ? "a plain softmax" : "a log softmax", "log", log ? "false" : "true"),
+      with_key("softmax-form", log ? "a plain softmax" : "a log softmax", "log",
+               log ? "false" : "true"),
       {"wrong-scale", "exp2 in place of exp", [](Problem& other) {
-         other.set("x", mapped(other.tensor("x"), Type::fp32, [](double x, std::int64_t) { return x * std::numbers::ln2; }));
+         other.set("x", mapped(other.tensor("x"), Type::fp32,
+                               [](double x, std::int64_t) { return x * std::numbers::ln2; }));
        }}};
   add_narrow_kernels(rivals, problem);
   add_confused_types(rivals, problem, {"x", "y"});

@@ -35,7 +35,8 @@ SoftmaxRows::SoftmaxRows(const Problem& problem, std::string_view input, std::st
   require_within_limit(length_, "the length of a row");
   if (length_ == 0) rows_ = 0;
   constexpr std::int64_t elements_in_cache = 1 << 14;
-  rows_per_block_ = rows_per_block(rows_, elements_in_cache / std::max<std::int64_t>(length_, 1), evaluation);
+  rows_per_block_ =
+      rows_per_block(rows_, elements_in_cache / std::max<std::int64_t>(length_, 1), evaluation);
 }
 
 std::int64_t SoftmaxRows::block_count() const { return ceil_div(rows_, rows_per_block_); }
@@ -70,7 +71,8 @@ Bounded SoftmaxRows::blend(Bounded result, std::int64_t index) const {
 // Each side is rounded three times: its factor, the product and the sum.
 Budget SoftmaxRows::blend(const Budget& budget, double result, std::int64_t index) const {
   if (!blends()) return budget;
-  const double sides = std::abs(alpha_ * result) + (prior_ ? std::abs(beta_ * prior_->at(index)) : 0);
+  const double sides =
+      std::abs(alpha_ * result) + (prior_ ? std::abs(beta_ * prior_->at(index)) : 0);
   if (!std::isfinite(sides) || sides == 0) return budget.scaled(alpha_);
   return budget.scaled(alpha_).add(
       at_most("blend", 3 * arithmetic.u() * sides + 2 * arithmetic.compute.min_positive));

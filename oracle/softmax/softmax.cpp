@@ -49,13 +49,15 @@ Budget element_budget(double x, double y, const RowErrors& row, const SoftmaxRow
   const double sigma = arithmetic.u() * (distance + 2 + (rows.log ? -y - distance : 0));
   Budget budget = Budget(row.denominator).add({.name = "exponent", .sigma = sigma, .lean = sigma});
   if (arithmetic.score_roundoff > 0) {
-    const double moved = arithmetic.score_roundoff * (std::abs(x) + 2 * std::abs(row.max) + distance);
+    const double moved =
+        arithmetic.score_roundoff * (std::abs(x) + 2 * std::abs(row.max) + distance);
     budget.add(at_most("rounded logits", rows.log ? moved : std::expm1(std::min(moved, 700.))));
   }
   if (rows.log) return budget;
   budget = budget.scaled(y);
   if (const auto& stored = arithmetic.exponentials) {
-    budget.add(at_most("rounded exponentials", std::max(stored->unit_roundoff * y, stored->min_positive / 2 / row.sum)));
+    budget.add(at_most("rounded exponentials",
+                       std::max(stored->unit_roundoff * y, stored->min_positive / 2 / row.sum)));
   }
   // Hardware exp2 may flush, and so may the product with the reciprocal.
   const Format& compute = arithmetic.compute;
@@ -110,7 +112,8 @@ class SoftmaxBlock {
     std::optional<RowErrors>& row = errors_[i];
     if (!row) row = row_errors({x_.row(i).begin(), x_.row(i).end()}, rows_.arithmetic);
     const double y = plain_.value(i, j);
-    return {exact, rows_.blend(element_budget(x_(i, j), y, *row, rows_), y, lines_[i].index(j)), row->group};
+    return {exact, rows_.blend(element_budget(x_(i, j), y, *row, rows_), y, lines_[i].index(j)),
+            row->group};
   }
 
  private:
@@ -132,7 +135,8 @@ class SoftmaxBlock {
                 plain_.floor.mapped([&](double floor) { return floor * std::abs(rows_.alpha()); })};
     for (std::int64_t i = 0; i < x_.rows(); ++i) {
       for (std::int64_t j = 0; j < x_.columns(); ++j) {
-        const Bounded y = rows_.blend(Bounded{plain_.value(i, j), plain_.radius(i, j)}, lines_[i].index(j));
+        const Bounded y =
+            rows_.blend(Bounded{plain_.value(i, j), plain_.radius(i, j)}, lines_[i].index(j));
         blended_.value(i, j) = y.value;
         blended_.radius(i, j) = y.radius;
       }
@@ -187,7 +191,8 @@ class Softmax final : public Operation {
   }
 
   PreciseOracle precise(int bits) const override {
-    return [this, bits, row = std::optional<PreciseRow>()](std::string_view, std::int64_t index) mutable {
+    return [this, bits, row = std::optional<PreciseRow>()](std::string_view,
+                                                           std::int64_t index) mutable {
       const Line line = rows_.line_through(index);
       if (!row || row->first != line.first) row.emplace(line.first, rows_.values(x_, line), bits);
       return rows_.blend(row->at(x_.at(index), rows_.log), index);

@@ -64,7 +64,9 @@ class Arguments:
             if name in tensor_names or getattr(value, "ndim", 0) > 0:
                 array = to_numpy(value)
                 # A Python number among scales is what a kernel would get: an fp32.
-                self.arrays[name] = array.astype(np.float32) if type(value) in (int, float) else array
+                self.arrays[name] = (
+                    array.astype(np.float32) if type(value) in (int, float) else array
+                )
             else:
                 (self.options if name in JUDGING_OPTIONS else self.keys)[name] = as_text(value)
 

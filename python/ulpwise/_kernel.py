@@ -99,7 +99,11 @@ class Adapter:
         return text == self.defaults[key]
 
     def declines(
-        self, tensors: dict[str, Memory], outputs: list[str], keys: dict[str, str], _: dict[str, str]
+        self,
+        tensors: dict[str, Memory],
+        outputs: list[str],
+        keys: dict[str, str],
+        _: dict[str, str],
     ) -> str | None:
         needed = [name for name in tensors if name not in outputs]
         needed += [key for key, text in keys.items() if not self._is_default(key, text, tensors)]
@@ -114,7 +118,11 @@ class Adapter:
         return None
 
     def launch(
-        self, tensors: dict[str, Memory], outputs: list[str], keys: dict[str, str], settings: dict[str, str]
+        self,
+        tensors: dict[str, Memory],
+        outputs: list[str],
+        keys: dict[str, str],
+        settings: dict[str, str],
     ) -> tuple[str, str]:
         try:
             arguments = self._arguments(tensors, outputs, keys | settings)
@@ -128,19 +136,25 @@ class Adapter:
             return "crashed", f"{type(error).__name__}: {error}"
         return "ran", ""
 
-    def _arguments(self, tensors: dict[str, Memory], outputs: list[str], keys: dict[str, str]) -> dict[str, Any]:
+    def _arguments(
+        self, tensors: dict[str, Memory], outputs: list[str], keys: dict[str, str]
+    ) -> dict[str, Any]:
         framework = self.kernel.framework
         offered = {key: _typed(key, text) for key, text in keys.items()}
         for name, memory in tensors.items():
             if name not in outputs:
                 offered[name] = copy_for(framework, self.device, memory)
-        arguments = {name: value for name, value in offered.items() if self.takes_all or name in self.named}
+        arguments = {
+            name: value for name, value in offered.items() if self.takes_all or name in self.named
+        }
         if "outputs" in self.named:
             arguments["outputs"] = outputs
         if "out_dtype" in self.named:
             result = tensors[outputs[0]][0]
             in_torch = framework == "torch"
-            arguments["out_dtype"] = getattr(__import__("torch"), long_name(result)) if in_torch else numpy_type(result)
+            arguments["out_dtype"] = (
+                getattr(__import__("torch"), long_name(result)) if in_torch else numpy_type(result)
+            )
         # What this case leaves unset is None, unless the function has a default for it.
         for name in (*self.tensor_names, *self.defaults):
             if name in self.named and self.named[name].default is inspect.Parameter.empty:

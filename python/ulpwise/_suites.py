@@ -12,7 +12,18 @@ SuiteName = str | os.PathLike[str] | None
 
 RUN_OPTIONS = (
     *JUDGING_OPTIONS,
-    *("contract", "arch", "out", "resume", "shard", "only", "case", "over", "shrink", "save_failures"),
+    *(
+        "contract",
+        "arch",
+        "out",
+        "resume",
+        "shard",
+        "only",
+        "case",
+        "over",
+        "shrink",
+        "save_failures",
+    ),
 )
 
 
@@ -63,7 +74,9 @@ def _adapter_for(subject: Kernel) -> Adapter:
 def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], sweeps: bool) -> Results:
     adapter = _adapter_for(subject)
     options, keys = _sorted_keywords(adapter, suite, keywords)
-    status, summary, entries = _core.run(adapter, options | {"sweep": str(sweeps)}, keys, adapter.versions)
+    status, summary, entries = _core.run(
+        adapter, options | {"sweep": str(sweeps)}, keys, adapter.versions
+    )
     verdicts = [verdict_of(line, outcome, account) for line, outcome, _, account in entries]
     failures = [verdict for verdict, entry in zip(verdicts, entries, strict=True) if entry[2]]
     return Results(verdicts, failures, status, summary.rstrip())

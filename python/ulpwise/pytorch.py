@@ -52,7 +52,9 @@ def _attention_on(backend: Any, name: str) -> Any:
             q, k, v = (tensor.transpose(1, 2) for tensor in (q, k, v))
         queries, keys = q.shape[2], k.shape[2]
         offset = keys - queries if align == "bottom-right" else 0
-        causal = (window_left, window_right, offset) == (None, 0, 0) and bias is None and mask is None
+        causal = (
+            (window_left, window_right, offset) == (None, 0, 0) and bias is None and mask is None
+        )
         if not causal and (window_left, window_right) != (None, None):
             rows, columns = (torch.arange(count, device=q.device) for count in (queries, keys))
             band = _visible(rows[:, None] + offset, columns[None, :], window_left, window_right)
@@ -63,7 +65,13 @@ def _attention_on(backend: Any, name: str) -> Any:
             with sdpa_kernel(backend), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 o = torch.nn.functional.scaled_dot_product_attention(
-                    q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
+                    q,
+                    k,
+                    v,
+                    mask,
+                    is_causal=causal,
+                    scale=scale,
+                    enable_gqa=q.shape[1] != k.shape[1],
                 )
         except RuntimeError as error:
             if "No available kernel" in str(error) or "No viable backend" in str(error):
@@ -101,11 +109,15 @@ def flex_attention(
 
     def modify(score: Any, _batch: Any, _head: Any, row: Any, key: Any) -> Any:
         capped = score if softcap is None else softcap * torch.tanh(score / softcap)
-        return torch.where(_visible(row + offset, key, window_left, window_right), capped, -math.inf)
+        return torch.where(
+            _visible(row + offset, key, window_left, window_right), capped, -math.inf
+        )
 
     # Past its limit on recompiling, PyTorch would quietly run an unfused form instead.
     with torch._dynamo.config.patch(recompile_limit=1 << 16, accumulated_recompile_limit=1 << 16):
-        return _compiled_flex()(q, k, v, None if plain else modify, scale=scale, enable_gqa=q.shape[1] != k.shape[1])
+        return _compiled_flex()(
+            q, k, v, None if plain else modify, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
+        )
 
 
 @kernel("softmax", framework="torch")
@@ -121,7 +133,9 @@ def matmul(a: Any, b: Any, trans_a: bool, trans_b: bool) -> Any:
 
 
 @kernel("gemm", framework="torch")
-def scaled_matmul(a: Any, b: Any, trans_b: bool, a_scale: Any, b_scale: Any, bias: Any, out_dtype: Any) -> Any:
+def scaled_matmul(
+    a: Any, b: Any, trans_b: bool, a_scale: Any, b_scale: Any, bias: Any, out_dtype: Any
+) -> Any:
     b = b.mT if trans_b else b
     if a.element_size() != 1 or out_dtype.itemsize == 1 or a.ndim != 2 or b.stride(0) != 1:
         raise Declined("it takes two fp8 matrices, b column-major, and gives a wider result")

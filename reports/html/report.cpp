@@ -16,7 +16,8 @@ constexpr std::size_t detail_bytes = 1'500'000;
 
 std::string row(const std::vector<std::string>& cells, std::string_view tag = "td") {
   std::string html = "<tr>";
-  for (const std::string& cell : cells) html += fmt::format("<{0}>{1}</{0}>", tag, markup_escaped(cell));
+  for (const std::string& cell : cells)
+    html += fmt::format("<{0}>{1}</{0}>", tag, markup_escaped(cell));
   return html + "</tr>\n";
 }
 
@@ -25,7 +26,8 @@ std::string table(const std::vector<std::string>& headings, const std::vector<st
   std::size_t shown = 0;
   while (shown < rows.size() && html.size() < part_bytes) html += rows[shown++];
   html += "</table>\n";
-  if (shown < rows.size()) html += fmt::format("<p>{} more rows are in the results file.</p>\n", rows.size() - shown);
+  if (shown < rows.size())
+    html += fmt::format("<p>{} more rows are in the results file.</p>\n", rows.size() - shown);
   return html;
 }
 
@@ -34,22 +36,30 @@ std::string key_of(const Record& record, const std::string& key) {
 }
 
 std::string header(std::span<const Record> records, const Headline& headline) {
-  std::string html = fmt::format("<header class=\"{}\"><h1>{} {}</h1><p>{}</p>", headline.good ? "good" : "bad",
-                                 headline.good ? "\u2713" : "\u2715", headline.verdict, markup_escaped(headline.counts));
-  for (const std::string& gap : headline.gaps) html += fmt::format("<p><strong>{}</strong></p>", gap);
-  html += fmt::format("<p><strong>Next:</strong> {}</p></header>\n", markup_escaped(headline.next_step));
+  std::string html = fmt::format(
+      "<header class=\"{}\"><h1>{} {}</h1><p>{}</p>", headline.good ? "good" : "bad",
+      headline.good ? "\u2713" : "\u2715", headline.verdict, markup_escaped(headline.counts));
+  for (const std::string& gap : headline.gaps)
+    html += fmt::format("<p><strong>{}</strong></p>", gap);
+  html += fmt::format("<p><strong>Next:</strong> {}</p></header>\n",
+                      markup_escaped(headline.next_step));
 
   std::map<std::vector<std::string>, std::set<std::string>> seeds_by_machine;
   for (const Record& record : records) {
     std::vector<std::string> versions;
-    for (const auto& [name, version] : record.versions) versions.push_back(fmt::format("{} {}", name, version));
-    const std::string target = record.target == "host" ? "host (a model, not hardware)" : record.target.empty() ? "a capture" : record.target;
-    auto& seeds = seeds_by_machine[{target, record.device, fmt::format("{}", fmt::join(versions, ", "))}];
+    for (const auto& [name, version] : record.versions)
+      versions.push_back(fmt::format("{} {}", name, version));
+    const std::string target = record.target == "host" ? "host (a model, not hardware)"
+                               : record.target.empty() ? "a capture"
+                                                       : record.target;
+    auto& seeds =
+        seeds_by_machine[{target, record.device, fmt::format("{}", fmt::join(versions, ", "))}];
     if (seeds.size() <= 10) seeds.insert(seeds.size() == 10 ? "more" : key_of(record, "seed"));
   }
   std::vector<std::string> rows;
   for (const auto& [machine, seeds] : seeds_by_machine) {
-    rows.push_back(row({machine[0], machine[1], machine[2], fmt::format("{}", fmt::join(seeds, ", "))}));
+    rows.push_back(
+        row({machine[0], machine[1], machine[2], fmt::format("{}", fmt::join(seeds, ", "))}));
   }
   return html + table({"Target", "Device", "Versions", "Seeds"}, rows);
 }
@@ -59,7 +69,9 @@ std::string grid_cell(const std::map<Outcome, std::int64_t>& counts) {
   const char* look = counts.contains(Outcome::pass) || counts.empty() ? "" : "open";
   for (const auto& [outcome, count] : counts) {
     if (went_wrong(outcome)) look = "bad";
-    const char* mark = outcome == Outcome::pass ? "\u2713" : went_wrong(outcome) ? "\u2715" : "\u25a1";
+    const char* mark = outcome == Outcome::pass ? "\u2713"
+                       : went_wrong(outcome)    ? "\u2715"
+                                                : "\u25a1";
     parts.push_back(fmt::format("{}&nbsp;{}&nbsp;{}", mark, count, name_of(outcome)));
   }
   return fmt::format("<td class=\"{}\">{}</td>", look, fmt::join(parts, "<br>"));
@@ -67,17 +79,21 @@ std::string grid_cell(const std::map<Outcome, std::int64_t>& counts) {
 
 std::string outcome_grid(std::span<const Record> records) {
   std::set<std::string> types;
-  std::map<std::pair<std::string, std::string>, std::map<std::string, std::map<Outcome, std::int64_t>>> counts;
+  std::map<std::pair<std::string, std::string>,
+           std::map<std::string, std::map<Outcome, std::int64_t>>>
+      counts;
   for (const Record& record : records) {
     const std::string& type = *types.insert(key_of(record, "dtype")).first;
-    ++counts[{record.kernel, record.name.empty() ? key_of(record, "op") : record.name}][type][gated_outcome(record)];
+    ++counts[{record.kernel, record.name.empty() ? key_of(record, "op") : record.name}][type]
+            [gated_outcome(record)];
   }
   std::vector<std::string> headings{"Kernel", "Feature"}, rows;
   headings.insert(headings.end(), types.begin(), types.end());
   for (auto& [name, by_type] : counts) {
     std::string cells;
     for (const std::string& type : types) cells += grid_cell(by_type[type]);
-    rows.push_back(fmt::format("<tr><td>{}</td><td>{}</td>{}</tr>\n", markup_escaped(name.first), markup_escaped(name.second), cells));
+    rows.push_back(fmt::format("<tr><td>{}</td><td>{}</td>{}</tr>\n", markup_escaped(name.first),
+                               markup_escaped(name.second), cells));
   }
   return "<h2>Outcomes</h2>\n" + table(headings, rows);
 }
@@ -87,13 +103,16 @@ std::string sweeps(std::span<const Record> records) {
   std::string html;
   for (auto first = curves.begin(), past = first; first != curves.end(); first = past) {
     std::vector<std::string> rows;
-    for (; past != curves.end() && past->key == first->key && past->series == first->series; ++past) {
+    for (; past != curves.end() && past->key == first->key && past->series == first->series;
+         ++past) {
       rows.push_back(row({past->kernel, past->ranges(), past->growth()}));
     }
     const std::string plot = sweep_plot({first, past});
-    if (html.size() + plot.size() > 2 * part_bytes) return html + "<p>More curves are in the results file.</p>";
-    html += fmt::format("<h2>Error against {}: {}</h2>\n{}\n{}", markup_escaped(first->key), markup_escaped(first->series),
-                        plot, table({"Kernel", "Range", "Growth"}, rows));
+    if (html.size() + plot.size() > 2 * part_bytes)
+      return html + "<p>More curves are in the results file.</p>";
+    html += fmt::format("<h2>Error against {}: {}</h2>\n{}\n{}", markup_escaped(first->key),
+                        markup_escaped(first->series), plot,
+                        table({"Kernel", "Range", "Growth"}, rows));
   }
   return html;
 }
@@ -106,32 +125,44 @@ std::string tolerances(std::span<const Record> records) {
     if (!findings.tolerance) continue;
     for (const OutputFindings& output : findings.outputs) {
       if (findings.outcome == Outcome::inconclusive) break;
-      auto& [atol, rtol] = justified[{record.kernel, record.name, output.name, std::string(name_of(output.type))}];
+      auto& [atol, rtol] =
+          justified[{record.kernel, record.name, output.name, std::string(name_of(output.type))}];
       atol = std::max(atol, output.justified_atol);
       rtol = std::max(rtol, output.justified_rtol);
     }
     if (went_wrong(findings.tolerance->outcome) == went_wrong(findings.outcome)) continue;
-    disagreements.push_back(row({title_of(record), fmt::format("{} ({:.3g})", name_of(findings.outcome), findings.budget_used),
-        fmt::format("{} ({:.3g})", name_of(findings.tolerance->outcome), findings.tolerance->used), record.replay}));
+    disagreements.push_back(row(
+        {title_of(record),
+         fmt::format("{} ({:.3g})", name_of(findings.outcome), findings.budget_used),
+         fmt::format("{} ({:.3g})", name_of(findings.tolerance->outcome), findings.tolerance->used),
+         record.replay}));
   }
   if (justified.empty() && disagreements.empty()) return "";
   rows.reserve(justified.size());
   for (const auto& [name, pair] : justified) {
-    rows.push_back(row({name[0], name[1], name[2], name[3], fmt::format("{:.3g}", pair.first), fmt::format("{:.3g}", pair.second)}));
+    rows.push_back(row({name[0], name[1], name[2], name[3], fmt::format("{:.3g}", pair.first),
+                        fmt::format("{:.3g}", pair.second)}));
   }
-  return "<h2>Budget and tolerance</h2><p>The smallest tolerance that admits all that the budget admits on these cases:</p>\n" +
+  return "<h2>Budget and tolerance</h2><p>The smallest tolerance that admits all that the budget "
+         "admits on these cases:</p>\n" +
          table({"Kernel", "Feature", "Output", "Type", "atol", "rtol"}, rows) +
          fmt::format("<p>The two verdicts disagree on {} cases.</p>\n", disagreements.size()) +
-         (disagreements.empty() ? "" : table({"Case", "Budget", "Tolerance", "Replay"}, disagreements));
+         (disagreements.empty() ? ""
+                                : table({"Case", "Budget", "Tolerance", "Replay"}, disagreements));
 }
 
 std::string failure(const Record& record) {
   const auto& causes = record.findings.causes;
-  std::string html = fmt::format("<article><h3>\u2715 {}{}: {}</h3><pre>{}</pre>", markup_escaped(title_of(record)),
-      is_alarm(record) ? "" : record.planted ? " (planted)" : " (known)",
-      markup_escaped(causes.empty() ? "no known cause" : causes[0].name), markup_escaped(describe(record)));
+  std::string html = fmt::format("<article><h3>\u2715 {}{}: {}</h3><pre>{}</pre>",
+                                 markup_escaped(title_of(record)),
+                                 is_alarm(record) ? ""
+                                 : record.planted ? " (planted)"
+                                                  : " (known)",
+                                 markup_escaped(causes.empty() ? "no known cause" : causes[0].name),
+                                 markup_escaped(describe(record)));
   for (const OutputFindings& output : record.findings.outputs) {
-    if (std::max({output.element_used, output.aggregate_used, output.gain_used}) > 1) html += heat_map(output) + ulp_histogram(output);
+    if (std::max({output.element_used, output.aggregate_used, output.gain_used}) > 1)
+      html += heat_map(output) + ulp_histogram(output);
   }
   return html + "</article>\n";
 }
@@ -141,9 +172,12 @@ std::string failures(std::span<const Record> records) {
   std::map<std::string, std::int64_t> earlier;
   std::multimap<std::pair<bool, std::int64_t>, const Record*> ordered;
   for (const Record& record : records) {
-    if (!went_wrong(gated_outcome(record)) || (record.sweep.bisected && !is_alarm(record))) continue;
+    if (!went_wrong(gated_outcome(record)) || (record.sweep.bisected && !is_alarm(record)))
+      continue;
     const auto& causes = record.findings.causes;
-    ordered.emplace(std::pair(!is_alarm(record), earlier[record.kernel + (causes.empty() ? "" : causes[0].name)]++), &record);
+    ordered.emplace(std::pair(!is_alarm(record),
+                              earlier[record.kernel + (causes.empty() ? "" : causes[0].name)]++),
+                    &record);
   }
   if (ordered.empty()) return "";
   std::string html = "<h2>Failures</h2>\n";
@@ -153,10 +187,13 @@ std::string failures(std::span<const Record> records) {
     if (html.size() < detail_bytes) {
       html += failure(*record);
     } else {
-      rest.push_back(row({title_of(*record), causes.empty() ? "" : causes[0].name, record->replay}));
+      rest.push_back(
+          row({title_of(*record), causes.empty() ? "" : causes[0].name, record->replay}));
     }
   }
-  return rest.empty() ? html : html + "<h3>Further failures</h3>" + table({"Case", "Cause", "Replay"}, rest);
+  return rest.empty()
+             ? html
+             : html + "<h3>Further failures</h3>" + table({"Case", "Cause", "Replay"}, rest);
 }
 
 std::string unjudged(std::span<const Record> records) {
@@ -171,16 +208,20 @@ std::string unjudged(std::span<const Record> records) {
   }
   std::vector<std::string> rows;
   rows.reserve(counts.size());
-  for (const auto& [name, count] : counts) rows.push_back(row({name[0], name[1], std::to_string(count), name[2]}));
-  return rows.empty() ? "" : "<h2>Also worth a look</h2>\n" + table({"Kernel", "Outcome", "Cases", "Reason"}, rows);
+  for (const auto& [name, count] : counts)
+    rows.push_back(row({name[0], name[1], std::to_string(count), name[2]}));
+  return rows.empty() ? ""
+                      : "<h2>Also worth a look</h2>\n" +
+                            table({"Kernel", "Outcome", "Cases", "Reason"}, rows);
 }
 
 }  // namespace
 
 std::string html_report(std::span<const Record> records) {
   const Headline headline = headline_of(records);
-  return html_page("ulpwise: " + headline.verdict, header(records, headline) + outcome_grid(records) + sweeps(records) +
-                                                       tolerances(records) + failures(records) + unjudged(records));
+  return html_page("ulpwise: " + headline.verdict,
+                   header(records, headline) + outcome_grid(records) + sweeps(records) +
+                       tolerances(records) + failures(records) + unjudged(records));
 }
 
 }  // namespace ulpwise

@@ -31,7 +31,9 @@ class Axis {
     high_ += margin;
   }
 
-  double at(double value) const { return from_ + (to_ - from_) * (warped(value) - low_) / (high_ - low_); }
+  double at(double value) const {
+    return from_ + (to_ - from_) * (warped(value) - low_) / (high_ - low_);
+  }
 
   std::vector<double> ticks() const {
     std::vector<double> all;
@@ -60,26 +62,33 @@ class Axis {
 bool is_drawable(double figure) { return figure > 0 && std::isfinite(figure); }
 
 std::string marker(Outcome outcome, double x, double y, std::string_view colour) {
-  if (outcome == Outcome::pass) return fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5" fill="{}"/>)", x, y, colour);
+  if (outcome == Outcome::pass)
+    return fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.5" fill="{}"/>)", x, y, colour);
   if (went_wrong(outcome)) {
-    return fmt::format(R"(<path d="M{:.1f} {:.1f}l8 8m0-8l-8 8" stroke="{}" stroke-width="2"/>)", x - 4, y - 4, colour);
+    return fmt::format(R"(<path d="M{:.1f} {:.1f}l8 8m0-8l-8 8" stroke="{}" stroke-width="2"/>)",
+                       x - 4, y - 4, colour);
   }
-  return fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="6" height="6" fill="none" stroke="{}"/>)", x - 3, y - 3, colour);
+  return fmt::format(
+      R"(<rect x="{:.1f}" y="{:.1f}" width="6" height="6" fill="none" stroke="{}"/>)", x - 3, y - 3,
+      colour);
 }
 
-std::string line_through(const Curve& curve, double CurvePoint::*figure, const Axis& x, const Axis& y,
-                         std::string_view style) {
+std::string line_through(const Curve& curve, double CurvePoint::*figure, const Axis& x,
+                         const Axis& y, std::string_view style) {
   std::string path;
   bool joined = false;
   for (const CurvePoint& point : curve.points) {
-    if (is_drawable(point.*figure)) path += fmt::format("{}{:.1f} {:.1f}", joined ? 'L' : 'M', x.at(point.value), y.at(point.*figure));
+    if (is_drawable(point.*figure))
+      path += fmt::format("{}{:.1f} {:.1f}", joined ? 'L' : 'M', x.at(point.value),
+                          y.at(point.*figure));
     joined = is_drawable(point.*figure);
   }
   return fmt::format(R"(<path d="{}" fill="none" {}/>)", path, style);
 }
 
 std::string label(double x, double y, std::string_view anchor, std::string_view text) {
-  return fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", x, y, anchor, markup_escaped(text));
+  return fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", x, y, anchor,
+                     markup_escaped(text));
 }
 
 std::string grid(const Axis& x, const Axis& y, const Curve& first) {
@@ -92,10 +101,13 @@ std::string grid(const Axis& x, const Axis& y, const Curve& first) {
     svg += fmt::format(R"(<path d="M{} {:.1f}H{}" stroke="#ddd"/>)", left, y.at(tick), right);
     svg += label(left - 6, y.at(tick) + 4, "end", fmt::format("{:.2g}", tick));
   }
-  svg += fmt::format(R"(<path d="M{} {}V{}H{}" fill="none" stroke="#444"/>)", left, top, bottom, right);
+  svg += fmt::format(R"(<path d="M{} {}V{}H{}" fill="none" stroke="#444"/>)", left, top, bottom,
+                     right);
   return svg + label((left + right) / 2, bottom + 31, "middle", first.key) +
          label(left, 14, "start", "Relative rms error, " + first.series) +
-         label(left, 29, "start", "thick grey: budget    \u25cf pass    \u2715 fail    \u25a1 declined or inconclusive");
+         label(
+             left, 29, "start",
+             "thick grey: budget    \u25cf pass    \u2715 fail    \u25a1 declined or inconclusive");
 }
 
 }  // namespace
@@ -112,18 +124,22 @@ std::string sweep_plot(std::span<const Curve> curves) {
   }
   const Axis x(values, left, right), y(figures, bottom, top);
   std::string svg = grid(x, y, curves.front());
-  for (const Curve& curve : curves) svg += line_through(curve, &CurvePoint::budget, x, y, R"(stroke="#aaa" stroke-width="5")");
+  for (const Curve& curve : curves)
+    svg += line_through(curve, &CurvePoint::budget, x, y, R"(stroke="#aaa" stroke-width="5")");
 
   // Under the plot, each kernel has a strip with its verdict at every point, drawable or not.
   double strip = bottom + 50;
   for (std::size_t i = 0; i < curves.size(); ++i, strip += strip_height) {
     const char* colour = colours[i % colours.size()];
-    const std::string style = fmt::format(R"(stroke="{}" stroke-width="1.6" stroke-dasharray="{}")", colour, dashes[i % dashes.size()]);
+    const std::string style = fmt::format(R"(stroke="{}" stroke-width="1.6" stroke-dasharray="{}")",
+                                          colour, dashes[i % dashes.size()]);
     svg += line_through(curves[i], &CurvePoint::error, x, y, style);
-    svg += fmt::format(R"(<path d="M{} {}h40" {}/>)", left, strip - 4, style) + label(left + 46, strip, "start", curves[i].kernel);
+    svg += fmt::format(R"(<path d="M{} {}h40" {}/>)", left, strip - 4, style) +
+           label(left + 46, strip, "start", curves[i].kernel);
     for (const CurvePoint& point : curves[i].points) {
       if (point.bisected) continue;
-      if (is_drawable(point.error)) svg += marker(point.outcome, x.at(point.value), y.at(point.error), colour);
+      if (is_drawable(point.error))
+        svg += marker(point.outcome, x.at(point.value), y.at(point.error), colour);
       svg += marker(point.outcome, x.at(point.value), strip + 11, colour);
     }
   }

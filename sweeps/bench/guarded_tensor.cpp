@@ -16,7 +16,8 @@ constexpr std::int64_t most_image_bytes = std::int64_t{8} << 30;
 std::int64_t reach_in_bytes(const Tensor& values, const Shape& strides) {
   if (values.size() == 0) return 0;
   std::int64_t last = 0;
-  for (int axis = 0; axis < values.rank(); ++axis) last += (values.shape()[axis] - 1) * strides[axis];
+  for (int axis = 0; axis < values.rank(); ++axis)
+    last += (values.shape()[axis] - 1) * strides[axis];
   return (last + 1) * static_cast<std::int64_t>(bytes_per_element(values.type()));
 }
 
@@ -43,9 +44,9 @@ std::optional<Cause> change_to_input(const std::string& name, const Tensor& befo
                                      const Tensor& after) {
   for (std::int64_t i = 0; i < before.size(); ++i) {
     if (before.code_at(i) == after.code_at(i)) continue;
-    return Cause{cause::input_changed,
-                 fmt::format("changed input '{}', first at {}, from {} to {}", name,
-                             shape_text(position_of(i, before.shape())), before.at(i), after.at(i))};
+    return Cause{cause::input_changed, fmt::format("changed input '{}', first at {}, from {} to {}",
+                                                   name, shape_text(position_of(i, before.shape())),
+                                                   before.at(i), after.at(i))};
   }
   return std::nullopt;
 }
@@ -109,10 +110,12 @@ std::optional<Tensor> GuardedTensor::collect(std::vector<Cause>& trespasses) {
   // With the elements made equal, any difference that is left lies in a gap.
   copy_elements(view_of(got), view_of(image_));
   if (got != image_) {
-    const std::int64_t first = std::mismatch(got.begin(), got.end(), image_.begin()).first - got.begin();
+    const std::int64_t first =
+        std::mismatch(got.begin(), got.end(), image_.begin()).first - got.begin();
     const std::int64_t offset = first / slices_.bytes * slices_.step + first % slices_.bytes;
-    trespasses.push_back({cause::out_of_bounds_write,
-                          "wrote between elements, at " + place_in(region(), region().start + offset)});
+    trespasses.push_back(
+        {cause::out_of_bounds_write,
+         "wrote between elements, at " + place_in(region(), region().start + offset)});
   }
   if (!is_output_) return std::nullopt;
   Tensor output(type_, shape_);

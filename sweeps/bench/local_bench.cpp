@@ -37,8 +37,9 @@ LocalBench::LocalBench(std::unique_ptr<Target> target, Hooks hooks)
 void LocalBench::load(const std::string& kernel) {
   workspaces_.clear();
   kernel_.reset();
-  kernel_ = hooks_.make_kernel ? hooks_.make_kernel(kernel)
-            : is_plugin_address(kernel) ? make_plugin_kernel(kernel, info().index) : target_->make_kernel(kernel);
+  kernel_ = hooks_.make_kernel          ? hooks_.make_kernel(kernel)
+            : is_plugin_address(kernel) ? make_plugin_kernel(kernel, info().index)
+                                        : target_->make_kernel(kernel);
 }
 
 Offer LocalBench::ask(const Launch& launch) {
@@ -75,8 +76,9 @@ RoundResult LocalBench::launch_and_collect(const Round& round) {
   std::vector<std::vector<GuardedTensor>> tensors;
   std::vector<Region> regions;
   for (const Launch& launch : round.launches) {
-    const std::vector<std::string> outputs =
- launch.call.problem.op() == probe_name ? std::vector<std::string>{"out"} : output_names(launch.call.problem);
+    const std::vector<std::string> outputs = launch.call.problem.op() == probe_name
+                                                 ? std::vector<std::string>{"out"}
+                                                 : output_names(launch.call.problem);
     Call& call = calls.emplace_back(launch.call);
     std::vector<GuardedTensor>& placed = tensors.emplace_back();
     for (const auto& [name, values] : launch.call.problem.tensors()) {

@@ -31,30 +31,40 @@ Words Examiner::probe(Probe which, Words in, std::int64_t columns, std::int64_t 
   const std::size_t count = in.size();
   const Shape shape{ceil_div(std::ssize(in), columns), columns};
   in.resize(shape[0] * columns);
-  const Problem problem(std::string(probe_name), {{"in", Tensor::view(Type::int32, shape, in.data())}, {"out", Tensor(Type::int32, shape)}});
+  const Problem problem(
+      std::string(probe_name),
+      {{"in", Tensor::view(Type::int32, shape, in.data())}, {"out", Tensor(Type::int32, shape)}});
   const Placement placement{{row_stride > 0 ? row_stride : columns, 1}};
   bench.load(std::string(probe_name));
-  const RoundResult result = bench.run({{{{problem, {{"probe", std::to_string(static_cast<int>(which))}}},
-                                          {{"in", placement}, {"out", placement}}}}});
+  const RoundResult result =
+      bench.run({{{{problem, {{"probe", std::to_string(static_cast<int>(which))}}},
+                   {{"in", placement}, {"out", placement}}}}});
   if (!result.trespasses.empty()) throw Crash(result.trespasses[0]);
   Words out(count);
   std::memcpy(out.data(), result.outputs[0].at("out").data(), count * sizeof out[0]);
   return out;
 }
 
-void Examiner::observe(std::string what, std::string expected, std::string seen, bool sound, std::string advice) const {
-  step.observations.push_back({std::move(what), std::move(expected), std::move(seen), sound ? Status::pass : Status::fail, std::move(advice)});
+void Examiner::observe(std::string what, std::string expected, std::string seen, bool sound,
+                       std::string advice) const {
+  step.observations.push_back({std::move(what), std::move(expected), std::move(seen),
+                               sound ? Status::pass : Status::fail, std::move(advice)});
 }
 
-void Examiner::deviate(std::string what, std::string expected, std::string seen, const std::string& deviation) const {
+void Examiner::deviate(std::string what, std::string expected, std::string seen,
+                       const std::string& deviation) const {
   profile.deviations.insert(deviation);
-  step.observations.push_back({std::move(what), std::move(expected), std::move(seen),
-                               profile.accepted.contains(deviation) ? Status::accepted : Status::fail,
-                               fmt::format("Check the compiler's floating-point flags and modes. If the device is meant to be so, rerun with --accept {}", deviation)});
+  step.observations.push_back(
+      {std::move(what), std::move(expected), std::move(seen),
+       profile.accepted.contains(deviation) ? Status::accepted : Status::fail,
+       fmt::format("Check the compiler's floating-point flags and modes. If the device is meant to "
+                   "be so, rerun with --accept {}",
+                   deviation)});
 }
 
 void Examiner::skip(std::string what, std::string expected, std::string why) const {
-  step.observations.push_back({std::move(what), std::move(expected), std::move(why), Status::not_measured});
+  step.observations.push_back(
+      {std::move(what), std::move(expected), std::move(why), Status::not_measured});
 }
 
 void examine_runtime(const Examiner& examiner) {
@@ -67,13 +77,18 @@ void examine_runtime(const Examiner& examiner) {
     examiner.profile.versions[name] = version;
     versions.push_back(fmt::format("{} {}", name, version));
   }
-  examiner.observe("device", "one that opens", fmt::format("{} ({}) on {}; {}", info.name, info.arch, info.target, fmt::join(versions, ", ")), true, "");
-  const std::string rebuild = fmt::format("Rebuild with {} in CMAKE_HIP_ARCHITECTURES or CMAKE_CUDA_ARCHITECTURES", info.arch);
+  examiner.observe("device", "one that opens",
+                   fmt::format("{} ({}) on {}; {}", info.name, info.arch, info.target,
+                               fmt::join(versions, ", ")),
+                   true, "");
+  const std::string rebuild = fmt::format(
+      "Rebuild with {} in CMAKE_HIP_ARCHITECTURES or CMAKE_CUDA_ARCHITECTURES", info.arch);
   try {
     const Words facts = examiner.probe(Probe::facts, Words(3), 3);
     examiner.observe("code for this chip", "a kernel that launches", "it launches", true, "");
-    examiner.observe("wave size", fmt::format("{}, as the runtime says", info.wave_size), fmt::format("{} in the kernels", facts[0]),
-                     facts[0] == info.wave_size, rebuild + ", and without a flag that changes the wave size");
+    examiner.observe("wave size", fmt::format("{}, as the runtime says", info.wave_size),
+                     fmt::format("{} in the kernels", facts[0]), facts[0] == info.wave_size,
+                     rebuild + ", and without a flag that changes the wave size");
   } catch (const Crash& crash) {
     examiner.observe("code for this chip", "a kernel that launches", crash.what(), false, rebuild);
   }
@@ -87,22 +102,27 @@ Bringup bring_up(const std::function<WorkerOptions()>& open, const std::set<std:
     std::vector<Step>& done = result.checklist.steps;
     Step step{.number = static_cast<int>(done.size()) + 1, .name = entry.name};
     for (int earlier = entry.needs; earlier-- > 0;) {
-      if (done[earlier].status() == Status::fail) step.blocked_by = fmt::format("step {}", earlier + 1);
+      if (done[earlier].status() == Status::fail)
+        step.blocked_by = fmt::format("step {}", earlier + 1);
     }
     try {
       if (step.number == 1) bench.emplace(open());
       if (step.blocked_by.empty()) entry.examine({bench.value(), result.profile, step});
     } catch (const BadInput& error) {
-      step.observations.push_back({"device", "one that opens", error.what(), Status::fail,
-          "Check the driver with rocminfo or nvidia-smi, and that this build found a GPU compiler. To try the checklist without a GPU, give --target host"});
+      step.observations.push_back(
+          {"device", "one that opens", error.what(), Status::fail,
+           "Check the driver with rocminfo or nvidia-smi, and that this build found a GPU "
+           "compiler. To try the checklist without a GPU, give --target host"});
     } catch (const std::runtime_error& error) {
       step.observations.push_back({"the next probe", "an end", error.what(), Status::fail,
-          "Look in the kernel log for a reset. On AMD, rerun with AMD_LOG_LEVEL=4 and give the log to ulpwise triage"});
+                                   "Look in the kernel log for a reset. On AMD, rerun with "
+                                   "AMD_LOG_LEVEL=4 and give the log to ulpwise triage"});
     }
     watch(done.emplace_back(std::move(step)));
   }
   const DeviceProfile& profile = result.profile;
-  if (!profile.device.empty()) result.checklist.device = fmt::format("{} ({})", profile.device, profile.target);
+  if (!profile.device.empty())
+    result.checklist.device = fmt::format("{} ({})", profile.device, profile.target);
   return result;
 }
 

@@ -12,7 +12,9 @@ namespace ulpwise {
 
 using Words = std::vector<std::uint32_t>;
 
-inline std::uint32_t word_of(double value) { return std::bit_cast<std::uint32_t>(static_cast<float>(value)); }
+inline std::uint32_t word_of(double value) {
+  return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+}
 inline double number_in(std::uint32_t word) { return std::bit_cast<float>(word); }
 
 struct Examiner {
@@ -21,10 +23,13 @@ struct Examiner {
   Step& step;
 
   // `in` is cut into rows of `columns`, and padded with zeros. Throws Crash.
-  Words probe(Probe which, Words in, std::int64_t columns = 4096, std::int64_t row_stride = 0) const;
-  void observe(std::string what, std::string expected, std::string seen, bool sound, std::string advice) const;
+  Words probe(Probe which, Words in, std::int64_t columns = 4096,
+              std::int64_t row_stride = 0) const;
+  void observe(std::string what, std::string expected, std::string seen, bool sound,
+               std::string advice) const;
   // Fails until the user has accepted the deviation by name.
-  void deviate(std::string what, std::string expected, std::string seen, const std::string& deviation) const;
+  void deviate(std::string what, std::string expected, std::string seen,
+               const std::string& deviation) const;
   void skip(std::string what, std::string expected, std::string why) const;
 };
 

@@ -9,8 +9,10 @@
 
 namespace ulpwise {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MatrixUnitFacts, products_per_block, fraction_bits, rounding, addend_rounded_down, keeps_subnormals)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceProfile, device, target, arch, fp8, versions, matrix_units, worst_ulps, deviations, accepted)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MatrixUnitFacts, products_per_block, fraction_bits, rounding,
+                                   addend_rounded_down, keeps_subnormals)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceProfile, device, target, arch, fp8, versions, matrix_units,
+                                   worst_ulps, deviations, accepted)
 
 // A unit that rounds its blocks to nearest loses one-sidedly only what it aligns more coarsely than
 // fp32 does. None is taken to be better than the best that is published.
@@ -35,7 +37,9 @@ std::span<const Deviation> known_deviations() {
 }
 
 Contract DeviceProfile::contract() const {
-  const auto counts = [&](const std::string& name) { return deviations.contains(name) && accepted.contains(name); };
+  const auto counts = [&](const std::string& name) {
+    return deviations.contains(name) && accepted.contains(name);
+  };
   double loss = matrix_units.empty() ? default_truncation_loss : 0;
   for (const auto& [type, unit] : matrix_units) loss = std::max(loss, unit.worst_loss());
   if (!counts("coarse-matrix-unit")) loss = std::min(loss, default_truncation_loss);
@@ -58,11 +62,14 @@ DeviceProfile read_profile(const std::filesystem::path& path) {
     if (file.data.size() > 1 << 16) refuse("it is over the limit of 64 KiB for a device profile");
     try {
       const nlohmann::json json = nlohmann::json::parse(file.data);
-      if (json.at("format") != profile_format) refuse("this version reads device profiles of format {}", profile_format);
+      if (json.at("format") != profile_format)
+        refuse("this version reads device profiles of format {}", profile_format);
       auto profile = json.get<DeviceProfile>();
-      for (const std::string& name : profile.accepted) entry_named(known_deviations(), name, "deviation");
+      for (const std::string& name : profile.accepted)
+        entry_named(known_deviations(), name, "deviation");
       for (const auto& [type, unit] : profile.matrix_units) {
-        if (unit.products_per_block < 1 || unit.fraction_bits < 1) refuse("the figures of its {} unit must be positive", in_quotes(type));
+        if (unit.products_per_block < 1 || unit.fraction_bits < 1)
+          refuse("the figures of its {} unit must be positive", in_quotes(type));
       }
       profile.contract();
       return profile;

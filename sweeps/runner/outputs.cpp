@@ -29,8 +29,8 @@ struct Tally {
   }
 
   std::string text(const std::string& name, const Tensor& tensor, std::string_view verb) const {
-    return fmt::format("{} of {} elements of '{}' {}, first at {}", count, tensor.size(), name, verb,
-                       shape_text(position_of(first, tensor.shape())));
+    return fmt::format("{} of {} elements of '{}' {}, first at {}", count, tensor.size(), name,
+                       verb, shape_text(position_of(first, tensor.shape())));
   }
 };
 

@@ -12,15 +12,22 @@ namespace ulpwise {
 Subject Subject::builtin(std::string_view name) {
   const KernelEntry& entry = kernel_named(name);
   const std::string full(entry.name);
-  return {full, full, std::string(entry.op), entry.is_fault(), {"ulpwise", "run", "--kernel", full}, entry.is_vendor ? "cuda" : ""};
+  return {full,
+          full,
+          std::string(entry.op),
+          entry.is_fault(),
+          {"ulpwise", "run", "--kernel", full},
+          entry.is_vendor ? "cuda" : ""};
 }
 
 bool Subject::takes(const Job& job) const {
   const std::vector<std::string>& only = job.terms.kernels;
   const auto is_this = [&](const std::string& kernel) {
-    return normalised(kernel) == normalised(name) || normalised(kernel) == normalised(name.substr(0, name.find('+')));
+    return normalised(kernel) == normalised(name) ||
+           normalised(kernel) == normalised(name.substr(0, name.find('+')));
   };
-  return job.test_case.op() == op && (only.empty() || std::any_of(only.begin(), only.end(), is_this));
+  return job.test_case.op() == op &&
+         (only.empty() || std::any_of(only.begin(), only.end(), is_this));
 }
 
 TrialOptions Runner::options_for(const Job& job) const {
@@ -85,9 +92,14 @@ void Runner::keep_failure(const Subject& subject, Job job, Trial trial, Record& 
   }
   if (!options_.save_failures || !trial.problem) return;
   std::string label = subject.name;
-  std::replace_if(label.begin(), label.end(), [](unsigned char c) { return std::isalnum(c) == 0 && c != '+'; }, '-');
-  const std::filesystem::path path = *options_.save_failures / fmt::format("{}-{}.safetensors", label, record.id);
-  naming_file(path, [&] { write_capture(path, {*trial.problem, trial.findings.contract, subject.name}); });
+  std::replace_if(
+      label.begin(), label.end(), [](unsigned char c) { return std::isalnum(c) == 0 && c != '+'; },
+      '-');
+  const std::filesystem::path path =
+      *options_.save_failures / fmt::format("{}-{}.safetensors", label, record.id);
+  naming_file(path, [&] {
+    write_capture(path, {*trial.problem, trial.findings.contract, subject.name});
+  });
   record.findings.notes.push_back("saved as " + path.string());
 }
 
@@ -104,12 +116,15 @@ void Runner::judge_together(std::span<Trial> trials, const Job& job) const {
     if (!trial.problem || trial.findings.outcome != Outcome::pass) continue;
     finished.push_back(&trial);
     Answer& answer = answers.emplace_back(Answer{.contract = trial.findings.contract});
-    for (const std::string& name : output_names(*trial.problem)) answer.outputs.emplace(name, trial.problem->tensor(name));
+    for (const std::string& name : output_names(*trial.problem))
+      answer.outputs.emplace(name, trial.problem->tensor(name));
   }
   if (finished.empty()) return;
   try {
-    const std::vector<Verdict> verdicts = check_each(finished[0]->problem.value(), answers, options_for(job).check);
-    for (std::size_t i = 0; i < finished.size(); ++i) finished[i]->findings = verdicts[i].findings();
+    const std::vector<Verdict> verdicts =
+        check_each(finished[0]->problem.value(), answers, options_for(job).check);
+    for (std::size_t i = 0; i < finished.size(); ++i)
+      finished[i]->findings = verdicts[i].findings();
   } catch (const BadInput& error) {
     for (Trial* trial : finished) trial->findings = without_answer(trial->findings.contract, error);
   }

@@ -49,7 +49,9 @@ Case shrink(Case failing, Trial& trial, const std::function<Trial(const Case&)>&
         const Case smaller = failing.changed({{key, value}});
         if (smaller.keys() == failing.keys() || ++attempts > most_attempts) continue;
         Trial result = attempt(smaller);
-        if (result.findings.outcome != trial.findings.outcome || first_cause(result) != first_cause(trial)) continue;
+        if (result.findings.outcome != trial.findings.outcome ||
+            first_cause(result) != first_cause(trial))
+          continue;
         failing = smaller;
         trial = std::move(result);
         return true;
@@ -61,7 +63,8 @@ Case shrink(Case failing, Trial& trial, const std::function<Trial(const Case&)>&
   };
   for (bool changed = true; changed;) {
     changed = false;
-    for (const auto& [key, value] : failing.essential_keys()) changed = (failing.has(key) && simplify(key)) || changed;
+    for (const auto& [key, value] : failing.essential_keys())
+      changed = (failing.has(key) && simplify(key)) || changed;
   }
   return failing;
 }

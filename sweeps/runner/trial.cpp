@@ -14,7 +14,8 @@ namespace ulpwise {
 namespace {
 
 constexpr std::string_view on_two_streams = "beside a launch on another stream";
-constexpr std::string_view on_used_workspace = "on a workspace that a launch on other data had used";
+constexpr std::string_view on_used_workspace =
+    "on a workspace that a launch on other data had used";
 
 Problem with_tensors(Problem problem, const Tensors& tensors) {
   for (const auto& [name, tensor] : tensors) problem.set(name, tensor);
@@ -73,7 +74,8 @@ class Examination {
     // On `host`, only the built-in kernels go through the model of a matrix unit.
     const DeviceInfo device = bench_.info();
     const bool modelled = device.target != "host" || is_builtin(kernel);
-    findings().contract = offer_.promises.contract.with(Contract("", modelled ? device.arch : "")).with(options_.contract);
+    findings().contract = offer_.promises.contract.with(Contract("", modelled ? device.arch : ""))
+                              .with(options_.contract);
     if (options_.must_decline) {
       faults_.push_back({cause::not_declined, "the kernel accepted a case that it must decline"});
       return;
@@ -96,7 +98,8 @@ class Examination {
 
   void decline(const std::string& reason) {
     findings() = {.outcome = Outcome::declined, .reason = reason};
-    if (options_.must_run) faults_.push_back({cause::wrongly_declined, "it must run, but: " + reason});
+    if (options_.must_run)
+      faults_.push_back({cause::wrongly_declined, "it must run, but: " + reason});
   }
 
   void make_earlier_calls(const std::string& kernel) {
@@ -122,9 +125,8 @@ class Examination {
     CheckOptions how = options_.check;
     how.diagnose = diagnose;
     try {
-      judged = check(with_tensors(trial_.problem.value(), outputs), judged.contract,
-                     how)
-                   .findings();
+      judged =
+          check(with_tensors(trial_.problem.value(), outputs), judged.contract, how).findings();
     } catch (const BadInput& error) {
       judged = without_answer(judged.contract, error);
     }
@@ -186,7 +188,8 @@ class Examination {
 
   void report(const Crash& crash) {
     Cause how = crash.cause();
-    const bool stale = stage_ == on_used_workspace || (stage_ == on_two_streams && how.name == cause::hang);
+    const bool stale =
+        stage_ == on_used_workspace || (stage_ == on_two_streams && how.name == cause::hang);
     if (stale) {
       faults_.push_back({cause::stale_workspace, fmt::format("it ends alone, but not {}", stage_)});
     } else if (!stage_.empty() && stage_ != on_two_streams) {

@@ -14,7 +14,8 @@ void require_folder(const std::filesystem::path& folder) {
 std::filesystem::path Ledger::results_path() const {
   const Shard& part = options_.shard;
   return options_.folder.value_or("") /
-         (part.count == 1 ? "results.jsonl" : fmt::format("results-{}-of-{}.jsonl", part.index, part.count));
+         (part.count == 1 ? "results.jsonl"
+                          : fmt::format("results-{}-of-{}.jsonl", part.index, part.count));
 }
 
 void Ledger::open(const std::string& configuration, std::int64_t planned) {
@@ -29,8 +30,10 @@ void Ledger::open(const std::string& configuration, std::int64_t planned) {
     StoredResults stored = read_results(path);
     for (Record& record : stored.records) {
       if (record.run.configuration != configuration) {
-        refuse("{} holds results of another configuration (other cases, kernels, options or target); "
-               "choose another --out, or leave out --resume", printable(path.string()));
+        refuse(
+            "{} holds results of another configuration (other cases, kernels, options or target); "
+            "choose another --out, or leave out --resume",
+            printable(path.string()));
       }
       keep(std::move(record));
     }

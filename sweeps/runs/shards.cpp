@@ -33,16 +33,20 @@ Shard from_launcher() {
   for (const Launcher& launcher : launchers) {
     const auto rank = variable(launcher.rank), size = variable(launcher.size);
     if (shard || !rank || !size) continue;
-    shard = Shard{*rank, *size, variable(launcher.local_rank) ? variable(launcher.local_rank) : variable("SLURM_LOCALID")};
+    shard = Shard{
+        *rank, *size,
+        variable(launcher.local_rank) ? variable(launcher.local_rank) : variable("SLURM_LOCALID")};
   }
   const auto job = variable("SLURM_ARRAY_TASK_ID"), jobs = variable("SLURM_ARRAY_TASK_COUNT");
   if (job && jobs) {
-    const std::int64_t step = std::max<std::int64_t>(variable("SLURM_ARRAY_TASK_STEP").value_or(1), 1);
+    const std::int64_t step =
+        std::max<std::int64_t>(variable("SLURM_ARRAY_TASK_STEP").value_or(1), 1);
     if (!shard) shard = Shard{};
     shard->index += (*job - variable("SLURM_ARRAY_TASK_MIN").value_or(0)) / step * shard->count;
     shard->count *= *jobs;
   }
-  if (!shard) refuse("--shard auto needs mpirun, srun or a Slurm array, and finds the variables of none");
+  if (!shard)
+    refuse("--shard auto needs mpirun, srun or a Slurm array, and finds the variables of none");
   return *shard;
 }
 
@@ -52,9 +56,12 @@ Shard Shard::parse(std::string_view text) {
   const std::vector<std::string> parts = split(text, "/");
   const bool automatic = normalised(text) == "auto";
   if (!automatic && parts.size() != 2) refuse("shard must be I/N or auto, not {}", in_quotes(text));
-  const Shard shard = automatic ? from_launcher() : Shard{parse_integer(parts[0], "shard"), parse_integer(parts[1], "shard")};
+  const Shard shard =
+      automatic ? from_launcher()
+                : Shard{parse_integer(parts[0], "shard"), parse_integer(parts[1], "shard")};
   if (shard.index < 0 || shard.index >= shard.count || shard.count > 100000) {
-    refuse("shard {}/{} does not exist: I runs from 0 to N - 1, and N up to 100,000", shard.index, shard.count);
+    refuse("shard {}/{} does not exist: I runs from 0 to N - 1, and N up to 100,000", shard.index,
+           shard.count);
   }
   return shard;
 }
@@ -62,7 +69,8 @@ Shard Shard::parse(std::string_view text) {
 std::vector<bool> Shard::share_of(std::span<const double> costs) const {
   std::vector<std::size_t> order(costs.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](auto left, auto right) { return costs[left] > costs[right]; });
+  std::stable_sort(order.begin(), order.end(),
+                   [&](auto left, auto right) { return costs[left] > costs[right]; });
   std::set<std::pair<double, std::int64_t>> loads;
   for (std::int64_t shard = 0; shard < count; ++shard) loads.emplace(0, shard);
   std::vector<bool> mine(costs.size());

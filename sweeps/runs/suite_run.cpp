@@ -7,7 +7,8 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
   plan.require_work();
   const auto tasks = plan.tasks();
   std::vector<double> costs(tasks.size(), 1);
-  for (std::size_t i = 0; i < tasks.size() && ledger.shard().count > 1; ++i) costs[i] = cost_of(*tasks[i].second);
+  for (std::size_t i = 0; i < tasks.size() && ledger.shard().count > 1; ++i)
+    costs[i] = cost_of(*tasks[i].second);
   const std::vector<bool> mine = ledger.shard().share_of(costs);
   runner.open();
   ledger.open(plan.configuration(runner), std::count(mine.begin(), mine.end(), true));
@@ -25,10 +26,12 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
       }
     } catch (const NoDevice& error) {
       silence = fmt::format("not run: the device stopped answering ({})", error.what());
-      ledger.add_not_run(runner.record_of(*subject, *job, {{.outcome = Outcome::crashed, .reason = silence}}));
+      ledger.add_not_run(
+          runner.record_of(*subject, *job, {{.outcome = Outcome::crashed, .reason = silence}}));
       continue;
     }
-    ledger.add_not_run(runner.record_of(*subject, *job, {{.outcome = Outcome::inconclusive, .reason = silence}}));
+    ledger.add_not_run(
+        runner.record_of(*subject, *job, {{.outcome = Outcome::inconclusive, .reason = silence}}));
   }
 }
 

@@ -23,7 +23,8 @@ std::vector<Series> series_of(const RunPlan& plan) {
   std::map<Keys, Series> by_keys;
   std::map<std::string, std::set<std::string>> values_by_key;
   for (const Job& job : plan.jobs) {
-    if (!job.given.contains(key)) refuse("the sweep is over '{}', to which {} gives no values", key, in_quotes(job.terms.name));
+    if (!job.given.contains(key))
+      refuse("the sweep is over '{}', to which {} gives no values", key, in_quotes(job.terms.name));
     Keys rest = job.given;
     rest.erase(key);
     rest["name"] = job.terms.name;
@@ -38,7 +39,8 @@ std::vector<Series> series_of(const RunPlan& plan) {
     for (const auto& [name, value] : keys) {
       if (values_by_key[name].size() > 1 && name != "name") telling.emplace(name, value);
     }
-    series.label = (values_by_key["name"].size() > 1 ? keys.at("name") + ", " : "") + keys_text(telling);
+    series.label =
+        (values_by_key["name"].size() > 1 ? keys.at("name") + ", " : "") + keys_text(telling);
     all.push_back(std::move(series));
   }
   return all;
@@ -55,17 +57,21 @@ class SweepRun {
     for (const auto& [value, job] : series.points) {
       std::vector<const Subject*> subjects;
       for (const Subject& subject : plan_.subjects) {
-        if (subject.takes(*job) && !resumed_.contains({subject.name, stable_id(job->identity())})) subjects.push_back(&subject);
+        if (subject.takes(*job) && !resumed_.contains({subject.name, stable_id(job->identity())}))
+          subjects.push_back(&subject);
       }
       std::vector<Trial> trials = launch(subjects, *job);
       if (judging.valid()) judging.get();
-      judging = std::async(std::launch::async, [this, subjects, trials, job = job, point = SweepPoint{key_, series.label, value}]() mutable {
-        finish(subjects, trials, *job, point);
-      });
+      judging =
+          std::async(std::launch::async, [this, subjects, trials, job = job,
+                                          point = SweepPoint{key_, series.label, value}]() mutable {
+            finish(subjects, trials, *job, point);
+          });
     }
     if (judging.valid()) judging.get();
     for (const Subject& subject : plan_.subjects) {
-      for (auto low = series.points.begin(), high = std::next(low); high != series.points.end(); low = high++) {
+      for (auto low = series.points.begin(), high = std::next(low); high != series.points.end();
+           low = high++) {
         if (subject.takes(*low->second)) bisect(subject, *low->second, *high->second, series.label);
       }
     }
@@ -79,7 +85,8 @@ class SweepRun {
     return trials;
   }
 
-  void finish(const std::vector<const Subject*>& subjects, std::vector<Trial>& trials, const Job& job, const SweepPoint& point) {
+  void finish(const std::vector<const Subject*>& subjects, std::vector<Trial>& trials,
+              const Job& job, const SweepPoint& point) {
     runner_.judge_together(trials, job);
     for (std::size_t i = 0; i < subjects.size(); ++i) {
       Record record = runner_.record_of(*subjects[i], job, trials[i]);
@@ -94,9 +101,11 @@ class SweepRun {
   }
 
   std::optional<Job> between(const Job& low, const Job& high) const {
-    const double from = parse_number(low.given.at(key_), key_), to = parse_number(high.given.at(key_), key_);
+    const double from = parse_number(low.given.at(key_), key_),
+                 to = parse_number(high.given.at(key_), key_);
     const double middle = from > 0 ? std::sqrt(from) * std::sqrt(to) : from / 2 + to / 2;
-    for (const double value : {parse_number(fmt::format("{:.6g}", middle), key_), std::round(middle)}) {
+    for (const double value :
+         {parse_number(fmt::format("{:.6g}", middle), key_), std::round(middle)}) {
       try {
         const Keys given = overlay(low.given, {{key_, number_text(value)}});
         if (from < value && value < to) return Job{Case(given), low.terms, given};
@@ -108,7 +117,9 @@ class SweepRun {
   }
 
   void bisect(const Subject& subject, Job low, Job high, const std::string& label) {
-    const auto passes = [&](const Job& job) { return gated_outcome(*record_of(subject, job)) == Outcome::pass; };
+    const auto passes = [&](const Job& job) {
+      return gated_outcome(*record_of(subject, job)) == Outcome::pass;
+    };
     const bool low_passes = passes(low);
     if (low_passes == passes(high)) return;
     for (int step = 0; step < bisection_steps; ++step) {
@@ -116,7 +127,8 @@ class SweepRun {
       if (!middle) return;
       if (record_of(subject, *middle) == nullptr) {
         std::vector<Trial> trials = launch({&subject}, *middle);
-        finish({&subject}, trials, *middle, {key_, label, parse_number(middle->given.at(key_), key_), true});
+        finish({&subject}, trials, *middle,
+               {key_, label, parse_number(middle->given.at(key_), key_), true});
       }
       (passes(*middle) == low_passes ? low : high) = *middle;
     }

@@ -24,28 +24,34 @@ class Scoring {
  public:
   Scoring(const RunPlan& plan, const ScorecardOptions& options) : plan_(plan), options_(options) {}
 
-  void add_sound_runs(const Subject& subject, std::int64_t seed, std::size_t first_job, SoundScore& score) {
+  void add_sound_runs(const Subject& subject, std::int64_t seed, std::size_t first_job,
+                      SoundScore& score) {
     WorkerBench bench(options_.worker);
     Runner runner(bench, options_.runner);
     runner.open();
-    for (std::size_t i = first_job; i < std::min(first_job + jobs_per_task, plan_.jobs.size()); ++i) {
+    for (std::size_t i = first_job; i < std::min(first_job + jobs_per_task, plan_.jobs.size());
+         ++i) {
       if (!subject.takes(plan_.jobs[i])) continue;
       const Job job = reseeded(plan_.jobs[i], seed);
       const Trial trial = runner.attempt(subject, job);
       const Outcome outcome = trial.findings.outcome;
       const bool known = went_wrong(outcome) && known_failure(plan_.suite, job, subject.name);
       const bool counts = !known && (outcome == Outcome::pass || went_wrong(outcome));
-      const Rejections rejected = counts && options_.compares_rules && trial.problem ? rejections_of(*trial.problem) : Rejections{};
+      const Rejections rejected = counts && options_.compares_rules && trial.problem
+                                      ? rejections_of(*trial.problem)
+                                      : Rejections{};
 
       const std::lock_guard lock(mutex_);
       score.known_failures += known ? 1 : 0;
       score.inconclusive += outcome == Outcome::inconclusive ? 1 : 0;
       if (seed == options_.first_seed && trial.problem) {
-        sound_[{subject.name, i}] = {outputs_of(*trial.problem), rejected, outcome == Outcome::pass};
+        sound_[{subject.name, i}] = {outputs_of(*trial.problem), rejected,
+                                     outcome == Outcome::pass};
       }
       if (!counts) continue;
       ++score.runs;
-      for (std::size_t rule = 0; rule < rejected.size(); ++rule) score.rejected_by[rule] += rejected[rule] ? 1 : 0;
+      for (std::size_t rule = 0; rule < rejected.size(); ++rule)
+        score.rejected_by[rule] += rejected[rule] ? 1 : 0;
       if (outcome == Outcome::pass) {
         score.most_budget_used = std::max(score.most_budget_used, trial.findings.budget_used);
       } else {
@@ -75,7 +81,9 @@ class Scoring {
       }
       if (needs_rules(score)) add_rules(trial, sound->second, score);
     }
-    const auto count = [&](const std::string& cause) { return std::count(leading.begin(), leading.end(), cause); };
+    const auto count = [&](const std::string& cause) {
+      return std::count(leading.begin(), leading.end(), cause);
+    };
     for (const std::string& cause : leading) {
       if (count(cause) > count(score.cause)) score.cause = cause;
     }
@@ -84,13 +92,15 @@ class Scoring {
 
  private:
   static Job reseeded(Job job, std::int64_t seed) {
-    job.test_case = job.test_case.changed({{"seed", std::to_string(job.test_case.integer("seed") + seed)}});
+    job.test_case =
+        job.test_case.changed({{"seed", std::to_string(job.test_case.integer("seed") + seed)}});
     job.given["seed"] = job.test_case.text("seed");
     return job;
   }
 
   bool needs_rules(const FaultScore& score) const {
-    return options_.compares_rules && std::count(score.caught_by.begin(), score.caught_by.end(), false) > 0;
+    return options_.compares_rules &&
+           std::count(score.caught_by.begin(), score.caught_by.end(), false) > 0;
   }
 
   static void add_rules(const Trial& trial, const SoundOutput& sound, FaultScore& score) {
@@ -115,7 +125,8 @@ Scorecard score(const RunPlan& plan, const ScorecardOptions& options) {
   plan.require_work();
   std::vector<Subject> sound, faults;
   const auto add_sound = [&](std::string_view name) {
-    if (std::none_of(sound.begin(), sound.end(), [&](const Subject& other) { return other.name == name; })) {
+    if (std::none_of(sound.begin(), sound.end(),
+                     [&](const Subject& other) { return other.name == name; })) {
       sound.push_back(Subject::builtin(name));
     }
   };
@@ -123,15 +134,18 @@ Scorecard score(const RunPlan& plan, const ScorecardOptions& options) {
     add_sound(kernel_named(subject.name).sound_name());
     if (subject.planted) faults.push_back(subject);
   }
-  Scorecard card{.device = WorkerBench(options.worker).info(), .compares_rules = options.compares_rules};
+  Scorecard card{.device = WorkerBench(options.worker).info(),
+                 .compares_rules = options.compares_rules};
   std::vector<std::tuple<std::size_t, std::int64_t, std::size_t>> tasks;
   for (std::size_t kernel = 0; kernel < sound.size(); ++kernel) {
     card.sound.push_back({sound[kernel].name});
     for (std::size_t first = 0; first < plan.jobs.size(); first += jobs_per_task) {
       const auto begin = plan.jobs.begin() + first;
       if (std::none_of(begin, begin + std::min(jobs_per_task, plan.jobs.size() - first),
-                       [&](const Job& job) { return sound[kernel].takes(job); })) continue;
-      for (std::int64_t i = 0; i < options.seeds; ++i) tasks.emplace_back(kernel, options.first_seed + i, first);
+                       [&](const Job& job) { return sound[kernel].takes(job); }))
+        continue;
+      for (std::int64_t i = 0; i < options.seeds; ++i)
+        tasks.emplace_back(kernel, options.first_seed + i, first);
     }
   }
 
@@ -141,7 +155,8 @@ Scorecard score(const RunPlan& plan, const ScorecardOptions& options) {
     scoring.add_sound_runs(sound[kernel], seed, first, card.sound[kernel]);
   });
   card.faults.resize(faults.size());
-  parallel_for(std::ssize(faults), [&](std::int64_t i) { card.faults[i] = scoring.score_fault(faults[i]); });
+  parallel_for(std::ssize(faults),
+               [&](std::int64_t i) { card.faults[i] = scoring.score_fault(faults[i]); });
   return card;
 }
 

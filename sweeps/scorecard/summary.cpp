@@ -15,12 +15,14 @@ struct Totals {
     for (const FaultScore& fault : card.faults) {
       caught += fault.caught ? 1 : 0;
       named += fault.cause == fault.expected_cause ? 1 : 0;
-      for (std::size_t rule = 0; rule < usual_rules.size(); ++rule) caught_by[rule] += fault.caught_by[rule] ? 1 : 0;
+      for (std::size_t rule = 0; rule < usual_rules.size(); ++rule)
+        caught_by[rule] += fault.caught_by[rule] ? 1 : 0;
     }
     for (const SoundScore& kernel : card.sound) {
       runs += kernel.runs;
       false_alarms += std::ssize(kernel.false_alarms);
-      for (std::size_t rule = 0; rule < usual_rules.size(); ++rule) rejected_by[rule] += kernel.rejected_by[rule];
+      for (std::size_t rule = 0; rule < usual_rules.size(); ++rule)
+        rejected_by[rule] += kernel.rejected_by[rule];
     }
   }
 };
@@ -37,42 +39,63 @@ std::string Scorecard::text() const {
   std::string text;
   for (const FaultScore& fault : faults) {
     std::string cause = fault.cause.empty() ? "no cause named" : fault.cause;
-    if (fault.cause != fault.expected_cause) cause += fmt::format(" (expected {})", fault.expected_cause);
-    text += fmt::format("{:<7}{:<42}{}\n", fault.caught ? "caught" : "MISSED", fault.name, fault.caught ? cause : "");
+    if (fault.cause != fault.expected_cause)
+      cause += fmt::format(" (expected {})", fault.expected_cause);
+    text += fmt::format("{:<7}{:<42}{}\n", fault.caught ? "caught" : "MISSED", fault.name,
+                        fault.caught ? cause : "");
   }
   for (const SoundScore& kernel : sound) {
     for (const Record& record : kernel.false_alarms) text += describe(record);
-    text += fmt::format("sound  {:<42}{} runs, {} false alarms, at most {:.2f} of budget; {} inconclusive, {} known to fail\n",
-                        kernel.name, kernel.runs, kernel.false_alarms.size(), kernel.most_budget_used,
-                        kernel.inconclusive, kernel.known_failures);
+    text += fmt::format(
+        "sound  {:<42}{} runs, {} false alarms, at most {:.2f} of budget; {} inconclusive, {} "
+        "known to fail\n",
+        kernel.name, kernel.runs, kernel.false_alarms.size(), kernel.most_budget_used,
+        kernel.inconclusive, kernel.known_failures);
   }
-  text += fmt::format("\nOn {}, {}:\n\n| Rule | Faults caught, of {} | False alarms, of {} sound runs |\n|---|---|---|\n"
-                      "| ulpwise | {} | {} |\n", device.target, device.name, faults.size(), totals.runs, totals.caught,
-                      totals.false_alarms);
+  text += fmt::format(
+      "\nOn {}, {}:\n\n| Rule | Faults caught, of {} | False alarms, of {} sound runs "
+      "|\n|---|---|---|\n"
+      "| ulpwise | {} | {} |\n",
+      device.target, device.name, faults.size(), totals.runs, totals.caught, totals.false_alarms);
   for (std::size_t rule = 0; compares_rules && rule < usual_rules.size(); ++rule) {
-    text += fmt::format("| {} | {} | {} |\n", usual_rules[rule], totals.caught_by[rule], totals.rejected_by[rule]);
+    text += fmt::format("| {} | {} | {} |\n", usual_rules[rule], totals.caught_by[rule],
+                        totals.rejected_by[rule]);
   }
-  return text + fmt::format("\nThe right cause came first for {} of {} faults.\n", totals.named, faults.size());
+  return text + fmt::format("\nThe right cause came first for {} of {} faults.\n", totals.named,
+                            faults.size());
 }
 
 std::string Scorecard::json() const {
   const Totals totals(*this);
-  nlohmann::ordered_json json{{"faults", faults.size()}, {"caught", totals.caught}, {"sound_runs", totals.runs},
-      {"false_alarms", totals.false_alarms}, {"right_cause_first", totals.named}, {"target", device.target},
-      {"device", device.name}};
+  nlohmann::ordered_json json{{"faults", faults.size()},
+                              {"caught", totals.caught},
+                              {"sound_runs", totals.runs},
+                              {"false_alarms", totals.false_alarms},
+                              {"right_cause_first", totals.named},
+                              {"target", device.target},
+                              {"device", device.name}};
   for (std::size_t rule = 0; compares_rules && rule < usual_rules.size(); ++rule) {
-    json["rules"].push_back({{"name", usual_rules[rule]}, {"caught", totals.caught_by[rule]}, {"false_alarms", totals.rejected_by[rule]}});
+    json["rules"].push_back({{"name", usual_rules[rule]},
+                             {"caught", totals.caught_by[rule]},
+                             {"false_alarms", totals.rejected_by[rule]}});
   }
   for (const FaultScore& fault : faults) {
-    json["by_fault"].push_back({{"name", fault.name}, {"caught", fault.caught}, {"cause", fault.cause},
-                                {"expected_cause", fault.expected_cause}, {"replay", fault.replay}});
+    json["by_fault"].push_back({{"name", fault.name},
+                                {"caught", fault.caught},
+                                {"cause", fault.cause},
+                                {"expected_cause", fault.expected_cause},
+                                {"replay", fault.replay}});
   }
   for (const SoundScore& kernel : sound) {
     std::vector<std::string> replays;
     replays.reserve(kernel.false_alarms.size());
     for (const Record& record : kernel.false_alarms) replays.push_back(record.replay);
-    json["by_kernel"].push_back({{"name", kernel.name}, {"runs", kernel.runs}, {"inconclusive", kernel.inconclusive},
-        {"known_failures", kernel.known_failures}, {"most_budget_used", kernel.most_budget_used}, {"false_alarms", replays}});
+    json["by_kernel"].push_back({{"name", kernel.name},
+                                 {"runs", kernel.runs},
+                                 {"inconclusive", kernel.inconclusive},
+                                 {"known_failures", kernel.known_failures},
+                                 {"most_budget_used", kernel.most_budget_used},
+                                 {"false_alarms", replays}});
   }
   return json.dump();
 }

@@ -19,7 +19,8 @@ Tolerance assert_close_defaults(Type type) {
 double largest_error(const Tensor& got, const Tensor& exact) {
   double most = 0;
   for (std::int64_t i = 0; i < got.size(); ++i) {
-    if (const double error = std::abs(got.at(i) - exact.at(i)); std::isfinite(error)) most = std::max(most, error);
+    if (const double error = std::abs(got.at(i) - exact.at(i)); std::isfinite(error))
+      most = std::max(most, error);
   }
   return most;
 }
@@ -29,20 +30,27 @@ double largest_error(const Tensor& got, const Tensor& exact) {
 Rejections rejections_of(const Problem& problem) {
   const Tensors exact = unrounded_outputs(problem);
   const Type result = problem.tensor(output_names(problem).front()).type();
-  const Tensors baseline = unrounded_outputs(problem, Precision::fp32, bytes_per_element(result) == 1 ? Type::bf16 : result);
+  const Type stored = bytes_per_element(result) == 1 ? Type::bf16 : result;
+  const Tensors baseline = unrounded_outputs(problem, Precision::fp32, {stored, stored});
   Rejections rejected{};
   for (const auto& [name, wanted] : exact) {
     const Tensor& got = problem.tensor(name);
-    const auto rounded = [&](const Tensor& tensor) { return mapped(tensor, got.type(), [](double x, std::int64_t) { return x; }); };
+    const auto rounded = [&](const Tensor& tensor) {
+      return mapped(tensor, got.type(), [](double x, std::int64_t) { return x; });
+    };
     const auto rejects = [&, name = name](const Tensor& reference, Tolerance tolerance) {
-      return judge_by_tolerance({{name, got}}, {{name, reference}}, tolerance).outcome == Outcome::fail;
+      return judge_by_tolerance({{name, got}}, {{name, reference}}, tolerance).outcome ==
+             Outcome::fail;
     };
     const Tensor in_type = rounded(wanted);
-    const double of_baseline = std::max(largest_error(rounded(baseline.at(name)), wanted), largest_error(in_type, wanted));
-    const Rejections here{rejects(in_type, assert_close_defaults(got.type())), rejects(in_type, {0.01, 0.01}),
+    const double of_baseline =
+        std::max(largest_error(rounded(baseline.at(name)), wanted), largest_error(in_type, wanted));
+    const Rejections here{rejects(in_type, assert_close_defaults(got.type())),
+                          rejects(in_type, {0.01, 0.01}),
                           rejects(in_type, {got.type() == Type::bf16 ? 0.04 : 0.02, 0}),
                           rejects(wanted, {2 * of_baseline, 0})};
-    for (std::size_t rule = 0; rule < here.size(); ++rule) rejected[rule] = rejected[rule] || here[rule];
+    for (std::size_t rule = 0; rule < here.size(); ++rule)
+      rejected[rule] = rejected[rule] || here[rule];
   }
   return rejected;
 }

@@ -7,9 +7,9 @@
 
 namespace ulpwise {
 
-constexpr std::array<std::string_view, 4> usual_rules{
-    "assert_close defaults", "atol = rtol = 0.01", "absolute 0.02 (0.04 for bf16)",
-    "twice a low-precision baseline's error"};
+constexpr std::array<std::string_view, 4> usual_rules{"assert_close defaults", "atol = rtol = 0.01",
+                                                      "absolute 0.02 (0.04 for bf16)",
+                                                      "twice a low-precision baseline's error"};
 
 using Rejections = std::array<bool, usual_rules.size()>;
 

@@ -12,7 +12,8 @@ class Launches {
  public:
   void read_miopen(std::string_view entry);
   // A finding, if the message ends a launch whose pointers do not fit their buffers.
-  std::optional<TriageFinding> read_runtime(std::string_view message, std::uint64_t thread, Allocations& allocations);
+  std::optional<TriageFinding> read_runtime(std::string_view message, std::uint64_t thread,
+                                            Allocations& allocations);
   void note_call(std::uint64_t thread, std::optional<std::uint64_t> stream);
   // Of one stream, or of all.
   void finish(std::optional<std::uint64_t> stream);

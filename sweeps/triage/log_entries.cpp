@@ -22,7 +22,8 @@ class ColourFilter {
   void append(std::string_view chunk, std::string& to) {
     for (const char letter : chunk) {
       if (!held_.empty()) {
-        const bool inside = (letter == '[' && held_.back() == '\x1b') || letter == ';' || (letter >= '0' && letter <= '9');
+        const bool inside = (letter == '[' && held_.back() == '\x1b') || letter == ';' ||
+                            (letter >= '0' && letter <= '9');
         if (inside && held_.size() < 32) {
           held_ += letter;
           continue;
@@ -47,8 +48,10 @@ class ColourFilter {
 }  // namespace
 
 bool is_runtime_entry(std::string_view entry) {
-  if (entry.size() < 8 || entry[0] != ':' || entry[1] < '0' || entry[1] > '5' || entry[2] != ':') return false;
-  const std::string_view file = entry.substr(3, std::min(entry.find_first_of(" :", 3), longest_mark) - 3);
+  if (entry.size() < 8 || entry[0] != ':' || entry[1] < '0' || entry[1] > '5' || entry[2] != ':')
+    return false;
+  const std::string_view file =
+      entry.substr(3, std::min(entry.find_first_of(" :", 3), longest_mark) - 3);
   return file.find(".cpp") != file.npos || file.find(".hpp") != file.npos || file.ends_with(".h");
 }
 
@@ -60,7 +63,8 @@ void for_each_entry(std::FILE* stream, const std::function<void(std::string_view
   for (bool more = true; more;) {
     const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), stream);
     if (std::ferror(stream) != 0) refuse("cannot read it: {}", std::strerror(errno));
-    if (text.empty() && count > 1 && (chunk[0] == '\xff' || chunk[0] == '\xfe') && chunk[1] == (chunk[0] ^ 1)) {
+    if (text.empty() && count > 1 && (chunk[0] == '\xff' || chunk[0] == '\xfe') &&
+        chunk[1] == (chunk[0] ^ 1)) {
       refuse("it is UTF-16; save it as UTF-8");
     }
     more = count > 0;
@@ -73,11 +77,13 @@ void for_each_entry(std::FILE* stream, const std::function<void(std::string_view
     for (; scanned < end; ++scanned) {
       const char letter = all[scanned];
       const bool line_end = letter == '\n' || letter == '\r';
-      if (!line_end && !((letter == ':' || letter == 'M') && starts_entry(all.substr(scanned)))) continue;
+      if (!line_end && !((letter == ':' || letter == 'M') && starts_entry(all.substr(scanned))))
+        continue;
       if (scanned > start) visit(all.substr(start, std::min(scanned - start, longest_entry)));
       start = scanned + (line_end ? 1 : 0);
     }
-    const std::size_t surplus = scanned - start > longest_entry ? scanned - start - longest_entry : 0;
+    const std::size_t surplus =
+        scanned - start > longest_entry ? scanned - start - longest_entry : 0;
     text.erase(scanned - surplus, surplus).erase(0, start);
     scanned -= start + surplus;
   }

@@ -9,7 +9,9 @@
 
 namespace ulpwise {
 
-inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != text.npos;
+}
 
 // Empty if the mark is missing.
 inline std::string_view after(std::string_view text, std::string_view mark) {
@@ -17,7 +19,9 @@ inline std::string_view after(std::string_view text, std::string_view mark) {
   return place == text.npos ? std::string_view() : text.substr(place + mark.size());
 }
 
-inline std::string_view up_to(std::string_view text, std::string_view stops) { return text.substr(0, text.find_first_of(stops)); }
+inline std::string_view up_to(std::string_view text, std::string_view stops) {
+  return text.substr(0, text.find_first_of(stops));
+}
 
 // Decimal or hex. Under some locales the runtime prints commas between its digits.
 inline std::optional<std::uint64_t> number_after(std::string_view text, std::string_view mark) {
@@ -27,7 +31,8 @@ inline std::optional<std::uint64_t> number_after(std::string_view text, std::str
   std::string digits(up_to(text.substr(hex ? 2 : 0, 40), " "));
   std::erase(digits, ',');
   std::uint64_t value = 0;
-  const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), value, hex ? 16 : 10);
+  const auto result =
+      std::from_chars(digits.data(), digits.data() + digits.size(), value, hex ? 16 : 10);
   return result.ec == std::errc() ? std::optional(value) : std::nullopt;
 }
 

@@ -35,9 +35,14 @@ class LogReader {
   }
 
   std::vector<TriageFinding> findings() {
-    if (!recognised_) refuse("it has no line of the HIP runtime or of MIOpen; record one with AMD_LOG_LEVEL=4 or MIOPEN_LOG_LEVEL=6");
+    if (!recognised_)
+      refuse(
+          "it has no line of the HIP runtime or of MIOpen; record one with AMD_LOG_LEVEL=4 or "
+          "MIOPEN_LOG_LEVEL=6");
     for (const auto& [what, count] : errors_) {
-      findings_.push_back({"hip-error", {fmt::format("{}{}", what, count > 1 ? fmt::format(", {} times", count) : "")}});
+      findings_.push_back(
+          {"hip-error",
+           {fmt::format("{}{}", what, count > 1 ? fmt::format(", {} times", count) : "")}});
     }
     return findings_;
   }
@@ -49,12 +54,14 @@ class LogReader {
 
   void read_fault(std::string_view entry) {
     // Without its full stop, the address may have been cut short.
-    const std::optional<std::uint64_t> address = contains(after(entry, "on address "), ".") ? number_after(entry, "on address ") : std::nullopt;
+    const bool whole = contains(after(entry, "on address "), ".");
+    const std::uint64_t address = number_after(entry, "on address ").value_or(0);  // Or "(nil)".
     const std::string_view reason = up_to(after(entry, "Reason: "), ".");
     TriageFinding finding{"memory-fault"};
-    if (address || contains(entry, "on address (nil)")) {
-      finding.seen.push_back(fmt::format("a memory access fault at {:#x}{}{}", address.value_or(0), reason.empty() ? "" : ": ", reason));
-      allocations_.explain(address.value_or(0), finding);
+    if (whole) {
+      finding.seen.push_back(fmt::format("a memory access fault at {:#x}{}{}", address,
+                                         reason.empty() ? "" : ": ", reason));
+      allocations_.explain(address, finding);
     } else {
       finding.seen.emplace_back("a memory access fault, whose address is cut short");
     }
@@ -71,11 +78,13 @@ class LogReader {
     } else if (message.starts_with("Free hsa")) {
       allocations_.release(number_after(message, "memory ").value_or(0));
     } else if (contains(message, "aborting with error")) {
-      TriageFinding finding{"queue-abort", {std::string(up_to(after(message, "aborting with error"), "."))}};
+      TriageFinding finding{"queue-abort",
+                            {std::string(up_to(after(message, "aborting with error"), "."))}};
       finding.seen[0] = "a queue was aborted" + finding.seen[0];
       launches_.list_unfinished(finding);
       add(std::move(finding));
-    } else if (std::optional<TriageFinding> finding = launches_.read_runtime(message, thread, allocations_)) {
+    } else if (std::optional<TriageFinding> finding =
+                   launches_.read_runtime(message, thread, allocations_)) {
       add(std::move(*finding));
     }
   }
@@ -89,14 +98,18 @@ class LogReader {
       return launches_.note_call(thread, number_after(arguments, "stream:"));
     }
     const std::string_view status = up_to(after(message, ": Returned "), " :");
-    if (status.starts_with("hipError") && status != "hipErrorNotReady" && errors_.size() < most_findings) {
+    if (status.starts_with("hipError") && status != "hipErrorNotReady" &&
+        errors_.size() < most_findings) {
       ++errors_[fmt::format("{} returned {}", name, status)];
     }
     if (status != "hipSuccess") return;
     if (name == "hipStreamSynchronize") launches_.finish(number_after(arguments, "stream:"));
-    if (name == "hipDeviceSynchronize" || name == "hipCtxSynchronize") launches_.finish(std::nullopt);
-    if (name == "hipFree" || name == "hipHostFree" || name == "hipFreeAsync") allocations_.release(number_after(arguments, "").value_or(0));
-    const auto start = number_after(message, "hipSuccess : "), bytes = number_after(arguments, ", ");
+    if (name == "hipDeviceSynchronize" || name == "hipCtxSynchronize")
+      launches_.finish(std::nullopt);
+    if (name == "hipFree" || name == "hipHostFree" || name == "hipFreeAsync")
+      allocations_.release(number_after(arguments, "").value_or(0));
+    const auto start = number_after(message, "hipSuccess : "),
+               bytes = number_after(arguments, ", ");
     if (contains(name, "Malloc") && start && bytes) allocations_.add(*start, *bytes);
   }
 
@@ -117,11 +130,14 @@ std::vector<TriageFinding> triage(std::FILE* log) {
 }
 
 std::string describe(const std::vector<TriageFinding>& findings) {
-  std::string text = findings.empty() ? "no fault, failed call or mismatched launch in this log\n" : "";
+  std::string text =
+      findings.empty() ? "no fault, failed call or mismatched launch in this log\n" : "";
   for (const TriageFinding& finding : findings) {
     text += finding.kind + "\n";
-    for (const std::string& line : finding.seen) text += fmt::format("  seen      {}\n", printable(line));
-    for (const std::string& line : finding.inferred) text += fmt::format("  inferred  {}\n", printable(line));
+    for (const std::string& line : finding.seen)
+      text += fmt::format("  seen      {}\n", printable(line));
+    for (const std::string& line : finding.inferred)
+      text += fmt::format("  inferred  {}\n", printable(line));
   }
   return text;
 }
@@ -129,7 +145,8 @@ std::string describe(const std::vector<TriageFinding>& findings) {
 std::string triage_json(const std::vector<TriageFinding>& findings) {
   using Json = nlohmann::ordered_json;
   Json all = Json::array();
-  for (const TriageFinding& finding : findings) all.push_back({{"kind", finding.kind}, {"seen", finding.seen}, {"inferred", finding.inferred}});
+  for (const TriageFinding& finding : findings)
+    all.push_back({{"kind", finding.kind}, {"seen", finding.seen}, {"inferred", finding.inferred}});
   return Json{{"findings", all}}.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -9,7 +9,8 @@
 
 namespace ulpwise {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetOptions, device, wraps_device, wave_size, matrix_unit, order_seed, defect)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetOptions, device, wraps_device, wave_size, matrix_unit,
+                                   order_seed, defect)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, target, name, arch, index, wave_size, versions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginFacts, name, op, target)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, strides, misaligned)
@@ -103,16 +104,14 @@ std::optional<Json> receive_message(int socket) {
 }
 
 Json json_of(const Offer& offer) {
-  return {{"declines", offer.declined.has_value()},
-          {"reason", offer.declined.value_or("")},
-          {"clauses", offer.promises.contract.name()},
-          {"arch", offer.promises.contract.arch()},
-          {"deterministic", offer.promises.deterministic},
-          {"workspace", offer.workspace}};
+  return {{"declines", offer.declined.has_value()},        {"reason", offer.declined.value_or("")},
+          {"clauses", offer.promises.contract.name()},     {"arch", offer.promises.contract.arch()},
+          {"deterministic", offer.promises.deterministic}, {"workspace", offer.workspace}};
 }
 
 Offer offer_in(const Json& json) {
-  const Contract contract(json.at("clauses").get<std::string>(), json.at("arch").get<std::string>());
+  const Contract contract(json.at("clauses").get<std::string>(),
+                          json.at("arch").get<std::string>());
   Offer offer{.promises = {contract, json.at("deterministic")}, .workspace = json.at("workspace")};
   if (json.at("declines")) offer.declined = json.at("reason").get<std::string>();
   return offer;
@@ -165,7 +164,7 @@ void Channel::send(const Reply& reply) const {
   send_message(socket_, {{"kind", reply.kind},
                          {"cause", reply.cause},
                          {"info", reply.info},
-{"plugin", reply.plugin},
+                         {"plugin", reply.plugin},
                          {"offer", json_of(reply.offer)},
                          {"outputs", outputs},
                          {"trespasses", reply.result.trespasses},
@@ -178,7 +177,7 @@ std::optional<Reply> Channel::receive_reply() const {
   Reply reply{.kind = message->at("kind"),
               .cause = message->at("cause"),
               .info = message->at("info"),
-.plugin = message->at("plugin"),
+              .plugin = message->at("plugin"),
               .offer = offer_in(message->at("offer")),
               .result = {.trespasses = message->at("trespasses")},
               .regions = message->at("regions")};

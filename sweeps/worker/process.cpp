@@ -62,7 +62,8 @@ std::string WorkerProcess::output() const {
   constexpr off_t longest = 1000;
   const off_t size = lseek(output_.get(), 0, SEEK_END);
   std::string text(longest, '\0');
-  const ssize_t count = pread(output_.get(), text.data(), longest, std::max<off_t>(size - longest, 0));
+  const ssize_t count =
+      pread(output_.get(), text.data(), longest, std::max<off_t>(size - longest, 0));
   text.resize(std::max<ssize_t>(count, 0));
   return text;
 }

@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <ulpwise/error.hpp>
 #include <unistd.h>
+#include <ulpwise/error.hpp>
 
 #include <array>
 #include <charconv>

@@ -19,7 +19,8 @@ std::string last_words(std::string_view output) {
   if (lines.empty()) return "";
   std::string line = lines.back();
   std::replace_if(
-      line.begin(), line.end(), [](unsigned char letter) { return letter < 0x20 || letter > 0x7e; }, '?');
+      line.begin(), line.end(), [](unsigned char letter) { return letter < 0x20 || letter > 0x7e; },
+      '?');
   return "; it last printed: " + line;
 }
 
@@ -35,7 +36,8 @@ std::string fault_place(const std::string& output, const std::vector<Region>& re
       regions.begin(), regions.end(),
       [&](const Region& left, const Region& right) { return distance(left) < distance(right); });
   constexpr std::uint64_t near = 1 << 16;
-  if (distance(nearest) > near) return fmt::format("an access at {:#x}, outside every buffer", address);
+  if (distance(nearest) > near)
+    return fmt::format("an access at {:#x}, outside every buffer", address);
   return "an access at " + place_in(nearest, address);
 }
 
@@ -45,7 +47,8 @@ Cause cause_of_death(int status, const std::string& output, const std::vector<Re
                                         last_words(output))};
   }
   const int signal = WTERMSIG(status);
-  if (signal == SIGSEGV || signal == SIGBUS) return {cause::memory_fault, fault_place(output, regions)};
+  if (signal == SIGSEGV || signal == SIGBUS)
+    return {cause::memory_fault, fault_place(output, regions)};
   // ROCm's runtime reports a GPU's memory fault in these words, and then aborts.
   const bool gpu_fault = output.find("Memory access fault") != std::string::npos;
   return {gpu_fault ? cause::memory_fault : cause::aborted,
@@ -75,8 +78,7 @@ DeviceInfo WorkerBench::info() {
 void WorkerBench::load(const std::string& kernel) {
   start();
   process_->clear_output();
-  exchange({.kind = Request::Kind::load, .kernel = kernel},
-           time_to_load);
+  exchange({.kind = Request::Kind::load, .kernel = kernel}, time_to_load);
 }
 
 PluginFacts WorkerBench::identify(const std::string& plugin) {
@@ -89,16 +91,18 @@ PluginFacts WorkerBench::identify(const std::string& plugin) {
 }
 
 Offer WorkerBench::ask(const Launch& launch) {
-  return exchange({.kind = Request::Kind::ask, .round = {.launches = {launch}}},
-                  time_to_load)
+  return exchange({.kind = Request::Kind::ask, .round = {.launches = {launch}}}, time_to_load)
       .offer;
 }
 
 RoundResult WorkerBench::run(const Round& round) {
   double elements = 0;
-  for (const auto& [name, tensor] : round.launches.at(0).call.problem.tensors()) elements += static_cast<double>(tensor.size());
-  const std::chrono::duration<double> usual(60 + elements * (options_.target_name == "host" ? 1e-4 : 1e-6));
-  return exchange({.kind = Request::Kind::run, .round = round}, options_.timeout.value_or(usual)).result;
+  for (const auto& [name, tensor] : round.launches.at(0).call.problem.tensors())
+    elements += static_cast<double>(tensor.size());
+  const std::chrono::duration<double> usual(
+      60 + elements * (options_.target_name == "host" ? 1e-4 : 1e-6));
+  return exchange({.kind = Request::Kind::run, .round = round}, options_.timeout.value_or(usual))
+      .result;
 }
 
 int WorkerBench::bury(bool kill) {

@@ -29,7 +29,8 @@ void read(int reader, std::string_view text) {
   } else if (reader == 2) {
     parse_suite(text, "absent/fuzz.yaml");
   } else if (reader == 4) {
-    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> log(fmemopen(const_cast<char*>(text.data()), text.size(), "r"), std::fclose);
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> log(
+        fmemopen(const_cast<char*>(text.data()), text.size(), "r"), std::fclose);
     if (log) describe(triage(log.get()));
   } else {
     const std::vector<Record> records{parse_record(text)};

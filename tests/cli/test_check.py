@@ -64,7 +64,14 @@ def test_a_failure_shows_where_how_much_and_replays(ulpwise, capture):
     wrong[4, 7] *= 1.001
     name = capture("it's wrong.safetensors", {"x": X, "y": wrong})
     text = ulpwise("check", name, status=1).stdout
-    for words in ("1 of 300 elements off", "y[4, 7]", "got", "exact", "ulps of fp32", "largest term"):
+    for words in (
+        "1 of 300 elements off",
+        "y[4, 7]",
+        "got",
+        "exact",
+        "ulps of fp32",
+        "largest term",
+    ):
         assert words in text
     [record] = ulpwise.records("check", name, "--log=false", status=1)
     assert record["format"] == 1 and record["budget_used"] > 1 and record["problem"]["axis"] == -1

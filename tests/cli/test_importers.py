@@ -36,13 +36,26 @@ def flattened(text):
     return "\n".join(line.strip() for line in text.splitlines())
 
 
-@pytest.mark.parametrize("save", [str, flattened, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    "save", [str, flattened, lambda text: "\ufeff" + text.replace("\n", "\r\n")]
+)
 def test_a_tensilelite_test_runs_with_or_without_its_indentation(ulpwise, tmp_path, save):
     (tmp_path / "t.yaml").write_text(save(TENSILE))
     problems = [r["problem"] for r in ulpwise.records("run", "t.yaml", "--target", "host")]
     assert len({(p["assignment"], p["reduction"]) for p in problems}) == len(problems) == 4
-    wanted = {"m": 40, "n": 24, "k": 300, "depth_u": 32, "bias_axis": "m", "strides": "transposed", "beta": 2,
-              "trans_a": True, "schedule": "stream-k", "activation": "gelu-tanh", "with": "bias+c+e"}
+    wanted = {
+        "m": 40,
+        "n": 24,
+        "k": 300,
+        "depth_u": 32,
+        "bias_axis": "m",
+        "strides": "transposed",
+        "beta": 2,
+        "trans_a": True,
+        "schedule": "stream-k",
+        "activation": "gelu-tanh",
+        "with": "bias+c+e",
+    }
     assert wanted.items() <= problems[0].items()
     text = ulpwise("run", "t.yaml", "--target", "host").stdout
     assert "MatrixInstruction" in text and "gemm on host" in text
@@ -76,7 +89,13 @@ def test_a_bench_line_keeps_column_major_data_and_the_bias_axis(ulpwise, tmp_pat
     (tmp_path / "report.txt").write_text("It goes wrong with\n```\n" + line + "```\n")
     for given in (line, "report.txt"):
         [record] = ulpwise.records("run", given, "--target", "host")
-        wanted = {"dtype": "bf16", "alpha": -1.5, "bias_axis": "m", "strides": "transposed+a:1x56", "trans_a": True}
+        wanted = {
+            "dtype": "bf16",
+            "alpha": -1.5,
+            "bias_axis": "m",
+            "strides": "transposed+a:1x56",
+            "trans_a": True,
+        }
         assert wanted.items() <= record["problem"].items() and record["kernel"] == "gemm"
     assert "--api_method, --solution_index" in ulpwise("run", line, "--target", "host").stdout
 
@@ -84,5 +103,12 @@ def test_a_bench_line_keeps_column_major_data_and_the_bias_axis(ulpwise, tmp_pat
 def test_a_miopen_driver_line(ulpwise):
     line = "MIOpen(HIP): Command [LogCmdSoftmax] ./bin/MIOpenDriver softmaxfp16 -n 2 -c 5 -H 3 -W 4 -F 1 -a 2 -m 0 -A 1.000000 -B 0.500000"
     [record] = ulpwise.records("run", line, "--target", "host")
-    wanted = {"dtype": "fp16", "shape": "2x5x3x4", "log": True, "flatten": True, "axis": 1, "beta": 0.5}
+    wanted = {
+        "dtype": "fp16",
+        "shape": "2x5x3x4",
+        "log": True,
+        "flatten": True,
+        "axis": 1,
+        "beta": 0.5,
+    }
     assert wanted.items() <= record["problem"].items()

@@ -27,7 +27,9 @@ def test_the_scorecard_compares_the_usual_rules_and_can_fail(ulpwise):
     card = json.loads(ulpwise(*words, "softmax+truncated-output", "smoke").stdout)
     assert [rule["caught"] for rule in card["rules"]][:3] == [0, 0, 0]
     assert card["right_cause_first"] == 1
-    assert json.loads(ulpwise(*words, "softmax+stale-type", "smoke", status=1).stdout)["caught"] == 0
+    assert (
+        json.loads(ulpwise(*words, "softmax+stale-type", "smoke", status=1).stdout)["caught"] == 0
+    )
 
 
 def test_a_replay_line_reruns_the_same_case(ulpwise):
@@ -57,7 +59,9 @@ def test_generated_inputs_keep_their_bits(ulpwise, tmp_path):
         ("attention", ("--inputs", "stairs-up", "--batch", 3, "--with", "block_table")),
     ]:
         gate = ("--atol", 0, "--gate", "both", "--dtype", "fp16", "--seed", 5, *HOST)
-        [record] = ulpwise.records("run", "--kernel", kernel, *flags, *gate, "--save-failures", ".", status=1)
+        [record] = ulpwise.records(
+            "run", "--kernel", kernel, *flags, *gate, "--save-failures", ".", status=1
+        )
         with safe_open(tmp_path / f"{kernel}-{record['id']}.safetensors", "numpy") as capture:
             for name in sorted(set(capture.keys()) - {"d", "o", "y"}):
                 digest.update(capture.get_tensor(name).tobytes())
@@ -70,7 +74,9 @@ def test_declined_cases_and_missing_targets(ulpwise):
     assert "256" in ulpwise(*words, 257, status=3).stdout
     ulpwise(*words, "256,257")
     ulpwise(*words, "256,257", "--strict", status=3)
-    assert "cannot run" in ulpwise.refusal("run", "--kernel", "gemm", "--target", "hip", "--device", 999)
+    assert "cannot run" in ulpwise.refusal(
+        "run", "--kernel", "gemm", "--target", "hip", "--device", 999
+    )
     assert "no case of this run has the key 'k'" in ulpwise.refusal(*words, 5, "--k", 3)
 
 
@@ -85,7 +91,10 @@ def test_declined_cases_and_missing_targets(ulpwise):
 def test_a_suite_means_the_same_however_it_was_saved(ulpwise, tmp_path, saved):
     (tmp_path / "clean.yaml").write_text(SUITE)
     (tmp_path / "saved.yaml").write_bytes(saved)
-    clean, other = (ulpwise("run", f"{n}.yaml", "--kernel", "softmax", "--list").stdout for n in ("clean", "saved"))
+    clean, other = (
+        ulpwise("run", f"{n}.yaml", "--kernel", "softmax", "--list").stdout
+        for n in ("clean", "saved")
+    )
     assert clean == other and len(clean.splitlines()) == 6
 
 
@@ -113,15 +122,24 @@ def test_a_mistake_in_a_suite_is_refused_with_its_line(ulpwise, tmp_path, old, n
 def test_known_failures_do_not_fail_and_are_reported_once_they_pass(ulpwise, tmp_path):
     known = "  - {op: softmax, cols: 64}\nknown_failures:\n  - {name: rows, reason: the tail}\n"
     (tmp_path / "s.yaml").write_text(SUITE + known)
-    assert "6 known to fail" in ulpwise("run", "s.yaml", "--kernel", "softmax+dropped-tail", *HOST).stdout
-    assert "listed as failing, but it passes" in ulpwise("run", "s.yaml", "--kernel", "softmax", *HOST).stdout
+    assert (
+        "6 known to fail"
+        in ulpwise("run", "s.yaml", "--kernel", "softmax+dropped-tail", *HOST).stdout
+    )
+    assert (
+        "listed as failing, but it passes"
+        in ulpwise("run", "s.yaml", "--kernel", "softmax", *HOST).stdout
+    )
 
 
 def test_a_suite_gives_tolerances_by_type_and_case(ulpwise, tmp_path):
     more = "  - {op: softmax, dtype: fp16, atol: 0.5}\ntolerances:\n  fp16: {rtol: 0.25}\n"
     (tmp_path / "s.yaml").write_text(SUITE + more)
     records = ulpwise.records("run", "s.yaml", "--kernel", "softmax", *HOST)
-    seen = {(r["problem"]["dtype"], *(r.get("tolerance", {}).get(k) for k in ("atol", "rtol"))) for r in records}
+    seen = {
+        (r["problem"]["dtype"], *(r.get("tolerance", {}).get(k) for k in ("atol", "rtol")))
+        for r in records
+    }
     assert seen == {("fp16", 0, 0.25), ("fp16", 0.5, 0), ("bf16", None, None)}
 
 
@@ -129,5 +147,7 @@ def test_every_built_in_suite_can_be_copied(ulpwise, tmp_path):
     for line in ulpwise("list", "suites").stdout.splitlines():
         name = line.split()[0]
         (tmp_path / "copy.yaml").write_text(ulpwise("list", name).stdout)
-        own, copy = (ulpwise("run", s, "--kernel", "gemm", "--list").stdout for s in (name, "copy.yaml"))
+        own, copy = (
+            ulpwise("run", s, "--kernel", "gemm", "--list").stdout for s in (name, "copy.yaml")
+        )
         assert own == copy != ""

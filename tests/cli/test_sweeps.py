@@ -23,7 +23,9 @@ def without_stamps(records):
 def test_the_scale_sweep_passes_sound_kernels_and_catches_prescaled_q(ulpwise, tmp_path):
     ulpwise("sweep", "softmax-scale", "--out", "out", *HOST)
     records = stored(tmp_path / "out/results.jsonl")
-    outcomes = {(r["kernel"], r["problem"]["dtype"], r["problem"]["scale"]): r["outcome"] for r in records}
+    outcomes = {
+        (r["kernel"], r["problem"]["dtype"], r["problem"]["scale"]): r["outcome"] for r in records
+    }
     assert {outcome for key, outcome in outcomes.items() if "+" not in key[0]} == {"pass"}
     for dtype in ("bf16", "fp16"):
         for scale in (2.0**-64, 1 / math.sqrt(128), 16):
@@ -34,7 +36,10 @@ def test_the_scale_sweep_passes_sound_kernels_and_catches_prescaled_q(ulpwise, t
 
 
 def test_a_sweep_fails_when_it_misses_its_planted_fault(ulpwise):
-    assert "NOT caught" in ulpwise("sweep", "softmax-scale", "--scale", "2^-20,2^-19", *HOST, status=1).stdout
+    assert (
+        "NOT caught"
+        in ulpwise("sweep", "softmax-scale", "--scale", "2^-20,2^-19", *HOST, status=1).stdout
+    )
 
 
 def test_the_offset_sweep_finds_the_overflow_of_the_fused_form_alone(ulpwise):
@@ -46,9 +51,13 @@ def test_the_offset_sweep_finds_the_overflow_of_the_fused_form_alone(ulpwise):
 
 
 def test_edges_are_bisected_and_growth_is_named(ulpwise):
-    text = ulpwise("sweep", "--over", "cols", "--cols", "240,272", "--kernel", "softmax-tile", *HOST).stdout
+    text = ulpwise(
+        "sweep", "--over", "cols", "--cols", "240,272", "--kernel", "softmax-tile", *HOST
+    ).stdout
     assert "passes from 240 to 256; declines from 257 to 272" in text
-    text = ulpwise("sweep", "k", "--k", "2^8..2^13", "--dtype", "bf16", "--inputs", "positive", *HOST).stdout
+    text = ulpwise(
+        "sweep", "k", "--k", "2^8..2^13", "--dtype", "bf16", "--inputs", "positive", *HOST
+    ).stdout
     assert "error: linear" in text and "contract predicts: linear" in text
 
 
@@ -60,7 +69,9 @@ def test_built_in_sweeps_pass(ulpwise, name):
 def test_a_killed_run_resumes_to_the_same_records(ulpwise, tmp_path):
     long = ("run", "--kernel", "softmax", "--cols", "1..300", *HOST)
     whole = ulpwise.records(*long)
-    with subprocess.Popen([ulpwise.path, *long, "--json", "--out", tmp_path / "out"], stdout=subprocess.PIPE) as run:
+    with subprocess.Popen(
+        [ulpwise.path, *long, "--json", "--out", tmp_path / "out"], stdout=subprocess.PIPE
+    ) as run:
         run.stdout.readline()
         run.kill()
     results = tmp_path / "out/results.jsonl"
@@ -77,7 +88,10 @@ def test_a_full_disk_keeps_what_was_done(ulpwise, tmp_path):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000))
 
-    assert "kept for --resume" in ulpwise(*SMALL, "--out", "out", status=2, preexec_fn=limit_files).stderr
+    assert (
+        "kept for --resume"
+        in ulpwise(*SMALL, "--out", "out", status=2, preexec_fn=limit_files).stderr
+    )
     assert len(ulpwise.records(*SMALL, "--out", "out", "--resume")) < 30
     assert len(stored(tmp_path / "out/results.jsonl")) == 40
 
@@ -89,17 +103,24 @@ def test_report_names_missing_and_doubled_shards(ulpwise):
     slurm = {"SLURM_ARRAY_TASK_ID": "2", "SLURM_ARRAY_TASK_MIN": "1", "SLURM_ARRAY_TASK_COUNT": "3"}
     ulpwise(*SMALL, "--shard", "auto", "--out", "out", env=os.environ | slurm)
     assert "40 passed" in ulpwise("report", "out").stdout
-    assert "shard 2/3 is doubled" in ulpwise("report", "out", "out/results-2-of-3.jsonl", status=1).stderr
+    assert (
+        "shard 2/3 is doubled"
+        in ulpwise("report", "out", "out/results-2-of-3.jsonl", status=1).stderr
+    )
     assert "from 0 to N - 1" in ulpwise.refusal(*SMALL, "--shard", "3/3")
 
 
 @pytest.mark.skipif(not shutil.which("mpirun.openmpi"), reason="Open MPI is not installed")
 def test_mpirun_gives_the_same_records_as_one_process(ulpwise, tmp_path):
     mpirun = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", "3"]
-    subprocess.run([*mpirun, ulpwise.path, *SMALL, "--shard", "auto", "--out", tmp_path], check=True)
+    subprocess.run(
+        [*mpirun, ulpwise.path, *SMALL, "--shard", "auto", "--out", tmp_path], check=True
+    )
     files = list(tmp_path.glob("results-*-of-3.jsonl"))
     assert len(files) == 3
-    assert without_stamps(r for file in files for r in stored(file)) == without_stamps(ulpwise.records(*SMALL))
+    assert without_stamps(r for file in files for r in stored(file)) == without_stamps(
+        ulpwise.records(*SMALL)
+    )
 
 
 def test_a_terminal_gets_a_progress_bar(ulpwise):

@@ -19,19 +19,30 @@ FREE = ["hipFree ( 0x7f0,000,200,000 )", "hipFree: Returned hipSuccess : "]
 
 
 def log(messages, address=None):
-    text = "".join(f":3:hip_api.cpp :12 : 99 us: [pid:1 tid:0x7f] {message}\n" for message in messages)
+    text = "".join(
+        f":3:hip_api.cpp :12 : 99 us: [pid:1 tid:0x7f] {message}\n" for message in messages
+    )
     fault = f"Memory access fault by GPU node-1 (Agent handle: 0x5) on address {address}. Reason: Page not present.\n"
     return text + (fault if address else "")
 
 
 def findings(ulpwise, text, status=1):
-    return json.loads(ulpwise("triage", "--json", "-", input=text, status=status).stdout)["findings"]
+    return json.loads(ulpwise("triage", "--json", "-", input=text, status=status).stdout)[
+        "findings"
+    ]
 
 
 def test_the_upstream_memory_fault(ulpwise, outside_data):
     fault, error = findings(ulpwise, (outside_data / "sources/hip-memory-fault.log").read_text())
     seen, inferred = "\n".join(fault["seen"]), "\n".join(fault["inferred"])
-    for words in ("0x7f10a49a7000", "no logged allocation holds it", "3.6 GB", "3 kernels", "work_size = 1607", "2720"):
+    for words in (
+        "0x7f10a49a7000",
+        "no logged allocation holds it",
+        "3.6 GB",
+        "3 kernels",
+        "work_size = 1607",
+        "2720",
+    ):
         assert words in seen
     assert "kernel_gpu_integrator_shade_shadow" in fault["seen"][-1] and "wrapped" not in seen
     assert "plus 2^32 lies in the live allocation at 0x7f11a4800000" in inferred
@@ -81,7 +92,9 @@ def test_a_long_log_needs_little_memory(ulpwise):
         resource.setrlimit(resource.RLIMIT_AS, (64 << 20, 64 << 20))
 
     chunk = (log(MESSAGES + FREE).replace("\n", " ") * 1000).encode()
-    with subprocess.Popen([ulpwise.path, "triage", "-"], stdin=subprocess.PIPE, preexec_fn=limit_memory) as reader:
+    with subprocess.Popen(
+        [ulpwise.path, "triage", "-"], stdin=subprocess.PIPE, preexec_fn=limit_memory
+    ) as reader:
         for _ in range(100):
             reader.stdin.write(chunk)
     assert reader.returncode == 0

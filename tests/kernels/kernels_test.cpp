@@ -13,7 +13,8 @@ class HostModel : public testing::TestWithParam<std::tuple<int, std::string>> {}
 
 TEST_P(HostModel, EverySoundKernelPassesTheSmokeSuite) {
   const auto& [lanes, unit] = GetParam();
-  WorkerBench bench(worker_for("host", {.wave_size = lanes, .matrix_unit = unit, .order_seed = unit.size() + lanes}));
+  WorkerBench bench(worker_for(
+      "host", {.wave_size = lanes, .matrix_unit = unit, .order_seed = unit.size() + lanes}));
   Runner runner(bench, {});
   for (const KernelEntry& entry : kernel_catalogue()) {
     if (entry.is_fault() || entry.is_vendor) continue;
@@ -29,21 +30,29 @@ TEST_P(HostModel, EverySoundKernelPassesTheSmokeSuite) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernels, HostModel, testing::Combine(testing::Values(32, 64), testing::Values("hopper", "cdna2", "cdna3")),
-                         [](const auto& info) { return std::get<1>(info.param) + "_" + std::to_string(std::get<0>(info.param)); });
+INSTANTIATE_TEST_SUITE_P(Kernels, HostModel,
+                         testing::Combine(testing::Values(32, 64),
+                                          testing::Values("hopper", "cdna2", "cdna3")),
+                         [](const auto& info) {
+                           return std::get<1>(info.param) + "_" +
+                                  std::to_string(std::get<0>(info.param));
+                         });
 
 Tensors outputs_on(Bench& bench, const std::string& kernel, const Case& test_case) {
-  return outputs_of(try_case(bench, kernel, test_case, {.scrutiny = Scrutiny::outputs_only}).problem.value());
+  return outputs_of(
+      try_case(bench, kernel, test_case, {.scrutiny = Scrutiny::outputs_only}).problem.value());
 }
 
 TEST(HostModel, ModelsDifferInTheirLastBitsAndLaneLayoutsDoNot) {
   const Case sums = case_of("op=gemm dtype=fp16 types=d:fp32 m=32 n=32 k=512");
   std::map<std::string, Tensors> by_unit;
   for (const char* unit : {"hopper", "cdna2", "cdna3"}) {
-    WorkerBench narrow(worker_for("host", {.matrix_unit = unit})), wide(worker_for("host", {.wave_size = 64, .matrix_unit = unit}));
+    WorkerBench narrow(worker_for("host", {.matrix_unit = unit})),
+        wide(worker_for("host", {.wave_size = 64, .matrix_unit = unit}));
     const Tensors outputs = outputs_on(narrow, "gemm", sums);
     EXPECT_EQ(difference(outputs, outputs_on(wide, "gemm", sums)), std::nullopt);
-    for (const auto& [other, theirs] : by_unit) EXPECT_NE(difference(outputs, theirs), std::nullopt) << unit << other;
+    for (const auto& [other, theirs] : by_unit)
+      EXPECT_NE(difference(outputs, theirs), std::nullopt) << unit << other;
     by_unit[unit] = outputs;
   }
 }
@@ -64,9 +73,12 @@ cases:
   - {op: gemm, dtype: [fp16, bf16], types: "d:fp32", m: 70, n: 66, k: 1030, workgroups: 11, schedule: [data-parallel, stream-k],
      reduction: [linear, tree], inputs: [normal, positive, heavy-tailed, sin-cos, subnormal, cancelling]}
   - {op: gemm, dtype: fp16, types: "d:fp32", inputs: "a:codes+b:codes"}
-  - {op: gemm, dtype: bf16, types: "d:fp32", magnitude: [2^-68, 2^-62, 2^60]})", "test");
+  - {op: gemm, dtype: bf16, types: "d:fp32", magnitude: [2^-68, 2^-62, 2^60]})",
+                                  "test");
   for (const Job& job : jobs_of(suite)) {
-    EXPECT_EQ(difference(outputs_on(gpu, "gemm", job.test_case), outputs_on(host, "gemm", job.test_case)), std::nullopt)
+    EXPECT_EQ(
+        difference(outputs_on(gpu, "gemm", job.test_case), outputs_on(host, "gemm", job.test_case)),
+        std::nullopt)
         << keys_text(job.identity());
   }
 }
@@ -77,7 +89,8 @@ TEST_P(Regression, FailsOnItsPlantedFaultAndNotOnTheSoundKernel) {
   const auto& [name, fault] = GetParam();
   WorkerBench bench(worker_for("host"));
   Runner runner(bench, {});
-  const Subject faulty = Subject::builtin(fault), sound = Subject::builtin(kernel_named(fault).sound_name());
+  const Subject faulty = Subject::builtin(fault),
+                sound = Subject::builtin(kernel_named(fault).sound_name());
   int caught = 0;
   for (const Job& job : jobs_of(load_suite("regressions"))) {
     if (job.terms.name != name) continue;
@@ -87,15 +100,20 @@ TEST_P(Regression, FailsOnItsPlantedFaultAndNotOnTheSoundKernel) {
   EXPECT_GT(caught, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Kernels, Regression,
-    testing::ValuesIn(std::vector<std::pair<std::string, std::string>>{
-        {"prescaled-q", "attention+prescaled-q"}, {"inexact-sentinel", "attention+inexact-sentinel"},
-        {"masked-keys-at-tiny-scales", "attention+small-sentinel"}, {"empty-row", "attention+empty-row-averages-v"},
-        {"bottom-right", "attention+top-left-only"}, {"aux-output", "gemm+aux-not-written"},
-        {"aux-output", "gemm+aux-not-read"}, {"softmax-type-cache", "softmax+stale-type"},
-        {"wild-access", "softmax+wild-offset"}}),
-    [](const auto& info) { return normalised(split(info.param.second, "+")[1]); });
+INSTANTIATE_TEST_SUITE_P(Kernels, Regression,
+                         testing::ValuesIn(std::vector<std::pair<std::string, std::string>>{
+                             {"prescaled-q", "attention+prescaled-q"},
+                             {"inexact-sentinel", "attention+inexact-sentinel"},
+                             {"masked-keys-at-tiny-scales", "attention+small-sentinel"},
+                             {"empty-row", "attention+empty-row-averages-v"},
+                             {"bottom-right", "attention+top-left-only"},
+                             {"aux-output", "gemm+aux-not-written"},
+                             {"aux-output", "gemm+aux-not-read"},
+                             {"softmax-type-cache", "softmax+stale-type"},
+                             {"wild-access", "softmax+wild-offset"}}),
+                         [](const auto& info) {
+                           return normalised(split(info.param.second, "+")[1]);
+                         });
 
 TEST(Regression, TheFmaResidueOverflowsOnlyTheFusedForm) {
   WorkerBench bench(worker_for("host"));
@@ -104,8 +122,11 @@ TEST(Regression, TheFmaResidueOverflowsOnlyTheFusedForm) {
   const Trial forced = try_case(bench, "attention", residue, {.ignore_limits = true});
   EXPECT_EQ(forced.findings.causes.at(0).name, "unexpected-nan");
   EXPECT_EQ(try_case(bench, "attention-persistent", residue, {}).findings.outcome, Outcome::pass);
-  EXPECT_EQ(try_case(bench, "attention-persistent", residue, {.must_decline = true}).findings.outcome, Outcome::fail);
-  EXPECT_EQ(try_case(bench, "attention", residue, {.must_run = true}).findings.outcome, Outcome::fail);
+  EXPECT_EQ(
+      try_case(bench, "attention-persistent", residue, {.must_decline = true}).findings.outcome,
+      Outcome::fail);
+  EXPECT_EQ(try_case(bench, "attention", residue, {.must_run = true}).findings.outcome,
+            Outcome::fail);
 }
 
 }  // namespace

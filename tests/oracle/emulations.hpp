@@ -28,23 +28,31 @@ inline Problem emulate_attention(Problem problem, const AttentionStyle& style = 
     std::vector<float> scores(keys), sums(width);
     for (int j = 0; j < keys; ++j) {
       float s = 0;
-      for (int c = 0; c < d; ++c) s = std::fma(static_cast<float>(q.at(i * d + c)), static_cast<float>(k.at(j * d + c)), s);
+      for (int c = 0; c < d; ++c)
+        s = std::fma(static_cast<float>(q.at(i * d + c)), static_cast<float>(k.at(j * d + c)), s);
       s *= scale;
-      if (cap != 0) s = cap * round_to(style.coarse_tanh ? Type::fp16 : Type::fp32, std::tanh(s / cap));
+      if (cap != 0)
+        s = cap * round_to(style.coarse_tanh ? Type::fp16 : Type::fp32, std::tanh(s / cap));
       scores[style.reversed ? keys - 1 - j : j] = s;
     }
-    float max = problem.has("sinks") ? problem.tensor("sinks").at(0) : -INFINITY, total = problem.has("sinks") ? 1 : 0;
+    float max = problem.has("sinks") ? problem.tensor("sinks").at(0) : -INFINITY,
+          total = problem.has("sinks") ? 1 : 0;
     for (int j = 0; j < keys; ++j) {
-      const float next = j % style.tile == 0 ? *std::max_element(&scores[j], &scores[j] + std::min(style.tile, keys - j)) : max;
+      const float next =
+          j % style.tile == 0
+              ? *std::max_element(&scores[j], &scores[j] + std::min(style.tile, keys - j))
+              : max;
       if (next > max + style.slack) {
         total *= std::exp(max - next);
         for (float& sum : sums) sum *= std::exp(max - next);
         max = next;
       }
-      const float p = std::exp(scores[j] - max), narrow = round_to(v.type(), p, style.probabilities);
+      const float p = std::exp(scores[j] - max),
+                  narrow = round_to(v.type(), p, style.probabilities);
       total += style.sums_rounded ? narrow : p;
       const int key = style.reversed ? keys - 1 - j : j;
-      for (int c = 0; c < width; ++c) sums[c] = std::fma(narrow, static_cast<float>(v.at(key * width + c)), sums[c]);
+      for (int c = 0; c < width; ++c)
+        sums[c] = std::fma(narrow, static_cast<float>(v.at(key * width + c)), sums[c]);
     }
     for (int c = 0; c < width; ++c) o.set(i * width + c, sums[c] * (1 / total), style.output);
   }
@@ -66,8 +74,11 @@ inline Problem emulate_gemm(const Tensor& a, const Tensor& b, const GemmStyle& s
     std::vector<double> parts(style.interleaved * style.splits);
     for (int k = 0; k < depth; ++k) {
       double& sum = parts[k * style.splits / depth * style.interleaved + k % style.interleaved];
-      sum += round_to(style.operands, a.at(index / n * depth + k)) * round_to(style.operands, b.at(k * n + index % n));
-      if (!style.truncating || k % 8 == 7) sum = round_to(Type::fp32, sum, {style.truncating ? Rounding::toward_zero : Rounding::nearest_even});
+      sum += round_to(style.operands, a.at(index / n * depth + k)) *
+             round_to(style.operands, b.at(k * n + index % n));
+      if (!style.truncating || k % 8 == 7)
+        sum = round_to(Type::fp32, sum,
+                       {style.truncating ? Rounding::toward_zero : Rounding::nearest_even});
     }
     float total = 0;
     for (const double part : parts) total += static_cast<float>(round_to(style.partials, part));
@@ -88,7 +99,8 @@ inline Problem emulate_softmax(const Tensor& x, bool online = false) {
       sum = sum * std::exp(max - next) + std::exp(value - next);
       max = next;
     }
-    for (std::int64_t j = first; j < first + n; ++j) y.set(j, std::exp(static_cast<float>(x.at(j)) - max) / sum);
+    for (std::int64_t j = first; j < first + n; ++j)
+      y.set(j, std::exp(static_cast<float>(x.at(j)) - max) / sum);
   }
   return Problem("softmax", {{"x", x}, {"y", y}});
 }

@@ -45,9 +45,13 @@ TEST_P(EachOp, BothEnclosuresHoldTheMpfrValueAndAreTight) {
     for_each_element(problem, {}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
       const plain::Big& wanted = exact.at(std::string(patch.output))[patch.lines[i].index(j)];
       const Bounded careful = patch.expect(i, j).exact;
-      EXPECT_TRUE(encloses(careful, wanted)) << "seed " << seed << " " << patch.output << " " << careful.value << " " << wanted.to_double();
-      const Bounded quick = patch.estimate ? Bounded{patch.estimate().value(i, j), patch.estimate().radius(i, j)} : careful;
-      EXPECT_TRUE(encloses(quick, wanted)) << "seed " << seed << " " << patch.output << " " << quick.value << " " << wanted.to_double();
+      EXPECT_TRUE(encloses(careful, wanted)) << "seed " << seed << " " << patch.output << " "
+                                             << careful.value << " " << wanted.to_double();
+      const Bounded quick =
+          patch.estimate ? Bounded{patch.estimate().value(i, j), patch.estimate().radius(i, j)}
+                         : careful;
+      EXPECT_TRUE(encloses(quick, wanted)) << "seed " << seed << " " << patch.output << " "
+                                           << quick.value << " " << wanted.to_double();
       ++elements;
       --unseen;
       tight += std::max(careful.radius, quick.radius) < 1e-9 ? 1 : 0;
@@ -66,8 +70,11 @@ TEST_P(EachOp, ReferenceEqualsMpfrRoundingBitForBit) {
       const Tensor& got = golden.tensor(name);
       for (std::int64_t i = 0; i < got.size(); ++i) {
         // The plain oracle leaves a little noise where terms cancel exactly.
-        const double wanted = std::abs(values[i].to_double()) < 0x1p-900 && got.at(i) == 0 ? got.at(i) : plain::rounded(values[i], got.type());
-        ASSERT_EQ(got.code_at(i), encode(got.type(), wanted)) << "seed " << seed << " " << name << i << " " << got.at(i) << " " << wanted;
+        const double wanted = std::abs(values[i].to_double()) < 0x1p-900 && got.at(i) == 0
+                                  ? got.at(i)
+                                  : plain::rounded(values[i], got.type());
+        ASSERT_EQ(got.code_at(i), encode(got.type(), wanted))
+            << "seed " << seed << " " << name << i << " " << got.at(i) << " " << wanted;
       }
     }
     ASSERT_NE(check(golden).outcome(), Outcome::fail) << "seed " << seed;
@@ -76,13 +83,18 @@ TEST_P(EachOp, ReferenceEqualsMpfrRoundingBitForBit) {
 
 TEST_P(EachOp, AFloorIsNeverAboveItsBudget) {
   for (int seed = 0; seed < seeds; ++seed) {
-    const Contract contract(Random(seed).among({"", "", "tf32", "bf16-accumulator", "truncated-probabilities"}));
-    for_each_element(random_problem(GetParam(), seed), contract, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
-      const Expectation expected = patch.expect(i, j);
-      ASSERT_GE(expected.budget.limit(6), 0) << "seed " << seed;
-      if (!patch.estimate || patch.estimate().floor.size() == 0 || !std::isfinite(expected.exact.value)) return;
-      EXPECT_LE(patch.estimate().floor(i, j), expected.budget.limit(6)) << "seed " << seed << " " << patch.output;
-    });
+    const Contract contract(
+        Random(seed).among({"", "", "tf32", "bf16-accumulator", "truncated-probabilities"}));
+    for_each_element(random_problem(GetParam(), seed), contract,
+                     [&](const Patch& patch, std::int64_t i, std::int64_t j) {
+                       const Expectation expected = patch.expect(i, j);
+                       ASSERT_GE(expected.budget.limit(6), 0) << "seed " << seed;
+                       if (!patch.estimate || patch.estimate().floor.size() == 0 ||
+                           !std::isfinite(expected.exact.value))
+                         return;
+                       EXPECT_LE(patch.estimate().floor(i, j), expected.budget.limit(6))
+                           << "seed " << seed << " " << patch.output;
+                     });
   }
 }
 
@@ -103,22 +115,26 @@ TEST_P(EachOp, AnFp32ReferenceIsNearButNotEqual) {
   EXPECT_GT(different, 10);
 }
 
-INSTANTIATE_TEST_SUITE_P(Oracle, EachOp, testing::Values("sdpa", "sdpa-merge", "softmax", "softmax-backward", "gemm"),
+INSTANTIATE_TEST_SUITE_P(Oracle, EachOp,
+                         testing::Values("sdpa", "sdpa-merge", "softmax", "softmax-backward",
+                                         "gemm"),
                          [](const auto& info) { return std::to_string(info.index); });
 
 TEST(Oracle, GivesTheSameBitsAtAnyThreadCount) {
   Random random(1);
   const auto normal = [&](const Shape& shape) { return random.normal(Type::fp32, shape); };
   const Shape heads{1, 2, 300, 72};
-  for (const Problem& problem : {Problem("sdpa", {{"q", normal(heads)}, {"k", normal(heads)}, {"v", normal(heads)}}),
-                                 Problem("softmax", {{"x", normal({300, 333})}}),
-                                 Problem("gemm", {{"a", normal({300, 333})}, {"b", normal({333, 290})}})}) {
+  for (const Problem& problem :
+       {Problem("sdpa", {{"q", normal(heads)}, {"k", normal(heads)}, {"v", normal(heads)}}),
+        Problem("softmax", {{"x", normal({300, 333})}}),
+        Problem("gemm", {{"a", normal({300, 333})}, {"b", normal({333, 290})}})}) {
     std::vector<std::vector<double>> seen;
     for (const int threads : {1, 2, 5}) {
       omp_set_num_threads(threads);
       const Verdict verdict = check(reference(problem, Precision::fp32));
       const OutputFindings& output = verdict.findings().outputs[0];
-      seen.push_back({output.rms_error, output.rms_budget, output.max_error, output.gain, verdict.budget_used()});
+      seen.push_back({output.rms_error, output.rms_budget, output.max_error, output.gain,
+                      verdict.budget_used()});
       EXPECT_GT(output.rms_error, 0);
       EXPECT_EQ(seen.back(), seen.front()) << problem.op();
     }
@@ -133,7 +149,8 @@ TEST(Exponential, IsWithinEightRoundoffsOverItsWholeRange) {
   std::vector<double> y = x;
   exponentiate(y, 0);
   for (std::size_t i = 0; i < x.size(); ++i) {
-    ASSERT_LE(std::abs((y[i] / plain::apply(mpfr_exp, x[i]) - 1).to_double()), 8 * fp64_roundoff) << x[i];
+    ASSERT_LE(std::abs((y[i] / plain::apply(mpfr_exp, x[i]) - 1).to_double()), 8 * fp64_roundoff)
+        << x[i];
   }
   std::vector<double> edges{0, -infinity, -701, not_a_number};
   EXPECT_TRUE(std::isnan(exponentiate(edges, 0)));

@@ -14,15 +14,20 @@ double expected(Type type, double x, Conversion conversion) {
   const double rounded = plain::rounded(x, type, conversion.rounding);
   if (std::isfinite(rounded)) return rounded;
   const Specials specials = format_of(type).specials;
-  const bool clamps = conversion.saturate || specials == Specials::none || conversion.rounding == Rounding::toward_zero;
-  return clamps ? std::copysign(plain::largest_of(type), x) : specials == Specials::ieee ? rounded : not_a_number;
+  const bool clamps = conversion.saturate || specials == Specials::none ||
+                      conversion.rounding == Rounding::toward_zero;
+  return clamps                       ? std::copysign(plain::largest_of(type), x)
+         : specials == Specials::ieee ? rounded
+                                      : not_a_number;
 }
 
 void expect_same_rounding(Type type, double x) {
   for (const Rounding rounding : {Rounding::nearest_even, Rounding::toward_zero}) {
     for (const bool saturate : {false, true}) {
-      const double got = decode(type, encode(type, x, {rounding, saturate})), wanted = expected(type, x, {rounding, saturate});
-      if (got != wanted && !(std::isnan(got) && std::isnan(wanted))) FAIL() << name_of(type) << " " << x << " " << got << " " << wanted;
+      const double got = decode(type, encode(type, x, {rounding, saturate})),
+                   wanted = expected(type, x, {rounding, saturate});
+      if (got != wanted && !(std::isnan(got) && std::isnan(wanted)))
+        FAIL() << name_of(type) << " " << x << " " << got << " " << wanted;
     }
   }
 }
@@ -51,7 +56,9 @@ TEST(Formats, EveryCodeAndTieOfTheNarrowOnesRoundsAsMpfrDoes) {
 TEST(Formats, TheWideOnesRoundAsMpfrDoesOnRandomValues) {
   Random random(0);
   for (int i = 0; i < 20000; ++i) {
-    const double x = std::ldexp(std::round(random.normal() * random.among({0x1p11, 0x1p24, 0x1p50})), random.below(340) - 200);
+    const double x =
+        std::ldexp(std::round(random.normal() * random.among({0x1p11, 0x1p24, 0x1p50})),
+                   random.below(340) - 200);
     for (const Type type : {fp32, tf32, fp64}) expect_same_rounding(type, x);
   }
 }
@@ -63,7 +70,9 @@ TEST(Formats, TheVectorisedLoadAgreesOnEveryCode) {
     std::vector<double> values(65536);
     load(codes, 0, 1, values);
     for (int code = 0; code < 65536; ++code) {
-      ASSERT_TRUE(values[code] == codes.at(code) || (std::isnan(values[code]) && std::isnan(codes.at(code)))) << code;
+      ASSERT_TRUE(values[code] == codes.at(code) ||
+                  (std::isnan(values[code]) && std::isnan(codes.at(code))))
+          << code;
     }
   }
 }

@@ -9,15 +9,24 @@ using enum Type;
 using testing::IsSupersetOf;
 
 Problem attention(Keys keys = {}) {
-  return Problem("sdpa", {{"q", Tensor(bf16, {1, 2, 3, 4})}, {"k", Tensor(bf16, {1, 2, 5, 4})},
-                          {"v", Tensor(bf16, {1, 2, 5, 4})}, {"o", Tensor(bf16, {1, 2, 3, 4})}}, std::move(keys));
+  return Problem("sdpa",
+                 {{"q", Tensor(bf16, {1, 2, 3, 4})},
+                  {"k", Tensor(bf16, {1, 2, 5, 4})},
+                  {"v", Tensor(bf16, {1, 2, 5, 4})},
+                  {"o", Tensor(bf16, {1, 2, 3, 4})}},
+                 std::move(keys));
 }
 
 Problem gemm(Keys keys = {}) {
-  return Problem("gemm", {{"a", Tensor(fp16, {2, 3})}, {"b", Tensor(fp16, {3, 4})}, {"d", Tensor(fp16, {2, 4})}}, std::move(keys));
+  return Problem(
+      "gemm",
+      {{"a", Tensor(fp16, {2, 3})}, {"b", Tensor(fp16, {3, 4})}, {"d", Tensor(fp16, {2, 4})}},
+      std::move(keys));
 }
 
-Tensor indices(Shape shape, const std::vector<double>& values) { return Tensor::of(int32, std::move(shape), values); }
+Tensor indices(Shape shape, const std::vector<double>& values) {
+  return Tensor::of(int32, std::move(shape), values);
+}
 
 void expect_refusal(const Problem& problem, const std::string& words) {
   EXPECT_THAT([&] { check(problem); }, testing::ThrowsMessage<BadInput>(testing::HasSubstr(words)));
@@ -25,13 +34,22 @@ void expect_refusal(const Problem& problem, const std::string& words) {
 
 TEST(Conventions, ResolveToPlainKeys) {
   const auto under = [](const char* name) {
-    return resolve(attention({{"convention", name}, {"causal", "true"}, {"window_left", "4"}})).keys();
+    return resolve(attention({{"convention", name}, {"causal", "true"}, {"window_left", "4"}}))
+        .keys();
   };
-  EXPECT_THAT(under("flash-attention-2"), IsSupersetOf(Keys{{"align", "bottom-right"}, {"layout", "bshd"}, {"empty_lse", "inf"}, {"window_left", "4"}, {"scale", "0.5"}}));
-  EXPECT_THAT(under("flash-attention-3"), IsSupersetOf(Keys{{"align", "bottom-right"}, {"empty_lse", "-inf"}}));
-  EXPECT_THAT(under("cuDNN"), IsSupersetOf(Keys{{"align", "top-left"}, {"window_left", "3"}, {"scale", "1"}}));
-  EXPECT_THAT(under("rocke"), IsSupersetOf(Keys{{"align", "top-left"}, {"window_left", "3"}, {"scale", "0.5"}}));
-  EXPECT_THAT(under("pytorch"), IsSupersetOf(Keys{{"align", "top-left"}, {"layout", "bhsd"}, {"window_right", "0"}}));
+  EXPECT_THAT(under("flash-attention-2"), IsSupersetOf(Keys{{"align", "bottom-right"},
+                                                            {"layout", "bshd"},
+                                                            {"empty_lse", "inf"},
+                                                            {"window_left", "4"},
+                                                            {"scale", "0.5"}}));
+  EXPECT_THAT(under("flash-attention-3"),
+              IsSupersetOf(Keys{{"align", "bottom-right"}, {"empty_lse", "-inf"}}));
+  EXPECT_THAT(under("cuDNN"),
+              IsSupersetOf(Keys{{"align", "top-left"}, {"window_left", "3"}, {"scale", "1"}}));
+  EXPECT_THAT(under("rocke"),
+              IsSupersetOf(Keys{{"align", "top-left"}, {"window_left", "3"}, {"scale", "0.5"}}));
+  EXPECT_THAT(under("pytorch"),
+              IsSupersetOf(Keys{{"align", "top-left"}, {"layout", "bhsd"}, {"window_right", "0"}}));
   for (const char* name : {"hipblaslt", "cublaslt"}) {
     EXPECT_THAT(resolve(gemm({{"convention", name}, {"activation", "gelu"}})).keys(),
                 IsSupersetOf(Keys{{"bias_axis", "m"}, {"activation", "gelu-tanh"}}));
@@ -51,28 +69,40 @@ TEST(BadInput, NamesAndValuesAreChecked) {
   expect_refusal(attention({{"sacle", "1"}}), "did you mean 'scale'");
   expect_refusal(attention().erase("v"), "missing tensor 'v'");
   expect_refusal(attention().erase("o"), "missing tensor 'o'");
-  for (const char* scale : {"nan", "inf", "-inf"}) expect_refusal(attention({{"scale", scale}}), "scale must be finite");
+  for (const char* scale : {"nan", "inf", "-inf"})
+    expect_refusal(attention({{"scale", scale}}), "scale must be finite");
   expect_refusal(attention().set("mask", Tensor(fp32, {3, 5})), "additive mask");
   expect_refusal(gemm({{"beta", "1"}}), "missing tensor 'c'");
   expect_refusal(gemm({{"activation", "dgelu-erf"}}), "missing tensor 'e'");
 }
 
 TEST(BadInput, ShapesMustAgree) {
-  expect_refusal(attention().set("v", Tensor(bf16, {1, 2, 6, 4})), "tensor 'v' has shape [1, 2, 6, 4]");
+  expect_refusal(attention().set("v", Tensor(bf16, {1, 2, 6, 4})),
+                 "tensor 'v' has shape [1, 2, 6, 4]");
   expect_refusal(attention().set("k", Tensor(bf16, {1, 3, 5, 4})), "do not divide");
   expect_refusal(attention().set("bias", Tensor(fp32, {3, 4})), "does not broadcast");
   expect_refusal(gemm({{"trans_b", "true"}}), "disagree on K");
   expect_refusal(gemm().set("bias", Tensor(fp32, {2})), "tensor 'bias'");
-  expect_refusal(Problem("softmax", {{"x", Tensor(fp32, {2})}, {"y", Tensor(fp32, {2})}}, {{"axis", "1"}}), "axis=1");
+  expect_refusal(
+      Problem("softmax", {{"x", Tensor(fp32, {2})}, {"y", Tensor(fp32, {2})}}, {{"axis", "1"}}),
+      "axis=1");
 }
 
 TEST(BadInput, IndicesAreCheckedBeforeAnythingIsRead) {
   expect_refusal(attention().set("kv_lengths", indices({1}, {6})), "outside 0 to 5");
-  expect_refusal(attention().set("kv_lengths", indices({1}, {7})).set("block_table", indices({1, 2}, {0, 1})), "the cache has 1 pages");
+  expect_refusal(
+      attention().set("kv_lengths", indices({1}, {7})).set("block_table", indices({1, 2}, {0, 1})),
+      "the cache has 1 pages");
   const Tensor packed(bf16, {5, 2, 4});
-  const Problem sequences("sdpa", {{"q", packed}, {"k", packed}, {"v", packed}, {"o", packed}, {"q_offsets", indices({3}, {0, 2, 5})}});
-  expect_refusal(Problem(sequences).set("kv_offsets", indices({3}, {0, 4, 3})), "decreases from 4 to 3");
-  expect_refusal(Problem(sequences).set("kv_offsets", indices({3}, {0, 4, 9})), "outside the 5 packed tokens");
+  const Problem sequences("sdpa", {{"q", packed},
+                                   {"k", packed},
+                                   {"v", packed},
+                                   {"o", packed},
+                                   {"q_offsets", indices({3}, {0, 2, 5})}});
+  expect_refusal(Problem(sequences).set("kv_offsets", indices({3}, {0, 4, 3})),
+                 "decreases from 4 to 3");
+  expect_refusal(Problem(sequences).set("kv_offsets", indices({3}, {0, 4, 9})),
+                 "outside the 5 packed tokens");
 }
 
 TEST(BadInput, OversizedShapesAreRefused) {
@@ -80,7 +110,10 @@ TEST(BadInput, OversizedShapesAreRefused) {
   EXPECT_THROW(Tensor::view(fp32, {huge, huge}, nullptr), BadInput);
   EXPECT_THROW(Tensor::view(fp32, {4, 4}, nullptr, {std::int64_t{1} << 62, 1}), BadInput);
   const Tensor one(fp16, {1});
-  expect_refusal(gemm().set("a", one.restrided({2, huge / 2}, {0, 0})).set("b", one.restrided({huge / 2, 4}, {0, 0})), "limit of 2^26");
+  expect_refusal(gemm()
+                     .set("a", one.restrided({2, huge / 2}, {0, 0}))
+                     .set("b", one.restrided({huge / 2, 4}, {0, 0})),
+                 "limit of 2^26");
 }
 
 }  // namespace

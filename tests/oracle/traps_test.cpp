@@ -16,27 +16,37 @@ using Index = std::int64_t;
 void expect_sharp(Problem problem, double wrong_by, const Contract& contract = {}) {
   const Verdict verdict = check(problem, contract);
   const OutputFindings& output = verdict.findings().outputs[0];
-  EXPECT_EQ(verdict.outcome(), Outcome::pass) << output.element_used << " " << output.aggregate_used << " " << output.gain_used;
+  EXPECT_EQ(verdict.outcome(), Outcome::pass)
+      << output.element_used << " " << output.aggregate_used << " " << output.gain_used;
   const Tensor& got = problem.tensor(output.name);
-  problem.set(output.name, mapped(got, got.type(), [&](double x, Index) { return x * (1 + wrong_by); }));
+  problem.set(output.name,
+              mapped(got, got.type(), [&](double x, Index) { return x * (1 + wrong_by); }));
   EXPECT_EQ(check(problem, contract, {.diagnose = false}).outcome(), Outcome::fail);
 }
 
 class AttentionTraps : public testing::TestWithParam<Type> {
  protected:
   void expect_all_styles(const Problem& problem, double roundoffs = 8, bool coarse_tanh = false) {
-    for (AttentionStyle style : {AttentionStyle{}, {.slack = 5.5}, {.reversed = true, .sums_rounded = true}, {.tile = 4096}}) {
+    for (AttentionStyle style : {AttentionStyle{},
+                                 {.slack = 5.5},
+                                 {.reversed = true, .sums_rounded = true},
+                                 {.tile = 4096}}) {
       style.coarse_tanh = coarse_tanh;
-      expect_sharp(emulate_attention(problem, style), roundoffs * (type == fp16 ? 0x1p-11 : 0x1p-8));
+      expect_sharp(emulate_attention(problem, style),
+                   roundoffs * (type == fp16 ? 0x1p-11 : 0x1p-8));
     }
   }
   Problem with(const Tensor& k, const Tensor& v, double scale = 0.25) {
-    return Problem("sdpa", {{"q", random.normal(type, {1, 1, 48, 16})}, {"k", k}, {"v", v}}).set("scale", scale);
+    return Problem("sdpa", {{"q", random.normal(type, {1, 1, 48, 16})}, {"k", k}, {"v", v}})
+        .set("scale", scale);
   }
-  Tensor tokens(double spread = 1, double mean = 0) { return random.normal(type, {1, 1, 512, 16}, spread, mean); }
+  Tensor tokens(double spread = 1, double mean = 0) {
+    return random.normal(type, {1, 1, 512, 16}, spread, mean);
+  }
   Tensor repeated(const std::function<Index(Index)>& source) {
     const Tensor distinct = tokens();
-    return filled(type, distinct.shape(), [&](Index i) { return distinct.at(source(i / 16) * 16 + i % 16); });
+    return filled(type, distinct.shape(),
+                  [&](Index i) { return distinct.at(source(i / 16) * 16 + i % 16); });
   }
 
   Type type = GetParam();
@@ -54,15 +64,21 @@ TEST_P(AttentionTraps, RepeatedTokensAndPadding) {
 
 TEST_P(AttentionTraps, NearlyEqualKeys) {
   const Tensor same = repeated([](Index row) { return row == 0 ? 0 : 1; });
-  expect_all_styles(with(mapped(same, type, [&](double x, Index i) { return i % 16 == 0 ? 1e-4 * random.normal() : x; }), tokens(1, 3)));
+  expect_all_styles(
+      with(mapped(same, type,
+                  [&](double x, Index i) { return i % 16 == 0 ? 1e-4 * random.normal() : x; }),
+           tokens(1, 3)));
 }
 
 TEST_P(AttentionTraps, TinyScalesWithOffsetValues) {
-  for (const double scale : {0x1p-18, 0x1p-15, 0x1p-13, 0x1p-11}) expect_all_styles(with(tokens(), tokens(0.1, 3), scale));
+  for (const double scale : {0x1p-18, 0x1p-15, 0x1p-13, 0x1p-11})
+    expect_all_styles(with(tokens(), tokens(0.1, 3), scale));
 }
 
 TEST_P(AttentionTraps, QuantisedScores) {
-  const auto signs = [&](const Shape& shape) { return filled(type, shape, [&](Index) { return random.below(3) - 1; }); };
+  const auto signs = [&](const Shape& shape) {
+    return filled(type, shape, [&](Index) { return random.below(3) - 1; });
+  };
   expect_all_styles(with(signs({1, 1, 512, 16}), tokens(1, 2)).set("q", signs({1, 1, 48, 16})));
 }
 
@@ -71,7 +87,9 @@ TEST_P(AttentionTraps, ASinkUnderLazyRescaling) {
   expect_all_styles(with(tokens(), tokens(), 4).set("sinks", constant(fp32, {1}, 36)));
 }
 
-TEST_P(AttentionTraps, SoftcapOnHardwareTanh) { expect_all_styles(with(tokens(), tokens(), 2).set("softcap", 50), 200, true); }
+TEST_P(AttentionTraps, SoftcapOnHardwareTanh) {
+  expect_all_styles(with(tokens(), tokens(), 2).set("softcap", 50), 200, true);
+}
 
 TEST_P(AttentionTraps, ProbabilitiesThatUnderflow) {
   const Tensor k = filled(type, {1, 1, 512, 16}, [](Index i) { return i < 16 ? 1 : -0.1; });
@@ -79,7 +97,9 @@ TEST_P(AttentionTraps, ProbabilitiesThatUnderflow) {
 }
 
 TEST_P(AttentionTraps, AHugeCommonOffsetIsInconclusiveAndStillShowsNan) {
-  const auto offset = [&](const Tensor& tensor) { return mapped(tensor, type, [](double x, Index i) { return i % 16 == 0 ? 2e4 : x; }); };
+  const auto offset = [&](const Tensor& tensor) {
+    return mapped(tensor, type, [](double x, Index i) { return i % 16 == 0 ? 2e4 : x; });
+  };
   Problem problem = with(offset(tokens()), tokens());
   problem = emulate_attention(problem.set("q", offset(problem.tensor("q"))));
   EXPECT_EQ(check(problem).outcome(), Outcome::inconclusive);
@@ -103,8 +123,12 @@ INSTANTIATE_TEST_SUITE_P(Budget, AttentionTraps, testing::Values(bf16, fp16),
 
 class SumTraps : public testing::Test {
  protected:
-  Tensor a(Type type, const std::function<double(Index k)>& value) { return filled(type, {12, depth}, [&](Index i) { return value(i % depth); }); }
-  Tensor b(Type type, const std::function<double(Index k)>& value) { return filled(type, {depth, 12}, [&](Index i) { return value(i / 12); }); }
+  Tensor a(Type type, const std::function<double(Index k)>& value) {
+    return filled(type, {12, depth}, [&](Index i) { return value(i % depth); });
+  }
+  Tensor b(Type type, const std::function<double(Index k)>& value) {
+    return filled(type, {depth, 12}, [&](Index i) { return value(i / 12); });
+  }
 
   static constexpr Index depth = 4096;
   Random random{11};
@@ -114,7 +138,9 @@ class SumTraps : public testing::Test {
 
 TEST_F(SumTraps, ATruncatingUnitDriftsOnPositiveData) {
   expect_sharp(emulate_gemm(a(bf16, positive), b(bf16, positive), {.truncating = true}), 3e-4);
-  EXPECT_EQ(check(emulate_gemm(a(fp32, positive), b(fp32, positive), {.truncating = true})).outcome(), Outcome::fail);
+  EXPECT_EQ(
+      check(emulate_gemm(a(fp32, positive), b(fp32, positive), {.truncating = true})).outcome(),
+      Outcome::fail);
 }
 
 TEST_F(SumTraps, FmaChainsThatStagnate) {
@@ -134,12 +160,16 @@ TEST_F(SumTraps, SortedDataSwingsFar) {
 TEST_F(SumTraps, SinusoidsWhosePeriodDividesTheSampling) {
   for (const double period : {64., 256.}) {
     const auto wave = [&](Index k) { return std::sin(2 * M_PI * k / period) + 1e-3; };
-    expect_sharp(emulate_gemm(a(fp32, wave), b(fp32, [&](Index) { return 1 + random.normal() / 1000; })), 1e-2);
+    expect_sharp(
+        emulate_gemm(a(fp32, wave), b(fp32, [&](Index) { return 1 + random.normal() / 1000; })),
+        1e-2);
   }
 }
 
 TEST_F(SumTraps, InterleavedAccumulatorsMustBeDeclaredOnAlternatingSigns) {
-  const auto alternating = [&](Index k) { return (k % 2 == 0 ? 1 : -1) * (1 + random.fraction() / 8); };
+  const auto alternating = [&](Index k) {
+    return (k % 2 == 0 ? 1 : -1) * (1 + random.fraction() / 8);
+  };
   const Problem problem = emulate_gemm(a(fp32, alternating), b(fp32, positive), {.interleaved = 2});
   expect_sharp(problem, 0.1, Contract("interleaved-accumulators"));
 }
@@ -158,12 +188,16 @@ TEST_F(SumTraps, WeakerArithmeticFailsUntilItIsDeclared) {
 
 TEST_F(SumTraps, ASequentialSoftmaxAbsorbsSmallTerms) {
   for (const double tail : {-17., -15.3, -9.}) {
-    expect_sharp(emulate_softmax(filled(fp32, {2, 20000}, [&](Index i) { return i % 20000 == 0 ? 0 : tail + random.normal() / 50; })), 2e-2);
+    expect_sharp(emulate_softmax(filled(
+                     fp32, {2, 20000},
+                     [&](Index i) { return i % 20000 == 0 ? 0 : tail + random.normal() / 50; })),
+                 2e-2);
   }
 }
 
 TEST_F(SumTraps, AnOnlineSoftmaxRescalesAtEveryStepOfASortedRow) {
-  expect_sharp(emulate_softmax(filled(fp32, {2, 8192}, [](Index i) { return i * 0x1p-13; }), true), 1e-2);
+  expect_sharp(emulate_softmax(filled(fp32, {2, 8192}, [](Index i) { return i * 0x1p-13; }), true),
+               1e-2);
 }
 
 }  // namespace

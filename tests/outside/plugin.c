@@ -30,16 +30,23 @@ static const char* launch(void* state, const UlpwiseCall* call, void* workspace,
 
 static const char* declines(void* state, const UlpwiseCall* call) {
   const DLTensor* x = ulpwise_tensor(call, "x");
-  return x->dtype.bits == 32 && x->ndim == 2 && strcmp(ulpwise_key(call, "log"), "false") == 0 ? NULL : "not plain fp32";
+  return x->dtype.bits == 32 && x->ndim == 2 && strcmp(ulpwise_key(call, "log"), "false") == 0
+             ? NULL
+             : "not plain fp32";
 }
 
-static const char* contract(void* state, const UlpwiseCall* call, int* deterministic) { return "flush-subnormals"; }
+static const char* contract(void* state, const UlpwiseCall* call, int* deterministic) {
+  return "flush-subnormals";
+}
 
-static size_t workspace(void* state, const UlpwiseCall* call, size_t* zeroed) { return *zeroed = sizeof(int); }
+static size_t workspace(void* state, const UlpwiseCall* call, size_t* zeroed) {
+  return *zeroed = sizeof(int);
+}
 
 static void* create(void) { return malloc(1); }
 
 const UlpwisePlugin* ulpwise_plugin(void) {
-  static const UlpwisePlugin plugin = {VERSION, "plain-c", "softmax", TARGET, launch, declines, contract, workspace, create, free};
+  static const UlpwisePlugin plugin = {VERSION,  "plain-c", "softmax", TARGET, launch,
+                                       declines, contract,  workspace, create, free};
   return &plugin;
 }

@@ -45,7 +45,17 @@ def ulpwise(ulpwise, prefix):
 def plugin(prefix, tmp_path):
     def compiled(*macros):
         source = ROOT / "tests/outside/plugin.c"
-        run("cc", "-shared", "-fPIC", f"-I{prefix}/include", *macros, source, "-o", tmp_path / "mine.so", "-lm")
+        run(
+            "cc",
+            "-shared",
+            "-fPIC",
+            f"-I{prefix}/include",
+            *macros,
+            source,
+            "-o",
+            tmp_path / "mine.so",
+            "-lm",
+        )
         return "./mine.so"
 
     return compiled
@@ -58,12 +68,22 @@ def test_only_the_public_headers_are_installed(prefix):
 
 @pytest.mark.parametrize("way", ["find_package", "FetchContent"])
 def test_the_oracle_example_of_the_manual(prefix, tmp_path, way):
-    [lists] = [block for block in blocks("docs/own-kernel.md", "cmake") if f"{way}(" in block or f"{way}_" in block][:1]
-    lists = re.sub(r"GIT_REPOSITORY \S+ GIT_TAG \w+", f"GIT_REPOSITORY {ROOT.as_uri()} GIT_TAG HEAD", lists)
-    (tmp_path / "CMakeLists.txt").write_text("cmake_minimum_required(VERSION 3.22)\nproject(mine CXX)\n" + lists)
+    [lists] = [
+        block
+        for block in blocks("docs/own-kernel.md", "cmake")
+        if f"{way}(" in block or f"{way}_" in block
+    ][:1]
+    lists = re.sub(
+        r"GIT_REPOSITORY \S+ GIT_TAG \w+", f"GIT_REPOSITORY {ROOT.as_uri()} GIT_TAG HEAD", lists
+    )
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\nproject(mine CXX)\n" + lists
+    )
     (tmp_path / "main.cpp").write_text(blocks("docs/own-kernel.md", "cpp")[0])
     options = ("-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON", "-DCMAKE_BUILD_TYPE=None")
-    assert "PASS" in run(build_project(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", *options) / "mine")
+    assert "PASS" in run(
+        build_project(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", *options) / "mine"
+    )
 
 
 def test_the_examples_under_ctest(prefix, tmp_path):
@@ -98,36 +118,67 @@ def test_a_suite_in_ctest_skips_declined_cases_and_a_missing_gpu(prefix, tmp_pat
     assert "Passed" in text and "Skipped" in text
     text = run("ctest", "--test-dir", out, "-L", "on-hip")
     assert "Passed" not in text and "Skipped" in text
-    assert "Failed" in run("ctest", "--test-dir", build_project(tmp_path, "-DULPWISE_REQUIRE_GPU=ON"), "-L", "on-hip", status=8)
+    assert "Failed" in run(
+        "ctest",
+        "--test-dir",
+        build_project(tmp_path, "-DULPWISE_REQUIRE_GPU=ON"),
+        "-L",
+        "on-hip",
+        status=8,
+    )
 
 
 def test_a_plugin_gets_suites_sweeps_guards_and_isolation(ulpwise, plugin):
     records = ulpwise.records("run", "smoke", "--plugin", plugin())
-    assert {r["outcome"] for r in records} == {"pass", "declined"} and records[0]["kernel"] == "plain-c"
+    assert {r["outcome"] for r in records} == {"pass", "declined"} and records[0][
+        "kernel"
+    ] == "plain-c"
     assert records[0]["contract"] == {"clauses": ["flush-subnormals"], "arch": ""}
     assert "passes from" in ulpwise("sweep", "magnitude", "--plugin", plugin()).stdout
-    crashes = ulpwise.records("run", "--plugin", plugin("-DOVERRUN=1"), "--dtype", "fp32", "--cols", "64,128", status=1)
+    crashes = ulpwise.records(
+        "run", "--plugin", plugin("-DOVERRUN=1"), "--dtype", "fp32", "--cols", "64,128", status=1
+    )
     assert [r["causes"][0] for r in crashes] == ["memory-fault"] * 2
-    assert json.loads(ulpwise.shell(crashes[0]["replay"] + " --json").stdout)["outcome"] == "crashed"
+    assert (
+        json.loads(ulpwise.shell(crashes[0]["replay"] + " --json").stdout)["outcome"] == "crashed"
+    )
 
 
 def test_a_wrong_plugin_gets_a_clear_message(ulpwise, plugin):
     assert "version 7" in ulpwise.refusal("run", "smoke", "--plugin", plugin("-DVERSION=7"))
-    assert "no symbol 'ulpwise_plugin'" in ulpwise.refusal("run", "smoke", "--plugin", plugin("-Dulpwise_plugin=other"))
+    assert "no symbol 'ulpwise_plugin'" in ulpwise.refusal(
+        "run", "smoke", "--plugin", plugin("-Dulpwise_plugin=other")
+    )
     assert "No such file" in ulpwise.refusal("run", "smoke", "--plugin", "absent.so")
-    assert "runs on 'host'" in ulpwise.refusal("run", "smoke", "--plugin", plugin(), "--target", "cuda")
+    assert "runs on 'host'" in ulpwise.refusal(
+        "run", "smoke", "--plugin", plugin(), "--target", "cuda"
+    )
 
 
-@pytest.mark.parametrize("document", ["README.md", "docs/own-kernel.md", "docs/suites.md", "docs/sweeps.md"])
+@pytest.mark.parametrize(
+    "document", ["README.md", "docs/own-kernel.md", "docs/suites.md", "docs/sweeps.md"]
+)
 def test_the_examples_of_the_manual_run(ulpwise, tmp_path, document):
     for index, block in enumerate(blocks(document, "python")):
         (tmp_path / f"test_{index}.py").write_text(block)
-        run(sys.executable, *(["-m", "pytest"] if "def test_" in block else []), f"test_{index}.py", cwd=tmp_path)
+        run(
+            sys.executable,
+            *(["-m", "pytest"] if "def test_" in block else []),
+            f"test_{index}.py",
+            cwd=tmp_path,
+        )
     for block in blocks(document, "yaml"):
         if named := re.match(r"# (\w+\.yaml)", block):
             (tmp_path / named[1]).write_text(block)
-    commands = [line[2:] for block in blocks(document, "console") for line in block.splitlines() if line.startswith("$ ulpwise")]
+    commands = [
+        line[2:]
+        for block in blocks(document, "console")
+        for line in block.splitlines()
+        if line.startswith("$ ulpwise")
+    ]
     assert commands or document == "docs/own-kernel.md"
     for command in commands:
         done = ulpwise.shell(command)
-        assert done.returncode == (1 if "# fails" in command else 0), command + done.stdout + done.stderr
+        assert done.returncode == (1 if "# fails" in command else 0), (
+            command + done.stdout + done.stderr
+        )

@@ -9,7 +9,6 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-
 import ulpwise as uw
 
 BF16 = ml_dtypes.bfloat16
@@ -44,7 +43,9 @@ def test_a_verdict_and_an_assertion_with_the_diagnosis():
     uw.assert_sdpa(**inputs, o=o, atol=100, gate="tolerance")
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16, BF16, ml_dtypes.float8_e4m3fn, ml_dtypes.float4_e2m1fn])
+@pytest.mark.parametrize(
+    "dtype", [np.float32, np.float16, BF16, ml_dtypes.float8_e4m3fn, ml_dtypes.float4_e2m1fn]
+)
 def test_numpy_arrays_with_any_strides(dtype):
     a = random.normal(size=(24, 10)).astype(dtype).T[::-1, ::2]
     b = np.broadcast_to(random.normal(size=(12, 1)).astype(dtype), (12, 7))
@@ -55,7 +56,11 @@ def test_numpy_arrays_with_any_strides(dtype):
 
 def test_bad_input_is_a_value_error():
     x = np.ones((2, 3), np.float32)
-    for keywords, words in [({"y": x, "axsi": 0}, "did you mean 'axis'"), ({"y": x.T}, "shape"), ({"y": x + 0j}, "complex")]:
+    for keywords, words in [
+        ({"y": x, "axsi": 0}, "did you mean 'axis'"),
+        ({"y": x.T}, "shape"),
+        ({"y": x + 0j}, "complex"),
+    ]:
         with pytest.raises(ValueError, match=words):
             uw.check_softmax(x=x, **keywords)
 
@@ -116,7 +121,9 @@ def test_a_failure_replays_from_its_line():
     results = uw.run_suite(softmax_without_max, "smoke")
     assert not results and "max-not-subtracted" in str(results)
     line = results.failures[0].record["replay"].replace("python", sys.executable, 1)
-    done = subprocess.run(line, shell=True, cwd=Path(__file__).parent, capture_output=True, text=True)
+    done = subprocess.run(
+        line, shell=True, cwd=Path(__file__).parent, capture_output=True, text=True
+    )
     assert done.returncode == 1 and "max-not-subtracted" in done.stdout
 
 

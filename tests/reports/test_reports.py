@@ -27,28 +27,58 @@ def save(tmp_path):
 
 
 def test_names_stay_text_in_every_form(ulpwise, records, save):
-    name = save("r.jsonl", [r | {"kernel": NASTY, "name": NASTY, "later_field": [1]} for r in records])
+    name = save(
+        "r.jsonl", [r | {"kernel": NASTY, "name": NASTY, "later_field": [1]} for r in records]
+    )
     shown = NASTY.replace("\x1b", "\\x1b")
-    forms = {form: ulpwise("report", name, "--format", form, status=1).stdout for form in ("html", "junit", "csv", "markdown")}
+    forms = {
+        form: ulpwise("report", name, "--format", form, status=1).stdout
+        for form in ("html", "junit", "csv", "markdown")
+    }
     assert "<img" not in forms["html"] and shown in html.unescape(forms["html"])
     suite = ElementTree.fromstring(forms["junit"])[0]
     assert suite.get("failures") == "1" and [case.get("classname") for case in suite] == [shown] * 2
     assert [row["kernel"] for row in csv.DictReader(forms["csv"].splitlines())] == ["'" + shown] * 2
-    assert not re.search(r"<img|`a`|\[b\]|@d", forms["markdown"]) and shown in html.unescape(forms["markdown"])
+    assert not re.search(r"<img|`a`|\[b\]|@d", forms["markdown"]) and shown in html.unescape(
+        forms["markdown"]
+    )
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_page_renders_and_prints_in_a_browser(ulpwise, records, save, tmp_path):
-    ulpwise("report", save("r.jsonl", [r | {"name": NASTY} for r in records]), "--out", "r.html", status=1)
+    ulpwise(
+        "report",
+        save("r.jsonl", [r | {"name": NASTY} for r in records]),
+        "--out",
+        "r.html",
+        status=1,
+    )
     offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
-    browser = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}/profile", *offline]
+    browser = [
+        "chromium",
+        "--headless",
+        "--no-sandbox",
+        f"--user-data-dir={tmp_path}/profile",
+        *offline,
+    ]
     page = (tmp_path / "r.html").as_uri()
-    dom = subprocess.run([*browser, "--dump-dom", page], capture_output=True, text=True, check=True).stdout
+    dom = subprocess.run(
+        [*browser, "--dump-dom", page], capture_output=True, text=True, check=True
+    ).stdout
     assert "<title>ulpwise: Failed</title>" in dom and "<img" not in dom
-    order = ["Next:", "Outcomes", "disagree on 1 cases", "dropped-tail: fits", 'class="heat"', 'class="histogram"']
+    order = [
+        "Next:",
+        "Outcomes",
+        "disagree on 1 cases",
+        "dropped-tail: fits",
+        'class="heat"',
+        'class="histogram"',
+    ]
     places = [dom.index(words) for words in order]
     assert places == sorted(places)
-    subprocess.run([*browser, f"--print-to-pdf={tmp_path}/r.pdf", page], capture_output=True, check=True)
+    subprocess.run(
+        [*browser, f"--print-to-pdf={tmp_path}/r.pdf", page], capture_output=True, check=True
+    )
     assert (tmp_path / "r.pdf").stat().st_size > 10000
 
 
@@ -72,16 +102,25 @@ def test_compare_tells_regressions_from_fixes(ulpwise, records, save):
         ([], 1, "missing cases: 1"),
         ([grown], 0, "rms error x 3"),
     ]:
-        assert words in ulpwise("compare", old, save("new", [*changed, other]), status=status).stdout
-    assert "fixes: 1" in ulpwise("compare", save("bad", [passing | {"outcome": "crashed"}]), old).stdout
+        assert (
+            words in ulpwise("compare", old, save("new", [*changed, other]), status=status).stdout
+        )
+    assert (
+        "fixes: 1"
+        in ulpwise("compare", save("bad", [passing | {"outcome": "crashed"}]), old).stdout
+    )
     ulpwise("compare", save("none", []), "none", status=3)
 
 
 def test_stored_results_are_read_as_people_save_them(ulpwise, records, save, tmp_path):
     clean = (tmp_path / save("clean", records)).read_text()
     (tmp_path / "saved").write_text("\ufeff" + clean.replace("\n", "\r\n\r\n"))
-    assert ulpwise("report", "saved", status=1).stdout == ulpwise("report", "clean", status=1).stdout
+    assert (
+        ulpwise("report", "saved", status=1).stdout == ulpwise("report", "clean", status=1).stdout
+    )
     (tmp_path / "broken").write_text("oops\n" + clean)
     assert "broken:1: " in ulpwise.refusal("report", "broken")
     assert "format 2" in ulpwise.refusal("report", save("later", [records[0] | {"format": 2}]))
-    assert "would be lost" in ulpwise.refusal("report", "clean", "--format", "csv", "--out", "clean")
+    assert "would be lost" in ulpwise.refusal(
+        "report", "clean", "--format", "csv", "--out", "clean"
+    )

@@ -10,13 +10,15 @@ namespace ulpwise {
 
 // The workers stand two folders above the test programs.
 inline WorkerOptions worker_for(std::string_view target, TargetOptions options = {}) {
-  return choose_worker(std::filesystem::canonical("/proc/self/exe").parent_path() / "../..", target, {.target = std::move(options)});
+  return choose_worker(std::filesystem::canonical("/proc/self/exe").parent_path() / "../..", target,
+                       {.target = std::move(options)});
 }
 
 // From "key=value key=value".
 inline Case case_of(std::string_view text) {
   Keys keys;
-  for (const std::string& pair : split(text, " ")) keys[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
+  for (const std::string& pair : split(text, " "))
+    keys[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
   return Case(keys);
 }
 

@@ -29,7 +29,8 @@ Limits limits_of(Type type) {
   }
 }
 
-Big apply(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_srcptr, mpfr_rnd_t), const Big& a, const Big& b) {
+Big apply(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_srcptr, mpfr_rnd_t), const Big& a,
+          const Big& b) {
   Big result;
   function(result.x, a.x, b.x, MPFR_RNDN);
   return result;

@@ -8,7 +8,8 @@ namespace {
 using Index = std::int64_t;
 
 // Broadcasts by NumPy's rules.
-double at(const Problem& problem, const std::string& name, const Shape& position, double absent = NAN) {
+double at(const Problem& problem, const std::string& name, const Shape& position,
+          double absent = NAN) {
   if (!problem.has(name)) return absent;
   const Tensor& tensor = problem.tensor(name);
   Index index = 0;
@@ -37,7 +38,8 @@ struct Row {
   std::vector<Big> scores;
   std::vector<std::vector<double>> values;
 
-  void write(const Problem& problem, Outputs& outputs, Index o, Index lse, Index width, double factor) const {
+  void write(const Problem& problem, Outputs& outputs, Index o, Index lse, Index width,
+             double factor) const {
     const Big max = largest(scores);
     const bool empty = max.to_double() == -INFINITY;
     std::vector<Big> weights;
@@ -67,15 +69,20 @@ class Attention {
       for (Index h = 0; h < heads_; ++h) {
         for (Index i = 0; i < queries; ++i) {
           const Index lse = packed_ ? h * tokens + first + i : (b * heads_ + h) * tokens + i;
-          const Index o = packed_ ? (first + i) * heads_ + h : head_axis("q") == 2 ? (b * tokens + i) * heads_ + h : lse;
-          row(b, h, i, first, queries).write(p_, outputs, o, lse, width_, at(p_, "v_descale", {b, h / group_}, 1));
+          const Index o = packed_               ? (first + i) * heads_ + h
+                          : head_axis("q") == 2 ? (b * tokens + i) * heads_ + h
+                                                : lse;
+          row(b, h, i, first, queries)
+              .write(p_, outputs, o, lse, width_, at(p_, "v_descale", {b, h / group_}, 1));
         }
       }
     }
   }
 
  private:
-  int head_axis(const std::string& name) const { return p_.tensor(name).rank() == 4 && p_.text("layout") == "bshd" ? 2 : 1; }
+  int head_axis(const std::string& name) const {
+    return p_.tensor(name).rank() == 4 && p_.text("layout") == "bshd" ? 2 : 1;
+  }
 
   double element(const std::string& name, Index b, Index h, Index token, Index d) const {
     if (p_.tensor(name).rank() == 3) return at(p_, name, {token, h, d});
@@ -90,9 +97,10 @@ class Attention {
   }
 
   Row row(Index b, Index h, Index i, Index first, Index queries) const {
-    const Index keys = p_.has("kv_lengths")   ? whole(p_, "kv_lengths", {b})
-                       : p_.has("kv_offsets") ? whole(p_, "kv_offsets", {b + 1}) - whole(p_, "kv_offsets", {b})
-                                              : p_.tensor("k").shape()[3 - head_axis("k")];
+    const Index keys = p_.has("kv_lengths") ? whole(p_, "kv_lengths", {b})
+                       : p_.has("kv_offsets")
+                           ? whole(p_, "kv_offsets", {b + 1}) - whole(p_, "kv_offsets", {b})
+                           : p_.tensor("k").shape()[3 - head_axis("k")];
     const Index diagonal = p_.text("align") == "top-left" ? i : i + keys - queries, g = h / group_;
     Row made{{at(p_, "sinks", {h}, -INFINITY)}, {std::vector<double>(width_)}};
     for (Index j = 0; j < keys; ++j) {
@@ -100,11 +108,15 @@ class Attention {
       if (p_.has("window_right") && j - diagonal > p_.integer("window_right")) continue;
       if (at(p_, "mask", {b, h, i, j}, 1) == 0) continue;
       Big score;
-      for (Index d = 0; d < q_.back(); ++d) score = score + Big(element("q", b, h, first + i, d)) * cached("k", b, g, j, d);
-      score = score * p_.number("scale") * at(p_, "q_descale", {b, g}, 1) * at(p_, "k_descale", {b, g}, 1);
-      if (p_.has("softcap")) score = apply(mpfr_tanh, score / p_.number("softcap")) * p_.number("softcap");
+      for (Index d = 0; d < q_.back(); ++d)
+        score = score + Big(element("q", b, h, first + i, d)) * cached("k", b, g, j, d);
+      score = score * p_.number("scale") * at(p_, "q_descale", {b, g}, 1) *
+              at(p_, "k_descale", {b, g}, 1);
+      if (p_.has("softcap"))
+        score = apply(mpfr_tanh, score / p_.number("softcap")) * p_.number("softcap");
       made.scores.push_back(score + at(p_, "bias", {b, h, i, j}, 0) -
-                            Big(at(p_, "alibi_slopes", {b, h}, 0)) * static_cast<double>(std::abs(diagonal - j)));
+                            Big(at(p_, "alibi_slopes", {b, h}, 0)) *
+                                static_cast<double>(std::abs(diagonal - j)));
       std::vector<double>& value = made.values.emplace_back();
       for (Index c = 0; c < width_; ++c) value.push_back(cached("v", b, g, j, c));
     }
@@ -120,12 +132,14 @@ class Attention {
 
 void merge(const Problem& problem, Outputs& outputs) {
   const Tensor &values = problem.tensor("o_parts"), &scores = problem.tensor("lse_parts");
-  const Index parts = values.shape()[0], width = values.shape().back(), rows = scores.size() / parts;
+  const Index parts = values.shape()[0], width = values.shape().back(),
+              rows = scores.size() / parts;
   for (Index r = 0; r < rows; ++r) {
     Row row;
     for (Index part = 0; part < parts; ++part) {
       if (scores.at(part * rows + r) == -INFINITY) continue;
-      row.scores.push_back(Big(scores.at(part * rows + r)) * (problem.text("lse_base") == "2" ? log(2) : Big(1)));
+      row.scores.push_back(Big(scores.at(part * rows + r)) *
+                           (problem.text("lse_base") == "2" ? log(2) : Big(1)));
       std::vector<double>& value = row.values.emplace_back();
       for (Index c = 0; c < width; ++c) value.push_back(values.at((part * rows + r) * width + c));
     }
@@ -138,7 +152,8 @@ void softmax(const Problem& problem, Outputs& outputs) {
   const Tensor& in = problem.tensor(forward ? "x" : "y");
   const Index axis = (problem.integer("axis") + in.rank()) % in.rank();
   Index length = in.shape()[axis], inner = 1;
-  for (Index later = axis + 1; later < in.rank(); ++later) (problem.flag("flatten") ? length : inner) *= in.shape()[later];
+  for (Index later = axis + 1; later < in.rank(); ++later)
+    (problem.flag("flatten") ? length : inner) *= in.shape()[later];
   for (Index first = 0; first < in.size(); ++first) {
     if (first / inner % length != 0) continue;
     std::vector<Big> x;
@@ -146,12 +161,14 @@ void softmax(const Problem& problem, Outputs& outputs) {
     const auto dy = [&](Index j) { return Big(problem.tensor("dy").at(first + j * inner)); };
     const Big max = largest(x);
     Big sum;
-    for (Index j = 0; j < length; ++j) sum = sum + (forward ? exp(x[j] - max) : logs ? dy(j) : x[j] * dy(j));
+    for (Index j = 0; j < length; ++j)
+      sum = sum + (forward ? exp(x[j] - max) : logs ? dy(j) : x[j] * dy(j));
     for (Index j = 0; j < length; ++j) {
       Big y = forward ? (logs ? x[j] - max - log(sum) : exp(x[j] - max) / sum)
                       : (logs ? dy(j) - exp(x[j]) * sum : x[j] * (dy(j) - sum));
       y = y * problem.number("alpha");
-      if (problem.number("beta") != 0) y = y + Big(problem.tensor("prior").at(first + j * inner)) * problem.number("beta");
+      if (problem.number("beta") != 0)
+        y = y + Big(problem.tensor("prior").at(first + j * inner)) * problem.number("beta");
       outputs[forward ? "y" : "dx"][first + j * inner] = y;
     }
   }
@@ -170,7 +187,8 @@ Big activated(const Problem& problem, const Big& t, double e) {
   if (kind == "gelu-erf") return x * cdf;
   if (kind == "silu") return x / (1 + exp(0 - x));
   if (kind == "sigmoid") return 1 / (1 + exp(0 - x));
-  if (kind == "dgelu-tanh") return t * (1 + tanh + x * (1 - tanh * tanh) * root * (1 + 3 * cubic * x * x)) / 2;
+  if (kind == "dgelu-tanh")
+    return t * (1 + tanh + x * (1 - tanh * tanh) * root * (1 + 3 * cubic * x * x)) / 2;
   if (kind == "dgelu-erf") return t * (cdf + x * exp(0 - x * x / 2) / sqrt(2 * pi));
   if (kind != "clamp") return t;
   const Big low = problem.number("clamp_min"), high = problem.number("clamp_max");
@@ -182,10 +200,15 @@ void gemm(const Problem& p, Outputs& outputs) {
   const Index batches = d.size() == 3 ? d[0] : 1, m = d.end()[-2], n = d.back();
   const Index depth = p.tensor("a").shape().end()[p.flag("trans_a") ? -2 : -1];
   const Index block = p.has("scale_block") ? p.integer("scale_block") : 32;
-  const auto a = [&](Index b, Index i, Index k) { return at(p, "a", p.flag("trans_a") ? Shape{b, k, i} : Shape{b, i, k}); };
-  const auto b_of = [&](Index b, Index k, Index j) { return at(p, "b", p.flag("trans_b") ? Shape{b, j, k} : Shape{b, k, j}); };
+  const auto a = [&](Index b, Index i, Index k) {
+    return at(p, "a", p.flag("trans_a") ? Shape{b, k, i} : Shape{b, i, k});
+  };
+  const auto b_of = [&](Index b, Index k, Index j) {
+    return at(p, "b", p.flag("trans_b") ? Shape{b, j, k} : Shape{b, k, j});
+  };
   const auto scale = [&](const std::string& name, Index line, const Shape& in_blocks) {
-    return p.has(name) && p.tensor(name).rank() > 1 ? at(p, name, in_blocks) : at(p, name, {line}, 1);
+    return p.has(name) && p.tensor(name).rank() > 1 ? at(p, name, in_blocks)
+                                                    : at(p, name, {line}, 1);
   };
   const std::string source = p.has("bias_source") ? p.text("bias_source") : "d";
   const bool on_m = p.text("bias_axis") == "m";
@@ -196,16 +219,19 @@ void gemm(const Problem& p, Outputs& outputs) {
       a_sum = a_sum + a(b, i, k);
       b_sum = b_sum + b_of(b, k, j);
       if (p.number("alpha") == 0) continue;
-      t = t + Big(a(b, i, k)) * scale("a_scale", i, {b, i, k / block}) * b_of(b, k, j) * scale("b_scale", j, {b, k / block, j});
+      t = t + Big(a(b, i, k)) * scale("a_scale", i, {b, i, k / block}) * b_of(b, k, j) *
+                  scale("b_scale", j, {b, k / block, j});
     }
     t = t * p.number("alpha") + at(p, "bias", {b, on_m ? i : j}, 0);
-    if (p.number("beta") != 0) t = t + Big(at(p, "c", {b, i, j})) * p.number("beta") * at(p, "c_scale", {}, 1);
+    if (p.number("beta") != 0)
+      t = t + Big(at(p, "c", {b, i, j})) * p.number("beta") * at(p, "c_scale", {}, 1);
     if (outputs.contains("e")) outputs["e"][index] = t * at(p, "e_scale", {}, 1);
     const Big u = activated(p, t, at(p, "e", {b, i, j}, 0));
     outputs["d"][index] = u * at(p, "d_scale", {}, 1);
     if (p.has("amax")) outputs["amax"][0] = largest({outputs["amax"][0], u, 0 - u});
     if (!p.has("bias_grad")) continue;
-    Big& sum = outputs["bias_grad"][source == "a" || (source == "d" && on_m) ? b * m + i : b * n + j];
+    Big& sum =
+        outputs["bias_grad"][source == "a" || (source == "d" && on_m) ? b * m + i : b * n + j];
     sum = source == "a" ? a_sum : source == "b" ? b_sum : sum + outputs["d"][index];
   }
 }
@@ -215,8 +241,9 @@ void gemm(const Problem& p, Outputs& outputs) {
 Outputs outputs_of(const Problem& problem) {
   Outputs outputs;
   for (const std::string name : {"o", "lse", "y", "dx", "d", "e", "bias_grad", "amax"}) {
-    const bool is_input = (name == "y" && problem.op() != "softmax") ||
-                          (name == "e" && problem.has(name) && problem.text("activation").starts_with('d'));
+    const bool is_input =
+        (name == "y" && problem.op() != "softmax") ||
+        (name == "e" && problem.has(name) && problem.text("activation").starts_with('d'));
     if (problem.has(name) && !is_input) outputs[name].resize(problem.tensor(name).size());
   }
   if (problem.op() == "sdpa") Attention(problem).write(outputs);

@@ -15,7 +15,8 @@ class Maker : public Random {
 
   // Small integers make ties and exact zeros common.
   void input(const std::string& name, Type type, const Shape& shape, double spread = 1) {
-    const Tensor values = integers_ ? filled(type, shape, [&](Index) { return below(5) - 2; }) : normal(type, shape, spread);
+    const Tensor values = integers_ ? filled(type, shape, [&](Index) { return below(5) - 2; })
+                                    : normal(type, shape, spread);
     if (shape.size() < 2 || !one_in(3)) {
       problem.set(name, values);
       return;
@@ -28,11 +29,17 @@ class Maker : public Random {
     for (Index i = 0; i < values.size(); ++i) spaced.set_code(i, values.code_at(i));
     problem.set(name, spaced);
   }
-  void output(const std::string& name, Type type, const Shape& shape) { problem.set(name, Tensor(type, shape)); }
-  void factor(const std::string& name, const Shape& shape, Type type = fp32) {
-    if (one_in(3)) problem.set(name, filled(type, shape, [&](Index) { return integers_ ? 0.5 : 0.5 + fraction(); }));
+  void output(const std::string& name, Type type, const Shape& shape) {
+    problem.set(name, Tensor(type, shape));
   }
-  void key(const std::string& name, std::initializer_list<const char*> values) { problem.set(name, among(values)); }
+  void factor(const std::string& name, const Shape& shape, Type type = fp32) {
+    if (one_in(3))
+      problem.set(name,
+                  filled(type, shape, [&](Index) { return integers_ ? 0.5 : 0.5 + fraction(); }));
+  }
+  void key(const std::string& name, std::initializer_list<const char*> values) {
+    problem.set(name, among(values));
+  }
   Type any_input() { return among({fp64, fp32, fp16, fp16, bf16, bf16, e4m3, e5m2fnuz, e2m1}); }
   Type any_output() { return among({fp64, fp32, fp16, bf16, bf16, e5m2}); }
 
@@ -44,26 +51,31 @@ class Maker : public Random {
 
 Tensor offsets(const Shape& lengths) {
   Index total = 0;
-  return filled(int32, {std::ssize(lengths) + 1}, [&](Index i) { return total += i == 0 ? 0 : lengths[i - 1]; });
+  return filled(int32, {std::ssize(lengths) + 1},
+                [&](Index i) { return total += i == 0 ? 0 : lengths[i - 1]; });
 }
 
 void attention(Maker& m) {
-  const Index b = 1 + m.below(3), hk = 1 + m.below(2), h = hk * (1 + m.below(2)), d = m.below(7), dv = 1 + m.below(3);
+  const Index b = 1 + m.below(3), hk = 1 + m.below(2), h = hk * (1 + m.below(2)), d = m.below(7),
+              dv = 1 + m.below(3);
   const Index sq = m.below(5), skv = m.one_in(8) ? 140 : m.below(12);
   const bool bshd = m.one_in(2);
   const auto tokens = [&](Index outer, Index heads, Index count, Index width) {
     return bshd ? Shape{outer, count, heads, width} : Shape{outer, heads, count, width};
   };
-  Shape q = tokens(b, h, sq, d), k = tokens(b, hk, skv, d), lse{b, h, sq}, q_lengths{sq}, k_lengths{skv};
+  Shape q = tokens(b, h, sq, d), k = tokens(b, hk, skv, d), lse{b, h, sq}, q_lengths{sq},
+        k_lengths{skv};
   while (std::ssize(q_lengths) < b) {
     q_lengths.push_back(m.below(sq + 1));
     k_lengths.push_back(m.below(skv + 1));
   }
   const Index storage = m.below(5);
-  if (storage == 1 || storage == 2) m.problem.set("kv_lengths", filled(int64, {b}, [&](Index i) { return k_lengths[i]; }));
+  if (storage == 1 || storage == 2)
+    m.problem.set("kv_lengths", filled(int64, {b}, [&](Index i) { return k_lengths[i]; }));
   if (storage == 2) {
     k = tokens(5, hk, 3, d);
-    m.problem.set("block_table", filled(int32, {b, (skv + 2) / 3}, [&](Index) { return m.below(5); }));
+    m.problem.set("block_table",
+                  filled(int32, {b, (skv + 2) / 3}, [&](Index) { return m.below(5); }));
   } else if (storage == 3) {
     m.problem.set("q_offsets", offsets(q_lengths)).set("kv_offsets", offsets(k_lengths));
     q = {static_cast<Index>(offsets(q_lengths).at(b)), h, d};
@@ -77,11 +89,14 @@ void attention(Maker& m) {
   m.input("v", type, k);
   m.output("o", m.any_output(), q);
   if (m.one_in(2)) m.output("lse", m.among({fp32, bf16, fp64}), lse);
-  if (storage != 2 && m.one_in(3)) m.input("bias", fp32, m.one_in(2) ? Shape{b, h, sq, skv} : Shape{sq, skv});
-  if (storage != 2 && m.one_in(3)) m.problem.set("mask", filled(boolean, {b, 1, sq, skv}, [&](Index) { return m.below(3); }));
+  if (storage != 2 && m.one_in(3))
+    m.input("bias", fp32, m.one_in(2) ? Shape{b, h, sq, skv} : Shape{sq, skv});
+  if (storage != 2 && m.one_in(3))
+    m.problem.set("mask", filled(boolean, {b, 1, sq, skv}, [&](Index) { return m.below(3); }));
   if (m.one_in(3)) m.input("sinks", fp32, {h});
   m.factor("alibi_slopes", m.one_in(2) ? Shape{h} : Shape{b, h});
-  for (const char* name : {"q_descale", "k_descale", "v_descale"}) m.factor(name, m.one_in(2) ? Shape{} : Shape{b, hk});
+  for (const char* name : {"q_descale", "k_descale", "v_descale"})
+    m.factor(name, m.one_in(2) ? Shape{} : Shape{b, hk});
   m.problem.set("layout", bshd ? "bshd" : "bhsd");
   m.key("scale", {"none", "none", "0", "-0.7", "2^-64", "3"});
   m.key("align", {"top-left", "bottom-right"});
@@ -95,7 +110,9 @@ void attention(Maker& m) {
 void merge(Maker& m) {
   const Index parts = 1 + m.below(5), rows = 1 + m.below(4), width = 1 + m.below(4);
   m.input("o_parts", m.among({fp32, bf16}), {parts, 2, rows, width});
-  m.problem.set("lse_parts", filled(fp32, {parts, 2, rows}, [&](Index) { return m.one_in(3) ? -INFINITY : 3 * m.normal(); }));
+  m.problem.set("lse_parts", filled(fp32, {parts, 2, rows}, [&](Index) {
+                  return m.one_in(3) ? -INFINITY : 3 * m.normal();
+                }));
   m.output("o", m.any_output(), {2, rows, width});
   m.output("lse", fp32, {2, rows});
   m.key("lse_base", {"e", "2"});
@@ -115,7 +132,8 @@ void softmax(Maker& m) {
 }
 
 void gemm(Maker& m) {
-  const Index rows = m.below(5), columns = 1 + m.below(5), depth = m.among({0, 1, 5, 19, 40}), batches = m.below(3);
+  const Index rows = m.below(5), columns = 1 + m.below(5), depth = m.among({0, 1, 5, 19, 40}),
+              batches = m.below(3);
   const auto batched = [&](Shape shape) {
     if (batches > 0) shape.insert(shape.begin(), batches);
     return shape;
@@ -128,16 +146,20 @@ void gemm(Maker& m) {
   m.output("d", result, batched({rows, columns}));
   if (m.one_in(2)) m.input("bias", fp32, {on_m ? rows : columns});
   const Index scaling = m.below(type == fp64 ? 2 : 3), blocks = (depth + 7) / 8;
-  m.factor("a_scale", m.among<Shape>({Shape{}, scaling == 2 ? Shape{rows, blocks} : Shape{rows}}), scaling == 2 ? e8m0 : fp32);
+  m.factor("a_scale", m.among<Shape>({Shape{}, scaling == 2 ? Shape{rows, blocks} : Shape{rows}}),
+           scaling == 2 ? e8m0 : fp32);
   m.factor("b_scale", scaling == 2 ? Shape{blocks, columns} : Shape{columns});
   for (const char* name : {"c_scale", "d_scale", "e_scale"}) m.factor(name, {});
-  m.key("activation", {"none", "relu", "gelu-tanh", "gelu-erf", "silu", "sigmoid", "clamp", "drelu", "dgelu-tanh", "dgelu-erf"});
-  if (m.problem.text("activation").starts_with('d') || m.one_in(2)) m.input("e", result, batched({rows, columns}));
+  m.key("activation", {"none", "relu", "gelu-tanh", "gelu-erf", "silu", "sigmoid", "clamp", "drelu",
+                       "dgelu-tanh", "dgelu-erf"});
+  if (m.problem.text("activation").starts_with('d') || m.one_in(2))
+    m.input("e", result, batched({rows, columns}));
   if (m.one_in(3)) m.output("amax", fp32, {});
   if (m.one_in(3)) {
     m.key("bias_source", {"a", "b", "d"});
     const std::string& source = m.problem.text("bias_source");
-    m.output("bias_grad", result, batched({source == "a" || (source == "d" && on_m) ? rows : columns}));
+    m.output("bias_grad", result,
+             batched({source == "a" || (source == "d" && on_m) ? rows : columns}));
     if (rows == 0) m.problem.erase("bias_grad");
   }
   m.problem.set("trans_a", trans_a).set("trans_b", trans_b).set("bias_axis", on_m ? "m" : "n");

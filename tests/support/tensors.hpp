@@ -13,7 +13,8 @@ inline void PrintTo(Outcome outcome, std::ostream* stream) { *stream << name_of(
 // value(row-major index) in each element.
 inline Tensor filled(Type type, Shape shape, const std::function<double(std::int64_t)>& value) {
   Tensor tensor(type, std::move(shape));
-  for (std::int64_t i = 0; i < tensor.size(); ++i) tensor.set(i, value(i), {.saturate = bytes_per_element(type) == 1});
+  for (std::int64_t i = 0; i < tensor.size(); ++i)
+    tensor.set(i, value(i), {.saturate = bytes_per_element(type) == 1});
   return tensor;
 }
 
@@ -31,7 +32,9 @@ class Random {
   double fraction() { return static_cast<double>(engine_() >> 11) * 0x1p-53; }
   double normal() { return 2 * (fraction() + fraction() + fraction()) - 3; }
   template <typename T>
-  T among(std::initializer_list<T> choices) { return choices.begin()[below(std::ssize(choices))]; }
+  T among(std::initializer_list<T> choices) {
+    return choices.begin()[below(std::ssize(choices))];
+  }
 
   Tensor normal(Type type, Shape shape, double spread = 1, double mean = 0) {
     return filled(type, std::move(shape), [&](std::int64_t) { return mean + spread * normal(); });

@@ -31,11 +31,14 @@ class Meddler : public Kernel {
 };
 
 Findings findings_of(std::string_view keys, const Mischief& mischief) {
-  LocalBench bench(open_target({}), {.make_kernel = [&](const std::string&) { return std::make_unique<Meddler>(mischief); }});
+  LocalBench bench(open_target({}), {.make_kernel = [&](const std::string&) {
+                     return std::make_unique<Meddler>(mischief);
+                   }});
   return try_case(bench, "meddler", case_of(keys), {}).findings;
 }
 
-void expect_cause(const Findings& findings, Outcome outcome, const std::string& name, const std::string& words) {
+void expect_cause(const Findings& findings, Outcome outcome, const std::string& name,
+                  const std::string& words) {
   EXPECT_EQ(findings.outcome, outcome);
   ASSERT_FALSE(findings.causes.empty());
   EXPECT_EQ(findings.causes[0].name, name);
@@ -49,33 +52,45 @@ TEST(Runner, PassesAKernelThatBehaves) {
 }
 
 TEST(Runner, SeesAWriteIntoPadding) {
-  expect_cause(findings_of("op=softmax rows=2 cols=5 strides=padded", [](const Problem& p) { p.tensor("y").data()[10] = {}; }),
+  expect_cause(findings_of("op=softmax rows=2 cols=5 strides=padded",
+                           [](const Problem& p) { p.tensor("y").data()[10] = {}; }),
                Outcome::fail, "out-of-bounds-write", "between elements");
 }
 
 TEST(Runner, SeesAChangedInput) {
-  expect_cause(findings_of("op=softmax", [](const Problem& p) { nudge(p.tensor("x")); }), Outcome::fail, "input-changed", "'x'");
+  expect_cause(findings_of("op=softmax", [](const Problem& p) { nudge(p.tensor("x")); }),
+               Outcome::fail, "input-changed", "'x'");
 }
 
 TEST(Runner, SeesBitsThatChangeBetweenLaunches) {
   int launches = 0;
-  expect_cause(findings_of("op=softmax dtype=fp32", [&](const Problem& p) { if (++launches > 1) nudge(p.tensor("y")); }),
+  expect_cause(findings_of("op=softmax dtype=fp32",
+                           [&](const Problem& p) {
+                             if (++launches > 1) nudge(p.tensor("y"));
+                           }),
                Outcome::fail, "not-repeatable", "plain repeat");
 }
 
 TEST(Runner, SeesBitsThatDependOnAnOptionalOutput) {
-  expect_cause(findings_of("op=sdpa seq_q=4 with=lse", [](const Problem& p) { if (!p.has("lse")) nudge(p.tensor("o")); }),
+  expect_cause(findings_of("op=sdpa seq_q=4 with=lse",
+                           [](const Problem& p) {
+                             if (!p.has("lse")) nudge(p.tensor("o"));
+                           }),
                Outcome::fail, "not-repeatable", "without the optional outputs");
 }
 
 TEST(Runner, ReportsEachCrashAndGoesOnInANewWorker) {
   WorkerBench bench(worker_for("host"));
-  const Case rows = case_of("op=softmax dtype=fp32 cols=64"), shared = case_of("op=gemm m=32 n=32 k=256 schedule=stream-k");
+  const Case rows = case_of("op=softmax dtype=fp32 cols=64"),
+             shared = case_of("op=gemm m=32 n=32 k=256 schedule=stream-k");
   for (const auto& [kernel, name, words] :
-       {std::tuple{"softmax-tile+overrun", "memory-fault", "'y'"}, {"softmax-tile+over-read", "memory-fault", "'x'"},
-        {"softmax+wild-offset", "memory-fault", "outside every buffer"}, {"softmax-tile+abort", "abort", "trapped"},
+       {std::tuple{"softmax-tile+overrun", "memory-fault", "'y'"},
+        {"softmax-tile+over-read", "memory-fault", "'x'"},
+        {"softmax+wild-offset", "memory-fault", "outside every buffer"},
+        {"softmax-tile+abort", "abort", "trapped"},
         {"gemm+flag-never-set", "hang", "a flag never came"}}) {
-    expect_cause(try_case(bench, kernel, kernel[0] == 'g' ? shared : rows, {}).findings, Outcome::crashed, name, words);
+    expect_cause(try_case(bench, kernel, kernel[0] == 'g' ? shared : rows, {}).findings,
+                 Outcome::crashed, name, words);
     EXPECT_EQ(try_case(bench, "softmax", rows, {}).findings.outcome, Outcome::pass);
   }
 }
@@ -84,15 +99,21 @@ TEST(Runner, EndsALaunchThatOutlastsTheTimeout) {
   WorkerOptions options = worker_for("host");
   options.timeout = std::chrono::milliseconds(50);
   WorkerBench bench(options);
-  expect_cause(try_case(bench, "gemm", case_of("op=gemm m=1024 n=1024 k=1024"), {}).findings, Outcome::crashed, "hang", "no end after");
+  expect_cause(try_case(bench, "gemm", case_of("op=gemm m=1024 n=1024 k=1024"), {}).findings,
+               Outcome::crashed, "hang", "no end after");
 }
 
 TEST(Runner, NamesUnwrittenElementsStaleStateAndHistory) {
   WorkerBench bench(worker_for("host"));
-  const auto tried = [&](const char* kernel, std::string_view keys) { return try_case(bench, kernel, case_of(keys), {}).findings; };
-  expect_cause(tried("gemm+wrapped-row", "op=gemm m=70 n=8 k=16"), Outcome::fail, "never-written", "48 of 560");
-  expect_cause(tried("gemm+stale-flags", "op=gemm m=64 n=32 k=1024 schedule=stream-k workgroups=6"), Outcome::fail, "stale-workspace", "other data");
-  expect_cause(tried("softmax+stale-type", "op=softmax dtype=fp32 after=dtype=fp16"), Outcome::fail, "depends-on-history", "passes alone");
+  const auto tried = [&](const char* kernel, std::string_view keys) {
+    return try_case(bench, kernel, case_of(keys), {}).findings;
+  };
+  expect_cause(tried("gemm+wrapped-row", "op=gemm m=70 n=8 k=16"), Outcome::fail, "never-written",
+               "48 of 560");
+  expect_cause(tried("gemm+stale-flags", "op=gemm m=64 n=32 k=1024 schedule=stream-k workgroups=6"),
+               Outcome::fail, "stale-workspace", "other data");
+  expect_cause(tried("softmax+stale-type", "op=softmax dtype=fp32 after=dtype=fp16"), Outcome::fail,
+               "depends-on-history", "passes alone");
 }
 
 // Stops answering for good at its second case.
@@ -116,7 +137,8 @@ TEST(Runner, ADeadDeviceEndsTheRunWithTheRestMarkedAsNotRun) {
   run_suite({suite, jobs_of(suite), {Subject::builtin("softmax")}}, runner, ledger);
   std::vector<Outcome> outcomes;
   for (const Record& record : ledger.records()) outcomes.push_back(record.findings.outcome);
-  EXPECT_THAT(outcomes, testing::ElementsAre(Outcome::pass, Outcome::crashed, Outcome::inconclusive, Outcome::inconclusive));
+  EXPECT_THAT(outcomes, testing::ElementsAre(Outcome::pass, Outcome::crashed, Outcome::inconclusive,
+                                             Outcome::inconclusive));
   EXPECT_THAT(ledger.records().back().findings.reason, HasSubstr("not run"));
 }
 

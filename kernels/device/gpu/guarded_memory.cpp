@@ -89,8 +89,8 @@ struct Mapping {
 GuardedMemory allocate_guarded(int device, std::size_t bytes) {
   const auto require = [&](int status, const char* step) {
     if (status == 0) return;
-    throw std::runtime_error("cannot allocate " + std::to_string(bytes) + " guarded bytes: " +
-                             step + " gave error " + std::to_string(status));
+    throw std::runtime_error("cannot allocate " + std::to_string(bytes) +
+                             " guarded bytes: " + step + " gave error " + std::to_string(status));
   };
   Properties properties{};
   properties.type = pinned;

@@ -11,12 +11,12 @@ namespace ulpwise::device {
 template <typename T>
 constexpr bool has_matrix_instruction = sizeof(T) == 2;
 
-#define ULPWISE_MMA(type)                                                                       \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                           \
-               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"           \
-               : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                 \
-               : "r"(a_words.pair[0]), "r"(a_words.pair[1]), "r"(a_words.pair[2]),              \
-                 "r"(a_words.pair[3]), "r"(b_words.pair[2 * half]),                             \
+#define ULPWISE_MMA(type)                                                             \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                       \
+               : "r"(a_words.pair[0]), "r"(a_words.pair[1]), "r"(a_words.pair[2]),    \
+                 "r"(a_words.pair[3]), "r"(b_words.pair[2 * half]),                   \
                  "r"(b_words.pair[2 * half + 1]))
 
 template <typename T>

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "oracle/vectorised.hpp"
 #include "oracle/problem/text.hpp"
+#include "oracle/vectorised.hpp"
 
 namespace ulpwise::device::host {
 namespace {
@@ -163,8 +163,9 @@ ULPWISE_VECTORISED void cdna2(Matrix& d, const Matrix& a, const Matrix& b, int m
 }  // namespace
 
 const MatrixUnit& matrix_unit_named(std::string_view name) {
-  static const std::array<MatrixUnit, 3> units{
-      {{"hopper", "sm_90", Fp8::ocp, hopper}, {"cdna2", "gfx90a", Fp8::none, cdna2}, {"cdna3", "gfx942", Fp8::fnuz, cdna3}}};
+  static const std::array<MatrixUnit, 3> units{{{"hopper", "sm_90", Fp8::ocp, hopper},
+                                                {"cdna2", "gfx90a", Fp8::none, cdna2},
+                                                {"cdna3", "gfx942", Fp8::fnuz, cdna3}}};
   return entry_named(units, name, "matrix unit");
 }
 

@@ -72,7 +72,9 @@ inline void set_flag(unsigned* flag, unsigned value) { *flag = value; }
 inline void fence() {}
 
 inline float fast_exp2(float x) {
-  return std::exp2(host::running.defect == host::DeviceDefect::poor_exp2 ? std::round(x * 0x1p14F) * 0x1p-14F : x);
+  return std::exp2(host::running.defect == host::DeviceDefect::poor_exp2
+                       ? std::round(x * 0x1p14F) * 0x1p-14F
+                       : x);
 }
 inline float fast_log2(float x) { return std::log2(x); }
 inline float fast_tanh(float x) { return std::tanh(x); }

@@ -38,7 +38,8 @@ class Scheduler {
     WaveRegisters registers;
   };
 
-  Scheduler(int wave_size, const MatrixUnit& unit, DeviceDefect defect) : wave_size_(wave_size), unit_(unit), defect_(defect) {}
+  Scheduler(int wave_size, const MatrixUnit& unit, DeviceDefect defect)
+      : wave_size_(wave_size), unit_(unit), defect_(defect) {}
 
   void seed(std::uint64_t seed) { random_.seed(seed); }
   Stream& stream(int index) { return streams_.at(index); }

@@ -18,8 +18,10 @@ namespace {
 using device::host::Scheduler;
 
 device::host::DeviceDefect defect_named(const std::string& name) {
-  const std::vector<std::string_view> names{"none", "flush-subnormals", "truncating-conversion", "poor-exp2", "swapped-lanes"};
-  const auto found = std::find(names.begin(), names.end(), name.empty() ? "none" : normalised(name, '-'));
+  const std::vector<std::string_view> names{"none", "flush-subnormals", "truncating-conversion",
+                                            "poor-exp2", "swapped-lanes"};
+  const auto found =
+      std::find(names.begin(), names.end(), name.empty() ? "none" : normalised(name, '-'));
   if (found == names.end()) refuse_unknown("device defect", name, names);
   return static_cast<device::host::DeviceDefect>(found - names.begin());
 }
@@ -29,9 +31,11 @@ class HostTarget final : public Target {
   explicit HostTarget(const TargetOptions& options)
       : wave_size_(options.wave_size),
         order_seed_(options.order_seed),
-        scheduler_(options.wave_size, device::host::matrix_unit_named(options.matrix_unit), defect_named(options.defect)) {
+        scheduler_(options.wave_size, device::host::matrix_unit_named(options.matrix_unit),
+                   defect_named(options.defect)) {
     scheduler_.seed(order_seed_);
-    if (wave_size_ != 32 && wave_size_ != 64) refuse("a wave has 32 or 64 lanes, not {}", wave_size_);
+    if (wave_size_ != 32 && wave_size_ != 64)
+      refuse("a wave has 32 or 64 lanes, not {}", wave_size_);
   }
 
   DeviceInfo info() const override {
@@ -53,7 +57,8 @@ class HostTarget final : public Target {
     void* address =
         mmap(nullptr, reserved, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (address == MAP_FAILED) throw failure();
-    const std::shared_ptr<void> range(address, [reserved](void* start) { munmap(start, reserved); });
+    const std::shared_ptr<void> range(address,
+                                      [reserved](void* start) { munmap(start, reserved); });
     std::byte* start = static_cast<std::byte*>(address) + guard_bytes;
     if (mprotect(start, mapped, PROT_READ | PROT_WRITE) != 0) throw failure();
     return {{range, start}, mapped};

@@ -13,17 +13,23 @@ namespace ulpwise {
 inline testing::AssertionResult passes(const Problem& problem, const Contract& contract = {},
                                        const SuiteOptions& options = {}) {
   const Verdict verdict = check(problem, contract, options.check);
-  return testing::AssertionResult(gated_outcome(verdict, options.gate) == Outcome::pass) << "\n" << describe(verdict);
+  return testing::AssertionResult(gated_outcome(verdict, options.gate) == Outcome::pass)
+         << "\n"
+         << describe(verdict);
 }
 
-inline void PrintTo(const SuiteCase& test_case, std::ostream* stream) { *stream << test_case.name(); }
+inline void PrintTo(const SuiteCase& test_case, std::ostream* stream) {
+  *stream << test_case.name();
+}
 
 // A missing GPU is a skip, unless ULPWISE_REQUIRE_GPU is set in the environment.
-inline void expect_case(const SuiteCase& test_case, const KernelFactory& make_kernel, const SuiteOptions& options = {}) {
+inline void expect_case(const SuiteCase& test_case, const KernelFactory& make_kernel,
+                        const SuiteOptions& options = {}) {
   using Status = CaseResult::Status;
   const CaseResult result = test_case.run(make_kernel, options);
   const bool needs_gpu = std::getenv("ULPWISE_REQUIRE_GPU") != nullptr;
-  if (result.status == Status::failed || (result.status == Status::no_device && needs_gpu)) FAIL() << result.account;
+  if (result.status == Status::failed || (result.status == Status::no_device && needs_gpu))
+    FAIL() << result.account;
   if (result.status != Status::passed) GTEST_SKIP() << result.account;
 }
 
@@ -31,10 +37,12 @@ inline void expect_case(const SuiteCase& test_case, const KernelFactory& make_ke
 
 // One test for each case of `op` in `suite`. KernelClass derives from ulpwise::Kernel. A last,
 // optional argument is a ulpwise::SuiteOptions.
-#define ULPWISE_SUITE_TESTS(Name, suite, op, KernelClass, ...)                                  \
-  class Name : public testing::TestWithParam<ulpwise::SuiteCase> {};                            \
-  TEST_P(Name, Case) {                                                                          \
-    ulpwise::expect_case(GetParam(), [] { return std::make_unique<KernelClass>(); } __VA_OPT__(, ) __VA_ARGS__); \
-  }                                                                                             \
-  INSTANTIATE_TEST_SUITE_P(Ulpwise, Name, testing::ValuesIn(ulpwise::SuiteCase::all_of(suite, op, #KernelClass)), \
+#define ULPWISE_SUITE_TESTS(Name, suite, op, KernelClass, ...)                                     \
+  class Name : public testing::TestWithParam<ulpwise::SuiteCase> {};                               \
+  TEST_P(Name, Case) {                                                                             \
+    ulpwise::expect_case(                                                                          \
+        GetParam(), [] { return std::make_unique<KernelClass>(); } __VA_OPT__(, ) __VA_ARGS__);    \
+  }                                                                                                \
+  INSTANTIATE_TEST_SUITE_P(Ulpwise, Name,                                                          \
+                           testing::ValuesIn(ulpwise::SuiteCase::all_of(suite, op, #KernelClass)), \
                            [](const auto& info) { return info.param.name(); })

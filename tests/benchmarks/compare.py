@@ -1,0 +1,84 @@
+"""Times ulpwise and its PyTorch peers in turn, on the same number of threads.
+
+python tests/benchmarks/compare.py build/tests/ulpwise_benchmark THREADS [ROUNDS]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import gelu, scaled_dot_product_attention
+
+SDPA_FLOP = 2 * 8 * 4096 * 4096 * 128
+GEMM_FLOP = 2 * 1031 * 1031 * 4103
+
+
+def peers() -> dict[str, Callable[[], object]]:
+    q, k, v, o = (torch.randn(1, 8, 4096, 128).bfloat16() for _ in range(4))
+    a, b, d = (torch.randn(*shape).half() for shape in [(1031, 4103), (4103, 1031), (1031, 1031)])
+    x, y = (torch.randn(4096, 4096).half() for _ in range(2))
+
+    def attention(backend: SDPBackend) -> bool:
+        with sdpa_kernel(backend):
+            exact = scaled_dot_product_attention(q.double(), k.double(), v.double(), is_causal=True)
+        return torch.allclose(o.double(), exact)
+
+    return {
+        "fused": lambda: attention(SDPBackend.FLASH_ATTENTION),
+        "math": lambda: attention(SDPBackend.MATH),
+        "gemm": lambda: torch.allclose(
+            d.double(), gelu(a.double() @ b.double(), approximate="tanh")
+        ),
+        "softmax": lambda: torch.allclose(y.double(), x.double().softmax(-1)),
+    }
+
+
+def main(program: str, threads: str, rounds: str = "5") -> None:
+    torch.set_num_threads(int(threads))
+    best: dict[str, float] = {}
+    ours: dict[str, dict[str, float]] = {}
+    functions = peers()
+    wanted = "--benchmark_filter=^(fp64|plain|sdpa_ref|(sdpa|gemm|softmax)_verdict)"
+    for _ in range(int(rounds)):
+        environment = os.environ | {"OMP_NUM_THREADS": threads}
+        output = subprocess.check_output(
+            [program, wanted, "--benchmark_format=json"], env=environment
+        )
+        for run in json.loads(output)["benchmarks"]:
+            name = run["name"].split("/")[0]
+            assert not run.get("error_occurred"), run
+            ours[name] = run
+            best[name] = min(best.get(name, 1e9), run["real_time"])
+        for name, function in functions.items():
+            start = time.perf_counter()
+            function()
+            best[name] = min(best.get(name, 1e9), time.perf_counter() - start)
+
+    ceiling = ours["fp64_ceiling"]["flop"] / best["fp64_ceiling"]
+    print(f"{threads} threads, best of {rounds}; fp64 ceiling {ceiling / 1e9:.0f} GFLOP/s")
+    for name, peer, flop in [
+        ("sdpa_reference", "fused", SDPA_FLOP),
+        ("sdpa_verdict", "fused", SDPA_FLOP),
+        ("sdpa_verdict", "math", SDPA_FLOP),
+        ("gemm_verdict", "gemm", GEMM_FLOP),
+        ("softmax_verdict", "softmax", 0),
+    ]:
+        share = f", {flop / best[name] / ceiling:.0%} of the ceiling" if flop else ""
+        print(
+            f"{name:16} {best[name]:.3f} s, {best[name] / best[peer]:.2f} of {peer}'s {best[peer]:.3f} s{share}"
+        )
+    each = {
+        name: best[name] / ours[name]["elements"] for name in ("plain_mpfr_slice", "sdpa_reference")
+    }
+    print(
+        f"correct rounding is {each['plain_mpfr_slice'] / each['sdpa_reference']:.0f} times as fast as plain MPFR"
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
