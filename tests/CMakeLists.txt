@@ -21,8 +21,13 @@ add_subdirectory(oracle)
 add_subdirectory(kernels)
 add_subdirectory(sweeps)
 
-# Built here so that it keeps compiling; scripts/fuzz links it.
-add_library(fuzz_readers OBJECT cases/fuzz_readers.cpp)
+# scripts/fuzz links it. Otherwise it is only compiled.
+if(ULPWISE_FUZZ)
+  add_executable(fuzz_readers cases/fuzz_readers.cpp)
+  target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(fuzz_readers OBJECT cases/fuzz_readers.cpp)
+endif()
 ulpwise_configure(fuzz_readers)
 target_link_libraries(fuzz_readers PRIVATE ulpwise::sweeps)
 

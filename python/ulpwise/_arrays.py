@@ -74,7 +74,7 @@ def flat_array(memory: Memory) -> Array:
     """The memory itself, gaps included."""
     dtype = numpy_type(memory[0])
     raw = (ctypes.c_char * (span_of(memory) * dtype.itemsize)).from_address(memory[3])
-    return np.frombuffer(raw, np.uint8).view(dtype)
+    return np.frombuffer(memoryview(raw).cast("B") if len(raw) else b"", np.uint8).view(dtype)
 
 
 def strided(flat: Array, memory: Memory) -> Array:

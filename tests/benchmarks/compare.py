@@ -75,9 +75,8 @@ def main(program: str, threads: str, rounds: str = "5") -> None:
     each = {
         name: best[name] / ours[name]["elements"] for name in ("plain_mpfr_slice", "sdpa_reference")
     }
-    print(
-        f"correct rounding is {each['plain_mpfr_slice'] / each['sdpa_reference']:.0f} times as fast as plain MPFR"
-    )
+    ratio = each["plain_mpfr_slice"] / each["sdpa_reference"]
+    print(f"correct rounding is {ratio:.0f} times as fast as plain MPFR")
 
 
 if __name__ == "__main__":

@@ -101,7 +101,8 @@ def test_a_bench_line_keeps_column_major_data_and_the_bias_axis(ulpwise, tmp_pat
 
 
 def test_a_miopen_driver_line(ulpwise):
-    line = "MIOpen(HIP): Command [LogCmdSoftmax] ./bin/MIOpenDriver softmaxfp16 -n 2 -c 5 -H 3 -W 4 -F 1 -a 2 -m 0 -A 1.000000 -B 0.500000"
+    line = "MIOpen(HIP): Command [LogCmdSoftmax] ./bin/MIOpenDriver softmaxfp16 "
+    line += "-n 2 -c 5 -H 3 -W 4 -F 1 -a 2 -m 0 -A 1.000000 -B 0.500000"
     [record] = ulpwise.records("run", line, "--target", "host")
     wanted = {
         "dtype": "fp16",

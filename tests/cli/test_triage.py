@@ -22,7 +22,7 @@ def log(messages, address=None):
     text = "".join(
         f":3:hip_api.cpp :12 : 99 us: [pid:1 tid:0x7f] {message}\n" for message in messages
     )
-    fault = f"Memory access fault by GPU node-1 (Agent handle: 0x5) on address {address}. Reason: Page not present.\n"
+    fault = f"Memory access fault by GPU node-1 on address {address}. Reason: Page not present.\n"
     return text + (fault if address else "")
 
 

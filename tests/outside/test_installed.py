@@ -110,7 +110,8 @@ def test_a_suite_in_ctest_skips_declined_cases_and_a_missing_gpu(prefix, tmp_pat
           add_library(${target} MODULE plugin.c)
           target_compile_definitions(${target} PRIVATE TARGET="${target}")
           target_link_libraries(${target} ulpwise::plugin m)
-          ulpwise_add_suite(${target} SUITE smoke PLUGIN ${target} LABELS on-${target} ARGS --dtype fp32 --device 999)
+          ulpwise_add_suite(${target} SUITE smoke PLUGIN ${target} LABELS on-${target}
+                            ARGS --dtype fp32 --device 999)
         endforeach()"""
     (tmp_path / "CMakeLists.txt").write_text(lists)
     out = build_project(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
