@@ -57,7 +57,8 @@ class RowSoftmax {
     const float rescale = sink_score > max_ ? move_max(sink_score) : 1;
     sum_ += fast_exp2((sink_score - finite_or_zero(max_)) * to_log2_);
     lse_ = fmaf(max_, fused_ ? ln_2 : 1, logf(sum_));
-    return rescale * fast_reciprocal(sum_);
+    // A sum that overflowed must not pass for an empty row.
+    return sum_ == infinity ? NAN : rescale * fast_reciprocal(sum_);
   }
 
   // In natural units, after finish().

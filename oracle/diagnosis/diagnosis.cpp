@@ -104,7 +104,10 @@ class Diagnosis {
     for (const auto& [rank, clause] : ranked) {
       if (std::isinf(rank) || causes.size() == 2) break;
       const Judgement result = judged(problem_, with(*clause), lines_);
-      if (result.findings.outcome != Outcome::pass) continue;
+      // Where all operands are subnormal, flushing leaves nothing to judge, and still explains.
+      const bool all_flushed =
+          clause->name == "flush-subnormals" && result.findings.outcome == Outcome::inconclusive;
+      if (result.findings.outcome != Outcome::pass && !all_flushed) continue;
       causes.push_back(
           {std::string(clause->name),
            fits(fmt::format("--contract {}, where {}", clause->name, clause->meaning), result)});
@@ -138,8 +141,7 @@ class Diagnosis {
         clause.name.substr(2).starts_with("16") && !clause.name.starts_with(name_of(input));
     const double prior = clause.name == "interleaved-accumulators" ? 1
                          : !foreign                                ? 0
-                         : input == Type::fp32                     ? 0.3
-                                                                   : 0.05;
+                         : input == Type::fp16 ? 0.05 : 0.3;
     return misfit + prior + std::abs(std::log(share / usual_share)) / 10;
   }
 
