@@ -3,7 +3,7 @@ project(ulpwise VERSION 0.1.0 LANGUAGES CXX)
 
 option(ULPWISE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ULPWISE_ORACLE_ONLY "Build only ulpwise::oracle and ulpwise::reports" OFF)
-option(ULPWISE_PYTHON "Build the Python module" ${SKBUILD})
+option(ULPWISE_PYTHON "Build the Python module" OFF)
 option(ULPWISE_WERROR "Treat warnings as errors" OFF)
 set(ULPWISE_TEST_DATA "" CACHE PATH "Folder of outside captures and sources for extra tests")
 

@@ -5,7 +5,6 @@ import sys
 import torch
 import triton
 import triton.language as tl
-
 import ulpwise
 
 
@@ -29,7 +28,9 @@ def attend(q, k, v, o, scale, queries, keys, offset, right, D: tl.constexpr, BLO
         shift = tl.where(higher == -float("inf"), 0, higher)
         weights, rescale = tl.exp(scores - shift[:, None]), tl.exp(top - shift)
         total = total * rescale + tl.sum(weights, 1)
-        sums = tl.dot(weights.to(block.dtype), tl.load(v + cache, present, 0), sums * rescale[:, None])
+        sums = tl.dot(
+            weights.to(block.dtype), tl.load(v + cache, present, 0), sums * rescale[:, None]
+        )
         top = higher
     result = tl.where(total[:, None] == 0, 0, sums / total[:, None])
     tl.store(o + places, result.to(block.dtype), rows[:, None] < queries)
@@ -37,7 +38,12 @@ def attend(q, k, v, o, scale, queries, keys, offset, right, D: tl.constexpr, BLO
 
 @ulpwise.kernel("sdpa", framework="torch")
 def attention(
-    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, scale: float, align: str, window_right: int | None
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    scale: float,
+    align: str,
+    window_right: int | None,
 ) -> torch.Tensor:
     batch, heads, queries, width = q.shape
     keys = k.shape[2]
@@ -47,7 +53,9 @@ def attention(
     o = torch.empty_like(q)
     offset = keys - queries if align == "bottom-right" else 0
     right = queries + keys if window_right is None else window_right
-    attend[triton.cdiv(queries, 64), batch * heads](q, k, v, o, scale, queries, keys, offset, right, width, 64)
+    attend[triton.cdiv(queries, 64), batch * heads](
+        q, k, v, o, scale, queries, keys, offset, right, width, 64
+    )
     return o
 
 

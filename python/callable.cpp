@@ -27,6 +27,7 @@ class Callable final : public Kernel {
   void launch(const Call& call, void* /*workspace*/, void* /*stream*/) override {
     const auto [outcome, message] = ask<std::pair<std::string, std::string>>("launch", call);
     if (outcome == "declined") throw LateRefusal(message);
+    if (outcome == "lost") throw NoDevice(message);
     if (outcome == "crashed") throw Crash({cause::aborted, message});
   }
 

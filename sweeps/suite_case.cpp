@@ -23,7 +23,7 @@ std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const std::st
   plan.require_work();
   std::vector<SuiteCase> cases;
   for (const auto& [subject, job] : plan.tasks()) {
-    const std::string known = known_failure(plan.suite, *job, kernel_name).value_or("");
+    const std::string known = known_failure(plan.suite, *job, subject->full_name()).value_or("");
     cases.emplace_back().details_ = std::make_shared<const Details>(Details{*subject, *job, known});
   }
   return cases;

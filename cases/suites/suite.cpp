@@ -112,10 +112,18 @@ std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides) {
   return jobs;
 }
 
+bool lists_kernel(std::string_view listed, std::string_view kernel) {
+  if (kernel.starts_with(builtin_prefix) &&
+      !normalised(listed).starts_with(normalised(builtin_prefix))) {
+    kernel.remove_prefix(builtin_prefix.size());
+  }
+  return normalised(listed) == normalised(kernel);
+}
+
 std::optional<std::string> known_failure(const Suite& suite, const Job& job,
                                          std::string_view kernel) {
   for (const KnownFailure& known : suite.known_failures) {
-    if (!known.kernel.empty() && normalised(known.kernel) != normalised(kernel)) continue;
+    if (!known.kernel.empty() && !lists_kernel(known.kernel, kernel)) continue;
     if (!known.name.empty() && normalised(known.name) != normalised(job.terms.name)) continue;
     try {
       // In their one spelling, the listed keys must change nothing.

@@ -62,6 +62,11 @@ struct Job {
 // operation has them. Throws BadInput, naming the place.
 std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides = {});
 
+// "builtin:attention" is listed for that kernel alone, and "attention" for a user's of that name
+// too.
+inline constexpr std::string_view builtin_prefix = "builtin:";
+bool lists_kernel(std::string_view listed, std::string_view kernel);
+
 // Why the job is known to fail on this kernel, if it is.
 std::optional<std::string> known_failure(const Suite& suite, const Job& job,
                                          std::string_view kernel);

@@ -63,10 +63,12 @@ class Diagnosis {
                  [&](std::int64_t i) { survivors[i] = first_trial(rivals[i]); });
 
     std::vector<Cause> whole, partial;
+    for (const Rival& rival : rivals) {
+      if (rival.reach == Rival::Reach::observed) partial.push_back({rival.cause, rival.story});
+    }
     for (std::size_t i = 0; i < rivals.size(); ++i) {
       const Rival& rival = rivals[i];
       const std::optional<Problem>& survivor = survivors[i];
-      if (rival.reach == Rival::Reach::observed) partial.push_back({rival.cause, rival.story});
       if (!survivor) continue;
       const Judgement result = judged(*survivor, contract_, lines_);
       if (result.findings.outcome == Outcome::pass) {
@@ -141,7 +143,8 @@ class Diagnosis {
         clause.name.substr(2).starts_with("16") && !clause.name.starts_with(name_of(input));
     const double prior = clause.name == "interleaved-accumulators" ? 1
                          : !foreign                                ? 0
-                         : input == Type::fp16 ? 0.05 : 0.3;
+                         : input == Type::fp16                     ? 0.05
+                                                                   : 0.3;
     return misfit + prior + std::abs(std::log(share / usual_share)) / 10;
   }
 

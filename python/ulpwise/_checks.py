@@ -77,8 +77,8 @@ class Arguments:
 def check(op: str, /, **keywords: Any) -> Verdict:
     """Judges the outputs among the keywords.
 
-    They are the operation's tensors and keys, and contract, arch, profile, convention, precision, sample,
-    atol, rtol, tolerance_reference and gate. Raises BadInput.
+    They are the operation's tensors and keys, and contract, arch, profile, convention, precision,
+    sample, atol, rtol, tolerance_reference and gate. Raises BadInput.
     """
     given = Arguments(op, keywords)
     return verdict_of(*_core.check(given.memories(), given.keys, given.options))

@@ -133,8 +133,19 @@ class Adapter:
         except Declined as reason:
             return "declined", str(reason)
         except Exception as error:
-            return "crashed", f"{type(error).__name__}: {error}"
+            message = f"{type(error).__name__}: {error}".splitlines()[0]
+            return "crashed" if self._device_answers() else "lost", message
         return "ran", ""
+
+    def _device_answers(self) -> bool:
+        """After a GPU fault, every later call in the process fails too."""
+        if self.kernel.framework != "torch" or not self.device.startswith("cuda"):
+            return True
+        try:
+            __import__("torch").cuda.synchronize(self.device)
+        except RuntimeError:
+            return False
+        return True
 
     def _arguments(
         self, tensors: dict[str, Memory], outputs: list[str], keys: dict[str, str]
@@ -166,6 +177,7 @@ class Adapter:
         target = strided(flat_array(memory), memory)
         if result.dtype != target.dtype or result.shape != target.shape:
             raise TypeError(
-                f"'{name}' came back as {result.dtype} {result.shape}, not {target.dtype} {target.shape}"
+                f"'{name}' came back as {result.dtype} {result.shape}, "
+                f"not {target.dtype} {target.shape}"
             )
         target[...] = result

@@ -29,7 +29,7 @@ RUN_OPTIONS = (
 
 @dataclass(frozen=True)
 class Results:
-    """It is true where the command would exit with 0. Its str() gives the failures and a summary."""
+    """It is true where the command would exit with 0. Its str() has the failures and a summary."""
 
     verdicts: list[Verdict] = field(repr=False)
     failures: list[Verdict] = field(repr=False)

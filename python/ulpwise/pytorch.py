@@ -42,12 +42,19 @@ def _require_one_type(*tensors: Any) -> None:
         raise Declined("the inputs must have one type")
 
 
+def _are_aligned(*tensors: Any) -> bool:
+    steps = [step * t.element_size() for t in tensors for step in t.stride() if step != 1]
+    return all(place % 16 == 0 for place in [*steps, *(t.data_ptr() for t in tensors)])
+
+
 def _attention_on(backend: Any, name: str) -> Any:
     def attention(
         q: Any, k: Any, v: Any, scale: float, align: str, layout: str,
         window_left: int | None, window_right: int | None, bias: Any, mask: Any,
     ) -> Any:  # fmt: skip
         _require_one_type(q, k, v)
+        if backend == SDPBackend.FLASH_ATTENTION and q.is_cuda and not _are_aligned(q, k, v):
+            raise Declined("it would fault on data that is not aligned to 16 bytes")
         if layout == "bshd":
             q, k, v = (tensor.transpose(1, 2) for tensor in (q, k, v))
         queries, keys = q.shape[2], k.shape[2]
@@ -74,7 +81,8 @@ def _attention_on(backend: Any, name: str) -> Any:
                     enable_gqa=q.shape[1] != k.shape[1],
                 )
         except RuntimeError as error:
-            if "No available kernel" in str(error) or "No viable backend" in str(error):
+            refusals = ("No available kernel", "No viable backend", "no kernel found")
+            if any(refusal in str(error) for refusal in refusals):
                 raise Declined("the back end does not take this call") from error
             raise
         return o.transpose(1, 2) if layout == "bshd" else o

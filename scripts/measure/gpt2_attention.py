@@ -6,9 +6,8 @@ python scripts/measure/gpt2_attention.py INPUTS.safetensors
 import sys
 
 import torch
-from safetensors.torch import load_file
-
 import ulpwise
+from safetensors.torch import load_file
 from ulpwise import pytorch
 
 

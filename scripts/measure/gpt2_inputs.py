@@ -32,15 +32,25 @@ def main(text_file: str, out: str) -> None:
     kept = {}
     for layer in range(12):
         block = f"h.{layer}"
-        qkv = dense(normed(x, f"{block}.ln_1"), f"{block}.attn.c_attn").view(-1, 3, 12, 64).permute(1, 2, 0, 3)
+        qkv = (
+            dense(normed(x, f"{block}.ln_1"), f"{block}.attn.c_attn")
+            .view(-1, 3, 12, 64)
+            .permute(1, 2, 0, 3)
+        )
         if layer in KEPT_LAYERS:
             kept[f"layer {layer}"] = qkv.half().contiguous()
         o = functional.scaled_dot_product_attention(*qkv, is_causal=True)
         x = x + dense(o.transpose(0, 1).flatten(1), f"{block}.attn.c_proj")
-        hidden = functional.gelu(dense(normed(x, f"{block}.ln_2"), f"{block}.mlp.c_fc"), approximate="tanh")
+        hidden = functional.gelu(
+            dense(normed(x, f"{block}.ln_2"), f"{block}.mlp.c_fc"), approximate="tanh"
+        )
         x = x + dense(hidden, f"{block}.mlp.c_proj")
-    logits = functional.layer_norm(x, [768], weights["ln_f.weight"], weights["ln_f.bias"]) @ weights["wte.weight"].T
-    print(f"loss {functional.cross_entropy(logits[:-1], torch.tensor(tokens[1:])):.2f} on {len(tokens)} tokens")
+    logits = (
+        functional.layer_norm(x, [768], weights["ln_f.weight"], weights["ln_f.bias"])
+        @ weights["wte.weight"].T
+    )
+    loss = functional.cross_entropy(logits[:-1], torch.tensor(tokens[1:]))
+    print(f"loss {loss:.2f} on {len(tokens)} tokens")
     save_file(kept, out)
 
 

@@ -20,11 +20,15 @@ Subject Subject::builtin(std::string_view name) {
           entry.is_vendor ? "cuda" : ""};
 }
 
+std::string Subject::full_name() const {
+  return is_builtin(address) ? std::string(builtin_prefix) + name : name;
+}
+
 bool Subject::takes(const Job& job) const {
   const std::vector<std::string>& only = job.terms.kernels;
+  const std::string own = full_name();
   const auto is_this = [&](const std::string& kernel) {
-    return normalised(kernel) == normalised(name) ||
-           normalised(kernel) == normalised(name.substr(0, name.find('+')));
+    return lists_kernel(kernel, own) || lists_kernel(kernel, own.substr(0, own.find('+')));
   };
   return job.test_case.op() == op &&
          (only.empty() || std::any_of(only.begin(), only.end(), is_this));

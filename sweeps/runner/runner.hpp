@@ -19,6 +19,8 @@ struct Subject {
   std::string target;                     // The only one that it runs on, if there is one.
 
   static Subject builtin(std::string_view name);
+  // As a suite may list it.
+  std::string full_name() const;
   bool takes(const Job& job) const;
 };
 

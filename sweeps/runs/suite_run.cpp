@@ -20,18 +20,18 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
     try {
       if (silence.empty()) {
         Record record = runner.run(*subject, *job);
-        record.known_failure = known_failure(plan.suite, *job, subject->name).value_or("");
+        record.known_failure = known_failure(plan.suite, *job, subject->full_name()).value_or("");
         ledger.add(std::move(record));
         continue;
       }
     } catch (const NoDevice& error) {
-      silence = fmt::format("not run: the device stopped answering ({})", error.what());
+      silence = fmt::format("the device stopped answering ({})", error.what());
       ledger.add_not_run(
           runner.record_of(*subject, *job, {{.outcome = Outcome::crashed, .reason = silence}}));
       continue;
     }
-    ledger.add_not_run(
-        runner.record_of(*subject, *job, {{.outcome = Outcome::inconclusive, .reason = silence}}));
+    ledger.add_not_run(runner.record_of(
+        *subject, *job, {{.outcome = Outcome::inconclusive, .reason = "not run: " + silence}}));
   }
 }
 

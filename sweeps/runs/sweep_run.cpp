@@ -91,7 +91,7 @@ class SweepRun {
     for (std::size_t i = 0; i < subjects.size(); ++i) {
       Record record = runner_.record_of(*subjects[i], job, trials[i]);
       record.sweep = point;
-      record.known_failure = known_failure(plan_.suite, job, subjects[i]->name).value_or("");
+      record.known_failure = known_failure(plan_.suite, job, subjects[i]->full_name()).value_or("");
       ledger_.add(std::move(record));
     }
   }

@@ -35,7 +35,8 @@ class Scoring {
       const Job job = reseeded(plan_.jobs[i], seed);
       const Trial trial = runner.attempt(subject, job);
       const Outcome outcome = trial.findings.outcome;
-      const bool known = went_wrong(outcome) && known_failure(plan_.suite, job, subject.name);
+      const bool known =
+          went_wrong(outcome) && known_failure(plan_.suite, job, subject.full_name());
       const bool counts = !known && (outcome == Outcome::pass || went_wrong(outcome));
       const Rejections rejected = counts && options_.compares_rules && trial.problem
                                       ? rejections_of(*trial.problem)

@@ -69,9 +69,8 @@ def main(program: str, threads: str, rounds: str = "5") -> None:
         ("softmax_verdict", "softmax", 0),
     ]:
         share = f", {flop / best[name] / ceiling:.0%} of the ceiling" if flop else ""
-        print(
-            f"{name:16} {best[name]:.3f} s, {best[name] / best[peer]:.2f} of {peer}'s {best[peer]:.3f} s{share}"
-        )
+        against = f"{best[name] / best[peer]:.2f} of {peer}'s {best[peer]:.3f} s"
+        print(f"{name:16} {best[name]:.3f} s, {against}{share}")
     each = {
         name: best[name] / ours[name]["elements"] for name in ("plain_mpfr_slice", "sdpa_reference")
     }

@@ -45,7 +45,7 @@ def test_a_sweep_fails_when_it_misses_its_planted_fault(ulpwise):
 def test_the_offset_sweep_finds_the_overflow_of_the_fused_form_alone(ulpwise):
     records = ulpwise.records("sweep", "logit-offset", *HOST, status=1)
     assert {r["outcome"] for r in records if r["kernel"] == "attention-persistent"} == {"pass"}
-    # The residue can first reach 16 (128 in bf16) at 2^28 (2^31) in base 2, and often does an octave on.
+    # The residue can reach 16 (bf16: 128) from 2^28 (2^31) in base 2; an octave on, it often does.
     for dtype, low, high in [("fp16", 1.8e8, 4.7e8), ("bf16", 1.4e9, 3.8e9)]:
         failing = [r for r in records if r["outcome"] == "fail" and r["problem"]["dtype"] == dtype]
         assert low < min(r["problem"]["offset"] for r in failing) < high

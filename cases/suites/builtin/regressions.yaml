@@ -17,16 +17,16 @@ cases:
   # fma(192, c, -max) leaves a residue of 128 at scale 2^24, so exp2 overflows. The answer is 1.
   - name: fma-residue
     op: sdpa
-    kernels: [attention-persistent, attention-decode]
+    kernels: ["builtin:attention-persistent", "builtin:attention-decode"]
     inputs: q:1+k:1.5+v:1
     head_dim: 128
     seq_q: 64
     scale: 2^24
     causal: top-left
     expect: runs
-  - {name: fma-residue, op: sdpa, kernels: attention, inputs: "q:1+k:1.5+v:1", head_dim: 128,
+  - {name: fma-residue, op: sdpa, kernels: "builtin:attention", inputs: "q:1+k:1.5+v:1", head_dim: 128,
      seq_q: 64, scale: 2^24, causal: top-left, expect: declined}
-  - {name: fma-residue, op: sdpa, kernels: attention, inputs: "q:1+k:1.5+v:1", head_dim: 128,
+  - {name: fma-residue, op: sdpa, kernels: "builtin:attention", inputs: "q:1+k:1.5+v:1", head_dim: 128,
      seq_q: 64, scale: 2^24, causal: top-left, ignore_limits: true}
 
   # The same residue, from huge logits at a scale that the fused form accepts.
@@ -34,11 +34,11 @@ cases:
 
   - name: scale-guard
     op: sdpa
-    kernels: attention
+    kernels: "builtin:attention"
     seq_q: 32
     scale: [nan, inf, -inf, 0, -0.5, 0x1.fffffep-65, 0x1.000002p4]
     expect: declined
-  - {name: scale-guard, op: sdpa, kernels: attention, seq_q: 32, scale: [2^-64, 16], expect: runs}
+  - {name: scale-guard, op: sdpa, kernels: "builtin:attention", seq_q: 32, scale: [2^-64, 16], expect: runs}
 
   # A finite sentinel times a tiny scale comes back among the real scores.
   - {name: masked-keys-at-tiny-scales, op: sdpa, scale: [2^-64, 2^-40], seq_q: 32, causal: top-left, inputs: position}
@@ -75,10 +75,10 @@ cases:
   - {name: wild-access, op: softmax, dtype: fp16, rows: 3, cols: 100, strides: past-2^32}
 
 known_failures:
-  - kernel: attention
+  - kernel: "builtin:attention"
     name: fma-residue
     scale: 2^24
     reason: Outside its range the fused form overflows, which is why it declines.
-  - kernel: attention
+  - kernel: "builtin:attention"
     name: huge-logits
     reason: Narrowing the scale's range did not remove the residue. The persistent form has none.

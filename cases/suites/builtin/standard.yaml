@@ -334,11 +334,11 @@ cases:
     after: [dtype=fp16, alpha=2, strides=padded, k=64, seed=1, workgroups=5]
 
 known_failures:
-  - kernel: attention
+  - kernel: "builtin:attention"
     name: shifted-logits
     offset: 1e12
     reason: The fused form's exp2 argument keeps a rounding residue, which overflows at huge logits.
-  - kernel: cublaslt
+  - kernel: "builtin:cublaslt"
     name: empty-sets
     alpha: 0
     reason: It reads A and B when alpha is 0, so their NaNs reach D.
