@@ -1,4 +1,4 @@
-// What a library means by a call that leaves things unsaid. docs/conventions.md has the sources.
+// What a library means by a call that leaves things unsaid. docs/vocabulary.md has the sources.
 #pragma once
 
 #include <span>

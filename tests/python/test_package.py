@@ -1,5 +1,6 @@
 """These run against an installed wheel."""
 
+import html
 import subprocess
 import sys
 import threading
@@ -68,7 +69,7 @@ def test_bad_input_is_a_value_error():
 def test_pytorch_tensors():
     torch = pytest.importorskip("torch")
     x = torch.randn(9, 40, dtype=torch.bfloat16, requires_grad=True).T
-    uw.assert_softmax(x=x, y=x.softmax(0), axis=0)
+    uw.assert_softmax(x=x, y=x.float().softmax(0).bfloat16(), axis=0)
     a = torch.randn(8, 16).to(torch.float8_e4m3fn)
     uw.assert_gemm(a=a, b=a.T, d=a.float() @ a.float().T * 2, a_scale=torch.tensor(2.0))
 
@@ -85,8 +86,10 @@ def test_the_pytorch_adapters_pass_on_the_cpu():
     pytest.importorskip("torch")
     from ulpwise import pytorch
 
+    # On the CPU, PyTorch's 16-bit softmax rounds its intermediates.
+    wide = {pytorch.softmax: "fp32"}
     for adapter in (pytorch.math_attention, pytorch.softmax, pytorch.matmul):
-        results = uw.run_suite(adapter, "smoke")
+        results = uw.run_suite(adapter, "smoke", dtype=wide.get(adapter))
         assert results, results
 
 
@@ -113,7 +116,7 @@ def test_other_threads_run_during_a_check():
 def test_a_suite_over_a_function_declines_what_it_does_not_name(tmp_path):
     results = uw.run_suite(softmax, "standard", out=tmp_path)
     assert results, results
-    assert "it takes no 'log'" in (tmp_path / "index.html").read_text()
+    assert "it takes no 'log'" in html.unescape((tmp_path / "index.html").read_text())
     assert {verdict.record["target"] for verdict in results.verdicts} == {"python, in process"}
 
 

@@ -342,3 +342,7 @@ known_failures:
     name: empty-sets
     alpha: 0
     reason: It reads A and B when alpha is 0, so their NaNs reach D.
+  - kernel: "builtin:cublaslt"
+    name: aux-output
+    activation: gelu-tanh
+    reason: At this unaligned size it rounds A B + beta C to fp16 before it adds the bias.
