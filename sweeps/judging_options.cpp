@@ -48,7 +48,7 @@ std::string gate_in(const Keys& options) {
 }
 
 Contract contract_in(const Keys& options) {
-  const Contract given(text_in(options, "contract"), text_in(options, "arch"));
+  Contract given(text_in(options, "contract"), text_in(options, "arch"));
   if (!options.contains("profile")) return given;
   if (options.contains("arch")) refuse("give either a profile or an arch");
   return given.with(read_profile(options.at("profile")).contract());

@@ -10,7 +10,8 @@ namespace {
 
 template <int Sign>
 double row_stairs(const Site& site) {
-  return random_normal(site) + static_cast<double>(Sign * 2 * (16 * site.column / site.columns));
+  const std::int64_t stair = 16 * site.column / site.columns;
+  return random_normal(site) + static_cast<double>(Sign * 2 * stair);
 }
 
 double one_high_entry(const Site& site) {

@@ -6,7 +6,7 @@ namespace ulpwise {
 namespace {
 
 void add_epilogues(std::vector<Rival>& rivals, const Problem& problem) {
-  const std::string activation = problem.text("activation");
+  const std::string& activation = problem.text("activation");
   if (const std::size_t dash = activation.find('-'); dash != std::string::npos) {
     const std::string other =
         activation.substr(0, dash) + (activation.ends_with("erf") ? "-tanh" : "-erf");

@@ -183,7 +183,8 @@ class OnlineRows {
         std::sqrt(squared_norm(q_.row(i)) + 1e-300) * std::sqrt(largest_key_ + 1e-300);
     const double product = std::abs(factor_) * norms;
     const double max = row.max == -infinity ? 0 : std::abs(row.max);
-    const auto tiles = static_cast<double>(row.band.count / tile_keys + 2);
+    const std::int64_t whole_tiles = row.band.count / tile_keys;
+    const auto tiles = static_cast<double>(whole_tiles + 2);
     const double off =
         fp64_roundoff * ((arguments_.head_size + 20) * product + 3 * (max + row.largest_bias) -
                          4 * lowest_exponent + 10 * tiles);
@@ -226,7 +227,8 @@ class OnlineRows {
     const double scale =
         row.total > 0 ? 0.99 * std::abs(arguments_.value_factor(queries_[i])) / row.total : 0;
     const std::int64_t steps = row.band.count;
-    const auto segments = static_cast<double>(steps / segment_length(steps) + 1);
+    const std::int64_t whole_segments = steps / segment_length(steps);
+    const auto segments = static_cast<double>(whole_segments + 1);
     const double of_sum =
         2 * arithmetic.accumulator.unit_roundoff * std::sqrt(steps / 3.0) / segments;
     for (std::int64_t c = 0; c < o_.columns(); ++c) {

@@ -57,6 +57,7 @@ std::string header(std::span<const Record> records, const Headline& headline) {
     if (seeds.size() <= 10) seeds.insert(seeds.size() == 10 ? "more" : key_of(record, "seed"));
   }
   std::vector<std::string> rows;
+  rows.reserve(seeds_by_machine.size());
   for (const auto& [machine, seeds] : seeds_by_machine) {
     rows.push_back(
         row({machine[0], machine[1], machine[2], fmt::format("{}", fmt::join(seeds, ", "))}));
