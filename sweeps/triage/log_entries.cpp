@@ -35,6 +35,8 @@ class ColourFilter {
       }
       if (letter == '\x1b' || letter == '[') {
         held_ = letter;
+      } else if (letter == '\xa0' && to.ends_with('\xc2')) {
+        to.back() = ' ';  // A web page's no-break space.
       } else {
         to += letter;
       }

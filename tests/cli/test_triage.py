@@ -70,6 +70,7 @@ def test_other_faults_however_the_log_was_pasted(ulpwise, messages, address, wor
     clean = log(messages, address)
     [finding] = findings(ulpwise, clean)
     assert words in finding["inferred"][0] and "scale_rows" in finding["seen"][-1]
+    assert findings(ulpwise, clean.replace(" ", "\u00a0")) == [finding]
     for pasted in (
         clean.replace("\n", " "),
         "\ufeff" + clean.replace("\n", "\r\n\r\n"),
