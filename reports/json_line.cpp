@@ -187,6 +187,7 @@ struct Reader {
       value =
           json.is_string() ? parse_number(json.get<std::string>(), "a figure") : json.get<double>();
     } else if constexpr (Plain<T>) {
+      if (json.is_number_float()) refuse("{} stands where no fraction belongs", json.dump());
       value = json.get<T>();
     } else {
       const Reader reader{json};

@@ -64,6 +64,11 @@ DeviceProfile read_profile(const std::filesystem::path& path) {
       const nlohmann::json json = nlohmann::json::parse(file.data);
       if (json.at("format") != profile_format)
         refuse("this version reads device profiles of format {}", profile_format);
+      for (const nlohmann::json& unit : json.value("matrix_units", nlohmann::json::object())) {
+        if (unit.at("products_per_block").is_number_float() ||
+            unit.at("fraction_bits").is_number_float())
+          refuse("the figures of a matrix unit must be whole numbers");
+      }
       auto profile = json.get<DeviceProfile>();
       for (const std::string& name : profile.accepted)
         entry_named(known_deviations(), name, "deviation");

@@ -120,6 +120,8 @@ def test_stored_results_are_read_as_people_save_them(ulpwise, records, save, tmp
     )
     (tmp_path / "broken").write_text("oops\n" + clean)
     assert "broken:1: " in ulpwise.refusal("report", "broken")
+    huge = records[0] | {"outputs": [{"elements": 1e57}]}
+    assert "1e+57" in ulpwise.refusal("report", save("huge", [huge]))
     assert "format 2" in ulpwise.refusal("report", save("later", [records[0] | {"format": 2}]))
     assert "would be lost" in ulpwise.refusal(
         "report", "clean", "--format", "csv", "--out", "clean"
