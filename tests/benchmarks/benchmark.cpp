@@ -1,8 +1,13 @@
 // The work that docs/speed.md reports. compare.py runs it beside its PyTorch peers.
 #include <benchmark/benchmark.h>
+#include <malloc.h>
+#include <omp.h>
+
+#include <fstream>
 
 #include "cases/inputs/generate.hpp"
 #include "oracle/check.hpp"
+#include "oracle/judge/judge.hpp"
 #include "oracle/numbers/matrix.hpp"
 #include "oracle/parallel.hpp"
 #include "tests/support/plain_oracle.hpp"
@@ -28,20 +33,49 @@ Problem answered(const Keys& keys) {
   return problem;
 }
 
+// Starts Linux's record of the peak resident memory anew.
+void forget_peak() {
+  malloc_trim(0);
+  std::ofstream("/proc/self/clear_refs") << 5;
+}
+
+double peak_megabytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  double kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024 / 1e6;
+}
+
 void time_reference(benchmark::State& state, const Keys& keys) {
   const Problem problem = generate(Case(keys)).problem;
   for ([[maybe_unused]] auto round : state) benchmark::DoNotOptimize(reference(problem));
-  state.counters["elements"] = static_cast<double>(problem.tensor("o").size());
+  state.counters["elements"] = static_cast<double>(outputs_of(problem).begin()->second.size());
 }
 
-void time_verdict(benchmark::State& state, const Keys& keys, const Keys& changes = {},
-                  CheckOptions options = {}) {
+// What is wrong with the output that is judged.
+enum class Fault {
+  none,
+  gain,    // Every element is 3% too large. No cause fits, so all are tried.
+  window,  // It was computed with one key too few.
+};
+
+void time_verdict(benchmark::State& state, const Keys& keys, Fault fault, CheckOptions options) {
   Problem problem = answered(keys);
-  for (const auto& [key, value] : changes) problem.set(key, value);
+  if (fault == Fault::window) problem.set("window_right", "1");
+  if (fault == Fault::gain) {
+    const Tensor output = outputs_of(problem).begin()->second;
+    for (std::int64_t i = 0; i < output.size(); ++i) output.set(i, 1.03 * output.at(i));
+  }
+  forget_peak();
+  const double before = peak_megabytes();
   for ([[maybe_unused]] auto round : state) {
-    if ((check(problem, {}, options).outcome() == Outcome::pass) != changes.empty())
+    if ((check(problem, {}, options).outcome() == Outcome::pass) != (fault == Fault::none))
       state.SkipWithError("wrong verdict");
   }
+  state.counters["extra_MB"] = std::round(peak_megabytes() - before);
 }
 
 // 128 bits, on eight rows that see the average number of keys.
@@ -57,13 +91,17 @@ void plain_mpfr_slice(benchmark::State& state) {
   state.counters["elements"] = 2.0 * static_cast<double>(slice.tensor("o").size());
 }
 
+// The oracle's own product, with every thread on operands that stay in its cache.
 void fp64_ceiling(benchmark::State& state) {
-  constexpr std::int64_t side = 384, blocks = 128;
-  const Matrix a(side, side, 1);
-  for ([[maybe_unused]] auto round : state)
-    parallel_for(blocks,
-                 [&](std::int64_t) { multiply(a, a, Matrix(side, side, 0), Product::add); });
-  state.counters["flop"] = 2.0 * side * side * side * blocks;
+  constexpr std::int64_t side = 384, repeats = 64;
+  const int threads = omp_get_max_threads();
+  for ([[maybe_unused]] auto round : state) {
+    parallel_for(threads, [&](std::int64_t) {
+      const Matrix a(side, side, 1), sum(side, side, 0);
+      for (std::int64_t i = 0; i < repeats; ++i) multiply(a, a, sum, Product::add);
+    });
+  }
+  state.counters["flop"] = 2.0 * side * side * side * repeats * threads;
 }
 
 Keys with(Keys keys, const Keys& changes) {
@@ -72,40 +110,45 @@ Keys with(Keys keys, const Keys& changes) {
 }
 
 void register_all() {
-  const auto add = [](const char* name, auto... how) {
-    benchmark::RegisterBenchmark(name, how...)
-        ->Unit(benchmark::kSecond)
+  const auto add = [](const std::string& name, auto... how) {
+    benchmark::RegisterBenchmark(name.c_str(), how...)
+        ->Unit(benchmark::kMillisecond)
         ->UseRealTime()
         ->Iterations(1);
   };
-  const auto verdict = [&](const char* name, const Keys& keys, const Keys& changes = {},
-                           CheckOptions options = {}) {
-    add(name, time_verdict, keys, changes, options);
+  const auto verdict = [&](const std::string& name, const Keys& keys, CheckOptions options = {}) {
+    add(name, time_verdict, keys, Fault::none, options);
+  };
+  const auto failure = [&](const std::string& name, const Keys& keys, Fault fault) {
+    add(name + "_failure", time_verdict, keys, fault, CheckOptions{.diagnose = false});
+    add(name + "_diagnosis", time_verdict, keys, fault, CheckOptions{});
   };
   add("fp64_ceiling", fp64_ceiling);
-  add("sdpa_reference", time_reference, attention);
   add("plain_mpfr_slice", plain_mpfr_slice);
-  verdict("sdpa_verdict", attention);
-  verdict("gemm_verdict", gemm);
-  verdict("softmax_verdict", softmax);
-  verdict("decode_verdict", with(attention, {{"heads", "32"},
-                                             {"kv_heads", "8"},
-                                             {"seq_q", "1"},
-                                             {"seq_kv", "32768"},
-                                             {"causal", "bottom-right"}}));
-  verdict("small_verdict", with(attention, {{"heads", "1"}, {"seq_q", "256"}}));
-  for (const bool diagnose : {false, true}) {
-    verdict(diagnose ? "sdpa_diagnosis" : "sdpa_failure", attention, {{"window_right", "1"}},
-            {.diagnose = diagnose});
-    verdict(diagnose ? "gemm_diagnosis" : "gemm_failure", gemm, {{"activation", "relu"}},
-            {.diagnose = diagnose});
-    verdict(diagnose ? "softmax_diagnosis" : "softmax_failure", softmax, {{"alpha", "1.01"}},
-            {.diagnose = diagnose});
+  const Keys one_row{{"seq_q", "1"}, {"seq_kv", "32768"}, {"causal", "bottom-right"}};
+  for (const auto& [name, keys] : std::vector<std::pair<std::string, Keys>>{
+           {"sdpa", attention}, {"gemm", gemm}, {"softmax", softmax}}) {
+    add(name + "_reference", time_reference, keys);
+    verdict(name + "_verdict", keys);
+    failure(name, keys, Fault::gain);
   }
+  failure("sdpa_window", attention, Fault::window);
+  verdict("fp32_sdpa_verdict", with(attention, {{"dtype", "fp32"}}));
+  verdict("fp32_gemm_verdict", with(gemm, {{"dtype", "fp32"}}));
+  verdict("shallow_gemm_verdict", with(gemm, {{"m", "4096"}, {"n", "4096"}, {"k", "64"}}));
+  verdict("decode_verdict", with(with(attention, one_row), {{"heads", "32"}, {"kv_heads", "8"}}));
+  verdict("one_row_verdict", with(with(attention, one_row), {{"heads", "1"}}));
+  const Keys small = with(attention, {{"heads", "1"}, {"seq_q", "256"}});
+  verdict("small_verdict", small);
+  failure("small", small, Fault::gain);
+
+  verdict("tenfold_sdpa", with(attention, {{"heads", "80"}}));
+  verdict("tenfold_gemm", with(gemm, {{"m", "10310"}}));
+  verdict("tenfold_softmax", with(softmax, {{"rows", "40960"}}));
   verdict("large_sdpa_one_head", with(attention, {{"heads", "1"}, {"seq_q", "32768"}}));
   const Keys production = with(attention, {{"heads", "128"}, {"kv_heads", "8"}, {"seq_q", "8192"}});
   verdict("large_sdpa_production", production);
-  verdict("large_sdpa_production_sampled", production, {}, {.sample = 0.02});
+  verdict("large_sdpa_production_sampled", production, {.sample = 0.02});
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ def main(program: str, threads: str, rounds: str = "5") -> None:
             name = run["name"].split("/")[0]
             assert not run.get("error_occurred"), run
             ours[name] = run
-            best[name] = min(best.get(name, 1e9), run["real_time"])
+            best[name] = min(best.get(name, 1e9), run["real_time"] / 1e3)
         for name, function in functions.items():
             start = time.perf_counter()
             function()
