@@ -17,6 +17,7 @@ ulpwise_layer(oracle
   gemm/arguments.cpp
   gemm/dot_products.cpp
   gemm/gemm.cpp
+  gemm/magnitudes.cpp
   gemm/operand.cpp
   gemm/reductions.cpp
   gemm/rivals.cpp
@@ -30,6 +31,8 @@ ulpwise_layer(oracle
   judge/output_cast.cpp
   judge/patch_judge.cpp
   judge/reference.cpp
+  judge/screen.cpp
+  judge/survey.cpp
   judge/tally.cpp
   judge/tolerance.cpp
   numbers/correct_rounding.cpp

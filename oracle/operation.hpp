@@ -41,11 +41,20 @@ struct Expectation {
   std::uint64_t group = 0;
 };
 
+struct RowEstimates {
+  std::span<double> value, radius, floor;
+};
+
 // A whole patch at the price of a bare reference. Most elements need nothing more.
 struct Estimates {
   Matrix value;
   Matrix radius;  // As in Bounded.
-  Matrix floor;   // At most two thirds of each element's budget, or its cap. Empty for zeros.
+  Matrix floor;   // At most two thirds of each element's budget, or its cap.
+
+  void resize(std::int64_t rows, std::int64_t columns) {
+    for (Matrix* matrix : {&value, &radius, &floor}) matrix->resize(rows, columns);
+  }
+  RowEstimates row(std::int64_t i) const { return {value.row(i), radius.row(i), floor.row(i)}; }
 };
 
 // Some lines of one output, all of one length. Its functions may cache, so it serves one thread.
@@ -56,6 +65,8 @@ struct Patch {
   std::function<const Estimates&()> estimate;  // Optional.
   // Optional: a costlier budget that is never narrower.
   std::function<Budget(std::int64_t row, std::int64_t column)> close_budget;
+  // Whether the budgets are all about the same multiple of their floors.
+  bool floors_track_budgets = false;
 };
 
 struct Evaluation {

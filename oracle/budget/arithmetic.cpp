@@ -43,12 +43,6 @@ ProbabilityRounding probability_rounding(const Contract& contract, Type values,
 
 }  // namespace
 
-double Arithmetic::tanh_error(double z) const {
-  // Documented for NVIDIA's tanh.approx: 2^-11, relative. From 10 on, tanh rounds to 1 in fp32.
-  const bool approximate = hardware_tanh && std::abs(z) < 10;
-  return std::min(std::abs(z), 1.0) * (approximate ? 0x1p-11 : 0) + 4 * u();
-}
-
 bool Arithmetic::sums_exactly(double magnitude, double quantum) const {
   const auto holds = [&](const Format& format) {
     return magnitude * format.unit_roundoff < quantum && magnitude <= format.max_finite &&
@@ -56,6 +50,11 @@ bool Arithmetic::sums_exactly(double magnitude, double quantum) const {
   };
   if (short_accumulator && magnitude > std::ldexp(quantum, short_accumulator_bits)) return false;
   return holds(accumulator) && (!partials || holds(*partials));
+}
+
+double Arithmetic::coarsest_sum_roundoff() const {
+  return std::max({accumulator.unit_roundoff, partials ? partials->unit_roundoff : 0,
+                   short_accumulator ? power_of_two(-short_accumulator_bits) : 0});
 }
 
 Arithmetic Arithmetic::in_compute_type() const {

@@ -36,9 +36,15 @@ struct Arithmetic {
 
   double u() const { return compute.unit_roundoff; }
   // The most that tanh(z) is off by.
-  double tanh_error(double z) const;
+  // Documented for NVIDIA's tanh.approx: 2^-11, relative. From 10 on, tanh rounds to 1 in fp32.
+  double tanh_error(double z) const {
+    const double size = std::abs(z), relative = hardware_tanh ? 0x1p-11 : 0;
+    return (size < 10 ? (size < 1 ? size : 1) * relative : 0) + 4 * u();
+  }
   // Whether every sum of multiples of `quantum` that stays within `magnitude` is exact.
   bool sums_exactly(double magnitude, double quantum) const;
+  // No sum is exact whose magnitude times this is over its quantum.
+  double coarsest_sum_roundoff() const;
   // For the sums that the clauses on accumulators and partials do not speak of.
   Arithmetic in_compute_type() const;
 };

@@ -3,8 +3,10 @@
 #include <numbers>
 
 #include "oracle/numbers/interval.hpp"
+#include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
+#include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {
@@ -127,6 +129,74 @@ Budget Activation::budget(const Budget& of_t, double t, double e,
   }
   if (t == 0 && reach == 0 && kind_ != Kind::sigmoid) return {};
   return of_t.scaled(steepest_slope(t, reach)).add(at_most("activation", own_error(t, arithmetic)));
+}
+
+ULPWISE_VECTORISED void Activation::estimate_clamp(RowEstimates row) const {
+  const double low = low_, high = high_;
+#pragma omp simd
+  for (std::size_t j = 0; j < row.value.size(); ++j) {
+    const double t = row.value[j], radius = row.radius[j];
+    const double clamped = t < low ? low : t > high ? high : t;
+    row.value[j] = clamped;
+    row.radius[j] = std::abs(t - clamped) > 2 * radius ? 0 : radius;
+    row.floor[j] = t == clamped ? row.floor[j] : 0;
+  }
+}
+
+// For the gated forms. A sigmoid's budget passes on at least 0.13 of t's while |t| is under 2.
+ULPWISE_VECTORISED void Activation::estimate_floors(RowEstimates row,
+                                                    const Arithmetic& arithmetic) const {
+  const Activation self = *this;
+  const Arithmetic own = arithmetic;
+  const bool alone = kind_ == Kind::sigmoid;
+  const double slope = alone ? 0.13 : steepest, low = alone ? -2 : -3, high = alone ? 2 : infinity;
+#pragma omp simd
+  for (std::size_t j = 0; j < row.value.size(); ++j) {
+    const double t = row.value[j];
+    const double carried = (t > low) & (t < high) ? slope * row.floor[j] : 0;
+    row.floor[j] = carried + (t != 0 ? 0.66 * self.own_error(t, own) : 0);
+  }
+}
+
+// As value() does it, with the slope bounded from the gate at t itself. While the radius times
+// (1 + |t|)^2 is small, the gate changes by far less than the factor of 2.
+ULPWISE_VECTORISED void Activation::estimate_sigmoid(RowEstimates row) const {
+  const double linear = is_tanh_form() ? 2 * root_two_over_pi : 1;
+  const double cubic = is_tanh_form() ? 0.044715 : 0;
+  const double of_t = kind_ == Kind::sigmoid ? 0 : 1;
+  const auto argument = [=](double t) { return std::abs(linear * t * (1 + cubic * t * t)); };
+  std::vector<double> tails(row.value.size());
+#pragma omp simd
+  for (std::size_t j = 0; j < tails.size(); ++j) tails[j] = -argument(row.value[j]);
+  exponentiate(tails, 0);
+#pragma omp simd
+  for (std::size_t j = 0; j < tails.size(); ++j) {
+    const double t = row.value[j], size = 1 + std::abs(t), y = argument(t);
+    const double gate = (t < 0 ? tails[j] : 1) / (1 + tails[j]);
+    const double most = gate + 0x1p-900;
+    const double factor = of_t * t + (1 - of_t);
+    const double in_tail = 2 * size * size * size * most;
+    const bool is_far_down = (t < -4) & (row.radius[j] * size * size < 0.01) & (in_tail < steepest);
+    const double roundings = 30 + (t < 0 ? 10 * (y < 800 ? y : 800) : 0);
+    row.value[j] = factor * gate;
+    row.radius[j] = row.radius[j] * (is_far_down ? in_tail : steepest) +
+                    (std::abs(factor) * most * roundings * fp64_roundoff + 0x1p-1000 * size);
+  }
+}
+
+void Activation::estimate(RowEstimates row, std::span<const double> e,
+                          const Arithmetic& arithmetic) const {
+  if (kind_ == Kind::none) return;
+  if (kind_ == Kind::relu || kind_ == Kind::clamp) return estimate_clamp(row);
+  if (!is_gradient()) estimate_floors(row, arithmetic);
+  if (!is_gradient() && kind_ != Kind::gelu_erf) return estimate_sigmoid(row);
+  for (std::size_t j = 0; j < row.value.size(); ++j) {
+    const double t = row.value[j];
+    const Bounded result = value({t, row.radius[j]}, e[j]);
+    if (is_gradient()) row.floor[j] *= t != 0 ? 0.99 * std::abs(result.value / t) : 0;
+    row.value[j] = result.value;
+    row.radius[j] = result.radius;
+  }
 }
 
 // With s the gate at -|x|, a gate is s below zero and 1 - s above. So x is the head, which may be

@@ -4,12 +4,9 @@
 #include <ulpwise/problem.hpp>
 
 #include "oracle/budget/arithmetic.hpp"
-#include "oracle/budget/budget.hpp"
-#include "oracle/numbers/bounded.hpp"
+#include "oracle/operation.hpp"
 
 namespace ulpwise {
-
-struct Precise;
 
 class Activation {
  public:
@@ -20,6 +17,8 @@ class Activation {
   Bounded value(Bounded t, double e) const;
   // The budget of value(), given that of t.
   Budget budget(const Budget& of_t, double t, double e, const Arithmetic& arithmetic) const;
+  // Turns the estimates of a row of t into those of value().
+  void estimate(RowEstimates row, std::span<const double> e, const Arithmetic& arithmetic) const;
   Precise precise(const Precise& t, double e) const;
 
  private:
@@ -43,6 +42,9 @@ class Activation {
   Bounded gradient_slope(double e) const;
   double steepest_slope(double t, double reach) const;
   double own_error(double t, const Arithmetic& arithmetic) const;
+  void estimate_clamp(RowEstimates row) const;
+  void estimate_floors(RowEstimates row, const Arithmetic& arithmetic) const;
+  void estimate_sigmoid(RowEstimates row) const;
 
   Kind kind_;
   double low_ = -infinity, high_ = infinity;  // Of relu and clamp.

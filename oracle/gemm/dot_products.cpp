@@ -1,167 +1,131 @@
 #include "oracle/gemm/dot_products.hpp"
 
+#include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {
 
-// Sums of products of such magnitudes neither overflow nor underflow in fp32.
-constexpr double narrow_range = 0x1p55;
+// An element that is measured alone costs about as much as this many that are measured together.
+constexpr std::int64_t cost_of_single = 512;
 
-// Fills `sizes` and lowers the quanta, of which there is one for each row or for each column.
-// Returns whether fp32 holds the sizes.
-ULPWISE_VECTORISED bool measure(const Matrix& values, double floor, NarrowMatrix& sizes,
-                                double* quanta, bool by_row) {
-  const std::int64_t count = values.columns();
-  sizes.resize(values.rows(), count);
-  double most = 0;
-  for (std::int64_t i = 0; i < values.rows(); ++i) {
-    const double* x = values.row(i).data();
-    float* size = sizes.row(i).data();
-#pragma omp simd reduction(max : most)
-    for (std::int64_t k = 0; k < count; ++k) {
-      const double aligned = aligned_size(x[k], floor);
-      size[k] = static_cast<float>(aligned);
-      most = aligned > most ? aligned : most;
-    }
-    if (by_row) {
-      double least = quanta[i];
-#pragma omp simd reduction(min : least)
-      for (std::int64_t k = 0; k < count; ++k) {
-        const double bit = lowest_bit(x[k]);
-        least = bit < least ? bit : least;
-      }
-      quanta[i] = least;
-    } else {
+ULPWISE_VECTORISED void advance(const Matrix& part, double* sum, double* lowest, double* highest) {
+  const double* step = part.data();
+  const std::int64_t count = part.size();
 #pragma omp simd
-      for (std::int64_t k = 0; k < count; ++k) {
-        const double bit = lowest_bit(x[k]);
-        quanta[k] = bit < quanta[k] ? bit : quanta[k];
-      }
-    }
+  for (std::int64_t e = 0; e < count; ++e) {
+    const double total = sum[e] + step[e];
+    sum[e] = total;
+    lowest[e] = total < lowest[e] ? total : lowest[e];
+    highest[e] = total > highest[e] ? total : highest[e];
   }
-  const double* end = quanta + (by_row ? values.rows() : count);
-  return most<narrow_range&& * std::min_element<const double*>(quanta, end)> 1 / narrow_range;
 }
 
-struct RunningSums {
-  double *sum, *lowest, *highest, *magnitude, *widest;
-
-  template <typename Size>
-  void add(const double* sums, const Size* sizes, std::int64_t count) const {
+ULPWISE_VECTORISED void add_column_squares(const Matrix& values, std::span<double> squares) {
+  for (std::int64_t k = 0; k < values.rows(); ++k) {
+    const double* x = values.row(k).data();
 #pragma omp simd
-    for (std::int64_t e = 0; e < count; ++e) {
-      const double total = sum[e] + sums[e];
-      const double size = sizes[e];
-      sum[e] = total;
-      lowest[e] = total < lowest[e] ? total : lowest[e];
-      highest[e] = total > highest[e] ? total : highest[e];
-      magnitude[e] += size;
-      widest[e] = size > widest[e] ? size : widest[e];
-    }
+    for (std::size_t j = 0; j < squares.size(); ++j) squares[j] += x[j] * x[j];
   }
-};
+}
 
-ULPWISE_VECTORISED void advance(RunningSums running, const Matrix& sums,
-                                const NarrowMatrix& sizes) {
-  running.add(sums.data(), sizes.data(), sums.size());
+// Two thirds of the accumulation terms, which grow at least in proportion to the partial sums.
+double floor_per_partial_sum(std::int64_t depth, const Arithmetic& arithmetic) {
+  Budget budget;
+  add_accumulation(budget,
+                   {.steps = static_cast<double>(depth), .magnitude = 1, .bound = 1, .quantum = 1},
+                   arithmetic);
+  return 0.66 * budget.limit(6);
 }
 
 }  // namespace
 
-// The memory for one stretch of K, kept for the next.
-struct DotProducts::Segment {
-  Matrix a, b, sums;
-  NarrowMatrix a_sizes, b_sizes, sizes;
-};
+template <typename Visit>
+void DotProducts::for_each_segment(Range columns, Visit visit) const {
+  const std::int64_t depth = a_.depth(), length = segment_length(depth);
+  Matrix b;
+  for (std::int64_t index = 0; index * length < depth; ++index) {
+    const Range part = Range::piece(index, length, depth);
+    b_.load_transposed(columns, part, b);
+    visit(part, b);
+  }
+}
 
-DotProducts::DotProducts(Operand a, Operand b, std::vector<std::int64_t> rows, Range columns,
+DotProducts::DotProducts(Operand a, Operand b, ChosenRows rows, Range columns,
                          const Arithmetic& arithmetic, Working working)
     : a_(std::move(a)),
       b_(std::move(b)),
-      rows_(std::move(rows)),
+      rows_(std::move(rows.all)),
       columns_(columns),
       arithmetic_(arithmetic),
       working_(working),
-      row_quantum_(rows_.size(), infinity),
-      column_quantum_(columns.count, infinity) {
-  const std::int64_t height = std::ssize(rows_), depth = a_.depth();
-  for (Matrix* zeros : {&sum_, &lowest_, &highest_, &magnitude_, &widest_segment_}) {
-    *zeros = Matrix(height, columns.count, 0);
-  }
-  if (arithmetic.flushes_operands) flushed_ = Matrix(height, columns.count, 0);
-  if (arithmetic.tf32) tf32_squares_ = Matrix(height, columns.count, 0);
+      floor_rate_(floor_per_partial_sum(a_.depth(), arithmetic)),
+      row_norms_(rows_.size()),
+      column_norms_(columns.count),
+      of_studied_(a_, b_, rows.studied, columns.count, arithmetic) {
+  const std::int64_t height = std::ssize(rows_), length = segment_length(a_.depth());
+  roundings_ = static_cast<double>(length + ceil_div(a_.depth(), length));
+  std::int64_t next = 0;
+  for (const std::int64_t row : rows_)
+    places_.push_back(next < std::ssize(rows.studied) && rows.studied[next] == row ? next++ : -1);
 
-  const std::int64_t length = segment_length(depth);
-  roundings_ = static_cast<double>(length + ceil_div(depth, length));
-  Segment segment;
-  segment.sums.resize(height, columns.count);
-  segment.sizes.resize(height, columns.count);
-  for (std::int64_t index = 0; index * length < depth; ++index) {
-    const Range part = Range::piece(index, length, depth);
-    segment.a.resize(height, part.count);
-    for (std::int64_t i = 0; i < height; ++i) a_.load_line(rows_[i], part, segment.a.row(i));
-    b_.load_transposed(columns, part, segment.b);
-    add_segment(segment);
-    add_conversion_losses(segment);
+  for (Matrix* zeros : {&sum_, &lowest_, &highest_}) *zeros = Matrix(height, columns.count, 0);
+  Matrix a_part, sums;
+  sums.resize(height, columns.count);
+  for_each_segment(columns, [&](Range part, const Matrix& b_part) {
+    add_column_squares(b_part, column_norms_);
+    of_studied_.add_segment(part, b_part);
+    a_.load_lines(rows_, part, a_part);
+    for (std::int64_t i = 0; i < height; ++i) row_norms_[i] += squared_norm(a_part.row(i));
+    multiply(a_part, b_part, sums, Product::assign, working_);
+    advance(sums, sum_.data(), lowest_.data(), highest_.data());
+    round_to_working(sum_.values(), {working_.fp32});
+  });
+  // The constant covers the squares that underflowed, and keeps products of two norms normal.
+  for (double& norm : row_norms_) norm = std::sqrt(norm + 1e-280);
+  for (double& norm : column_norms_) norm = std::sqrt(norm + 1e-280);
+}
+
+// By Cauchy and Schwarz the norms bound sum |a b| from above, and the swing bounds it from below.
+// The quantum divides the sum, so it is at most the sum's lowest bit.
+ULPWISE_VECTORISED void DotProducts::estimate(std::int64_t i, RowEstimates out) const {
+  const double *sum = &sum_(i, 0), *lowest = &lowest_(i, 0), *highest = &highest_(i, 0);
+  const double* norms = column_norms_.data();
+  const double per_norm = 1.01 * (roundings_ + 1) * fp64_roundoff * row_norms_[i];
+  const double coarsest = 0.99 * arithmetic_.coarsest_sum_roundoff(), rate = floor_rate_;
+#pragma omp simd
+  for (std::size_t j = 0; j < out.value.size(); ++j) {
+    const double swing = highest[j] - lowest[j];
+    out.value[j] = sum[j];
+    out.radius[j] = per_norm * norms[j];
+    out.floor[j] = swing * coarsest > lowest_bit(sum[j]) ? rate * swing : 0;
   }
 }
 
-void DotProducts::add_segment(Segment& segment) {
-  const bool aligned = arithmetic_.truncation_loss > 0;
-  const double a_floor = aligned ? a_.smallest_normal() : 0;
-  const double b_floor = aligned ? b_.smallest_normal() : 0;
-  const bool a_narrow = measure(segment.a, a_floor, segment.a_sizes, row_quantum_.data(), true);
-  const bool b_narrow = measure(segment.b, b_floor, segment.b_sizes, column_quantum_.data(), false);
-  multiply(segment.a, segment.b, segment.sums, Product::assign, working_);
-
-  const RunningSums running{sum_.data(), lowest_.data(), highest_.data(), magnitude_.data(),
-                            widest_segment_.data()};
-  if (a_narrow && b_narrow) {
-    multiply(segment.a_sizes, segment.b_sizes, segment.sizes, Product::assign);
-    advance(running, segment.sums, segment.sizes);
-  } else {
-    const Matrix sizes(sum_.rows(), sum_.columns(), 0);
-    multiply(segment.a.mapped([&](double x) { return aligned_size(x, a_floor); }),
-             segment.b.mapped([&](double x) { return aligned_size(x, b_floor); }), sizes,
-             Product::add);
-    running.add(segment.sums.data(), sizes.data(), sizes.size());
-  }
-  if (working_.fp32) sum_ = sum_.mapped([&](double x) { return working_(x); });
+Magnitudes DotProducts::measured(std::vector<std::int64_t> rows, Range columns) const {
+  Magnitudes made(a_, b_, std::move(rows), columns.count, arithmetic_);
+  for_each_segment(columns, [&](Range part, const Matrix& b) { made.add_segment(part, b); });
+  return made;
 }
 
-void DotProducts::add_conversion_losses(const Segment& segment) {
-  // What either operand loses, times the other.
-  const auto add = [&](Matrix& total, auto loss, auto whole) {
-    const Matrix a_loss = segment.a.mapped([&](double x) { return loss(x, a_); });
-    const Matrix b_loss = segment.b.mapped([&](double x) { return loss(x, b_); });
-    multiply(a_loss, segment.b.mapped(whole), total, Product::add);
-    multiply(segment.a.mapped(whole), b_loss, total, Product::add);
-  };
-  if (arithmetic_.flushes_operands) {
-    const auto subnormal = [](double x, const Operand& operand) {
-      return std::abs(x) < operand.smallest_normal() ? std::abs(x) : 0;
-    };
-    add(flushed_, subnormal, [](double x) { return std::abs(x); });
-  }
-  if (arithmetic_.tf32) {
-    const Format& tf32 = format_of(Type::tf32);
-    const auto squared_step = [&](double x, const Operand& /*operand*/) {
-      return lowest_bit(x) >= tf32.ulp(x) ? 0 : tf32.ulp(x) * tf32.ulp(x);
-    };
-    add(tf32_squares_, squared_step, [](double x) { return x * x; });
-  }
+ProductSizes DotProducts::sizes_at(std::int64_t i, std::int64_t j) const {
+  if (places_[i] >= 0) return of_studied_.at(places_[i], j);
+  if (of_all_) return of_all_->at(i, j);
+  if (const auto known = of_single_.find({i, j}); known != of_single_.end()) return known->second;
+  if (std::ssize(of_single_) * cost_of_single > sum_.size())
+    return of_all_.emplace(measured(rows_, columns_)).at(i, j);
+  return of_single_[{i, j}] = measured({rows_[i]}, {columns_.first + j, 1}).at(0, 0);
 }
 
 Sum DotProducts::facts(std::int64_t i, std::int64_t j) const {
+  const ProductSizes sizes = sizes_at(i, j);
   const double swing = highest_(i, j) - lowest_(i, j);
-  const double quantum = row_quantum_[i] * column_quantum_[j];
   return {.steps = static_cast<double>(a_.depth()),
-          .magnitude = magnitude_(i, j),
+          .magnitude = sizes.magnitude,
           .swing = swing,
-          .bound = partial_sum_bound(swing, widest_segment_(i, j), magnitude_(i, j), arithmetic_),
-          .quantum = std::isnan(quantum) ? 0 : quantum};
+          .bound = partial_sum_bound(swing, sizes.widest_segment, sizes.magnitude, arithmetic_),
+          .quantum = sizes.quantum};
 }
 
 Bounded DotProducts::value(std::int64_t i, std::int64_t j) const {
@@ -172,10 +136,11 @@ Bounded DotProducts::value(std::int64_t i, std::int64_t j) const {
 Budget DotProducts::budget_of(const Sum& sum, std::int64_t i, std::int64_t j, bool exact) const {
   Budget budget;
   if (!std::isfinite(sum.magnitude)) return budget;
-  if (arithmetic_.flushes_operands) budget.add(at_most("flushed operands", flushed_(i, j)));
-  if (arithmetic_.tf32 && tf32_squares_(i, j) > 0) {
+  const ProductSizes sizes = sizes_at(i, j);
+  if (arithmetic_.flushes_operands) budget.add(at_most("flushed operands", sizes.flushed));
+  if (sizes.tf32_squares > 0) {
     budget.add({.name = "tf32 operands",
-                .sigma = std::sqrt(tf32_squares_(i, j) / 3),
+                .sigma = std::sqrt(sizes.tf32_squares / 3),
                 .drift = 2 * tf32_error * std::abs(sum_(i, j))});
   }
   if (!exact) add_accumulation(budget, sum, arithmetic_);

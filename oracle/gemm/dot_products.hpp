@@ -1,8 +1,10 @@
 // A block of dot products in fp64, and what a kernel may lose in computing each.
 #pragma once
 
-#include "oracle/budget/sum.hpp"
-#include "oracle/gemm/operand.hpp"
+#include <map>
+
+#include "oracle/gemm/magnitudes.hpp"
+#include "oracle/operation.hpp"
 
 namespace ulpwise {
 
@@ -12,11 +14,24 @@ struct SumContext {
   bool exact = false;  // Whether every partial sum is exact, in any order.
 };
 
+// Rows of a matrix, rising, and those of them whose budgets will all be asked for.
+struct ChosenRows {
+  std::vector<std::int64_t> all, studied;
+};
+
+// Its functions cache, so it serves one thread.
 class DotProducts {
  public:
   // The lines `rows` of `a` with the lines `columns` of `b`. Below, i and j count within those.
-  DotProducts(Operand a, Operand b, std::vector<std::int64_t> rows, Range columns,
-              const Arithmetic& arithmetic, Working working);
+  DotProducts(Operand a, Operand b, ChosenRows rows, Range columns, const Arithmetic& arithmetic,
+              Working working);
+  DotProducts(const DotProducts&) = delete;
+  DotProducts& operator=(const DotProducts&) = delete;
+
+  // From the sums alone. The floor is 0 wherever the kernel's sum may be exact.
+  void estimate(std::int64_t i, RowEstimates out) const;
+  // The least that a budget gains from each unit that its accumulator may start from.
+  double floor_rate() const { return floor_rate_; }
 
   Bounded value(std::int64_t i, std::int64_t j) const;
   Sum facts(std::int64_t i, std::int64_t j) const;
@@ -26,9 +41,10 @@ class DotProducts {
   Budget close_budget(std::int64_t i, std::int64_t j, const SumContext& context) const;
 
  private:
-  struct Segment;
-  void add_segment(Segment& segment);
-  void add_conversion_losses(const Segment& segment);
+  template <typename Visit>
+  void for_each_segment(Range columns, Visit visit) const;
+  Magnitudes measured(std::vector<std::int64_t> rows, Range columns) const;
+  ProductSizes sizes_at(std::int64_t i, std::int64_t j) const;
   Budget budget_of(const Sum& sum, std::int64_t i, std::int64_t j, bool exact) const;
 
   Operand a_, b_;
@@ -37,9 +53,15 @@ class DotProducts {
   const Arithmetic& arithmetic_;
   Working working_;
   double roundings_ = 0;  // The most that any product passes through in fp64.
-  std::vector<double> row_quantum_, column_quantum_;
-  Matrix sum_, lowest_, highest_, magnitude_, widest_segment_;
-  Matrix flushed_, tf32_squares_;  // Empty unless the contract calls for them.
+  double floor_rate_ = 0;
+  Matrix sum_, lowest_, highest_;
+  std::vector<double> row_norms_, column_norms_;
+  // The studied rows are measured at once. Other elements are measured one by one as they are
+  // asked for, until it is cheaper to measure all.
+  std::vector<std::int64_t> places_;  // Of each row among the studied ones, or -1.
+  Magnitudes of_studied_;
+  mutable std::map<std::pair<std::int64_t, std::int64_t>, ProductSizes> of_single_;
+  mutable std::optional<Magnitudes> of_all_;
 };
 
 }  // namespace ulpwise

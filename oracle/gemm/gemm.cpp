@@ -79,16 +79,17 @@ class Gemm final : public Operation {
     const std::int64_t batch = block / across_ / down_;
     const Range span = Range::piece(block / across_ % down_, height_, arguments_.m);
     const Range columns = Range::piece(block % across_, width_, arguments_.n);
-    std::vector<std::int64_t> rows;
+    ChosenRows rows;
     std::vector<Line> lines;
     for (std::int64_t row = span.first; row < span.end(); ++row) {
       const Line line = evaluation_.line(arguments_.index_of({batch, row, columns.first}), 1,
                                          columns.count, is_tile_edge(row, arguments_.m));
       if (line.care == Care::skip) continue;
-      rows.push_back(row);
+      rows.all.push_back(row);
+      if (line.care == Care::study && evaluation_.budgets) rows.studied.push_back(row);
       lines.push_back(line);
     }
-    if (rows.empty()) return {};
+    if (lines.empty()) return {};
 
     const auto made = std::make_shared<GemmTile>(arguments_, arithmetic_, evaluation_.working,
                                                  batch, rows, columns);

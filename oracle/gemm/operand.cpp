@@ -19,6 +19,11 @@ void Operand::load_line(std::int64_t line, Range part, std::span<double> out) co
   }
 }
 
+void Operand::load_lines(std::span<const std::int64_t> some_lines, Range part, Matrix& out) const {
+  out.resize(std::ssize(some_lines), part.count);
+  for (std::int64_t i = 0; i < out.rows(); ++i) load_line(some_lines[i], part, out.row(i));
+}
+
 std::vector<double> Operand::whole_line(std::int64_t line) const {
   std::vector<double> values(depth());
   load_line(line, {0, depth()}, values);

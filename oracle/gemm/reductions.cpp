@@ -50,7 +50,8 @@ void GemmReductions::for_each_cell(std::int64_t batch, Range rows, Range columns
     std::iota(some_rows.begin(), some_rows.end(), top);
     for (std::int64_t left = columns.first; left < columns.end(); left += tile_size) {
       const Range some_columns = Range{left, tile_size}.within(columns);
-      const GemmTile tile(arguments_, arithmetic_, working_, batch, some_rows, some_columns);
+      const GemmTile tile(arguments_, arithmetic_, working_, batch, {some_rows, some_rows},
+                          some_columns);
       for (std::int64_t i = 0; i < std::ssize(some_rows); ++i) {
         for (std::int64_t j = 0; j < some_columns.count; ++j) {
           visit(tile, i, j, Cell{batch, top + i, left + j});

@@ -1,6 +1,7 @@
 #include "oracle/gemm/tile.hpp"
 
 #include "oracle/numbers/interval.hpp"
+#include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {
@@ -11,15 +12,30 @@ double roundings_of(double factor, const Format& compute) {
   return compute.round(factor) == factor ? 1 : 2;
 }
 
+// The last step of a row. Where anything is not finite, the estimate says nothing.
+ULPWISE_VECTORISED void scale_estimates(RowEstimates row, double scale) {
+  const double size = std::abs(scale), rounded = scale == 1 ? 0 : 1;
+#pragma omp simd
+  for (std::size_t j = 0; j < row.value.size(); ++j) {
+    const double value = row.value[j] * scale;
+    const double own = std::abs(value) * fp64_roundoff + (row.value[j] != 0 ? 0x1p-1000 : 0);
+    const double radius = row.radius[j] * size + rounded * own;
+    const bool finite = std::abs(value) + radius < infinity;
+    row.value[j] = value;
+    row.radius[j] = finite ? radius : infinity;
+    row.floor[j] = finite ? row.floor[j] * size : 0;
+  }
+}
+
 }  // namespace
 
 GemmTile::GemmTile(const GemmArguments& arguments, const Arithmetic& arithmetic, Working working,
-                   std::int64_t batch, const std::vector<std::int64_t>& rows, Range columns)
+                   std::int64_t batch, const ChosenRows& rows, Range columns)
     : arguments_(arguments),
       arithmetic_(arithmetic),
       working_(working),
       batch_(batch),
-      rows_(rows),
+      rows_(rows.all),
       columns_(columns),
       dots_(arguments.a(batch), arguments.b(batch), rows, columns, arithmetic, working) {}
 
@@ -42,6 +58,10 @@ GemmTile::Parts GemmTile::parts(const Inputs& inputs, std::int64_t i, std::int64
   }
   if (arguments_.bias) made.t = working_.stored(made.t + Bounded{inputs.bias});
   return made;
+}
+
+double GemmTile::scale_of(Stage stage) const {
+  return stage == Stage::e ? arguments_.e_scale : stage == Stage::d ? arguments_.d_scale : 1;
 }
 
 Bounded GemmTile::finish(Stage stage, Bounded t, double e) const {
@@ -96,9 +116,7 @@ Budget GemmTile::budget(Stage stage, std::int64_t i, std::int64_t j, bool close)
   if (stage != Stage::e) {
     budget = arguments_.activation.budget(budget, made.t.value, inputs.e, arithmetic_);
   }
-  const double scale = stage == Stage::e   ? arguments_.e_scale
-                       : stage == Stage::d ? arguments_.d_scale
-                                           : 1;
+  const double scale = scale_of(stage);
   if (scale == 1) return budget;
   const Bounded result = finish(stage, made.t, inputs.e);
   const bool exact = budget.limit(1) + result.radius == 0 &&
@@ -107,12 +125,51 @@ Budget GemmTile::budget(Stage stage, std::int64_t i, std::int64_t j, bool close)
   return budget.scaled(scale).add(at_most("epilogue", arithmetic_.compute.ulp(result.value)));
 }
 
+// No term passes through more than five roundings, and a factor may have underflowed halfway.
+ULPWISE_VECTORISED void GemmTile::estimate_t(const Matrix& inputs, RowEstimates out) const {
+  const double *a_scale = &inputs(0, 0), *b_scale = &inputs(1, 0);
+  const double *c = &inputs(2, 0), *bias = &inputs(3, 0);
+  const double alpha = arguments_.alpha, beta = arguments_.beta, c_scale = arguments_.c_scale;
+  const double rate = dots_.floor_rate();
+#pragma omp simd
+  for (std::size_t j = 0; j < out.value.size(); ++j) {
+    const double factor = alpha * a_scale[j] * b_scale[j];
+    const double product = out.value[j] * factor, from_c = c[j] * beta * c_scale;
+    const double addends = std::abs(from_c) + std::abs(bias[j]);
+    const double lost = (1 + std::abs(b_scale[j])) * (1 + std::abs(out.value[j]) + out.radius[j]);
+    const double floor = out.floor[j] * std::abs(factor);
+    out.radius[j] = 1.01 * out.radius[j] * std::abs(factor) +
+                    6 * fp64_roundoff * (std::abs(product) + addends) +
+                    0x1p-1000 * (lost + std::abs(c_scale));
+    out.value[j] = product + from_c + bias[j];
+    out.floor[j] = floor > 0 ? floor + rate * addends : 0;
+  }
+}
+
+void GemmTile::estimate_row(Stage stage, const Matrix& inputs, std::int64_t i,
+                            RowEstimates out) const {
+  if (working_.fp32) {
+    for (std::int64_t j = 0; j < columns_.count; ++j) {
+      const Inputs at{inputs(0, j), inputs(1, j), inputs(2, j), inputs(3, j), inputs(4, j)};
+      out.value[j] = finish(stage, parts(at, i, j).t, at.e).value;
+      out.radius[j] = out.floor[j] = 0;
+    }
+    return;
+  }
+  dots_.estimate(i, out);
+  estimate_t(inputs, out);
+  if (stage != Stage::e) {
+    scale_estimates(out, 1);
+    arguments_.activation.estimate(out, inputs.row(4), arithmetic_);
+  }
+  scale_estimates(out, scale_of(stage));
+}
+
 const Estimates& GemmTile::estimates(Stage stage) {
   const auto [entry, is_new] = estimates_.try_emplace(stage);
   Estimates& made = entry->second;
   if (!is_new) return made;
-  made.value.resize(std::ssize(rows_), columns_.count);
-  made.radius.resize(std::ssize(rows_), columns_.count);
+  made.resize(std::ssize(rows_), columns_.count);
   const Matrix inputs(5, columns_.count, 0);
   for (std::int64_t i = 0; i < std::ssize(rows_); ++i) {
     const Cell first{batch_, rows_[i], columns_.first};
@@ -121,12 +178,7 @@ const Estimates& GemmTile::estimates(Stage stage) {
     load_cells(arguments_.c, first, 0, inputs.row(2));
     load_cells(arguments_.bias, first, 0, inputs.row(3));
     load_cells(arguments_.e, first, 0, inputs.row(4));
-    for (std::int64_t j = 0; j < columns_.count; ++j) {
-      const Inputs at{inputs(0, j), inputs(1, j), inputs(2, j), inputs(3, j), inputs(4, j)};
-      const Bounded result = finish(stage, parts(at, i, j).t, at.e);
-      made.value(i, j) = result.value;
-      made.radius(i, j) = result.radius;
-    }
+    estimate_row(stage, inputs, i, made.row(i));
   }
   return made;
 }

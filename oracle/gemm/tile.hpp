@@ -15,7 +15,7 @@ enum class Stage { e, u, d };
 class GemmTile {
  public:
   GemmTile(const GemmArguments& arguments, const Arithmetic& arithmetic, Working working,
-           std::int64_t batch, const std::vector<std::int64_t>& rows, Range columns);
+           std::int64_t batch, const ChosenRows& rows, Range columns);
 
   // i and j count within the tile.
   Bounded value(Stage stage, std::int64_t i, std::int64_t j) const;
@@ -32,9 +32,13 @@ class GemmTile {
 
   Inputs inputs_at(std::int64_t i, std::int64_t j) const;
   Parts parts(const Inputs& inputs, std::int64_t i, std::int64_t j) const;
+  double scale_of(Stage stage) const;
   Bounded finish(Stage stage, Bounded t, double e) const;
   Budget budget_of_t(const Inputs& inputs, const Parts& parts, std::int64_t i, std::int64_t j,
                      bool close) const;
+  // `inputs` has a row for each member of Inputs.
+  void estimate_t(const Matrix& inputs, RowEstimates out) const;
+  void estimate_row(Stage stage, const Matrix& inputs, std::int64_t i, RowEstimates out) const;
 
   const GemmArguments& arguments_;
   const Arithmetic& arithmetic_;

@@ -23,11 +23,15 @@ std::size_t ErrorPicture::cells() const {
   return ceil_div(map_.rows, map_.cell_rows) * ceil_div(map_.columns, map_.cell_columns);
 }
 
-void ErrorPicture::add_to_map(std::int64_t index, double budget_used) {
+std::span<float> ErrorPicture::cells_along(std::int64_t index) {
   if (map_.worst.empty()) map_.worst.resize(cells());
   const std::int64_t row = index / map_.columns % map_.rows / map_.cell_rows;
-  float& cell = map_.worst[row * ceil_div(map_.columns, map_.cell_columns) +
-                           index % map_.columns / map_.cell_columns];
+  const std::int64_t across = ceil_div(map_.columns, map_.cell_columns);
+  return std::span(map_.worst).subspan(row * across, across);
+}
+
+void ErrorPicture::add_to_map(std::int64_t index, double budget_used) {
+  float& cell = cells_along(index)[index % map_.columns / map_.cell_columns];
   cell = std::max(cell, static_cast<float>(budget_used));
 }
 

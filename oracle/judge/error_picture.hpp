@@ -9,6 +9,9 @@ class ErrorPicture {
  public:
   explicit ErrorPicture(const Shape& shape);
 
+  // The map's cells for the row of the output that holds this element.
+  std::span<float> cells_along(std::int64_t index);
+  std::int64_t columns_per_cell() const { return map_.cell_columns; }
   void add_to_map(std::int64_t index, double budget_used);
   void add_to_histogram(double ulps);
   void merge(const ErrorPicture& other);

@@ -11,13 +11,34 @@
 namespace ulpwise {
 namespace {
 
+// A failure that strains no more elements than this, or one in so many, is counted exactly.
+constexpr std::int64_t least_surveyed = 1 << 17;
+constexpr std::int64_t sparse_failure = 32;
+
 // Of one answer, over some blocks.
 struct AnswerScore {
   std::map<std::string_view, Tally> tallies;
   std::vector<ElementOff> off;
+  std::int64_t surveyed = 0;  // Elements.
+
+  void merge(const AnswerScore& other) {
+    for (const auto& [name, tally] : other.tallies) {
+      if (const auto [entry, is_new] = tallies.try_emplace(name, tally); !is_new)
+        entry->second.merge(tally);
+    }
+    off.insert(off.end(), other.off.begin(), other.off.end());
+    surveyed += other.surveyed;
+  }
+};
+
+// The blocks with a survey are kept apart, since they may have to be judged again.
+struct AnswerTotal {
+  AnswerScore exact, estimated;
+  std::vector<std::int64_t> surveyed_blocks;
 };
 
 struct BlockResult {
+  std::int64_t block = 0;
   std::vector<AnswerScore> scores;
   std::vector<std::int64_t> studied_lines;
 };
@@ -84,36 +105,67 @@ class Judge {
   }
 
   std::vector<Judgement> run() const {
-    std::vector<AnswerScore> totals(answers_.size());
+    std::vector<AnswerTotal> totals(answers_.size());
     std::set<std::int64_t> studied;
+    const bool is_large = !answers_.empty() && main_size() > least_surveyed;
     map_then_fold(
-        operation_->block_count(), [&](std::int64_t block) { return judge_block(block); },
-        [&](const BlockResult& block) {
-          studied.insert(block.studied_lines.begin(), block.studied_lines.end());
-          for (std::size_t i = 0; i < block.scores.size(); ++i) {
-            for (const auto& [name, tally] : block.scores[i].tallies)
-              tally_of(totals[i], name).merge(tally);
-            totals[i].off.insert(totals[i].off.end(), block.scores[i].off.begin(),
-                                 block.scores[i].off.end());
+        operation_->block_count(),
+        [&](std::int64_t block) { return judge_block(block, answers_, is_large); },
+        [&](const BlockResult& result) {
+          studied.insert(result.studied_lines.begin(), result.studied_lines.end());
+          for (std::size_t i = 0; i < totals.size(); ++i) {
+            const AnswerScore& score = result.scores[i];
+            (score.surveyed > 0 ? totals[i].estimated : totals[i].exact).merge(score);
+            if (score.surveyed > 0) totals[i].surveyed_blocks.push_back(result.block);
           }
         });
 
     std::vector<Judgement> judgements;
-    for (AnswerScore& total : totals) {
-      Findings findings{.contract = contract_};
-      for (const std::string& name : names_)
-        findings.outputs.push_back(tally_of(total, name).findings(name));
-      conclude(findings, tally_of(total, names_.front()).is_blind());
-      add_notes(findings, options_);
-      for (OutputFindings& output : findings.outputs) {
-        if (findings.outcome == Outcome::fail) tally_of(total, output.name).add_pictures(output);
-      }
-      judgements.push_back({std::move(findings), studied, std::move(total.off)});
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      AnswerScore score = settled(std::move(totals[i]), answers_[i]);
+      judgements.push_back({findings_of(score), studied, std::move(score.off)});
     }
     return judgements;
   }
 
  private:
+  std::int64_t main_size() const { return answers_.front().at(names_.front()).size(); }
+
+  // A survey stands only where the verdict is a failure without it, and a wide one.
+  AnswerScore settled(AnswerTotal total, const Tensors& answer) const {
+    const double judged = options_.sample * static_cast<double>(main_size());
+    if (const std::int64_t surveyed = total.estimated.surveyed;
+        surveyed > least_surveyed && static_cast<double>(surveyed * sparse_failure) > judged) {
+      AnswerScore whole = total.exact;
+      whole.merge(total.estimated);
+      if (findings_of(whole).outcome == Outcome::fail) return whole;
+    }
+    map_then_fold(
+        std::ssize(total.surveyed_blocks),
+        [&](std::int64_t i) {
+          return judge_block(total.surveyed_blocks[i], {&answer, 1}, false);
+        },
+        [&](const BlockResult& result) { total.exact.merge(result.scores.front()); });
+    return std::move(total.exact);
+  }
+
+  Findings findings_of(AnswerScore& score) const {
+    Findings findings{.contract = contract_};
+    for (const std::string& name : names_)
+      findings.outputs.push_back(tally_of(score, name).findings(name));
+    conclude(findings, tally_of(score, names_.front()).is_blind());
+    add_notes(findings, options_);
+    if (score.surveyed > 0) {
+      findings.notes.emplace_back(
+          "the failure is certain, and so wide that the count and map of what is off are "
+          "estimates");
+    }
+    for (OutputFindings& output : findings.outputs) {
+      if (findings.outcome == Outcome::fail) tally_of(score, output.name).add_pictures(output);
+    }
+    return findings;
+  }
+
   OutputCast cast_of(std::string_view output) const {
     return {.format = format_of(answers_.front().find(output)->second.type()),
             .saturates = operation_->saturates(output),
@@ -126,18 +178,20 @@ class Judge {
         .first->second;
   }
 
-  BlockResult judge_block(std::int64_t block) const {
-    BlockResult result{.scores = std::vector<AnswerScore>(answers_.size())};
+  BlockResult judge_block(std::int64_t block, std::span<const Tensors> answers,
+                          bool may_survey) const {
+    BlockResult result{.block = block, .scores = std::vector<AnswerScore>(answers.size())};
     Escalation escalation(*operation_);
     for (const Patch& patch : operation_->evaluate(block)) {
       if (patch.lines.empty() || patch.lines.front().count == 0) continue;
       for (const Line& line : patch.lines) {
         if (line.care == Care::study && line.key >= 0) result.studied_lines.push_back(line.key);
       }
-      for (std::size_t i = 0; i < answers_.size(); ++i) {
-        PatchJudge(patch, answers_[i].find(patch.output)->second, cast_of(patch.output), options_,
-                   escalation)
-            .judge_into(tally_of(result.scores[i], patch.output), result.scores[i].off);
+      for (std::size_t i = 0; i < answers.size(); ++i) {
+        AnswerScore& score = result.scores[i];
+        score.surveyed += PatchJudge(patch, answers[i].find(patch.output)->second,
+                                     cast_of(patch.output), options_, escalation)
+                              .judge_into(tally_of(score, patch.output), score.off, may_survey);
       }
     }
     return result;

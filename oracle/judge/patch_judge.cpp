@@ -1,40 +1,18 @@
 #include "oracle/judge/patch_judge.hpp"
 
+#include <utility>
+
+#include "oracle/judge/screen.hpp"
 #include "oracle/numbers/load.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {
 
 // Once this many in a patch are off even by their close budgets, no other can change the verdict.
 constexpr int max_close_failures = 4;
-
-struct Screened {
-  double passed = 0;
-  double max_error = 0;
-};
-
-// Sets `passes` to 1 where the error is surely under half an ulp plus the floor of the budget.
-ULPWISE_VECTORISED Screened screen(const double* got, const double* value, const double* radius,
-                                   const double* floor, const Format& format,
-                                   std::span<double> passes) {
-  const double lowest = format.min_normal, highest = format.max_finite, u = format.unit_roundoff;
-  double passed = 0, max_error = 0;
-#pragma omp simd reduction(+ : passed) reduction(max : max_error)
-  for (std::size_t j = 0; j < passes.size(); ++j) {
-    const double error = std::abs(got[j] - value[j]);
-    const double nearest_zero = std::abs(value[j]) - radius[j];
-    double size = std::abs(got[j]) < nearest_zero ? std::abs(got[j]) : nearest_zero;
-    size = size > lowest ? size : lowest;
-    size = size < highest ? size : highest;
-    const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(size) & 0x7ffULL << 52);
-    const bool within = error + 1.001 * radius[j] < (binade * u + floor[j]) * (1 - 0x1p-30);
-    passed += passes[j] = within ? 1.0 : 0.0;
-    const double counted = within ? error : 0;
-    max_error = counted > max_error ? counted : max_error;
-  }
-  return {passed, max_error};
-}
+// With no more than one line in so many strained, their full budgets cost about as much as the
+// estimates did.
+constexpr std::size_t few_strained = 32;
 
 }  // namespace
 
@@ -47,38 +25,88 @@ PatchJudge::PatchJudge(const Patch& patch, const Tensor& output, const OutputCas
       escalation_(escalation),
       sigmas_(sigmas_for(output.size())) {}
 
-void PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off) {
+std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, bool may_survey) {
   const std::int64_t columns = patch_.lines.front().count;
-  const std::vector<double> zeros(columns);
-  std::vector<double> got(columns), passes(columns);
+  std::vector<StrainedLine> strained;
+  StrainedLine next;
   for (std::int64_t row = 0; row < std::ssize(patch_.lines); ++row) {
     const Line& line = patch_.lines[row];
-    load(output_, line.first, line.step, got);
-    const bool screens =
-        line.care == Care::screen && patch_.estimate && options_.precision != Precision::mpfr;
-    if (screens) {
-      const Estimates& estimates = patch_.estimate();
-      const double* floor = estimates.floor.size() > 0 ? &estimates.floor(row, 0) : zeros.data();
-      const Screened result = screen(got.data(), &estimates.value(row, 0),
-                                     &estimates.radius(row, 0), floor, cast_.format, passes);
-      tally.add_screened(static_cast<std::int64_t>(result.passed), result.max_error);
-      if (result.passed == static_cast<double>(columns)) continue;
+    next.row = row;
+    next.got.resize(columns);
+    next.inner_errors.resize(columns);
+    load(output_, line.first, line.step, next.got);
+    if (line.care == Care::study || !patch_.estimate || options_.precision == Precision::mpfr) {
+      std::fill(next.inner_errors.begin(), next.inner_errors.end(), infinity);
+      judge_in_full(next, tally, off);
+      continue;
     }
-    const std::size_t earlier = off.size();
-    for (std::int64_t column = 0; column < columns; ++column) {
-      if (screens && passes[column] != 0) continue;
-      const Comparison element = compare(row, column, got[column]);
-      tally.add(element, line.care == Care::study);
-      if (!element.off) continue;
-      const ElementOff entry{patch_.output, element.index, line.key, element.budget_used()};
-      if (options_.only_lines != nullptr || off.size() == earlier) {
-        off.push_back(entry);
-      } else if (entry.budget_used > off.back().budget_used) {
-        off.back() = entry;
-      }
-    }
-    tally.end_line();
+    const Screened result = screen(next.got, patch_.estimate(), row, cast_, next.inner_errors);
+    tally.add_screened(result.passed, result.max_error);
+    if (result.passed < columns) strained.push_back(std::exchange(next, {}));
   }
+
+  const bool are_rows =
+      patch_.lines.front().step == 1 && output_.rank() > 0 && columns == output_.shape().back();
+  if (may_survey && patch_.floors_track_budgets && are_rows &&
+      strained.size() * few_strained > patch_.lines.size()) {
+    return survey_into(strained, tally, off) * columns;
+  }
+  for (const StrainedLine& line : strained) judge_in_full(line, tally, off);
+  return 0;
+}
+
+void PatchJudge::judge_in_full(const StrainedLine& strained, Tally& tally,
+                               std::vector<ElementOff>& off) {
+  const Line& line = patch_.lines[strained.row];
+  const std::size_t earlier = off.size();
+  for (std::int64_t column = 0; column < line.count; ++column) {
+    if (strained.inner_errors[column] == passes_screen) continue;
+    const Comparison element = compare(strained.row, column, strained.got[column]);
+    tally.add(element, line.care == Care::study);
+    if (!element.off) continue;
+    const ElementOff entry{patch_.output, element.index, line.key, element.budget_used()};
+    if (options_.only_lines != nullptr || off.size() == earlier) {
+      off.push_back(entry);
+    } else if (entry.budget_used > off.back().budget_used) {
+      off.back() = entry;
+    }
+  }
+  tally.end_line();
+}
+
+// The element that is farthest beyond its floor gets its full budget, which sets the multiple for
+// the rest. So nothing is counted as off unless that one truly is.
+std::int64_t PatchJudge::survey_into(std::span<StrainedLine> lines, Tally& tally,
+                                     std::vector<ElementOff>& off) {
+  const Estimates& estimates = patch_.estimate();
+  std::vector<const StrainedLine*> known;
+  StrainedLine* worst_line = nullptr;
+  Strain worst;
+  for (StrainedLine& line : lines) {
+    const Strain strain = strain_of(line, estimates, cast_.format);
+    if (strain.has_unknowns) {
+      judge_in_full(line, tally, off);
+      continue;
+    }
+    known.push_back(&line);
+    if (strain.floors <= worst.floors) continue;
+    worst = strain;
+    worst_line = &line;
+  }
+  if (worst_line == nullptr) return 0;
+
+  const Comparison element = compare(worst_line->row, worst.column, worst_line->got[worst.column]);
+  tally.add(element, false);
+  worst_line->inner_errors[worst.column] = passes_screen;
+  if (element.off) {
+    off.push_back(
+        {patch_.output, element.index, patch_.lines[worst_line->row].key, element.budget_used()});
+  }
+  double multiple = element.limit / estimates.floor(worst_line->row, worst.column);
+  if (!element.off) multiple = std::max(multiple, 1.001 * worst.floors);
+  for (const StrainedLine* line : known)
+    survey(*line, patch_.lines[line->row], estimates, multiple, tally);
+  return std::ssize(known);
 }
 
 // Whether fp64's own error could change the element test, or is not small beside the budget.

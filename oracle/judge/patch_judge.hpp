@@ -4,7 +4,7 @@
 
 #include "oracle/judge/escalation.hpp"
 #include "oracle/judge/judge.hpp"
-#include "oracle/judge/tally.hpp"
+#include "oracle/judge/survey.hpp"
 
 namespace ulpwise {
 
@@ -14,9 +14,13 @@ class PatchJudge {
   PatchJudge(const Patch& patch, const Tensor& output, const OutputCast& cast,
              const JudgeOptions& options, Escalation& escalation);
 
-  void judge_into(Tally& tally, std::vector<ElementOff>& off);
+  // Returns how many elements lie in the lines that were only surveyed.
+  std::int64_t judge_into(Tally& tally, std::vector<ElementOff>& off, bool may_survey);
 
  private:
+  void judge_in_full(const StrainedLine& strained, Tally& tally, std::vector<ElementOff>& off);
+  std::int64_t survey_into(std::span<StrainedLine> lines, Tally& tally,
+                           std::vector<ElementOff>& off);
   Comparison compare(std::int64_t row, std::int64_t column, double got);
   bool is_open(const Comparison& element, double radius) const;
 

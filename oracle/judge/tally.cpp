@@ -39,8 +39,8 @@ void Tally::note_worst(const Comparison& element) {
   if (!worst_ || badness(element) > badness(*worst_)) worst_ = element;
 }
 
-void Tally::note_off(std::int64_t index) {
-  if (off_++ == 0) first_off_ = last_off_ = position_of(index, shape_);
+void Tally::add_to_box(std::int64_t index) {
+  if (first_off_.empty()) first_off_ = last_off_ = position_of(index, shape_);
   for (std::size_t axis = shape_.size(); axis-- > 0; index /= shape_[axis]) {
     first_off_[axis] = std::min(first_off_[axis], index % shape_[axis]);
     last_off_[axis] = std::max(last_off_[axis], index % shape_[axis]);
@@ -53,7 +53,8 @@ void Tally::add(const Comparison& element, bool studied) {
   note_worst(element);
   const bool finite = std::isfinite(element.got) && std::isfinite(element.exact.high);
   if (element.off) {
-    note_off(element.index);
+    add_to_box(element.index);
+    ++off_;
     wrong_class_ += finite ? 0 : 1;
     zeros_off_ += element.got == 0 ? 1 : 0;
   }
@@ -97,6 +98,21 @@ void Tally::end_line() {
 void Tally::add_screened(std::int64_t count, double max_error) {
   elements_ += count;
   max_error_ = std::max(max_error_, max_error);
+}
+
+void Tally::add_surveyed(std::int64_t first, std::span<const Surveyed> cells, Range off) {
+  if (off.count > 0) {
+    add_to_box(first + off.first);
+    add_to_box(first + off.end() - 1);
+  }
+  const std::span<float> worst = picture_.cells_along(first);
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    add_screened(cells[i].elements, cells[i].max_error);
+    off_ += cells[i].off;
+    zeros_off_ += cells[i].zeros_off;
+    wrong_class_ += cells[i].wrong_class;
+    worst[i] = std::max(worst[i], static_cast<float>(cells[i].budget_used));
+  }
 }
 
 void Tally::add_aggregate(const Comparison& element) {
@@ -154,7 +170,7 @@ void Tally::merge(const Tally& other) {
         &Tally::gain_, &Tally::bias_, &Tally::lowest_rounded_, &Tally::highest_rounded_}) {
     this->*sum += other.*sum;
   }
-  slots_.resize(slot_count);
+  slots_.resize(std::max(slots_.size(), other.slots_.size()));
   for (std::size_t i = 0; i < other.slots_.size(); ++i) {
     slots_[i].count += other.slots_[i].count;
     slots_[i].inner_noise += other.slots_[i].inner_noise;

@@ -35,6 +35,14 @@ class Tally {
   void add(const Comparison& element, bool studied);
   void end_line();
   void add_screened(std::int64_t count, double max_error);
+  // What a survey estimates of the elements in one cell of the error map that failed the screen.
+  struct Surveyed {
+    std::int64_t elements = 0, off = 0, zeros_off = 0, wrong_class = 0;
+    double budget_used = 0, max_error = 0;
+  };
+  // For the row of the output that starts at `first`. `off` spans its columns that are.
+  void add_surveyed(std::int64_t first, std::span<const Surveyed> cells, Range off);
+  std::int64_t columns_per_cell() const { return picture_.columns_per_cell(); }
   void merge(const Tally& other);
 
   OutputFindings findings(std::string_view name) const;
@@ -53,7 +61,7 @@ class Tally {
   static constexpr std::size_t slot_count = 1024;
 
   Slot& slot_of(std::uint64_t group);
-  void note_off(std::int64_t index);
+  void add_to_box(std::int64_t index);
   void widen_box(const Shape& first, const Shape& last);
   void note_worst(const Comparison& element);
   void add_aggregate(const Comparison& element);

@@ -44,6 +44,13 @@ ULPWISE_VECTORISED double largest_magnitude(std::span<const double> row) {
   return most;
 }
 
+ULPWISE_VECTORISED double squared_norm(std::span<const double> x) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum) simdlen(16)
+  for (std::size_t i = 0; i < x.size(); ++i) sum += x[i] * x[i];
+  return sum;
+}
+
 ULPWISE_VECTORISED double exponentiate(std::span<double> row, double shift) {
   double sum = 0;
 #pragma omp simd reduction(+ : sum)

@@ -1,4 +1,4 @@
-// Vectorised steps on one row, which softmax and attention share.
+// Vectorised steps on one row, which the operations share.
 #pragma once
 
 #include <span>
@@ -15,6 +15,7 @@ constexpr double lost_exponential = 0x1p-1009;
 double largest(std::span<const double> row);
 // Ignores NaN.
 double largest_magnitude(std::span<const double> row);
+double squared_norm(std::span<const double> x);
 
 // Replaces each x by exp(x - shift), and returns their sum. The difference must not be positive.
 // Apart from its rounding, each result is within 8 unit roundoffs. NaN stays NaN.

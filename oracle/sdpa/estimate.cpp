@@ -25,13 +25,6 @@ ULPWISE_VECTORISED void narrow_sizes(std::span<const double> x, float* sizes, fl
   }
 }
 
-ULPWISE_VECTORISED double squared_norm(std::span<const double> x) {
-  double sum = 0;
-#pragma omp simd reduction(+ : sum) simdlen(16)
-  for (std::size_t i = 0; i < x.size(); ++i) sum += x[i] * x[i];
-  return sum;
-}
-
 ULPWISE_VECTORISED void raise_to(std::span<double> largest, std::span<const double> x) {
 #pragma omp simd
   for (std::size_t i = 0; i < x.size(); ++i) {

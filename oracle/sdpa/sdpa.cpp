@@ -118,6 +118,7 @@ class Attention final : public Operation {
         return made->expect(of_lse, row, column);
       };
       patch->estimate = [=]() -> const Estimates& { return made->estimates(of_lse); };
+      patch->floors_track_budgets = true;
     }
     return has_lse_ ? std::vector{o, lse} : std::vector{o};
   }

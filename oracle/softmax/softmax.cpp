@@ -65,10 +65,6 @@ Budget element_budget(double x, double y, const RowErrors& row, const SoftmaxRow
   return budget;
 }
 
-struct RowEstimates {
-  std::span<double> value, radius, floor;
-};
-
 // The difference x - max is rounded once, which moves a term by at most 700 roundoffs.
 ULPWISE_VECTORISED void finish_row(std::span<const double> x, double max, double sum, bool log,
                                    double u, RowEstimates out) {
@@ -94,12 +90,11 @@ class SoftmaxBlock {
  public:
   SoftmaxBlock(const SoftmaxRows& rows, const Tensor& x, const std::vector<Line>& lines)
       : rows_(rows), lines_(lines), errors_(lines.size()) {
-    for (Matrix* matrix : {&x_, &plain_.value, &plain_.radius, &plain_.floor}) {
-      matrix->resize(std::ssize(lines), rows.length());
-    }
+    x_.resize(std::ssize(lines), rows.length());
+    plain_.resize(std::ssize(lines), rows.length());
     for (std::int64_t i = 0; i < std::ssize(lines); ++i) {
       load(x, lines[i].first, lines[i].step, x_.row(i));
-      estimate_row(x_.row(i), {plain_.value.row(i), plain_.radius.row(i), plain_.floor.row(i)});
+      estimate_row(x_.row(i), plain_.row(i));
     }
     if (rows.blends()) blend();
   }
@@ -186,8 +181,11 @@ class Softmax final : public Operation {
   std::vector<Patch> evaluate(std::int64_t block) const override {
     const std::vector<Line> lines = rows_.lines_of(block);
     const auto made = std::make_shared<SoftmaxBlock>(rows_, x_, lines);
-    return {{"y", lines, [=](std::int64_t i, std::int64_t j) { return made->expect(i, j); },
-             [=]() -> const Estimates& { return made->estimates(); }}};
+    return {{.output = "y",
+             .lines = lines,
+             .expect = [=](std::int64_t i, std::int64_t j) { return made->expect(i, j); },
+             .estimate = [=]() -> const Estimates& { return made->estimates(); },
+             .floors_track_budgets = true}};
   }
 
   PreciseOracle precise(int bits) const override {

@@ -1,0 +1,21 @@
+// The quick element test of one line: against an estimate, and a floor of the budget.
+#pragma once
+
+#include "oracle/judge/output_cast.hpp"
+#include "oracle/operation.hpp"
+
+namespace ulpwise {
+
+// In place of the inner error of an element that is surely within budget.
+constexpr double passes_screen = -1;
+
+struct Screened {
+  std::int64_t passed = 0;
+  double max_error = 0;  // Of those that passed.
+};
+
+// Gives each other element about its inner error, or infinity where that is not a number.
+Screened screen(std::span<const double> got, const Estimates& estimates, std::int64_t row,
+                const OutputCast& cast, std::span<double> inner_errors);
+
+}  // namespace ulpwise

@@ -1,0 +1,85 @@
+#include "oracle/judge/survey.hpp"
+
+#include "oracle/judge/screen.hpp"
+#include "oracle/vectorised.hpp"
+
+namespace ulpwise {
+namespace {
+
+struct SurveyedRun {
+  const double *got, *inner_errors, *value, *floor;
+  std::int64_t count;
+};
+
+ULPWISE_VECTORISED Tally::Surveyed summary_of(SurveyedRun run, double multiple) {
+  double elements = 0, off = 0, zeros_off = 0, wrong_class = 0, most = 0, max_error = 0;
+#pragma omp simd reduction(+ : elements, off, zeros_off, wrong_class) \
+    reduction(max : most, max_error)
+  for (std::int64_t j = 0; j < run.count; ++j) {
+    const double inner = run.inner_errors[j];
+    const double used = inner > 0 ? inner / (multiple * run.floor[j]) : 0;
+    const double is_off = used > 1 ? 1 : 0;
+    const double error = std::abs(run.got[j] - run.value[j]);
+    const double counted = inner > 0 && inner < infinity ? error : 0;
+    elements += inner != passes_screen ? 1.0 : 0.0;
+    off += is_off;
+    zeros_off += run.got[j] == 0 ? is_off : 0;
+    wrong_class += inner == infinity ? is_off : 0;
+    most = used > most ? used : most;
+    max_error = counted > max_error ? counted : max_error;
+  }
+  return {.elements = static_cast<std::int64_t>(elements),
+          .off = static_cast<std::int64_t>(off),
+          .zeros_off = static_cast<std::int64_t>(zeros_off),
+          .wrong_class = static_cast<std::int64_t>(wrong_class),
+          .budget_used = most,
+          .max_error = max_error};
+}
+
+}  // namespace
+
+ULPWISE_VECTORISED Strain strain_of(const StrainedLine& line, const Estimates& estimates,
+                                    const Format& format) {
+  const double* inner = line.inner_errors.data();
+  const double* value = estimates.value.row(line.row).data();
+  const double* radius = estimates.radius.row(line.row).data();
+  const double* floor = estimates.floor.row(line.row).data();
+  const double far_from_overflow = format.max_finite / 2;
+  const std::int64_t count = std::ssize(line.got);
+  double most = -1, unknowns = 0;
+#pragma omp simd reduction(max : most) reduction(+ : unknowns)
+  for (std::int64_t j = 0; j < count; ++j) {
+    const double size = std::abs(value[j]) + floor[j];
+    const double known = (radius[j] < floor[j] / 16) & (size < far_from_overflow) ? 1 : 0;
+    const double floors = inner[j] != passes_screen ? inner[j] / floor[j] : -1;
+    unknowns += inner[j] != passes_screen ? 1 - known : 0;
+    most = floors > most ? floors : most;
+  }
+  if (unknowns > 0) return {.has_unknowns = true};
+  std::int64_t column = 0;
+  while (inner[column] == passes_screen || inner[column] / floor[column] != most) ++column;
+  return {column, most};
+}
+
+void survey(const StrainedLine& strained, const Line& line, const Estimates& estimates,
+            double multiple, Tally& tally) {
+  const SurveyedRun whole{strained.got.data(), strained.inner_errors.data(),
+                          estimates.value.row(strained.row).data(),
+                          estimates.floor.row(strained.row).data(), line.count};
+  const auto is_off = [&](std::int64_t j) {
+    return whole.inner_errors[j] > 0 && whole.inner_errors[j] / (multiple * whole.floor[j]) > 1;
+  };
+  const std::int64_t cell = tally.columns_per_cell();
+  std::vector<Tally::Surveyed> cells;
+  for (std::int64_t at = 0; at < line.count; at += cell) {
+    cells.push_back(summary_of({whole.got + at, whole.inner_errors + at, whole.value + at,
+                                whole.floor + at, std::min(cell, line.count - at)},
+                               multiple));
+  }
+  Range off{0, line.count};
+  while (off.count > 0 && !is_off(off.first)) off = {off.first + 1, off.count - 1};
+  while (off.count > 0 && !is_off(off.end() - 1)) --off.count;
+  tally.add_surveyed(line.first, cells, off);
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,28 @@
+// Where much of a patch fails the screen, full budgets would cost many times the check. A survey
+// takes every budget to be the same multiple of its floor, and so estimates what is off.
+#pragma once
+
+#include "oracle/judge/tally.hpp"
+
+namespace ulpwise {
+
+// A line with elements that did not pass the screen.
+struct StrainedLine {
+  std::int64_t row = 0;
+  std::vector<double> got, inner_errors;
+};
+
+struct Strain {
+  std::int64_t column = -1;  // Of the element that is farthest beyond its floor; -1 for none.
+  double floors = -1;        // Its inner error, in floors.
+  // Whether the estimates say too little of some element that did not pass.
+  bool has_unknowns = false;
+};
+
+Strain strain_of(const StrainedLine& line, const Estimates& estimates, const Format& format);
+
+// Adds the line's elements that did not pass, with budgets of `multiple` times their floors.
+void survey(const StrainedLine& strained, const Line& line, const Estimates& estimates,
+            double multiple, Tally& tally);
+
+}  // namespace ulpwise
