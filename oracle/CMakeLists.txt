@@ -41,6 +41,7 @@ ulpwise_layer(oracle
   numbers/load.cpp
   numbers/matrix.cpp
   numbers/row_math.cpp
+  numbers/store.cpp
   numbers/type.cpp
   operation.cpp
   parallel.cpp
@@ -51,6 +52,7 @@ ulpwise_layer(oracle
   problem/tensor.cpp
   problem/text.cpp
   sdpa/arguments.cpp
+  sdpa/columns.cpp
   sdpa/estimate.cpp
   sdpa/merge.cpp
   sdpa/precise_mean.cpp

@@ -39,6 +39,8 @@ struct Expectation {
   Budget budget;
   // Elements with the same group may share their rounding errors.
   std::uint64_t group = 0;
+  // 1 or -1 where the exact value may be too small for fp64 but its sign is certain.
+  int sign = 0;
 };
 
 struct RowEstimates {

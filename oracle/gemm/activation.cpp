@@ -86,6 +86,12 @@ Bounded Activation::value(Bounded t, double e) const {
   return result;
 }
 
+int Activation::sign(Bounded t) const {
+  if (!std::isfinite(t.value) || !(t.value < -2 * t.radius)) return 0;
+  if (kind_ == Kind::sigmoid) return 1;
+  return kind_ == Kind::gelu_tanh || kind_ == Kind::gelu_erf || kind_ == Kind::silu ? -1 : 0;
+}
+
 // Below -3 the slopes fall with x, and stay under (1 + |x|)^3 times the gate.
 double Activation::steepest_slope(double t, double reach) const {
   const double nearest = t + reach;

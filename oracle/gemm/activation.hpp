@@ -15,6 +15,8 @@ class Activation {
   // A gradient is t times the slope at `e`. The others ignore `e`.
   bool is_gradient() const { return kind_ >= Kind::drelu; }
   Bounded value(Bounded t, double e) const;
+  // That of value() where a gate may have underflowed; 0 where it is not certain.
+  int sign(Bounded t) const;
   // The budget of value(), given that of t.
   Budget budget(const Budget& of_t, double t, double e, const Arithmetic& arithmetic) const;
   // Turns the estimates of a row of t into those of value().

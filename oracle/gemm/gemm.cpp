@@ -98,8 +98,10 @@ class Gemm final : public Operation {
                    .lines = lines,
                    // Equal values come from equal operands, which round alike.
                    .expect =
-                       [=](std::int64_t i, std::int64_t j) {
+                       [=, budgets = evaluation_.budgets](std::int64_t i, std::int64_t j) {
                          const Bounded exact = made->value(stage, i, j);
+                         if (!budgets)
+                           return Expectation{.exact = exact, .sign = made->sign(stage, i, j)};
                          return Expectation{exact, made->budget(stage, i, j),
                                             std::bit_cast<std::uint64_t>(std::abs(exact.value))};
                        },

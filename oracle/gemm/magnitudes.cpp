@@ -12,12 +12,16 @@ constexpr double narrow_range = 0x1p55;
 // Returns whether fp32 holds the sizes.
 ULPWISE_VECTORISED bool measure(const Matrix& values, double floor, NarrowMatrix& sizes,
                                 double* quanta, bool by_row) {
-  const std::int64_t count = values.columns();
-  sizes.resize(values.rows(), count);
+  sizes.resize(values.rows(), values.columns());
+  std::int64_t rows = values.rows(), count = values.columns();
+  if (!by_row && count == 1) {
+    std::swap(rows, count);
+    by_row = true;
+  }
   double most = 0;
-  for (std::int64_t i = 0; i < values.rows(); ++i) {
-    const double* x = values.row(i).data();
-    float* size = sizes.row(i).data();
+  for (std::int64_t i = 0; i < rows; ++i) {
+    const double* x = values.data() + i * count;
+    float* size = sizes.data() + i * count;
 #pragma omp simd reduction(max : most)
     for (std::int64_t k = 0; k < count; ++k) {
       const double aligned = aligned_size(x[k], floor);
@@ -40,7 +44,7 @@ ULPWISE_VECTORISED bool measure(const Matrix& values, double floor, NarrowMatrix
       }
     }
   }
-  const double finest = *std::min_element(quanta, quanta + (by_row ? values.rows() : count));
+  const double finest = *std::min_element(quanta, quanta + (by_row ? rows : count));
   return most < narrow_range && 1 / narrow_range < finest;
 }
 

@@ -75,6 +75,12 @@ Bounded GemmTile::value(Stage stage, std::int64_t i, std::int64_t j) const {
   return finish(stage, parts(inputs, i, j).t, inputs.e);
 }
 
+int GemmTile::sign(Stage stage, std::int64_t i, std::int64_t j) const {
+  if (stage == Stage::e || scale_of(stage) == 0 || working_.fp32) return 0;
+  return arguments_.activation.sign(parts(inputs_at(i, j), i, j).t) *
+         (scale_of(stage) < 0 ? -1 : 1);
+}
+
 Budget GemmTile::budget_of_t(const Inputs& inputs, const Parts& parts, std::int64_t i,
                              std::int64_t j, bool close) const {
   const Sum sum = dots_.facts(i, j);

@@ -19,6 +19,7 @@ class GemmTile {
 
   // i and j count within the tile.
   Bounded value(Stage stage, std::int64_t i, std::int64_t j) const;
+  int sign(Stage stage, std::int64_t i, std::int64_t j) const;  // As in Expectation.
   Budget budget(Stage stage, std::int64_t i, std::int64_t j, bool close = false) const;
   const Estimates& estimates(Stage stage);
 

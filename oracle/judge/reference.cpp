@@ -1,29 +1,43 @@
 #include "oracle/check.hpp"
 #include "oracle/judge/escalation.hpp"
+#include "oracle/numbers/store.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
 namespace {
 
-// `write` makes, for each patch, the function that takes each element's row, column and estimate.
+struct EstimatedLine {
+  const Patch& patch;
+  std::int64_t row;
+  std::span<const double> values, radii;
+  bool saturates;
+};
+
+// Gives `write` each line's estimates, which say nothing where the operation has none.
 template <typename Write>
-void for_each_element(const Problem& problem, Working working, Write write) {
+void for_each_line(const Problem& problem, Working working, Write write) {
   const auto operation = make_operation(problem, {.working = working, .budgets = false});
   parallel_for(operation->block_count(), [&](std::int64_t block) {
     Escalation escalation(*operation);
     for (const Patch& patch : operation->evaluate(block)) {
-      const Estimates* estimates = patch.estimate ? &patch.estimate() : nullptr;
-      const auto write_one = write(patch, operation->saturates(patch.output), escalation);
+      if (patch.lines.empty()) continue;
+      const std::vector<double> unknown(patch.lines.front().count, infinity);
       for (std::int64_t i = 0; i < std::ssize(patch.lines); ++i) {
-        for (std::int64_t j = 0; j < patch.lines[i].count; ++j) {
-          write_one(i, j,
-                    estimates != nullptr ? Bounded{estimates->value(i, j), estimates->radius(i, j)}
-                                         : patch.expect(i, j).exact);
-        }
+        EstimatedLine line{patch, i, unknown, unknown, operation->saturates(patch.output)};
+        if (patch.estimate) line.values = patch.estimate().value.row(i);
+        if (patch.estimate) line.radii = patch.estimate().radius.row(i);
+        write(line, escalation);
       }
     }
   });
+}
+
+std::optional<double> rounded_in_fp64(const Expectation& expected, const OutputCast& cast) {
+  const Bounded exact = expected.exact;
+  if (expected.sign != 0 && std::abs(exact.value) + exact.radius < cast.format.min_positive / 4)
+    return cast.format.round(expected.sign * 0.0);
+  return correctly_rounded(exact, cast.format, cast.saturates);
 }
 
 }  // namespace
@@ -38,22 +52,27 @@ Problem reference(const Problem& problem, Precision precision) {
   for (const std::string& name : output_names(result)) {
     result.set(name, Tensor(result.tensor(name).type(), result.tensor(name).shape()));
   }
-  for_each_element(
-      result, {.fp32 = precision == Precision::fp32},
-      [&](const Patch& patch, bool saturates, Escalation& escalation) {
-        const Tensor& output = result.tensor(patch.output);
-        return [&, cast = OutputCast{format_of(output.type()), saturates}](
-                   std::int64_t i, std::int64_t j, Bounded estimate) {
-          const std::int64_t index = patch.lines[i].index(j);
-          std::optional<double> rounded;
-          if (precision != Precision::mpfr) {
-            rounded = correctly_rounded(estimate, cast.format, cast.saturates);
-            if (!rounded)
-              rounded = correctly_rounded(patch.expect(i, j).exact, cast.format, cast.saturates);
-          }
-          output.set(index, rounded ? *rounded : escalation.round(patch.output, index, cast));
-        };
-      });
+  const auto write = [&](const EstimatedLine& estimated, Escalation& escalation) {
+    const Patch& patch = estimated.patch;
+    const Line& line = patch.lines[estimated.row];
+    const Tensor& output = result.tensor(patch.output);
+    const OutputCast cast{format_of(output.type()), estimated.saturates};
+    const auto by_mpfr = [&](std::int64_t j) {
+      return escalation.round(patch.output, line.index(j), cast);
+    };
+    if (precision == Precision::mpfr) {
+      for (std::int64_t j = 0; j < line.count; ++j) output.set(line.index(j), by_mpfr(j));
+      return;
+    }
+    for (const std::int64_t j :
+         store_certain(output, line.first, line.step, estimated.values, estimated.radii)) {
+      std::optional<double> rounded =
+          correctly_rounded({estimated.values[j], estimated.radii[j]}, cast.format, cast.saturates);
+      if (!rounded) rounded = rounded_in_fp64(patch.expect(estimated.row, j), cast);
+      output.set(line.index(j), rounded ? *rounded : by_mpfr(j));
+    }
+  };
+  for_each_line(result, {.fp32 = precision == Precision::fp32}, write);
   return result;
 }
 
@@ -65,20 +84,20 @@ Tensors unrounded_outputs(const Problem& problem, Precision precision, const Bas
   for (const std::string& name : output_names(resolved)) {
     outputs.emplace(name, Tensor(Type::fp64, resolved.tensor(name).shape()));
   }
-  for_each_element(
-      resolved, working, [&](const Patch& patch, bool saturates, Escalation& escalation) {
-        auto* values = reinterpret_cast<double*>(outputs.find(patch.output)->second.data());
-        const double most =
-            saturates ? format_of(resolved.tensor(patch.output).type()).max_finite : infinity;
-        return [&, values, most](std::int64_t i, std::int64_t j, Bounded exact) {
-          const std::int64_t index = patch.lines[i].index(j);
-          if (std::isinf(exact.radius)) exact = patch.expect(i, j).exact;
-          if (std::isinf(exact.radius) || precision == Precision::mpfr) {
-            exact.value = escalation.settle(patch.output, index, 0).high;
-          }
-          values[index] = std::clamp(exact.value, -most, most);
-        };
-      });
+  for_each_line(resolved, working, [&](const EstimatedLine& estimated, Escalation& escalation) {
+    const Patch& patch = estimated.patch;
+    const Line& line = patch.lines[estimated.row];
+    auto* values = reinterpret_cast<double*>(outputs.find(patch.output)->second.data());
+    const double most =
+        estimated.saturates ? format_of(resolved.tensor(patch.output).type()).max_finite : infinity;
+    for (std::int64_t j = 0; j < line.count; ++j) {
+      Bounded exact{estimated.values[j], estimated.radii[j]};
+      if (std::isinf(exact.radius)) exact = patch.expect(estimated.row, j).exact;
+      if (std::isinf(exact.radius) || precision == Precision::mpfr)
+        exact.value = escalation.settle(patch.output, line.index(j), 0).high;
+      values[line.index(j)] = std::clamp(exact.value, -most, most);
+    }
+  });
   return outputs;
 }
 

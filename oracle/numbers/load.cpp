@@ -74,6 +74,7 @@ void load(const Tensor& matrix, Range rows, Range columns, Matrix& out) {
   const std::int64_t down = matrix.strides()[0], across = matrix.strides()[1];
   const std::int64_t corner = rows.first * down + columns.first * across;
   out.resize(rows.count, columns.count);
+  if (columns.count == 1) return load(matrix, corner, down, out.values());
   for (std::int64_t i = 0; i < rows.count; ++i) load(matrix, corner + i * down, across, out.row(i));
 }
 

@@ -32,7 +32,7 @@ class MatrixOf {
   MatrixOf() = default;
   MatrixOf(std::int64_t rows, std::int64_t columns, T value) {
     resize(rows, columns);
-    std::fill_n(values_.get(), size(), value);
+    std::fill_n(values_, size(), value);
   }
 
   // Keeps its memory where that is enough. The elements are then unspecified.
@@ -41,13 +41,16 @@ class MatrixOf {
     columns_ = columns;
     if (size() <= capacity_) return;
     capacity_ = size();
-    values_ = std::make_unique_for_overwrite<T[]>(capacity_);
+    std::size_t room = capacity_ * sizeof(T) + cache_line;
+    memory_ = std::make_unique_for_overwrite<std::byte[]>(room);
+    void* start = memory_.get();
+    values_ = static_cast<T*>(std::align(cache_line, capacity_ * sizeof(T), start, room));
   }
 
   std::int64_t rows() const { return rows_; }
   std::int64_t columns() const { return columns_; }
   std::int64_t size() const { return rows_ * columns_; }
-  T* data() const { return values_.get(); }
+  T* data() const { return values_; }
   T& operator()(std::int64_t i, std::int64_t j) const { return values_[i * columns_ + j]; }
   std::span<T> values() const { return {data(), static_cast<std::size_t>(size())}; }
   std::span<T> row(std::int64_t i) const { return values().subspan(i * columns_, columns_); }
@@ -66,10 +69,13 @@ class MatrixOf {
   }
 
  private:
+  static constexpr std::size_t cache_line = 64;  // A vector that straddles two costs double.
+
   std::int64_t rows_ = 0;
   std::int64_t columns_ = 0;
   std::int64_t capacity_ = 0;
-  std::unique_ptr<T[]> values_;
+  std::unique_ptr<std::byte[]> memory_;
+  T* values_ = nullptr;
 };
 
 using Matrix = MatrixOf<double>;

@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include "oracle/budget/sum.hpp"
+#include "oracle/parallel.hpp"
+#include "oracle/problem/shape.hpp"
 #include "oracle/vectorised.hpp"
 
 namespace ulpwise {
@@ -116,6 +118,18 @@ class RowScores {
   std::int64_t diagonal_;
 };
 
+// Those are the scores that were left without a key.
+void drop_hidden(std::vector<Score>& scores, std::vector<double>& raw) {
+  std::size_t kept = 0;
+  for (std::size_t j = 0; j < scores.size(); ++j) {
+    if (scores[j].key == no_key) continue;
+    scores[kept] = scores[j];
+    raw[kept++] = raw[j];
+  }
+  scores.resize(kept);
+  raw.resize(kept);
+}
+
 // Equal keys give equal dot products, and equal errors in them.
 void count_repeats(std::vector<Score>& scores, std::span<const double> raw) {
   const int bits = std::bit_width(2 * raw.size());
@@ -143,17 +157,20 @@ WeightedMean attend(const AttentionArguments& arguments, const Query& query,
                     .load_value = [&](std::int64_t key, std::span<double> out) {
                       arguments.load_value(query, key, out);
                     }};
-  std::vector<double> bias(band.count), raw;
-  arguments.load_bias(query, band.first, bias);
-  RowScores scores(arguments, query, arithmetic.of_scores);
-  for (std::int64_t j = 0; j < band.count; ++j) {
-    if (bias[j] == -infinity) continue;
-    double dot = 0;
-    const Score score = scores.at(band.first + j, bias[j], dot);
-    if (score.exact.value == -infinity && score.exact.radius == 0) continue;
-    inputs.scores.push_back(score);
-    raw.push_back(dot);
-  }
+  std::vector<double> raw(band.count);
+  inputs.scores.resize(band.count);
+  parallel_for(ceil_div(band.count, keys_per_run), [&](std::int64_t index) {
+    const Range run = Range::piece(index, keys_per_run, band.count);
+    std::vector<double> bias(run.count);
+    arguments.load_bias(query, band.first + run.first, bias);
+    RowScores scores(arguments, query, arithmetic.of_scores);
+    for (std::int64_t j = run.first; j < run.end(); ++j) {
+      if (bias[j - run.first] == -infinity) continue;
+      const Score score = scores.at(band.first + j, bias[j - run.first], raw[j]);
+      if (score.exact.value != -infinity || score.exact.radius != 0) inputs.scores[j] = score;
+    }
+  });
+  drop_hidden(inputs.scores, raw);
   if (budgets) count_repeats(inputs.scores, raw);
   if (const double sink = arguments.sink(query); sink != -infinity)
     inputs.scores.push_back({no_key, {sink}});

@@ -10,6 +10,9 @@ namespace ulpwise {
 // A sink is a score with no key, and so with a value of zero.
 constexpr std::int64_t no_key = -1;
 
+// The share of a long row that one thread takes at a time.
+constexpr std::int64_t keys_per_run = 1024;
+
 struct Score {
   std::int64_t key = no_key;
   Bounded exact;

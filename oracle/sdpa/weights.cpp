@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "oracle/budget/sum.hpp"
+#include "oracle/numbers/row_math.hpp"
 
 namespace ulpwise {
 namespace {
@@ -11,10 +12,10 @@ namespace {
 constexpr double flush_margin = 0x1p10;
 
 double log_sum_exp(std::span<const double> x, std::span<const double> shifts, double sign) {
-  double top = -infinity, sum = 0;
-  for (std::size_t j = 0; j < x.size(); ++j) top = std::max(top, x[j] + sign * shifts[j]);
-  for (std::size_t j = 0; j < x.size(); ++j) sum += std::exp(x[j] + sign * shifts[j] - top);
-  return top + std::log(sum);
+  std::vector<double> shifted(x.size());
+  for (std::size_t j = 0; j < x.size(); ++j) shifted[j] = x[j] + sign * shifts[j];
+  const double top = largest(shifted);
+  return top + std::log(exponentiate(shifted, top));
 }
 
 // Scores off by e change o by sum p (exp(e) - 1) (v - o), over a denominator that is near 1 only

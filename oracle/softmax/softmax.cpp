@@ -103,7 +103,8 @@ class SoftmaxBlock {
 
   Expectation expect(std::int64_t i, std::int64_t j) {
     const Bounded exact{estimates().value(i, j), estimates().radius(i, j)};
-    if (!rows_.evaluation.budgets) return {exact};
+    const bool is_positive = !rows_.log && !rows_.blends() && x_(i, j) > -infinity;
+    if (!rows_.evaluation.budgets) return {.exact = exact, .sign = is_positive ? 1 : 0};
     std::optional<RowErrors>& row = errors_[i];
     if (!row) row = row_errors({x_.row(i).begin(), x_.row(i).end()}, rows_.arithmetic);
     const double y = plain_.value(i, j);

@@ -16,6 +16,7 @@ from torch.nn.functional import gelu, scaled_dot_product_attention
 
 SDPA_FLOP = 2 * 8 * 4096 * 4096 * 128
 GEMM_FLOP = 2 * 1031 * 1031 * 4103
+SQUARE = 3072
 
 
 def peers() -> dict[str, Callable[[], object]]:
@@ -28,7 +29,9 @@ def peers() -> dict[str, Callable[[], object]]:
             exact = scaled_dot_product_attention(q.double(), k.double(), v.double(), is_causal=True)
         return torch.allclose(o.double(), exact)
 
+    square, product = (torch.ones(SQUARE, SQUARE, dtype=torch.float64) for _ in range(2))
     return {
+        "square": lambda: torch.mm(square, square, out=product),
         "fused": lambda: attention(SDPBackend.FLASH_ATTENTION),
         "math": lambda: attention(SDPBackend.MATH),
         "gemm": lambda: torch.allclose(
@@ -59,8 +62,11 @@ def main(program: str, threads: str, rounds: str = "5") -> None:
             function()
             best[name] = min(best.get(name, 1e9), time.perf_counter() - start)
 
-    ceiling = ours["fp64_ceiling"]["flop"] / best["fp64_ceiling"]
-    print(f"{threads} threads, best of {rounds}; fp64 ceiling {ceiling / 1e9:.0f} GFLOP/s")
+    eigen = ours["fp64_ceiling"]["flop"] / best["fp64_ceiling"]
+    blas = 2 * SQUARE**3 / best["square"]
+    ceiling = max(eigen, blas)
+    print(f"{threads} threads, best of {rounds}")
+    print(f"fp64 ceiling: the higher of Eigen's {eigen / 1e9:.0f} and PyTorch's {blas / 1e9:.0f} GFLOP/s")
     for name, peer, flop in [
         ("sdpa_reference", "fused", SDPA_FLOP),
         ("sdpa_verdict", "fused", SDPA_FLOP),
