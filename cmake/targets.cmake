@@ -7,6 +7,8 @@ function(ulpwise_configure target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     set(gcc_options -Wno-restrict -Wno-subobject-linkage)  # Both give false alarms here.
+    # Otherwise no function with linkage is inlined into a loop of position-independent code.
+    list(APPEND gcc_options -fno-semantic-interposition)
   endif()
   # Error bounds and generated inputs assume one rounding per written operation.
   set(options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare ${gcc_options}

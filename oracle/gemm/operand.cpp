@@ -19,9 +19,17 @@ void Operand::load_line(std::int64_t line, Range part, std::span<double> out) co
   }
 }
 
+void Operand::prefetch_line(std::int64_t line, Range part) const {
+  const Shape& strides = lines.strides();
+  prefetch(lines, line * strides[0] + part.first * strides[1], strides[1], part.count);
+}
+
 void Operand::load_lines(std::span<const std::int64_t> some_lines, Range part, Matrix& out) const {
   out.resize(std::ssize(some_lines), part.count);
-  for (std::int64_t i = 0; i < out.rows(); ++i) load_line(some_lines[i], part, out.row(i));
+  for (std::int64_t i = 0; i < out.rows(); ++i) {
+    if (i + runs_ahead < out.rows()) prefetch_line(some_lines[i + runs_ahead], part);
+    load_line(some_lines[i], part, out.row(i));
+  }
 }
 
 std::vector<double> Operand::whole_line(std::int64_t line) const {
@@ -37,6 +45,7 @@ void Operand::load_transposed(Range some_lines, Range part, Matrix& out) const {
   out.resize(part.count, some_lines.count);
   std::vector<double> line(part.count);
   for (std::int64_t j = 0; j < some_lines.count; ++j) {
+    if (j + runs_ahead < some_lines.count) prefetch_line(some_lines.first + j + runs_ahead, part);
     load_line(some_lines.first + j, part, line);
     for (std::int64_t k = 0; k < part.count; ++k) out(k, j) = line[k];
   }

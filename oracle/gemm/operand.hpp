@@ -19,6 +19,7 @@ struct Operand {
   double smallest_normal() const { return block_scales ? 0 : format_of(lines.type()).min_normal; }
 
   void load_line(std::int64_t line, Range part, std::span<double> out) const;
+  void prefetch_line(std::int64_t line, Range part) const;
   void load_lines(std::span<const std::int64_t> some_lines, Range part, Matrix& out) const;
   std::vector<double> whole_line(std::int64_t line) const;
   // With a row for each step along K.

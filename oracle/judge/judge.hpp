@@ -26,7 +26,7 @@ struct ElementOff {
 struct Judgement {
   Findings findings;
   std::set<std::int64_t> studied_lines;
-  // The worst of each line that has one; with `only_lines`, all of them.
+  // The worst of each line, or surveyed patch, that has one; with `only_lines`, all of them.
   std::vector<ElementOff> off;
 };
 

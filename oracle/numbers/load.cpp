@@ -75,7 +75,18 @@ void load(const Tensor& matrix, Range rows, Range columns, Matrix& out) {
   const std::int64_t corner = rows.first * down + columns.first * across;
   out.resize(rows.count, columns.count);
   if (columns.count == 1) return load(matrix, corner, down, out.values());
-  for (std::int64_t i = 0; i < rows.count; ++i) load(matrix, corner + i * down, across, out.row(i));
+  for (std::int64_t i = 0; i < rows.count; ++i) {
+    if (i + runs_ahead < rows.count)
+      prefetch(matrix, corner + (i + runs_ahead) * down, across, columns.count);
+    load(matrix, corner + i * down, across, out.row(i));
+  }
+}
+
+void prefetch(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::int64_t count) {
+  if (stride != 1) return;
+  const auto bytes = static_cast<std::int64_t>(bytes_per_element(tensor.type()));
+  for (std::int64_t at = offset * bytes; at < (offset + count) * bytes; at += cache_line)
+    __builtin_prefetch(tensor.data() + at);
 }
 
 Tensor row_major(const Tensor& tensor) { return tensor.is_row_major() ? tensor : tensor.clone(); }

@@ -9,6 +9,8 @@
 
 namespace ulpwise {
 
+constexpr std::int64_t cache_line = 64;  // In bytes.
+
 struct Range {
   std::int64_t first = 0;
   std::int64_t count = 0;
@@ -41,6 +43,7 @@ class MatrixOf {
     columns_ = columns;
     if (size() <= capacity_) return;
     capacity_ = size();
+    // A vector that straddles two cache lines costs double.
     std::size_t room = capacity_ * sizeof(T) + cache_line;
     memory_ = std::make_unique_for_overwrite<std::byte[]>(room);
     void* start = memory_.get();
@@ -69,8 +72,6 @@ class MatrixOf {
   }
 
  private:
-  static constexpr std::size_t cache_line = 64;  // A vector that straddles two costs double.
-
   std::int64_t rows_ = 0;
   std::int64_t columns_ = 0;
   std::int64_t capacity_ = 0;

@@ -4,6 +4,7 @@
 
 #include "oracle/budget/sum.hpp"
 #include "oracle/numbers/row_math.hpp"
+#include "oracle/parallel.hpp"
 
 namespace ulpwise {
 namespace {
@@ -47,6 +48,19 @@ void add_score_errors(Weights& weights, const MeanInputs& inputs, double max, do
   // With errors near fp64's own roundoff, the two sums cannot show them.
   const double least = 6 * u * (4 * std::abs(max) + 2 * log_total + 4);
   weights.lse.add(at_most("scores", std::max({highest, -lowest, least})));
+}
+
+void sort_downward(std::span<Weight> weights) {
+  const auto before = [](const Weight& left, const Weight& right) {
+    return left.p > right.p || (left.p == right.p && left.key < right.key);
+  };
+  if (std::ssize(weights) < 4 * keys_per_run)
+    return std::sort(weights.begin(), weights.end(), before);
+  const std::size_t half = weights.size() / 2;
+  parallel_for(2, [&](std::int64_t side) {
+    sort_downward(side == 0 ? weights.first(half) : weights.subspan(half));
+  });
+  std::inplace_merge(weights.begin(), weights.begin() + half, weights.end(), before);
 }
 
 void add_rounding(Weights& weights, double total, const Arithmetic& arithmetic) {
@@ -102,10 +116,7 @@ Weights weigh(const MeanInputs& inputs, std::span<const double> p, double max, d
   weights.sorted.reserve(p.size());
   for (std::size_t j = 0; j < p.size(); ++j) weights.sorted.push_back({inputs.scores[j].key, p[j]});
   add_score_errors(weights, inputs, max, total, arithmetic.u());
-  std::sort(weights.sorted.begin(), weights.sorted.end(),
-            [](const Weight& left, const Weight& right) {
-              return left.p > right.p || (left.p == right.p && left.key < right.key);
-            });
+  sort_downward(weights.sorted);
   add_rounding(weights, total, arithmetic);
   add_denominator(weights, inputs, p, arithmetic);
   weights.lse.add(

@@ -67,13 +67,17 @@ Budget element_budget(double x, double y, const RowErrors& row, const SoftmaxRow
 
 // The difference x - max is rounded once, which moves a term by at most 700 roundoffs.
 ULPWISE_VECTORISED void finish_row(std::span<const double> x, double max, double sum, bool log,
-                                   double u, RowEstimates out) {
+                                   const Arithmetic& arithmetic, RowEstimates out) {
   const std::int64_t n = std::ssize(x);
   double finite = 0;
 #pragma omp simd reduction(+ : finite)
   for (std::int64_t j = 0; j < n; ++j) finite += x[j] > -infinity ? 1.0 : 0.0;
   const double relative = (static_cast<double>(n) - 2 * lowest_exponent + 32) * fp64_roundoff;
-  const double floor = finite > 1 ? 4 * u * (2 + std::sqrt(finite / 3)) : 0;
+  const double stored =
+      arithmetic.exponentials && !log ? arithmetic.exponentials->unit_roundoff : 0;
+  const double drift = stored + std::min(2 * arithmetic.score_roundoff * std::abs(max), 1.0);
+  const double floor =
+      finite > 1 ? 4 * arithmetic.u() * (2 + std::sqrt(finite / 3)) + 0.66 * drift : 0;
   const double inverse = 1 / sum, log_sum = std::log(sum);
   const double inexact = finite > 1 ? 1 : 0;
 #pragma omp simd
@@ -121,7 +125,7 @@ class SoftmaxBlock {
       for (double& value : out.value) value = working(value - max);
     }
     const double sum = working(exponentiate(out.value, working.fp32 ? 0 : max));
-    finish_row(x, max, sum, rows_.log, rows_.arithmetic.u(), out);
+    finish_row(x, max, sum, rows_.log, rows_.arithmetic, out);
     round_to_working(out.value, working);
     if (std::isnan(sum) || working.fp32) std::fill(out.radius.begin(), out.radius.end(), 0);
   }

@@ -84,7 +84,8 @@ TEST_P(EachOp, ReferenceEqualsMpfrRoundingBitForBit) {
 TEST_P(EachOp, AFloorIsNeverAboveItsBudget) {
   for (int seed = 0; seed < seeds; ++seed) {
     const Contract contract(
-        Random(seed).among({"", "", "tf32", "bf16-accumulator", "truncated-probabilities"}));
+        Random(seed).among({"", "", "tf32", "bf16-accumulator", "truncated-probabilities",
+                            "16-bit-scores", "rounded-exponentials"}));
     for_each_element(random_problem(GetParam(), seed), contract,
                      [&](const Patch& patch, std::int64_t i, std::int64_t j) {
                        const Expectation expected = patch.expect(i, j);
@@ -123,9 +124,11 @@ INSTANTIATE_TEST_SUITE_P(Oracle, EachOp,
 TEST(Oracle, GivesTheSameBitsAtAnyThreadCount) {
   Random random(1);
   const auto normal = [&](const Shape& shape) { return random.normal(Type::fp32, shape); };
-  const Shape heads{1, 2, 300, 72};
+  const Shape heads{1, 2, 300, 72}, long_row{1, 1, 9000, 8};
   for (const Problem& problem :
        {Problem("sdpa", {{"q", normal(heads)}, {"k", normal(heads)}, {"v", normal(heads)}}),
+        Problem("sdpa",
+                {{"q", normal({1, 1, 2, 8})}, {"k", normal(long_row)}, {"v", normal(long_row)}}),
         Problem("softmax", {{"x", normal({300, 333})}}),
         Problem("gemm", {{"a", normal({300, 333})}, {"b", normal({333, 290})}})}) {
     std::vector<std::vector<double>> seen;

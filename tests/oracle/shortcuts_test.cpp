@@ -1,0 +1,204 @@
+// Each quick path, against the slow one that it stands in for.
+#include <gmock/gmock.h>
+
+#include "oracle/budget/sum.hpp"
+#include "oracle/diagnosis/rival.hpp"
+#include "oracle/judge/judge.hpp"
+#include "oracle/numbers/store.hpp"
+#include "oracle/sdpa/columns.hpp"
+#include "tests/support/random_problems.hpp"
+
+namespace ulpwise {
+namespace {
+
+using enum Type;
+using Index = std::int64_t;
+
+TEST(Store, AgreesWithRoundingOneAtATimeAndLeavesTheDoubtfulOpen) {
+  Random random(1);
+  for (const Type type : {fp32, tf32, fp16, bf16, e4m3, e5m2, e4m3fnuz, e5m2fnuz, e2m3, e2m1}) {
+    const Format& format = format_of(type);
+    std::vector<double> values{0, -0., NAN, INFINITY, 1e300, -1e-320}, radii(values.size());
+    while (values.size() < 4000) {
+      const double exponent =
+          random.fraction() * (std::log2(format.max_finite) + 3 - std::log2(format.min_positive));
+      const double any = random.among({-0.25, 0.25}) * format.min_positive * std::exp2(exponent);
+      const double step = format.ulp(any);
+      values.push_back(random.one_in(3) ? (std::floor(any / step) + 0.5) * step : any);
+      radii.push_back(random.among({0., 0., 1e-9, 0.1}) * step);
+    }
+    const Tensor stored(type, {2 * std::ssize(values)});
+    const std::vector<Index> open = store_certain(stored, 1, 2, values, radii);
+    EXPECT_LT(open.size(), values.size() * 2 / 3) << name_of(type);
+    for (Index j = 0; j < std::ssize(values); ++j) {
+      ASSERT_EQ(stored.code_at(2 * j), 0);
+      if (std::binary_search(open.begin(), open.end(), j)) continue;
+      const double value = values[j] == 0 ? 0 : values[j];
+      for (const double end : {value - radii[j], value + radii[j]})
+        ASSERT_EQ(stored.code_at(2 * j + 1), encode(type, end)) << name_of(type) << " " << end;
+    }
+  }
+}
+
+TEST(Reference, WhatUnderflowsFp64KeepsItsSign) {
+  const Tensor x = Tensor::of(fp32, {1, 6}, std::vector{-3000., -800., -40., -5., 0., 9.});
+  std::vector<Problem> problems{Problem("softmax", {{"x", x}})};
+  for (const char* activation : {"gelu-tanh", "gelu-erf", "silu", "sigmoid"}) {
+    for (const double scale : {1., -2.}) {
+      problems.push_back(Problem("gemm", {{"a", constant(fp32, {1, 1}, 1)}, {"b", x}})
+                             .set("activation", activation)
+                             .set("d_scale", constant(fp32, {}, scale)));
+    }
+  }
+  for (const Problem& problem : problems) {
+    const Tensor quick = outputs_of(reference(problem)).begin()->second;
+    const Tensor precise = outputs_of(reference(problem, Precision::mpfr)).begin()->second;
+    EXPECT_EQ(quick.at(0), 0);
+    for (Index j = 0; j < x.size(); ++j) EXPECT_EQ(quick.code_at(j), precise.code_at(j)) << j;
+  }
+}
+
+TEST(GemmTile, AScreenedElementGetsTheBudgetOfAStudiedOne) {
+  Random random(2);
+  const Problem large = reference(Problem(
+      "gemm", {{"a", random.normal(fp16, {400, 50})}, {"b", random.normal(fp16, {50, 150})}}));
+  for (int seed = 0; seed < 100; ++seed) {
+    const Problem problem = seed < 3 ? large : random_problem("gemm", seed);
+    const Contract contract(std::array{"", "tf32", "flush-subnormals"}[seed % 3]);
+    const auto studied = make_operation(problem, {.contract = contract});
+    const auto screened = make_operation(
+        problem, {.contract = contract, .choose = [](const Line&, bool) { return Care::screen; }});
+    if (studied->block_count() == 0) continue;
+    const Patch wanted = studied->evaluate(0).front(), got = screened->evaluate(0).front();
+    for (Index i = 0; i < std::ssize(got.lines); ++i) {
+      for (Index j = 0; j < got.lines[i].count; ++j) {
+        const double limit = wanted.expect(i, j).budget.limit(6);
+        ASSERT_NEAR(got.expect(i, j).budget.limit(6), limit, 1e-4 * limit) << "seed " << seed;
+      }
+    }
+  }
+}
+
+TEST(LongRow, ItsRunsAddUpToOnePassOverTheKeys) {
+  constexpr Index keys = 5003, width = 5;
+  Random random(3);
+  const Tensor v = random.normal(fp32, {keys, width});
+  MeanInputs inputs{
+      .steps = keys, .width = width, .load_value = [&](Index key, std::span<double> out) {
+        for (Index c = 0; c < width; ++c) out[c] = v.at(key * width + c);
+      }};
+  std::vector<double> p;
+  double total = 0;
+  for (Index key = 0; key < keys; ++key) {
+    inputs.scores.push_back({key, {-3 * random.fraction()}, 1e-6});
+    total += p.emplace_back(std::exp(inputs.scores.back().exact.value));
+  }
+  for (double& each : p) each /= total;
+  const Arithmetic arithmetic = matrix_arithmetic({}, bf16, bf16, bf16);
+  const Weights weights = weigh(inputs, p, 0, total, arithmetic);
+  EXPECT_TRUE(std::is_sorted(weights.sorted.rbegin(), weights.sorted.rend(),
+                             [](const Weight& a, const Weight& b) { return a.p < b.p; }));
+  const ColumnSums sums = sum_columns(inputs, p, arithmetic);
+  const ColumnErrors errors = measure_columns(inputs, weights, sums);
+  for (Index c = 0; c < width; ++c) {
+    double sum = 0, lowest = 0, highest = 0, magnitude = 0;
+    for (Index key = 0; key < keys; ++key) {
+      sum += p[key] * v.at(key * width + c);
+      magnitude += p[key] * std::abs(v.at(key * width + c));
+      if ((key + 1) % segment_length(keys) != 0 && key + 1 < keys) continue;
+      lowest = std::min(lowest, sum);
+      highest = std::max(highest, sum);
+    }
+    EXPECT_NEAR(sums.sum[c], sum, 1e-13);
+    EXPECT_NEAR(sums.magnitude[c], magnitude, 1e-13);
+    EXPECT_NEAR(sums.highest[c] - sums.lowest[c], highest - lowest, 1e-13);
+
+    double bin = 0, squared_bins = 0, moved = 0;
+    for (const Weight& weight : weights.sorted) {
+      if (!weight.like_previous) squared_bins += std::pow(std::exchange(bin, 0), 2);
+      const double centred = (v.at(weight.key * width + c) - sum) / magnitude;
+      bin += weight.rounded * centred;
+      moved += std::pow(weight.moved * centred, 2);
+    }
+    squared_bins += bin * bin;
+    EXPECT_NEAR((errors.centred_squares[c] + 2 * errors.centred_cross[c]) / squared_bins, 1, 1e-10);
+    EXPECT_NEAR(errors.moved[c] / moved, 1, 1e-10);
+  }
+}
+
+class Survey : public testing::TestWithParam<std::string> {
+ protected:
+  static constexpr Index columns = 64;
+
+  // With `change` applied to every so many rows.
+  Problem spoilt(Index period, const std::function<double(double)>& change) const {
+    Random random(4);
+    const auto normal = [&](Index rows) { return random.normal(fp16, {1, 1, rows, columns}); };
+    Problem problem = reference(
+        GetParam() == "softmax"
+            ? Problem("softmax", {{"x", normal(6000)}})
+            : Problem("sdpa", {{"q", normal(6000)}, {"k", normal(90)}, {"v", normal(90)}}));
+    const auto [name, output] = *outputs_of(problem).begin();
+    return problem.set(name, mapped(output, fp16, [&](double x, Index i) {
+                         return i / columns % period == 0 ? change(x) : x;
+                       }));
+  }
+
+  static Findings in_full(const Problem& problem, const Contract& contract = {}) {
+    std::set<Index> lines;
+    for (Index row = 0; row < 6000; ++row) lines.insert(row * columns);
+    return judge(problem, contract, {.only_lines = &lines}).findings;
+  }
+
+  static bool is_estimated(const Findings& findings) {
+    return testing::Value(findings.notes, testing::Contains(testing::HasSubstr("estimates")));
+  }
+};
+
+TEST_P(Survey, AWideFailureIsCountedNearlyRightAndSaysSo) {
+  const Problem problem = spoilt(1, [](double x) { return 1.03 * x; });
+  const Findings quick = judge(problem, {}).findings;
+  const OutputFindings got = quick.outputs[0], wanted = in_full(problem).outputs[0];
+  EXPECT_EQ(quick.outcome, Outcome::fail);
+  EXPECT_TRUE(is_estimated(quick));
+  EXPECT_EQ(got.elements, wanted.elements);
+  EXPECT_NEAR(got.elements_off, wanted.elements_off, 0.05 * wanted.elements_off);
+  EXPECT_NEAR(got.element_used, wanted.element_used, 0.2 * wanted.element_used);
+  EXPECT_NEAR(got.max_error, wanted.max_error, 1e-12);
+}
+
+TEST_P(Survey, NansAndTheirRowsAreExact) {
+  const Problem problem = spoilt(2, [](double) { return NAN; });
+  const OutputFindings got = judge(problem, {}).findings.outputs[0];
+  EXPECT_EQ(got.elements_off, 3000 * columns);
+  EXPECT_EQ(got.wrong_class, 3000 * columns);
+  EXPECT_EQ(got.last_off, (Shape{0, 0, 5998, columns - 1}));
+}
+
+TEST_P(Survey, ANarrowFailureIsCountedExactly) {
+  const Problem problem = spoilt(10, [](double x) { return 1.01 * x; });
+  const Findings quick = judge(problem, {}).findings;
+  EXPECT_FALSE(is_estimated(quick));
+  EXPECT_GT(quick.outputs[0].elements_off, 0);
+  EXPECT_EQ(quick.outputs[0].elements_off, in_full(problem).outputs[0].elements_off);
+}
+
+TEST_P(Survey, APassNeverRestsOnOne) {
+  Random random(5);
+  Problem problem = spoilt(1, [](double x) { return x; });
+  const auto [name, output] = *outputs_of(problem).begin();
+  for (Index i = 0; i < output.size(); ++i)
+    output.set(i, output.at(i) * (1 + random.among({-0x1p-9, 0x1p-9})));
+  const Contract loose("16-bit-sum");
+  ASSERT_TRUE(is_estimated(judge(problem, {}).findings));
+  const Findings quick = judge(problem, loose).findings;
+  EXPECT_EQ(quick.outcome, Outcome::pass);
+  EXPECT_FALSE(is_estimated(quick));
+  EXPECT_EQ(quick.outputs[0].element_used, in_full(problem, loose).outputs[0].element_used);
+}
+
+INSTANTIATE_TEST_SUITE_P(Oracle, Survey, testing::Values("sdpa", "softmax"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace ulpwise
