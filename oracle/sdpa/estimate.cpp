@@ -79,7 +79,8 @@ class OnlineRows {
       while (past < count_ && rows_[past].band.first < keys.end()) ++past;
       while (seeing.first < past && rows_[seeing.first].band.end() <= first) ++seeing.first;
       seeing = Range::between(seeing.first, past);
-      if (seeing.count > 0 && keys.count > 0) add_tile(seeing, keys);
+      if (const Range rows = unmasked(seeing, keys); rows.count > 0 && keys.count > 0)
+        add_tile(rows, keys);
     }
   }
 
@@ -104,6 +105,20 @@ class OnlineRows {
     double max = -infinity, total = 0;
     double largest_bias = 0;
   };
+
+  // Without the rows at either end from which a mask or a bias hides all these keys.
+  Range unmasked(Range rows, Range keys) {
+    if (!arguments_.has_bias()) return rows;
+    const auto sees_none = [&](std::int64_t i) {
+      const Range seen = rows_[i].band.within(keys);
+      bias_.resize(seen.count);
+      arguments_.load_bias(queries_[i], seen.first, bias_);
+      return std::count(bias_.begin(), bias_.end(), -infinity) == seen.count;
+    };
+    while (rows.count > 0 && sees_none(rows.first)) rows = {rows.first + 1, rows.count - 1};
+    while (rows.count > 0 && sees_none(rows.end() - 1)) --rows.count;
+    return rows;
+  }
 
   void add_tile(Range seeing, Range keys) {
     k_.resize(keys.count, arguments_.head_size);

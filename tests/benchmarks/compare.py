@@ -66,7 +66,7 @@ def main(program: str, threads: str, rounds: str = "5") -> None:
     blas = 2 * SQUARE**3 / best["square"]
     ceiling = max(eigen, blas)
     print(f"{threads} threads, best of {rounds}")
-    print(f"fp64 ceiling: the higher of Eigen's {eigen / 1e9:.0f} and PyTorch's {blas / 1e9:.0f} GFLOP/s")
+    print(f"fp64 ceiling, in GFLOP/s: Eigen {eigen / 1e9:.0f}, PyTorch {blas / 1e9:.0f}")
     for name, peer, flop in [
         ("sdpa_reference", "fused", SDPA_FLOP),
         ("sdpa_verdict", "fused", SDPA_FLOP),

@@ -58,6 +58,21 @@ TEST(Reference, WhatUnderflowsFp64KeepsItsSign) {
   }
 }
 
+TEST(Reference, SkippingMaskedTilesChangesNothing) {
+  constexpr Index length = 700;
+  Random random(6);
+  const auto normal = [&] { return random.normal(bf16, {1, 1, length, 8}); };
+  const Problem plain("sdpa", {{"q", normal()}, {"k", normal()}, {"v", normal()}});
+  const Tensor band = filled(boolean, {length, length}, [](Index i) {
+    return i % length <= i / length && i % length >= i / length - 150;
+  });
+  const Problem got = reference(Problem(plain).set("mask", band));
+  const Problem wanted =
+      reference(Problem(plain).set("causal", "top-left").set("window_left", 150));
+  for (Index i = 0; i < length * 8; ++i)
+    ASSERT_EQ(got.tensor("o").code_at(i), wanted.tensor("o").code_at(i)) << i;
+}
+
 TEST(GemmTile, AScreenedElementGetsTheBudgetOfAStudiedOne) {
   Random random(2);
   const Problem large = reference(Problem(
