@@ -159,7 +159,7 @@ ULPWISE_VECTORISED void Activation::estimate_floors(RowEstimates row,
 #pragma omp simd
   for (std::size_t j = 0; j < row.value.size(); ++j) {
     const double t = row.value[j];
-    const double carried = (t > low) & (t < high) ? slope * row.floor[j] : 0;
+    const double carried = ((t > low) & (t < high)) ? slope * row.floor[j] : 0;
     row.floor[j] = carried + (t != 0 ? 0.66 * self.own_error(t, own) : 0);
   }
 }

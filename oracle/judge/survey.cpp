@@ -50,7 +50,7 @@ ULPWISE_VECTORISED Strain strain_of(const StrainedLine& line, const Estimates& e
 #pragma omp simd reduction(max : most) reduction(+ : unknowns)
   for (std::int64_t j = 0; j < count; ++j) {
     const double size = std::abs(value[j]) + floor[j];
-    const double known = (radius[j] < floor[j] / 16) & (size < far_from_overflow) ? 1 : 0;
+    const double known = ((radius[j] < floor[j] / 16) & (size < far_from_overflow)) ? 1 : 0;
     const double floors = inner[j] != passes_screen ? inner[j] / floor[j] : -1;
     unknowns += inner[j] != passes_screen ? 1 - known : 0;
     most = floors > most ? floors : most;
