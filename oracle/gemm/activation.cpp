@@ -12,12 +12,13 @@ namespace ulpwise {
 namespace {
 
 constexpr double root_two_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double tanh_cubic = 0.044715;
 // Every activation's slope is below this.
 constexpr double steepest = 1.13;
 
 // The tanh form is x (1 + tanh z) / 2 = x sigmoid(2 z), for this z.
-double tanh_argument(double x) { return root_two_over_pi * x * (1 + 0.044715 * x * x); }
-double tanh_argument_slope(double x) { return root_two_over_pi * (1 + 3 * 0.044715 * x * x); }
+double tanh_argument(double x) { return root_two_over_pi * x * (1 + tanh_cubic * x * x); }
+double tanh_argument_slope(double x) { return root_two_over_pi * (1 + 3 * tanh_cubic * x * x); }
 
 // `roundings` of the argument y move the result by that many times |y|, relatively, at most.
 Bounded sigmoid(double y, double roundings) {
@@ -168,7 +169,7 @@ ULPWISE_VECTORISED void Activation::estimate_floors(RowEstimates row,
 // (1 + |t|)^2 is small, the gate changes by far less than the factor of 2.
 ULPWISE_VECTORISED void Activation::estimate_sigmoid(RowEstimates row) const {
   const double linear = is_tanh_form() ? 2 * root_two_over_pi : 1;
-  const double cubic = is_tanh_form() ? 0.044715 : 0;
+  const double cubic = is_tanh_form() ? tanh_cubic : 0;
   const double of_t = kind_ == Kind::sigmoid ? 0 : 1;
   const auto argument = [=](double t) { return std::abs(linear * t * (1 + cubic * t * t)); };
   std::vector<double> tails(row.value.size());

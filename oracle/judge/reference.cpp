@@ -25,8 +25,11 @@ void for_each_line(const Problem& problem, Working working, Write write) {
       const std::vector<double> unknown(patch.lines.front().count, infinity);
       for (std::int64_t i = 0; i < std::ssize(patch.lines); ++i) {
         EstimatedLine line{patch, i, unknown, unknown, operation->saturates(patch.output)};
-        if (patch.estimate) line.values = patch.estimate().value.row(i);
-        if (patch.estimate) line.radii = patch.estimate().radius.row(i);
+        if (patch.estimate) {
+          const Estimates& estimates = patch.estimate();
+          line.values = estimates.value.row(i);
+          line.radii = estimates.radius.row(i);
+        }
         write(line, escalation);
       }
     }

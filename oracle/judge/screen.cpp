@@ -21,8 +21,7 @@ ULPWISE_VECTORISED Screened screen(std::span<const double> got, const Estimates&
     double size = is_smaller ? std::abs(got[j]) : nearest_zero;
     size = size > lowest ? size : lowest;
     size = size < highest ? size : highest;
-    const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(size) & 0x7ffULL << 52);
-    const double of_cast = binade * (is_smaller ? toward_zero : u);
+    const double of_cast = binade(size) * (is_smaller ? toward_zero : u);
     const bool within = error + 1.001 * radius[j] < (of_cast + floor[j]) * (1 - 0x1p-30);
     const double beyond = error > of_cast ? error - of_cast : 0;
     inner_errors[j] = within ? passes_screen : error < infinity ? beyond : infinity;

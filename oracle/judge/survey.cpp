@@ -76,10 +76,7 @@ void survey(const StrainedLine& strained, const Line& line, const Estimates& est
                                 whole.floor + at, std::min(cell, line.count - at)},
                                multiple));
   }
-  Range off{0, line.count};
-  while (off.count > 0 && !is_off(off.first)) off = {off.first + 1, off.count - 1};
-  while (off.count > 0 && !is_off(off.end() - 1)) --off.count;
-  tally.add_surveyed(line.first, cells, off);
+  tally.add_surveyed(line.first, cells, Range{0, line.count}.trimmed(std::not_fn(is_off)));
 }
 
 }  // namespace ulpwise

@@ -27,6 +27,12 @@ constexpr double power_of_two(int exponent) {
   return result;
 }
 
+// The greatest power of two that is not above a normal |value|.
+inline double binade(double value) {
+  constexpr std::uint64_t exponent_field = std::uint64_t{0x7ff} << 52;
+  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & exponent_field);
+}
+
 struct Format {
   int exponent_bits;
   int fraction_bits;
@@ -46,10 +52,7 @@ struct Format {
 
   // The spacing of values at and just above |value|.
   double ulp(double value) const {
-    constexpr std::uint64_t exponent_field = std::uint64_t{0x7ff} << 52;
-    const double held = std::clamp(std::abs(value), min_normal, max_finite);
-    const auto binade = std::bit_cast<double>(std::bit_cast<std::uint64_t>(held) & exponent_field);
-    return binade * (2 * unit_roundoff);
+    return binade(std::clamp(std::abs(value), min_normal, max_finite)) * (2 * unit_roundoff);
   }
 
   double round(double value, Conversion conversion = {}) const;

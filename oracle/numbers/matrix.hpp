@@ -26,6 +26,14 @@ struct Range {
   Range within(Range other) const {
     return between(std::max(first, other.first), std::min(end(), other.end()));
   }
+  // Without the indices at either end that `is_spare` holds for.
+  template <typename Predicate>
+  Range trimmed(Predicate is_spare) const {
+    std::int64_t from = first, past = end();
+    while (from < past && is_spare(from)) ++from;
+    while (from < past && is_spare(past - 1)) --past;
+    return between(from, past);
+  }
 };
 
 template <typename T>

@@ -23,8 +23,7 @@ ULPWISE_VECTORISED void encode_certain(const Format& type, std::span<const doubl
   const double below_least = format.specials == Specials::nan_for_minus_0 ? 0 : -1;
   // Adding 2^52 steps leaves fp64 no finer digit than the step.
   const auto round = [&](double size) {
-    double held = size > format.min_normal ? size : format.min_normal;
-    held = std::bit_cast<double>(std::bit_cast<std::uint64_t>(held) & 0x7ffULL << 52);
+    const double held = binade(size > format.min_normal ? size : format.min_normal);
     const double shift = held * (0x1p53 * format.unit_roundoff);
     return (size + shift) - shift;
   };

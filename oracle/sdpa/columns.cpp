@@ -33,6 +33,7 @@ ULPWISE_VECTORISED void add_keys(const ColumnSums& sums, std::array<double, batc
       const double size = std::abs(x), tiny = size < smallest_normal ? size : 0;
       non_finite += value - x;
       sum += p[j] * x;
+      // This is aligned_size(), which would compare each size a second time.
       magnitude += p[j] * (tiny > 0 && floor > 0 ? floor : size);
       largest = size > largest ? size : largest;
       subnormal += p[j] * tiny;

@@ -115,9 +115,7 @@ class OnlineRows {
       arguments_.load_bias(queries_[i], seen.first, bias_);
       return std::count(bias_.begin(), bias_.end(), -infinity) == seen.count;
     };
-    while (rows.count > 0 && sees_none(rows.first)) rows = {rows.first + 1, rows.count - 1};
-    while (rows.count > 0 && sees_none(rows.end() - 1)) --rows.count;
-    return rows;
+    return rows.trimmed(sees_none);
   }
 
   void add_tile(Range seeing, Range keys) {
