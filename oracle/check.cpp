@@ -31,7 +31,7 @@ std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> 
     Findings& findings = judgements[i]->findings;
     if (options.tolerance)
       findings.tolerance = judge_by_tolerance(answers[i].outputs, exact, *options.tolerance);
-    if (options.diagnose && findings.outcome == Outcome::fail) {
+    if (options.diagnose && findings.outcome() == Outcome::fail) {
       Problem answered = resolved;
       for (const auto& [name, tensor] : answers[i].outputs) answered.set(name, tensor);
       diagnose(answered, *judgements[i]);

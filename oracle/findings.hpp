@@ -5,15 +5,14 @@
 #include <ulpwise/tensor.hpp>
 #include <ulpwise/verdict.hpp>
 
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
 
-namespace ulpwise {
+#include "oracle/conclusion.hpp"
 
-inline bool went_wrong(Outcome outcome) {
-  return outcome == Outcome::fail || outcome == Outcome::crashed;
-}
+namespace ulpwise {
 
 struct Cause {
   std::string name;      // Stable, such as "prescaled-q".
@@ -50,7 +49,7 @@ struct ToleranceFindings {
   double atol = 0;
   double rtol = 0;
   std::string reference;  // "fp32" or "fp64"
-  Outcome outcome = Outcome::pass;
+  Outcome outcome = Outcome::inconclusive;
   std::int64_t elements_off = 0;
   double used = 0;  // The largest share of the tolerance. 1 is the limit.
 };
@@ -89,15 +88,20 @@ struct OutputFindings {
   double justified_atol = 0;
   double justified_rtol = 0;
 
+  // Of the elements that were judged: the share that a plainly wrong value would have failed, and
+  // how far those may typically be off, against their size and with the final rounding. Both are
+  // NaN in a record that does not hold them.
+  double held_share = std::numeric_limits<double>::quiet_NaN();
+  double held_to = std::numeric_limits<double>::quiet_NaN();
+
   // Only in a verdict that fails.
   ErrorMap map;
   std::vector<std::int64_t> ulp_histogram;
 };
 
 struct Findings {
-  Outcome outcome = Outcome::pass;
+  Conclusion conclusion;
   double budget_used = 0;
-  std::string reason;  // Why it was declined or inconclusive, or how it crashed.
   Contract contract;
   std::vector<OutputFindings> outputs;  // The main output first.
   std::vector<Cause> causes;
@@ -105,6 +109,11 @@ struct Findings {
   std::vector<std::string> notes;
   std::optional<ToleranceFindings> tolerance;  // Where one was given.
   double coverage = 1;                         // The share of the elements that was judged.
+  // What was asked for and not checked, a sentence each. None of it changes the outcome.
+  std::vector<std::string> gaps;
+
+  Outcome outcome() const { return conclusion.outcome(); }
+  const std::string& reason() const { return conclusion.reason(); }
 };
 
 }  // namespace ulpwise

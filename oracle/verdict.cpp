@@ -18,7 +18,7 @@ std::string_view name_of(Outcome outcome) {
 Verdict::Verdict(Findings findings)
     : findings_(std::make_shared<const Findings>(std::move(findings))) {}
 
-Outcome Verdict::outcome() const { return findings_->outcome; }
+Outcome Verdict::outcome() const { return findings_->outcome(); }
 
 double Verdict::budget_used() const { return findings_->budget_used; }
 

@@ -17,7 +17,7 @@ std::string value_or_blank(const Keys& keys, const std::string& key) {
 
 std::string first_cause(const Record& record) {
   const auto& causes = record.findings.causes;
-  return causes.empty() ? record.findings.reason : causes[0].name + ": " + causes[0].evidence;
+  return causes.empty() ? record.findings.reason() : causes[0].name + ": " + causes[0].evidence;
 }
 
 // A spreadsheet would run a cell that starts like a formula.
@@ -122,7 +122,7 @@ std::string csv_report(std::span<const Record> records) {
         csv_cell(record.name),
         csv_cell(value_or_blank(record.problem, "op")),
         csv_cell(value_or_blank(record.problem, "dtype")),
-        std::string(name_of(findings.outcome)),
+        std::string(name_of(findings.outcome())),
         number_text(findings.budget_used),
         std::string(findings.tolerance ? name_of(findings.tolerance->outcome) : ""),
         figure(&OutputFindings::max_error),

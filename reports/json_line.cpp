@@ -59,9 +59,11 @@ void fields(auto& field, Record& record) {
     names.push_back(cause.name);
     evidence.push_back(cause.evidence);
   }
+  Outcome outcome = findings.outcome();
+  std::string reason = findings.reason();
   field("id", record.id)("kernel", record.kernel)("name", record.name)("problem", record.problem);
-  field("outcome", findings.outcome)("budget_used", findings.budget_used)("causes", names);
-  field("evidence", evidence)("reason", findings.reason)("notes", findings.notes);
+  field("outcome", outcome)("budget_used", findings.budget_used)("causes", names);
+  field("evidence", evidence)("reason", reason)("notes", findings.notes);
   field("contract", findings.contract)("outputs", findings.outputs)("coverage", findings.coverage);
   field("tolerance", findings.tolerance)("gate", record.gate)("replay", record.replay);
   field("target", record.target)("device", record.device)("versions", record.versions);
@@ -71,6 +73,7 @@ void fields(auto& field, Record& record) {
   field.when(!record.known_failure.empty())("known_failure", record.known_failure);
   field.when(!record.run.configuration.empty())("run", record.run);
   field.when(!record.sweep.key.empty())("sweep", record.sweep);
+  findings.conclusion = Conclusion(outcome, reason);
   evidence.resize(names.size());
   findings.causes.clear();
   for (std::size_t i = 0; i < names.size(); ++i) findings.causes.push_back({names[i], evidence[i]});
@@ -232,7 +235,7 @@ Record parse_record(std::string_view line) {
     refuse("it has format {}, and this version reads format {}", printable(json["format"].dump()),
            record_format);
   }
-  Record record;
+  Record record{.findings = {Conclusion(Outcome::inconclusive)}};  // With no reason yet.
   try {
     Reader::read(json, record);
   } catch (const Json::exception& error) {

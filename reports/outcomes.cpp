@@ -18,9 +18,9 @@ std::string gate_name(Gate gate) {
 Outcome gated_outcome(const Record& record) {
   const Findings& findings = record.findings;
   if (!findings.tolerance || record.gate == "budget" || findings.misbehaved)
-    return findings.outcome;
+    return findings.outcome();
   const Outcome plain = findings.tolerance->outcome;
-  return record.gate == "tolerance" || plain == Outcome::fail ? plain : findings.outcome;
+  return record.gate == "tolerance" || plain == Outcome::fail ? plain : findings.outcome();
 }
 
 bool is_alarm(const Record& record) {

@@ -70,17 +70,17 @@ std::string output_lines(const OutputFindings& output) {
 
 std::string describe(const Record& record) {
   const Findings& findings = record.findings;
-  std::string outcome(name_of(findings.outcome));
+  std::string outcome(name_of(findings.outcome()));
   for (char& letter : outcome) letter += 'A' - 'a';
   std::string text = fmt::format("{} {}", outcome, printable(title_of(record)));
-  if (!findings.reason.empty()) {
-    text += ": " + printable(findings.reason);
+  if (!findings.reason().empty()) {
+    text += ": " + printable(findings.reason());
   } else if (std::isfinite(findings.budget_used)) {
     text += fmt::format(": {:.2f} of budget", findings.budget_used);
   }
   text += "\n";
 
-  const bool failed = went_wrong(findings.outcome);
+  const bool failed = went_wrong(findings.outcome());
   if (failed) {
     for (const OutputFindings& output : findings.outputs) text += output_lines(output);
     for (const Cause& cause : findings.causes) {
@@ -97,7 +97,7 @@ std::string describe(const Record& record) {
   }
   if (!record.known_failure.empty()) {
     text += line("known",
-                 (findings.outcome == Outcome::pass ? "listed as failing, but it passes: " : "") +
+                 (findings.outcome() == Outcome::pass ? "listed as failing, but it passes: " : "") +
                      record.known_failure);
   }
   if ((failed || went_wrong(gated_outcome(record))) && !record.replay.empty())

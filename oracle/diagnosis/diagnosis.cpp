@@ -71,7 +71,7 @@ class Diagnosis {
       const std::optional<Problem>& survivor = survivors[i];
       if (!survivor) continue;
       const Judgement result = judged(*survivor, contract_, lines_);
-      if (result.findings.outcome == Outcome::pass) {
+      if (result.findings.outcome() == Outcome::pass) {
         if (!is_nearer(result)) continue;
         whole.push_back({rival.cause, fits(rival.story, result)});
       } else if (rival.reach == Rival::Reach::nearby) {
@@ -108,8 +108,8 @@ class Diagnosis {
       const Judgement result = judged(problem_, with(*clause), lines_);
       // Where all operands are subnormal, flushing leaves nothing to judge, and still explains.
       const bool all_flushed =
-          clause->name == "flush-subnormals" && result.findings.outcome == Outcome::inconclusive;
-      if (result.findings.outcome != Outcome::pass && !all_flushed) continue;
+          clause->name == "flush-subnormals" && result.findings.outcome() == Outcome::inconclusive;
+      if (result.findings.outcome() != Outcome::pass && !all_flushed) continue;
       causes.push_back(
           {std::string(clause->name),
            fits(fmt::format("--contract {}, where {}", clause->name, clause->meaning), result)});
@@ -156,7 +156,7 @@ class Diagnosis {
     try {
       rival.change(other);
       const Judgement result = judged(other, contract_, worst_line_);
-      if (result.findings.outcome == Outcome::inconclusive) return std::nullopt;
+      if (result.findings.outcome() == Outcome::inconclusive) return std::nullopt;
       for (const ElementOff& element : result.off) {
         if (!worst_ || rival.reach == Rival::Reach::wholly) return std::nullopt;
         const std::int64_t place = element.index - element.line_key,
@@ -190,7 +190,7 @@ class Diagnosis {
 
   bool explains_all_off(const Judgement& rival) {
     if (!off_) off_ = elements_off(judged(problem_, contract_, lines_));
-    return off_->size() >= least_evidence && rival.findings.outcome == Outcome::fail &&
+    return off_->size() >= least_evidence && rival.findings.outcome() == Outcome::fail &&
            std::none_of(rival.off.begin(), rival.off.end(), [&](const ElementOff& element) {
              return off_->contains({element.output, element.index});
            });

@@ -56,15 +56,17 @@ void conclude(Findings& findings, bool blind) {
   }
   if (elements > 0) findings.coverage = judged / elements;
   if (off > 0 || findings.budget_used > 1) {
-    findings.outcome = Outcome::fail;
+    findings.conclusion.add(Outcome::fail);
   } else if (judged == 0) {
-    findings.outcome = Outcome::inconclusive;
-    findings.reason = "the outputs have no elements";
+    findings.conclusion.add(Outcome::inconclusive, "the outputs have no elements");
   } else if (const auto& worst = findings.outputs.front().worst; blind && worst) {
-    findings.outcome = Outcome::inconclusive;
-    findings.reason = fmt::format(
-        "in most rows the budget is over half the size of the values (largest term: {})",
-        worst->largest_term);
+    findings.conclusion.add(
+        Outcome::inconclusive,
+        fmt::format(
+            "in most rows the budget is over half the size of the values (largest term: {})",
+            worst->largest_term));
+  } else {
+    findings.conclusion.add(Outcome::pass);
   }
 }
 
@@ -138,7 +140,7 @@ class Judge {
         surveyed > least_surveyed && static_cast<double>(surveyed * sparse_failure) > judged) {
       AnswerScore whole = total.exact;
       whole.merge(total.estimated);
-      if (findings_of(whole).outcome == Outcome::fail) return whole;
+      if (findings_of(whole).outcome() == Outcome::fail) return whole;
     }
     map_then_fold(
         std::ssize(total.surveyed_blocks),
@@ -161,7 +163,7 @@ class Judge {
           "estimates");
     }
     for (OutputFindings& output : findings.outputs) {
-      if (findings.outcome == Outcome::fail) tally_of(score, output.name).add_pictures(output);
+      if (findings.outcome() == Outcome::fail) tally_of(score, output.name).add_pictures(output);
     }
     return findings;
   }

@@ -125,16 +125,16 @@ std::string tolerances(std::span<const Record> records) {
     const Findings& findings = record.findings;
     if (!findings.tolerance) continue;
     for (const OutputFindings& output : findings.outputs) {
-      if (findings.outcome == Outcome::inconclusive) break;
+      if (findings.outcome() == Outcome::inconclusive) break;
       auto& [atol, rtol] =
           justified[{record.kernel, record.name, output.name, std::string(name_of(output.type))}];
       atol = std::max(atol, output.justified_atol);
       rtol = std::max(rtol, output.justified_rtol);
     }
-    if (went_wrong(findings.tolerance->outcome) == went_wrong(findings.outcome)) continue;
+    if (went_wrong(findings.tolerance->outcome) == went_wrong(findings.outcome())) continue;
     disagreements.push_back(row(
         {title_of(record),
-         fmt::format("{} ({:.3g})", name_of(findings.outcome), findings.budget_used),
+         fmt::format("{} ({:.3g})", name_of(findings.outcome()), findings.budget_used),
          fmt::format("{} ({:.3g})", name_of(findings.tolerance->outcome), findings.tolerance->used),
          record.replay}));
   }
@@ -204,7 +204,7 @@ std::string unjudged(std::span<const Record> records) {
     if (outcome == Outcome::pass && !record.known_failure.empty()) {
       ++counts[{record.kernel, "pass", "listed as failing: " + record.known_failure}];
     } else if (outcome != Outcome::pass && !went_wrong(outcome)) {
-      ++counts[{record.kernel, std::string(name_of(outcome)), record.findings.reason}];
+      ++counts[{record.kernel, std::string(name_of(outcome)), record.findings.reason()}];
     }
   }
   std::vector<std::string> rows;

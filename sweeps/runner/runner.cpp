@@ -88,7 +88,7 @@ Record Runner::run(const Subject& subject, const Job& job) {
 }
 
 void Runner::keep_failure(const Subject& subject, Job job, Trial trial, Record& record) {
-  if (options_.shrink && went_wrong(trial.findings.outcome)) {
+  if (options_.shrink && went_wrong(trial.findings.outcome())) {
     job.test_case = shrink(job.test_case, trial, [&](const Case& smaller) {
       return try_case(bench_, subject.address, smaller, options_for(job));
     });
@@ -117,7 +117,7 @@ void Runner::judge_together(std::span<Trial> trials, const Job& job) const {
   std::vector<Trial*> finished;
   std::vector<Answer> answers;
   for (Trial& trial : trials) {
-    if (!trial.problem || trial.findings.outcome != Outcome::pass) continue;
+    if (!trial.problem || trial.findings.outcome() != Outcome::pass) continue;
     finished.push_back(&trial);
     Answer& answer = answers.emplace_back(Answer{.contract = trial.findings.contract});
     for (const std::string& name : output_names(*trial.problem))

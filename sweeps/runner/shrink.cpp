@@ -49,7 +49,7 @@ Case shrink(Case failing, Trial& trial, const std::function<Trial(const Case&)>&
         const Case smaller = failing.changed({{key, value}});
         if (smaller.keys() == failing.keys() || ++attempts > most_attempts) continue;
         Trial result = attempt(smaller);
-        if (result.findings.outcome != trial.findings.outcome ||
+        if (result.findings.outcome() != trial.findings.outcome() ||
             first_cause(result) != first_cause(trial))
           continue;
         failing = smaller;

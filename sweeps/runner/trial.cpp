@@ -47,14 +47,10 @@ class Examination {
     } catch (const LateRefusal& reason) {
       if (!trial_.problem) decline(reason.what());
     } catch (const NoRoom& error) {
-      findings().outcome = Outcome::inconclusive;
-      findings().reason = fmt::format("not run: {}", error.what());
+      findings().conclusion.add(Outcome::inconclusive, fmt::format("not run: {}", error.what()));
     }
     if (!faults_.empty()) std::erase(findings().notes, no_cause_found);
-    if (!faults_.empty() && !went_wrong(findings().outcome)) {
-      findings().outcome = Outcome::fail;
-      findings().reason.clear();
-    }
+    if (!faults_.empty()) findings().conclusion.add(Outcome::fail);
     findings().misbehaved = !faults_.empty();
     lead_with(faults_, findings());
     return trial_;
@@ -88,7 +84,7 @@ class Examination {
     trial_.problem = with_tensors(inputs.problem, first_);
     if (options_.scrutiny == Scrutiny::outputs_only) return;
     findings() = judge(first_, options_.check.diagnose);
-    first_failed_ = findings().outcome == Outcome::fail;
+    first_failed_ = findings().outcome() == Outcome::fail;
     if (options_.scrutiny == Scrutiny::every_launch) {
       relaunch(launch, inputs.finite_twins);
     } else if (first_failed_) {
@@ -97,7 +93,7 @@ class Examination {
   }
 
   void decline(const std::string& reason) {
-    findings() = {.outcome = Outcome::declined, .reason = reason};
+    findings() = {.conclusion = Conclusion(Outcome::declined, reason)};
     if (options_.must_run)
       faults_.push_back({cause::wrongly_declined, "it must run, but: " + reason});
   }
@@ -138,7 +134,7 @@ class Examination {
   std::optional<std::string> departure(const Tensors& outputs) {
     auto changes = difference(first_, outputs);
     if (!changes || offer_.promises.deterministic) return changes;
-    const bool failed = judge(outputs, false).outcome == Outcome::fail;
+    const bool failed = judge(outputs, false).outcome() == Outcome::fail;
     return failed == first_failed_ ? std::nullopt : changes;
   }
 
@@ -196,8 +192,7 @@ class Examination {
       how.evidence += fmt::format(", {}", stage_);
     }
     faults_.push_back(how);
-    findings().outcome = Outcome::crashed;
-    findings().reason = how.evidence;
+    findings().conclusion.add(Outcome::crashed, how.evidence);
   }
 
   Bench& bench_;
@@ -214,21 +209,22 @@ class Examination {
 }  // namespace
 
 Findings without_answer(const Contract& contract, const BadInput& refusal) {
-  return {.outcome = Outcome::inconclusive,
-          .reason = fmt::format("the kernel ran, but there is no right answer: {}", refusal.what()),
+  return {.conclusion = Conclusion(
+              Outcome::inconclusive,
+              fmt::format("the kernel ran, but there is no right answer: {}", refusal.what())),
           .contract = contract};
 }
 
 Trial try_case(Bench& bench, const std::string& kernel, const Case& test_case,
                const TrialOptions& options) {
   Trial trial = Examination(bench, test_case, options).of(kernel);
-  if (!went_wrong(trial.findings.outcome) || !test_case.has("after")) return trial;
+  if (!went_wrong(trial.findings.outcome()) || !test_case.has("after")) return trial;
 
   bench.forget();
   TrialOptions quietly = options;
   quietly.check.diagnose = false;
   const Trial alone = try_case(bench, kernel, test_case.changed({{"after", "none"}}), quietly);
-  if (alone.findings.outcome == Outcome::pass && options.scrutiny != Scrutiny::outputs_only) {
+  if (alone.findings.outcome() == Outcome::pass && options.scrutiny != Scrutiny::outputs_only) {
     lead_with({{cause::depends_on_history,
                 fmt::format("the case passes alone, and fails after a call with {}",
                             test_case.text("after"))}},

@@ -27,11 +27,11 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
     } catch (const NoDevice& error) {
       silence = fmt::format("the device stopped answering ({})", error.what());
       ledger.add_not_run(
-          runner.record_of(*subject, *job, {{.outcome = Outcome::crashed, .reason = silence}}));
+          runner.record_of(*subject, *job, {{Conclusion(Outcome::crashed, silence)}}));
       continue;
     }
     ledger.add_not_run(runner.record_of(
-        *subject, *job, {{.outcome = Outcome::inconclusive, .reason = "not run: " + silence}}));
+        *subject, *job, {{Conclusion(Outcome::inconclusive, "not run: " + silence)}}));
   }
 }
 

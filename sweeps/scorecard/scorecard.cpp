@@ -34,7 +34,7 @@ class Scoring {
       if (!subject.takes(plan_.jobs[i])) continue;
       const Job job = reseeded(plan_.jobs[i], seed);
       const Trial trial = runner.attempt(subject, job);
-      const Outcome outcome = trial.findings.outcome;
+      const Outcome outcome = trial.findings.outcome();
       const bool known =
           went_wrong(outcome) && known_failure(plan_.suite, job, subject.full_name());
       const bool counts = !known && (outcome == Outcome::pass || went_wrong(outcome));
@@ -75,7 +75,7 @@ class Scoring {
       if (sound == sound_.end() || !sound->second.passed || !subject.takes(plan_.jobs[i])) continue;
       const Job job = reseeded(plan_.jobs[i], options_.first_seed);
       const Trial trial = diagnoses ? runner.attempt(subject, job) : runner.launch(subject, job);
-      if (diagnoses && went_wrong(trial.findings.outcome)) {
+      if (diagnoses && went_wrong(trial.findings.outcome())) {
         if (!score.caught) score.replay = runner.record_of(subject, job, trial).replay;
         score.caught = true;
         leading.push_back(trial.findings.causes.empty() ? "" : trial.findings.causes[0].name);
@@ -106,7 +106,7 @@ class Scoring {
 
   static void add_rules(const Trial& trial, const SoundOutput& sound, FaultScore& score) {
     // Any harness notices a crash.
-    if (!trial.problem && trial.findings.outcome == Outcome::crashed) score.caught_by.fill(true);
+    if (!trial.problem && trial.findings.outcome() == Outcome::crashed) score.caught_by.fill(true);
     if (!trial.problem || !difference(sound.outputs, outputs_of(*trial.problem))) return;
     const Rejections rejected = rejections_of(*trial.problem);
     for (std::size_t rule = 0; rule < rejected.size(); ++rule) {

@@ -60,7 +60,7 @@ TEST(HostModel, ModelsDifferInTheirLastBitsAndLaneLayoutsDoNot) {
 TEST(HostModel, Cdna2FlushesWhichTheDefaultContractRejects) {
   WorkerBench bench(worker_for("host", {.matrix_unit = "cdna2"}));
   const Trial trial = try_case(bench, "gemm", case_of("op=gemm dtype=fp16 inputs=subnormal"), {});
-  EXPECT_FALSE(went_wrong(trial.findings.outcome));
+  EXPECT_FALSE(went_wrong(trial.findings.outcome()));
   EXPECT_EQ(check(trial.problem.value()).outcome(), Outcome::fail);
 }
 
@@ -94,8 +94,8 @@ TEST_P(Regression, FailsOnItsPlantedFaultAndNotOnTheSoundKernel) {
   int caught = 0;
   for (const Job& job : jobs_of(load_suite("regressions"))) {
     if (job.terms.name != name) continue;
-    EXPECT_EQ(runner.attempt(sound, job).findings.outcome, Outcome::pass);
-    caught += went_wrong(runner.attempt(faulty, job).findings.outcome) ? 1 : 0;
+    EXPECT_EQ(runner.attempt(sound, job).findings.outcome(), Outcome::pass);
+    caught += went_wrong(runner.attempt(faulty, job).findings.outcome()) ? 1 : 0;
   }
   EXPECT_GT(caught, 0);
 }
@@ -118,14 +118,14 @@ INSTANTIATE_TEST_SUITE_P(Kernels, Regression,
 TEST(Regression, TheFmaResidueOverflowsOnlyTheFusedForm) {
   WorkerBench bench(worker_for("host"));
   const Case residue = case_of("op=sdpa inputs=q:1+k:1.5+v:1 head_dim=128 seq_q=32 scale=2^24");
-  EXPECT_EQ(try_case(bench, "attention", residue, {}).findings.outcome, Outcome::declined);
+  EXPECT_EQ(try_case(bench, "attention", residue, {}).findings.outcome(), Outcome::declined);
   const Trial forced = try_case(bench, "attention", residue, {.ignore_limits = true});
   EXPECT_EQ(forced.findings.causes.at(0).name, "unexpected-nan");
-  EXPECT_EQ(try_case(bench, "attention-persistent", residue, {}).findings.outcome, Outcome::pass);
+  EXPECT_EQ(try_case(bench, "attention-persistent", residue, {}).findings.outcome(), Outcome::pass);
   EXPECT_EQ(
-      try_case(bench, "attention-persistent", residue, {.must_decline = true}).findings.outcome,
+      try_case(bench, "attention-persistent", residue, {.must_decline = true}).findings.outcome(),
       Outcome::fail);
-  EXPECT_EQ(try_case(bench, "attention", residue, {.must_run = true}).findings.outcome,
+  EXPECT_EQ(try_case(bench, "attention", residue, {.must_run = true}).findings.outcome(),
             Outcome::fail);
 }
 

@@ -174,7 +174,7 @@ TEST_P(Survey, AWideFailureIsCountedNearlyRightAndSaysSo) {
   const Problem problem = spoilt(1, [](double x) { return 1.03 * x; });
   const Findings quick = judge(problem, {}).findings;
   const OutputFindings got = quick.outputs[0], wanted = in_full(problem).outputs[0];
-  EXPECT_EQ(quick.outcome, Outcome::fail);
+  EXPECT_EQ(quick.outcome(), Outcome::fail);
   EXPECT_TRUE(is_estimated(quick));
   EXPECT_EQ(got.elements, wanted.elements);
   EXPECT_NEAR(got.elements_off, wanted.elements_off, 0.05 * wanted.elements_off);
@@ -207,7 +207,7 @@ TEST_P(Survey, APassNeverRestsOnOne) {
   const Contract loose("16-bit-sum");
   ASSERT_TRUE(is_estimated(judge(problem, {}).findings));
   const Findings quick = judge(problem, loose).findings;
-  EXPECT_EQ(quick.outcome, Outcome::pass);
+  EXPECT_EQ(quick.outcome(), Outcome::pass);
   EXPECT_FALSE(is_estimated(quick));
   EXPECT_EQ(quick.outputs[0].element_used, in_full(problem, loose).outputs[0].element_used);
 }

@@ -39,7 +39,7 @@ Findings findings_of(std::string_view keys, const Mischief& mischief) {
 
 void expect_cause(const Findings& findings, Outcome outcome, const std::string& name,
                   const std::string& words) {
-  EXPECT_EQ(findings.outcome, outcome);
+  EXPECT_EQ(findings.outcome(), outcome);
   ASSERT_FALSE(findings.causes.empty());
   EXPECT_EQ(findings.causes[0].name, name);
   EXPECT_THAT(findings.causes[0].evidence, HasSubstr(words));
@@ -48,7 +48,8 @@ void expect_cause(const Findings& findings, Outcome outcome, const std::string& 
 void nudge(const Tensor& tensor) { tensor.set_code(0, tensor.code_at(0) ^ 1); }
 
 TEST(Runner, PassesAKernelThatBehaves) {
-  EXPECT_EQ(findings_of("op=softmax strides=padded", [](const Problem&) {}).outcome, Outcome::pass);
+  EXPECT_EQ(findings_of("op=softmax strides=padded", [](const Problem&) {}).outcome(),
+            Outcome::pass);
 }
 
 TEST(Runner, SeesAWriteIntoPadding) {
@@ -91,7 +92,7 @@ TEST(Runner, ReportsEachCrashAndGoesOnInANewWorker) {
         {"gemm+flag-never-set", "hang", "a flag never came"}}) {
     expect_cause(try_case(bench, kernel, kernel[0] == 'g' ? shared : rows, {}).findings,
                  Outcome::crashed, name, words);
-    EXPECT_EQ(try_case(bench, "softmax", rows, {}).findings.outcome, Outcome::pass);
+    EXPECT_EQ(try_case(bench, "softmax", rows, {}).findings.outcome(), Outcome::pass);
   }
 }
 
@@ -136,10 +137,10 @@ TEST(Runner, ADeadDeviceEndsTheRunWithTheRestMarkedAsNotRun) {
   const Suite suite = parse_suite("cases: [{op: softmax, seed: 0..3}]", "test");
   run_suite({suite, jobs_of(suite), {Subject::builtin("softmax")}}, runner, ledger);
   std::vector<Outcome> outcomes;
-  for (const Record& record : ledger.records()) outcomes.push_back(record.findings.outcome);
+  for (const Record& record : ledger.records()) outcomes.push_back(record.findings.outcome());
   EXPECT_THAT(outcomes, testing::ElementsAre(Outcome::pass, Outcome::crashed, Outcome::inconclusive,
                                              Outcome::inconclusive));
-  EXPECT_THAT(ledger.records().back().findings.reason, HasSubstr("not run"));
+  EXPECT_THAT(ledger.records().back().findings.reason(), HasSubstr("not run"));
 }
 
 TEST(Shards, SplitByCostAndCoverEachPieceOnce) {
