@@ -47,6 +47,8 @@ struct Suite {
   std::vector<std::string> kernels;      // To run where none is named.
   std::string swept_key;                 // Set in a sweep.
   std::vector<std::string> notes;        // For the reader, such as what an importer ignored.
+  // What is probably a mistake, though the suite opens: a sentence each, with its file and line.
+  std::vector<std::string> warnings;
 };
 
 struct Job {
