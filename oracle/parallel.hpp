@@ -7,7 +7,7 @@
 namespace ulpwise {
 
 // On OpenMP's threads; within another such loop, on those that have run out of work. Rethrows an
-// exception of `body` once they have all stopped.
+// exception of `body` once they have all stopped. It works in a forked child too.
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& body);
 
 // Maps in parallel, and folds in index order on the calling thread.
