@@ -26,6 +26,7 @@ ulpwise_layer(oracle
   gemm/vocabulary.cpp
   judge/error_picture.cpp
   judge/escalation.cpp
+  judge/holding.cpp
   judge/judge.cpp
   judge/line_choice.cpp
   judge/output_cast.cpp

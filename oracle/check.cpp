@@ -24,8 +24,8 @@ std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> 
     }
   }
 
-  Tensors exact;
-  if (options.tolerance) exact = unrounded_outputs(resolved, options.tolerance->reference);
+  PlainReference exact;
+  if (options.tolerance) exact = plain_reference(resolved, options.tolerance->reference);
   std::vector<Verdict> verdicts;
   for (std::size_t i = 0; i < answers.size(); ++i) {
     Findings& findings = judgements[i]->findings;

@@ -24,7 +24,17 @@ struct Baseline {
   Type probabilities = Type::fp32;
 };
 
-// The outputs that `problem` holds, computed in fp32 or fp64 and left unrounded in fp64 tensors.
+struct PlainReference {
+  // The outputs that the problem holds, computed in fp32 or fp64 and left unrounded in fp64
+  // tensors.
+  Tensors values;
+  // False where kernels may differ: outside every sequence, and in rows that a bias hides whole.
+  Tensors specified;
+};
+
+PlainReference plain_reference(const Problem& problem, Precision precision = Precision::fp64,
+                               const Baseline& baseline = {});
+// Its values alone.
 Tensors unrounded_outputs(const Problem& problem, Precision precision = Precision::fp64,
                           const Baseline& baseline = {});
 

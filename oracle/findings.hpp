@@ -103,7 +103,7 @@ struct Findings {
   Conclusion conclusion;
   double budget_used = 0;
   Contract contract;
-  std::vector<OutputFindings> outputs;  // The main output first.
+  std::vector<OutputFindings> outputs;  // In the vocabulary's order.
   std::vector<Cause> causes;
   bool misbehaved = false;  // The runner saw more than wrong values.
   std::vector<std::string> notes;

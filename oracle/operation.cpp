@@ -5,8 +5,13 @@
 
 namespace ulpwise {
 
-Line Evaluation::line(std::int64_t first, std::int64_t step, std::int64_t count, bool edge) const {
-  Line made{.first = first, .step = step, .count = count, .key = first};
+Line Evaluation::line(std::int64_t first, std::int64_t step, std::int64_t count, bool edge,
+                      std::string_view output) const {
+  // The name goes above any index. Names that collide only have more lines judged in a diagnosis.
+  std::int64_t name = 0;
+  for (const char letter : output) name = (name * 31 + letter) % 16381;
+  Line made{
+      .first = first, .step = step, .count = count, .key = first + (name << 48), .output = output};
   if (choose) made.care = choose(made, edge);
   return made;
 }

@@ -22,14 +22,26 @@ enum class Care {
   study,   // They also enter the aggregate and gain tests.
 };
 
+// Whether a mask hides all that a line is made of. Such a line is reported, and blocks no pass.
+enum class Hidden {
+  no,
+  still_judged,
+  unjudged,  // Kernels differ on it, as under a bias of the lowest number: any finite value passes.
+};
+
+// Whether a bias or a logit of that type is meant as a mask. Some models halve the lowest number.
+inline bool is_lowest(double value, Type type) { return value <= -format_of(type).max_finite / 2; }
+
 // Elements of one output that belong together, by their row-major indices.
 struct Line {
   std::int64_t first = 0;
   std::int64_t step = 1;
   std::int64_t count = 0;
   Care care = Care::study;
-  // The `first` of the main output's line that this one goes with; -1 if there is none.
+  // Lines with one key are chosen together. One with -1 is always studied.
   std::int64_t key = -1;
+  Hidden hidden = Hidden::no;
+  std::string_view output = {};  // As given to Evaluation::line.
 
   std::int64_t index(std::int64_t column) const { return first + column * step; }
 };
@@ -41,6 +53,9 @@ struct Expectation {
   std::uint64_t group = 0;
   // 1 or -1 where the exact value may be too small for fp64 but its sign is certain.
   int sign = 0;
+  // The error of one sound order of work that the budget leaves out because it can be computed.
+  // An output may have that error or none, each within the budget, and nothing in between.
+  double known_error = 0;
 };
 
 struct RowEstimates {
@@ -69,19 +84,24 @@ struct Patch {
   std::function<Budget(std::int64_t row, std::int64_t column)> close_budget;
   // Whether the budgets are all about the same multiple of their floors.
   bool floors_track_budgets = false;
+  // Whether the values are logarithms, which are plainly wrong when off by a half, whatever they
+  // are.
+  bool logarithm = false;
 };
 
 struct Evaluation {
   Contract contract;
   Working working;
   bool budgets = true;  // Without, an operation may leave them empty.
-  // Chooses among the main output's lines. An edge is a line at the border of a tile or a mask.
+  // Chooses among the lines. An edge is a line at the border of a tile or a mask.
   std::function<Care(const Line&, bool edge)> choose;
   // The share of lines that are not skipped, so that blocks can be made larger to match.
   double share = 1;
 
-  // The main output's line that starts at `first`.
-  Line line(std::int64_t first, std::int64_t step, std::int64_t count, bool edge) const;
+  // The line of `output` that starts at `first`, chosen on its own. With no name it is a line of
+  // the first output, whose care and key other outputs' lines may copy.
+  Line line(std::int64_t first, std::int64_t step, std::int64_t count, bool edge,
+            std::string_view output = {}) const;
 };
 
 // Encloses one element in MPFR. It may keep state between calls, so it serves one thread.

@@ -6,6 +6,8 @@ namespace ulpwise {
 namespace {
 
 constexpr int short_accumulator_bits = 13;
+// By an offset of 3 ln 2, on a maximum that was rounded up to a multiple of ln 2.
+constexpr double most_lowered = 16;
 
 std::optional<Format> declared_format(const Contract& contract, std::string_view what) {
   for (const Type type : {Type::bf16, Type::fp16}) {
@@ -17,7 +19,8 @@ std::optional<Format> declared_format(const Contract& contract, std::string_view
 ProbabilityRounding rounded_to(const Format& format, bool flushed, double raised_by = 1) {
   return {.relative = format.unit_roundoff,
           .absolute = (flushed ? format.min_normal : format.min_positive / 2) / raised_by,
-          .smallest_normal = format.min_normal / raised_by};
+          .smallest_normal = format.min_normal / raised_by,
+          .normalised = raised_by == 1 ? format.min_positive / 2 : 0};
 }
 
 ProbabilityRounding probability_rounding(const Contract& contract, Type values,
@@ -37,7 +40,9 @@ ProbabilityRounding probability_rounding(const Contract& contract, Type values,
     rounding.truncated = true;
     rounding.relative *= 2;
     rounding.absolute *= 2;
+    rounding.normalised *= 2;
   }
+  if (contract.has("offset-maximum")) rounding.absolute *= most_lowered;
   return rounding;
 }
 
@@ -73,6 +78,7 @@ Arithmetic scalar_arithmetic(const Contract& contract, Type input, Type output) 
       .accumulator = declared_format(contract, "accumulator").value_or(compute),
       .partials = declared_format(contract, "partials"),
       .interleaved = contract.has("interleaved-accumulators"),
+      .sequential_sum = contract.has("sequential-sum"),
       .flushes_operands = flushes,
       .flushes_sums = flushes,
       .hardware_tanh = format_of(output).bits() <= 16 || contract.has("hardware-tanh"),

@@ -14,7 +14,12 @@ struct ProbabilityRounding {
   double absolute = 0;  // The most that one below `smallest_normal` is off by.
   double smallest_normal = 0;
   bool truncated = false;
+  // As `absolute`, for a kernel that divides by the sum first, and so rounds smaller numbers.
+  double normalised = 0;
 };
+
+// A 16-bit denominator is allowed the error of this many roundings. A longer chain stalls.
+constexpr double most_narrow_steps = 256;
 
 struct Arithmetic {
   Format compute;  // Everything that is not named below.
@@ -25,6 +30,7 @@ struct Arithmetic {
   double truncation_loss = 0;
   bool short_accumulator = false;
   bool interleaved = false;
+  bool sequential_sum = false;
   bool tf32 = false;
   bool flushes_operands = false;
   bool flushes_sums = false;

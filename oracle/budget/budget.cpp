@@ -2,7 +2,25 @@
 
 #include <vector>
 
+#include "oracle/numbers/row_math.hpp"
+#include "oracle/vectorised.hpp"
+
 namespace ulpwise {
+namespace {
+
+// What the terms gain in all when each is rounded to a multiple of `spacing`, in spacings.
+ULPWISE_VECTORISED double net_rounding(std::span<const double> terms, double spacing) {
+  const double inverse = 1 / spacing;
+  double net = 0;
+#pragma omp simd reduction(+ : net)
+  for (std::size_t j = 0; j < terms.size(); ++j) {
+    const double multiple = terms[j] * inverse;
+    net += ((multiple + 0x1p52) - 0x1p52) - multiple;
+  }
+  return net;
+}
+
+}  // namespace
 
 // While a sum stays within a binade it is a multiple of one spacing, 2 * step at most. Adding a
 // term then errs by the term's remainder on that grid, whatever the sum is. So terms within a
@@ -24,6 +42,22 @@ double effective_steps(std::span<const double> terms, double step) {
     sum += static_cast<float>(weight);
   }
   return std::max(count, squares);
+}
+
+// The chains' sums add up to the whole, so no more than k of them reach a k-th of it, and with that
+// a k-th of the widest spacing. What is alike in their errors is the net rounding of the terms on
+// such a grid. An online kernel scales the terms, so grids between the powers of two are tried too.
+double effective_steps(std::span<const double> terms, double step, double chains) {
+  // fp64 cannot measure the roundings of its own sums.
+  if (chains <= 1 || step < 0x1p-40 * largest(terms)) return effective_steps(terms, step);
+  constexpr int grids = 16;
+  double alike = 0;
+  for (int grid = 0; grid < grids; ++grid) {
+    const double k = std::pow(4 * chains, static_cast<double>(grid) / grids);
+    const double net = std::abs(net_rounding(terms, 2 * step / k)) * 2 / k;
+    alike = std::max(alike, std::min(1.0, k / chains) * net);
+  }
+  return static_cast<double>(terms.size()) / chains + alike * alike;
 }
 
 }  // namespace ulpwise

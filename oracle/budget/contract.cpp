@@ -12,7 +12,7 @@
 namespace ulpwise {
 
 std::span<const Clause> all_clauses() {
-  static constexpr std::array<Clause, 15> table{{
+  static constexpr auto table = std::to_array<Clause>({
       {"flush-subnormals", "subnormal operands, sums and outputs may become zero"},
       {"truncated-output", "the output may be rounded toward zero"},
       {"hardware-tanh", "tanh is good to 2^-11 only, even for fp32 outputs"},
@@ -24,12 +24,15 @@ std::span<const Clause> all_clauses() {
       {"fp16-accumulator", "running sums are held in fp16"},
       {"bf16-accumulator", "running sums are held in bf16"},
       {"truncated-probabilities", "attention probabilities may be rounded toward zero"},
+      {"offset-maximum", "attention subtracts up to 4 ln 2 more than the largest score"},
+      {"sequential-sum", "one thread sums a softmax's whole row, online or in any order"},
       {"16-bit-scores", "scores are rounded to the input type (bf16 if that has not 16 bits)"},
-      {"16-bit-sum", "the softmax denominator is summed in that type"},
+      {"16-bit-sum",
+       "the softmax denominator is summed in that type, in chains too short to stall"},
       {"rounded-exponentials",
        "a softmax stores its exponentials in the output type, then divides"},
       {"fp8-probabilities", "attention probabilities, raised by 2^8, are rounded to e4m3"},
-  }};
+  });
   return table;
 }
 

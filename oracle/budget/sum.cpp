@@ -36,7 +36,7 @@ void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmet
   const Format& accumulator = arithmetic.accumulator;
   const double step = accumulator.unit_roundoff * sum.bound;
   Term term{.name = "accumulation",
-            .sigma = step * std::sqrt(std::max(n, sum.effective_steps) / 3),
+            .sigma = sum.usual_share * step * std::sqrt(std::max(n, sum.effective_steps) / 3),
             .worst = step * (n * std::max(1.0, arithmetic.truncation_loss) + 2),
             .lean = step * n * one_signed / 2};
   if (arithmetic.truncation_loss > 0) {

@@ -16,6 +16,8 @@ struct Sum {
   double bound = 0;            // On every partial sum that the kernel may form.
   double quantum = 0;          // A power of two that divides every product; 0 if none is known.
   double effective_steps = 0;  // Where the products are known to round alike.
+  // On the rms of the partial sums, as a share of `bound`.
+  double usual_share = 1;
 
   // In any order: no partial sum passes the larger of the positive and the negative products.
   static Sum unordered(double steps, double sum, double magnitude, double quantum = 0) {

@@ -33,6 +33,10 @@ double rms_budget(const Judgement& judgement) {
   return sum;
 }
 
+bool failed(const OutputFindings& output) {
+  return output.elements_off > 0 || std::max(output.aggregate_used, output.gain_used) > 1;
+}
+
 class Diagnosis {
  public:
   Diagnosis(const Problem& problem, const Judgement& failure)
@@ -71,7 +75,7 @@ class Diagnosis {
       const std::optional<Problem>& survivor = survivors[i];
       if (!survivor) continue;
       const Judgement result = judged(*survivor, contract_, lines_);
-      if (result.findings.outcome() == Outcome::pass) {
+      if (explains(result)) {
         if (!is_nearer(result)) continue;
         whole.push_back({rival.cause, fits(rival.story, result)});
       } else if (rival.reach == Rival::Reach::nearby) {
@@ -109,7 +113,7 @@ class Diagnosis {
       // Where all operands are subnormal, flushing leaves nothing to judge, and still explains.
       const bool all_flushed =
           clause->name == "flush-subnormals" && result.findings.outcome() == Outcome::inconclusive;
-      if (result.findings.outcome() != Outcome::pass && !all_flushed) continue;
+      if (!explains(result) && !all_flushed) continue;
       causes.push_back(
           {std::string(clause->name),
            fits(fmt::format("--contract {}, where {}", clause->name, clause->meaning), result)});
@@ -120,6 +124,17 @@ class Diagnosis {
  private:
   static Judgement judged(const Problem& problem, const Contract& contract, const Lines& lines) {
     return judge(problem, contract, {.only_lines = &lines});
+  }
+
+  // A rival that leaves most of a failed output free to hold anything explains nothing.
+  bool explains(const Judgement& rival) const {
+    if (rival.findings.outcome() != Outcome::inconclusive)
+      return rival.findings.outcome() == Outcome::pass;
+    return std::ranges::all_of(failure_.outputs, [&](const OutputFindings& output) {
+      const auto& others = rival.findings.outputs;
+      const auto same = std::ranges::find(others, output.name, &OutputFindings::name);
+      return !failed(output) || (same != others.end() && same->held_share >= 0.5);
+    });
   }
 
   static std::string fits(std::string_view story, const Judgement& result) {
@@ -156,7 +171,8 @@ class Diagnosis {
     try {
       rival.change(other);
       const Judgement result = judged(other, contract_, worst_line_);
-      if (result.findings.outcome() == Outcome::inconclusive) return std::nullopt;
+      if (result.findings.outcome() == Outcome::inconclusive && !explains(result))
+        return std::nullopt;
       for (const ElementOff& element : result.off) {
         if (!worst_ || rival.reach == Rival::Reach::wholly) return std::nullopt;
         const std::int64_t place = element.index - element.line_key,
@@ -180,7 +196,7 @@ class Diagnosis {
     double before = 0, after = 0;
     for (const OutputFindings& output : failure_.outputs) {
       if (output.element_used > 4) return true;
-      if (std::max({output.element_used, output.aggregate_used, output.gain_used}) <= 1) continue;
+      if (!failed(output)) continue;
       before += relative(output);
       for (const OutputFindings& other : rival.findings.outputs)
         after += other.name == output.name ? relative(other) : 0;

@@ -43,7 +43,7 @@ struct BlockResult {
   std::vector<std::int64_t> studied_lines;
 };
 
-void conclude(Findings& findings, bool blind) {
+void conclude(Findings& findings) {
   double elements = 0, judged = 0, off = 0;
   for (const OutputFindings& output : findings.outputs) {
     findings.budget_used = std::max(
@@ -59,12 +59,6 @@ void conclude(Findings& findings, bool blind) {
     findings.conclusion.add(Outcome::fail);
   } else if (judged == 0) {
     findings.conclusion.add(Outcome::inconclusive, "the outputs have no elements");
-  } else if (const auto& worst = findings.outputs.front().worst; blind && worst) {
-    findings.conclusion.add(
-        Outcome::inconclusive,
-        fmt::format(
-            "in most rows the budget is over half the size of the values (largest term: {})",
-            worst->largest_term));
   } else {
     findings.conclusion.add(Outcome::pass);
   }
@@ -109,7 +103,7 @@ class Judge {
   std::vector<Judgement> run() const {
     std::vector<AnswerTotal> totals(answers_.size());
     std::set<std::int64_t> studied;
-    const bool is_large = !answers_.empty() && main_size() > least_surveyed;
+    const bool is_large = !answers_.empty() && elements() > least_surveyed;
     map_then_fold(
         operation_->block_count(),
         [&](std::int64_t block) { return judge_block(block, answers_, is_large); },
@@ -131,11 +125,15 @@ class Judge {
   }
 
  private:
-  std::int64_t main_size() const { return answers_.front().at(names_.front()).size(); }
+  std::int64_t elements() const {
+    std::int64_t count = 0;
+    for (const auto& [name, output] : answers_.front()) count += output.size();
+    return count;
+  }
 
   // A survey stands only where the verdict is a failure without it, and a wide one.
   AnswerScore settled(AnswerTotal total, const Tensors& answer) const {
-    const double judged = options_.sample * static_cast<double>(main_size());
+    const double judged = options_.sample * static_cast<double>(elements());
     if (const std::int64_t surveyed = total.estimated.surveyed;
         surveyed > least_surveyed && static_cast<double>(surveyed * sparse_failure) > judged) {
       AnswerScore whole = total.exact;
@@ -155,7 +153,13 @@ class Judge {
     Findings findings{.contract = contract_};
     for (const std::string& name : names_)
       findings.outputs.push_back(tally_of(score, name).findings(name));
-    conclude(findings, tally_of(score, names_.front()).is_blind());
+    conclude(findings);
+    for (const OutputFindings& output : findings.outputs) {
+      const Holding& holding = tally_of(score, output.name).holding();
+      if (const auto reason = holding.blindness(output))
+        findings.conclusion.add(Outcome::inconclusive, *reason);
+      for (std::string& gap : holding.gaps(output)) findings.gaps.push_back(std::move(gap));
+    }
     add_notes(findings, options_);
     if (score.surveyed > 0) {
       findings.notes.emplace_back(

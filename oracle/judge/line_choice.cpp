@@ -30,12 +30,15 @@ LineChoice::LineChoice(const Problem& problem, std::span<const Tensors> answers,
                        const JudgeOptions& options)
     : options_(options), share_(options.sample) {
   if (!(share_ > 0 && share_ <= 1)) refuse("sample must be above 0 and at most 1, not {}", share_);
-  const Tensor& main = problem.tensor(output_names(problem).front());
-  elements_ = static_cast<double>(main.size());
+  for (const std::string& name : output_names(problem))
+    sizes_[name] = static_cast<double>(problem.tensor(name).size());
+  const Tensor& first = problem.tensor(output_names(problem).front());
+  sizes_[""] = static_cast<double>(first.size());
   for (const Tensors& outputs : answers) {
     for (const auto& [name, tensor] : outputs) {
-      if (tensor.shape() == main.shape()) {
-        like_main_.push_back(tensor);
+      scanned_.emplace(name, tensor);
+      if (tensor.shape() == first.shape()) {
+        scanned_.emplace("", tensor);
       } else if (share_ < 1 && holds_nan(tensor)) {
         share_ = 1;
       }
@@ -45,8 +48,9 @@ LineChoice::LineChoice(const Problem& problem, std::span<const Tensors> answers,
 
 bool LineChoice::looks_unwritten(const Line& line) const {
   std::vector<double> got(line.count);
-  return std::any_of(like_main_.begin(), like_main_.end(), [&](const Tensor& output) {
-    load(output, line.first, line.step, got);
+  const auto [begin, end] = scanned_.equal_range(line.output);
+  return std::any_of(begin, end, [&](const auto& output) {
+    load(output.second, line.first, line.step, got);
     return std::any_of(got.begin(), got.end(), [](double x) { return !std::isfinite(x); }) ||
            std::all_of(got.begin(), got.end(), [](double x) { return x == 0; });
   });
@@ -58,8 +62,9 @@ Care LineChoice::operator()(const Line& line, bool edge) const {
   }
   const double draw = uniform_hash(line.key + (options_.seed << 41));
   if (draw >= share_) return edge || looks_unwritten(line) ? Care::screen : Care::skip;
+  const double elements = sizes_.find(line.output)->second;
   const double wanted = std::max(studied_elements, studied_lines * static_cast<double>(line.count));
-  return draw * elements_ < wanted ? Care::study : Care::screen;
+  return draw * elements < wanted ? Care::study : Care::screen;
 }
 
 }  // namespace ulpwise

@@ -19,8 +19,9 @@ class LineChoice {
 
   JudgeOptions options_;
   double share_;
-  double elements_;
-  std::vector<Tensor> like_main_;  // The outputs that are indexed as the main one is.
+  // By Line::output. The empty name has the first output's size, and all outputs of its shape.
+  std::map<std::string, double, std::less<>> sizes_;
+  std::multimap<std::string, Tensor, std::less<>> scanned_;
 };
 
 }  // namespace ulpwise

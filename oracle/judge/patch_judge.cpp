@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "oracle/judge/screen.hpp"
 #include "oracle/numbers/load.hpp"
 
 namespace ulpwise {
@@ -35,14 +34,27 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
     next.got.resize(columns);
     next.inner_errors.resize(columns);
     load(output_, line.first, line.step, next.got);
+    next.screened = {};
+    if (line.hidden == Hidden::unjudged) {
+      for (std::int64_t column = 0; column < columns; ++column)
+        next.inner_errors[column] = std::isfinite(next.got[column]) ? passes_screen : infinity;
+      tally.add_screened(std::ranges::count(next.inner_errors, passes_screen), 0);
+      judge_in_full(next, tally, off);
+      continue;
+    }
     if (line.care == Care::study || !patch_.estimate || options_.precision == Precision::mpfr) {
       std::fill(next.inner_errors.begin(), next.inner_errors.end(), infinity);
       judge_in_full(next, tally, off);
       continue;
     }
-    const Screened result = screen(next.got, patch_.estimate(), row, cast_, next.inner_errors);
-    tally.add_screened(result.passed, result.max_error);
-    if (result.passed < columns) strained.push_back(std::exchange(next, {}));
+    next.screened = screen(next.got, patch_.estimate(), row, cast_, SizeRule(patch_.logarithm),
+                           next.inner_errors);
+    tally.add_screened(next.screened.passed, next.screened.max_error);
+    if (next.screened.passed < columns) {
+      strained.push_back(std::exchange(next, {}));
+    } else {
+      tally.end_line(holding_of_screened(next), line);
+    }
   }
 
   const bool are_rows =
@@ -55,14 +67,37 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
   return 0;
 }
 
+// An element that passed the screen was held to its floor, however wide its budget is.
+LineHolding PatchJudge::holding_of_screened(const StrainedLine& strained) const {
+  const Line& line = patch_.lines[strained.row];
+  const Screened& screened = strained.screened;
+  LineHolding holding(patch_.logarithm);
+  const double mean = patch_.logarithm ? 0 : screened.sizes / static_cast<double>(line.count);
+  if (screened.loosest <= plainly_wrong * mean) {
+    holding.add_held(screened.passed, screened.sizes);
+    return holding;
+  }
+  const Estimates& estimates = patch_.estimate();
+  for (std::int64_t column = 0; column < line.count; ++column) {
+    if (strained.inner_errors[column] != passes_screen) continue;
+    holding.add({line.index(column), estimates.value(strained.row, column),
+                 estimates.floor(strained.row, column)});
+  }
+  return holding;
+}
+
 void PatchJudge::judge_in_full(const StrainedLine& strained, Tally& tally,
                                std::vector<ElementOff>& off) {
   const Line& line = patch_.lines[strained.row];
   const std::size_t earlier = off.size();
+  const bool studied = line.care == Care::study && line.hidden != Hidden::unjudged;
+  LineHolding holding = holding_of_screened(strained);
   for (std::int64_t column = 0; column < line.count; ++column) {
     if (strained.inner_errors[column] == passes_screen) continue;
     const Comparison element = compare(strained.row, column, strained.got[column]);
-    tally.add(element, line.care == Care::study);
+    tally.add(element, studied);
+    holding.add({element.index, element.exact.high, element.limit, element.budget.largest_term(),
+                 cast_.format.ulp(element.exact.high) * (cast_.may_truncate ? 1 : 0.5)});
     if (!element.off) continue;
     const ElementOff entry{patch_.output, element.index, line.key, element.budget_used()};
     if (options_.only_lines != nullptr || off.size() == earlier) {
@@ -71,7 +106,7 @@ void PatchJudge::judge_in_full(const StrainedLine& strained, Tally& tally,
       off.back() = entry;
     }
   }
-  tally.end_line();
+  tally.end_line(holding, line);
 }
 
 // The element that is farthest beyond its floor gets its full budget, which sets the multiple for
@@ -134,6 +169,10 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
                      .group = expected.group,
                      .limit = expected.budget.limit(sigmas_)};
   element.inner_error = cast_.inner_error(got, element.exact);
+  if (const double known = expected.known_error;
+      known != 0 && cast_.inner_error(got, {expected.exact.value, known}) <= element.limit) {
+    element.limit = element.budget.add(at_most("order of summing", std::abs(known))).limit(sigmas_);
+  }
   const double usual_limit = element.budget.limit(line.care == Care::study ? 1 : 3);
   if (patch_.close_budget && close_failures_ < max_close_failures &&
       element.inner_error > usual_limit) {

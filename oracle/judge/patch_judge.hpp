@@ -18,6 +18,7 @@ class PatchJudge {
   std::int64_t judge_into(Tally& tally, std::vector<ElementOff>& off, bool may_survey);
 
  private:
+  LineHolding holding_of_screened(const StrainedLine& line) const;
   void judge_in_full(const StrainedLine& strained, Tally& tally, std::vector<ElementOff>& off);
   std::int64_t survey_into(std::span<StrainedLine> lines, Tally& tally,
                            std::vector<ElementOff>& off);

@@ -79,29 +79,38 @@ Problem reference(const Problem& problem, Precision precision) {
   return result;
 }
 
-Tensors unrounded_outputs(const Problem& problem, Precision precision, const Baseline& baseline) {
+PlainReference plain_reference(const Problem& problem, Precision precision,
+                               const Baseline& baseline) {
   const Working working{precision == Precision::fp32, baseline.intermediates,
                         baseline.probabilities};
   const Problem resolved = resolve(problem);
-  Tensors outputs;
+  PlainReference made;
   for (const std::string& name : output_names(resolved)) {
-    outputs.emplace(name, Tensor(Type::fp64, resolved.tensor(name).shape()));
+    made.values.emplace(name, Tensor(Type::fp64, resolved.tensor(name).shape()));
+    made.specified.emplace(name, Tensor(Type::boolean, resolved.tensor(name).shape()));
   }
   for_each_line(resolved, working, [&](const EstimatedLine& estimated, Escalation& escalation) {
     const Patch& patch = estimated.patch;
     const Line& line = patch.lines[estimated.row];
-    auto* values = reinterpret_cast<double*>(outputs.find(patch.output)->second.data());
+    auto* values = reinterpret_cast<double*>(made.values.find(patch.output)->second.data());
+    auto* specified = reinterpret_cast<bool*>(made.specified.find(patch.output)->second.data());
     const double most =
         estimated.saturates ? format_of(resolved.tensor(patch.output).type()).max_finite : infinity;
     for (std::int64_t j = 0; j < line.count; ++j) {
       Bounded exact{estimated.values[j], estimated.radii[j]};
+      specified[line.index(j)] = line.hidden != Hidden::unjudged;
+      if (line.hidden == Hidden::unjudged && std::isfinite(exact.value)) exact.radius = 0;
       if (std::isinf(exact.radius)) exact = patch.expect(estimated.row, j).exact;
       if (std::isinf(exact.radius) || precision == Precision::mpfr)
         exact.value = escalation.settle(patch.output, line.index(j), 0).high;
       values[line.index(j)] = std::clamp(exact.value, -most, most);
     }
   });
-  return outputs;
+  return made;
+}
+
+Tensors unrounded_outputs(const Problem& problem, Precision precision, const Baseline& baseline) {
+  return plain_reference(problem, precision, baseline).values;
 }
 
 }  // namespace ulpwise

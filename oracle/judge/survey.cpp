@@ -1,6 +1,5 @@
 #include "oracle/judge/survey.hpp"
 
-#include "oracle/judge/screen.hpp"
 #include "oracle/vectorised.hpp"
 
 namespace ulpwise {

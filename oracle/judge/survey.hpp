@@ -2,6 +2,7 @@
 // takes every budget to be the same multiple of its floor, and so estimates what is off.
 #pragma once
 
+#include "oracle/judge/screen.hpp"
 #include "oracle/judge/tally.hpp"
 
 namespace ulpwise {
@@ -10,6 +11,7 @@ namespace ulpwise {
 struct StrainedLine {
   std::int64_t row = 0;
   std::vector<double> got, inner_errors;
+  Screened screened;
 };
 
 struct Strain {

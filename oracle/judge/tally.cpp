@@ -81,18 +81,8 @@ void Tally::add(const Comparison& element, bool studied) {
   error_squares_ += error * error;
   exact_squares_ += exact * exact;
   budget_squares_ += budget * budget;
-  line_count_ += 1;
-  line_limits_ += element.limit;
-  line_sizes_ += std::abs(element.exact.high);
   add_aggregate(element);
   add_gain(element);
-}
-
-void Tally::end_line() {
-  // A line of exact zeros with no budget says nothing either way.
-  if (line_limits_ + line_sizes_ > 0) telling_ += static_cast<std::int64_t>(line_count_);
-  if (line_limits_ > line_sizes_ / 2) blind_ += static_cast<std::int64_t>(line_count_);
-  line_count_ = line_limits_ = line_sizes_ = 0;
 }
 
 void Tally::add_screened(std::int64_t count, double max_error) {
@@ -158,8 +148,9 @@ void Tally::merge(const Tally& other) {
   max_error_ = std::max(max_error_, other.max_error_);
   widest_limit_ = std::max(widest_limit_, other.widest_limit_);
   picture_.merge(other.picture_);
+  holding_.merge(other.holding_);
   for (const auto count : {&Tally::elements_, &Tally::off_, &Tally::wrong_class_, &Tally::settled_,
-                           &Tally::finite_, &Tally::telling_, &Tally::blind_, &Tally::zeros_off_}) {
+                           &Tally::finite_, &Tally::zeros_off_}) {
     this->*count += other.*count;
   }
   for (const auto sum : {&Tally::error_squares_, &Tally::exact_squares_, &Tally::budget_squares_}) {
@@ -229,6 +220,7 @@ OutputFindings Tally::findings(std::string_view name) const {
       .settled_by_mpfr = settled_,
       .justified_atol = widest_limit_ + cast_.format.min_positive / 2,
       .justified_rtol = cast_.format.unit_roundoff * (cast_.may_truncate ? 2 : 1)};
+  holding_.describe(findings);
   if (worst_) {
     const double ulps = std::abs(worst_->error()) / cast_.format.ulp(worst_->exact.high);
     findings.element_used = worst_->budget_used();

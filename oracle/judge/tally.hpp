@@ -3,6 +3,7 @@
 #pragma once
 
 #include "oracle/judge/error_picture.hpp"
+#include "oracle/judge/holding.hpp"
 #include "oracle/judge/output_cast.hpp"
 #include "oracle/operation.hpp"
 
@@ -33,7 +34,7 @@ class Tally {
 
   // Only studied elements enter the aggregate and gain tests, and the rms figures.
   void add(const Comparison& element, bool studied);
-  void end_line();
+  void end_line(const LineHolding& elements, const Line& line) { holding_.add(elements, line); }
   void add_screened(std::int64_t count, double max_error);
   // What a survey estimates of the elements in one cell of the error map that failed the screen.
   struct Surveyed {
@@ -47,8 +48,7 @@ class Tally {
 
   OutputFindings findings(std::string_view name) const;
   void add_pictures(OutputFindings& output) const { picture_.draw(output); }
-  // Whether most rows have budgets so wide that an output half wrong would pass.
-  bool is_blind() const { return 2 * blind_ > telling_; }
+  const Holding& holding() const { return holding_; }
 
  private:
   // Errors add linearly within a slot and in quadrature between slots. Groups that share a slot
@@ -74,9 +74,8 @@ class Tally {
   OutputCast cast_;
   ErrorPicture picture_;
   std::int64_t elements_ = 0, off_ = 0, wrong_class_ = 0, settled_ = 0, finite_ = 0;
-  std::int64_t telling_ = 0, blind_ = 0, zeros_off_ = 0;
-  // Of the studied elements of the current line.
-  double line_count_ = 0, line_limits_ = 0, line_sizes_ = 0;
+  std::int64_t zeros_off_ = 0;
+  Holding holding_;
   Shape first_off_, last_off_;
   std::optional<Comparison> worst_;
   double max_error_ = 0, widest_limit_ = 0;

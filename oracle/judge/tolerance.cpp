@@ -12,7 +12,7 @@ void require_valid(const Tolerance& tolerance) {
   }
 }
 
-ToleranceFindings judge_by_tolerance(const Tensors& got, const Tensors& exact,
+ToleranceFindings judge_by_tolerance(const Tensors& got, const PlainReference& exact,
                                      const Tolerance& tolerance) {
   require_valid(tolerance);
   ToleranceFindings findings{.atol = tolerance.atol,
@@ -20,10 +20,13 @@ ToleranceFindings judge_by_tolerance(const Tensors& got, const Tensors& exact,
                              .reference = tolerance.reference == Precision::fp32 ? "fp32" : "fp64",
                              .outcome = Outcome::inconclusive};
   for (const auto& [name, output] : got) {
-    const Tensor& wanted = exact.at(name);
-    if (output.size() > 0) findings.outcome = Outcome::pass;
+    const Tensor& wanted = exact.values.at(name);
+    const Tensor& specified = exact.specified.at(name);
     for (std::int64_t i = 0; i < output.size(); ++i) {
+      if (specified.code_at(i) == 0) continue;
       const double x = output.at(i), y = wanted.at(i);
+      // NaN for NaN breaks no tolerance, and meets none.
+      if (!std::isnan(y)) findings.outcome = Outcome::pass;
       double used = x == y ? 0 : std::abs(x - y) / (tolerance.atol + tolerance.rtol * std::abs(y));
       if (!std::isfinite(x) || !std::isfinite(y)) {
         const double rounded = round_to(output.type(), y);

@@ -9,9 +9,9 @@ namespace ulpwise {
 // Throws BadInput.
 void require_valid(const Tolerance& tolerance);
 
-// `exact` is what unrounded_outputs gives. NaN and infinities must match, after rounding to the
+// NaN and infinities must match, after rounding to the
 // output's type. Throws BadInput.
-ToleranceFindings judge_by_tolerance(const Tensors& got, const Tensors& exact,
+ToleranceFindings judge_by_tolerance(const Tensors& got, const PlainReference& exact,
                                      const Tolerance& tolerance);
 
 }  // namespace ulpwise

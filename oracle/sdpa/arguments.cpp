@@ -1,7 +1,6 @@
 #include "oracle/sdpa/arguments.hpp"
 
 #include "oracle/numbers/load.hpp"
-#include "oracle/operation.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -236,6 +235,27 @@ void AttentionArguments::load_bias(const Query& query, std::int64_t first,
   std::vector<double> visible(out.size());
   load_along_keys(*mask_, query, first, visible);
   for (std::size_t j = 0; j < out.size(); ++j) out[j] = visible[j] == 0 ? -infinity : out[j];
+}
+
+std::optional<double> AttentionArguments::hiding_bias(const Query& query) const {
+  const Range keys = band(query);
+  if (sink(query) != -infinity || (keys.count > 0 && !has_bias())) return std::nullopt;
+  // Nearly every row is settled by its first few keys.
+  std::array<double, 64> bias;
+  double largest = -infinity;
+  for (std::int64_t first = keys.first; first < keys.end(); first += std::ssize(bias)) {
+    const auto some = std::span(bias).first(Range{first, std::ssize(bias)}.within(keys).count);
+    load_bias(query, first, some);
+    for (const double each : some) {
+      if (std::isnan(each)) return std::nullopt;
+      largest = std::max(largest, each);
+    }
+    const bool hides = largest == -infinity ||
+                       (bias_ && (is_lowest(largest, bias_->type()) ||
+                                  (bytes_per_element(q_type) > 1 && is_lowest(largest, q_type))));
+    if (!hides) return std::nullopt;
+  }
+  return largest;
 }
 
 std::array<double, 3> AttentionArguments::score_factors(const Query& query) const {

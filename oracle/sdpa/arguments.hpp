@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "oracle/numbers/matrix.hpp"
+#include "oracle/operation.hpp"
 
 namespace ulpwise {
 
@@ -47,6 +47,9 @@ class AttentionArguments {
   // The bias of each key from `first` on, or 0; and -inf where the mask hides the key.
   void load_bias(const Query& query, std::int64_t first, std::span<double> out) const;
   bool has_bias() const { return bias_ || mask_; }
+  // The largest bias of a row that has no sink and whose every key is masked or has a bias of the
+  // lowest number: -inf if all are masked.
+  std::optional<double> hiding_bias(const Query& query) const;
 
   // The scale and the two descales.
   std::array<double, 3> score_factors(const Query& query) const;

@@ -75,7 +75,7 @@ void append(ColumnSums& sums, ColumnSums& later) {
 }
 
 struct BatchWeights {
-  std::array<double, batch> moved{}, rounded{}, keeps_bin{};
+  std::array<double, batch> moved{}, rounded{}, most{}, keeps_bin{};
 };
 
 ULPWISE_VECTORISED void add_keys(const ColumnErrors& errors, BatchWeights weights,
@@ -101,8 +101,8 @@ ULPWISE_VECTORISED void add_keys(const ColumnErrors& errors, BatchWeights weight
       centred_cross += after * centred_bin;
       bin += before;
       centred_bin += after;
-      worst += std::abs(before);
-      centred_worst += std::abs(after);
+      worst += weights.most[j] * std::abs(v[j * width + c] * unit);
+      centred_worst += weights.most[j] * std::abs(centred);
     }
     errors.moved[c] += moved;
     errors.squares[c] += squares;
@@ -145,6 +145,7 @@ ColumnErrors measure_run(const MeanInputs& inputs, std::span<const Weight> run, 
     }
     weights.moved[held] = small_errors ? weight.moved : 0;
     weights.rounded[held] = weight.rounded;
+    weights.most[held] = weight.most;
     weights.keeps_bin[held] = weight.like_previous ? 1 : 0;
     if (++held < batch) continue;
     add_keys(errors, std::exchange(weights, {}), v, sums.sum);

@@ -235,8 +235,9 @@ class OnlineRows {
     const std::int64_t steps = row.band.count;
     const std::int64_t whole_segments = steps / segment_length(steps);
     const auto segments = static_cast<double>(whole_segments + 1);
+    const double usual_share = arithmetic.accumulator.bits() == 16 ? 0.5 : 1;
     const double of_sum =
-        2 * arithmetic.accumulator.unit_roundoff * std::sqrt(steps / 3.0) / segments +
+        2 * usual_share * arithmetic.accumulator.unit_roundoff * std::sqrt(steps / 3.0) / segments +
         (arithmetic.tf32 ? 0.66 * tf32_error : 0);
     for (std::int64_t c = 0; c < o_.columns(); ++c) {
       const double magnitude = sums_.sizes(i, c);

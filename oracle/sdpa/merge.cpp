@@ -40,12 +40,14 @@ class Merge final : public Operation {
     const auto means = std::make_shared<std::vector<WeightedMean>>();
     Patch o{"o", {}, [=](std::int64_t i, std::int64_t j) { return (*means)[i].o[j]; }};
     Patch lse{"lse", {}, [=](std::int64_t i, std::int64_t) { return (*means)[i].lse; }};
+    lse.logarithm = true;
     const Range rows = Range::piece(block, block_rows_, rows_);
     for (std::int64_t row = rows.first; row < rows.end(); ++row) {
-      const Line line = evaluation_.line(row * width_, 1, width_, is_tile_edge(row, rows_));
+      Line line = evaluation_.line(row * width_, 1, width_, is_tile_edge(row, rows_));
       if (line.care == Care::skip) continue;
+      if (is_hidden(row)) line.hidden = Hidden::still_judged;
       o.lines.push_back(line);
-      lse.lines.push_back({row, 1, 1, line.care, line.key});
+      lse.lines.push_back({row, 1, 1, line.care, line.key, line.hidden});
       means->push_back(mean_of(row));
     }
     return has_lse_ ? std::vector{o, lse} : std::vector{o};
@@ -70,6 +72,13 @@ class Merge final : public Operation {
   double score_of(std::int64_t part, std::int64_t row) const {
     const double score = scores_.at(part * rows_ + row);
     return score == infinity && form_.when_empty == infinity ? -infinity : score;
+  }
+
+  bool is_hidden(std::int64_t row) const {
+    for (std::int64_t part = 0; part < parts_; ++part) {
+      if (!is_lowest(score_of(part, row), scores_.type())) return false;
+    }
+    return true;
   }
 
   WeightedMean mean_of(std::int64_t row) const {

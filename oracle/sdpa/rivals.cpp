@@ -3,7 +3,7 @@
 #include "oracle/catalogue.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
-#include "oracle/sdpa/arguments.hpp"
+#include "oracle/sdpa/row.hpp"
 
 namespace ulpwise {
 namespace {
@@ -46,6 +46,38 @@ void add_scales(std::vector<Rival>& rivals, const Problem& problem,
     rivals.push_back(with_key("wrong-scale", fmt::format("a scale of {} = {:.6g}", name, value),
                               "scale", number_text(value)));
   }
+}
+
+// The scale that fits one row best, to first order, if it accounts for half of that row's error.
+void add_fitted_scale(std::vector<Rival>& rivals, const Problem& problem,
+                      const AttentionArguments& arguments, const Query& query) {
+  constexpr double probe = 0x1p-5;
+  constexpr std::int64_t fewest_columns = 16;
+  if (arguments.value_size < fewest_columns ||
+      query.row >= arguments.sequences[query.batch].queries.count)
+    return;
+  const double scale = problem.number("scale");
+  const Arithmetic plain = scalar_arithmetic({}, arguments.q_type, arguments.q_type);
+  const auto row_at = [&](double other) {
+    return attend(AttentionArguments(Problem(problem).set("scale", other)), query, {plain, plain},
+                  false)
+        .o;
+  };
+  const auto exact = row_at(scale), probed = row_at(scale * (1 - probe));
+  double errors = 0, slopes = 0, products = 0;
+  for (std::int64_t c = 0; c < arguments.value_size; ++c) {
+    const double error =
+        problem.tensor("o").at(arguments.o_index(query) + c) - exact[c].exact.value;
+    const double slope = (exact[c].exact.value - probed[c].exact.value) / probe;
+    errors += error * error;
+    slopes += slope * slope;
+    products += error * slope;
+  }
+  const double change = products / slopes;
+  if (!(2 * change * products > errors && std::abs(change) > 0.01 && std::abs(change) < 1)) return;
+  rivals.push_back(with_key("wrong-scale",
+                            fmt::format("a scale that is off by about {:+.2g}%", 100 * change),
+                            "scale", number_text(scale * (1 + change))));
 }
 
 void add_masks(std::vector<Rival>& rivals, const Problem& problem) {
@@ -119,6 +151,21 @@ void add_empty_row(std::vector<Rival>& rivals, const Symptoms& symptoms,
                     .reach = Rival::Reach::observed});
 }
 
+// A running maximum that starts at a finite number never comes down to scores below it.
+void add_finite_start(std::vector<Rival>& rivals, const Symptoms& symptoms,
+                      const AttentionArguments& arguments, const Query& query) {
+  if (symptoms.output != "o" || symptoms.problem.tensor("o").at(symptoms.index) != 0) return;
+  const Arithmetic plain = scalar_arithmetic({}, arguments.q_type, arguments.q_type);
+  const double lse = attend(arguments, query, {plain, plain}, false).lse.exact.value;
+  if (!std::isfinite(lse) || lse > std::log(plain.compute.min_normal)) return;
+  rivals.push_back(
+      {.cause = "max-not-subtracted",
+       .story = fmt::format("row {} is zero and its scores are all under {:.3g}, as when the "
+                            "running maximum starts above them",
+                            query.row, lse),
+       .reach = Rival::Reach::observed});
+}
+
 }  // namespace
 
 std::vector<Rival> sdpa_rivals(const Symptoms& symptoms) {
@@ -129,6 +176,7 @@ std::vector<Rival> sdpa_rivals(const Symptoms& symptoms) {
   std::vector<Rival> rivals;
   add_masks(rivals, problem);
   add_scales(rivals, problem, arguments);
+  add_fitted_scale(rivals, problem, arguments, query);
   add_head_mapping(rivals, problem, arguments);
   add_tails(rivals, problem, arguments.sequences[query.batch].keys.count);
   if (problem.has("lse")) {
@@ -149,6 +197,7 @@ std::vector<Rival> sdpa_rivals(const Symptoms& symptoms) {
   }
   add_confused_types(rivals, problem, {"q", "k", "v", "o"});
   if (!symptoms.output.empty()) add_empty_row(rivals, symptoms, arguments, query);
+  add_finite_start(rivals, symptoms, arguments, query);
   return rivals;
 }
 

@@ -30,13 +30,15 @@ ULPWISE_VECTORISED Dot dot_with(std::span<const double> q, std::span<const doubl
 
 class RowScores {
  public:
-  RowScores(const AttentionArguments& arguments, const Query& query, const Arithmetic& arithmetic)
+  RowScores(const AttentionArguments& arguments, const Query& query, const Arithmetic& arithmetic,
+            double shift)
       : arguments_(arguments),
         query_(query),
         arithmetic_(arithmetic),
         q_(arguments.head_size),
         k_(arguments.head_size),
         k_floor_(alignment_floor(arguments.k_type, arithmetic)),
+        shift_(shift),
         slope_(arguments.slope(query)),
         diagonal_(arguments.diagonal(query)) {
     arguments.load_query(query, q_);
@@ -62,7 +64,7 @@ class RowScores {
         dot_sigma(sum) * std::abs(factor_.value) + (2 * u + arithmetic_.score_roundoff) * scaled;
     if (arguments_.softcap != 0) cap(score);
     if (bias != 0) {
-      score.exact = score.exact + Bounded{bias};
+      score.exact = score.exact + (Bounded{bias} + Bounded{-shift_});
       score.sigma += 2 * u * std::abs(bias);
     }
     if (slope_ != 0) {
@@ -71,6 +73,10 @@ class RowScores {
           score.exact + Bounded{-slope_} * Bounded{static_cast<double>(std::abs(diagonal_ - key))};
       score.sigma += u * std::abs(slope_) * static_cast<double>(std::max(key, std::abs(diagonal_)));
     }
+    // Eager attention stores the scores again after it adds to them.
+    if (const double biased = score.exact.value + shift_;
+        arithmetic_.score_roundoff > 0 && (bias != 0 || slope_ != 0) && std::isfinite(biased))
+      score.sigma += arithmetic_.score_roundoff * std::abs(biased) * std::numbers::inv_sqrt3;
     return score;
   }
 
@@ -101,6 +107,7 @@ class RowScores {
     const double steepest = std::min(1.0, 4 * std::exp(-2 * nearest));
     score.sigma = (std::isfinite(z) ? score.sigma * steepest : 0) +
                   std::abs(cap) * arithmetic_.tanh_error(z) * std::numbers::inv_sqrt3;
+    if (!std::isnan(z)) score.sigma += arithmetic_.score_roundoff * std::abs(capped);
     if (score.exact.is_exact_zero()) return;
     const double own =
         std::isnan(z) ? 0 : with_roundings(capped, 12).radius + std::abs(cap) * fp64_underflow;
@@ -114,6 +121,7 @@ class RowScores {
   double q_quantum_ = infinity;
   double k_floor_;
   Bounded factor_{1};
+  double shift_;  // Taken from every score.
   double slope_;
   std::int64_t diagonal_;
 };
@@ -157,13 +165,16 @@ WeightedMean attend(const AttentionArguments& arguments, const Query& query,
                     .load_value = [&](std::int64_t key, std::span<double> out) {
                       arguments.load_value(query, key, out);
                     }};
+  // Beside a bias of the lowest number fp64 would lose the scores, so it goes to the LSE alone.
+  const double hiding = arguments.hiding_bias(query).value_or(0);
+  const double shift = std::isfinite(hiding) ? hiding : 0;
   std::vector<double> raw(band.count);
   inputs.scores.resize(band.count);
   parallel_for(ceil_div(band.count, keys_per_run), [&](std::int64_t index) {
     const Range run = Range::piece(index, keys_per_run, band.count);
     std::vector<double> bias(run.count);
     arguments.load_bias(query, band.first + run.first, bias);
-    RowScores scores(arguments, query, arithmetic.of_scores);
+    RowScores scores(arguments, query, arithmetic.of_scores, shift);
     for (std::int64_t j = run.first; j < run.end(); ++j) {
       if (bias[j - run.first] == -infinity) continue;
       const Score score = scores.at(band.first + j, bias[j - run.first], raw[j]);
@@ -177,6 +188,7 @@ WeightedMean attend(const AttentionArguments& arguments, const Query& query,
 
   const bool empty = raw.empty();
   WeightedMean mean = weighted_mean(std::move(inputs), arithmetic.of_values, budgets);
+  if (shift != 0) mean.lse.exact = mean.lse.exact + Bounded{shift};
   mean.lse = written_as(arguments.lse, mean.lse, arithmetic.of_values);
   if (const double factor = arguments.value_factor(query); factor != 1 && !empty) {
     for (Expectation& o : mean.o) o = {o.exact * Bounded{factor}, o.budget.scaled(factor), o.group};

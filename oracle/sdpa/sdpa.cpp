@@ -99,15 +99,17 @@ class Attention final : public Operation {
     const Range rows = Range::piece(runs - 1 - block % runs, block_rows_, count);
 
     std::vector<Query> queries;
-    Patch o{"o"}, lse{"lse"};
+    Patch o{"o"}, lse{.output = "lse", .logarithm = true};
     for (Query query{batch, block / runs, rows.first}; query.row < rows.end(); ++query.row) {
-      const Line line =
+      Line line =
           evaluation_.line(arguments_.o_index(query), 1, arguments_.value_size,
                            is_tile_edge(query.row, count) || arguments_.is_mask_edge(query));
       if (line.care == Care::skip) continue;
+      if (const auto bias = arguments_.hiding_bias(query))
+        line.hidden = *bias == -infinity ? Hidden::still_judged : Hidden::unjudged;
       queries.push_back(query);
       o.lines.push_back(line);
-      lse.lines.push_back({arguments_.lse_index(query), 1, 1, line.care, line.key});
+      lse.lines.push_back({arguments_.lse_index(query), 1, 1, line.care, line.key, line.hidden});
     }
     if (queries.empty()) return {};
     const auto made =

@@ -36,13 +36,17 @@ Budget column_budget(std::int64_t c, const MeanInputs& inputs, const Weights& we
               .lean = weights.lean * size});
 
   const double swing = sums.highest[c] - sums.lowest[c];
+  // Where signs cancel the sum wanders, and is mostly under half its bound. That matters only
+  // where its roundings are the largest term.
+  const bool wanders = arithmetic.accumulator.bits() == 16 && sums.magnitude[c] > 0;
   add_accumulation(
       budget,
       {.steps = static_cast<double>(inputs.steps),
        .magnitude = sums.magnitude[c],
        .swing = swing,
        .bound = partial_sum_bound(swing, sums.widest[c], sums.magnitude[c], arithmetic),
-       .effective_steps = weights.effective_steps},
+       .effective_steps = weights.effective_steps,
+       .usual_share = wanders ? std::sqrt(std::clamp(swing / sums.magnitude[c], 0.25, 1.0)) : 1},
       arithmetic);
   if (arithmetic.flushes_operands) budget.add(at_most("flushed operands", sums.subnormal[c]));
   if (arithmetic.tf32) budget.add(at_most("tf32 operands", tf32_error * sums.magnitude[c]));

@@ -65,11 +65,20 @@ void sort_downward(std::span<Weight> weights) {
 
 void add_rounding(Weights& weights, double total, const Arithmetic& arithmetic) {
   const ProbabilityRounding& rounding = arithmetic.probabilities;
-  const double tiny =
+  const double unnormalised =
       std::max(rounding.absolute, flush_margin * arithmetic.compute.min_normal) / total;
+  const double tiny = std::max(unnormalised, rounding.normalised);
   double bin_top = infinity, bin = 0, squares = 0, collisions = 0, most = 0, vanished = 0;
   for (Weight& weight : weights.sorted) {
     weight.rounded = std::max(rounding.relative * weight.p, std::min(weight.p, tiny));
+    weight.most = weight.rounded;
+    if (weight.rounded > std::max(rounding.relative * weight.p, unnormalised) &&
+        !rounding.truncated) {
+      // A normalised probability is p itself, so where it falls among the subnormals is known.
+      const double known = std::abs(std::remainder(weight.p, 2 * tiny)) + 12 * weight.moved;
+      weight.most =
+          std::min(weight.rounded, std::max({known, rounding.relative * weight.p, unnormalised}));
+    }
     weight.vanished = weight.p <= tiny ? weight.p : 0;
     weight.like_previous = bin_top - weight.p <= weight.rounded / 4;
     if (!weight.like_previous) {
@@ -79,7 +88,7 @@ void add_rounding(Weights& weights, double total, const Arithmetic& arithmetic) 
     squares += weight.rounded * weight.rounded;
     collisions += 2 * weight.rounded * bin;
     bin += weight.rounded;
-    most += weight.rounded;
+    most += weight.most;
     vanished += weight.vanished;
   }
   weights.lean = std::sqrt(collisions);
@@ -102,7 +111,8 @@ void add_denominator(Weights& weights, const MeanInputs& inputs, std::span<const
             .drift = summed.drift() + 4 * arithmetic.u(),
             .lean = summed.sigma()};
   if (arithmetic.sum_roundoff > arithmetic.u()) {
-    term.lean = term.sigma = arithmetic.sum_roundoff * std::sqrt(std::min(sum.steps, 256.) / 3);
+    term.lean = term.sigma =
+        arithmetic.sum_roundoff * std::sqrt(std::min(sum.steps, most_narrow_steps) / 3);
   }
   weights.denominator.add(term);
   weights.lse.add(term);

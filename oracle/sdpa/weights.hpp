@@ -9,7 +9,8 @@ struct Weight {
   std::int64_t key = no_key;
   double p = 0;
   double moved = 0;     // By the score's error: a sigma while that is small, and then a bound.
-  double rounded = 0;   // The most that rounding it to its type changes it.
+  double rounded = 0;   // Half the spacing on which it is rounded to its type.
+  double most = 0;      // The most that this rounding changes it.
   double vanished = 0;  // p if that may make it zero.
   bool like_previous = false;  // So near the one before that both may round alike.
 };

@@ -30,7 +30,8 @@ void add_narrow_kernels(std::vector<Rival>& rivals, const Problem& problem) {
   }
 }
 
-// The maximum is not subtracted, or the sum ends at a whole tile: before the row does, or after it.
+// The maximum is not subtracted, or the sum is rounded, or it ends at a whole tile: before the row
+// does, or after it.
 void add_tails(std::vector<Rival>& rivals, const Symptoms& symptoms, const SoftmaxRows& rows) {
   const Line line = rows.line_through(symptoms.index);
   const std::vector<double> x = rows.values(row_major(symptoms.problem.tensor("x")), line);
@@ -59,9 +60,19 @@ void add_tails(std::vector<Rival>& rivals, const Symptoms& symptoms, const Softm
   const double exact_log = logit - max - std::log(exponentiate(whole, max));
   const double exact = rows.log ? exact_log : std::exp(exact_log);
   if (!(std::abs(got - exact) > 4 * (u + 0x1p-20) * std::abs(exact))) return;
+  for (const Type type : {Type::fp16, Type::bf16}) {
+    const double sum = std::exp(logit - max - exact_log);
+    const double factor = sum / round_to(type, sum);
+    const double y = rows.log ? exact + std::log(factor) : exact * factor;
+    if (u > 0x1p-24 || !(std::abs(got - y) < std::abs(got - exact) / 32)) continue;
+    rivals.push_back(
+        {.cause = "16-bit-sum",
+         .story = fmt::format("the worst element fits a denominator rounded to {}", name_of(type)),
+         .reach = Rival::Reach::observed});
+  }
   for (std::int64_t tile = 2; tile <= 256; tile *= 2) {
-    for (const std::int64_t count : {line.count & -tile, (line.count + tile - 1) & -tile}) {
-      if (count == line.count || !gives_it(count)) continue;
+    for (const std::int64_t count : {(line.count - 1) & -tile, (line.count + tile - 1) & -tile}) {
+      if (count == 0 || count == line.count || !gives_it(count)) continue;
       rivals.push_back({.cause = count < line.count ? "dropped-tail" : "unmasked-padding",
                         .story = fmt::format(
                             "the worst element fits a sum over {} entries, where the row has {}",

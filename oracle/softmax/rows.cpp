@@ -13,6 +13,7 @@ SoftmaxRows::SoftmaxRows(const Problem& problem, std::string_view input, std::st
                                    problem.tensor(output).type())),
       evaluation(evaluation),
       log(problem.flag("log")),
+      type_(problem.tensor(input).type()),
       alpha_(finite_number(problem, "alpha")),
       beta_(finite_number(problem, "beta")) {
   const Shape& shape = problem.tensor(input).shape();
@@ -37,6 +38,20 @@ SoftmaxRows::SoftmaxRows(const Problem& problem, std::string_view input, std::st
   constexpr std::int64_t elements_in_cache = 1 << 14;
   rows_per_block_ =
       rows_per_block(rows_, elements_in_cache / std::max<std::int64_t>(length_, 1), evaluation);
+}
+
+// A CPU's vectors have 8 lanes, and a GPU's waves more. Along any axis but the last, libraries put
+// their lanes across the rows instead.
+double SoftmaxRows::longest_chain() const {
+  constexpr double fewest_lanes = 8, short_row = 1024;
+  const auto length = static_cast<double>(length_);
+  return arithmetic.sequential_sum || step_ > 1 ? length
+                                                : std::max(short_row, length / fewest_lanes);
+}
+
+// Logits of the lowest number are like any others, unless they are rounded again.
+bool SoftmaxRows::is_hidden(double max) const {
+  return max == -infinity || (arithmetic.score_roundoff > 0 && is_lowest(max, type_));
 }
 
 std::int64_t SoftmaxRows::block_count() const { return ceil_div(rows_, rows_per_block_); }

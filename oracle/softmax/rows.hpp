@@ -16,6 +16,10 @@ class SoftmaxRows {
               const Evaluation& evaluation);
 
   std::int64_t length() const { return length_; }
+  // The most entries that one thread may add in turn.
+  double longest_chain() const;
+  // Whether a row with this largest entry is all mask.
+  bool is_hidden(double max) const;
   std::int64_t block_count() const;
   // Those of the block that are not skipped.
   std::vector<Line> lines_of(std::int64_t block) const;
@@ -35,6 +39,7 @@ class SoftmaxRows {
 
  private:
   std::int64_t rows_ = 1, length_ = 1, step_ = 1, rows_per_block_ = 1;
+  Type type_;
   double alpha_, beta_;
   std::optional<Tensor> prior_;
 };

@@ -16,9 +16,11 @@ struct RowErrors {
   bool exact = false;  // With one finite entry, every step is exact.
   Budget denominator;  // Relative.
   std::uint64_t group = 0;
+  double in_order = 0;  // The relative error of a result whose denominator one thread summed.
 };
 
-RowErrors row_errors(const std::vector<double>& x, const Arithmetic& arithmetic) {
+RowErrors row_errors(const std::vector<double>& x, const SoftmaxRows& rows) {
+  const Arithmetic& arithmetic = rows.arithmetic;
   RowErrors row{.max = largest(x)};
   std::vector<double> terms;
   double sum = 0, distances = 0, rescaled = 0, running_max = -infinity;
@@ -33,10 +35,18 @@ RowErrors row_errors(const std::vector<double>& x, const Arithmetic& arithmetic)
   row.exact = terms.size() <= 1;
   if (row.exact || !std::isfinite(sum)) return row;
   const double u = arithmetic.u();
-  const double steps = effective_steps(terms, arithmetic.sum_roundoff * sum);
-  const double sigma = arithmetic.sum_roundoff * std::sqrt(steps / 3) + u * (2 + distances / sum);
+  const double chains = static_cast<double>(terms.size()) / rows.longest_chain();
+  double sigma = u * (std::sqrt(effective_steps(terms, u * sum, chains) / 3) + 2 + distances / sum);
+  if (const double narrow = arithmetic.sum_roundoff; narrow > u)
+    sigma +=
+        narrow * std::sqrt(std::min(effective_steps(terms, narrow * sum), most_narrow_steps) / 3);
   row.denominator.add({.name = "denominator", .sigma = sigma, .lean = sigma})
       .add(at_most("rescaling", 3 * u * rescaled / sum));
+  if (chains > 1 && arithmetic.compute.bits() == 32) {
+    float chain = 0;
+    for (const double term : terms) chain += static_cast<float>(term);
+    row.in_order = sum / chain - 1;
+  }
   row.sum = sum;
   row.group = std::bit_cast<std::uint32_t>(static_cast<float>(sum));
   return row;
@@ -66,8 +76,10 @@ Budget element_budget(double x, double y, const RowErrors& row, const SoftmaxRow
 }
 
 // The difference x - max is rounded once, which moves a term by at most 700 roundoffs.
-ULPWISE_VECTORISED void finish_row(std::span<const double> x, double max, double sum, bool log,
-                                   const Arithmetic& arithmetic, RowEstimates out) {
+ULPWISE_VECTORISED void finish_row(std::span<const double> x, double max, double sum,
+                                   const SoftmaxRows& rows, RowEstimates out) {
+  const Arithmetic& arithmetic = rows.arithmetic;
+  const bool log = rows.log;
   const std::int64_t n = std::ssize(x);
   double finite = 0;
 #pragma omp simd reduction(+ : finite)
@@ -77,7 +89,10 @@ ULPWISE_VECTORISED void finish_row(std::span<const double> x, double max, double
       arithmetic.exponentials && !log ? arithmetic.exponentials->unit_roundoff : 0;
   const double drift = stored + std::min(2 * arithmetic.score_roundoff * std::abs(max), 1.0);
   const double floor =
-      finite > 1 ? 4 * arithmetic.u() * (2 + std::sqrt(finite / 3)) + 0.66 * drift : 0;
+      finite > 1
+          ? 4 * arithmetic.u() * (2 + std::sqrt(std::min(finite, rows.longest_chain()) / 3)) +
+                0.66 * drift
+          : 0;
   const double inverse = 1 / sum, log_sum = std::log(sum);
   const double inexact = finite > 1 ? 1 : 0;
 #pragma omp simd
@@ -98,11 +113,16 @@ class SoftmaxBlock {
     plain_.resize(std::ssize(lines), rows.length());
     for (std::int64_t i = 0; i < std::ssize(lines); ++i) {
       load(x, lines[i].first, lines[i].step, x_.row(i));
-      estimate_row(x_.row(i), plain_.row(i));
+      const double max = largest(x_.row(i));
+      estimate_row(x_.row(i), max, plain_.row(i));
+      if (rows.is_hidden(max) &&
+          std::ranges::none_of(x_.row(i), [](double x) { return std::isnan(x); }))
+        lines_[i].hidden = Hidden::still_judged;
     }
     if (rows.blends()) blend();
   }
 
+  const std::vector<Line>& lines() const { return lines_; }
   const Estimates& estimates() const { return rows_.blends() ? blended_ : plain_; }
 
   Expectation expect(std::int64_t i, std::int64_t j) {
@@ -110,22 +130,24 @@ class SoftmaxBlock {
     const bool is_positive = !rows_.log && !rows_.blends() && x_(i, j) > -infinity;
     if (!rows_.evaluation.budgets) return {.exact = exact, .sign = is_positive ? 1 : 0};
     std::optional<RowErrors>& row = errors_[i];
-    if (!row) row = row_errors({x_.row(i).begin(), x_.row(i).end()}, rows_.arithmetic);
+    if (!row) row = row_errors({x_.row(i).begin(), x_.row(i).end()}, rows_);
     const double y = plain_.value(i, j);
-    return {exact, rows_.blend(element_budget(x_(i, j), y, *row, rows_), y, lines_[i].index(j)),
-            row->group};
+    const double in_order = rows_.log ? std::log1p(row->in_order) : row->in_order * y;
+    return {.exact = exact,
+            .budget = rows_.blend(element_budget(x_(i, j), y, *row, rows_), y, lines_[i].index(j)),
+            .group = row->group,
+            .known_error = std::isfinite(y) ? in_order * rows_.alpha() : 0};
   }
 
  private:
-  void estimate_row(std::span<const double> x, RowEstimates out) const {
+  void estimate_row(std::span<const double> x, double max, RowEstimates out) const {
     const Working working = rows_.evaluation.working;
-    const double max = largest(x);
     std::copy(x.begin(), x.end(), out.value.begin());
     if (working.fp32) {
       for (double& value : out.value) value = working(value - max);
     }
     const double sum = working(exponentiate(out.value, working.fp32 ? 0 : max));
-    finish_row(x, max, sum, rows_.log, rows_.arithmetic, out);
+    finish_row(x, max, sum, rows_, out);
     round_to_working(out.value, working);
     if (std::isnan(sum) || working.fp32) std::fill(out.radius.begin(), out.radius.end(), 0);
   }
@@ -184,13 +206,13 @@ class Softmax final : public Operation {
   std::int64_t block_count() const override { return rows_.block_count(); }
 
   std::vector<Patch> evaluate(std::int64_t block) const override {
-    const std::vector<Line> lines = rows_.lines_of(block);
-    const auto made = std::make_shared<SoftmaxBlock>(rows_, x_, lines);
+    const auto made = std::make_shared<SoftmaxBlock>(rows_, x_, rows_.lines_of(block));
     return {{.output = "y",
-             .lines = lines,
+             .lines = made->lines(),
              .expect = [=](std::int64_t i, std::int64_t j) { return made->expect(i, j); },
              .estimate = [=]() -> const Estimates& { return made->estimates(); },
-             .floors_track_budgets = true}};
+             .floors_track_budgets = true,
+             .logarithm = rows_.log && !rows_.blends()}};
   }
 
   PreciseOracle precise(int bits) const override {

@@ -16,10 +16,11 @@ Tolerance assert_close_defaults(Type type) {
   return type == Type::fp64 ? Tolerance{1e-7, 1e-7} : Tolerance{};
 }
 
-double largest_error(const Tensor& got, const Tensor& exact) {
+double largest_error(const Tensor& got, const Tensor& exact, const Tensor& specified) {
   double most = 0;
   for (std::int64_t i = 0; i < got.size(); ++i) {
-    if (const double error = std::abs(got.at(i) - exact.at(i)); std::isfinite(error))
+    if (const double error = std::abs(got.at(i) - exact.at(i));
+        std::isfinite(error) && specified.at(i) != 0)
       most = std::max(most, error);
   }
   return most;
@@ -28,23 +29,25 @@ double largest_error(const Tensor& got, const Tensor& exact) {
 }  // namespace
 
 Rejections rejections_of(const Problem& problem) {
-  const Tensors exact = unrounded_outputs(problem);
+  const PlainReference exact = plain_reference(problem);
   const Type result = problem.tensor(output_names(problem).front()).type();
   const Type stored = bytes_per_element(result) == 1 ? Type::bf16 : result;
   const Tensors baseline = unrounded_outputs(problem, Precision::fp32, {stored, stored});
   Rejections rejected{};
-  for (const auto& [name, wanted] : exact) {
+  for (const auto& [name, wanted] : exact.values) {
     const Tensor& got = problem.tensor(name);
     const auto rounded = [&](const Tensor& tensor) {
       return mapped(tensor, got.type(), [](double x, std::int64_t) { return x; });
     };
     const auto rejects = [&, name = name](const Tensor& reference, Tolerance tolerance) {
-      return judge_by_tolerance({{name, got}}, {{name, reference}}, tolerance).outcome ==
-             Outcome::fail;
+      return judge_by_tolerance({{name, got}}, {{{name, reference}}, exact.specified}, tolerance)
+                 .outcome == Outcome::fail;
     };
     const Tensor in_type = rounded(wanted);
+    const Tensor& specified = exact.specified.at(name);
     const double of_baseline =
-        std::max(largest_error(rounded(baseline.at(name)), wanted), largest_error(in_type, wanted));
+        std::max(largest_error(rounded(baseline.at(name)), wanted, specified),
+                 largest_error(in_type, wanted, specified));
     const Rejections here{rejects(in_type, assert_close_defaults(got.type())),
                           rejects(in_type, {0.01, 0.01}),
                           rejects(in_type, {got.type() == Type::bf16 ? 0.04 : 0.02, 0}),

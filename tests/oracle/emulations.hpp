@@ -14,9 +14,12 @@ struct AttentionStyle {
   bool sums_rounded = false;  // The denominator is summed after the probabilities are rounded.
   bool coarse_tanh = false;
   Conversion probabilities = {}, output = {};
+  float offset = 0;         // Added to the maximum.
+  bool normalised = false;  // The probabilities are divided by their sum before they are rounded.
+  Type scores = Type::fp32, accumulator = Type::fp32;
 };
 
-// One head, with no mask.
+// One head, with no mask but a bias of Sq,Skv.
 inline Problem emulate_attention(Problem problem, const AttentionStyle& style = {}) {
   problem = resolve(problem);
   const Tensor q = problem.tensor("q"), k = problem.tensor("k"), v = problem.tensor("v");
@@ -30,17 +33,26 @@ inline Problem emulate_attention(Problem problem, const AttentionStyle& style = 
       float s = 0;
       for (int c = 0; c < d; ++c)
         s = std::fma(static_cast<float>(q.at(i * d + c)), static_cast<float>(k.at(j * d + c)), s);
-      s *= scale;
+      s = round_to(style.scores, static_cast<float>(round_to(style.scores, s)) * scale);
       if (cap != 0)
         s = cap * round_to(style.coarse_tanh ? Type::fp16 : Type::fp32, std::tanh(s / cap));
+      if (problem.has("bias"))
+        s = round_to(style.scores, s + problem.tensor("bias").at(i * keys + j));
       scores[style.reversed ? keys - 1 - j : j] = s;
     }
     float max = problem.has("sinks") ? problem.tensor("sinks").at(0) : -INFINITY,
           total = problem.has("sinks") ? 1 : 0;
+    if (style.normalised) {
+      const float top = *std::max_element(scores.begin(), scores.end());
+      float sum = 0;
+      for (const float score : scores) sum += std::exp(score - top);
+      max = top + std::log(sum);
+    }
     for (int j = 0; j < keys; ++j) {
       const float next =
           j % style.tile == 0
-              ? *std::max_element(&scores[j], &scores[j] + std::min(style.tile, keys - j))
+              ? *std::max_element(&scores[j], &scores[j] + std::min(style.tile, keys - j)) +
+                    style.offset
               : max;
       if (next > max + style.slack) {
         total *= std::exp(max - next);
@@ -52,7 +64,8 @@ inline Problem emulate_attention(Problem problem, const AttentionStyle& style = 
       total += style.sums_rounded ? narrow : p;
       const int key = style.reversed ? keys - 1 - j : j;
       for (int c = 0; c < width; ++c)
-        sums[c] = std::fma(narrow, static_cast<float>(v.at(key * width + c)), sums[c]);
+        sums[c] = round_to(style.accumulator,
+                           std::fma(narrow, static_cast<float>(v.at(key * width + c)), sums[c]));
     }
     for (int c = 0; c < width; ++c) o.set(i * width + c, sums[c] * (1 / total), style.output);
   }
@@ -87,22 +100,37 @@ inline Problem emulate_gemm(const Tensor& a, const Tensor& b, const GemmStyle& s
   return Problem("gemm", {{"a", a}, {"b", b}, {"d", d}});
 }
 
-// One thread sums each row in order.
-inline Problem emulate_softmax(const Tensor& x, bool online = false) {
+struct SoftmaxStyle {
+  int lanes = 1;
+  bool contiguous = false;  // A lane takes a run of the row, and not every so many entries.
+  bool online = false;
+  bool log = false;
+  Type sums = Type::fp32, denominator = Type::fp32;
+  std::int64_t dropped = 0;  // Columns at the end that are not summed.
+};
+
+inline Problem emulate_softmax(const Tensor& x, const SoftmaxStyle& style = {}) {
   const Tensor y(x.type(), x.shape());
   const std::int64_t n = x.shape().back();
+  std::vector<float> row(n);
   for (std::int64_t first = 0; first < x.size(); first += n) {
-    float max = -INFINITY, sum = 0;
-    for (std::int64_t j = first; j < first + n && !online; ++j) max = std::max<float>(max, x.at(j));
-    for (std::int64_t j = first; j < first + n; ++j) {
-      const float value = x.at(j), next = std::max(max, value);
-      sum = sum * std::exp(max - next) + std::exp(value - next);
-      max = next;
+    for (std::int64_t j = 0; j < n; ++j) row[j] = x.at(first + j);
+    const float max = *std::max_element(row.begin(), row.end());
+    std::vector<float> tops(style.lanes, style.online ? -INFINITY : max), sums(style.lanes);
+    for (std::int64_t j = 0; j < n - style.dropped; ++j) {
+      const std::int64_t lane = style.contiguous ? j * style.lanes / n : j % style.lanes;
+      const float next = std::max(tops[lane], row[j]);
+      sums[lane] =
+          round_to(style.sums, sums[lane] * std::exp(tops[lane] - next) + std::exp(row[j] - next));
+      tops[lane] = next;
     }
-    for (std::int64_t j = first; j < first + n; ++j)
-      y.set(j, std::exp(static_cast<float>(x.at(j)) - max) / sum);
+    float sum = 0;
+    for (int lane = 0; lane < style.lanes; ++lane) sum += sums[lane] * std::exp(tops[lane] - max);
+    sum = round_to(style.denominator, sum);
+    for (std::int64_t j = 0; j < n; ++j)
+      y.set(first + j, style.log ? row[j] - max - std::log(sum) : std::exp(row[j] - max) / sum);
   }
-  return Problem("softmax", {{"x", x}, {"y", y}});
+  return Problem("softmax", {{"x", x}, {"y", y}}).set("log", style.log ? "true" : "false");
 }
 
 }  // namespace ulpwise

@@ -196,7 +196,8 @@ TEST_F(SumTraps, ASequentialSoftmaxAbsorbsSmallTerms) {
 }
 
 TEST_F(SumTraps, AnOnlineSoftmaxRescalesAtEveryStepOfASortedRow) {
-  expect_sharp(emulate_softmax(filled(fp32, {2, 8192}, [](Index i) { return i * 0x1p-13; }), true),
+  expect_sharp(emulate_softmax(filled(fp32, {2, 8192}, [](Index i) { return i * 0x1p-13; }),
+                               {.online = true}),
                1e-2);
 }
 

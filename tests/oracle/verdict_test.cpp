@@ -38,7 +38,7 @@ TEST(Verdict, ExactArithmeticIsComparedBitForBitTiesIncluded) {
 TEST(Verdict, ClassesMustMatchExceptAtTheOverflowThreshold) {
   EXPECT_EQ(outcome(product(fp16, {0.1}, {3}, NAN)), Outcome::fail);
   EXPECT_EQ(outcome(product(fp16, {NAN}, {3}, 1)), Outcome::fail);
-  EXPECT_EQ(outcome(product(fp16, {NAN}, {3}, NAN)), Outcome::pass);
+  EXPECT_EQ(outcome(product(fp16, {NAN}, {3}, NAN)), Outcome::inconclusive);
   EXPECT_EQ(outcome(product(fp16, {INFINITY}, {-3}, INFINITY)), Outcome::fail);
   EXPECT_EQ(outcome(product(fp16, {70000}, {1}, 65504)), Outcome::fail);
   EXPECT_EQ(outcome(product(fp16, {70000}, {1}, 65504).set("saturate", "true")), Outcome::pass);

@@ -1,0 +1,138 @@
+#include "oracle/judge/holding.hpp"
+
+#include "oracle/problem/shape.hpp"
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+// No more than one element in so many may be NaN, or be too loosely held for its own row.
+constexpr std::int64_t few_unheld = 4;
+
+}  // namespace
+
+void LineHolding::add(const HeldElement& element) {
+  // A logarithm's infinity is an exact zero.
+  if (logarithm_ && std::isinf(element.exact)) return add_held(1, 0);
+  if (!std::isfinite(element.exact)) {
+    ++non_finite_;
+    return;
+  }
+  const double size = SizeRule(logarithm_)(element.exact);
+  add_held(1, size);
+  if (element.limit <= plainly_wrong * size) {
+    reaches_ += element.limit + element.rounding;
+    values_ += std::max(size, std::abs(element.exact));
+  } else {
+    loose_.push_back(element);
+  }
+}
+
+void LineHolding::add_held(std::int64_t count, double sizes) {
+  finite_ += count;
+  sizes_ += sizes;
+}
+
+void Holding::add(const LineHolding& elements, const Line& line) {
+  elements_ += line.count;
+  hidden_rows_ += line.hidden == Hidden::no ? 0 : 1;
+  if (line.hidden == Hidden::unjudged) return;
+
+  const double mean =
+      elements.logarithm_ ? 1 : elements.sizes_ / std::max<std::int64_t>(elements.finite_, 1);
+  std::int64_t too_wide = 0;
+  double reaches = elements.reaches_;
+  for (const HeldElement& element : elements.loose_) {
+    if (element.limit <= plainly_wrong * mean) {
+      reaches += element.limit + element.rounding;
+      continue;
+    }
+    ++too_wide;
+    if (line.hidden == Hidden::no && !(element.limit <= widest_.limit)) widest_ = element;
+  }
+  held_ += elements.finite_ - too_wide;
+  if (line.hidden != Hidden::no) return;
+
+  if (elements.sizes_ > 0 || too_wide + elements.non_finite_ > 0) telling_ += line.count;
+  non_finite_ += elements.non_finite_;
+  too_wide_ += too_wide;
+  if (elements.sizes_ > 0) ++by_binade_[binade(mean)];
+  if (line.care == Care::study && reaches > 0 && elements.values_ > 0) {
+    log_shares_ += std::log(std::clamp(reaches / elements.values_, 0x1p-60, 1.0));
+    measured_lines_ += 1;
+  }
+}
+
+void Holding::merge(const Holding& other) {
+  for (const auto count : {&Holding::elements_, &Holding::held_, &Holding::hidden_rows_,
+                           &Holding::telling_, &Holding::non_finite_, &Holding::too_wide_}) {
+    this->*count += other.*count;
+  }
+  if (!(other.widest_.limit <= widest_.limit)) widest_ = other.widest_;
+  for (const auto& [size, lines] : other.by_binade_) by_binade_[size] += lines;
+  log_shares_ += other.log_shares_;
+  measured_lines_ += other.measured_lines_;
+}
+
+// That of the median line, rounded down to a power of two: from half its size to all of it.
+double Holding::typical_size() const {
+  std::int64_t all = 0, below = 0;
+  for (const auto& [size, lines] : by_binade_) all += lines;
+  for (const auto& [size, lines] : by_binade_) {
+    below += lines;
+    if (2 * below >= all) return size;
+  }
+  return 0;
+}
+
+void Holding::describe(OutputFindings& output) const {
+  if (elements_ == 0) return;
+  output.held_share = static_cast<double>(held_) / static_cast<double>(elements_);
+  output.held_to = measured_lines_ > 0 ? std::exp(log_shares_ / measured_lines_) : 0;
+}
+
+std::optional<std::string> Holding::blindness(const OutputFindings& output) const {
+  const bool many = few_unheld * (too_wide_ + non_finite_) > telling_;
+  if (many && non_finite_ > too_wide_) {
+    return fmt::format(
+        "the inputs make {} of {} elements of '{}' NaN or infinite, which checks no arithmetic",
+        non_finite_, elements_, output.name);
+  }
+  if (many || (too_wide_ > 0 && !(widest_.limit <= typical_size()))) {
+    return fmt::format(
+        "in {} of {} elements of '{}' the budget is over half the size of the values: {:.3g} at "
+        "{}, which is {:.3g}{}",
+        too_wide_, elements_, output.name, widest_.limit,
+        shape_text(position_of(widest_.index, output.shape)), widest_.exact,
+        widest_.largest_term == nullptr ? ""
+                                        : fmt::format(" (largest term: {})", widest_.largest_term));
+  }
+  if (telling_ == 0 && held_ < elements_)
+    return fmt::format("every row of '{}' is hidden whole, or is zero", output.name);
+  return std::nullopt;
+}
+
+std::vector<std::string> Holding::gaps(const OutputFindings& output) const {
+  std::vector<std::string> gaps;
+  if (hidden_rows_ > 0) {
+    gaps.push_back(fmt::format(
+        "a mask or a bias hides {} of the rows of '{}' whole, so their arithmetic is unchecked",
+        hidden_rows_, output.name));
+  }
+  if (blindness(output)) return gaps;
+  if (non_finite_ > 0) {
+    gaps.push_back(fmt::format(
+        "the inputs make {} of the elements of '{}' NaN or infinite, so their arithmetic is "
+        "unchecked",
+        non_finite_, output.name));
+  }
+  if (too_wide_ > 0) {
+    gaps.push_back(fmt::format(
+        "wide budgets hold {} of the elements of '{}' only to {:.2g}, where the values of a "
+        "typical row are over {:.2g}",
+        too_wide_, output.name, widest_.limit, typical_size()));
+  }
+  return gaps;
+}
+
+}  // namespace ulpwise
