@@ -5,6 +5,7 @@
 #include "oracle/problem/vocabulary.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/captures.hpp"
+#include "sweeps/files.hpp"
 #include "sweeps/judging_options.hpp"
 
 namespace ulpwise {
@@ -130,9 +131,9 @@ int write_reference(const Arguments& arguments) {
   const Tensors named = tensors_named_in(arguments);
   const std::string file = arguments.operands.empty() ? "" : arguments.operands[0],
                     out = arguments.text("out");
-  std::error_code absent;
-  if (std::filesystem::equivalent(file, out, absent))
-    refuse("--out names the capture itself, whose outputs would be lost");
+  Paths inputs{file};
+  for (const auto& [name, tensor] : named) inputs.emplace_back(arguments.text(name));
+  require_no_input(out, inputs);
   const Problem golden = naming_file(label_of(file, arguments, named), [&] {
     return reference(capture_in(file, arguments, named).problem, precision);
   });

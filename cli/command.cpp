@@ -76,9 +76,12 @@ std::vector<Option> judging_options() {
            group}};
 }
 
+Option strict_option() {
+  return {"strict", "Exit 3 on anything declined or inconclusive, and on a gap or a warning", ""};
+}
+
 std::vector<Option> result_options() {
-  return {{"json", "Print one result record per line", ""},
-          {"strict", "Exit 3 if anything was declined or inconclusive", ""}};
+  return {{"json", "Print one result record per line", ""}, strict_option()};
 }
 
 void print(std::FILE* stream, std::string_view text) {

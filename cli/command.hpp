@@ -48,6 +48,7 @@ struct Command {
 std::vector<Option> key_options();
 // The contract, the reference and the plain tolerance.
 std::vector<Option> judging_options();
+Option strict_option();
 // --json and --strict.
 std::vector<Option> result_options();
 std::vector<Option> joined(std::initializer_list<std::vector<Option>> lists);

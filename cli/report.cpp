@@ -7,6 +7,7 @@
 #include "reports/formats.hpp"
 #include "reports/outcomes.hpp"
 #include "reports/results_file.hpp"
+#include "sweeps/files.hpp"
 
 namespace ulpwise {
 namespace {
@@ -21,12 +22,15 @@ constexpr std::array<ReportForm, 4> forms{{{"html", ".html", html_report},
                                            {"csv", ".csv", csv_report},
                                            {"markdown", ".md", markdown_report}}};
 
-void add_records(const std::string& path, std::vector<Record>& records) {
+StoredResults results_in(const std::string& path) {
   StoredResults stored = read_results(path);
-  if (stored.cut_short)
-    print(stderr,
-          fmt::format("ulpwise: {}: a half-written last line was left out\n", printable(path)));
-  std::move(stored.records.begin(), stored.records.end(), std::back_inserter(records));
+  const auto tell = [&](std::int64_t count, std::string_view what) {
+    if (count > 0)
+      print(stderr, fmt::format("ulpwise: {}: {}: {}\n", printable(path), what, count));
+  };
+  tell(stored.torn, "half-written lines that were left out");
+  tell(stored.doubled, "results that occur again, of which the worse counts");
+  return stored;
 }
 
 const ReportForm& form_in(const Arguments& arguments) {
@@ -39,34 +43,32 @@ const ReportForm& form_in(const Arguments& arguments) {
 
 int report(const Arguments& arguments) {
   if (arguments.operands.empty()) refuse("report needs result files, or their folder");
-  const ReportForm& form = form_in(arguments);
   const std::string out = arguments.text("out");
   std::vector<Record> records;
   for (const std::string& path : arguments.operands) {
-    std::error_code absent;
-    if (std::filesystem::equivalent(path, out, absent))
-      refuse("--out names {}, whose results would be lost", printable(path));
-    add_records(path, records);
+    StoredResults stored = results_in(path);
+    require_no_input(out, stored.files);
+    std::move(stored.records.begin(), stored.records.end(), std::back_inserter(records));
   }
-  const std::string text = form.render(records);
+  const std::string text = form_in(arguments).render(records);
   if (out.empty()) {
     print(stdout, text);
   } else {
     write_text(out, text);
   }
-  const std::vector<std::string> gaps = gaps_in(records);
-  for (const std::string& gap : gaps) print(stderr, fmt::format("ulpwise: {}\n", gap));
-  return gaps.empty() ? OutcomeCounts(records).exit_status(arguments.flag("strict")) : 1;
+  const std::vector<std::string> shortfalls = shortfalls_of(records);
+  for (const std::string& shortfall : shortfalls)
+    print(stderr, fmt::format("ulpwise: {}\n", shortfall));
+  return shortfalls.empty() ? OutcomeCounts(records).exit_status(arguments.flag("strict")) : 1;
 }
 
 int compare(const Arguments& arguments) {
   if (arguments.operands.size() != 2) refuse("compare takes two result files or folders: OLD NEW");
-  std::vector<Record> before, after;
-  add_records(arguments.operands[0], before);
-  add_records(arguments.operands[1], after);
-  const RunComparison comparison = compare_runs(before, after);
+  const StoredResults before = results_in(arguments.operands[0]);
+  const StoredResults after = results_in(arguments.operands[1]);
+  const RunComparison comparison = compare_runs(before.records, after.records);
   print(stdout, comparison.text);
-  return comparison.regressed ? 1 : comparison.shared > 0 ? 0 : 3;
+  return comparison.regressed || comparison.incomplete ? 1 : comparison.shared > 0 ? 0 : 3;
 }
 
 }  // namespace
@@ -79,7 +81,7 @@ Command report_command() {
       "Result files, or folders of them",
       {{"out", "Write here, in the format that the name's ending says", "FILE"},
        {"format", "html, junit, csv or markdown (markdown)", "NAME"},
-       {"strict", "Exit 3 if anything was declined or inconclusive", ""}},
+       strict_option()},
       "The exit status is that of the results, and 1 if a shard is missing, doubled or unfinished.",
       report};
 }
@@ -90,7 +92,8 @@ Command compare_command() {
           "FILE",
           "OLD and NEW: result files, or folders of them",
           {},
-          "Exits 1 on a new failure, and on a pass that is now missing, declined or inconclusive.",
+          "Exits 1 on a new failure, on a pass that is now missing, declined or inconclusive, and "
+          "if either run is incomplete.",
           compare};
 }
 

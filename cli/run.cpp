@@ -34,13 +34,6 @@ int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite
   const WorkerOptions worker = worker_in(arguments, plan.subjects, shard);
   WorkerBench bench(worker);
   Runner runner(bench, runner_options_in(arguments, worker));
-  const auto has_tolerance = [&](const Job& job) {
-    return job.terms.tolerance || runner.options().trial.check.tolerance;
-  };
-  if (runner.options().gate != "budget" &&
-      std::none_of(plan.jobs.begin(), plan.jobs.end(), has_tolerance)) {
-    refuse("--gate {} needs --atol or --rtol, or tolerances in the suite", runner.options().gate);
-  }
 
   const bool json = arguments.flag("json"),
              verbose = arguments.flag("verbose") || plan.jobs.size() == 1;
@@ -63,6 +56,8 @@ int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite
   };
   LedgerOptions keeping{.resume = arguments.flag("resume"), .shard = shard, .watch = watch};
   if (arguments.has("out")) keeping.folder = arguments.text("out");
+  keeping.inputs = {arguments.text("plugin"), arguments.text("profile")};
+  keeping.inputs.insert(keeping.inputs.end(), arguments.operands.begin(), arguments.operands.end());
   Ledger ledger(keeping);
   run_all(plan, runner, ledger);
   progress.clear();
@@ -71,7 +66,7 @@ int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite
       print(stdout, json ? json_line(record) + "\n" : describe(record));
   }
   print(remarks, finish_run(plan, runner, ledger));
-  return OutcomeCounts(ledger.records()).exit_status(arguments.flag("strict"));
+  return exit_status_of(ledger, arguments.flag("strict"));
 }
 
 int run(const Arguments& arguments) {

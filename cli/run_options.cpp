@@ -34,7 +34,8 @@ Subject plugin_subject(const std::string& file) {
           .address = path,
           .op = std::string(recipe_of(facts.op).name),
           .replay_words = {"ulpwise", "run", "--plugin", file},
-          .target = facts.target};
+          .target = facts.target,
+          .content = digest_of({facts.files.begin(), facts.files.end()})};
 }
 
 Suite suite_in(const std::vector<std::string>& operands) {
@@ -122,6 +123,7 @@ RunnerOptions runner_options_in(const Arguments& arguments, const WorkerOptions&
   RunnerOptions options = runner_options_in(arguments.options);
   options.replay_keys.merge(arguments.among(target_options()));
   options.replay_keys["target"] = worker.target_name;
+  options.program = digest_of({"/proc/self/exe", worker.program});
   return options;
 }
 

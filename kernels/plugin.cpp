@@ -1,9 +1,11 @@
 #include "kernels/plugin.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <ulpwise/plugin.h>
 
 #include <array>
+#include <set>
 
 #include "oracle/problem/text.hpp"
 
@@ -38,6 +40,17 @@ const UlpwisePlugin& load(const std::string& path) {
     refuse("{}: a plug-in needs a name, an op, a target and a launch function", printable(path));
   }
   return *plugin;
+}
+
+std::set<std::string> loaded_libraries() {
+  std::set<std::string> names;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t /*size*/, void* found) {
+        static_cast<std::set<std::string>*>(found)->insert(library->dlpi_name);
+        return 0;
+      },
+      &names);
+  return names;
 }
 
 class PlainCall {
@@ -118,8 +131,13 @@ class PluginKernel final : public Kernel {
 }  // namespace
 
 PluginFacts plugin_facts(const std::string& path) {
+  const std::set<std::string> before = loaded_libraries();
   const UlpwisePlugin& plugin = load(path);
-  return {plugin.name, normalised(plugin.op), normalised(plugin.target)};
+  PluginFacts facts{plugin.name, normalised(plugin.op), normalised(plugin.target)};
+  for (const std::string& library : loaded_libraries()) {
+    if (!before.contains(library)) facts.files.push_back(library);
+  }
+  return facts;
 }
 
 std::unique_ptr<Kernel> make_plugin_kernel(const std::string& path, int device) {

@@ -4,6 +4,7 @@
 #include <ulpwise/kernel.hpp>
 
 #include <memory>
+#include <vector>
 
 namespace ulpwise {
 
@@ -12,6 +13,7 @@ inline bool is_plugin_address(std::string_view address) { return address.starts_
 
 struct PluginFacts {
   std::string name, op, target;
+  std::vector<std::string> files;  // Itself, and the libraries that were loaded with it.
 };
 
 // Both throw BadInput.

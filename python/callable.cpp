@@ -4,6 +4,7 @@
 
 #include "cases/suites/suite_file.hpp"
 #include "cases/suites/values.hpp"
+#include "oracle/operation.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "python/exchange.hpp"
 #include "reports/outcomes.hpp"
@@ -14,10 +15,27 @@
 namespace ulpwise::python {
 namespace {
 
+// What one launch returned besides the outputs that it was asked for.
+struct Extras {
+  Tensors outputs;
+  std::vector<std::string> gaps;
+
+  void add(const Problem& problem, const std::string& name, const Memory& memory) {
+    try {
+      const Tensor tensor = tensor_in(memory).clone();
+      // One that does not fit the problem must not keep the others from being judged.
+      make_operation(resolve(Problem(problem).set(name, tensor)), {.budgets = false});
+      outputs.emplace(name, tensor);
+    } catch (const BadInput& error) {
+      gaps.push_back(fmt::format("the returned '{}' was not judged: {}", name, error.what()));
+    }
+  }
+};
+
 class Callable final : public Kernel {
  public:
-  Callable(nb::handle adapter, Promises promises)
-      : adapter_(adapter), promises_(std::move(promises)) {}
+  Callable(nb::handle adapter, Promises promises, std::vector<Extras>& extras)
+      : adapter_(adapter), promises_(std::move(promises)), extras_(extras) {}
 
   std::optional<std::string> declines(const Call& call) const override {
     return ask<std::optional<std::string>>("declines", call);
@@ -25,10 +43,14 @@ class Callable final : public Kernel {
   Promises promises(const Call& /*call*/) const override { return promises_; }
 
   void launch(const Call& call, void* /*workspace*/, void* /*stream*/) override {
-    const auto [outcome, message] = ask<std::pair<std::string, std::string>>("launch", call);
+    using Answer = std::tuple<std::string, std::string, Memories, std::vector<std::string>>;
+    const auto [outcome, message, returned, gaps] = ask<Answer>("launch", call);
+    if (outcome == "no room") throw NoRoom(message);
     if (outcome == "declined") throw LateRefusal(message);
     if (outcome == "lost") throw NoDevice(message);
     if (outcome == "crashed") throw Crash({cause::aborted, message});
+    Extras& extras = extras_.emplace_back(Extras{.gaps = gaps});
+    for (const auto& [name, memory] : returned) extras.add(call.problem, name, memory);
   }
 
  private:
@@ -44,45 +66,70 @@ class Callable final : public Kernel {
 
   nb::handle adapter_;
   Promises promises_;
+  std::vector<Extras>& extras_;
 };
 
 class PythonBench final : public LocalBench {
  public:
-  PythonBench(Hooks hooks, DeviceInfo info)
-      : LocalBench(open_target({}), std::move(hooks)), info_(std::move(info)) {}
+  PythonBench(nb::handle adapter, const Promises& promises, DeviceInfo info)
+      : LocalBench(open_target({}), {.make_kernel =
+                                         [this, adapter, promises](const std::string&) {
+                                           return std::make_unique<Callable>(adapter, promises,
+                                                                             extras_);
+                                         }}),
+        info_(std::move(info)) {}
+
   DeviceInfo info() override { return info_; }
+
+  RoundResult run(const Round& round) override {
+    extras_.clear();
+    RoundResult result = LocalBench::run(round);
+    for (std::size_t i = 0; i < extras_.size(); ++i) result.outputs[i].merge(extras_[i].outputs);
+    result.gaps = extras_.back().gaps;
+    return result;
+  }
 
  private:
   DeviceInfo info_;
+  std::vector<Extras> extras_;  // Of each launch of a round.
 };
 
-// A callable that returns only its main output is still run on the cases that ask for more.
-void drop_optional_outputs(Job& job) {
+// A callable that cannot be asked for optional outputs is still run on the cases that want them,
+// and those that it returns of its own accord are judged.
+void drop_optional_outputs(Job& job, Subject& subject) {
   if (!job.test_case.has("with")) return;
-  std::vector<std::string> names = split(job.test_case.text("with"), "+");
+  const std::vector<std::string> wanted = split(job.test_case.text("with"), "+");
+  std::vector<std::string> names = wanted;
   std::erase_if(names, [&](const std::string& name) {
     return entry_named(vocabulary_of(job.test_case.op()).tensors, name, "tensor").role ==
            Role::optional_output;
   });
   job.given["with"] = names.empty() ? "none" : fmt::format("{}", fmt::join(names, "+"));
   job.test_case = job.test_case.changed({{"with", job.given["with"]}});
+  for (const std::string& name : wanted) {
+    if (!job.test_case.includes(name))
+      subject.unasked_outputs[stable_id(job.identity())].insert(name);
+  }
 }
 
 RunPlan plan_of(const Keys& options, const Keys& keys) {
   const std::string name = option(options, "name"), op(vocabulary_of(option(options, "op")).name);
-  RunPlan plan{.subjects = {{name,
-                             "python:" + name,
-                             op,
-                             false,
-                             {"python", "-m", "ulpwise.replay", option(options, "address")}}}};
+  RunPlan plan{.subjects = {{.name = name,
+                             .address = "python:" + name,
+                             .op = op,
+                             .replay_words = split(option(options, "replay"), "\n"),
+                             .content = option(options, "content")}}};
   plan.suite = options.contains("suite") ? load_suite(options.at("suite"))
                                          : Suite{.groups = {{.axes = {{"op", {op}}}}}};
   if (options.contains("over")) plan.suite.swept_key = normalised(options.at("over"));
+  for (Group& group : plan.suite.groups) {
+    if (options.contains("expect")) group.terms.expect = expect_named(options.at("expect"));
+  }
   Axes overrides;
   for (const auto& [key, text] : keys) overrides[normalised(key)] = values_in_flag(text, key);
   plan.choose_jobs(overrides, option(options, "only"));
   if (!parse_flag(option(options, "optional_outputs"), "optional_outputs")) {
-    for (Job& job : plan.jobs) drop_optional_outputs(job);
+    for (Job& job : plan.jobs) drop_optional_outputs(job, plan.subjects[0]);
   }
   plan.keep_case(option(options, "case"));
   return plan;
@@ -90,6 +137,7 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
 
 std::vector<std::string> case_names(const Keys& options, const Keys& keys) {
   const RunPlan plan = plan_of(options, keys);
+  plan.require_tolerance(runner_options_in(options));
   std::vector<std::string> names;
   for (const auto& [subject, job] : plan.tasks()) names.push_back(test_name(*job));
   return names;
@@ -106,19 +154,21 @@ std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter
   const RunPlan plan = plan_of(options, keys);
   const Promises promises{Contract(option(options, "own_contract")),
                           parse_flag(option(options, "deterministic"), "deterministic")};
-  PythonBench bench(
-      {.make_kernel =
-           [&](const std::string&) { return std::make_unique<Callable>(adapter, promises); }},
-      {.target = "python, in process",
-       .name = option(options, "device"),
-       .arch = option(options, "chip"),
-       .versions = versions});
-  Runner runner(bench, runner_options_in(options));
+  PythonBench bench(adapter, promises,
+                    {.target = "python, in process",
+                     .name = option(options, "device"),
+                     .arch = option(options, "chip"),
+                     .versions = versions});
+  RunnerOptions running = runner_options_in(options);
+  running.program = digest_of({option(options, "program")});
+  Runner runner(bench, running);
   LedgerOptions keeping{.resume = parse_flag(option(options, "resume", "false"), "resume"),
-                        .shard = Shard::parse(option(options, "shard", "0/1"))};
+                        .shard = Shard::parse(option(options, "shard", "0/1")),
+                        .inputs = {option(options, "suite"), option(options, "profile")}};
   if (options.contains("out")) keeping.folder = options.at("out");
   Ledger ledger(keeping);
   const bool sweeps = parse_flag(option(options, "sweep", "false"), "sweep");
+  const bool strict = parse_flag(option(options, "strict", "false"), "strict");
   if (sweeps && plan.suite.swept_key.empty()) refuse("name a sweep, or a key with over=");
   (sweeps ? run_sweep : run_suite)(plan, runner, ledger);
 
@@ -127,8 +177,7 @@ std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter
     entries.emplace_back(json_line(record), name_of(gated_outcome(record)), is_alarm(record),
                          describe(record));
   }
-  return {OutcomeCounts(ledger.records()).exit_status(false), finish_run(plan, runner, ledger),
-          entries};
+  return {exit_status_of(ledger, strict), finish_run(plan, runner, ledger), entries};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // The oracle for Python. Options arrive as text, under the names that the command line has.
 #include "cases/files/capture.hpp"
+#include "cases/keys.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "python/exchange.hpp"
 #include "reports/outcomes.hpp"
@@ -58,6 +59,20 @@ std::pair<std::vector<std::string>, Keys> names_of(const std::string& op) {
   return names;
 }
 
+std::vector<std::string> optional_outputs_of(const std::string& op) {
+  std::vector<std::string> names;
+  for (const TensorEntry& entry : vocabulary_of(op).tensors) {
+    if (entry.role == Role::optional_output) names.emplace_back(entry.name);
+  }
+  return names;
+}
+
+std::vector<std::string> setting_names() {
+  std::vector<std::string> names;
+  for (const CaseKey& key : setting_keys()) names.emplace_back(key.name);
+  return names;
+}
+
 }  // namespace
 }  // namespace ulpwise::python
 
@@ -71,5 +86,7 @@ NB_MODULE(_core, module) {
   module.def("reference", reference_outputs);
   module.def("save_capture", save_capture, Released());
   module.def("names_of", names_of);
+  module.def("optional_outputs_of", optional_outputs_of);
+  module.def("setting_names", setting_names);
   bind_callables(module);
 }

@@ -11,6 +11,7 @@ ulpwise_layer(reports
   json_line.cpp
   outcomes.cpp
   record.cpp
+  remarks.cpp
   results_file.cpp
   terminal.cpp
   verdict_text.cpp)

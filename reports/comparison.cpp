@@ -2,6 +2,7 @@
 
 #include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
+#include "reports/results_file.hpp"
 
 namespace ulpwise {
 namespace {
@@ -17,7 +18,7 @@ ByCase by_case(std::span<const Record> records) {
   for (const Record& record : records) {
     if (record.sweep.bisected) continue;
     const Record*& kept = all[{record.kernel, record.id}];
-    if (kept == nullptr || is_alarm(record)) kept = &record;
+    if (kept == nullptr || is_worse(record, *kept)) kept = &record;
   }
   return all;
 }
@@ -83,12 +84,18 @@ RunComparison compare_runs(std::span<const Record> before, std::span<const Recor
     result.regressed = result.regressed || gated_outcome(*record) == Outcome::pass;
   }
   result.regressed = result.regressed || failures.count + lost.count > 0;
+  for (const auto& [label, records] : {std::pair("OLD", before), std::pair("NEW", after)}) {
+    for (const std::string& shortfall : shortfalls_of(records)) {
+      result.text += fmt::format("{} is incomplete: {}\n", label, shortfall);
+      result.incomplete = true;
+    }
+  }
   std::string counts = fmt::format("{} results in both", result.shared);
   for (const Section* section : {&failures, &lost, &missing, &fixes, &grown}) {
     if (section->count > 0) result.text += fmt::format("{}:\n{}", section->heading, section->lines);
     counts += fmt::format("; {}: {}", section->heading, section->count);
   }
-  result.text += counts + "\n";
+  result.text += counts + (result.incomplete ? "; INCOMPLETE\n" : "\n");
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "oracle/problem/text.hpp"
@@ -49,6 +50,12 @@ std::string junit_case(const Record& record) {
         !record.known_failure.empty() ? "known: " + record.known_failure : first_cause(record);
     inner = fmt::format("<skipped message=\"{}: {}\"/>", name_of(outcome), markup_escaped(why));
   }
+  std::string remarks;
+  for (const std::string& gap : record.findings.gaps) remarks += fmt::format("gap: {}\n", gap);
+  for (const std::string& warning : record.warnings)
+    remarks += fmt::format("warning: {}\n", warning);
+  if (!remarks.empty())
+    inner += fmt::format("<system-out>{}</system-out>", markup_escaped(remarks));
   return fmt::format("<testcase classname=\"{}\" name=\"{} {}\">{}</testcase>\n",
                      markup_escaped(record.kernel), markup_escaped(record.name),
                      markup_escaped(record.id), inner);
@@ -90,7 +97,7 @@ std::string junit_report(std::span<const Record> records) {
   // What is wrong with the run as a whole must show in CI too.
   const OutcomeCounts counts(records);
   const Headline headline = headline_of(records);
-  std::vector<std::string> errors = headline.gaps;
+  std::vector<std::string> errors = headline.shortfalls;
   if (counts.exit_status(false) == 3 || !counts.missed_faults().empty())
     errors.push_back(headline.verdict + ": " + headline.counts);
   for (const std::string& error : errors) {
@@ -110,12 +117,17 @@ std::string csv_report(std::span<const Record> records) {
   std::string text =
       "id,kernel,name,op,dtype,outcome,budget_used,tolerance_outcome,max_error,rms_error,rms_"
       "budget,"
-      "swept_key,swept_value,cause,target,device,replay\r\n";
+      "swept_key,swept_value,cause,target,device,replay,held_share,held_to,gaps,warnings\r\n";
   for (const Record& record : records) {
     const Findings& findings = record.findings;
     const auto figure = [&](double OutputFindings::*member) {
       return findings.outputs.empty() ? "" : number_text(findings.outputs[0].*member);
     };
+    double least_share = NAN, loosest = NAN;
+    for (const OutputFindings& output : findings.outputs) {
+      least_share = std::fmin(least_share, output.held_share);
+      loosest = std::fmax(loosest, output.held_to);
+    }
     const std::vector<std::string> cells{
         csv_cell(record.id),
         csv_cell(record.kernel),
@@ -133,7 +145,11 @@ std::string csv_report(std::span<const Record> records) {
         csv_cell(first_cause(record)),
         csv_cell(record.target),
         csv_cell(record.device),
-        csv_cell(record.replay)};
+        csv_cell(record.replay),
+        std::isnan(least_share) ? "" : number_text(least_share),
+        std::isnan(loosest) ? "" : number_text(loosest),
+        csv_cell(fmt::format("{}", fmt::join(findings.gaps, "; "))),
+        csv_cell(fmt::format("{}", fmt::join(record.warnings, "; ")))};
     text += fmt::format("{}\r\n", fmt::join(cells, ","));
   }
   return text;
@@ -144,7 +160,9 @@ std::string markdown_report(std::span<const Record> records) {
   const Headline headline = headline_of(records);
   std::string text =
       fmt::format("## ulpwise: {}\n\n{}\n\n", headline.verdict, markdown_text(headline.counts));
-  for (const std::string& gap : headline.gaps) text += fmt::format("- {}\n", gap);
+  for (const std::string& shortfall : headline.shortfalls) text += fmt::format("- {}\n", shortfall);
+  for (const std::string& remark : headline.remarks)
+    text += fmt::format("- {}\n", markdown_text(remark));
 
   std::map<std::string, OutcomeCounts> by_kernel;
   std::vector<std::string> alarms;

@@ -22,8 +22,12 @@ std::string markdown_escaped(std::string_view text);
 struct Headline {
   bool good = false;
   std::string verdict, counts, next_step;
-  std::vector<std::string> gaps;
+  std::vector<std::string> shortfalls, remarks;
 };
 Headline headline_of(std::span<const Record> records);
+
+// What the counts do not say, a line each: warnings, gaps, what was not judged and why, and how
+// tightly the passes were held.
+std::vector<std::string> remarks_on(std::span<const Record> records);
 
 }  // namespace ulpwise

@@ -34,7 +34,9 @@ std::string advice_on_alarms(std::span<const Record> records) {
 
 Headline headline_of(std::span<const Record> records) {
   const OutcomeCounts counts(records);
-  Headline headline{.counts = counts.summary(), .gaps = gaps_in(records)};
+  Headline headline{.counts = counts.summary(),
+                    .shortfalls = shortfalls_of(records),
+                    .remarks = remarks_on(records)};
   const int status = counts.exit_status(false);
   if (status == 1) {
     headline.verdict = "Failed";
@@ -43,16 +45,19 @@ Headline headline_of(std::span<const Record> records) {
     headline.verdict = "Nothing was judged";
     headline.next_step =
         "No case passed or failed. Read the reasons, and choose cases that the kernel takes.";
-  } else if (!headline.gaps.empty()) {
+  } else if (!headline.shortfalls.empty()) {
     headline.verdict = "Incomplete";
     headline.next_step = "Run what is missing, with --resume, and give each file once.";
+  } else if (counts.is_mostly_unjudged()) {
+    headline.verdict = "Mostly not judged";
+    headline.next_step = "Read why, and choose cases that the kernel takes or let it take more.";
   } else {
     headline.good = true;
     headline.verdict = "Passed";
     headline.next_step =
         counts.exit_status(true) == 0
             ? "Nothing needs doing."
-            : "Check that the declined and inconclusive cases are ones that you do not need.";
+            : "Read the warnings, and check that you do not need what was left unchecked.";
   }
   return headline;
 }

@@ -32,6 +32,8 @@ void fields(auto& field, OutputFindings& output) {
   field("rms_error", output.rms_error)("rms_exact", output.rms_exact)("rms_budget",
                                                                       output.rms_budget);
   field("justified_atol", output.justified_atol)("justified_rtol", output.justified_rtol);
+  field.when(!std::isnan(output.held_share))("held_share", output.held_share);
+  field.when(!std::isnan(output.held_to))("held_to", output.held_to);
   field("settled_by_mpfr", output.settled_by_mpfr)("worst", output.worst);
   field.when(output.elements_off > 0)("first_off", output.first_off)("last_off", output.last_off);
   field.when(!output.ulp_histogram.empty())("map", output.map)("ulp_histogram",
@@ -46,6 +48,8 @@ void fields(auto& field, ToleranceFindings& plain) {
 void fields(auto& field, RunStamp& run) {
   field("configuration", run.configuration)("shard", run.shard)("shards", run.shards)("planned",
                                                                                       run.planned);
+  field.when(run.idle > 0)("idle", run.idle);
+  field.when(!run.content.empty())("content", run.content);
 }
 
 void fields(auto& field, SweepPoint& point) {
@@ -67,6 +71,8 @@ void fields(auto& field, Record& record) {
   field("contract", findings.contract)("outputs", findings.outputs)("coverage", findings.coverage);
   field("tolerance", findings.tolerance)("gate", record.gate)("replay", record.replay);
   field("target", record.target)("device", record.device)("versions", record.versions);
+  field.when(!findings.gaps.empty())("gaps", findings.gaps);
+  field.when(!record.warnings.empty())("warnings", record.warnings);
   field.when(findings.misbehaved)("misbehaved", findings.misbehaved);
   field.when(record.planted)("planted", record.planted);
   field.when(record.must_decline)("must_decline", record.must_decline);
@@ -221,6 +227,8 @@ std::string json_line(const Record& record) {
   fields(writer, copy);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
+
+bool is_json(std::string_view line) { return Json::accept(line); }
 
 Record parse_record(std::string_view line) {
   const auto shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {

@@ -19,8 +19,14 @@ Outcome gated_outcome(const Record& record) {
   const Findings& findings = record.findings;
   if (!findings.tolerance || record.gate == "budget" || findings.misbehaved)
     return findings.outcome();
-  const Outcome plain = findings.tolerance->outcome;
-  return record.gate == "tolerance" || plain == Outcome::fail ? plain : findings.outcome();
+  Conclusion gated(findings.tolerance->outcome);
+  if (record.gate != "tolerance") gated.add(findings.conclusion);
+  return gated.outcome();
+}
+
+bool is_worse(const Record& record, const Record& other) {
+  const Outcome outcome = gated_outcome(other);
+  return Conclusion(outcome).add(gated_outcome(record)).outcome() != outcome;
 }
 
 bool is_alarm(const Record& record) {
@@ -34,6 +40,10 @@ OutcomeCounts::OutcomeCounts(std::span<const Record> records) {
 
 void OutcomeCounts::add(const Record& record) {
   const Outcome outcome = gated_outcome(record);
+  ++cases_;
+  with_gaps_ += record.findings.gaps.empty() ? 0 : 1;
+  warnings_.insert(record.warnings.begin(), record.warnings.end());
+  contents_[{record.kernel, record.run.configuration}].insert(record.run.content);
   if (is_swept_fault(record)) catches_[record.kernel] += went_wrong(outcome) ? 1 : 0;
   if (went_wrong(outcome) && !is_alarm(record)) {
     known_ += is_swept_fault(record) ? 0 : 1;
@@ -58,9 +68,25 @@ std::vector<std::string> OutcomeCounts::missed_faults() const {
   return missed;
 }
 
+std::vector<std::string> OutcomeCounts::warnings() const {
+  std::vector<std::string> all(warnings_.begin(), warnings_.end());
+  for (const auto& [run, contents] : contents_) {
+    if (contents.size() < 2) continue;
+    all.push_back(fmt::format("the results of {} come from {} builds of it, or of what ran it",
+                              run.first, contents.size()));
+  }
+  return all;
+}
+
+bool OutcomeCounts::is_mostly_unjudged() const { return 2 * unjudged() > cases_; }
+
+bool OutcomeCounts::is_all_checked() const {
+  return unjudged() + with_gaps_ == 0 && warnings().empty();
+}
+
 int OutcomeCounts::exit_status(bool strict) const {
   if (count(Outcome::fail) + count(Outcome::crashed) > 0 || !missed_faults().empty()) return 1;
-  if (strict && count(Outcome::declined) + count(Outcome::inconclusive) > 0) return 3;
+  if (strict && !is_all_checked()) return 3;
   return count(Outcome::pass) > 0 ? 0 : 3;
 }
 
@@ -76,6 +102,9 @@ std::string OutcomeCounts::summary() const {
   add(rightly_declined_, "declined as required");
   add(known_, "known to fail");
   add(now_passing_, "listed as failing but passing now");
+  add(with_gaps_, "with gaps");
+  if (is_mostly_unjudged() && count(Outcome::pass) > 0)
+    text += fmt::format("; ONLY {} of {} cases were judged", cases_ - unjudged(), cases_);
   for (const auto& [kernel, catches] : catches_) {
     text += catches > 0
                 ? fmt::format("; the planted fault {} was caught at {} points", kernel, catches)

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -48,6 +50,10 @@ std::vector<std::string> flags_for(const Keys& keys) {
     }
   }
   return words;
+}
+
+std::string percent_text(double share) {
+  return fmt::format("{:g}%", std::floor(share * 1000) / 10);
 }
 
 std::string title_of(const Record& record) {

@@ -17,6 +17,9 @@ struct RunStamp {
   std::string configuration;  // The same for every shard of one run.
   std::int64_t shard = 0, shards = 1;
   std::int64_t planned = 0;  // Records in this shard, before any bisection.
+  std::int64_t idle = 0;     // So many of the last shards were left with nothing to do.
+  // A digest of the kernel's code and of the program that judged it. Empty if that is not known.
+  std::string content;
 };
 
 struct SweepPoint {
@@ -38,8 +41,9 @@ struct Record {
   Keys versions;
   bool planted = false;  // The kernel has a planted fault.
   bool must_decline = false;
-  std::string known_failure;    // The reason, where the suite lists it.
-  std::string gate = "budget";  // Or tolerance, or both: which verdict counts.
+  std::string known_failure;          // The reason, where the suite lists it.
+  std::string gate = "budget";        // Or tolerance, or both: which verdict counts.
+  std::vector<std::string> warnings;  // About its suite as a whole.
   RunStamp run;
   SweepPoint sweep;
 };
@@ -50,8 +54,11 @@ std::string ulpwise_version();
 std::string json_line(const Record& record);
 // Unknown fields are ignored. Throws BadInput.
 Record parse_record(std::string_view line);
-// One line for a pass; the full account otherwise. Ends in a line end.
+bool is_json(std::string_view line);
+// One line for a pass, and one for each gap; the full account otherwise. Ends in a line end.
 std::string describe(const Record& record);
+// Rounded down, so that only the whole is 100%.
+std::string percent_text(double share);
 // The kernel, the target and the group.
 std::string title_of(const Record& record);
 

@@ -12,8 +12,9 @@ namespace ulpwise {
 
 struct StoredResults {
   std::vector<Record> records;
-  std::uintmax_t whole_bytes = 0;  // Up to the end of the last whole record.
-  bool cut_short = false;          // A half-written last line was left out.
+  std::vector<std::filesystem::path> files;
+  std::int64_t torn = 0;     // Half-written lines, which were left out.
+  std::int64_t doubled = 0;  // Results that a run held twice. The worse of the two was kept.
 };
 
 // A folder stands for the results*.jsonl in it.
@@ -31,6 +32,6 @@ class ResultsWriter {
 };
 
 // In words, each shard that is missing, doubled or unfinished.
-std::vector<std::string> gaps_in(std::span<const Record> records);
+std::vector<std::string> shortfalls_of(std::span<const Record> records);
 
 }  // namespace ulpwise

@@ -66,6 +66,16 @@ std::string output_lines(const OutputFindings& output) {
   return text;
 }
 
+// What a pass is worth.
+std::string hold_text(const OutputFindings& output) {
+  if (std::isnan(output.held_share)) return "";
+  const std::string share =
+      fmt::format("; {} of {} held", percent_text(output.held_share), printable(output.name));
+  if (output.held_share == 0 || std::isnan(output.held_to)) return share;
+  return share +
+         (output.held_to == 0 ? " exactly" : fmt::format(" to {:.2g} of its size", output.held_to));
+}
+
 }  // namespace
 
 std::string describe(const Record& record) {
@@ -78,6 +88,9 @@ std::string describe(const Record& record) {
   } else if (std::isfinite(findings.budget_used)) {
     text += fmt::format(": {:.2f} of budget", findings.budget_used);
   }
+  for (const OutputFindings& output : findings.outputs) {
+    if (findings.outcome() == Outcome::pass) text += hold_text(output);
+  }
   text += "\n";
 
   const bool failed = went_wrong(findings.outcome());
@@ -89,6 +102,7 @@ std::string describe(const Record& record) {
     const std::string& arch = findings.contract.arch();
     text += line("contract", findings.contract.name() + (arch.empty() ? "" : " on " + arch));
   }
+  for (const std::string& gap : findings.gaps) text += line("gap", gap);
   for (const std::string& note : findings.notes) text += line("note", note);
   if (const auto& plain = findings.tolerance) {
     text += line("allclose", fmt::format("{}: {:.3g} of atol={:g}, rtol={:g} against {}",

@@ -10,11 +10,14 @@ ulpwise_layer(sweeps
   bringup/memory.cpp
   bringup/profile.cpp
   captures.cpp
+  files.cpp
   judging_options.cpp
+  runner/history.cpp
   runner/outputs.cpp
   runner/runner.cpp
   runner/shrink.cpp
   runner/trial.cpp
+  runs/folder_lock.cpp
   runs/ledger.cpp
   runs/plan.cpp
   runs/shards.cpp

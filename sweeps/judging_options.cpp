@@ -3,7 +3,7 @@
 #include "oracle/judge/tolerance.hpp"
 #include "oracle/problem/text.hpp"
 #include "sweeps/bringup/profile.hpp"
-#include "sweeps/runs/ledger.hpp"
+#include "sweeps/files.hpp"
 
 namespace ulpwise {
 namespace {

@@ -13,6 +13,7 @@ struct SuiteCase::Details {
   Subject subject;
   Job job;
   std::string known_failure;
+  std::vector<std::string> warnings;
 };
 
 std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const std::string& op,
@@ -21,10 +22,12 @@ std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const std::st
                .subjects = {{kernel_name, kernel_name, normalised(op)}}};
   plan.jobs = jobs_of(plan.suite);
   plan.require_work();
+  const std::vector<std::string> warnings = plan.warnings();
   std::vector<SuiteCase> cases;
   for (const auto& [subject, job] : plan.tasks()) {
     const std::string known = known_failure(plan.suite, *job, subject->full_name()).value_or("");
-    cases.emplace_back().details_ = std::make_shared<const Details>(Details{*subject, *job, known});
+    cases.emplace_back().details_ =
+        std::make_shared<const Details>(Details{*subject, *job, known, warnings});
   }
   return cases;
 }
@@ -44,12 +47,16 @@ CaseResult SuiteCase::run(const KernelFactory& make_kernel, const SuiteOptions& 
     Record record = runner.run(details_->subject, details_->job);
     record.known_failure = details_->known_failure;
     record.replay = "--gtest_filter='*" + name() + "'";
-    record.findings.notes.push_back("run in process, on " + keys_text(details_->job.identity()));
-    const bool passed = gated_outcome(record) == Outcome::pass;
-    return {is_alarm(record) ? Status::failed
-            : passed         ? Status::passed
-                             : Status::skipped,
-            describe(record)};
+    record.warnings = details_->warnings;
+    std::string account = describe(record);
+    for (const std::string& warning : record.warnings)
+      account += fmt::format("warning: {}\n", printable(warning));
+    const OutcomeCounts counts({&record, 1});
+    const bool failed = is_alarm(record) || (options.strict && !counts.is_all_checked());
+    return {failed                                   ? Status::failed
+            : gated_outcome(record) == Outcome::pass ? Status::passed
+                                                     : Status::skipped,
+            account};
   } catch (const NoDevice& error) {
     return {Status::no_device, error.what()};
   }

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-BUILD = Path(os.environ.get("ULPWISE_BUILD", Path(__file__).parents[1] / "build"))
+ROOT = Path(__file__).parents[1]
+BUILD = Path(os.environ.get("ULPWISE_BUILD", ROOT / "build"))
 
 
 class Program:
@@ -57,6 +58,16 @@ def ulpwise(tmp_path):
 @pytest.fixture
 def build():
     return BUILD
+
+
+@pytest.fixture
+def build_plugin(tmp_path):
+    def compiled(source, *flags, include=ROOT / "kernels/include", name="mine.so"):
+        words = ["cc", "-shared", "-fPIC", f"-I{include}", source, *flags, "-lm"]
+        subprocess.run([*words, "-o", tmp_path / name], check=True)
+        return f"./{name}"
+
+    return compiled
 
 
 @pytest.fixture

@@ -39,8 +39,10 @@ std::string header(std::span<const Record> records, const Headline& headline) {
   std::string html = fmt::format(
       "<header class=\"{}\"><h1>{} {}</h1><p>{}</p>", headline.good ? "good" : "bad",
       headline.good ? "\u2713" : "\u2715", headline.verdict, markup_escaped(headline.counts));
-  for (const std::string& gap : headline.gaps)
-    html += fmt::format("<p><strong>{}</strong></p>", gap);
+  for (const std::string& shortfall : headline.shortfalls)
+    html += fmt::format("<p><strong>{}</strong></p>", shortfall);
+  for (const std::string& remark : headline.remarks)
+    html += fmt::format("<p>{}</p>", markup_escaped(remark));
   html += fmt::format("<p><strong>Next:</strong> {}</p></header>\n",
                       markup_escaped(headline.next_step));
 

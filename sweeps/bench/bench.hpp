@@ -44,6 +44,8 @@ struct Round {
 struct RoundResult {
   std::vector<Tensors> outputs;   // Of each launch, row-major.
   std::vector<Cause> trespasses;  // Writes to anything else.
+  // Only from a kernel in this process, which may return more than it was asked for.
+  std::vector<std::string> gaps;
 };
 
 // A launch did not finish. what() is the evidence.
@@ -63,7 +65,9 @@ class NoRoom : public std::runtime_error {
 
 // From a launch: only now has the kernel found that it does not support the call.
 class LateRefusal : public std::runtime_error {
+ public:
   using std::runtime_error::runtime_error;
+  std::vector<Cause> trespasses;  // Of the round until then.
 };
 
 // Any call may throw BadInput, Crash, or NoDevice once the device has stopped answering.
@@ -79,6 +83,8 @@ class Bench {
   virtual RoundResult run(const Round& round) = 0;
   // Drops as much as it can of what earlier calls left behind. load() must follow.
   virtual void forget() {}
+  // Whether that is everything, a kernel's static variables included.
+  virtual bool forgets_all() const { return false; }
 };
 
 // The causes that the runner names itself.

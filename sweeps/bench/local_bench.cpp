@@ -92,8 +92,13 @@ RoundResult LocalBench::launch_and_collect(const Round& round) {
   for (const GuardedSpan& workspace : workspaces_) regions.push_back(workspace.region());
   if (hooks_.placed) hooks_.placed(regions);
 
-  for (int i = 0; i < std::ssize(calls); ++i) {
-    kernel_->launch(calls[i], workspaces_[i].data(), target_->stream(i));
+  std::optional<LateRefusal> refusal;
+  try {
+    for (int i = 0; i < std::ssize(calls); ++i) {
+      kernel_->launch(calls[i], workspaces_[i].data(), target_->stream(i));
+    }
+  } catch (const LateRefusal& late) {
+    refusal = late;
   }
   target_->synchronize();
 
@@ -107,7 +112,9 @@ RoundResult LocalBench::launch_and_collect(const Round& round) {
     }
   }
   for (const GuardedSpan& workspace : workspaces_) workspace.inspect(result.trespasses);
-  return result;
+  if (!refusal) return result;
+  refusal->trespasses = std::move(result.trespasses);
+  throw LateRefusal(*refusal);
 }
 
 }  // namespace ulpwise

@@ -16,6 +16,13 @@ std::uint64_t poison_code(Guarding guarding, Type type) {
   return code;
 }
 
+// A Python kernel chooses for itself which optional outputs it returns.
+bool has_like(const Tensors& tensors, const std::string& name, const Tensor& model) {
+  const auto found = tensors.find(name);
+  return found != tensors.end() && found->second.type() == model.type() &&
+         found->second.shape() == model.shape();
+}
+
 // How many indices of a tensor meet a condition, and the first of them.
 struct Tally {
   std::int64_t count = 0;
@@ -38,8 +45,10 @@ struct Tally {
 
 std::optional<std::string> difference(const Tensors& first, const Tensors& second) {
   for (const auto& output : second) {
-    const Tensor& before = first.at(output.first);
     const Tensor& after = output.second;
+    if (!has_like(first, output.first, after))
+      return fmt::format("'{}' came back, which the first launch did not give so", output.first);
+    const Tensor& before = first.at(output.first);
     const std::size_t bytes = after.size() * bytes_per_element(after.type());
     if (std::memcmp(before.data(), after.data(), bytes) == 0) continue;
     const Tally changed(after, [&](std::int64_t i) {
@@ -57,7 +66,9 @@ std::optional<Cause> never_written(const Tensors& under_nan, const Tensors* unde
   std::vector<std::string> evidence;
   for (const auto& output : under_nan) {
     const Tensor& first = output.second;
-    const Tensor* second = under_finite != nullptr ? &under_finite->at(output.first) : nullptr;
+    const Tensor* second = under_finite != nullptr && has_like(*under_finite, output.first, first)
+                               ? &under_finite->at(output.first)
+                               : nullptr;
     const std::uint64_t nan = poison_code(Guarding::nan_at_end, first.type());
     const std::uint64_t finite = poison_code(Guarding::finite_at_start, first.type());
     const Tally kept(first, [&](std::int64_t i) {

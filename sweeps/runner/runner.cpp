@@ -5,6 +5,7 @@
 #include "oracle/check.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "reports/outcomes.hpp"
+#include "sweeps/runner/history.hpp"
 #include "sweeps/runner/shrink.hpp"
 
 namespace ulpwise {
@@ -24,12 +25,14 @@ std::string Subject::full_name() const {
   return is_builtin(address) ? std::string(builtin_prefix) + name : name;
 }
 
+bool Subject::is_listed_as(std::string_view listed) const {
+  const std::string own = full_name();
+  return lists_kernel(listed, own) || lists_kernel(listed, own.substr(0, own.find('+')));
+}
+
 bool Subject::takes(const Job& job) const {
   const std::vector<std::string>& only = job.terms.kernels;
-  const std::string own = full_name();
-  const auto is_this = [&](const std::string& kernel) {
-    return lists_kernel(kernel, own) || lists_kernel(kernel, own.substr(0, own.find('+')));
-  };
+  const auto is_this = [&](const std::string& listed) { return is_listed_as(listed); };
   return job.test_case.op() == op &&
          (only.empty() || std::any_of(only.begin(), only.end(), is_this));
 }
@@ -47,6 +50,7 @@ TrialOptions Runner::options_for(const Job& job) const {
 }
 
 std::string Runner::replay_of(const Subject& subject, const Job& job) const {
+  if (subject.replay_words.empty()) return "";
   Keys keys = job.identity();
   keys.erase("op");
   for (const auto& [key, value] : options_.replay_keys) keys[key] = value;
@@ -55,6 +59,8 @@ std::string Runner::replay_of(const Subject& subject, const Job& job) const {
   if (const auto& tolerance = trial.check.tolerance) {
     keys["atol"] = number_text(tolerance->atol);
     keys["rtol"] = number_text(tolerance->rtol);
+  } else {
+    keys.erase("gate");
   }
   std::vector<std::string> words = subject.replay_words;
   for (std::string& word : flags_for(keys)) words.push_back(std::move(word));
@@ -62,38 +68,115 @@ std::string Runner::replay_of(const Subject& subject, const Job& job) const {
 }
 
 Record Runner::record_of(const Subject& subject, const Job& job, const Trial& trial) const {
-  return {.id = stable_id(job.identity()),
-          .kernel = subject.name,
-          .name = job.terms.name,
-          .problem = job.test_case.keys(),
-          .findings = trial.findings,
-          .replay = replay_of(subject, job),
-          .target = device_.target,
-          .device = device_.name,
-          .versions = device_.versions,
-          .planted = subject.planted,
-          .must_decline = job.terms.expect == Expect::declined,
-          .gate = options_.gate};
-}
-
-Trial Runner::attempt(const Subject& subject, const Job& job) {
-  return try_case(bench_, subject.address, job.test_case, options_for(job));
-}
-
-Record Runner::run(const Subject& subject, const Job& job) {
-  Trial trial = attempt(subject, job);
-  Record record = record_of(subject, job, trial);
-  if (went_wrong(gated_outcome(record))) keep_failure(subject, job, std::move(trial), record);
+  Record record{.id = stable_id(job.identity()),
+                .kernel = subject.name,
+                .name = job.terms.name,
+                .problem = job.test_case.keys(),
+                .findings = trial.findings,
+                .replay = replay_of(subject, job),
+                .target = device_.target,
+                .device = device_.name,
+                .versions = device_.versions,
+                .planted = subject.planted,
+                .must_decline = job.terms.expect == Expect::declined,
+                .gate = options_.gate};
+  Findings& findings = record.findings;
+  if (findings.outputs.empty()) return record;
+  if (record.gate != "budget" && !findings.tolerance)
+    findings.gaps.emplace_back("the case has no tolerance for the gate, so the budget decided");
+  if (const auto unasked = subject.unasked_outputs.find(record.id);
+      unasked != subject.unasked_outputs.end()) {
+    for (const std::string& name : unasked->second) {
+      if (!trial.problem || !trial.problem->has(name))
+        findings.gaps.push_back(fmt::format("the kernel returns no '{}' to judge", name));
+    }
+  }
   return record;
 }
 
-void Runner::keep_failure(const Subject& subject, Job job, Trial trial, Record& record) {
-  if (options_.shrink && went_wrong(trial.findings.outcome())) {
-    job.test_case = shrink(job.test_case, trial, [&](const Case& smaller) {
-      return try_case(bench_, subject.address, smaller, options_for(job));
-    });
-    record.findings.notes.push_back("shrunk to: " + replay_of(subject, job));
+Trial Runner::tried(const Subject& subject, const Job& job, const TrialOptions& options) {
+  Trial trial = try_case(bench_, subject.address, job.test_case, options);
+  trial.history_start = worker_start_;
+  trial.history_end = launched_.size();
+  launched_.emplace_back(subject.address, job.test_case);
+  if (trial.findings.outcome() == Outcome::crashed) start_afresh();
+  return trial;
+}
+
+void Runner::start_afresh() {
+  bench_.forget();
+  if (bench_.forgets_all()) worker_start_ = launched_.size();
+}
+
+Trial Runner::attempt(const Subject& subject, const Job& job) {
+  return tried(subject, job, options_for(job));
+}
+
+Record Runner::run(const Subject& subject, const Job& job) {
+  return conclude(subject, job, attempt(subject, job));
+}
+
+Record Runner::conclude(const Subject& subject, const Job& job, Trial trial) {
+  Record record = record_of(subject, job, trial);
+  if (!went_wrong(gated_outcome(record))) return record;
+  // Nothing that goes wrong from here on may cost the failure itself.
+  try {
+    Job whole = job;
+    retry(subject, whole, trial, record);
+    if (options_.shrink && went_wrong(trial.findings.outcome()))
+      shrink_failure(subject, whole, trial, record);
+  } catch (const NoDevice& error) {
+    record.findings.notes.push_back(fmt::format("it could not be run again: {}", error.what()));
   }
+  save_failure(subject, trial, record);
+  return record;
+}
+
+void Runner::retry(const Subject& subject, Job& job, const Trial& trial, Record& record) {
+  if (subject.replay_words.empty())
+    record.findings.notes.push_back("run in process, on " + keys_text(job.identity()));
+  if (trial.history_start == trial.history_end) return;
+  if (!bench_.forgets_all()) {
+    record.findings.notes.emplace_back(
+        "other cases ran before it in this process; if it passes alone, it depends on them");
+  }
+  if (!retries(subject)) return;
+  std::vector<Case> history;
+  for (std::size_t i = trial.history_start; i < trial.history_end; ++i) {
+    if (launched_[i].first == subject.address) history.push_back(launched_[i].second);
+  }
+  TrialOptions quietly = options_for(job);
+  quietly.check.diagnose = false;
+  const TrialOptions once{.ignore_limits = quietly.ignore_limits,
+                          .scrutiny = Scrutiny::outputs_only};
+  const auto dependence =
+      dependence_of(job.test_case, history, [&](std::span<const Case> earlier, const Case& last) {
+        start_afresh();
+        for (const Case& each : earlier) tried(subject, {each}, once);
+        const Findings again = tried(subject, {last}, quietly).findings;
+        return went_wrong(gated_outcome({.findings = again, .gate = options_.gate}));
+      });
+  if (!dependence) return;
+  start_afresh();
+  add_faults({dependence->cause}, record.findings);
+  job.test_case = dependence->whole.value_or(job.test_case);
+  record.replay = replay_of(subject, job);
+}
+
+void Runner::shrink_failure(const Subject& subject, Job job, Trial& trial, Record& record) {
+  const TrialOptions options = options_for(job);
+  job.test_case = shrink(job.test_case, trial, [&](const Case& smaller) {
+    Trial result = tried(subject, {smaller}, options);
+    if (!retries(subject) || result.findings.outcome() != Outcome::fail) return result;
+    start_afresh();
+    return tried(subject, {smaller}, options);
+  });
+  record.findings.notes.push_back("shrunk to: " + (subject.replay_words.empty()
+                                                       ? keys_text(job.identity())
+                                                       : replay_of(subject, job)));
+}
+
+void Runner::save_failure(const Subject& subject, const Trial& trial, Record& record) const {
   if (!options_.save_failures || !trial.problem) return;
   std::string label = subject.name;
   std::replace_if(
@@ -101,23 +184,25 @@ void Runner::keep_failure(const Subject& subject, Job job, Trial trial, Record& 
       '-');
   const std::filesystem::path path =
       *options_.save_failures / fmt::format("{}-{}.safetensors", label, record.id);
-  naming_file(path, [&] {
+  try {
     write_capture(path, {*trial.problem, trial.findings.contract, subject.name});
-  });
-  record.findings.notes.push_back("saved as " + path.string());
+    record.findings.notes.push_back("saved as " + path.string());
+  } catch (const BadInput& error) {
+    record.findings.gaps.push_back(fmt::format("not saved as {}: {}", path.string(), error.what()));
+  }
 }
 
 Trial Runner::launch(const Subject& subject, const Job& job) {
   TrialOptions options = options_for(job);
   options.scrutiny = Scrutiny::outputs_only;
-  return try_case(bench_, subject.address, job.test_case, options);
+  return tried(subject, job, options);
 }
 
 void Runner::judge_together(std::span<Trial> trials, const Job& job) const {
   std::vector<Trial*> finished;
   std::vector<Answer> answers;
   for (Trial& trial : trials) {
-    if (!trial.problem || trial.findings.outcome() != Outcome::pass) continue;
+    if (!trial.problem) continue;
     finished.push_back(&trial);
     Answer& answer = answers.emplace_back(Answer{.contract = trial.findings.contract});
     for (const std::string& name : output_names(*trial.problem))
@@ -128,9 +213,10 @@ void Runner::judge_together(std::span<Trial> trials, const Job& job) const {
     const std::vector<Verdict> verdicts =
         check_each(finished[0]->problem.value(), answers, options_for(job).check);
     for (std::size_t i = 0; i < finished.size(); ++i)
-      finished[i]->findings = verdicts[i].findings();
+      add_judgement(verdicts[i].findings(), finished[i]->findings);
   } catch (const BadInput& error) {
-    for (Trial* trial : finished) trial->findings = without_answer(trial->findings.contract, error);
+    for (Trial* trial : finished)
+      add_judgement(without_answer(trial->findings.contract, error), trial->findings);
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 
 #include "cases/suites/suite.hpp"
 #include "reports/record.hpp"
@@ -15,12 +16,16 @@ struct Subject {
   std::string address;  // What a bench loads.
   std::string op;
   bool planted = false;
-  std::vector<std::string> replay_words;  // The command that runs it, without the case.
+  std::vector<std::string> replay_words;  // The command that runs it, if any, without the case.
   std::string target;                     // The only one that it runs on, if there is one.
+  std::string content;                    // A digest of its code, unless that is the program's.
+  // By case id: outputs that the suite wants and that the kernel cannot be asked for.
+  std::map<std::string, std::set<std::string>> unasked_outputs;
 
   static Subject builtin(std::string_view name);
   // As a suite may list it.
   std::string full_name() const;
+  bool is_listed_as(std::string_view listed) const;
   bool takes(const Job& job) const;
 };
 
@@ -31,6 +36,7 @@ struct RunnerOptions {
   Keys replay_keys;  // The options that chose the target and the way of judging.
   std::optional<std::filesystem::path> save_failures;
   bool shrink = false;
+  std::string program;  // A digest of what runs and judges the kernels.
 };
 
 class Runner {
@@ -43,9 +49,11 @@ class Runner {
   // Launches once, and judges nothing.
   Trial launch(const Subject& subject, const Job& job);
 
-  // These two use no bench, so they may run beside a launch. The trials are launch()'s.
+  // Uses no bench, so it may run beside a launch. The trials are launch()'s.
   void judge_together(std::span<Trial> trials, const Job& job) const;
   Record record_of(const Subject& subject, const Job& job, const Trial& trial) const;
+  // The same, once a failure has been retried in a fresh worker, shrunk and saved.
+  Record conclude(const Subject& subject, const Job& job, Trial trial);
 
   const RunnerOptions& options() const { return options_; }
   void open() { device_ = bench_.info(); }
@@ -54,11 +62,21 @@ class Runner {
  private:
   TrialOptions options_for(const Job& job) const;
   std::string replay_of(const Subject& subject, const Job& job) const;
-  void keep_failure(const Subject& subject, Job job, Trial trial, Record& record);
+  Trial tried(const Subject& subject, const Job& job, const TrialOptions& options);
+  void start_afresh();
+  // Whether a failure of this kernel can, and should, be confirmed in a fresh worker.
+  bool retries(const Subject& subject) const { return bench_.forgets_all() && !subject.planted; }
+  // If the failure needs earlier cases, `job` gets them.
+  void retry(const Subject& subject, Job& job, const Trial& trial, Record& record);
+  void shrink_failure(const Subject& subject, Job job, Trial& trial, Record& record);
+  void save_failure(const Subject& subject, const Trial& trial, Record& record) const;
 
   Bench& bench_;
   RunnerOptions options_;
   DeviceInfo device_;
+  // Each case that was launched, with its kernel's address.
+  std::vector<std::pair<std::string, Case>> launched_;
+  std::size_t worker_start_ = 0;  // The first of them that the present worker has seen.
 };
 
 }  // namespace ulpwise

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "cases/inputs/generate.hpp"
 #include "kernels/catalogue.hpp"
@@ -22,18 +23,6 @@ Problem with_tensors(Problem problem, const Tensors& tensors) {
   return problem;
 }
 
-// Puts `causes` first, and keeps one of each name.
-void lead_with(std::vector<Cause> causes, Findings& findings) {
-  causes.insert(causes.end(), findings.causes.begin(), findings.causes.end());
-  findings.causes.clear();
-  for (const Cause& cause : causes) {
-    const auto same_name = [&](const Cause& other) { return other.name == cause.name; };
-    if (std::none_of(findings.causes.begin(), findings.causes.end(), same_name)) {
-      findings.causes.push_back(cause);
-    }
-  }
-}
-
 class Examination {
  public:
   Examination(Bench& bench, const Case& test_case, const TrialOptions& options)
@@ -44,15 +33,18 @@ class Examination {
       examine(kernel);
     } catch (const Crash& crash) {
       report(crash);
-    } catch (const LateRefusal& reason) {
-      if (!trial_.problem) decline(reason.what());
+    } catch (const LateRefusal& refusal) {
+      if (trial_.problem) {
+        miss_relaunches(fmt::format("the kernel declined one ({})", refusal.what()));
+      } else {
+        decline(refusal.what());
+      }
     } catch (const NoRoom& error) {
-      findings().conclusion.add(Outcome::inconclusive, fmt::format("not run: {}", error.what()));
+      run_out_of_memory(error.what());
+    } catch (const std::bad_alloc&) {
+      run_out_of_memory("this process has no more memory");
     }
-    if (!faults_.empty()) std::erase(findings().notes, no_cause_found);
-    if (!faults_.empty()) findings().conclusion.add(Outcome::fail);
-    findings().misbehaved = !faults_.empty();
-    lead_with(faults_, findings());
+    add_faults(faults_, findings());
     return trial_;
   }
 
@@ -83,7 +75,7 @@ class Examination {
     first_ = run({{launch}}, "").back();
     trial_.problem = with_tensors(inputs.problem, first_);
     if (options_.scrutiny == Scrutiny::outputs_only) return;
-    findings() = judge(first_, options_.check.diagnose);
+    add_judgement(judge(first_, options_.check.diagnose), findings());
     first_failed_ = findings().outcome() == Outcome::fail;
     if (options_.scrutiny == Scrutiny::every_launch) {
       relaunch(launch, inputs.finite_twins);
@@ -93,41 +85,73 @@ class Examination {
   }
 
   void decline(const std::string& reason) {
-    findings() = {.conclusion = Conclusion(Outcome::declined, reason)};
+    findings().conclusion.add(Outcome::declined, reason);
     if (options_.must_run)
       faults_.push_back({cause::wrongly_declined, "it must run, but: " + reason});
+  }
+
+  // What the first launch showed still stands.
+  void miss_relaunches(const std::string& reason) {
+    findings().gaps.push_back("not every relaunch was checked: " + reason);
+    if (first_failed_) add(never_written(first_, nullptr));
+  }
+
+  void run_out_of_memory(const std::string& reason) {
+    if (trial_.problem) miss_relaunches(reason);
+    findings().conclusion.add(
+        Outcome::inconclusive,
+        fmt::format("{}: {}", trial_.problem ? "not run to the end" : "not run", reason));
+  }
+
+  // False if the kernel declines it, at once or late.
+  template <typename Launches>
+  bool takes(const Launch& outline, Launches launches) {
+    if (bench_.ask(outline).declined) return false;
+    try {
+      launches();
+    } catch (const LateRefusal&) {
+      return false;
+    }
+    return true;
   }
 
   void make_earlier_calls(const std::string& kernel) {
     bench_.load(kernel);  // The question above may have filled a cache.
     for (const Case& earlier : case_.earlier_calls()) {
-      if (bench_.ask(launch_of(earlier, outline(earlier))).declined) {
-        findings().notes.emplace_back("the kernel declined an earlier call, which was left out");
-      } else {
-        run({{launch_of(earlier, generate(earlier))}}, "in an earlier call");
+      if (!takes(launch_of(earlier, outline(earlier)),
+                 [&] { run({{launch_of(earlier, generate(earlier))}}, "in an earlier call"); })) {
+        add_gap("the kernel declined an earlier call, which was left out");
       }
     }
   }
 
   std::vector<Tensors> run(const Round& round, std::string_view stage) {
     stage_ = stage;
-    RoundResult result = bench_.run(round);
-    faults_.insert(faults_.end(), result.trespasses.begin(), result.trespasses.end());
-    return std::move(result.outputs);
+    try {
+      RoundResult result = bench_.run(round);
+      faults_.insert(faults_.end(), result.trespasses.begin(), result.trespasses.end());
+      for (const std::string& gap : result.gaps) add_gap(gap);
+      return std::move(result.outputs);
+    } catch (const LateRefusal& refusal) {
+      faults_.insert(faults_.end(), refusal.trespasses.begin(), refusal.trespasses.end());
+      throw;
+    }
+  }
+
+  void add_gap(const std::string& gap) {
+    std::vector<std::string>& gaps = findings().gaps;
+    if (std::find(gaps.begin(), gaps.end(), gap) == gaps.end()) gaps.push_back(gap);
   }
 
   Findings judge(const Tensors& outputs, bool diagnose) {
-    Findings judged{.contract = findings().contract};
+    const Contract& contract = findings().contract;
     CheckOptions how = options_.check;
     how.diagnose = diagnose;
     try {
-      judged =
-          check(with_tensors(trial_.problem.value(), outputs), judged.contract, how).findings();
+      return check(with_tensors(trial_.problem.value(), outputs), contract, how).findings();
     } catch (const BadInput& error) {
-      judged = without_answer(judged.contract, error);
+      return without_answer(contract, error);
     }
-    judged.notes.insert(judged.notes.begin(), findings().notes.begin(), findings().notes.end());
-    return judged;
   }
 
   // How a relaunch departs from the first, if it does so by more than the kernel's promise allows.
@@ -163,23 +187,30 @@ class Examination {
       departs({.launches = {launch}, .reuse_workspace = true}, on_used_workspace,
               cause::stale_workspace);
     }
-    const std::vector<std::string> outputs = output_names(launch.call.problem);
-    if (outputs.size() > 1 && offer_.promises.deterministic) {
-      Launch bare = launch;
-      for (std::size_t i = 1; i < outputs.size(); ++i) bare.call.problem.erase(outputs[i]);
-      if (bench_.ask(bare).declined) return;
-      departs({{bare}}, "without the optional outputs", cause::not_repeatable);
+    Launch bare = launch;
+    for (const TensorEntry& entry : vocabulary_of(case_.op()).tensors) {
+      if (entry.role == Role::optional_output && first_.contains(entry.name))
+        bare.call.problem.erase(entry.name);
+    }
+    if (bare.call.problem.tensors().size() < launch.call.problem.tensors().size() &&
+        offer_.promises.deterministic) {
+      takes(bare,
+            [&] { departs({{bare}}, "without the optional outputs", cause::not_repeatable); });
     }
   }
 
   void explain(const std::string& changes, const Launch& launch, const Launch& twin) {
-    if (departs({{launch}}, "on a plain repeat", cause::not_repeatable)) return;
-    if (departs({{twin}, Guarding::finite_at_start},
+    // The change is a fault already, whether or not the launches that name it can be made.
+    const std::string evidence = fmt::format("{}, {}", on_two_streams, changes);
+    const auto place = std::ssize(faults_);
+    faults_.push_back({cause::not_repeatable, evidence});
+    const bool named =
+        departs({{launch}}, "on a plain repeat", cause::not_repeatable) ||
+        departs({{twin}, Guarding::finite_at_start},
                 "with other values in the padding, unused slots, scratch and outputs",
-                cause::reads_unused_memory)) {
-      return;
-    }
-    faults_.push_back({cause::stale_workspace, fmt::format("{}, {}", on_two_streams, changes)});
+                cause::reads_unused_memory);
+    faults_.erase(faults_.begin() + place);
+    if (!named) faults_.push_back({cause::stale_workspace, evidence});
   }
 
   void report(const Crash& crash) {
@@ -208,6 +239,29 @@ class Examination {
 
 }  // namespace
 
+void add_faults(std::vector<Cause> faults, Findings& findings) {
+  if (faults.empty()) return;
+  findings.conclusion.add(Outcome::fail);
+  findings.misbehaved = true;
+  std::erase(findings.notes, no_cause_found);
+  faults.insert(faults.end(), findings.causes.begin(), findings.causes.end());
+  findings.causes.clear();
+  for (const Cause& cause : faults) {
+    const auto same_name = [&](const Cause& other) { return other.name == cause.name; };
+    if (std::none_of(findings.causes.begin(), findings.causes.end(), same_name)) {
+      findings.causes.push_back(cause);
+    }
+  }
+}
+
+void add_judgement(Findings judged, Findings& findings) {
+  const Findings seen = std::exchange(findings, std::move(judged));
+  findings.conclusion.add(seen.conclusion);
+  findings.notes.insert(findings.notes.begin(), seen.notes.begin(), seen.notes.end());
+  findings.gaps.insert(findings.gaps.begin(), seen.gaps.begin(), seen.gaps.end());
+  add_faults(seen.causes, findings);
+}
+
 Findings without_answer(const Contract& contract, const BadInput& refusal) {
   return {.conclusion = Conclusion(
               Outcome::inconclusive,
@@ -218,18 +272,23 @@ Findings without_answer(const Contract& contract, const BadInput& refusal) {
 Trial try_case(Bench& bench, const std::string& kernel, const Case& test_case,
                const TrialOptions& options) {
   Trial trial = Examination(bench, test_case, options).of(kernel);
-  if (!went_wrong(trial.findings.outcome()) || !test_case.has("after")) return trial;
+  if (!went_wrong(trial.findings.outcome()) || !test_case.has("after") ||
+      options.scrutiny == Scrutiny::outputs_only) {
+    return trial;
+  }
 
   bench.forget();
   TrialOptions quietly = options;
   quietly.check.diagnose = false;
-  const Trial alone = try_case(bench, kernel, test_case.changed({{"after", "none"}}), quietly);
-  if (alone.findings.outcome() == Outcome::pass && options.scrutiny != Scrutiny::outputs_only) {
-    lead_with({{cause::depends_on_history,
-                fmt::format("the case passes alone, and fails after a call with {}",
-                            test_case.text("after"))}},
-              trial.findings);
-    trial.findings.misbehaved = true;
+  try {
+    const Trial alone = try_case(bench, kernel, test_case.changed({{"after", "none"}}), quietly);
+    if (alone.findings.outcome() != Outcome::pass) return trial;
+    add_faults({{cause::depends_on_history,
+                 fmt::format("the case passes alone, and fails after a call with {}",
+                             test_case.text("after"))}},
+               trial.findings);
+  } catch (const NoDevice& error) {
+    trial.findings.notes.push_back(fmt::format("it could not be tried alone: {}", error.what()));
   }
   return trial;
 }

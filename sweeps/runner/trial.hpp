@@ -27,7 +27,14 @@ struct TrialOptions {
 struct Trial {
   Findings findings;
   std::optional<Problem> problem;  // The inputs and the first launch's outputs, if it ended.
+  // The cases that the bench had run before it, as a range of its Runner's list.
+  std::size_t history_start = 0, history_end = 0;
 };
+
+// Adds what the oracle found in the values to what the runner had seen.
+void add_judgement(Findings judged, Findings& findings);
+// Puts what the runner saw before the oracle's causes, and makes the trial a failure.
+void add_faults(std::vector<Cause> faults, Findings& findings);
 
 // For a case that the kernel took and the oracle refuses, such as one with a scale of NaN.
 Findings without_answer(const Contract& contract, const BadInput& refusal);

@@ -4,12 +4,13 @@
 #include "reports/formats.hpp"
 
 namespace ulpwise {
+namespace {
 
-void require_folder(const std::filesystem::path& folder) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error) refuse("{}: cannot make the folder: {}", printable(folder.string()), error.message());
+std::filesystem::path previous_of(const std::filesystem::path& results) {
+  return results.string() + ".previous";
 }
+
+}  // namespace
 
 std::filesystem::path Ledger::results_path() const {
   const Shard& part = options_.shard;
@@ -18,32 +19,57 @@ std::filesystem::path Ledger::results_path() const {
                           : fmt::format("results-{}-of-{}.jsonl", part.index, part.count));
 }
 
-void Ledger::open(const std::string& configuration, std::int64_t planned) {
-  stamp_ = {configuration, options_.shard.index, options_.shard.count, planned};
+void Ledger::open(RunFacts facts) {
+  facts_ = std::move(facts);
   if (!options_.folder) {
     if (options_.resume) refuse("--resume needs --out, the folder of the run to go on with");
     return;
   }
+  const std::filesystem::path path = results_path(), report = *options_.folder / "index.html";
+  for (const std::filesystem::path& output : {path, previous_of(path), report})
+    require_no_input(output, options_.inputs);
   require_folder(*options_.folder);
-  const std::filesystem::path path = results_path();
-  if (is_regular_file(path) && options_.resume) {
-    StoredResults stored = read_results(path);
-    for (Record& record : stored.records) {
-      if (record.run.configuration != configuration) {
-        refuse(
-            "{} holds results of another configuration (other cases, kernels, options or target); "
-            "choose another --out, or leave out --resume",
-            printable(path.string()));
-      }
-      keep(std::move(record));
-    }
-    resize_file(path, stored.whole_bytes);
+  lock_.emplace(*options_.folder, options_.shard);
+  if (options_.resume) {
+    resume(path);
   } else if (is_regular_file(path)) {
-    std::filesystem::rename(path, path.string() + ".previous");
+    std::filesystem::rename(path, previous_of(path));
   }
   // An older report must not stand beside results that it does not show.
-  if (options_.shard.count == 1) remove(*options_.folder / "index.html");
+  std::error_code absent;
+  std::filesystem::remove(report, absent);
   writer_.emplace(path);
+}
+
+void Ledger::resume(const std::filesystem::path& path) {
+  StoredResults stored = is_regular_file(path) ? read_results(path) : StoredResults{};
+  std::int64_t stale = 0;
+  for (Record& record : stored.records) {
+    if (record.run.configuration != facts_.configuration) {
+      refuse(
+          "{} holds results of another configuration (other cases, kernels, options or target); "
+          "choose another --out, or leave out --resume",
+          printable(path.string()));
+    }
+    if (!record.run.content.empty() && record.run.content == facts_.contents[record.kernel]) {
+      keep(std::move(record));
+    } else {
+      ++stale;
+    }
+  }
+  resumption_ = fmt::format("resumed: {} results reused", records_.size());
+  if (stale > 0) {
+    resumption_ += fmt::format(
+        "; {} were run again, since they are not known to come from this build of the kernel, "
+        "ulpwise and the suite",
+        stale);
+    std::filesystem::copy_file(path, previous_of(path),
+                               std::filesystem::copy_options::overwrite_existing);
+  }
+  if (stale + stored.torn + stored.doubled == 0) return;
+  std::string lines;
+  for (const Record& record : records_) lines += json_line(record) + "\n";
+  write_text(path, lines);
 }
 
 const Record* Ledger::find(const std::string& kernel, const std::string& id) const {
@@ -58,11 +84,18 @@ void Ledger::keep(Record record) {
 }
 
 void Ledger::add(Record record) {
-  record.run = stamp_;
+  const Shard& part = options_.shard;
+  record.run = {.configuration = facts_.configuration,
+                .shard = part.index,
+                .shards = part.count,
+                .planned = facts_.planned,
+                .idle = std::max<std::int64_t>(part.count - facts_.pieces, 0),
+                .content = facts_.contents[record.kernel]};
+  record.warnings = facts_.warnings;
   record.versions.emplace("ulpwise", ulpwise_version());
   if (writer_) writer_->append(record);
   keep(std::move(record));
-  if (options_.watch) options_.watch(records_.back(), done_, stamp_.planned);
+  if (options_.watch) options_.watch(records_.back(), done_, facts_.planned);
 }
 
 std::optional<std::filesystem::path> Ledger::write_report() const {

@@ -4,7 +4,8 @@
 #include <functional>
 
 #include "reports/results_file.hpp"
-#include "sweeps/runs/shards.hpp"
+#include "sweeps/files.hpp"
+#include "sweeps/runs/folder_lock.hpp"
 
 namespace ulpwise {
 
@@ -14,6 +15,16 @@ struct LedgerOptions {
   Shard shard;
   // Called with each new record, the count of those done, and the count that is planned.
   std::function<void(const Record&, std::int64_t, std::int64_t)> watch;
+  Paths inputs;  // Of the run, which it must not write over.
+};
+
+// What the records of one run say about it.
+struct RunFacts {
+  std::string configuration;  // Names the cases, kernels and options.
+  Keys contents;              // By kernel, as RunStamp::content.
+  std::vector<std::string> warnings;
+  std::int64_t pieces = 0;   // Of work, which the shards share.
+  std::int64_t planned = 0;  // Records in this shard.
 };
 
 // Errors are BadInput.
@@ -22,8 +33,7 @@ class Ledger {
   explicit Ledger(LedgerOptions options) : options_(std::move(options)) {}
 
   const Shard& shard() const { return options_.shard; }
-  // `configuration` names all that decides the results; `planned` counts this shard's.
-  void open(const std::string& configuration, std::int64_t planned);
+  void open(RunFacts facts);
   // From this run or the one that it resumes.
   const Record* find(const std::string& kernel, const std::string& id) const;
   void add(Record record);
@@ -34,19 +44,23 @@ class Ledger {
 
   const std::vector<Record>& records() const { return records_; }
   std::filesystem::path results_path() const;
+  // Whether the other shards have all the work.
+  bool is_idle() const { return facts_.planned == 0; }
+  // How many results were reused, if the run was resumed.
+  const std::string& resumption() const { return resumption_; }
 
  private:
+  void resume(const std::filesystem::path& path);
   void keep(Record record);
 
   LedgerOptions options_;
-  RunStamp stamp_;
+  RunFacts facts_;
+  std::string resumption_;
   std::int64_t done_ = 0;
   std::vector<Record> records_;
   std::map<std::pair<std::string, std::string>, std::size_t> places_;
+  std::optional<FolderLock> lock_;
   std::optional<ResultsWriter> writer_;
 };
-
-// Makes the folder if it is missing. Throws BadInput.
-void require_folder(const std::filesystem::path& folder);
 
 }  // namespace ulpwise

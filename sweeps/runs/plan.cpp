@@ -4,8 +4,10 @@
 
 #include "cases/inputs/generate.hpp"
 #include "cases/recipe.hpp"
+#include "kernels/catalogue.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/curves.hpp"
+#include "reports/formats.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/runs/runs.hpp"
 
@@ -29,6 +31,42 @@ void keep_groups(Suite& suite, const std::vector<std::string>& wanted) {
   std::erase_if(suite.groups, [&](const Group& group) { return !among(wanted, group.terms.name); });
 }
 
+bool has_op_of(const Group& group, std::span<const Subject> subjects) {
+  return !group.axes.contains("op") ||
+         std::any_of(subjects.begin(), subjects.end(), [&](const Subject& subject) {
+           return subject.op == normalised(group.axes.at("op").front());
+         });
+}
+
+bool has_tolerance(const Job& job) { return job.terms.tolerance.has_value(); }
+
+bool is_known_kernel(std::string_view listed, std::span<const Subject> subjects) {
+  const auto builtin = kernel_catalogue();
+  return std::any_of(subjects.begin(), subjects.end(),
+                     [&](const Subject& subject) { return subject.is_listed_as(listed); }) ||
+         std::any_of(builtin.begin(), builtin.end(), [&](const KernelEntry& entry) {
+           return lists_kernel(listed, fmt::format("{}{}", builtin_prefix, entry.name));
+         });
+}
+
+// A run that is resumed must have the same.
+std::string configuration_of(const RunPlan& plan, const Runner& runner) {
+  Keys all = runner.options().replay_keys;
+  all.erase("device");
+  all["over"] = plan.suite.swept_key;
+  all["arch"] += runner.device().arch;
+  all["contract"] = runner.options().trial.contract.name();
+  for (const Subject& subject : plan.subjects) all["kernels"] += subject.address + "\n";
+  for (const Job& job : plan.jobs) {
+    const auto tolerance = runner.options().trial.check.tolerance
+                               ? runner.options().trial.check.tolerance
+                               : job.terms.tolerance;
+    all["cases"] += stable_id(job.identity());
+    if (tolerance) all["cases"] += fmt::format(" {} {} ", tolerance->atol, tolerance->rtol);
+  }
+  return stable_id(all);
+}
+
 }  // namespace
 
 void RunPlan::choose_jobs(const Axes& overrides, std::string_view only) {
@@ -36,19 +74,16 @@ void RunPlan::choose_jobs(const Axes& overrides, std::string_view only) {
   if (!suite.name.empty()) jobs = jobs_of(suite);
   if (!suite.name.empty() && overrides.empty() && only.empty()) return;
   if (!only.empty()) keep_groups(suite, split(only, ","));
-  std::erase_if(suite.groups, [&](const Group& group) {
-    return group.axes.contains("op") &&
-           std::none_of(subjects.begin(), subjects.end(), [&](const Subject& subject) {
-             return subject.op == normalised(group.axes.at("op").front());
-           });
-  });
+  std::erase_if(suite.groups, [&](const Group& group) { return !has_op_of(group, subjects); });
   if (!suite.groups.empty()) jobs = jobs_of(suite, overrides);
   if (suite.groups.empty()) jobs.clear();
 }
 
 void RunPlan::keep_case(std::string_view name) {
-  if (!name.empty())
+  if (!name.empty()) {
+    left_out_a_tolerance = std::any_of(jobs.begin(), jobs.end(), has_tolerance);
     std::erase_if(jobs, [&](const Job& job) { return !test_name(job).ends_with(name); });
+  }
   require_work();
 }
 
@@ -64,26 +99,57 @@ void RunPlan::require_work() const {
   for (const Subject& subject : subjects) {
     if (std::none_of(jobs.begin(), jobs.end(),
                      [&](const Job& job) { return subject.takes(job); })) {
-      refuse("no case of this run is for {}, which runs {}", in_quotes(subject.name), subject.op);
+      const std::vector<std::string> hints = warnings();
+      refuse("no case of this run is for {}, which runs {}{}", in_quotes(subject.name), subject.op,
+             hints.empty() ? "" : "; " + printable(hints.back()));
     }
   }
 }
 
-std::string RunPlan::configuration(const Runner& runner) const {
-  Keys all = runner.options().replay_keys;
-  all.erase("device");
-  all["over"] = suite.swept_key;
-  all["arch"] += runner.device().arch;
-  all["contract"] = runner.options().trial.contract.name();
-  for (const Subject& subject : subjects) all["kernels"] += subject.address + "\n";
-  for (const Job& job : jobs) {
-    const auto tolerance = runner.options().trial.check.tolerance
-                               ? runner.options().trial.check.tolerance
-                               : job.terms.tolerance;
-    all["cases"] += stable_id(job.identity());
-    if (tolerance) all["cases"] += fmt::format(" {} {} ", tolerance->atol, tolerance->rtol);
+void RunPlan::require_tolerance(const RunnerOptions& options) const {
+  if (options.gate == "budget" || options.trial.check.tolerance || left_out_a_tolerance ||
+      std::any_of(jobs.begin(), jobs.end(), has_tolerance)) {
+    return;
   }
-  return stable_id(all);
+  refuse("--gate {} needs --atol or --rtol, or tolerances in the suite", options.gate);
+}
+
+std::vector<std::string> RunPlan::warnings() const {
+  std::vector<std::string> all = suite.warnings;
+  for (const Group& group : suite.groups) {
+    if (!has_op_of(group, subjects)) continue;
+    for (const std::string& listed : group.terms.kernels) {
+      if (is_known_kernel(listed, subjects)) continue;
+      all.push_back(fmt::format(
+          "{}: the group {} is for {}, which is no kernel that is built in or in this run",
+          group.place, in_quotes(group.terms.name), in_quotes(listed)));
+    }
+  }
+  // Every record holds them.
+  constexpr std::size_t most_warnings = 20;
+  if (const std::size_t count = all.size(); count > most_warnings) {
+    all.resize(most_warnings);
+    all.push_back(fmt::format("the suite has {} more warnings", count - most_warnings));
+  }
+  return all;
+}
+
+RunFacts RunPlan::facts(const Runner& runner) const {
+  RunFacts facts{.configuration = configuration_of(*this, runner), .warnings = warnings()};
+  // All that a record depends on and that may change under the same command line.
+  Keys content{{"program", runner.options().program},
+               {"versions", keys_text(runner.device().versions)},
+               {"chip", runner.options().trial.contract.arch()},
+               {"warnings", fmt::format("{}", facts.warnings)}};
+  for (const KnownFailure& known : suite.known_failures) {
+    content["known"] += fmt::format("{}\n{}\n{}\n{}\n", known.kernel, known.name, known.reason,
+                                    keys_text(known.keys));
+  }
+  for (const Subject& subject : subjects) {
+    content["kernel"] = subject.content;
+    facts.contents[subject.name] = stable_id(content);
+  }
+  return facts;
 }
 
 std::vector<std::pair<const Subject*, const Job*>> RunPlan::tasks() const {
@@ -115,11 +181,19 @@ std::string finish_run(const RunPlan& plan, const Runner& runner, const Ledger& 
   std::vector<std::string> names;
   names.reserve(plan.subjects.size());
   for (const Subject& subject : plan.subjects) names.push_back(printable(subject.name));
+  if (!ledger.resumption().empty()) text += ledger.resumption() + "\n";
+  for (const std::string& remark : remarks_on(ledger.records())) text += printable(remark) + "\n";
   text += fmt::format("{} on {} ({}): {}\n", fmt::join(names, ", "), runner.device().target,
-                      runner.device().name, OutcomeCounts(ledger.records()).summary());
+                      runner.device().name,
+                      ledger.is_idle() ? "the other shards have all the work"
+                                       : OutcomeCounts(ledger.records()).summary());
   if (const auto report = ledger.write_report())
     text += fmt::format("report: {}\n", report->string());
   return text;
+}
+
+int exit_status_of(const Ledger& ledger, bool strict) {
+  return ledger.is_idle() ? 0 : OutcomeCounts(ledger.records()).exit_status(strict);
 }
 
 }  // namespace ulpwise

@@ -15,7 +15,8 @@ struct Shard {
 
   // "I/N" with I from 0, or "auto" to ask Slurm or MPI. Throws BadInput.
   static Shard parse(std::string_view text);
-  // Whether each piece of work is this shard's. The costliest goes to the least loaded shard.
+  // Whether each piece of work is this shard's. The costliest goes to the least loaded shard, so
+  // only the last shards can be left without any.
   std::vector<bool> share_of(std::span<const double> costs) const;
 };
 

@@ -5,13 +5,17 @@ namespace ulpwise {
 
 void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
   plan.require_work();
+  plan.require_tolerance(runner.options());
   const auto tasks = plan.tasks();
   std::vector<double> costs(tasks.size(), 1);
   for (std::size_t i = 0; i < tasks.size() && ledger.shard().count > 1; ++i)
     costs[i] = cost_of(*tasks[i].second);
   const std::vector<bool> mine = ledger.shard().share_of(costs);
   runner.open();
-  ledger.open(plan.configuration(runner), std::count(mine.begin(), mine.end(), true));
+  RunFacts facts = plan.facts(runner);
+  facts.pieces = std::ssize(tasks);
+  facts.planned = std::count(mine.begin(), mine.end(), true);
+  ledger.open(std::move(facts));
 
   std::string silence;
   for (std::size_t i = 0; i < tasks.size(); ++i) {

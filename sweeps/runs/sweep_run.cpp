@@ -53,22 +53,19 @@ class SweepRun {
 
   // While one point is judged, the next is launched.
   void run(const Series& series) {
-    std::future<void> judging;
+    std::future<Point> judging;
     for (const auto& [value, job] : series.points) {
       std::vector<const Subject*> subjects;
       for (const Subject& subject : plan_.subjects) {
-        if (subject.takes(*job) && !resumed_.contains({subject.name, stable_id(job->identity())}))
+        const Record* done = record_of(subject, *job);
+        if (subject.takes(*job) && (done == nullptr || done->sweep.bisected))
           subjects.push_back(&subject);
       }
-      std::vector<Trial> trials = launch(subjects, *job);
-      if (judging.valid()) judging.get();
-      judging =
-          std::async(std::launch::async, [this, subjects, trials, job = job,
-                                          point = SweepPoint{key_, series.label, value}]() mutable {
-            finish(subjects, trials, *job, point);
-          });
+      Point next = launch(subjects, *job, {key_, series.label, value});
+      if (judging.valid()) keep(judging.get());
+      judging = std::async(std::launch::async, &SweepRun::judged, this, std::move(next));
     }
-    if (judging.valid()) judging.get();
+    if (judging.valid()) keep(judging.get());
     for (const Subject& subject : plan_.subjects) {
       for (auto low = series.points.begin(), high = std::next(low); high != series.points.end();
            low = high++) {
@@ -78,20 +75,33 @@ class SweepRun {
   }
 
  private:
-  std::vector<Trial> launch(const std::vector<const Subject*>& subjects, const Job& job) {
+  // One job, with a trial for each kernel.
+  struct Point {
+    std::vector<const Subject*> subjects;
+    const Job* job;
+    SweepPoint place;
     std::vector<Trial> trials;
-    trials.reserve(subjects.size());
-    for (const Subject* subject : subjects) trials.push_back(runner_.launch(*subject, job));
-    return trials;
+  };
+
+  Point launch(const std::vector<const Subject*>& subjects, const Job& job,
+               const SweepPoint& place) {
+    Point point{subjects, &job, place};
+    for (const Subject* subject : subjects) point.trials.push_back(runner_.launch(*subject, job));
+    return point;
   }
 
-  void finish(const std::vector<const Subject*>& subjects, std::vector<Trial>& trials,
-              const Job& job, const SweepPoint& point) {
-    runner_.judge_together(trials, job);
-    for (std::size_t i = 0; i < subjects.size(); ++i) {
-      Record record = runner_.record_of(*subjects[i], job, trials[i]);
-      record.sweep = point;
-      record.known_failure = known_failure(plan_.suite, job, subjects[i]->full_name()).value_or("");
+  Point judged(Point point) const {
+    runner_.judge_together(point.trials, *point.job);
+    return point;
+  }
+
+  void keep(Point point) {
+    for (std::size_t i = 0; i < point.subjects.size(); ++i) {
+      const Subject& subject = *point.subjects[i];
+      Record record = runner_.conclude(subject, *point.job, std::move(point.trials[i]));
+      record.sweep = point.place;
+      record.known_failure =
+          known_failure(plan_.suite, *point.job, subject.full_name()).value_or("");
       ledger_.add(std::move(record));
     }
   }
@@ -126,9 +136,8 @@ class SweepRun {
       const std::optional<Job> middle = between(low, high);
       if (!middle) return;
       if (record_of(subject, *middle) == nullptr) {
-        std::vector<Trial> trials = launch({&subject}, *middle);
-        finish({&subject}, trials, *middle,
-               {key_, label, parse_number(middle->given.at(key_), key_), true});
+        keep(judged(launch({&subject}, *middle,
+                           {key_, label, parse_number(middle->given.at(key_), key_), true})));
       }
       (passes(*middle) == low_passes ? low : high) = *middle;
     }
@@ -138,34 +147,39 @@ class SweepRun {
   std::string key_;
   Runner& runner_;
   Ledger& ledger_;
-  // A copy, since the ledger grows on another thread.
-  const std::set<std::pair<std::string, std::string>> resumed_ = [&] {
-    std::set<std::pair<std::string, std::string>> done;
-    for (const Record& record : ledger_.records()) done.emplace(record.kernel, record.id);
-    return done;
-  }();
 };
 
 }  // namespace
 
 void run_sweep(const RunPlan& plan, Runner& runner, Ledger& ledger) {
   plan.require_work();
+  plan.require_tolerance(runner.options());
   // A bisection needs its neighbours, so a shard takes whole series.
-  const std::vector<Series> all = series_of(plan);
-  std::vector<double> costs, counts;
-  for (const Series& series : all) {
-    costs.push_back(0);
-    counts.push_back(0);
+  std::vector<Series> all;
+  std::vector<double> costs;
+  std::vector<std::int64_t> counts;
+  std::set<std::pair<std::string, std::string>> seen;  // Two groups may give the same case.
+  for (const Series& series : series_of(plan)) {
+    double cost = 0;
+    std::int64_t count = 0;
     for (const auto& [value, job] : series.points) {
-      costs.back() += cost_of(*job);
-      for (const Subject& subject : plan.subjects) counts.back() += subject.takes(*job) ? 1 : 0;
+      cost += cost_of(*job);
+      for (const Subject& subject : plan.subjects) {
+        if (subject.takes(*job) && seen.emplace(subject.name, stable_id(job->identity())).second)
+          ++count;
+      }
     }
+    if (count == 0) continue;
+    all.push_back(series);
+    costs.push_back(cost);
+    counts.push_back(count);
   }
   const std::vector<bool> mine = ledger.shard().share_of(costs);
-  double planned = 0;
-  for (std::size_t i = 0; i < all.size(); ++i) planned += mine[i] ? counts[i] : 0;
   runner.open();
-  ledger.open(plan.configuration(runner), static_cast<std::int64_t>(planned));
+  RunFacts facts = plan.facts(runner);
+  facts.pieces = std::ssize(all);
+  for (std::size_t i = 0; i < all.size(); ++i) facts.planned += mine[i] ? counts[i] : 0;
+  ledger.open(std::move(facts));
   SweepRun sweep(plan, runner, ledger);
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (mine[i]) sweep.run(all[i]);

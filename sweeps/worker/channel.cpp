@@ -12,7 +12,7 @@ namespace ulpwise {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetOptions, device, wraps_device, wave_size, matrix_unit,
                                    order_seed, defect)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, target, name, arch, index, wave_size, versions)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginFacts, name, op, target)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginFacts, name, op, target, files)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, strides, misaligned)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workspace, bytes, zeroed_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cause, name, evidence)

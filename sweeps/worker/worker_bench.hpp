@@ -24,6 +24,7 @@ class WorkerBench : public Bench {
   Offer ask(const Launch& launch) override;
   RoundResult run(const Round& round) override;
   void forget() override { process_.reset(); }
+  bool forgets_all() const override { return true; }
   // Throws BadInput.
   PluginFacts identify(const std::string& plugin);
 

@@ -59,6 +59,19 @@ def test_outside_captures_get_their_verdicts(ulpwise, outside_data, folder, coun
     assert sum(named) >= 0.8 * len(named)
 
 
+def test_hard_captures_get_their_verdicts(ulpwise, outside_data):
+    folder = outside_data / "captures/hard"
+    rows = list(csv.DictReader((folder / "expected.tsv").read_text().splitlines(), delimiter="\t"))
+    records = ulpwise.records("check", *(folder / row["file"] for row in rows), status=1)
+    allowed = {"pass": ["pass"], "fail": ["fail"], "not-pass": ["fail", "inconclusive"]}
+    assert {row["file"] for row in rows} == {path.name for path in folder.glob("*.safetensors")}
+    assert not [
+        (row["file"], record["outcome"])
+        for row, record in zip(rows, records, strict=True)
+        if record["outcome"] not in allowed[row["verdict"]]
+    ]
+
+
 def test_a_failure_shows_where_how_much_and_replays(ulpwise, capture):
     wrong = Y.copy()
     wrong[4, 7] *= 1.001
@@ -76,6 +89,13 @@ def test_a_failure_shows_where_how_much_and_replays(ulpwise, capture):
     [record] = ulpwise.records("check", name, "--log=false", status=1)
     assert record["format"] == 1 and record["budget_used"] > 1 and record["problem"]["axis"] == -1
     assert ulpwise.shell(record["replay"]).returncode == 1
+
+
+def test_a_pass_says_how_much_it_held_and_how_tightly(ulpwise, capture):
+    [output] = ulpwise.records("check", capture())[0]["outputs"]
+    assert output["held_share"] == 1 and 2**-24 < output["held_to"] < 1e-5
+    text = ulpwise("check", capture()).stdout
+    assert f"100% of y held to {output['held_to']:.2g} of its size" in text
 
 
 def test_flags_override_metadata_and_names_may_be_in_any_case(ulpwise, capture):

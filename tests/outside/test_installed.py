@@ -42,23 +42,9 @@ def ulpwise(ulpwise, prefix):
 
 
 @pytest.fixture
-def plugin(prefix, tmp_path):
-    def compiled(*macros):
-        source = ROOT / "tests/outside/plugin.c"
-        run(
-            "cc",
-            "-shared",
-            "-fPIC",
-            f"-I{prefix}/include",
-            *macros,
-            source,
-            "-o",
-            tmp_path / "mine.so",
-            "-lm",
-        )
-        return "./mine.so"
-
-    return compiled
+def plugin(prefix, build_plugin):
+    source = ROOT / "tests/outside/plugin.c"
+    return lambda *macros: build_plugin(source, *macros, include=prefix / "include")
 
 
 def test_only_the_public_headers_are_installed(prefix):

@@ -28,7 +28,11 @@ def save(tmp_path):
 
 def test_names_stay_text_in_every_form(ulpwise, records, save):
     name = save(
-        "r.jsonl", [r | {"kernel": NASTY, "name": NASTY, "later_field": [1]} for r in records]
+        "r.jsonl",
+        [
+            r | dict(kernel=NASTY, name=NASTY, gaps=[NASTY], warnings=[NASTY], later_field=[1])
+            for r in records
+        ],
     )
     shown = NASTY.replace("\x1b", "\\x1b")
     forms = {
@@ -110,6 +114,18 @@ def test_compare_tells_regressions_from_fixes(ulpwise, records, save):
         in ulpwise("compare", save("bad", [passing | {"outcome": "crashed"}]), old).stdout
     )
     ulpwise("compare", save("none", []), "none", status=3)
+
+
+def test_a_report_says_how_much_the_passes_held(ulpwise, records, save):
+    def held(share, to):
+        output = records[0]["outputs"][0] | {"held_share": share, "held_to": to}
+        return records[0] | {"id": str(to), "outputs": [output]}
+
+    name = save("r.jsonl", [held(1, 0.001), held(1, 0.004), held(0.25, 0.25)])
+    words = "held 75% of d: to 0.004 of its size in the median case, and 0.25 in the loosest"
+    assert words in ulpwise("report", name).stdout
+    rows = csv.DictReader(ulpwise("report", name, "--format", "csv").stdout.splitlines())
+    assert [row["held_share"] for row in rows] == ["1", "1", "0.25"]
 
 
 def test_stored_results_are_read_as_people_save_them(ulpwise, records, save, tmp_path):

@@ -1,5 +1,6 @@
 // Kernels that misbehave in one way each, and what the runner says of them.
 #include <gmock/gmock.h>
+#include <ulpwise/suite.hpp>
 
 #include "sweeps/bench/local_bench.hpp"
 #include "sweeps/runs/runs.hpp"
@@ -80,6 +81,53 @@ TEST(Runner, SeesBitsThatDependOnAnOptionalOutput) {
                Outcome::fail, "not-repeatable", "without the optional outputs");
 }
 
+// Does `first` in the first `launches` launches, and then throws.
+Mischief then_throwing(const auto& error, int launches, const Mischief& first) {
+  return [=, made = std::make_shared<int>(0)](const Problem& problem) {
+    if (++*made > launches) throw error;
+    first(problem);
+  };
+}
+
+void spoil(const Problem& problem) { problem.tensor("y").set_code(0, 0); }
+
+TEST(Runner, AFailureSurvivesWhateverStopsALaterLaunch) {
+  for (const Mischief& mischief :
+       {then_throwing(NoRoom("full"), 1, spoil), then_throwing(std::bad_alloc(), 1, spoil),
+        then_throwing(LateRefusal("no"), 1, spoil)}) {
+    const Findings findings = findings_of("op=softmax", mischief);
+    EXPECT_EQ(findings.outcome(), Outcome::fail);
+    EXPECT_EQ(findings.outputs.at(0).elements_off, 1);
+  }
+}
+
+TEST(Runner, RelaunchesThatWereNotMadeAreAGap) {
+  const Mischief nothing = [](const Problem&) {};
+  const Findings full = findings_of("op=softmax", then_throwing(NoRoom("full"), 1, nothing));
+  EXPECT_EQ(full.outcome(), Outcome::inconclusive);
+  const Findings refused = findings_of("op=softmax", then_throwing(LateRefusal("no"), 1, nothing));
+  EXPECT_EQ(refused.outcome(), Outcome::pass);
+  EXPECT_THAT(refused.gaps, testing::ElementsAre(HasSubstr("declined one (no)")));
+}
+
+TEST(Runner, ChangedBitsFailThoughTheLaunchesThatWouldExplainThemFindNoMemory) {
+  int launches = 0;
+  const Mischief drifting = [&](const Problem& p) {
+    if (++launches > 1) nudge(p.tensor("y"));
+  };
+  expect_cause(findings_of("op=softmax dtype=fp32", then_throwing(NoRoom("full"), 3, drifting)),
+               Outcome::fail, "not-repeatable", "another stream");
+}
+
+TEST(Runner, ALateRefusalKeepsWhatWasSeenBeforeIt) {
+  expect_cause(findings_of("op=softmax",
+                           [](const Problem& p) {
+                             nudge(p.tensor("x"));
+                             throw LateRefusal("no");
+                           }),
+               Outcome::fail, "input-changed", "'x'");
+}
+
 TEST(Runner, ReportsEachCrashAndGoesOnInANewWorker) {
   WorkerBench bench(worker_for("host"));
   const Case rows = case_of("op=softmax dtype=fp32 cols=64"),
@@ -141,6 +189,18 @@ TEST(Runner, ADeadDeviceEndsTheRunWithTheRestMarkedAsNotRun) {
   EXPECT_THAT(outcomes, testing::ElementsAre(Outcome::pass, Outcome::crashed, Outcome::inconclusive,
                                              Outcome::inconclusive));
   EXPECT_THAT(ledger.records().back().findings.reason(), HasSubstr("not run"));
+}
+
+TEST(GoogleTest, StrictFailsAGapAndAGateNeedsItsTolerance) {
+  const SuiteCase first = SuiteCase::all_of("smoke", "softmax", "Meddler").front();
+  const KernelFactory hesitant = [] {
+    return std::make_unique<Meddler>(then_throwing(LateRefusal("no"), 1, [](const Problem&) {}));
+  };
+  const CaseResult lenient = first.run(hesitant);
+  EXPECT_EQ(lenient.status, CaseResult::Status::passed);
+  EXPECT_THAT(lenient.account, HasSubstr("not every relaunch was checked"));
+  EXPECT_EQ(first.run(hesitant, {.strict = true}).status, CaseResult::Status::failed);
+  EXPECT_THROW(gated_outcome(Verdict(Findings{}), Gate::tolerance), BadInput);
 }
 
 TEST(Shards, SplitByCostAndCoverEachPieceOnce) {

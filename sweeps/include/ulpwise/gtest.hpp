@@ -6,6 +6,7 @@
 #include <ulpwise/suite.hpp>
 
 #include <cstdlib>
+#include <iostream>
 
 namespace ulpwise {
 
@@ -13,9 +14,12 @@ namespace ulpwise {
 inline testing::AssertionResult passes(const Problem& problem, const Contract& contract = {},
                                        const SuiteOptions& options = {}) {
   const Verdict verdict = check(problem, contract, options.check);
-  return testing::AssertionResult(gated_outcome(verdict, options.gate) == Outcome::pass)
-         << "\n"
-         << describe(verdict);
+  const bool passed = gated_outcome(verdict, options.gate) == Outcome::pass;
+  const bool has_gaps = !gaps_in(verdict).empty();
+  // GoogleTest shows no message of a success.
+  if (passed && has_gaps && !options.strict) std::cout << describe(verdict);
+  return testing::AssertionResult(passed && !(has_gaps && options.strict)) << "\n"
+                                                                           << describe(verdict);
 }
 
 inline void PrintTo(const SuiteCase& test_case, std::ostream* stream) {
@@ -31,6 +35,7 @@ inline void expect_case(const SuiteCase& test_case, const KernelFactory& make_ke
   if (result.status == Status::failed || (result.status == Status::no_device && needs_gpu))
     FAIL() << result.account;
   if (result.status != Status::passed) GTEST_SKIP() << result.account;
+  std::cout << result.account;
 }
 
 }  // namespace ulpwise

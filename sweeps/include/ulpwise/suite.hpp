@@ -15,6 +15,8 @@ using KernelFactory = std::function<std::unique_ptr<Kernel>()>;
 struct SuiteOptions {
   CheckOptions check;
   Gate gate = Gate::budget;
+  // Fails what is declined or inconclusive, has a gap, or comes from a suite with a warning.
+  bool strict = false;
 };
 
 struct CaseResult {

@@ -1,0 +1,106 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "reports/formats.hpp"
+#include "reports/outcomes.hpp"
+
+namespace ulpwise {
+namespace {
+
+// The cases of which the same sentence is said, with the features of the suite that they test.
+class Sayings {
+ public:
+  void add(const std::string& sentence, const Record& record) {
+    Cases& cases = by_sentence_[sentence];
+    ++cases.count;
+    if (!record.name.empty()) cases.features.insert(record.name);
+  }
+
+  // The commonest first.
+  void append_to(std::vector<std::string>& lines, std::string_view label) const {
+    constexpr std::size_t most_lines = 20;
+    std::multimap<std::int64_t, std::string, std::greater<>> ordered;
+    for (const auto& [sentence, cases] : by_sentence_)
+      ordered.emplace(cases.count, sentence + cases.where());
+    std::size_t shown = 0;
+    std::int64_t others = 0;
+    for (const auto& [count, text] : ordered) {
+      if (++shown > most_lines) {
+        others += count;
+      } else {
+        lines.push_back(fmt::format("{} {}: {}", count, label, text));
+      }
+    }
+    if (others > 0) lines.push_back(fmt::format("{} {} for other reasons", others, label));
+  }
+
+ private:
+  struct Cases {
+    std::int64_t count = 0;
+    std::set<std::string> features;
+
+    std::string where() const {
+      constexpr std::ptrdiff_t most_named = 4;
+      if (features.empty()) return "";
+      const std::ptrdiff_t named = std::min(std::ssize(features), most_named);
+      const std::ptrdiff_t more = std::ssize(features) - named;
+      return fmt::format(" [{}{}]",
+                         fmt::join(features.begin(), std::next(features.begin(), named), ", "),
+                         more > 0 ? fmt::format(" and {} more", more) : "");
+    }
+  };
+  std::map<std::string, Cases> by_sentence_;
+};
+
+// Of one output, over the cases that passed.
+struct Hold {
+  double elements = 0, loose_elements = 0;
+  std::vector<double> tightness;
+
+  void add(const OutputFindings& output) {
+    elements += static_cast<double>(output.elements);
+    loose_elements += (1 - output.held_share) * static_cast<double>(output.elements);
+    if (!std::isnan(output.held_to)) tightness.push_back(output.held_to);
+  }
+
+  std::string text(const std::string& name) {
+    std::string share =
+        fmt::format("the passes held {} of {}", percent_text(1 - loose_elements / elements), name);
+    if (tightness.empty()) return share;
+    std::sort(tightness.begin(), tightness.end());
+    return fmt::format("{}: to {:.2g} of its size in the median case, and {:.2g} in the loosest",
+                       share, tightness[tightness.size() / 2], tightness.back());
+  }
+};
+
+}  // namespace
+
+std::vector<std::string> remarks_on(std::span<const Record> records) {
+  Sayings gaps, declined, inconclusive;
+  std::map<std::string, Hold> holds;
+  for (const Record& record : records) {
+    const Findings& findings = record.findings;
+    const Outcome outcome = gated_outcome(record);
+    for (const std::string& gap : findings.gaps) gaps.add(gap, record);
+    if (outcome == Outcome::declined && !record.must_decline)
+      declined.add(findings.reason(), record);
+    if (outcome == Outcome::inconclusive) inconclusive.add(findings.reason(), record);
+    for (const OutputFindings& output : findings.outputs) {
+      if (findings.outcome() == Outcome::pass && output.elements > 0 &&
+          !std::isnan(output.held_share))
+        holds[output.name].add(output);
+    }
+  }
+  std::vector<std::string> lines;
+  for (const std::string& warning : OutcomeCounts(records).warnings())
+    lines.push_back("warning: " + warning);
+  gaps.append_to(lines, "with a gap");
+  declined.append_to(lines, "declined");
+  inconclusive.append_to(lines, "inconclusive");
+  for (auto& [name, hold] : holds) lines.push_back(hold.text(name));
+  return lines;
+}
+
+}  // namespace ulpwise
