@@ -83,17 +83,40 @@ def strided(flat: Array, memory: Memory) -> Array:
     return np.ndarray(shape, flat.dtype, flat.view(np.uint8), strides=steps)
 
 
-def copy_for(framework: str, device: str, memory: Memory) -> Any:
-    """A copy with the same strides, and the same poison in its gaps."""
-    flat = flat_array(memory).copy()
-    if framework == "numpy":
-        return strided(flat, memory)
-    if framework == "jax":
-        return __import__("jax").numpy.asarray(strided(flat, memory))
-    import torch
+def type_for(framework: str, type_name: str) -> Any:
+    """None where the framework has no such type, or would convert it."""
+    if framework == "torch":
+        return getattr(__import__("torch"), long_name(type_name), None)
+    dtype = numpy_type(type_name)
+    if framework == "jax" and type_name in TYPE_NAMES:
+        jax = __import__("jax")
+        if not hasattr(jax.numpy, dtype.name) or jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            return None
+    return dtype
 
-    dtype = getattr(torch, long_name(memory[0]))
-    if flat.size == 0:
-        return torch.empty(memory[1], dtype=dtype, device=device)
-    bits = torch.from_numpy(flat.view(np.uint8)).to(device)
-    return bits.view(dtype).as_strided(memory[1], memory[2])
+
+class InputCopy:
+    """An input for a kernel, with the same strides, and the same poison in its gaps."""
+
+    def __init__(self, framework: str, device: str, memory: Memory) -> None:
+        self.original = flat_array(memory)
+        flat = self.original.copy()
+        self.bytes: Any = flat.view(np.uint8)
+        self.array: Any = strided(flat, memory)
+        if framework == "jax":
+            self.array = __import__("jax").numpy.asarray(self.array)
+        elif framework == "torch":
+            import torch
+
+            dtype = type_for(framework, memory[0])
+            if flat.size == 0:
+                self.array = torch.empty(memory[1], dtype=dtype, device=device)
+            else:
+                self.bytes = torch.from_numpy(self.bytes).to(device)
+                self.array = self.bytes.view(dtype).as_strided(memory[1], memory[2])
+
+    def write_back(self) -> None:
+        """Lets the runner's guards see what the kernel wrote."""
+        now, before = to_numpy(self.bytes), self.original.view(np.uint8)
+        if not np.array_equal(now, before):
+            before[...] = now

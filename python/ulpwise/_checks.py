@@ -31,6 +31,11 @@ class Verdict:
     def causes(self) -> list[str]:
         return list(self.record["causes"])
 
+    @property
+    def gaps(self) -> list[str]:
+        """What was asked for and not checked, a sentence each."""
+        return list(self.record.get("gaps", []))
+
     def __bool__(self) -> bool:
         return self.outcome == "pass"
 

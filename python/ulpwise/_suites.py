@@ -1,30 +1,32 @@
 """Suites, sweeps and pytest parameters over a Kernel."""
 
 import os
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from . import _core
+from ._adapter import Adapter
 from ._checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
-from ._kernel import Adapter, Kernel
+from ._digest import digest_of
+from ._kernel import Kernel
+from ._origin import function_name, replay_words
 
 SuiteName = str | os.PathLike[str] | None
 
 RUN_OPTIONS = (
     *JUDGING_OPTIONS,
-    *(
-        "contract",
-        "arch",
-        "out",
-        "resume",
-        "shard",
-        "only",
-        "case",
-        "over",
-        "shrink",
-        "save_failures",
-    ),
+    *("contract", "arch", "out", "resume", "shard", "only", "case", "over"),
+    *("shrink", "save_failures", "strict", "expect", "ignore_limits"),
 )
+
+# While a replay line looks for its kernel, this sees each run first, and gives it its keywords.
+interception: Callable[[Kernel, dict[str, Any]], dict[str, Any]] | None = None
+
+# A kernel that fills a cache or counts its calls is still the same kernel. So the digest that it
+# has after a run stands for the one that it had before.
+_digest_before: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,9 @@ class Results:
 def _sorted_keywords(
     adapter: Adapter, suite: SuiteName, keywords: dict[str, Any]
 ) -> tuple[dict[str, str], dict[str, str]]:
-    subject, function = adapter.kernel, adapter.kernel.function
-    own_name = getattr(function, "__name__", type(function).__name__)
+    subject = adapter.kernel
     options = adapter.description | {
-        "name": subject.name or own_name,
-        "address": f"{getattr(function, '__module__', '')}:{own_name}",
+        "name": subject.name or function_name(subject),
         "op": subject.op,
         "own_contract": subject.contract,
         "deterministic": str(subject.deterministic),
@@ -73,10 +73,22 @@ def _adapter_for(subject: Kernel) -> Adapter:
 
 def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], sweeps: bool) -> Results:
     adapter = _adapter_for(subject)
+    if interception is not None:
+        keywords = interception(subject, keywords)
     options, keys = _sorted_keywords(adapter, suite, keywords)
-    status, summary, entries = _core.run(
-        adapter, options | {"sweep": str(sweeps)}, keys, adapter.versions
-    )
+    options |= {
+        "sweep": str(sweeps),
+        "replay": "\n".join(replay_words(subject)),
+        "program": _core.__file__,
+    }
+    if "out" in options:
+        digest = digest_of(subject)
+        options["content"] = _digest_before.get(digest, digest)
+    try:
+        status, summary, entries = _core.run(adapter, options, keys, adapter.versions)
+    finally:
+        if "out" in options:
+            _digest_before[digest_of(subject)] = options["content"]
     verdicts = [verdict_of(line, outcome, account) for line, outcome, _, account in entries]
     failures = [verdict for verdict, entry in zip(verdicts, entries, strict=True) if entry[2]]
     return Results(verdicts, failures, status, summary.rstrip())
@@ -102,16 +114,27 @@ class SuiteCase:
     _keywords: dict[str, Any] = field(repr=False)
 
     def run(self) -> Verdict:
-        """Fails the test with the diagnosis, or skips it if the case was not judged."""
+        """Fails the test with the diagnosis, or skips it if the case was not judged.
+
+        A gap or a suite's warning is a Python warning. With strict=True, all of these fail.
+        """
         __tracebackhide__ = True
         import pytest
 
         results = run_suite(self._subject, self._suite, **self._keywords, case=self.name)
         if results.failures:
             pytest.fail(str(results.failures[0]), pytrace=False)
-        if not results.verdicts[0]:
-            pytest.skip(str(results.verdicts[0]))
-        return results.verdicts[0]
+        verdict = results.verdicts[0]
+        remarks = [*verdict.gaps, *verdict.record.get("warnings", [])]
+        is_unjudged = verdict.outcome in ("declined", "inconclusive")
+        is_unjudged = is_unjudged and not verdict.record.get("must_decline")
+        if self._keywords.get("strict") and (remarks or is_unjudged):
+            pytest.fail(f"{verdict}\n{results.summary}", pytrace=False)
+        for remark in remarks:
+            warnings.warn(f"ulpwise: {remark}", stacklevel=2)
+        if not verdict:
+            pytest.skip(str(verdict))
+        return verdict
 
 
 def parametrize(subject: Kernel, suite: SuiteName = "smoke", /, **keywords: Any) -> Any:

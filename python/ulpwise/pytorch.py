@@ -149,6 +149,8 @@ def scaled_matmul(
         raise Declined("it takes two fp8 matrices, b column-major, and gives a wider result")
     one = torch.ones((), device=a.device)
     a_scale, b_scale = (one if scale is None else scale for scale in (a_scale, b_scale))
+    if max(a_scale.ndim, b_scale.ndim) > 1:
+        raise Declined("it takes no block scales")
     if a_scale.ndim == 1:
         a_scale, b_scale = a_scale[:, None], b_scale[None, :]
     try:

@@ -1,0 +1,221 @@
+"""What a Python kernel is given, what of its answer is judged, and how its results last."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import ulpwise as uw
+
+SMALL = {"dtype": "fp32", "seq_q": 5, "seq_kv": 7, "head_dim": 8}
+ROWS = {"dtype": "fp32", "rows": 2, "cols": "3..5"}
+
+
+def attend(q, k, v, scale, causal=False):
+    scores = q.astype(float) @ k.astype(float).swapaxes(-1, -2) * scale
+    if causal:
+        scores[..., np.triu(np.ones(scores.shape[-2:], bool), 1)] = -np.inf
+    lse = np.log(np.exp(scores).sum(-1))
+    return (np.exp(scores - lse[..., None]) @ v).astype(q.dtype), lse.astype(np.float32)
+
+
+def normalised(x):
+    weights = np.exp(x.astype(float))
+    return (weights / weights.sum(-1, keepdims=True)).astype(x.dtype)
+
+
+def outcomes(results):
+    return [verdict.outcome for verdict in results.verdicts]
+
+
+def test_causal_gets_its_value():
+    masks = SMALL | {"causal": ["false", "top-left", "bottom-right"]}
+    sound = uw.kernel("sdpa")(lambda q, k, v, scale, causal: attend(q, k, v, scale, causal)[0])
+    careless = uw.kernel("sdpa")(lambda q, k, v, scale, causal: attend(q, k, v, scale)[0])
+    assert outcomes(uw.run_suite(sound, **masks)) == ["pass", "pass", "declined"]
+    assert outcomes(uw.run_suite(careless, **masks)) == ["pass", "fail", "declined"]
+    assert outcomes(uw.run_suite(sound, **SMALL, window_right=2)) == ["declined"]
+    assert outcomes(uw.run_suite(careless, **masks | {"seq_q": 7})) == ["pass", "fail", "fail"]
+
+
+def test_an_unknown_parameter_needs_a_default():
+    with pytest.raises(uw.BadInput, match="'is_causal' names no tensor.*did you mean 'causal'"):
+        uw.run_suite(uw.kernel("sdpa")(lambda q, k, v, is_causal: q))
+    assert uw.run_suite(uw.kernel("softmax")(lambda x, splits, tile=4: normalised(x)), **ROWS)
+
+
+def test_a_summary_groups_what_was_declined_and_strict_refuses_it():
+    plain = uw.kernel("sdpa")(lambda q, k, v, scale: attend(q, k, v, scale)[0])
+    cases = SMALL | {"causal": ["false", "top-left"], "softcap": [0, 30]}
+    results = uw.run_suite(plain, **cases)
+    assert "2 declined: it takes no 'softcap'" in results.summary
+    assert "1 declined: it takes no 'window_right' or 'causal'" in results.summary
+    assert results and "ONLY 1 of 4 cases were judged" in results.summary
+    assert uw.run_suite(plain, **cases, strict=True).exit_status == 3
+    assert uw.run_suite(plain, **SMALL, strict=True)
+    with pytest.raises(uw.BadInput, match="gate tolerance needs"):
+        uw.run_suite(plain, **SMALL, gate="tolerance")
+
+
+@pytest.mark.parametrize("wanted", ["lse", "none"])
+def test_a_returned_lse_is_judged_or_is_a_gap(wanted):
+    def run(more, factor=1):
+        def attention(q, k, v, scale):
+            o, lse = attend(q, k, v, scale)
+            return {"o": o * factor} | more(lse)
+
+        return uw.run_suite(uw.kernel("sdpa")(attention), **SMALL, **{"with": wanted}, strict=True)
+
+    assert run(lambda lse: {"lse": lse})
+    assert outcomes(run(lambda lse: {"lse": lse * np.nan})) == ["fail"]
+    assert "'lse' was not judged" in run(lambda lse: {"lse": lse.T}).verdicts[0].gaps[0]
+    assert outcomes(run(lambda lse: {"lse": lse.T}, factor=2)) == ["fail"]
+    assert run(lambda lse: {"logsumexp": lse}).exit_status == 3
+    gaps = run(lambda lse: {}).verdicts[0].gaps
+    assert gaps == (["the kernel returns no 'lse' to judge"] if wanted == "lse" else [])
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+@pytest.mark.parametrize("declines", [False, True])
+def test_a_kernel_that_overwrites_its_input_fails(framework, declines):
+    pytest.importorskip(framework)
+
+    def in_place(x):
+        x[...] = normalised(x) if framework == "numpy" else x.softmax(-1)
+        if declines:
+            raise uw.Declined("on second thoughts")
+        return x
+
+    results = uw.run_suite(uw.kernel("softmax", framework=framework)(in_place), **ROWS)
+    assert [verdict.causes[0] for verdict in results.failures] == ["input-changed"] * 3
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_a_type_that_the_framework_lacks_is_no_crash(framework):
+    pytest.importorskip(framework)
+
+    def multiply(a, b, out_dtype):
+        return (np.asarray(a).astype(float) @ np.asarray(b).astype(float)).astype(np.float32)
+
+    gemm = uw.kernel("gemm", framework=framework)(multiply)
+    results = uw.run_suite(gemm, dtype="e2m1,e2m3,e3m2,fp64", types="d:fp32", m=4, n=4, k=8)
+    lacking = "e2m3" if framework == "torch" else "fp64"
+    assert not results.failures and f"has no type that holds one {lacking}" in results.summary
+
+
+def block_scaled(pick):
+    def gemm(a, b, a_scale, b_scale, scale_block, trans_a, trans_b, out_dtype):
+        if a_scale is None or b_scale is None or min(a_scale.ndim, b_scale.ndim) < 2:
+            raise uw.Declined("it takes two block scales")
+        if out_dtype.itemsize == 1:
+            raise uw.Declined("it gives no narrow result")
+        a, b = (a.mT if trans_a else a).astype(float), (b.mT if trans_b else b).astype(float)
+        blocks = np.arange(a.shape[-1]) // scale_block
+        a_scale, b_scale = pick(a_scale.astype(float), b_scale.astype(float))
+        with np.errstate(all="ignore"):
+            return ((a * a_scale[:, blocks]) @ (b * b_scale[blocks])).astype(out_dtype)
+
+    return uw.kernel("gemm")(gemm)
+
+
+def test_scale_block_arrives_with_its_value():
+    case = {"m": 4, "n": 4, "k": 70, "scaling": "block", "with": "a_scale+b_scale"}
+    results = uw.run_suite(block_scaled(lambda a, b: (a, b)), **case, scale_block=["none", 16])
+    assert outcomes(results) == ["pass", "pass"]
+
+
+SOURCE = """
+import numpy as np
+import ulpwise
+
+def softmax(x):
+    import helpers
+    weights = np.exp(x.astype(float))
+    return (helpers.Scale().of(weights) * FACTOR / weights.sum(-1, keepdims=True)).astype(x.dtype)
+"""
+HELPERS = """
+class Scale:
+    def of(self, weights):
+        return weights * 1
+"""
+
+
+@pytest.fixture
+def shell(tmp_path):
+    (tmp_path / "helpers.py").write_text(HELPERS)
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
+
+    def run(line, status, cwd=tmp_path):
+        done = subprocess.run(
+            line, shell=True, cwd=cwd, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_resume_follows_what_the_function_calls(shell, tmp_path):
+    main = (
+        f"print(ulpwise.run_suite(ulpwise.kernel('softmax')(softmax), out='o', resume=1, **{ROWS}))"
+    )
+    (tmp_path / "mine.py").write_text(f"FACTOR = 1\n{SOURCE}\n{main}")
+    shell("python mine.py", 0)
+    (tmp_path / "mine.py").write_text(f"# A comment changes nothing.\nFACTOR = 1\n{SOURCE}\n{main}")
+    assert "3 results reused" in shell("python mine.py", 0)
+    (tmp_path / "helpers.py").write_text(HELPERS.replace("* 1", "* 0"))
+    assert "0 passed, 3 failed" in shell("python mine.py", 0)
+
+
+def test_resume_sees_a_closure_change_but_not_what_the_kernel_itself_keeps(tmp_path):
+    factor, calls = np.ones(1, np.float32), []
+
+    @uw.kernel("softmax")
+    def counting(x):
+        calls.append(x.shape)
+        return normalised(x) * factor
+
+    def run():
+        return uw.run_suite(counting, **ROWS, out=tmp_path, resume=True)
+
+    assert run() and "3 results reused" in run().summary
+    factor[0] = 0
+    assert len(run().failures) == 3
+
+
+MAKE = "ulpwise.kernel('softmax')(softmax)"
+RUN = f"print(ulpwise.run_suite({MAKE}, out='o', expect='runs', **{ROWS}))"
+
+
+@pytest.mark.parametrize(
+    ("command", "body"),
+    [
+        ("python test_it.py", f"FACTOR = 2\n{RUN}\nraise SystemExit(1)"),
+        (
+            "python test_it.py 2",
+            "import sys\nif __name__ == '__main__':\n"
+            f"    for FACTOR in (1, int(sys.argv[1])):\n        {RUN}\n    sys.exit(1)",
+        ),
+        (
+            "python -m pytest test_it.py",
+            f"FACTOR = 2\n@ulpwise.parametrize({MAKE}, None, **{ROWS})\n"
+            "def test_case(case):\n    case.run()",
+        ),
+        (
+            "python -m pytest test_it.py",
+            "def test_local(monkeypatch):\n"
+            f"    monkeypatch.setitem(globals(), 'FACTOR', 2)\n    {RUN}\n    assert False",
+        ),
+    ],
+    ids=["script", "second-kernel-of-main", "parametrize", "made-in-a-test"],
+)
+def test_a_replay_line_replays_from_any_folder(shell, tmp_path, command, body):
+    (tmp_path / "test_it.py").write_text(SOURCE + body)
+    printed = shell(command, 1).splitlines()
+    line = next(text for text in printed if text.startswith("  replay")).removeprefix("  replay")
+    (tmp_path / "elsewhere").mkdir()
+    assert "0 passed, 1 failed" in shell(line, 1, cwd=tmp_path / "elsewhere")
+    assert not list((tmp_path / "elsewhere").iterdir())
