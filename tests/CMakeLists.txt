@@ -33,7 +33,8 @@ target_link_libraries(fuzz_readers PRIVATE ulpwise::sweeps)
 
 set(ULPWISE_TEST_PYTHON "" CACHE FILEPATH "A Python with tests/requirements.txt, for the tests of the program")
 if(ULPWISE_TEST_PYTHON)
-  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} cli/test_*.py oracle/test_*.py reports/test_*.py)
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+       cli/test_*.py oracle/test_*.py released/test_*.py reports/test_*.py)
   foreach(file IN LISTS files)
     add_test(NAME ${file} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
              COMMAND ${ULPWISE_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider ${file})
