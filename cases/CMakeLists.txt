@@ -24,6 +24,7 @@ ulpwise_layer(cases
   suites/suite.cpp
   suites/suite_file.cpp
   suites/values.cpp
+  suites/warnings.cpp
   suites/yaml.cpp)
 target_link_libraries(ulpwise_cases PUBLIC ulpwise::oracle PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

@@ -50,6 +50,10 @@ std::string spell_choice(std::string_view value, const CaseKey& key) {
   refuse_unknown(key.name, value, {choices.begin(), choices.end()});
 }
 
+std::string spell_switch(std::string_view value, const CaseKey& key) {
+  return parse_flag(value, key.name) ? "true" : "";
+}
+
 std::string spell_later(std::string_view value, const CaseKey& /*key*/) {
   return std::string(value);
 }

@@ -22,6 +22,8 @@ std::string spell_size(std::string_view value, const CaseKey& key);      // 0 or
 std::string spell_positive(std::string_view value, const CaseKey& key);  // 1 or more
 std::string spell_finite(std::string_view value, const CaseKey& key);
 std::string spell_choice(std::string_view value, const CaseKey& key);
+// "true", or else unset.
+std::string spell_switch(std::string_view value, const CaseKey& key);
 // For values that only the whole case can check.
 std::string spell_later(std::string_view value, const CaseKey& key);
 

@@ -33,10 +33,18 @@ struct Family {
   std::vector<std::pair<std::string_view, Pattern>> values;
 };
 
+// What a key needs of the rest of a case, to do what its author expects.
+struct Need {
+  std::string_view key;
+  std::string_view otherwise;  // Follows the key's name in a warning.
+  bool (*is_met)(const Case&);
+};
+
 struct Recipe {
   std::string_view name;  // The operation.
   std::vector<CaseKey> keys;
   std::vector<Family> families;
+  std::vector<Need> needs;
   // Fills in the keys that follow from others, and refuses those that disagree.
   void (*complete)(Problem& keys);
   // The case's tensors. Cheap whatever their size. Throws BadInput.
@@ -56,6 +64,9 @@ Recipe gemm_recipe();
 // What recipes share.
 
 constexpr CaseKey offset_key{"offset", spell_finite, "0", "Added to every logit"};
+constexpr CaseKey unshared_key{
+    "unshared", spell_switch, "",
+    "Each head and batch has its own mask, slopes, bias and block scales"};
 
 void set_defaults(Problem& keys, const Keys& defaults);
 // These two read and extend `with` before it has its one spelling.

@@ -3,7 +3,9 @@
 
 #include <cmath>
 
+#include "cases/per_tensor.hpp"
 #include "oracle/numbers/format.hpp"
+#include "oracle/operation.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -32,6 +34,23 @@ double ties_b(const Site& site) {
 // Lifts products of subnormals back into the normal range, where their loss shows.
 double large(const Site& site) {
   return std::ldexp(uniform(site), -format_of(site.type).min_exponent - 2);
+}
+
+// From block to block A's scale swings between 2^-91 and 2^91, and B's makes up for it. The steps
+// of 7 and the random part together reach every exponent in 27 blocks.
+int swing(std::int64_t block) { return static_cast<int>(block * 11 % 27 - 13) * 7; }
+
+double wide_a_scale(const Site& site) {
+  return std::ldexp(random_power_of_two(site), swing(site.column));
+}
+
+double wide_b_scale(const Site& site) {
+  return std::ldexp(random_power_of_two(site), -swing(site.row));
+}
+
+double scale_with_nans(const Site& site) {
+  const bool poisoned = site.row % 16 == 3 && site.column == site.row / 16 % site.columns;
+  return poisoned ? not_a_number : random_power_of_two(site);
 }
 
 void complete_gemm(Problem& keys) {
@@ -65,6 +84,7 @@ std::vector<TensorPlan> plan_gemm(const Case& test_case) {
   const Type type = type_named(test_case.text("dtype")), result = result_type(test_case);
   const std::int64_t m = test_case.integer("m"), n = test_case.integer("n");
   const std::int64_t k = test_case.integer("k");
+  require_within_limit(k, "k");
   const Tensor any = Tensor::view(type, {}, nullptr);
   const Problem keys = resolve(Problem("gemm", {{"a", any}, {"b", any}}, test_case.problem_keys()));
   std::vector<TensorPlan> plans{
@@ -75,6 +95,11 @@ std::vector<TensorPlan> plan_gemm(const Case& test_case) {
   TensorPlan c = matrix(test_case, "c", result, {m, n});
   if (keys.number("beta") == 0) c.locate = never_read;
 
+  const auto per_batch = [&](Shape shape) {
+    if (test_case.has("batch") && test_case.has("unshared"))
+      shape.insert(shape.begin(), test_case.integer("batch"));
+    return shape;
+  };
   Shape a_scale, b_scale;
   if (test_case.text("scaling") == "vector") {
     a_scale = {m};
@@ -82,8 +107,9 @@ std::vector<TensorPlan> plan_gemm(const Case& test_case) {
   } else if (test_case.text("scaling") == "block") {
     const std::int64_t block = keys.has("scale_block") ? keys.integer("scale_block") : 32;
     if (block < 1) refuse("scale_block must be 1 or more, not {}", block);
-    a_scale = {m, ceil_div(k, block)};
-    b_scale = {ceil_div(k, block), n};
+    require_within_limit(block, "scale_block");
+    a_scale = per_batch({m, ceil_div(k, block)});
+    b_scale = per_batch({ceil_div(k, block), n});
   }
   const std::int64_t biases = keys.text("bias_axis") == "m" ? m : n;
   const std::string source = keys.has("bias_source") ? keys.text("bias_source") : "d";
@@ -93,7 +119,7 @@ std::vector<TensorPlan> plan_gemm(const Case& test_case) {
                {
                    c,
                    matrix(test_case, "e", result, {m, n}),
-                   {"bias", result, {biases}},
+                   {"bias", result, per_batch({biases})},
                    {"a_scale", Type::fp32, a_scale, factor_below_one},
                    {"b_scale", Type::fp32, b_scale, factor_above_one},
                    {"c_scale", Type::fp32, {}, factor_above_one},
@@ -127,6 +153,45 @@ std::vector<Family> families() {
       {"codes",
        "The type's codes in A, against the identity",
        {{"a", every_code}, {"b", identity}}},
+      {"scales",
+       "Scales that are powers of two, so that they still vary as e8m0",
+       {{"a_scale", random_power_of_two}, {"b_scale", random_power_of_two}}},
+      {"wide-scales",
+       "Block scales from 2^-94 to 2^94, whose products are near 1",
+       {{"a_scale", wide_a_scale}, {"b_scale", wide_b_scale}}},
+      {"nan-scales",
+       "One block of every sixteenth row of A has a scale of NaN",
+       {{"a_scale", scale_with_nans}, {"b_scale", random_power_of_two}}},
+  };
+}
+
+bool has_scales(const Case& c) { return c.includes("a_scale") || c.includes("b_scale"); }
+
+bool clamps(const Case& c) { return c.text("activation") == "clamp"; }
+
+// factor_above_one gives 1.5, 2 and 2.5, which are all 2 as e8m0.
+bool keeps_b_scales_apart(const Case& c) {
+  if (!c.has("types") || c.text("scaling") == "scalar") return true;
+  const PerTensor inputs = PerTensor::parse(c.text("inputs"), "inputs");
+  return PerTensor::parse(c.text("types"), "types").named["b_scale"] != "e8m0" ||
+         inputs.common.ends_with("scales") || inputs.named.contains("b_scale");
+}
+
+std::vector<Need> gemm_needs() {
+  return {
+      {"clamp_min", "has no effect without activation: clamp", clamps},
+      {"clamp_max", "has no effect without activation: clamp", clamps},
+      {"activation_nan", "has no effect without activation: relu or clamp",
+       [](const Case& c) { return clamps(c) || c.text("activation") == "relu"; }},
+      {"scaling", "has no effect without a_scale or b_scale in 'with'",
+       [](const Case& c) { return has_scales(c) || c.text("scaling") == "scalar"; }},
+      {"scale_block", "has no effect without scaling: block, and a_scale or b_scale in 'with'",
+       [](const Case& c) { return has_scales(c) && c.text("scaling") == "block"; }},
+      {"bias_axis", "has no effect without bias or bias_grad in 'with'",
+       [](const Case& c) { return c.includes("bias") || c.includes("bias_grad"); }},
+      {"bias_source", "has no effect without bias_grad in 'with'",
+       [](const Case& c) { return c.includes("bias_grad"); }},
+      {"types", "makes every b_scale 2; with inputs: scales they vary", keeps_b_scales_apart},
   };
 }
 
@@ -143,8 +208,10 @@ Recipe gemm_recipe() {
               {"batch", spell_positive, "", "Sequences, or matrices"},
               {"scaling", spell_choice, "scalar", "The form of a_scale and b_scale",
                "scalar vector block"},
+              unshared_key,
           },
       .families = families(),
+      .needs = gemm_needs(),
       .complete = complete_gemm,
       .plan = plan_gemm,
       .work =

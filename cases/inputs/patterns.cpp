@@ -52,6 +52,10 @@ double factor_above_one(const Site& site) {
   return static_cast<double>(3 + random_below(site, 3)) / 2;
 }
 
+double random_power_of_two(const Site& site) {
+  return std::ldexp(1.0, static_cast<int>(random_below(site, 7)) - 3);
+}
+
 double repeated_rows(const Site& site) {
   Site first = site;
   first.row %= 5;
@@ -59,7 +63,7 @@ double repeated_rows(const Site& site) {
 }
 
 std::span<const NamedPattern> patterns() {
-  static constexpr std::array<NamedPattern, 15> table{{
+  static constexpr std::array<NamedPattern, 16> table{{
       {"normal", "Mean 0, variance 1", random_normal},
       {"uniform", "In [-1, 1)", uniform},
       {"positive", "In [0, 1), so that sums never cancel", random_fraction},
@@ -69,6 +73,7 @@ std::span<const NamedPattern> patterns() {
       {"integers", "From -3 to 3, so that sums are exact in any order", small_integer},
       {"integers-100", "From -100 to 100",
        [](const Site& site) { return static_cast<double>(random_below(site, 201) - 100); }},
+      {"powers-of-two", "From 2^-3 to 2^3", random_power_of_two},
       {"sin", "sin(n), where n counts elements in memory order", sine_of_serial},
       {"cos", "cos(n)", cosine_of_serial},
       {"abs-sin", "|sin(n)|", [](const Site& site) { return std::abs(sine_of_serial(site)); }},

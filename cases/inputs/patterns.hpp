@@ -28,6 +28,8 @@ double subnormal(const Site& site);
 // Scale factors that are never 1, and have so few bits that exact sums stay exact.
 double factor_below_one(const Site& site);
 double factor_above_one(const Site& site);
+// From 2^-3 to 2^3, which every type of scale holds.
+double random_power_of_two(const Site& site);
 // Normal, but there are only five different rows.
 double repeated_rows(const Site& site);
 

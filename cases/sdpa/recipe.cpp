@@ -6,6 +6,7 @@
 #include "cases/per_tensor.hpp"
 #include "cases/sdpa/families.hpp"
 #include "cases/sdpa/sequences.hpp"
+#include "oracle/operation.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
 
@@ -84,6 +85,9 @@ std::vector<TensorPlan> plan_sdpa(const Case& test_case) {
   const Type type = type_named(test_case.text("dtype"));
   const std::int64_t batch = size("batch"), heads = size("heads"), kv_heads = size("kv_heads");
   const std::int64_t v_width = size(test_case.has("head_dim_v") ? "head_dim_v" : "head_dim");
+  for (const char* key : {"seq_kv", "head_dim"}) require_within_limit(size(key), key);
+  require_within_limit(v_width, "head_dim_v");
+  const bool unshared = test_case.has("unshared");
   const auto queries = std::make_shared<const Sequences>(test_case, Sequences::Side::queries);
   const auto keys = std::make_shared<const Sequences>(test_case, Sequences::Side::keys);
   std::vector<TensorPlan> plans{
@@ -108,14 +112,12 @@ std::vector<TensorPlan> plan_sdpa(const Case& test_case) {
           {"bias", result_type(test_case), {batch, heads, size("seq_q"), slots}},
           {"mask",
            Type::boolean,
-           {batch, 1, size("seq_q"), slots},
+           {batch, unshared ? heads : 1, size("seq_q"), slots},
            [](const Site& site) { return random_below(site, 4) != 0; }},
           // Around the log of a usual row's sum, so that the sink matters.
           {"sinks", Type::fp32, {heads}, [](const Site& site) { return 3 + 2 * uniform(site); }},
-          {"alibi_slopes",
-           Type::fp32,
-           {heads},
-           [](const Site& site) { return std::ldexp(0.75, -1 - site.column % 8); }},
+          {"alibi_slopes", Type::fp32, unshared ? Shape{batch, heads} : Shape{heads},
+           [](const Site& site) { return std::ldexp(0.75, -1 - (site.row + site.column) % 8); }},
           {"kv_lengths",
            Type::int32,
            {batch},
@@ -131,6 +133,21 @@ std::vector<TensorPlan> plan_sdpa(const Case& test_case) {
           {"v_descale", Type::fp32, {batch, kv_heads}, factor_below_one},
       });
   return plans;
+}
+
+std::vector<Need> sdpa_needs() {
+  const auto is_paged = [](const Case& c) { return c.includes("block_table"); };
+  const auto has_lse = [](const Case& c) { return c.includes("lse"); };
+  return {
+      {"page_size", "has no effect without block_table in 'with'", is_paged},
+      {"pages", "has no effect without block_table in 'with'", is_paged},
+      {"lse_base", "has no effect without lse in 'with'", has_lse},
+      {"empty_lse", "has no effect without lse in 'with'", has_lse},
+      {"align", "masks nothing without a window; a causal mask is causal: ALIGNMENT",
+       [](const Case& c) {
+         return c.has("window_left") || c.has("window_right") || c.includes("alibi_slopes");
+       }},
+  };
 }
 
 }  // namespace
@@ -150,8 +167,10 @@ Recipe sdpa_recipe() {
               {"page_size", spell_positive, "", "Keys in a page, with block_table"},
               {"pages", spell_positive, "", "Pages in the cache, of which the highest are used"},
               offset_key,
+              unshared_key,
           },
       .families = sdpa_families(),
+      .needs = sdpa_needs(),
       .complete = complete_sdpa,
       .plan = plan_sdpa,
       .work = [](const Case& test_case) {

@@ -3,6 +3,8 @@
 
 #include <limits>
 
+#include "oracle/operation.hpp"
+#include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -48,6 +50,8 @@ auto locator(const Problem& problem) {
   if (axis < -rank || axis >= rank) refuse("axis {} is outside shape {}", axis, sizes_text(shape));
   const std::int64_t first = (axis + rank) % rank;
   const std::int64_t last = problem.flag("flatten") ? rank - 1 : first;
+  require_within_limit(element_count({shape.begin() + first, shape.begin() + last + 1}),
+                       "the length of a row");
   return [=](const Shape& position, Site& site) {
     site.row = site.column = 0;
     site.rows = site.columns = 1;

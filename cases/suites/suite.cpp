@@ -1,7 +1,6 @@
 #include "cases/suites/suite.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "cases/inputs/site.hpp"
@@ -12,56 +11,125 @@
 namespace ulpwise {
 namespace {
 
-constexpr double most_cases = 1e6;
+using AxisViews = std::map<std::string_view, std::span<const std::string>>;
+using Visit = std::function<bool(const Keys&)>;
 
 // Each key goes through all its values, in a new order each time round.
-std::vector<Keys> picked(const Axes& axes, std::int64_t count, std::string_view name) {
-  std::vector<Keys> all(count);
-  for (const auto& [key, values] : axes) {
-    std::vector<std::string> order = values;
-    const std::int64_t size = std::ssize(order);
-    Site site{.stream = stream_of(0, fmt::format("{} {}", name, key))};
-    for (; site.row < count; ++site.row) {
-      const std::int64_t slot = site.row % size;
-      std::swap(order[slot], order[slot + random_below(site, size - slot)]);
-      all[site.row][key] = order[slot];
+bool visit_picked(const AxisViews& axes, std::int64_t count, std::string_view name,
+                  const Visit& visit) {
+  std::map<std::string_view, std::vector<std::string_view>> orders;
+  for (const auto& [key, values] : axes) orders[key].assign(values.begin(), values.end());
+  for (std::int64_t row = 0; row < count; ++row) {
+    Keys keys;
+    for (auto& [key, order] : orders) {
+      const Site site{.stream = stream_of(0, fmt::format("{} {}", name, key)), .row = row};
+      const std::int64_t slot = row % std::ssize(order);
+      std::swap(order[slot], order[slot + random_below(site, std::ssize(order) - slot)]);
+      keys.emplace(key, order[slot]);
     }
+    if (!visit(keys)) return false;
   }
-  return all;
+  return true;
 }
 
-std::vector<Keys> crossed(const Axes& axes) {
-  std::vector<Keys> all(1);
-  for (const auto& [key, values] : axes) {
-    std::vector<Keys> wider;
-    for (const Keys& keys : all) {
-      for (const std::string& value : values) wider.emplace_back(keys)[key] = value;
-    }
-    all = std::move(wider);
-  }
-  return all;
+double size_of_cross(const AxisViews& axes) {
+  double count = 1;
+  for (const auto& [key, values] : axes) count *= static_cast<double>(values.size());
+  return count;
 }
 
-std::vector<Axes> alternatives_of(const Group& group, const Axes& overrides,
-                                  std::set<std::string>& used) {
-  std::vector<Axes> all = group.each.empty() ? std::vector<Axes>(1) : group.each;
-  for (Axes& axes : all) {
+// The last key changes fastest.
+bool visit_crossed(const AxisViews& axes, const Visit& visit) {
+  const double count = size_of_cross(axes);
+  for (std::size_t number = 0; static_cast<double>(number) < count; ++number) {
+    Keys keys;
+    std::size_t rest = number;
+    for (auto axis = axes.rbegin(); axis != axes.rend(); rest /= axis++->second.size())
+      keys.emplace(axis->first, axis->second[rest % axis->second.size()]);
+    if (!visit(keys)) return false;
+  }
+  return true;
+}
+
+std::vector<AxisViews> alternatives_of(const Group& group, const Axes& overrides) {
+  std::vector<AxisViews> all(std::max<std::size_t>(group.each.size(), 1));
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    AxisViews& axes = all[i];
+    if (!group.each.empty()) axes.insert(group.each[i].begin(), group.each[i].end());
     axes.insert(group.axes.begin(), group.axes.end());
     const auto op = axes.find("op");
     if (op == axes.end() || op->second.size() != 1) refuse("a group needs one 'op'");
     for (const auto& [key, values] : overrides) {
-      if (!is_case_key(op->second.front(), key)) continue;
-      axes[key] = values;
-      used.insert(key);
+      if (is_case_key(op->second.front(), key)) axes[key] = values;
     }
   }
   return all;
 }
 
-double count_of(const Axes& axes, std::int64_t pick) {
-  double count = 1;
-  for (const auto& [key, values] : axes) count *= static_cast<double>(values.size());
-  return pick > 0 ? static_cast<double>(pick) : count;
+// Runs `work`, and gives its error the group's place.
+template <typename Work>
+void in_group(const Group& group, Work work) {
+  try {
+    work();
+  } catch (const BadInput& error) {
+    if (group.place.empty()) throw;
+    refuse("{}: {}", group.place, error.what());
+  }
+}
+
+bool share_a_kernel(const Terms& one, const Terms& other) {
+  const auto overlap = [](std::string_view left, std::string_view right) {
+    left = left.substr(0, left.find('+'));
+    right = right.substr(0, right.find('+'));
+    return lists_kernel(left, right) || lists_kernel(right, left);
+  };
+  return one.kernels.empty() || other.kernels.empty() ||
+         std::find_first_of(one.kernels.begin(), one.kernels.end(), other.kernels.begin(),
+                            other.kernels.end(), overlap) != one.kernels.end();
+}
+
+// A kernel runs one job of each identity, so a tolerance that would be lost goes to the earlier
+// job, or else gives the later one an identity of its own.
+class DistinctJobs {
+ public:
+  void add(Job job) {
+    std::vector<std::size_t>& twins = by_identity_[keys_text(job.identity())];
+    for (const std::size_t twin : twins) {
+      Terms& earlier = jobs_[twin].terms;
+      const bool covered = implies(earlier.tolerance, job.terms.tolerance);
+      if (earlier.kernels == job.terms.kernels) {
+        if (covered) return;
+        if (implies(job.terms.tolerance, earlier.tolerance) && twins.size() == 1) {
+          earlier.tolerance = job.terms.tolerance;
+          return;
+        }
+      }
+      if (!covered && share_a_kernel(earlier, job.terms)) job.tolerance_sets_apart = true;
+    }
+    twins.push_back(jobs_.size());
+    jobs_.push_back(std::move(job));
+  }
+
+  std::vector<Job> take() { return std::move(jobs_); }
+
+ private:
+  std::vector<Job> jobs_;
+  std::map<std::string, std::vector<std::size_t>> by_identity_;
+};
+
+// In their one spelling, the listed keys must change nothing, and be keys that the case has.
+bool has_keys(const Job& job, const Keys& listed) {
+  for (const Need& need : recipe_of(job.test_case.op()).needs) {
+    const auto value = listed.find(need.key);
+    if (value != listed.end() && normalised(value->second) != "none" &&
+        !job.test_case.has(need.key))
+      return false;
+  }
+  try {
+    return Case(overlay(job.given, listed)).keys() == job.test_case.keys();
+  } catch (const BadInput&) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -72,44 +140,65 @@ Expect expect_named(std::string_view name) {
   refuse_unknown("expect", name, {"declined", "runs"});
 }
 
+bool implies(const std::optional<Tolerance>& strict, const std::optional<Tolerance>& loose) {
+  return !loose || (strict && strict->atol <= loose->atol && strict->rtol <= loose->rtol);
+}
+
 Keys Job::identity() const {
   Keys keys = test_case.essential_keys();
   if (terms.ignore_limits) keys["ignore_limits"] = "true";
   if (terms.expect != Expect::anything)
     keys["expect"] = terms.expect == Expect::runs ? "runs" : "declined";
   if (!terms.contract.clauses().empty()) keys["contract"] = terms.contract.name();
+  if (tolerance_sets_apart && terms.tolerance) {
+    keys["atol"] = number_text(terms.tolerance->atol);
+    keys["rtol"] = number_text(terms.tolerance->rtol);
+  }
   return keys;
 }
 
-std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides) {
-  std::vector<Job> jobs;
-  std::set<std::string> seen, used;
-  double total = 0;
+double case_count(const Suite& suite, const Axes& overrides) {
+  double count = 0;
   for (const Group& group : suite.groups) {
-    try {
-      for (const Axes& axes : alternatives_of(group, overrides, used)) {
-        if ((total += count_of(axes, group.pick)) > most_cases)
-          refuse("the suite has over a million cases");
-        for (const Keys& keys :
-             group.pick > 0 ? picked(axes, group.pick, group.terms.name) : crossed(axes)) {
-          Job job{Case(keys), group.terms, keys};
-          const auto by_type = suite.tolerances.find(type_named(job.test_case.text("dtype")));
-          if (!job.terms.tolerance && by_type != suite.tolerances.end())
-            job.terms.tolerance = by_type->second;
-          std::string identity = keys_text(job.identity());
-          for (const std::string& kernel : job.terms.kernels) identity += " " + kernel;
-          if (seen.insert(identity).second) jobs.push_back(std::move(job));
-        }
-      }
-    } catch (const BadInput& error) {
-      if (group.place.empty()) throw;
-      refuse("{}: {}", group.place, error.what());
+    in_group(group, [&] {
+      for (const AxisViews& axes : alternatives_of(group, overrides))
+        count += group.pick > 0 ? static_cast<double>(group.pick) : size_of_cross(axes);
+    });
+  }
+  return count;
+}
+
+void visit_cases(const Group& group, const Axes& overrides, const Visit& visit) {
+  in_group(group, [&] {
+    for (const AxisViews& axes : alternatives_of(group, overrides)) {
+      const bool goes_on = group.pick > 0 ? visit_picked(axes, group.pick, group.terms.name, visit)
+                                          : visit_crossed(axes, visit);
+      if (!goes_on) return;
     }
+  });
+}
+
+std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides) {
+  if (const double count = case_count(suite, overrides); count > most_cases)
+    refuse("the suite has {:.9g} cases; the limit is a million", count);
+  DistinctJobs jobs;
+  std::set<std::string> ops;
+  for (const Group& group : suite.groups) {
+    visit_cases(group, overrides, [&](const Keys& keys) {
+      Job job{Case(keys), group.terms, keys};
+      ops.insert(job.test_case.op());
+      const auto by_type = suite.tolerances.find(type_named(job.test_case.text("dtype")));
+      if (!job.terms.tolerance && by_type != suite.tolerances.end())
+        job.terms.tolerance = by_type->second;
+      jobs.add(std::move(job));
+      return true;
+    });
   }
-  for (const auto& [key, values] : overrides) {
-    if (!used.contains(key)) refuse("no case of this run has the key '{}'", key);
+  for (const auto& axis : overrides) {
+    if (std::none_of(ops.begin(), ops.end(), [&](auto& op) { return is_case_key(op, axis.first); }))
+      refuse("no case of this run has the key '{}'", axis.first);
   }
-  return jobs;
+  return jobs.take();
 }
 
 bool lists_kernel(std::string_view listed, std::string_view kernel) {
@@ -120,20 +209,17 @@ bool lists_kernel(std::string_view listed, std::string_view kernel) {
   return normalised(listed) == normalised(kernel);
 }
 
+bool KnownFailure::is_specific() const {
+  const auto is_blank = [](const auto& text) { return text && normalised(*text).empty(); };
+  return !is_blank(kernel) && !is_blank(name) && (kernel || name || !keys.empty());
+}
+
 std::optional<std::string> known_failure(const Suite& suite, const Job& job,
                                          std::string_view kernel) {
   for (const KnownFailure& known : suite.known_failures) {
-    if (!known.kernel.empty() && !lists_kernel(known.kernel, kernel)) continue;
-    if (!known.name.empty() && normalised(known.name) != normalised(job.terms.name)) continue;
-    try {
-      // In their one spelling, the listed keys must change nothing.
-      if (known.keys.empty() ||
-          Case(overlay(job.given, known.keys)).keys() == job.test_case.keys()) {
-        return known.reason;
-      }
-    } catch (const BadInput&) {
-      continue;
-    }
+    if (!known.is_specific() || (known.kernel && !lists_kernel(*known.kernel, kernel))) continue;
+    if (known.name && normalised(*known.name) != normalised(job.terms.name)) continue;
+    if (known.keys.empty() || has_keys(job, known.keys)) return known.reason;
   }
   return std::nullopt;
 }

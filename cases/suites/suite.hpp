@@ -4,6 +4,8 @@
 #include <ulpwise/contract.hpp>
 #include <ulpwise/oracle.hpp>
 
+#include <functional>
+
 #include "cases/case.hpp"
 
 namespace ulpwise {
@@ -15,6 +17,9 @@ enum class Expect { anything, declined, runs };
 Expect expect_named(std::string_view name);
 
 using Axes = std::map<std::string, std::vector<std::string>, std::less<>>;
+
+// Whether all that meets `strict` meets `loose`.
+bool implies(const std::optional<Tolerance>& strict, const std::optional<Tolerance>& loose);
 
 // What a suite says of a case besides its keys.
 struct Terms {
@@ -29,14 +34,21 @@ struct Terms {
 struct Group {
   Terms terms;
   Axes axes;
-  std::vector<Axes> each;  // Alternatives, each of which is laid over `axes` in turn.
-  std::int64_t pick = 0;   // If set, so many cases in place of the whole cross.
-  std::string place;       // Such as "mine.yaml:12", for errors.
+  std::vector<Axes> each;    // Alternatives, each of which is laid over `axes` in turn.
+  std::int64_t pick = 0;     // If set, so many cases in place of the whole cross.
+  std::string place;         // Such as "mine.yaml:12", for errors.
+  bool is_imported = false;  // An importer chose its keys, and not a person.
 };
 
 struct KnownFailure {
-  std::string kernel, name, reason;  // An empty kernel or name matches any.
+  std::optional<std::string> kernel, name;  // One that is left out matches any.
+  std::string reason;
   Keys keys;
+  std::string place;
+
+  // False if the kernel or the name is blank, or if nothing at all is named. It excuses nothing
+  // then.
+  bool is_specific() const;
 };
 
 struct Suite {
@@ -55,13 +67,23 @@ struct Job {
   Case test_case;
   Terms terms;
   Keys given;  // The keys as the suite gave them, from which others follow.
+  // Another job has this case too, under a tolerance that does not imply this one's.
+  bool tolerance_sets_apart = false;
 
   // The same on any machine and for any kernel.
   Keys identity() const;
 };
 
-// Every distinct case, in order. `overrides` replace the values of their keys in each group whose
-// operation has them. Throws BadInput, naming the place.
+constexpr std::int64_t most_cases = 1000000;
+// With those that occur twice. Cheap however many they are.
+double case_count(const Suite& suite, const Axes& overrides = {});
+// Calls `visit` with the keys of each of the group's cases, until it returns false.
+void visit_cases(const Group& group, const Axes& overrides,
+                 const std::function<bool(const Keys&)>& visit);
+
+// Every distinct case, in order. A case that occurs twice is held to both of its tolerances.
+// `overrides` replace the values of their keys in each group whose operation has them. Throws
+// BadInput, naming the place.
 std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides = {});
 
 // "builtin:attention" is listed for that kernel alone, and "attention" for a user's of that name

@@ -1,11 +1,14 @@
 #include "cases/suites/suite_file.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "cases/files/bytes.hpp"
 #include "cases/importers/importers.hpp"
 #include "cases/recipe.hpp"
 #include "cases/suites/values.hpp"
+#include "cases/suites/warnings.hpp"
 #include "cases/suites/yaml.hpp"
 #include "oracle/judge/tolerance.hpp"
 
@@ -13,6 +16,13 @@ namespace ulpwise {
 namespace {
 
 constexpr int most_includes = 16;
+constexpr std::size_t most_listed_values = 2 * most_cases;
+
+// What a suite and those that it includes have used of their limits.
+struct Usage {
+  int includes = 0;
+  std::size_t values = 0;
+};
 
 // Runs `read`, and gives its error the node's place if it has none.
 template <typename Read>
@@ -36,16 +46,20 @@ bool read_tolerance(const YamlNode& entry, std::optional<Tolerance>& tolerance) 
   return true;
 }
 
-void read_axis(const YamlNode& entry, const std::string& op, Axes& axes) {
+void read_axis(const YamlNode& entry, const std::string& op, Usage& usage, Axes& axes) {
   const std::string key = normalised(entry.key);
-  for (const std::string& text : entry.texts()) {
-    const std::vector<std::string> values = values_in_range(text, key);
+  for (const YamlNode& item : entry.values()) {
+    const bool is_sizes = item.kind == YamlNode::Kind::list && (key == "shape" || key == "strides");
+    const std::vector<std::string> values = values_in_range(
+        is_sizes ? fmt::format("{}", fmt::join(item.texts(), "x")) : item.text_or_none(), key);
+    if ((usage.values += values.size()) > most_listed_values)
+      refuse("the suite's lists and ranges have over two million values");
     require_case_key(op, key, values.front());
     axes[key].insert(axes[key].end(), values.begin(), values.end());
   }
 }
 
-void read_group_entry(const YamlNode& entry, const std::string& op, Group& group) {
+void read_group_entry(const YamlNode& entry, const std::string& op, Usage& usage, Group& group) {
   const std::string key = normalised(entry.key);
   Terms& terms = group.terms;
   if (key == "name") {
@@ -66,33 +80,35 @@ void read_group_entry(const YamlNode& entry, const std::string& op, Group& group
     for (const YamlNode& alternative : entry.items()) {
       Axes& axes = group.each.emplace_back();
       for (const YamlNode& axis : alternative.entries())
-        at(axis, [&] { read_axis(axis, op, axes); });
+        at(axis, [&] { read_axis(axis, op, usage, axes); });
     }
   } else if (!read_tolerance(entry, terms.tolerance)) {
-    read_axis(entry, op, group.axes);
+    read_axis(entry, op, usage, group.axes);
   }
 }
 
-Group read_group(const YamlNode& node) {
+Group read_group(const YamlNode& node, Usage& usage) {
   Group group{.place = node.place};
   const std::vector<YamlNode>& entries = node.entries();
   const YamlNode* op = node.find("op");
-  if (op == nullptr) node.refuse_here("a group of cases needs 'op': sdpa, softmax or gemm");
+  if (op == nullptr) node.refuse_here("a group of cases needs 'op', such as sdpa, softmax or gemm");
   at(*op, [&] { group.terms.name = recipe_of(op->text()).name; });
   for (const YamlNode& entry : entries)
-    at(entry, [&] { read_group_entry(entry, op->text(), group); });
+    at(entry, [&] { read_group_entry(entry, op->text(), usage, group); });
   return group;
 }
 
 KnownFailure read_known_failure(const YamlNode& node) {
-  KnownFailure known;
+  KnownFailure known{.place = node.place};
   for (const YamlNode& entry : node.entries()) {
     const std::string key = normalised(entry.key);
     const auto has_it = [&](const Recipe& recipe) { return is_case_key(recipe.name, key); };
-    if (key == "kernel" || key == "name" || key == "reason") {
-      (key == "kernel" ? known.kernel : key == "name" ? known.name : known.reason) = entry.text();
+    if (key == "kernel" || key == "name") {
+      (key == "kernel" ? known.kernel : known.name) = entry.text();
+    } else if (key == "reason") {
+      known.reason = entry.text();
     } else if (std::any_of(recipes().begin(), recipes().end(), has_it)) {
-      known.keys[key] = entry.text();
+      known.keys[key] = entry.text_or_none();
     } else {
       entry.refuse_here(
           fmt::format("{} is not kernel, name, reason or a case's key", in_quotes(entry.key)));
@@ -102,25 +118,48 @@ KnownFailure read_known_failure(const YamlNode& node) {
   return known;
 }
 
-Suite load(const std::string& name, const std::filesystem::path& folder, int& includes);
+Suite load(const std::string& name, const std::filesystem::path& folder, Usage& usage);
 
-void read_section(const YamlNode& section, const std::string& file, int& includes, Suite& suite) {
+// Where two sources give a type a tolerance, the stricter stands.
+void add_tolerance(Type type, const Tolerance& added, const YamlNode& node,
+                   std::map<Type, Tolerance>& tolerances, std::vector<std::string>& warnings) {
+  Tolerance& kept = tolerances.emplace(type, added).first->second;
+  if (implies(added, kept)) {
+    kept = added;
+  } else if (!implies(kept, added)) {
+    warnings.push_back(fmt::format("{}: {} has two tolerances, and only the first is used",
+                                   node.place, name_of(type)));
+  }
+}
+
+void include(const Suite& other, Suite& suite) {
+  const auto append = [](auto& to, const auto& from) {
+    to.insert(to.end(), from.begin(), from.end());
+  };
+  append(suite.groups, other.groups);
+  append(suite.known_failures, other.known_failures);
+  append(suite.notes, other.notes);
+  append(suite.warnings, other.warnings);
+}
+
+void read_section(const YamlNode& section, const std::string& file, Usage& usage, Suite& suite) {
   const std::string key = normalised(section.key);
+  std::map<Type, Tolerance> tolerances;
   if (key == "format") {
     if (parse_integer(section.text(), key) != suite_format)
       refuse("this version reads suites of format {}", suite_format);
   } else if (key == "include") {
     for (const std::string& name : section.texts()) {
-      if (++includes > most_includes)
+      if (++usage.includes > most_includes)
         refuse("over {} suites are included; does one include itself?", most_includes);
-      const Suite other = load(name, std::filesystem::path(file).parent_path(), includes);
-      suite.groups.insert(suite.groups.end(), other.groups.begin(), other.groups.end());
-      suite.known_failures.insert(suite.known_failures.end(), other.known_failures.begin(),
-                                  other.known_failures.end());
-      suite.tolerances.insert(other.tolerances.begin(), other.tolerances.end());
+      const Suite other = load(name, std::filesystem::path(file).parent_path(), usage);
+      include(other, suite);
+      for (const auto& [type, tolerance] : other.tolerances)
+        add_tolerance(type, tolerance, section, tolerances, suite.warnings);
     }
+    suite.tolerances.merge(tolerances);  // The file's own win.
   } else if (key == "cases") {
-    for (const YamlNode& group : section.items()) suite.groups.push_back(read_group(group));
+    for (const YamlNode& group : section.items()) suite.groups.push_back(read_group(group, usage));
   } else if (key == "known_failures") {
     for (const YamlNode& known : section.items())
       suite.known_failures.push_back(read_known_failure(known));
@@ -132,53 +171,65 @@ void read_section(const YamlNode& section, const std::string& file, int& include
           if (!read_tolerance(entry, tolerance)) refuse_unknown("key", entry.key, {"atol", "rtol"});
         });
       }
-      at(type, [&] { suite.tolerances[type_named(type.key)] = tolerance.value_or(Tolerance{}); });
+      at(type, [&] {
+        add_tolerance(type_named(type.key), tolerance.value_or(Tolerance{}), type, tolerances,
+                      suite.warnings);
+      });
     }
+    for (const auto& [type, tolerance] : tolerances) suite.tolerances[type] = tolerance;
   } else if (key == "kernels") {
     suite.kernels = section.texts();
   } else if (key == "over") {
     suite.swept_key = normalised(section.text());
-  } else {
+  } else if (!section.is_referred_to) {
     refuse_unknown(
         "section", section.key,
         {"format", "include", "cases", "known_failures", "tolerances", "kernels", "over"});
   }
 }
 
-Suite parse(std::string_view text, const std::string& file, int& includes) {
-  if (std::optional<Suite> imported = import_suite(text, file)) return *imported;
+Suite parse(std::string_view text, const std::string& file, Usage& usage) {
+  if (std::optional<Suite> imported = import_suite(text, file)) {
+    for (Group& group : imported->groups) group.is_imported = true;
+    return *imported;
+  }
   const YamlNode root = parse_yaml(text, file);
   Suite suite{.name = std::filesystem::path(file).stem()};
   for (const YamlNode& section : root.entries())
-    at(section, [&] { read_section(section, file, includes, suite); });
+    at(section, [&] { read_section(section, file, usage, suite); });
   if (suite.groups.empty()) root.refuse_here("the suite has no 'cases'");
   return suite;
 }
 
-Suite load(const std::string& name, const std::filesystem::path& folder, int& includes) {
+Suite load(const std::string& name, const std::filesystem::path& folder, Usage& usage) {
   std::vector<std::string_view> known;
   for (const BuiltinSuite& builtin : builtin_suites()) {
     if (normalised(builtin.name) == normalised(name))
-      return parse(builtin.text, std::string(builtin.name), includes);
+      return parse(builtin.text, std::string(builtin.name), usage);
     known.push_back(builtin.name);
   }
   const std::filesystem::path path = folder / name;
   if (name.find_first_of("./") == std::string::npos && !exists(path))
     refuse_unknown("suite", name, known);
   const Bytes file = naming_file(path, [&] { return map_file(path); });
-  return parse(file.data, printable(path.string()), includes);
+  return parse(file.data, printable(path.string()), usage);
+}
+
+Suite with_warnings(Suite suite) {
+  for (std::string& warning : likely_mistakes(suite)) suite.warnings.push_back(std::move(warning));
+  return suite;
 }
 
 }  // namespace
 
 Suite load_suite(const std::string& name) {
-  int includes = 0;
-  return load(name, {}, includes);
+  Usage usage;
+  return with_warnings(load(name, {}, usage));
 }
 
 Suite parse_suite(std::string_view text, const std::string& file) {
-  int includes = 0;
-  return parse(text, file, includes);
+  Usage usage;
+  return with_warnings(parse(text, file, usage));
 }
 
 }  // namespace ulpwise
