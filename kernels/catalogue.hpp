@@ -13,10 +13,10 @@ struct KernelEntry {
   std::string_view description;
   // Calls a vendor's library, so only a GPU target that was built with it has this kernel.
   bool is_vendor = false;
-  // For a planted fault, the cause that a diagnosis should name first.
+  // For a planted fault, the cause that a diagnosis should name first; empty if it has no name.
   std::string_view expected_cause = {};
 
-  bool is_fault() const { return !expected_cause.empty(); }
+  bool is_fault() const { return name != sound_name(); }
   // For a vendor's kernel, the name of its library among a device's versions.
   std::string_view library() const { return name.substr(0, name.find('-')); }
   // For KERNEL+FAULT, the KERNEL; otherwise the name.

@@ -25,6 +25,7 @@ enum class Hook {
   partial,
   merge_exponent,
   shared_tile_bias,
+  finished_sum,
   output,
   // index()
   head,
@@ -39,6 +40,7 @@ enum class Hook {
   contributors,
   partial_slot,
   scale_index,
+  bias_column,
   // does()
   discard_masked,
   guard_empty,
@@ -47,6 +49,7 @@ enum class Hook {
   count_sink_once,
   subtract_max,
   subtract_in_order,
+  saturate_tanh,
   barrier,
   skip_unused_c,
   activation_last,

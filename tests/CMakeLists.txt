@@ -18,6 +18,7 @@ ulpwise_configure(ulpwise_plain_oracle)
 target_link_libraries(ulpwise_plain_oracle PUBLIC ulpwise::oracle MPFR::MPFR)
 
 add_subdirectory(oracle)
+add_subdirectory(cases)
 add_subdirectory(kernels)
 add_subdirectory(sweeps)
 

@@ -45,6 +45,13 @@ std::vector<Fault> epilogue_faults() {
   return {
       {"gemm+erf-for-tanh", "gelu-form", "The erf GELU is served for the tanh form",
        swap_gelu_form},
+      {"gemm+overflowing-gelu", "unexpected-nan", "GELU's tanh is a ratio of exponentials",
+       [](FaultyLaunch& l) { l.skip(Hook::saturate_tanh); }},
+      {"gemm+sum-narrowed-before-scale", "fp16-partials",
+       "For an fp16 D, the sum becomes fp16 before alpha and the scales multiply it",
+       [](FaultyLaunch& l) {
+         if (l.type_of("d") == Type::fp16) l.round(Hook::finished_sum, Type::fp16);
+       }},
       {"gemm+aux-not-written", "never-written", "Persistent and Stream-K kernels do not write E",
        [](FaultyLaunch& l) {
          if (is_persistent(l) && !is_gradient(l)) l.skip(Hook::aux);

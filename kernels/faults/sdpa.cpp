@@ -69,6 +69,12 @@ std::vector<Fault> precision_faults() {
       {"attention+finite-initial-max", "confined",
        "The running maximum starts at -5e4, so lower rows underflow to zero",
        [](FaultyLaunch& l) { l.replace(Hook::initial_max, -5e4F); }},
+      {"attention-persistent+max-starts-at-1e30", "never-written",
+       "It starts at -1e30, which is still above some bf16 scores",
+       [](FaultyLaunch& l) { l.replace(Hook::initial_max, -1e30F); }},
+      {"attention+overflowing-softcap", "unexpected-nan",
+       "The softcap's tanh is a ratio of exponentials",
+       [](FaultyLaunch& l) { l.skip(Hook::saturate_tanh); }},
   };
 }
 
@@ -86,6 +92,11 @@ std::vector<Fault> mask_faults() {
       {"attention-persistent+empty-row-nan", "unexpected-nan",
        "A row with no visible key divides 0 by 0",
        [](FaultyLaunch& l) { l.skip(Hook::guard_empty); }},
+      {"attention-persistent+masked-before-scale", "unexpected-nan",
+       "The scale multiplies the -inf of masked scores and of a tile's padding",
+       [](FaultyLaunch& l) {
+         l.replace(Hook::masked_score, -INFINITY * l.problem.number("scale"));
+       }},
       {"attention+top-left-only", "mask-alignment", "Top-left is served for bottom-right",
        [](FaultyLaunch& l) { l.problem.set("align", "top-left"); }},
       {"attention+window-one-short", "window-edge", "The left window counts the diagonal",
@@ -140,6 +151,8 @@ std::vector<Fault> argument_faults() {
       {"attention-decode+narrow-page-offset", "reads-unused-memory",
        "A page's offset wraps at 16 bits",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::page_offset, .modulus = 1 << 16}; }},
+      {"attention+narrow-bias-column", "", "The bias's column index wraps at 16 bits",
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::bias_column, .modulus = 1 << 16}; }},
   };
 }
 

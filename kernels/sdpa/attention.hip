@@ -3,6 +3,7 @@
 //
 // Contract: the default. P is rounded once to the input type, the denominator is summed before that
 // rounding, and all else is fp32.
+#include "kernels/activations.hpp"
 #include "kernels/device/matrix_tile.hpp"
 #include "kernels/faults/planted_hooks.hpp"
 #include "kernels/sdpa/merge.hpp"
@@ -95,10 +96,11 @@ class BlockAttention {
   // Scaled, then capped, then biased.
   ULPWISE_DEVICE float finished_score(float score, Index key) const {
     score *= scale_;
-    if (a_.softcap != 0) score = a_.softcap * tanhf(score / a_.softcap);
+    if (a_.softcap != 0) score = a_.softcap * tanh_of(score / a_.softcap, hooks_);
     if (a_.bias) {
       const Index query = block_.first_query + team_.row;
-      score += load(a_.bias, a_.bias.offset(block_.batch, block_.head, query, key));
+      score += load(a_.bias, a_.bias.offset(block_.batch, block_.head, query,
+                                            hooks_.index(Hook::bias_column, key)));
     }
     if (a_.slopes) {
       const auto distance = static_cast<float>(block_.first_diagonal + team_.row - key);

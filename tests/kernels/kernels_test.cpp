@@ -93,7 +93,7 @@ TEST_P(Regression, FailsOnItsPlantedFaultAndNotOnTheSoundKernel) {
                 sound = Subject::builtin(kernel_named(fault).sound_name());
   int caught = 0;
   for (const Job& job : jobs_of(load_suite("regressions"))) {
-    if (job.terms.name != name) continue;
+    if (job.terms.name != name || !sound.takes(job)) continue;
     EXPECT_EQ(runner.attempt(sound, job).findings.outcome(), Outcome::pass);
     caught += went_wrong(runner.attempt(faulty, job).findings.outcome()) ? 1 : 0;
   }
@@ -109,6 +109,12 @@ INSTANTIATE_TEST_SUITE_P(Kernels, Regression,
                              {"bottom-right", "attention+top-left-only"},
                              {"aux-output", "gemm+aux-not-written"},
                              {"aux-output", "gemm+aux-not-read"},
+                             {"scaled-padding", "attention-persistent+masked-before-scale"},
+                             {"lowest-scores", "attention-persistent+max-starts-at-1e30"},
+                             {"saturated-tanh", "attention+overflowing-softcap"},
+                             {"saturated-tanh", "gemm+overflowing-gelu"},
+                             {"long-biased-row", "attention+narrow-bias-column"},
+                             {"sum-past-fp16", "gemm+sum-narrowed-before-scale"},
                              {"softmax-type-cache", "softmax+stale-type"},
                              {"wild-access", "softmax+wild-offset"}}),
                          [](const auto& info) {

@@ -74,7 +74,53 @@ cases:
   # A 32-bit offset that wraps lands outside every buffer.
   - {name: wild-access, op: softmax, dtype: fp16, rows: 3, cols: 100, strides: past-2^32}
 
+  # A tile's padding was set to -inf before the scale multiplied it.
+  - {name: scaled-padding, op: sdpa, heads: 1, seq_q: 5, seq_kv: 37, scale: [0, -0.3]}
+
+  # The running maximum started at -1e30.
+  - {name: lowest-scores, op: sdpa, heads: 1, seq_q: 5, seq_kv: [1, 40], offset: -1e33, inputs: "v:1"}
+
+  # tanh was a ratio of exponentials, in a softcap and in a GELU.
+  - {name: saturated-tanh, op: sdpa, dtype: [bf16, fp16], heads: 1, seq_q: 5, seq_kv: 40, softcap: 50,
+     offset: [5000, -5000]}
+  - {name: saturated-tanh, op: gemm, dtype: [bf16, fp16, fp32], m: 9, n: 20, k: 24, magnitude: 8,
+     activation: gelu-tanh}
+
+  # The bias's column index had 16 bits.
+  - {name: long-biased-row, op: sdpa, heads: 1, head_dim: 16, seq_q: 1, seq_kv: 66500, with: bias}
+
+  # The sum became fp16 before a small factor brought it back into range.
+  - name: sum-past-fp16
+    op: gemm
+    m: 9
+    n: 20
+    k: 64
+    each:
+      - {dtype: fp16, magnitude: 256, alpha: 2^-10}
+      - {dtype: e4m3, types: "d:fp16", magnitude: 128, with: a_scale+b_scale, inputs: "a_scale:2^-5+b_scale:2^-6"}
+
+  # The last, partial block of K was never scaled.
+  - {name: partial-scale-block, op: gemm, dtype: e4m3, m: 16, n: 16, k: 192, with: a_scale+b_scale,
+     scaling: block, scale_block: 128, inputs: scales}
+
+  # An e8m0 scale was tested for NaN by its value, and not by its code: 128 became NaN, and NaN infinity.
+  - name: e8m0-codes
+    op: gemm
+    dtype: [e4m3, e2m1]
+    m: 36
+    n: 24
+    with: a_scale+b_scale
+    scaling: block
+    types: a_scale:e8m0+b_scale:e8m0
+    each:
+      - {k: 864, inputs: wide-scales}
+      # Products of one sign tell NaN from infinity.
+      - {k: 96, inputs: "nan-scales+a:1+b:1.5"}
+
 known_failures:
+  - kernel: "builtin:attention"
+    name: lowest-scores
+    reason: The fused form masks with -2^99, which is above these scores.
   - kernel: "builtin:attention"
     name: fma-residue
     scale: 2^24

@@ -1,6 +1,6 @@
 # For every change: types, scale edges, masks, shapes and schedules, over all input families.
 format: 1
-include: [smoke, regressions]
+include: [smoke, regressions, features]
 cases:
   # Attention
 
@@ -130,6 +130,10 @@ cases:
     seq_kv: 100
     with: k_descale+v_descale
     types: ["k:e4m3+v:e4m3", "k:e5m2fnuz+v:e4m3fnuz"]
+    each:
+      - {batch: 1}
+      - {batch: 3, dtype: bf16, with: k_descale+v_descale+block_table, seq_kv: 45,
+         types: ["k:e4m3+v:e4m3", "k:e5m2+v:e5m2", "k:e5m2fnuz+v:e4m3fnuz"]}
 
   - name: precision-probes
     op: sdpa
@@ -305,6 +309,29 @@ cases:
       - {with: a_scale+b_scale+bias, types: "d:fp16+bias:fp16", activation: relu}
       - {with: a_scale+b_scale+d_scale, types: "d:e4m3", saturate: true, magnitude: 4}
       - {inputs: codes, k: 48}
+
+  - name: block-scales
+    op: gemm
+    m: 36
+    n: 24
+    with: a_scale+b_scale
+    scaling: block
+    inputs: scales
+    each:
+      # MX formats: an e8m0 scale for 32 elements.
+      - {dtype: [e4m3, e5m2, e2m3, e3m2, e2m1], types: &mx "a_scale:e8m0+b_scale:e8m0", k: [128, 80],
+         trans_b: true, inputs: [scales, wide-scales]}
+      - {dtype: [e4m3, e2m3, e3m2, e2m1], types: "a_scale:e8m0+b_scale:e8m0+d:fp32", k: 256,
+         inputs: ["scales+a:integers+b:integers", "scales+a:codes+b:identity"]}
+      - {dtype: e4m3, types: "b:e2m1+a_scale:e8m0+b_scale:e8m0", k: 128}
+      # e8m0 has no zero: its lowest code is 2^-127.
+      - {dtype: e2m1, types: *mx, k: 64, inputs: "a_scale:2^-127+b_scale:2^100"}
+      - {dtype: [e4m3, e2m1], types: *mx, k: 512, schedule: [split-k, stream-k]}
+      - {dtype: e2m1, types: *mx, k: 96, batch: 3, unshared: [false, true]}
+      # NVFP4: an e4m3 scale for 16 elements.
+      - {dtype: e2m1, types: "a_scale:e4m3+b_scale:e4m3", scale_block: 16, k: [128, 72], inputs: [normal, scales]}
+      # fp32 scales for 128.
+      - {dtype: [e4m3, e4m3fnuz], scale_block: 128, k: [256, 300], inputs: normal}
 
   - name: precision-probes
     op: gemm
