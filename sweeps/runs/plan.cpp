@@ -142,8 +142,8 @@ RunFacts RunPlan::facts(const Runner& runner) const {
                {"chip", runner.options().trial.contract.arch()},
                {"warnings", fmt::format("{}", facts.warnings)}};
   for (const KnownFailure& known : suite.known_failures) {
-    content["known"] += fmt::format("{}\n{}\n{}\n{}\n", known.kernel, known.name, known.reason,
-                                    keys_text(known.keys));
+    content["known"] += fmt::format("{}\n{}\n{}\n{}\n", known.kernel.value_or("*"),
+                                    known.name.value_or("*"), known.reason, keys_text(known.keys));
   }
   for (const Subject& subject : subjects) {
     content["kernel"] = subject.content;
