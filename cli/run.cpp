@@ -56,6 +56,7 @@ int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite
   };
   LedgerOptions keeping{.resume = arguments.flag("resume"), .shard = shard, .watch = watch};
   if (arguments.has("out")) keeping.folder = arguments.text("out");
+  keeping.one_of_many = arguments.flag("one_of_many");
   keeping.inputs = {arguments.text("plugin"), arguments.text("profile")};
   keeping.inputs.insert(keeping.inputs.end(), arguments.operands.begin(), arguments.operands.end());
   Ledger ledger(keeping);
@@ -121,6 +122,7 @@ Command run_command() {
               {{"save_failures", "Write each failing case here as a capture", "DIR"},
                {"list", "Print the name and keys of each case, and run none", ""},
                {"case", "Run only the case of this name or id", "NAME"},
+               {"one_of_many", "", "", ""},
                {"shrink", "Reduce each failing case to a small one that still fails", ""},
                {"expect", "The kernel must have declined the case, or runs it: declined or runs",
                 "NAME"}}}),

@@ -33,7 +33,7 @@ Subject plugin_subject(const std::string& file) {
   return {.name = facts.name,
           .address = path,
           .op = std::string(recipe_of(facts.op).name),
-          .replay_words = {"ulpwise", "run", "--plugin", file},
+          .replay_words = {"ulpwise", "run", "--plugin", path},
           .target = facts.target,
           .content = digest_of({facts.files.begin(), facts.files.end()})};
 }

@@ -164,6 +164,7 @@ std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter
   Runner runner(bench, running);
   LedgerOptions keeping{.resume = parse_flag(option(options, "resume", "false"), "resume"),
                         .shard = Shard::parse(option(options, "shard", "0/1")),
+                        .one_of_many = options.contains("one_of_many"),
                         .inputs = {option(options, "suite"), option(options, "profile")}};
   if (options.contains("out")) keeping.folder = options.at("out");
   Ledger ledger(keeping);

@@ -20,7 +20,7 @@ class TornLines {
  public:
   bool includes(const std::string& line) const {
     return (line.starts_with(record_opening) || record_opening.starts_with(line) ||
-            !start_.empty()) &&
+            line.ends_with("}}") || !start_.empty()) &&
            !is_json(line);
   }
 

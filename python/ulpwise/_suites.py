@@ -71,13 +71,12 @@ def _adapter_for(subject: Kernel) -> Adapter:
     return Adapter(subject)
 
 
-def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], sweeps: bool) -> Results:
+def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], **manner: str) -> Results:
     adapter = _adapter_for(subject)
     if interception is not None:
         keywords = interception(subject, keywords)
     options, keys = _sorted_keywords(adapter, suite, keywords)
-    options |= {
-        "sweep": str(sweeps),
+    options |= manner | {
         "replay": "\n".join(replay_words(subject)),
         "program": _core.__file__,
     }
@@ -96,12 +95,12 @@ def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], sweeps: bo
 
 def run_suite(subject: Kernel, suite: SuiteName = None, /, **keywords: Any) -> Results:
     """As `ulpwise run`, whose flags are the keywords. With no suite, they describe the cases."""
-    return _run(subject, suite, keywords, sweeps=False)
+    return _run(subject, suite, keywords)
 
 
 def sweep(subject: Kernel, name: SuiteName = None, /, **keywords: Any) -> Results:
     """As `ulpwise sweep`: a built-in sweep, a file, or over="key" with that key's values."""
-    return _run(subject, name, keywords, sweeps=True)
+    return _run(subject, name, keywords, sweep="true")
 
 
 @dataclass(frozen=True)
@@ -121,7 +120,9 @@ class SuiteCase:
         __tracebackhide__ = True
         import pytest
 
-        results = run_suite(self._subject, self._suite, **self._keywords, case=self.name)
+        results = _run(
+            self._subject, self._suite, self._keywords | {"case": self.name}, one_of_many="true"
+        )
         if results.failures:
             pytest.fail(str(results.failures[0]), pytrace=False)
         verdict = results.verdicts[0]

@@ -40,7 +40,7 @@ std::optional<Case> preceded_by(std::span<const Case> history, const Case& test_
 std::optional<Dependence> dependence_of(const Case& failing, std::span<const Case> history,
                                         const FailsAfresh& fails) {
   if (fails({}, failing)) return std::nullopt;
-  if (!fails(history, failing)) {
+  if (history.empty() || !fails(history, failing)) {
     return Dependence{{cause::not_repeatable,
                        "the case does not fail again in a fresh worker, alone or after the same "
                        "earlier cases"}};

@@ -54,6 +54,7 @@ std::string Runner::replay_of(const Subject& subject, const Job& job) const {
   Keys keys = job.identity();
   keys.erase("op");
   for (const auto& [key, value] : options_.replay_keys) keys[key] = value;
+  if (keys.contains("profile")) keys["profile"] = std::filesystem::absolute(keys["profile"]);
   const TrialOptions trial = options_for(job);
   if (!trial.contract.clauses().empty()) keys["contract"] = trial.contract.name();
   if (const auto& tolerance = trial.check.tolerance) {

@@ -269,6 +269,11 @@ Findings without_answer(const Contract& contract, const BadInput& refusal) {
           .contract = contract};
 }
 
+Trial lost_device(const NoDevice& error) {
+  return {{Conclusion(Outcome::crashed,
+                      fmt::format("the device stopped answering ({})", error.what()))}};
+}
+
 Trial try_case(Bench& bench, const std::string& kernel, const Case& test_case,
                const TrialOptions& options) {
   Trial trial = Examination(bench, test_case, options).of(kernel);

@@ -39,6 +39,9 @@ void add_faults(std::vector<Cause> faults, Findings& findings);
 // For a case that the kernel took and the oracle refuses, such as one with a scale of NaN.
 Findings without_answer(const Contract& contract, const BadInput& refusal);
 
+// For the case during which the device stopped answering.
+Trial lost_device(const NoDevice& error);
+
 // Throws BadInput for a kernel that the target lacks, and NoDevice.
 Trial try_case(Bench& bench, const std::string& kernel, const Case& test_case,
                const TrialOptions& options);

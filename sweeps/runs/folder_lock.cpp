@@ -5,18 +5,19 @@
 #include <cstring>
 
 #include "oracle/problem/text.hpp"
+#include "reports/record.hpp"
 
 namespace ulpwise {
 
-FolderLock::FolderLock(const std::filesystem::path& folder, const Shard& shard)
+FolderLock::FolderLock(const std::filesystem::path& folder, const std::string& part)
     : file_(std::fopen((folder / ".lock").c_str(), "ae"), std::fclose) {
   if (!file_)
     refuse("{}: cannot write in it: {}", printable(folder.string()), std::strerror(errno));
-  // A shard takes its own byte, and a whole run all of them.
+  // Each part has a byte of its own, and the whole has all of them.
   struct flock range {};
   range.l_type = F_WRLCK;
-  range.l_start = shard.index;
-  range.l_len = shard.count == 1 ? 0 : 1;
+  range.l_start = part.empty() ? 0 : std::stoll(stable_id({{"part", part}}).substr(1), nullptr, 16);
+  range.l_len = part.empty() ? 0 : 1;
   // Any other error is of a file system that has no locks.
   if (fcntl(fileno(file_.get()), F_OFD_SETLK, &range) != 0 &&
       (errno == EAGAIN || errno == EACCES)) {

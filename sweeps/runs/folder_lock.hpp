@@ -3,17 +3,16 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
-
-#include "sweeps/runs/shards.hpp"
+#include <string>
 
 namespace ulpwise {
 
-// Keeps other runs out of a folder of results, though not the other shards of this one. The system
-// lets go when the process ends, however it ends.
+// Keeps other runs out of a folder of results. The system lets go when the process ends, however it
+// ends.
 class FolderLock {
  public:
-  // Throws BadInput.
-  FolderLock(const std::filesystem::path& folder, const Shard& shard);
+  // Takes only the part of that name, or all if the name is empty. Throws BadInput.
+  FolderLock(const std::filesystem::path& folder, const std::string& part);
   ~FolderLock();
 
  private:

@@ -14,9 +14,10 @@ std::filesystem::path previous_of(const std::filesystem::path& results) {
 
 std::filesystem::path Ledger::results_path() const {
   const Shard& part = options_.shard;
-  return options_.folder.value_or("") /
-         (part.count == 1 ? "results.jsonl"
-                          : fmt::format("results-{}-of-{}.jsonl", part.index, part.count));
+  std::string name = "results";
+  if (options_.one_of_many) name += "-" + facts_.configuration;
+  if (part.count > 1) name += fmt::format("-{}-of-{}", part.index, part.count);
+  return options_.folder.value_or("") / (name + ".jsonl");
 }
 
 void Ledger::open(RunFacts facts) {
@@ -29,7 +30,7 @@ void Ledger::open(RunFacts facts) {
   for (const std::filesystem::path& output : {path, previous_of(path), report})
     require_no_input(output, options_.inputs);
   require_folder(*options_.folder);
-  lock_.emplace(*options_.folder, options_.shard);
+  lock_.emplace(*options_.folder, has_folder_to_itself() ? "" : path.filename().string());
   if (options_.resume) {
     resume(path);
   } else if (is_regular_file(path)) {
@@ -99,7 +100,7 @@ void Ledger::add(Record record) {
 }
 
 std::optional<std::filesystem::path> Ledger::write_report() const {
-  if (!options_.folder || options_.shard.count > 1) return std::nullopt;
+  if (!options_.folder || !has_folder_to_itself()) return std::nullopt;
   const std::filesystem::path path = *options_.folder / "index.html";
   write_text(path, html_report(records_));
   return path;

@@ -6,6 +6,7 @@
 #include "reports/results_file.hpp"
 #include "sweeps/files.hpp"
 #include "sweeps/runs/folder_lock.hpp"
+#include "sweeps/runs/shards.hpp"
 
 namespace ulpwise {
 
@@ -15,6 +16,8 @@ struct LedgerOptions {
   Shard shard;
   // Called with each new record, the count of those done, and the count that is planned.
   std::function<void(const Record&, std::int64_t, std::int64_t)> watch;
+  // For a test runner, which makes a run of each case: each keeps a file of its own in the folder.
+  bool one_of_many = false;
   Paths inputs;  // Of the run, which it must not write over.
 };
 
@@ -50,6 +53,7 @@ class Ledger {
   const std::string& resumption() const { return resumption_; }
 
  private:
+  bool has_folder_to_itself() const { return options_.shard.count == 1 && !options_.one_of_many; }
   void resume(const std::filesystem::path& path);
   void keep(Record record);
 

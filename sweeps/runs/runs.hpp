@@ -31,6 +31,7 @@ struct RunPlan {
 // If the device stops answering, the rest are recorded as not run.
 void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger);
 // Each reference serves all the kernels. Where a verdict changes, the edge is found by bisection.
+// If the device stops answering, the sweep ends with what it has.
 void run_sweep(const RunPlan& plan, Runner& runner, Ledger& ledger);
 
 // Writes the report, and returns the summary for a reader.

@@ -29,9 +29,9 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
         continue;
       }
     } catch (const NoDevice& error) {
-      silence = fmt::format("the device stopped answering ({})", error.what());
-      ledger.add_not_run(
-          runner.record_of(*subject, *job, {{Conclusion(Outcome::crashed, silence)}}));
+      const Trial lost = lost_device(error);
+      silence = lost.findings.reason();
+      ledger.add_not_run(runner.record_of(*subject, *job, lost));
       continue;
     }
     ledger.add_not_run(runner.record_of(

@@ -53,6 +53,7 @@ class SweepRun {
 
   // While one point is judged, the next is launched.
   void run(const Series& series) {
+    if (device_is_gone_) return;
     std::future<Point> judging;
     for (const auto& [value, job] : series.points) {
       std::vector<const Subject*> subjects;
@@ -63,6 +64,7 @@ class SweepRun {
       }
       Point next = launch(subjects, *job, {key_, series.label, value});
       if (judging.valid()) keep(judging.get());
+      if (device_is_gone_) return keep(judged(std::move(next)));
       judging = std::async(std::launch::async, &SweepRun::judged, this, std::move(next));
     }
     if (judging.valid()) keep(judging.get());
@@ -86,7 +88,13 @@ class SweepRun {
   Point launch(const std::vector<const Subject*>& subjects, const Job& job,
                const SweepPoint& place) {
     Point point{subjects, &job, place};
-    for (const Subject* subject : subjects) point.trials.push_back(runner_.launch(*subject, job));
+    try {
+      for (const Subject* subject : subjects) point.trials.push_back(runner_.launch(*subject, job));
+    } catch (const NoDevice& error) {
+      ledger_.add_not_run(
+          runner_.record_of(*subjects[point.trials.size()], job, lost_device(error)));
+      device_is_gone_ = true;
+    }
     return point;
   }
 
@@ -96,7 +104,7 @@ class SweepRun {
   }
 
   void keep(Point point) {
-    for (std::size_t i = 0; i < point.subjects.size(); ++i) {
+    for (std::size_t i = 0; i < point.trials.size(); ++i) {
       const Subject& subject = *point.subjects[i];
       Record record = runner_.conclude(subject, *point.job, std::move(point.trials[i]));
       record.sweep = point.place;
@@ -132,13 +140,14 @@ class SweepRun {
     };
     const bool low_passes = passes(low);
     if (low_passes == passes(high)) return;
-    for (int step = 0; step < bisection_steps; ++step) {
+    for (int step = 0; step < bisection_steps && !device_is_gone_; ++step) {
       const std::optional<Job> middle = between(low, high);
       if (!middle) return;
       if (record_of(subject, *middle) == nullptr) {
         keep(judged(launch({&subject}, *middle,
                            {key_, label, parse_number(middle->given.at(key_), key_), true})));
       }
+      if (device_is_gone_) return;
       (passes(*middle) == low_passes ? low : high) = *middle;
     }
   }
@@ -147,6 +156,7 @@ class SweepRun {
   std::string key_;
   Runner& runner_;
   Ledger& ledger_;
+  bool device_is_gone_ = false;
 };
 
 }  // namespace

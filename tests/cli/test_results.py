@@ -73,6 +73,12 @@ def test_a_run_keeps_others_out_of_its_folder(ulpwise, tmp_path):
     ulpwise(*RUN, "--out", "out", "--shard", "0/2")
 
 
+def test_cases_that_ctest_runs_one_by_one_keep_all_their_results(ulpwise):
+    for line in ulpwise(*RUN, "--list").stdout.splitlines():
+        ulpwise(*RUN, "--out", "out", "--case", line.split()[0], "--one-of-many")
+    assert "6 passed" in ulpwise("report", "out").stdout
+
+
 def test_a_doubled_folder_is_read_and_the_worse_result_counts(ulpwise, lines, tmp_path):
     results = tmp_path / "out/results.jsonl"
     results.write_text("".join(lines + lines))
@@ -148,7 +154,7 @@ def test_a_failure_that_needs_an_earlier_case_names_it_and_replays(ulpwise, buil
     for failure in failures:
         assert failure["causes"][0] == "depends-on-history"
         assert failure["evidence"][0].endswith("after a call with cols=4")
-        assert ulpwise.shell(failure["replay"]).returncode == 1
+        assert ulpwise.shell("cd .. && " + failure["replay"]).returncode == 1
 
 
 def test_a_case_without_a_tolerance_is_a_gap_under_the_gate_and_replays(ulpwise, tmp_path):

@@ -191,6 +191,17 @@ TEST(Runner, ADeadDeviceEndsTheRunWithTheRestMarkedAsNotRun) {
   EXPECT_THAT(ledger.records().back().findings.reason(), HasSubstr("not run"));
 }
 
+TEST(Runner, ADeadDeviceEndsASweepWithWhatItHas) {
+  DyingBench bench;
+  Runner runner(bench, {});
+  Ledger ledger({});
+  const Suite suite = parse_suite("{over: cols, cases: [{op: softmax, cols: 5..7}]}", "test");
+  run_sweep({suite, jobs_of(suite), {Subject::builtin("softmax+dropped-tail")}}, runner, ledger);
+  std::vector<Outcome> outcomes;
+  for (const Record& record : ledger.records()) outcomes.push_back(record.findings.outcome());
+  EXPECT_THAT(outcomes, testing::UnorderedElementsAre(Outcome::fail, Outcome::crashed));
+}
+
 TEST(GoogleTest, StrictFailsAGapAndAGateNeedsItsTolerance) {
   const SuiteCase first = SuiteCase::all_of("smoke", "softmax", "Meddler").front();
   const KernelFactory hesitant = [] {
