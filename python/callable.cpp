@@ -96,8 +96,8 @@ class PythonBench final : public LocalBench {
 
 // A callable that cannot be asked for optional outputs is still run on the cases that want them,
 // and those that it returns of its own accord are judged.
-void drop_optional_outputs(Job& job, Subject& subject) {
-  if (!job.test_case.has("with")) return;
+std::set<std::string> drop_optional_outputs(Job& job) {
+  if (!job.test_case.has("with")) return {};
   const std::vector<std::string> wanted = split(job.test_case.text("with"), "+");
   std::vector<std::string> names = wanted;
   std::erase_if(names, [&](const std::string& name) {
@@ -106,9 +106,22 @@ void drop_optional_outputs(Job& job, Subject& subject) {
   });
   job.given["with"] = names.empty() ? "none" : fmt::format("{}", fmt::join(names, "+"));
   job.test_case = job.test_case.changed({{"with", job.given["with"]}});
+  std::set<std::string> dropped;
   for (const std::string& name : wanted) {
-    if (!job.test_case.includes(name))
-      subject.unasked_outputs[stable_id(job.identity())].insert(name);
+    if (!job.test_case.includes(name)) dropped.insert(name);
+  }
+  return dropped;
+}
+
+void drop_optional_outputs(RunPlan& plan) {
+  // Two cases may become one, which must not lose the stricter tolerance.
+  std::map<Keys, std::optional<Tolerance>> first_tolerances;
+  for (Job& job : plan.jobs) {
+    if (!plan.subjects[0].takes(job)) continue;
+    std::set<std::string> dropped = drop_optional_outputs(job);
+    const auto first = first_tolerances.emplace(job.identity(), job.terms.tolerance).first;
+    if (!implies(first->second, job.terms.tolerance)) job.tolerance_sets_apart = true;
+    plan.subjects[0].unasked_outputs[stable_id(job.identity())].merge(dropped);
   }
 }
 
@@ -128,9 +141,8 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
   Axes overrides;
   for (const auto& [key, text] : keys) overrides[normalised(key)] = values_in_flag(text, key);
   plan.choose_jobs(overrides, option(options, "only"));
-  if (!parse_flag(option(options, "optional_outputs"), "optional_outputs")) {
-    for (Job& job : plan.jobs) drop_optional_outputs(job, plan.subjects[0]);
-  }
+  if (!parse_flag(option(options, "optional_outputs"), "optional_outputs"))
+    drop_optional_outputs(plan);
   plan.keep_case(option(options, "case"));
   return plan;
 }

@@ -4,6 +4,7 @@
 
 #include "cases/inputs/generate.hpp"
 #include "cases/recipe.hpp"
+#include "cases/suites/warnings.hpp"
 #include "kernels/catalogue.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/curves.hpp"
@@ -36,6 +37,32 @@ bool has_op_of(const Group& group, std::span<const Subject> subjects) {
          std::any_of(subjects.begin(), subjects.end(), [&](const Subject& subject) {
            return subject.op == normalised(group.axes.at("op").front());
          });
+}
+
+// Those that the flags bring to every group that they apply to.
+std::vector<std::string> mistakes_in_flags(const Suite& suite, const Axes& flags) {
+  std::optional<std::vector<std::string>> common;
+  for (Group group : suite.groups) {
+    const auto applies = [&](const auto& flag) {
+      return is_case_key(group.axes.at("op").front(), flag.first);
+    };
+    if (flags.empty() || group.is_imported || !std::all_of(flags.begin(), flags.end(), applies))
+      continue;
+    group.place.clear();
+    const std::vector<std::string> own = likely_mistakes({.groups = {group}});
+    for (const auto& [key, values] : flags) {
+      group.axes[key] = values;
+      for (Axes& alternative : group.each) alternative.erase(key);
+    }
+    const std::vector<std::string> all = likely_mistakes({.groups = {group}});
+    if (!common) common = all;
+    std::erase_if(*common, [&](const std::string& mistake) {
+      return std::count(all.begin(), all.end(), mistake) ==
+             std::count(own.begin(), own.end(), mistake);
+    });
+    if (common->empty()) break;
+  }
+  return common.value_or(std::vector<std::string>{});
 }
 
 bool has_tolerance(const Job& job) { return job.terms.tolerance.has_value(); }
@@ -77,6 +104,8 @@ void RunPlan::choose_jobs(const Axes& overrides, std::string_view only) {
   std::erase_if(suite.groups, [&](const Group& group) { return !has_op_of(group, subjects); });
   if (!suite.groups.empty()) jobs = jobs_of(suite, overrides);
   if (suite.groups.empty()) jobs.clear();
+  for (const std::string& mistake : mistakes_in_flags(suite, overrides))
+    suite.warnings.push_back(mistake);
 }
 
 void RunPlan::keep_case(std::string_view name) {

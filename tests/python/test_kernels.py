@@ -105,25 +105,43 @@ def test_a_type_that_the_framework_lacks_is_no_crash(framework):
     assert not results.failures and f"has no type that holds one {lacking}" in results.summary
 
 
-def block_scaled(pick):
+def block_scaled(a_reads=slice(None), b_reads=slice(None)):
     def gemm(a, b, a_scale, b_scale, scale_block, trans_a, trans_b, out_dtype):
-        if a_scale is None or b_scale is None or min(a_scale.ndim, b_scale.ndim) < 2:
-            raise uw.Declined("it takes two block scales")
-        if out_dtype.itemsize == 1:
-            raise uw.Declined("it gives no narrow result")
         a, b = (a.mT if trans_a else a).astype(float), (b.mT if trans_b else b).astype(float)
         blocks = np.arange(a.shape[-1]) // scale_block
-        a_scale, b_scale = pick(a_scale.astype(float), b_scale.astype(float))
         with np.errstate(all="ignore"):
-            return ((a * a_scale[:, blocks]) @ (b * b_scale[blocks])).astype(out_dtype)
+            a = a * a_scale.astype(float)[..., blocks[a_reads]]
+            b = b * b_scale.astype(float)[..., blocks[b_reads], :]
+            return (a @ b).astype(np.float32).astype(out_dtype)
 
     return uw.kernel("gemm")(gemm)
 
 
-def test_scale_block_arrives_with_its_value():
-    case = {"m": 4, "n": 4, "k": 70, "scaling": "block", "with": "a_scale+b_scale"}
-    results = uw.run_suite(block_scaled(lambda a, b: (a, b)), **case, scale_block=["none", 16])
-    assert outcomes(results) == ["pass", "pass"]
+def test_the_block_scales_of_the_standard_suite_tell_a_kernel_that_reads_one():
+    groups = ["block-scales", "partial-scale-block", "e8m0-codes"]
+    sound = uw.run_suite(block_scaled(), "standard", only=groups)
+    passed = [verdict.record for verdict in sound.verdicts if verdict]
+    assert sound and len(passed) > 40, sound
+    assert {record["problem"]["dtype"] for record in passed} >= {"e4m3", "e2m1", "e2m3", "e3m2"}
+    for careless in (block_scaled(a_reads=slice(1)), block_scaled(b_reads=slice(1))):
+        failures = uw.run_suite(careless, "standard", only=groups).failures
+        assert {verdict.record["name"] for verdict in failures} == set(groups)
+        assert len(failures) > 0.8 * len(passed)
+
+
+def test_a_key_that_has_no_effect_is_a_warning():
+    gemm = uw.kernel("gemm")(lambda a, b, **rest: a @ b)
+    results = uw.run_suite(gemm, dtype="fp32", m=2, n=2, k=2, clamp_min=0, strict=True)
+    assert results.exit_status == 3 and "warning: clamp_min" in results.summary
+
+
+def test_dropping_an_output_keeps_the_stricter_tolerance(tmp_path):
+    case = "op: sdpa, dtype: fp32, seq_q: 4"
+    (tmp_path / "s.yaml").write_text(
+        f"cases: [{{{case}, atol: 1}}, {{{case}, with: lse, atol: 0}}]"
+    )
+    plain = uw.kernel("sdpa")(lambda q, k, v, scale: attend(q, k, v, scale)[0])
+    assert outcomes(uw.run_suite(plain, tmp_path / "s.yaml", gate="both")) == ["pass", "fail"]
 
 
 SOURCE = """
