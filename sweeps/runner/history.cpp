@@ -1,6 +1,7 @@
 #include "sweeps/runner/history.hpp"
 
 #include <fmt/ranges.h>
+#include <ulpwise/error.hpp>
 
 #include "sweeps/bench/bench.hpp"
 
