@@ -15,7 +15,7 @@ ULPWISE_VECTORISED double net_rounding(std::span<const double> terms, double spa
 #pragma omp simd reduction(+ : net)
   for (std::size_t j = 0; j < terms.size(); ++j) {
     const double multiple = terms[j] * inverse;
-    net += ((multiple + 0x1p52) - 0x1p52) - multiple;
+    net += ((multiple + 0x1.8p52) - 0x1.8p52) - multiple;
   }
   return net;
 }
@@ -49,7 +49,8 @@ double effective_steps(std::span<const double> terms, double step) {
 // such a grid. An online kernel scales the terms, so grids between the powers of two are tried too.
 double effective_steps(std::span<const double> terms, double step, double chains) {
   // fp64 cannot measure the roundings of its own sums.
-  if (chains <= 1 || step < 0x1p-40 * largest(terms)) return effective_steps(terms, step);
+  if (chains <= 1 || !(step > 0x1p-40 * largest_magnitude(terms)) || std::isinf(step))
+    return effective_steps(terms, step);
   constexpr int grids = 16;
   double alike = 0;
   for (int grid = 0; grid < grids; ++grid) {

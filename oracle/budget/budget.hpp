@@ -79,7 +79,7 @@ class Budget {
 // The n for which sigma = step * sqrt(n / 3) bounds a running sum of `terms`, each of whose
 // roundings is at most `step`. It is their count, unless some round alike.
 double effective_steps(std::span<const double> terms, double step);
-// The same for positive terms that are dealt evenly to several chains, whose sums are then joined.
+// The same for terms that are dealt evenly to several chains, whose sums are then joined.
 double effective_steps(std::span<const double> terms, double step, double chains);
 
 }  // namespace ulpwise

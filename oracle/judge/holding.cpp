@@ -20,6 +20,7 @@ void LineHolding::add(const HeldElement& element) {
   }
   const double size = SizeRule(logarithm_)(element.exact);
   add_held(1, size);
+  largest_ = std::max(largest_, size);
   if (element.limit <= plainly_wrong * size) {
     reaches_ += element.limit + element.rounding;
     values_ += std::max(size, std::abs(element.exact));
@@ -41,8 +42,9 @@ void Holding::add(const LineHolding& elements, const Line& line) {
   const double mean =
       elements.logarithm_ ? 1 : elements.sizes_ / std::max<std::int64_t>(elements.finite_, 1);
   std::int64_t too_wide = 0;
-  double reaches = elements.reaches_;
+  double reaches = elements.reaches_, limits = 0;
   for (const HeldElement& element : elements.loose_) {
+    limits += element.limit;
     if (element.limit <= plainly_wrong * mean) {
       reaches += element.limit + element.rounding;
       continue;
@@ -56,6 +58,11 @@ void Holding::add(const LineHolding& elements, const Line& line) {
   if (elements.sizes_ > 0 || too_wide + elements.non_finite_ > 0) telling_ += line.count;
   non_finite_ += elements.non_finite_;
   too_wide_ += too_wide;
+  largest_ = std::max(largest_, elements.largest_);
+  if (too_wide > 0) {
+    const double mean_limit = limits / static_cast<double>(elements.finite_);
+    if (mean_limit > plainly_wrong * mean) widest_line_ = std::max(widest_line_, mean_limit);
+  }
   if (elements.sizes_ > 0) ++by_binade_[binade(mean)];
   if (line.care == Care::study && reaches > 0 && elements.values_ > 0) {
     log_shares_ += std::log(std::clamp(reaches / elements.values_, 0x1p-60, 1.0));
@@ -69,6 +76,8 @@ void Holding::merge(const Holding& other) {
     this->*count += other.*count;
   }
   if (!(other.widest_.limit <= widest_.limit)) widest_ = other.widest_;
+  widest_line_ = std::max(widest_line_, other.widest_line_);
+  largest_ = std::max(largest_, other.largest_);
   for (const auto& [size, lines] : other.by_binade_) by_binade_[size] += lines;
   log_shares_ += other.log_shares_;
   measured_lines_ += other.measured_lines_;
@@ -98,7 +107,7 @@ std::optional<std::string> Holding::blindness(const OutputFindings& output) cons
         "the inputs make {} of {} elements of '{}' NaN or infinite, which checks no arithmetic",
         non_finite_, elements_, output.name);
   }
-  if (many || (too_wide_ > 0 && !(widest_.limit <= typical_size()))) {
+  if (many || widest_line_ > typical_size() || !(widest_.limit <= largest_)) {
     return fmt::format(
         "in {} of {} elements of '{}' the budget is over half the size of the values: {:.3g} at "
         "{}, which is {:.3g}{}",

@@ -154,7 +154,10 @@ void add_empty_row(std::vector<Rival>& rivals, const Symptoms& symptoms,
 // A running maximum that starts at a finite number never comes down to scores below it.
 void add_finite_start(std::vector<Rival>& rivals, const Symptoms& symptoms,
                       const AttentionArguments& arguments, const Query& query) {
-  if (symptoms.output != "o" || symptoms.problem.tensor("o").at(symptoms.index) != 0) return;
+  if (symptoms.output.empty() || arguments.value_size == 0) return;
+  for (std::int64_t c = 0; c < arguments.value_size; ++c) {
+    if (symptoms.problem.tensor("o").at(arguments.o_index(query) + c) != 0) return;
+  }
   const Arithmetic plain = scalar_arithmetic({}, arguments.q_type, arguments.q_type);
   const double lse = attend(arguments, query, {plain, plain}, false).lse.exact.value;
   if (!std::isfinite(lse) || lse > std::log(plain.compute.min_normal)) return;

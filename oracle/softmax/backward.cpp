@@ -23,10 +23,18 @@ class BackwardRow {
     }
     Arithmetic arithmetic = rows.arithmetic.in_compute_type();
     arithmetic.accumulator.unit_roundoff = arithmetic.sum_roundoff;
+    const auto count = static_cast<double>(terms.size());
+    const double chain = std::min(count, rows.longest_chain());
     // A kernel may round each product before it adds it, which counts as a second step.
-    Sum sum = Sum::unordered(2 * static_cast<double>(terms.size()), sum_.value, magnitude);
-    sum.effective_steps = effective_steps(terms, arithmetic.sum_roundoff * sum.bound);
+    Sum sum = Sum::unordered(2 * chain, sum_.value, magnitude);
+    sum.effective_steps =
+        effective_steps(terms, arithmetic.sum_roundoff * sum.bound, count / rows.longest_chain());
+    if (arithmetic.sum_roundoff > arithmetic.u()) {
+      sum.steps = std::min(sum.steps, most_narrow_steps);
+      sum.effective_steps = std::min(sum.effective_steps, most_narrow_steps);
+    }
     add_accumulation(of_sum_, sum, arithmetic);
+    in_order_ = rows.error_in_order(terms, sum_.value, of_sum_.sigma());
   }
 
   Expectation expect(std::int64_t j) const {
@@ -51,8 +59,10 @@ class BackwardRow {
       }
     }
     const std::int64_t index = line_.index(j);
-    return {rows_.blend(dx, index), rows_.blend(budget, dx.value, index),
-            std::bit_cast<std::uint64_t>(sum_.value)};
+    return {.exact = rows_.blend(dx, index),
+            .budget = rows_.blend(budget, dx.value, index),
+            .group = std::bit_cast<std::uint64_t>(sum_.value),
+            .known_error = std::isfinite(dx.value) ? -weight.value * in_order_ * rows_.alpha() : 0};
   }
 
  private:
@@ -61,6 +71,7 @@ class BackwardRow {
   std::vector<double> y_, dy_;
   Bounded sum_;
   Budget of_sum_;
+  double in_order_ = 0;
 };
 
 class SoftmaxBackward final : public Operation {

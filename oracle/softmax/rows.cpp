@@ -49,6 +49,14 @@ double SoftmaxRows::longest_chain() const {
                                                 : std::max(short_row, length / fewest_lanes);
 }
 
+double SoftmaxRows::error_in_order(std::span<const double> terms, double sum, double sigma) const {
+  if (static_cast<double>(terms.size()) <= longest_chain() || arithmetic.compute.bits() != 32)
+    return 0;
+  float chain = 0;
+  for (const double term : terms) chain += static_cast<float>(term);
+  return std::isfinite(chain) && std::abs(chain - sum) > sigma ? chain - sum : 0;
+}
+
 // Logits of the lowest number are like any others, unless they are rounded again.
 bool SoftmaxRows::is_hidden(double max) const {
   return max == -infinity || (arithmetic.score_roundoff > 0 && is_lowest(max, type_));

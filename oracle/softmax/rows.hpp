@@ -18,6 +18,8 @@ class SoftmaxRows {
   std::int64_t length() const { return length_; }
   // The most entries that one thread may add in turn.
   double longest_chain() const;
+  // The error of one thread that sums them all in order, where the budget does not cover it.
+  double error_in_order(std::span<const double> terms, double sum, double sigma) const;
   // Whether a row with this largest entry is all mask.
   bool is_hidden(double max) const;
   std::int64_t block_count() const;

@@ -16,7 +16,7 @@ struct RowErrors {
   bool exact = false;  // With one finite entry, every step is exact.
   Budget denominator;  // Relative.
   std::uint64_t group = 0;
-  double in_order = 0;  // The relative error of a result whose denominator one thread summed.
+  double in_order = 0;  // What one thread's sum of the row does to it; relative, as above.
 };
 
 RowErrors row_errors(const std::vector<double>& x, const SoftmaxRows& rows) {
@@ -42,11 +42,8 @@ RowErrors row_errors(const std::vector<double>& x, const SoftmaxRows& rows) {
         narrow * std::sqrt(std::min(effective_steps(terms, narrow * sum), most_narrow_steps) / 3);
   row.denominator.add({.name = "denominator", .sigma = sigma, .lean = sigma})
       .add(at_most("rescaling", 3 * u * rescaled / sum));
-  if (chains > 1 && arithmetic.compute.bits() == 32) {
-    float chain = 0;
-    for (const double term : terms) chain += static_cast<float>(term);
-    row.in_order = sum / chain - 1;
-  }
+  const double excess = rows.error_in_order(terms, sum, sigma * sum);
+  row.in_order = rows.log ? -std::log1p(excess / sum) : -excess / (sum + excess);
   row.sum = sum;
   row.group = std::bit_cast<std::uint32_t>(static_cast<float>(sum));
   return row;
@@ -132,7 +129,7 @@ class SoftmaxBlock {
     std::optional<RowErrors>& row = errors_[i];
     if (!row) row = row_errors({x_.row(i).begin(), x_.row(i).end()}, rows_);
     const double y = plain_.value(i, j);
-    const double in_order = rows_.log ? std::log1p(row->in_order) : row->in_order * y;
+    const double in_order = rows_.log ? row->in_order : row->in_order * y;
     return {.exact = exact,
             .budget = rows_.blend(element_budget(x_(i, j), y, *row, rows_), y, lines_[i].index(j)),
             .group = row->group,

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <numbers>
+#include <numeric>
 
 #include "oracle/findings.hpp"
 #include "tests/oracle/emulations.hpp"
@@ -45,6 +46,22 @@ TEST(LongSoftmax, AnFp16DenominatorAndADroppedTailFail) {
               "16-bit-sum");
     EXPECT_EQ(under("", emulate_softmax(x, {.lanes = 32, .dropped = 256})), Outcome::fail);
   }
+}
+
+TEST(LongSoftmax, TheBackwardFormHoldsItsSumAsTightly) {
+  Random random(8);
+  constexpr Index n = 50000;
+  const Tensor y = emulate_softmax(random.normal(fp32, {1, n}, 4)).tensor("y");
+  const Tensor dy = random.normal(fp32, {1, n}, 1, 3);
+  const auto outcome = [&](int lanes, float factor) {
+    std::vector<float> sums(lanes);
+    for (Index j = 0; j < n; ++j) sums[j % lanes] += static_cast<float>(y.at(j) * dy.at(j));
+    const float sum = factor * std::accumulate(sums.begin(), sums.end(), 0.0F);
+    const Tensor dx = filled(fp32, {1, n}, [&](Index j) { return y.at(j) * (dy.at(j) - sum); });
+    return under("", Problem("softmax-backward", {{"y", y}, {"dy", dy}, {"dx", dx}}));
+  };
+  for (const int lanes : {1, 8, 256}) EXPECT_EQ(outcome(lanes, 1), Outcome::pass) << lanes;
+  EXPECT_EQ(outcome(256, 1 + 0x1p-12F), Outcome::fail);
 }
 
 TEST(NarrowSum, ShortChainsPassAndOneThatStallsFails) {

@@ -97,6 +97,24 @@ TEST_F(Held, WhatCancelsAmongWellCheckedValuesStillPasses) {
   EXPECT_THAT(alone.gaps, Contains(HasSubstr("wide budgets hold 1 of")));
 }
 
+TEST_F(Held, AnOutlierChannelNearZeroBlocksNothing) {
+  const auto tokens = [&] { return random.normal(bf16, {1, 1, 300, 32}); };
+  const Tensor v =
+      mapped(tokens(), bf16, [](double x, Index i) { return i % 32 == 3 ? 500 * x : x; });
+  const Problem problem("sdpa", {{"q", tokens()}, {"k", tokens()}, {"v", v}});
+  const Findings findings = check(reference(problem)).findings();
+  EXPECT_EQ(findings.outcome(), Outcome::pass);
+  EXPECT_LT(findings.outputs[0].held_share, 1);
+}
+
+TEST_F(Held, OneElementThatCouldHoldAnyOfTheOutputsValuesIsEnough) {
+  const Tensor b =
+      filled(fp32, {2, 250}, [&](Index i) { return i % 250 == 7 ? 1e8 : random.normal(); });
+  const Problem problem("gemm",
+                        {{"a", Tensor::of(fp32, {1, 2}, std::vector{0.7, -0.7})}, {"b", b}});
+  EXPECT_EQ(check(reference(problem)).outcome(), Outcome::inconclusive);
+}
+
 TEST_F(Held, NanForNanChecksNothing) {
   for (const double bad : {not_a_number, infinity}) {
     const Tensor a = random.normal(fp32, {20, 8}), b = random.normal(fp32, {8, 8});
