@@ -24,6 +24,7 @@ ulpwise_layer(sweeps
   runs/suite_run.cpp
   runs/sweep_run.cpp
   scorecard/scorecard.cpp
+  scorecard/sensitivity.cpp
   scorecard/summary.cpp
   scorecard/usual_rules.cpp
   triage/allocations.cpp

@@ -158,6 +158,11 @@ Scorecard score(const RunPlan& plan, const ScorecardOptions& options) {
   card.faults.resize(faults.size());
   parallel_for(std::ssize(faults),
                [&](std::int64_t i) { card.faults[i] = scoring.score_fault(faults[i]); });
+  if (options.compares_rules) {
+    std::vector<Subject> all = sound;
+    all.insert(all.end(), faults.begin(), faults.end());
+    card.sensitivities = sensitivities(plan, all, options.worker, options.runner);
+  }
   return card;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sweeps/runs/runs.hpp"
+#include "sweeps/scorecard/sensitivity.hpp"
 #include "sweeps/scorecard/usual_rules.hpp"
 #include "sweeps/worker/worker_bench.hpp"
 
@@ -29,6 +30,7 @@ struct Scorecard {
   DeviceInfo device;
   std::vector<FaultScore> faults;
   std::vector<SoundScore> sound;
+  std::vector<Sensitivity> sensitivities;
   bool compares_rules = true;
 
   bool is_clean() const;
@@ -40,7 +42,8 @@ struct ScorecardOptions {
   WorkerOptions worker;
   RunnerOptions runner;
   std::int64_t first_seed = 0, seeds = 1;  // For the sound kernels. Faults run on the first.
-  bool compares_rules = true;              // Without, a fault runs only until it is caught.
+  // Without, a fault runs only until it is caught, and no sensitivity is measured.
+  bool compares_rules = true;
 };
 
 Scorecard score(const RunPlan& plan, const ScorecardOptions& options);

@@ -8,13 +8,16 @@ namespace ulpwise {
 namespace {
 
 struct Totals {
-  std::int64_t caught = 0, named = 0, runs = 0, false_alarms = 0;
+  std::int64_t caught = 0, nameable = 0, named = 0, runs = 0, false_alarms = 0;
   std::array<std::int64_t, usual_rules.size()> caught_by = {}, rejected_by = {};
 
   explicit Totals(const Scorecard& card) {
     for (const FaultScore& fault : card.faults) {
       caught += fault.caught ? 1 : 0;
-      named += fault.cause == fault.expected_cause ? 1 : 0;
+      if (!fault.expected_cause.empty()) {
+        ++nameable;
+        named += fault.cause == fault.expected_cause ? 1 : 0;
+      }
       for (std::size_t rule = 0; rule < usual_rules.size(); ++rule)
         caught_by[rule] += fault.caught_by[rule] ? 1 : 0;
     }
@@ -26,6 +29,30 @@ struct Totals {
     }
   }
 };
+
+std::string table_of(const std::vector<Sensitivity>& rows) {
+  if (rows.empty()) return "";
+  std::string text =
+      "\nThe smallest errors that are caught and the errors that are made, against the output's "
+      "rms:\n\n| Output | Type | Contract | Uniform: caught | made | ratio | One element: caught | "
+      "made | ratio | Made by |\n|---|---|---|---|---|---|---|---|---|---|\n";
+  for (const Sensitivity& row : rows) {
+    text += fmt::format("| {} {} | {} | {} |", row.op, row.output, row.type, row.clause);
+    for (const ErrorSize& size : {row.uniform, row.one_element})
+      text += fmt::format(" {:.1e} | {:.1e} | {:.1f} |", size.caught, size.made, size.ratio());
+    const bool stands_in = row.clause != "default" && !row.needs_clause;
+    text += fmt::format(" {}{} |\n", row.kernel, stands_in ? " *" : "");
+  }
+  return text +
+         "\n* This kernel does not need the clause, so the ratio is what declaring it costs.\n";
+}
+
+nlohmann::ordered_json json_of(const ErrorSize& size) {
+  const auto number = [](double x) {
+    return std::isfinite(x) ? nlohmann::ordered_json(x) : nlohmann::ordered_json("inf");
+  };
+  return {{"caught", number(size.caught)}, {"made", size.made}, {"ratio", number(size.ratio())}};
+}
 
 }  // namespace
 
@@ -39,7 +66,7 @@ std::string Scorecard::text() const {
   std::string text;
   for (const FaultScore& fault : faults) {
     std::string cause = fault.cause.empty() ? "no cause named" : fault.cause;
-    if (fault.cause != fault.expected_cause)
+    if (!fault.expected_cause.empty() && fault.cause != fault.expected_cause)
       cause += fmt::format(" (expected {})", fault.expected_cause);
     text += fmt::format("{:<7}{:<42}{}\n", fault.caught ? "caught" : "MISSED", fault.name,
                         fault.caught ? cause : "");
@@ -61,19 +88,19 @@ std::string Scorecard::text() const {
     text += fmt::format("| {} | {} | {} |\n", usual_rules[rule], totals.caught_by[rule],
                         totals.rejected_by[rule]);
   }
-  return text + fmt::format("\nThe right cause came first for {} of {} faults.\n", totals.named,
-                            faults.size());
+  return text +
+         fmt::format("\nThe right cause came first for {} of the {} faults that have one.\n",
+                     totals.named, totals.nameable) +
+         table_of(sensitivities);
 }
 
 std::string Scorecard::json() const {
   const Totals totals(*this);
-  nlohmann::ordered_json json{{"faults", faults.size()},
-                              {"caught", totals.caught},
-                              {"sound_runs", totals.runs},
-                              {"false_alarms", totals.false_alarms},
-                              {"right_cause_first", totals.named},
-                              {"target", device.target},
-                              {"device", device.name}};
+  nlohmann::ordered_json json{
+      {"faults", faults.size()},           {"caught", totals.caught},
+      {"sound_runs", totals.runs},         {"false_alarms", totals.false_alarms},
+      {"right_cause_first", totals.named}, {"faults_with_a_cause", totals.nameable},
+      {"target", device.target},           {"device", device.name}};
   for (std::size_t rule = 0; compares_rules && rule < usual_rules.size(); ++rule) {
     json["rules"].push_back({{"name", usual_rules[rule]},
                              {"caught", totals.caught_by[rule]},
@@ -96,6 +123,16 @@ std::string Scorecard::json() const {
                                  {"known_failures", kernel.known_failures},
                                  {"most_budget_used", kernel.most_budget_used},
                                  {"false_alarms", replays}});
+  }
+  for (const Sensitivity& row : sensitivities) {
+    json["sensitivity"].push_back({{"op", row.op},
+                                   {"type", row.type},
+                                   {"clause", row.clause},
+                                   {"output", row.output},
+                                   {"kernel", row.kernel},
+                                   {"needs_clause", row.needs_clause},
+                                   {"uniform", json_of(row.uniform)},
+                                   {"one_element", json_of(row.one_element)}});
   }
   return json.dump();
 }

@@ -23,8 +23,7 @@ const Keys softmax{{"op", "softmax"}, {"dtype", "fp16"}, {"rows", "4096"}, {"col
 
 // With outputs that have a kernel's errors, which cost more to judge than exact ones: attention
 // with its probabilities rounded, as an unfused form has them, and the others in fp32.
-Problem answered(const Keys& keys) {
-  Problem problem = generate(Case(keys)).problem;
+Problem answered(Problem problem) {
   if (problem.op() != "sdpa") return reference(problem, Precision::fp32);
   const Tensor o = problem.tensor("o");
   const Tensor values =
@@ -63,7 +62,7 @@ enum class Fault {
 };
 
 void time_verdict(benchmark::State& state, const Keys& keys, Fault fault, CheckOptions options) {
-  Problem problem = answered(keys);
+  Problem problem = answered(generate(Case(keys)).problem);
   if (fault == Fault::window) problem.set("window_right", "1");
   if (fault == Fault::gain) {
     const Tensor output = outputs_of(problem).begin()->second;
@@ -76,6 +75,23 @@ void time_verdict(benchmark::State& state, const Keys& keys, Fault fault, CheckO
       state.SkipWithError("wrong verdict");
   }
   state.counters["extra_MB"] = std::round(peak_megabytes() - before);
+}
+
+// A causal mask and left padding as a model gives them: a bias of the lowest number, which hides
+// the first quarter of the rows whole.
+void time_padded_verdict(benchmark::State& state, const Keys& keys) {
+  Problem problem = generate(Case(keys)).problem;
+  const Tensor q = problem.tensor("q");
+  const std::int64_t length = q.shape()[2];
+  const Tensor bias(q.type(), {length, length});
+  for (std::int64_t i = 0; i < bias.size(); ++i) {
+    if (i % length < length / 4 || i % length > i / length)
+      bias.set(i, -format_of(q.type()).max_finite);
+  }
+  problem = answered(problem.set("bias", bias));
+  for ([[maybe_unused]] auto round : state) {
+    if (check(problem).outcome() != Outcome::pass) state.SkipWithError("wrong verdict");
+  }
 }
 
 // 128 bits, on eight rows that see the average number of keys.
@@ -138,6 +154,11 @@ void register_all() {
   verdict("shallow_gemm_verdict", with(gemm, {{"m", "4096"}, {"n", "4096"}, {"k", "64"}}));
   verdict("decode_verdict", with(with(attention, one_row), {{"heads", "32"}, {"kv_heads", "8"}}));
   verdict("one_row_verdict", with(with(attention, one_row), {{"heads", "1"}}));
+  const Keys unmasked =
+      with(attention, {{"seq_q", "2048"}, {"head_dim", "64"}, {"causal", "false"}});
+  verdict("unmasked_verdict", unmasked);
+  add("left_padded_verdict", time_padded_verdict, unmasked);
+  add("left_padded_fp16_verdict", time_padded_verdict, with(unmasked, {{"dtype", "fp16"}}));
   const Keys small = with(attention, {{"heads", "1"}, {"seq_q", "256"}});
   verdict("small_verdict", small);
   failure("small", small, Fault::gain);
