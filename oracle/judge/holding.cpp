@@ -121,27 +121,25 @@ std::optional<std::string> Holding::blindness(const OutputFindings& output) cons
   return std::nullopt;
 }
 
-std::vector<std::string> Holding::gaps(const OutputFindings& output) const {
-  std::vector<std::string> gaps;
+void Holding::add_remarks(const OutputFindings& output, Findings& findings) const {
   if (hidden_rows_ > 0) {
-    gaps.push_back(fmt::format(
+    findings.notes.push_back(fmt::format(
         "a mask or a bias hides {} of the rows of '{}' whole, so their arithmetic is unchecked",
         hidden_rows_, output.name));
   }
-  if (blindness(output)) return gaps;
+  if (blindness(output)) return;
   if (non_finite_ > 0) {
-    gaps.push_back(fmt::format(
+    findings.gaps.push_back(fmt::format(
         "the inputs make {} of the elements of '{}' NaN or infinite, so their arithmetic is "
         "unchecked",
         non_finite_, output.name));
   }
   if (too_wide_ > 0) {
-    gaps.push_back(fmt::format(
+    findings.gaps.push_back(fmt::format(
         "wide budgets hold {} of the elements of '{}' only to {:.2g}, where the values of a "
         "typical row are over {:.2g}",
         too_wide_, output.name, widest_.limit, typical_size()));
   }
-  return gaps;
 }
 
 }  // namespace ulpwise

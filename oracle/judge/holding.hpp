@@ -57,7 +57,8 @@ class Holding {
   void describe(OutputFindings& output) const;
   // Why a pass of this output would mean too little, if it would.
   std::optional<std::string> blindness(const OutputFindings& output) const;
-  std::vector<std::string> gaps(const OutputFindings& output) const;
+  // What a pass leaves out. Hidden rows are only a note, since even a strict run accepts them.
+  void add_remarks(const OutputFindings& output, Findings& findings) const;
 
  private:
   double typical_size() const;

@@ -158,7 +158,7 @@ class Judge {
       const Holding& holding = tally_of(score, output.name).holding();
       if (const auto reason = holding.blindness(output))
         findings.conclusion.add(Outcome::inconclusive, *reason);
-      for (std::string& gap : holding.gaps(output)) findings.gaps.push_back(std::move(gap));
+      holding.add_remarks(output, findings);
     }
     add_notes(findings, options_);
     if (score.surveyed > 0) {

@@ -143,7 +143,7 @@ TEST_F(Held, RowsThatABiasHidesWholeAreUncheckedAndCostNoMpfr) {
     const Verdict verdict = check(problem, {}, {.tolerance = Tolerance{0.02, 0.02}});
     EXPECT_EQ(verdict.outcome(), Outcome::pass);
     EXPECT_EQ(verdict.tolerance_outcome(), Outcome::pass);
-    EXPECT_THAT(verdict.findings().gaps, Contains(HasSubstr("30 of the rows of 'o'")));
+    EXPECT_THAT(verdict.findings().notes, Contains(HasSubstr("30 of the rows of 'o'")));
     for (const OutputFindings& output : verdict.findings().outputs) {
       EXPECT_EQ(output.held_share, 18.0 / 48);
       EXPECT_EQ(output.settled_by_mpfr, 0);
@@ -164,7 +164,8 @@ TEST_F(Held, RowsThatAMaskHidesWholeAreReported) {
   for (const Problem& problem : {left_padded(bf16, 3, -infinity), Problem("softmax", {{"x", x}})}) {
     const Findings findings = check(reference(problem)).findings();
     EXPECT_EQ(findings.outcome(), Outcome::pass);
-    EXPECT_THAT(findings.gaps, Contains(HasSubstr("hides 3 of the rows")));
+    EXPECT_THAT(findings.notes, Contains(HasSubstr("hides 3 of the rows")));
+    EXPECT_TRUE(findings.gaps.empty());
   }
 }
 
