@@ -52,21 +52,27 @@ Tensors tensors_named_in(const Arguments& arguments) {
   return tensors;
 }
 
-std::string op_with_inputs(const Tensors& tensors) {
+// The operation that the names leave no doubt of, or else the first that needs exactly those.
+std::string op_with_tensors(const Tensors& tensors) {
+  std::vector<std::string> fitting;
   for (const Vocabulary& vocabulary : vocabularies()) {
-    if (std::all_of(vocabulary.tensors.begin(), vocabulary.tensors.end(),
-                    [&](const TensorEntry& entry) {
-                      return entry.role != Role::input || tensors.contains(entry.name);
-                    })) {
-      return std::string(vocabulary.name);
+    std::size_t known = 0, needed = 0, missing = 0;
+    for (const TensorEntry& entry : vocabulary.tensors) {
+      const bool given = tensors.contains(entry.name);
+      known += given ? 1 : 0;
+      needed += given && (entry.role == Role::input || entry.role == Role::output) ? 1 : 0;
+      missing += !given && entry.role == Role::input ? 1 : 0;
     }
+    if (missing > 0 || known < tensors.size()) continue;
+    if (needed == tensors.size()) return vocabulary.name;
+    fitting.push_back(vocabulary.name);
   }
-  return "";
+  return fitting.size() == 1 ? fitting.front() : "";
 }
 
 // Flags override the file's keys and tensors. With no file, they are all there is.
 Capture capture_in(const std::string& file, const Arguments& arguments, const Tensors& named) {
-  Safetensors contents = file.empty() ? Safetensors{.metadata = {{"op", op_with_inputs(named)}}}
+  Safetensors contents = file.empty() ? Safetensors{.metadata = {{"op", op_with_tensors(named)}}}
                                       : parse_safetensors(map_file(file));
   for (const auto& [name, tensor] : named) contents.tensors.insert_or_assign(name, tensor);
   return capture_from(std::move(contents),
@@ -77,9 +83,8 @@ std::string label_of(const std::string& file, const Arguments& arguments, const 
   if (!file.empty()) return file;
   if (named.empty()) refuse("give a capture file, or tensors by name, as in --q q.npy");
   for (const Vocabulary& vocabulary : vocabularies()) {
-    if (vocabulary.name == op_with_inputs(named) && named.contains(vocabulary.tensors[1].name)) {
-      return arguments.text(vocabulary.tensors[1].name);
-    }
+    if (vocabulary.name == op_with_tensors(named) && named.contains(first_output(vocabulary)))
+      return arguments.text(first_output(vocabulary));
   }
   return arguments.text(named.begin()->first);
 }

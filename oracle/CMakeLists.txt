@@ -68,7 +68,34 @@ ulpwise_layer(oracle
   softmax/rows.cpp
   softmax/softmax.cpp
   softmax/vocabulary.cpp
-  verdict.cpp)
+  verdict.cpp
+  cross_entropy/cross_entropy.cpp
+  definition.cpp
+  gemm/formula.cpp
+  glu/glu.cpp
+  norm/layer_norm.cpp
+  norm/rms_norm.cpp
+  rope/rope.cpp
+  sdpa/formula.cpp
+  softmax/formula.cpp
+  formula/array.cpp
+  formula/errors.cpp
+  formula/evaluator.cpp
+  formula/formula.cpp
+  formula/functions.cpp
+  formula/gradient.cpp
+  formula/library.cpp
+  formula/node.cpp
+  formula/operation.cpp
+  formula/plan.cpp
+  formula/precise.cpp
+  formula/program.cpp
+  formula/reduction_errors.cpp
+  formula/sources.cpp
+  formula/split.cpp
+  formula/tile_budgets.cpp
+  formula/value.cpp
+  formula/values.cpp)
 target_link_libraries(ulpwise_oracle PRIVATE MPFR::MPFR OpenMP::OpenMP_CXX)
 
 # Eigen picks its vectors at compile time, so it is built once for each width, under a namespace of

@@ -1,34 +1,37 @@
-// What each operation gives the catalogue. A new one adds its lines here and in catalogue.cpp.
+// From a problem, or a user's own formula, to what the judge works on.
 #pragma once
 
-#include "oracle/diagnosis/rival.hpp"
 #include "oracle/operation.hpp"
-#include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
 
-Vocabulary sdpa_vocabulary();
-Shape sdpa_output_shape(const Problem& problem);
-std::unique_ptr<Operation> make_sdpa(const Problem& problem, const Evaluation& evaluation);
-std::vector<Rival> sdpa_rivals(const Symptoms& symptoms);
+class Formula;
 
-Vocabulary sdpa_merge_vocabulary();
-Shape sdpa_merge_output_shape(const Problem& problem);
-std::unique_ptr<Operation> make_sdpa_merge(const Problem& problem, const Evaluation& evaluation);
+// For a resolved problem, which need not hold its outputs. Throws BadInput.
+Formula formula_of(const Problem& problem);
 
-Vocabulary softmax_vocabulary();
-Shape softmax_output_shape(const Problem& problem);
-std::unique_ptr<Operation> make_softmax(const Problem& problem, const Evaluation& evaluation);
-std::vector<Rival> softmax_rivals(const Symptoms& symptoms);
+// What is judged: a resolved problem of the catalogue, or a formula and the problem that it reads.
+class Question {
+ public:
+  Question(Problem problem) : problem_(std::move(problem)) {}
+  Question(const Formula& formula);
 
-Vocabulary softmax_backward_vocabulary();
-Shape softmax_backward_output_shape(const Problem& problem);
-std::unique_ptr<Operation> make_softmax_backward(const Problem& problem,
-                                                 const Evaluation& evaluation);
+  const Problem& problem() const { return problem_; }
+  bool is_in_catalogue() const { return !own_; }
+  Formula formula() const;
+  // Those that the problem holds, in order. Throws BadInput if one that it must hold is missing.
+  std::vector<std::string> outputs() const;
+  // With these in place of the outputs of the same names.
+  Question with(const Tensors& outputs) const;
+  // With its first output added, in the type of its first input, if outputs() would throw.
+  Question with_an_output() const;
 
-Vocabulary gemm_vocabulary();
-Shape gemm_output_shape(const Problem& problem);
-std::unique_ptr<Operation> make_gemm(const Problem& problem, const Evaluation& evaluation);
-std::vector<Rival> gemm_rivals(const Symptoms& symptoms);
+ private:
+  Problem problem_;
+  std::shared_ptr<const Formula> own_;
+};
+
+// Checks shapes, indices and keys, and throws BadInput.
+std::unique_ptr<Operation> make_operation(const Question& question, const Evaluation& evaluation);
 
 }  // namespace ulpwise

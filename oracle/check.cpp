@@ -1,14 +1,16 @@
 #include "oracle/check.hpp"
 
+#include <ulpwise/formula.hpp>
+
 #include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/judge/judge.hpp"
 #include "oracle/judge/tolerance.hpp"
 
 namespace ulpwise {
+namespace {
 
-std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> answers,
-                                const CheckOptions& options) {
-  const Problem resolved = resolve(problem);
+std::vector<Verdict> verdicts_on(const Question& question, std::span<const Answer> answers,
+                                 const CheckOptions& options) {
   std::vector<std::optional<Judgement>> judgements(answers.size());
   for (std::size_t first = 0; first < answers.size(); ++first) {
     if (judgements[first]) continue;
@@ -18,33 +20,45 @@ std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> 
       if (answer.contract == contract) alike.push_back(answer.outputs);
     }
     auto judged =
-        judge_each(resolved, alike, contract, {options.precision, options.sample, options.seed});
+        judge_each(question, alike, contract, {options.precision, options.sample, options.seed});
     for (std::size_t i = first, next = 0; i < answers.size(); ++i) {
       if (answers[i].contract == contract) judgements[i] = std::move(judged[next++]);
     }
   }
 
   PlainReference exact;
-  if (options.tolerance) exact = plain_reference(resolved, options.tolerance->reference);
+  if (options.tolerance) exact = plain_reference(question, options.tolerance->reference);
   std::vector<Verdict> verdicts;
   for (std::size_t i = 0; i < answers.size(); ++i) {
     Findings& findings = judgements[i]->findings;
     if (options.tolerance)
       findings.tolerance = judge_by_tolerance(answers[i].outputs, exact, *options.tolerance);
-    if (options.diagnose && findings.outcome() == Outcome::fail) {
-      Problem answered = resolved;
-      for (const auto& [name, tensor] : answers[i].outputs) answered.set(name, tensor);
-      diagnose(answered, *judgements[i]);
-    }
+    if (options.diagnose && findings.outcome() == Outcome::fail)
+      diagnose(question.with(answers[i].outputs), *judgements[i]);
     verdicts.emplace_back(std::move(findings));
   }
   return verdicts;
 }
 
+Verdict verdict_on(const Question& question, const Contract& contract,
+                   const CheckOptions& options) {
+  const Answer answer{outputs_of(question), contract};
+  return verdicts_on(question, {&answer, 1}, options).front();
+}
+
+}  // namespace
+
+std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> answers,
+                                const CheckOptions& options) {
+  return verdicts_on(resolve(problem), answers, options);
+}
+
 Verdict check(const Problem& problem, const Contract& contract, const CheckOptions& options) {
-  const Problem resolved = resolve(problem);
-  const Answer answer{outputs_of(resolved), contract};
-  return check_each(resolved, {&answer, 1}, options).front();
+  return verdict_on(resolve(problem), contract, options);
+}
+
+Verdict check(const Formula& formula, const Contract& contract, const CheckOptions& options) {
+  return verdict_on(formula, contract, options);
 }
 
 }  // namespace ulpwise

@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "oracle/catalogue.hpp"
+
 namespace ulpwise {
 
 // One kernel's answer to a problem.
@@ -32,7 +34,7 @@ struct PlainReference {
   Tensors specified;
 };
 
-PlainReference plain_reference(const Problem& problem, Precision precision = Precision::fp64,
+PlainReference plain_reference(const Question& question, Precision precision = Precision::fp64,
                                const Baseline& baseline = {});
 // Its values alone.
 Tensors unrounded_outputs(const Problem& problem, Precision precision = Precision::fp64,

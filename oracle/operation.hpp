@@ -117,12 +117,8 @@ class Operation {
   virtual bool saturates(std::string_view /*output*/) const { return false; }
 };
 
-// For a resolved problem that holds its main output. Checks shapes, indices and keys, and throws
-// BadInput.
-std::unique_ptr<Operation> make_operation(const Problem& problem, const Evaluation& evaluation);
-
-// The shape that a resolved problem's main output must have.
-Shape main_output_shape(const Problem& problem);
+// The shape that an output of a resolved problem must have. Throws BadInput.
+Shape output_shape(const Problem& problem, std::string_view name);
 
 // No row of a softmax, sequence or dot product may be longer.
 constexpr std::int64_t max_reduction = std::int64_t{1} << 26;

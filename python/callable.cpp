@@ -4,7 +4,7 @@
 
 #include "cases/suites/suite_file.hpp"
 #include "cases/suites/values.hpp"
-#include "oracle/operation.hpp"
+#include "oracle/catalogue.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "python/exchange.hpp"
 #include "reports/outcomes.hpp"

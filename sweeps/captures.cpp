@@ -13,8 +13,7 @@ Record judge_capture(const Capture& capture, const std::string& label,
                 .problem = problem.keys(),
                 .findings = check(problem, capture.contract, options).findings()};
   record.problem["op"] = problem.op();
-  record.problem["dtype"] =
-      name_of(problem.tensor(vocabulary_of(problem.op()).tensors[0].name).type());
+  record.problem["dtype"] = name_of(leading_type(problem));
   Keys identity = record.problem;
   identity["file"] = std::filesystem::path(label).filename();
   for (const auto& [name, tensor] : problem.tensors()) identity[name] = shape_text(tensor.shape());

@@ -31,6 +31,11 @@ std::span<const Clause> all_clauses() {
        "the softmax denominator is summed in that type, in chains too short to stall"},
       {"rounded-exponentials",
        "a softmax stores its exponentials in the output type, then divides"},
+      {"rounded-before-weight", "a norm works in the input type from the normalised value on"},
+      {"one-pass-variance", "a variance is taken as E[x^2] - E[x]^2"},
+      {"rounded-products", "RoPE works in the type of x, though its tables are wider"},
+      {"rounded-log-probabilities",
+       "a cross-entropy works in the input type from the log-softmax on"},
       {"fp8-probabilities", "attention probabilities, raised by 2^8, are rounded to e4m3"},
   });
   return table;

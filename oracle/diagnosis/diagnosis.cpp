@@ -5,6 +5,7 @@
 #include "oracle/budget/clauses.hpp"
 #include "oracle/diagnosis/patterns.hpp"
 #include "oracle/diagnosis/rival.hpp"
+#include "oracle/formula/node.hpp"
 #include "oracle/numbers/format.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
@@ -19,7 +20,7 @@ constexpr std::size_t least_evidence = 8;  // Elements that a partial fit must e
 constexpr std::int64_t neighbourhood = 16;
 
 using Lines = std::set<std::int64_t>;
-using Elements = std::set<std::pair<std::string_view, std::int64_t>>;
+using Elements = std::set<std::pair<std::string, std::int64_t>>;
 
 Elements elements_off(const Judgement& judgement) {
   Elements elements;
@@ -39,8 +40,9 @@ bool failed(const OutputFindings& output) {
 
 class Diagnosis {
  public:
-  Diagnosis(const Problem& problem, const Judgement& failure)
-      : problem_(problem),
+  Diagnosis(const Question& question, const Judgement& failure)
+      : question_(question),
+        problem_(question.problem()),
         failure_(failure.findings),
         contract_(failure.findings.contract),
         lines_(failure.studied_lines) {
@@ -59,9 +61,11 @@ class Diagnosis {
   }
 
   std::vector<Cause> by_other_problems() {
-    const Symptoms symptoms{problem_, worst_ ? worst_->output : "", worst_ ? worst_->index : 0};
+    if (!question_.is_in_catalogue()) return {};
+    const Symptoms symptoms{problem_, worst_ ? std::string_view(worst_->output) : "",
+                            worst_ ? worst_->index : 0};
     const std::vector<Rival> rivals = rivals_of(symptoms);
-    off_in_worst_line_ = elements_off(judged(problem_, contract_, worst_line_));
+    off_in_worst_line_ = elements_off(judged(question_, contract_, worst_line_));
     std::vector<std::optional<Problem>> survivors(rivals.size());
     parallel_for(std::ssize(rivals),
                  [&](std::int64_t i) { survivors[i] = first_trial(rivals[i]); });
@@ -97,19 +101,19 @@ class Diagnosis {
     }
     const std::span<const Clause> clauses = all_clauses();
     std::vector<std::pair<double, const Clause*>> ranked(clauses.size());
-    const double own_width = rms_budget(judged(problem_, contract_, worst_line_));
+    const double own_width = rms_budget(judged(question_, contract_, worst_line_));
     parallel_for(std::ssize(clauses), [&](std::int64_t i) {
-      const Judgement first = judged(problem_, with(clauses[i]), worst_line_);
+      const Judgement first = judged(question_, with(clauses[i]), worst_line_);
       const bool may_fit = first.off.empty() && (worst_ || rms_budget(first) != own_width);
-      ranked[i] = {
-          may_fit ? implausibility(clauses[i], judged(problem_, with(clauses[i]), some)) : infinity,
-          &clauses[i]};
+      ranked[i] = {may_fit ? implausibility(clauses[i], judged(question_, with(clauses[i]), some))
+                           : infinity,
+                   &clauses[i]};
     });
     std::sort(ranked.begin(), ranked.end());
     std::vector<Cause> causes;
     for (const auto& [rank, clause] : ranked) {
       if (std::isinf(rank) || causes.size() == 2) break;
-      const Judgement result = judged(problem_, with(*clause), lines_);
+      const Judgement result = judged(question_, with(*clause), lines_);
       // Where all operands are subnormal, flushing leaves nothing to judge, and still explains.
       const bool all_flushed =
           clause->name == "flush-subnormals" && result.findings.outcome() == Outcome::inconclusive;
@@ -122,8 +126,8 @@ class Diagnosis {
   }
 
  private:
-  static Judgement judged(const Problem& problem, const Contract& contract, const Lines& lines) {
-    return judge(problem, contract, {.only_lines = &lines});
+  static Judgement judged(const Question& question, const Contract& contract, const Lines& lines) {
+    return judge(question, contract, {.only_lines = &lines});
   }
 
   // A rival that leaves most of a failed output free to hold anything explains nothing.
@@ -153,7 +157,7 @@ class Diagnosis {
                              : std::max(result.findings.budget_used, 1e-3);
     // Kernels seldom sum in a 16-bit type that is not their own, and the budget for interleaving is
     // so wide that it hides errors which interleaving would never make.
-    const Type input = problem_.tensor(vocabulary_of(problem_.op()).tensors[0].name).type();
+    const Type input = engine::leading_type(question_.formula());
     const bool foreign =
         clause.name.substr(2).starts_with("16") && !clause.name.starts_with(name_of(input));
     const double prior = clause.name == "interleaved-accumulators" ? 1
@@ -205,13 +209,14 @@ class Diagnosis {
   }
 
   bool explains_all_off(const Judgement& rival) {
-    if (!off_) off_ = elements_off(judged(problem_, contract_, lines_));
+    if (!off_) off_ = elements_off(judged(question_, contract_, lines_));
     return off_->size() >= least_evidence && rival.findings.outcome() == Outcome::fail &&
            std::none_of(rival.off.begin(), rival.off.end(), [&](const ElementOff& element) {
              return off_->contains({element.output, element.index});
            });
   }
 
+  const Question& question_;
   const Problem& problem_;
   const Findings& failure_;
   Contract contract_;
@@ -223,9 +228,9 @@ class Diagnosis {
 
 }  // namespace
 
-void diagnose(const Problem& problem, Judgement& judgement) {
+void diagnose(const Question& question, Judgement& judgement) {
   Findings& findings = judgement.findings;
-  Diagnosis diagnosis(problem, judgement);
+  Diagnosis diagnosis(question, judgement);
   std::vector<Cause> causes = diagnosis.by_other_problems();
   if (causes.empty()) causes = diagnosis.by_weaker_contracts();
   for (const Cause& cause : patterns_in(findings, causes.empty())) causes.push_back(cause);

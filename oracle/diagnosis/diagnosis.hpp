@@ -8,6 +8,6 @@ namespace ulpwise {
 constexpr const char* no_cause_found = "no known explanation fits this output";
 
 // Adds the explanations that fit to the judgement's findings, or a note that none does.
-void diagnose(const Problem& problem, Judgement& judgement);
+void diagnose(const Question& question, Judgement& judgement);
 
 }  // namespace ulpwise

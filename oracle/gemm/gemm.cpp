@@ -1,5 +1,5 @@
 // Cuts a GEMM into blocks: tiles of d and e, then runs of the bias gradient, then amax.
-#include "oracle/catalogue.hpp"
+#include "oracle/gemm/gemm.hpp"
 #include "oracle/gemm/reductions.hpp"
 #include "oracle/numbers/interval.hpp"
 #include "oracle/problem/shape.hpp"
@@ -124,8 +124,6 @@ class Gemm final : public Operation {
 };
 
 }  // namespace
-
-Shape gemm_output_shape(const Problem& problem) { return GemmArguments(problem).d_shape; }
 
 std::unique_ptr<Operation> make_gemm(const Problem& problem, const Evaluation& evaluation) {
   return std::make_unique<Gemm>(problem, evaluation);

@@ -1,4 +1,4 @@
-#include "oracle/catalogue.hpp"
+#include "oracle/gemm/gemm.hpp"
 #include "oracle/gemm/stretches.hpp"
 #include "oracle/problem/text.hpp"
 

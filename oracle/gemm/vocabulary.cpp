@@ -1,4 +1,5 @@
-#include "oracle/catalogue.hpp"
+#include "oracle/formula/library.hpp"
+#include "oracle/gemm/gemm.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -13,23 +14,12 @@ void expand_gemm(Problem& problem, const Convention& convention) {
       bytes_per_element(problem.tensor("d").type()) == 1) {
     problem.set("saturate", "true");
   }
-  if (!problem.has("activation")) return;
-  const std::string activation = normalised(problem.text("activation"));
-  if (activation == "swish") problem.set("activation", "silu");
-  if (activation == "gelu" || activation == "dgelu") {
-    if (convention.gelu.empty()) {
-      refuse("activation={0} is ambiguous; say {0}-tanh or {0}-erf, or name a convention",
-             activation);
-    }
-    problem.set("activation", fmt::format("{}-{}", activation, convention.gelu));
-  }
+  expand_activation(problem, convention);
 }
 
 bool gradient_reads_e(const Problem& problem, std::string_view tensor) {
   return tensor == "e" && problem.text("activation").starts_with('d');
 }
-
-}  // namespace
 
 Vocabulary gemm_vocabulary() {
   using enum Role;
@@ -74,5 +64,9 @@ Vocabulary gemm_vocabulary() {
       .reads_output = gradient_reads_e,
   };
 }
+
+}  // namespace
+
+Definition define_gemm() { return {gemm_vocabulary(), gemm_formula, make_gemm, gemm_rivals}; }
 
 }  // namespace ulpwise

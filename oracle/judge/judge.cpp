@@ -6,7 +6,6 @@
 #include "oracle/numbers/load.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
-#include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
 namespace {
@@ -84,20 +83,21 @@ void add_notes(Findings& findings, const JudgeOptions& options) {
 
 class Judge {
  public:
-  Judge(const Problem& problem, std::span<const Tensors> answers, const Contract& contract,
+  Judge(const Question& question, std::span<const Tensors> answers, const Contract& contract,
         const JudgeOptions& options)
-      : names_(output_names(problem)),
+      : names_(question.outputs()),
         answers_(answers.begin(), answers.end()),
         contract_(contract),
         options_(options) {
     for (Tensors& outputs : answers_) {
       for (auto& [name, tensor] : outputs) tensor = row_major(tensor);
     }
-    const LineChoice choice(problem, answers_, options);
-    operation_ = make_operation(problem, {.contract = contract,
-                                          .working = {.fp32 = options.precision == Precision::fp32},
-                                          .choose = choice,
-                                          .share = choice.share()});
+    const LineChoice choice(question, answers_, options);
+    operation_ =
+        make_operation(question, {.contract = contract,
+                                  .working = {.fp32 = options.precision == Precision::fp32},
+                                  .choose = choice,
+                                  .share = choice.share()});
   }
 
   std::vector<Judgement> run() const {
@@ -212,21 +212,21 @@ class Judge {
 
 }  // namespace
 
-Tensors outputs_of(const Problem& problem) {
-  const std::string main(vocabulary_of(problem.op()).tensors[1].name);
-  Tensors outputs{{main, problem.tensor(main)}};
-  for (const std::string& name : output_names(problem)) outputs.emplace(name, problem.tensor(name));
+Tensors outputs_of(const Question& question) {
+  Tensors outputs;
+  for (const std::string& name : question.outputs())
+    outputs.emplace(name, question.problem().tensor(name));
   return outputs;
 }
 
-std::vector<Judgement> judge_each(const Problem& problem, std::span<const Tensors> answers,
+std::vector<Judgement> judge_each(const Question& question, std::span<const Tensors> answers,
                                   const Contract& contract, const JudgeOptions& options) {
-  return Judge(problem, answers, contract, options).run();
+  return Judge(question, answers, contract, options).run();
 }
 
-Judgement judge(const Problem& problem, const Contract& contract, const JudgeOptions& options) {
-  const Tensors outputs = outputs_of(problem);
-  return std::move(judge_each(problem, {&outputs, 1}, contract, options).front());
+Judgement judge(const Question& question, const Contract& contract, const JudgeOptions& options) {
+  const Tensors outputs = outputs_of(question);
+  return std::move(judge_each(question, {&outputs, 1}, contract, options).front());
 }
 
 }  // namespace ulpwise

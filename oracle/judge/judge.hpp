@@ -17,7 +17,7 @@ struct JudgeOptions {
 };
 
 struct ElementOff {
-  std::string_view output;
+  std::string output;
   std::int64_t index = 0;
   std::int64_t line_key = -1;
   double budget_used = 0;
@@ -30,12 +30,13 @@ struct Judgement {
   std::vector<ElementOff> off;
 };
 
-// Judges each set of outputs against one reference, for a resolved problem. It names no cause.
-std::vector<Judgement> judge_each(const Problem& problem, std::span<const Tensors> answers,
+// Judges each set of outputs against one reference. It names no cause.
+std::vector<Judgement> judge_each(const Question& question, std::span<const Tensors> answers,
                                   const Contract& contract, const JudgeOptions& options);
 // The same for the outputs that the problem holds.
-Judgement judge(const Problem& problem, const Contract& contract, const JudgeOptions& options = {});
+Judgement judge(const Question& question, const Contract& contract,
+                const JudgeOptions& options = {});
 
-Tensors outputs_of(const Problem& problem);
+Tensors outputs_of(const Question& question);
 
 }  // namespace ulpwise

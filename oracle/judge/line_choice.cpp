@@ -2,7 +2,6 @@
 
 #include "oracle/numbers/load.hpp"
 #include "oracle/problem/text.hpp"
-#include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
 namespace {
@@ -26,13 +25,15 @@ bool holds_nan(const Tensor& tensor) {
 
 }  // namespace
 
-LineChoice::LineChoice(const Problem& problem, std::span<const Tensors> answers,
+LineChoice::LineChoice(const Question& question, std::span<const Tensors> answers,
                        const JudgeOptions& options)
     : options_(options), share_(options.sample) {
   if (!(share_ > 0 && share_ <= 1)) refuse("sample must be above 0 and at most 1, not {}", share_);
-  for (const std::string& name : output_names(problem))
+  const Problem& problem = question.problem();
+  const std::vector<std::string> names = question.outputs();
+  for (const std::string& name : names)
     sizes_[name] = static_cast<double>(problem.tensor(name).size());
-  const Tensor& first = problem.tensor(output_names(problem).front());
+  const Tensor& first = problem.tensor(names.front());
   sizes_[""] = static_cast<double>(first.size());
   for (const Tensors& outputs : answers) {
     for (const auto& [name, tensor] : outputs) {

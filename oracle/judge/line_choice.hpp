@@ -9,7 +9,8 @@ namespace ulpwise {
 class LineChoice {
  public:
   // The outputs are row-major.
-  LineChoice(const Problem& problem, std::span<const Tensors> answers, const JudgeOptions& options);
+  LineChoice(const Question& question, std::span<const Tensors> answers,
+             const JudgeOptions& options);
 
   Care operator()(const Line& line, bool edge) const;
   double share() const { return share_; }

@@ -99,7 +99,8 @@ void PatchJudge::judge_in_full(const StrainedLine& strained, Tally& tally,
     holding.add({element.index, element.exact.high, element.limit, element.budget.largest_term(),
                  cast_.format.ulp(element.exact.high) * (cast_.may_truncate ? 1 : 0.5)});
     if (!element.off) continue;
-    const ElementOff entry{patch_.output, element.index, line.key, element.budget_used()};
+    const ElementOff entry{std::string(patch_.output), element.index, line.key,
+                           element.budget_used()};
     if (options_.only_lines != nullptr || off.size() == earlier) {
       off.push_back(entry);
     } else if (entry.budget_used > off.back().budget_used) {
@@ -134,8 +135,8 @@ std::int64_t PatchJudge::survey_into(std::span<StrainedLine> lines, Tally& tally
   tally.add(element, false);
   worst_line->inner_errors[worst.column] = passes_screen;
   if (element.off) {
-    off.push_back(
-        {patch_.output, element.index, patch_.lines[worst_line->row].key, element.budget_used()});
+    off.push_back({std::string(patch_.output), element.index, patch_.lines[worst_line->row].key,
+                   element.budget_used()});
   }
   double multiple = element.limit / estimates.floor(worst_line->row, worst.column);
   if (!element.off) multiple = std::max(multiple, 1.001 * worst.floors);

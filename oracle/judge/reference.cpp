@@ -1,8 +1,9 @@
+#include <ulpwise/formula.hpp>
+
 #include "oracle/check.hpp"
 #include "oracle/judge/escalation.hpp"
 #include "oracle/numbers/store.hpp"
 #include "oracle/parallel.hpp"
-#include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
 namespace {
@@ -16,8 +17,8 @@ struct EstimatedLine {
 
 // Gives `write` each line's estimates, which say nothing where the operation has none.
 template <typename Write>
-void for_each_line(const Problem& problem, Working working, Write write) {
-  const auto operation = make_operation(problem, {.working = working, .budgets = false});
+void for_each_line(const Question& question, Working working, Write write) {
+  const auto operation = make_operation(question, {.working = working, .budgets = false});
   parallel_for(operation->block_count(), [&](std::int64_t block) {
     Escalation escalation(*operation);
     for (const Patch& patch : operation->evaluate(block)) {
@@ -43,18 +44,13 @@ std::optional<double> rounded_in_fp64(const Expectation& expected, const OutputC
   return correctly_rounded(exact, cast.format, cast.saturates);
 }
 
-}  // namespace
-
-Problem reference(const Problem& problem, Precision precision) {
-  Problem result = resolve(problem);
-  const Vocabulary& vocabulary = vocabulary_of(result.op());
-  if (const std::string main(vocabulary.tensors[1].name); !result.has(main)) {
-    const Type type = result.tensor(vocabulary.tensors[0].name).type();
-    result.set(main, Tensor::view(type, main_output_shape(result), nullptr));
+Problem reference_for(const Question& given, Precision precision) {
+  Question question = given.with_an_output();
+  for (const std::string& name : question.outputs()) {
+    const Tensor& like = question.problem().tensor(name);
+    question = question.with({{name, Tensor(like.type(), like.shape())}});
   }
-  for (const std::string& name : output_names(result)) {
-    result.set(name, Tensor(result.tensor(name).type(), result.tensor(name).shape()));
-  }
+  const Problem& result = question.problem();
   const auto write = [&](const EstimatedLine& estimated, Escalation& escalation) {
     const Patch& patch = estimated.patch;
     const Line& line = patch.lines[estimated.row];
@@ -75,21 +71,31 @@ Problem reference(const Problem& problem, Precision precision) {
       output.set(line.index(j), rounded ? *rounded : by_mpfr(j));
     }
   };
-  for_each_line(result, {.fp32 = precision == Precision::fp32}, write);
+  for_each_line(question, {.fp32 = precision == Precision::fp32}, write);
   return result;
 }
 
-PlainReference plain_reference(const Problem& problem, Precision precision,
+}  // namespace
+
+Problem reference(const Problem& problem, Precision precision) {
+  return reference_for(resolve(problem), precision);
+}
+
+Problem reference(const Formula& formula, Precision precision) {
+  return reference_for(formula, precision);
+}
+
+PlainReference plain_reference(const Question& question, Precision precision,
                                const Baseline& baseline) {
   const Working working{precision == Precision::fp32, baseline.intermediates,
                         baseline.probabilities};
-  const Problem resolved = resolve(problem);
+  const Problem& resolved = question.problem();
   PlainReference made;
-  for (const std::string& name : output_names(resolved)) {
+  for (const std::string& name : question.outputs()) {
     made.values.emplace(name, Tensor(Type::fp64, resolved.tensor(name).shape()));
     made.specified.emplace(name, Tensor(Type::boolean, resolved.tensor(name).shape()));
   }
-  for_each_line(resolved, working, [&](const EstimatedLine& estimated, Escalation& escalation) {
+  for_each_line(question, working, [&](const EstimatedLine& estimated, Escalation& escalation) {
     const Patch& patch = estimated.patch;
     const Line& line = patch.lines[estimated.row];
     auto* values = reinterpret_cast<double*>(made.values.find(patch.output)->second.data());
@@ -110,7 +116,7 @@ PlainReference plain_reference(const Problem& problem, Precision precision,
 }
 
 Tensors unrounded_outputs(const Problem& problem, Precision precision, const Baseline& baseline) {
-  return plain_reference(problem, precision, baseline).values;
+  return plain_reference(resolve(problem), precision, baseline).values;
 }
 
 }  // namespace ulpwise

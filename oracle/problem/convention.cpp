@@ -30,7 +30,8 @@ std::span<const Convention> conventions() {
                  .left_window_counts_diagonal = true,
                  .layout = "bshd"},
       Convention{.name = "pytorch",
-                 .ops = "sdpa softmax softmax-backward gemm",
+                 .ops = "sdpa softmax softmax-backward gemm rms-norm rms-norm-backward layer-norm "
+                        "layer-norm-backward glu glu-backward cross-entropy cross-entropy-backward",
                  .align = "top-left",
                  .empty_lse = "0",
                  .gelu = "erf"},

@@ -51,7 +51,7 @@ const Vocabulary& vocabulary_of(std::string_view op) {
 
 Problem resolve(const Problem& problem) {
   const Vocabulary& vocabulary = vocabulary_of(problem.op());
-  Problem resolved{std::string(vocabulary.name)};
+  Problem resolved{vocabulary.name};
   const auto first_use = [&](std::string_view name) {
     if (resolved.has(name)) refuse("'{}' is given twice, in different spellings", name);
     return std::string(name);
@@ -76,7 +76,7 @@ Problem resolve(const Problem& problem) {
     if (!is_unset(value)) resolved.set(first_use(entry.name), value);
   }
 
-  vocabulary.expand(resolved, convention);
+  if (vocabulary.expand != nullptr) vocabulary.expand(resolved, convention);
   for (const KeyEntry& entry : vocabulary.keys) {
     if (resolved.has(entry.name)) {
       resolved.set(std::string(entry.name), canonical_value(entry, resolved.text(entry.name)));
@@ -96,6 +96,20 @@ std::vector<std::string> output_names(const Problem& problem) {
     if (written && !read && problem.has(entry.name)) names.emplace_back(entry.name);
   }
   return names;
+}
+
+const std::string& first_output(const Vocabulary& vocabulary) {
+  return std::ranges::find_if(vocabulary.tensors,
+                              [](const TensorEntry& entry) {
+                                return entry.role == Role::output ||
+                                       entry.role == Role::optional_output;
+                              })
+      ->name;
+}
+
+Type leading_type(const Problem& problem) {
+  const std::vector<TensorEntry>& tensors = vocabulary_of(problem.op()).tensors;
+  return problem.tensor(std::ranges::find(tensors, Role::input, &TensorEntry::role)->name).type();
 }
 
 Keys overlay(const Keys& base, const Keys& overrides) {

@@ -15,9 +15,9 @@ enum class Role { input, optional_input, output, optional_output };
 enum class Holds { reals, indices, flags };
 
 struct TensorEntry {
-  std::string_view name;
+  std::string name;
   Role role;
-  std::string_view help;
+  std::string help;
   Holds holds = Holds::reals;
 };
 
@@ -32,11 +32,11 @@ struct KeyEntry {
 };
 
 struct Vocabulary {
-  std::string_view name;
-  std::vector<TensorEntry> tensors;  // The first input, and then the main output, come first.
+  std::string name;
+  std::vector<TensorEntry> tensors;
   std::vector<KeyEntry> keys;
   // Rewrites shorthands, and the convention's meanings, as plain keys. Names are already known.
-  void (*expand)(Problem&, const Convention&);
+  void (*expand)(Problem&, const Convention&) = nullptr;
   // Whether the keys turn an output into an input.
   bool (*reads_output)(const Problem&, std::string_view tensor) = nullptr;
 };
@@ -44,8 +44,12 @@ struct Vocabulary {
 const std::vector<Vocabulary>& vocabularies();
 // Throws BadInput.
 const Vocabulary& vocabulary_of(std::string_view op);
-// The outputs that a resolved problem holds, the main one first.
+// The outputs that a resolved problem holds, in the vocabulary's order.
 std::vector<std::string> output_names(const Problem& problem);
+// The one that is meant where none is named.
+const std::string& first_output(const Vocabulary& vocabulary);
+// The type of a resolved problem's first input, by which the problem is known.
+Type leading_type(const Problem& problem);
 
 // `base` with `overrides` on top. A shorthand on either side gives way to what the overrides say.
 Keys overlay(const Keys& base, const Keys& overrides);

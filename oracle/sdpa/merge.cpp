@@ -1,11 +1,11 @@
 // The merge of partial results: a mean of the parts' outputs, with their LSEs as the scores.
 #include <numbers>
 
-#include "oracle/catalogue.hpp"
 #include "oracle/numbers/load.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/sdpa/precise_mean.hpp"
+#include "oracle/sdpa/sdpa.hpp"
 #include "oracle/sdpa/weighted_mean.hpp"
 
 namespace ulpwise {
@@ -21,7 +21,7 @@ class Merge final : public Operation {
         arithmetic_(
             scalar_arithmetic(evaluation.contract, values_.type(), problem.tensor("o").type())),
         has_lse_(problem.has("lse")) {
-    const Shape o_shape = sdpa_merge_output_shape(problem);
+    const Shape o_shape = output_shape(problem, "o");
     const Shape rows(o_shape.begin(), o_shape.end() - 1);
     require_shape(problem, "lse_parts", {values_.shape().begin(), values_.shape().end() - 1},
                   "P,...");
@@ -110,13 +110,6 @@ class Merge final : public Operation {
 };
 
 }  // namespace
-
-Shape sdpa_merge_output_shape(const Problem& problem) {
-  const Shape& shape = problem.tensor("o_parts").shape();
-  if (shape.size() < 2)
-    refuse("tensor 'o_parts' has shape {}, but must be P,...,Dv", shape_text(shape));
-  return {shape.begin() + 1, shape.end()};
-}
 
 std::unique_ptr<Operation> make_sdpa_merge(const Problem& problem, const Evaluation& evaluation) {
   return std::make_unique<Merge>(problem, evaluation);

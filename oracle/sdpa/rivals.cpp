@@ -1,9 +1,9 @@
 #include <numbers>
 
-#include "oracle/catalogue.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/sdpa/row.hpp"
+#include "oracle/sdpa/sdpa.hpp"
 
 namespace ulpwise {
 namespace {

@@ -1,5 +1,5 @@
 // Cuts attention into blocks: runs of rows of one head of one sequence.
-#include "oracle/catalogue.hpp"
+#include "oracle/sdpa/sdpa.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/sdpa/estimate.hpp"
 #include "oracle/sdpa/precise_mean.hpp"
@@ -148,8 +148,6 @@ class Attention final : public Operation {
 };
 
 }  // namespace
-
-Shape sdpa_output_shape(const Problem& problem) { return AttentionArguments(problem).o_shape; }
 
 std::unique_ptr<Operation> make_sdpa(const Problem& problem, const Evaluation& evaluation) {
   return std::make_unique<Attention>(problem, evaluation);

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "oracle/catalogue.hpp"
 #include "oracle/problem/text.hpp"
+#include "oracle/sdpa/sdpa.hpp"
 
 namespace ulpwise {
 namespace {
@@ -91,8 +91,6 @@ constexpr KeyEntry lse_base{"lse_base", KeyKind::choice, "e", "Base of the logar
 constexpr KeyEntry empty_lse{"empty_lse", KeyKind::number, "-inf",
                              "LSE of a row that sees no key and has no sink"};
 
-}  // namespace
-
 Vocabulary sdpa_vocabulary() {
   using enum Role;
   return {
@@ -155,6 +153,14 @@ Vocabulary sdpa_merge_vocabulary() {
       .keys = {lse_base, empty_lse},
       .expand = expand_lse,
   };
+}
+
+}  // namespace
+
+Definition define_sdpa() { return {sdpa_vocabulary(), sdpa_formula, make_sdpa, sdpa_rivals}; }
+
+Definition define_sdpa_merge() {
+  return {sdpa_merge_vocabulary(), sdpa_merge_formula, make_sdpa_merge};
 }
 
 }  // namespace ulpwise

@@ -1,10 +1,10 @@
 // dx = y (dy - S) with S = sum y dy; in the log form, dx = dy - exp(y) S with S = sum dy.
 #include "oracle/budget/sum.hpp"
-#include "oracle/catalogue.hpp"
 #include "oracle/numbers/interval.hpp"
 #include "oracle/numbers/load.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/softmax/rows.hpp"
+#include "oracle/softmax/softmax.hpp"
 
 namespace ulpwise {
 namespace {
@@ -112,8 +112,6 @@ class SoftmaxBackward final : public Operation {
 };
 
 }  // namespace
-
-Shape softmax_backward_output_shape(const Problem& problem) { return problem.tensor("y").shape(); }
 
 std::unique_ptr<Operation> make_softmax_backward(const Problem& problem,
                                                  const Evaluation& evaluation) {

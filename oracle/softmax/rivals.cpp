@@ -1,10 +1,10 @@
 #include <numbers>
 
-#include "oracle/catalogue.hpp"
 #include "oracle/numbers/load.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/softmax/rows.hpp"
+#include "oracle/softmax/softmax.hpp"
 
 namespace ulpwise {
 namespace {

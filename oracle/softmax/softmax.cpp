@@ -1,6 +1,6 @@
 // y = exp(x - max) / sum exp(x - max), or its logarithm. A row that holds NaN or +inf, or only
 // -inf, is NaN throughout.
-#include "oracle/catalogue.hpp"
+#include "oracle/softmax/softmax.hpp"
 #include "oracle/numbers/interval.hpp"
 #include "oracle/numbers/load.hpp"
 #include "oracle/numbers/row_math.hpp"
@@ -227,8 +227,6 @@ class Softmax final : public Operation {
 };
 
 }  // namespace
-
-Shape softmax_output_shape(const Problem& problem) { return problem.tensor("x").shape(); }
 
 std::unique_ptr<Operation> make_softmax(const Problem& problem, const Evaluation& evaluation) {
   return std::make_unique<Softmax>(problem, evaluation);

@@ -1,5 +1,5 @@
-#include "oracle/catalogue.hpp"
 #include "oracle/problem/text.hpp"
+#include "oracle/softmax/softmax.hpp"
 
 namespace ulpwise {
 namespace {
@@ -27,15 +27,15 @@ std::vector<KeyEntry> softmax_keys() {
   };
 }
 
-constexpr TensorEntry prior{"prior", Role::optional_input,
-                            "What the output held before the call; not read when beta is 0"};
-
-}  // namespace
+TensorEntry prior() {
+  return {"prior", Role::optional_input,
+          "What the output held before the call; not read when beta is 0"};
+}
 
 Vocabulary softmax_vocabulary() {
   return {
       .name = "softmax",
-      .tensors = {{"x", Role::input, "Any shape"}, {"y", Role::output, "As x"}, prior},
+      .tensors = {{"x", Role::input, "Any shape"}, {"y", Role::output, "As x"}, prior()},
       .keys = softmax_keys(),
       .expand = expand_mode,
   };
@@ -47,10 +47,20 @@ Vocabulary softmax_backward_vocabulary() {
       .tensors = {{"y", Role::input, "The forward output, of any shape"},
                   {"dx", Role::output, "As y"},
                   {"dy", Role::input, "As y"},
-                  prior},
+                  prior()},
       .keys = softmax_keys(),
       .expand = expand_mode,
   };
+}
+
+}  // namespace
+
+Definition define_softmax() {
+  return {softmax_vocabulary(), softmax_formula, make_softmax, softmax_rivals};
+}
+
+Definition define_softmax_backward() {
+  return {softmax_backward_vocabulary(), softmax_backward_formula, make_softmax_backward};
 }
 
 }  // namespace ulpwise

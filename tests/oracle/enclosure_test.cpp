@@ -4,9 +4,9 @@
 
 #include <cstring>
 
+#include "oracle/catalogue.hpp"
 #include "oracle/findings.hpp"
 #include "oracle/numbers/row_math.hpp"
-#include "oracle/operation.hpp"
 #include "tests/support/plain_oracle.hpp"
 #include "tests/support/random_problems.hpp"
 

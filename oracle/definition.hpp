@@ -1,0 +1,24 @@
+// All that an operation gives the catalogue.
+#pragma once
+
+#include <ulpwise/formula.hpp>
+
+#include "oracle/diagnosis/rival.hpp"
+#include "oracle/operation.hpp"
+#include "oracle/problem/vocabulary.hpp"
+
+namespace ulpwise {
+
+struct Definition {
+  Vocabulary vocabulary;
+  // For a resolved problem, which need not hold its outputs.
+  std::function<Formula(const Problem&)> formula;
+  // Optional: the same values and budgets, faster.
+  std::unique_ptr<Operation> (*accelerator)(const Problem&, const Evaluation&) = nullptr;
+  std::vector<Rival> (*rivals)(const Symptoms&) = nullptr;
+};
+
+// NAME-backward, which takes the first output's gradient and gives those of `trained`.
+Definition backward_of(Definition forward, std::initializer_list<std::string_view> trained);
+
+}  // namespace ulpwise

@@ -1,0 +1,77 @@
+// The elementwise primitives on runs of doubles. rules.hpp holds what is particular to each.
+#pragma once
+
+#include <array>
+
+#include "oracle/budget/arithmetic.hpp"
+
+namespace ulpwise::engine {
+
+enum class Function {
+  copy,
+  hold,    // The identity, which a kernel may round to a type.
+  off_by,  // The identity, which may err by a rounding of its second operand.
+  round,
+  negate,
+  add,
+  subtract,
+  multiply,
+  divide,
+  sqrt,
+  rsqrt,
+  exp,
+  log,
+  tanh,
+  sigmoid,
+  erfc,
+  sin,
+  cos,
+  maximum,
+  less,
+  equal,
+  where,
+  quotient,
+};
+
+const char* name_of(Function function);
+// Whether whole operands give a whole result.
+bool keeps_whole(Function function);
+
+// One run of numbers for each operand. Those that a function lacks repeat its first.
+using Runs = std::array<const double*, 3>;
+
+struct Call {
+  Function function = Function::copy;
+  Type type = Type::fp64;  // Of a hold or a rounding.
+  std::int64_t count = 0;
+  Runs operands{};
+  double* result = nullptr;
+};
+
+void compute(const Call& call);
+// The rest take a call that has been computed.
+
+// Bounds the result's distance from the true value, as in Bounded.
+void enclose(const Call& call, Runs radii, double* radius);
+
+// How far a kernel's result may be from the exact one.
+struct Deviations {
+  double* own;           // By this step's roundings.
+  double* underflow;     // By its underflow.
+  double* second_order;  // By its operands' errors, beyond what the slopes give.
+  double* reach;         // In all.
+};
+// Whether each of those has an element that counts.
+struct Present {
+  bool own, underflow, second_order, reach;
+};
+Present deviate(const Call& call, Runs reaches, const double* radius, const Arithmetic& arithmetic,
+                Deviations out);
+
+// out = factor times the result's slope by an operand.
+void times_slope(const Call& call, int operand, const double* factor, double* out);
+
+// A product in which zero wins over infinity and NaN: what has no influence carries no error.
+inline double influence(double x, double y) { return ((x == 0) | (y == 0)) ? 0 : x * y; }
+
+}  // namespace ulpwise::engine

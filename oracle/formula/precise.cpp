@@ -1,0 +1,183 @@
+#include "oracle/formula/precise.hpp"
+
+#include <map>
+#include <mutex>
+
+#include "oracle/formula/split.hpp"
+#include "oracle/numbers/load.hpp"
+
+namespace ulpwise::engine {
+
+struct PreciseProgram::Shared {
+  using Key = std::tuple<int, int, std::int64_t>;  // Bits, step and element.
+  static constexpr std::int64_t most_bits = std::int64_t{1} << 25;
+
+  std::shared_ptr<const Program> program;
+  // By step. A plain one is exact in a double, and needs no MPFR.
+  std::vector<bool> is_plain, is_remembered;
+  std::mutex mutex;
+  std::map<Key, Split> remembered;
+  std::int64_t bits_held = 0;
+
+  std::optional<Split> recall(const Key& key) {
+    const std::lock_guard lock(mutex);
+    const auto found = remembered.find(key);
+    return found == remembered.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  void remember(const Key& key, const Split& value) {
+    const std::lock_guard lock(mutex);
+    if ((bits_held += std::get<0>(key)) > most_bits) {
+      remembered.clear();
+      bits_held = 0;
+    }
+    remembered.emplace(key, value);
+  }
+};
+
+class PreciseProgram::Walk {
+ public:
+  Walk(std::shared_ptr<Shared> shared, int bits)
+      : shared_(std::move(shared)),
+        program_(*shared_->program),
+        bits_(bits),
+        last_(program_.size()) {}
+
+  Precise operator()(std::string_view output, std::int64_t index) {
+    const Result& result = program_.result(output);
+    at_ = program_.place_of(result, index);
+    const Split found = value(result.step);
+    return {found.head, found.tail ? found.tail->value() : found.head.constant(0)};
+  }
+
+ private:
+  // Calls `use` where a gather's indices lead.
+  template <typename Use>
+  auto at_indices(const Step& gather, Use use) {
+    const PerAxis before = at_;
+    PerAxis moved = at_;
+    for (std::size_t i = 0; i < gather.along.size(); ++i) {
+      const int operand = gather.operands[i + 1];
+      const double index = shared_->is_plain[operand]
+                               ? plain(operand)
+                               : mpfr_get_d(value(operand).head.low, MPFR_RNDN);
+      moved[gather.along[i]] = program_.checked_index(gather, i, index);
+    }
+    at_ = moved;
+    auto result = use(gather.operands[0]);
+    at_ = before;
+    return result;
+  }
+
+  double plain(int index) {
+    const Step& step = program_[index];
+    const Node& node = *step.node;
+    if (node.kind == Kind::constant) return node.number;
+    if (node.kind == Kind::position) return static_cast<double>(at_[step.along[0]]);
+    if (node.kind == Kind::gather) return at_indices(step, [&](int from) { return plain(from); });
+    if (node.kind == Kind::input) {
+      std::int64_t offset = 0;
+      for (std::size_t i = 0; i < step.along.size(); ++i)
+        offset += at_[step.along[i]] * node.tensor->strides()[i];
+      return load(*node.tensor, offset);
+    }
+    const double first = plain(step.operands[0]);
+    if (node.is(Function::where)) return plain(step.operands[first != 0 ? 1 : 2]);
+    const double second = step.operands.size() > 1 ? plain(step.operands[1]) : first;
+    double result = 0;
+    compute({node.function, node.type, 1, {&first, &second, &first}, &result});
+    return result;
+  }
+
+  Split reduced(const Step& step) {
+    const Node& node = *step.node;
+    const int axis = step.along[0], left = step.operands.front(), right = step.operands.back();
+    const bool is_dot = node.kind == Kind::dot;
+    const bool are_plain = shared_->is_plain[left] && shared_->is_plain[right];
+    Split result{Interval(node.kind == Kind::max ? -infinity : 0, bits_)};
+    const std::int64_t before = at_[axis];
+    for (at_[axis] = 0; at_[axis] < program_.whole().count[axis]; ++at_[axis]) {
+      if (are_plain && node.kind != Kind::max) {
+        const double x = plain(left);
+        if (x != 0 || !node.skips_zero_weights)
+          result.head.add_product(x, is_dot ? plain(right) : 1);
+        continue;
+      }
+      const Split x = value(left);
+      if (node.kind == Kind::max) {
+        if (!x.head.is_nan()) result = larger(x, result);
+      } else if (!x.is_zero() || (is_dot && !node.skips_zero_weights)) {
+        result = result + (is_dot ? x * value(right) : x);
+      }
+    }
+    at_[axis] = before;
+    return result;
+  }
+
+  Split computed(const Step& step) {
+    const Node& node = *step.node;
+    if (node.kind == Kind::pi) return {Interval::pi(bits_)};
+    if (node.kind == Kind::gather) return at_indices(step, [&](int from) { return value(from); });
+    if (node.kind != Kind::elementwise) return reduced(step);
+    const Split first = value(step.operands[0]);
+    if (node.is(Function::where)) {
+      const Interval condition = first.value();
+      if (condition.is(0)) return value(step.operands[2]);
+      const bool holds = condition.is_nan() || condition.is_positive() || condition.is_negative();
+      return holds ? value(step.operands[1]) : Split{Interval::everything(bits_)};
+    }
+    const bool is_unary = step.operands.size() == 1 || node.is(Function::off_by);
+    return apply(node.function, node.type, first, is_unary ? first : value(step.operands[1]));
+  }
+
+  Split value(int index) {
+    if (shared_->is_plain[index]) return {Interval(plain(index), bits_)};
+    const Step& step = program_[index];
+    std::int64_t element = 0;
+    for (AxisSet axes = step.axes; axes != 0; axes &= axes - 1) {
+      const int axis = std::countr_zero(axes);
+      element = element * program_.whole().count[axis] + at_[axis];
+    }
+    auto& last = last_[index];
+    if (last && last->first == element) return last->second;
+    const Shared::Key key{bits_, index, element};
+    std::optional<Split> found =
+        shared_->is_remembered[index] ? shared_->recall(key) : std::nullopt;
+    if (!found) {
+      found = computed(step);
+      if (shared_->is_remembered[index]) shared_->remember(key, *found);
+    }
+    last.emplace(element, *found);
+    return *found;
+  }
+
+  std::shared_ptr<Shared> shared_;
+  const Program& program_;
+  int bits_;
+  PerAxis at_{};
+  std::vector<std::optional<std::pair<std::int64_t, Split>>> last_;  // By step.
+};
+
+PreciseProgram::PreciseProgram(std::shared_ptr<const Program> program)
+    : shared_(std::make_shared<Shared>()) {
+  const Program& steps = *program;
+  shared_->program = std::move(program);
+  shared_->is_remembered.resize(steps.size());
+  for (int index = 0; index < steps.size(); ++index) {
+    const Node& node = *steps[index].node;
+    const std::vector<int>& operands = steps[index].operands;
+    const bool reduces = node.kind == Kind::sum || node.kind == Kind::max || node.kind == Kind::dot;
+    const bool is_exact = node.kind != Kind::elementwise || node.whole ||
+                          node.function <= Function::negate || node.function >= Function::maximum;
+    shared_->is_plain.push_back(
+        !reduces && node.kind != Kind::pi && is_exact &&
+        std::ranges::all_of(operands, [&](int operand) { return shared_->is_plain[operand]; }));
+    if (reduces) shared_->is_remembered[index] = true;
+    if (node.kind != Kind::dot) continue;
+    for (const int operand : operands) shared_->is_remembered[operand] = true;
+  }
+}
+
+PreciseOracle PreciseProgram::oracle(int bits) const { return Walk(shared_, bits); }
+
+}  // namespace ulpwise::engine

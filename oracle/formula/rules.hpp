@@ -1,0 +1,307 @@
+// Each elementwise primitive's error rule, written once. A rule gives:
+//
+//   value       the function, in fp64
+//   slopes      its derivative by each operand
+//   remainder   a bound on what the slopes miss when the operands move by up to `r`
+//   in_fp64     a bound on the error of `value` itself
+//   own         a bound on a sound kernel's error in this step, given exact operands
+//
+// The first four serve both the fp64 radius and the budget. Kernels' accuracies are those that the
+// CUDA programming guide documents for the fast forms; AMD documents 1 ulp for its own. An ulp is
+// at most 2 u.
+#pragma once
+
+#include <numbers>
+
+#include "oracle/formula/functions.hpp"
+#include "oracle/numbers/bounded.hpp"
+
+namespace ulpwise::engine::rules {
+
+struct Point {
+  double a, b, c, y;  // The operands and the result.
+};
+struct Each {
+  double a = 0, b = 0, c = 0;
+};
+
+constexpr double libm_roundings = 8;
+// Stands for whatever fp64 loses to underflow, and keeps the arithmetic on radii normal.
+constexpr double lost = 0x1p-1000;
+
+inline bool is_finite(double x) { return std::abs(x) < infinity; }
+inline double of_libm(double y) { return libm_roundings * fp64_roundoff * std::abs(y); }
+
+// A power of two that is at least exp(x). Unlike std::exp, it vectorises.
+inline double above_exp(double x) {
+  constexpr double to_integer = 0x1.8p52;
+  const double shifted = (x > -690 ? x : -690) * std::numbers::log2e + 1 + to_integer;
+  const auto power = std::bit_cast<double>((std::bit_cast<std::uint64_t>(shifted) + 1023) << 52);
+  return x < 700 ? power : infinity;
+}
+
+// What a kernel's step does with a result that its type holds, or that is below the normal range.
+enum class Rounds {
+  never,
+  correctly,      // It is then exact; and underflow is gradual, unless the contract flushes.
+  approximately,  // It still errs; and hardware may flush, under any contract.
+};
+
+struct Exact {
+  static constexpr Rounds rounds = Rounds::never;
+  static double remainder(Point /*p*/, Each /*r*/) { return 0; }
+  static double in_fp64(Point /*p*/) { return 0; }
+  static double own(Point /*p*/, const Arithmetic& /*arithmetic*/) { return 0; }
+  // Whether a result that is not finite might be wrong: it overflowed, or hangs on a doubtful sign.
+  static bool in_doubt(Point p, Each r) {
+    const auto unsigned_within = [](double x, double by) { return (by > 0) & !(by < std::abs(x)); };
+    const bool holds_nan = ((p.a != p.a) & (r.a == 0)) | ((p.b != p.b) & (r.b == 0));
+    return (!holds_nan) & ((is_finite(p.a) & is_finite(p.b)) | unsigned_within(p.a, r.a) |
+                           unsigned_within(p.b, r.b));
+  }
+};
+
+struct Rounded : Exact {
+  static constexpr Rounds rounds = Rounds::correctly;
+  static double own(Point p, const Arithmetic& arithmetic) {
+    return arithmetic.u() * std::abs(p.y);
+  }
+};
+
+struct Approximated : Exact {
+  static constexpr Rounds rounds = Rounds::approximately;
+  static double in_fp64(Point p) { return of_libm(p.y); }
+};
+
+struct Copy : Exact {
+  static double value(Point p) { return p.a; }
+  static Each slopes(Point /*p*/) { return {1}; }
+  static bool in_doubt(Point /*p*/, Each r) { return r.a > 0; }
+};
+
+// deviate() gives it the held type in place of the compute type.
+struct Hold : Copy {
+  static constexpr Rounds rounds = Rounds::correctly;
+  static double own(Point p, const Arithmetic& arithmetic) { return Rounded::own(p, arithmetic); }
+};
+
+struct OffBy : Copy {
+  static double own(Point p, const Arithmetic& arithmetic) {
+    return arithmetic.u() * std::abs(p.b);
+  }
+};
+
+struct Negate : Copy {
+  static double value(Point p) { return -p.a; }
+  static Each slopes(Point /*p*/) { return {-1}; }
+};
+
+// A staircase: flat, until the operand's error reaches a step.
+struct Round : Exact {
+  const Format& format;
+  double value(Point p) const { return format.round(p.a); }
+  static Each slopes(Point /*p*/) { return {}; }
+  double remainder(Point p, Each r) const {
+    const double by = r.a + 2 * fp64_roundoff * std::abs(p.a);
+    return std::max(format.round(p.a + by) - p.y, p.y - format.round(p.a - by));
+  }
+  static bool in_doubt(Point /*p*/, Each r) { return r.a > 0; }
+};
+
+template <int sign>
+struct Add : Rounded {
+  static double value(Point p) { return p.a + sign * p.b; }
+  static Each slopes(Point /*p*/) { return {1, sign}; }
+  // Knuth's two-sum.
+  static double in_fp64(Point p) {
+    const double b_part = p.y - p.a;
+    return std::abs((p.a - (p.y - b_part)) + (sign * p.b - b_part));
+  }
+  static bool in_doubt(Point p, Each r) {
+    return (is_finite(p.a) & is_finite(p.b)) | !is_finite(r.a + r.b);
+  }
+};
+
+struct Multiply : Rounded {
+  static double value(Point p) { return p.a * p.b; }
+  static Each slopes(Point p) { return {p.b, p.a}; }
+  static double remainder(Point /*p*/, Each r) { return influence(r.a, r.b); }
+  static double in_fp64(Point p) {
+    const bool may_underflow = (std::abs(p.y) < 0x1p-960) & (p.a != 0) & (p.b != 0);
+    return may_underflow ? lost : std::abs(std::fma(p.a, p.b, -p.y));
+  }
+};
+
+// Fast division is good to 2 ulps. A product with a rounded reciprocal is no worse.
+struct Divide : Approximated {
+  static double value(Point p) { return p.a / p.b; }
+  static Each slopes(Point p) { return {1 / p.b, -p.y / p.b}; }
+  // With q = r.b / |b|, the whole change is the first-order one over 1 - q.
+  static double remainder(Point p, Each r) {
+    const double q = r.b / std::abs(p.b);
+    return q < 1 ? influence(r.a / std::abs(p.b) + std::abs(p.y) * q, q / (1 - q)) : infinity;
+  }
+  static double in_fp64(Point p) {
+    const bool may_underflow = (std::abs(p.y) < 0x1p-960) | (std::abs(p.a) < 0x1p-960);
+    const double error = may_underflow ? lost : std::abs(std::fma(p.y, p.b, -p.a) / p.b);
+    return ((p.a == 0) | !is_finite(p.b)) ? 0 : error + (may_underflow ? of_libm(p.y) : 0);
+  }
+  static double own(Point p, const Arithmetic& arithmetic) {
+    return 4 * arithmetic.u() * std::abs(p.y);
+  }
+};
+
+// 2 ulps, as x rsqrt(x).
+struct Sqrt : Approximated {
+  static double value(Point p) { return std::sqrt(p.a); }
+  static Each slopes(Point p) { return {p.y > 0 ? 0.5 / p.y : 0}; }
+  static double remainder(Point p, Each r) {
+    const double q = r.a / p.a;
+    return q < 1 ? p.y * q * q / 2 : p.y > 0 ? p.y * q : std::sqrt(r.a);
+  }
+  static double in_fp64(Point p) {
+    return ((std::fma(p.y, p.y, -p.a) == 0) & ((p.a == 0) | (p.a > 0x1p-900))) ? 0 : of_libm(p.y);
+  }
+  static double own(Point p, const Arithmetic& arithmetic) { return 4 * arithmetic.u() * p.y; }
+};
+
+// 2 ulps from the instruction; 3 as a fast root and a fast division.
+struct Rsqrt : Approximated {
+  static double value(Point p) { return 1 / std::sqrt(p.a); }
+  static Each slopes(Point p) { return {-0.5 * p.y / p.a}; }
+  // Taylor's, with the second derivative taken at the near end.
+  static double remainder(Point p, Each r) {
+    const double q = r.a / p.a, left = 1 - q;
+    return q < 1 ? 0.375 * p.y * q * q / (left * left * left) : infinity;
+  }
+  static double own(Point p, const Arithmetic& arithmetic) { return 6 * arithmetic.u() * p.y; }
+};
+
+// Kernels take exp2(x log2 e). The constant and the product are each rounded, which moves the
+// result by 2 u |x|, and exp2 is good to 2 ulps.
+inline double exp_roundings(double x) { return 2 * std::abs(x) + 4; }
+
+struct Exp : Approximated {
+  static double value(Point p) { return std::exp(p.a); }
+  static Each slopes(Point p) { return {p.y}; }
+  // exp(r) - 1 - r is under 0.72 r^2 up to r = 1.
+  static double remainder(Point p, Each r) {
+    return r.a < 1 ? 0.72 * p.y * r.a * r.a : above_exp(p.a + r.a);
+  }
+  static double in_fp64(Point p) {
+    return ((p.a == 0) | !is_finite(p.a)) ? 0 : of_libm(p.y) + (p.y < lost ? lost : 0);
+  }
+  static double own(Point p, const Arithmetic& arithmetic) {
+    return influence(arithmetic.u() * p.y, exp_roundings(p.a));
+  }
+};
+
+// 3 ulps; near 1, an absolute 2^-21.41, which is 6 u.
+struct Log : Approximated {
+  static double value(Point p) { return std::log(p.a); }
+  static Each slopes(Point p) { return {1 / p.a}; }
+  static double remainder(Point p, Each r) {
+    const double q = r.a / p.a;
+    return q < 1 ? q * q / (2 * (1 - q)) : infinity;
+  }
+  static double own(Point p, const Arithmetic& arithmetic) {
+    return 6 * arithmetic.u() * (std::abs(p.y) > 1 ? std::abs(p.y) : 1);
+  }
+};
+
+// For a sigmoid at x. Its second derivative is under its first, which changes by a factor of
+// exp(r) at most. Beyond r = 1: the sigmoid cannot move by more than its tail at the near end.
+inline double sigmoid_remainder(double x, double slope, double r) {
+  const double tail = above_exp(r - std::abs(x));
+  return r < 1 ? 0.72 * slope * r * r : (tail < 1 ? tail : 1) + influence(slope, r);
+}
+
+// tanh x = 2 sigmoid(2 x) - 1.
+struct Tanh : Approximated {
+  static double value(Point p) { return std::tanh(p.a); }
+  static Each slopes(Point p) { return {(1 - p.y) * (1 + p.y)}; }
+  static double remainder(Point p, Each r) {
+    return 2 * sigmoid_remainder(2 * p.a, slopes(p).a / 4, 2 * r.a);
+  }
+  static double in_fp64(Point p) { return is_finite(p.a) ? 2 * of_libm(p.y) : 0; }
+  static double own(Point p, const Arithmetic& arithmetic) { return arithmetic.tanh_error(p.a); }
+};
+
+// As 1 / (1 + exp(-x)): exp's error times 1 - y, a sum and a division. Or as (1 + tanh(x/2)) / 2,
+// whose error is absolute.
+struct Sigmoid : Approximated {
+  static double value(Point p) { return 1 / (1 + std::exp(-p.a)); }
+  static Each slopes(Point p) { return {p.y * (1 - p.y)}; }
+  static double remainder(Point p, Each r) { return sigmoid_remainder(p.a, slopes(p).a, r.a); }
+  static double in_fp64(Point p) {
+    return ((p.a == 0) | !is_finite(p.a)) ? 0 : 2 * of_libm(p.y) + (p.y < lost ? lost : 0);
+  }
+  static double own(Point p, const Arithmetic& arithmetic) {
+    return arithmetic.u() * (influence(slopes(p).a, exp_roundings(p.a)) + 5 * p.y) +
+           arithmetic.tanh_error(p.a / 2) / 2;
+  }
+};
+
+// Kernels form 1 - erf x, so the error is absolute: 2 ulps of erf from a library, and 8 from the
+// short polynomials that fast GELUs use.
+struct Erfc : Approximated {
+  static double value(Point p) { return std::erfc(p.a); }
+  static Each slopes(Point p) { return {-2 * std::numbers::inv_sqrtpi * std::exp(-p.a * p.a)}; }
+  // The second derivative is under 2.26 |x| exp(-x^2), and so under 1.
+  static double remainder(Point p, Each r) {
+    const double near = std::abs(p.a) > r.a ? std::abs(p.a) - r.a : 0;
+    const double bend = near > 1 ? 2.26 * near * above_exp(-near * near) : 1;
+    return is_finite(p.a) ? influence(bend, r.a * r.a / 2) : 0;
+  }
+  static double in_fp64(Point p) {
+    return ((p.a == 0) | !is_finite(p.a)) ? 0 : of_libm(p.y) + (p.y < lost ? lost : 0);
+  }
+  static double own(Point /*p*/, const Arithmetic& arithmetic) { return 16 * arithmetic.u(); }
+};
+
+// The fast forms are good to an absolute 2^-21.19, or 8 u, after a rounded product with a rounded
+// 1 / (2 pi). They are exact at zero.
+template <bool is_sine>
+struct Wave : Approximated {
+  static double value(Point p) { return is_sine ? std::sin(p.a) : std::cos(p.a); }
+  static Each slopes(Point p) { return {is_sine ? std::cos(p.a) : -std::sin(p.a)}; }
+  static double remainder(Point /*p*/, Each r) { return r.a * r.a / 2; }
+  static double in_fp64(Point p) { return p.a == 0 ? 0 : of_libm(p.y); }
+  static double own(Point p, const Arithmetic& arithmetic) {
+    return arithmetic.u() * (8 + 2 * std::abs(p.a));
+  }
+};
+
+struct Maximum : Exact {
+  static double value(Point p) { return ((p.a > p.b) | (p.a != p.a)) ? p.a : p.b; }
+  static Each slopes(Point p) { return {p.a > p.b ? 1. : 0., p.a > p.b ? 0. : 1.}; }
+  // By how much the smaller may overtake.
+  static double remainder(Point p, Each r) {
+    const double overlap = r.a + r.b - std::abs(p.a - p.b);
+    return overlap < 0 ? 0 : overlap;
+  }
+  static bool in_doubt(Point /*p*/, Each r) { return !is_finite(r.a + r.b); }
+};
+
+template <bool is_less>
+struct Compare : Exact {
+  static double value(Point p) { return (is_less ? p.a < p.b : p.a == p.b) ? 1 : 0; }
+  static Each slopes(Point /*p*/) { return {}; }
+  static double remainder(Point p, Each r) {
+    return ((std::abs(p.a - p.b) <= 1.01 * (r.a + r.b)) | !is_finite(r.a + r.b)) ? 1 : 0;
+  }
+};
+
+struct Where : Exact {
+  static double value(Point p) { return p.a != 0 ? p.b : p.c; }
+  static Each slopes(Point p) { return {0, p.a != 0 ? 1. : 0., p.a != 0 ? 0. : 1.}; }
+  static double remainder(Point p, Each r) { return r.a > 0 ? std::abs(p.b - p.c) + r.b + r.c : 0; }
+  static bool in_doubt(Point p, Each r) { return (r.a > 0) | ((p.a != 0 ? r.b : r.c) > 0); }
+};
+
+struct Quotient : Exact {
+  static double value(Point p) { return std::floor(p.a / p.b); }
+  static Each slopes(Point /*p*/) { return {}; }
+};
+
+}  // namespace ulpwise::engine::rules

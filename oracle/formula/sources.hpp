@@ -1,0 +1,55 @@
+// Errors as sums over their sources. A source is one step's error: a tensor of unknown numbers of
+// known size. A later value is off by the sum of each source times a factor, which is its
+// derivative by that step. Factors have signs, so what is shared stays shared: the error of a row's
+// mean drops out of its variance, and that of a softmax's maximum drops out altogether.
+#pragma once
+
+#include "oracle/budget/budget.hpp"
+#include "oracle/formula/array.hpp"
+
+namespace ulpwise::engine {
+
+struct Source {
+  // Sources with one origin are the same errors, seen through different sums. A kernel may compute
+  // a value once for a sum and again for its own element, so these never cancel; nor are they
+  // independent. They add linearly.
+  int origin = 0;
+  const char* name = "";
+  Array sigma, drift, worst, lean;  // As in Term.
+  AxisSet varies = 0;               // Along other axes it is the very same error.
+  AxisSet independent = 0;          // Along these, unless the elements round alike.
+  // Elements round alike where `key` agrees in its leading fraction bits.
+  Array key;
+  int key_bits = 0;
+};
+constexpr std::array source_parts{&Source::sigma, &Source::drift, &Source::worst, &Source::lean};
+
+struct Share {
+  std::shared_ptr<const Source> source;
+  Array factor;
+};
+using Errors = std::vector<Share>;
+
+// Values within an eighth of an ulp of each other are taken to round alike.
+inline int key_bits_of(const Format& format) { return std::min(format.fraction_bits + 3, 52); }
+std::uint64_t key_of(double value, int bits);
+// For each element of the run, how many round like it.
+void count_alike(std::span<const double> run, int bits, double* counts);
+
+// Adds `more` times `factor`.
+void add_errors(const Box& box, Errors& errors, const Errors& more, const Array& factor);
+// A bound on the whole error.
+Array reach_of(const Box& box, const Errors& errors);
+
+// A linear step that uses up some axes, as it acts on an array over its operand's axes.
+struct Contraction {
+  AxisSet used_up = 0;
+  // With the step's weights as they are, in magnitude, and squared. A gather has no squares.
+  std::function<Array(const Array&)> with_signs, in_magnitude, squared;
+  AxisSet weights_vary = 0;  // Along these axes of the result.
+  Array result;
+};
+// The errors of the result, given the operand's.
+Errors contracted(const Box& box, const Errors& errors, const Contraction& contraction);
+
+}  // namespace ulpwise::engine
