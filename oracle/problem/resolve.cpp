@@ -73,7 +73,8 @@ Problem resolve(const Problem& problem) {
       continue;
     }
     const KeyEntry& entry = entry_named(vocabulary.keys, key, resolved.op() + " key");
-    if (!is_unset(value)) resolved.set(first_use(entry.name), value);
+    if (!is_unset(value) || lists(entry.choices, "none"))
+      resolved.set(first_use(entry.name), value);
   }
 
   if (vocabulary.expand != nullptr) vocabulary.expand(resolved, convention);

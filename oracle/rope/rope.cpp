@@ -78,6 +78,8 @@ class Rotation {
           "each pair: at most {}",
           shape_text(table), shape_.back() / 2);
     }
+    if (problem_.has("rotary_dim") && problem_.integer("rotary_dim") != 2 * table.back())
+      refuse("rotary_dim is {}, but 'cos' has {} pairs", problem_.text("rotary_dim"), table.back());
     return table.back();
   }
 
@@ -161,8 +163,6 @@ void settle_layout(Problem& problem, const Shape& shape) {
 void expand_rope(Problem& problem, const Convention& /*convention*/) {
   if (problem.has("base") == (problem.has("cos") || problem.has("sin")))
     refuse("give either the tensors 'cos' and 'sin', or the key 'base'");
-  if (problem.has("rotary_dim") && !problem.has("base"))
-    refuse("rotary_dim goes with 'base'; with 'cos' it follows from the shapes");
   settle_layout(problem, problem.tensor(problem.has("dy") ? "dy" : "x").shape());
 }
 
@@ -183,7 +183,7 @@ Definition define_rope() {
                      "Whether i pairs with i + pairs, or 2 i with 2 i + 1", "halves adjacent"},
                     {"base", KeyKind::number, "",
                      "In place of cos and sin: pair i turns by position * base^(-i / pairs)"},
-                    {"rotary_dim", KeyKind::integer, "", "With base, twice the pairs; D if unset"},
+                    {"rotary_dim", KeyKind::integer, "", "Twice the pairs; D or by cos if unset"},
                     {"layout", KeyKind::choice, "bhsd", "Axis order of x", "bhsd bshd"}},
            .expand = expand_rope},
           [](const Problem& problem) { return Rotation(problem, "x").into("y", 1); }};
