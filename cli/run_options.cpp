@@ -144,7 +144,7 @@ RunPlan plan_in(const Arguments& arguments) {
     refuse("name a kernel with --kernel or --plugin; 'ulpwise list kernels' shows them");
 
   const std::string& op = plan.subjects[0].op;
-  if (arguments.has("op") && normalised(arguments.text("op")) != op)
+  if (arguments.has("op") && normalised(arguments.text("op"), '-') != op)
     refuse("{} runs {}", plan.subjects[0].name, op);
   if (arguments.operands.empty()) plan.suite.groups = {{.axes = {{"op", {op}}}}};
   if (arguments.has("over")) plan.suite.swept_key = normalised(arguments.text("over"));

@@ -19,7 +19,7 @@ struct SuiteCase::Details {
 std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const std::string& op,
                                          const std::string& kernel_name) {
   RunPlan plan{.suite = load_suite(suite),
-               .subjects = {{kernel_name, kernel_name, normalised(op)}}};
+               .subjects = {{kernel_name, kernel_name, normalised(op, '-')}}};
   plan.jobs = jobs_of(plan.suite);
   plan.require_work();
   const std::vector<std::string> warnings = plan.warnings();

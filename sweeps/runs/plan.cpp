@@ -35,7 +35,7 @@ void keep_groups(Suite& suite, const std::vector<std::string>& wanted) {
 bool has_op_of(const Group& group, std::span<const Subject> subjects) {
   return !group.axes.contains("op") ||
          std::any_of(subjects.begin(), subjects.end(), [&](const Subject& subject) {
-           return subject.op == normalised(group.axes.at("op").front());
+           return subject.op == normalised(group.axes.at("op").front(), '-');
          });
 }
 
