@@ -1,10 +1,21 @@
+# The catalogue. A folder NAME defines NAME_recipes(), and its SUITE.yaml holds its groups of that
+# built-in suite.
+set(folders sdpa softmax gemm merge norm glu rope cross_entropy)
+
+foreach(folder IN LISTS folders)
+  file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(APPEND recipe_sources ${found})
+  string(APPEND declarations "std::vector<Recipe> ${folder}_recipes();\n")
+  string(APPEND recipes "${folder}_recipes, ")
+endforeach()
+configure_file(folders.hpp.in generated/cases/folders.hpp @ONLY)
+
 ulpwise_layer(cases
   case.cpp
   files/array_file.cpp
   files/bytes.cpp
   files/capture.cpp
   files/safetensors.cpp
-  gemm/recipe.cpp
   importers/column_major.cpp
   importers/hipblaslt_bench.cpp
   importers/importers.cpp
@@ -17,15 +28,14 @@ ulpwise_layer(cases
   per_tensor.cpp
   placement.cpp
   recipe.cpp
-  sdpa/families.cpp
-  sdpa/recipe.cpp
-  sdpa/sequences.cpp
-  softmax/recipe.cpp
+  rows.cpp
   suites/suite.cpp
   suites/suite_file.cpp
   suites/values.cpp
   suites/warnings.cpp
-  suites/yaml.cpp)
+  suites/yaml.cpp
+  ${recipe_sources})
+target_include_directories(ulpwise_cases PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(ulpwise_cases PUBLIC ulpwise::oracle PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 find_package(yaml-cpp REQUIRED)
@@ -36,11 +46,18 @@ target_link_libraries(ulpwise_cases PRIVATE ${YAML_CPP_LIBRARIES})
 
 # The built-in suites and sweeps are compiled in, so that the program runs anywhere.
 file(GLOB suite_files CONFIGURE_DEPENDS suites/builtin/*.yaml)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suite_files})
+file(GLOB group_files CONFIGURE_DEPENDS */*.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suite_files} ${group_files})
 set(suites "")
 foreach(file IN LISTS suite_files)
   get_filename_component(name ${file} NAME_WE)
   file(READ ${file} text)
+  foreach(folder IN LISTS folders)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/${name}.yaml)
+      file(READ ${folder}/${name}.yaml groups)
+      string(APPEND text "\n${groups}")
+    endif()
+  endforeach()
   string(APPEND suites "{\"${name}\", R\"yaml(${text})yaml\"},\n")
 endforeach()
 configure_file(suites/builtin.cpp.in builtin_suites.cpp @ONLY)

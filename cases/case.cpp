@@ -126,6 +126,12 @@ std::string spell_calls(std::string_view after) {
   return fmt::format("{}", fmt::join(calls, "; "));
 }
 
+bool has_choice_none(const Recipe& recipe, std::string_view key) {
+  const KeyEntry* entry = find_named(vocabulary_of(recipe.name).keys, key);
+  const std::vector<std::string> choices = split(entry != nullptr ? entry->choices : "", " ");
+  return std::find(choices.begin(), choices.end(), "none") != choices.end();
+}
+
 // The case's own keys in their one spelling, and the vocabulary's as they were given.
 Problem spelt(const Keys& given) {
   const Recipe& recipe = recipe_for(given);
@@ -134,7 +140,7 @@ Problem spelt(const Keys& given) {
   for (const auto& [key, value] : overlay(given, {})) {
     const CaseKey* entry = find_named(own, key);
     if (!is_case_key(recipe.name, key)) refuse_key(recipe, key);
-    if (normalised(value) == "none") continue;
+    if (normalised(value) == "none" && !has_choice_none(recipe, key)) continue;
     keys.set(key, entry != nullptr ? entry->spell(value, *entry) : value);
   }
   keys.set("op", std::string(recipe.name));

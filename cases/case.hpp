@@ -31,7 +31,7 @@ class Case : private Problem {
   // Whether `with` names this optional tensor.
   bool includes(std::string_view tensor) const;
 
-  // The value "none" unsets a key. Throws BadInput.
+  // The value "none" unsets a key that has no such choice. Throws BadInput.
   Case changed(const Keys& changes) const;
   // The calls that `after` puts before this one, in order.
   std::vector<Case> earlier_calls() const;

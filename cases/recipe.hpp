@@ -1,4 +1,4 @@
-// What an operation tells the case generator. A new one adds its recipe to the list in recipe.cpp.
+// What an operation tells the case generator.
 #pragma once
 
 #include <functional>
@@ -24,6 +24,8 @@ struct TensorPlan {
   std::function<double(double value, const Site&)> adjust = {};
   // Shaped like the main tensors, so that a layout for all of those applies to it too.
   bool follows_layout = false;
+  // Its values have a meaning, so `magnitude` and a pattern for all inputs leave them alone.
+  bool keeps_values = false;
 };
 
 // Values for several tensors that make sense only together.
@@ -49,24 +51,21 @@ struct Recipe {
   void (*complete)(Problem& keys);
   // The case's tensors. Cheap whatever their size. Throws BadInput.
   std::vector<TensorPlan> (*plan)(const Case&);
-  // The multiplications that the case asks for, near enough.
-  double (*work)(const Case&);
+  // The multiplications that the case asks for, near enough, beyond a few for each element.
+  double (*work)(const Case&) = [](const Case&) { return 0.0; };
 };
 
 const std::vector<Recipe>& recipes();
 // Throws BadInput.
 const Recipe& recipe_of(std::string_view op);
 
-Recipe sdpa_recipe();
-Recipe softmax_recipe();
-Recipe gemm_recipe();
-
 // What recipes share.
 
-constexpr CaseKey offset_key{"offset", spell_finite, "0", "Added to every logit"};
+constexpr CaseKey offset_key{"offset", spell_finite, "0",
+                             "Added to every logit, a norm's x or a softmax's dy"};
 constexpr CaseKey unshared_key{
     "unshared", spell_switch, "",
-    "Each head and batch has its own mask, slopes, bias and block scales"};
+    "Each head or batch has its own mask, slopes, bias, block scales or positions"};
 
 void set_defaults(Problem& keys, const Keys& defaults);
 // These two read and extend `with` before it has its one spelling.
@@ -77,6 +76,17 @@ inline bool never_read(const Shape& /*position*/, Site& /*site*/) { return false
 // Appends those of `optional` that the case includes.
 void add_included(const Case& test_case, std::vector<TensorPlan>& plans,
                   const std::vector<TensorPlan>& optional);
+// An `adjust` that adds the case's `offset`.
+std::function<double(double, const Site&)> adding_offset(const Case& test_case);
+// The case's keys with their defaults, before its tensors are planned.
+Problem resolved_keys(const Case& test_case, const std::vector<TensorPlan>& inputs);
+// `forward`, and the same under the name of its backward form.
+std::vector<Recipe> with_backward(const Recipe& forward, std::string_view backward);
+bool is_backward(const Case& test_case);
+// A backward case's tensors: `inputs`, the gradient of `result`, and the inputs' gradients that
+// `with` names, or else all that there are.
+std::vector<TensorPlan> with_gradients(const Case& test_case, std::vector<TensorPlan> inputs,
+                                       TensorPlan result);
 // The type of a result of inputs in `dtype`: the same, but bf16 for 8 bits or fewer.
 Type result_type(const Case& test_case);
 // A product of size keys, which cannot overflow.

@@ -1,14 +1,30 @@
+# The catalogue. A folder NAME has listing.cpp, which defines NAME_listing(); kernel.cpp, which
+# defines make_NAME(); and its device code in *.hip.
+set(folders softmax sdpa gemm merge norm glu rope cross_entropy)
+
+set(device_sources probes/probes.hip)
+foreach(folder IN LISTS folders)
+  file(GLOB found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.hip)
+  list(APPEND device_sources ${found})
+  list(APPEND listing_sources ${folder}/listing.cpp)
+  list(APPEND launcher_sources ${folder}/kernel.cpp)
+  string(APPEND declarations "Listing ${folder}_listing();\nMaker make_${folder};\n")
+  string(APPEND listings "${folder}_listing, ")
+  string(APPEND makers "make_${folder}, ")
+endforeach()
+configure_file(folders.hpp.in generated/kernels/folders.hpp @ONLY)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 # The kernels' names and faults, which need no target.
 ulpwise_layer(kernels
   catalogue.cpp
   faults/fault.cpp
-  faults/gemm.cpp
-  faults/sdpa.cpp
-  faults/softmax.cpp
   plugin.cpp
   settings.cpp
   support.cpp
-  views.cpp)
+  views.cpp
+  ${listing_sources})
+target_include_directories(ulpwise_kernels PRIVATE ${generated})
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 target_include_directories(ulpwise_kernels SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(ulpwise_kernels PUBLIC ulpwise::oracle PRIVATE ${CMAKE_DL_LIBS})
@@ -19,13 +35,12 @@ ulpwise_export(plugin)
 target_include_directories(ulpwise_plugin INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 # The host side of the built-in kernels, which is the same on every target.
-add_library(ulpwise_launchers OBJECT builtin.cpp gemm/kernel.cpp probes/kernel.cpp
-  sdpa/kernel.cpp softmax/kernel.cpp)
+add_library(ulpwise_launchers OBJECT builtin.cpp probes/kernel.cpp ${launcher_sources})
+target_include_directories(ulpwise_launchers PRIVATE ${generated})
 ulpwise_configure(ulpwise_launchers)
 ulpwise_in_batches(ulpwise_launchers)
 target_link_libraries(ulpwise_launchers PUBLIC ulpwise::kernels)
 
-set(device_sources gemm/gemm.hip probes/probes.hip sdpa/attention.hip softmax/softmax.hip)
 set(gpu_sources ${device_sources} device/gpu/guarded_memory.cpp device/gpu/target.cpp)
 
 # CMake gives a file one language, so each target reaches the sources through files of its own.

@@ -1,7 +1,7 @@
 #include "kernels/builtin.hpp"
 
 #include "kernels/catalogue.hpp"
-#include "kernels/faults/fault.hpp"
+#include "kernels/folders.hpp"
 #include "kernels/probes/probe.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -34,12 +34,12 @@ class PlantedKernel final : public Kernel {
 };
 
 std::unique_ptr<Builtin> make_sound(std::string_view name, const device::Machine& machine) {
-  if (name == "softmax-tile") return make_softmax(SoftmaxForm::tile, machine);
-  if (name == "softmax") return make_softmax(SoftmaxForm::online, machine);
-  if (name == "attention") return make_attention(AttentionForm::fused, machine);
-  if (name == "attention-persistent") return make_attention(AttentionForm::persistent, machine);
-  if (name == "attention-decode") return make_attention(AttentionForm::decode, machine);
-  if (name == "gemm") return make_gemm(machine);
+  const auto listings = folder_listings();
+  for (std::size_t folder = 0; folder < listings.size(); ++folder) {
+    for (const KernelEntry& entry : listings[folder]().kernels) {
+      if (entry.name == name) return folder_makers()[folder](entry.name, machine);
+    }
+  }
   refuse("kernel '{}' needs the target cuda, built with its vendor's library", name);
 }
 

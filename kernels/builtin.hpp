@@ -19,12 +19,9 @@ class Builtin : public Kernel {
                            const Defect& defect) const = 0;
 };
 
-enum class SoftmaxForm { tile, online };
-enum class AttentionForm { fused, persistent, decode };
+// Makes the sound kernel of a name in its folder's listing.
+using Maker = std::unique_ptr<Builtin>(std::string_view name, const device::Machine& machine);
 
-std::unique_ptr<Builtin> make_softmax(SoftmaxForm form, const device::Machine& machine);
-std::unique_ptr<Builtin> make_attention(AttentionForm form, const device::Machine& machine);
-std::unique_ptr<Builtin> make_gemm(const device::Machine& machine);
 std::unique_ptr<Kernel> make_probe(const device::Machine& machine);
 
 // The probe, or any kernel of the catalogue but the vendors'. Throws BadInput.

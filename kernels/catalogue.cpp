@@ -4,19 +4,13 @@
 #include <array>
 #include <vector>
 
-#include "kernels/faults/fault.hpp"
+#include "kernels/folders.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
 namespace {
 
-constexpr std::array<KernelEntry, 8> sound_kernels{{
-    {"softmax-tile", "softmax", "256 threads on a tile of rows up to 256 wide, with LDS trees"},
-    {"softmax", "softmax", "Online softmax, for rows of any length"},
-    {"attention", "sdpa", "Row max on raw scores, with the scale folded into the exp2's FMA"},
-    {"attention-persistent", "sdpa", "A persistent grid, with each fp32 score scaled"},
-    {"attention-decode", "sdpa", "Split-KV, with a merge kernel"},
-    {"gemm", "gemm", "Data-parallel, persistent, split-K or Stream-K, with epilogues"},
+constexpr std::array<KernelEntry, 2> vendor_kernels{{
     {"cublaslt", "gemm", "cuBLASLt with its epilogues", true},
     {"cudnn-softmax", "softmax", "cuDNN's softmax", true},
 }};
@@ -25,10 +19,15 @@ constexpr std::array<KernelEntry, 8> sound_kernels{{
 
 std::span<const KernelEntry> kernel_catalogue() {
   static const std::vector<KernelEntry> catalogue = [] {
-    std::vector<KernelEntry> entries(sound_kernels.begin(), sound_kernels.end());
+    std::vector<KernelEntry> entries;
+    for (const auto listing : folder_listings()) {
+      const std::vector<KernelEntry> sound = listing().kernels;
+      entries.insert(entries.end(), sound.begin(), sound.end());
+    }
+    entries.insert(entries.end(), vendor_kernels.begin(), vendor_kernels.end());
     for (const Fault& fault : all_faults()) {
       KernelEntry entry{fault.name, {}, fault.description, false, fault.cause};
-      entry.op = entry_named(sound_kernels, entry.sound_name(), "kernel").op;
+      entry.op = entry_named(entries, entry.sound_name(), "kernel").op;
       entries.push_back(entry);
     }
     return entries;

@@ -58,7 +58,13 @@ enum class Hook {
   clear_flag,
   clear_sums,
   survive,
+  first_own,
 };
+
+// A site that only one folder's kernels have, so that they can name it themselves.
+constexpr Hook own_hook(int number) {
+  return static_cast<Hook>(static_cast<int>(Hook::first_own) + number);
+}
 
 // What a planted fault does at its site.
 struct Defect {

@@ -85,8 +85,7 @@ std::vector<TensorPlan> plan_gemm(const Case& test_case) {
   const std::int64_t m = test_case.integer("m"), n = test_case.integer("n");
   const std::int64_t k = test_case.integer("k");
   require_within_limit(k, "k");
-  const Tensor any = Tensor::view(type, {}, nullptr);
-  const Problem keys = resolve(Problem("gemm", {{"a", any}, {"b", any}}, test_case.problem_keys()));
+  const Problem keys = resolved_keys(test_case, {{"a", type, {}}, {"b", type, {}}});
   std::vector<TensorPlan> plans{
       matrix(test_case, "a", type, {m, k}, keys.flag("trans_a")),
       matrix(test_case, "b", type, {k, n}, keys.flag("trans_b")),
@@ -197,8 +196,8 @@ std::vector<Need> gemm_needs() {
 
 }  // namespace
 
-Recipe gemm_recipe() {
-  return {
+std::vector<Recipe> gemm_recipes() {
+  return {{
       .name = "gemm",
       .keys =
           {
@@ -218,7 +217,7 @@ Recipe gemm_recipe() {
           [](const Case& test_case) {
             return product_of(test_case, {"batch", "m", "n", "k"});
           },
-  };
+  }};
 }
 
 }  // namespace ulpwise

@@ -36,8 +36,13 @@ PerTensor choices_in(const Case& test_case, std::string_view key) {
   return test_case.has(key) ? PerTensor::parse(test_case.text(key), key) : PerTensor{};
 }
 
-const TensorEntry& entry_of(const Case& test_case, std::string_view tensor) {
-  return entry_named(vocabulary_of(test_case.op()).tensors, tensor, "tensor");
+bool is_data(const TensorEntry& entry) {
+  return entry.role == Role::input && entry.holds == Holds::reals;
+}
+
+bool is_main_input(const Case& test_case, const TensorPlan& plan) {
+  return !plan.keeps_values &&
+         is_data(entry_named(vocabulary_of(test_case.op()).tensors, plan.name, "tensor"));
 }
 
 Values values_for(const Case& test_case, const TensorPlan& plan) {
@@ -52,8 +57,7 @@ Values values_for(const Case& test_case, const TensorPlan& plan) {
     }
     return plan.values;
   }
-  const bool main_input = entry_of(test_case, plan.name).role == Role::input;
-  return main_input ? values_named(inputs.common) : plan.values;
+  return is_main_input(test_case, plan) ? values_named(inputs.common) : plan.values;
 }
 
 void locate_by_axes(const Shape& position, Site& site) {
@@ -84,8 +88,7 @@ void advance(Shape& position, const Shape& shape) {
 std::vector<std::int64_t> fill(const Tensor& tensor, const Case& test_case, const TensorPlan& plan,
                                const Shape& strides) {
   const Values values = values_for(test_case, plan);
-  const bool main_input = entry_of(test_case, plan.name).role == Role::input;
-  const double magnitude = main_input ? test_case.number("magnitude") : 1;
+  const double magnitude = is_main_input(test_case, plan) ? test_case.number("magnitude") : 1;
   const Shape& shape = tensor.shape();
   const Shape steps = serial_steps(shape, strides);
   Site site{.stream = stream_of(test_case.integer("seed"), plan.name),
@@ -188,7 +191,8 @@ Inputs generate(const Case& test_case) {
 }
 
 Problem with_other_data(const Problem& problem) {
-  const std::string name(vocabulary_of(problem.op()).tensors.front().name);
+  const std::vector<TensorEntry>& entries = vocabulary_of(problem.op()).tensors;
+  const std::string name(std::find_if(entries.begin(), entries.end(), is_data)->name);
   const Tensor other(problem.tensor(name).type(), problem.tensor(name).shape());
   Site site{.stream = stream_of(0, "other data")};
   for (; site.column < other.size(); ++site.column) other.set(site.column, uniform(site));

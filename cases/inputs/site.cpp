@@ -1,5 +1,8 @@
 #include "cases/inputs/site.hpp"
 
+#include <cmath>
+#include <numbers>
+
 namespace ulpwise {
 namespace {
 
@@ -65,5 +68,15 @@ double random_normal(const Site& site) {
 double sine(std::int64_t radians) { return shifted_sine(radians, 0); }
 
 double cosine(std::int64_t radians) { return shifted_sine(radians, 1); }
+
+// With x = m 2^e and m in [1/2, 1), log m = 2 atanh t, where t = (m - 1) / (m + 1) is at most 1/3.
+double logarithm(double x) {
+  int exponent = 0;
+  const double fraction = std::frexp(x, &exponent);
+  const double t = (fraction - 1) / (fraction + 1);
+  double sum = 0;
+  for (int power = 33; power > 0; power -= 2) sum = sum * t * t + 1.0 / power;
+  return 2 * t * sum + exponent * std::numbers::ln2;
+}
 
 }  // namespace ulpwise

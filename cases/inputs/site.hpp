@@ -32,5 +32,7 @@ double random_normal(const Site& site);
 // Good to 1e-15 for 0 <= radians < 2^30.
 double sine(std::int64_t radians);
 double cosine(std::int64_t radians);
+// Good to 1e-15 for a finite x above 0.
+double logarithm(double x);
 
 }  // namespace ulpwise

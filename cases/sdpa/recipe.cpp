@@ -152,30 +152,30 @@ std::vector<Need> sdpa_needs() {
 
 }  // namespace
 
-Recipe sdpa_recipe() {
+std::vector<Recipe> sdpa_recipes() {
   return {
-      .name = "sdpa",
-      .keys =
-          {
-              {"batch", spell_positive, "", "Sequences, or matrices"},
-              {"heads", spell_positive, "", "Query heads"},
-              {"kv_heads", spell_positive, "", "Key and value heads; as heads if unset"},
-              {"seq_q", spell_size, "", "Queries in the longest sequence"},
-              {"seq_kv", spell_size, "", "Keys in the longest sequence; as seq_q if unset"},
-              {"head_dim", spell_positive, "", "Width of Q and K"},
-              {"head_dim_v", spell_positive, "", "Width of V; as head_dim if unset"},
-              {"page_size", spell_positive, "", "Keys in a page, with block_table"},
-              {"pages", spell_positive, "", "Pages in the cache, of which the highest are used"},
-              offset_key,
-              unshared_key,
-          },
-      .families = sdpa_families(),
-      .needs = sdpa_needs(),
-      .complete = complete_sdpa,
-      .plan = plan_sdpa,
-      .work = [](const Case& test_case) {
-        return 2 * product_of(test_case, {"batch", "heads", "seq_q", "seq_kv", "head_dim"});
-      }};
+      {.name = "sdpa",
+       .keys =
+           {
+               {"batch", spell_positive, "", "Sequences, or matrices"},
+               {"heads", spell_positive, "", "Query heads"},
+               {"kv_heads", spell_positive, "", "Key and value heads; as heads if unset"},
+               {"seq_q", spell_size, "", "Queries in the longest sequence"},
+               {"seq_kv", spell_size, "", "Keys in the longest sequence; as seq_q if unset"},
+               {"head_dim", spell_positive, "", "Width of Q and K"},
+               {"head_dim_v", spell_positive, "", "Width of V; as head_dim if unset"},
+               {"page_size", spell_positive, "", "Keys in a page, with block_table"},
+               {"pages", spell_positive, "", "Pages in the cache, of which the highest are used"},
+               offset_key,
+               unshared_key,
+           },
+       .families = sdpa_families(),
+       .needs = sdpa_needs(),
+       .complete = complete_sdpa,
+       .plan = plan_sdpa,
+       .work = [](const Case& test_case) {
+         return 2 * product_of(test_case, {"batch", "heads", "seq_q", "seq_kv", "head_dim"});
+       }}};
 }
 
 }  // namespace ulpwise

@@ -87,15 +87,20 @@ void read_group_entry(const YamlNode& entry, const std::string& op, Usage& usage
   }
 }
 
-Group read_group(const YamlNode& node, Usage& usage) {
-  Group group{.place = node.place};
+// One group for each operation that it lists.
+void read_group(const YamlNode& node, Usage& usage, std::vector<Group>& groups) {
   const std::vector<YamlNode>& entries = node.entries();
-  const YamlNode* op = node.find("op");
-  if (op == nullptr) node.refuse_here("a group of cases needs 'op', such as sdpa, softmax or gemm");
-  at(*op, [&] { group.terms.name = recipe_of(op->text()).name; });
-  for (const YamlNode& entry : entries)
-    at(entry, [&] { read_group_entry(entry, op->text(), usage, group); });
-  return group;
+  const YamlNode* ops = node.find("op");
+  if (ops == nullptr)
+    node.refuse_here("a group of cases needs 'op', such as sdpa, softmax or gemm");
+  for (const YamlNode& op : ops->values()) {
+    Group group{.axes = {{"op", {op.text()}}}, .place = node.place};
+    at(op, [&] { group.terms.name = recipe_of(op.text()).name; });
+    for (const YamlNode& entry : entries) {
+      if (&entry != ops) at(entry, [&] { read_group_entry(entry, op.text(), usage, group); });
+    }
+    groups.push_back(std::move(group));
+  }
 }
 
 KnownFailure read_known_failure(const YamlNode& node) {
@@ -159,7 +164,7 @@ void read_section(const YamlNode& section, const std::string& file, Usage& usage
     }
     suite.tolerances.merge(tolerances);  // The file's own win.
   } else if (key == "cases") {
-    for (const YamlNode& group : section.items()) suite.groups.push_back(read_group(group, usage));
+    for (const YamlNode& group : section.items()) read_group(group, usage, suite.groups);
   } else if (key == "known_failures") {
     for (const YamlNode& known : section.items())
       suite.known_failures.push_back(read_known_failure(known));

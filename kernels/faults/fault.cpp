@@ -2,7 +2,23 @@
 
 #include <algorithm>
 
+#include "kernels/folders.hpp"
+#include "oracle/problem/vocabulary.hpp"
+
 namespace ulpwise {
+
+void FaultyLaunch::round_to_16_bits(Hook site) {
+  for (const TensorEntry& entry : vocabulary_of(problem.op()).tensors) {
+    if (entry.role == Role::input)
+      return round(site, type_of(entry.name) == Type::fp16 ? Type::fp16 : Type::bf16);
+  }
+}
+
+void FaultyLaunch::swap(const std::string& tensor, const std::string& other) {
+  if (!problem.has(tensor) || !problem.has(other)) return;
+  const Tensor first = problem.tensor(tensor), second = problem.tensor(other);
+  problem.set(tensor, second).set(other, first);
+}
 
 void FaultyLaunch::reinterpret(const std::string& tensor, Type type) {
   const Tensor& real = problem.tensor(tensor);
@@ -33,7 +49,11 @@ std::vector<Fault> joined(std::initializer_list<std::vector<Fault>> groups) {
 }
 
 const std::vector<Fault>& all_faults() {
-  static const std::vector<Fault> all = joined({sdpa_faults(), softmax_faults(), gemm_faults()});
+  static const std::vector<Fault> all = [] {
+    std::vector<Fault> faults;
+    for (const auto listing : folder_listings()) faults = joined({faults, listing().faults});
+    return faults;
+  }();
   return all;
 }
 

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/catalogue.hpp"
 #include "kernels/hooks.hpp"
 
 namespace ulpwise {
@@ -31,25 +32,30 @@ struct FaultyLaunch {
   void round(Hook site, Type type, float factor = 1) {
     defect = {site, Defect::Effect::round, factor, type};
   }
+  // To fp16 if the kernel's first input is, and otherwise to bf16.
+  void round_to_16_bits(Hook site);
   void truncate(Hook site, Type type) { defect = {site, Defect::Effect::truncate, 1, type}; }
 
+  void swap(const std::string& tensor, const std::string& other);
   void reinterpret(const std::string& tensor, Type type);
   void confuse_fp8_flavour(const std::string& tensor);
   void assume_packed(const std::string& tensor);
 };
 
 struct Fault {
-  std::string_view name;  // KERNEL+FAULT
-  std::string_view cause;
+  std::string_view name;   // KERNEL+FAULT
+  std::string_view cause;  // Empty if the diagnosis has no name for it.
   std::string_view description;
   void (*plant)(FaultyLaunch&);
 };
 
 std::vector<Fault> joined(std::initializer_list<std::vector<Fault>> groups);
 
-std::vector<Fault> sdpa_faults();
-std::vector<Fault> softmax_faults();
-std::vector<Fault> gemm_faults();
+// What a folder adds to the catalogue.
+struct Listing {
+  std::vector<KernelEntry> kernels;
+  std::vector<Fault> faults;
+};
 
 const std::vector<Fault>& all_faults();
 

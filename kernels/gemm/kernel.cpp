@@ -158,7 +158,7 @@ class GemmKernel final : public Builtin {
 
 }  // namespace
 
-std::unique_ptr<Builtin> make_gemm(const device::Machine& machine) {
+std::unique_ptr<Builtin> make_gemm(std::string_view /*name*/, const device::Machine& machine) {
   return std::make_unique<GemmKernel>(machine);
 }
 

@@ -14,6 +14,8 @@ namespace {
 using device::AttentionArguments;
 using device::Index;
 
+enum class AttentionForm { fused, persistent, decode };
+
 // Below this range a masked score of -2^99 no longer lies far below every real one. Above it, raw
 // scores of 1e6 leave a residue that lifts P past fp16 under lazy rescaling.
 constexpr double smallest_fused_scale = 0x1p-64;
@@ -174,7 +176,10 @@ class AttentionKernel final : public Builtin {
 
 }  // namespace
 
-std::unique_ptr<Builtin> make_attention(AttentionForm form, const device::Machine& machine) {
+std::unique_ptr<Builtin> make_sdpa(std::string_view name, const device::Machine& machine) {
+  const AttentionForm form = name == "attention"          ? AttentionForm::fused
+                             : name == "attention-decode" ? AttentionForm::decode
+                                                          : AttentionForm::persistent;
   return std::make_unique<AttentionKernel>(form, machine);
 }
 

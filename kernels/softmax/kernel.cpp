@@ -1,4 +1,4 @@
-// What the two softmax kernels support, and how a call becomes their arguments.
+// What the softmax kernels support, and how a call becomes their arguments.
 #include "kernels/builtin.hpp"
 #include "kernels/softmax/arguments.hpp"
 #include "kernels/support.hpp"
@@ -8,10 +8,12 @@ namespace {
 
 using device::Index;
 
+enum class SoftmaxForm { tile, online, backward };
+
 class RowAxes {
  public:
   explicit RowAxes(const Problem& problem)
-      : shape_(problem.tensor("x").shape()),
+      : shape_(problem.tensor("y").shape()),
         first_((problem.integer("axis") + rank()) % std::max<Index>(rank(), 1)),
         last_(problem.flag("flatten") ? rank() - 1 : first_) {}
 
@@ -40,7 +42,9 @@ class RowAxes {
     return kept;
   }
 
-  device::View view(const Tensor& tensor) const {
+  device::View view(const Problem& problem, std::string_view name) const {
+    if (!problem.has(name)) return {};
+    const Tensor& tensor = problem.tensor(name);
     const Shape strides = of_others(tensor.strides(), 0);
     return {tensor.data(),
             tensor.type(),
@@ -59,14 +63,15 @@ class SoftmaxKernel final : public Builtin {
 
   std::optional<std::string> declines(const Call& call) const override {
     const Problem& problem = call.problem;
-    Support support(problem, "softmax");
-    if (problem.op() != "softmax") return support.objection();
+    const std::string_view op = form_ == SoftmaxForm::backward ? "softmax-backward" : "softmax";
+    Support support(problem, op);
+    if (problem.op() != op) return support.objection();
     const RowAxes axes(problem);
-    support.tensors({"x", "y", "prior"}, wide_types)
+    support.tensors({"x", "y", "dy", "dx", "prior"}, wide_types)
         .keys({"axis", "flatten", "log"})
         .fp32_keys({"alpha", "beta"})
         .require(axes.other_axes() <= 3, "at most three axes may count the rows")
-        .require(form_ == SoftmaxForm::online || axes.length() <= device::softmax_threads,
+        .require(form_ != SoftmaxForm::tile || axes.length() <= device::softmax_threads,
                  "rows go up to 256 entries");
     for (const auto& [name, tensor] : problem.tensors()) {
       support.require(axes.are_joined(tensor), "flattened axes must be evenly spaced");
@@ -77,21 +82,21 @@ class SoftmaxKernel final : public Builtin {
   void launch_with(const Call& call, void* /*workspace*/, void* stream,
                    const Defect& defect) const override {
     const Problem& problem = call.problem;
-    if (problem.tensor("x").size() == 0) return;
+    if (problem.tensor("y").size() == 0) return;
     const RowAxes axes(problem);
-    const Shape rows = axes.of_others(problem.tensor("x").shape(), 1);
-    const device::SoftmaxArguments arguments{
-        .x = axes.view(problem.tensor("x")),
-        .y = axes.view(problem.tensor("y")),
-        .prior = problem.has("prior") ? axes.view(problem.tensor("prior")) : device::View{},
-        .middle_rows = rows[1],
-        .inner_rows = rows[2],
-        .rows = rows[0] * rows[1] * rows[2],
-        .length = axes.length(),
-        .alpha = static_cast<float>(problem.number("alpha")),
-        .beta = static_cast<float>(problem.number("beta")),
-        .log = problem.flag("log")};
+    const Shape rows = axes.of_others(problem.tensor("y").shape(), 1);
+    const device::SoftmaxArguments arguments{.rows = {rows[0], rows[1], rows[2], axes.length()},
+                                             .x = axes.view(problem, "x"),
+                                             .y = axes.view(problem, "y"),
+                                             .dy = axes.view(problem, "dy"),
+                                             .dx = axes.view(problem, "dx"),
+                                             .prior = axes.view(problem, "prior"),
+                                             .alpha = static_cast<float>(problem.number("alpha")),
+                                             .beta = static_cast<float>(problem.number("beta")),
+                                             .log = problem.flag("log")};
     if (form_ == SoftmaxForm::tile) return device::launch_tile_softmax(arguments, defect, stream);
+    if (form_ == SoftmaxForm::backward)
+      return device::launch_softmax_backward(arguments, {machine_, stream, defect});
     device::launch_online_softmax(arguments, machine_.wave_size, defect, stream);
   }
 
@@ -102,7 +107,10 @@ class SoftmaxKernel final : public Builtin {
 
 }  // namespace
 
-std::unique_ptr<Builtin> make_softmax(SoftmaxForm form, const device::Machine& machine) {
+std::unique_ptr<Builtin> make_softmax(std::string_view name, const device::Machine& machine) {
+  const SoftmaxForm form = name == "softmax"        ? SoftmaxForm::online
+                           : name == "softmax-tile" ? SoftmaxForm::tile
+                                                    : SoftmaxForm::backward;
   return std::make_unique<SoftmaxKernel>(form, machine);
 }
 

@@ -13,7 +13,7 @@ struct RowAccess {
   Hooks hooks;
 
   ULPWISE_DEVICE float read(Index row, Index column) const {
-    const Index offset = hooks.index(Hook::read_offset, a.offset(a.x, row, column));
+    const Index offset = hooks.index(Hook::read_offset, a.rows.offset(a.x, row, column));
     return hooks.value(Hook::score, load(a.x, offset));
   }
 
@@ -21,8 +21,8 @@ struct RowAccess {
     const float log_y =
         hooks.does(Hook::subtract_in_order) ? (x - max) - logf(sum) : x - (max + logf(sum));
     float y = a.alpha * (a.log ? log_y : fast_exp(x - max) * fast_reciprocal(sum));
-    if (a.beta != 0) y = fmaf(a.beta, load(a.prior, a.offset(a.prior, row, column)), y);
-    store(a.y, hooks.index(Hook::written_offset, a.offset(a.y, row, column)),
+    if (a.beta != 0) y = fmaf(a.beta, load(a.prior, a.rows.offset(a.prior, row, column)), y);
+    store(a.y, hooks.index(Hook::written_offset, a.rows.offset(a.y, row, column)),
           hooks.value(Hook::output, y));
   }
 };
@@ -56,7 +56,7 @@ struct TileSoftmax : RowAccess<Hooks> {
     if (!hooks.does(Hook::survive)) trap();
     const Index row = workgroup_index() * (softmax_threads / width) + thread_index() / width;
     const int column = thread_index() % width;
-    const bool inside = row < this->a.rows && column < this->a.length;
+    const bool inside = row < this->a.rows.count() && column < this->a.rows.length;
     const float x = inside ? this->read(row, column) : hooks.value(Hook::masked_score, -infinity);
     float max = reduce(shared, x, [](float left, float right) { return fmaxf(left, right); });
     if (!hooks.does(Hook::subtract_max)) max = 0;
@@ -76,7 +76,8 @@ struct OnlineSoftmax : RowAccess<Hooks> {
     const Index row = workgroup_index();
     float max = hooks.value(Hook::initial_max, -infinity);
     float sum = 0;
-    for (Index j = lane_index(); j < hooks.index(Hook::length, this->a.length); j += wave_size()) {
+    for (Index j = lane_index(); j < hooks.index(Hook::length, this->a.rows.length);
+         j += wave_size()) {
       const float x = this->read(row, j);
       if (x > max) {
         sum *= hooks.value(Hook::rescale, fast_exp(max - x));
@@ -87,7 +88,7 @@ struct OnlineSoftmax : RowAccess<Hooks> {
     }
     const float row_max = max_across(wave_size(), max);
     sum = hooks.value(Hook::running_sum, sum_across(wave_size(), sum * fast_exp(max - row_max)));
-    for (Index j = lane_index(); j < this->a.length; j += wave_size()) {
+    for (Index j = lane_index(); j < this->a.rows.length; j += wave_size()) {
       this->write(row, j, this->read(row, j), row_max, sum);
     }
   }
@@ -97,17 +98,18 @@ struct OnlineSoftmax : RowAccess<Hooks> {
 
 void launch_tile_softmax(const SoftmaxArguments& arguments, const Defect& defect, void* stream) {
   int width = 16;
-  while (width < arguments.length) width *= 2;
+  while (width < arguments.rows.length) width *= 2;
   with_hooks(defect, [&](auto hooks) {
     launch(TileSoftmax<decltype(hooks)>{{arguments, hooks}, width},
-           steps_in(arguments.rows, softmax_threads / width), softmax_threads, stream);
+           steps_in(arguments.rows.count(), softmax_threads / width), softmax_threads, stream);
   });
 }
 
 void launch_online_softmax(const SoftmaxArguments& arguments, int wave_size, const Defect& defect,
                            void* stream) {
   with_hooks(defect, [&](auto hooks) {
-    launch(OnlineSoftmax<decltype(hooks)>{{arguments, hooks}}, arguments.rows, wave_size, stream);
+    launch(OnlineSoftmax<decltype(hooks)>{{arguments, hooks}}, arguments.rows.count(), wave_size,
+           stream);
   });
 }
 

@@ -37,6 +37,7 @@ Names features_of(const Vocabulary& vocabulary) {
     for (const std::string& choice : split(key.choices, " "))
       features.insert(fmt::format("{}={}", key.name, choice));
   }
+  if (vocabulary.name == "rope-backward") features.erase("x");  // It is not read.
   return features;
 }
 
@@ -63,9 +64,9 @@ Names conditions_in(const Case& test_case) {
   Names conditions{test_case.text("dtype")};
   if (test_case.number("magnitude") <= 0x1p-20) conditions.insert("tiny");
   if (test_case.number("magnitude") >= 32) conditions.insert("huge");
-  std::int64_t length = 0;  // Of the sums.
+  std::int64_t length = 0;  // Of the sums, or else of the sequence.
   if (test_case.has("shape")) length = parse_sizes(test_case.text("shape"), "shape").back();
-  for (const char* key : {"seq_kv", "k", "cols"}) {
+  for (const char* key : {"seq_q", "seq_kv", "parts", "k", "cols"}) {
     if (test_case.has(key)) length = test_case.integer(key);
   }
   if (length >= 4096) conditions.insert("long");

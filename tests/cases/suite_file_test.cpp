@@ -143,11 +143,18 @@ TEST(SuiteFile, ReadsYamlsOwnSpellings) {
   EXPECT_THAT(refusal_of("- {op: softmax, log}"), HasSubstr("'log' needs a single value"));
 }
 
+TEST(SuiteFile, AGroupMayListOperations) {
+  const Suite suite = suite_of("- {op: [glu, cross-entropy], cols: [3, 4]}");
+  EXPECT_THAT(values_of("op", suite), ElementsAre("glu", "glu", "cross-entropy", "cross-entropy"));
+  EXPECT_THAT(refusal_of("- {op: [softmax, glu], log: true}"), HasSubstr("glu key 'log'"));
+}
+
 TEST(SuiteFile, WhatIsPastALimitIsRefusedAtOnce) {
   const std::clock_t start = std::clock();
   for (const std::string sizes :
        {"softmax, rows: 1, cols: 2^27", "softmax, shape: 2x8192x8192, axis: 0, flatten: true",
-        "gemm, m: 1, n: 1, k: 2^27", "sdpa, heads: 1, seq_q: 1, head_dim: 1, seq_kv: 2^27",
+        "gemm, m: 1, n: 1, k: 2^27", "rms-norm, rows: 1, cols: 2^27",
+        "sdpa, heads: 1, seq_q: 1, head_dim: 1, seq_kv: 2^27",
         "sdpa, heads: 1, seq_q: 1, head_dim_v: 2^27"})
     EXPECT_THAT(refusal_of("- {op: " + sizes + "}"), HasSubstr("over the limit of 2^26"));
   EXPECT_EQ(refusal_of("- {op: softmax, rows: 2^27, cols: 1}"), "not refused");

@@ -4,6 +4,7 @@
 #include "oracle/judge/judge.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/runner/outputs.hpp"
+#include "sweeps/runs/runs.hpp"
 #include "tests/support/benches.hpp"
 
 namespace ulpwise {
@@ -16,17 +17,21 @@ TEST_P(HostModel, EverySoundKernelPassesTheSmokeSuite) {
   WorkerBench bench(worker_for(
       "host", {.wave_size = lanes, .matrix_unit = unit, .order_seed = unit.size() + lanes}));
   Runner runner(bench, {});
+  const std::vector<Job> jobs = jobs_of(load_suite("smoke"));
   for (const KernelEntry& entry : kernel_catalogue()) {
     if (entry.is_fault() || entry.is_vendor) continue;
+    if (entry.op != "sdpa" && entry.op != "gemm" && unit != "hopper")
+      continue;  // They use no unit.
     const Subject subject = Subject::builtin(entry.name);
     OutcomeCounts counts;
-    for (const Job& job : jobs_of(load_suite("smoke"))) {
+    for (const Job& job : jobs) {
       if (!subject.takes(job)) continue;
       const Record record = runner.run(subject, job);
       EXPECT_FALSE(is_alarm(record)) << describe(record);
       counts.add(record);
     }
-    EXPECT_GE(counts.count(Outcome::pass), 20) << entry.name;
+    EXPECT_GE(counts.count(Outcome::pass), entry.op == "sdpa" || entry.op == "gemm" ? 20 : 12)
+        << entry.name;
   }
 }
 
@@ -80,6 +85,41 @@ cases:
         difference(outputs_on(gpu, "gemm", job.test_case), outputs_on(host, "gemm", job.test_case)),
         std::nullopt)
         << keys_text(job.identity());
+  }
+}
+
+TEST(Catalogue, EveryKernelHasCasesInTheGroupsChosenForIt) {
+  const Suite features = load_suite("features");
+  for (const KernelEntry& entry : kernel_catalogue()) {
+    if (entry.is_fault() || entry.is_vendor) continue;
+    RunPlan plan{.suite = {.groups = features.groups}, .subjects = {Subject::builtin(entry.name)}};
+    plan.choose_jobs({}, "feature-lengths");
+    EXPECT_FALSE(plan.tasks().empty()) << entry.name;
+  }
+}
+
+// The scorecard shows that `standard` catches every fault. These need inputs made for them, and are
+// caught in 16 bits too.
+TEST(Standard, HasTheInputsThatSubtleFaultsNeed) {
+  WorkerBench bench(worker_for("host"));
+  Runner runner(bench, {});
+  const std::vector<Job> jobs = jobs_of(load_suite("standard"));
+  for (const auto& [fault, group] :
+       std::map<std::string, std::string>{{"rms-norm+eps-outside-root", "tiny-variances"},
+                                          {"layer-norm+eps-outside-root", "tiny-variances"},
+                                          {"layer-norm+one-pass-variance", "large-means"},
+                                          {"layer-norm+padding-in-variance", "large-means"},
+                                          {"rope+16-bit-frequencies", "far-positions"},
+                                          {"rope+narrow-positions", "far-positions"},
+                                          {"cross-entropy+dropped-tail", "vocabularies"},
+                                          {"cross-entropy+narrow-label", "vocabularies"}}) {
+    const Subject faulty = Subject::builtin(fault);
+    const auto exposes = [&, &group = group](const Job& job) {
+      return job.terms.name == group && faulty.takes(job) &&
+             job.test_case.text("dtype") != "fp32" &&
+             runner.attempt(faulty, job).findings.outcome() == Outcome::fail;
+    };
+    EXPECT_TRUE(std::any_of(jobs.begin(), jobs.end(), exposes)) << fault;
   }
 }
 

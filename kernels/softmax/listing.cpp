@@ -18,9 +18,7 @@ std::vector<Fault> value_faults() {
        "Lanes past the row's end count as 0, not as -inf",
        [](FaultyLaunch& l) { l.replace(Hook::masked_score, 0); }},
       {"softmax+16-bit-sum", "16-bit-sum", "The denominator is summed in bf16, or in fp16 for fp16",
-       [](FaultyLaunch& l) {
-         l.round(Hook::running_sum, l.type_of("x") == Type::fp16 ? Type::fp16 : Type::bf16);
-       }},
+       [](FaultyLaunch& l) { l.round_to_16_bits(Hook::running_sum); }},
       {"softmax+16-bit-scores", "16-bit-scores", "fp32 logits pass through bf16",
        [](FaultyLaunch& l) {
          if (l.type_of("x") == Type::fp32) l.round(Hook::score, Type::bf16);
@@ -64,8 +62,31 @@ std::vector<Fault> memory_faults() {
   };
 }
 
+std::vector<Fault> softmax_backward_faults() {
+  return {
+      {"softmax-backward+16-bit-sum", "16-bit-sum", "The row's sum is held in 16 bits",
+       [](FaultyLaunch& l) { l.round_to_16_bits(Hook::running_sum); }},
+      {"softmax-backward+dropped-tail", "", "Entries past the last whole 64 are not summed",
+       [](FaultyLaunch& l) { l.defect = {.site = Hook::length, .step = 64}; }},
+      {"softmax-backward+plain-for-log", "", "The log form is taken for the plain one",
+       [](FaultyLaunch& l) { l.problem.set("log", "false"); }},
+      {"softmax-backward+truncated-output", "truncated-output", "dx is rounded toward zero",
+       [](FaultyLaunch& l) { l.truncate(Hook::output, l.type_of("dx")); }},
+      {"softmax-backward+packed-strides", "reads-unused-memory",
+       "dy's strides are rebuilt from its shape", [](FaultyLaunch& l) { l.assume_packed("dy"); }},
+  };
+}
+
 }  // namespace
 
-std::vector<Fault> softmax_faults() { return joined({value_faults(), memory_faults()}); }
+Listing softmax_listing() {
+  return {{
+              {"softmax-tile", "softmax",
+               "256 threads on a tile of rows up to 256 wide, with LDS trees"},
+              {"softmax", "softmax", "Online softmax, for rows of any length"},
+              {"softmax-backward", "softmax-backward", "A wave for each row"},
+          },
+          joined({value_faults(), memory_faults(), softmax_backward_faults()})};
+}
 
 }  // namespace ulpwise

@@ -109,8 +109,9 @@ std::vector<Fault> reduction_faults() {
 
 }  // namespace
 
-std::vector<Fault> gemm_faults() {
-  return joined({rounding_faults(), epilogue_faults(), reduction_faults()});
+Listing gemm_listing() {
+  return {{{"gemm", "gemm", "Data-parallel, persistent, split-K or Stream-K, with epilogues"}},
+          joined({rounding_faults(), epilogue_faults(), reduction_faults()})};
 }
 
 }  // namespace ulpwise

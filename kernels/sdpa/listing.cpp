@@ -175,8 +175,14 @@ std::vector<Fault> merge_faults() {
 
 }  // namespace
 
-std::vector<Fault> sdpa_faults() {
-  return joined({precision_faults(), mask_faults(), argument_faults(), merge_faults()});
+Listing sdpa_listing() {
+  return {
+      {
+          {"attention", "sdpa", "Row max on raw scores, with the scale folded into the exp2's FMA"},
+          {"attention-persistent", "sdpa", "A persistent grid, with each fp32 score scaled"},
+          {"attention-decode", "sdpa", "Split-KV, with a merge kernel"},
+      },
+      joined({precision_faults(), mask_faults(), argument_faults(), merge_faults()})};
 }
 
 }  // namespace ulpwise

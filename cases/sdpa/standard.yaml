@@ -1,0 +1,156 @@
+- name: scale-edges
+  op: sdpa
+  dtype: [bf16, fp16]
+  scale: [2^-64, 2^-20, 2^-10, 0.3, 0.6931471805599453, 1, 16, 0, -0.3]
+  heads: 1
+  seq_q: 48
+  seq_kv: 160
+  with: lse
+
+- name: position-probes
+  op: sdpa
+  pick: 24
+  dtype: [bf16, fp16]
+  inputs: [position, rising, falling]
+  batch: 2
+  heads: 2
+  kv_heads: [1, 2]
+  seq_q: [17, 40]
+  seq_kv: [31, 64, 100]
+  align: [top-left, bottom-right]
+  window_left: [none, 0, 7, 32]
+  window_right: [none, 0, 0, 5]
+
+- name: constant-v
+  op: sdpa
+  dtype: [bf16, fp16]
+  heads: 1
+  seq_q: 16
+  seq_kv: 1024
+  inputs: ["v:1", "long-tail+v:1", "long-tail+v:30000", "stairs-down+v:0.7", "v:positive"]
+
+- name: shifted-logits
+  op: sdpa
+  heads: 1
+  seq_q: 32
+  seq_kv: 96
+  with: lse
+  each:
+    - {dtype: [bf16, fp16], offset: [-100, 100, -1e4]}
+    - {dtype: [bf16, fp16], offset: [-7e4, -1e7], inputs: "v:1"}
+    - {dtype: bf16, offset: 1e12, inputs: "v:1"}
+
+- name: staircases
+  op: sdpa
+  dtype: [bf16, fp16]
+  inputs: [stairs-up, stairs-down, long-tail]
+  rescale: [eager, lazy]
+  heads: 1
+  seq_q: 32
+  seq_kv: 320
+
+- name: empty-sets
+  op: sdpa
+  dtype: [bf16, fp16]
+  seq_q: 20
+  each:
+    - {seq_kv: 130, inputs: gaps, with: [mask+lse, bias+lse, mask+sinks+lse]}
+    - {seq_kv: 0, with: [lse, sinks+lse]}
+    - {seq_kv: 9, causal: bottom-right, with: lse, splits: 5}
+    - {seq_kv: 200, causal: bottom-right, window_left: 3, with: lse, splits: 7}
+
+- name: shapes
+  op: sdpa
+  pick: 24
+  dtype: [bf16, fp16]
+  heads: 1
+  seq_q: [1, 15, 16, 31, 32, 33, 65]
+  seq_kv: [1, 16, 31, 32, 33, 63, 64, 65, 129]
+  head_dim: [64, 128, 256, 40]
+  head_dim_v: [none, none, 64, 24]
+  causal: [false, top-left, bottom-right]
+  with: [none, lse]
+
+- name: head-ratios
+  op: sdpa
+  seq_q: 2
+  seq_kv: 40
+  each: [{heads: 8, kv_heads: 2}, {heads: 28, kv_heads: 4}, {heads: 48, kv_heads: 2}]
+
+- name: layouts
+  op: sdpa
+  pick: 16
+  dtype: [bf16, fp16]
+  batch: 2
+  seq_q: 19
+  seq_kv: 45
+  layout: [bhsd, bshd]
+  strides: [padded, misaligned, transposed, interleaved, broadcast, "v:padded", "k:transposed", "o:padded"]
+
+- name: sequences
+  op: sdpa
+  pick: 8
+  dtype: [bf16, fp16]
+  batch: 5
+  heads: 2
+  kv_heads: [1, 2]
+  seq_kv: 90
+  causal: [false, bottom-right]
+  each:
+    - {seq_q: [1, 4], with: [kv_lengths+lse, block_table], page_size: [16, 7, 32], splits: [1, 3]}
+    - {seq_q: 40, with: [q_offsets+lse, q_offsets+block_table], window_left: [none, 20]}
+
+- name: parameters
+  op: sdpa
+  pick: 24
+  dtype: [bf16, fp16]
+  heads: 4
+  kv_heads: 2
+  seq_q: 20
+  seq_kv: 150
+  with: [sinks+lse, alibi_slopes+lse, bias, mask+lse, sinks+alibi_slopes, q_descale+k_descale+v_descale]
+  softcap: [none, none, 1.5, 30]
+  causal: [false, bottom-right]
+  window_left: [none, 70]
+  lse_base: [e, e, 2]
+  splits: [1, 2, 3, 9]
+  rescale: [eager, lazy]
+  workgroups: [1, 3]
+
+- name: fp8-cache
+  op: sdpa
+  dtype: [bf16, fp16]
+  seq_q: 4
+  seq_kv: 100
+  with: k_descale+v_descale
+  types: ["k:e4m3+v:e4m3", "k:e5m2fnuz+v:e4m3fnuz"]
+  each:
+    - {batch: 1}
+    - {batch: 3, dtype: bf16, with: k_descale+v_descale+block_table, seq_kv: 45,
+       types: ["k:e4m3+v:e4m3", "k:e5m2+v:e5m2", "k:e5m2fnuz+v:e4m3fnuz"]}
+
+- name: precision-probes
+  op: sdpa
+  dtype: [bf16, fp16]
+  heads: 1
+  seq_q: 64
+  seq_kv: 512
+  each:
+    - {inputs: [normal, uniform, positive, repeated, "k:repeated", integers, "v:subnormal"]}
+    - {inputs: "v:positive", scale: [2^-12, 0.02], types: [none, "o:fp32"]}
+
+- name: large-offsets
+  op: sdpa
+  batch: 2
+  heads: 1
+  seq_q: 3
+  seq_kv: 37
+  each:
+    - {strides: ["k:past-2^31", "v:past-2^32", "o:past-2^31"]}
+    - {with: block_table, pages: 300}
+
+- name: call-sequences
+  op: sdpa
+  seq_q: 24
+  scale: 0.25
+  after: [scale=0.125, dtype=fp16, strides=padded, seq_kv=40, seed=1, causal=top-left]
