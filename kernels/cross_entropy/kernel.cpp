@@ -25,7 +25,7 @@ class CrossEntropyKernel final : public RowKernel {
 
   void launch_on(const Problem& problem, float* workspace,
                  const device::Queue& queue) const override {
-    const std::string reduction = problem.text("loss_reduction");
+    const std::string& reduction = problem.text("loss_reduction");
     device::CrossEntropyArguments a{
         .rows = rows_of(problem.tensor("x")),
         .x = by_element(problem, "x"),
