@@ -27,6 +27,7 @@ ulpwise_layer(oracle
   judge/error_picture.cpp
   judge/escalation.cpp
   judge/holding.cpp
+  judge/in_fp32.cpp
   judge/judge.cpp
   judge/line_choice.cpp
   judge/output_cast.cpp
@@ -56,14 +57,12 @@ ulpwise_layer(oracle
   sdpa/columns.cpp
   sdpa/estimate.cpp
   sdpa/merge.cpp
-  sdpa/precise_mean.cpp
   sdpa/rivals.cpp
   sdpa/row.cpp
   sdpa/sdpa.cpp
   sdpa/vocabulary.cpp
   sdpa/weighted_mean.cpp
   sdpa/weights.cpp
-  softmax/backward.cpp
   softmax/rivals.cpp
   softmax/rows.cpp
   softmax/softmax.cpp

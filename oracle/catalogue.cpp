@@ -132,6 +132,10 @@ std::unique_ptr<Operation> make_operation(const Question& question, const Evalua
   return make_formula_operation(question.formula(), evaluation);
 }
 
+PreciseFormula precise_formula_of(const Question& question) {
+  return PreciseFormula([&question] { return question.formula(); });
+}
+
 std::vector<Rival> rivals_of(const Symptoms& symptoms) {
   const auto rivals = definition_of(symptoms.problem).rivals;
   return rivals == nullptr ? std::vector<Rival>{} : rivals(symptoms);

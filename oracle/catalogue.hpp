@@ -1,11 +1,10 @@
 // From a problem, or a user's own formula, to what the judge works on.
 #pragma once
 
+#include "oracle/formula/precise.hpp"
 #include "oracle/operation.hpp"
 
 namespace ulpwise {
-
-class Formula;
 
 // For a resolved problem, which need not hold its outputs. Throws BadInput.
 Formula formula_of(const Problem& problem);
@@ -33,5 +32,8 @@ class Question {
 
 // Checks shapes, indices and keys, and throws BadInput.
 std::unique_ptr<Operation> make_operation(const Question& question, const Evaluation& evaluation);
+
+// It refers to the question.
+PreciseFormula precise_formula_of(const Question& question);
 
 }  // namespace ulpwise

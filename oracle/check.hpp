@@ -20,11 +20,8 @@ struct Answer {
 std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> answers,
                                 const CheckOptions& options = {});
 
-// The types in which an fp32 computation stores what it passes from step to step.
-struct Baseline {
-  Type intermediates = Type::fp32;  // Scores, or a GEMM's product and sums.
-  Type probabilities = Type::fp32;
-};
+// By the names of a formula's values, the types in which an fp32 computation stores them.
+using Baseline = std::map<std::string, Type>;
 
 struct PlainReference {
   // The outputs that the problem holds, computed in fp32 or fp64 and left unrounded in fp64

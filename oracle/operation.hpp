@@ -14,8 +14,6 @@
 
 namespace ulpwise {
 
-struct Precise;
-
 enum class Care {
   skip,
   screen,  // Every element takes the element test.
@@ -91,7 +89,6 @@ struct Patch {
 
 struct Evaluation {
   Contract contract;
-  Working working;
   bool budgets = true;  // Without, an operation may leave them empty.
   // Chooses among the lines. An edge is a line at the border of a tile or a mask.
   std::function<Care(const Line&, bool edge)> choose;
@@ -104,16 +101,12 @@ struct Evaluation {
             std::string_view output = {}) const;
 };
 
-// Encloses one element in MPFR. It may keep state between calls, so it serves one thread.
-using PreciseOracle = std::function<Precise(std::string_view output, std::int64_t index)>;
-
 class Operation {
  public:
   virtual ~Operation() = default;
 
   virtual std::int64_t block_count() const = 0;
   virtual std::vector<Patch> evaluate(std::int64_t block) const = 0;
-  virtual PreciseOracle precise(int bits) const = 0;
   virtual bool saturates(std::string_view /*output*/) const { return false; }
 };
 

@@ -64,6 +64,21 @@ void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmet
   if (sum.quantum < tiny) budget.add(at_most("underflow", std::min(n * tiny, 2 * sum.magnitude)));
 }
 
+double longest_chain(std::int64_t length, bool along_last_axis, const Arithmetic& arithmetic) {
+  constexpr double fewest_lanes = 8, short_row = 1024;
+  const auto count = static_cast<double>(length);
+  return arithmetic.sequential_sum || !along_last_axis ? count
+                                                       : std::max(short_row, count / fewest_lanes);
+}
+
+double error_in_order(std::span<const double> terms, double sum, double sigma, double chain,
+                      const Arithmetic& arithmetic) {
+  if (static_cast<double>(terms.size()) <= chain || arithmetic.compute.bits() != 32) return 0;
+  float in_order = 0;
+  for (const double term : terms) in_order += static_cast<float>(term);
+  return std::isfinite(in_order) && std::abs(in_order - sum) > sigma ? in_order - sum : 0;
+}
+
 double tf32_loss(std::span<const double> a, std::span<const double> b) {
   double second_order = 0;
   for (std::size_t k = 0; k < a.size(); ++k) second_order += std::abs(a[k] * b[k]);

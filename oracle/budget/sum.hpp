@@ -36,6 +36,13 @@ inline double partial_sum_bound(double swing, double widest_segment, double magn
 
 void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmetic);
 
+// The most terms of a sum that one thread may add in turn. A CPU's vectors have 8 lanes, and a
+// GPU's waves more. Along any axis but the last, libraries put their lanes across the sums instead.
+double longest_chain(std::int64_t length, bool along_last_axis, const Arithmetic& arithmetic);
+// The error of one thread that adds all the terms in order, where `sigma` does not cover it.
+double error_in_order(std::span<const double> terms, double sum, double sigma, double chain,
+                      const Arithmetic& arithmetic);
+
 // A matrix unit aligns a subnormal by its exponent field, as if it were the smallest normal.
 inline double alignment_floor(Type operand, const Arithmetic& arithmetic) {
   return arithmetic.truncation_loss > 0 ? format_of(operand).min_normal : 0;

@@ -10,6 +10,7 @@ namespace {
 std::map<int, Source> by_origin(const Box& box, const Errors& errors) {
   std::map<int, Source> sources;
   for (const Share& share : errors) {
+    if (share.source == known_source()) continue;
     const Source& old = *share.source;
     const Source first{old.origin, old.name, {}, {}, {}, {}, 0, old.independent, {}, old.key_bits};
     Source& source = sources.try_emplace(old.origin, first).first->second;
@@ -24,6 +25,10 @@ std::map<int, Source> by_origin(const Box& box, const Errors& errors) {
 Errors part_of_errors(const Box& box, const Errors& whole) {
   Errors errors;
   for (const Share& share : whole) {
+    if (share.source == known_source()) {
+      errors.push_back({share.source, box.part_of(share.factor)});
+      continue;
+    }
     Source source = *share.source;
     for (const auto part : source_parts) source.*part = box.part_of(source.*part);
     source.key = box.part_of(source.key);
@@ -72,15 +77,18 @@ Evaluated Evaluator::run(const Plan& plan, const Box& box) const {
 Evaluated Evaluator::run_whole(const Plan& plan) const {
   struct Piece {
     Box box;
-    Array value, radius;
+    Array value, radius, known;
     std::map<int, Source> sources;
   };
   Evaluated whole{program_.whole().zeros(plan.axes)};
+  Array known;
   std::map<int, Source> sources;
   const auto run_tile = [&](std::int64_t tile) {
     const Box box = program_.box(plan, tile);
     const Evaluated made = box.size(plan.axes) > 0 ? run(plan, box) : Evaluated{};
-    return Piece{box, made.value, made.radius, by_origin(box, made.errors)};
+    const auto known = std::ranges::find(made.errors, known_source(), &Share::source);
+    return Piece{box, made.value, made.radius, known == made.errors.end() ? Array{} : known->factor,
+                 by_origin(box, made.errors)};
   };
   map_then_fold(plan.tile_count, run_tile, [&](const Piece& piece) {
     const auto store = [&](const Array& part, Array& into) {
@@ -90,6 +98,7 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
     };
     store(piece.value, whole.value);
     store(piece.radius, whole.radius);
+    store(piece.known, known);
     for (const auto& [origin, of_tile] : piece.sources) {
       const Source first{origin, of_tile.name, {},        {},          {},
                          {},     plan.axes,    plan.axes, whole.value, of_tile.key_bits};
@@ -98,6 +107,7 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
       for (const auto part : source_parts) store(of_tile.*part, source.*part);
     }
   });
+  if (known) whole.errors.push_back({known_source(), known});
   for (auto& [origin, source] : sources)
     whole.errors.push_back({std::make_shared<const Source>(std::move(source)), scalar(1)});
   return whole;

@@ -79,16 +79,9 @@ Formula& Formula::logarithm(std::string name, const Value& value, std::vector<Ax
 Formula Formula::edited(std::string_view name,
                         const std::function<Value(const Value&)>& edit) const {
   using engine::Access;
-  std::vector<engine::NodePtr> roots;
-  roots.reserve(outputs_.size());
-  for (const Binding& output : outputs_) roots.push_back(Access::node(output.value));
-  std::vector<std::string_view> names;
-  for (const engine::NodePtr& node : engine::in_order(roots)) {
-    if (!node->name.empty()) names.push_back(node->name);
-  }
-  if (std::ranges::count(names, name) == 0) refuse_unknown("value", name, names);
-
-  roots = engine::rewritten(roots, [&](const engine::NodePtr& node) {
+  if (const auto names = engine::names_in(*this); std::ranges::count(names, name) == 0)
+    refuse_unknown("value", name, names);
+  const auto roots = engine::rewritten(engine::roots_of(*this), [&](const engine::NodePtr& node) {
     return node->name == name ? Access::node(edit(Access::value(node))) : node;
   });
   Formula result = *this;

@@ -84,6 +84,20 @@ Type leading_type(const Formula& formula) {
   return Type::fp32;
 }
 
+std::vector<NodePtr> roots_of(const Formula& formula) {
+  std::vector<NodePtr> roots;
+  for (const auto& output : Access::outputs(formula)) roots.push_back(Access::node(output.value));
+  return roots;
+}
+
+std::vector<std::string_view> names_in(const Formula& formula) {
+  std::vector<std::string_view> names;
+  for (const NodePtr& node : in_order(roots_of(formula))) {
+    if (!node->name.empty()) names.push_back(node->name);
+  }
+  return names;
+}
+
 NodePtr finished(Node node) {
   node.axes = axes_of(node);
   node.whole = is_whole(node);

@@ -86,6 +86,10 @@ struct Access {
 // That of its first floating-point input, which decides between fp32 and fp64.
 Type leading_type(const Formula& formula);
 
+// The values of its outputs, and the names of all that they use.
+std::vector<NodePtr> roots_of(const Formula& formula);
+std::vector<std::string_view> names_in(const Formula& formula);
+
 // Works out the node's axes and checks it. Throws BadInput.
 NodePtr finished(Node node);
 // Its name, or else that of its primitive.

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "oracle/formula/evaluator.hpp"
-#include "oracle/formula/precise.hpp"
 #include "oracle/formula/tile_budgets.hpp"
 #include "oracle/parallel.hpp"
 
@@ -42,10 +41,9 @@ struct JudgedTile {
 class FormulaOperation final : public Operation {
  public:
   FormulaOperation(const Formula& formula, const Evaluation& evaluation)
-      : program_(std::make_shared<const Program>(formula, evaluation.contract)),
+      : program_(formula, evaluation.contract),
         evaluation_(evaluation),
-        evaluator_(*program_, evaluation.budgets ? Wanted::budgets : Wanted::enclosures),
-        precise_(program_) {}
+        evaluator_(program_, evaluation.budgets ? Wanted::budgets : Wanted::enclosures) {}
 
   std::int64_t block_count() const override {
     std::int64_t count = 0;
@@ -58,9 +56,9 @@ class FormulaOperation final : public Operation {
     for (; block >= evaluator_.plans()[which].tile_count; ++which)
       block -= evaluator_.plans()[which].tile_count;
     const Plan& plan = evaluator_.plans()[which];
-    const Result& result = program_->results()[which];
-    const Box box = program_->box(plan, block);
-    std::vector<Line> lines = lines_of_tile(*program_, result, box, evaluation_);
+    const Result& result = program_.results()[which];
+    const Box box = program_.box(plan, block);
+    std::vector<Line> lines = lines_of_tile(program_, result, box, evaluation_);
     std::vector<std::int64_t> rows;  // Of the tile, for each line that is not skipped.
     for (std::int64_t row = 0; row < std::ssize(lines); ++row) {
       if (lines[row].care != Care::skip) rows.push_back(row);
@@ -101,13 +99,10 @@ class FormulaOperation final : public Operation {
              .logarithm = result.is_logarithm}};
   }
 
-  PreciseOracle precise(int bits) const override { return precise_.oracle(bits); }
-
  private:
-  std::shared_ptr<const Program> program_;
+  Program program_;
   Evaluation evaluation_;
   Evaluator evaluator_;
-  PreciseProgram precise_;
 };
 
 }  // namespace
@@ -118,8 +113,13 @@ std::unique_ptr<Operation> make_formula_operation(const Formula& formula,
   return std::make_unique<engine::FormulaOperation>(formula, evaluation);
 }
 
-Tensors outputs_in_fp32(const Formula& formula) {
+Tensors outputs_in_fp32(Formula formula, const std::map<std::string, Type>& stored) {
   using namespace engine;
+  for (const auto& [name, type] : stored) {
+    if (std::ranges::count(names_in(formula), name) == 0) continue;
+    formula =
+        formula.edited(name, [type = type](const Value& value) { return value.rounded_to(type); });
+  }
   const Program program(formula, {});
   const Evaluator evaluator(program, Wanted::fp32_values);
   Tensors outputs;

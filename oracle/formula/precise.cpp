@@ -3,21 +3,42 @@
 #include <map>
 #include <mutex>
 
+#include "oracle/formula/program.hpp"
 #include "oracle/formula/split.hpp"
 #include "oracle/numbers/load.hpp"
 
-namespace ulpwise::engine {
+namespace ulpwise {
 
-struct PreciseProgram::Shared {
+namespace engine {
+namespace {
+
+struct SharedSums {
   using Key = std::tuple<int, int, std::int64_t>;  // Bits, step and element.
   static constexpr std::int64_t most_bits = std::int64_t{1} << 25;
 
-  std::shared_ptr<const Program> program;
+  Program program;
   // By step. A plain one is exact in a double, and needs no MPFR.
   std::vector<bool> is_plain, is_remembered;
   std::mutex mutex;
   std::map<Key, Split> remembered;
   std::int64_t bits_held = 0;
+
+  explicit SharedSums(const Formula& formula)
+      : program(formula, {}), is_remembered(program.size()) {
+    for (int index = 0; index < program.size(); ++index) {
+      const Node& node = *program[index].node;
+      const std::vector<int>& operands = program[index].operands;
+      const bool reduces =
+          node.kind == Kind::sum || node.kind == Kind::max || node.kind == Kind::dot;
+      const bool is_exact = node.kind != Kind::elementwise || node.whole ||
+                            node.function <= Function::negate || node.function >= Function::maximum;
+      is_plain.push_back(!reduces && node.kind != Kind::pi && is_exact &&
+                         std::ranges::all_of(operands, [&](int step) { return is_plain[step]; }));
+      if (reduces) is_remembered[index] = true;
+      if (node.kind != Kind::dot) continue;
+      for (const int operand : operands) is_remembered[operand] = true;
+    }
+  }
 
   std::optional<Split> recall(const Key& key) {
     const std::lock_guard lock(mutex);
@@ -35,11 +56,11 @@ struct PreciseProgram::Shared {
   }
 };
 
-class PreciseProgram::Walk {
+class Walk {
  public:
-  Walk(std::shared_ptr<Shared> shared, int bits)
+  Walk(std::shared_ptr<SharedSums> shared, int bits)
       : shared_(std::move(shared)),
-        program_(*shared_->program),
+        program_(shared_->program),
         bits_(bits),
         last_(program_.size()) {}
 
@@ -140,7 +161,7 @@ class PreciseProgram::Walk {
     }
     auto& last = last_[index];
     if (last && last->first == element) return last->second;
-    const Shared::Key key{bits_, index, element};
+    const SharedSums::Key key{bits_, index, element};
     std::optional<Split> found =
         shared_->is_remembered[index] ? shared_->recall(key) : std::nullopt;
     if (!found) {
@@ -151,33 +172,31 @@ class PreciseProgram::Walk {
     return *found;
   }
 
-  std::shared_ptr<Shared> shared_;
+  std::shared_ptr<SharedSums> shared_;
   const Program& program_;
   int bits_;
   PerAxis at_{};
   std::vector<std::optional<std::pair<std::int64_t, Split>>> last_;  // By step.
 };
 
-PreciseProgram::PreciseProgram(std::shared_ptr<const Program> program)
+}  // namespace
+}  // namespace engine
+
+struct PreciseFormula::Shared {
+  std::function<Formula()> formula;
+  std::mutex mutex;
+  std::shared_ptr<engine::SharedSums> sums;
+};
+
+PreciseFormula::PreciseFormula(std::function<Formula()> formula)
     : shared_(std::make_shared<Shared>()) {
-  const Program& steps = *program;
-  shared_->program = std::move(program);
-  shared_->is_remembered.resize(steps.size());
-  for (int index = 0; index < steps.size(); ++index) {
-    const Node& node = *steps[index].node;
-    const std::vector<int>& operands = steps[index].operands;
-    const bool reduces = node.kind == Kind::sum || node.kind == Kind::max || node.kind == Kind::dot;
-    const bool is_exact = node.kind != Kind::elementwise || node.whole ||
-                          node.function <= Function::negate || node.function >= Function::maximum;
-    shared_->is_plain.push_back(
-        !reduces && node.kind != Kind::pi && is_exact &&
-        std::ranges::all_of(operands, [&](int operand) { return shared_->is_plain[operand]; }));
-    if (reduces) shared_->is_remembered[index] = true;
-    if (node.kind != Kind::dot) continue;
-    for (const int operand : operands) shared_->is_remembered[operand] = true;
-  }
+  shared_->formula = std::move(formula);
 }
 
-PreciseOracle PreciseProgram::oracle(int bits) const { return Walk(shared_, bits); }
+PreciseOracle PreciseFormula::oracle(int bits) const {
+  const std::lock_guard lock(shared_->mutex);
+  if (!shared_->sums) shared_->sums = std::make_shared<engine::SharedSums>(shared_->formula());
+  return engine::Walk(shared_->sums, bits);
+}
 
-}  // namespace ulpwise::engine
+}  // namespace ulpwise

@@ -39,6 +39,16 @@ Type narrowest_type(const Formula& formula) {
   return narrowest;
 }
 
+// Whether the axis runs along the rows of an input that has several.
+bool is_last_axis(const Axis& axis, const NodePtr& terms) {
+  return std::ranges::any_of(in_order({terms}), [&](const NodePtr& node) {
+    if (node->kind != Kind::input || node->along.size() < 2) return false;
+    auto last = node->along.rbegin();
+    while (last->extent() == 1 && last + 1 != node->along.rend()) ++last;
+    return Access::id(*last) == Access::id(axis);
+  });
+}
+
 bool is_alias(const Node& node) { return node.is(Function::copy) && node.along.empty(); }
 
 }  // namespace
@@ -77,6 +87,8 @@ Program::Program(const Formula& formula, const Contract& contract)
     for (const NodePtr& operand : node->operands)
       step.operands.push_back(step_of.at(operand.get()));
     for (const Axis& axis : node->along) step.along.push_back(Access::id(axis));
+    step.along_last_axis =
+        node->kind == Kind::sum && is_last_axis(node->along[0], node->operands[0]);
     note_extents(node->axes);
     if (node->tensor) elements += node->tensor->size();
   }

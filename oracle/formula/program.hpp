@@ -10,8 +10,9 @@ struct Step {
   NodePtr node;
   std::vector<int> operands;  // Earlier steps.
   AxisSet axes = 0;
-  Order along;        // The node's.
-  std::string label;  // For a failure's "largest term".
+  Order along;                   // The node's.
+  std::string label;             // For a failure's "largest term".
+  bool along_last_axis = false;  // Of a sum.
 };
 
 struct Result {

@@ -1,6 +1,7 @@
 // The errors of sums, dot products and gathers: their own, and what they pass on.
 #include "oracle/budget/sum.hpp"
 #include "oracle/formula/errors.hpp"
+#include "oracle/numbers/row_math.hpp"
 
 namespace ulpwise::engine {
 namespace {
@@ -23,14 +24,22 @@ double rescaling_error(std::span<const double> terms, double u) {
   return std::isfinite(rescaled) ? 3 * u * rescaled : 0;
 }
 
-Budget summation_error(std::span<const double> terms, double total, double magnitude,
-                       Arithmetic arithmetic) {
-  Format& accumulator = arithmetic.accumulator;
-  accumulator.unit_roundoff = std::max(accumulator.unit_roundoff, arithmetic.sum_roundoff);
-  Sum sum = Sum::unordered(static_cast<double>(terms.size()), total, magnitude);
-  sum.effective_steps = effective_steps(terms, accumulator.unit_roundoff * sum.bound);
+// In any order, in chains of at most that many terms.
+Budget summation_error(std::span<const double> terms, double total, double magnitude, double chain,
+                       const Arithmetic& arithmetic) {
+  const auto count = static_cast<double>(terms.size());
+  Sum sum = Sum::unordered(std::min(count, chain), total, magnitude);
+  sum.effective_steps =
+      effective_steps(terms, arithmetic.accumulator.unit_roundoff * sum.bound, count / chain);
   Budget budget;
   add_accumulation(budget, sum, arithmetic);
+  if (arithmetic.sum_roundoff <= arithmetic.u()) return budget;
+  Arithmetic narrow = arithmetic.in_compute_type();
+  narrow.accumulator.unit_roundoff = arithmetic.sum_roundoff;
+  sum.steps = std::min(count, most_narrow_steps);
+  sum.effective_steps =
+      std::min(effective_steps(terms, arithmetic.sum_roundoff * sum.bound), most_narrow_steps);
+  add_accumulation(budget, sum, narrow);
   return budget;
 }
 
@@ -60,12 +69,19 @@ Errors TileErrors::of_sum(int index) {
   const Array terms = box_.with_innermost(values_.value[operand], axis);
   const Array magnitudes =
       box_.dense(total(box_.plus(box_.magnitude(terms), reach_[operand])), step.axes);
+  const Arithmetic& arithmetic = program_.arithmetic();
+  const std::int64_t length = box_.count[axis];
+  const double chain = longest_chain(length, step.along_last_axis, arithmetic);
   std::vector<Budget> budgets;
-  for (std::int64_t i = 0, length = box_.count[axis]; i < box_.size(step.axes); ++i) {
-    budgets.push_back(summation_error(std::span(terms.data + i * length, length), sums.data[i],
-                                      magnitudes.data[i], program_.arithmetic()));
+  const Array in_order = box_.make(step.axes);
+  for (std::int64_t i = 0; i < box_.size(step.axes); ++i) {
+    const std::span<const double> run(terms.data + i * length, length);
+    budgets.push_back(summation_error(run, sums.data[i], magnitudes.data[i], chain, arithmetic));
+    in_order.data[i] = error_in_order(run, sums.data[i], budgets[i].sigma(), chain, arithmetic);
   }
   errors.push_back(accumulation(index, budgets));
+  if (largest_magnitude(std::span(in_order.data, budgets.size())) > 0)
+    add_errors(box_, errors, {{known_source(), scalar(1)}}, in_order);
   if (sums_exponentials(step, program_)) {
     const Array bound = box_.along(terms, axis, [&](std::span<const double> run) {
       return rescaling_error(run, program_.arithmetic().u());

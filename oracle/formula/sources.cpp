@@ -54,6 +54,11 @@ Share collapsed(const Box& box, const Share& share, const Contraction& contracti
 
 }  // namespace
 
+const std::shared_ptr<const Source>& known_source() {
+  static const auto source = std::make_shared<const Source>(Source{.origin = -1});
+  return source;
+}
+
 std::uint64_t key_of(double value, int bits) {
   return std::bit_cast<std::uint64_t>(std::abs(value)) >> (52 - bits);
 }

@@ -30,6 +30,9 @@ struct Share {
 };
 using Errors = std::vector<Share>;
 
+// The source that is 1 everywhere. Its factor is an Expectation's `known_error`.
+const std::shared_ptr<const Source>& known_source();
+
 // Values within an eighth of an ulp of each other are taken to round alike.
 inline int key_bits_of(const Format& format) { return std::min(format.fraction_bits + 3, 52); }
 std::uint64_t key_of(double value, int bits);

@@ -96,6 +96,7 @@ void TileBudgets::fill(Expectation& expected, std::int64_t row, std::int64_t col
     const ShareRow& at = rows_[i];
     const double factor = at.factor[column],
                  size = std::isnan(factor) ? infinity : std::abs(factor);
+    if (errors_[i].source == known_source() && std::isfinite(factor)) expected.known_error = factor;
     term.name = source.name;
     term.sigma += influence(size, at.sigma[column]);
     term.drift += influence(size, at.drift[column]);

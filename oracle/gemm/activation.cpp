@@ -2,7 +2,6 @@
 
 #include <numbers>
 
-#include "oracle/numbers/interval.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
@@ -25,17 +24,6 @@ Bounded sigmoid(double y, double roundings) {
   const Bounded result =
       with_roundings(1 / (1 + std::exp(-y)), 12 + roundings * std::clamp(-y, 1., 800.));
   return {result.value, result.radius + (y < -700 ? 0x1p-1000 : 0)};
-}
-
-Interval tanh_argument(const Interval& x, double cubic_share) {
-  const Interval root = sqrt(x.constant(2) / Interval::pi(x.bits()));
-  return root * (x * x * (44715 * cubic_share) / 1000000 + 1);
-}
-
-// 1 / (1 + e^y) for y >= 0, in a form that cannot overflow.
-Interval lower_tail(const Interval& y) {
-  const Interval small = exp(-y);
-  return small / (small + 1);
 }
 
 }  // namespace
@@ -204,39 +192,6 @@ void Activation::estimate(RowEstimates row, std::span<const double> e,
     row.value[j] = result.value;
     row.radius[j] = result.radius;
   }
-}
-
-// With s the gate at -|x|, a gate is s below zero and 1 - s above. So x is the head, which may be
-// a tie, and the small multiple of s is the tail.
-Precise Activation::precise(const Precise& t, double e) const {
-  if (kind_ == Kind::none) return t;
-  const Interval x = is_gradient() ? t.head.constant(e) : t.value();
-  const Interval zero = x.constant(0);
-  if (kind_ == Kind::drelu) return e > 0 ? t : Precise(zero);
-  if (x.is_nan() || (x.is_point() && !x.is_finite())) {
-    const double plain = mpfr_get_d(x.low, MPFR_RNDN);
-    if (is_gradient()) return t * x.constant(gradient_slope(plain).value);
-    return Precise(x.constant(value({plain}, 0).value));
-  }
-  if (kind_ == Kind::relu || kind_ == Kind::clamp) {
-    return Precise(-max(-max(x, x.constant(low_)), x.constant(-high_)));
-  }
-  if (!x.is_positive() && !x.is_negative() && !x.is(0))
-    return Precise(Interval::everything(x.bits()));
-
-  const bool positive = x.is_positive();
-  const Interval size = positive ? x : -x;
-  const bool erf_form = kind_ == Kind::gelu_erf || kind_ == Kind::dgelu_erf;
-  Interval small = erf_form         ? erfc(size / sqrt(x.constant(2))) / 2
-                   : is_tanh_form() ? lower_tail(size * tanh_argument(size, 1) * 2)
-                                    : lower_tail(size);
-  if (is_gradient()) {
-    const Interval density = erf_form ? exp(-(x * x) / 2) / sqrt(Interval::pi(x.bits()) * 2)
-                                      : small * (-small + 1) * tanh_argument(size, 3) * 2;
-    small = small - size * density;
-  }
-  const Precise factor = positive ? Precise(x.constant(1), -small) : Precise(zero, small);
-  return kind_ == Kind::sigmoid ? factor : factor * t.value();
 }
 
 }  // namespace ulpwise

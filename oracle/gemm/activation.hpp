@@ -1,4 +1,4 @@
-// Activations and their gradients: the value, what a kernel may lose in it, and the value in MPFR.
+// Activations and their gradients: the value in fp64, and what a kernel may lose in it.
 #pragma once
 
 #include <ulpwise/problem.hpp>
@@ -21,7 +21,6 @@ class Activation {
   Budget budget(const Budget& of_t, double t, double e, const Arithmetic& arithmetic) const;
   // Turns the estimates of a row of t into those of value().
   void estimate(RowEstimates row, std::span<const double> e, const Arithmetic& arithmetic) const;
-  Precise precise(const Precise& t, double e) const;
 
  private:
   // In the order of the vocabulary.

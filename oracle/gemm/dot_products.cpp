@@ -53,13 +53,12 @@ void DotProducts::for_each_segment(Range columns, Visit visit) const {
 }
 
 DotProducts::DotProducts(Operand a, Operand b, ChosenRows rows, Range columns,
-                         const Arithmetic& arithmetic, Working working)
+                         const Arithmetic& arithmetic)
     : a_(std::move(a)),
       b_(std::move(b)),
       rows_(std::move(rows.all)),
       columns_(columns),
       arithmetic_(arithmetic),
-      working_(working),
       floor_rate_(floor_per_partial_sum(a_.depth(), arithmetic)),
       row_norms_(rows_.size()),
       column_norms_(columns.count),
@@ -78,9 +77,8 @@ DotProducts::DotProducts(Operand a, Operand b, ChosenRows rows, Range columns,
     of_studied_.add_segment(part, b_part);
     a_.load_lines(rows_, part, a_part);
     for (std::int64_t i = 0; i < height; ++i) row_norms_[i] += squared_norm(a_part.row(i));
-    multiply(a_part, b_part, sums, Product::assign, working_);
+    multiply(a_part, b_part, sums, Product::assign);
     advance(sums, sum_.data(), lowest_.data(), highest_.data());
-    round_to_working(sum_.values(), {working_.fp32});
   });
   // The constant covers the squares that underflowed, and keeps products of two norms normal.
   for (double& norm : row_norms_) norm = std::sqrt(norm + 1e-280);
@@ -129,7 +127,6 @@ Sum DotProducts::facts(std::int64_t i, std::int64_t j) const {
 }
 
 Bounded DotProducts::value(std::int64_t i, std::int64_t j) const {
-  if (working_.fp32) return {sum_(i, j)};
   return fp64_sum(sum_(i, j), facts(i, j), roundings_, arithmetic_.compute.bits() == 64);
 }
 

@@ -23,8 +23,7 @@ struct ChosenRows {
 class DotProducts {
  public:
   // The lines `rows` of `a` with the lines `columns` of `b`. Below, i and j count within those.
-  DotProducts(Operand a, Operand b, ChosenRows rows, Range columns, const Arithmetic& arithmetic,
-              Working working);
+  DotProducts(Operand a, Operand b, ChosenRows rows, Range columns, const Arithmetic& arithmetic);
   DotProducts(const DotProducts&) = delete;
   DotProducts& operator=(const DotProducts&) = delete;
 
@@ -51,7 +50,6 @@ class DotProducts {
   std::vector<std::int64_t> rows_;
   Range columns_;
   const Arithmetic& arithmetic_;
-  Working working_;
   double roundings_ = 0;  // The most that any product passes through in fp64.
   double floor_rate_ = 0;
   Matrix sum_, lowest_, highest_;

@@ -1,7 +1,6 @@
 // Cuts a GEMM into blocks: tiles of d and e, then runs of the bias gradient, then amax.
 #include "oracle/gemm/gemm.hpp"
 #include "oracle/gemm/reductions.hpp"
-#include "oracle/numbers/interval.hpp"
 #include "oracle/problem/shape.hpp"
 
 namespace ulpwise {
@@ -29,7 +28,7 @@ class Gemm final : public Operation {
         evaluation_(evaluation),
         arithmetic_(matrix_arithmetic(evaluation.contract, problem.tensor("a").type(),
                                       problem.tensor("b").type(), problem.tensor("d").type())),
-        reductions_(arguments_, arithmetic_, evaluation.working),
+        reductions_(arguments_, arithmetic_),
         writes_e_(problem.has("e") && !arguments_.e),
         saturates_(problem.flag("saturate")) {
     arguments_.require_outputs(problem);
@@ -61,15 +60,6 @@ class Gemm final : public Operation {
                      reductions_.bias_grad(batch, entries))};
   }
 
-  PreciseOracle precise(int bits) const override {
-    return [this, bits](std::string_view output, std::int64_t index) {
-      if (output == "amax") return reductions_.precise_amax(bits);
-      if (output == "bias_grad") return reductions_.precise_bias_grad(index, bits);
-      return precise_cell(arguments_, output == "e" ? Stage::e : Stage::d,
-                          arguments_.cell_of(index), bits);
-    };
-  }
-
   bool saturates(std::string_view output) const override {
     return saturates_ && (output == "d" || output == "e");
   }
@@ -91,8 +81,7 @@ class Gemm final : public Operation {
     }
     if (lines.empty()) return {};
 
-    const auto made = std::make_shared<GemmTile>(arguments_, arithmetic_, evaluation_.working,
-                                                 batch, rows, columns);
+    const auto made = std::make_shared<GemmTile>(arguments_, arithmetic_, batch, rows, columns);
     const auto patch = [&](std::string_view output, Stage stage) {
       return Patch{.output = output,
                    .lines = lines,

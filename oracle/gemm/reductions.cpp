@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "oracle/numbers/interval.hpp"
-
 namespace ulpwise {
 namespace {
 
@@ -15,9 +13,9 @@ struct Summands {
   Bounded total;
   Term carried{.name = "summands"};
 
-  void add(Bounded value, const Budget& budget, Working working) {
+  void add(Bounded value, const Budget& budget) {
     values.push_back(value.value);
-    total = working(total + value);
+    total = total + value;
     carried.sigma += budget.sigma();
     carried.drift += budget.drift();
     carried.lean += budget.bias() - std::min(budget.bias(), budget.drift());
@@ -50,8 +48,7 @@ void GemmReductions::for_each_cell(std::int64_t batch, Range rows, Range columns
     std::iota(some_rows.begin(), some_rows.end(), top);
     for (std::int64_t left = columns.first; left < columns.end(); left += tile_size) {
       const Range some_columns = Range{left, tile_size}.within(columns);
-      const GemmTile tile(arguments_, arithmetic_, working_, batch, {some_rows, some_rows},
-                          some_columns);
+      const GemmTile tile(arguments_, arithmetic_, batch, {some_rows, some_rows}, some_columns);
       for (std::int64_t i = 0; i < std::ssize(some_rows); ++i) {
         for (std::int64_t j = 0; j < some_columns.count; ++j) {
           visit(tile, i, j, Cell{batch, top + i, left + j});
@@ -76,32 +73,17 @@ std::vector<Expectation> GemmReductions::bias_grad(std::int64_t batch, Range ent
                   along_m ? Range{0, arguments_.n} : entries,
                   [&](const GemmTile& tile, std::int64_t i, std::int64_t j, Cell at) {
                     sums[(along_m ? at.row : at.column) - entries.first].add(
-                        tile.value(Stage::d, i, j), tile.budget(Stage::d, i, j), working_);
+                        tile.value(Stage::d, i, j), tile.budget(Stage::d, i, j));
                   });
   } else {
     for (std::int64_t i = 0; i < entries.count; ++i) {
-      for (const double x : operand_line(batch, entries.first + i)) sums[i].add({x}, {}, working_);
+      for (const double x : operand_line(batch, entries.first + i)) sums[i].add({x}, {});
     }
   }
   std::vector<Expectation> expected;
   expected.reserve(sums.size());
   for (const Summands& sum : sums) expected.push_back(sum.expectation(arithmetic_));
   return expected;
-}
-
-Precise GemmReductions::precise_bias_grad(std::int64_t index, int bits) const {
-  const std::int64_t batch = index / bias_grad_length(), entry = index % bias_grad_length();
-  Precise total(Interval(0, bits));
-  if (arguments_.bias_source != "d") {
-    for (const double x : operand_line(batch, entry)) total.head.add_product(x, 1);
-    return total;
-  }
-  const bool along_m = arguments_.bias_grad_along_m();
-  for (std::int64_t other = 0; other < (along_m ? arguments_.n : arguments_.m); ++other) {
-    const Cell at = along_m ? Cell{batch, entry, other} : Cell{batch, other, entry};
-    total = total + precise_cell(arguments_, Stage::d, at, bits);
-  }
-  return total;
 }
 
 // A maximum moves by no more than the elements that can reach it do.
@@ -123,28 +105,6 @@ Expectation GemmReductions::amax() const {
   }
   return {largest,
           Budget().add(at_most("largest element", std::max(top_limit, reach - largest.value)))};
-}
-
-Precise GemmReductions::precise_amax(int bits) const {
-  const Bounded estimate = amax().exact;
-  Precise largest(Interval(0, bits));
-  for (std::int64_t batch = 0; batch < arguments_.batches; ++batch) {
-    for_each_cell(batch, {0, arguments_.m}, {0, arguments_.n},
-                  [&](const GemmTile& tile, std::int64_t i, std::int64_t j, Cell at) {
-                    const double size = std::abs(tile.value(Stage::u, i, j).value);
-                    if (size < estimate.value - 4 * estimate.radius) return;
-                    Precise u = precise_cell(arguments_, Stage::u, at, bits);
-                    if (u.value().is_nan()) return;
-                    if (u.value().is_negative()) u = u * u.head.constant(-1);
-                    const Interval lead = (u.head - largest.head) + (u.tail - largest.tail);
-                    if (lead.is_positive()) {
-                      largest = u;
-                    } else if (!lead.is_negative() && !lead.is(0)) {
-                      largest = Precise(max(largest.value(), max(u.value(), -u.value())));
-                    }
-                  });
-  }
-  return largest;
 }
 
 }  // namespace ulpwise

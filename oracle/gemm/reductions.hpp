@@ -7,18 +7,16 @@ namespace ulpwise {
 
 class GemmReductions {
  public:
-  GemmReductions(const GemmArguments& arguments, const Arithmetic& arithmetic, Working working)
-      : arguments_(arguments), arithmetic_(arithmetic), working_(working) {}
+  GemmReductions(const GemmArguments& arguments, const Arithmetic& arithmetic)
+      : arguments_(arguments), arithmetic_(arithmetic) {}
 
   std::int64_t bias_grad_length() const {
     return arguments_.bias_grad_along_m() ? arguments_.m : arguments_.n;
   }
   std::vector<Expectation> bias_grad(std::int64_t batch, Range entries) const;
-  Precise precise_bias_grad(std::int64_t index, int bits) const;
 
   // NaN is passed over.
   Expectation amax() const;
-  Precise precise_amax(int bits) const;
 
  private:
   // Calls visit(tile, i, j, cell) on that part of d.
@@ -28,7 +26,6 @@ class GemmReductions {
 
   const GemmArguments& arguments_;
   const Arithmetic& arithmetic_;
-  Working working_;
 };
 
 }  // namespace ulpwise

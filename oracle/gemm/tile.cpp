@@ -1,6 +1,5 @@
 #include "oracle/gemm/tile.hpp"
 
-#include "oracle/numbers/interval.hpp"
 #include "oracle/vectorised.hpp"
 
 namespace ulpwise {
@@ -29,15 +28,14 @@ ULPWISE_VECTORISED void scale_estimates(RowEstimates row, double scale) {
 
 }  // namespace
 
-GemmTile::GemmTile(const GemmArguments& arguments, const Arithmetic& arithmetic, Working working,
-                   std::int64_t batch, const ChosenRows& rows, Range columns)
+GemmTile::GemmTile(const GemmArguments& arguments, const Arithmetic& arithmetic, std::int64_t batch,
+                   const ChosenRows& rows, Range columns)
     : arguments_(arguments),
       arithmetic_(arithmetic),
-      working_(working),
       batch_(batch),
       rows_(rows.all),
       columns_(columns),
-      dots_(arguments.a(batch), arguments.b(batch), rows, columns, arithmetic, working) {}
+      dots_(arguments.a(batch), arguments.b(batch), rows, columns, arithmetic) {}
 
 GemmTile::Inputs GemmTile::inputs_at(std::int64_t i, std::int64_t j) const {
   const Cell at{batch_, rows_[i], columns_.first + j};
@@ -48,15 +46,13 @@ GemmTile::Inputs GemmTile::inputs_at(std::int64_t i, std::int64_t j) const {
 
 GemmTile::Parts GemmTile::parts(const Inputs& inputs, std::int64_t i, std::int64_t j) const {
   Parts made;
-  made.factor =
-      working_(Bounded{arguments_.alpha} * Bounded{inputs.a_scale} * Bounded{inputs.b_scale});
-  made.t = made.product = working_.stored(dots_.value(i, j) * made.factor);
+  made.factor = Bounded{arguments_.alpha} * Bounded{inputs.a_scale} * Bounded{inputs.b_scale};
+  made.t = made.product = dots_.value(i, j) * made.factor;
   if (arguments_.c) {
-    made.from_c =
-        working_(Bounded{inputs.c} * Bounded{arguments_.beta} * Bounded{arguments_.c_scale});
-    made.t = working_.stored(made.t + made.from_c);
+    made.from_c = Bounded{inputs.c} * Bounded{arguments_.beta} * Bounded{arguments_.c_scale};
+    made.t = made.t + made.from_c;
   }
-  if (arguments_.bias) made.t = working_.stored(made.t + Bounded{inputs.bias});
+  if (arguments_.bias) made.t = made.t + Bounded{inputs.bias};
   return made;
 }
 
@@ -65,9 +61,9 @@ double GemmTile::scale_of(Stage stage) const {
 }
 
 Bounded GemmTile::finish(Stage stage, Bounded t, double e) const {
-  if (stage == Stage::e) return working_(t * Bounded{arguments_.e_scale});
-  const Bounded u = working_(arguments_.activation.value(t, e));
-  return stage == Stage::u ? u : working_(u * Bounded{arguments_.d_scale});
+  if (stage == Stage::e) return t * Bounded{arguments_.e_scale};
+  const Bounded u = arguments_.activation.value(t, e);
+  return stage == Stage::u ? u : u * Bounded{arguments_.d_scale};
 }
 
 Bounded GemmTile::value(Stage stage, std::int64_t i, std::int64_t j) const {
@@ -76,7 +72,7 @@ Bounded GemmTile::value(Stage stage, std::int64_t i, std::int64_t j) const {
 }
 
 int GemmTile::sign(Stage stage, std::int64_t i, std::int64_t j) const {
-  if (stage == Stage::e || scale_of(stage) == 0 || working_.fp32) return 0;
+  if (stage == Stage::e || scale_of(stage) == 0) return 0;
   return arguments_.activation.sign(parts(inputs_at(i, j), i, j).t) *
          (scale_of(stage) < 0 ? -1 : 1);
 }
@@ -154,14 +150,6 @@ ULPWISE_VECTORISED void GemmTile::estimate_t(const Matrix& inputs, RowEstimates 
 
 void GemmTile::estimate_row(Stage stage, const Matrix& inputs, std::int64_t i,
                             RowEstimates out) const {
-  if (working_.fp32) {
-    for (std::int64_t j = 0; j < columns_.count; ++j) {
-      const Inputs at{inputs(0, j), inputs(1, j), inputs(2, j), inputs(3, j), inputs(4, j)};
-      out.value[j] = finish(stage, parts(at, i, j).t, at.e).value;
-      out.radius[j] = out.floor[j] = 0;
-    }
-    return;
-  }
   dots_.estimate(i, out);
   estimate_t(inputs, out);
   if (stage != Stage::e) {
@@ -187,19 +175,6 @@ const Estimates& GemmTile::estimates(Stage stage) {
     estimate_row(stage, inputs, i, made.row(i));
   }
   return made;
-}
-
-Precise precise_cell(const GemmArguments& arguments, Stage stage, Cell at, int bits) {
-  Interval t = dot(arguments.a(at.batch).whole_line(at.row),
-                   arguments.b(at.batch).whole_line(at.column), bits) *
-               arguments.alpha * load_cell(arguments.a_scale, at, 1) *
-               load_cell(arguments.b_scale, at, 1);
-  if (arguments.c)
-    t = t + t.constant(load_cell(arguments.c, at, 0)) * arguments.beta * arguments.c_scale;
-  t = t + load_cell(arguments.bias, at, 0);
-  if (stage == Stage::e) return Precise(t * arguments.e_scale);
-  const Precise u = arguments.activation.precise(Precise(t), load_cell(arguments.e, at, 0));
-  return stage == Stage::u ? u : u * t.constant(arguments.d_scale);
 }
 
 }  // namespace ulpwise

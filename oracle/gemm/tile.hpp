@@ -14,8 +14,8 @@ enum class Stage { e, u, d };
 
 class GemmTile {
  public:
-  GemmTile(const GemmArguments& arguments, const Arithmetic& arithmetic, Working working,
-           std::int64_t batch, const ChosenRows& rows, Range columns);
+  GemmTile(const GemmArguments& arguments, const Arithmetic& arithmetic, std::int64_t batch,
+           const ChosenRows& rows, Range columns);
 
   // i and j count within the tile.
   Bounded value(Stage stage, std::int64_t i, std::int64_t j) const;
@@ -43,14 +43,11 @@ class GemmTile {
 
   const GemmArguments& arguments_;
   const Arithmetic& arithmetic_;
-  Working working_;
   std::int64_t batch_;
   std::vector<std::int64_t> rows_;
   Range columns_;
   DotProducts dots_;
   std::map<Stage, Estimates> estimates_;
 };
-
-Precise precise_cell(const GemmArguments& arguments, Stage stage, Cell at, int bits);
 
 }  // namespace ulpwise

@@ -9,7 +9,7 @@ template <typename Decide>
 auto Escalation::first_decision(std::string_view output, std::int64_t index, Decide decide) {
   for (int bits = 128; bits <= max_precision_bits; bits *= 4) {
     PreciseOracle& oracle = by_bits_[bits];
-    if (!oracle) oracle = operation_.precise(bits);
+    if (!oracle) oracle = formula_.oracle(bits);
     if (const auto decision = decide(oracle(output, index))) return *decision;
   }
   refuse("element {} of '{}' cannot be computed in {} bits", index, output, max_precision_bits);

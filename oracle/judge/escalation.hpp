@@ -3,14 +3,14 @@
 
 #include <map>
 
+#include "oracle/formula/precise.hpp"
 #include "oracle/judge/output_cast.hpp"
-#include "oracle/operation.hpp"
 
 namespace ulpwise {
 
 class Escalation {
  public:
-  explicit Escalation(const Operation& operation) : operation_(operation) {}
+  explicit Escalation(const PreciseFormula& formula) : formula_(formula) {}
 
   Settled settle(std::string_view output, std::int64_t index, double tolerance);
   double round(std::string_view output, std::int64_t index, const OutputCast& cast);
@@ -19,7 +19,7 @@ class Escalation {
   template <typename Decide>
   auto first_decision(std::string_view output, std::int64_t index, Decide decide);
 
-  const Operation& operation_;
+  const PreciseFormula& formula_;
   std::map<int, PreciseOracle> by_bits_;
 };
 

@@ -1,6 +1,7 @@
 #include "oracle/judge/judge.hpp"
 
 #include "oracle/budget/chip.hpp"
+#include "oracle/judge/in_fp32.hpp"
 #include "oracle/judge/line_choice.hpp"
 #include "oracle/judge/patch_judge.hpp"
 #include "oracle/numbers/load.hpp"
@@ -88,16 +89,15 @@ class Judge {
       : names_(question.outputs()),
         answers_(answers.begin(), answers.end()),
         contract_(contract),
-        options_(options) {
+        options_(options),
+        precise_(precise_formula_of(question)) {
     for (Tensors& outputs : answers_) {
       for (auto& [name, tensor] : outputs) tensor = row_major(tensor);
     }
     const LineChoice choice(question, answers_, options);
-    operation_ =
-        make_operation(question, {.contract = contract,
-                                  .working = {.fp32 = options.precision == Precision::fp32},
-                                  .choose = choice,
-                                  .share = choice.share()});
+    const Evaluation evaluation{.contract = contract, .choose = choice, .share = choice.share()};
+    operation_ = options.precision == Precision::fp32 ? make_operation_in_fp32(question, evaluation)
+                                                      : make_operation(question, evaluation);
   }
 
   std::vector<Judgement> run() const {
@@ -187,7 +187,7 @@ class Judge {
   BlockResult judge_block(std::int64_t block, std::span<const Tensors> answers,
                           bool may_survey) const {
     BlockResult result{.block = block, .scores = std::vector<AnswerScore>(answers.size())};
-    Escalation escalation(*operation_);
+    Escalation escalation(precise_);
     for (const Patch& patch : operation_->evaluate(block)) {
       if (patch.lines.empty() || patch.lines.front().count == 0) continue;
       for (const Line& line : patch.lines) {
@@ -207,6 +207,7 @@ class Judge {
   std::vector<Tensors> answers_;
   const Contract& contract_;
   const JudgeOptions& options_;
+  PreciseFormula precise_;
   std::unique_ptr<Operation> operation_;
 };
 

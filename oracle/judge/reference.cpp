@@ -2,6 +2,7 @@
 
 #include "oracle/check.hpp"
 #include "oracle/judge/escalation.hpp"
+#include "oracle/judge/in_fp32.hpp"
 #include "oracle/numbers/store.hpp"
 #include "oracle/parallel.hpp"
 
@@ -17,10 +18,15 @@ struct EstimatedLine {
 
 // Gives `write` each line's estimates, which say nothing where the operation has none.
 template <typename Write>
-void for_each_line(const Question& question, Working working, Write write) {
-  const auto operation = make_operation(question, {.working = working, .budgets = false});
+void for_each_line(const Question& question, Precision precision, const Baseline& baseline,
+                   Write write) {
+  const Evaluation evaluation{.budgets = false};
+  const auto operation = precision == Precision::fp32
+                             ? make_operation_in_fp32(question, evaluation, baseline)
+                             : make_operation(question, evaluation);
+  const PreciseFormula precise = precise_formula_of(question);
   parallel_for(operation->block_count(), [&](std::int64_t block) {
-    Escalation escalation(*operation);
+    Escalation escalation(precise);
     for (const Patch& patch : operation->evaluate(block)) {
       if (patch.lines.empty()) continue;
       const std::vector<double> unknown(patch.lines.front().count, infinity);
@@ -71,7 +77,7 @@ Problem reference_for(const Question& given, Precision precision) {
       output.set(line.index(j), rounded ? *rounded : by_mpfr(j));
     }
   };
-  for_each_line(question, {.fp32 = precision == Precision::fp32}, write);
+  for_each_line(question, precision, {}, write);
   return result;
 }
 
@@ -87,31 +93,31 @@ Problem reference(const Formula& formula, Precision precision) {
 
 PlainReference plain_reference(const Question& question, Precision precision,
                                const Baseline& baseline) {
-  const Working working{precision == Precision::fp32, baseline.intermediates,
-                        baseline.probabilities};
   const Problem& resolved = question.problem();
   PlainReference made;
   for (const std::string& name : question.outputs()) {
     made.values.emplace(name, Tensor(Type::fp64, resolved.tensor(name).shape()));
     made.specified.emplace(name, Tensor(Type::boolean, resolved.tensor(name).shape()));
   }
-  for_each_line(question, working, [&](const EstimatedLine& estimated, Escalation& escalation) {
-    const Patch& patch = estimated.patch;
-    const Line& line = patch.lines[estimated.row];
-    auto* values = reinterpret_cast<double*>(made.values.find(patch.output)->second.data());
-    auto* specified = reinterpret_cast<bool*>(made.specified.find(patch.output)->second.data());
-    const double most =
-        estimated.saturates ? format_of(resolved.tensor(patch.output).type()).max_finite : infinity;
-    for (std::int64_t j = 0; j < line.count; ++j) {
-      Bounded exact{estimated.values[j], estimated.radii[j]};
-      specified[line.index(j)] = line.hidden != Hidden::unjudged;
-      if (line.hidden == Hidden::unjudged && std::isfinite(exact.value)) exact.radius = 0;
-      if (std::isinf(exact.radius)) exact = patch.expect(estimated.row, j).exact;
-      if (std::isinf(exact.radius) || precision == Precision::mpfr)
-        exact.value = escalation.settle(patch.output, line.index(j), 0).high;
-      values[line.index(j)] = std::clamp(exact.value, -most, most);
-    }
-  });
+  for_each_line(
+      question, precision, baseline, [&](const EstimatedLine& estimated, Escalation& escalation) {
+        const Patch& patch = estimated.patch;
+        const Line& line = patch.lines[estimated.row];
+        auto* values = reinterpret_cast<double*>(made.values.find(patch.output)->second.data());
+        auto* specified = reinterpret_cast<bool*>(made.specified.find(patch.output)->second.data());
+        const double most = estimated.saturates
+                                ? format_of(resolved.tensor(patch.output).type()).max_finite
+                                : infinity;
+        for (std::int64_t j = 0; j < line.count; ++j) {
+          Bounded exact{estimated.values[j], estimated.radii[j]};
+          specified[line.index(j)] = line.hidden != Hidden::unjudged;
+          if (line.hidden == Hidden::unjudged && std::isfinite(exact.value)) exact.radius = 0;
+          if (std::isinf(exact.radius)) exact = patch.expect(estimated.row, j).exact;
+          if (std::isinf(exact.radius) || precision == Precision::mpfr)
+            exact.value = escalation.settle(patch.output, line.index(j), 0).high;
+          values[line.index(j)] = std::clamp(exact.value, -most, most);
+        }
+      });
   return made;
 }
 

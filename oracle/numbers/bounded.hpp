@@ -56,19 +56,6 @@ inline Bounded with_roundings(double value, double roundings) {
   return {value, (value == 0 ? 0 : std::abs(value) * roundings * fp64_roundoff) + fp64_underflow};
 }
 
-// The precision that a reference works in. In fp32 each step is rounded, and claims no error.
-struct Working {
-  bool fp32 = false;
-  // With fp32: the types in which an unfused implementation stores its intermediate tensors.
-  Type intermediates = Type::fp32, probabilities = Type::fp32;
-
-  double operator()(double value) const { return fp32 ? static_cast<float>(value) : value; }
-  Bounded operator()(Bounded x) const { return fp32 ? Bounded{(*this)(x.value)} : x; }
-  Bounded stored(Bounded x) const {
-    return fp32 ? Bounded{format_of(intermediates).round(x.value)} : x;
-  }
-};
-
 // The largest power of two that divides `value`: infinity for 0, and 0 if it is not finite.
 inline double lowest_bit(double value) {
   const double magnitude = std::abs(value);

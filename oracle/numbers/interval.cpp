@@ -90,12 +90,6 @@ Interval operator*(const Interval& x, const Interval& y) { return over_corners(m
 
 Interval operator/(const Interval& x, const Interval& y) { return over_corners(mpfr_div, x, y); }
 
-Interval dot(std::span<const double> a, std::span<const double> b, mpfr_prec_t bits) {
-  Interval sum(0, bits);
-  for (std::size_t k = 0; k < a.size(); ++k) sum.add_product(a[k], b[k]);
-  return sum;
-}
-
 Interval max(const Interval& x, const Interval& y) {
   if (x.is_nan() || y.is_nan()) return x.constant(not_a_number);
   Interval result = x;

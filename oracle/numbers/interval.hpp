@@ -4,8 +4,6 @@
 
 #include <mpfr.h>
 
-#include <span>
-
 namespace ulpwise {
 
 class Real {
@@ -63,7 +61,6 @@ inline Interval operator+(const Interval& x, double y) { return x + x.constant(y
 inline Interval operator*(const Interval& x, double y) { return x * x.constant(y); }
 inline Interval operator/(const Interval& x, double y) { return x / x.constant(y); }
 
-Interval dot(std::span<const double> a, std::span<const double> b, mpfr_prec_t bits);
 Interval max(const Interval& x, const Interval& y);
 Interval sqrt(const Interval& x);
 Interval log(const Interval& x);
@@ -85,13 +82,5 @@ struct Precise {
 
   Interval value() const { return head + tail; }
 };
-
-inline Precise operator+(const Precise& x, const Precise& y) {
-  return {x.head + y.head, x.tail + y.tail};
-}
-inline Precise operator*(const Precise& x, const Interval& factor) {
-  if (!factor.is_finite()) return Precise(x.value() * factor);
-  return {x.head * factor, x.tail * factor};
-}
 
 }  // namespace ulpwise

@@ -1,7 +1,5 @@
 #include "oracle/numbers/matrix.hpp"
 
-#include <vector>
-
 namespace ulpwise {
 namespace {
 
@@ -21,26 +19,14 @@ Panel<const T> read_only(Panel<T> panel) {
   return {panel.data, panel.rows, panel.columns};
 }
 
-struct Narrowed {
-  explicit Narrowed(Panel<double> wide)
-      : values(wide.data, wide.data + wide.rows * wide.columns),
-        panel{values.data(), wide.rows, wide.columns} {}
-
-  std::vector<float> values;
-  Panel<float> panel;
-};
-
 }  // namespace
 
 void multiply(Panel<float> a, Panel<float> b, Panel<float> out, Product form) {
   eigen().fp32(read_only(a), read_only(b), out, form);
 }
 
-void multiply(Panel<double> a, Panel<double> b, Panel<double> out, Product form, Working working) {
-  if (!working.fp32) return eigen().fp64(read_only(a), read_only(b), out, form);
-  const Narrowed result(out);
-  multiply(Narrowed(a).panel, Narrowed(b).panel, result.panel, form);
-  std::copy(result.values.begin(), result.values.end(), out.data);
+void multiply(Panel<double> a, Panel<double> b, Panel<double> out, Product form) {
+  eigen().fp64(read_only(a), read_only(b), out, form);
 }
 
 }  // namespace ulpwise

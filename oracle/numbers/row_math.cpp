@@ -63,15 +63,4 @@ ULPWISE_VECTORISED void multiply_by(std::span<double> row, double factor) {
   for (std::size_t i = 0; i < row.size(); ++i) row[i] *= factor;
 }
 
-void round_to_working(std::span<double> row, Working working) {
-  if (!working.fp32) return;
-  if (working.intermediates == Type::fp32) {
-#pragma omp simd
-    for (std::size_t i = 0; i < row.size(); ++i) row[i] = static_cast<float>(row[i]);
-    return;
-  }
-  const Format& format = format_of(working.intermediates);
-  for (double& value : row) value = format.round(value);
-}
-
 }  // namespace ulpwise

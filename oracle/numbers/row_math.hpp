@@ -22,6 +22,5 @@ double squared_norm(std::span<const double> x);
 double exponentiate(std::span<double> row, double shift);
 
 void multiply_by(std::span<double> row, double factor);
-void round_to_working(std::span<double> row, Working working);
 
 }  // namespace ulpwise

@@ -219,11 +219,6 @@ void AttentionArguments::load_value(const Query& query, std::int64_t key,
   load(v_, key_offset(v_, query, key), v_.strides()[3], out);
 }
 
-double AttentionArguments::value_at(const Query& query, std::int64_t key,
-                                    std::int64_t column) const {
-  return load(v_, key_offset(v_, query, key) + column * v_.strides()[3]);
-}
-
 void AttentionArguments::load_bias(const Query& query, std::int64_t first,
                                    std::span<double> out) const {
   if (bias_) {

@@ -43,7 +43,6 @@ class AttentionArguments {
   void load_query(const Query& query, std::span<double> out) const;
   void load_key(const Query& query, std::int64_t key, std::span<double> out) const;
   void load_value(const Query& query, std::int64_t key, std::span<double> out) const;
-  double value_at(const Query& query, std::int64_t key, std::int64_t column) const;
   // The bias of each key from `first` on, or 0; and -inf where the mask hides the key.
   void load_bias(const Query& query, std::int64_t first, std::span<double> out) const;
   bool has_bias() const { return bias_ || mask_; }

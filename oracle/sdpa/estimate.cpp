@@ -49,15 +49,13 @@ class OnlineRows {
              const Evaluation& evaluation)
       : arguments_(arguments),
         queries_(queries),
-        working_(evaluation.working),
         floors_(evaluation.budgets),
         count_(std::ssize(queries)),
         rows_(count_),
         q_(count_, arguments.head_size, 0),
         o_(count_, arguments.value_size, 0),
         largest_value_(arguments.value_size) {
-    for (const double factor : arguments.score_factors(queries[0]))
-      factor_ = working_(factor_ * factor);
+    for (const double factor : arguments.score_factors(queries[0])) factor_ *= factor;
     for (std::int64_t i = 0; i < count_; ++i) {
       arguments.load_query(queries[i], q_.row(i));
       rows_[i].band = arguments.band(queries[i]);
@@ -129,9 +127,9 @@ class OnlineRows {
       raise_to(largest_value_, v_.row(j));
     }
     p_.resize(seeing.count, keys.count);
-    multiply(q_.panel(seeing), k_, p_, Product::assign_transposed, working_);
+    multiply(q_.panel(seeing), k_, p_, Product::assign_transposed);
     for (std::int64_t i = 0; i < seeing.count; ++i) weigh(seeing.first + i, keys, p_.row(i));
-    multiply(p_, v_, o_.panel(seeing), Product::add, working_);
+    multiply(p_, v_, o_.panel(seeing), Product::add);
     if (!floors_) return;
     narrow_p_.set(p_);
     narrow_v_.set(v_);
@@ -147,7 +145,7 @@ class OnlineRows {
     std::fill(scores.data() + scores.size(), all.data() + all.size(), 0);
     finish_scores(i, seen.first, scores);
     if (const double max = largest(scores); max > row.max) {
-      const double rescale = working_(std::exp(row.max - max));
+      const double rescale = std::exp(row.max - max);
       row.max = max;
       row.total *= rescale;
       multiply_by(o_.row(i), rescale);
@@ -157,8 +155,7 @@ class OnlineRows {
         for (float& sum : sums_.squares.row(i)) sum *= narrow * narrow;
       }
     }
-    row.total = working_(row.total + exponentiate(scores, row.max == -infinity ? 0 : row.max));
-    round_to_working(scores, {working_.fp32, working_.probabilities});
+    row.total += exponentiate(scores, row.max == -infinity ? 0 : row.max);
   }
 
   void finish_scores(std::int64_t i, std::int64_t first, std::span<double> scores) {
@@ -177,13 +174,11 @@ class OnlineRows {
         rows_[i].largest_bias = std::max(rows_[i].largest_bias, std::abs(penalty));
       }
     }
-    round_to_working(scores, working_);
   }
 
   // By Cauchy and Schwarz, `product` bounds every scaled sum |q k|. A key that matters has a score
   // within 700 of the maximum, which bounds its bias too. Each tile may rescale the sums once.
   double relative_error(std::int64_t i) const {
-    if (working_.fp32) return 0;
     const Row& row = rows_[i];
     const double norms =
         std::sqrt(squared_norm(q_.row(i)) + 1e-300) * std::sqrt(largest_key_ + 1e-300);
@@ -200,12 +195,11 @@ class OnlineRows {
 
   void finish_o(std::int64_t i, double relative, Estimates& out) {
     const double factor = arguments_.value_factor(queries_[i]);
-    multiply_by(o_.row(i), rows_[i].total == 0 ? 0 : working_(factor / rows_[i].total));
-    round_to_working(o_.row(i), {working_.fp32});
+    multiply_by(o_.row(i), rows_[i].total == 0 ? 0 : factor / rows_[i].total);
     for (std::int64_t c = 0; c < o_.columns(); ++c) {
       const double size = rows_[i].total == 0 ? 0 : largest_value_[c] * std::abs(factor);
       const double radius = relative * size + (size > 0 ? 0x1p-1000 * (1 + std::abs(factor)) : 0);
-      out.radius(i, c) = working_.fp32 ? 0 : std::isfinite(o_(i, c) + radius) ? radius : infinity;
+      out.radius(i, c) = std::isfinite(o_(i, c) + radius) ? radius : infinity;
     }
   }
 
@@ -216,7 +210,6 @@ class OnlineRows {
     const double radius = relative + 10 * fp64_roundoff * (std::abs(row.max) + std::abs(value));
     Expectation lse = written_as(arguments_.lse, {{value, radius}}, arithmetic);
     if (std::isinf(relative) || std::isnan(value)) lse.exact.radius = infinity;
-    lse.exact = working_(lse.exact);
     out.value(i, 0) = lse.exact.value;
     out.radius(i, 0) = lse.exact.radius;
     // sum p^2 is at least one over their number.
@@ -249,7 +242,6 @@ class OnlineRows {
 
   const AttentionArguments& arguments_;
   std::span<const Query> queries_;
-  Working working_;
   bool floors_;
   std::int64_t count_;
   double factor_ = 1;

@@ -4,7 +4,7 @@
 #include "oracle/numbers/load.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
-#include "oracle/sdpa/precise_mean.hpp"
+#include "oracle/sdpa/arguments.hpp"
 #include "oracle/sdpa/sdpa.hpp"
 #include "oracle/sdpa/weighted_mean.hpp"
 
@@ -53,20 +53,6 @@ class Merge final : public Operation {
     return has_lse_ ? std::vector{o, lse} : std::vector{o};
   }
 
-  PreciseOracle precise(int bits) const override {
-    return [this, bits](std::string_view output, std::int64_t index) {
-      const std::int64_t row = output == "o" ? index / width_ : index;
-      const Interval to_natural = form_.base_two ? log(Interval(2, bits)) : Interval(1, bits);
-      std::vector<PreciseMean::Entry> entries;
-      for (std::int64_t part = 0; part < parts_; ++part) {
-        entries.push_back({part, to_natural * score_of(part, row)});
-      }
-      const PreciseMean mean(std::move(entries), bits);
-      if (output == "lse") return mean.lse(form_);
-      return mean.o([&](std::int64_t part) { return values_.at(part * rows_ * width_ + index); });
-    };
-  }
-
  private:
   // A library that writes +inf for an empty row does so for an empty part too.
   double score_of(std::int64_t part, std::int64_t row) const {
@@ -88,16 +74,13 @@ class Merge final : public Operation {
                       .load_value = [&](std::int64_t part, std::span<double> out) {
                         load(values_, (part * rows_ + row) * width_, 1, out);
                       }};
-    const Working working = evaluation_.working;
     const Bounded to_natural = form_.base_two ? with_roundings(std::numbers::ln2, 1) : Bounded{1};
     for (std::int64_t part = 0; part < parts_; ++part) {
       const double score = score_of(part, row);
-      if (score != -infinity) inputs.scores.push_back({part, working(Bounded{score} * to_natural)});
+      if (score != -infinity) inputs.scores.push_back({part, Bounded{score} * to_natural});
     }
     WeightedMean mean = weighted_mean(std::move(inputs), arithmetic_, evaluation_.budgets);
     mean.lse = written_as(form_, mean.lse, arithmetic_);
-    mean.lse.exact = working(mean.lse.exact);
-    for (Expectation& o : mean.o) o.exact = working(o.exact);
     return mean;
   }
 

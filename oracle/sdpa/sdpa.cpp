@@ -2,7 +2,6 @@
 #include "oracle/sdpa/sdpa.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/sdpa/estimate.hpp"
-#include "oracle/sdpa/precise_mean.hpp"
 
 namespace ulpwise {
 namespace {
@@ -30,7 +29,6 @@ class AttentionBlock {
     std::optional<WeightedMean>& mean = rows_[row];
     if (!mean) mean = attend(arguments_, queries_[row], arithmetic_, evaluation_.budgets);
     Expectation expected = of_lse ? mean->lse : mean->o[column];
-    if (evaluation_.working.fp32) expected.exact = {estimates(of_lse).value(row, column)};
     return expected;
   }
 
@@ -42,28 +40,6 @@ class AttentionBlock {
   std::vector<std::optional<WeightedMean>> rows_;
   std::optional<AttentionEstimates> estimates_;
 };
-
-PreciseMean precise_row(const AttentionArguments& arguments, const Query& query, int bits) {
-  const Range band = arguments.band(query);
-  std::vector<double> q(arguments.head_size), k(arguments.head_size), bias(band.count);
-  arguments.load_query(query, q);
-  arguments.load_bias(query, band.first, bias);
-  Interval factor(1, bits);
-  for (const double each : arguments.score_factors(query)) factor = factor * each;
-  const Interval slope = factor.constant(arguments.slope(query));
-
-  std::vector<PreciseMean::Entry> entries;
-  for (std::int64_t key = band.first; key < band.end(); ++key) {
-    if (bias[key - band.first] == -infinity) continue;
-    arguments.load_key(query, key, k);
-    Interval score = dot(q, k, bits) * factor;
-    if (arguments.softcap != 0) score = tanh(score / arguments.softcap) * arguments.softcap;
-    const auto distance = static_cast<double>(std::abs(arguments.diagonal(query) - key));
-    entries.push_back({key, score + bias[key - band.first] - slope * distance});
-  }
-  entries.push_back({no_key, factor.constant(arguments.sink(query))});
-  return {std::move(entries), bits};
-}
 
 class Attention final : public Operation {
  public:
@@ -123,19 +99,6 @@ class Attention final : public Operation {
       patch->floors_track_budgets = true;
     }
     return has_lse_ ? std::vector{o, lse} : std::vector{o};
-  }
-
-  PreciseOracle precise(int bits) const override {
-    return [this, bits, last = Query{}, row = std::optional<PreciseMean>()](
-               std::string_view output, std::int64_t index) mutable {
-      const Query query = arguments_.query_of(output, index);
-      if (!row || query != last) row = precise_row(arguments_, last = query, bits);
-      if (output == "lse") return row->lse(arguments_.lse);
-      const Precise mean = row->o([&](std::int64_t key) {
-        return key == no_key ? 0 : arguments_.value_at(query, key, index % arguments_.value_size);
-      });
-      return row->is_empty() ? mean : mean * Interval(arguments_.value_factor(query), bits);
-    };
   }
 
  private:

@@ -97,7 +97,7 @@ std::vector<Rival> softmax_rivals(const Symptoms& symptoms) {
   add_narrow_kernels(rivals, problem);
   add_confused_types(rivals, problem, {"x", "y"});
   add_ignored(rivals, problem, {"alpha", "beta"});
-  if (!symptoms.output.empty()) add_tails(rivals, symptoms, SoftmaxRows(problem, "x", "y", {}));
+  if (!symptoms.output.empty()) add_tails(rivals, symptoms, SoftmaxRows(problem, {}));
   return rivals;
 }
 

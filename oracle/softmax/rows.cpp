@@ -1,31 +1,29 @@
 #include "oracle/softmax/rows.hpp"
 
-#include "oracle/numbers/interval.hpp"
+#include "oracle/budget/sum.hpp"
 #include "oracle/numbers/load.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
 
-SoftmaxRows::SoftmaxRows(const Problem& problem, std::string_view input, std::string_view output,
-                         const Evaluation& evaluation)
-    : arithmetic(scalar_arithmetic(evaluation.contract, problem.tensor(input).type(),
-                                   problem.tensor(output).type())),
+SoftmaxRows::SoftmaxRows(const Problem& problem, const Evaluation& evaluation)
+    : arithmetic(scalar_arithmetic(evaluation.contract, problem.tensor("x").type(),
+                                   problem.tensor("y").type())),
       evaluation(evaluation),
       log(problem.flag("log")),
-      type_(problem.tensor(input).type()),
+      type_(problem.tensor("x").type()),
       alpha_(finite_number(problem, "alpha")),
       beta_(finite_number(problem, "beta")) {
-  const Shape& shape = problem.tensor(input).shape();
-  const std::string same = fmt::format("as {}", input);
-  require_shape(problem, output, shape, same);
+  const Shape& shape = problem.tensor("x").shape();
+  require_shape(problem, "y", shape, "as x");
   if (beta_ != 0) {
-    require_shape(problem, "prior", shape, same);
+    require_shape(problem, "prior", shape, "as x");
     prior_ = problem.tensor("prior");
   }
   const std::int64_t rank = std::ssize(shape), axis = problem.integer("axis");
   if (axis < -rank || axis >= rank) {
-    refuse("axis={} is outside tensor '{}', of shape {}", axis, input, shape_text(shape));
+    refuse("axis={} is outside tensor 'x', of shape {}", axis, shape_text(shape));
   }
   const std::int64_t first = (axis + rank) % rank;
   const std::int64_t last = problem.flag("flatten") ? rank - 1 : first;
@@ -40,21 +38,8 @@ SoftmaxRows::SoftmaxRows(const Problem& problem, std::string_view input, std::st
       rows_per_block(rows_, elements_in_cache / std::max<std::int64_t>(length_, 1), evaluation);
 }
 
-// A CPU's vectors have 8 lanes, and a GPU's waves more. Along any axis but the last, libraries put
-// their lanes across the rows instead.
 double SoftmaxRows::longest_chain() const {
-  constexpr double fewest_lanes = 8, short_row = 1024;
-  const auto length = static_cast<double>(length_);
-  return arithmetic.sequential_sum || step_ > 1 ? length
-                                                : std::max(short_row, length / fewest_lanes);
-}
-
-double SoftmaxRows::error_in_order(std::span<const double> terms, double sum, double sigma) const {
-  if (static_cast<double>(terms.size()) <= longest_chain() || arithmetic.compute.bits() != 32)
-    return 0;
-  float chain = 0;
-  for (const double term : terms) chain += static_cast<float>(term);
-  return std::isfinite(chain) && std::abs(chain - sum) > sigma ? chain - sum : 0;
+  return ulpwise::longest_chain(length_, step_ == 1, arithmetic);
 }
 
 // Logits of the lowest number are like any others, unless they are rounded again.
@@ -86,9 +71,8 @@ std::vector<double> SoftmaxRows::values(const Tensor& tensor, const Line& line) 
 }
 
 Bounded SoftmaxRows::blend(Bounded result, std::int64_t index) const {
-  const Working working = evaluation.working;
-  result = working(result * Bounded{alpha_});
-  return prior_ ? working(result + working(Bounded{prior_->at(index)} * Bounded{beta_})) : result;
+  result = result * Bounded{alpha_};
+  return prior_ ? result + Bounded{prior_->at(index)} * Bounded{beta_} : result;
 }
 
 // Each side is rounded three times: its factor, the product and the sum.
@@ -99,11 +83,6 @@ Budget SoftmaxRows::blend(const Budget& budget, double result, std::int64_t inde
   if (!std::isfinite(sides) || sides == 0) return budget.scaled(alpha_);
   return budget.scaled(alpha_).add(
       at_most("blend", 3 * arithmetic.u() * sides + 2 * arithmetic.compute.min_positive));
-}
-
-Precise SoftmaxRows::blend(const Precise& result, std::int64_t index) const {
-  const Precise scaled = result * result.head.constant(alpha_);
-  return prior_ ? scaled + Precise(result.head.constant(prior_->at(index)) * beta_) : scaled;
 }
 
 }  // namespace ulpwise

@@ -1,5 +1,4 @@
-// What softmax and its backward form share: the rows that are normalised, and the final blend
-// alpha * result + beta * prior.
+// The rows that a softmax normalises, and the final blend alpha * result + beta * prior.
 #pragma once
 
 #include <optional>
@@ -12,14 +11,11 @@ namespace ulpwise {
 class SoftmaxRows {
  public:
   // Throws BadInput.
-  SoftmaxRows(const Problem& problem, std::string_view input, std::string_view output,
-              const Evaluation& evaluation);
+  SoftmaxRows(const Problem& problem, const Evaluation& evaluation);
 
   std::int64_t length() const { return length_; }
   // The most entries that one thread may add in turn.
   double longest_chain() const;
-  // The error of one thread that sums them all in order, where the budget does not cover it.
-  double error_in_order(std::span<const double> terms, double sum, double sigma) const;
   // Whether a row with this largest entry is all mask.
   bool is_hidden(double max) const;
   std::int64_t block_count() const;
@@ -33,7 +29,6 @@ class SoftmaxRows {
   double alpha() const { return alpha_; }
   Bounded blend(Bounded result, std::int64_t index) const;
   Budget blend(const Budget& budget, double result, std::int64_t index) const;
-  Precise blend(const Precise& result, std::int64_t index) const;
 
   const Arithmetic arithmetic;
   const Evaluation evaluation;

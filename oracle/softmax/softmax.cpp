@@ -1,7 +1,7 @@
 // y = exp(x - max) / sum exp(x - max), or its logarithm. A row that holds NaN or +inf, or only
 // -inf, is NaN throughout.
 #include "oracle/softmax/softmax.hpp"
-#include "oracle/numbers/interval.hpp"
+#include "oracle/budget/sum.hpp"
 #include "oracle/numbers/load.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/softmax/rows.hpp"
@@ -42,7 +42,7 @@ RowErrors row_errors(const std::vector<double>& x, const SoftmaxRows& rows) {
         narrow * std::sqrt(std::min(effective_steps(terms, narrow * sum), most_narrow_steps) / 3);
   row.denominator.add({.name = "denominator", .sigma = sigma, .lean = sigma})
       .add(at_most("rescaling", 3 * u * rescaled / sum));
-  const double excess = rows.error_in_order(terms, sum, sigma * sum);
+  const double excess = error_in_order(terms, sum, sigma * sum, rows.longest_chain(), arithmetic);
   row.in_order = rows.log ? -std::log1p(excess / sum) : -excess / (sum + excess);
   row.sum = sum;
   row.group = std::bit_cast<std::uint32_t>(static_cast<float>(sum));
@@ -138,15 +138,10 @@ class SoftmaxBlock {
 
  private:
   void estimate_row(std::span<const double> x, double max, RowEstimates out) const {
-    const Working working = rows_.evaluation.working;
     std::copy(x.begin(), x.end(), out.value.begin());
-    if (working.fp32) {
-      for (double& value : out.value) value = working(value - max);
-    }
-    const double sum = working(exponentiate(out.value, working.fp32 ? 0 : max));
+    const double sum = exponentiate(out.value, max);
     finish_row(x, max, sum, rows_, out);
-    round_to_working(out.value, working);
-    if (std::isnan(sum) || working.fp32) std::fill(out.radius.begin(), out.radius.end(), 0);
+    if (std::isnan(sum)) std::fill(out.radius.begin(), out.radius.end(), 0);
   }
 
   void blend() {
@@ -169,36 +164,10 @@ class SoftmaxBlock {
   std::vector<std::optional<RowErrors>> errors_;
 };
 
-// The denominator is count + rest, where `count` entries equal the maximum.
-struct PreciseRow {
-  std::int64_t first;
-  double max;
-  double count = 0;
-  Interval rest;
-
-  PreciseRow(std::int64_t first, const std::vector<double>& x, int bits)
-      : first(first), max(largest(x)), rest(std::isfinite(max) ? 0 : not_a_number, bits) {
-    for (const double value : x) {
-      if (value == max) {
-        ++count;
-      } else {
-        rest = rest + exp(rest.constant(value) + -max);
-      }
-    }
-  }
-
-  Precise at(double x, bool log) const {
-    const Interval distance = rest.constant(x) + -max;
-    if (log) return {distance, -log1p(rest + (count - 1))};
-    if (x != max) return {rest.constant(0), exp(distance) / (rest + count)};
-    return {rest.constant(1) / count, -rest / ((rest + count) * count)};
-  }
-};
-
 class Softmax final : public Operation {
  public:
   Softmax(const Problem& problem, const Evaluation& evaluation)
-      : rows_(problem, "x", "y", evaluation), x_(row_major(problem.tensor("x"))) {}
+      : rows_(problem, evaluation), x_(row_major(problem.tensor("x"))) {}
 
   std::int64_t block_count() const override { return rows_.block_count(); }
 
@@ -210,15 +179,6 @@ class Softmax final : public Operation {
              .estimate = [=]() -> const Estimates& { return made->estimates(); },
              .floors_track_budgets = true,
              .logarithm = rows_.log && !rows_.blends()}};
-  }
-
-  PreciseOracle precise(int bits) const override {
-    return [this, bits, row = std::optional<PreciseRow>()](std::string_view,
-                                                           std::int64_t index) mutable {
-      const Line line = rows_.line_through(index);
-      if (!row || row->first != line.first) row.emplace(line.first, rows_.values(x_, line), bits);
-      return rows_.blend(row->at(x_.at(index), rows_.log), index);
-    };
   }
 
  private:

@@ -60,7 +60,7 @@ Definition define_softmax() {
 }
 
 Definition define_softmax_backward() {
-  return {softmax_backward_vocabulary(), softmax_backward_formula, make_softmax_backward};
+  return {softmax_backward_vocabulary(), softmax_backward_formula};
 }
 
 }  // namespace ulpwise

@@ -32,7 +32,12 @@ Rejections rejections_of(const Problem& problem) {
   const PlainReference exact = plain_reference(problem);
   const Type result = problem.tensor(output_names(problem).front()).type();
   const Type stored = bytes_per_element(result) == 1 ? Type::bf16 : result;
-  const Tensors baseline = unrounded_outputs(problem, Precision::fp32, {stored, stored});
+  // What passes between the calls of an unfused implementation.
+  Baseline unfused;
+  for (const char* name : {"scores", "probabilities", "product", "pre-activation", "activation",
+                           "normalised", "log probabilities"})
+    unfused[name] = stored;
+  const Tensors baseline = unrounded_outputs(problem, Precision::fp32, unfused);
   Rejections rejected{};
   for (const auto& [name, wanted] : exact.values) {
     const Tensor& got = problem.tensor(name);

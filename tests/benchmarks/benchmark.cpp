@@ -27,7 +27,7 @@ Problem answered(Problem problem) {
   if (problem.op() != "sdpa") return reference(problem, Precision::fp32);
   const Tensor o = problem.tensor("o");
   const Tensor values =
-      unrounded_outputs(problem, Precision::fp32, {.probabilities = o.type()}).at("o");
+      unrounded_outputs(problem, Precision::fp32, {{"probabilities", o.type()}}).at("o");
   for (std::int64_t i = 0; i < o.size(); ++i) o.set(i, values.at(i));
   return problem;
 }

@@ -72,8 +72,9 @@ TEST(Formula, ItsRadiusHoldsTheMpfrValueAndIsTight) {
     for (const double scale : {1e-3, 1., 30.}) {
       Tensor x = random.normal(Type::fp32, {3, 7});
       for (std::int64_t i = 0; i < x.size(); ++i) x.set(i, scale * x.at(i));
-      const auto operation = make_operation(formula_with(x, body), {});
-      const PreciseOracle precise = operation->precise(512);
+      const Question question = formula_with(x, body);
+      const auto operation = make_operation(question, {});
+      const PreciseOracle precise = precise_formula_of(question).oracle(512);
       Expectations all = expectations_of(*operation);
       ASSERT_EQ(all["y"].size(), 21);
       for (const auto& [index, expected] : all["y"]) {
@@ -290,8 +291,7 @@ TEST_P(EachAccelerator, HasItsFormulasValuesAndAboutItsBudgets) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Formula, EachAccelerator,
-                         testing::Values("sdpa", "sdpa-merge", "softmax", "softmax-backward",
-                                         "gemm"),
+                         testing::Values("sdpa", "sdpa-merge", "softmax", "gemm"),
                          [](const auto& info) { return std::to_string(info.index); });
 
 }  // namespace

@@ -1,0 +1,56 @@
+#include "oracle/judge/in_fp32.hpp"
+
+#include "oracle/formula/operation.hpp"
+#include "oracle/numbers/load.hpp"
+
+namespace ulpwise {
+namespace {
+
+class InFp32 final : public Operation {
+ public:
+  InFp32(const Question& question, const Evaluation& evaluation, const Baseline& baseline)
+      : exact_(make_operation(question, evaluation)),
+        values_(outputs_in_fp32(question.formula(), baseline)),
+        budgets_(evaluation.budgets) {}
+
+  std::int64_t block_count() const override { return exact_->block_count(); }
+  bool saturates(std::string_view output) const override { return exact_->saturates(output); }
+
+  std::vector<Patch> evaluate(std::int64_t block) const override {
+    std::vector<Patch> patches = exact_->evaluate(block);
+    for (Patch& patch : patches) {
+      if (patch.lines.empty()) continue;
+      const std::int64_t rows = std::ssize(patch.lines), columns = patch.lines.front().count;
+      const auto made = std::make_shared<Estimates>(
+          Estimates{Matrix(rows, columns, 0), Matrix(rows, columns, 0), Matrix(rows, columns, 0)});
+      for (std::int64_t i = 0; i < rows; ++i) {
+        const Line& line = patch.lines[i];
+        load(values_.find(patch.output)->second, line.first, line.step, made->value.row(i));
+      }
+      if (budgets_ && patch.estimate) made->floor = patch.estimate().floor.mapped(std::identity());
+      patch.estimate = [made]() -> const Estimates& { return *made; };
+      patch.expect = [made, expect = patch.expect, budgets = budgets_](std::int64_t i,
+                                                                       std::int64_t j) {
+        Expectation expected = budgets ? expect(i, j) : Expectation{};
+        expected.exact = {made->value(i, j)};
+        return expected;
+      };
+    }
+    return patches;
+  }
+
+ private:
+  std::unique_ptr<Operation> exact_;
+  Tensors values_;
+  bool budgets_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operation> make_operation_in_fp32(const Question& question,
+                                                  const Evaluation& evaluation,
+                                                  const Baseline& baseline) {
+  return std::make_unique<InFp32>(question, evaluation, baseline);
+}
+
+}  // namespace ulpwise
