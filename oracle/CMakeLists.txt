@@ -10,73 +10,10 @@ ulpwise_layer(oracle
   budget/sum.cpp
   catalogue.cpp
   check.cpp
-  diagnosis/diagnosis.cpp
-  diagnosis/patterns.cpp
-  diagnosis/rival.cpp
-  gemm/activation.cpp
-  gemm/arguments.cpp
-  gemm/dot_products.cpp
-  gemm/gemm.cpp
-  gemm/magnitudes.cpp
-  gemm/operand.cpp
-  gemm/reductions.cpp
-  gemm/rivals.cpp
-  gemm/stretches.cpp
-  gemm/tile.cpp
-  gemm/vocabulary.cpp
-  judge/error_picture.cpp
-  judge/escalation.cpp
-  judge/holding.cpp
-  judge/in_fp32.cpp
-  judge/judge.cpp
-  judge/line_choice.cpp
-  judge/output_cast.cpp
-  judge/patch_judge.cpp
-  judge/reference.cpp
-  judge/screen.cpp
-  judge/survey.cpp
-  judge/tally.cpp
-  judge/tolerance.cpp
-  numbers/correct_rounding.cpp
-  numbers/format.cpp
-  numbers/interval.cpp
-  numbers/load.cpp
-  numbers/matrix.cpp
-  numbers/row_math.cpp
-  numbers/store.cpp
-  numbers/type.cpp
-  operation.cpp
-  parallel.cpp
-  problem/convention.cpp
-  problem/problem.cpp
-  problem/resolve.cpp
-  problem/shape.cpp
-  problem/tensor.cpp
-  problem/text.cpp
-  sdpa/arguments.cpp
-  sdpa/columns.cpp
-  sdpa/estimate.cpp
-  sdpa/merge.cpp
-  sdpa/rivals.cpp
-  sdpa/row.cpp
-  sdpa/sdpa.cpp
-  sdpa/vocabulary.cpp
-  sdpa/weighted_mean.cpp
-  sdpa/weights.cpp
-  softmax/rivals.cpp
-  softmax/rows.cpp
-  softmax/softmax.cpp
-  softmax/vocabulary.cpp
-  verdict.cpp
   cross_entropy/cross_entropy.cpp
   definition.cpp
-  gemm/formula.cpp
-  glu/glu.cpp
-  norm/layer_norm.cpp
-  norm/rms_norm.cpp
-  rope/rope.cpp
-  sdpa/formula.cpp
-  softmax/formula.cpp
+  diagnosis/diagnosis.cpp
+  diagnosis/patterns.cpp
   formula/array.cpp
   formula/errors.cpp
   formula/evaluator.cpp
@@ -94,7 +31,73 @@ ulpwise_layer(oracle
   formula/split.cpp
   formula/tile_budgets.cpp
   formula/value.cpp
-  formula/values.cpp)
+  formula/values.cpp
+  gemm/activation.cpp
+  gemm/arguments.cpp
+  gemm/dot_products.cpp
+  gemm/formula.cpp
+  gemm/gemm.cpp
+  gemm/magnitudes.cpp
+  gemm/operand.cpp
+  gemm/reductions.cpp
+  gemm/rivals.cpp
+  gemm/stretches.cpp
+  gemm/tile.cpp
+  gemm/vocabulary.cpp
+  glu/glu.cpp
+  judge/error_picture.cpp
+  judge/escalation.cpp
+  judge/holding.cpp
+  judge/in_fp32.cpp
+  judge/judge.cpp
+  judge/line_choice.cpp
+  judge/output_cast.cpp
+  judge/patch_judge.cpp
+  judge/reference.cpp
+  judge/screen.cpp
+  judge/survey.cpp
+  judge/tally.cpp
+  judge/tolerance.cpp
+  norm/layer_norm.cpp
+  norm/rms_norm.cpp
+  numbers/correct_rounding.cpp
+  numbers/format.cpp
+  numbers/interval.cpp
+  numbers/load.cpp
+  numbers/matrix.cpp
+  numbers/row_math.cpp
+  numbers/store.cpp
+  numbers/type.cpp
+  operation.cpp
+  parallel.cpp
+  problem/convention.cpp
+  problem/problem.cpp
+  problem/resolve.cpp
+  problem/shape.cpp
+  problem/tensor.cpp
+  problem/text.cpp
+  rival.cpp
+  rope/rope.cpp
+  sdpa/arguments.cpp
+  sdpa/columns.cpp
+  sdpa/estimate.cpp
+  sdpa/formula.cpp
+  sdpa/merge.cpp
+  sdpa/rivals.cpp
+  sdpa/row.cpp
+  sdpa/sdpa.cpp
+  sdpa/vocabulary.cpp
+  sdpa/weighted_mean.cpp
+  sdpa/weights.cpp
+  softmax/formula.cpp
+  softmax/rivals.cpp
+  softmax/rows.cpp
+  softmax/softmax.cpp
+  softmax/vocabulary.cpp
+  verdict.cpp)
+# These passes turn the rules' selects into branches, which GCC then cannot vectorise.
+set_source_files_properties(formula/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre;-fno-tree-sink;-fno-thread-jumps>")
 target_link_libraries(ulpwise_oracle PRIVATE MPFR::MPFR OpenMP::OpenMP_CXX)
 
 # Eigen picks its vectors at compile time, so it is built once for each width, under a namespace of

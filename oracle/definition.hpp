@@ -3,9 +3,9 @@
 
 #include <ulpwise/formula.hpp>
 
-#include "oracle/diagnosis/rival.hpp"
 #include "oracle/operation.hpp"
 #include "oracle/problem/vocabulary.hpp"
+#include "oracle/rival.hpp"
 
 namespace ulpwise {
 

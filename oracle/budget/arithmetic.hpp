@@ -21,6 +21,13 @@ struct ProbabilityRounding {
 // A 16-bit denominator is allowed the error of this many roundings. A longer chain stalls.
 constexpr double most_narrow_steps = 256;
 
+// The most that tanh(z) is off by. Documented for NVIDIA's tanh.approx: 2^-11, relative. From 10
+// on, tanh rounds to 1 in fp32. A library's is good to 2 ulps.
+inline double tanh_error(double u, bool in_hardware, double z) {
+  const double size = std::abs(z), relative = in_hardware ? 0x1p-11 : 0;
+  return (size < 10 ? (size < 1 ? size : 1) * relative : 0) + 4 * u;
+}
+
 struct Arithmetic {
   Format compute;  // Everything that is not named below.
   Format accumulator;
@@ -41,12 +48,7 @@ struct Arithmetic {
   std::optional<Format> exponentials;  // Where a softmax stores them before it divides.
 
   double u() const { return compute.unit_roundoff; }
-  // The most that tanh(z) is off by.
-  // Documented for NVIDIA's tanh.approx: 2^-11, relative. From 10 on, tanh rounds to 1 in fp32.
-  double tanh_error(double z) const {
-    const double size = std::abs(z), relative = hardware_tanh ? 0x1p-11 : 0;
-    return (size < 10 ? (size < 1 ? size : 1) * relative : 0) + 4 * u();
-  }
+  double tanh_error(double z) const { return ulpwise::tanh_error(u(), hardware_tanh, z); }
   // Whether every sum of multiples of `quantum` that stays within `magnitude` is exact.
   bool sums_exactly(double magnitude, double quantum) const;
   // No sum is exact whose magnitude times this is over its quantum.

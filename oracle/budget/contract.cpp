@@ -33,6 +33,8 @@ std::span<const Clause> all_clauses() {
        "a softmax stores its exponentials in the output type, then divides"},
       {"rounded-before-weight", "a norm works in the input type from the normalised value on"},
       {"one-pass-variance", "a variance is taken as E[x^2] - E[x]^2"},
+      {"stored-activation",
+       "a sigmoid's slope is taken from its value, as stored in the input type"},
       {"rounded-products", "RoPE works in the type of x, though its tables are wider"},
       {"rounded-log-probabilities",
        "a cross-entropy works in the input type from the log-softmax on"},

@@ -4,12 +4,12 @@
 
 #include "oracle/budget/clauses.hpp"
 #include "oracle/diagnosis/patterns.hpp"
-#include "oracle/diagnosis/rival.hpp"
 #include "oracle/formula/node.hpp"
 #include "oracle/numbers/format.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
+#include "oracle/rival.hpp"
 
 namespace ulpwise {
 namespace {

@@ -40,8 +40,27 @@ void with_rule(const Call& call, Use use) {
   // clang-format on
 }
 
-Point point_at(const Call& call, std::int64_t i) {
-  return {call.operands[0][i], call.operands[1][i], call.operands[2][i], call.result[i]};
+// The body is a function of its own because OpenMP would keep a loop's local structs in memory.
+template <typename Body>
+void in_lanes(std::int64_t count, Body body) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) body(i);
+}
+
+struct Three {
+  explicit Three(const Runs& runs) : a(runs[0]), b(runs[1]), c(runs[2]) {}
+  Each at(std::int64_t i) const { return {a[i], b[i], c[i]}; }
+  Point with(double y, std::int64_t i) const { return {a[i], b[i], c[i], y}; }
+
+  const double *a, *b, *c;
+};
+
+bool any_positive(const double* run, std::int64_t count) {
+  if (count > 0 && run[0] > 0) return true;
+  double most = 0;
+#pragma omp simd reduction(max : most) simdlen(16)
+  for (std::int64_t i = 0; i < count; ++i) most = run[i] > most ? run[i] : most;
+  return most > 0;
 }
 
 double first_order(Each slopes, Each r) {
@@ -69,25 +88,24 @@ bool keeps_whole(Function function) {
 }
 
 ULPWISE_VECTORISED void compute(const Call& call) {
-  with_rule(call, [call](const auto& rule) {
-#pragma omp simd
-    for (std::int64_t i = 0; i < call.count; ++i) {
-      call.result[i] =
-          rule.value({call.operands[0][i], call.operands[1][i], call.operands[2][i], 0});
-    }
+  with_rule(call, [&](auto rule) {
+    const Three operands(call.operands);
+    in_lanes(call.count,
+             [=, y = call.result](std::int64_t i) { y[i] = rule.value(operands.with(0, i)); });
   });
 }
 
 ULPWISE_VECTORISED void enclose(const Call& call, Runs radii, double* radius) {
-  with_rule(call, [=](const auto& rule) {
-#pragma omp simd
-    for (std::int64_t i = 0; i < call.count; ++i) {
-      const Point p = point_at(call, i);
-      const Each r{radii[0][i], radii[1][i], radii[2][i]};
+  with_rule(call, [&](auto rule) {
+    const Three operands(call.operands), bounds(radii);
+    in_lanes(call.count, [=, y = call.result](std::int64_t i) {
+      const Point p = operands.with(y[i], i);
+      const Each r = bounds.at(i);
       const double carried = first_order(rule.slopes(p), r) + rule.remainder(p, r);
       const double bound = unless_nan((r.a + r.b + r.c > 0 ? carried : 0) + rule.in_fp64(p));
-      radius[i] = rules::is_finite(p.y) ? bound : rule.in_doubt(p, r) ? infinity : 0;
-    }
+      const double if_not_finite = rule.doubt(p, r);
+      radius[i] = rules::is_finite(p.y) ? bound : if_not_finite > 0 ? infinity : 0;
+    });
   });
 }
 
@@ -95,57 +113,55 @@ ULPWISE_VECTORISED Present deviate(const Call& call, Runs reaches, const double*
                                    const Arithmetic& arithmetic, Deviations out) {
   // Second order is left out where the step's own roundings dwarf it.
   constexpr double negligible = 1. / 64;
-  Arithmetic own_type = arithmetic;
-  if (call.function == Function::hold) own_type.compute = format_of(call.type);
-  Present present{};
-  with_rule(call, [&, call, own_type]<typename Rule>(const Rule& rule) {
-    const Format format = own_type.compute;
-    const bool flushes = Rule::rounds == Rounds::approximately || own_type.flushes_operands;
-    const double normal = Rule::rounds == Rounds::never ? 0 : format.min_normal * (flushes ? 2 : 1);
+  const Format& format =
+      call.function == Function::hold ? format_of(call.type) : arithmetic.compute;
+  const rules::Unit unit{format.unit_roundoff, arithmetic.hardware_tanh};
+  const double min_normal = format.min_normal;
+  with_rule(call, [&]<typename Rule>(Rule rule) {
+    const bool flushes = Rule::rounds == Rounds::approximately || arithmetic.flushes_operands;
+    const double normal = Rule::rounds == Rounds::never ? 0 : min_normal * (flushes ? 2 : 1);
     const double most_lost = flushes ? normal : format.min_positive;
-    const double lowest_exact = own_type.flushes_operands ? format.min_normal : 0;
-    double any_own = 0, any_underflow = 0, any_second_order = 0, any_reach = 0;
-#pragma omp simd reduction(+ : any_own, any_underflow, any_second_order, any_reach)
-    for (std::int64_t i = 0; i < call.count; ++i) {
-      const Point p = point_at(call, i);
-      const Each r{reaches[0][i], reaches[1][i], reaches[2][i]};
-      const bool counts = rules::is_finite(p.y), moves = counts & (r.a + r.b + r.c > 0);
-      const double second_order = moves ? unless_nan(rule.remainder(p, r)) : 0;
-      const double moved = moves ? unless_nan(first_order(rule.slopes(p), r) + second_order) : 0;
-      const double size = std::abs(p.y), most = size + moved + radius[i];
-      const double spacing =
-          binade(size > format.min_normal ? size : format.min_normal) * 2 * format.unit_roundoff;
-      const bool is_exact = (Rule::rounds == Rounds::correctly) & (moved == 0) & (radius[i] == 0) &
-                            (lowest_bit(size) >= spacing) & (size >= lowest_exact);
+    const double lowest_exact = arithmetic.flushes_operands ? min_normal : 0;
+    const Three operands(call.operands), bounds(reaches);
+    in_lanes(call.count, [=, y = call.result](std::int64_t i) {
+      const Point p = operands.with(y[i], i);
+      const Each r = bounds.at(i);
+      const double size = std::abs(p.y), by = size < infinity ? r.a + r.b + r.c : 0;
+      const double second_order = influence(by > 0 ? 1 : 0, unless_nan(rule.remainder(p, r)));
+      const double moved =
+          influence(by > 0 ? 1 : 0, unless_nan(first_order(rule.slopes(p), r) + second_order));
+      const double most = size + moved + radius[i];
+      double errs = size < infinity ? 1 : 0;
+      if constexpr (Rule::rounds == Rounds::correctly) {
+        const double spacing = binade(size > min_normal ? size : min_normal) * 2 * unit.u;
+        const double unheld =
+            (lowest_bit(size) < spacing ? 1 : 0) + (size < lowest_exact ? size : 0);
+        errs = moved + radius[i] + unheld > 0 ? errs : 0;
+      }
       // The kernel rounds its own value, which may be larger than the exact one.
-      const double of_moved = Rule::rounds == Rounds::never ? 0 : format.unit_roundoff * moved;
-      const bool errs = counts & !is_exact;
-      const double own = errs ? unless_nan(rule.own(p, own_type) + of_moved) : 0;
-      const double underflow =
-          (errs & (size - moved < normal)) ? (most < most_lost ? most : most_lost) : 0;
+      const double of_moved = Rule::rounds == Rounds::never ? 0 : unit.u * moved;
+      const double own = influence(errs, unless_nan(rule.own(p, unit) + of_moved));
+      const double lost = most < most_lost ? most : most_lost;
+      const double underflow = influence(size - moved < normal ? errs : 0, normal > 0 ? lost : 0);
       out.own[i] = own;
       out.underflow[i] = underflow;
-      out.second_order[i] = second_order;
+      out.second_order[i] = second_order >= negligible * own ? second_order : 0;
       out.reach[i] = moved + own + underflow;
-      any_own += own;
-      any_underflow += underflow;
-      any_second_order +=
-          ((second_order > negligible * own) | (second_order == infinity)) ? 1. : 0.;
-      any_reach += moved + own + underflow;
-    }
-    present = {any_own > 0, any_underflow > 0, any_second_order > 0, any_reach > 0};
+    });
   });
-  return present;
+  return {any_positive(out.own, call.count), any_positive(out.underflow, call.count),
+          any_positive(out.second_order, call.count), any_positive(out.reach, call.count)};
 }
 
 ULPWISE_VECTORISED void times_slope(const Call& call, int operand, const double* factor,
                                     double* out) {
-  with_rule(call, [=](const auto& rule) {
-#pragma omp simd
-    for (std::int64_t i = 0; i < call.count; ++i) {
-      const Each slopes = rule.slopes(point_at(call, i));
-      out[i] = influence(factor[i], operand == 0 ? slopes.a : operand == 1 ? slopes.b : slopes.c);
-    }
+  with_rule(call, [&](auto rule) {
+    const Three operands(call.operands);
+    const double is_a = operand == 0 ? 1 : 0, is_b = operand == 1 ? 1 : 0;
+    in_lanes(call.count, [=, y = call.result](std::int64_t i) {
+      const Each slopes = rule.slopes(operands.with(y[i], i));
+      out[i] = influence(factor[i], is_a > 0 ? slopes.a : is_b > 0 ? slopes.b : slopes.c);
+    });
   });
 }
 

@@ -25,11 +25,18 @@ struct Each {
   double a = 0, b = 0, c = 0;
 };
 
+// What a kernel computes in.
+struct Unit {
+  double u;
+  bool hardware_tanh;
+};
+
 constexpr double libm_roundings = 8;
 // Stands for whatever fp64 loses to underflow, and keeps the arithmetic on radii normal.
 constexpr double lost = 0x1p-1000;
 
 inline bool is_finite(double x) { return std::abs(x) < infinity; }
+inline double are_finite(double x, double y) { return x * 0 + y * 0 == 0 ? 1 : 0; }
 inline double of_libm(double y) { return libm_roundings * fp64_roundoff * std::abs(y); }
 
 // A power of two that is at least exp(x). Unlike std::exp, it vectorises.
@@ -51,21 +58,20 @@ struct Exact {
   static constexpr Rounds rounds = Rounds::never;
   static double remainder(Point /*p*/, Each /*r*/) { return 0; }
   static double in_fp64(Point /*p*/) { return 0; }
-  static double own(Point /*p*/, const Arithmetic& /*arithmetic*/) { return 0; }
-  // Whether a result that is not finite might be wrong: it overflowed, or hangs on a doubtful sign.
-  static bool in_doubt(Point p, Each r) {
-    const auto unsigned_within = [](double x, double by) { return (by > 0) & !(by < std::abs(x)); };
-    const bool holds_nan = ((p.a != p.a) & (r.a == 0)) | ((p.b != p.b) & (r.b == 0));
-    return (!holds_nan) & ((is_finite(p.a) & is_finite(p.b)) | unsigned_within(p.a, r.a) |
-                           unsigned_within(p.b, r.b));
+  static double own(Point /*p*/, Unit /*unit*/) { return 0; }
+  // Positive if a result that is not finite might be wrong: it overflowed, or it hangs on a
+  // doubtful sign. An operand that is certainly NaN settles it.
+  static double doubt(Point p, Each r) {
+    const auto of_sign = [](double x, double by) { return by < std::abs(x) ? 0 : by; };
+    const auto unless_certain_nan = [](double x, double by) { return x == x ? 1 : by; };
+    return influence(influence(unless_certain_nan(p.a, r.a), unless_certain_nan(p.b, r.b)),
+                     are_finite(p.a, p.b) + of_sign(p.a, r.a) + of_sign(p.b, r.b));
   }
 };
 
 struct Rounded : Exact {
   static constexpr Rounds rounds = Rounds::correctly;
-  static double own(Point p, const Arithmetic& arithmetic) {
-    return arithmetic.u() * std::abs(p.y);
-  }
+  static double own(Point p, Unit unit) { return unit.u * std::abs(p.y); }
 };
 
 struct Approximated : Exact {
@@ -76,19 +82,17 @@ struct Approximated : Exact {
 struct Copy : Exact {
   static double value(Point p) { return p.a; }
   static Each slopes(Point /*p*/) { return {1}; }
-  static bool in_doubt(Point /*p*/, Each r) { return r.a > 0; }
+  static double doubt(Point /*p*/, Each r) { return r.a; }
 };
 
 // deviate() gives it the held type in place of the compute type.
 struct Hold : Copy {
   static constexpr Rounds rounds = Rounds::correctly;
-  static double own(Point p, const Arithmetic& arithmetic) { return Rounded::own(p, arithmetic); }
+  static double own(Point p, Unit unit) { return Rounded::own(p, unit); }
 };
 
 struct OffBy : Copy {
-  static double own(Point p, const Arithmetic& arithmetic) {
-    return arithmetic.u() * std::abs(p.b);
-  }
+  static double own(Point p, Unit unit) { return unit.u * std::abs(p.b); }
 };
 
 struct Negate : Copy {
@@ -105,7 +109,7 @@ struct Round : Exact {
     const double by = r.a + 2 * fp64_roundoff * std::abs(p.a);
     return std::max(format.round(p.a + by) - p.y, p.y - format.round(p.a - by));
   }
-  static bool in_doubt(Point /*p*/, Each r) { return r.a > 0; }
+  static double doubt(Point /*p*/, Each r) { return r.a; }
 };
 
 template <int sign>
@@ -117,9 +121,7 @@ struct Add : Rounded {
     const double b_part = p.y - p.a;
     return std::abs((p.a - (p.y - b_part)) + (sign * p.b - b_part));
   }
-  static bool in_doubt(Point p, Each r) {
-    return (is_finite(p.a) & is_finite(p.b)) | !is_finite(r.a + r.b);
-  }
+  static double doubt(Point p, Each r) { return are_finite(p.a, p.b) + (1 - are_finite(r.a, r.b)); }
 };
 
 struct Multiply : Rounded {
@@ -146,9 +148,7 @@ struct Divide : Approximated {
     const double error = may_underflow ? lost : std::abs(std::fma(p.y, p.b, -p.a) / p.b);
     return ((p.a == 0) | !is_finite(p.b)) ? 0 : error + (may_underflow ? of_libm(p.y) : 0);
   }
-  static double own(Point p, const Arithmetic& arithmetic) {
-    return 4 * arithmetic.u() * std::abs(p.y);
-  }
+  static double own(Point p, Unit unit) { return 4 * unit.u * std::abs(p.y); }
 };
 
 // 2 ulps, as x rsqrt(x).
@@ -162,7 +162,7 @@ struct Sqrt : Approximated {
   static double in_fp64(Point p) {
     return ((std::fma(p.y, p.y, -p.a) == 0) & ((p.a == 0) | (p.a > 0x1p-900))) ? 0 : of_libm(p.y);
   }
-  static double own(Point p, const Arithmetic& arithmetic) { return 4 * arithmetic.u() * p.y; }
+  static double own(Point p, Unit unit) { return 4 * unit.u * p.y; }
 };
 
 // 2 ulps from the instruction; 3 as a fast root and a fast division.
@@ -174,7 +174,7 @@ struct Rsqrt : Approximated {
     const double q = r.a / p.a, left = 1 - q;
     return q < 1 ? 0.375 * p.y * q * q / (left * left * left) : infinity;
   }
-  static double own(Point p, const Arithmetic& arithmetic) { return 6 * arithmetic.u() * p.y; }
+  static double own(Point p, Unit unit) { return 6 * unit.u * p.y; }
 };
 
 // Kernels take exp2(x log2 e). The constant and the product are each rounded, which moves the
@@ -191,9 +191,7 @@ struct Exp : Approximated {
   static double in_fp64(Point p) {
     return ((p.a == 0) | !is_finite(p.a)) ? 0 : of_libm(p.y) + (p.y < lost ? lost : 0);
   }
-  static double own(Point p, const Arithmetic& arithmetic) {
-    return influence(arithmetic.u() * p.y, exp_roundings(p.a));
-  }
+  static double own(Point p, Unit unit) { return influence(unit.u * p.y, exp_roundings(p.a)); }
 };
 
 // 3 ulps; near 1, an absolute 2^-21.41, which is 6 u.
@@ -204,8 +202,8 @@ struct Log : Approximated {
     const double q = r.a / p.a;
     return q < 1 ? q * q / (2 * (1 - q)) : infinity;
   }
-  static double own(Point p, const Arithmetic& arithmetic) {
-    return 6 * arithmetic.u() * (std::abs(p.y) > 1 ? std::abs(p.y) : 1);
+  static double own(Point p, Unit unit) {
+    return 6 * unit.u * (std::abs(p.y) > 1 ? std::abs(p.y) : 1);
   }
 };
 
@@ -224,7 +222,7 @@ struct Tanh : Approximated {
     return 2 * sigmoid_remainder(2 * p.a, slopes(p).a / 4, 2 * r.a);
   }
   static double in_fp64(Point p) { return is_finite(p.a) ? 2 * of_libm(p.y) : 0; }
-  static double own(Point p, const Arithmetic& arithmetic) { return arithmetic.tanh_error(p.a); }
+  static double own(Point p, Unit unit) { return tanh_error(unit.u, unit.hardware_tanh, p.a); }
 };
 
 // As 1 / (1 + exp(-x)): exp's error times 1 - y, a sum and a division. Or as (1 + tanh(x/2)) / 2,
@@ -236,9 +234,9 @@ struct Sigmoid : Approximated {
   static double in_fp64(Point p) {
     return ((p.a == 0) | !is_finite(p.a)) ? 0 : 2 * of_libm(p.y) + (p.y < lost ? lost : 0);
   }
-  static double own(Point p, const Arithmetic& arithmetic) {
-    return arithmetic.u() * (influence(slopes(p).a, exp_roundings(p.a)) + 5 * p.y) +
-           arithmetic.tanh_error(p.a / 2) / 2;
+  static double own(Point p, Unit unit) {
+    return unit.u * (influence(slopes(p).a, exp_roundings(p.a)) + 5 * p.y) +
+           tanh_error(unit.u, unit.hardware_tanh, p.a / 2) / 2;
   }
 };
 
@@ -256,7 +254,7 @@ struct Erfc : Approximated {
   static double in_fp64(Point p) {
     return ((p.a == 0) | !is_finite(p.a)) ? 0 : of_libm(p.y) + (p.y < lost ? lost : 0);
   }
-  static double own(Point /*p*/, const Arithmetic& arithmetic) { return 16 * arithmetic.u(); }
+  static double own(Point /*p*/, Unit unit) { return 16 * unit.u; }
 };
 
 // The fast forms are good to an absolute 2^-21.19, or 8 u, after a rounded product with a rounded
@@ -267,9 +265,7 @@ struct Wave : Approximated {
   static Each slopes(Point p) { return {is_sine ? std::cos(p.a) : -std::sin(p.a)}; }
   static double remainder(Point /*p*/, Each r) { return r.a * r.a / 2; }
   static double in_fp64(Point p) { return p.a == 0 ? 0 : of_libm(p.y); }
-  static double own(Point p, const Arithmetic& arithmetic) {
-    return arithmetic.u() * (8 + 2 * std::abs(p.a));
-  }
+  static double own(Point p, Unit unit) { return unit.u * (8 + 2 * std::abs(p.a)); }
 };
 
 struct Maximum : Exact {
@@ -280,7 +276,7 @@ struct Maximum : Exact {
     const double overlap = r.a + r.b - std::abs(p.a - p.b);
     return overlap < 0 ? 0 : overlap;
   }
-  static bool in_doubt(Point /*p*/, Each r) { return !is_finite(r.a + r.b); }
+  static double doubt(Point /*p*/, Each r) { return 1 - are_finite(r.a, r.b); }
 };
 
 template <bool is_less>
@@ -296,7 +292,7 @@ struct Where : Exact {
   static double value(Point p) { return p.a != 0 ? p.b : p.c; }
   static Each slopes(Point p) { return {0, p.a != 0 ? 1. : 0., p.a != 0 ? 0. : 1.}; }
   static double remainder(Point p, Each r) { return r.a > 0 ? std::abs(p.b - p.c) + r.b + r.c : 0; }
-  static bool in_doubt(Point p, Each r) { return (r.a > 0) | ((p.a != 0 ? r.b : r.c) > 0); }
+  static double doubt(Point p, Each r) { return r.a + (p.a != 0 ? r.b : r.c); }
 };
 
 struct Quotient : Exact {

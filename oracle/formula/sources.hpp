@@ -4,6 +4,8 @@
 // mean drops out of its variance, and that of a softmax's maximum drops out altogether.
 #pragma once
 
+#include <functional>
+
 #include "oracle/budget/budget.hpp"
 #include "oracle/formula/array.hpp"
 
@@ -22,7 +24,8 @@ struct Source {
   Array key;
   int key_bits = 0;
 };
-constexpr std::array source_parts{&Source::sigma, &Source::drift, &Source::worst, &Source::lean};
+inline constexpr std::array source_parts{&Source::sigma, &Source::drift, &Source::worst,
+                                         &Source::lean};
 
 struct Share {
   std::shared_ptr<const Source> source;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "oracle/diagnosis/rival.hpp"
+#include "oracle/rival.hpp"
 
 namespace ulpwise {
 

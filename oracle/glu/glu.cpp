@@ -12,7 +12,13 @@ Formula glu_formula(const Problem& problem) {
   // An unfused form stores the activation, and most fused kernels round it so as to match.
   const Type stored =
       bytes_per_element(problem.tensor("x").type()) == 1 ? Type::bf16 : problem.tensor("x").type();
-  const Value gate = activation(problem.text("activation"), x).held_in(stored).named("activation");
+  const std::string& name = problem.text("activation");
+  Value gate = activation(name, x);
+  if (name == "sigmoid") {
+    const Value kept = gate.held_in(stored, "stored-activation");
+    gate = gate.with_slope(x, kept * (1 - kept).held_in(stored, "stored-activation"));
+  }
+  gate = gate.held_in(stored).named("activation");
   return f.output("y", gate * up, {rows, n});
 }
 

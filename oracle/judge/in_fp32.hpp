@@ -1,6 +1,6 @@
 #pragma once
 
-#include "oracle/check.hpp"
+#include "oracle/judge/reference.hpp"
 
 namespace ulpwise {
 

@@ -3,8 +3,8 @@
 
 #include <set>
 
-#include "oracle/check.hpp"
 #include "oracle/findings.hpp"
+#include "oracle/judge/reference.hpp"
 
 namespace ulpwise {
 

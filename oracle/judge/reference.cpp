@@ -1,8 +1,8 @@
 #include <ulpwise/formula.hpp>
 
-#include "oracle/check.hpp"
 #include "oracle/judge/escalation.hpp"
 #include "oracle/judge/in_fp32.hpp"
+#include "oracle/judge/reference.hpp"
 #include "oracle/numbers/store.hpp"
 #include "oracle/parallel.hpp"
 

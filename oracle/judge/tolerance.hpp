@@ -1,8 +1,8 @@
 // The usual rule, for teams that have such a gate and for comparison with the budget.
 #pragma once
 
-#include "oracle/check.hpp"
 #include "oracle/findings.hpp"
+#include "oracle/judge/reference.hpp"
 
 namespace ulpwise {
 

@@ -143,8 +143,8 @@ class Adapter:
     ) -> str | None:
         if not self.takes_all and (missing := self._missing(Call(tensors, outputs, keys))):
             return f"it takes no {missing}"
-        first, result = tensors[self.tensor_names[0]][0], tensors[outputs[0]][0]
-        if result != first and "out_dtype" not in self.named:
+        first = next(name for name in self.tensor_names if name in tensors and name not in outputs)
+        if tensors[outputs[0]][0] != tensors[first][0] and "out_dtype" not in self.named:
             return "it takes no 'out_dtype'"
         for type_name, *_layout in tensors.values():
             if type_for(self.kernel.framework, type_name) is None:

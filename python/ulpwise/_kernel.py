@@ -38,7 +38,7 @@ def kernel(
     deterministic: bool = True,
     name: str = "",
 ) -> Callable[[Callable[..., Any]], Kernel]:
-    """Marks a function as a kernel for sdpa, softmax or gemm.
+    """Marks a function as a kernel for an operation, such as sdpa or rms-norm.
 
     It gets the tensors and keys that its parameters name, and returns its output, or several in a
     dict. A case that needs one which it does not name is declined, and any other parameter needs a

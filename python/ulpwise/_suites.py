@@ -67,7 +67,7 @@ def _sorted_keywords(
 
 def _adapter_for(subject: Kernel) -> Adapter:
     if not isinstance(subject, Kernel):
-        raise TypeError('mark the function with @ulpwise.kernel("sdpa"), "softmax" or "gemm"')
+        raise TypeError('mark the function with @ulpwise.kernel("sdpa"), or another operation')
     return Adapter(subject)
 
 

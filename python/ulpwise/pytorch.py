@@ -13,14 +13,37 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ._kernel import Declined, kernel
+from ._pytorch_layers import (
+    cross_entropy,
+    cross_entropy_backward,
+    glu,
+    glu_backward,
+    layer_norm,
+    layer_norm_backward,
+    require_one_type,
+    rms_norm,
+    rms_norm_backward,
+    rope,
+    rope_backward,
+)
 
 __all__ = [
+    "cross_entropy",
+    "cross_entropy_backward",
     "cudnn_attention",
     "efficient_attention",
     "flash_attention",
     "flex_attention",
+    "glu",
+    "glu_backward",
+    "layer_norm",
+    "layer_norm_backward",
     "math_attention",
     "matmul",
+    "rms_norm",
+    "rms_norm_backward",
+    "rope",
+    "rope_backward",
     "scaled_matmul",
     "softmax",
 ]
@@ -37,11 +60,6 @@ def _visible(diagonal: Any, key: Any, left: int | None, right: int | None) -> An
     return seen
 
 
-def _require_one_type(*tensors: Any) -> None:
-    if len({tensor.dtype for tensor in tensors}) > 1:
-        raise Declined("the inputs must have one type")
-
-
 def _are_aligned(*tensors: Any) -> bool:
     steps = [step * t.element_size() for t in tensors for step in t.stride() if step != 1]
     return all(place % 16 == 0 for place in [*steps, *(t.data_ptr() for t in tensors)])
@@ -52,7 +70,7 @@ def _attention_on(backend: Any, name: str) -> Any:
         q: Any, k: Any, v: Any, scale: float, align: str, layout: str,
         window_left: int | None, window_right: int | None, bias: Any, mask: Any,
     ) -> Any:  # fmt: skip
-        _require_one_type(q, k, v)
+        require_one_type(q, k, v)
         if backend == SDPBackend.FLASH_ATTENTION and q.is_cuda and not _are_aligned(q, k, v):
             raise Declined("it would fault on data that is not aligned to 16 bytes")
         if layout == "bshd":
@@ -109,7 +127,7 @@ def flex_attention(
     q: Any, k: Any, v: Any, scale: float, align: str,
     window_left: int | None, window_right: int | None, softcap: float | None,
 ) -> Any:  # fmt: skip
-    _require_one_type(q, k, v)
+    require_one_type(q, k, v)
     if not q.is_cuda or min(q.shape[3], v.shape[3]) < 16 or k.shape[2] == 0:
         raise Declined("it is run only on a GPU, with some keys and heads of 16 or more")
     offset = k.shape[2] - q.shape[2] if align == "bottom-right" else 0
@@ -136,7 +154,7 @@ def softmax(x: Any, axis: int, log: bool) -> Any:
 @kernel("gemm", framework="torch")
 def matmul(a: Any, b: Any, trans_a: bool, trans_b: bool) -> Any:
     """Under PyTorch's flags as they stand, which may allow 16-bit partial sums or TF32."""
-    _require_one_type(a, b)
+    require_one_type(a, b)
     return (a.mT if trans_a else a) @ (b.mT if trans_b else b)
 
 

@@ -4,10 +4,10 @@
 
 #include "kernels/catalogue.hpp"
 #include "oracle/budget/clauses.hpp"
-#include "oracle/diagnosis/rival.hpp"
 #include "oracle/judge/judge.hpp"
 #include "oracle/numbers/format.hpp"
 #include "oracle/parallel.hpp"
+#include "oracle/rival.hpp"
 
 namespace ulpwise {
 namespace {

@@ -1,9 +1,9 @@
 #include "sweeps/scorecard/usual_rules.hpp"
 
-#include "oracle/diagnosis/rival.hpp"
 #include "oracle/judge/tolerance.hpp"
 #include "oracle/numbers/format.hpp"
 #include "oracle/problem/vocabulary.hpp"
+#include "oracle/rival.hpp"
 
 namespace ulpwise {
 namespace {

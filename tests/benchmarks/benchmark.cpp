@@ -20,6 +20,10 @@ const Keys attention{
 const Keys gemm{{"op", "gemm"}, {"dtype", "fp16"}, {"m", "1031"},
                 {"n", "1031"},  {"k", "4103"},     {"activation", "gelu-tanh"}};
 const Keys softmax{{"op", "softmax"}, {"dtype", "fp16"}, {"rows", "4096"}, {"cols", "4096"}};
+const Keys rms_norm{
+    {"op", "rms-norm"}, {"dtype", "bf16"}, {"rows", "4096"}, {"cols", "4096"}, {"with", "weight"}};
+const Keys cross_entropy{
+    {"op", "cross-entropy"}, {"dtype", "bf16"}, {"rows", "512"}, {"cols", "128256"}};
 
 // With outputs that have a kernel's errors, which cost more to judge than exact ones: attention
 // with its probabilities rounded, as an unfused form has them, and the others in fp32.
@@ -148,6 +152,12 @@ void register_all() {
     verdict(name + "_verdict", keys);
     failure(name, keys, Fault::gain);
   }
+  verdict("rms_norm_verdict", rms_norm);
+  verdict("rms_norm_backward_verdict", with(rms_norm, {{"op", "rms-norm-backward"}}));
+  verdict("cross_entropy_verdict", cross_entropy);
+  verdict("cross_entropy_backward_verdict",
+          with(cross_entropy, {{"op", "cross-entropy-backward"}}));
+  failure("rms_norm", rms_norm, Fault::gain);
   failure("sdpa_window", attention, Fault::window);
   verdict("fp32_sdpa_verdict", with(attention, {{"dtype", "fp32"}}));
   verdict("fp32_gemm_verdict", with(gemm, {{"dtype", "fp32"}}));

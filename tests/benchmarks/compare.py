@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import gelu, scaled_dot_product_attention
+from torch.nn.functional import cross_entropy, gelu, scaled_dot_product_attention
 
 SDPA_FLOP = 2 * 8 * 4096 * 4096 * 128
 GEMM_FLOP = 2 * 1031 * 1031 * 4103
@@ -23,6 +23,12 @@ def peers() -> dict[str, Callable[[], object]]:
     q, k, v, o = (torch.randn(1, 8, 4096, 128).bfloat16() for _ in range(4))
     a, b, d = (torch.randn(*shape).half() for shape in [(1031, 4103), (4103, 1031), (1031, 1031)])
     x, y = (torch.randn(4096, 4096).half() for _ in range(2))
+    weight, logits = torch.randn(4096).bfloat16(), torch.randn(512, 128256).bfloat16()
+    labels = torch.randint(128256, (512,))
+
+    def rms_norm() -> torch.Tensor:
+        h = x.double()
+        return h * torch.rsqrt(h.square().mean(-1, keepdim=True) + 1e-6) * weight.double()
 
     def attention(backend: SDPBackend) -> bool:
         with sdpa_kernel(backend):
@@ -38,6 +44,8 @@ def peers() -> dict[str, Callable[[], object]]:
             d.double(), gelu(a.double() @ b.double(), approximate="tanh")
         ),
         "softmax": lambda: torch.allclose(y.double(), x.double().softmax(-1)),
+        "rms_norm": rms_norm,
+        "cross_entropy": lambda: cross_entropy(logits.double(), labels),
     }
 
 
@@ -46,7 +54,8 @@ def main(program: str, threads: str, rounds: str = "5") -> None:
     best: dict[str, float] = {}
     ours: dict[str, dict[str, float]] = {}
     functions = peers()
-    wanted = "--benchmark_filter=^(fp64|plain|sdpa_ref|(sdpa|gemm|softmax)_verdict)"
+    verdicts = "(sdpa|gemm|softmax|rms_norm|cross_entropy)_verdict"
+    wanted = f"--benchmark_filter=^(fp64|plain|sdpa_ref|{verdicts})"
     for _ in range(int(rounds)):
         environment = os.environ | {"OMP_NUM_THREADS": threads}
         output = subprocess.check_output(
@@ -73,10 +82,12 @@ def main(program: str, threads: str, rounds: str = "5") -> None:
         ("sdpa_verdict", "math", SDPA_FLOP),
         ("gemm_verdict", "gemm", GEMM_FLOP),
         ("softmax_verdict", "softmax", 0),
+        ("rms_norm_verdict", "rms_norm", 0),
+        ("cross_entropy_verdict", "cross_entropy", 0),
     ]:
         share = f", {flop / best[name] / ceiling:.0%} of the ceiling" if flop else ""
         against = f"{best[name] / best[peer]:.2f} of {peer}'s {best[peer]:.3f} s"
-        print(f"{name:16} {best[name]:.3f} s, {against}{share}")
+        print(f"{name:22} {best[name]:.3f} s, {against}{share}")
     each = {
         name: best[name] / ours[name]["elements"] for name in ("plain_mpfr_slice", "sdpa_reference")
     }

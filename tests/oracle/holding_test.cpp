@@ -4,9 +4,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "oracle/diagnosis/rival.hpp"
 #include "oracle/findings.hpp"
 #include "oracle/numbers/format.hpp"
+#include "oracle/rival.hpp"
 #include "tests/oracle/emulations.hpp"
 
 namespace ulpwise {

@@ -2,9 +2,9 @@
 #include <gmock/gmock.h>
 
 #include "oracle/budget/sum.hpp"
-#include "oracle/diagnosis/rival.hpp"
 #include "oracle/judge/judge.hpp"
 #include "oracle/numbers/store.hpp"
+#include "oracle/rival.hpp"
 #include "oracle/sdpa/columns.hpp"
 #include "tests/support/random_problems.hpp"
 

@@ -2,9 +2,9 @@
 // a little must not.
 #include <gtest/gtest.h>
 
-#include "oracle/diagnosis/rival.hpp"
 #include "oracle/findings.hpp"
 #include "oracle/problem/vocabulary.hpp"
+#include "oracle/rival.hpp"
 #include "tests/oracle/emulations.hpp"
 
 namespace ulpwise {

@@ -1,4 +1,4 @@
-#include "oracle/diagnosis/rival.hpp"
+#include "oracle/rival.hpp"
 
 #include <array>
 
