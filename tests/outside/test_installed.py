@@ -48,12 +48,16 @@ def plugin(prefix, build_plugin):
 
 
 def test_only_the_public_headers_are_installed(prefix):
-    names = "contract error gtest kernel oracle plugin problem report suite tensor type verdict"
+    names = """contract error formula gtest kernel oracle plugin problem report suite tensor type
+        verdict"""
     assert sorted(path.stem for path in (prefix / "include").rglob("*.h*")) == names.split()
 
 
-@pytest.mark.parametrize("way", ["find_package", "FetchContent"])
-def test_the_oracle_example_of_the_manual(prefix, tmp_path, way):
+@pytest.mark.parametrize(
+    "way, page",
+    [("find_package", "own-kernel"), ("FetchContent", "own-kernel"), ("find_package", "formulas")],
+)
+def test_the_oracle_examples_of_the_manual(prefix, tmp_path, way, page):
     [lists] = [
         block
         for block in blocks("docs/own-kernel.md", "cmake")
@@ -65,7 +69,7 @@ def test_the_oracle_example_of_the_manual(prefix, tmp_path, way):
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.22)\nproject(mine CXX)\n" + lists
     )
-    (tmp_path / "main.cpp").write_text(blocks("docs/own-kernel.md", "cpp")[0])
+    (tmp_path / "main.cpp").write_text(blocks(f"docs/{page}.md", "cpp")[0])
     options = ("-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON", "-DCMAKE_BUILD_TYPE=None")
     assert "PASS" in run(
         build_project(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", *options) / "mine"
