@@ -189,7 +189,9 @@ class Examination {
     }
     Launch bare = launch;
     for (const TensorEntry& entry : vocabulary_of(case_.op()).tensors) {
-      if (entry.role == Role::optional_output && first_.contains(entry.name))
+      // All of a backward pass's outputs are optional, and one must stay.
+      if (entry.role == Role::optional_output && first_.contains(entry.name) &&
+          entry.name != output_names(launch.call.problem).front())
         bare.call.problem.erase(entry.name);
     }
     if (bare.call.problem.tensors().size() < launch.call.problem.tensors().size() &&
