@@ -97,6 +97,8 @@ struct OutputFindings {
   // Only in a verdict that fails.
   ErrorMap map;
   std::vector<std::int64_t> ulp_histogram;
+
+  bool failed() const { return elements_off > 0 || aggregate_used > 1 || gain_used > 1; }
 };
 
 struct Findings {

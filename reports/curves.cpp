@@ -72,12 +72,12 @@ std::vector<Curve> curves_in(std::span<const Record> records) {
   std::map<std::tuple<std::string, std::string, std::string>, std::vector<CurvePoint>> by_curve;
   for (const Record& record : records) {
     if (record.sweep.key.empty() || !std::isfinite(record.sweep.value)) continue;
-    const auto& outputs = record.findings.outputs;
-    const double size = outputs.empty() || outputs[0].rms_exact == 0 ? NAN : outputs[0].rms_exact;
+    const OutputFindings* output = telling_output(record);
+    const double size = output == nullptr || output->rms_exact == 0 ? NAN : output->rms_exact;
     by_curve[{record.sweep.key, record.sweep.series, record.kernel}].push_back(
         {record.sweep.value, gated_outcome(record),
-         outputs.empty() ? NAN : outputs[0].rms_error / size,
-         outputs.empty() ? NAN : outputs[0].rms_budget / size, record.sweep.bisected});
+         output == nullptr ? NAN : output->rms_error / size,
+         output == nullptr ? NAN : output->rms_budget / size, record.sweep.bisected});
   }
   std::vector<Curve> curves;
   for (auto& [name, points] : by_curve) {

@@ -10,7 +10,7 @@ namespace ulpwise {
 struct CurvePoint {
   double value = 0;
   Outcome outcome = Outcome::pass;
-  // The main output's rms error and rms budget over its rms value; NaN where there is none.
+  // The rms error and rms budget of telling_output(), over its rms value; NaN where there is none.
   double error = 0, budget = 0;
   bool bisected = false;
 };

@@ -121,7 +121,8 @@ std::string csv_report(std::span<const Record> records) {
   for (const Record& record : records) {
     const Findings& findings = record.findings;
     const auto figure = [&](double OutputFindings::*member) {
-      return findings.outputs.empty() ? "" : number_text(findings.outputs[0].*member);
+      const OutputFindings* output = telling_output(record);
+      return output == nullptr ? "" : number_text(output->*member);
     };
     double least_share = NAN, loosest = NAN;
     for (const OutputFindings& output : findings.outputs) {

@@ -52,6 +52,12 @@ std::vector<std::string> flags_for(const Keys& keys) {
   return words;
 }
 
+const OutputFindings* telling_output(const Record& record) {
+  const std::vector<OutputFindings>& outputs = record.findings.outputs;
+  const auto failed = std::ranges::find_if(outputs, &OutputFindings::failed);
+  return failed != outputs.end() ? &*failed : outputs.empty() ? nullptr : outputs.data();
+}
+
 std::string percent_text(double share) {
   return fmt::format("{:g}%", std::floor(share * 1000) / 10);
 }

@@ -57,6 +57,8 @@ Record parse_record(std::string_view line);
 bool is_json(std::string_view line);
 // One line for a pass, and one for each gap; the full account otherwise. Ends in a line end.
 std::string describe(const Record& record);
+// Where one output must stand for all: the first that failed, or else the first. It may be null.
+const OutputFindings* telling_output(const Record& record);
 // Rounded down, so that only the whole is 100%.
 std::string percent_text(double share);
 // The kernel, the target and the group.

@@ -43,9 +43,7 @@ std::string worst_lines(const OutputFindings& output, const WorstElement& worst)
 
 std::string output_lines(const OutputFindings& output) {
   const std::string label = output.name + ":";
-  if (output.element_used <= 1 && output.aggregate_used <= 1 && output.gain_used <= 1) {
-    return line(label, "within budget");
-  }
+  if (!output.failed()) return line(label, "within budget");
   std::string count = fmt::format("{} of {} elements off", output.elements_off, output.elements);
   if (output.elements_off > 0) count += ", within " + region_text(output);
   if (output.wrong_class > 0) {

@@ -12,6 +12,7 @@ Record judge_capture(const Capture& capture, const std::string& label,
                 .name = capture.kernel.empty() ? "" : label,
                 .problem = problem.keys(),
                 .findings = check(problem, capture.contract, options).findings()};
+  for (std::string& gap : idle_keys(problem)) record.findings.gaps.push_back(std::move(gap));
   record.problem["op"] = problem.op();
   record.problem["dtype"] = name_of(leading_type(problem));
   Keys identity = record.problem;

@@ -20,6 +20,10 @@ inline double in_quadrature(double x, double y) {
   return large * std::sqrt(1 + ratio * ratio);
 }
 
+// Multiples of sigma. The element test allows the usual one, and more in a large output: the most
+// at the limit of 2^40 elements. sigmas_for() derives both.
+constexpr double usual_sigmas = 6, most_sigmas = 9;
+
 struct Term {
   const char* name;
   double sigma = 0;  // Bounds the standard deviation of the random part.
@@ -37,13 +41,13 @@ inline Term at_most(const char* name, double bound) { return {.name = name, .dri
 class Budget {
  public:
   Budget& add(const Term& term) {
-    // No count of elements takes the element test past 9 sigma.
-    const double worst = std::min(term.worst, 9 * term.sigma + term.drift);
+    const double worst = std::min(term.worst, most_sigmas * term.sigma + term.drift);
     sigma_ = in_quadrature(sigma_, term.sigma);
     drift_ += term.drift;
     worst_ += worst;
     lean_ += term.lean;
-    if (const double size = std::min(worst, 6 * term.sigma + term.drift); size > largest_size_) {
+    if (const double size = std::min(worst, usual_sigmas * term.sigma + term.drift);
+        size > largest_size_) {
       largest_size_ = size;
       largest_name_ = term.name;
     }

@@ -7,6 +7,9 @@ namespace {
 
 constexpr double short_accumulator_error = 0x1p-13;  // Of one product, against the partial sum.
 constexpr double max_partials = 32;
+// Partial sums average half their bound, and over a binade an ulp averages 1 / (2 ln 2) = 0.72 of
+// its largest share of the value. That is 0.36, rounded up.
+constexpr double mean_ulp_share = 0.4;
 
 double conversion_loss(std::span<const double> converted, std::span<const double> other) {
   const Format& tf32 = format_of(Type::tf32);
@@ -40,10 +43,9 @@ void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmet
             .worst = step * (n * std::max(1.0, arithmetic.truncation_loss) + 2),
             .lean = step * n * one_signed / 2};
   if (arithmetic.truncation_loss > 0) {
-    // Partial sums average half their bound, and an ulp 0.72 of its largest share: 0.4 in all.
     const double unit = arithmetic.u() * sum.bound;
     term.sigma = std::max(term.sigma, 2 * unit * std::sqrt(std::ceil(n / 8)));
-    term.drift = 0.4 * arithmetic.truncation_loss * unit * std::max(n, 8.0);
+    term.drift = mean_ulp_share * arithmetic.truncation_loss * unit * std::max(n, 8.0);
     if (accumulator.bits() == 32) term.lean = 0;
   }
   budget.add(term);

@@ -12,7 +12,10 @@ Value capped(const Problem& problem, const Value& x) {
     return value.held_in(sixteen_bit(problem.tensor("x").type()), "16-bit-scores");
   };
   const Value cap = Value(size_from(problem, "softcap")).named("softcap");
-  return narrow(narrow(tanh(narrow(x / cap))) * cap).named("capped logits");
+  // Unfused, the slope is taken from the tanh as it was stored.
+  const Value ratio = narrow(x / cap), bent = tanh(ratio);
+  return narrow(narrow(bent.with_slope(ratio, 1 - square(narrow(bent)))) * cap)
+      .named("capped logits");
 }
 
 Formula cross_entropy_formula(const Problem& problem) {

@@ -52,7 +52,7 @@ Share TileErrors::accumulation(int step, const std::vector<Budget>& budgets) con
   for (std::size_t i = 0; i < budgets.size(); ++i) {
     source.sigma.data[i] = budgets[i].sigma();
     source.drift.data[i] = budgets[i].drift();
-    source.worst.data[i] = budgets[i].limit(9);
+    source.worst.data[i] = budgets[i].limit(most_sigmas);
     // Its sigma allows for the terms that round alike, which is what can lean.
     source.lean.data[i] = std::min(budgets[i].sigma(), budgets[i].bias());
   }

@@ -36,7 +36,7 @@ ULPWISE_VECTORISED void finish_floors(FloorSums sums, std::span<double> floors) 
 #pragma omp simd
   for (std::size_t i = 0; i < floors.size(); ++i) {
     const double sigma = sums.squares[i] < infinity ? std::sqrt(sums.squares[i]) : 0;
-    const double usual = floor_share * (6 * sigma + sums.drift[i]);
+    const double usual = floor_share * (usual_sigmas * sigma + sums.drift[i]);
     const double floor = usual < sums.cap[i] ? usual : sums.cap[i];
     floors[i] = floor < infinity ? floor : 0;
   }

@@ -103,7 +103,7 @@ double Activation::own_error(double t, const Arithmetic& arithmetic) const {
 Budget Activation::budget(const Budget& of_t, double t, double e,
                           const Arithmetic& arithmetic) const {
   if (kind_ == Kind::none || !std::isfinite(t)) return of_t;
-  const double reach = of_t.limit(9);
+  const double reach = of_t.limit(most_sigmas);
   if (kind_ == Kind::drelu) return e > 0 ? of_t : Budget{};
   if (is_gradient()) {
     // sech^2 z = 1 - tanh^2 z doubles tanh's error. Libraries give the constants to six digits.

@@ -7,7 +7,7 @@ namespace ulpwise {
 // A sum of bounded, independent errors passes z sigma with probability under 2 exp(-z^2 / 2).
 // This z keeps that under 2e-5 for all the elements together.
 double sigmas_for(std::int64_t elements) {
-  return std::max(6.0, std::sqrt(2 * std::log(1e5 * std::max<std::int64_t>(elements, 1))));
+  return std::max(usual_sigmas, std::sqrt(2 * std::log(1e5 * std::max<std::int64_t>(elements, 1))));
 }
 
 double Comparison::budget_used() const {
@@ -191,7 +191,7 @@ double Tally::gain_used() const {
   }
   const double excess = std::max(std::min(lowest_rounded_, -bias_) - gain_,
                                  gain_ - std::max(highest_rounded_, bias_));
-  return excess > 0 && variance > 0 ? excess / (6 * std::sqrt(variance)) : 0;
+  return excess > 0 && variance > 0 ? excess / (usual_sigmas * std::sqrt(variance)) : 0;
 }
 
 OutputFindings Tally::findings(std::string_view name) const {

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "oracle/problem/text.hpp"
@@ -97,6 +99,21 @@ std::vector<std::string> output_names(const Problem& problem) {
     if (written && !read && problem.has(entry.name)) names.emplace_back(entry.name);
   }
   return names;
+}
+
+std::vector<std::string> idle_keys(const Problem& problem) {
+  const auto is_met = [&](const std::string& need) {
+    const std::vector<std::string> parts = split(need, "=");
+    return problem.has(parts[0]) && (parts.size() == 1 || problem.text(parts[0]) == parts[1]);
+  };
+  std::vector<std::string> sentences;
+  for (const KeyEntry& entry : vocabulary_of(problem.op()).keys) {
+    const std::vector<std::string> needs = split(entry.needs, " ");
+    if (problem.has(entry.name) && !needs.empty() && std::ranges::none_of(needs, is_met))
+      sentences.push_back(
+          fmt::format("{} has no effect without {}", entry.name, fmt::join(needs, " or ")));
+  }
+  return sentences;
 }
 
 const std::string& first_output(const Vocabulary& vocabulary) {

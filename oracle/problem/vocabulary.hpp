@@ -29,6 +29,8 @@ struct KeyEntry {
   std::string_view fallback;  // Empty where the key may stay unset.
   std::string_view help;
   std::string_view choices = {};  // Separated by blanks.
+  // It has no effect without one of these tensors, or KEY=VALUE. Separated by blanks.
+  std::string_view needs = {};
 };
 
 struct Vocabulary {
@@ -46,6 +48,8 @@ const std::vector<Vocabulary>& vocabularies();
 const Vocabulary& vocabulary_of(std::string_view op);
 // The outputs that a resolved problem holds, in the vocabulary's order.
 std::vector<std::string> output_names(const Problem& problem);
+// A sentence for each key of a resolved problem that has no effect.
+std::vector<std::string> idle_keys(const Problem& problem);
 // The one that is meant where none is named.
 const std::string& first_output(const Vocabulary& vocabulary);
 // The type of a resolved problem's first input, by which the problem is known.

@@ -29,9 +29,9 @@ void add_score_errors(Weights& weights, const MeanInputs& inputs, double max, do
   for (std::size_t j = 0; j < count; ++j) {
     const double score = inputs.scores[j].exact.value;
     log_p[j] = std::max(score - max, -1e300) - log_total;
-    reach[j] = 6 * std::min(inputs.scores[j].sigma + 2 * u * std::abs(score) +
-                                2 * u * std::abs(max) + 4 * u,
-                            1e298);
+    reach[j] = usual_sigmas * std::min(inputs.scores[j].sigma + 2 * u * std::abs(score) +
+                                           2 * u * std::abs(max) + 4 * u,
+                                       1e298);
   }
   const double highest = log_sum_exp(log_p, reach, 1), lowest = log_sum_exp(log_p, reach, -1);
   weights.small_errors = highest - lowest < std::log(4.0);
@@ -40,13 +40,13 @@ void add_score_errors(Weights& weights, const MeanInputs& inputs, double max, do
     if (weights.small_errors) {
       const double change =
           reach[j] < 1 ? weight.p * std::expm1(reach[j]) : std::exp(log_p[j] + reach[j]);
-      weight.moved = change / 6 * std::sqrt(inputs.scores[j].repeats);
+      weight.moved = change / usual_sigmas * std::sqrt(inputs.scores[j].repeats);
     } else {
       weight.moved = std::exp(std::min(0.0, log_p[j] + reach[j] - lowest));
     }
   }
   // With errors near fp64's own roundoff, the two sums cannot show them.
-  const double least = 6 * u * (4 * std::abs(max) + 2 * log_total + 4);
+  const double least = usual_sigmas * u * (4 * std::abs(max) + 2 * log_total + 4);
   weights.lse.add(at_most("scores", std::max({highest, -lowest, least})));
 }
 

@@ -135,6 +135,14 @@ def test_a_key_that_has_no_effect_is_a_warning():
     assert results.exit_status == 3 and "warning: clamp_min" in results.summary
 
 
+def test_a_key_that_has_no_effect_in_a_check_is_a_gap():
+    a = np.ones((2, 2), np.float32)
+    assert uw.check_gemm(a=a, b=a, d=a @ a, clamp_max=1).gaps == [
+        "clamp_max has no effect without activation=clamp"
+    ]
+    assert not uw.check_gemm(a=a, b=a, d=a, clamp_max=1, activation="clamp").gaps
+
+
 def test_dropping_an_output_keeps_the_stricter_tolerance(tmp_path):
     case = "op: sdpa, dtype: fp32, seq_q: 4"
     (tmp_path / "s.yaml").write_text(

@@ -93,6 +93,17 @@ def test_the_pytorch_adapters_pass_on_the_cpu():
         assert results, results
 
 
+@pytest.mark.parametrize("op", ["rms_norm", "layer_norm", "glu", "rope", "cross_entropy"])
+@pytest.mark.parametrize("form", ["", "_backward"])
+def test_pytorchs_layers_pass_on_the_cpu(op, form):
+    from ulpwise import pytorch
+
+    # On the CPU, a 16-bit layer norm stores its mean and rstd in 16 bits.
+    types = "fp32" if op == "layer_norm" else None
+    results = uw.run_suite(getattr(pytorch, op + form), "smoke", dtype=types)
+    assert results and "ONLY" not in results.summary, results
+
+
 def test_a_capture_is_judged_by_the_command_that_the_package_brings(tmp_path):
     inputs = attention_inputs()
     o = uw.reference("sdpa", **inputs, causal="top-left")["o"]

@@ -40,7 +40,7 @@ Verdict check(const Problem& problem, const Contract& contract = {},
               const CheckOptions& options = {});
 
 // `problem`, resolved, with new output tensors of the same types that hold the exact results
-// rounded once to nearest even. A missing main output is added, in the type of the first input.
+// rounded once to nearest even. A missing first output is added, in the type of the first input.
 Problem reference(const Problem& problem, Precision precision = Precision::fp64);
 
 }  // namespace ulpwise
