@@ -12,8 +12,6 @@ ulpwise_layer(oracle
   check.cpp
   cross_entropy/cross_entropy.cpp
   definition.cpp
-  diagnosis/diagnosis.cpp
-  diagnosis/patterns.cpp
   formula/array.cpp
   formula/errors.cpp
   formula/evaluator.cpp
@@ -40,8 +38,6 @@ ulpwise_layer(oracle
   gemm/magnitudes.cpp
   gemm/operand.cpp
   gemm/reductions.cpp
-  gemm/rivals.cpp
-  gemm/stretches.cpp
   gemm/tile.cpp
   gemm/vocabulary.cpp
   glu/glu.cpp
@@ -64,6 +60,7 @@ ulpwise_layer(oracle
   numbers/format.cpp
   numbers/interval.cpp
   numbers/load.cpp
+  numbers/mapped.cpp
   numbers/matrix.cpp
   numbers/row_math.cpp
   numbers/store.cpp
@@ -76,21 +73,18 @@ ulpwise_layer(oracle
   problem/shape.cpp
   problem/tensor.cpp
   problem/text.cpp
-  rival.cpp
   rope/rope.cpp
   sdpa/arguments.cpp
   sdpa/columns.cpp
   sdpa/estimate.cpp
   sdpa/formula.cpp
   sdpa/merge.cpp
-  sdpa/rivals.cpp
   sdpa/row.cpp
   sdpa/sdpa.cpp
   sdpa/vocabulary.cpp
   sdpa/weighted_mean.cpp
   sdpa/weights.cpp
   softmax/formula.cpp
-  softmax/rivals.cpp
   softmax/rows.cpp
   softmax/softmax.cpp
   softmax/vocabulary.cpp
@@ -99,6 +93,32 @@ ulpwise_layer(oracle
 set_source_files_properties(formula/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre;-fno-tree-sink;-fno-thread-jumps>")
 target_link_libraries(ulpwise_oracle PRIVATE MPFR::MPFR OpenMP::OpenMP_CXX)
+
+add_library(ulpwise_diagnosis OBJECT
+  diagnosis/accumulator_edits.cpp
+  diagnosis/algebra_edits.cpp
+  diagnosis/constant_edits.cpp
+  diagnosis/diagnosis.cpp
+  diagnosis/edit.cpp
+  diagnosis/fitting.cpp
+  diagnosis/function_edits.cpp
+  diagnosis/index_edits.cpp
+  diagnosis/likeness.cpp
+  diagnosis/location.cpp
+  diagnosis/patterns.cpp
+  diagnosis/piece.cpp
+  diagnosis/problem_edits.cpp
+  diagnosis/released_names.cpp
+  diagnosis/rounding_edits.cpp
+  diagnosis/running_maximum.cpp
+  diagnosis/search.cpp
+  diagnosis/specimen.cpp
+  diagnosis/sum_edits.cpp
+  diagnosis/weaker_contracts.cpp)
+ulpwise_configure(ulpwise_diagnosis)
+ulpwise_in_batches(ulpwise_diagnosis)
+target_include_directories(ulpwise_diagnosis PRIVATE include)
+target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_diagnosis>)
 
 # Eigen picks its vectors at compile time, so it is built once for each width, under a namespace of
 # its own. matrix.cpp picks one at run time.

@@ -136,9 +136,4 @@ PreciseFormula precise_formula_of(const Question& question) {
   return PreciseFormula([&question] { return question.formula(); });
 }
 
-std::vector<Rival> rivals_of(const Symptoms& symptoms) {
-  const auto rivals = definition_of(symptoms.problem).rivals;
-  return rivals == nullptr ? std::vector<Rival>{} : rivals(symptoms);
-}
-
 }  // namespace ulpwise

@@ -11,6 +11,7 @@ namespace {
 
 std::vector<Verdict> verdicts_on(const Question& question, std::span<const Answer> answers,
                                  const CheckOptions& options) {
+  const JudgeOptions how{options.precision, options.sample, options.seed};
   std::vector<std::optional<Judgement>> judgements(answers.size());
   for (std::size_t first = 0; first < answers.size(); ++first) {
     if (judgements[first]) continue;
@@ -20,7 +21,7 @@ std::vector<Verdict> verdicts_on(const Question& question, std::span<const Answe
       if (answer.contract == contract) alike.push_back(answer.outputs);
     }
     auto judged =
-        judge_each(question, alike, contract, {options.precision, options.sample, options.seed});
+        judge_each(question, alike, contract, how);
     for (std::size_t i = first, next = 0; i < answers.size(); ++i) {
       if (answers[i].contract == contract) judgements[i] = std::move(judged[next++]);
     }
@@ -34,7 +35,7 @@ std::vector<Verdict> verdicts_on(const Question& question, std::span<const Answe
     if (options.tolerance)
       findings.tolerance = judge_by_tolerance(answers[i].outputs, exact, *options.tolerance);
     if (options.diagnose && findings.outcome() == Outcome::fail)
-      diagnose(question.with(answers[i].outputs), *judgements[i]);
+      diagnose(question.with(answers[i].outputs), *judgements[i], how);
     verdicts.emplace_back(std::move(findings));
   }
   return verdicts;

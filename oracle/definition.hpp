@@ -5,7 +5,6 @@
 
 #include "oracle/operation.hpp"
 #include "oracle/problem/vocabulary.hpp"
-#include "oracle/rival.hpp"
 
 namespace ulpwise {
 
@@ -15,7 +14,6 @@ struct Definition {
   std::function<Formula(const Problem&)> formula;
   // Optional: the same values and budgets, faster.
   std::unique_ptr<Operation> (*accelerator)(const Problem&, const Evaluation&) = nullptr;
-  std::vector<Rival> (*rivals)(const Symptoms&) = nullptr;
 };
 
 // NAME-backward, which takes the first output's gradient and gives those of `trained`.

@@ -17,6 +17,9 @@ namespace ulpwise {
 struct Cause {
   std::string name;      // Stable, such as "prescaled-q".
   std::string evidence;  // One sentence for the reader.
+
+  // Whether it says only what the errors look like, and not how they came about.
+  bool only_describes() const { return name == "confined" || name == "unexpected-nan"; }
 };
 
 struct WorstElement {
@@ -77,10 +80,6 @@ struct OutputFindings {
   double rms_error = 0;
   double rms_exact = 0;
   double rms_budget = 0;  // Final rounding included.
-  // How unlike the budgets the errors are in shape, whatever their scale: the negative
-  // log-likelihood of an element if each error were normal, with a sigma in proportion to its
-  // budget.
-  double misfit = 0;
   std::int64_t settled_by_mpfr = 0;
 
   // The tightest plain tolerance that admits all that the budget admits: rtol for the final
@@ -107,6 +106,8 @@ struct Findings {
   Contract contract;
   std::vector<OutputFindings> outputs;  // In the vocabulary's order.
   std::vector<Cause> causes;
+  // Clauses that each make the failure a pass. That is a fact about its size, and no explanation.
+  std::vector<std::string> passes_under;
   bool misbehaved = false;  // The runner saw more than wrong values.
   std::vector<std::string> notes;
   std::optional<ToleranceFindings> tolerance;  // Where one was given.

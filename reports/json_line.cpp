@@ -71,6 +71,7 @@ void fields(auto& field, Record& record) {
   field("contract", findings.contract)("outputs", findings.outputs)("coverage", findings.coverage);
   field("tolerance", findings.tolerance)("gate", record.gate)("replay", record.replay);
   field("target", record.target)("device", record.device)("versions", record.versions);
+  field.when(!findings.passes_under.empty())("passes_under", findings.passes_under);
   field.when(!findings.gaps.empty())("gaps", findings.gaps);
   field.when(!record.warnings.empty())("warnings", record.warnings);
   field.when(findings.misbehaved)("misbehaved", findings.misbehaved);

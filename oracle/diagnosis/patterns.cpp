@@ -7,34 +7,58 @@
 namespace ulpwise {
 namespace {
 
-// Few elements fall in a small box by chance, so an axis counts only if the box is well filled.
-std::optional<Cause> confinement(const OutputFindings& output) {
+constexpr std::size_t most_ranges = 6, longest_period = 128;
+
+std::vector<std::string> ranges_in(const std::vector<bool>& off) {
   std::vector<std::string> ranges;
-  double box = 1;
-  for (std::size_t axis = 0; axis < output.shape.size(); ++axis) {
-    const std::int64_t first = output.first_off[axis], last = output.last_off[axis];
-    box *= static_cast<double>(last - first + 1);
-    if (4 * (last - first + 1) > 3 * output.shape[axis]) continue;
-    ranges.push_back(first == last ? fmt::format("index {} of axis {}", first, axis)
-                                   : fmt::format("{} to {} of axis {}", first, last, axis));
+  for (auto first = std::ranges::find(off, true); first != off.end();) {
+    const auto end = std::find(first, off.end(), false);
+    const auto from = first - off.begin(), to = end - off.begin() - 1;
+    ranges.push_back(from == to ? fmt::to_string(from) : fmt::format("{} to {}", from, to));
+    first = std::find(end, off.end(), true);
   }
-  if (ranges.empty() || output.elements_off < 4 ||
-      16.0 * static_cast<double>(output.elements_off) < box) {
+  return ranges;
+}
+
+// Exactly the indices that are off, if they are few ranges, or a few that repeat.
+std::optional<std::string> indices_text(const std::vector<bool>& off) {
+  if (const auto ranges = ranges_in(off); ranges.size() <= most_ranges)
+    return fmt::to_string(fmt::join(ranges, ", "));
+  for (std::size_t period = 2; period <= std::min(longest_period, off.size() / 2); ++period) {
+    const auto shift = static_cast<std::ptrdiff_t>(period);
+    if (!std::equal(off.begin() + shift, off.end(), off.begin())) continue;
+    const auto ranges = ranges_in({off.begin(), off.begin() + shift});
+    if (ranges.size() <= most_ranges) return fmt::format("{} in each {}", fmt::join(ranges, ", "), period);
+  }
+  return std::nullopt;
+}
+
+// Few elements fall on few indices by chance, so these count only if they are well filled.
+std::optional<Cause> confinement(const OutputFindings& output, const PlacesOff& places) {
+  std::vector<std::string> parts;
+  double region = 1;
+  for (std::size_t axis = 0; axis < places.size(); ++axis) {
+    const std::int64_t count = std::ranges::count(places[axis], true);
+    const auto text = 4 * count > 3 * output.shape[axis] ? std::nullopt : indices_text(places[axis]);
+    region *= static_cast<double>(text ? count : output.shape[axis]);
+    if (text) parts.push_back(fmt::format("{}{} of axis {}", count == 1 ? "index " : "", *text, axis));
+  }
+  if (parts.empty() || output.elements_off < 4 || 4 * static_cast<double>(output.elements_off) < region)
     return std::nullopt;
-  }
   return Cause{"confined", fmt::format("in '{}' {}, only {} is off", output.name,
-                                       shape_text(output.shape), fmt::join(ranges, " and "))};
+                                       shape_text(output.shape), fmt::join(parts, " and "))};
 }
 
 }  // namespace
 
-std::vector<Cause> patterns_in(const Findings& findings, bool unexplained) {
+std::vector<Cause> patterns_in(const Judgement& judgement, bool unexplained) {
   std::vector<Cause> causes;
-  for (const OutputFindings& output : findings.outputs) {
+  for (std::size_t i = 0; i < judgement.findings.outputs.size(); ++i) {
+    const OutputFindings& output = judgement.findings.outputs[i];
     if (output.elements_off == 0) continue;
     if (unexplained && output.zeros_off == output.elements_off) {
       causes.push_back(
-          {"never-written", fmt::format("all {} elements of '{}' that are off are zero",
+          {"never-written", fmt::format("all {} elements of '{}' that are off are zero: not written, or computed so",
                                         output.elements_off, output.name)});
     }
     if (unexplained && output.wrong_class > 0) {
@@ -42,7 +66,7 @@ std::vector<Cause> patterns_in(const Findings& findings, bool unexplained) {
           {"unexpected-nan", fmt::format("{} elements of '{}' are NaN or infinite on one side only",
                                          output.wrong_class, output.name)});
     }
-    if (const auto confined = confinement(output)) causes.push_back(*confined);
+    if (const auto confined = confinement(output, judgement.places_off[i])) causes.push_back(*confined);
   }
   return causes;
 }

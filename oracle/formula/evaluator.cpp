@@ -37,14 +37,24 @@ Errors part_of_errors(const Box& box, const Errors& whole) {
   return errors;
 }
 
+std::vector<Plan> plans_of_results(const Program& program) {
+  std::vector<Plan> plans;
+  for (const Result& result : program.results())
+    plans.push_back(program.plan(result.step, result.axes));
+  return plans;
+}
+
 }  // namespace
 
-Evaluator::Evaluator(const Program& program, Wanted wanted) : program_(program), wanted_(wanted) {
+Evaluator::Evaluator(const Program& program, Wanted wanted)
+    : Evaluator(program, wanted, plans_of_results(program)) {}
+
+Evaluator::Evaluator(const Program& program, Wanted wanted, std::vector<Plan> plans, Needed needed)
+    : program_(program), wanted_(wanted), plans_(std::move(plans)), needed_(std::move(needed)) {
   // All are planned first, so that what is too large is refused at once.
   std::map<int, Plan> kept;
-  for (const Result& result : program.results()) {
-    plans_.push_back(program.plan(result.step, result.axes));
-    if (plans_.back().tile_count > 0) plan_kept(plans_.back(), kept);
+  for (const Plan& plan : plans_) {
+    if (plan.tile_count > 0) plan_kept(plan, kept);
   }
   for (const auto& [step, plan] : kept) kept_[step] = run_whole(plan);
 }
@@ -85,7 +95,8 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
   std::map<int, Source> sources;
   const auto run_tile = [&](std::int64_t tile) {
     const Box box = program_.box(plan, tile);
-    const Evaluated made = box.size(plan.axes) > 0 ? run(plan, box) : Evaluated{};
+    const bool is_needed = box.size(plan.axes) > 0 && (!needed_ || needed_(box));
+    const Evaluated made = is_needed ? run(plan, box) : Evaluated{};
     const auto known = std::ranges::find(made.errors, known_source(), &Share::source);
     return Piece{box, made.value, made.radius, known == made.errors.end() ? Array{} : known->factor,
                  by_origin(box, made.errors)};

@@ -20,10 +20,14 @@ class Evaluator {
  public:
   // Computes what the results' plans keep. Throws BadInput.
   Evaluator(const Program& program, Wanted wanted);
+  // For plans of the caller's. Of what they keep, only the tiles that are `needed` are computed.
+  using Needed = std::function<bool(const Box& tile)>;
+  Evaluator(const Program& program, Wanted wanted, std::vector<Plan> plans, Needed needed = {});
 
   // By result.
   const std::vector<Plan>& plans() const { return plans_; }
   Evaluated run(const Plan& plan, const Box& box) const;
+  const Evaluated& kept(int step) const { return kept_.at(step); }
 
  private:
   void plan_kept(const Plan& plan, std::map<int, Plan>& plans) const;
@@ -32,6 +36,7 @@ class Evaluator {
   const Program& program_;
   Wanted wanted_;
   std::vector<Plan> plans_;
+  Needed needed_;
   std::map<int, Evaluated> kept_;
 };
 

@@ -11,23 +11,25 @@ constexpr std::int64_t cached_elements = 1 << 12;
 constexpr std::int64_t multiplied_elements = 1 << 19;
 constexpr std::int64_t shortest_run = 32;
 
-AxisSet used_up(const Step& step, const Program& program) {
-  const Kind kind = step.node->kind;
-  const bool reads_in_place =
-      kind == Kind::gather && program[step.operands[0]].node->kind == Kind::input;
-  if (reads_in_place || kind == Kind::input || kind == Kind::position || kind == Kind::elementwise)
-    return 0;
-  AxisSet axes = 0;
-  for (const int axis : step.along) axes |= only(axis);
-  return axes;
+}  // namespace
+
+bool Program::reads(int step) const {
+  const Step& at = steps_[step];
+  return (at.node->kind == Kind::gather ? steps_[at.operands[0]] : at).node->kind == Kind::input;
 }
 
-}  // namespace
+AxisSet Program::used_up(int step) const {
+  const Kind kind = steps_[step].node->kind;
+  if (reads(step) || kind == Kind::position || kind == Kind::elementwise) return 0;
+  AxisSet axes = 0;
+  for (const int axis : steps_[step].along) axes |= only(axis);
+  return axes;
+}
 
 // A gather reads an input where it lies, so a table or a cache is never loaded whole.
 std::vector<int> Program::needs(int step) const {
   std::vector<int> operands = steps_[step].operands;
-  if (steps_[step].node->kind == Kind::gather && used_up(steps_[step], *this) == 0)
+  if (steps_[step].node->kind == Kind::gather && reads(step))
     operands.erase(operands.begin());
   return operands;
 }
@@ -49,9 +51,9 @@ std::vector<int> Program::cone(int root) const {
 Box Program::tile_for(int root, AxisSet axes, std::int64_t most) const {
   const std::vector<int> steps = cone(root);
   AxisSet summed = 0;
-  for (const int step : steps) summed |= used_up(steps_[step], *this);
+  for (const int step : steps) summed |= used_up(step);
   Box tile = whole_;
-  const Order order = order_of(axes & ~used_up(steps_[root], *this));
+  const Order order = order_of(axes & ~used_up(root));
   for (const int axis : order) {
     if (axis == order.back() && order.size() > 1 && (summed & only(axis)) != 0) break;
     std::int64_t per_index = tile.size(axes & ~only(axis)), least = 1;
@@ -75,7 +77,11 @@ Plan Program::plan(int root, AxisSet axes) const {
   const bool multiplies =
       std::ranges::any_of(all, [&](int step) { return steps_[step].node->kind == Kind::dot; });
   const std::int64_t most = multiplies ? multiplied_elements : cached_elements;
-  const Box tile = tile_for(root, axes, most);
+  return plan(root, axes, tile_for(root, axes, most), most);
+}
+
+Plan Program::plan(int root, AxisSet axes, const Box& tile, std::int64_t most) const {
+  const std::vector<int> all = cone(root);
   Plan plan{.root = root, .axes = axes, .tile = tile.count};
   AxisSet cut = 0;
   for (const int axis : order_of(axes)) {
@@ -87,7 +93,7 @@ Plan Program::plan(int root, AxisSet axes) const {
   std::vector<AxisSet> summed(root + 1);
   std::vector<std::int64_t> largest(root + 1);
   for (const int step : all) {
-    summed[step] = used_up(steps_[step], *this);
+    summed[step] = used_up(step);
     largest[step] = tile.size(steps_[step].axes);
     for (const int operand : needs(step)) {
       summed[step] |= summed[operand];
@@ -96,7 +102,7 @@ Plan Program::plan(int root, AxisSet axes) const {
   }
   const auto is_kept = [&](int step) {
     const AxisSet own = steps_[step].axes;
-    if ((used_up(steps_[step], *this) & cut) != 0) return true;
+    if ((used_up(step) & cut) != 0) return true;
     if (whole_.size(own) > most_kept_) return false;
     const bool is_same_in_all_tiles = (own & cut) == 0 && (summed[step] & cut) != 0;
     const bool has_smaller_tiles =

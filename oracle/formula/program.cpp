@@ -64,9 +64,12 @@ Program::Program(const Formula& formula, const Contract& contract)
   roots = rewritten(roots, [&](const NodePtr& node) {
     const bool applies = node->clause.empty() || contract.has(node->clause);
     if (node->kind == Kind::variant) return node->operands[applies ? 1 : 0];
-    const bool is_idle_hold = node->is(Function::hold) &&
-                              (!applies || format_of(node->type).unit_roundoff <= arithmetic_.u());
-    return node->kind == Kind::sloped || is_idle_hold ? node->operands[0] : node;
+    if (node->kind == Kind::sloped) return node->operands[0];
+    if (!node->is(Function::hold)) return node;
+    if (format_of(node->type).unit_roundoff <= arithmetic_.u()) return node->operands[0];
+    Node idle = *node;
+    idle.function = Function::copy;
+    return applies ? node : finished(std::move(idle));
   });
 
   if (const Packing* packing = Access::packing(formula)) packing_ = *packing;
@@ -79,11 +82,12 @@ Program::Program(const Formula& formula, const Contract& contract)
   for (const NodePtr& node : in_order(roots)) {
     if (is_alias(*node)) {
       const int step = step_of[node.get()] = step_of.at(node->operands[0].get());
-      if (steps_[step].label.empty()) steps_[step].label = node->name;
+      if (steps_[step].name.empty()) steps_[step].name = node->name;
+      if (!node->clause.empty()) steps_[step].weaker_holds[node->clause] = node->type;
       continue;
     }
     step_of[node.get()] = size();
-    Step& step = steps_.emplace_back(Step{node, {}, set_of(node->axes), {}, node->name});
+    Step& step = steps_.emplace_back(Step{.node = node, .axes = set_of(node->axes), .name = node->name});
     for (const NodePtr& operand : node->operands)
       step.operands.push_back(step_of.at(operand.get()));
     for (const Axis& axis : node->along) step.along.push_back(Access::id(axis));
@@ -107,7 +111,7 @@ Program::Program(const Formula& formula, const Contract& contract)
     const std::vector<Axis> stored = Access::stored_axes(formula, outputs[i]);
     for (auto axis = stored.rbegin(); axis != stored.rend(); stride *= axis++->extent())
       result.strides[Access::id(*axis)] = stride;
-    if (steps_[result.step].label.empty()) steps_[result.step].label = name;
+    if (steps_[result.step].name.empty()) steps_[result.step].name = name;
     results_.push_back(std::move(result));
     elements += tensor.size();
   }
@@ -117,12 +121,14 @@ Program::Program(const Formula& formula, const Contract& contract)
 
 // A step is known by its primitive and the nearest named value that it leads to.
 void Program::add_labels() {
+  for (Step& step : steps_) step.is_named = !step.name.empty();
   for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
     for (const int operand : step->operands) {
-      if (steps_[operand].label.empty()) steps_[operand].label = step->label;
+      if (steps_[operand].name.empty()) steps_[operand].name = step->name;
     }
-    if (step->node->kind != Kind::input)
-      step->label = fmt::format("{} in {}", title_of(*step->node), step->label);
+    step->label = step->node->kind == Kind::input
+                      ? step->name
+                      : fmt::format("{} in {}", title_of(*step->node), step->name);
   }
 }
 

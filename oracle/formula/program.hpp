@@ -1,6 +1,8 @@
 // A formula under a contract, as a list of steps, and how each result is cut into tiles.
 #pragma once
 
+#include <map>
+
 #include "oracle/formula/array.hpp"
 #include "oracle/formula/node.hpp"
 
@@ -13,6 +15,11 @@ struct Step {
   Order along;                   // The node's.
   std::string label;             // For a failure's "largest term".
   bool along_last_axis = false;  // Of a sum.
+  // Its own name, or else that of the nearest value that it leads to.
+  std::string name;
+  bool is_named = false;
+  // The types that it could be held in under clauses that the contract lacks.
+  std::map<std::string, Type> weaker_holds;
 };
 
 struct Result {
@@ -53,6 +60,14 @@ class Program {
 
   // Throws BadInput where memory would not be linear in the tensors.
   Plan plan(int root, AxisSet axes) const;
+  // With tiles of these extents, and arrays of about `most` elements.
+  Plan plan(int root, AxisSet axes, const Box& tile, std::int64_t most) const;
+  // The steps that one needs, in order and with itself.
+  std::vector<int> cone(int root) const;
+  // The axes that a step must have whole, and that its result lacks.
+  AxisSet used_up(int step) const;
+  // Whether it is an input, or a gather from one.
+  bool reads(int step) const;
   // It is empty where the tile lies past the end of a packed sequence.
   Box box(const Plan& plan, std::int64_t tile) const;
   // Between places along a result's axes and row-major indices in its tensor.
@@ -61,7 +76,6 @@ class Program {
 
  private:
   std::vector<int> needs(int step) const;
-  std::vector<int> cone(int root) const;
   Box tile_for(int root, AxisSet axes, std::int64_t most) const;
   void add_labels();
 

@@ -133,7 +133,7 @@ Value sum(const Value& x, const Axis& axis) {
 }
 
 Value mean(const Value& x, const Axis& axis) {
-  return sum(x, axis) / static_cast<double>(axis.extent());
+  return sum(x, axis) / Value(static_cast<double>(axis.extent())).named("count");
 }
 
 Value max(const Value& x, const Axis& axis) {

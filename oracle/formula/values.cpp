@@ -157,9 +157,14 @@ Array TileValues::loaded(const Step& step) const {
   AxisSet direct = input.axes;
   for (const int axis : step.along) direct &= ~only(axis);
   const std::int64_t corner = corner_of(box, direct, strides);
-  const Array offsets = places(step, input.axes, strides);
-  const double* at = offsets.data;
-  for (std::int64_t first = 0, end = 1; first < size; first = end++) {
+  return box.dense(loaded_at(box, tensor, places(step, input.axes, strides), corner), step.axes);
+}
+
+Array loaded_at(const Box& box, const Tensor& tensor, const Array& offsets, std::int64_t corner) {
+  Array result = box.make(offsets.axes);
+  const Array in_order = box.dense(offsets, offsets.axes);
+  const double* at = in_order.data;
+  for (std::int64_t first = 0, end = 1, size = box.size(offsets.axes); first < size; first = end++) {
     const double stride = end < size ? at[end] - at[first] : 0;
     while (end < size && at[end] - at[end - 1] == stride) ++end;
     load(tensor, corner + static_cast<std::int64_t>(at[first]), static_cast<std::int64_t>(stride),

@@ -44,6 +44,8 @@ class TileValues {
   bool in_fp32_;
 };
 
+// A tensor's elements at these offsets from `corner`.
+Array loaded_at(const Box& box, const Tensor& tensor, const Array& offsets, std::int64_t corner = 0);
 // How far the largest of each run may move, when each element may move by `by`.
 Array shift_of_max(const Box& box, const Array& values, const Array& by, const Array& max,
                    int axis);

@@ -7,6 +7,5 @@ namespace ulpwise {
 
 Formula gemm_formula(const Problem& problem);
 std::unique_ptr<Operation> make_gemm(const Problem& problem, const Evaluation& evaluation);
-std::vector<Rival> gemm_rivals(const Symptoms& symptoms);
 
 }  // namespace ulpwise

@@ -71,6 +71,6 @@ Vocabulary gemm_vocabulary() {
 
 }  // namespace
 
-Definition define_gemm() { return {gemm_vocabulary(), gemm_formula, make_gemm, gemm_rivals}; }
+Definition define_gemm() { return {gemm_vocabulary(), gemm_formula, make_gemm}; }
 
 }  // namespace ulpwise

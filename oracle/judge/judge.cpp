@@ -119,7 +119,12 @@ class Judge {
     std::vector<Judgement> judgements;
     for (std::size_t i = 0; i < totals.size(); ++i) {
       AnswerScore score = settled(std::move(totals[i]), answers_[i]);
-      judgements.push_back({findings_of(score), studied, std::move(score.off)});
+      Judgement& judgement =
+          judgements.emplace_back(Judgement{findings_of(score), studied, std::move(score.off)});
+      for (const std::string& name : names_) {
+        judgement.casts.push_back(cast_of(name));
+        judgement.places_off.push_back(tally_of(score, name).places_off());
+      }
     }
     return judgements;
   }

@@ -5,6 +5,7 @@
 
 #include "oracle/findings.hpp"
 #include "oracle/judge/reference.hpp"
+#include "oracle/judge/tally.hpp"
 
 namespace ulpwise {
 
@@ -28,6 +29,9 @@ struct Judgement {
   std::set<std::int64_t> studied_lines;
   // The worst of each line, or surveyed patch, that has one; with `only_lines`, all of them.
   std::vector<ElementOff> off;
+  // These two go with the findings' outputs.
+  std::vector<OutputCast> casts;
+  std::vector<PlacesOff> places_off;
 };
 
 // Judges each set of outputs against one reference. It names no cause.

@@ -21,17 +21,6 @@ Tally::Slot& Tally::slot_of(std::uint64_t group) {
   return slots_[((group ^ group >> 29) * 0xbf58476d1ce4e5b9 >> 32) % slot_count];
 }
 
-void Tally::widen_box(const Shape& first, const Shape& last) {
-  if (first_off_.size() != first.size()) {
-    first_off_ = first;
-    last_off_ = last;
-  }
-  for (std::size_t axis = 0; axis < first.size(); ++axis) {
-    first_off_[axis] = std::min(first_off_[axis], first[axis]);
-    last_off_[axis] = std::max(last_off_[axis], last[axis]);
-  }
-}
-
 void Tally::note_worst(const Comparison& element) {
   const auto badness = [](const Comparison& x) {
     return std::pair(x.budget_used(), x.inner_error);
@@ -39,12 +28,10 @@ void Tally::note_worst(const Comparison& element) {
   if (!worst_ || badness(element) > badness(*worst_)) worst_ = element;
 }
 
-void Tally::add_to_box(std::int64_t index) {
-  if (first_off_.empty()) first_off_ = last_off_ = position_of(index, shape_);
-  for (std::size_t axis = shape_.size(); axis-- > 0; index /= shape_[axis]) {
-    first_off_[axis] = std::min(first_off_[axis], index % shape_[axis]);
-    last_off_[axis] = std::max(last_off_[axis], index % shape_[axis]);
-  }
+void Tally::add_place(std::int64_t index) {
+  while (places_off_.size() < shape_.size()) places_off_.emplace_back(shape_[places_off_.size()]);
+  for (std::size_t axis = shape_.size(); axis-- > 0; index /= shape_[axis])
+    places_off_[axis][index % shape_[axis]] = true;
 }
 
 void Tally::add(const Comparison& element, bool studied) {
@@ -53,7 +40,7 @@ void Tally::add(const Comparison& element, bool studied) {
   note_worst(element);
   const bool finite = std::isfinite(element.got) && std::isfinite(element.exact.high);
   if (element.off) {
-    add_to_box(element.index);
+    add_place(element.index);
     ++off_;
     wrong_class_ += finite ? 0 : 1;
     zeros_off_ += element.got == 0 ? 1 : 0;
@@ -72,11 +59,6 @@ void Tally::add(const Comparison& element, bool studied) {
   const long double error = element.error();
   const long double exact = element.exact.high;
   const long double budget = element.limit + (cast_.may_truncate ? ulp : ulp / 2);
-  // A budget is several times the typical error, and half an ulp hardly twice.
-  const double width =
-      in_quadrature(element.limit / 6, (cast_.may_truncate ? ulp : ulp / 2) / 2) + fp64_underflow;
-  log_widths_ += std::log(width);
-  share_squares_ += (element.error() / width) * (element.error() / width);
   ++finite_;
   error_squares_ += error * error;
   exact_squares_ += exact * exact;
@@ -92,8 +74,10 @@ void Tally::add_screened(std::int64_t count, double max_error) {
 
 void Tally::add_surveyed(std::int64_t first, std::span<const Surveyed> cells, Range off) {
   if (off.count > 0) {
-    add_to_box(first + off.first);
-    add_to_box(first + off.end() - 1);
+    add_place(first + off.first);
+    std::fill_n(places_off_.back().begin() + (first + off.first) % shape_.back(),
+                std::min(off.count, shape_.back() - (first + off.first) % shape_.back()), true);
+    add_place(first + off.end() - 1);
   }
   const std::span<float> worst = picture_.cells_along(first);
   for (std::size_t i = 0; i < cells.size(); ++i) {
@@ -143,7 +127,15 @@ void Tally::add_gain(const Comparison& element) {
 }
 
 void Tally::merge(const Tally& other) {
-  if (other.off_ > 0) widen_box(other.first_off_, other.last_off_);
+  if (places_off_.empty()) {
+    places_off_ = other.places_off_;
+  } else {
+    for (std::size_t axis = 0; axis < other.places_off_.size(); ++axis) {
+      std::vector<bool>& off = places_off_[axis];
+      std::transform(off.begin(), off.end(), other.places_off_[axis].begin(), off.begin(),
+                     std::logical_or());
+    }
+  }
   if (other.worst_) note_worst(*other.worst_);
   max_error_ = std::max(max_error_, other.max_error_);
   widest_limit_ = std::max(widest_limit_, other.widest_limit_);
@@ -157,7 +149,7 @@ void Tally::merge(const Tally& other) {
     this->*sum += other.*sum;
   }
   for (const auto sum :
-       {&Tally::excess_squares_, &Tally::log_widths_, &Tally::share_squares_, &Tally::weight_,
+       {&Tally::excess_squares_, &Tally::weight_,
         &Tally::gain_, &Tally::bias_, &Tally::lowest_rounded_, &Tally::highest_rounded_}) {
     this->*sum += other.*sum;
   }
@@ -206,8 +198,6 @@ OutputFindings Tally::findings(std::string_view name) const {
       .elements_off = off_,
       .wrong_class = wrong_class_,
       .zeros_off = zeros_off_,
-      .first_off = first_off_,
-      .last_off = last_off_,
       .aggregate_used = aggregate_used(),
       .gain_used = gain_used(),
       .gain = weight_ > 0 ? gain_ / weight_ / cast_.format.unit_roundoff : 0,
@@ -215,11 +205,13 @@ OutputFindings Tally::findings(std::string_view name) const {
       .rms_error = rms(error_squares_),
       .rms_exact = rms(exact_squares_),
       .rms_budget = rms(budget_squares_),
-      .misfit =
-          share_squares_ > 0 ? log_widths_ / finite_ + std::log(share_squares_ / finite_) / 2 : 0,
       .settled_by_mpfr = settled_,
       .justified_atol = widest_limit_ + cast_.format.min_positive / 2,
       .justified_rtol = cast_.format.unit_roundoff * (cast_.may_truncate ? 2 : 1)};
+  for (const std::vector<bool>& off : places_off_) {
+    findings.first_off.push_back(std::find(off.begin(), off.end(), true) - off.begin());
+    findings.last_off.push_back(off.rend() - std::find(off.rbegin(), off.rend(), true) - 1);
+  }
   holding_.describe(findings);
   if (worst_) {
     const double ulps = std::abs(worst_->error()) / cast_.format.ulp(worst_->exact.high);

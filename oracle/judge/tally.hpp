@@ -12,6 +12,9 @@ namespace ulpwise {
 // The element test's multiple of sigma, for an output of this many elements.
 double sigmas_for(std::int64_t elements);
 
+// For each axis and index, whether any element there is off.
+using PlacesOff = std::vector<std::vector<bool>>;
+
 struct Comparison {
   std::int64_t index = 0;
   double got = 0;
@@ -48,6 +51,7 @@ class Tally {
 
   OutputFindings findings(std::string_view name) const;
   void add_pictures(OutputFindings& output) const { picture_.draw(output); }
+  const PlacesOff& places_off() const { return places_off_; }
   const Holding& holding() const { return holding_; }
 
  private:
@@ -61,8 +65,7 @@ class Tally {
   static constexpr std::size_t slot_count = 1024;
 
   Slot& slot_of(std::uint64_t group);
-  void add_to_box(std::int64_t index);
-  void widen_box(const Shape& first, const Shape& last);
+  void add_place(std::int64_t index);
   void note_worst(const Comparison& element);
   void add_aggregate(const Comparison& element);
   void add_gain(const Comparison& element);
@@ -76,11 +79,11 @@ class Tally {
   std::int64_t elements_ = 0, off_ = 0, wrong_class_ = 0, settled_ = 0, finite_ = 0;
   std::int64_t zeros_off_ = 0;
   Holding holding_;
-  Shape first_off_, last_off_;
+  PlacesOff places_off_;  // Made at the first that is.
   std::optional<Comparison> worst_;
   double max_error_ = 0, widest_limit_ = 0;
   long double error_squares_ = 0, exact_squares_ = 0, budget_squares_ = 0;
-  double excess_squares_ = 0, log_widths_ = 0, share_squares_ = 0;
+  double excess_squares_ = 0;
   // Weighted sums of relative errors: the one seen, and the least and most that are sound with and
   // without the final rounding.
   double weight_ = 0, gain_ = 0, bias_ = 0, lowest_rounded_ = 0, highest_rounded_ = 0;

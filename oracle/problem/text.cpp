@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <numeric>
 #include <optional>
 
 namespace ulpwise {
@@ -46,18 +45,19 @@ std::optional<double> number(std::string_view text) {
   return std::ldexp(*left / 2, static_cast<int>(*right));
 }
 
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j <= to.size(); ++j) {
-      const std::size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
+// One slip of the fingers: two letters swapped, or one dropped, added or, in a long word, mistyped.
+// Another first letter or digit makes another name, as in int8 and uint8, or do and o.
+bool is_misspelling(std::string_view typed, std::string_view name) {
+  const auto same = std::ranges::mismatch(typed, name).in1 - typed.begin();
+  const bool is_long = name.size() > 5;
+  typed.remove_prefix(same);
+  name.remove_prefix(same);
+  for (; !typed.empty() && !name.empty() && typed.back() == name.back(); name.remove_suffix(1))
+    typed.remove_suffix(1);
+  const std::string differing = std::string(typed) + std::string(name);
+  if (differing.find_first_of("0123456789") != std::string::npos) return false;
+  if (typed.size() == 2 && name.size() == 2) return typed[0] == name[1] && typed[1] == name[0];
+  return same > 0 && (differing.size() == 1 || (is_long && typed.size() == 1 && name.size() == 1));
 }
 
 }  // namespace
@@ -127,16 +127,12 @@ std::string number_text(double value) {
 void refuse_unknown(std::string_view what, std::string_view name,
                     const std::vector<std::string_view>& known) {
   const std::string typed = normalised(name.substr(0, 64));
-  const auto distance = [&](std::string_view other) {
-    return edit_distance(typed, normalised(other));
-  };
-  const auto nearest = std::min_element(known.begin(), known.end(), [&](auto left, auto right) {
-    return distance(left) < distance(right);
-  });
-  if (nearest != known.end() && distance(*nearest) <= std::min<std::size_t>(2, typed.size() / 2)) {
-    refuse("unknown {} {}; did you mean '{}'?", what, in_quotes(name), *nearest);
+  for (const std::string_view other : known) {
+    if (other.size() > 2 && is_misspelling(typed, normalised(other)))
+      refuse("unknown {} {}; did you mean '{}'?", what, in_quotes(name), other);
   }
-  refuse("unknown {} {}; choose from {}", what, in_quotes(name), fmt::join(known, ", "));
+  refuse("unknown {} {}: it is not supported; choose from {}", what, in_quotes(name),
+         fmt::join(known, ", "));
 }
 
 }  // namespace ulpwise

@@ -32,7 +32,7 @@ bool parse_flag(std::string_view text, std::string_view what);
 // The shortest text that reads back as the same double.
 std::string number_text(double value);
 
-// Throws "unknown WHAT 'name'", with the nearest of `known` or else all of them.
+// Throws "unknown WHAT 'name'", with the one of `known` that it misspells or else all of them.
 [[noreturn]] void refuse_unknown(std::string_view what, std::string_view name,
                                  const std::vector<std::string_view>& known);
 

@@ -20,7 +20,7 @@ struct SoftMean {
     const Value p = exp(exponent.named("exponent")).held_in(probabilities).named("probabilities");
     const Value total =
         (sink ? sum(p, keys) + exp(*sink - shift) : sum(p, keys)).named("denominator");
-    is_empty = equal(total, 0);
+    is_empty = equal(total, 0).named("empty rows");
     mean = weighted_sum(p, values, keys).named("weighted sum") / total;
     const Value natural = shift + log(total);
     lse = where(is_empty, form.when_empty, form.base_two ? natural / log(Value(2)) : natural);
@@ -174,7 +174,7 @@ class AttentionFormula {
       visible =
           where(Value(std::min(problem_.number(key), 0x1p52)).named(key) < distance, 0, visible);
     }
-    return where(visible, scores, -infinity).named("scores");
+    return where(visible.named("visible keys"), scores, Value(-infinity).named("masked score")).named("scores");
   }
 
   const Problem& problem_;

@@ -157,7 +157,7 @@ Vocabulary sdpa_merge_vocabulary() {
 
 }  // namespace
 
-Definition define_sdpa() { return {sdpa_vocabulary(), sdpa_formula, make_sdpa, sdpa_rivals}; }
+Definition define_sdpa() { return {sdpa_vocabulary(), sdpa_formula, make_sdpa}; }
 
 Definition define_sdpa_merge() {
   return {sdpa_merge_vocabulary(), sdpa_merge_formula, make_sdpa_merge};

@@ -8,6 +8,5 @@ namespace ulpwise {
 Formula softmax_formula(const Problem& problem);
 Formula softmax_backward_formula(const Problem& problem);
 std::unique_ptr<Operation> make_softmax(const Problem& problem, const Evaluation& evaluation);
-std::vector<Rival> softmax_rivals(const Symptoms& symptoms);
 
 }  // namespace ulpwise

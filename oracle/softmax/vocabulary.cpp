@@ -56,7 +56,7 @@ Vocabulary softmax_backward_vocabulary() {
 }  // namespace
 
 Definition define_softmax() {
-  return {softmax_vocabulary(), softmax_formula, make_softmax, softmax_rivals};
+  return {softmax_vocabulary(), softmax_formula, make_softmax};
 }
 
 Definition define_softmax_backward() {

@@ -7,7 +7,7 @@
 #include "oracle/judge/judge.hpp"
 #include "oracle/numbers/format.hpp"
 #include "oracle/parallel.hpp"
-#include "oracle/rival.hpp"
+#include "oracle/numbers/mapped.hpp"
 
 namespace ulpwise {
 namespace {

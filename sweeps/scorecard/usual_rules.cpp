@@ -3,7 +3,7 @@
 #include "oracle/judge/tolerance.hpp"
 #include "oracle/numbers/format.hpp"
 #include "oracle/problem/vocabulary.hpp"
-#include "oracle/rival.hpp"
+#include "oracle/numbers/mapped.hpp"
 
 namespace ulpwise {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "oracle/findings.hpp"
 #include "oracle/numbers/format.hpp"
-#include "oracle/rival.hpp"
+#include "oracle/numbers/mapped.hpp"
 #include "tests/oracle/emulations.hpp"
 
 namespace ulpwise {

@@ -4,7 +4,7 @@
 
 #include "oracle/findings.hpp"
 #include "oracle/problem/vocabulary.hpp"
-#include "oracle/rival.hpp"
+#include "oracle/numbers/mapped.hpp"
 #include "tests/oracle/emulations.hpp"
 
 namespace ulpwise {

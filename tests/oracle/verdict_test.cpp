@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "oracle/findings.hpp"
-#include "oracle/rival.hpp"
+#include "oracle/numbers/mapped.hpp"
 #include "tests/oracle/emulations.hpp"
 
 namespace ulpwise {

@@ -25,7 +25,7 @@ struct Tolerance {
 
 struct CheckOptions {
   Precision precision = Precision::fp64;
-  // On a failure, test rival explanations against the output.
+  // On a failure, search for the edit of the formula that explains it.
   bool diagnose = true;
   // Gives a second verdict, beside the budget's.
   std::optional<Tolerance> tolerance;

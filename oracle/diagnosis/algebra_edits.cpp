@@ -1,0 +1,236 @@
+// A step that is left out, done twice, done in another place, or is another step.
+#include "oracle/diagnosis/edit.hpp"
+
+namespace ulpwise::engine {
+namespace {
+
+constexpr int farthest_move = 3;  // In named steps.
+
+Array applied(const Box& box, Function function, const Array& x, const Array& y) {
+  const AxisSet axes = x.axes | y.axes;
+  Array result = box.make(axes);
+  Runnable runs(box, axes);
+  const double* left = runs.of(x);
+  compute({function, Type::fp64, box.size(axes), {left, runs.of(y), left}, result.data});
+  return result;
+}
+
+bool is_arithmetic(const Node& node) {
+  return node.is(Function::add) || node.is(Function::subtract) || node.is(Function::multiply) ||
+         node.is(Function::divide) || node.is(Function::maximum);
+}
+
+Function inverse_of(Function function) {
+  switch (function) {
+    case Function::add: return Function::subtract;
+    case Function::subtract: return Function::add;
+    case Function::multiply: return Function::divide;
+    default: return Function::multiply;
+  }
+}
+
+class AlgebraEdits {
+ public:
+  AlgebraEdits(const Specimen& specimen, Edits& edits)
+      : specimen_(specimen), program_(specimen.program()), edits_(edits) {}
+
+  void add_all() {
+    for (const int step : specimen_.first().piece.plan().steps) {
+      const Step& at = program_[step];
+      if (at.node->constant && !at.is_named) continue;
+      if (at.node->is(Function::where)) add_ignored_condition(step);
+      if (is_arithmetic(*at.node)) {
+        add_for_operand(step, 1);
+        if (at.operands[0] != at.operands[1]) add_for_operand(step, 0);
+      }
+      if (!is_real(at)) continue;
+      if (at.node->kind == Kind::elementwise && at.operands.size() == 1) add_skipped_function(step);
+      if (at.is_named && !at.node->constant) add_for_named(step);
+    }
+  }
+
+ private:
+  void add(std::string cause, std::string story, std::vector<Change> changes, double oddity) {
+    edits_.push_back({std::move(cause), std::move(story), std::move(changes), oddity});
+  }
+
+  // An operand is spoken of by its own name, or else as a part of the step.
+  struct Subject {
+    std::string name, words;
+    double oddity;
+  };
+  Subject subject_of(int step, std::size_t which) const {
+    const int operand = known_as(program_, program_[step].operands[which]);
+    const Step& at = program_[operand];
+    if (at.is_named) return {slug(at), mention(at), 0};
+    // A term is known by the input or constant that only it brings in, as beta c is by c.
+    const std::vector<int> shared = program_.cone(program_[step].operands[1 - which]);
+    const Step* own = nullptr;
+    for (const int used : program_.cone(operand)) {
+      const Step& part = program_[known_as(program_, used)];
+      if (!part.is_named || std::ranges::binary_search(shared, used)) continue;
+      if (own == nullptr || own->node->constant || !part.node->constant) own = &part;
+    }
+    if (own != nullptr) return {slug(*own), fmt::format("the term with {}", mention(*own)), 1};
+    return {slug(program_[step]) + "-term", fmt::format("an operand of {}", mention(program_[step])), unnamed_step};
+  }
+
+  void add_for_operand(int step, std::size_t which) {
+    const Step& at = program_[step];
+    const Function function = at.node->function;
+    const bool commutes = function != Function::subtract && function != Function::divide;
+    const std::size_t other = 1 - which;
+    const Subject subject = subject_of(step, which);
+    const std::string place = fmt::format("in '{}'", at.name);
+    const auto without = [=](const Site& site) {
+      if (which == 1 || commutes) return site.operand(other);
+      return applied(site.box(), function, scalar(function == Function::divide ? 1 : 0), site.operand(1));
+    };
+    edits_.push_back({.cause = subject.name + "-missing",
+                      .story = fmt::format("{} is left out {}", subject.words, place),
+                      .changes = {{step, without}},
+                      .oddity = subject.oddity,
+                      .explains_specials = program_[at.operands[which]].node->constant,
+                      .may_be_local = true});
+    if (!is_real(at) || function == Function::maximum || (which == 0 && !commutes)) return;
+
+    const auto again = [=](const Site& site) { return applied(site.box(), function, site.value, site.operand(which)); };
+    edits_.push_back({.cause = subject.name + "-doubled",
+                      .story = fmt::format("{} is applied twice {}", subject.words, place),
+                      .changes = {{step, again}},
+                      .oddity = subject.oddity,
+                      .may_be_local = true});
+    const auto as = [=](Function instead) {
+      return Change{step, [=](const Site& site) { return applied(site.box(), instead, site.operand(other), site.operand(which)); }};
+    };
+    const bool adds = function == Function::add || function == Function::subtract;
+    add(subject.name + (adds ? "-sign" : "-inverted"),
+        fmt::format(fmt::runtime(adds ? "{} has the wrong sign {}" : "the reciprocal of {} is used {}"), subject.words, place),
+        {as(inverse_of(function))}, subject.oddity);
+    if (function == Function::add && program_[at.operands[which]].node->constant) {
+      add(subject.name + "-misplaced", fmt::format("{} is a lower bound {}, and is not added", subject.words, place),
+          {as(Function::maximum)}, subject.oddity);
+    }
+    if (subject.oddity < unnamed_step) add_moves(step, which, subject, {step, without});
+  }
+
+  // The operation with that operand is done at another step of the path that it lies on.
+  void add_moves(int step, std::size_t which, const Subject& subject, const Change& removal) {
+    const Function function = program_[step].node->function;
+    const int operand = program_[step].operands[which];
+    const auto add_at = [&](int target, std::string_view when) {
+      if ((program_[operand].axes & ~program_[target].axes) != 0 || !is_real(program_[target])) return;
+      const auto apply = [=](const Site& site) { return applied(site.box(), function, site.value, site.values.value[operand]); };
+      add(subject.name + "-misplaced",
+          fmt::format("{} is applied {} {}", subject.words, when, mention(program_[target])),
+          {removal, {target, apply}}, subject.oddity + 2);
+    };
+    std::vector<bool> follows(program_.size());
+    follows[step] = true;
+    int moves = 0;
+    for (const int later : specimen_.first().piece.plan().steps) {
+      if (std::ranges::none_of(program_[later].operands, [&](int used) { return follows[used]; })) continue;
+      follows[later] = true;
+      if (program_[later].is_named && moves++ < farthest_move) add_at(later, "after");
+      // 1 / (sqrt(x) + eps) has no step of its own for the root.
+      if (program_[later].node->is(Function::rsqrt) && program_[later].operands[0] == step) {
+        const auto outside = [=](const Site& site) {
+          const Box& box = site.box();
+          const Array root = applied(box, Function::sqrt, site.operand(0), scalar(0));
+          return applied(box, Function::divide, scalar(1), applied(box, function, root, site.values.value[operand]));
+        };
+        add(subject.name + "-misplaced", fmt::format("{} is applied outside the square root", subject.words),
+            {removal, {later, outside}}, subject.oddity);
+      }
+    }
+    const std::vector<int> own = program_.cone(operand);
+    const std::vector<int> before = program_.cone(program_[step].operands[1 - which]);
+    moves = 0;
+    for (auto earlier = before.rbegin() + 1; earlier != before.rend() && moves < farthest_move; ++earlier) {
+      const Step& at = program_[*earlier];
+      if (!at.is_named || at.node->constant || !is_real(at) || std::ranges::count(own, *earlier) > 0 ||
+          !specimen_.first().piece.value(*earlier)) continue;
+      ++moves;
+      add_at(*earlier, "too early, to");
+    }
+  }
+
+  void add_ignored_condition(int step) {
+    const Step& at = program_[step];
+    const Step* condition = &program_[known_as(program_, at.operands[0])];
+    for (const int part : std::vector(condition->operands)) {
+      if (!condition->is_named && program_[part].is_named) condition = &program_[part];
+    }
+    for (const std::size_t branch : {1, 2}) {
+      if (program_[at.operands[branch]].node->constant) continue;
+      edits_.push_back({.cause = slug(*condition) + "-missing",
+                        .story = fmt::format("{} has no effect on '{}'", mention(*condition), at.name),
+                        .changes = {{step, [=](const Site& site) { return site.operand(branch); }}},
+                        .oddity = oddity_of(*condition),
+                        .explains_specials = true,
+                        .may_be_local = true});
+    }
+  }
+
+  void add_skipped_function(int step) {
+    const Step& at = program_[step];
+    if (at.node->is(Function::copy) || at.node->is(Function::hold)) return;
+    const std::string function = at.node->is(Function::negate) ? "sign" : name_of(at.node->function);
+    add(function + "-missing", fmt::format("the {} in '{}' is left out", function, at.name),
+        {{step, [](const Site& site) { return site.operand(0); }}}, 1);
+  }
+
+  // The nearest named values that a step is made of, and that have its shape.
+  std::vector<int> sources_of(int step) const {
+    std::vector<int> sources, open = program_[step].operands;
+    while (!open.empty() && sources.size() < 4) {
+      const int source = open.back();
+      open.pop_back();
+      const Step& at = program_[source];
+      if (at.axes != program_[step].axes || !is_real(at) || !specimen_.first().piece.value(source)) continue;
+      if (!program_[known_as(program_, source)].is_named) {
+        open.insert(open.end(), at.operands.begin(), at.operands.end());
+      } else if (std::ranges::count(sources, source) == 0) {
+        sources.push_back(source);
+      }
+    }
+    return sources;
+  }
+
+  void add_for_named(int step) {
+    const Step& at = program_[step];
+    const auto add_uses = [&](const char* ending, const std::string& what, Change change, double oddity) {
+      add_for_each_use(specimen_, edits_,
+                       {slug(at) + ending, fmt::format("{} {}", mention(at), what), {std::move(change)}, oddity});
+    };
+    for (const int source : sources_of(step)) {
+      add_uses("-missing", fmt::format("is left out, and {} stands for it", mention(program_[known_as(program_, source)])),
+               {step, [=](const Site& site) { return site.values.value[source]; }}, 1);
+    }
+    if (step != specimen_.first().result->step) {
+      add_uses("-missing", "is taken as 0", each_element(step, [](double, double) { return 0; }), 1);
+      add_uses("-missing", "is taken as 1", each_element(step, [](double, double) { return 1; }), 1);
+    }
+    edits_.push_back({slug(at) + "-sign", mention(at) + " has the wrong sign",
+                      {each_element(step, [](double x, double) { return -x; })}, 1});
+    // Such as x for its deviation from the mean.
+    for (const int other : specimen_.steps()) {
+      const Step& like = program_[known_as(program_, other)];
+      if (!like.is_named || program_[other].axes != at.axes || !is_real(like) ||
+          (program_.reads(step) && program_.reads(other)) || std::ranges::binary_search(program_.cone(other), step)) continue;
+      if (std::ranges::count(sources_of(step), other) > 0) continue;
+      add(slug(at) + "-replaced", fmt::format("{} is used in place of {}", mention(like), mention(at)),
+          {{step, [=](const Site& site) { return site.values.value[other]; }}}, unusual);
+    }
+  }
+
+  const Specimen& specimen_;
+  const Program& program_;
+  Edits& edits_;
+};
+
+}  // namespace
+
+void add_algebra_edits(const Specimen& specimen, Edits& edits) { AlgebraEdits(specimen, edits).add_all(); }
+
+}  // namespace ulpwise::engine

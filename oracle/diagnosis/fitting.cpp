@@ -1,0 +1,249 @@
+#include "oracle/diagnosis/fitting.hpp"
+
+#include <numeric>
+
+#include "oracle/numbers/row_math.hpp"
+
+namespace ulpwise::engine {
+namespace {
+
+constexpr int most_rounds = 8, most_whole_steps = 24;
+constexpr double price_of_a_parameter = 6;
+
+using Values = std::vector<double>;
+
+// Of a squared residual. Those that stay large count for little, as in the surprise.
+double weight_of(const Observed& element, double residual, double robustness) {
+  const double variance = element.noise * element.noise + element.ulp * element.ulp / 12 +
+                          robustness * residual * residual;
+  return std::isfinite(variance) && variance > 0 ? 1 / variance : 0;
+}
+
+// Solves normal equations, whose last column is the right-hand side.
+Parameters solved(std::vector<Values> rows) {
+  const std::size_t count = rows.size();
+  for (std::size_t i = 0; i < count; ++i) rows[i][i] = rows[i][i] * (1 + 1e-9) + 1e-300;
+  for (std::size_t pivot = 0; pivot < count; ++pivot) {
+    for (std::size_t i = 0; i < count; ++i) {
+      const double factor = i == pivot ? 0 : rows[i][pivot] / rows[pivot][pivot];
+      for (std::size_t j = pivot; j <= count; ++j) rows[i][j] -= factor * rows[pivot][j];
+    }
+  }
+  Parameters solution(count);
+  for (std::size_t i = 0; i < count; ++i) solution[i] = rows[i][count] / rows[i][i];
+  return solution;
+}
+
+class Fitting {
+ public:
+  Fitting(const Edit& edit, std::span<const Sample> samples) : edit_(edit), samples_(samples) {}
+
+  void consider(const Parameters& parameters) {
+    const Score score = score_of(edit_, samples_, parameters);
+    if (best_ && !(score.after < best_->score.after)) return;
+    best_ = {&edit_, parameters, score};
+  }
+
+  // Gauss-Newton steps, which go on only while the edit shows promise.
+  void fit_reals() {
+    Parameters at = best_->parameters;
+    for (int round = 0; round < most_rounds; ++round) {
+      const double before = best_->score.after;
+      const auto [step, share_removed] = newton_step(at);
+      if (!(share_removed > (round == 0 ? 0.15 : 0.02))) return;
+      for (std::size_t i = 0; i < at.size(); ++i) {
+        // A step past zero is an overshoot for a number that is a size, such as an epsilon.
+        const bool overshoots = at.size() == 1 && round > 0 && at[i] * (at[i] + step[i]) < 0;
+        at[i] = overshoots ? at[i] / 8 : at[i] + step[i];
+      }
+      consider(at);
+      if (round > 1 && best_->score.after > 0.97 * before) return;
+    }
+  }
+
+  void fit_wholes() {
+    for (double step = 1, tried = 0; tried < most_whole_steps; ++tried) {
+      const Parameters from = best_->parameters;
+      consider({from[0] + step});
+      if (best_->parameters == from) consider({from[0] - step});
+      if (best_->parameters == from && std::abs(step) == 1) return;
+      step = best_->parameters == from ? 1 : 2 * (best_->parameters[0] - from[0]);
+    }
+  }
+
+  const std::optional<Fitted>& best() const { return best_; }
+
+ private:
+  // With the share of the weighted squares that it would remove if all were linear.
+  std::pair<Parameters, double> newton_step(const Parameters& at) const {
+    const std::size_t count = at.size();
+    std::vector<Values> rows(count, Values(count + 1));
+    double squares = 0;
+    for (const Sample& sample : samples_) {
+      const Values here = sample.piece.predicted(edit_.changes, at);
+      std::vector<Values> slopes;
+      for (std::size_t i = 0; i < count; ++i) {
+        Parameters moved = at;
+        const double step = count == 1 && at[i] != 0 ? at[i] / 128 : 1.0 / 128;
+        moved[i] += step;
+        Values& slope = slopes.emplace_back(sample.piece.predicted(edit_.changes, moved));
+        for (std::size_t e = 0; e < slope.size(); ++e) slope[e] = (slope[e] - here[e]) / step;
+      }
+      for (std::size_t e = 0; e < here.size(); ++e) {
+        const double residual = sample.elements[e].got - here[e];
+        const double weight = weight_of(sample.elements[e], residual, robustness_);
+        const auto is_finite = [&](const Values& slope) { return std::isfinite(slope[e]); };
+        if (weight == 0 || !std::isfinite(residual) || !std::ranges::all_of(slopes, is_finite)) continue;
+        squares += weight * residual * residual;
+        for (std::size_t i = 0; i < count; ++i) {
+          for (std::size_t j = 0; j < count; ++j) rows[i][j] += weight * slopes[i][e] * slopes[j][e];
+          rows[i][count] += weight * slopes[i][e] * residual;
+        }
+      }
+    }
+    const Parameters step = solved(rows);
+    double removed = 0;
+    for (std::size_t i = 0; i < count; ++i) removed += step[i] * rows[i][count];
+    return {step, removed / squares};
+  }
+
+  const Edit& edit_;
+  std::span<const Sample> samples_;
+  std::optional<Fitted> best_;
+  // Weights that fall with the residual would hold a fit at the first place that suits a few.
+  double robustness_ = 0;
+};
+
+Values predicted_by(const Substitute& substitute, const Sample& sample) {
+  const Program& program = *substitute.program;
+  const std::string& name = sample.result->name;
+  const Box& own = sample.piece.box();
+  const Order order = order_of(sample.result->axes);
+  if (const auto whole = substitute.outputs.find(name); whole != substitute.outputs.end()) {
+    Values values;
+    own.for_each_offset(order, sample.result->strides,
+                        [&](std::int64_t index) { values.push_back(whole->second.at(index)); },
+                        sample.piece.program().index_of(*sample.result, own.first));
+    return values;
+  }
+  const auto result = std::ranges::find(program.results(), name, &Result::name);
+  if (result == program.results().end()) throw BadInput("the other problem lacks an output");
+  Box box = program.whole();
+  for (const int axis : order) {
+    box.first[axis] = own.first[axis];
+    box.count[axis] = own.count[axis];
+  }
+  const auto other = substitute.step_by_output.find(name);
+  const int root = other == substitute.step_by_output.end() ? result->step : other->second;
+  const Plan plan = plan_of_piece(program, root, result->axes, box);
+  return Piece(program, plan, box, evaluator_for(program, Wanted::fp32_values, plan, {&box, 1})).predicted();
+}
+
+bool is_elementwise_from(const Piece& piece, int step) {
+  const Program& program = piece.program();
+  std::vector<bool> follows(program.size());
+  follows[step] = true;
+  for (const int later : piece.plan().steps) {
+    if (std::ranges::none_of(program[later].operands, [&](int used) { return follows[used]; })) continue;
+    follows[later] = true;
+    if ((program.used_up(later) & program[step].axes) != 0) return false;
+  }
+  return (program[step].axes & ~piece.plan().axes) == 0;
+}
+
+}  // namespace
+
+std::vector<double> predicted_by(const Edit& edit, const Sample& sample, const Parameters& parameters) {
+  Values values = edit.substitute ? predicted_by(edit.substitute(), sample)
+                                  : sample.piece.predicted(edit.changes, parameters);
+  if (edit.written) std::ranges::transform(values, values.begin(), edit.written);
+  return values;
+}
+
+Score score_of(const Edit& edit, std::span<const Sample> samples, const Parameters& parameters) {
+  Score score;
+  for (const Sample& sample : samples)
+    score += sample.score(predicted_by(edit, sample, parameters), edit.may_be_local);
+  return score;
+}
+
+std::optional<Fitted> fitted(const Edit& edit, std::span<const Sample> samples,
+                             const std::vector<Parameters>& starts) {
+  Fitting fitting(edit, samples);
+  try {
+    for (const Parameters& start : starts) fitting.consider(start);
+    if (!fitting.best()) return std::nullopt;
+    if (edit.fit == Fit::real) fitting.fit_reals();
+    if (edit.fit == Fit::whole) fitting.fit_wholes();
+  } catch (const BadInput&) {
+    return std::nullopt;
+  }
+  Fitted best = *fitting.best();
+  const bool is_start = std::ranges::count(edit.starts, best.parameters) > 0;
+  best.price = edit.oddity + std::log(static_cast<double>(edit.starts.size())) +
+               (is_start ? 0 : price_of_a_parameter * static_cast<double>(best.parameters.size())) +
+               (best.score.spared > 0 ? 2 * unusual : 0);
+  return best;
+}
+
+double work_to_fit(const Edit& edit, const Sample& sample) {
+  // Making another problem's formula takes about as long as so many elements.
+  if (edit.substitute) return sample.piece.work() + 50'000 + edit.extra_work;
+  const std::size_t steps = edit.fit == Fit::none ? 0 : edit.starts.front().size() + 2;
+  return (sample.piece.work(edit.changes) + edit.extra_work) *
+         static_cast<double>(edit.starts.size() + steps);
+}
+
+std::optional<Implied> implied(const Sample& sample, int step) {
+  const Piece& piece = sample.piece;
+  if (!piece.value(step) || !is_elementwise_from(piece, step)) return std::nullopt;
+  const Box& box = piece.box();
+  const AxisSet axes = piece.program()[step].axes;
+  const std::int64_t groups = box.size(axes);
+  const Array numbers = box.make(axes);
+  std::iota(numbers.data, numbers.data + groups, 0.0);
+  const Array group_of = box.dense(numbers, piece.plan().axes);
+  const auto group = [&](std::size_t e) { return static_cast<std::size_t>(group_of.data[e]); };
+  const auto predicted = [&](const Array& value) {
+    const Change change{step, [&](const Site&) { return value; }};
+    return piece.predicted({&change, 1});
+  };
+
+  Implied result{box.map(piece.value(step), [](double x) { return x; }), box.zeros(axes)};
+  const double typical = largest_magnitude(std::span(result.value.data, groups));
+  const auto step_at = [&](double x) { return (x != 0 ? std::abs(x) : typical + 1e-3) / 512; };
+  for (int round = 0; round < 3; ++round) {
+    const Values here = predicted(result.value);
+    const Values moved = predicted(box.map(result.value, [&](double x) { return x + step_at(x); }));
+    Values pull(groups), stiffness(groups);
+    for (std::size_t e = 0; e < here.size(); ++e) {
+      const double slope = moved[e] - here[e], residual = sample.elements[e].got - here[e];
+      if (!std::isfinite(slope * residual)) continue;
+      const double weight = weight_of(sample.elements[e], residual, round == 0 ? 0 : 0.1);
+      pull[group(e)] += weight * slope * residual;
+      stiffness[group(e)] += weight * slope * slope;
+    }
+    for (std::int64_t g = 0; g < groups; ++g) {
+      const double unit = step_at(result.value.data[g]);
+      result.precision.data[g] = unit / std::sqrt(stiffness[g]);
+      if (stiffness[g] > 0) result.value.data[g] += unit * pull[g] / stiffness[g];
+    }
+  }
+
+  const Values best = predicted(result.value);
+  Values before(groups), after(groups);
+  for (std::size_t e = 0; e < best.size(); ++e) {
+    before[group(e)] += sample.elements[e].surprise;
+    after[group(e)] += sample.surprise(sample.elements[e], best[e]);
+  }
+  const Array exact = box.dense(piece.value(step), axes);
+  for (std::int64_t g = 0; g < groups; ++g) {
+    const double z = (result.value.data[g] - exact.data[g]) / result.precision.data[g];
+    const double paid = after[g] + price_of_a_parameter / 2 + std::log1p(z * z);
+    result.price += paid < before[g] ? paid : before[g];
+  }
+  result.score = sample.score(best);
+  return result;
+}
+
+}  // namespace ulpwise::engine

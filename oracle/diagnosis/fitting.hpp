@@ -1,0 +1,37 @@
+// Finds the parameters with which an edit comes nearest to what the kernel gave.
+#pragma once
+
+#include "oracle/diagnosis/edit.hpp"
+
+namespace ulpwise::engine {
+
+struct Fitted {
+  const Edit* edit = nullptr;
+  Parameters parameters;
+  Score score;
+  double price = 0;  // The edit's oddity, and that of choosing these parameters.
+
+  double total() const { return score.after + price; }
+};
+
+// From the best of `starts`. Nothing if the edit cannot be made.
+std::optional<Fitted> fitted(const Edit& edit, std::span<const Sample> samples,
+                             const std::vector<Parameters>& starts);
+// With exactly these parameters. Throws BadInput.
+std::vector<double> predicted_by(const Edit& edit, const Sample& sample, const Parameters& parameters);
+Score score_of(const Edit& edit, std::span<const Sample> samples, const Parameters& parameters);
+// About what fitted() computes, in elements.
+double work_to_fit(const Edit& edit, const Sample& sample);
+
+// What a step's values must have been for the kernel's output, if all else was right. Each element
+// of the step is fitted alone, to the elements of the output that follow from it.
+struct Implied {
+  Array value, precision;  // Along the step's axes.
+  // What the output's surprise comes to when each value is paid for, or else left as it was.
+  double price = 0;
+  Score score;
+};
+// Nothing unless each element of the output follows from one element of the step.
+std::optional<Implied> implied(const Sample& sample, int step);
+
+}  // namespace ulpwise::engine

@@ -1,0 +1,134 @@
+#include "oracle/diagnosis/likeness.hpp"
+
+#include <numeric>
+
+#include "oracle/parallel.hpp"
+
+namespace ulpwise::engine {
+namespace {
+
+constexpr double least_evidence_of_grid = 18;
+constexpr std::size_t compared_pieces = 3, least_compared = 200;
+// Of the natural logarithms of errors: how far their means may differ, and how much more they may
+// scatter against a mechanism's than the mechanism's own do between two orders of work.
+constexpr double size_tolerance = 0.3, shape_tolerance = 1.2;
+constexpr double least_excess = 0.15;  // Over a sound kernel's, for there to be anything to compare.
+
+using Logs = std::vector<double>;
+
+double mean_of(const Logs& logs) { return std::reduce(logs.begin(), logs.end()) / static_cast<double>(logs.size()); }
+
+double scatter_between(const Logs& left, const Logs& right) {
+  const double shift = mean_of(left) - mean_of(right);
+  double squares = 0;
+  for (std::size_t i = 0; i < left.size(); ++i) squares += std::pow(left[i] - right[i] - shift, 2);
+  return squares / static_cast<double>(left.size());
+}
+
+// Of each error, in units of what a sound kernel's comes to.
+void add_logs(Logs& logs, const Sample& sample, const std::function<double(std::size_t)>& value) {
+  for (std::size_t i = 0; i < sample.elements.size(); ++i) {
+    const Observed& element = sample.elements[i];
+    if (!std::isfinite(element.got - element.exact)) continue;
+    const double sound = element.budget + sample.cast.format.ulp(element.exact) / 2;
+    const double error = std::abs(value(i) - element.exact) / sound;
+    logs.push_back(std::log(std::isfinite(error) ? std::max(error, 1.0) : 1e9));
+  }
+}
+
+struct Likeness {
+  double misfit = infinity;
+  double size_ratio = 1;
+  Parameters parameters;
+};
+
+Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Logs& seen) {
+  std::vector<Logs> by_order;
+  for (const Parameters& start : edit.starts) {
+    Logs& logs = by_order.emplace_back();
+    for (const Sample& sample : samples) {
+      const std::vector<double> values = predicted_by(edit, sample, start);
+      add_logs(logs, sample, [&](std::size_t i) { return sample.cast.format.round(values[i]); });
+    }
+  }
+  const double size = mean_of(seen);
+  const auto distance = [&](const Logs& logs) { return std::abs(mean_of(logs) - size); };
+  const Parameters nearest = edit.starts[std::ranges::min_element(by_order, {}, distance) - by_order.begin()];
+  std::ranges::sort(by_order, {}, distance);
+  const double gap = size - mean_of(by_order[0]);
+  if (std::abs(gap) > std::min(size_tolerance, size / 3)) return {};
+  // With one order only, its errors against those of the neighbouring element stand for another.
+  Logs other = by_order[std::min<std::size_t>(1, by_order.size() - 1)];
+  if (by_order.size() == 1) std::ranges::rotate(other, other.begin() + 1);
+  const double own = std::max(scatter_between(by_order[0], other), 1e-9);
+  const double ratio = scatter_between(seen, by_order[0]) / own;
+  if (ratio > shape_tolerance) return {};
+  return {std::abs(gap) + ratio, std::exp(gap), nearest};
+}
+
+}  // namespace
+
+std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
+  for (const int step : specimen.steps()) {
+    const Step& at = specimen.program()[step];
+    if (!is_reduction(at) || at.node->kind == Kind::max || !is_real(at)) continue;
+    std::vector<std::pair<double, double>> sums;  // With their precisions.
+    Score score;
+    for (const Sample& sample : specimen.of_failed_output()) {
+      const std::optional<Implied> seen = implied(sample, step);
+      if (!seen) break;
+      score += seen->score;
+      const Array exact = sample.piece.box().dense(sample.piece.value(step), at.axes);
+      for (std::int64_t i = 0; i < sample.piece.box().size(at.axes); ++i) {
+        // A sum that is right says nothing, and may well be a short number.
+        if (std::abs(seen->value.data[i] - exact.data[i]) > 4 * seen->precision.data[i] && seen->value.data[i] != 0)
+          sums.emplace_back(seen->value.data[i], seen->precision.data[i]);
+      }
+    }
+    std::ranges::sort(sums);
+    sums.erase(std::unique(sums.begin(), sums.end()), sums.end());
+    if (score.explained() < 0.9) continue;
+    for (const NarrowType& type : narrow_types(specimen)) {
+      const Format& format = format_of(type.type);
+      double evidence = 0;
+      for (const auto& [value, precision] : sums) {
+        const double reach = 3 * precision + 0x1p-21 * std::abs(value);
+        const double chance = std::min(1.0, 2 * reach / format.ulp(value));
+        evidence += std::abs(format.round(value) - value) <= reach ? -2 * std::log(chance) : -8;
+      }
+      if (evidence - type.oddity() < least_evidence_of_grid) continue;
+      return {{fmt::format("{}-accumulator", name_of(type.type)),
+               fmt::format("the sum in '{0}' is carried in {1}: the {2} sums that the output implies are {1} numbers, and not the nearest",
+                           at.name, name_of(type.type), sums.size())}};
+    }
+  }
+  return {};
+}
+
+std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Search& search) {
+  // Errors that follow some other edit in part are not those of an unknown order.
+  for (const Fitted& near : search.nearest()) {
+    if (!near.edit->depends_on_order && near.score.explained() > 0.3 && near.total() < near.score.before) return {};
+  }
+  // The first piece was chosen for its error, and would bias the size.
+  std::span<const Sample> samples = specimen.of_failed_output();
+  samples = samples.last(std::min(samples.size(), compared_pieces));
+  Logs seen;
+  for (const Sample& sample : samples) add_logs(seen, sample, [&](std::size_t i) { return sample.elements[i].got; });
+  if (seen.size() < least_compared || mean_of(seen) < least_excess) return {};
+
+  std::vector<const Edit*> edits = search.tried();
+  std::erase_if(edits, [](const Edit* edit) { return !edit->depends_on_order || edit->oddity > 0; });
+  std::vector<std::pair<Likeness, const Edit*>> ranked(edits.size());
+  parallel_for(std::ssize(edits), [&](std::int64_t i) { ranked[i] = {likeness_of(*edits[i], samples, seen), edits[i]}; });
+  std::ranges::stable_sort(ranked, {}, [](const auto& each) { return each.first.misfit; });
+  std::vector<Cause> causes;
+  for (const auto& [likeness, edit] : ranked) {
+    if (std::isinf(likeness.misfit)) break;
+    causes.push_back({edit->cause, fmt::format("{}, or in some such way: the errors have its shape, and {:.2g} times its size",
+                                               story_of(*edit, likeness.parameters), likeness.size_ratio)});
+  }
+  return causes;
+}
+
+}  // namespace ulpwise::engine

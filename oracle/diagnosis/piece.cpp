@@ -1,0 +1,175 @@
+#include "oracle/diagnosis/piece.hpp"
+
+namespace ulpwise::engine {
+namespace {
+
+constexpr double wanted_work = 40'000;
+constexpr std::int64_t most_elements = 1024, least_elements = 96, least_lines = 4;
+// Beyond this much work for each element, a piece also cuts axes that earlier steps sum over. Those
+// steps are then kept, and no edit reaches behind them.
+constexpr double most_work_per_element = 100;
+constexpr std::int64_t most_kept_in_diagnosis = 1 << 20;
+// A call costs as much as so many elements, and a matrix product does so many terms in that time.
+constexpr double work_of_a_call = 150, terms_per_work = 8;
+
+bool computes_in_fp32(const Program& program) { return program.arithmetic().u() > 1e-10; }
+
+// An edited index may leave its axis. A kernel would read something there, and not stop.
+void clamp_indices(TileValues& values, const Step& gather) {
+  for (std::size_t i = 0; i < gather.along.size(); ++i) {
+    const auto last = static_cast<double>(values.program.whole().count[gather.along[i]] - 1);
+    Array& index = values.value[gather.operands[i + 1]];
+    index = values.box.map(index, [&](double at) { return at > 0 ? std::min(at, last) : 0; });
+  }
+}
+
+// Halves the box along the axes that may be cut, outer ones first. It leaves a few lines, since an
+// error that is one number for each line can only be told from others over several.
+void shrink(const Program& program, const Result& result, AxisSet may_cut, Box& box) {
+  const Order order = order_of(result.axes);
+  const auto is_small = [&] {
+    const std::int64_t elements = box.size(result.axes);
+    const Plan plan = plan_of_piece(program, result.step, result.axes, box);
+    return elements < 2 * least_elements ||
+           (elements <= most_elements && work_of(program, plan.steps, box) <= wanted_work);
+  };
+  const auto lines = [&] { return box.size(result.axes & ~only(order.back())); };
+  const auto halve = [&](int axis) {
+    box.count[axis] = static_cast<std::int64_t>(
+        std::bit_floor(static_cast<std::uint64_t>(box.count[axis] - 1)));
+  };
+  for (const int axis : order) {
+    if ((may_cut & only(axis)) == 0) continue;
+    const bool is_last = axis == order.back();
+    const std::int64_t line = (may_cut & only(order.back())) != 0 ? 0 : box.count[order.back()];
+    const std::int64_t fewest = line == 0 ? 2 * least_lines : line > 4096 ? 1 : least_lines;
+    while (box.count[axis] > 1 && (is_last || lines() > fewest) && !is_small()) halve(axis);
+  }
+}
+
+}  // namespace
+
+Array Site::computed_with(std::size_t operand, const Array& other) const {
+  TileValues edited = values;
+  edited.value[values.program[step].operands[operand]] = other;
+  edited.compute(step);
+  return edited.value[step];
+}
+
+Evaluator evaluator_for(const Program& program, Wanted wanted, const Plan& plan,
+                        std::span<const Box> boxes) {
+  const auto overlap = [&](const Box& box, const Box& tile) {
+    return std::ranges::all_of(order_of(plan.axes), [&](int axis) {
+      return box.first[axis] < tile.first[axis] + tile.count[axis] &&
+             tile.first[axis] < box.first[axis] + box.count[axis];
+    });
+  };
+  return {program, wanted, {plan}, [&](const Box& tile) {
+            return std::ranges::any_of(boxes, [&](const Box& box) { return overlap(box, tile); });
+          }};
+}
+
+double work_of(const Program& program, std::span<const int> steps, const Box& box) {
+  double work = 0;
+  for (const int step : steps) {
+    const auto terms = static_cast<double>(box.size(program[step].axes | program.used_up(step)));
+    work += work_of_a_call + terms / (program[step].node->kind == Kind::dot ? terms_per_work : 1);
+  }
+  return work;
+}
+
+Plan plan_of_piece(const Program& program, int root, AxisSet axes, const Box& extents) {
+  return program.plan(root, axes, extents, most_kept_in_diagnosis);
+}
+
+Box piece_extents(const Program& program, const Result& result) {
+  AxisSet summed = 0;
+  for (const int step : program.cone(result.step)) summed |= program.used_up(step);
+  // An ordinary tile has at most one sequence of a packed batch, and is known to fit in memory.
+  const Plan usual = program.plan(result.step, result.axes);
+  Box box = program.whole();
+  for (const int axis : order_of(result.axes)) {
+    if ((summed & only(axis)) == 0 || !usual.kept.empty()) box.count[axis] = usual.tile[axis];
+  }
+  shrink(program, result, result.axes & ~summed, box);
+  for (const int axis : order_of(result.axes & summed & ~program.used_up(result.step))) {
+    const Plan plan = plan_of_piece(program, result.step, result.axes, box);
+    const double work = work_of(program, plan.steps, box);
+    const auto elements = static_cast<double>(box.size(result.axes));
+    if (work < 4 * wanted_work || work < most_work_per_element * elements) break;
+    try {
+      Box smaller = box;
+      shrink(program, result, only(axis), smaller);
+      const Plan cut = plan_of_piece(program, result.step, result.axes, smaller);
+      const auto is_slight = [&](int step) {
+        return static_cast<double>(program.whole().size(program[step].axes)) <= work / 8 ||
+               std::ranges::count(usual.kept, step) > 0;
+      };
+      if (std::ranges::all_of(cut.kept, is_slight)) box = smaller;
+    } catch (const BadInput&) {  // NOLINT(bugprone-empty-catch): that axis stays whole.
+    }
+  }
+  return box;
+}
+
+Piece::Piece(const Program& program, Plan plan, const Box& box, const Evaluator& evaluator)
+    : plan_(std::move(plan)), values_(program, box, computes_in_fp32(program)) {
+  for (const int step : plan_.kept) values_.value[step] = box.part_of(evaluator.kept(step).value);
+  for (const int step : plan_.steps) values_.compute(step);
+}
+
+std::vector<double> Piece::predicted(std::span<const Change> changes,
+                                     const Parameters& parameters) const {
+  TileValues values = values_;
+  std::vector<bool> is_changed(program().size());
+  const auto apply = [&](const Change& change) {
+    Array& value = values.value[change.step];
+    const Array made = change.make({values, change.step, value, parameters});
+    value = box().dense(made, made.axes | program()[change.step].axes);
+  };
+  const auto apply_to_all_uses = [&](int step) {
+    for (const Change& change : changes) {
+      if (change.step != step || change.reader >= 0) continue;
+      apply(change);
+      is_changed[step] = true;
+    }
+  };
+  for (const int step : plan_.kept) apply_to_all_uses(step);
+  for (const int step : plan_.steps) {
+    const std::vector<int>& operands = program()[step].operands;
+    is_changed[step] = std::ranges::any_of(operands, [&](int used) { return is_changed[used]; }) ||
+                       std::ranges::count(changes, step, &Change::reader) > 0;
+    if (is_changed[step]) {
+      std::vector<Array> for_other_readers;
+      for (const int operand : operands) for_other_readers.push_back(values.value[operand]);
+      for (const Change& change : changes) {
+        if (change.reader == step) apply(change);
+      }
+      if (program()[step].node->kind == Kind::gather) clamp_indices(values, program()[step]);
+      values.compute(step);
+      for (std::size_t i = 0; i < operands.size(); ++i)
+        values.value[operands[i]] = for_other_readers[i];
+    }
+    apply_to_all_uses(step);
+  }
+  const Array result = box().dense(values.value[plan_.root], plan_.axes);
+  return {result.data, result.data + box().size(plan_.axes)};
+}
+
+double Piece::work() const { return work_of(program(), plan_.steps, box()); }
+
+double Piece::work(std::span<const Change> changes) const {
+  std::vector<bool> is_changed(program().size());
+  for (const Change& change : changes) is_changed[change.step] = true;
+  std::vector<int> steps;
+  for (const int step : plan_.steps) {
+    for (const int operand : program()[step].operands) {
+      if (is_changed[operand]) is_changed[step] = true;
+    }
+    if (is_changed[step]) steps.push_back(step);
+  }
+  // Comparing an element takes some logarithms and roundings.
+  return work_of(program(), steps, box()) + 4 * static_cast<double>(box().size(plan_.axes));
+}
+
+}  // namespace ulpwise::engine

@@ -1,0 +1,68 @@
+// A *piece* is a small box of one output, with the value of every step that leads to it. An edit of
+// the formula is tried by computing again only the steps that follow from what it changes.
+#pragma once
+
+#include "oracle/formula/evaluator.hpp"
+#include "oracle/formula/values.hpp"
+
+namespace ulpwise::engine {
+
+using Parameters = std::vector<double>;
+
+// What a change works on.
+struct Site {
+  TileValues& values;
+  int step;
+  Array value;  // The step's, as the formula has it.
+  const Parameters& parameters;
+
+  const Box& box() const { return values.box; }
+  const Array& operand(std::size_t which) const {
+    return values.value[values.program[step].operands[which]];
+  }
+  // The step, computed from another value of one of its operands.
+  Array computed_with(std::size_t operand, const Array& other) const;
+};
+
+// Another value for a step: for all that use it, or for one reader.
+struct Change {
+  int step = 0;
+  std::function<Array(const Site&)> make;
+  int reader = -1;
+};
+
+// Computes, of what the plan keeps, the parts that these boxes need. Throws BadInput.
+Evaluator evaluator_for(const Program& program, Wanted wanted, const Plan& plan,
+                        std::span<const Box> boxes);
+
+class Piece {
+ public:
+  // The evaluator holds what the plan keeps.
+  Piece(const Program& program, Plan plan, const Box& box, const Evaluator& evaluator);
+
+  // The root's values, in row-major order.
+  std::vector<double> predicted(std::span<const Change> changes = {},
+                                const Parameters& parameters = {}) const;
+  // In elements computed: of the whole piece, and of what follows from these changes.
+  double work() const;
+  double work(std::span<const Change> changes) const;
+
+  const Program& program() const { return values_.program; }
+  const Box& box() const { return values_.box; }
+  const Plan& plan() const { return plan_; }
+  // Empty for a step that the piece does not need.
+  const Array& value(int step) const { return values_.value[step]; }
+
+ private:
+  Plan plan_;
+  TileValues values_;
+};
+
+// Extents for pieces of a result: enough elements to tell edits apart, and little work.
+Box piece_extents(const Program& program, const Result& result);
+// The plan for a piece with those extents.
+Plan plan_of_piece(const Program& program, int root, AxisSet axes, const Box& extents);
+// In elements computed, for one box of a plan.
+double work_of(const Program& program, std::span<const int> steps, const Box& box);
+
+}  // namespace ulpwise::engine

@@ -1,0 +1,187 @@
+#include "oracle/diagnosis/search.hpp"
+
+#include "oracle/parallel.hpp"
+
+namespace ulpwise::engine {
+namespace {
+
+constexpr std::size_t most_confirmed = 24, most_partners = 16, most_combined = 3;
+// In elements computed. It is counted, and not timed, so that a diagnosis can be repeated.
+constexpr double least_allowance = 1.2e8;
+
+// All in units of surprise; see docs/diagnosis.md.
+constexpr double least_evidence = 12, least_local_evidence = 40, tie = 4.5;
+constexpr double most_remainder = 0.15;  // Of the surprise beyond a sound kernel's.
+constexpr double least_explained_by_shape = 0.95;
+
+double gain_of(const Fitted& fitted) { return fitted.score.before - fitted.total(); }
+
+double sound_part(const Score& score) { return std::min(score.sound, 0.45 * score.before); }
+
+double remainder_of(const Score& score) {
+  return (score.after - sound_part(score)) / (score.before - sound_part(score));
+}
+
+template <typename Try>
+std::vector<Fitted> ranked(std::size_t count, Try attempt) {
+  std::vector<std::optional<Fitted>> results(count);
+  parallel_for(std::ssize(results), [&](std::int64_t i) { results[i] = attempt(i); });
+  std::vector<Fitted> better;
+  for (const std::optional<Fitted>& result : results) {
+    if (result && result->score.after < 0.98 * result->score.before) better.push_back(*result);
+  }
+  std::ranges::stable_sort(better, {}, &Fitted::total);
+  return better;
+}
+
+// Both, each with its own parameters.
+Edit both(const Fitted& first, const Fitted& second) {
+  Edit edit{.cause = first.edit->cause,
+            .story = story_of(*first.edit, first.parameters) + ", and " + story_of(*second.edit, second.parameters),
+            .oddity = first.price + second.price + unusual,
+            .explains_specials = first.edit->explains_specials || second.edit->explains_specials};
+  for (const Fitted* part : {&first, &second}) {
+    for (const Change& change : part->edit->changes) {
+      const auto make = [make = change.make, parameters = part->parameters](const Site& site) {
+        return make({site.values, site.step, site.value, parameters});
+      };
+      edit.changes.push_back({change.step, make, change.reader});
+    }
+  }
+  return edit;
+}
+
+// Edits with fitted numbers would absorb a little of any error.
+bool can_be_combined(const Fitted& fitted) {
+  const Edit& edit = *fitted.edit;
+  return !edit.changes.empty() && fitted.score.spared == 0 && std::ranges::count(edit.starts, fitted.parameters) > 0;
+}
+
+}  // namespace
+
+Search::Search(const Specimen& specimen) : specimen_(specimen) {
+  choose_edits();
+  find_entrances();
+  const std::span<const Sample> first(&specimen.first(), 1);
+  std::vector<Fitted> candidates = ranked(tried_.size(), [&](std::size_t i) { return fitted(*tried_[i], first, tried_[i]->starts); });
+  nearest_ = confirmed(std::span(candidates).first(std::min(candidates.size(), most_confirmed)));
+  combine(candidates);
+
+  // A cause must say more than "each row is off by something".
+  double everywhere = infinity, around_worst = infinity;
+  for (const Entrance& entrance : entrances_) {
+    double price = 0;
+    for (const Implied& each : entrance.by_sample) price += each.price;
+    everywhere = std::min(everywhere, price);
+    around_worst = std::min(around_worst, entrance.by_sample[0].price);
+  }
+  keep_ties(nearest_, everywhere, false);
+  if (!explanations_.empty()) return;
+  std::erase_if(candidates, [](const Fitted& each) { return !each.edit->may_be_local || each.edit->fit == Fit::real; });
+  keep_ties(candidates, around_worst, true);
+}
+
+void Search::choose_edits() {
+  for (const auto family : {add_problem_edits, add_algebra_edits, add_constant_edits, add_rounding_edits, add_sum_edits,
+                            add_function_edits, add_index_edits, add_accumulator_edits}) {
+    family(specimen_, edits_);
+  }
+  // Where not all can be tried, those are that cost least for how likely they are.
+  std::vector<std::pair<double, const Edit*>> by_worth;
+  for (const Edit& edit : edits_) {
+    if (!edit.starts.empty()) by_worth.emplace_back(work_to_fit(edit, specimen_.first()), &edit);
+  }
+  std::ranges::stable_sort(by_worth, {}, [](const auto& each) { return each.first * std::exp(each.second->oddity / 2); });
+  double left = least_allowance + specimen_.whole_work();
+  for (const auto& [work, edit] : by_worth) {
+    if ((left -= work) >= 0) tried_.push_back(edit);
+  }
+  untried_ = by_worth.size() - tried_.size();
+  std::ranges::sort(tried_);
+}
+
+void Search::find_entrances() {
+  const Piece& piece = specimen_.first().piece;
+  const std::span<const Sample> samples = specimen_.of_failed_output();
+  for (const int step : specimen_.steps()) {
+    const Step& at = specimen_.program()[step];
+    if (!at.is_named || !is_real(at) || at.node->constant || at.node->kind == Kind::max ||
+        4 * piece.box().size(at.axes) > piece.box().size(piece.plan().axes)) continue;
+    const std::optional<Implied> first = implied(samples[0], step);
+    if (!first || first->price > 0.8 * first->score.before) continue;
+    Entrance entrance{step, {*first}, first->score};
+    for (const Sample& sample : samples.subspan(1))
+      entrance.score += entrance.by_sample.emplace_back(implied(sample, step).value()).score;
+    entrances_.push_back(std::move(entrance));
+  }
+  std::ranges::stable_sort(entrances_, {}, [](const Entrance& entrance) { return entrance.score.after; });
+}
+
+std::vector<Fitted> Search::confirmed(std::span<const Fitted> candidates) const {
+  const std::span<const Sample> own = specimen_.of_failed_output();
+  return ranked(candidates.size(), [&](std::size_t i) -> std::optional<Fitted> {
+    const Edit& edit = *candidates[i].edit;
+    // One piece may not tell the starts apart.
+    std::vector<Parameters> starts{candidates[i].parameters};
+    if (i < 4 && edit.starts.size() > 1) starts.insert(starts.begin(), edit.starts.begin(), edit.starts.end());
+    std::optional<Fitted> result = fitted(edit, own, starts);
+    if (!result) return result;
+    try {
+      // Another output may come from other code, so it speaks for an edit more than against it.
+      const Score others = score_of(edit, std::span(specimen_.samples()).subspan(own.size()), result->parameters);
+      result->price += std::clamp(others.after - others.before, -2 * tie, tie + 1);
+    } catch (const BadInput&) {
+      return std::nullopt;
+    }
+    return result;
+  });
+}
+
+// Roundings seldom come alone, and each by itself explains only its share.
+void Search::combine(std::span<const Fitted> candidates) {
+  std::vector<Fitted> partners;
+  for (const Fitted& candidate : candidates) {
+    if (partners.size() < most_partners && can_be_combined(candidate)) partners.push_back(candidate);
+  }
+  const std::span<const Sample> first(&specimen_.first(), 1);
+  std::vector<Fitted> leaders(partners.begin(), partners.begin() + std::min<std::ptrdiff_t>(3, std::ssize(partners)));
+  for (std::size_t size = 2; size <= most_combined; ++size) {
+    if (!nearest_.empty() && remainder_of(nearest_[0].score) < 0.02) return;
+    const std::size_t start = combined_.size();
+    for (const Fitted& leader : leaders) {
+      for (const Fitted& partner : partners) {
+        if (partner.edit != leader.edit) combined_.push_back(both(leader, partner));
+      }
+    }
+    std::vector<Fitted> pairs = ranked(combined_.size() - start, [&](std::size_t i) { return fitted(combined_[start + i], first, {{}}); });
+    if (pairs.empty() || pairs[0].total() > leaders[0].total() - least_evidence) return;
+    pairs.resize(std::min<std::size_t>(pairs.size(), 2));
+    for (const Fitted& pair : confirmed(pairs)) nearest_.push_back(pair);
+    std::ranges::stable_sort(nearest_, {}, &Fitted::total);
+    leaders = pairs;
+  }
+}
+
+bool Search::accounts_for_errors(const Fitted& fitted, double without_a_cause) const {
+  const Score& score = fitted.score;
+  const bool leaves_little = remainder_of(score) < most_remainder ||
+                             (fitted.edit->is_approximate && score.explained() > least_explained_by_shape);
+  const double credit = fitted.edit->explains_specials ? 0 : std::max(score.special, 0.0);
+  // What a sound kernel leaves, it leaves under a free choice of values too.
+  const double against_free_choice = without_a_cause - fitted.total() + (fitted.edit->is_approximate ? score.after : 0);
+  return leaves_little && gain_of(fitted) - credit > least_evidence && against_free_choice > least_evidence / 2;
+}
+
+void Search::keep_ties(std::span<const Fitted> ranked, double without_a_cause, bool is_local) {
+  for (const Fitted& each : ranked) {
+    if (!explanations_.empty()) {
+      // Surprise is a sum of many noisy terms, so a large one is known only to a part of itself.
+      const Fitted& best = explanations_[0].fitted;
+      if (each.total() > best.total() + tie + 0.02 * best.score.after) return;
+    }
+    if (accounts_for_errors(each, without_a_cause) && (!is_local || gain_of(each) > least_local_evidence))
+      explanations_.push_back({each, is_local});
+  }
+}
+
+}  // namespace ulpwise::engine

@@ -1,0 +1,55 @@
+// Tries every edit on the piece with the worst element, and the best of them on all the pieces.
+#pragma once
+
+#include <deque>
+
+#include "oracle/diagnosis/fitting.hpp"
+
+namespace ulpwise::engine {
+
+// An edit that accounts for the errors.
+struct Explanation {
+  Fitted fitted;
+  bool is_local = false;  // It does so around the worst element, and not everywhere.
+};
+
+// A step whose values alone, freely chosen, give the kernel's output.
+struct Entrance {
+  int step = 0;
+  std::vector<Implied> by_sample;
+  Score score;
+};
+
+class Search {
+ public:
+  explicit Search(const Specimen& specimen);
+
+  // The best first, and then those that fit as well. Empty where nothing accounts for the errors.
+  const std::vector<Explanation>& explanations() const { return explanations_; }
+  // The edits that came nearest over all the pieces, the best first.
+  const std::vector<Fitted>& nearest() const { return nearest_; }
+  // Those that were tried, and how many were not, for want of time.
+  const std::vector<const Edit*>& tried() const { return tried_; }
+  std::size_t untried() const { return untried_; }
+  // Of steps that have far fewer elements than the output. The best first.
+  const std::vector<Entrance>& entrances() const { return entrances_; }
+
+ private:
+  void choose_edits();
+  void find_entrances();
+  std::vector<Fitted> confirmed(std::span<const Fitted> candidates) const;
+  void combine(std::span<const Fitted> candidates);
+  bool accounts_for_errors(const Fitted& fitted, double without_a_cause) const;
+  void keep_ties(std::span<const Fitted> ranked, double without_a_cause, bool is_local);
+
+  const Specimen& specimen_;
+  Edits edits_;
+  std::deque<Edit> combined_;
+  std::vector<const Edit*> tried_;
+  std::size_t untried_ = 0;
+  std::vector<Entrance> entrances_;
+  std::vector<Fitted> nearest_;
+  std::vector<Explanation> explanations_;
+};
+
+}  // namespace ulpwise::engine

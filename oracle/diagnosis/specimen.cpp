@@ -1,0 +1,179 @@
+#include "oracle/diagnosis/specimen.hpp"
+
+#include <ranges>
+
+#include "oracle/formula/tile_budgets.hpp"
+#include "oracle/parallel.hpp"
+#include "oracle/problem/shape.hpp"
+
+namespace ulpwise::engine {
+namespace {
+
+constexpr std::size_t pieces_of_failed_output = 8, pieces_of_other_outputs = 2;
+// An edit that moves a value far also moves its budget, so this share of an error may remain.
+constexpr double forgiven_share = 0.004;
+constexpr double most_surprise = 11;  // About log(1 + 1 / forgiven_share^2).
+// Of a sound element whose noise is wider than its ulp, and so shows.
+constexpr double sound_surprise = 0.2;
+
+double surprise_at(double error, double noise) {
+  if (error == 0) return 0;
+  const double z = error / noise;
+  return z < 1 / forgiven_share ? std::log1p(static_cast<float>(z * z)) : most_surprise;
+}
+
+// The pieces that hold the worst element, others that are off, and places spread over the output.
+std::vector<Box> boxes_of(const Program& program, const Result& result, const Plan& plan,
+                          const Judgement& judgement, const OutputFindings& output,
+                          std::size_t most) {
+  std::vector<std::int64_t> tiles;
+  const auto add = [&](std::int64_t tile) {
+    if (std::ranges::count(tiles, tile) == 0 && program.box(plan, tile).size(result.axes) > 0)
+      tiles.push_back(tile);
+  };
+  const auto add_element = [&](std::int64_t index) {
+    const PerAxis place = program.place_of(result, index);
+    std::int64_t tile = 0;
+    for (const int axis : order_of(result.axes)) {
+      tile = tile * ceil_div(program.whole().count[axis], plan.tile[axis]) +
+             place[axis] / plan.tile[axis];
+    }
+    add(tile);
+  };
+  if (output.worst) {
+    std::int64_t index = 0;
+    for (std::size_t axis = 0; axis < output.shape.size(); ++axis)
+      index = index * output.shape[axis] + output.worst->position[axis];
+    add_element(index);
+  }
+  std::vector<std::int64_t> off;
+  for (const ElementOff& element : judgement.off) {
+    if (element.output == output.name) off.push_back(element.index);
+  }
+  // Steps of the golden ratio spread evenly however many are taken.
+  const auto spread = [](std::size_t turn, std::int64_t count) {
+    return static_cast<std::int64_t>(std::fmod(0.618034 * static_cast<double>(turn), 1) *
+                                     static_cast<double>(count));
+  };
+  for (std::size_t turn = 0; turn < 4 * most && !off.empty() && 2 * tiles.size() < most; ++turn)
+    add_element(off[spread(turn, std::ssize(off))]);
+  for (std::size_t turn = 0; turn < 4 * most && tiles.size() < most; ++turn)
+    add(plan.tile_count - 1 - spread(turn, plan.tile_count));
+  std::vector<Box> boxes;
+  boxes.reserve(tiles.size());
+  for (const std::int64_t tile : tiles) boxes.push_back(program.box(plan, tile));
+  return boxes;
+}
+
+std::vector<Observed> observed(const Sample& sample, const Tensor& output, Evaluated made) {
+  const Box& box = sample.piece.box();
+  const Result& result = *sample.result;
+  const Order order = order_of(result.axes);
+  const Array exact = box.dense(made.value, order), radius = box.dense(made.radius, order);
+  TileBudgets budgets(box, result.axes, std::move(made.errors));
+  const std::int64_t columns = order.empty() ? 1 : box.count[order.back()];
+  std::vector<Observed> elements;
+  const auto add = [&](std::int64_t index) {
+    const std::int64_t i = std::ssize(elements);
+    Observed element{.got = output.at(index), .exact = exact.data[i]};
+    Expectation expected{{element.exact, radius.data[i]}};
+    if (std::isfinite(element.exact)) budgets.fill(expected, i / columns, i % columns);
+    element.ulp = sample.cast.format.ulp(std::isfinite(element.got) ? element.got : 0);
+    element.error = sample.cast.inner_error(element.got, {element.exact});
+    const double moved = std::abs(element.got - (std::isfinite(element.exact) ? element.exact : 0));
+    element.budget = expected.budget.limit(1) + expected.exact.radius + std::abs(expected.known_error);
+    element.noise = element.budget + forgiven_share * (std::isfinite(moved) ? moved : 0) + 0x1p-20 * element.ulp;
+    if (std::isnan(element.noise)) element.noise = infinity;
+    element.surprise = surprise_at(element.error, element.noise);
+    elements.push_back(element);
+  };
+  box.for_each_offset(order, result.strides, add, sample.piece.program().index_of(result, box.first));
+  return elements;
+}
+
+}  // namespace
+
+Score& Score::operator+=(const Score& other) {
+  for (const auto part : {&Score::before, &Score::after, &Score::sound, &Score::special, &Score::left})
+    this->*part += other.*part;
+  spared += other.spared;
+  return *this;
+}
+
+double Sample::surprise(const Observed& element, double predicted) const {
+  return surprise_at(cast.inner_error(element.got, {predicted}), element.noise);
+}
+
+Score Sample::score(std::span<const double> predicted, bool may_be_local) const {
+  Score score;
+  for (std::size_t i = 0; i < elements.size(); ++i) {
+    const Observed& element = elements[i];
+    double error = cast.inner_error(element.got, {predicted[i]});
+    if (may_be_local && element.error < 6 * element.noise &&
+        error > 4 * element.ulp + 24 * element.noise) {
+      error = element.error;
+      ++score.spared;
+    }
+    const double after = surprise_at(error, element.noise);
+    score.before += element.surprise;
+    score.after += after;
+    score.sound += sound_surprise * std::min(1.0, element.noise / element.ulp);
+    if (element.is_special()) score.special += element.surprise - after;
+    const double ratio = error < element.error ? error / element.error : 1;
+    score.left += element.surprise * (std::isinf(element.error) ? after / most_surprise : ratio * ratio);
+  }
+  return score;
+}
+
+Specimen::Specimen(const Question& question, const Judgement& judgement, std::size_t output)
+    : question_(question),
+      program_(question.formula(), judgement.findings.contract),
+      readers_(program_.size()) {
+  add_samples(judgement, output, pieces_of_failed_output);
+  own_samples_ = samples_.size();
+  if (samples_.empty()) throw BadInput("the output is empty");
+  for (std::size_t other = 0; other < judgement.findings.outputs.size(); ++other) {
+    if (other != output) add_samples(judgement, other, pieces_of_other_outputs);
+  }
+  const Plan& plan = first().piece.plan();
+  std::ranges::merge(plan.kept | std::views::reverse, plan.steps, std::back_inserter(steps_));
+  for (const int step : plan.steps) {
+    for (const int operand : program_[step].operands) {
+      if (std::ranges::count(readers_[operand], step) == 0) readers_[operand].push_back(step);
+    }
+  }
+}
+
+void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::size_t most) {
+  const OutputFindings& findings = judgement.findings.outputs[output];
+  if (findings.elements == 0) return;
+  const Result& result = program_.result(findings.name);
+  const Box extents = piece_extents(program_, result);
+  const Plan plan = plan_of_piece(program_, result.step, result.axes, extents);
+  // A piece of another output that costs many of the failed one's is not worth its evidence.
+  if (own_samples_ > 0 && work_of(program_, plan.steps, extents) > 8 * first().piece.work()) return;
+  const std::vector<Box> boxes = boxes_of(program_, result, plan, judgement, findings, most);
+  const Evaluator evaluator = evaluator_for(program_, Wanted::budgets, plan, boxes);
+  std::vector<std::optional<Sample>> made(boxes.size());
+  parallel_for(std::ssize(boxes), [&](std::int64_t i) {
+    Sample& sample = made[i].emplace(
+        Sample{&result, Piece(program_, plan, boxes[i], evaluator), judgement.casts[output], {}});
+    sample.elements =
+        observed(sample, question_.problem().tensor(result.name), evaluator.run(plan, boxes[i]));
+  });
+  for (std::optional<Sample>& sample : made) samples_.push_back(std::move(*sample));
+}
+
+bool Specimen::has_type(Type type) const {
+  return std::ranges::any_of(question_.problem().tensors(),
+                             [&](const auto& named) { return named.second.type() == type; });
+}
+
+double Specimen::whole_work() const {
+  double work = 0;
+  for (const Result& result : program_.results())
+    work += work_of(program_, program_.cone(result.step), program_.whole());
+  return work;
+}
+
+}  // namespace ulpwise::engine

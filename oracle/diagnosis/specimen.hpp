@@ -1,0 +1,80 @@
+// A *specimen* is a few pieces of a failed output with what the kernel gave there. It prices a
+// prediction by how surprising the kernel's values would be if the prediction were right.
+#pragma once
+
+#include "oracle/diagnosis/piece.hpp"
+#include "oracle/judge/judge.hpp"
+
+namespace ulpwise::engine {
+
+struct Observed {
+  double got = 0, exact = 0;
+  double budget = 0;    // At one sigma.
+  double noise = 0;     // How far a sound kernel typically is from a right prediction.
+  double ulp = 0;       // Of the output at `got`.
+  double error = 0;     // From the exact value, with the final rounding taken off.
+  double surprise = 0;  // Under the formula as it stands.
+
+  // NaN, an infinity, or a zero that should not be: many faults give these, so they prove little.
+  bool is_special() const { return !std::isfinite(got) || (got == 0 && error > 0); }
+};
+
+// Surprise is twice the negative logarithm of a likelihood, log(1 + z^2) for an error of z times
+// the noise. Its heavy tail keeps a few stray elements from deciding anything.
+struct Score {
+  double before = 0;   // The surprise without the edit,
+  double after = 0;    // and with it.
+  double sound = 0;    // What a sound kernel would leave.
+  double special = 0;  // The part of `before - after` that special values give.
+  double left = 0;     // The part of `before` whose squared error remains.
+  // Elements that are sound though the edit would make them plainly wrong, where that is forgiven.
+  std::int64_t spared = 0;
+
+  Score& operator+=(const Score& other);
+  double explained() const { return before > 0 ? 1 - left / before : 0; }
+};
+
+struct Sample {
+  const Result* result;
+  Piece piece;
+  OutputCast cast;
+  std::vector<Observed> elements;  // In row-major order.
+
+  double surprise(const Observed& element, double predicted) const;
+  Score score(std::span<const double> predicted, bool may_be_local = false) const;
+};
+
+class Specimen {
+ public:
+  // `output` indexes the findings' outputs. Throws BadInput.
+  Specimen(const Question& question, const Judgement& judgement, std::size_t output);
+  Specimen(const Specimen&) = delete;
+  Specimen& operator=(const Specimen&) = delete;
+  ~Specimen() = default;
+
+  const Question& question() const { return question_; }
+  const Program& program() const { return program_; }
+  // The first holds the worst element. Those of other outputs come last.
+  const std::vector<Sample>& samples() const { return samples_; }
+  std::span<const Sample> of_failed_output() const { return {samples_.data(), own_samples_}; }
+  const Sample& first() const { return samples_.front(); }
+  // The steps of the first piece, in order, and those of them that use one.
+  const std::vector<int>& steps() const { return steps_; }
+  const std::vector<int>& readers(int step) const { return readers_[step]; }
+  // Whether a tensor of the problem has that type.
+  bool has_type(Type type) const;
+  // In elements computed, for all the outputs.
+  double whole_work() const;
+
+ private:
+  void add_samples(const Judgement& judgement, std::size_t output, std::size_t most);
+
+  const Question& question_;
+  Program program_;
+  std::vector<Sample> samples_;
+  std::size_t own_samples_ = 0;
+  std::vector<int> steps_;
+  std::vector<std::vector<int>> readers_;
+};
+
+}  // namespace ulpwise::engine

@@ -1,0 +1,50 @@
+#include "oracle/diagnosis/weaker_contracts.hpp"
+
+#include "oracle/budget/clauses.hpp"
+#include "oracle/parallel.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr std::size_t most_full_verdicts = 2;
+
+double widest_budget(const Findings& findings) {
+  double width = 0;
+  for (const OutputFindings& output : findings.outputs) width += output.rms_budget;
+  return width;
+}
+
+}  // namespace
+
+// The line with the worst element rules out nearly all.
+std::vector<std::string> clauses_that_pass(const Question& question, const Judgement& failure,
+                                           const JudgeOptions& options, const std::vector<Cause>& likely) {
+  std::set<std::int64_t> line;
+  if (!failure.off.empty()) {
+    line = {std::ranges::max(failure.off, {}, &ElementOff::budget_used).line_key};
+  } else if (!failure.studied_lines.empty()) {
+    line = {*failure.studied_lines.rbegin()};
+  }
+  const Contract& contract = failure.findings.contract;
+  const double own_width = widest_budget(judge(question, contract, {.only_lines = &line}).findings);
+  const std::span<const Clause> clauses = all_clauses();
+  std::vector<std::pair<double, std::string_view>> by_width(clauses.size(), {infinity, ""});
+  parallel_for(std::ssize(clauses), [&](std::int64_t i) {
+    const std::string_view name = clauses[i].name;
+    if (contract.has(name)) return;
+    const Judgement first = judge(question, contract.with(Contract(name)), {.only_lines = &line});
+    const bool is_likely = std::ranges::count(likely, name, &Cause::name) > 0;
+    const double width = widest_budget(first.findings);
+    if (first.off.empty() && (is_likely || width != own_width || !failure.off.empty()))
+      by_width[i] = {is_likely ? 0 : width, name};
+  });
+  std::ranges::sort(by_width);
+  std::vector<std::string> passing;
+  for (const auto& [width, name] : std::span(by_width).first(most_full_verdicts)) {
+    if (!name.empty() && judge(question, contract.with(Contract(name)), options).findings.outcome() == Outcome::pass)
+      passing.emplace_back(name);
+  }
+  return passing;
+}
+
+}  // namespace ulpwise
