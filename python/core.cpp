@@ -88,5 +88,9 @@ NB_MODULE(_core, module) {
   module.def("names_of", names_of);
   module.def("optional_outputs_of", optional_outputs_of);
   module.def("setting_names", setting_names);
+  module.def("refuse_unknown", [](const std::string& what, const std::string& name,
+                                  const std::vector<std::string>& known) {
+    ulpwise::refuse_unknown(what, name, {known.begin(), known.end()});
+  });
   bind_callables(module);
 }

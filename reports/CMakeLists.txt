@@ -9,6 +9,7 @@ ulpwise_layer(reports
   html/report.cpp
   html/sweep_plot.cpp
   json_line.cpp
+  kernel_diagnosis.cpp
   outcomes.cpp
   record.cpp
   remarks.cpp

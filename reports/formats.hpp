@@ -26,8 +26,8 @@ struct Headline {
 };
 Headline headline_of(std::span<const Record> records);
 
-// What the counts do not say, a line each: warnings, gaps, what was not judged and why, and how
-// tightly the passes were held.
+// What the counts do not say, a line each: warnings, gaps, what was not judged and why, how
+// tightly the passes were held, and each failing kernel's diagnosis.
 std::vector<std::string> remarks_on(std::span<const Record> records);
 
 }  // namespace ulpwise

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "reports/formats.hpp"
+#include "reports/kernel_diagnosis.hpp"
 #include "reports/outcomes.hpp"
 #include "reports/results_file.hpp"
 
@@ -10,24 +11,17 @@ namespace ulpwise {
 namespace {
 
 std::string advice_on_alarms(std::span<const Record> records) {
-  std::map<std::string, std::int64_t> causes;
-  std::int64_t alarms = 0;
-  for (const Record& record : records) {
-    if (!is_alarm(record)) continue;
-    ++alarms;
-    if (!record.findings.causes.empty()) ++causes[record.findings.causes.front().name];
-  }
-  if (alarms == 0)
+  const std::map<std::string, KernelDiagnosis> diagnoses = diagnoses_in(records);
+  if (diagnoses.empty())
     return "A planted fault passed at every point. Widen the sweep to where it does harm.";
-  if (causes.empty())
+  const KernelDiagnosis& widest = std::ranges::max_element(diagnoses, {}, [](const auto& each) {
+                                    return each.second.fitting;
+                                  })->second;
+  if (!widest.cause)
     return "No known explanation fits. Run the replay line of the first failure, with --shrink.";
-  const auto commonest =
-      std::max_element(causes.begin(), causes.end(),
-                       [](auto& left, auto& right) { return left.second < right.second; });
   return fmt::format(
-      "Start with the cause {}, which leads in {} of the {} failures. Its replay line reruns one "
-      "case.",
-      commonest->first, commonest->second, alarms);
+      "Start with the cause {}, which fits {} of the {} failures. Its replay line reruns one case.",
+      widest.cause->name, widest.fitting, std::ranges::count_if(records, is_alarm));
 }
 
 }  // namespace

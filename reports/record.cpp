@@ -1,5 +1,6 @@
 #include "reports/record.hpp"
 
+#include <algorithm>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "reports/formats.hpp"
+#include "reports/kernel_diagnosis.hpp"
 #include "reports/outcomes.hpp"
 
 namespace ulpwise {
@@ -100,6 +101,8 @@ std::vector<std::string> remarks_on(std::span<const Record> records) {
   declined.append_to(lines, "declined");
   inconclusive.append_to(lines, "inconclusive");
   for (auto& [name, hold] : holds) lines.push_back(hold.text(name));
+  for (const auto& [kernel, diagnosis] : diagnoses_in(records))
+    lines.push_back(describe(kernel, diagnosis));
   return lines;
 }
 

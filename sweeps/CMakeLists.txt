@@ -12,6 +12,7 @@ ulpwise_layer(sweeps
   captures.cpp
   files.cpp
   judging_options.cpp
+  runner/experiments.cpp
   runner/history.cpp
   runner/outputs.cpp
   runner/runner.cpp

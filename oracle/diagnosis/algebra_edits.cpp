@@ -1,4 +1,6 @@
 // A step that is left out, done twice, done in another place, or is another step.
+#include <deque>
+
 #include "oracle/diagnosis/edit.hpp"
 
 namespace ulpwise::engine {
@@ -44,6 +46,8 @@ class AlgebraEdits {
         if (at.operands[0] != at.operands[1]) add_for_operand(step, 0);
       }
       if (!is_real(at)) continue;
+      if (at.node->is(Function::subtract)) add_regrouping(step);
+      if (at.node->skips_zero_weights) add_unskipped_zeros(step);
       if (at.node->kind == Kind::elementwise && at.operands.size() == 1) add_skipped_function(step);
       if (at.is_named && !at.node->constant) add_for_named(step);
     }
@@ -70,6 +74,11 @@ class AlgebraEdits {
       const Step& part = program_[known_as(program_, used)];
       if (!part.is_named || std::ranges::binary_search(shared, used)) continue;
       if (own == nullptr || own->node->constant || !part.node->constant) own = &part;
+    }
+    for (std::deque<int> open{operand}; own == nullptr && !open.empty(); open.pop_front()) {
+      const Step& part = program_[open.front()];
+      if (part.node->tensor) own = &part;
+      if (!part.is_named && open.size() < 8) open.insert(open.end(), part.operands.begin(), part.operands.end());
     }
     if (own != nullptr) return {slug(*own), fmt::format("the term with {}", mention(*own)), 1};
     return {slug(program_[step]) + "-term", fmt::format("an operand of {}", mention(program_[step])), unnamed_step};
@@ -169,7 +178,46 @@ class AlgebraEdits {
                         .oddity = oddity_of(*condition),
                         .explains_specials = true,
                         .may_be_local = true});
+      if (program_[at.operands[3 - branch]].node->constant) add_early_choice(step, branch, *condition);
     }
+  }
+
+  // A mask that is applied before a step that undoes it, such as a cap.
+  void add_early_choice(int step, std::size_t branch, const Step& condition) {
+    const std::vector<int> operands = program_[step].operands;
+    const auto choose = [=](const Site& site) {
+      const double other = *site.values.value[operands[3 - branch]].data;
+      return site.box().map(site.value, site.values.value[operands[0]],
+                            [&](double x, double holds) { return (holds != 0) == (branch == 1) ? x : other; });
+    };
+    for (const int earlier : sources_of(operands[branch])) {
+      if ((program_[operands[0]].axes & ~program_[earlier].axes) != 0) continue;
+      add(slug(condition) + "-misplaced", fmt::format("{} is applied too early, to {}", mention(condition), mention(program_[known_as(program_, earlier)])),
+          {{earlier, choose}, {step, [=](const Site& site) { return site.operand(branch); }}}, 2);
+    }
+  }
+
+  // (a - b) - c as a - (b + c), which rounds at the size of b.
+  void add_regrouping(int step) {
+    const Step &at = program_[step], &inner = program_[at.operands[0]];
+    if (!inner.node->is(Function::subtract)) return;
+    const auto regrouped = [first = inner.operands[0], second = inner.operands[1], &format = program_.arithmetic().compute](const Site& site) {
+      const Array both = site.box().map(site.values.value[second], site.operand(1), [&](double b, double c) { return format.round(b + c); });
+      return applied(site.box(), Function::subtract, site.values.value[first], both);
+    };
+    add("cancellation", fmt::format("in '{}', what is subtracted is first added to {}, and loses its low bits", at.name,
+                                    mention(program_[inner.operands[1]])), {{step, regrouped}}, 0);
+  }
+
+  void add_unskipped_zeros(int step) {
+    const Step& at = program_[step];
+    const auto plainly = [axis = at.along[0]](const Site& site) { return site.box().dot(site.operand(0), site.operand(1), axis); };
+    edits_.push_back({.cause = "zero-times-nan",
+                      .story = fmt::format("in '{}', values that are hidden are multiplied by zero, so their NaN gets through", at.name),
+                      .changes = {{step, plainly}},
+                      .oddity = -unusual,
+                      .explains_specials = true,
+                      .may_be_local = true});
   }
 
   void add_skipped_function(int step) {
@@ -178,6 +226,8 @@ class AlgebraEdits {
     const std::string function = at.node->is(Function::negate) ? "sign" : name_of(at.node->function);
     add(function + "-missing", fmt::format("the {} in '{}' is left out", function, at.name),
         {{step, [](const Site& site) { return site.operand(0); }}}, 1);
+    add(function + "-doubled", fmt::format("the {} in '{}' is applied twice", function, at.name),
+        {{step, [](const Site& site) { return site.computed_with(0, site.value); }}}, 2);
   }
 
   // The nearest named values that a step is made of, and that have its shape.
@@ -187,7 +237,7 @@ class AlgebraEdits {
       const int source = open.back();
       open.pop_back();
       const Step& at = program_[source];
-      if (at.axes != program_[step].axes || !is_real(at) || !specimen_.first().piece.value(source)) continue;
+      if (!are_alike(program_, at.axes, program_[step].axes) || !is_real(at) || !specimen_.first().piece.value(source)) continue;
       if (!program_[known_as(program_, source)].is_named) {
         open.insert(open.end(), at.operands.begin(), at.operands.end());
       } else if (std::ranges::count(sources, source) == 0) {
@@ -216,7 +266,7 @@ class AlgebraEdits {
     // Such as x for its deviation from the mean.
     for (const int other : specimen_.steps()) {
       const Step& like = program_[known_as(program_, other)];
-      if (!like.is_named || program_[other].axes != at.axes || !is_real(like) ||
+      if (!like.is_named || !are_alike(program_, program_[other].axes, at.axes) || !is_real(like) ||
           (program_.reads(step) && program_.reads(other)) || std::ranges::binary_search(program_.cone(other), step)) continue;
       if (std::ranges::count(sources_of(step), other) > 0) continue;
       add(slug(at) + "-replaced", fmt::format("{} is used in place of {}", mention(like), mention(at)),

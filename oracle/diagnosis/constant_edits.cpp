@@ -11,7 +11,7 @@ double parameter_alone(double /*value*/, double parameter) { return parameter; }
 
 // What kernels write for minus infinity.
 std::vector<Parameters> sentinels() {
-  return each_of({0, -100, -1e3, -1e4, -5e4, -65504, -1e6, -1e9, -1e30, -format_of(Type::fp32).max_finite});
+  return each_of({-format_of(Type::fp32).max_finite, -1e30, -1e9, -1e6, -65504, -5e4, -1e4, -1e3, -100, 0});
 }
 
 bool feeds_reals(const Specimen& specimen, int step) {
@@ -19,6 +19,15 @@ bool feeds_reals(const Specimen& specimen, int step) {
     const Step& user = specimen.program()[reader];
     return is_real(user) && !user.node->is(Function::off_by);
   });
+}
+
+// A count that is off by one, a factor twice or half, or some round number that was a default.
+std::vector<double> usual_mistakes(double value, bool is_whole) {
+  std::vector<double> others{2 * value, value / 2};
+  if (is_whole) others.insert(others.end(), {value - 1, value + 1});
+  for (int decades = -3; decades <= 3 && std::isnormal(value); ++decades)
+    others.push_back(std::pow(10, std::round(std::log10(std::abs(value))) + decades));
+  return others;
 }
 
 void add_for_constant(const Specimen& specimen, Edits& edits, int step) {
@@ -43,8 +52,7 @@ void add_for_constant(const Specimen& specimen, Edits& edits, int step) {
     edit.fit = Fit::real;
     if (at.is_named) {
       Edit& usual = edits.emplace_back(edit);
-      usual.starts = at.node->whole ? each_of({value - 1, value + 1, 2 * value, value / 2})
-                                    : each_of({2 * value, value / 2, value * value, 10 * value, value / 10, 1e3 * value});
+      usual.starts = each_of(usual_mistakes(value, at.node->whole));
     }
   }
   if (at.is_named) return add_for_each_use(specimen, edits, edit);
@@ -67,6 +75,7 @@ void add_for_variable(const Specimen& specimen, Edits& edits, int step) {
   add("-factor", "multiplied by", [](double x, double factor) { return x * factor; }, {1 + 0x1p-12});
   if (most == 0) return;
   add("-offset", "shifted by", [](double x, double by) { return x + by; }, {most / 1024});
+  edits.back().only_locates = true;
   const std::vector<double> bounds{0.8 * most, 0.4 * most, 0.1 * most};
   add("-clamped", "limited in size to",
       [](double x, double bound) { return std::isinf(x) ? x : std::copysign(std::min(std::abs(x), bound), x); }, bounds);
@@ -79,12 +88,12 @@ void add_for_maximum(Edits& edits, const Step& at, int step) {
   edits.push_back({.cause = "finite-initial-" + slug(at),
                    .story = fmt::format("{} starts from {}, not from -inf", mention(at), parameter_mark),
                    .changes = {each_element(step, [](double x, double floor) { return std::max(x, floor); })},
+                   .oddity = -unusual,
                    .starts = sentinels(),
                    .explains_specials = true});
   edits.push_back({.cause = slug(at) + "-missing",
                    .story = mention(at) + " is not subtracted",
                    .changes = {each_element(step, [](double, double) { return 0; })},
-                   .oddity = -1,
                    .explains_specials = true});
 }
 

@@ -31,19 +31,30 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
   const Specimen specimen(question, judgement, output);
   const Search search(specimen);
   std::vector<Cause> found;
-  for (const Explanation& explanation : search.explanations()) found.push_back(cause_of(explanation));
+  const std::optional<Cause> condition = condition_of_errors(specimen);
+  if (condition) found.push_back(*condition);
+  for (const Explanation& explanation : search.explanations()) {
+    if (explanation.fitted.edit->only_locates && found.empty()) return {{}, {cause_of(explanation).evidence}};
+    if (explanation.fitted.edit->only_locates) continue;
+    // What fits only where the condition holds says no more than it does.
+    if (!condition || explanation.fitted.score.spared == 0) found.push_back(cause_of(explanation));
+  }
   if (found.empty()) found = sums_on_a_grid(specimen);
   if (found.empty()) found = alike_in_size_and_shape(specimen, search);
 
   Diagnosed result;
   for (Cause& cause : found) {
     cause.name = released_name(cause.name);
-    if (result.causes.size() < most_causes && std::ranges::count(result.causes, cause.name, &Cause::name) == 0)
+    const auto says_the_same = [&](const Cause& earlier) {
+      const std::string_view ignored = "ignored-";
+      return earlier.name == cause.name ||
+             (earlier.name.starts_with(ignored) && cause.name.find(earlier.name.substr(ignored.size())) != std::string::npos);
+    };
+    if (result.causes.size() < most_causes && std::ranges::none_of(result.causes, says_the_same))
       result.causes.push_back(cause);
   }
-  if (result.causes.size() > 1) result.notes.emplace_back("these inputs cannot tell the causes apart");
+  if (result.causes.size() > (condition ? 2 : 1)) result.notes.emplace_back(causes_tie);
   if (!result.causes.empty()) return result;
-  if (const auto condition = condition_of_errors(specimen)) return {{*condition}, {}};
   result.notes = locate(specimen, search, judgement.findings);
   if (search.untried() > 0)
     result.notes.push_back(fmt::format("{} edits of the formula were too costly to try; a smaller case allows them", search.untried()));

@@ -47,6 +47,10 @@ bool is_reduction(const Step& step) {
   return kind == Kind::sum || kind == Kind::dot || kind == Kind::max;
 }
 
+bool are_alike(const Program& program, AxisSet left, AxisSet right) {
+  return program.whole().size(left ^ right) == 1;
+}
+
 int known_as(const Program& program, int step) {
   int source = step;
   while (!program[source].is_named) {

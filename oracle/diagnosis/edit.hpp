@@ -34,6 +34,7 @@ struct Edit {
   bool explains_specials = false;  // NaN, infinities and zeros are what it is about.
   bool may_be_local = false;       // A kernel may have it in some tiles only.
   bool is_approximate = false;     // It fits the shape of a function, and never all its digits.
+  bool only_locates = false;       // It says what the error is like, and names no mechanism.
   bool depends_on_order = false;   // Its errors are others in each order of summing.
 };
 
@@ -54,6 +55,8 @@ double oddity_of(const Step& step);
 // Whether it holds real numbers, and not indices or truth values.
 bool is_real(const Step& step);
 bool is_reduction(const Step& step);
+// Whether two sets of axes differ only in those of extent 1.
+bool are_alike(const Program& program, AxisSet left, AxisSet right);
 // The step that a value is known by: itself, or the named one that it only passes on.
 int known_as(const Program& program, int step);
 

@@ -8,14 +8,13 @@ namespace ulpwise::engine {
 namespace {
 
 constexpr int most_rounds = 8, most_whole_steps = 24;
-constexpr double price_of_a_parameter = 6;
+constexpr double price_of_a_parameter = 6, dearest_free_value = 9;
 
 using Values = std::vector<double>;
 
-// Of a squared residual. Those that stay large count for little, as in the surprise.
-double weight_of(const Observed& element, double residual, double robustness) {
-  const double variance = element.noise * element.noise + element.ulp * element.ulp / 12 +
-                          robustness * residual * residual;
+// Of a squared residual.
+double weight_of(const Observed& element) {
+  const double variance = element.noise * element.noise + element.ulp * element.ulp / 12;
   return std::isfinite(variance) && variance > 0 ? 1 / variance : 0;
 }
 
@@ -32,6 +31,10 @@ Parameters solved(std::vector<Values> rows) {
   Parameters solution(count);
   for (std::size_t i = 0; i < count; ++i) solution[i] = rows[i][count] / rows[i][i];
   return solution;
+}
+
+double price_of_starts(const Edit& edit) {
+  return edit.oddity + 1.5 * std::log(static_cast<double>(edit.starts.size()));
 }
 
 class Fitting {
@@ -80,18 +83,18 @@ class Fitting {
     std::vector<Values> rows(count, Values(count + 1));
     double squares = 0;
     for (const Sample& sample : samples_) {
-      const Values here = sample.piece.predicted(edit_.changes, at);
+      const Values here = sample.predicted(edit_.changes, at);
       std::vector<Values> slopes;
       for (std::size_t i = 0; i < count; ++i) {
         Parameters moved = at;
         const double step = count == 1 && at[i] != 0 ? at[i] / 128 : 1.0 / 128;
         moved[i] += step;
-        Values& slope = slopes.emplace_back(sample.piece.predicted(edit_.changes, moved));
+        Values& slope = slopes.emplace_back(sample.predicted(edit_.changes, moved));
         for (std::size_t e = 0; e < slope.size(); ++e) slope[e] = (slope[e] - here[e]) / step;
       }
       for (std::size_t e = 0; e < here.size(); ++e) {
         const double residual = sample.elements[e].got - here[e];
-        const double weight = weight_of(sample.elements[e], residual, robustness_);
+        const double weight = weight_of(sample.elements[e]);
         const auto is_finite = [&](const Values& slope) { return std::isfinite(slope[e]); };
         if (weight == 0 || !std::isfinite(residual) || !std::ranges::all_of(slopes, is_finite)) continue;
         squares += weight * residual * residual;
@@ -110,22 +113,21 @@ class Fitting {
   const Edit& edit_;
   std::span<const Sample> samples_;
   std::optional<Fitted> best_;
-  // Weights that fall with the residual would hold a fit at the first place that suits a few.
-  double robustness_ = 0;
 };
 
 Values predicted_by(const Substitute& substitute, const Sample& sample) {
-  const Program& program = *substitute.program;
   const std::string& name = sample.result->name;
   const Box& own = sample.piece.box();
   const Order order = order_of(sample.result->axes);
   if (const auto whole = substitute.outputs.find(name); whole != substitute.outputs.end()) {
-    Values values;
+    const Array values = own.make(order);
+    double* next = values.data;
     own.for_each_offset(order, sample.result->strides,
-                        [&](std::int64_t index) { values.push_back(whole->second.at(index)); },
+                        [&](std::int64_t index) { *next++ = whole->second.at(index); },
                         sample.piece.program().index_of(*sample.result, own.first));
-    return values;
+    return sample.picked(own, values);
   }
+  const Program& program = *substitute.program;
   const auto result = std::ranges::find(program.results(), name, &Result::name);
   if (result == program.results().end()) throw BadInput("the other problem lacks an output");
   Box box = program.whole();
@@ -136,7 +138,8 @@ Values predicted_by(const Substitute& substitute, const Sample& sample) {
   const auto other = substitute.step_by_output.find(name);
   const int root = other == substitute.step_by_output.end() ? result->step : other->second;
   const Plan plan = plan_of_piece(program, root, result->axes, box);
-  return Piece(program, plan, box, evaluator_for(program, Wanted::fp32_values, plan, {&box, 1})).predicted();
+  const Piece piece(program, plan, box, evaluator_for(program, Wanted::fp32_values, plan, {&box, 1}));
+  return sample.picked(box, piece.value(root));
 }
 
 bool is_elementwise_from(const Piece& piece, int step) {
@@ -155,7 +158,7 @@ bool is_elementwise_from(const Piece& piece, int step) {
 
 std::vector<double> predicted_by(const Edit& edit, const Sample& sample, const Parameters& parameters) {
   Values values = edit.substitute ? predicted_by(edit.substitute(), sample)
-                                  : sample.piece.predicted(edit.changes, parameters);
+                                  : sample.predicted(edit.changes, parameters);
   if (edit.written) std::ranges::transform(values, values.begin(), edit.written);
   return values;
 }
@@ -180,17 +183,26 @@ std::optional<Fitted> fitted(const Edit& edit, std::span<const Sample> samples,
   }
   Fitted best = *fitting.best();
   const bool is_start = std::ranges::count(edit.starts, best.parameters) > 0;
-  best.price = edit.oddity + std::log(static_cast<double>(edit.starts.size())) +
+  best.price = price_of_starts(edit) +
                (is_start ? 0 : price_of_a_parameter * static_cast<double>(best.parameters.size())) +
-               (best.score.spared > 0 ? 2 * unusual : 0);
+               (best.score.spared > 0 ? 2 * unusual : 0) +
+               (edit.explains_specials ? 0 : std::max(best.score.special, 0.0));
   return best;
+}
+
+double least_price(const Edit& edit) {
+  // A single real start is only somewhere to begin.
+  const bool must_be_fitted = edit.fit == Fit::real && edit.starts.size() == 1;
+  return price_of_starts(edit) + (must_be_fitted ? price_of_a_parameter : 0);
 }
 
 double work_to_fit(const Edit& edit, const Sample& sample) {
   // Making another problem's formula takes about as long as so many elements.
   if (edit.substitute) return sample.piece.work() + 50'000 + edit.extra_work;
   const std::size_t steps = edit.fit == Fit::none ? 0 : edit.starts.front().size() + 2;
-  return (sample.piece.work(edit.changes) + edit.extra_work) *
+  // Comparing an element takes a logarithm and some roundings.
+  const auto comparing = static_cast<double>(8 * sample.elements.size());
+  return (sample.piece.work(edit.changes) + edit.extra_work + comparing) *
          static_cast<double>(edit.starts.size() + steps);
 }
 
@@ -202,31 +214,36 @@ std::optional<Implied> implied(const Sample& sample, int step) {
   const std::int64_t groups = box.size(axes);
   const Array numbers = box.make(axes);
   std::iota(numbers.data, numbers.data + groups, 0.0);
-  const Array group_of = box.dense(numbers, piece.plan().axes);
-  const auto group = [&](std::size_t e) { return static_cast<std::size_t>(group_of.data[e]); };
+  const Values group_of = sample.picked(box, numbers);
+  const auto group = [&](std::size_t e) { return static_cast<std::size_t>(group_of[e]); };
   const auto predicted = [&](const Array& value) {
     const Change change{step, [&](const Site&) { return value; }};
-    return piece.predicted({&change, 1});
+    return sample.predicted({&change, 1});
   };
 
   Implied result{box.map(piece.value(step), [](double x) { return x; }), box.zeros(axes)};
   const double typical = largest_magnitude(std::span(result.value.data, groups));
   const auto step_at = [&](double x) { return (x != 0 ? std::abs(x) : typical + 1e-3) / 512; };
-  for (int round = 0; round < 3; ++round) {
+  const bool are_sizes = *std::min_element(result.value.data, result.value.data + groups) >= 0;
+  for (int round = 0, moving = 1; round < most_rounds && (round < 2 || moving > 0); ++round) {
+    moving = 0;
     const Values here = predicted(result.value);
     const Values moved = predicted(box.map(result.value, [&](double x) { return x + step_at(x); }));
     Values pull(groups), stiffness(groups);
     for (std::size_t e = 0; e < here.size(); ++e) {
       const double slope = moved[e] - here[e], residual = sample.elements[e].got - here[e];
       if (!std::isfinite(slope * residual)) continue;
-      const double weight = weight_of(sample.elements[e], residual, round == 0 ? 0 : 0.1);
+      const double weight = weight_of(sample.elements[e]);
       pull[group(e)] += weight * slope * residual;
       stiffness[group(e)] += weight * slope * slope;
     }
     for (std::int64_t g = 0; g < groups; ++g) {
       const double unit = step_at(result.value.data[g]);
       result.precision.data[g] = unit / std::sqrt(stiffness[g]);
-      if (stiffness[g] > 0) result.value.data[g] += unit * pull[g] / stiffness[g];
+      double& value = result.value.data[g];
+      const double change = stiffness[g] > 0 ? unit * pull[g] / stiffness[g] : 0;
+      moving += std::abs(change) > 4 * unit && std::abs(change) > result.precision.data[g] ? 1 : 0;
+      value = are_sizes && value > 0 && value + change < 0 ? value / 8 : value + change;
     }
   }
 
@@ -239,7 +256,7 @@ std::optional<Implied> implied(const Sample& sample, int step) {
   const Array exact = box.dense(piece.value(step), axes);
   for (std::int64_t g = 0; g < groups; ++g) {
     const double z = (result.value.data[g] - exact.data[g]) / result.precision.data[g];
-    const double paid = after[g] + price_of_a_parameter / 2 + std::log1p(z * z);
+    const double paid = after[g] + std::min(price_of_a_parameter / 2 + std::log1p(z * z), dearest_free_value);
     result.price += paid < before[g] ? paid : before[g];
   }
   result.score = sample.score(best);

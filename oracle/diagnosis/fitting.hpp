@@ -9,7 +9,7 @@ struct Fitted {
   const Edit* edit = nullptr;
   Parameters parameters;
   Score score;
-  double price = 0;  // The edit's oddity, and that of choosing these parameters.
+  double price = 0;  // Its oddity, that of its parameters, and what it gets no credit for.
 
   double total() const { return score.after + price; }
 };
@@ -20,6 +20,8 @@ std::optional<Fitted> fitted(const Edit& edit, std::span<const Sample> samples,
 // With exactly these parameters. Throws BadInput.
 std::vector<double> predicted_by(const Edit& edit, const Sample& sample, const Parameters& parameters);
 Score score_of(const Edit& edit, std::span<const Sample> samples, const Parameters& parameters);
+// The least that fitted() can find its price to be.
+double least_price(const Edit& edit);
 // About what fitted() computes, in elements.
 double work_to_fit(const Edit& edit, const Sample& sample);
 

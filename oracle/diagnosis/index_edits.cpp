@@ -1,4 +1,6 @@
 // An index that is fixed, shifted, wrapped, or taken along another axis.
+#include <fmt/ranges.h>
+
 #include <numeric>
 
 #include "oracle/diagnosis/edit.hpp"
@@ -74,10 +76,12 @@ class IndexEdits {
 
   static std::vector<AxisEdit> axis_edits(std::int64_t extent) {
     std::vector<double> periods;
+    if (extent > 3) periods.push_back(static_cast<double>(extent / 2));
     for (std::int64_t period = 8; period < extent; period *= 2) periods.push_back(static_cast<double>(period));
     const std::string mark(parameter_mark);
     return {{"-index-shifted", "shifted by " + mark, [](double i, double n, double by) { return std::clamp(i + by, 0.0, n - 1); }, {1, -1}},
             {"-index-shifted", "rotated by " + mark, [](double i, double n, double by) { return std::fmod(i + by + n, n); }, {1, -1}},
+            {"-index-shifted", "stopping one short", [](double i, double n, double) { return std::min(i, n - 2); }},
             {"-index-fixed", "always 0", [](double, double, double) { return 0; }},
             {"-index-wrapped", "taken modulo " + mark, [](double i, double, double period) { return std::fmod(i, period); }, periods},
             {"-index-order", "reversed", [](double i, double n, double) { return n - 1 - i; }},
@@ -122,6 +126,7 @@ class IndexEdits {
         add("-transposed", fmt::format("as if {} and {} were stored the other way round", axis_name(i), axis_name(j)),
             misread(step, [=](Read& read, const Site&) { transpose(read, i, j); }));
       }
+      add("-missing", fmt::format("as {} at the last index along {}", parameter_mark, axis_name(i)), without_last(step, i), {0, 1});
       add_other_axes(step, i);
     }
     if (!input.node->tensor->is_row_major()) {
@@ -129,6 +134,15 @@ class IndexEdits {
             std::exclusive_scan(read.extents.rbegin(), read.extents.rend(), read.strides.rbegin(), std::int64_t{1}, std::multiplies());
           }));
     }
+  }
+
+  static Change without_last(int step, std::size_t which) {
+    return {step, [which](const Site& site) {
+              const Read read = read_at(site);
+              const auto last = static_cast<double>(read.extents[which] - 1);
+              return site.box().map(site.value, read.indices[which],
+                                    [&](double x, double index) { return index == last ? site.parameters[0] : x; });
+            }};
   }
 
   static void transpose(Read& read, std::size_t i, std::size_t j) {
@@ -160,19 +174,34 @@ class IndexEdits {
 
   // Inputs that one index serves, as k and v, or the cosines and the sines.
   void add_for_shared_axes() {
-    std::map<int, std::vector<std::pair<int, std::size_t>>> reads;
+    // By axis, and then all that have it, or those of one rank.
+    std::map<std::pair<int, std::size_t>, std::vector<std::pair<int, std::size_t>>> reads;
     for (const int step : specimen_.first().piece.plan().steps) {
       if (!program_.reads(step) || program_[step].node->whole) continue;
       const Order& axes = input_of(program_, step).along;
-      for (std::size_t i = 0; i < axes.size(); ++i) reads[axes[i]].emplace_back(step, i);
+      for (std::size_t i = 0; i < axes.size(); ++i) {
+        for (const std::size_t rank : {std::size_t{0}, axes.size()}) reads[{axes[i], rank}].emplace_back(step, i);
+      }
     }
-    for (const auto& [axis, all] : reads) {
-      const std::int64_t extent = program_.whole().count[axis];
-      if (all.size() < 2 || extent < 2) continue;
+    for (const auto& [group, all] : reads) {
+      const std::int64_t extent = program_.whole().count[group.first];
+      if (all.size() < 2 || extent < 2 || (group.second > 0 && all == reads.at({group.first, 0}))) continue;
+      std::vector<std::string> mentions;
+      for (const auto& [step, which] : all) {
+        if (std::ranges::count(mentions, mention(input_of(program_, step))) == 0) mentions.push_back(mention(input_of(program_, step)));
+      }
+      const std::string inputs = fmt::to_string(fmt::join(mentions, " and "));
       const std::string& name = Access::name(input_of(program_, all[0].first).node->along[all[0].second]);
+      Edit last{.cause = slug(input_of(program_, all[0].first)) + "-missing",
+                .story = fmt::format("{} are read as {} at the last index along {}", inputs, parameter_mark, name),
+                .oddity = 2,
+                .starts = each_of({0, 1}),
+                .may_be_local = true};
+      for (const auto& [step, which] : all) last.changes.push_back(without_last(step, which));
+      edits_.push_back(std::move(last));
       for (const AxisEdit& how : axis_edits(extent)) {
         Edit edit{.cause = how.ending + 1,
-                  .story = fmt::format("all inputs are read with the index along {} {}", name, how.what),
+                  .story = fmt::format("{} are read with the index along {} {}", inputs, name, how.what),
                   .oddity = 2,
                   .starts = each_of(how.starts),
                   .may_be_local = true};

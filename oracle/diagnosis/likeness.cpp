@@ -11,7 +11,7 @@ constexpr double least_evidence_of_grid = 18;
 constexpr std::size_t compared_pieces = 3, least_compared = 200;
 // Of the natural logarithms of errors: how far their means may differ, and how much more they may
 // scatter against a mechanism's than the mechanism's own do between two orders of work.
-constexpr double size_tolerance = 0.3, shape_tolerance = 1.2;
+constexpr double size_tolerance = 0.3, shape_tolerance = 1.2, misfit_of_a_tie = 0.25;
 constexpr double least_excess = 0.15;  // Over a sound kernel's, for there to be anything to compare.
 
 using Logs = std::vector<double>;
@@ -36,13 +36,19 @@ void add_logs(Logs& logs, const Sample& sample, const std::function<double(std::
   }
 }
 
+Logs logs_of(std::span<const Sample> samples) {
+  Logs seen;
+  for (const Sample& sample : samples) add_logs(seen, sample, [&](std::size_t i) { return sample.elements[i].got; });
+  return seen;
+}
+
 struct Likeness {
   double misfit = infinity;
   double size_ratio = 1;
   Parameters parameters;
 };
 
-Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Logs& seen) {
+Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Logs& seen, double leeway) {
   std::vector<Logs> by_order;
   for (const Parameters& start : edit.starts) {
     Logs& logs = by_order.emplace_back();
@@ -56,13 +62,13 @@ Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Lo
   const Parameters nearest = edit.starts[std::ranges::min_element(by_order, {}, distance) - by_order.begin()];
   std::ranges::sort(by_order, {}, distance);
   const double gap = size - mean_of(by_order[0]);
-  if (std::abs(gap) > std::min(size_tolerance, size / 3)) return {};
-  // With one order only, its errors against those of the neighbouring element stand for another.
+  if (std::abs(gap) > std::min(leeway * size_tolerance, size / 3)) return {};
+  // With one order only, its errors at other elements stand for another.
   Logs other = by_order[std::min<std::size_t>(1, by_order.size() - 1)];
-  if (by_order.size() == 1) std::ranges::rotate(other, other.begin() + 1);
+  if (by_order.size() == 1) std::ranges::rotate(other, other.begin() + std::ssize(other) / 2);
   const double own = std::max(scatter_between(by_order[0], other), 1e-9);
   const double ratio = scatter_between(seen, by_order[0]) / own;
-  if (ratio > shape_tolerance) return {};
+  if (ratio > leeway * shape_tolerance) return {};
   return {std::abs(gap) + ratio, std::exp(gap), nearest};
 }
 
@@ -87,16 +93,18 @@ std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
     }
     std::ranges::sort(sums);
     sums.erase(std::unique(sums.begin(), sums.end()), sums.end());
-    if (score.explained() < 0.9) continue;
+    if (score.explained() < 0.9 || score.special > 0.1 * score.before) continue;
     for (const NarrowType& type : narrow_types(specimen)) {
       const Format& format = format_of(type.type);
-      double evidence = 0;
+      double evidence = 0, on_coarser_grid = 0;
       for (const auto& [value, precision] : sums) {
         const double reach = 3 * precision + 0x1p-21 * std::abs(value);
         const double chance = std::min(1.0, 2 * reach / format.ulp(value));
         evidence += std::abs(format.round(value) - value) <= reach ? -2 * std::log(chance) : -8;
+        on_coarser_grid += std::abs(std::remainder(value, 8 * format.ulp(value))) <= reach ? 1 : 0;
       }
-      if (evidence - type.oddity() < least_evidence_of_grid) continue;
+      // What is left after a cancellation has still fewer bits.
+      if (evidence - type.oddity() < least_evidence_of_grid || on_coarser_grid > 0.6 * static_cast<double>(sums.size())) continue;
       return {{fmt::format("{}-accumulator", name_of(type.type)),
                fmt::format("the sum in '{0}' is carried in {1}: the {2} sums that the output implies are {1} numbers, and not the nearest",
                            at.name, name_of(type.type), sums.size())}};
@@ -113,18 +121,23 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
   // The first piece was chosen for its error, and would bias the size.
   std::span<const Sample> samples = specimen.of_failed_output();
   samples = samples.last(std::min(samples.size(), compared_pieces));
-  Logs seen;
-  for (const Sample& sample : samples) add_logs(seen, sample, [&](std::size_t i) { return sample.elements[i].got; });
+  Logs seen = logs_of(samples);
   if (seen.size() < least_compared || mean_of(seen) < least_excess) return {};
 
+  // Errors that are one number for each row are few samples, and few mechanisms give them.
+  const bool by_row = !search.entrances().empty() && search.entrances()[0].score.explained() > 0.95;
   std::vector<const Edit*> edits = search.tried();
-  std::erase_if(edits, [](const Edit* edit) { return !edit->depends_on_order || edit->oddity > 0; });
+  std::erase_if(edits, [&](const Edit* edit) { return !edit->depends_on_order || edit->oddity > 0 || (by_row && !edit->substitute); });
+  if (by_row) {
+    samples = specimen.of_failed_output();
+    seen = logs_of(samples);
+  }
   std::vector<std::pair<Likeness, const Edit*>> ranked(edits.size());
-  parallel_for(std::ssize(edits), [&](std::int64_t i) { ranked[i] = {likeness_of(*edits[i], samples, seen), edits[i]}; });
+  parallel_for(std::ssize(edits), [&](std::int64_t i) { ranked[i] = {likeness_of(*edits[i], samples, seen, by_row ? 2.5 : 1), edits[i]}; });
   std::ranges::stable_sort(ranked, {}, [](const auto& each) { return each.first.misfit; });
   std::vector<Cause> causes;
   for (const auto& [likeness, edit] : ranked) {
-    if (std::isinf(likeness.misfit)) break;
+    if (!(likeness.misfit < ranked[0].first.misfit + misfit_of_a_tie)) break;
     causes.push_back({edit->cause, fmt::format("{}, or in some such way: the errors have its shape, and {:.2g} times its size",
                                                story_of(*edit, likeness.parameters), likeness.size_ratio)});
   }

@@ -16,16 +16,17 @@ struct Sizes {
   std::set<double> off, sound;
 };
 
-Sizes sizes_by_outcome(const Specimen& specimen, int step) {
+Sizes sizes_by_outcome(const Specimen& specimen, int step, bool with_sign = false) {
   Sizes sizes;
   for (const Sample& sample : specimen.of_failed_output()) {
     const Box& box = sample.piece.box();
-    Array most = box.magnitude(finite_part(box, sample.piece.value(step)));
+    Array most = finite_part(box, sample.piece.value(step));
+    if (!with_sign) most = box.magnitude(most);
     for (const int axis : order_of(most.axes & ~sample.result->axes)) most = box.along(most, axis, largest);
-    most = box.dense(most, sample.result->axes);
+    const std::vector<double> own = sample.picked(box, most);
     std::map<double, double> worst;
     for (std::size_t i = 0; i < sample.elements.size(); ++i)
-      worst[most.data[i]] = std::max(worst[most.data[i]], sample.elements[i].surprise);
+      worst[own[i]] = std::max(worst[own[i]], sample.elements[i].surprise);
     for (const auto& [size, surprise] : worst) {
       if (surprise > plainly_off) sizes.off.insert(size);
       if (surprise < plainly_sound) sizes.sound.insert(size);
@@ -37,10 +38,12 @@ Sizes sizes_by_outcome(const Specimen& specimen, int step) {
 std::optional<std::string> threshold(const Specimen& specimen) {
   std::optional<std::string> best;
   double strongest = least_evidence_of_threshold;
-  for (const int step : specimen.steps()) {
+  for (std::size_t turn = 0; turn < 2 * specimen.steps().size(); ++turn) {
+    const bool with_sign = turn % 2 == 1;
+    const int step = specimen.steps()[turn / 2];
     const Step& at = specimen.program()[step];
     if (!at.is_named || at.node->constant || !is_real(at)) continue;
-    const auto [off, sound] = sizes_by_outcome(specimen, step);
+    const auto [off, sound] = sizes_by_outcome(specimen, step, with_sign);
     if (off.empty() || sound.empty()) continue;
     const auto log_factorial = [](std::size_t n) { return std::log(std::tgamma(static_cast<double>(std::min<std::size_t>(n, 160)) + 1)); };
     const std::size_t few = std::min({off.size(), sound.size(), std::size_t{40}});
@@ -49,7 +52,7 @@ std::optional<std::string> threshold(const Specimen& specimen) {
     const bool is_above = *off.begin() > *sound.rbegin();
     if (evidence <= strongest || (!is_above && *off.rbegin() >= *sound.begin())) continue;
     strongest = evidence;
-    best = fmt::format("elements are off only where the size of {} is {} a threshold between {:.4g} and {:.4g}", mention(at),
+    best = fmt::format("elements are off only where {}{} is {} a threshold between {:.4g} and {:.4g}", with_sign ? "" : "the size of ", mention(at),
                        is_above ? "past" : "below", is_above ? *sound.rbegin() : *off.rbegin(), is_above ? *off.begin() : *sound.begin());
   }
   return best;
@@ -87,8 +90,8 @@ std::optional<std::string> after_sound_outputs(const Specimen& specimen, const F
     if (!shared.contains(step)) own.push_back(mention(at));
   }
   if (!shares_work || own.empty()) return std::nullopt;
-  return fmt::format("{} is right, so the error enters after what it shares with '{}': at {}", fmt::join(sound, " and "),
-                     specimen.first().result->name, fmt::join(own, " or "));
+  return fmt::format("with {} right, the error enters at {}", fmt::join(sound, " and "),
+                     own.size() == 1 ? own[0] : fmt::format("{} or after", own[0]));
 }
 
 std::optional<std::string> near_miss(const Search& search) {

@@ -118,7 +118,7 @@ Piece::Piece(const Program& program, Plan plan, const Box& box, const Evaluator&
   for (const int step : plan_.steps) values_.compute(step);
 }
 
-std::vector<double> Piece::predicted(std::span<const Change> changes,
+Array Piece::predicted(std::span<const Change> changes,
                                      const Parameters& parameters) const {
   TileValues values = values_;
   std::vector<bool> is_changed(program().size());
@@ -152,8 +152,7 @@ std::vector<double> Piece::predicted(std::span<const Change> changes,
     }
     apply_to_all_uses(step);
   }
-  const Array result = box().dense(values.value[plan_.root], plan_.axes);
-  return {result.data, result.data + box().size(plan_.axes)};
+  return values.value[plan_.root];
 }
 
 double Piece::work() const { return work_of(program(), plan_.steps, box()); }
@@ -168,8 +167,7 @@ double Piece::work(std::span<const Change> changes) const {
     }
     if (is_changed[step]) steps.push_back(step);
   }
-  // Comparing an element takes some logarithms and roundings.
-  return work_of(program(), steps, box()) + 4 * static_cast<double>(box().size(plan_.axes));
+  return work_of(program(), steps, box());
 }
 
 }  // namespace ulpwise::engine

@@ -40,8 +40,8 @@ class Piece {
   // The evaluator holds what the plan keeps.
   Piece(const Program& program, Plan plan, const Box& box, const Evaluator& evaluator);
 
-  // The root's values, in row-major order.
-  std::vector<double> predicted(std::span<const Change> changes = {},
+  // The root's values.
+  Array predicted(std::span<const Change> changes = {},
                                 const Parameters& parameters = {}) const;
   // In elements computed: of the whole piece, and of what follows from these changes.
   double work() const;

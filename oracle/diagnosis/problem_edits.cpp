@@ -93,6 +93,11 @@ class ProblemEdits {
     }
     if (!fallback.empty()) add_value(key, fallback, true);
     if (fallback.empty() && problem_.has(key)) add_ignored(key);
+    if (entry.kind == KeyKind::number && problem_.has(key) && problem_.number(key) == 0) {
+      add("zero-times-nan", fmt::format("what {}=0 should leave unread is multiplied by it, so its NaN gets through", key),
+          [key](Problem& other) { other.set(key, 0x1p-100); });
+      edits_.back().explains_specials = edits_.back().may_be_local = true;
+    }
     if (entry.kind != KeyKind::integer) return;
     for (const char* value : {"0", "1"}) {
       if (value != fallback) add_value(key, value, false);
@@ -118,6 +123,28 @@ class ProblemEdits {
       add_read_as(one, two);
       add_read_as(two, one);
     }
+    for (const Type narrow : {Type::fp16, Type::bf16}) add_narrow_kernel(narrow);
+  }
+
+  // A kernel for a 16-bit type works on the first half of each fp32 buffer.
+  void add_narrow_kernel(Type narrow) {
+    const std::string& name = specimen_.first().result->name;
+    if (problem_.tensor(name).type() != Type::fp32 || specimen_.whole_work() > most_whole_work / 8) return;
+    const auto make = [&specimen = specimen_, narrow, name] {
+      Problem other = specimen.question().problem();
+      for (const auto& [input, tensor] : Tensors(other.tensors())) {
+        if (tensor.type() == Type::fp32 && tensor.is_row_major()) other.set(input, Tensor::view(narrow, tensor.shape(), tensor.data()));
+      }
+      Substitute substitute{nullptr, {}, outputs_of(specimen.question())};
+      const Tensor values = outputs_in_fp32(formula_of(other)).at(name), buffer(Type::fp32, values.shape());
+      const Tensor written = Tensor::view(narrow, values.shape(), buffer.data());
+      for (std::int64_t i = 0; i < values.size(); ++i) written.set(i, values.at(i));
+      substitute.outputs.at(name) = buffer;
+      return substitute;
+    };
+    add_substitute("element-type", fmt::format("a kernel for {} ran on these fp32 buffers", name_of(narrow)), make);
+    edits_.back().explains_specials = true;
+    edits_.back().extra_work = specimen_.whole_work();
   }
 
   // The bits of the inputs are read as another type, and those of the output may be written so.
@@ -161,7 +188,7 @@ class ProblemEdits {
     const Program& program = specimen_.program();
     const Result& result = *specimen_.first().result;
     for (int step = 0; step < program.size(); ++step) {
-      if (!program[step].is_named || program[step].axes != result.axes || specimen_.first().piece.value(step) || !is_real(program[step])) continue;
+      if (!program[step].is_named || !are_alike(program, program[step].axes, result.axes) || specimen_.first().piece.value(step) || !is_real(program[step])) continue;
       add_substitute(fmt::format("{}-holds-{}", normalised(result.name, '-'), slug(program[step])), fmt::format("'{}' holds {}", result.name, mention(program[step])),
                      [&program, &result, step] {
                        return Substitute{std::shared_ptr<const Program>(std::shared_ptr<void>(), &program), {{result.name, step}}};

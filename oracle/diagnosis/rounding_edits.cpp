@@ -84,7 +84,7 @@ class RoundingEdits {
     if (changes_nothing(step, cast)) return;
     if (is_output(step) && cast.to.type == specimen_.question().problem().tensor(specimen_.first().result->name).type()) return;
     const Step& at = subject(step);
-    const Edit edit{.cause = cast.cause(slug(at)),
+    const Edit edit{.cause = is_output(step) ? "element-type" : cast.cause(slug(at)),
                     .story = fmt::format("{} is {}", mention(at), cast.words()),
                     .changes = {each_element(step, cast)},
                     .oddity = oddity_of(at) + cast.oddity()};
@@ -172,6 +172,8 @@ class RoundingEdits {
       const std::string name = is_output(step) ? "output" : slug(at);
       add(name + "-overflow", "overflows",
           [&format](double x, double) { return std::abs(x) > format.max_finite ? format.round(x) : x; });
+      add(name + "-overflow", "overflows, being held", [&format](double x, double) { return format.round(x); });
+      edits_.back().oddity -= 1;
       add(name + "-saturated", "stops at the largest value",
           [&format](double x, double) { return std::clamp(x, -format.max_finite, format.max_finite); });
     }
@@ -231,7 +233,7 @@ class RoundingEdits {
 
   void add_dot_operands(const Cast& cast) {
     Edit edit{.cause = std::string(name_of(cast.to.type)),
-              .story = "the operands of matrix products are " + cast.words()};
+              .story = "the operands of matrix products are " + cast.words(), .oddity = -2};
     for (const int step : specimen_.steps()) {
       if (program_[step].node->kind != Kind::dot) continue;
       for (const int operand : program_[step].operands) {

@@ -5,13 +5,14 @@
 namespace ulpwise::engine {
 namespace {
 
-constexpr std::size_t most_confirmed = 24, most_partners = 16, most_combined = 3;
+constexpr std::size_t most_confirmed = 16, most_partners = 16, most_combined = 3;
 // In elements computed. It is counted, and not timed, so that a diagnosis can be repeated.
 constexpr double least_allowance = 1.2e8;
 
 // All in units of surprise; see docs/diagnosis.md.
 constexpr double least_evidence = 12, least_local_evidence = 40, tie = 4.5;
 constexpr double most_remainder = 0.15;  // Of the surprise beyond a sound kernel's.
+constexpr double nothing_left = 0.02, likely = 2;
 constexpr double least_explained_by_shape = 0.95;
 
 double gain_of(const Fitted& fitted) { return fitted.score.before - fitted.total(); }
@@ -20,6 +21,14 @@ double sound_part(const Score& score) { return std::min(score.sound, 0.45 * scor
 
 double remainder_of(const Score& score) {
   return (score.after - sound_part(score)) / (score.before - sound_part(score));
+}
+
+// The best on the first piece. Beside one that fits it, those that plainly do not are left out.
+std::span<const Fitted> promising(std::span<const Fitted> ranked) {
+  ranked = ranked.first(std::min(ranked.size(), most_confirmed));
+  const auto is_poor = [](const Fitted& each) { return remainder_of(each.score) > 0.6; };
+  while (ranked.size() > 3 && is_poor(ranked.back())) ranked = ranked.first(ranked.size() - 1);
+  return ranked;
 }
 
 template <typename Try>
@@ -63,8 +72,20 @@ Search::Search(const Specimen& specimen) : specimen_(specimen) {
   choose_edits();
   find_entrances();
   const std::span<const Sample> first(&specimen.first(), 1);
-  std::vector<Fitted> candidates = ranked(tried_.size(), [&](std::size_t i) { return fitted(*tried_[i], first, tried_[i]->starts); });
-  nearest_ = confirmed(std::span(candidates).first(std::min(candidates.size(), most_confirmed)));
+  std::vector<Fitted> candidates;
+  // The likely edits go first. If one leaves nothing to explain, a much odder one cannot match it.
+  std::vector<const Edit*> open = tried_;
+  for (double oddest = likely; !open.empty(); oddest = infinity) {
+    const auto later = std::ranges::stable_partition(open, [&](const Edit* edit) { return least_price(*edit) <= oddest; }).begin();
+    const std::vector<Fitted> fresh = ranked(later - open.begin(), [&](std::size_t i) { return fitted(*open[i], first, open[i]->starts); });
+    open.erase(open.begin(), later);
+    candidates.insert(candidates.end(), fresh.begin(), fresh.end());
+    for (const Fitted& each : confirmed(promising(fresh))) nearest_.push_back(each);
+    std::ranges::stable_sort(nearest_, {}, &Fitted::total);
+    if (!nearest_.empty() && remainder_of(nearest_[0].score) < nothing_left && gain_of(nearest_[0]) > least_local_evidence)
+      std::erase_if(open, [&](const Edit* edit) { return least_price(*edit) > nearest_[0].price + tie; });
+  }
+  std::ranges::stable_sort(candidates, {}, &Fitted::total);
   combine(candidates);
 
   // A cause must say more than "each row is off by something".
@@ -91,7 +112,7 @@ void Search::choose_edits() {
   for (const Edit& edit : edits_) {
     if (!edit.starts.empty()) by_worth.emplace_back(work_to_fit(edit, specimen_.first()), &edit);
   }
-  std::ranges::stable_sort(by_worth, {}, [](const auto& each) { return each.first * std::exp(each.second->oddity / 2); });
+  std::ranges::stable_sort(by_worth, {}, [](const auto& each) { return std::log(each.first) + each.second->oddity; });
   double left = least_allowance + specimen_.whole_work();
   for (const auto& [work, edit] : by_worth) {
     if ((left -= work) >= 0) tried_.push_back(edit);
@@ -123,7 +144,7 @@ std::vector<Fitted> Search::confirmed(std::span<const Fitted> candidates) const 
     const Edit& edit = *candidates[i].edit;
     // One piece may not tell the starts apart.
     std::vector<Parameters> starts{candidates[i].parameters};
-    if (i < 4 && edit.starts.size() > 1) starts.insert(starts.begin(), edit.starts.begin(), edit.starts.end());
+    if ((i < 3 || (i < 10 && remainder_of(candidates[i].score) < 2 * most_remainder)) && edit.starts.size() > 1) starts.insert(starts.begin(), edit.starts.begin(), edit.starts.end());
     std::optional<Fitted> result = fitted(edit, own, starts);
     if (!result) return result;
     try {
@@ -146,7 +167,7 @@ void Search::combine(std::span<const Fitted> candidates) {
   const std::span<const Sample> first(&specimen_.first(), 1);
   std::vector<Fitted> leaders(partners.begin(), partners.begin() + std::min<std::ptrdiff_t>(3, std::ssize(partners)));
   for (std::size_t size = 2; size <= most_combined; ++size) {
-    if (!nearest_.empty() && remainder_of(nearest_[0].score) < 0.02) return;
+    if (!nearest_.empty() && remainder_of(nearest_[0].score) < nothing_left) return;
     const std::size_t start = combined_.size();
     for (const Fitted& leader : leaders) {
       for (const Fitted& partner : partners) {
@@ -163,13 +184,12 @@ void Search::combine(std::span<const Fitted> candidates) {
 }
 
 bool Search::accounts_for_errors(const Fitted& fitted, double without_a_cause) const {
-  const Score& score = fitted.score;
+  Score score = fitted.score;
+  if (!fitted.edit->explains_specials) score.before -= std::max(score.special, 0.0);
   const bool leaves_little = remainder_of(score) < most_remainder ||
                              (fitted.edit->is_approximate && score.explained() > least_explained_by_shape);
-  const double credit = fitted.edit->explains_specials ? 0 : std::max(score.special, 0.0);
-  // What a sound kernel leaves, it leaves under a free choice of values too.
-  const double against_free_choice = without_a_cause - fitted.total() + (fitted.edit->is_approximate ? score.after : 0);
-  return leaves_little && gain_of(fitted) - credit > least_evidence && against_free_choice > least_evidence / 2;
+  const double against_free_choice = without_a_cause - fitted.total();
+  return leaves_little && gain_of(fitted) > least_evidence && against_free_choice > least_evidence / 2;
 }
 
 void Search::keep_ties(std::span<const Fitted> ranked, double without_a_cause, bool is_local) {

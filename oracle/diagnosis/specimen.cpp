@@ -11,15 +11,16 @@ namespace {
 
 constexpr std::size_t pieces_of_failed_output = 8, pieces_of_other_outputs = 2;
 // An edit that moves a value far also moves its budget, so this share of an error may remain.
-constexpr double forgiven_share = 0.004;
-constexpr double most_surprise = 11;  // About log(1 + 1 / forgiven_share^2).
+// In an output of a few elements, each digit must count.
+constexpr double forgiven_share = 0.004, forgiven_among_few = 1e-5;
+constexpr std::int64_t few_elements = 16, most_elements = 512;
 // Of a sound element whose noise is wider than its ulp, and so shows.
 constexpr double sound_surprise = 0.2;
 
-double surprise_at(double error, double noise) {
+double surprise_at(double error, double noise, double most) {
   if (error == 0) return 0;
   const double z = error / noise;
-  return z < 1 / forgiven_share ? std::log1p(static_cast<float>(z * z)) : most_surprise;
+  return z < 1e9 ? std::min<double>(std::log1p(static_cast<float>(z * z)), most) : most;
 }
 
 // The pieces that hold the worst element, others that are off, and places spread over the output.
@@ -65,6 +66,16 @@ std::vector<Box> boxes_of(const Program& program, const Result& result, const Pl
   return boxes;
 }
 
+// Keeps elements at an odd stride, which meets every lane, and those that err most.
+void thin_out(std::vector<Observed>& elements) {
+  if (std::ssize(elements) <= most_elements) return;
+  const std::int64_t stride = ceil_div(std::ssize(elements), most_elements) | 1;
+  const auto worst = elements.begin() + most_elements / 32;
+  std::ranges::nth_element(elements, worst, std::greater(), [](const Observed& element) { return element.error / element.ulp; });
+  elements.erase(std::remove_if(worst, elements.end(), [&](const Observed& element) { return element.place % stride != 0; }), elements.end());
+  std::ranges::sort(elements, {}, &Observed::place);
+}
+
 std::vector<Observed> observed(const Sample& sample, const Tensor& output, Evaluated made) {
   const Box& box = sample.piece.box();
   const Result& result = *sample.result;
@@ -75,20 +86,43 @@ std::vector<Observed> observed(const Sample& sample, const Tensor& output, Evalu
   std::vector<Observed> elements;
   const auto add = [&](std::int64_t index) {
     const std::int64_t i = std::ssize(elements);
-    Observed element{.got = output.at(index), .exact = exact.data[i]};
-    Expectation expected{{element.exact, radius.data[i]}};
-    if (std::isfinite(element.exact)) budgets.fill(expected, i / columns, i % columns);
+    Observed& element = elements.emplace_back(Observed{.place = i, .got = output.at(index), .exact = exact.data[i]});
     element.ulp = sample.cast.format.ulp(std::isfinite(element.got) ? element.got : 0);
     element.error = sample.cast.inner_error(element.got, {element.exact});
-    const double moved = std::abs(element.got - (std::isfinite(element.exact) ? element.exact : 0));
-    element.budget = expected.budget.limit(1) + expected.exact.radius + std::abs(expected.known_error);
-    element.noise = element.budget + forgiven_share * (std::isfinite(moved) ? moved : 0) + 0x1p-20 * element.ulp;
-    if (std::isnan(element.noise)) element.noise = infinity;
-    element.surprise = surprise_at(element.error, element.noise);
-    elements.push_back(element);
   };
   box.for_each_offset(order, result.strides, add, sample.piece.program().index_of(result, box.first));
+  thin_out(elements);
+  for (Observed& element : elements) {
+    Expectation expected{{element.exact, radius.data[element.place]}};
+    if (std::isfinite(element.exact)) budgets.fill(expected, element.place / columns, element.place % columns);
+    element.budget = expected.budget.limit(usual_sigmas) + expected.exact.radius + std::abs(expected.known_error);
+  }
   return elements;
+}
+
+// The verdict may know closer bounds than the formula, such as the order of a matrix unit's sum, or
+// that attention gives a mean of V. So budgets are narrowed to agree with it at the worst element.
+void add_noise(std::span<Sample> samples, const OutputFindings& findings) {
+  double factor = 1, widest = infinity;
+  if (findings.worst && std::isfinite(findings.worst->budget) && !samples.empty()) {
+    const WorstElement& worst = *findings.worst;
+    const Observed& same = *std::ranges::min_element(samples[0].elements, {}, [&](const Observed& element) {
+      return element.got == worst.got ? std::abs(element.exact - worst.exact) : infinity;
+    });
+    if (same.got == worst.got && worst.budget > 0) factor = std::clamp(worst.budget / same.budget, 1.0 / 64, 1.0);
+    if (findings.rms_exact > 0) widest = std::max(findings.rms_exact, worst.budget);
+  }
+  const double forgiven = findings.elements <= few_elements ? forgiven_among_few : forgiven_share;
+  for (Sample& sample : samples) {
+    sample.most_surprise = -2 * std::log(forgiven);
+    for (Observed& element : sample.elements) {
+      element.budget = std::fmin(factor * element.budget, widest) / usual_sigmas;
+      // A value that is far too small must be predicted in its own digits, and not just as nothing.
+      const double moved = std::fmin(std::abs(element.got - element.exact), 16 * std::abs(element.got));
+      element.noise = element.budget + forgiven * (std::isfinite(moved) ? moved : 0) + 0x1p-20 * element.ulp;
+      element.surprise = surprise_at(element.error, element.noise, sample.most_surprise);
+    }
+  }
 }
 
 }  // namespace
@@ -100,8 +134,19 @@ Score& Score::operator+=(const Score& other) {
   return *this;
 }
 
+std::vector<double> Sample::picked(const Box& box, const Array& values) const {
+  const Array all = box.dense(values, result->axes);
+  std::vector<double> own(elements.size());
+  std::ranges::transform(elements, own.begin(), [&](const Observed& element) { return all.data[element.place]; });
+  return own;
+}
+
+std::vector<double> Sample::predicted(std::span<const Change> changes, const Parameters& parameters) const {
+  return picked(piece.box(), piece.predicted(changes, parameters));
+}
+
 double Sample::surprise(const Observed& element, double predicted) const {
-  return surprise_at(cast.inner_error(element.got, {predicted}), element.noise);
+  return surprise_at(cast.inner_error(element.got, {predicted}), element.noise, most_surprise);
 }
 
 Score Sample::score(std::span<const double> predicted, bool may_be_local) const {
@@ -114,11 +159,12 @@ Score Sample::score(std::span<const double> predicted, bool may_be_local) const 
       error = element.error;
       ++score.spared;
     }
-    const double after = surprise_at(error, element.noise);
+    const double after = surprise_at(error, element.noise, most_surprise);
     score.before += element.surprise;
     score.after += after;
     score.sound += sound_surprise * std::min(1.0, element.noise / element.ulp);
-    if (element.is_special()) score.special += element.surprise - after;
+    // Where a run begins and ends is evidence, as a ReLU's zeros are. Its inside is not.
+    if (element.is_special() && (i == 0 || elements[i - 1].is_special())) score.special += element.surprise - after;
     const double ratio = error < element.error ? error / element.error : 1;
     score.left += element.surprise * (std::isinf(element.error) ? after / most_surprise : ratio * ratio);
   }
@@ -162,6 +208,7 @@ void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::
         observed(sample, question_.problem().tensor(result.name), evaluator.run(plan, boxes[i]));
   });
   for (std::optional<Sample>& sample : made) samples_.push_back(std::move(*sample));
+  add_noise(std::span(samples_).last(made.size()), findings);
 }
 
 bool Specimen::has_type(Type type) const {

@@ -8,15 +8,16 @@
 namespace ulpwise::engine {
 
 struct Observed {
+  std::int64_t place = 0;  // In the piece, in row-major order.
   double got = 0, exact = 0;
-  double budget = 0;    // At one sigma.
+  double budget = 0;    // A sixth of the limit: about one sigma.
   double noise = 0;     // How far a sound kernel typically is from a right prediction.
   double ulp = 0;       // Of the output at `got`.
   double error = 0;     // From the exact value, with the final rounding taken off.
   double surprise = 0;  // Under the formula as it stands.
 
-  // NaN, an infinity, or a zero that should not be: many faults give these, so they prove little.
-  bool is_special() const { return !std::isfinite(got) || (got == 0 && error > 0); }
+  // NaN, an infinity, or zero: many faults give these, so they prove little.
+  bool is_special() const { return !std::isfinite(got) || got == 0; }
 };
 
 // Surprise is twice the negative logarithm of a likelihood, log(1 + z^2) for an error of z times
@@ -25,7 +26,7 @@ struct Score {
   double before = 0;   // The surprise without the edit,
   double after = 0;    // and with it.
   double sound = 0;    // What a sound kernel would leave.
-  double special = 0;  // The part of `before - after` that special values give.
+  double special = 0;  // The part of `before - after` that runs of special values give.
   double left = 0;     // The part of `before` whose squared error remains.
   // Elements that are sound though the edit would make them plainly wrong, where that is forgiven.
   std::int64_t spared = 0;
@@ -38,9 +39,15 @@ struct Sample {
   const Result* result;
   Piece piece;
   OutputCast cast;
-  std::vector<Observed> elements;  // In row-major order.
+  std::vector<Observed> elements;  // All of them, or of a long row enough.
 
+  double most_surprise = 0;  // Of one element.
+
+  std::vector<double> predicted(std::span<const Change> changes, const Parameters& parameters = {}) const;
+  // Of values for the whole piece, those of the elements.
+  std::vector<double> picked(const Box& box, const Array& values) const;
   double surprise(const Observed& element, double predicted) const;
+  // `predicted` goes with the elements, as what predicted() gives does.
   Score score(std::span<const double> predicted, bool may_be_local = false) const;
 };
 

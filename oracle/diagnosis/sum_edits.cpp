@@ -142,7 +142,7 @@ void add_for_sums(const Specimen& specimen, Edits& edits, const std::vector<int>
   };
   const std::string_view mark = parameter_mark;
   add("dropped-tail", fmt::format("stops after {} of {} terms", mark, count),
-      [](double index, const Parameters& end) { return index < end[0] ? 1 : 0; }, each_of(usual_ends(count)), Fit::whole, -1);
+      [](double index, const Parameters& end) { return index < end[0] ? 1 : 0; }, each_of(usual_ends(count)), Fit::whole, -unusual);
   add("dropped-iteration", fmt::format("leaves out the first {} of {} terms", mark, count),
       [](double index, const Parameters& start) { return index < start[0] ? 0 : 1; }, {{1}}, Fit::whole);
   if (first.node->kind == Kind::max) return;
@@ -184,7 +184,7 @@ void add_padding(const Specimen& specimen, Edits& edits, int sum) {
                    .may_be_local = true});
 }
 
-void add_missed_rescale(const Specimen& specimen, Edits& edits, int step) {
+void add_for_online_softmax(const Specimen& specimen, Edits& edits, int step) {
   const std::optional<int> axis = axis_of_weights(specimen, step);
   if (!axis) return;
   const auto stale = [axis](const Site& site) {
@@ -196,6 +196,16 @@ void add_missed_rescale(const Specimen& specimen, Edits& edits, int step) {
                     .story = fmt::format("earlier tiles of {} are not rescaled when the maximum grows", parameter_mark),
                     .changes = {{step, stale}},
                     .starts = each_of(tile_lengths(specimen.program().whole().count[*axis]))});
+  // Against a maximum of -inf, each exponent is -inf + inf.
+  const auto unguarded = [axis](const Site& site) {
+    const Array most = running_maximum(site.box(), site.value, *axis, site.parameters[0]);
+    return site.box().map(site.value, most, [](double p, double unit) { return unit == 0 ? not_a_number : p; });
+  };
+  edits.push_back({.cause = "hidden-tile",
+                   .story = fmt::format("a tile of {} that is all -inf, before any that is not, gives NaN", parameter_mark),
+                   .changes = {{step, unguarded}},
+                   .starts = each_of(tile_lengths(specimen.program().whole().count[*axis])),
+                   .explains_specials = true});
 }
 
 }  // namespace
@@ -204,7 +214,7 @@ void add_sum_edits(const Specimen& specimen, Edits& edits) {
   std::map<int, std::vector<int>> by_axis;
   for (const int step : specimen.first().piece.plan().steps) {
     const Step& at = specimen.program()[step];
-    add_missed_rescale(specimen, edits, step);
+    add_for_online_softmax(specimen, edits, step);
     if (!is_reduction(at) || specimen.program().whole().count[at.along[0]] < 2) continue;
     add_for_sums(specimen, edits, {step});
     if (at.node->kind == Kind::max) continue;

@@ -26,14 +26,18 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
     line = {*failure.studied_lines.rbegin()};
   }
   const Contract& contract = failure.findings.contract;
-  const double own_width = widest_budget(judge(question, contract, {.only_lines = &line}).findings);
+  // A budget that admitted such errors would hold nothing, and so give no pass.
+  const bool is_gross = std::ranges::any_of(failure.findings.outputs, [](const OutputFindings& output) {
+    return output.wrong_class > 0 || output.rms_error > output.rms_exact / 4;
+  });
+  const double own_width = is_gross ? 0 : widest_budget(judge(question, contract, {.only_lines = &line}).findings);
   const std::span<const Clause> clauses = all_clauses();
   std::vector<std::pair<double, std::string_view>> by_width(clauses.size(), {infinity, ""});
   parallel_for(std::ssize(clauses), [&](std::int64_t i) {
     const std::string_view name = clauses[i].name;
-    if (contract.has(name)) return;
-    const Judgement first = judge(question, contract.with(Contract(name)), {.only_lines = &line});
     const bool is_likely = std::ranges::count(likely, name, &Cause::name) > 0;
+    if (contract.has(name) || (is_gross && !is_likely)) return;
+    const Judgement first = judge(question, contract.with(Contract(name)), {.only_lines = &line});
     const double width = widest_budget(first.findings);
     if (first.off.empty() && (is_likely || width != own_width || !failure.off.empty()))
       by_width[i] = {is_likely ? 0 : width, name};

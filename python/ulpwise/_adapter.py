@@ -1,7 +1,6 @@
 """What the runner calls: a launch on its memory, as a call of a Python kernel."""
 
 import contextlib
-import difflib
 import inspect
 import json
 import math
@@ -104,12 +103,7 @@ class Adapter:
         known = [*self.tensor_names, *self.defaults, *_core.setting_names(), "outputs", "out_dtype"]
         for name in self.required:
             if name not in known:
-                near = difflib.get_close_matches(name, known, 1)
-                raise _core.BadInput(
-                    f"the parameter '{name}' names no tensor or key of {self.kernel.op} and has no "
-                    "default; "
-                    + (f"did you mean '{near[0]}'?" if near else f"choose from {', '.join(known)}")
-                )
+                _core.refuse_unknown(f"parameter of a {self.kernel.op} kernel", name, known)
 
     def _find_torch_device(self) -> None:
         import torch

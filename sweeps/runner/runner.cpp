@@ -5,6 +5,7 @@
 #include "oracle/check.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "reports/outcomes.hpp"
+#include "sweeps/runner/experiments.hpp"
 #include "sweeps/runner/history.hpp"
 #include "sweeps/runner/shrink.hpp"
 
@@ -124,6 +125,7 @@ Record Runner::conclude(const Subject& subject, const Job& job, Trial trial) {
   try {
     Job whole = job;
     retry(subject, whole, trial, record);
+    follow_up(subject, whole, record);
     if (options_.shrink && went_wrong(trial.findings.outcome()))
       shrink_failure(subject, whole, trial, record);
   } catch (const NoDevice& error) {
@@ -162,6 +164,15 @@ void Runner::retry(const Subject& subject, Job& job, const Trial& trial, Record&
   add_faults({dependence->cause}, record.findings);
   job.test_case = dependence->whole.value_or(job.test_case);
   record.replay = replay_of(subject, job);
+}
+
+void Runner::follow_up(const Subject& subject, const Job& job, Record& record) {
+  const TrialOptions options = options_for(job);
+  if (!options.check.diagnose || !needs_experiments(record.findings) ||
+      ++followed_up_[subject.address] > most_followed_up)
+    return;
+  experiment(job.test_case, record.findings,
+             [&](const Case& probe) { return tried(subject, {probe}, options).findings; });
 }
 
 void Runner::shrink_failure(const Subject& subject, Job job, Trial& trial, Record& record) {

@@ -52,7 +52,7 @@ class Runner {
   // Uses no bench, so it may run beside a launch. The trials are launch()'s.
   void judge_together(std::span<Trial> trials, const Job& job) const;
   Record record_of(const Subject& subject, const Job& job, const Trial& trial) const;
-  // The same, once a failure has been retried in a fresh worker, shrunk and saved.
+  // The same, once a failure has been retried in a fresh worker, probed, shrunk and saved.
   Record conclude(const Subject& subject, const Job& job, Trial trial);
 
   const RunnerOptions& options() const { return options_; }
@@ -68,8 +68,12 @@ class Runner {
   bool retries(const Subject& subject) const { return bench_.forgets_all() && !subject.planted; }
   // If the failure needs earlier cases, `job` gets them.
   void retry(const Subject& subject, Job& job, const Trial& trial, Record& record);
+  // Experiments on the first few failures of a kernel that have no single cause.
+  void follow_up(const Subject& subject, const Job& job, Record& record);
   void shrink_failure(const Subject& subject, Job job, Trial& trial, Record& record);
   void save_failure(const Subject& subject, const Trial& trial, Record& record) const;
+
+  static constexpr int most_followed_up = 4;
 
   Bench& bench_;
   RunnerOptions options_;
@@ -77,6 +81,7 @@ class Runner {
   // Each case that was launched, with its kernel's address.
   std::vector<std::pair<std::string, Case>> launched_;
   std::size_t worker_start_ = 0;  // The first of them that the present worker has seen.
+  std::map<std::string, int> followed_up_;  // By kernel address.
 };
 
 }  // namespace ulpwise

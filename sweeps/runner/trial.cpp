@@ -76,6 +76,9 @@ class Examination {
     trial_.problem = with_tensors(inputs.problem, first_);
     if (options_.scrutiny == Scrutiny::outputs_only) return;
     add_judgement(judge(first_, options_.check.diagnose), findings());
+    // The outputs held poison, so their zeros were written.
+    std::erase_if(findings().causes,
+                  [](const Cause& guess) { return guess.name == cause::never_written; });
     first_failed_ = findings().outcome() == Outcome::fail;
     if (options_.scrutiny == Scrutiny::every_launch) {
       relaunch(launch, inputs.finite_twins);

@@ -5,6 +5,7 @@
 #include "kernels/catalogue.hpp"
 #include "oracle/judge/judge.hpp"
 #include "oracle/parallel.hpp"
+#include "reports/kernel_diagnosis.hpp"
 #include "sweeps/runner/outputs.hpp"
 
 namespace ulpwise {
@@ -67,9 +68,9 @@ class Scoring {
     WorkerBench bench(options_.worker);
     Runner runner(bench, options_.runner);
     runner.open();
-    std::vector<std::string> leading;
+    std::vector<Findings> failures;
     for (std::size_t i = 0; i < plan_.jobs.size(); ++i) {
-      const bool diagnoses = leading.size() < (options_.compares_rules ? diagnosed_failures : 1);
+      const bool diagnoses = failures.size() < (options_.compares_rules ? diagnosed_failures : 1);
       if (!diagnoses && !needs_rules(score)) break;
       const auto sound = sound_.find({std::string(entry.sound_name()), i});
       if (sound == sound_.end() || !sound->second.passed || !subject.takes(plan_.jobs[i])) continue;
@@ -78,16 +79,11 @@ class Scoring {
       if (diagnoses && went_wrong(trial.findings.outcome())) {
         if (!score.caught) score.replay = runner.record_of(subject, job, trial).replay;
         score.caught = true;
-        leading.push_back(trial.findings.causes.empty() ? "" : trial.findings.causes[0].name);
+        failures.push_back(trial.findings);
       }
       if (needs_rules(score)) add_rules(trial, sound->second, score);
     }
-    const auto count = [&](const std::string& cause) {
-      return std::count(leading.begin(), leading.end(), cause);
-    };
-    for (const std::string& cause : leading) {
-      if (count(cause) > count(score.cause)) score.cause = cause;
-    }
+    if (const auto cause = diagnosis_from(failures).cause) score.cause = cause->name;
     return score;
   }
 

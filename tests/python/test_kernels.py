@@ -41,7 +41,7 @@ def test_causal_gets_its_value():
 
 
 def test_an_unknown_parameter_needs_a_default():
-    with pytest.raises(uw.BadInput, match="'is_causal' names no tensor.*did you mean 'causal'"):
+    with pytest.raises(uw.BadInput, match="'is_causal': it is not supported; choose from .*causal"):
         uw.run_suite(uw.kernel("sdpa")(lambda q, k, v, is_causal: q))
     assert uw.run_suite(uw.kernel("softmax")(lambda x, splits, tile=4: normalised(x)), **ROWS)
 

@@ -1,0 +1,82 @@
+#include "sweeps/runner/experiments.hpp"
+
+#include <fmt/ranges.h>
+
+#include "oracle/diagnosis/diagnosis.hpp"
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr std::size_t most_probes = 6;
+
+struct Probe {
+  std::string words;
+  Keys changes;
+};
+
+// Small integers take rounding and order out of a sum, and `position` shows which term went where.
+std::vector<Probe> probes_for(const Case& failing) {
+  std::vector<Probe> probes{{"with inputs=integers", {{"inputs", "integers"}}},
+                            {"with inputs=position", {{"inputs", "position"}}}};
+  const Keys essential = failing.essential_keys();
+  for (const auto& [key, value] : failing.problem_keys()) {
+    if (essential.contains(key)) probes.push_back({"without " + key, {{key, "none"}}});
+  }
+  const std::vector<std::string> tensors = split(failing.has("with") ? failing.text("with") : "", "+");
+  for (const std::string& dropped : tensors) {
+    std::vector<std::string> rest = tensors;
+    std::erase(rest, dropped);
+    probes.push_back({"without " + dropped, {{"with", rest.empty() ? "none" : fmt::to_string(fmt::join(rest, "+"))}}});
+  }
+  return probes;
+}
+
+std::vector<Cause> explanations_in(const Findings& findings) {
+  std::vector<Cause> causes = findings.causes;
+  std::erase_if(causes, [](const Cause& cause) { return cause.only_describes(); });
+  return causes;
+}
+
+void learn_from(const Probe& probe, const Findings& result, Findings& findings) {
+  const std::vector<Cause> shown = explanations_in(result), open = explanations_in(findings);
+  if (open.empty() && shown.size() == 1) {
+    findings.causes.insert(findings.causes.begin(), {shown[0].name, probe.words + ", " + shown[0].evidence});
+    std::erase(findings.notes, no_cause_found);
+    return;
+  }
+  const auto is_refuted = [&](const Cause& cause) {
+    return !cause.only_describes() && std::ranges::count(shown, cause.name, &Cause::name) == 0;
+  };
+  if (std::ranges::all_of(open, is_refuted) || std::erase_if(findings.causes, is_refuted) == 0) return;
+  findings.notes.push_back(probe.words + ", other causes that fit this output no longer do");
+  if (explanations_in(findings).size() == 1) std::erase(findings.notes, causes_tie);
+}
+
+}  // namespace
+
+bool needs_experiments(const Findings& findings) {
+  return findings.outcome() == Outcome::fail && !findings.misbehaved && explanations_in(findings).size() != 1;
+}
+
+void experiment(const Case& failing, Findings& findings,
+                const std::function<Findings(const Case&)>& attempt) {
+  std::vector<std::string> passing;
+  std::size_t tried = 0;
+  for (const Probe& probe : probes_for(failing)) {
+    if (tried == most_probes || !needs_experiments(findings)) break;
+    try {
+      const Case other = failing.changed(probe.changes);
+      if (other.keys() == failing.keys()) continue;
+      ++tried;
+      const Findings result = attempt(other);
+      if (result.outcome() == Outcome::pass) passing.push_back(probe.words);
+      if (result.outcome() == Outcome::fail && !result.misbehaved) learn_from(probe, result, findings);
+    } catch (const BadInput&) {
+      continue;  // The operation has no such inputs, or the other keys need the feature.
+    }
+  }
+  if (!passing.empty()) findings.notes.push_back(fmt::format("the kernel passes {}", fmt::join(passing, ", and ")));
+}
+
+}  // namespace ulpwise
