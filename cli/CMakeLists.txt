@@ -6,7 +6,6 @@ add_executable(ulpwise
   command.cpp
   list.cpp
   main.cpp
-  progress.cpp
   report.cpp
   run.cpp
   run_options.cpp)

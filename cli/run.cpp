@@ -1,6 +1,6 @@
 // The commands that run kernels: run, sweep and scorecard.
 #include "cli/commands.hpp"
-#include "cli/progress.hpp"
+#include "reports/progress.hpp"
 #include "cli/run_options.hpp"
 #include "kernels/catalogue.hpp"
 #include "oracle/problem/text.hpp"

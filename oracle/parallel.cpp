@@ -3,8 +3,10 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include <atomic>
 #include <exception>
 #include <thread>
+#include <utility>
 
 namespace ulpwise {
 namespace {
@@ -15,15 +17,35 @@ thread_local bool lost_its_pool = false;
 [[maybe_unused]] const int watches_forks =
     pthread_atfork(nullptr, nullptr, [] { lost_its_pool = true; });
 
+thread_local Watcher* watcher = nullptr;
+
 }  // namespace
 
-void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& body) {
+Watcher::Watcher(std::function<void(std::int64_t, std::int64_t)> watch)
+    : watch_(std::move(watch)), outer_(std::exchange(watcher, this)) {}
+
+Watcher::~Watcher() { watcher = outer_; }
+
+void Watcher::tell(std::int64_t done, std::int64_t planned) {
+  const auto now = std::chrono::steady_clock::now();
+  if (now - last_ < std::chrono::milliseconds(100)) return;
+  last_ = now;
+  watch_(done, planned);
+}
+
+void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& body,
+                  std::int64_t first, std::int64_t total) {
   if (count == 1) return body(0);
   std::exception_ptr failure;
+  std::atomic<bool> has_failed = false;
+  const bool is_inner = omp_in_parallel() != 0;
   const auto run = [&](std::int64_t i) {
+    if (has_failed) return;
     try {
+      if (watcher != nullptr) watcher->tell(is_inner ? 0 : first + i, is_inner ? 0 : total);
       body(i);
     } catch (...) {
+      has_failed = true;
 #pragma omp critical
       failure = std::current_exception();
     }
@@ -34,7 +56,7 @@ void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& b
   };
   if (lost_its_pool) {
     std::thread(run_all).join();
-  } else if (omp_in_parallel() != 0) {
+  } else if (is_inner) {
 #pragma omp taskloop grainsize(1) default(shared)
     for (std::int64_t i = 0; i < count; ++i) run(i);
   } else {

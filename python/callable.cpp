@@ -6,7 +6,7 @@
 #include "cases/suites/values.hpp"
 #include "oracle/catalogue.hpp"
 #include "oracle/problem/vocabulary.hpp"
-#include "python/exchange.hpp"
+#include "python/watching.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/bench/local_bench.hpp"
 #include "sweeps/judging_options.hpp"
@@ -129,9 +129,7 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
   const std::string name = option(options, "name"), op(vocabulary_of(option(options, "op")).name);
   RunPlan plan{.subjects = {{.name = name,
                              .address = "python:" + name,
-                             .op = op,
-                             .replay_words = split(option(options, "replay"), "\n"),
-                             .content = option(options, "content")}}};
+                             .op = op}}};
   plan.suite = options.contains("suite") ? load_suite(options.at("suite"))
                                          : Suite{.groups = {{.axes = {{"op", {op}}}}}};
   if (options.contains("over")) plan.suite.swept_key = normalised(options.at("over"));
@@ -139,7 +137,10 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
     if (options.contains("expect")) group.terms.expect = expect_named(options.at("expect"));
   }
   Axes overrides;
-  for (const auto& [key, text] : keys) overrides[normalised(key)] = values_in_flag(text, key);
+  for (const auto& [key, text] : keys) {
+    // Keys whose values hold commas come with a line for each.
+    overrides[normalised(key)] = text.find('\n') == std::string::npos ? values_in_flag(text, key) : split(text, "\n");
+  }
   plan.choose_jobs(overrides, option(options, "only"));
   if (!parse_flag(option(options, "optional_outputs"), "optional_outputs"))
     drop_optional_outputs(plan);
@@ -147,13 +148,39 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
   return plan;
 }
 
-std::vector<std::string> case_names(const Keys& options, const Keys& keys) {
-  const RunPlan plan = plan_of(options, keys);
-  plan.require_tolerance(runner_options_in(options));
-  std::vector<std::string> names;
-  for (const auto& [subject, job] : plan.tasks()) names.push_back(test_name(*job));
-  return names;
-}
+// A suite that is expanded once, and run a case at a time.
+class Expansion {
+ public:
+  Expansion(const Keys& options, const Keys& keys) : bare_(plan_of(options, keys)) {
+    bare_.require_tolerance(runner_options_in(options));
+    for (const auto& [subject, job] : bare_.tasks()) jobs_.push_back(*job);
+    // That has been required of them all together.
+    bare_.left_out_a_tolerance = true;
+    bare_.jobs.clear();
+    unasked_outputs_.swap(bare_.subjects[0].unasked_outputs);
+  }
+
+  // Each case's name, its group, and the keys that make it.
+  std::vector<std::tuple<std::string, std::string, Keys>> cases() const {
+    std::vector<std::tuple<std::string, std::string, Keys>> all;
+    all.reserve(jobs_.size());
+    for (const Job& job : jobs_) all.emplace_back(test_name(job), job.terms.name, job.identity());
+    return all;
+  }
+
+  RunPlan plan_for(std::size_t index) const {
+    RunPlan plan = bare_;
+    plan.jobs = {jobs_.at(index)};
+    if (const auto unasked = unasked_outputs_.find(stable_id(plan.jobs[0].identity())); unasked != unasked_outputs_.end())
+      plan.subjects[0].unasked_outputs.insert(*unasked);
+    return plan;
+  }
+
+ private:
+  RunPlan bare_;
+  std::vector<Job> jobs_;
+  decltype(Subject::unasked_outputs) unasked_outputs_;
+};
 
 using Entry = std::tuple<std::string, std::string, bool, std::string>;
 
@@ -161,9 +188,12 @@ using Entry = std::tuple<std::string, std::string, bool, std::string>;
 // its account.
 std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter,
                                                               const Keys& options, const Keys& keys,
-                                                              const Keys& versions) {
+                                                              const Keys& versions, const Expansion* expansion, std::size_t index) {
   const nb::gil_scoped_release release;
-  const RunPlan plan = plan_of(options, keys);
+  const Watcher watcher([](std::int64_t, std::int64_t) { run_signal_handlers(); });
+  RunPlan plan = expansion != nullptr ? expansion->plan_for(index) : plan_of(options, keys);
+  plan.subjects[0].content = option(options, "content");
+  plan.subjects[0].replay_words = split(option(options, "replay"), "\n");
   const Promises promises{Contract(option(options, "own_contract")),
                           parse_flag(option(options, "deterministic"), "deterministic")};
   PythonBench bench(adapter, promises,
@@ -179,6 +209,8 @@ std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter
                         .one_of_many = options.contains("one_of_many"),
                         .inputs = {option(options, "suite"), option(options, "profile")}};
   if (options.contains("out")) keeping.folder = options.at("out");
+  Progress progress;
+  keeping.watch = [&](const Record&, std::int64_t done, std::int64_t planned) { progress.show(done, planned); };
   Ledger ledger(keeping);
   const bool sweeps = parse_flag(option(options, "sweep", "false"), "sweep");
   const bool strict = parse_flag(option(options, "strict", "false"), "strict");
@@ -196,8 +228,8 @@ std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter
 }  // namespace
 
 void bind_callables(nb::module_& module) {
-  module.def("case_names", case_names);
-  module.def("run", run_callable);
+  nb::class_<Expansion>(module, "Expansion").def(nb::init<const Keys&, const Keys&>()).def("cases", &Expansion::cases);
+  module.def("run", run_callable, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 
 }  // namespace ulpwise::python

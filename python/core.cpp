@@ -2,7 +2,8 @@
 #include "cases/files/capture.hpp"
 #include "cases/keys.hpp"
 #include "oracle/problem/vocabulary.hpp"
-#include "python/exchange.hpp"
+#include "python/watching.hpp"
+#include "reports/formats.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/captures.hpp"
 #include "sweeps/judging_options.hpp"
@@ -19,6 +20,7 @@ Capture capture_of(const Memories& memories, const Keys& keys) {
 std::tuple<std::string, std::string, std::string> check_tensors(const Memories& memories,
                                                                 const Keys& keys,
                                                                 const Keys& options) {
+  const WatchedCheck watched;
   Capture capture = capture_of(memories, keys);
   capture.contract = capture.contract.with(contract_in(options));
   Record record = judge_capture(capture, "the output", check_options_in(options));
@@ -33,6 +35,7 @@ nb::dict reference_outputs(const Memories& memories, const Keys& keys, const Key
   std::optional<Problem> golden;
   {
     const nb::gil_scoped_release release;
+    const WatchedCheck watched;
     golden = reference(capture_of(memories, keys).problem, precision_in(options, "precision"));
   }
   nb::dict outputs;
@@ -67,6 +70,12 @@ std::vector<std::string> optional_outputs_of(const std::string& op) {
   return names;
 }
 
+std::vector<Record> records_in(const std::vector<std::string>& lines) {
+  std::vector<Record> records(lines.size());
+  std::ranges::transform(lines, records.begin(), parse_record);
+  return records;
+}
+
 std::vector<std::string> setting_names() {
   std::vector<std::string> names;
   for (const CaseKey& key : setting_keys()) names.emplace_back(key.name);
@@ -92,5 +101,9 @@ NB_MODULE(_core, module) {
                                   const std::vector<std::string>& known) {
     ulpwise::refuse_unknown(what, name, {known.begin(), known.end()});
   });
+  using Lines = std::vector<std::string>;
+  module.def("html_report", [](const Lines& lines) { return ulpwise::html_report(records_in(lines)); });
+  module.def("html_fragment", [](const Lines& lines) { return ulpwise::html_fragment(records_in(lines)); });
+  module.def("shell_command", ulpwise::shell_command);
   bind_callables(module);
 }

@@ -8,9 +8,11 @@ ulpwise_layer(reports
   html/page.cpp
   html/report.cpp
   html/sweep_plot.cpp
+  html/tables.cpp
   json_line.cpp
   kernel_diagnosis.cpp
   outcomes.cpp
+  progress.cpp
   record.cpp
   remarks.cpp
   results_file.cpp

@@ -13,6 +13,7 @@ struct CurvePoint {
   // The rms error and rms budget of telling_output(), over its rms value; NaN where there is none.
   double error = 0, budget = 0;
   bool bisected = false;
+  double budget_used = 0;
 };
 
 struct Curve {

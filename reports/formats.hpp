@@ -8,6 +8,8 @@
 namespace ulpwise {
 
 std::string html_report(std::span<const Record> records);
+// For a notebook: one verdict in full, or the first view of several.
+std::string html_fragment(std::span<const Record> records);
 std::string junit_report(std::span<const Record> records);
 std::string csv_report(std::span<const Record> records);
 std::string markdown_report(std::span<const Record> records);

@@ -2,12 +2,14 @@
 
 import json
 import os
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, cast
 
 import numpy as np
 
-from . import _core
+from . import _core, _observers
 from ._arrays import Array, Memory, memory_of, numpy_type, to_numpy
 
 Outcome = Literal["pass", "fail", "inconclusive", "declined", "crashed"]
@@ -22,6 +24,8 @@ class Verdict:
     outcome: Outcome
     record: dict[str, Any] = field(repr=False)
     _account: str = field(repr=False)
+    # Of one that is no pass: writes what was judged as a capture.
+    _save: Callable[[Path], None] | None = field(default=None, repr=False, compare=False)
 
     @property
     def budget_used(self) -> float:
@@ -41,6 +45,9 @@ class Verdict:
 
     def __str__(self) -> str:
         return self._account.rstrip()
+
+    def _repr_html_(self) -> str:
+        return _core.html_fragment([json.dumps(self.record)])
 
 
 def verdict_of(line: str, outcome: str, account: str) -> Verdict:
@@ -89,6 +96,14 @@ def check(op: str, /, **keywords: Any) -> Verdict:
     return verdict_of(*_core.check(given.memories(), given.keys, given.options))
 
 
+def _assert(op: str, keywords: dict[str, Any]) -> Verdict:
+    __tracebackhide__ = True
+    verdict = check(op, **keywords)
+    stored = {name: value for name, value in keywords.items() if name not in JUDGING_OPTIONS}
+    _asserted(verdict or replace(verdict, _save=lambda path: save_capture(path, op, **stored)))
+    return verdict
+
+
 def check_sdpa(**keywords: Any) -> Verdict:
     return check("sdpa", **keywords)
 
@@ -103,6 +118,7 @@ def check_gemm(**keywords: Any) -> Verdict:
 
 def _asserted(verdict: Verdict) -> Verdict:
     __tracebackhide__ = True
+    _observers.show(verdict)
     if not verdict:
         raise AssertionError(str(verdict))
     return verdict
@@ -110,17 +126,17 @@ def _asserted(verdict: Verdict) -> Verdict:
 
 def assert_sdpa(**keywords: Any) -> Verdict:
     """Raises AssertionError, with the diagnosis, unless the verdict is a pass."""
-    return _asserted(check_sdpa(**keywords))
+    return _assert("sdpa", keywords)
 
 
 def assert_softmax(**keywords: Any) -> Verdict:
     """As assert_sdpa."""
-    return _asserted(check_softmax(**keywords))
+    return _assert("softmax", keywords)
 
 
 def assert_gemm(**keywords: Any) -> Verdict:
     """As assert_sdpa."""
-    return _asserted(check_gemm(**keywords))
+    return _assert("gemm", keywords)
 
 
 def reference(op: str, /, **keywords: Any) -> dict[str, Array]:

@@ -1,12 +1,13 @@
 """Suites, sweeps and pytest parameters over a Kernel."""
 
+import json
 import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from . import _core
+from . import _core, _observers
 from ._adapter import Adapter
 from ._checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
 from ._digest import digest_of
@@ -21,6 +22,8 @@ RUN_OPTIONS = (
     *("shrink", "save_failures", "strict", "expect", "ignore_limits"),
 )
 
+FAILURES_SHOWN = 3
+
 # While a replay line looks for its kernel, this sees each run first, and gives it its keywords.
 interception: Callable[[Kernel, dict[str, Any]], dict[str, Any]] | None = None
 
@@ -31,7 +34,7 @@ _digest_before: dict[str, str] = {}
 
 @dataclass(frozen=True)
 class Results:
-    """It is true where the command would exit with 0. Its str() has the failures and a summary."""
+    """It is true where the command would exit with 0. Its str() starts with the summary."""
 
     verdicts: list[Verdict] = field(repr=False)
     failures: list[Verdict] = field(repr=False)
@@ -42,7 +45,20 @@ class Results:
         return self.exit_status == 0
 
     def __str__(self) -> str:
-        return "\n".join([*map(str, self.failures), self.summary])
+        shown, rest = self.failures[:FAILURES_SHOWN], len(self.failures) - FAILURES_SHOWN
+        more = [f"{rest} more are in .failures"] if rest > 0 else []
+        return "\n\n".join([self.summary, *map(str, shown), *more])
+
+    def _repr_html_(self) -> str:
+        return _core.html_fragment([json.dumps(verdict.record) for verdict in self.verdicts])
+
+
+def _key_text(name: str, value: Any) -> str:
+    """A list of families or layouts is several values. One family and its exceptions are one."""
+    if name in ("inputs", "strides") and isinstance(value, list | tuple):
+        if sum(":" not in str(item).partition("+")[0] for item in value) > 1:
+            return "\n".join(map(str, value))
+    return as_text(value)
 
 
 def _sorted_keywords(
@@ -61,7 +77,7 @@ def _sorted_keywords(
     keys: dict[str, str] = {}
     for name, value in keywords.items():
         if value is not None:
-            (options if name in RUN_OPTIONS else keys)[name] = as_text(value)
+            (options if name in RUN_OPTIONS else keys)[name] = _key_text(name, value)
     return options, keys
 
 
@@ -71,10 +87,11 @@ def _adapter_for(subject: Kernel) -> Adapter:
     return Adapter(subject)
 
 
-def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], **manner: str) -> Results:
+def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], part: "tuple[_core.Expansion | None, int]" = (None, 0), **manner: str) -> Results:
     adapter = _adapter_for(subject)
     if interception is not None:
-        keywords = interception(subject, keywords)
+        keywords, part = interception(subject, keywords), (None, 0)
+    keywords = {"save_failures": _observers.failures_folder()} | keywords
     options, keys = _sorted_keywords(adapter, suite, keywords)
     options |= manner | {
         "replay": "\n".join(replay_words(subject)),
@@ -84,12 +101,14 @@ def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], **manner: 
         digest = digest_of(subject)
         options["content"] = _digest_before.get(digest, digest)
     try:
-        status, summary, entries = _core.run(adapter, options, keys, adapter.versions)
+        status, summary, entries = _core.run(adapter, options, keys, adapter.versions, *part)
     finally:
         if "out" in options:
             _digest_before[digest_of(subject)] = options["content"]
     verdicts = [verdict_of(line, outcome, account) for line, outcome, _, account in entries]
     failures = [verdict for verdict, entry in zip(verdicts, entries, strict=True) if entry[2]]
+    for verdict in verdicts:
+        _observers.show(verdict)
     return Results(verdicts, failures, status, summary.rstrip())
 
 
@@ -111,6 +130,7 @@ class SuiteCase:
     _subject: Kernel = field(repr=False)
     _suite: SuiteName = field(repr=False)
     _keywords: dict[str, Any] = field(repr=False)
+    _part: tuple[_core.Expansion | None, int] = field(default=(None, 0), repr=False, compare=False)
 
     def run(self) -> Verdict:
         """Fails the test with the diagnosis, or skips it if the case was not judged.
@@ -121,7 +141,7 @@ class SuiteCase:
         import pytest
 
         results = _run(
-            self._subject, self._suite, self._keywords | {"case": self.name}, one_of_many="true"
+            self._subject, self._suite, self._keywords | {"case": self.name}, self._part, one_of_many="true"
         )
         if results.failures:
             pytest.fail(str(results.failures[0]), pytrace=False)
@@ -138,10 +158,23 @@ class SuiteCase:
         return verdict
 
 
-def parametrize(subject: Kernel, suite: SuiteName = "smoke", /, **keywords: Any) -> Any:
-    """Decorates `def test_name(case): case.run()`, to make one test of each case."""
+def _readable(group: str, keys: dict[str, str]) -> str:
+    return "-".join([group, *(f"{key}={value}" for key, value in keys.items() if key != "op")]).lstrip("-")
+
+
+def parametrize(
+    subject: Kernel, suite: SuiteName = "smoke", /, *, ids: Literal["hash", "keys"] = "hash", **keywords: Any
+) -> Any:
+    """Decorates `def test_name(case): case.run()`, to make one test of each case.
+
+    A test's id is its group and a hash of its keys, or with ids="keys" the keys themselves.
+    """
     import pytest
 
-    names = _core.case_names(*_sorted_keywords(_adapter_for(subject), suite, keywords))
-    cases = [SuiteCase(name, subject, suite, keywords) for name in names]
+    if ids not in ("hash", "keys"):
+        _core.refuse_unknown("ids", ids, ["hash", "keys"])
+    expansion = _core.Expansion(*_sorted_keywords(_adapter_for(subject), suite, keywords))
+    listed = expansion.cases()
+    cases = [SuiteCase(name, subject, suite, keywords, (expansion, i)) for i, (name, _, _) in enumerate(listed)]
+    names = [name if ids == "hash" else _readable(group, keys) for name, group, keys in listed]
     return pytest.mark.parametrize("case", cases, ids=names)

@@ -5,35 +5,13 @@
 #include "reports/formats.hpp"
 #include "reports/html/figures.hpp"
 #include "reports/html/page.hpp"
+#include "reports/html/tables.hpp"
 #include "reports/outcomes.hpp"
 
 namespace ulpwise {
 namespace {
 
-// Each part stops at its own size, so that the page stays under 5 MB however many cases there are.
-constexpr std::size_t part_bytes = 600'000;
 constexpr std::size_t detail_bytes = 1'500'000;
-
-std::string row(const std::vector<std::string>& cells, std::string_view tag = "td") {
-  std::string html = "<tr>";
-  for (const std::string& cell : cells)
-    html += fmt::format("<{0}>{1}</{0}>", tag, markup_escaped(cell));
-  return html + "</tr>\n";
-}
-
-std::string table(const std::vector<std::string>& headings, const std::vector<std::string>& rows) {
-  std::string html = "<table>" + row(headings, "th");
-  std::size_t shown = 0;
-  while (shown < rows.size() && html.size() < part_bytes) html += rows[shown++];
-  html += "</table>\n";
-  if (shown < rows.size())
-    html += fmt::format("<p>{} more rows are in the results file.</p>\n", rows.size() - shown);
-  return html;
-}
-
-std::string key_of(const Record& record, const std::string& key) {
-  return record.problem.contains(key) ? record.problem.at(key) : "";
-}
 
 std::string header(std::span<const Record> records, const Headline& headline) {
   std::string html = fmt::format(
@@ -65,40 +43,6 @@ std::string header(std::span<const Record> records, const Headline& headline) {
         row({machine[0], machine[1], machine[2], fmt::format("{}", fmt::join(seeds, ", "))}));
   }
   return html + table({"Target", "Device", "Versions", "Seeds"}, rows);
-}
-
-std::string grid_cell(const std::map<Outcome, std::int64_t>& counts) {
-  std::vector<std::string> parts;
-  const char* look = counts.contains(Outcome::pass) || counts.empty() ? "" : "open";
-  for (const auto& [outcome, count] : counts) {
-    if (went_wrong(outcome)) look = "bad";
-    const char* mark = outcome == Outcome::pass ? "\u2713"
-                       : went_wrong(outcome)    ? "\u2715"
-                                                : "\u25a1";
-    parts.push_back(fmt::format("{}&nbsp;{}&nbsp;{}", mark, count, name_of(outcome)));
-  }
-  return fmt::format("<td class=\"{}\">{}</td>", look, fmt::join(parts, "<br>"));
-}
-
-std::string outcome_grid(std::span<const Record> records) {
-  std::set<std::string> types;
-  std::map<std::pair<std::string, std::string>,
-           std::map<std::string, std::map<Outcome, std::int64_t>>>
-      counts;
-  for (const Record& record : records) {
-    const std::string& type = *types.insert(key_of(record, "dtype")).first;
-    ++counts[{record.kernel, record.name.empty() ? key_of(record, "op") : record.name}][type]
-            [gated_outcome(record)];
-  }
-  std::vector<std::string> headings{"Kernel", "Feature"}, rows;
-  headings.insert(headings.end(), types.begin(), types.end());
-  for (auto& [name, by_type] : counts) {
-    std::string cells;
-    for (const std::string& type : types) cells += grid_cell(by_type[type]);
-    rows.push_back(fmt::format("<tr><td>{}</td><td>{}</td>{}</tr>\n", markup_escaped(name.first),
-                               markup_escaped(name.second), cells));
-  }
-  return "<h2>Outcomes</h2>\n" + table(headings, rows);
 }
 
 std::string sweeps(std::span<const Record> records) {
@@ -223,8 +167,15 @@ std::string unjudged(std::span<const Record> records) {
 std::string html_report(std::span<const Record> records) {
   const Headline headline = headline_of(records);
   return html_page("ulpwise: " + headline.verdict,
-                   header(records, headline) + outcome_grid(records) + sweeps(records) +
-                       tolerances(records) + failures(records) + unjudged(records));
+                   header(records, headline) + overview(records) + sweeps(records) + failures(records) +
+                       outcome_grid(records) + tolerances(records) + unjudged(records));
+}
+
+std::string html_fragment(std::span<const Record> records) {
+  if (records.size() != 1) return html_styled(header(records, headline_of(records)) + overview(records) + sweeps(records));
+  return html_styled(went_wrong(gated_outcome(records[0]))
+                         ? failure(records[0])
+                         : fmt::format("<pre>{}</pre>", markup_escaped(describe(records[0]))));
 }
 
 }  // namespace ulpwise

@@ -1,4 +1,4 @@
-#include "cli/progress.hpp"
+#include "reports/progress.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -20,6 +20,7 @@ void Progress::show(std::int64_t done, std::int64_t planned) {
   if (resumed_ < 0) resumed_ = done - 1;
   const Clock::time_point now = Clock::now();
   const double elapsed = std::chrono::duration<double>(now - start_).count();
+  if (elapsed < 1) return;  // What ends at once needs no bar.
   const auto left = static_cast<std::int64_t>(elapsed * (planned - done) /
                                               std::max<std::int64_t>(done - resumed_, 1));
   const std::string text =
