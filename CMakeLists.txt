@@ -4,6 +4,7 @@ project(ulpwise VERSION 0.1.0 LANGUAGES CXX)
 option(ULPWISE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ULPWISE_ORACLE_ONLY "Build only ulpwise::oracle and ulpwise::reports" OFF)
 option(ULPWISE_PYTHON "Build the Python module" OFF)
+option(ULPWISE_FETCH "Download missing libraries. The result cannot be installed as a CMake package" OFF)
 option(ULPWISE_WERROR "Treat warnings as errors" OFF)
 set(ULPWISE_TEST_DATA "" CACHE PATH "Folder of outside captures and sources for extra tests")
 
@@ -16,8 +17,7 @@ endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(cmake/targets.cmake)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
+include(cmake/dependencies.cmake)
 
 add_subdirectory(oracle)
 add_subdirectory(reports)

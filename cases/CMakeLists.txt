@@ -38,7 +38,6 @@ ulpwise_layer(cases
 target_include_directories(ulpwise_cases PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(ulpwise_cases PUBLIC ulpwise::oracle PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-find_package(yaml-cpp REQUIRED)
 if(TARGET yaml-cpp)
   set(YAML_CPP_LIBRARIES yaml-cpp)
 endif()

@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 add_executable(ulpwise
   bringup.cpp
   check.cpp

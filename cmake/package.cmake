@@ -1,4 +1,7 @@
 # What find_package(ulpwise) reads.
+if(ULPWISE_FETCH)
+  return()
+endif()
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ulpwise)
 

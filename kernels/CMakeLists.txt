@@ -25,7 +25,6 @@ ulpwise_layer(kernels
   views.cpp
   ${listing_sources})
 target_include_directories(ulpwise_kernels PRIVATE ${generated})
-find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 target_include_directories(ulpwise_kernels SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(ulpwise_kernels PUBLIC ulpwise::oracle PRIVATE ${CMAKE_DL_LIBS})
 
@@ -56,7 +55,6 @@ function(ulpwise_target name extension)
   endforeach()
 endfunction()
 
-find_package(Boost REQUIRED COMPONENTS context)
 ulpwise_target(host cpp ${device_sources})
 target_sources(ulpwise_target_host PRIVATE
   device/host/matrix_unit.cpp

@@ -1,6 +1,4 @@
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(MPFR REQUIRED)
 
 ulpwise_layer(oracle
   budget/arithmetic.cpp
