@@ -89,6 +89,7 @@ ulpwise_layer(oracle
   softmax/softmax.cpp
   softmax/vocabulary.cpp
   verdict.cpp)
+target_sources(ulpwise_oracle PRIVATE stored/call.cpp stored/reader.cpp stored/steps.cpp)
 # These passes turn the rules' selects into branches, which GCC then cannot vectorise.
 set_source_files_properties(formula/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre;-fno-tree-sink;-fno-thread-jumps>")

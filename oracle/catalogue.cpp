@@ -4,6 +4,7 @@
 #include "oracle/formula/node.hpp"
 #include "oracle/formula/operation.hpp"
 #include "oracle/problem/text.hpp"
+#include "oracle/stored/stored.hpp"
 
 namespace ulpwise {
 
@@ -85,6 +86,10 @@ Shape output_shape(const Problem& problem, std::string_view name) {
     if (output == name) return std::move(shape);
   }
   refuse("output '{}' is the gradient of a tensor that is missing", name);
+}
+
+Question::Question(Problem problem) : problem_(std::move(problem)) {
+  if (stores_formula(problem_)) own_ = std::make_shared<const Formula>(stored_formula(problem_));
 }
 
 Question::Question(const Formula& formula)

@@ -9,10 +9,11 @@ namespace ulpwise {
 // For a resolved problem, which need not hold its outputs. Throws BadInput.
 Formula formula_of(const Problem& problem);
 
-// What is judged: a resolved problem of the catalogue, or a formula and the problem that it reads.
+// What is judged: a resolved problem of the catalogue, or a formula and the problem that it reads,
+// which may be the one that stores it.
 class Question {
  public:
-  Question(Problem problem) : problem_(std::move(problem)) {}
+  Question(Problem problem);
   Question(const Formula& formula);
 
   const Problem& problem() const { return problem_; }

@@ -1,8 +1,10 @@
 // The oracle for Python. Options arrive as text, under the names that the command line has.
 #include "cases/files/capture.hpp"
+#include "cases/inputs/patterns.hpp"
 #include "cases/keys.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "python/exchange.hpp"
+#include "reports/formats.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/captures.hpp"
 #include "sweeps/judging_options.hpp"
@@ -73,6 +75,34 @@ std::vector<std::string> setting_names() {
   return names;
 }
 
+// Fills a tensor from a family of inputs that any tensor can hold.
+void fill(const Memory& memory, const std::string& family, const std::string& name,
+          std::int64_t seed, double magnitude, double offset) {
+  const Tensor tensor = tensor_in(memory);
+  const Shape& shape = tensor.shape();
+  const Pattern pattern = entry_named(patterns(), family, "inputs").value;
+  Site site{.stream = stream_of(seed, name), .type = tensor.type()};
+  site.columns = shape.empty() ? 1 : std::max<std::int64_t>(shape.back(), 1);
+  site.rows = tensor.size() / site.columns;
+  for (; site.serial < tensor.size(); ++site.serial) {
+    site.row = site.serial / site.columns;
+    site.column = site.serial % site.columns;
+    tensor.set(site.serial, pattern(site) * magnitude + offset, {.saturate = true});
+  }
+}
+
+// Of records as JSON lines: the exit status, the counts in words, and the HTML report.
+std::tuple<int, std::string, std::string> summarised(const std::vector<std::string>& lines,
+                                                     bool strict, bool with_report) {
+  std::vector<Record> records;
+  records.reserve(lines.size());
+  for (const std::string& line : lines) records.push_back(parse_record(line));
+  const OutcomeCounts counts(records);
+  return {counts.exit_status(strict), counts.summary(), with_report ? html_report(records) : ""};
+}
+
+std::string described(const std::string& line) { return describe(parse_record(line)); }
+
 }  // namespace
 }  // namespace ulpwise::python
 
@@ -88,5 +118,8 @@ NB_MODULE(_core, module) {
   module.def("names_of", names_of);
   module.def("optional_outputs_of", optional_outputs_of);
   module.def("setting_names", setting_names);
+  module.def("fill", fill, Released());
+  module.def("summarised", summarised, Released());
+  module.def("described", described);
   bind_callables(module);
 }

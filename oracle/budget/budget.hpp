@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <span>
 
@@ -34,6 +35,10 @@ struct Term {
   // averages over them all, can see it.
   double lean = 0;
 };
+
+// The term of an element that may fall on either side of a step. It is known by its address.
+inline constexpr std::array either_side_text = std::to_array("either side of a step");
+inline constexpr const char* either_side_term = either_side_text.data();
 
 // A term with a proven bound and no statistics.
 inline Term at_most(const char* name, double bound) { return {.name = name, .drift = bound}; }

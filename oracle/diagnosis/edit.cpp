@@ -30,7 +30,8 @@ std::string mention(const Step& step) {
 
 std::string slug(const Step& step) {
   std::string text;
-  for (const char letter : step.name) {
+  // A traced step's name ends in its source line, in brackets.
+  for (const char letter : step.name.substr(0, step.name.find(" ("))) {
     if (letter == '\'') continue;
     const auto code = static_cast<unsigned char>(letter);
     text += std::isalnum(code) != 0 ? static_cast<char>(std::tolower(code)) : '-';

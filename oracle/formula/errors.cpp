@@ -21,6 +21,7 @@ TileErrors::TileErrors(const TileValues& values)
       program_(values.program),
       box_(values.box),
       reach_(program_.size()),
+      in_doubt_(program_.size()),
       own_(program_.size()),
       all_(program_.size()) {}
 
@@ -68,14 +69,20 @@ void TileErrors::deviate(int step, const Call& call, Runs reaches, Runnable& run
       engine::deviate(call, reaches, runs.of(values_.radius[step]), arithmetic,
                       {own.data, underflow.data, second_order.data, reach.data});
   if (present.reach) reach_[step] = reach;
-  if (present.own) {
+  if (program_[step].node->either_side && (present.own || present.second_order))
+    in_doubt_[step] = true;
+  if (present.own && call.function == Function::loose) {
+    own_[step].push_back(bounded(step, Cause::own, either_side_term, own));
+  } else if (present.own) {
     own_[step].push_back(rounding(
         step, call.function == Function::hold ? format_of(call.type) : arithmetic.compute, own));
   }
   if (present.underflow)
     own_[step].push_back(bounded(step, Cause::underflow, "underflow", underflow));
-  if (present.second_order)
-    own_[step].push_back(bounded(step, Cause::second_order, "second order", second_order));
+  if (present.second_order) {
+    const char* name = in_doubt_[step] ? either_side_term : "second order";
+    own_[step].push_back(bounded(step, Cause::second_order, name, second_order));
+  }
 }
 
 // A constant is rounded once to the compute type. So is a wider input, and any may be flushed.
@@ -99,6 +106,7 @@ void TileErrors::round_leaf(int step) {
 void TileErrors::compute(int index) {
   const Step& step = program_[index];
   const Kind kind = step.node->kind;
+  in_doubt_[index] = std::ranges::any_of(step.operands, [&](int used) { return in_doubt_[used]; });
   if (step.node->whole || box_.size(step.axes) == 0) return set(index, {});
   if (step.node->constant || kind == Kind::input ||
       (kind == Kind::gather && program_[step.operands[0]].node->kind == Kind::input)) {
@@ -121,6 +129,9 @@ void TileErrors::compute(int index) {
 
 void TileErrors::set(int step, Errors errors) {
   reach_[step] = reach_of(box_, errors);
+  for (const Share& share : errors) {
+    if (share.source->name == either_side_term) in_doubt_[step] = true;
+  }
   all_[step] = std::move(errors);
 }
 

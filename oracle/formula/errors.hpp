@@ -18,7 +18,7 @@ class TileErrors {
 
  private:
   // A step has up to one source of each.
-  enum class Cause { own, underflow, second_order, rescaling, count };
+  enum class Cause { second_order, own, underflow, rescaling, count };
 
   Source source_at(int step, Cause cause, const char* name) const;
   Share bounded(int step, Cause cause, const char* name, const Array& bound) const;
@@ -36,6 +36,7 @@ class TileErrors {
   // By step. A reach is a bound on the whole error that ignores most of what cancels, which is good
   // enough for second order.
   std::vector<Array> reach_;
+  std::vector<bool> in_doubt_;  // Whether it follows a step that may go either way in this tile.
   std::vector<Errors> own_;
   std::vector<std::optional<Errors>> all_;
 };

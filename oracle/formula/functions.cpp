@@ -31,11 +31,16 @@ void with_rule(const Call& call, Use use) {
     case Function::erfc: return use(Erfc{});
     case Function::sin: return use(Wave<true>{});
     case Function::cos: return use(Wave<false>{});
+    case Function::exp2: return use(Exp2{});
+    case Function::log2: return use(Log2{});
+    case Function::loose: return use(Loose{});
     case Function::maximum: return use(Maximum{});
     case Function::less: return use(Compare<true>{});
     case Function::equal: return use(Compare<false>{});
     case Function::where: return use(Where{});
     case Function::quotient: return use(Quotient{});
+    case Function::floor: return use(ToInteger<true>{});
+    case Function::nearest: return use(ToInteger<false>{});
   }
   // clang-format on
 }
@@ -76,9 +81,9 @@ const char* name_of(Function function) {
   constexpr std::array names{"copy",       "rounding",    "rounding",  "rounding", "negation",
                              "addition",   "subtraction", "product",   "division", "root",
                              "root",       "exponential", "logarithm", "tanh",     "sigmoid",
-                             "erf",        "sine",        "cosine",    "maximum",  "comparison",
-                             "comparison", "choice",      "quotient"};
-  static_assert(names.size() == static_cast<std::size_t>(Function::quotient) + 1);
+                             "erf",        "sine",        "cosine", "exponential", "logarithm", "choice", "maximum",  "comparison",
+                             "comparison", "choice",      "quotient", "rounding", "rounding"};
+  static_assert(names.size() == static_cast<std::size_t>(Function::nearest) + 1);
   return names[static_cast<std::size_t>(function)];
 }
 

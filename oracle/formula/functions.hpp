@@ -26,11 +26,16 @@ enum class Function {
   erfc,
   sin,
   cos,
+  exp2,
+  log2,
+  loose,  // The identity, which may be off by as much as its second operand.
   maximum,
   less,
   equal,
   where,
   quotient,
+  floor,
+  nearest,  // To even on a tie.
 };
 
 const char* name_of(Function function);

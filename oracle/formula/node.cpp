@@ -40,6 +40,7 @@ std::vector<Axis> axes_of(const Node& node) {
 bool is_whole(const Node& node) {
   switch (node.kind) {
     case Kind::input: return !is_floating(node.type);
+    case Kind::order: return true;
     case Kind::constant:
       return std::abs(node.number) <= 0x1p53 && node.number == std::floor(node.number);
     case Kind::pi:
@@ -122,6 +123,7 @@ std::string title_of(const Node& node) {
     case Kind::sum:
     case Kind::dot: return "accumulation";
     case Kind::max: return "largest element";
+    case Kind::order: return "order";
     case Kind::gather: return "gather";
     case Kind::position: return "position";
     default: return node.operands.empty() ? "constant" : title_of(*node.operands[0]);

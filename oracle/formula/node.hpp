@@ -23,6 +23,7 @@ enum class Kind {
   sum,
   max,
   dot,
+  order,    // Along its axis: the place of the largest element, then of the next, and so on.
   gather,   // Operands: the value, and an index for each axis of `along`.
   variant,  // The usual value, and the one under `clause`.
   sloped,   // The value and, unless it has no gradient, an x and the slope by it.
@@ -42,6 +43,11 @@ struct Node {
   std::optional<Tensor> tensor;
   bool skips_zero_weights = false;
   std::string name, clause;
+  // Of a comparison, a rounding or a choice: an element that it leaves in doubt is a gap in the
+  // verdict, and does not make it inconclusive.
+  bool either_side = false;
+  // Of a gather: errors that were independent stay so, unless their elements round alike.
+  bool rearranges = false;
 
   // finished() fills these in.
   std::vector<Axis> axes;  // By id.
@@ -67,6 +73,11 @@ struct Access {
   static const NodePtr& node(const Value& value) { return value.node_; }
   static Value value(NodePtr node) { return Value(std::move(node)); }
   static Axis axis(std::string name, Shape dims, int id);
+  // The same axis, which stands for these of a tensor.
+  static Axis with_dims(Axis axis, Shape dims) {
+    axis.dims_ = std::move(dims);
+    return axis;
+  }
   static int id(const Axis& axis) { return axis.id_; }
   static const std::string& name(const Axis& axis) { return axis.name_; }
   static const Shape& dims(const Axis& axis) { return axis.dims_; }

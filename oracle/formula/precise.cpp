@@ -5,6 +5,7 @@
 
 #include "oracle/formula/program.hpp"
 #include "oracle/formula/split.hpp"
+#include "oracle/formula/values.hpp"
 #include "oracle/numbers/load.hpp"
 
 namespace ulpwise {
@@ -28,8 +29,8 @@ struct SharedSums {
     for (int index = 0; index < program.size(); ++index) {
       const Node& node = *program[index].node;
       const std::vector<int>& operands = program[index].operands;
-      const bool reduces =
-          node.kind == Kind::sum || node.kind == Kind::max || node.kind == Kind::dot;
+      const bool reduces = node.kind == Kind::sum || node.kind == Kind::max ||
+                           node.kind == Kind::dot || node.kind == Kind::order;
       const bool is_exact = node.kind != Kind::elementwise || node.whole ||
                             node.function <= Function::negate || node.function >= Function::maximum;
       is_plain.push_back(!reduces && node.kind != Kind::pi && is_exact &&
@@ -135,10 +136,24 @@ class Walk {
     return result;
   }
 
+  // Elements that fp64 cannot part count as equal.
+  Split ordered(const Step& step) {
+    const int axis = step.along[0];
+    const std::int64_t rank = at_[axis];
+    std::vector<double> run;
+    for (at_[axis] = 0; at_[axis] < program_.whole().count[axis]; ++at_[axis])
+      run.push_back(mpfr_get_d(value(step.operands[0]).value().low, MPFR_RNDN));
+    at_[axis] = rank;
+    std::vector<double> places(run.size());
+    write_order(run, places.data());
+    return {Interval(places[rank], bits_)};
+  }
+
   Split computed(const Step& step) {
     const Node& node = *step.node;
     if (node.kind == Kind::pi) return {Interval::pi(bits_)};
     if (node.kind == Kind::gather) return at_indices(step, [&](int from) { return value(from); });
+    if (node.kind == Kind::order) return ordered(step);
     if (node.kind != Kind::elementwise) return reduced(step);
     const Split first = value(step.operands[0]);
     if (node.is(Function::where)) {

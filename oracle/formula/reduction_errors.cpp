@@ -151,6 +151,7 @@ Errors TileErrors::of_gather(int index) {
     contraction.used_up |= only(step.along[i]);
     contraction.weights_vary |= program_[step.operands[i + 1]].axes;
   }
+  contraction.rearranges = step.node->rearranges;
   return contracted(box_, of(step.operands[0]), contraction);
 }
 

@@ -95,6 +95,11 @@ struct OffBy : Copy {
   static double own(Point p, Unit unit) { return unit.u * std::abs(p.b); }
 };
 
+struct Loose : Copy {
+  static Each slopes(Point /*p*/) { return {1, 1}; }
+  static double own(Point p, Unit /*unit*/) { return std::abs(p.b); }
+};
+
 struct Negate : Copy {
   static double value(Point p) { return -p.a; }
   static Each slopes(Point /*p*/) { return {-1}; }
@@ -207,6 +212,27 @@ struct Log : Approximated {
   }
 };
 
+// These two are exact at powers of two, which is how a scale's exponent is taken and put back.
+struct Exp2 : Approximated {
+  static Point natural(Point p) { return {p.a * std::numbers::ln2, 0, 0, p.y}; }
+  static bool is_exact(Point p) { return (std::abs(p.a) < 1000) & (p.a == std::floor(p.a)); }
+  static double value(Point p) { return std::exp2(p.a); }
+  static Each slopes(Point p) { return {p.y * std::numbers::ln2}; }
+  static double remainder(Point p, Each r) { return Exp::remainder(natural(p), {0.7 * r.a}); }
+  static double in_fp64(Point p) { return is_exact(p) ? 0 : Exp::in_fp64(p); }
+  static double own(Point p, Unit unit) { return Exp::own(natural(p), unit); }
+};
+
+struct Log2 : Approximated {
+  static bool is_exact(Point p) { return p.a == binade(p.a); }
+  static double value(Point p) { return std::log2(p.a); }
+  static Each slopes(Point p) { return {std::numbers::log2e / p.a}; }
+  static double remainder(Point p, Each r) { return std::numbers::log2e * Log::remainder(p, r); }
+  static double in_fp64(Point p) { return is_exact(p) ? 0 : of_libm(p.y); }
+  // A natural logarithm and a product with a rounded constant.
+  static double own(Point p, Unit unit) { return is_exact(p) ? 0 : 1.5 * Log::own(p, unit); }
+};
+
 // For a sigmoid at x. Its second derivative is under its first, which changes by a factor of
 // exp(r) at most. Beyond r = 1: the sigmoid cannot move by more than its tail at the near end.
 inline double sigmoid_remainder(double x, double slope, double r) {
@@ -298,6 +324,19 @@ struct Where : Exact {
 struct Quotient : Exact {
   static double value(Point p) { return std::floor(p.a / p.b); }
   static Each slopes(Point /*p*/) { return {}; }
+};
+
+// A staircase, as Round is.
+template <bool is_floor>
+struct ToInteger : Exact {
+  static double step(double x) { return is_floor ? std::floor(x) : std::nearbyint(x); }
+  static double value(Point p) { return step(p.a); }
+  static Each slopes(Point /*p*/) { return {}; }
+  static double remainder(Point p, Each r) {
+    const double by = r.a + 2 * fp64_roundoff * std::abs(p.a);
+    return std::max(step(p.a + by) - p.y, p.y - step(p.a - by));
+  }
+  static double doubt(Point /*p*/, Each r) { return r.a; }
 };
 
 }  // namespace ulpwise::engine::rules

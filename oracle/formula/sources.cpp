@@ -49,6 +49,10 @@ Share collapsed(const Box& box, const Share& share, const Contraction& contracti
   source->independent = old.independent & ~contraction.used_up;
   // Equal results come from equal operands.
   source->key = contraction.result;
+  if (contraction.rearranges && (old.varies & contraction.used_up & ~old.independent) == 0) {
+    source->independent |= contraction.weights_vary & ~(old.varies & ~old.independent);
+    source->key = contraction.with_signs(old.key);
+  }
   return {std::move(source), scalar(1)};
 }
 

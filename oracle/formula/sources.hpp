@@ -54,6 +54,7 @@ struct Contraction {
   std::function<Array(const Array&)> with_signs, in_magnitude, squared;
   AxisSet weights_vary = 0;  // Along these axes of the result.
   Array result;
+  bool rearranges = false;  // As in Node.
 };
 // The errors of the result, given the operand's.
 Errors contracted(const Box& box, const Errors& errors, const Contraction& contraction);

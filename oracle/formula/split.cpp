@@ -107,6 +107,23 @@ Split compared(int wanted, const Split& x, const Split& y) {
   return order ? Split{x.head.constant(*order == wanted ? 1 : 0)} : unsettled(x);
 }
 
+// For a function that rises, and that MPFR rounds correctly.
+Split rising(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t), const Interval& x) {
+  Interval result = x;
+  function(result.low, x.low, MPFR_RNDD);
+  function(result.high, x.high, MPFR_RNDU);
+  return {result};
+}
+
+// What the most bits cannot part from a step is on it.
+Split to_integer(bool is_floor, const Interval& x) {
+  const Split ends = rising(is_floor ? mpfr_rint_floor : mpfr_rint_roundeven, x);
+  if (ends.head.is_point() || x.is_nan()) return ends;
+  if (x.bits() < max_precision_bits) return unsettled(ends);
+  const double above = mpfr_get_d(ends.head.high, MPFR_RNDN);
+  return {x.constant(is_floor ? above : std::nearbyint(above - 0.5))};
+}
+
 }  // namespace
 
 Split operator+(const Split& x, const Split& y) {
@@ -157,6 +174,11 @@ Split apply(Function function, Type type, const Split& x, const Split& y) {
     case Function::erfc: return complementary_erf(x.value());
     case Function::sin: return wave(mpfr_sin, x.value());
     case Function::cos: return wave(mpfr_cos, x.value());
+    case Function::exp2: return rising(mpfr_exp2, x.value());
+    case Function::log2:
+      return is_in_domain_or_not(x.value()) ? rising(mpfr_log2, x.value()) : unsettled(x);
+    case Function::floor:
+    case Function::nearest: return to_integer(function == Function::floor, x.value());
     case Function::maximum: return larger(x, y);
     case Function::less: return compared(-1, x, y);
     case Function::equal: return compared(0, x, y);

@@ -55,6 +55,8 @@ void TileBudgets::write_floors(Matrix& floors) const {
   const FloorSums into{&sums(0, 0), &sums(1, 0), &sums(2, 0)};
   for (const Share& share : errors_) {
     const Source& source = *share.source;
+    // An element that needs it must be seen to, since it is then not held.
+    if (source.name == either_side_term) continue;
     const bool are_alike =
         box_.size(source.sigma.axes | source.drift.axes | source.worst.axes) == 1;
     const AxisSet spread = are_alike ? 0 : axes_;

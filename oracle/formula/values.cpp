@@ -164,7 +164,8 @@ Array loaded_at(const Box& box, const Tensor& tensor, const Array& offsets, std:
   Array result = box.make(offsets.axes);
   const Array in_order = box.dense(offsets, offsets.axes);
   const double* at = in_order.data;
-  for (std::int64_t first = 0, end = 1, size = box.size(offsets.axes); first < size; first = end++) {
+  for (std::int64_t first = 0, end = 1, size = box.size(offsets.axes); first < size;
+       first = end++) {
     const double stride = end < size ? at[end] - at[first] : 0;
     while (end < size && at[end] - at[end - 1] == stride) ++end;
     load(tensor, corner + static_cast<std::int64_t>(at[first]), static_cast<std::int64_t>(stride),
@@ -208,6 +209,18 @@ void TileValues::compute_max(int index) {
   const int axis = step.along[0], operand = step.operands[0];
   value[index] = box.along(value[operand], axis, largest);
   radius[index] = shift_of_max(box, value[operand], radius[operand], value[index], axis);
+}
+
+void TileValues::compute_order(int index) {
+  const Step& step = program[index];
+  const int axis = step.along[0];
+  const Array runs = box.with_innermost(value[step.operands[0]], axis);
+  Order layout = order_of(step.axes & ~only(axis));
+  layout.push_back(axis);
+  const Array places = box.make(layout);
+  for (std::int64_t first = 0; first < box.size(step.axes); first += box.count[axis])
+    write_order(std::span(runs.data + first, box.count[axis]), places.data + first);
+  value[index] = box.dense(places, step.axes);
 }
 
 void TileValues::compute_dot(int index) {
@@ -263,6 +276,7 @@ void TileValues::compute(int index) {
     case Kind::elementwise: compute_elementwise(index); break;
     case Kind::sum: compute_sum(index); break;
     case Kind::max: compute_max(index); break;
+    case Kind::order: compute_order(index); break;
     case Kind::dot: compute_dot(index); break;
     default: value[index] = scalar(step.node->number);
   }
@@ -279,6 +293,14 @@ Array shift_of_max(const Box& box, const Array& values, const Array& by, const A
     return r == infinity ? r : r > gap ? r - gap * (1 - 0x1p-50) : 0;
   });
   return box.along(overtaking, axis, largest_magnitude);
+}
+
+void write_order(std::span<const double> run, double* places) {
+  std::iota(places, places + run.size(), 0.0);
+  std::stable_sort(places, places + run.size(), [&](double i, double j) {
+    const double x = run[static_cast<std::size_t>(i)], y = run[static_cast<std::size_t>(j)];
+    return x > y || (std::isnan(x) && !std::isnan(y));
+  });
 }
 
 Array finite_part(const Box& box, const Array& x) {

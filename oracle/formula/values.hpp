@@ -39,16 +39,20 @@ class TileValues {
   void compute_elementwise(int index);
   void compute_sum(int index);
   void compute_max(int index);
+  void compute_order(int index);
   void compute_dot(int index);
 
   bool in_fp32_;
 };
 
 // A tensor's elements at these offsets from `corner`.
-Array loaded_at(const Box& box, const Tensor& tensor, const Array& offsets, std::int64_t corner = 0);
+Array loaded_at(const Box& box, const Tensor& tensor, const Array& offsets,
+                std::int64_t corner = 0);
 // How far the largest of each run may move, when each element may move by `by`.
 Array shift_of_max(const Box& box, const Array& values, const Array& by, const Array& max,
                    int axis);
+// The places of the elements from the largest down: NaN first, and equal ones as they lie.
+void write_order(std::span<const double> run, double* places);
 // Zero in place of NaN and infinities.
 Array finite_part(const Box& box, const Array& x);
 // For each pair of runs, a power of two that divides every product.

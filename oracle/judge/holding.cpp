@@ -1,5 +1,6 @@
 #include "oracle/judge/holding.hpp"
 
+#include "oracle/budget/budget.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -44,13 +45,19 @@ void Holding::add(const LineHolding& elements, const Line& line) {
   std::int64_t too_wide = 0;
   double reaches = elements.reaches_, limits = 0;
   for (const HeldElement& element : elements.loose_) {
-    limits += element.limit;
+    const bool is_on_step = element.largest_term == either_side_term;
+    if (!is_on_step) limits += element.limit;
     if (element.limit <= plainly_wrong * mean) {
       reaches += element.limit + element.rounding;
       continue;
     }
     ++too_wide;
-    if (line.hidden == Hidden::no && !(element.limit <= widest_.limit)) widest_ = element;
+    if (line.hidden != Hidden::no) continue;
+    if (is_on_step) {
+      ++on_steps_;
+    } else if (!(element.limit <= widest_.limit)) {
+      widest_ = element;
+    }
   }
   held_ += elements.finite_ - too_wide;
   if (line.hidden != Hidden::no) return;
@@ -71,8 +78,9 @@ void Holding::add(const LineHolding& elements, const Line& line) {
 }
 
 void Holding::merge(const Holding& other) {
-  for (const auto count : {&Holding::elements_, &Holding::held_, &Holding::hidden_rows_,
-                           &Holding::telling_, &Holding::non_finite_, &Holding::too_wide_}) {
+  for (const auto count :
+       {&Holding::elements_, &Holding::held_, &Holding::hidden_rows_, &Holding::telling_,
+        &Holding::non_finite_, &Holding::too_wide_, &Holding::on_steps_}) {
     this->*count += other.*count;
   }
   if (!(other.widest_.limit <= widest_.limit)) widest_ = other.widest_;
@@ -107,6 +115,10 @@ std::optional<std::string> Holding::blindness(const OutputFindings& output) cons
         "the inputs make {} of {} elements of '{}' NaN or infinite, which checks no arithmetic",
         non_finite_, elements_, output.name);
   }
+  if (many && 2 * on_steps_ > too_wide_) {
+    return fmt::format("{} of {} elements of '{}' may fall on either side of a step", on_steps_,
+                       elements_, output.name);
+  }
   if (many || widest_line_ > typical_size() || !(widest_.limit <= largest_)) {
     return fmt::format(
         "in {} of {} elements of '{}' the budget is over half the size of the values: {:.3g} at "
@@ -134,11 +146,16 @@ void Holding::add_remarks(const OutputFindings& output, Findings& findings) cons
         "unchecked",
         non_finite_, output.name));
   }
-  if (too_wide_ > 0) {
+  if (on_steps_ > 0) {
+    findings.gaps.push_back(fmt::format(
+        "{} of the elements of '{}' may fall on either side of a step, and are not held", on_steps_,
+        output.name));
+  }
+  if (too_wide_ > on_steps_) {
     findings.gaps.push_back(fmt::format(
         "wide budgets hold {} of the elements of '{}' only to {:.2g}, where the values of a "
         "typical row are over {:.2g}",
-        too_wide_, output.name, widest_.limit, typical_size()));
+        too_wide_ - on_steps_, output.name, widest_.limit, typical_size()));
   }
 }
 

@@ -66,9 +66,10 @@ class Holding {
   std::int64_t elements_ = 0, held_ = 0, hidden_rows_ = 0;
   // Of the lines that are neither hidden nor exact zeros.
   std::int64_t telling_ = 0, non_finite_ = 0, too_wide_ = 0;
-  HeldElement widest_;      // Of those that are too wide.
-  double widest_line_ = 0;  // The mean limit of a line that is too wide as a whole.
-  double largest_ = 0;      // Of the sizes that came one by one.
+  std::int64_t on_steps_ = 0;  // Of those that are too wide: either side of a step passes.
+  HeldElement widest_;         // Of those that are too wide.
+  double widest_line_ = 0;     // The mean limit of a line that is too wide as a whole.
+  double largest_ = 0;         // Of the sizes that came one by one.
   std::map<double, std::int64_t> by_binade_;  // Lines, by their mean size.
   double log_shares_ = 0, measured_lines_ = 0;
 };

@@ -4,6 +4,7 @@
 
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
+#include "oracle/stored/stored.hpp"
 
 namespace ulpwise {
 namespace {
@@ -52,6 +53,7 @@ const Vocabulary& vocabulary_of(std::string_view op) {
 }
 
 Problem resolve(const Problem& problem) {
+  if (stores_formula(problem)) return resolve_stored(problem);
   const Vocabulary& vocabulary = vocabulary_of(problem.op());
   Problem resolved{vocabulary.name};
   const auto first_use = [&](std::string_view name) {
@@ -91,6 +93,7 @@ Problem resolve(const Problem& problem) {
 }
 
 std::vector<std::string> output_names(const Problem& problem) {
+  if (stores_formula(problem)) return stored_outputs(problem);
   const Vocabulary& vocabulary = vocabulary_of(problem.op());
   std::vector<std::string> names;
   for (const TensorEntry& entry : vocabulary.tensors) {
@@ -102,6 +105,7 @@ std::vector<std::string> output_names(const Problem& problem) {
 }
 
 std::vector<std::string> idle_keys(const Problem& problem) {
+  if (stores_formula(problem)) return {};
   const auto is_met = [&](const std::string& need) {
     const std::vector<std::string> parts = split(need, "=");
     return problem.has(parts[0]) && (parts.size() == 1 || problem.text(parts[0]) == parts[1]);
@@ -126,6 +130,7 @@ const std::string& first_output(const Vocabulary& vocabulary) {
 }
 
 Type leading_type(const Problem& problem) {
+  if (stores_formula(problem)) return stored_leading_type(problem);
   const std::vector<TensorEntry>& tensors = vocabulary_of(problem.op()).tensors;
   return problem.tensor(std::ranges::find(tensors, Role::input, &TensorEntry::role)->name).type();
 }

@@ -1,0 +1,188 @@
+// What each verb of a stored formula means: a primitive, or a composition of some.
+#include "oracle/formula/library.hpp"
+#include "oracle/numbers/load.hpp"
+#include "oracle/problem/text.hpp"
+#include "oracle/stored/line.hpp"
+
+namespace ulpwise::stored {
+namespace {
+
+using engine::Access;
+using engine::Function;
+using engine::Kind;
+using engine::Node;
+
+Value made(Node node, const std::vector<Value>& operands) {
+  for (const Value& operand : operands) node.operands.push_back(Access::node(operand));
+  return Access::value(engine::finished(std::move(node)));
+}
+
+Value applied(Function function, const std::vector<Value>& operands) {
+  return made({.kind = Kind::elementwise, .function = function}, operands);
+}
+
+Value either_side(const Value& step) {
+  Node node = *Access::node(step);
+  node.either_side = true;
+  return made(std::move(node), {});
+}
+
+Value floor_of(const Value& x) { return either_side(applied(Function::floor, {x})); }
+Value is_less(const Value& x, const Value& y) { return either_side(x < y); }
+Value minimum(const Value& x, const Value& y) { return -maximum(-x, -y); }
+
+// A strided window on a tensor's row-major elements.
+Value read(Line& line, const Problem& problem) {
+  const std::string name = line.word();
+  const Tensor tensor = row_major(problem.tensor(name));
+  const std::int64_t offset = line.integer();
+  std::vector<Axis> axes;
+  Shape extents, strides;
+  auto lowest = static_cast<double>(offset), highest = lowest;
+  while (!line.is_done()) {
+    extents.push_back(axes.emplace_back(line.axis()).extent());
+    const auto stride = static_cast<double>(strides.emplace_back(line.integer()));
+    (stride < 0 ? lowest : highest) += stride * static_cast<double>(extents.back() - 1);
+  }
+  if (lowest < 0 || highest >= static_cast<double>(tensor.size()))
+    refuse("it reads outside tensor '{}'", name);
+  engine::require_axes(name, extents, axes);
+  return made({.kind = Kind::input,
+               .along = axes,
+               .type = tensor.type(),
+               .tensor = tensor.restrided(extents, strides, offset),
+               .name = name},
+              {});
+}
+
+Value gathered(Line& line) {
+  const Value x = line.value();
+  std::vector<std::pair<Axis, Value>> indices;
+  Value along_all = x;
+  do {
+    const Axis axis = line.axis();
+    indices.emplace_back(axis, line.value());
+    along_all = repeated(along_all, axis);
+  } while (!line.is_done());
+  Node node = *Access::node(gather(along_all, indices));
+  node.rearranges = true;
+  return made(std::move(node), {});
+}
+
+// A constant that a kernel may round to a type. A constant of the engine is only rounded to fp32.
+Value number_in(Type type, double number) {
+  if (round_to(type, number) == number || std::isnan(number)) return number;
+  const Tensor cell = Tensor::of(Type::fp64, {}, {&number, 1});
+  return made({.kind = Kind::input, .tensor = cell, .name = "constant"}, {}).held_in(type);
+}
+
+// Products keep the sign and are exact for small integers. Libraries' pow is exp(y log x) at worst.
+Value power(const Value& x, double exponent) {
+  if (exponent == 0) return 1;
+  if (exponent == 1) return x;
+  if (exponent == 0.5) return sqrt(x);
+  if (exponent == -0.5) return rsqrt(x);
+  if (exponent != std::floor(exponent) || std::abs(exponent) > 0x1p20)
+    return exp(exponent * log(x));
+  if (exponent < 0) return 1 / power(x, -exponent);
+  const Value even = square(power(x, std::floor(exponent / 2)));
+  return std::fmod(exponent, 2) == 0 ? even : even * x;
+}
+
+// Terms that atomics add to a tensor of `type`, so that each partial sum is rounded to it. In any
+// order, none passes the larger of the positive and the negative terms' totals. n terms take n - 1
+// roundings, of which the caller holds the last.
+Value stored_sum(const Value& terms, const Value& count, const Axis& axis, Type type) {
+  const Value total = sum(terms, axis), bound = (sum(abs(terms), axis) + abs(total)) * 0.5;
+  const double in_fp32_roundings = format_of(type).unit_roundoff / 0x1p-24;
+  return total.off_by_rounding(bound * maximum(count - 2, 0) * in_fp32_roundings);
+}
+
+using Unary = Value (*)(const Value&);
+using Binary = Value (*)(const Value&, const Value&);
+
+const std::map<std::string_view, Unary> unary{{
+    "negate",
+    operator- },
+    {"abs", abs},
+    {"sqrt", sqrt},
+    {"rsqrt", rsqrt},
+    {"exp", exp},
+    {"log", log},
+    {"tanh", tanh},
+    {"sigmoid", sigmoid},
+    {"erfc", erfc},
+    {"sin", sin},
+    {"cos", cos},
+    {"floor", floor_of},
+    {"nearest", [](const Value& x) { return either_side(applied(Function::nearest, {x})); }},
+    {"ceil", [](const Value& x) { return -floor_of(-x); }},
+    {"trunc", [](const Value& x) { return floor_of(maximum(x, 0)) - floor_of(maximum(-x, 0)); }},
+    {"exp2", [](const Value& x) { return applied(Function::exp2, {x}); }},
+    {"log2", [](const Value& x) { return applied(Function::log2, {x}); }},
+    // Kernels write these as they are spelt, and so lose what cancels.
+    {"log1p", [](const Value& x) { return log(1 + x); }},
+    {"expm1", [](const Value& x) { return exp(x) - 1; }},
+    {"erf", [](const Value& x) { return 1 - erfc(x); }},
+};
+
+const std::map<std::string_view, Binary> binary{
+    {"add", operator+ },
+     {"subtract", operator- },
+      {"multiply", operator* },
+       {
+           "divide",
+           operator/ },
+           {"quotient", quotient},
+           {"maximum", maximum},
+           {"minimum", minimum},
+           {"less", is_less},
+           {"equal", [](const Value& x, const Value& y) { return either_side(equal(x, y)); }},
+           {"loose",
+            [](const Value& x, const Value& by) {
+              return either_side(applied(Function::loose, {x, by}));
+            }},
+      };
+
+Value activated(Line& line, bool wants_slope) {
+  const std::string name = line.word();
+  if (name != "silu" && name != "gelu-tanh" && name != "gelu-erf")
+    refuse("{} is not an activation", in_quotes(name));
+  const Value x = line.value(), y = activation(name, x);
+  return wants_slope ? gradient(y, 1, x) : y;
+}
+
+// Those whose first word is a value.
+Value step_from(const std::string& verb, const Value& x, Line& line) {
+  if (unary.contains(verb)) return unary.at(verb)(x);
+  if (binary.contains(verb)) return binary.at(verb)(x, line.value());
+  if (verb == "name") return x.named(line.rest());
+  if (verb == "hold") return x.held_in(line.type());
+  if (verb == "round") return either_side(x.rounded_to(line.type()));
+  if (verb == "power") return power(x, line.number());
+  if (verb == "sum") return sum(x, line.axis());
+  if (verb == "max") return max(x, line.axis());
+  if (verb == "order") return made({.kind = Kind::order, .along = {line.axis()}}, {x});
+  if (verb != "where" && verb != "dot" && verb != "stored-sum")
+    refuse("{} is not a step", in_quotes(verb));
+  const Value y = line.value();
+  if (verb == "where") return where(x, y, line.value());
+  const Axis axis = line.axis();
+  return verb == "dot" ? dot(x, y, axis) : stored_sum(x, y, axis, line.type());
+}
+
+}  // namespace
+
+Value step_of(Line& line, const Problem& problem) {
+  const std::string verb = line.word();
+  if (verb == "read") return read(line, problem);
+  if (verb == "position") return position(line.axis());
+  if (verb == "gather") return gathered(line);
+  if (verb == "call") return call_of(line);
+  if (verb == "activation" || verb == "slope") return activated(line, verb == "slope");
+  if (verb != "number") return step_from(verb, line.value(), line);
+  const double number = line.number();
+  return line.is_done() ? number : number_in(line.type(), number);
+}
+
+}  // namespace ulpwise::stored
