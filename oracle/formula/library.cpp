@@ -32,6 +32,14 @@ Exponentials::Exponentials(const Value& x, const Axis& axis, Type stored)
       terms(exp(shifted).held_in(stored, "rounded-exponentials").named("exponentials")),
       sum(ulpwise::sum(terms, axis).named("denominator")) {}
 
+// The variance does not depend on the mean to first order, so kernels' backward passes leave that
+// path out. Welford's method takes each deviation from a running mean, with roundings of its own.
+Value variance_of(const Value& h, const Value& centre, const Axis& n) {
+  const Value deviation = (h - centre.without_gradient()).off_by_rounding(2 * centre);
+  return mean(square(deviation), n)
+      .or_under("one-pass-variance", mean(square(h), n) - square(centre));
+}
+
 Type widest_type(const Problem& problem, std::initializer_list<std::string_view> names) {
   Type widest = Type::e2m1;
   for (const std::string_view name : names) {

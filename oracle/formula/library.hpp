@@ -20,6 +20,9 @@ struct Exponentials {
   Value max, shifted, terms, sum;
 };
 
+// Of `h` along `n`, where its mean is `centre`.
+Value variance_of(const Value& h, const Value& centre, const Axis& n);
+
 // The most precise type among those of the named tensors that the problem holds.
 Type widest_type(const Problem& problem, std::initializer_list<std::string_view> names);
 // What the clauses that begin with "16-bit" mean, for an input of this type.

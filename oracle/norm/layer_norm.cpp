@@ -5,14 +5,6 @@
 namespace ulpwise {
 namespace {
 
-// The variance does not depend on the mean to first order, so kernels' backward passes leave that
-// path out. Welford's method takes each deviation from a running mean, with roundings of its own.
-Value variance_of(const Value& h, const Value& centre, const Axis& n) {
-  const Value deviation = (h - centre.without_gradient()).off_by_rounding(2 * centre);
-  return mean(square(deviation), n)
-      .or_under("one-pass-variance", mean(square(h), n) - square(centre));
-}
-
 Formula layer_norm_formula(const Problem& problem) {
   Formula f(problem);
   const auto [rows, n] = f.rows_and_columns("x");

@@ -137,6 +137,7 @@ const std::map<std::string_view, Binary> binary{
            {"maximum", maximum},
            {"minimum", minimum},
            {"less", is_less},
+    {"off-by", [](const Value& x, const Value& size) { return x.off_by_rounding(size); }},
            {"equal", [](const Value& x, const Value& y) { return either_side(equal(x, y)); }},
            {"loose",
             [](const Value& x, const Value& by) {
@@ -161,6 +162,10 @@ Value step_from(const std::string& verb, const Value& x, Line& line) {
   if (verb == "round") return either_side(x.rounded_to(line.type()));
   if (verb == "power") return power(x, line.number());
   if (verb == "sum") return sum(x, line.axis());
+  if (verb == "variance") {
+    const Axis axis = line.axis();
+    return variance_of(x, mean(x, axis), axis);
+  }
   if (verb == "max") return max(x, line.axis());
   if (verb == "order") return made({.kind = Kind::order, .along = {line.axis()}}, {x});
   if (verb != "where" && verb != "dot" && verb != "stored-sum")

@@ -14,6 +14,7 @@ from ._checks import (
 )
 from ._core import BadInput
 from ._core import version as __version__
+from ._functions import assert_function, assert_kernel, check_function, check_kernel
 from ._kernel import Declined, Kernel, kernel
 from ._suites import Results, SuiteCase, parametrize, run_suite, sweep
 
@@ -25,11 +26,15 @@ __all__ = [
     "SuiteCase",
     "Verdict",
     "__version__",
+    "assert_function",
     "assert_gemm",
+    "assert_kernel",
     "assert_sdpa",
     "assert_softmax",
     "check",
+    "check_function",
     "check_gemm",
+    "check_kernel",
     "check_sdpa",
     "check_softmax",
     "kernel",

@@ -47,6 +47,12 @@ def verdict_of(line: str, outcome: str, account: str) -> Verdict:
     return Verdict(cast(Outcome, outcome), json.loads(line), account)
 
 
+def amended(verdict: Verdict, **fields: Any) -> Verdict:
+    """With those fields in its record."""
+    line = json.dumps(verdict.record | fields)
+    return verdict_of(line, verdict.outcome, _core.described(line))
+
+
 def as_text(value: Any) -> str:
     if isinstance(value, list | tuple | range):
         return ",".join(as_text(item) for item in value)
