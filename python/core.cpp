@@ -4,6 +4,7 @@
 #include "cases/keys.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "python/exchange.hpp"
+#include "reports/curves.hpp"
 #include "reports/formats.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/captures.hpp"
@@ -98,7 +99,10 @@ std::tuple<int, std::string, std::string> summarised(const std::vector<std::stri
   records.reserve(lines.size());
   for (const std::string& line : lines) records.push_back(parse_record(line));
   const OutcomeCounts counts(records);
-  return {counts.exit_status(strict), counts.summary(), with_report ? html_report(records) : ""};
+  std::string summary;
+  for (const Curve& curve : curves_in(records))
+    summary += fmt::format("{} over {}: {}\n  {}\n", curve.kernel, curve.key, curve.ranges(), curve.growth());
+  return {counts.exit_status(strict), summary + counts.summary(), with_report ? html_report(records) : ""};
 }
 
 std::string described(const std::string& line) { return describe(parse_record(line)); }

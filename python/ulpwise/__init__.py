@@ -1,5 +1,6 @@
 """Is this GPU kernel as accurate as its stated arithmetic allows, and if not, what is wrong?"""
 
+from ._audit import Audit, audit
 from ._checks import (
     Verdict,
     assert_gemm,
@@ -16,9 +17,11 @@ from ._core import BadInput
 from ._core import version as __version__
 from ._functions import assert_function, assert_kernel, check_function, check_kernel
 from ._kernel import Declined, Kernel, kernel
-from ._suites import Results, SuiteCase, parametrize, run_suite, sweep
+from ._results import Results
+from ._suites import SuiteCase, parametrize, run_suite, sweep
 
 __all__ = [
+    "Audit",
     "BadInput",
     "Declined",
     "Kernel",
@@ -31,6 +34,7 @@ __all__ = [
     "assert_kernel",
     "assert_sdpa",
     "assert_softmax",
+    "audit",
     "check",
     "check_function",
     "check_gemm",

@@ -9,6 +9,7 @@ import numpy as np
 
 from . import _core
 from ._arrays import Array, Memory, memory_of, numpy_type, to_numpy
+from ._spellings import in_own_words
 
 Outcome = Literal["pass", "fail", "inconclusive", "declined", "crashed"]
 
@@ -69,7 +70,7 @@ class Arguments:
         self.arrays: dict[str, Array] = {}
         self.keys = {"op": op}
         self.options: dict[str, str] = {}
-        for name, value in keywords.items():
+        for name, value in in_own_words(op, keywords).items():
             if value is None:
                 continue
             if name in tensor_names or getattr(value, "ndim", 0) > 0:
@@ -89,7 +90,8 @@ def check(op: str, /, **keywords: Any) -> Verdict:
     """Judges the outputs among the keywords.
 
     They are the operation's tensors and keys, and contract, arch, profile, convention, precision,
-    sample, atol, rtol, tolerance_reference and gate. Raises BadInput.
+    sample, atol, rtol, tolerance_reference and gate. PyTorch's spellings work too, and `where`
+    marks the rows to judge. Raises BadInput.
     """
     given = Arguments(op, keywords)
     return verdict_of(*_core.check(given.memories(), given.keys, given.options))

@@ -22,7 +22,7 @@ def name_of(function: Function) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _map_tensors(change: Function, tree: Any) -> Any:
+def map_tensors(change: Function, tree: Any) -> Any:
     import torch
     from torch.utils._pytree import tree_map_only
 
@@ -31,7 +31,7 @@ def _map_tensors(change: Function, tree: Any) -> Any:
 
 def tensors_in(tree: Any) -> list[Any]:
     found: list[Any] = []
-    _map_tensors(found.append, dict(tree) if isinstance(tree, Mapping) else tree)
+    map_tensors(found.append, dict(tree) if isinstance(tree, Mapping) else tree)
     return found
 
 
@@ -57,7 +57,7 @@ def named_inputs(reference: Function, inputs: tuple[Any, ...]) -> dict[str, Any]
     return named
 
 
-def _state_of(function: Function, kind: str) -> dict[str, Any]:
+def state_of(function: Function, kind: str) -> dict[str, Any]:
     """A module's parameters or buffers."""
     owner = getattr(function, "__self__", function)
     found = getattr(owner, f"named_{kind}", dict)()
@@ -70,7 +70,7 @@ def _copies(inputs: tuple[Any, ...], keeps_strides: bool) -> tuple[Any, ...]:
         fresh = copy.deepcopy(plain) if keeps_strides else plain.contiguous().clone()
         return fresh.requires_grad_(x.requires_grad)
 
-    return tuple(_map_tensors(copied, inputs))
+    return tuple(map_tensors(copied, inputs))
 
 
 def generated(like: Any, family: str, name: str, seed: int, *scaling: float) -> Any:
@@ -88,11 +88,13 @@ class Gradients:
 
     wanted: list[str]
     incoming: dict[str, Any] = field(default_factory=dict)
+    alone: bool = False  # The outputs themselves are not judged.
 
     def of(self, outputs: dict[str, Any], tensors: dict[str, Any]) -> dict[str, Any]:
         import torch
 
-        pairs = [(y, self.incoming[f"d{name}"]) for name, y in outputs.items() if y.requires_grad]
+        pairs = [(y, self.incoming.get(f"d{name}")) for name, y in outputs.items()]
+        pairs = [(y, dy) for y, dy in pairs if y.requires_grad and dy is not None]
         if not pairs:
             raise BadInput("backward=True, but no output has a gradient function")
         # A fused backward pass may write over what it is given.
@@ -115,8 +117,9 @@ class Trial:
     def _run_reference(self, inputs: tuple[Any, ...], where: Any) -> dict[str, Any]:
         outputs = named_outputs(self.reference(*inputs), "the reference's outputs")
         if self.gradients is not None:
-            tensors = named_inputs(self.reference, inputs) | _state_of(self.reference, "parameters")
-            outputs |= self.gradients.of(outputs, _state_of(self.reference, "parameters") | tensors)
+            tensors = state_of(self.reference, "parameters") | named_inputs(self.reference, inputs)
+            found = self.gradients.of(outputs, tensors)
+            outputs = found if self.gradients.alone else outputs | found
         if outputs.keys() != self.got.keys():
             raise BadInput(f"there are {len(self.got)} outputs, but the reference gives {len(outputs)}")
         return self._kept_rows(outputs, where)
@@ -152,7 +155,7 @@ class Trial:
             inputs = _copies(self.inputs, keeps_strides=False)
             names = [*named_inputs(self.reference, inputs).items()]
             for kind in ("parameters", "buffers"):
-                names += _state_of(self.reference, kind).items()
+                names += state_of(self.reference, kind).items()
             names += self.gradients.incoming.items() if self.gradients else []
             got = self._kept_rows({name: y.detach() for name, y in self.got.items()}, where)
             traced = trace(lambda: self._run_reference(inputs, where), names, got)
@@ -201,21 +204,21 @@ def tried(
     """Calls the kernel, on copies of the inputs."""
     import torch
 
-    inputs = _map_tensors(lambda x: x.detach().requires_grad_(x.requires_grad), inputs)
+    inputs = map_tensors(lambda x: x.detach().requires_grad_(x.requires_grad), inputs)
     if backward and not any(x.requires_grad for x in tensors_in(inputs)):
         for x in tensors_in(inputs):
             x.requires_grad_(x.is_floating_point() and x.element_size() > 1)
     copies = _copies(inputs, keeps_strides=True)
     with torch.set_grad_enabled(backward or torch.is_grad_enabled()):
         # A kernel may work in place, which PyTorch forbids on a leaf.
-        given = _map_tensors(_no_leaf, copies) if backward else copies
+        given = map_tensors(_no_leaf, copies) if backward else copies
         outputs = named_outputs(kernel(*given), "the kernel's outputs")
         got = {name: y.detach().clone() for name, y in outputs.items()}
         if not backward:
             return Trial(reference, inputs, got, kernel=name_of(kernel))
         # A kernel that is a module has parameters of its own, under the reference's names.
-        trained = {n: x for n, x in _state_of(reference, "parameters").items() if x.requires_grad}
-        own = _state_of(kernel, "parameters")
+        trained = {n: x for n, x in state_of(reference, "parameters").items() if x.requires_grad}
+        own = state_of(kernel, "parameters")
         if own and (missing := trained.keys() - own.keys()):
             raise BadInput(f"the kernel has no parameter '{min(missing)}', which the reference has")
         tensors = {name: own.get(name, x) for name, x in trained.items()}

@@ -10,8 +10,10 @@ from . import _core
 from ._adapter import Adapter
 from ._checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
 from ._digest import digest_of
+from ._function_suites import run_against
 from ._kernel import Kernel
 from ._origin import function_name, replay_words
+from ._results import Results
 
 SuiteName = str | os.PathLike[str] | None
 
@@ -27,22 +29,6 @@ interception: Callable[[Kernel, dict[str, Any]], dict[str, Any]] | None = None
 # A kernel that fills a cache or counts its calls is still the same kernel. So the digest that it
 # has after a run stands for the one that it had before.
 _digest_before: dict[str, str] = {}
-
-
-@dataclass(frozen=True)
-class Results:
-    """It is true where the command would exit with 0. Its str() has the failures and a summary."""
-
-    verdicts: list[Verdict] = field(repr=False)
-    failures: list[Verdict] = field(repr=False)
-    exit_status: int
-    summary: str
-
-    def __bool__(self) -> bool:
-        return self.exit_status == 0
-
-    def __str__(self) -> str:
-        return "\n".join([*map(str, self.failures), self.summary])
 
 
 def _sorted_keywords(
@@ -93,13 +79,30 @@ def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], **manner: 
     return Results(verdicts, failures, status, summary.rstrip())
 
 
-def run_suite(subject: Kernel, suite: SuiteName = None, /, **keywords: Any) -> Results:
-    """As `ulpwise run`, whose flags are the keywords. With no suite, they describe the cases."""
+def _require_no_example(example: tuple[Any, ...]) -> None:
+    if example:
+        raise TypeError("example inputs follow a reference, not a suite")
+
+
+def run_suite(subject: Any, suite: Any = None, /, *example: Any, **keywords: Any) -> Results:
+    """As `ulpwise run`, whose flags are the keywords. With no suite, they describe the cases.
+
+    Any function may be given with a PyTorch reference in place of the suite, and example inputs.
+    """
+    if callable(suite):
+        return run_against(subject, suite, example, keywords)
+    _require_no_example(example)
     return _run(subject, suite, keywords)
 
 
-def sweep(subject: Kernel, name: SuiteName = None, /, **keywords: Any) -> Results:
-    """As `ulpwise sweep`: a built-in sweep, a file, or over="key" with that key's values."""
+def sweep(subject: Any, name: Any = None, /, *example: Any, **keywords: Any) -> Results:
+    """As `ulpwise sweep`: a built-in sweep, a file, or over="key" with that key's values.
+
+    As for run_suite, a reference and example inputs may stand in place of the name.
+    """
+    if callable(name):
+        return run_against(subject, name, example, {"over": "magnitude"} | keywords)
+    _require_no_example(example)
     return _run(subject, name, keywords, sweep="true")
 
 

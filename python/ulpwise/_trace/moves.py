@@ -134,21 +134,21 @@ def _scattered(site: Site, x: Any, values: Any, writers: Writers, adds: bool) ->
         if not isinstance(values, Symbolic):
             written = kept_in(written, site.dtype)
         terms = where(hits, written, 0)
-        if not adds:
-            # Of several that write to one place any may win, and all lie between the extremes.
-            top, bottom = (step("max", where(hits, v, -torch.inf), axis) for v in (written, -written))
-            if hits.whole:
-                one = step("loose", top, where(step("less", 1, count), top + bottom, 0))
-            else:
-                one = step("sum", terms, axis)
-            return site.named(where(count, one, value_at(x, place)))
-        if site.dtype not in (torch.float16, torch.bfloat16):
-            return site.result(value_at(x, place) + step("sum", terms, axis))
-        total = step("stored-sum", terms, count + 1, axis, TYPES[site.dtype])
         before = value_at(x, place)
-        if before is not number(0):
-            total = total + step("stored-sum", before / axis.extent, count + 1, axis, TYPES[site.dtype])
-        return site.result(total)
+        if not adds:
+            one = step("sum", terms, axis)
+            if hits.whole:
+                # Of several that write to one place any may win, and all lie between the extremes.
+                top, low = (step("max", where(hits, v, -torch.inf), axis) for v in (written, -written))
+                one = where(step("less", 1, count), step("loose", top, top + low), one)
+            return site.named(where(count, one, before))
+        if site.dtype not in (torch.float16, torch.bfloat16):
+            return site.result(before + step("sum", terms, axis))
+        rest = axis, TYPES[site.dtype]
+        if before is number(0):
+            return site.result(step("stored-sum", terms, count, *rest))
+        parts = (step("stored-sum", part, count + 1, *rest) for part in (terms, before / axis.extent))
+        return site.result(step("add", *parts))
 
     return costly(site, element)
 

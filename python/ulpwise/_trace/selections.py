@@ -32,7 +32,6 @@ class Selection:
         keys = self._key(self.x.at(with_index(place, self.dim, along(axis))))
         if extent == 1:
             return number(0), keys
-        keys = step("gather", keys, axis, along(axis).step()) if keys.verb == "number" else keys
         order = step("order", keys, axis, whole=True)
         index = step("gather", order, axis, rank.clamped(extent).step())
         return index, step("gather", keys, axis, index)
@@ -83,7 +82,7 @@ class Selection:
         is_alone = step("equal", step("sum", step("equal", others, chosen), ranks), 1)
         is_tied = step("equal", own, key)
         fits = all_of([is_tied * (1 - is_tied) if self.is_stable else is_tied, is_alone])
-        return where(is_alone, where(fits, chosen, index), where(step("equal", chosen, index), index, -1))
+        return where(fits, chosen, index)
 
     def results(self, site: Site) -> tuple[Symbolic, Symbolic]:
         indices = self.tensor(site.shape, torch.int64, self.index)
