@@ -34,6 +34,6 @@ def results_of(
     if out is not None:
         Path(out).mkdir(parents=True, exist_ok=True)
         Path(out, "results.jsonl").write_text("".join(f"{line}\n" for line in lines), "utf-8")
-        Path(out, "report.html").write_text(report, "utf-8")
+        Path(out, "index.html").write_text(report, "utf-8")
     failures = [verdict for verdict in verdicts if verdict.outcome in ("fail", "crashed")]
     return Results(verdicts, failures, status, summary.rstrip())

@@ -22,7 +22,7 @@ from .._functions import (
     state_of,
     tensors_in,
 )
-from .._trace.recorder import named_arguments
+from .._trace.recorder import in_parts, is_composite, named_arguments
 from .gradients import Watch, edges_of
 from .operators import KINDS, TRACED, Translator
 
@@ -103,6 +103,9 @@ class Listener(TorchDispatchMode):  # type: ignore[misc]
             return func(*args, **kwargs)
         name, is_own = func.overloadpacket.__name__, func.namespace in ("aten", "prim", "profiler")
         reference = self._reference_for(func, func.overloadpacket)
+        if reference is None and is_composite(func):
+            with self:
+                return in_parts(func, args, kwargs)
         is_traced = reference is not None or (is_own and name in TRACED)
         rule = self._translator.rule_for(name) if is_own and not is_traced else None
         label = name.strip("_").removeprefix("native_") if is_own else func.name()

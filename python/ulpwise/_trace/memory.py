@@ -69,6 +69,9 @@ class Memory:
             self._outside[key] = whole_of(tensor), next(reversed(self.tensors.values()))
         return self._blocks[key]
 
+    def holds(self, tensor: Any) -> bool:
+        return _key(tensor) in self._blocks
+
     def is_known(self, tensor: Any) -> bool:
         return self._block_of(tensor).contents.known is not None
 

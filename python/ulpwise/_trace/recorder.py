@@ -1,6 +1,7 @@
 """Runs a reference once, and notes what each operator that it reaches computes."""
 
 import contextlib
+import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator
@@ -26,6 +27,11 @@ _ON_DATA = {
 }
 
 
+@functools.cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    return {**decomposition_table, **core_aten_decompositions()}
+
+
 def source_line() -> str | None:
     """The innermost line that is neither PyTorch's nor this package's, up to where it was called."""
     frame, fallback = inspect.currentframe(), None
@@ -48,6 +54,17 @@ def named_arguments(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     }
 
 
+def is_composite(func: Any) -> bool:
+    """PyTorch runs it as other operators. A mode sees it whole where autograd is switched off."""
+    has = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
+    is_registered = torch._C._dispatch_has_kernel(func.name())
+    return is_registered and has("CompositeImplicitAutograd") and not has("CPU") and not has("CUDA")
+
+
+def in_parts(func: Any, args: Any, kwargs: Any) -> Any:
+    return func._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
 def _tensors_in(tree: Any) -> list[Any]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
@@ -60,7 +77,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._is_paused = False
         self._outer: tuple[str, str] | None = None  # The operator that is being decomposed.
         self._sources: dict[int, str] = {}  # By the number of the autograd node.
-        self._decompositions = {**decomposition_table, **core_aten_decompositions()}
+        
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -80,15 +97,22 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if self._is_paused:
+        if self._is_paused or func.namespace in ("prim", "profiler"):
             return func(*args, **kwargs)
         name = func.overloadpacket.__name__
         operator, source = self._outer or (name.strip("_").removeprefix("to_copy") or "to", self.source())
         site = Site(operator, name, source, (), None, named_arguments(func, args, kwargs))
         inputs = _tensors_in((args, kwargs))
         are_known = [self.memory.is_known(tensor) for tensor in inputs]
+        if func.is_view and is_composite(func):  # Such as reshape, which may copy.
+            with self._inside(site):
+                return in_parts(func, args, kwargs)
         if func.is_view or torch.Tag.inplace_view in func.tags or name in _ALIASES:
-            return func(*args, **kwargs)
+            result = func(*args, **kwargs)
+            # Memory that no operator was seen to fill would be taken for an input.
+            if not all(map(self.memory.holds, _tensors_in(result))):
+                site.refuse(", which copies where it should give a view")
+            return result
         if torch.Tag.nondeterministic_seeded in func.tags and name not in RULES:
             site.refuse(": it draws random numbers")
         if any(each.is_out for each in func._schema.arguments):
@@ -106,7 +130,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if name in RULES and func.namespace == "aten":
             return self._translated(site, func, args, kwargs)
         with self._inside(site):
-            result = self._decompositions.get(func, func.decompose)(*args, **kwargs)
+            result = _decompositions().get(func, func.decompose)(*args, **kwargs)
         if result is NotImplemented:
             site.refuse(
                 f": {func} is outside the operators that ulpwise translates"

@@ -80,7 +80,10 @@ _register("all", lambda x, axis: smallest(where(x, 1, 0), axis), False)
 
 
 @translates("var", "std", "var_mean", "std_mean")
-def _variance(site: Site, x: Symbolic, dims: Any = None, correction: Any = None, **_: Any) -> Any:
+def _variance(site: Site, x: Symbolic, *_: Any, **__: Any) -> Any:
+    dims = site.arguments.get("dim")
+    correction = site.arguments.get("correction", site.arguments.get("unbiased"))
+
     def spread(terms: Step, axis: Axis) -> Step:
         freedom = axis.extent - (1 if correction is None else correction)
         variance = step("variance", terms, axis)

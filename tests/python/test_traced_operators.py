@@ -1,0 +1,122 @@
+"""Each translation is held to PyTorch's own result, which must pass, and must fail if spoilt."""
+
+import itertools
+import random
+
+import pytest
+import torch
+import ulpwise
+from torch import nn
+from torch.nn import functional as F
+from ulpwise._trace.indices import Division, Index, along, place_of
+from ulpwise._trace.steps import Axis
+
+PICKS = torch.tensor([2, 0, 2, 3])
+ROWS = torch.tensor([True, False, True, True])
+
+
+def written_in_place(x):
+    y = x.clone()
+    y[1:3, ::2] *= 3
+    y.mT[1].add_(x[0, :, 0])
+    y.diagonal(dim1=0, dim2=1).zero_()
+    return y.relu_()
+
+
+def with_a_gradient(x):
+    x = x.detach().requires_grad_()
+    return torch.autograd.grad(x.tanh().square().sum(), x)[0]
+
+
+FUNCTIONS = {
+    "views": lambda x: x.permute(2, 0, 1).reshape(6, 32).T.unfold(0, 4, 3) * 2,
+    "chunks": lambda x: torch.stack(x.chunk(2, -1)).flip(1, -1).roll(2, 2) + x[0, 0, :4],
+    "repeats": lambda x: x.repeat(1, 2, 1).repeat_interleave(2, -1)[:, 3:] * 3,
+    "padding": lambda x: F.pad(x, (1, -2, 2, 0), value=0.3) * F.pad(x, (0, -1, 1, 1)),
+    "reflection": lambda x: F.pad(x, (2, 1), "reflect") * 3,
+    "in place": written_in_place,
+    "triangles": lambda x: x.tril(1) - 2 * x.triu(),
+    "indexing": lambda x: x[PICKS, :, PICKS - 4] * x[:, PICKS, PICKS].sum(1, True),
+    "known mask": lambda x: x[ROWS] * 3,
+    "masked write": lambda x: x.index_put((x > 1,), torch.tensor(0.5)),
+    "scatter": lambda x: x.scatter(1, PICKS[:2].view(1, 2, 1).expand(3, 2, 8), 2 * x),
+    "scatter_add": lambda x: x.scatter_add(0, PICKS.view(4, 1, 1).expand(4, 6, 8), x * x),
+    "one_hot": lambda x: x[:, 0] * F.one_hot(PICKS, 8) + 1,
+    "powers": lambda x: x**3 + x.abs() ** 1.3 + 2**x + (x * x + 1) ** -2 + (x.abs() + 1) ** x,
+    "logarithms": lambda x: (x * x).log1p() + x.expm1() + x.erf() + (x * x + 2).log10(),
+    "steps": lambda x: (3 * x).floor() + (3 * x).ceil() + (3 * x).trunc() + x.sign() + x,
+    "comparisons": lambda x: torch.where((x >= 0.5) | ~(x != 0) & (x <= 1), x, -x * 2),
+    "activations": lambda x: F.leaky_relu(x) + F.elu(x) + F.hardswish(x) + F.mish(x) + F.relu6(x),
+    "glu": lambda x: F.glu(x) + F.softsign(x[..., :4]) + torch.lerp(x, x * x, 0.3)[..., 4:],
+    "extremes": lambda x: x.amax((0, 2)) - x.min() + x.max(0).values.sum(1) + x.amin(0)[:, 0],
+    "spread": lambda x: x.std(1) + x.var(1, False) + x.norm(1, 1) + x.norm(dim=1),
+    "inner softmax": lambda x: x.softmax(1) + x.log_softmax(0),
+    "running sum": lambda x: x.cumsum(1),
+    "sort": lambda x: x.sort(1),
+    "smallest": lambda x: x.topk(3, largest=False),
+    "places": lambda x: (x.max(1), x.argmin(0), x.argmax()),
+    "vectors": lambda x: x[0] @ x[1, 0] + x[2, 0] @ x[3, 0],
+    "baddbmm": lambda x: torch.baddbmm(x[..., :6], x, x.mT, beta=0.5, alpha=-2),
+    "dilated groups": lambda x: F.conv1d(x, x[:, :3, :2], stride=2, dilation=2, groups=2),
+    "3-D convolution": lambda x: F.conv3d(x[None, None], x[None, None, :2, :3, :2], padding=1),
+    "ceil pooling": lambda x: F.avg_pool2d(x, 3, 2, 1, True) + F.max_pool2d(x, 3, 2, 1, 1, True),
+    "upsampling": lambda x: F.interpolate(x[None], scale_factor=2) * 3,
+    "weighted loss": lambda x: F.cross_entropy(x, PICKS[:, None].expand(4, 8), torch.arange(1.0, 7)),
+    "losses": lambda x: F.mse_loss(x, x * x) + F.smooth_l1_loss(x, -x) + F.l1_loss(x, 2 * x),
+    "masked attention": lambda x: F.scaled_dot_product_attention(x, x, x, x[0, :, :6].detach()),
+    "gradient": with_a_gradient,
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_translation_passes_pytorch_and_fails_a_slight_change(name):
+    function = FUNCTIONS[name]
+    x = torch.randn(4, 6, 8, generator=torch.Generator().manual_seed(1))
+    ulpwise.assert_kernel(function, function, x, backward=name != "gradient")
+    assert ulpwise.check_function(function, x, function(x * 1.001)).outcome == "fail"
+
+
+def test_modules_are_traced_with_their_parameters_and_left_as_they_were():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(64, 5))
+    x = torch.randn(6, 3, 6, 6)
+    y = model(x)
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    ulpwise.assert_function(model, x, y)
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    verdict = ulpwise.assert_kernel(model.eval(), model, x, backward=True)
+    assert "d3_weight" in [output["name"] for output in verdict.record["outputs"]]
+
+
+def test_a_transformer_layer_is_traced_whole():
+    torch.manual_seed(0)
+    layer = nn.TransformerEncoderLayer(32, 2, 48, dropout=0, batch_first=True)
+    x = torch.randn(2, 10, 32)
+    ulpwise.assert_function(layer, x, layer(x))
+    assert ulpwise.check_function(layer, x, layer(x) * 1.01).outcome == "fail"
+
+
+def value_of(index, at):
+    def of_atom(atom):
+        if isinstance(atom, Division):
+            return divmod(value_of(atom.of, at), atom.by)[atom.is_remainder]
+        return at[atom]
+
+    return index.constant + sum(times * of_atom(atom) for atom, times in index.terms.items())
+
+
+def test_simplified_indices_keep_their_values():
+    choose = random.Random(0)
+    axes = [Axis(3, 0), Axis(4, 0), Axis(6, 0)]
+    places = [dict(zip(axes, at, strict=True)) for at in itertools.product(*map(range, (3, 4, 6)))]
+    for _ in range(200):
+        index, values = Index(), [0] * len(places)
+        for _ in range(4):
+            axis, by = choose.choice(axes), choose.choice([1, 2, 3, 4, 6, 12, 24])
+            times, shift, part = choose.choice([-4, -1, 1, 2, 6]), choose.randint(-5, 5), choose.randint(0, 1)
+            index = divmod(index * times + along(axis) + shift, by)[part]
+            values = [divmod(v * times + at[axis] + shift, by)[part] for v, at in zip(values, places, strict=True)]
+            assert [value_of(index, at) for at in places] == values
+            assert index.lowest <= min(values) and max(values) <= index.highest
+    first, second = place_of(along(axes[2]), (2, 3))
+    assert first * 3 + second == along(axes[2])
