@@ -101,8 +101,10 @@ std::tuple<int, std::string, std::string> summarised(const std::vector<std::stri
   const OutcomeCounts counts(records);
   std::string summary;
   for (const Curve& curve : curves_in(records))
-    summary += fmt::format("{} over {}: {}\n  {}\n", curve.kernel, curve.key, curve.ranges(), curve.growth());
-  return {counts.exit_status(strict), summary + counts.summary(), with_report ? html_report(records) : ""};
+    summary += fmt::format("{} over {}: {}\n  {}\n", curve.kernel, curve.key, curve.ranges(),
+                           curve.growth());
+  return {counts.exit_status(strict), summary + counts.summary(),
+          with_report ? html_report(records) : ""};
 }
 
 std::string described(const std::string& line) { return describe(parse_record(line)); }

@@ -17,6 +17,7 @@ Gradient through_function(const Node& node, const Value& y, std::size_t which, c
     case Function::round:
     case Function::add: return g;
     case Function::hold: return g.held_in(node.type, node.clause);
+    case Function::loose:
     case Function::off_by: return which == 0 ? Gradient(g) : std::nullopt;
     case Function::negate: return -g;
     case Function::subtract: return which == 0 ? g : -g;
@@ -31,10 +32,14 @@ Gradient through_function(const Node& node, const Value& y, std::size_t which, c
     case Function::erfc: return g * (exp(-square(a)) * (-2 / sqrt(pi())));
     case Function::sin: return g * cos(a);
     case Function::cos: return -(g * sin(a));
+    case Function::exp2: return g * y * log(Value(2));
+    case Function::log2: return g / (a * log(Value(2)));
     case Function::maximum: return which == 0 ? where(b < a, g, 0) : where(b < a, 0, g);
     case Function::where:
       if (which == 0) break;
       return which == 1 ? where(a, g, 0) : where(a, 0, g);
+    case Function::floor:
+    case Function::nearest:
     case Function::less:
     case Function::equal:
     case Function::quotient: break;

@@ -113,7 +113,7 @@ Problem resolve_stored(const Problem& problem) {
   for (const auto& [key, text] : problem.keys()) {
     if (key != "formula") refuse("{} is not a key of a stored formula", in_quotes(key));
   }
-  return {"formula", problem.tensors(), {{"formula", problem.text("formula")}}};
+  return Problem("formula", problem.tensors(), {{"formula", problem.text("formula")}});
 }
 
 std::vector<std::string> stored_outputs(const Problem& problem) {

@@ -137,7 +137,7 @@ const std::map<std::string_view, Binary> binary{
            {"maximum", maximum},
            {"minimum", minimum},
            {"less", is_less},
-    {"off-by", [](const Value& x, const Value& size) { return x.off_by_rounding(size); }},
+           {"off-by", [](const Value& x, const Value& size) { return x.off_by_rounding(size); }},
            {"equal", [](const Value& x, const Value& y) { return either_side(equal(x, y)); }},
            {"loose",
             [](const Value& x, const Value& by) {
