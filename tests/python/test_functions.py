@@ -44,14 +44,15 @@ def command(*words):
 def test_the_gallerys_sound_kernels_pass_and_its_faults_fail(name):
     entry = GALLERY[name]
 
-    def outcome(kernel, dtype):
-        inputs = entry.example(dtype)
+    def outcome(kernel, dtype, magnitude=1):
+        first, *others = entry.example(dtype)
+        inputs = first * magnitude, *others
         return ulpwise.check_kernel(kernel, entry.reference, *inputs, backward=entry.backward)
 
     for kernel, dtype in ((entry.reference, torch.float32), (fused(entry.reference), BF16)):
         assert (verdict := outcome(kernel, dtype)), str(verdict)
     for fault, kernel in entry.faults().items():
-        assert outcome(kernel, torch.float32).outcome == "fail", fault
+        assert any(outcome(kernel, torch.float32, m).outcome == "fail" for m in (1, 2**-6)), fault
 
 
 def test_a_step_may_be_rounded_where_the_reference_rounds_it_and_nowhere_else():

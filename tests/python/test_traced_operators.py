@@ -39,7 +39,7 @@ FUNCTIONS = {
     "indexing": lambda x: x[PICKS, :, PICKS - 4] * x[:, PICKS, PICKS].sum(1, True),
     "known mask": lambda x: x[ROWS] * 3,
     "masked write": lambda x: x.index_put((x > 1,), torch.tensor(0.5)),
-    "scatter": lambda x: x.scatter(1, PICKS[:2].view(1, 2, 1).expand(3, 2, 8), 2 * x),
+    "scatter": lambda x: x.scatter(1, PICKS[:2].view(1, 2, 1).expand(3, 2, 8), 2 * x[:3, :2]),
     "scatter_add": lambda x: x.scatter_add(0, PICKS.view(4, 1, 1).expand(4, 6, 8), x * x),
     "one_hot": lambda x: x[:, 0] * F.one_hot(PICKS, 8) + 1,
     "powers": lambda x: x**3 + x.abs() ** 1.3 + 2**x + (x * x + 1) ** -2 + (x.abs() + 1) ** x,

@@ -141,7 +141,7 @@ def _scattered(site: Site, x: Any, values: Any, writers: Writers, adds: bool) ->
                 # Of several that write to one place any may win, and all lie between the extremes.
                 top, low = (step("max", where(hits, v, -torch.inf), axis) for v in (written, -written))
                 one = where(step("less", 1, count), step("loose", top, top + low), one)
-            return site.named(where(count, one, before))
+            return site.named(where(step("less", 0.5, count), one, before))
         if site.dtype not in (torch.float16, torch.bfloat16):
             return site.result(before + step("sum", terms, axis))
         rest = axis, TYPES[site.dtype]

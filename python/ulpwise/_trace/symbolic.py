@@ -170,4 +170,4 @@ def looked_up(x: Symbolic, place: Place, indices: dict[int, Step], outer: Place)
     result = where(all_of(matches), x.at(place), 0)
     for axis in axes:
         result = step("sum", result, axis)
-    return result
+    return step("nearest", result) if axes and not x.dtype.is_floating_point else result

@@ -184,6 +184,21 @@ def _average_backward(site: Site, dy: Symbolic, *_: Any) -> Symbolic:
     return pool.spread(lambda place, _: site.result(dy.at(place) / pool.divisor(place)))
 
 
+@translates(*(f"upsample_nearest{rank}d_backward" for rank in (1, 2, 3)))
+def _upsample_backward(site: Site, dy: Symbolic, *_: Any) -> Symbolic:
+    factors, rests = zip(*map(divmod, dy.shape[2:], site.shape[2:]), strict=True)
+    scales = [scale for name, scale in site.arguments.items() if name.startswith("scales")]
+    if any(rests) or any(s not in (None, n) for s, n in zip(scales, factors, strict=True)):
+        site.refuse(" by a factor that is not whole")
+    window = Window.of(len(factors), factors, factors, [0])
+
+    def element(place: Place) -> Step:
+        tap, axis = _run(factors, place)
+        return site.result(step("sum", dy.at(place[:2] + window.source(place[2:], tap)), axis))
+
+    return costly(site, element)
+
+
 @translates("max_pool2d_with_indices", "max_pool3d_with_indices")
 def _largest(site: Site, *_: Any) -> Any:
     pool = _Pool(site, site.shape)
