@@ -127,6 +127,13 @@ RULES["index_select"] = lambda site, x, dim, index: _index(
 Writers = Callable[[Place], tuple[Step, Place, Axis]]
 
 
+def added_in_place(site: Site, terms: Step, count: Step, axis: Axis) -> Step:
+    """The sum of `count` terms that are added one by one to an element of the result."""
+    if site.dtype in (torch.float16, torch.bfloat16):
+        return step("stored-sum", terms, count, axis, TYPES[site.dtype])
+    return step("sum", terms, axis)
+
+
 def _scattered(site: Site, x: Any, values: Any, writers: Writers, adds: bool) -> Symbolic:
     def element(place: Place) -> Step:
         hits, source, axis = writers(place)
@@ -142,12 +149,12 @@ def _scattered(site: Site, x: Any, values: Any, writers: Writers, adds: bool) ->
                 top, low = (step("max", where(hits, v, -torch.inf), axis) for v in (written, -written))
                 one = where(step("less", 1, count), step("loose", top, top + low), one)
             return site.named(where(step("less", 0.5, count), one, before))
-        if site.dtype not in (torch.float16, torch.bfloat16):
-            return site.result(before + step("sum", terms, axis))
-        rest = axis, TYPES[site.dtype]
         if before is number(0):
-            return site.result(step("stored-sum", terms, count, *rest))
-        parts = (step("stored-sum", part, count + 1, *rest) for part in (terms, before / axis.extent))
+            return site.result(added_in_place(site, terms, count, axis))
+        if site.dtype.itemsize != 2:
+            return site.result(before + step("sum", terms, axis))
+        # What was there is part of every partial sum.
+        parts = (added_in_place(site, part, count + 1, axis) for part in (terms, before / axis.extent))
         return site.result(step("add", *parts))
 
     return costly(site, element)

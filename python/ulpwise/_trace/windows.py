@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .indices import Index, Place, along, axes_in, place_of
-from .moves import padded_at
+from .moves import added_in_place, padded_at
 from .operators import Site, translates
 from .selections import Selection
 from .steps import Axis, Step, all_of, number, step, unused_axis, where
@@ -154,13 +154,10 @@ class _Pool:
         """The gradient, from what each output gives to each of its taps."""
 
         def element(place: Place) -> Step:
-            def term(tap: Index) -> Step:
-                is_read, reader = self.window.reader(
-                    place[-self.rank :], place_of(tap, self.window.size), self.pooled[-self.rank :]
-                )
-                return where(is_read, share(place[: -self.rank] + reader, tap), 0)
-
-            return self.site.result(self.over_taps("sum", place, term))
+            tap, axis = _run(self.window.size, place)
+            is_read, reader = self.window.reader(place[-self.rank :], tap, self.pooled[-self.rank :])
+            terms = where(is_read, share(place[: -self.rank] + reader, along(axis)), 0)
+            return self.site.result(added_in_place(self.site, terms, step("sum", is_read, axis), axis))
 
         return costly(self.site, element)
 
