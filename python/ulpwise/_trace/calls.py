@@ -11,7 +11,7 @@ from .indices import Index, Place, along, axes_in, with_index
 from .operators import TYPES, Site, translates
 from .reductions import run_along
 from .steps import Axis, Step, step, unused_axis
-from .symbolic import Symbolic
+from .symbolic import Symbolic, costly, derived
 
 # For each of a tensor's last dimensions: the letter of the axis that the operation works along.
 Letters = str
@@ -104,6 +104,16 @@ def _softmax(site: Site, x: Symbolic, dim: int, _: bool) -> Symbolic:
 
 @translates("_softmax_backward_data", "_log_softmax_backward_data")
 def _softmax_backward(site: Site, dy: Symbolic, y: Symbolic, dim: int, _: Any) -> Symbolic:
+    if dy.dtype.itemsize == 2 and "log" not in site.inner and y.rank:
+        # On a GPU, PyTorch stores the products before it sums them.
+        products = derived(site, lambda at: site.result(dy.at(at) * y.at(at)), dy, y)
+
+        def element(place: Place) -> Step:
+            own = products.at(place)
+            run, axis = run_along(products, place, [dim % y.rank])
+            return site.result(own - y.at(place) * step("sum", products.at(run), axis))
+
+        return costly(site, element)
     call = Call(site, "softmax-backward", {"log": "log" in site.inner})
     call.given("y", rows := _swapped(y, dim), "n").given("dy", _swapped(dy, dim), "n")
     return _swapped(call.result("dx", rows.shape, "n", site.dtype), dim).reshaped(site.shape)

@@ -166,6 +166,17 @@ def _clamp(site: Site, x: Symbolic, low: Any = None, high: Any = None) -> Symbol
 RULES["clamp_max"] = lambda site, x, high: _clamp(site, x, None, high)
 
 
+# On a GPU, PyTorch computes these two in the tensors' own type, step by step.
+@translates("tanh_backward")
+def _tanh_backward(site: Site, dy: Symbolic, y: Symbolic) -> Symbolic:
+    return mapped(site, lambda g, a: g * site.result(1 - site.result(a * a)), dy, y)
+
+
+@translates("sigmoid_backward")
+def _sigmoid_backward(site: Site, dy: Symbolic, y: Symbolic) -> Symbolic:
+    return mapped(site, lambda g, a: site.result(g * site.result(1 - a)) * a, dy, y)
+
+
 def _gelu_form(approximate: str) -> str:
     return "gelu-tanh" if approximate == "tanh" else "gelu-erf"
 

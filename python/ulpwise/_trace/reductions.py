@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from .indices import Index, Place, along, axes_in, place_of, with_index
@@ -93,6 +94,26 @@ def _variance(site: Site, x: Symbolic, *_: Any, **__: Any) -> Any:
 
     result = reduced(site, x, dims, spread)
     return (result, reduced(site, x, dims, _mean)) if site.inner.endswith("mean") else result
+
+
+@translates("native_group_norm")
+def _group_norm(site: Site, x: Symbolic, weight: Any, bias: Any, *sizes: Any) -> Any:
+    batch, channels, _, groups, eps = sizes
+    grouped = x.reshaped((batch, groups, math.prod(x.shape) // (batch * groups)))
+    # PyTorch returns the statistics in the type of the parameters, and on a GPU uses them so.
+    stored = replace(site, shape=(batch, groups), dtype=(weight or bias or x).dtype)
+    small = site.named(kept_in(number(eps), stored.dtype), "eps of ")
+    mean = reduced(stored, grouped, 2, _mean)
+    rstd = reduced(stored, grouped, 2, lambda h, n: step("rsqrt", step("variance", h, n) + small))
+
+    def element(place: Place) -> Step:
+        group = place[0], place[1] // (channels // groups)
+        # Kernels fold the mean into the bias, as x a + b.
+        y = step("off-by", x.at(place) - mean.at(group), mean.at(group) * 2) * rstd.at(group)
+        y = y * weight.at(place[1:2]) if weight else y
+        return site.result(y + bias.at(place[1:2]) if bias else y)
+
+    return costly(site, element), mean, rstd
 
 
 @translates("linalg_vector_norm")
