@@ -11,6 +11,7 @@ import numpy as np
 
 from . import _core, _observers
 from ._arrays import Array, Memory, memory_of, numpy_type, to_numpy
+from ._spellings import in_own_words
 
 Outcome = Literal["pass", "fail", "inconclusive", "declined", "crashed"]
 
@@ -54,6 +55,12 @@ def verdict_of(line: str, outcome: str, account: str) -> Verdict:
     return Verdict(cast(Outcome, outcome), json.loads(line), account)
 
 
+def amended(verdict: Verdict, **fields: Any) -> Verdict:
+    """With those fields in its record."""
+    line = json.dumps(verdict.record | fields)
+    return verdict_of(line, verdict.outcome, _core.described(line))
+
+
 def as_text(value: Any) -> str:
     if isinstance(value, list | tuple | range):
         return ",".join(as_text(item) for item in value)
@@ -70,7 +77,7 @@ class Arguments:
         self.arrays: dict[str, Array] = {}
         self.keys = {"op": op}
         self.options: dict[str, str] = {}
-        for name, value in keywords.items():
+        for name, value in in_own_words(op, keywords).items():
             if value is None:
                 continue
             if name in tensor_names or getattr(value, "ndim", 0) > 0:
@@ -90,7 +97,8 @@ def check(op: str, /, **keywords: Any) -> Verdict:
     """Judges the outputs among the keywords.
 
     They are the operation's tensors and keys, and contract, arch, profile, convention, precision,
-    sample, atol, rtol, tolerance_reference and gate. Raises BadInput.
+    sample, atol, rtol, tolerance_reference and gate. PyTorch's spellings work too, and `where`
+    marks the rows to judge. Raises BadInput.
     """
     given = Arguments(op, keywords)
     return verdict_of(*_core.check(given.memories(), given.keys, given.options))
