@@ -15,6 +15,7 @@ ulpwise_layer(cases
   files/array_file.cpp
   files/bytes.cpp
   files/capture.cpp
+  files/nibbles.cpp
   files/safetensors.cpp
   importers/column_major.cpp
   importers/hipblaslt_bench.cpp

@@ -20,10 +20,8 @@ std::int64_t count_from(std::int64_t least, std::string_view value, std::string_
   return count;
 }
 
-std::string spell_type(std::string_view value, const CaseKey& key) {
-  const Type type = type_named(value);
-  if (!is_floating(type)) refuse("{} must be a floating-point type, not {}", key.name, value);
-  return std::string(name_of(type));
+std::string spell_type(std::string_view value, const CaseKey& /*key*/) {
+  return std::string(name_of(type_named(value)));
 }
 
 }  // namespace

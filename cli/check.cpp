@@ -42,7 +42,7 @@ Tensors tensors_named_in(const Arguments& arguments) {
       if (!arguments.has(name) || tensors.contains(name)) continue;
       ArrayHints hints{.name = name};
       if (arguments.has(type)) hints.type = type_named(arguments.text(type));
-      if (arguments.has("dtype") && entry.holds == Holds::reals)
+      if (arguments.has("dtype") && entry.holds_values())
         hints.fallback_type = type_named(arguments.text("dtype"));
       if (arguments.has(shape)) hints.shape = parse_sizes(arguments.text(shape), shape);
       const std::string file = arguments.text(name);

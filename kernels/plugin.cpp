@@ -14,11 +14,13 @@ namespace {
 
 // In the order of Type. The codes past 4 are DLPack 1.1's, which older headers lack.
 DLDataType dlpack_type(Type type) {
-  constexpr std::array<std::uint8_t, 17> codes{
-      kDLFloat, kDLFloat, kDLFloat, kDLFloat, kDLBfloat, 10,     12,     11,     13,
-      15,       16,       17,       14,       6,         kDLInt, kDLInt, kDLUInt};
-  return {codes.at(static_cast<std::size_t>(type)),
-          static_cast<std::uint8_t>(8 * bytes_per_element(type)), 1};
+  constexpr std::array<std::uint8_t, 20> codes{
+      kDLFloat, kDLFloat, kDLFloat, kDLFloat, kDLBfloat, 10,     12,      11,     13,     15,
+      16,       17,       14,       6,        kDLInt,    kDLInt, kDLUInt, kDLInt, kDLInt, kDLUInt};
+  // Only their width tells 4-bit integers from 8-bit ones, though each has a byte to itself.
+  const std::size_t bits =
+      type == Type::int4 || type == Type::uint4 ? 4 : 8 * bytes_per_element(type);
+  return {codes.at(static_cast<std::size_t>(type)), static_cast<std::uint8_t>(bits), 1};
 }
 
 // The library stays loaded, so that whatever it caches lasts across cases as it would in use.

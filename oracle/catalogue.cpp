@@ -121,9 +121,8 @@ Question Question::with_an_output() const {
 
 std::unique_ptr<Operation> make_operation(const Question& question, const Evaluation& evaluation) {
   const Problem& problem = question.problem();
-  for (const std::string& name : question.outputs()) {
-    if (problem.tensor(name).type() == Type::e8m0) refuse("output '{}' cannot be e8m0", name);
-  }
+  for (const std::string& name : question.outputs())
+    require_output_type(name, problem.tensor(name).type());
   if (question.is_in_catalogue()) {
     if (const auto accelerator = definition_of(problem).accelerator)
       return accelerator(problem, evaluation);

@@ -20,6 +20,12 @@ void require_within_limit(std::int64_t length, std::string_view what) {
   if (length > max_reduction) refuse("{} is {}, over the limit of 2^26", what, length);
 }
 
+void require_output_type(std::string_view name, Type type) {
+  const bool fits =
+      type == Type::e8m0 ? name.ends_with("scale") : type != Type::boolean && type != Type::int64;
+  if (!fits) refuse("output '{}' cannot be {}", name, name_of(type));
+}
+
 double finite_number(const Problem& problem, std::string_view key) {
   const double value = problem.number(key);
   if (!std::isfinite(value)) refuse("{} must be finite, not {}", key, number_text(value));

@@ -116,6 +116,8 @@ Shape output_shape(const Problem& problem, std::string_view name);
 // No row of a softmax, sequence or dot product may be longer.
 constexpr std::int64_t max_reduction = std::int64_t{1} << 26;
 void require_within_limit(std::int64_t length, std::string_view what);
+// Only a scale may be e8m0, which has no sign and no zero. Throws BadInput.
+void require_output_type(std::string_view name, Type type);
 double finite_number(const Problem& problem, std::string_view key);
 
 // Whether a row is the first or last of `count`, or borders on the first or last tile of a usual

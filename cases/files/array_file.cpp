@@ -64,7 +64,10 @@ Type stored_type(const std::string& descr, const ArrayHints& hints) {
   if (code == "b1") return Type::boolean;
   if (code == "i8") return Type::int64;
   if (code == "i4") return Type::int32;
-  if (code == "u1" && !hints.type && !hints.fallback_type) return Type::uint8;
+  const std::optional<Type> hint = hints.type ? hints.type : hints.fallback_type;
+  const bool holds_codes = hint && is_floating(*hint) && bytes_per_element(*hint) == 1;
+  if (code == "u1" && !holds_codes) return Type::uint8;
+  if (code == "i1" && !holds_codes) return Type::int8;
   if (code.size() != 2 || std::string_view("Vfiu").find(code[0]) == std::string_view::npos) {
     refuse("NumPy type {} is not supported", in_quotes(descr));
   }

@@ -1,5 +1,6 @@
 #include "cases/files/capture.hpp"
 
+#include "cases/files/nibbles.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
 
@@ -19,6 +20,7 @@ Capture capture_from(Safetensors contents, const Keys& overrides) {
   }
   const std::string op = take("op");
   if (op.empty()) refuse("missing key 'op'; put it in the metadata or give --op");
+  unpack_nibbles(contents.tensors, keys);
   const std::string kernel = take("kernel");
   const std::string clauses = take("contract");
   const Contract contract(clauses, take("arch"));
@@ -37,7 +39,9 @@ void write_capture(const std::filesystem::path& path, const Capture& capture) {
   if (!capture.kernel.empty()) metadata["kernel"] = capture.kernel;
   if (!capture.contract.clauses().empty()) metadata["contract"] = capture.contract.name();
   if (!capture.contract.arch().empty()) metadata["arch"] = capture.contract.arch();
-  write_safetensors(path, {problem.tensors(), metadata});
+  Tensors tensors = problem.tensors();
+  pack_nibbles(tensors, metadata);
+  write_safetensors(path, {tensors, metadata});
 }
 
 }  // namespace ulpwise

@@ -22,7 +22,7 @@ struct StoredType {
   int bits;
 };
 
-constexpr std::array<StoredType, 17> stored_types{{
+constexpr std::array<StoredType, 18> stored_types{{
     {"F64", Type::fp64, 64},
     {"F32", Type::fp32, 32},
     {"F16", Type::fp16, 16},
@@ -37,14 +37,16 @@ constexpr std::array<StoredType, 17> stored_types{{
     {"F4", Type::e2m1, 4},
     {"BOOL", Type::boolean, 8},
     {"U8", Type::uint8, 8},
+    {"I8", Type::int8, 8},
     {"I32", Type::int32, 32},
     {"I64", Type::int64, 64},
     {"F32", Type::tf32, 32},
 }};
 
 const StoredType& stored_type_of(Type type) {
-  return *std::find_if(stored_types.begin(), stored_types.end(),
-                       [&](const StoredType& stored) { return stored.type == type; });
+  const auto* found = std::ranges::find(stored_types, type, &StoredType::type);
+  if (found == stored_types.end()) refuse("safetensors has no {}", name_of(type));
+  return *found;
 }
 
 // Narrow codes lie end to end, the first in the lowest bits.

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <optional>
 
 #include "cases/per_tensor.hpp"
 #include "cases/recipe.hpp"
+#include "oracle/numbers/format.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
@@ -36,8 +36,14 @@ PerTensor choices_in(const Case& test_case, std::string_view key) {
   return test_case.has(key) ? PerTensor::parse(test_case.text(key), key) : PerTensor{};
 }
 
-bool is_data(const TensorEntry& entry) {
-  return entry.role == Role::input && entry.holds == Holds::reals;
+bool is_data(const TensorEntry& entry) { return entry.role == Role::input && entry.holds_values(); }
+
+// Whole numbers stay. Others are stretched so that -4 to 4 spans the type, or 8 bits of it.
+double quantised(double value, Type type, double magnitude = 1) {
+  const Format& format = format_of(type);
+  const double span = std::min(format.max_finite - format.lowest() + 1, 256.0);
+  if (value != std::trunc(value)) value = value * span / 8 + (format.has_sign() ? 0 : span / 2);
+  return format.round(value * magnitude);
 }
 
 bool is_main_input(const Case& test_case, const TensorPlan& plan) {
@@ -89,6 +95,9 @@ std::vector<std::int64_t> fill(const Tensor& tensor, const Case& test_case, cons
                                const Shape& strides) {
   const Values values = values_for(test_case, plan);
   const double magnitude = is_main_input(test_case, plan) ? test_case.number("magnitude") : 1;
+  const bool is_quantised =
+      is_integer(tensor.type()) &&
+      entry_named(vocabulary_of(test_case.op()).tensors, plan.name, "tensor").holds_values();
   const Shape& shape = tensor.shape();
   const Shape steps = serial_steps(shape, strides);
   Site site{.stream = stream_of(test_case.integer("seed"), plan.name),
@@ -110,7 +119,8 @@ std::vector<std::int64_t> fill(const Tensor& tensor, const Case& test_case, cons
       unused.push_back(index);
       continue;
     }
-    double value = values(site) * magnitude;
+    double value =
+        is_quantised ? quantised(values(site), site.type, magnitude) : values(site) * magnitude;
     if (plan.adjust) value = plan.adjust(value, site);
     tensor.set(index, value, {.saturate = std::isfinite(value)});
   }
@@ -181,9 +191,10 @@ Inputs generate(const Case& test_case) {
     const auto unused = fill(tensor, test_case, plan, inputs.placements.at(plan.name).strides);
     if (unused.empty()) continue;
     const Tensor twin = tensor.clone();
+    const Format& format = format_of(tensor.type());
     for (const std::int64_t index : unused) {
-      tensor.set(index, std::numeric_limits<double>::quiet_NaN());
-      twin.set(index, finite_poison, {.saturate = true});
+      tensor.set(index, format.is_integer() ? format.lowest() : not_a_number);
+      twin.set(index, format.round(finite_poison, {.saturate = true}));
     }
     inputs.finite_twins.emplace(plan.name, twin);
   }
@@ -195,7 +206,10 @@ Problem with_other_data(const Problem& problem) {
   const std::string name(std::find_if(entries.begin(), entries.end(), is_data)->name);
   const Tensor other(problem.tensor(name).type(), problem.tensor(name).shape());
   Site site{.stream = stream_of(0, "other data")};
-  for (; site.column < other.size(); ++site.column) other.set(site.column, uniform(site));
+  for (; site.column < other.size(); ++site.column) {
+    const double value = uniform(site);
+    other.set(site.column, is_integer(other.type()) ? quantised(value, other.type()) : value);
+  }
   return Problem(problem).set(name, other);
 }
 

@@ -42,8 +42,7 @@ bool is_whole(const Node& node) {
     case Kind::input: return !is_floating(node.type);
     case Kind::constant:
       return std::abs(node.number) <= 0x1p53 && node.number == std::floor(node.number);
-    case Kind::pi:
-    case Kind::dot: return false;
+    case Kind::pi: return false;
     default:
       return (node.kind != Kind::elementwise || keeps_whole(node.function)) &&
              std::ranges::all_of(node.operands, &Node::whole);

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "oracle/operation.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise::engine {
@@ -24,8 +25,7 @@ std::vector<Access::Binding> held_outputs(const Formula& formula) {
   for (const auto& output : outputs) {
     const Tensor& tensor = problem.tensor(output.name);
     require_axes(output.name, tensor.shape(), Access::stored_axes(formula, output));
-    if (!is_floating(tensor.type()) || tensor.type() == Type::e8m0)
-      refuse("output '{}' cannot be {}", output.name, name_of(tensor.type()));
+    require_output_type(output.name, tensor.type());
   }
   return outputs;
 }

@@ -33,7 +33,7 @@ void require_whole(const Value& value, std::string_view use) {
 }
 
 Value in_type(const Value& x, Function function, Type type, std::string clause = {}) {
-  if (!is_floating(type) || type == Type::e8m0)
+  if (function == Function::hold ? !is_floating(type) || type == Type::e8m0 : type == Type::boolean)
     refuse("'{}' cannot be rounded to {}", title_of(*Access::node(x)), name_of(type));
   return value_of({.kind = engine::Kind::elementwise,
                    .function = function,

@@ -214,7 +214,7 @@ void TileValues::compute_dot(int index) {
                      !std::all_of(y_total.data, y_total.data + box.size(y_total.axes),
                                   [](double total) { return std::isfinite(total); });
   const Array read = skips ? finite_part(box, y) : y;
-  Array sums = box.dot(x, read, axis, in_fp32_);
+  Array sums = box.dot(x, read, axis, in_fp32_ && !step.node->whole);
   if (skips) sums = box.plus(sums, of_infinite_values(box, x, y, axis));
   value[index] = box.dense(sums, step.axes);
   if (in_fp32_) return;

@@ -3,16 +3,25 @@
 namespace ulpwise {
 
 bool OutputCast::gives(double got, double exact) const {
+  // Conversions give 0 for NaN, and clamps before them either end of the range.
+  if (format.is_integer() && std::isnan(exact))
+    return got == 0 || got == format.lowest() || got == format.max_finite;
   const auto matches = [&](Rounding rounding) {
     const double wanted = format.round(exact, {rounding, saturates});
     return got == wanted || (std::isnan(got) && std::isnan(wanted));
   };
   return matches(Rounding::nearest_even) || (may_truncate && matches(Rounding::toward_zero)) ||
-         (may_flush && got == 0 && std::abs(exact) < format.min_normal);
+         (may_flush && !format.is_integer() && got == 0 && std::abs(exact) < format.min_normal);
 }
 
 double OutputCast::inner_error(double got, Settled exact) const {
   if (!std::isfinite(exact.high)) return gives(got, exact.high) ? 0 : infinity;
+  if (format.is_integer()) {
+    const double above = (exact.high - got) + exact.low;
+    if (got == (above > 0 ? format.max_finite : format.lowest())) return 0;
+    const bool may_be_cut = may_truncate && above * got >= 0;
+    return std::max(0.0, std::abs(above) - (may_be_cut ? 1 : 0.5));
+  }
 
   // Some formats overflow to NaN, and neither that nor zero says on which side the value was.
   const bool unsigned_result = got == 0 || std::isnan(got);

@@ -105,9 +105,8 @@ PlainReference plain_reference(const Question& question, Precision precision,
         const Line& line = patch.lines[estimated.row];
         auto* values = reinterpret_cast<double*>(made.values.find(patch.output)->second.data());
         auto* specified = reinterpret_cast<bool*>(made.specified.find(patch.output)->second.data());
-        const double most = estimated.saturates
-                                ? format_of(resolved.tensor(patch.output).type()).max_finite
-                                : infinity;
+        const Format& format = format_of(resolved.tensor(patch.output).type());
+        const bool saturates = estimated.saturates || format.is_integer();
         for (std::int64_t j = 0; j < line.count; ++j) {
           Bounded exact{estimated.values[j], estimated.radii[j]};
           specified[line.index(j)] = line.hidden != Hidden::unjudged;
@@ -115,7 +114,8 @@ PlainReference plain_reference(const Question& question, Precision precision,
           if (std::isinf(exact.radius)) exact = patch.expect(estimated.row, j).exact;
           if (std::isinf(exact.radius) || precision == Precision::mpfr)
             exact.value = escalation.settle(patch.output, line.index(j), 0).high;
-          values[line.index(j)] = std::clamp(exact.value, -most, most);
+          values[line.index(j)] =
+              saturates ? std::clamp(exact.value, format.lowest(), format.max_finite) : exact.value;
         }
       });
   return made;

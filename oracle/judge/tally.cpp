@@ -119,6 +119,7 @@ void Tally::add_gain(const Comparison& element) {
   const double size = std::abs(element.exact.high);
   const double bias = element.budget.bias();
   if (size < format.min_normal || size + element.limit >= format.max_finite) return;
+  if (element.exact.high < format.lowest()) return;
   const double inner = element.budget.sigma() / size;
   const double rounding = format.ulp(size) / size / std::sqrt(12.0);
   const double weight = 1 / (inner * inner + rounding * rounding + (bias / size) * (bias / size));

@@ -29,7 +29,7 @@ ToleranceFindings judge_by_tolerance(const Tensors& got, const PlainReference& e
       if (!std::isnan(y)) findings.outcome = Outcome::pass;
       double used = x == y ? 0 : std::abs(x - y) / (tolerance.atol + tolerance.rtol * std::abs(y));
       if (!std::isfinite(x) || !std::isfinite(y)) {
-        const double rounded = round_to(output.type(), y);
+        const double rounded = format_of(output.type()).round(y);
         used = x == rounded || (std::isnan(x) && std::isnan(rounded)) ? 0 : infinity;
       }
       findings.used = std::max(findings.used, used);

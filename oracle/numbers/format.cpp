@@ -8,6 +8,11 @@
 namespace ulpwise {
 namespace {
 
+constexpr Format integers_of(int bits, Integers kind) {
+  const int fraction_bits = bits - (kind == Integers::with_sign ? 2 : 1);
+  return {1, fraction_bits, 1 - fraction_bits, Specials::none, 0, kind, false};
+}
+
 // In the order of Type.
 constexpr std::array formats{
     Format{11, 52, 1023, Specials::ieee},
@@ -23,6 +28,13 @@ constexpr std::array formats{
     Format{3, 2, 3, Specials::none},
     Format{2, 1, 1, Specials::none},
     Format{8, 0, 127, Specials::nan_at_top},
+    integers_of(1, Integers::without_sign),
+    integers_of(32, Integers::with_sign),
+    integers_of(64, Integers::with_sign),
+    integers_of(8, Integers::without_sign),
+    integers_of(8, Integers::with_sign),
+    integers_of(4, Integers::with_sign),
+    integers_of(4, Integers::without_sign),
 };
 
 constexpr std::uint64_t ones(int count) { return (std::uint64_t{1} << count) - 1; }
@@ -83,9 +95,14 @@ std::uint64_t encode_whole(Type type, double value, double lowest, double past_h
 
 const Format& format_of(Type type) { return formats.at(static_cast<std::size_t>(type)); }
 
-bool is_floating(Type type) { return static_cast<std::size_t>(type) < formats.size(); }
+bool is_floating(Type type) { return !format_of(type).is_integer(); }
 
 double Format::round(double value, Conversion conversion) const {
+  const bool truncate = conversion.rounding == Rounding::toward_zero;
+  if (is_integer()) {
+    const double whole = truncate ? std::trunc(value) : std::rint(value);
+    return std::isnan(value) || whole == 0 ? 0 : std::clamp(whole, lowest(), max_finite);
+  }
   // A format with no NaN takes its largest value instead, as CUDA and ONNX do.
   if (std::isnan(value)) return specials == Specials::none ? max_finite : not_a_number;
   if (exponent_only && value <= 0) return not_a_number;
@@ -93,7 +110,6 @@ double Format::round(double value, Conversion conversion) const {
 
   // Scaling by a power of two is exact, so this is the only rounding.
   const double step = ulp(value);
-  const bool truncate = conversion.rounding == Rounding::toward_zero;
   const double rounded = (truncate ? std::trunc(value / step) : std::rint(value / step)) * step;
   if (rounded == 0 && specials == Specials::nan_for_minus_0) return 0;
   if (std::abs(rounded) <= max_finite) return rounded;
@@ -110,6 +126,9 @@ double decode(Type type, std::uint64_t code) {
     case Type::fp32: return std::bit_cast<float>(static_cast<std::uint32_t>(code));
     case Type::boolean: return (code & 0xff) != 0 ? 1 : 0;
     case Type::uint8: return static_cast<std::uint8_t>(code);
+    case Type::int8: return static_cast<std::int8_t>(code);
+    case Type::int4: return static_cast<int>((code & 0xf) ^ 8) - 8;
+    case Type::uint4: return static_cast<double>(code & 0xf);
     case Type::int32: return static_cast<std::int32_t>(code);
     case Type::int64: return static_cast<double>(static_cast<std::int64_t>(code));
     default: return decode_floating(format_of(type), code);
@@ -120,6 +139,9 @@ std::uint64_t encode(Type type, double value, Conversion conversion) {
   switch (type) {
     case Type::boolean: return value != 0 ? 1 : 0;
     case Type::uint8: return encode_whole(type, value, 0, 0x1p8);
+    case Type::int8: return encode_whole(type, value, -0x1p7, 0x1p7) & ones(8);
+    case Type::int4: return encode_whole(type, value, -8, 8) & ones(4);
+    case Type::uint4: return encode_whole(type, value, 0, 16);
     case Type::int32: return encode_whole(type, value, -0x1p31, 0x1p31) & ones(32);
     case Type::int64: return encode_whole(type, value, -0x1p63, 0x1p63);
     default: break;

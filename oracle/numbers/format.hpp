@@ -1,4 +1,4 @@
-// One description serves every floating-point format. Limits, codes and rounding follow from it.
+// One description serves every format. Limits, codes and rounding follow from it.
 #pragma once
 
 #include <ulpwise/type.hpp>
@@ -20,6 +20,9 @@ enum class Specials {
   none,
 };
 
+// To the judge, an integer type is a format of one binade and its subnormals, whose spacing is 1.
+enum class Integers { no, with_sign, without_sign };
+
 constexpr double power_of_two(int exponent) {
   double result = 1;
   for (; exponent > 0; --exponent) result *= 2;
@@ -39,6 +42,7 @@ struct Format {
   int bias;
   Specials specials;
   int padding_bits = 0;  // Zero bits stored below the fraction.
+  Integers integers = Integers::no;
 
   // e8m0 is a bare exponent: it has no sign, no zero and no subnormals.
   bool exponent_only = fraction_bits == 0;
@@ -48,13 +52,17 @@ struct Format {
   double min_positive = power_of_two(min_exponent - fraction_bits);
   double max_finite = largest();
 
-  int bits() const { return exponent_bits + fraction_bits + (exponent_only ? 0 : 1); }
+  bool is_integer() const { return integers != Integers::no; }
+  bool has_sign() const { return !exponent_only && integers != Integers::without_sign; }
+  int bits() const { return exponent_bits + fraction_bits + (has_sign() ? 1 : 0); }
+  double lowest() const { return !has_sign() ? 0 : is_integer() ? -max_finite - 1 : -max_finite; }
 
   // The spacing of values at and just above |value|.
   double ulp(double value) const {
     return binade(std::clamp(std::abs(value), min_normal, max_finite)) * (2 * unit_roundoff);
   }
 
+  // To an integer type it always saturates, and NaN gives 0.
   double round(double value, Conversion conversion = {}) const;
 
  private:
@@ -67,7 +75,7 @@ struct Format {
   }
 };
 
-// Requires is_floating(type).
 const Format& format_of(Type type);
+inline bool is_integer(Type type) { return !is_floating(type) && type != Type::boolean; }
 
 }  // namespace ulpwise

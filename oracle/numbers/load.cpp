@@ -1,5 +1,6 @@
 #include "oracle/numbers/load.hpp"
 
+#include <array>
 #include <cstring>
 
 #include "oracle/vectorised.hpp"
@@ -30,6 +31,20 @@ float from_fp16(std::uint16_t code) {
   return std::bit_cast<float>((magnitude < 0x400 ? subnormal : rebiased) | (code & 0x8000U) << 16);
 }
 
+// What each code means, for a type of one byte.
+const float* values_of_codes(Type type) {
+  using Table = std::array<float, 256>;
+  static const auto tables = [] {
+    std::array<Table, static_cast<std::size_t>(Type::uint4) + 1> all{};
+    for (std::size_t each = 0; each < all.size(); ++each) {
+      for (std::size_t code = 0; code < Table().size(); ++code)
+        all[each][code] = static_cast<float>(decode(static_cast<Type>(each), code));
+    }
+    return all;
+  }();
+  return tables.at(static_cast<std::size_t>(type)).data();
+}
+
 // The common types, without a branch.
 ULPWISE_VECTORISED bool decode_common(Type type, const std::byte* start, std::int64_t stride,
                                       std::span<double> out) {
@@ -41,8 +56,13 @@ ULPWISE_VECTORISED bool decode_common(Type type, const std::byte* start, std::in
                               [](std::uint16_t code) { return from_fp16(code); });
   } else if (type == Type::fp32) {
     decode_run<float>(start, stride, out, [](float value) { return value; });
+  } else if (type == Type::int32) {
+    decode_run<std::int32_t>(start, stride, out, [](std::int32_t value) { return value; });
   } else if (type == Type::boolean) {
     decode_run<std::uint8_t>(start, stride, out, [](int code) { return code != 0 ? 1 : 0; });
+  } else if (bytes_per_element(type) == 1) {
+    const float* values = values_of_codes(type);
+    decode_run<std::uint8_t>(start, stride, out, [=](int code) { return values[code]; });
   } else {
     return false;
   }

@@ -15,7 +15,7 @@ struct TypeEntry {
 };
 
 // In the order of Type.
-constexpr std::array<TypeEntry, 17> types{{
+constexpr std::array<TypeEntry, 20> types{{
     {"fp64", 8, "f64 float64 double"},
     {"fp32", 4, "f32 float32 float"},
     {"tf32", 4, "xf32"},
@@ -33,6 +33,9 @@ constexpr std::array<TypeEntry, 17> types{{
     {"int32", 4, "i32"},
     {"int64", 8, "i64"},
     {"uint8", 1, "u8"},
+    {"int8", 1, "i8 s8"},
+    {"int4", 1, "i4 s4"},
+    {"uint4", 1, "u4"},
 }};
 
 }  // namespace

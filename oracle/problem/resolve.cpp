@@ -18,6 +18,9 @@ void require_type(const TensorEntry& entry, Type type) {
     refuse("tensor '{}' is {}, but must be {}", entry.name, name_of(type), wanted);
   };
   if (entry.holds == Holds::reals && !is_floating(type)) refuse_type("of a floating-point type");
+  if (entry.holds == Holds::numbers && (type == Type::boolean || type == Type::int64)) {
+    refuse_type("of a floating-point type, or an integer type of up to 32 bits");
+  }
   if (entry.holds == Holds::indices && type != Type::int32 && type != Type::int64) {
     refuse_type("int32 or int64");
   }

@@ -12,13 +12,16 @@
 namespace ulpwise {
 
 enum class Role { input, optional_input, output, optional_output };
-enum class Holds { reals, indices, flags };
+// `numbers` are reals, or integers of up to 32 bits.
+enum class Holds { reals, numbers, indices, flags };
 
 struct TensorEntry {
   std::string name;
   Role role;
   std::string help;
   Holds holds = Holds::reals;
+
+  bool holds_values() const { return holds == Holds::reals || holds == Holds::numbers; }
 };
 
 enum class KeyKind { number, integer, flag, choice, shorthand };

@@ -69,6 +69,8 @@ std::optional<Cause> never_written(const Tensors& under_nan, const Tensors* unde
     const Tensor* second = under_finite != nullptr && has_like(*under_finite, output.first, first)
                                ? &under_finite->at(output.first)
                                : nullptr;
+    // An integer's poison is a value like any other, so one launch proves nothing.
+    if (second == nullptr && !is_floating(first.type())) continue;
     const std::uint64_t nan = poison_code(Guarding::nan_at_end, first.type());
     const std::uint64_t finite = poison_code(Guarding::finite_at_start, first.type());
     const Tally kept(first, [&](std::int64_t i) {

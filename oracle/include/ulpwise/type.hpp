@@ -25,6 +25,9 @@ enum class Type {
   int32,
   int64,
   uint8,
+  int8,
+  int4,  // Like fp4, these two take one byte each in memory, in its low bits
+  uint4,
 };
 
 enum class Rounding { nearest_even, toward_zero };
