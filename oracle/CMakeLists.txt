@@ -34,11 +34,14 @@ ulpwise_layer(oracle
   formula/values.cpp
   gemm/activation.cpp
   gemm/arguments.cpp
+  gemm/dequantising.cpp
   gemm/dot_products.cpp
   gemm/formula.cpp
   gemm/gemm.cpp
   gemm/magnitudes.cpp
   gemm/operand.cpp
+  gemm/output_blocks.cpp
+  gemm/quantised_tile.cpp
   gemm/reductions.cpp
   gemm/rivals.cpp
   gemm/stretches.cpp
@@ -58,6 +61,7 @@ ulpwise_layer(oracle
   judge/survey.cpp
   judge/tally.cpp
   judge/tolerance.cpp
+  moe/moe.cpp
   norm/layer_norm.cpp
   norm/rms_norm.cpp
   numbers/correct_rounding.cpp

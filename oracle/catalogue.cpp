@@ -12,6 +12,7 @@ Definition define_sdpa_merge();
 Definition define_softmax();
 Definition define_softmax_backward();
 Definition define_gemm();
+Definition define_moe();
 Definition define_rms_norm();
 Definition define_rms_norm_backward();
 Definition define_layer_norm();
@@ -27,21 +28,14 @@ namespace {
 
 const std::vector<Definition>& definitions() {
   static const std::vector<Definition> all{
-      define_sdpa(),
-      define_sdpa_merge(),
-      define_softmax(),
-      define_softmax_backward(),
-      define_gemm(),
-      define_rms_norm(),
-      define_rms_norm_backward(),
-      define_layer_norm(),
-      define_layer_norm_backward(),
-      define_glu(),
-      define_glu_backward(),
-      define_rope(),
-      define_rope_backward(),
-      define_cross_entropy(),
-      define_cross_entropy_backward(),
+      define_sdpa(),          define_sdpa_merge(),
+      define_softmax(),       define_softmax_backward(),
+      define_gemm(),          define_moe(),
+      define_rms_norm(),      define_rms_norm_backward(),
+      define_layer_norm(),    define_layer_norm_backward(),
+      define_glu(),           define_glu_backward(),
+      define_rope(),          define_rope_backward(),
+      define_cross_entropy(), define_cross_entropy_backward(),
   };
   return all;
 }

@@ -55,13 +55,21 @@ double scale_with_nans(const Site& site) {
 
 void complete_gemm(Problem& keys) {
   set_defaults(keys, {{"m", "128"}, {"n", "128"}, {"k", "128"}});
+  if (asks_for(keys, "m_offsets") || asks_for(keys, "k_offsets")) {
+    set_defaults(keys, {{"groups", "6"}});
+  } else if (keys.has("groups")) {
+    also_with(keys, "m_offsets");
+  }
+  if (asks_for(keys, "d_block_scale")) set_defaults(keys, {{"d_block", "32"}});
+  if (keys.has("d_block")) also_with(keys, "d_block_scale");
   if (keys.has("beta") && keys.number("beta") != 0) also_with(keys, "c");
   if (keys.has("activation") && normalised(keys.text("activation")).starts_with('d')) {
     also_with(keys, "e");
   }
 }
 
-TensorPlan matrix(const Case& test_case, std::string name, Type type, Shape shape,
+// `count` is empty, or says how many such matrices there are.
+TensorPlan matrix(const Shape& count, std::string name, Type type, Shape shape,
                   bool stored_transposed = false) {
   const auto locate = [=](const Shape& position, Site& site) {
     site.rows = shape[0];
@@ -72,7 +80,7 @@ TensorPlan matrix(const Case& test_case, std::string name, Type type, Shape shap
     return true;
   };
   if (stored_transposed) std::swap(shape[0], shape[1]);
-  if (test_case.has("batch")) shape.insert(shape.begin(), test_case.integer("batch"));
+  shape.insert(shape.begin(), count.begin(), count.end());
   return {.name = std::move(name),
           .type = type,
           .shape = std::move(shape),
@@ -80,51 +88,133 @@ TensorPlan matrix(const Case& test_case, std::string name, Type type, Shape shap
           .follows_layout = true};
 }
 
+// Of unequal sizes, and one in four is empty. Inner edges are multiples of `group_align`.
+TensorPlan offsets(const Case& test_case, std::string name, std::int64_t total) {
+  const std::int64_t groups = test_case.has("groups") ? test_case.integer("groups") : 1;
+  const std::int64_t align = test_case.has("group_align") ? test_case.integer("group_align") : 1;
+  const auto edge = [=](const Site& site) {
+    if (site.column == groups) return static_cast<double>(total);
+    Site group{.stream = site.stream};
+    const std::int64_t first_empty = random_below(group, 4);
+    std::int64_t before = 0, all = 0;
+    for (group.column = 1; group.column <= groups; ++group.column) {
+      all += groups > 1 && (group.column - 1) % 4 == first_empty ? 0 : 1 + random_below(group, 8);
+      if (group.column == site.column) before = all;
+    }
+    const std::int64_t at = total * before / all / align * align;
+    return static_cast<double>(at);
+  };
+  return {std::move(name), Type::int32, {groups + 1}, edge};
+}
+
+double global_scale(const Site& site) { return (1 + random_fraction(site)) / 8; }
+
+// As calibration leaves them: with every bit in use, so that a product with one is not exact.
+double calibrated(const Site& site) { return (1 + 3 * random_fraction(site)) / 32; }
+
+std::int64_t side_of_block(const Problem& keys, std::string_view key, std::int64_t if_unset) {
+  const std::int64_t side = keys.has(key) ? keys.integer(key) : if_unset;
+  if (side < 1) refuse("{} must be 1 or more, not {}", key, side);
+  require_within_limit(side, key);
+  return side;
+}
+
+// How many of each matrix there are. Empty for one, with no axis.
+struct Counts {
+  Shape a, b, d;
+  Shape own;  // Of the biases and scales that each batch or group has to itself.
+};
+
+Counts counts_in(const Case& test_case) {
+  if (!test_case.has("groups")) {
+    const Shape batch = test_case.has("batch") ? Shape{test_case.integer("batch")} : Shape{};
+    return {batch, batch, batch, test_case.has("unshared") ? batch : Shape{}};
+  }
+  constexpr std::int64_t most_groups = 4096;
+  const Shape groups{test_case.integer("groups")};
+  if (groups[0] > most_groups) refuse("groups is {}, over the limit of {}", groups[0], most_groups);
+  if (test_case.has("batch")) refuse("groups cannot go with batch");
+  if (!test_case.includes("m_offsets")) return {{}, {}, groups, {}};
+  for (const char* other : {"k_offsets", "bias_grad", "amax"}) {
+    if (test_case.includes(other)) refuse("m_offsets cannot go with {}", other);
+  }
+  return {{}, groups, {}, groups};
+}
+
+Shape with_count(Shape count, const Shape& shape) {
+  count.insert(count.end(), shape.begin(), shape.end());
+  return count;
+}
+
+// Those of a's scales and zero points, and of b's.
+std::pair<Shape, Shape> scale_shapes(const Case& test_case, const Problem& keys,
+                                     const Counts& counts) {
+  const std::string& scaling = test_case.text("scaling");
+  const std::int64_t m = test_case.integer("m"), n = test_case.integer("n");
+  const bool by_rows = test_case.includes("m_offsets");
+  if (scaling == "scalar") return {{}, by_rows ? with_count(counts.own, {1, 1}) : Shape{}};
+  if (scaling == "vector") return {{m}, by_rows ? with_count(counts.own, {1, n}) : Shape{n}};
+  const std::int64_t blocks =
+      ceil_div(test_case.integer("k"), side_of_block(keys, "scale_block", 32));
+  const Shape of_a{ceil_div(m, side_of_block(keys, "scale_block_m", 1)), blocks};
+  return {scaling == "vector-block" ? Shape{m}
+          : by_rows                 ? of_a
+                                    : with_count(counts.own, of_a),
+          with_count(counts.own, {blocks, ceil_div(n, side_of_block(keys, "scale_block_n", 1))})};
+}
+
+bool has_scales(const Case& c) { return c.includes("a_scale") || c.includes("b_scale"); }
+
+Type type_of(const Case& test_case, const std::string& tensor, Type usual) {
+  if (!test_case.has("types")) return usual;
+  const std::string own = PerTensor::parse(test_case.text("types"), "types").named[tensor];
+  return own.empty() ? usual : type_named(own);
+}
+
 std::vector<TensorPlan> plan_gemm(const Case& test_case) {
-  const Type type = type_named(test_case.text("dtype")), result = result_type(test_case);
+  const Type type = type_named(test_case.text("dtype"));
+  const Type result =
+      is_integer(type) && !has_scales(test_case) ? Type::int32 : result_type(test_case);
   const std::int64_t m = test_case.integer("m"), n = test_case.integer("n");
   const std::int64_t k = test_case.integer("k");
   require_within_limit(k, "k");
   const Problem keys = resolved_keys(test_case, {{"a", type, {}}, {"b", type, {}}});
+  const Counts counts = counts_in(test_case);
+  const Type narrow_result =
+      bytes_per_element(type) == 1 && format_of(type).has_sign() ? type : Type::e4m3;
   std::vector<TensorPlan> plans{
-      matrix(test_case, "a", type, {m, k}, keys.flag("trans_a")),
-      matrix(test_case, "b", type, {k, n}, keys.flag("trans_b")),
-      matrix(test_case, "d", result, {m, n}),
+      matrix(counts.a, "a", type, {m, k}, keys.flag("trans_a")),
+      matrix(counts.b, "b", type, {k, n}, keys.flag("trans_b")),
+      matrix(counts.d, "d", keys.has("d_block") ? narrow_result : result, {m, n}),
   };
-  TensorPlan c = matrix(test_case, "c", result, {m, n});
+  TensorPlan c = matrix(counts.d, "c", result, {m, n});
   if (keys.number("beta") == 0) c.locate = never_read;
 
-  const auto per_batch = [&](Shape shape) {
-    if (test_case.has("batch") && test_case.has("unshared"))
-      shape.insert(shape.begin(), test_case.integer("batch"));
-    return shape;
-  };
-  Shape a_scale, b_scale;
-  if (test_case.text("scaling") == "vector") {
-    a_scale = {m};
-    b_scale = {n};
-  } else if (test_case.text("scaling") == "block") {
-    const std::int64_t block = keys.has("scale_block") ? keys.integer("scale_block") : 32;
-    if (block < 1) refuse("scale_block must be 1 or more, not {}", block);
-    require_within_limit(block, "scale_block");
-    a_scale = per_batch({m, ceil_div(k, block)});
-    b_scale = per_batch({ceil_div(k, block), n});
-  }
+  const auto [of_a, of_b] = scale_shapes(test_case, keys, counts);
   const std::int64_t biases = keys.text("bias_axis") == "m" ? m : n;
   const std::string source = keys.has("bias_source") ? keys.text("bias_source") : "d";
-  Shape sums{source == "d" ? biases : source == "a" ? m : n};
-  if (test_case.has("batch")) sums.insert(sums.begin(), test_case.integer("batch"));
   add_included(test_case, plans,
                {
                    c,
-                   matrix(test_case, "e", result, {m, n}),
-                   {"bias", result, per_batch({biases})},
-                   {"a_scale", Type::fp32, a_scale, factor_below_one},
-                   {"b_scale", Type::fp32, b_scale, factor_above_one},
+                   matrix(counts.d, "e", result, {m, n}),
+                   {"bias", result, with_count(counts.own, {biases})},
+                   {"a_scale", Type::fp32, of_a, factor_below_one},
+                   {"b_scale", Type::fp32, of_b, factor_above_one},
+                   {"a_zero", type_of(test_case, "a", type), of_a, uniform},
+                   {"b_zero", type_of(test_case, "b", type), of_b, uniform},
+                   {"a_global_scale", Type::fp32, {}, global_scale},
+                   {"b_global_scale", Type::fp32, {}, global_scale},
+                   offsets(test_case, "m_offsets", m),
+                   offsets(test_case, "k_offsets", k),
                    {"c_scale", Type::fp32, {}, factor_above_one},
                    {"d_scale", Type::fp32, {}, factor_below_one},
                    {"e_scale", Type::fp32, {}, factor_below_one},
-                   {"bias_grad", result, sums},
+                   {"d_block_scale", Type::fp32,
+                    with_count(counts.d, {m, ceil_div(n, side_of_block(keys, "d_block", 1))})},
+                   {"bias_grad", result,
+                    with_count(counts.d, {source == "d"   ? biases
+                                          : source == "a" ? m
+                                                          : n})},
                    {"amax", Type::fp32, {}},
                });
   return plans;
@@ -155,6 +245,9 @@ std::vector<Family> families() {
       {"scales",
        "Scales that are powers of two, so that they still vary as e8m0",
        {{"a_scale", random_power_of_two}, {"b_scale", random_power_of_two}}},
+      {"calibrated",
+       "Scales from 1/32 to 1/8 that use all their bits",
+       {{"a_scale", calibrated}, {"b_scale", calibrated}}},
       {"wide-scales",
        "Block scales from 2^-94 to 2^94, whose products are near 1",
        {{"a_scale", wide_a_scale}, {"b_scale", wide_b_scale}}},
@@ -164,7 +257,11 @@ std::vector<Family> families() {
   };
 }
 
-bool has_scales(const Case& c) { return c.includes("a_scale") || c.includes("b_scale"); }
+bool is_quantised(const Case& c) {
+  return has_scales(c) || c.includes("a_zero") || c.includes("b_zero");
+}
+
+bool has_blocks(const Case& c) { return is_quantised(c) && c.text("scaling").ends_with("block"); }
 
 bool clamps(const Case& c) { return c.text("activation") == "clamp"; }
 
@@ -183,9 +280,19 @@ std::vector<Need> gemm_needs() {
       {"activation_nan", "has no effect without activation: relu or clamp",
        [](const Case& c) { return clamps(c) || c.text("activation") == "relu"; }},
       {"scaling", "has no effect without a_scale or b_scale in 'with'",
-       [](const Case& c) { return has_scales(c) || c.text("scaling") == "scalar"; }},
+       [](const Case& c) { return is_quantised(c) || c.text("scaling") == "scalar"; }},
       {"scale_block", "has no effect without scaling: block, and a_scale or b_scale in 'with'",
-       [](const Case& c) { return has_scales(c) && c.text("scaling") == "block"; }},
+       has_blocks},
+      {"scale_block_m", "has no effect without scaling: block, and a_scale in 'with'",
+       [](const Case& c) {
+         return c.text("scaling") == "block" && (c.includes("a_scale") || c.includes("a_zero"));
+       }},
+      {"scale_block_n", "has no effect without scaling: block, and b_scale in 'with'",
+       [](const Case& c) {
+         return has_blocks(c) && (c.includes("b_scale") || c.includes("b_zero"));
+       }},
+      {"group_align", "has no effect without groups",
+       [](const Case& c) { return c.has("groups"); }},
       {"bias_axis", "has no effect without bias or bias_grad in 'with'",
        [](const Case& c) { return c.includes("bias") || c.includes("bias_grad"); }},
       {"bias_source", "has no effect without bias_grad in 'with'",
@@ -205,8 +312,11 @@ std::vector<Recipe> gemm_recipes() {
               {"n", spell_size, "", "Columns of D"},
               {"k", spell_size, "", "Products in each sum"},
               {"batch", spell_positive, "", "Sequences, or matrices"},
-              {"scaling", spell_choice, "scalar", "The form of a_scale and b_scale",
-               "scalar vector block"},
+              {"scaling", spell_choice, "scalar",
+               "The form of scales and zero points; vector-block is a's, then b's",
+               "scalar vector block vector-block"},
+              {"groups", spell_positive, "", "Groups that divide M; or K, with k_offsets"},
+              {"group_align", spell_positive, "", "Their edges are multiples of this"},
               unshared_key,
           },
       .families = families(),

@@ -32,11 +32,30 @@ struct WorkPlan {
   }
 };
 
+// A number for each block of an operand: so many of its lines, and so many steps along K.
+struct BlockView {
+  View view;  // By batch, line and depth.
+  Index height = 1, depth = 1;
+};
+
+struct OperandView {
+  View values;  // By batch, row or column of D, and k.
+  BlockView zeros, scales;
+  View global_scale;
+  Index lines;
+  bool pairs_along_k;  // Or else neighbouring lines would share a byte, if it were packed.
+};
+
 struct GemmArguments {
-  View a, b;                             // By batch, row or column of D, and k.
+  OperandView a, b;
   View c, d, e, bias, a_scale, b_scale;  // By batch, row and column.
   View c_scale, d_scale, e_scale;
-  Index m, n, k;
+  View m_offsets, k_offsets;
+  Index m, n, k, groups;
+  Type multiplied;  // fp16, bf16 or fp32: one that holds both operands, less their zero points.
+  // Whether a sum is an int32, which travels in a float's bits; and whether D is formed in
+  // integers.
+  bool integer_sums, integer_epilogue;
   float alpha, beta;
   Activation activation;
   bool drops_nan, saturates;
@@ -50,7 +69,22 @@ struct GemmArguments {
   unsigned* stalled;
 };
 
+struct QuantiseArguments {
+  const float* values;  // D before it is quantised, packed.
+  View d, scales;       // By batch, row, and column or block.
+  Index batches, m, n, width;
+  float least_amax;
+  bool rounds_down;
+};
+
+constexpr Hook count_blocks_from_zero = own_hook(0), block_scale_row = own_hook(1),
+               scale_ragged_block = own_hook(2), scale_after_product = own_hook(3),
+               zero_point_shift = own_hook(4), nibble_order = own_hook(5), group_edge = own_hook(6),
+               count_empty_group = own_hook(7), divide_by_stored_scale = own_hook(8);
+
 void launch_gemm(const GemmArguments& arguments, const Machine& machine, const Defect& defect,
                  void* stream);
+void launch_quantise(const QuantiseArguments& arguments, const Machine& machine,
+                     const Defect& defect, void* stream);
 
 }  // namespace ulpwise::device

@@ -1,9 +1,9 @@
-// From a finished sum to the elements of D and E, all in fp32.
+// From a finished sum to the elements of D and E, in fp32 or else all in integers.
 #pragma once
 
 #include "kernels/activations.hpp"
-#include "kernels/device/memory.hpp"
 #include "kernels/gemm/arguments.hpp"
+#include "kernels/gemm/elements.hpp"
 
 namespace ulpwise::device {
 
@@ -30,15 +30,16 @@ class Epilogue {
 
   // `parts` is the number of workgroups that had a share in the sum.
   ULPWISE_DEVICE void finish(float sum, Index batch, Index row, Index column, Index parts) const {
-    if (row >= a_.m || column >= a_.n) return;
+    if (a_.integer_epilogue) return finish_integer(same_bits<int>(sum), batch, row, column);
+    if (a_.integer_sums) sum = static_cast<float>(same_bits<int>(sum));
     const auto at = [&](const View& view, float absent) {
-      return load_or(absent, view, view.offset(batch, row, column));
+      return element_or(absent, view, view.offset(batch, row, column));
     };
     const Index scale_row = hooks_.index(Hook::scale_index, row);
-    const float a_scale = load_or(1, a_.a_scale, a_.a_scale.offset(batch, scale_row, column));
-    float t = a_.alpha == 0
-                  ? 0
-                  : a_.alpha * a_scale * at(a_.b_scale, 1) * hooks_.value(Hook::finished_sum, sum);
+    const float a_scale = element_or(1, a_.a_scale, a_.a_scale.offset(batch, scale_row, column));
+    const float factor = a_.alpha * at(a_.a.global_scale, 1) * at(a_.b.global_scale, 1) * a_scale *
+                         at(a_.b_scale, 1);
+    float t = a_.alpha == 0 ? 0 : factor * hooks_.value(Hook::finished_sum, sum);
     if (a_.beta != 0 || !hooks_.does(Hook::skip_unused_c))
       t += a_.beta * at(a_.c, 0) * at(a_.c_scale, 1);
     const float bias = at(a_.bias, 0);
@@ -58,9 +59,17 @@ class Epilogue {
 
  private:
   ULPWISE_DEVICE void put(const View& to, Index batch, Index row, Index column, float value) const {
-    const float most = largest_finite(to.type);
-    if (a_.saturates && fabsf(value) > most) value = copysignf(most, value);
-    store(to, to.offset(batch, row, column), value);
+    put_element(to, to.offset(batch, row, column), value, a_.saturates);
+  }
+
+  ULPWISE_DEVICE void finish_integer(Index sum, Index batch, Index row, Index column) const {
+    Index t = static_cast<Index>(a_.alpha) * sum;
+    if (a_.beta != 0)
+      t += static_cast<Index>(a_.beta) * load_integer(a_.c, a_.c.offset(batch, row, column));
+    if (a_.bias) t += load_integer(a_.bias, a_.bias.offset(batch, row, column));
+    if (a_.e) store_integer(a_.e, a_.e.offset(batch, row, column), t);
+    store_integer(a_.d, a_.d.offset(batch, row, column),
+                  a_.activation == Activation::relu && t < 0 ? 0 : t);
   }
 
   const GemmArguments& a_;

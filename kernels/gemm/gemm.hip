@@ -1,6 +1,8 @@
 // GEMM on the matrix tile, under every schedule.
 //
-// Contract: the default. Sums and partial sums are fp32, and fp8 is widened to fp16 first.
+// Contract: the default. Narrow operands lose their zero points and are widened to 16 bits, both
+// exactly. Sums and partial sums are fp32, and block scales multiply the sum of each block. The sum
+// of one stage of integers is under 2^24 and so exact, and those sums are added as int32.
 //
 // A workgroup waits only for ranges above its own. Items are handed out from the top down, in the
 // order in which workgroups really start, so a wait is always for one that is running. That keeps
@@ -66,27 +68,98 @@ struct Gemm {
     }
   }
 
+  // `begin` is where this workgroup's part of the sum starts.
+  ULPWISE_DEVICE float block_value(float absent, const BlockView& grid, Index batch, Index line,
+                                   Index k, Index begin) const {
+    if (!grid.view) return absent;
+    const Index block = (hooks.does(count_blocks_from_zero) ? k : k - begin) / grid.depth;
+    const bool is_ragged = block > 0 && (block + 1) * grid.depth > a.k;
+    if (is_ragged && !hooks.does(scale_ragged_block)) return absent;
+    return element_or(absent, grid.view, grid.view.offset(batch, line / grid.height, block));
+  }
+
+  // A stage lies within one block of every grid.
+  ULPWISE_DEVICE int stage_length(Index k, Index end) const {
+    Index stop = end < k + stage_depth ? end : k + stage_depth;
+    const auto cut_by = [&](const BlockView& grid) {
+      if (grid.view && (k / grid.depth + 1) * grid.depth < stop)
+        stop = (k / grid.depth + 1) * grid.depth;
+    };
+    cut_by(a.a.zeros);
+    cut_by(a.a.scales);
+    cut_by(a.b.zeros);
+    cut_by(a.b.scales);
+    return stop - k;
+  }
+
+  ULPWISE_DEVICE void stage(T* to, const OperandView& from, Index batch, Index line, bool exists,
+                            Index k, int count, Index begin) const {
+    const RowTeam team;
+    const View& values = from.values;
+    const bool scales_first = from.scales.view && !hooks.does(scale_after_product);
+    if (!exists || (is_usual(values.type) && !from.zeros.view && !scales_first)) {
+      const SourceRow row{values.offset(batch, line, k), values.stride[2], exists ? count : 0};
+      return stage_row(to, whole_tiles(count), values, row, team, hooks, Hook::operand);
+    }
+    const float zero = block_value(0, from.zeros, batch, line, k, begin) +
+                       (from.zeros.view ? hooks.index(zero_point_shift, 0) : 0);
+    const float scale = scales_first ? block_value(1, from.scales, batch, line, k, begin) : 1;
+    const bool swaps =
+        !hooks.does(nibble_order) &&
+        (values.type == Type::int4 || values.type == Type::uint4 || values.type == Type::e2m1);
+    if (swaps && !from.pairs_along_k && (line ^ 1) < from.lines) line ^= 1;
+    for (int i = team.member; i < whole_tiles(count); i += team.size) {
+      Index depth = k + i;
+      if (swaps && from.pairs_along_k && (depth ^ 1) < a.k) depth ^= 1;
+      to[i] =
+          i < count
+              ? narrow<T>((element_or(0, values, values.offset(batch, line, depth)) - zero) * scale)
+              : T{};
+    }
+  }
+
   ULPWISE_DEVICE void accumulate(Shared& shared, TileSums<Hooks>& tile, Index begin,
                                  Index end) const {
     const RowTeam team;
-    const Index depth = hooks.index(Hook::length, a.k);
+    const TilePlace& place = tile.place;
+    const Index depth = hooks.index(Hook::length, place.end_depth);
+    if (begin < place.first_depth) begin = place.first_depth;
     if (end > depth) end = depth;
-    for (Index k = begin; k < end; k += stage_depth) {
-      const int count = end - k < stage_depth ? end - k : stage_depth;
-      const auto stage = [&](T* to, const View& from, Index line, Index lines) {
-        const SourceRow row{from.offset(tile.batch, line, k), from.stride[2],
-                            line < lines ? count : 0};
-        stage_row(to, whole_tiles(count), from, row, team, hooks, Hook::operand);
-      };
-      stage(shared.a[team.row], a.a, tile.first_row + team.row, a.m);
-      stage(shared.b[team.row], a.b, tile.first_column + team.row, a.n);
+    const bool scales_sums =
+        (a.a.scales.view || a.b.scales.view) && hooks.does(scale_after_product);
+    const bool starts_afresh = scales_sums || a.integer_sums;
+    for (Index k = begin; k < end;) {
+      const int count = stage_length(k, end);
+      const Index row = place.first_row + team.row, column = place.first_column + team.row;
+      stage(shared.a[team.row], a.a, place.batch, row, row < place.end_row, k, count, begin);
+      stage(shared.b[team.row], a.b, place.batch, column, column < a.n, k, count, begin);
       barrier();
-      multiply_add<T>(tile.sums, {shared.a[tile.wave_row], pitch, 1},
+      Tile part = starts_afresh ? Tile{} : tile.sums;
+      multiply_add<T>(part, {shared.a[tile.wave_row], pitch, 1},
                       {shared.b[tile.wave_column], 1, pitch}, whole_tiles(count));
-      for_each_element(tile.sums,
-                       [&](float& sum, Position) { sum = hooks.value(Hook::accumulator, sum); });
+      const float* next = part.slot;
+      for_each_element(tile.sums, [&](float& sum, Position at) {
+        const float value = *next++;
+        if (a.integer_sums) {
+          sum = tile.added(sum, same_bits<float>(static_cast<int>(rintf(value))));
+        } else {
+          sum = hooks.value(Hook::accumulator,
+                            scales_sums ? fmaf(value, scale_at(tile, at, k, begin), sum) : value);
+        }
+      });
       barrier();
+      k += count;
     }
+  }
+
+  ULPWISE_DEVICE float scale_at(const TileSums<Hooks>& tile, Position at, Index k,
+                                Index begin) const {
+    const TilePlace& place = tile.place;
+    const Index row = place.first_row + tile.wave_row + at.row;
+    const Index column = place.first_column + tile.wave_column + at.column;
+    if (row >= place.end_row || column >= a.n) return 0;
+    return block_value(1, a.a.scales, place.batch, hooks.index(block_scale_row, row), k, begin) *
+           block_value(1, a.b.scales, place.batch, column, k, begin);
   }
 };
 
@@ -110,9 +183,9 @@ void launch_gemm(const GemmArguments& arguments, const Machine& machine, const D
   const int threads = waves_per_block * machine.wave_size;
   with_hooks(defect, [&](auto hooks) {
     using Hooks = decltype(hooks);
-    if (arguments.a.type == Type::fp32) {
+    if (arguments.multiplied == Type::fp32) {
       launch(Gemm<float, Hooks>{arguments, hooks}, plan.workgroups, threads, stream);
-    } else if (arguments.a.type == Type::bf16) {
+    } else if (arguments.multiplied == Type::bf16) {
       launch(Gemm<Bf16, Hooks>{arguments, hooks}, plan.workgroups, threads, stream);
     } else {
       launch(Gemm<Fp16, Hooks>{arguments, hooks}, plan.workgroups, threads, stream);

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "kernels/builtin.hpp"
-#include "kernels/gemm/arguments.hpp"
+#include "kernels/gemm/views.hpp"
 #include "kernels/settings.hpp"
 #include "kernels/support.hpp"
 #include "kernels/views.hpp"
@@ -69,6 +69,15 @@ std::size_t counter_bytes(const WorkPlan& plan) {
   return steps_in(1 + std::max(plan.ranges, plan.cut_tiles()), 32) * 32 * sizeof(unsigned);
 }
 
+// The ticket, the flags and the partial sums.
+Workspace workspace_for(const WorkPlan& plan) {
+  if (plan.ranges == 0 && !plan.from_queue) return {};
+  const bool atomic = plan.reduction == Reduction::atomic;
+  const std::size_t bytes = counter_bytes(plan) + (atomic ? plan.cut_tiles() : 2 * plan.ranges) *
+                                                      device::tile_elements * sizeof(float);
+  return {.bytes = bytes, .zeroed_bytes = atomic ? bytes : counter_bytes(plan)};
+}
+
 class GemmKernel final : public Builtin {
  public:
   explicit GemmKernel(const device::Machine& machine) : machine_(machine) {}
@@ -78,20 +87,25 @@ class GemmKernel final : public Builtin {
     const Problem& problem = call.problem;
     Support support(problem, "gemm");
     if (problem.op() != "gemm") return support.objection();
-    const Type a = problem.tensor("a").type(), b = problem.tensor("b").type();
-    support.tensors({"a", "b", "c", "d", "e"}, real_types)
-        .tensors({"bias", "a_scale", "b_scale", "c_scale", "d_scale", "e_scale"}, wide_types)
+    constexpr Type types[] = {Type::fp32, Type::fp16,     Type::bf16,     Type::e4m3,
+                              Type::e5m2, Type::e4m3fnuz, Type::e5m2fnuz, Type::e2m3,
+                              Type::e3m2, Type::e2m1,     Type::int8,     Type::uint8,
+                              Type::int4, Type::uint4,    Type::int32,    Type::e8m0};
+    const std::span<const Type> all(types);
+    support.tensors({"a", "b"}, all.first(all.size() - 2))
+        .tensors({"c", "d", "e", "bias", "a_zero", "b_zero"}, all.first(all.size() - 1))
+        .tensors({"a_scale", "b_scale", "a_global_scale", "b_global_scale", "c_scale", "d_scale",
+                  "e_scale", "d_block_scale"},
+                 all)
+        .tensors({"m_offsets", "k_offsets"}, index_types)
         .keys({"trans_a", "trans_b", "bias_axis", "activation", "activation_nan", "saturate"})
-        .fp32_keys({"alpha", "beta"})
-        .require(a == b || bytes_per_element(a) + bytes_per_element(b) == 2,
-                 "a and b must have one type, or both be fp8")
+        .keys({"scale_block", "scale_block_m", "scale_block_n", "d_block", "d_block_rounding"})
+        .fp32_keys({"alpha", "beta", "d_block_floor"})
+        .require(problem.has("d_block") == problem.has("d_block_scale"),
+                 "d_block needs d_block_scale")
         .require(
             place_among<device::Activation>(activations, problem.text("activation")).has_value(),
             "activation=" + problem.text("activation") + " is not implemented");
-    for (const std::string_view name : {"a_scale", "b_scale"}) {
-      support.require(!problem.has(name) || problem.tensor(name).rank() < 2,
-                      "block scales are not implemented");
-    }
     return support.objection();
   }
 
@@ -101,12 +115,9 @@ class GemmKernel final : public Builtin {
   }
 
   Workspace workspace(const Call& call) const override {
-    const WorkPlan plan = arguments(call).plan;
-    if (plan.ranges == 0 && !plan.from_queue) return {};
-    const bool atomic = plan.reduction == Reduction::atomic;
-    const std::size_t bytes = counter_bytes(plan) + (atomic ? plan.cut_tiles() : 2 * plan.ranges) *
-                                                        device::tile_elements * sizeof(float);
-    return {.bytes = bytes, .zeroed_bytes = atomic ? bytes : counter_bytes(plan)};
+    Workspace room = workspace_for(arguments(call).plan);
+    if (call.problem.has("d_block")) room.bytes += call.problem.tensor("d").size() * sizeof(float);
+    return room;
   }
 
   void launch_with(const Call& call, void* workspace, void* stream,
@@ -117,38 +128,26 @@ class GemmKernel final : public Builtin {
     a.flags = a.ticket + 1;
     a.partials = static_cast<float*>(workspace) + counter_bytes(a.plan) / sizeof(float);
     a.stalled = machine_.stalled;
+    if (!call.problem.has("d_block")) return device::launch_gemm(a, machine_, defect, stream);
+
+    float* unquantised =
+        static_cast<float*>(workspace) + workspace_for(a.plan).bytes / sizeof(float);
+    const device::QuantiseArguments second = quantise_arguments(call.problem, unquantised);
+    a.d = {unquantised, Type::fp32, {a.m_offsets ? 0 : a.m * a.n, a.n, 1}};
     device::launch_gemm(a, machine_, defect, stream);
+    device::launch_quantise(second, machine_, defect, stream);
   }
 
  private:
   GemmArguments arguments(const Call& call) const {
     const Problem& problem = call.problem;
-    const int a_depth = problem.flag("trans_a") ? -2 : -1,
-              b_depth = problem.flag("trans_b") ? -1 : -2;
-    const bool on_m = problem.text("bias_axis") == "m";
-    GemmArguments a{};
-    a.a = view_of(problem, "a", {-3, -3 - a_depth, a_depth});
-    a.b = view_of(problem, "b", {-3, -3 - b_depth, b_depth});
-    a.c = view_of(problem, "c", {-3, -2, -1});
-    a.d = view_of(problem, "d", {-3, -2, -1});
-    a.e = view_of(problem, "e", {-3, -2, -1});
-    a.bias = view_of(problem, "bias", {-2, on_m ? -1 : no_axis, on_m ? no_axis : -1});
-    a.a_scale = view_of(problem, "a_scale", {no_axis, -1});
-    a.b_scale = view_of(problem, "b_scale", {no_axis, no_axis, -1});
-    a.c_scale = view_of(problem, "c_scale", {});
-    a.d_scale = view_of(problem, "d_scale", {});
-    a.e_scale = view_of(problem, "e_scale", {});
-    const Tensor& d = problem.tensor("d");
-    a.m = extent_of(d, -2);
-    a.n = extent_of(d, -1);
-    a.alpha = problem.number("alpha");
-    a.beta = problem.number("beta");
-    a.k = a.alpha == 0 ? 0 : extent_of(problem.tensor("a"), a_depth);
+    GemmArguments a = views_of_gemm(problem);
     a.activation = place_among<device::Activation>(activations, problem.text("activation")).value();
-    a.drops_nan = problem.text("activation_nan") == "drop";
-    a.saturates = problem.flag("saturate");
-    const Index tiles =
-        extent_of(d, -3) * steps_in(a.m, device::gemm_tile) * steps_in(a.n, device::gemm_tile);
+    a.integer_epilogue = a.integer_epilogue && a.activation <= device::Activation::relu;
+    const Index bands = problem.has("m_offsets")
+                            ? (a.m == 0 ? 0 : a.m / device::gemm_tile + a.groups)
+                            : extent_of(problem.tensor("d"), -3) * steps_in(a.m, device::gemm_tile);
+    const Index tiles = bands * steps_in(a.n, device::gemm_tile);
     a.plan = plan_work(tiles, a.k, call.settings, machine_.compute_units);
     return a;
   }

@@ -1,4 +1,5 @@
 #include "kernels/faults/fault.hpp"
+#include "kernels/gemm/arguments.hpp"
 #include "kernels/settings.hpp"
 
 namespace ulpwise {
@@ -107,11 +108,64 @@ std::vector<Fault> reduction_faults() {
   };
 }
 
+void transpose_scale_grid(FaultyLaunch& l) {
+  if (!l.problem.has("b_scale")) return;
+  const Tensor grid = l.problem.tensor("b_scale");
+  if (grid.rank() < 2 || !grid.is_row_major()) return;
+  Shape strides = grid.strides();
+  strides.end()[-2] = 1;
+  strides.back() = grid.shape().end()[-2];
+  l.problem.set("b_scale", grid.restrided(grid.shape(), strides));
+}
+
+std::vector<Fault> quantisation_faults() {
+  return {
+      {"gemm+split-local-scale", "",
+       "Blocks are counted from the start of the workgroup's part of K",
+       [](FaultyLaunch& l) { l.skip(device::count_blocks_from_zero); }},
+      {"gemm+wave-local-scale", "", "A's block scales are indexed within the wave's 16 rows",
+       [](FaultyLaunch& l) { l.defect = {.site = device::block_scale_row, .modulus = 16}; }},
+      {"gemm+transposed-scale-grid", "", "B's block scales are read column by column",
+       transpose_scale_grid},
+      {"gemm+ragged-block-unscaled", "", "A last block of K that is not full has no scale",
+       [](FaultyLaunch& l) { l.skip(device::scale_ragged_block); }},
+      {"gemm+narrowed-before-global-scale", "",
+       "The sum has 16 bits when the global scales multiply it",
+       [](FaultyLaunch& l) {
+         if (l.problem.has("a_global_scale") || l.problem.has("b_global_scale"))
+           l.round(Hook::finished_sum, l.type_of("d") == Type::fp16 ? Type::fp16 : Type::bf16);
+       }},
+      {"gemm+dequantised-operands", "",
+       "Block scales are applied first, and the result rounded to 16 bits",
+       [](FaultyLaunch& l) { l.skip(device::scale_after_product); }},
+      {"gemm+zero-point-missing", "", "B's zero point is not passed on",
+       [](FaultyLaunch& l) { l.problem.erase("b_zero"); }},
+      {"gemm+zero-point-off-by-one", "",
+       "Zero points are taken to be stored less 1, as GPTQ's first format has them",
+       [](FaultyLaunch& l) { l.defect = {.site = device::zero_point_shift, .plus = 1}; }},
+      {"gemm+nibbles-swapped", "", "The two 4-bit elements of a byte change places",
+       [](FaultyLaunch& l) { l.skip(device::nibble_order); }},
+      {"gemm+int4-as-unsigned", "", "An int4 B is not sign-extended",
+       [](FaultyLaunch& l) {
+         if (l.type_of("b") == Type::int4) l.reinterpret("b", Type::uint4);
+       }},
+      {"gemm+unrounded-output-scale", "",
+       "A block of D is divided by its scale as it was before it was stored",
+       [](FaultyLaunch& l) { l.skip(device::divide_by_stored_scale); }},
+      {"gemm+empty-group-shifts", "",
+       "An empty group is not counted, so later ones take the wrong B",
+       [](FaultyLaunch& l) { l.skip(device::count_empty_group); }},
+      {"gemm+leak-across-groups", "", "A group also takes the first row, or step of K, of the next",
+       [](FaultyLaunch& l) { l.defect = {.site = device::group_edge, .plus = 1}; }},
+  };
+}
+
 }  // namespace
 
 Listing gemm_listing() {
-  return {{{"gemm", "gemm", "Data-parallel, persistent, split-K or Stream-K, with epilogues"}},
-          joined({rounding_faults(), epilogue_faults(), reduction_faults()})};
+  return {
+      {{"gemm", "gemm", "Data-parallel, persistent, split-K or Stream-K, with epilogues"}},
+      joined({rounding_faults(), epilogue_faults(), reduction_faults(), quantisation_faults()})};
 }
 
 }  // namespace ulpwise

@@ -3,6 +3,7 @@
 
 #include "kernels/device/matrix_tile.hpp"
 #include "kernels/gemm/epilogue.hpp"
+#include "kernels/gemm/place.hpp"
 
 namespace ulpwise::device {
 
@@ -11,11 +12,10 @@ template <typename Hooks>
 class TileSums {
  public:
   ULPWISE_DEVICE TileSums(const GemmArguments& a, const Hooks& hooks, Index tile)
-      : a_(a), hooks_(hooks), cut_tile_(tile - a.plan.whole_tiles) {
-    const Index across = steps_in(a.n, gemm_tile), down = steps_in(a.m, gemm_tile);
-    batch = tile / across / down;
-    first_row = tile / across % down * gemm_tile;
-    first_column = tile % across * gemm_tile;
+      : place(place_of_tile(a, hooks, tile)),
+        a_(a),
+        hooks_(hooks),
+        cut_tile_(tile - a.plan.whole_tiles) {
     if (cut_tile_ < 0) return;
     first_range_ = a.plan.range_of(cut_tile_ * a.plan.iterations);
     parts_ = a.plan.range_of((cut_tile_ + 1) * a.plan.iterations - 1) - first_range_ + 1;
@@ -48,13 +48,20 @@ class TileSums {
     ULPWISE_ROLLED
     for (int slot = 0; slot < slots_per_lane(wave_size()); ++slot) {
       const Position at = d_position(wave_size(), lane_index(), slot);
-      epilogue.finish(sums.slot[slot], batch, first_row + wave_row + at.row,
-                      first_column + wave_column + at.column, parts_);
+      const Index row = place.first_row + wave_row + at.row;
+      const Index column = place.first_column + wave_column + at.column;
+      if (row < place.end_row && column < a_.n)
+        epilogue.finish(sums.slot[slot], place.batch, row, column, parts_);
     }
   }
 
+  ULPWISE_DEVICE float added(float sum, float more) const {
+    return a_.integer_sums ? same_bits<float>(same_bits<unsigned>(sum) + same_bits<unsigned>(more))
+                           : sum + more;
+  }
+
   Tile sums = {};
-  Index batch, first_row, first_column;
+  const TilePlace place;
   const int wave_row = wave_index() / 2 * tile_size;
   const int wave_column = wave_index() % 2 * tile_size;
 
@@ -72,14 +79,17 @@ class TileSums {
     return a_.partials + (2 * (first_range_ + part) + (part == 0 ? 1 : 0)) * tile_elements;
   }
 
+  ULPWISE_DEVICE float as_partial(float sum) const {
+    return a_.integer_sums ? sum : hooks_.value(Hook::partial, sum);
+  }
+
   ULPWISE_DEVICE void store_part(Index part) {
-    for_each_sum(
-        [&](float sum, int place) { slot_of(part)[place] = hooks_.value(Hook::partial, sum); });
+    for_each_sum([&](float sum, int at) { slot_of(part)[at] = as_partial(sum); });
   }
 
   ULPWISE_DEVICE void add_part(Index part) {
-    for_each_sum([&](float& sum, int place) {
-      sum += slot_of(part)[hooks_.index(Hook::partial_slot, place)];
+    for_each_sum([&](float& sum, int at) {
+      sum = added(sum, slot_of(part)[hooks_.index(Hook::partial_slot, at)]);
     });
   }
 
@@ -123,8 +133,13 @@ class TileSums {
   // Whoever arrives last takes the total.
   ULPWISE_DEVICE bool join_atomically(bool& last) {
     float* total = a_.partials + cut_tile_ * tile_elements;
-    for_each_sum(
-        [&](float sum, int place) { atomic_add(total + place, hooks_.value(Hook::partial, sum)); });
+    for_each_sum([&](float sum, int at) {
+      if (a_.integer_sums) {
+        atomic_add(reinterpret_cast<unsigned*>(total + at), same_bits<unsigned>(sum));
+      } else {
+        atomic_add(total + at, as_partial(sum));
+      }
+    });
     fence();
     barrier();
     if (thread_index() == 0) {
@@ -136,9 +151,9 @@ class TileSums {
     const bool takes_total = last;
     if (takes_total) {
       volatile float* settled = total;
-      for_each_sum([&](float& sum, int place) {
-        sum = settled[place];
-        if (hooks_.does(Hook::clear_sums)) settled[place] = 0;
+      for_each_sum([&](float& sum, int at) {
+        sum = settled[at];
+        if (hooks_.does(Hook::clear_sums)) settled[at] = 0;
       });
     }
     barrier();

@@ -1,6 +1,7 @@
 #include "oracle/budget/arithmetic.hpp"
 
 #include "oracle/budget/chip.hpp"
+#include "oracle/budget/clauses.hpp"
 
 namespace ulpwise {
 namespace {
@@ -103,8 +104,13 @@ Arithmetic matrix_arithmetic(const Contract& contract, Type left, Type right, Ty
   }
   // Blocks of tf32 hold half as many products.
   if (bits > 16 && arithmetic.truncation_loss > 0) arithmetic.truncation_loss += 2.0 / 8;
+  const bool never_promotes = contract.has("hopper-fp8-accumulator");
+  if (!never_promotes)
+    arithmetic.promoted_every = static_cast<double>(promotion_interval(contract));
   arithmetic.short_accumulator =
-      bits <= 8 && (chip.short_fp8_accumulator || contract.has("hopper-fp8-accumulator"));
+      bits <= 8 && (is_floating(left) || is_floating(right)) &&
+      (chip.short_fp8_accumulator || never_promotes || arithmetic.promoted_every > 0);
+  arithmetic.dequantises = contract.has("dequantised-operands");
   if (bits <= 16 && chip.flushes_16_bit_subnormals) {
     arithmetic.flushes_operands = true;
     arithmetic.flushes_sums = true;

@@ -36,6 +36,8 @@ struct Arithmetic {
   // Zero where products go through rounded FMAs only.
   double truncation_loss = 0;
   bool short_accumulator = false;
+  double promoted_every = 0;  // Products, after which that is added to an fp32 sum; 0 for never.
+  bool dequantises = false;
   bool interleaved = false;
   bool sequential_sum = false;
   bool tf32 = false;

@@ -1,6 +1,9 @@
 // The clauses that a contract can hold.
 #pragma once
 
+#include <ulpwise/contract.hpp>
+
+#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -12,5 +15,8 @@ struct Clause {
 };
 
 std::span<const Clause> all_clauses();
+
+// The N of promoted-fp8-accumulator-N, which is 128 where it is left off. 0 without that clause.
+std::int64_t promotion_interval(const Contract& contract);
 
 }  // namespace ulpwise

@@ -10,6 +10,29 @@
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
+namespace {
+
+constexpr std::string_view promoted = "promoted-fp8-accumulator";
+constexpr std::int64_t usual_interval = 128;
+
+// 0 for any other clause.
+std::int64_t interval_in(const std::string& clause) {
+  if (clause == promoted) return usual_interval;
+  if (!clause.starts_with(fmt::format("{}-", promoted))) return 0;
+  const std::int64_t interval = parse_integer(clause.substr(promoted.size() + 1), promoted);
+  if (interval < 32 || interval % 32 != 0)
+    refuse("{}-N takes a multiple of 32 products, not {}", promoted, interval);
+  return interval;
+}
+
+}  // namespace
+
+std::int64_t promotion_interval(const Contract& contract) {
+  std::int64_t longest = 0;
+  for (const std::string& clause : contract.clauses())
+    longest = std::max(longest, interval_in(clause));
+  return longest;
+}
 
 std::span<const Clause> all_clauses() {
   static constexpr auto table = std::to_array<Clause>({
@@ -19,6 +42,8 @@ std::span<const Clause> all_clauses() {
       {"interleaved-accumulators", "products may be summed in any order, not only in runs along K"},
       {"tf32", "fp32 operands are cut or rounded to tf32, on a matrix unit"},
       {"hopper-fp8-accumulator", "fp8 products are summed with 13 fraction bits, truncating"},
+      {promoted, "short fp8 sums are added to an fp32 one every 128 products, or every N with -N"},
+      {"dequantised-operands", "a scaled operand of 8 bits or fewer is rounded to 16 bits first"},
       {"fp16-partials", "up to 32 partial sums are stored and merged in fp16"},
       {"bf16-partials", "up to 32 partial sums are stored and merged in bf16"},
       {"fp16-accumulator", "running sums are held in fp16"},
@@ -46,7 +71,12 @@ std::span<const Clause> all_clauses() {
 Contract::Contract(std::string_view clauses, std::string_view arch) {
   for (const std::string& clause : split(clauses, ",+ ")) {
     if (normalised(clause) == "default") continue;
-    clauses_.emplace_back(entry_named(all_clauses(), clause, "contract clause").name);
+    if (const std::int64_t interval = interval_in(normalised(clause, '-')); interval > 0) {
+      clauses_.push_back(interval == usual_interval ? std::string(promoted)
+                                                    : fmt::format("{}-{}", promoted, interval));
+    } else {
+      clauses_.emplace_back(entry_named(all_clauses(), clause, "contract clause").name);
+    }
   }
   std::sort(clauses_.begin(), clauses_.end());
   clauses_.erase(std::unique(clauses_.begin(), clauses_.end()), clauses_.end());

@@ -1,11 +1,15 @@
 #include "oracle/budget/sum.hpp"
 
+#include <numeric>
+
+#include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
 
 namespace ulpwise {
 namespace {
 
 constexpr double short_accumulator_error = 0x1p-13;  // Of one product, against the partial sum.
+constexpr std::int64_t short_block = 32;             // Products that it takes at once.
 constexpr double max_partials = 32;
 // Partial sums average half their bound, and over a binade an ulp averages 1 / (2 ln 2) = 0.72 of
 // its largest share of the value. That is 0.36, rounded up.
@@ -49,11 +53,19 @@ void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmet
     if (accumulator.bits() == 32) term.lean = 0;
   }
   budget.add(term);
-  if (arithmetic.short_accumulator) {
+  if (arithmetic.short_accumulator && sum.promoted_size > 0) {
+    // Each product is cut, and so is the sum of each block. Those of one run have the run's sign,
+    // so they add linearly within it, and between runs only as far as the whole sum has one sign.
+    const double unit = short_accumulator_error * sum.promoted_size;
+    const double cuts_per_run = arithmetic.promoted_every / short_block;
+    budget.add({.name = "short accumulator",
+                .sigma = unit * std::sqrt(n / 3 + n / short_block * cuts_per_run),
+                .drift = unit * n * one_signed * (0.5 + 1.0 / short_block)});
+  } else if (arithmetic.short_accumulator) {
     const double unit = short_accumulator_error * sum.bound;
     budget.add({.name = "short accumulator",
                 .sigma = unit * std::sqrt(n / 3),
-                .drift = unit * (std::ceil(n / 32) + n * one_signed / 2)});
+                .drift = unit * (std::ceil(n / short_block) + n * one_signed / 2)});
   }
   if (const auto& partials = arithmetic.partials) {
     const double count = std::min(max_partials, n);
@@ -94,6 +106,23 @@ double short_accumulator_surplus(std::span<const double> products, double bound)
   double surplus = 0;
   for (const double product : products) surplus += std::clamp(product, -mean_cut, mean_cut);
   return std::abs(surplus);
+}
+
+// A block is aligned to the largest of its products and the sum so far, and cut by its result.
+PromotedRuns::PromotedRuns(std::span<const double> products, std::int64_t interval) {
+  double sum = 0, squares = 0;
+  for (std::int64_t first = 0; first < std::ssize(products); first += short_block) {
+    const auto block = products.subspan(first, std::min(short_block, std::ssize(products) - first));
+    if (first % interval == 0) sum = 0;
+    double largest = std::max(std::abs(sum), largest_magnitude(block));
+    sum += std::reduce(block.begin(), block.end());
+    largest = std::max(largest, std::abs(sum));
+    squares += largest * largest * static_cast<double>(block.size());
+    const double mean_cut = short_accumulator_error * largest / 2;
+    for (const double product : block) surplus += std::clamp(product, -mean_cut, mean_cut);
+  }
+  size = std::sqrt(squares / static_cast<double>(products.size()));
+  surplus = std::abs(surplus);
 }
 
 // With n roundings the error is at most n u / (1 - n u) * sum |a b| (Higham, Accuracy and Stability

@@ -18,6 +18,8 @@ struct Sum {
   double effective_steps = 0;  // Where the products are known to round alike.
   // On the rms of the partial sums, as a share of `bound`.
   double usual_share = 1;
+  // The rms size of a short accumulator that is promoted at intervals; 0 if it is not known.
+  double promoted_size = 0;
 
   // In any order: no partial sum passes the larger of the positive and the negative products.
   static Sum unordered(double steps, double sum, double magnitude, double quantum = 0) {
@@ -56,6 +58,13 @@ inline double aligned_size(double x, double floor) {
 double tf32_loss(std::span<const double> a, std::span<const double> b);
 // What a short accumulator loses beyond its usual term, when most products have one sign.
 double short_accumulator_surplus(std::span<const double> products, double bound);
+// Follows a short accumulator that starts afresh every `interval` products.
+struct PromotedRuns {
+  PromotedRuns(std::span<const double> products, std::int64_t interval);
+
+  double size = 0;     // As in Sum.
+  double surplus = 0;  // As above.
+};
 
 // A sum's value in fp64, where no product passes through more than `roundings` roundings.
 Bounded fp64_sum(double value, const Sum& sum, double roundings, bool may_overflow);

@@ -1,5 +1,8 @@
 #include "oracle/gemm/dot_products.hpp"
 
+#include <numbers>
+
+#include "oracle/gemm/dequantising.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/vectorised.hpp"
@@ -30,11 +33,21 @@ ULPWISE_VECTORISED void add_column_squares(const Matrix& values, std::span<doubl
   }
 }
 
+// The share of a sum that a short accumulator holds before it is promoted; 0 if it never is.
+double promoted_share(std::int64_t depth, const Arithmetic& arithmetic) {
+  const auto steps = static_cast<double>(depth);
+  return arithmetic.promoted_every < steps ? arithmetic.promoted_every / steps : 0;
+}
+
 // Two thirds of the accumulation terms, which grow at least in proportion to the partial sums.
 double floor_per_partial_sum(std::int64_t depth, const Arithmetic& arithmetic) {
   Budget budget;
   add_accumulation(budget,
-                   {.steps = static_cast<double>(depth), .magnitude = 1, .bound = 1, .quantum = 1},
+                   {.steps = static_cast<double>(depth),
+                    .magnitude = 1,
+                    .bound = 1,
+                    .quantum = 1,
+                    .promoted_size = promoted_share(depth, arithmetic)},
                    arithmetic);
   return 0.66 * budget.limit(6);
 }
@@ -59,12 +72,18 @@ DotProducts::DotProducts(Operand a, Operand b, ChosenRows rows, Range columns,
       rows_(std::move(rows.all)),
       columns_(columns),
       arithmetic_(arithmetic),
-      floor_rate_(floor_per_partial_sum(a_.depth(), arithmetic)),
+      dequantised_roundoff_(
+          arithmetic.dequantises ? dequantising_roundoff(a_) + dequantising_roundoff(b_) : 0),
+      are_whole_(a_.is_whole() && b_.is_whole() && dequantised_roundoff_ == 0),
+      floor_rate_(are_whole_ ? 0 : floor_per_partial_sum(a_.depth(), arithmetic)),
       row_norms_(rows_.size()),
       column_norms_(columns.count),
-      of_studied_(a_, b_, rows.studied, columns.count, arithmetic) {
+      of_studied_(a_, b_, are_whole_ ? std::vector<std::int64_t>() : rows.studied, columns.count,
+                  arithmetic) {
+  if (are_whole_) rows.studied.clear();
   const std::int64_t height = std::ssize(rows_), length = segment_length(a_.depth());
   roundings_ = static_cast<double>(length + ceil_div(a_.depth(), length));
+  if (a_.is_rounded() || b_.is_rounded()) roundings_ += 4;
   std::int64_t next = 0;
   for (const std::int64_t row : rows_)
     places_.push_back(next < std::ssize(rows.studied) && rows.studied[next] == row ? next++ : -1);
@@ -101,6 +120,24 @@ ULPWISE_VECTORISED void DotProducts::estimate(std::int64_t i, RowEstimates out) 
   }
 }
 
+// Each element errs by up to u of itself. The products' mean square is taken to be that of the row
+// times that of the column, which costs nothing; close_budget() adds what is really lost. Operands
+// have few distinct values, so all of one sum may move the same way.
+Term DotProducts::dequantising_term(std::int64_t i, std::int64_t j) const {
+  const double root_of_squares =
+      row_norms_[i] * column_norms_[j] / std::sqrt(std::max<double>(a_.depth(), 1));
+  return {.name = "dequantised operands",
+          .sigma = dequantised_roundoff_ * root_of_squares * std::numbers::inv_sqrt3,
+          .drift = dequantised_roundoff_ * std::abs(sum_(i, j))};
+}
+
+void DotProducts::write_dequantising_floors(std::int64_t i, std::span<double> out) const {
+  for (std::int64_t j = 0; dequantised_roundoff_ > 0 && j < std::ssize(out); ++j) {
+    const Term term = dequantising_term(i, j);
+    out[j] = sum_(i, j) == 0 ? 0 : 0.66 * (6 * term.sigma + term.drift);
+  }
+}
+
 Magnitudes DotProducts::measured(std::vector<std::int64_t> rows, Range columns) const {
   Magnitudes made(a_, b_, std::move(rows), columns.count, arithmetic_);
   for_each_segment(columns, [&](Range part, const Matrix& b) { made.add_segment(part, b); });
@@ -117,22 +154,42 @@ ProductSizes DotProducts::sizes_at(std::int64_t i, std::int64_t j) const {
 }
 
 Sum DotProducts::facts(std::int64_t i, std::int64_t j) const {
+  if (!are_whole_) return of_products(i, j);
+  return Sum::unordered(1, sum_(i, j), std::abs(sum_(i, j)), lowest_bit(sum_(i, j)));
+}
+
+Sum DotProducts::of_products(std::int64_t i, std::int64_t j) const {
   const ProductSizes sizes = sizes_at(i, j);
   const double swing = highest_(i, j) - lowest_(i, j);
   return {.steps = static_cast<double>(a_.depth()),
           .magnitude = sizes.magnitude,
           .swing = swing,
           .bound = partial_sum_bound(swing, sizes.widest_segment, sizes.magnitude, arithmetic_),
-          .quantum = sizes.quantum};
+          .quantum = a_.is_rounded() || b_.is_rounded() ? 0 : sizes.quantum};
+}
+
+// A run between promotions holds its share of the swing, or the root of its count times the mean
+// product. These are usual sizes, and close_budget() finds the real ones.
+Sum DotProducts::in_context(std::int64_t i, std::int64_t j, const SumContext& context) const {
+  Sum sum = facts(i, j);
+  sum.bound += context.addend;
+  if (const double share = promoted_share(a_.depth(), arithmetic_); share > 0) {
+    const double of_random_signs = std::sqrt(share / sum.steps) * sum.magnitude;
+    sum.promoted_size =
+        std::max(share * sum.swing, of_random_signs) + std::sqrt(share) * context.addend;
+  }
+  return sum;
 }
 
 Bounded DotProducts::value(std::int64_t i, std::int64_t j) const {
-  return fp64_sum(sum_(i, j), facts(i, j), roundings_, arithmetic_.compute.bits() == 64);
+  if (are_whole_ && row_norms_[i] * column_norms_[j] < 0x1p52) return {sum_(i, j)};
+  return fp64_sum(sum_(i, j), of_products(i, j), roundings_, arithmetic_.compute.bits() == 64);
 }
 
 Budget DotProducts::budget_of(const Sum& sum, std::int64_t i, std::int64_t j, bool exact) const {
   Budget budget;
-  if (!std::isfinite(sum.magnitude)) return budget;
+  if (are_whole_ || !std::isfinite(sum.magnitude)) return budget;
+  if (dequantised_roundoff_ > 0 && sum.magnitude > 0) budget.add(dequantising_term(i, j));
   const ProductSizes sizes = sizes_at(i, j);
   if (arithmetic_.flushes_operands) budget.add(at_most("flushed operands", sizes.flushed));
   if (sizes.tf32_squares > 0) {
@@ -145,26 +202,35 @@ Budget DotProducts::budget_of(const Sum& sum, std::int64_t i, std::int64_t j, bo
 }
 
 Budget DotProducts::budget(std::int64_t i, std::int64_t j, const SumContext& context) const {
-  Sum sum = facts(i, j);
-  sum.bound += context.addend;
-  return budget_of(sum, i, j, context.exact);
+  return budget_of(in_context(i, j, context), i, j, context.exact);
 }
 
 Budget DotProducts::close_budget(std::int64_t i, std::int64_t j, const SumContext& context) const {
+  if (are_whole_) return {};
   const std::vector<double> row = a_.whole_line(rows_[i]);
   const std::vector<double> column = b_.whole_line(columns_.first + j);
   std::vector<double> products(row.size());
   for (std::size_t k = 0; k < row.size(); ++k) products[k] = row[k] * column[k];
-  Sum sum = facts(i, j);
+  Sum sum = in_context(i, j, context);
   if (!std::isfinite(sum.magnitude)) return {};
-  sum.bound += context.addend;
   sum.effective_steps =
       effective_steps(products, arithmetic_.accumulator.unit_roundoff * sum.bound);
+  double surplus = 0;
+  if (arithmetic_.short_accumulator && sum.promoted_size > 0) {
+    const PromotedRuns runs(products, static_cast<std::int64_t>(arithmetic_.promoted_every));
+    sum.promoted_size = std::max(sum.promoted_size, runs.size);
+    surplus = runs.surplus;
+  } else if (arithmetic_.short_accumulator) {
+    surplus = short_accumulator_surplus(products, sum.bound);
+  }
 
   Budget result = budget_of(sum, i, j, context.exact);
   if (arithmetic_.tf32) result.add(at_most("tf32 operands", tf32_loss(row, column)));
-  if (arithmetic_.short_accumulator && !context.exact) {
-    result.add(at_most("short accumulator", short_accumulator_surplus(products, sum.bound)));
+  if (!context.exact) result.add(at_most("short accumulator", surplus));
+  if (dequantised_roundoff_ > 0) {
+    result.add(at_most("dequantised operands",
+                       dequantising_loss(a_, rows_[i], row, column) +
+                           dequantising_loss(b_, columns_.first + j, column, row)));
   }
   return result;
 }

@@ -29,9 +29,13 @@ class DotProducts {
 
   // From the sums alone. The floor is 0 wherever the kernel's sum may be exact.
   void estimate(std::int64_t i, RowEstimates out) const;
+  // Floors that hold even where the sum is exact, from the rounding of dequantised operands.
+  void write_dequantising_floors(std::int64_t i, std::span<double> out) const;
   // The least that a budget gains from each unit that its accumulator may start from.
   double floor_rate() const { return floor_rate_; }
 
+  // Whether a kernel sums integers, which is exact. The facts are then those of that one number.
+  bool are_whole() const { return are_whole_; }
   Bounded value(std::int64_t i, std::int64_t j) const;
   Sum facts(std::int64_t i, std::int64_t j) const;
 
@@ -44,12 +48,17 @@ class DotProducts {
   void for_each_segment(Range columns, Visit visit) const;
   Magnitudes measured(std::vector<std::int64_t> rows, Range columns) const;
   ProductSizes sizes_at(std::int64_t i, std::int64_t j) const;
+  Sum of_products(std::int64_t i, std::int64_t j) const;
+  Sum in_context(std::int64_t i, std::int64_t j, const SumContext& context) const;
+  Term dequantising_term(std::int64_t i, std::int64_t j) const;
   Budget budget_of(const Sum& sum, std::int64_t i, std::int64_t j, bool exact) const;
 
   Operand a_, b_;
   std::vector<std::int64_t> rows_;
   Range columns_;
   const Arithmetic& arithmetic_;
+  double dequantised_roundoff_;  // Of both operands together.
+  bool are_whole_;
   double roundings_ = 0;  // The most that any product passes through in fp64.
   double floor_rate_ = 0;
   Matrix sum_, lowest_, highest_;

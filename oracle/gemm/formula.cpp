@@ -1,4 +1,5 @@
 #include "oracle/formula/library.hpp"
+#include "oracle/formula/node.hpp"
 #include "oracle/gemm/arguments.hpp"
 #include "oracle/gemm/gemm.hpp"
 #include "oracle/problem/shape.hpp"
@@ -6,40 +7,79 @@
 namespace ulpwise {
 namespace {
 
+Value no_more_than(const Value& x, const Value& most) { return -maximum(-x, -most); }
+
+// In a grouped GEMM, M or K counts within the group, and is as long as the longest group.
 class GemmFormula {
  public:
   explicit GemmFormula(const Problem& problem)
       : problem_(problem),
         arguments_(problem),
         f_(problem),
-        batch_(f_.axis("batch", {arguments_.d_shape.begin(), arguments_.d_shape.end() - 2})),
-        m_(f_.axis("M", {arguments_.m})),
+        batch_(f_.axis(arguments_.grouping == Grouping::none ? "batch" : "groups",
+                       arguments_.batch_shape)),
+        m_(f_.axis("M", {longest(Grouping::by_rows, arguments_.m)})),
         n_(f_.axis("N", {arguments_.n})),
-        k_(f_.axis("K", {arguments_.k})),
-        block_(problem.has("scale_block") ? problem.integer("scale_block") : 32),
-        blocks_(f_.axis("scale blocks", {ceil_div(arguments_.k, block_)})) {}
+        k_(f_.axis("K", {longest(Grouping::by_depth, arguments_.k)})) {
+    if (arguments_.grouping != Grouping::none) divide_into_groups();
+  }
 
   Formula build() {
-    const Value a = problem_.flag("trans_a") ? read("a", {k_, m_}) : read("a", {m_, k_});
-    const Value b = problem_.flag("trans_b") ? read("b", {n_, k_}) : read("b", {k_, n_});
+    const Value a =
+        problem_.flag("trans_a") ? read("a", {depths_, rows_}) : read("a", {rows_, depths_});
+    const Value b = problem_.flag("trans_b") ? read("b", {n_, depths_}) : read("b", {depths_, n_});
     Value t = arguments_.alpha != 0 ? product_of(a, b) : 0;
     if (arguments_.c)
-      t = t + scaled(scaled(read("c", {m_, n_}), arguments_.beta, "beta"), "c_scale");
-    if (arguments_.bias) t = t + read("bias", {arguments_.bias_on_m ? m_ : n_});
+      t = t + scaled(scaled(read("c", {rows_, n_}), arguments_.beta, "beta"), "c_scale");
+    if (arguments_.bias) t = t + read("bias", {arguments_.bias_on_m ? rows_ : n_});
     t = t.named("pre-activation");
     const Value u = activated(t).named("activation"), d = scaled(u, "d_scale");
 
-    f_.output("d", d, {batch_, m_, n_});
+    if (arguments_.d_blocks) {
+      quantise(d, *arguments_.d_blocks);
+    } else {
+      f_.output("d", d, {batch_, m_, n_});
+    }
     if (!arguments_.e) f_.output("e", scaled(t, "e_scale"), {batch_, m_, n_});
+    if (arguments_.grouping == Grouping::by_rows) return f_;
     const std::string& source = arguments_.bias_source;
     const bool along_m = arguments_.bias_grad_along_m();
     f_.output("bias_grad",
-              source == "d" ? sum(d, along_m ? n_ : m_) : sum(source == "a" ? a : b, k_),
+              source == "d" ? sum(d, along_m ? n_ : m_) : sum(in_group(source == "a" ? a : b), k_),
               {batch_, along_m ? m_ : n_});
     return f_.output("amax", maximum(max(max(max(abs(u), n_), m_), batch_), 0), {});
   }
 
  private:
+  std::int64_t longest(Grouping grouping, std::int64_t whole) const {
+    if (arguments_.grouping != grouping) return whole;
+    std::int64_t most = 0;
+    for (const Range& group : arguments_.groups) most = std::max(most, group.count);
+    return most;
+  }
+
+  void divide_into_groups() {
+    const bool by_rows = arguments_.grouping == Grouping::by_rows;
+    const Axis entries = f_.axis("offsets", {arguments_.batches + 1});
+    const Value offsets = f_.input(by_rows ? "m_offsets" : "k_offsets", {entries});
+    const Value first = gather(offsets, {{entries, position(batch_)}}).named("group start");
+    const Value end = gather(offsets, {{entries, position(batch_) + 1}}).named("group end");
+    const Value place = first + position(by_rows ? m_ : k_), is_inside = place < end;
+    const Value index = where(is_inside, place, 0).named(by_rows ? "row" : "depth");
+    const Axis all =
+        by_rows ? f_.axis("all rows", {arguments_.m}) : f_.axis("all of K", {arguments_.k});
+    indices_.emplace_back(all, index);
+    (by_rows ? rows_ : depths_) = all;
+    (by_rows ? row_ : depth_) = index;
+    if (by_rows) {
+      engine::Access::pack(f_, {batch_, m_, arguments_.groups, arguments_.m});
+    } else {
+      is_summed_ = is_inside;
+    }
+  }
+
+  Value in_group(const Value& x) const { return is_summed_ ? where(*is_summed_, x, 0) : x; }
+
   // A tensor with these axes, or a batch of them, by NumPy's rules.
   Value read(const std::string& name, std::vector<Axis> axes) {
     axes.insert(axes.begin(), batch_);
@@ -48,7 +88,34 @@ class GemmFormula {
     for (std::size_t dim = 0; dim < shape.size(); ++dim) {
       if (shape[dim] != 1) varying.push_back(axes[axes.size() - shape.size() + dim]);
     }
-    return f_.input(name, varying);
+    auto indices = indices_;
+    std::erase_if(indices,
+                  [&](const auto& index) { return !engine::has_axis(varying, index.first); });
+    const Value whole = f_.input(name, varying);
+    return indices.empty() ? whole : gather(whole, indices);
+  }
+
+  // The axis along which `side` places of `whole` count as one.
+  Axis blocks_of(const Axis& whole, const Value& place, std::int64_t side,
+                 const std::string& name) {
+    if (side == 1) return whole;
+    for (const auto& [axis, index] : indices_) {
+      if (engine::Access::name(axis) == name + "s") return axis;
+    }
+    const Axis axis = f_.axis(name + "s", {ceil_div(whole.extent(), side)});
+    indices_.emplace_back(axis, quotient(place, static_cast<double>(side)).named(name));
+    return axis;
+  }
+
+  // A scale or a zero point, at each element of its operand.
+  Value read_grid(const std::string& name, const BlockGrid& grid) {
+    const bool of_a = name.starts_with('a');
+    const Axis lines = of_a ? blocks_of(rows_, row_, grid.height, "row block")
+                            : blocks_of(n_, position(n_), grid.height, "column block");
+    if (problem_.tensor(name).rank() < 2) return read(name, {lines});
+    const Axis blocks =
+        grid.depth < arguments_.k ? blocks_of(depths_, depth_, grid.depth, "scale block") : depths_;
+    return of_a ? read(name, {lines, blocks}) : read(name, {blocks, lines});
   }
 
   static Value scaled(const Value& value, double factor, std::string name) {
@@ -59,24 +126,46 @@ class GemmFormula {
     return problem_.has(name) ? value * f_.input(name, {}) : value;
   }
 
-  Value product_of(Value a, Value b) {
-    const auto of_block = [&](const Value& scales) {
-      return gather(repeated(scales, blocks_),
-                    {{blocks_, quotient(position(k_), static_cast<double>(block_))}});
-    };
-    if (problem_.has("a_scale") && !arguments_.a_scale)
-      a = a * of_block(read("a_scale", {m_, blocks_}));
-    if (problem_.has("b_scale") && !arguments_.b_scale)
-      b = b * of_block(read("b_scale", {blocks_, n_}));
-    Value product = scaled(dot(a, b, k_).named("product"), arguments_.alpha, "alpha");
-    if (arguments_.a_scale) product = product * read("a_scale", {m_});
-    return arguments_.b_scale ? product * read("b_scale", {n_}) : product;
+  // An operand as it is multiplied, and the scales that wait for the finished sum.
+  struct Factor {
+    Value inner;
+    std::vector<Value> outer;
+    Value dequantised;  // With all of those.
+  };
+
+  Factor factor_of(const std::string& name, Value x, const Operand& operand) {
+    if (operand.zeros) x = (x - read_grid(name + "_zero", *operand.zeros)).named("centred " + name);
+    if (operand.block_scales)
+      x = (x * read_grid(name + "_scale", *operand.block_scales)).named("scaled " + name);
+    Factor factor{in_group(x), {}, x};
+    if (operand.line_scales)
+      factor.outer.push_back(read_grid(name + "_scale", *operand.line_scales));
+    if (problem_.has(name + "_global_scale"))
+      factor.outer.push_back(f_.input(name + "_global_scale", {}));
+    for (const Value& scale : factor.outer) x = x * scale;
+    factor.dequantised = in_group(operand.dequantised_to ? x.held_in(*operand.dequantised_to) : x);
+    return factor;
+  }
+
+  Value product_of(const Value& a, const Value& b) {
+    const Factor left = factor_of("a", a, arguments_.all_a),
+                 right = factor_of("b", b, arguments_.all_b);
+    Value product = dot(left.inner, right.inner, k_).named("product");
+    for (const Factor* factor : {&left, &right}) {
+      for (const Value& scale : factor->outer) product = product * scale;
+    }
+    if (arguments_.all_a.dequantised_to || arguments_.all_b.dequantised_to) {
+      product = product.or_under(
+          "dequantised-operands",
+          dot(left.dequantised, right.dequantised, k_).named("dequantised product"));
+    }
+    return scaled(product, arguments_.alpha, "alpha");
   }
 
   Value activated(const Value& t) {
     const std::string& name = problem_.text("activation");
     if (arguments_.e) {
-      const Value e = read("e", {m_, n_}), slope = gradient(activation(name.substr(1), e), t, e);
+      const Value e = read("e", {rows_, n_}), slope = gradient(activation(name.substr(1), e), t, e);
       // At an infinity the slope is its limit, where the chain rule would give NaN.
       return name == "drelu" ? slope : where(equal(abs(e), infinity), t * (0 < e), slope);
     }
@@ -85,16 +174,41 @@ class GemmFormula {
       return Value(name == "clamp" && problem_.has(key) ? problem_.number(key) : absent).named(key);
     };
     const Value low = bound("clamp_min", name == "relu" ? 0 : -infinity);
-    const Value clamped = -maximum(-maximum(t, low), -bound("clamp_max", infinity));
+    const Value clamped = no_more_than(maximum(t, low), bound("clamp_max", infinity));
     return problem_.text("activation_nan") == "keep" ? clamped : where(-infinity < t, clamped, low);
+  }
+
+  void quantise(const Value& d, const OutputBlocks& blocks) {
+    const Axis block = f_.axis("blocks of d", {ceil_div(arguments_.n, blocks.width)});
+    const Axis within = f_.axis("d_block", {std::min(blocks.width, arguments_.n)});
+    const auto width = static_cast<double>(blocks.width);
+    const Value column = no_more_than(position(block) * width + position(within),
+                                      static_cast<double>(arguments_.n - 1));
+    const Value amax =
+        maximum(max(gather(repeated(abs(d), n_), {{n_, column}}), within), blocks.least_amax);
+    const Format& format = format_of(blocks.scale_type);
+    Value scale = no_more_than(amax.named("block amax") / blocks.divisor, format.max_finite);
+    if (format.exponent_only) {
+      const Value ideal = maximum(scale, format.min_normal), near = ideal.rounded_to(Type::e8m0);
+      scale = blocks.rounds_down ? where(ideal < near, near * 0.5, near)
+                                 : where(near < ideal, near * 2, near);
+    }
+    scale = scale.named("output scale");
+    const Value stored = gather(scale.rounded_to(blocks.scale_type),
+                                {{block, quotient(position(n_), width).named("output block")}});
+    f_.output("d", where(equal(stored, 0), 0, d / stored), {batch_, m_, n_});
+    f_.output("d_block_scale", scale, {batch_, m_, block});
   }
 
   const Problem& problem_;
   GemmArguments arguments_;
   Formula f_;
   Axis batch_, m_, n_, k_;
-  std::int64_t block_;
-  Axis blocks_;
+  // The tensors' own axes for M and K, and the places along them.
+  Axis rows_ = m_, depths_ = k_;
+  Value row_ = position(m_), depth_ = position(k_);
+  std::optional<Value> is_summed_;
+  std::vector<std::pair<Axis, Value>> indices_;  // Along the axes that only tensors have.
 };
 
 }  // namespace

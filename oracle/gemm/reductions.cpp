@@ -61,7 +61,7 @@ void GemmReductions::for_each_cell(std::int64_t batch, Range rows, Range columns
 std::vector<double> GemmReductions::operand_line(std::int64_t batch, std::int64_t entry) const {
   Operand source =
       arguments_.bias_source == "a" ? arguments_.a(batch, true) : arguments_.b(batch, true);
-  source.block_scales.reset();
+  source.zeros = source.block_scales = std::nullopt;
   return source.whole_line(entry);
 }
 

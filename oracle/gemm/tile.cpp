@@ -32,6 +32,8 @@ GemmTile::GemmTile(const GemmArguments& arguments, const Arithmetic& arithmetic,
                    const ChosenRows& rows, Range columns)
     : arguments_(arguments),
       arithmetic_(arithmetic),
+      common_factor_(Bounded{arguments.alpha} * Bounded{arguments.all_a.global_scale} *
+                     Bounded{arguments.all_b.global_scale}),
       batch_(batch),
       rows_(rows.all),
       columns_(columns),
@@ -46,7 +48,7 @@ GemmTile::Inputs GemmTile::inputs_at(std::int64_t i, std::int64_t j) const {
 
 GemmTile::Parts GemmTile::parts(const Inputs& inputs, std::int64_t i, std::int64_t j) const {
   Parts made;
-  made.factor = Bounded{arguments_.alpha} * Bounded{inputs.a_scale} * Bounded{inputs.b_scale};
+  made.factor = common_factor_ * Bounded{inputs.a_scale} * Bounded{inputs.b_scale};
   made.t = made.product = dots_.value(i, j) * made.factor;
   if (arguments_.c) {
     made.from_c = Bounded{inputs.c} * Bounded{arguments_.beta} * Bounded{arguments_.c_scale};
@@ -79,6 +81,7 @@ int GemmTile::sign(Stage stage, std::int64_t i, std::int64_t j) const {
 
 Budget GemmTile::budget_of_t(const Inputs& inputs, const Parts& parts, std::int64_t i,
                              std::int64_t j, bool close) const {
+  if (arguments_.is_whole && dots_.are_whole()) return {};
   const Sum sum = dots_.facts(i, j);
   const double factor = std::abs(parts.factor.value);
   const double product = std::abs(parts.product.value), from_c = std::abs(parts.from_c.value);
@@ -102,9 +105,15 @@ Budget GemmTile::budget_of_t(const Inputs& inputs, const Parts& parts, std::int6
     return roundings;
   };
   const double additions = (from_c > 0 ? 1 : 0) + (inputs.bias != 0 ? 1 : 0);
-  const double rounded = product * count({arguments_.alpha, inputs.a_scale, inputs.b_scale}) +
-                         from_c * count({arguments_.beta, arguments_.c_scale}) +
-                         (product + addends) * additions;
+  double rounded =
+      product * count({arguments_.alpha, arguments_.all_a.global_scale,
+                       arguments_.all_b.global_scale, inputs.a_scale, inputs.b_scale}) +
+      from_c * count({arguments_.beta, arguments_.c_scale}) + (product + addends) * additions;
+  if (dots_.are_whole()) {
+    const auto is_converted = [&](double whole) { return compute.round(whole) != whole; };
+    rounded += (is_converted(sum.magnitude) ? product : 0) + (is_converted(inputs.c) ? from_c : 0) +
+               (is_converted(inputs.bias) ? std::abs(inputs.bias) : 0);
+  }
   const double tiny = arithmetic_.flushes_sums ? compute.min_normal : compute.min_positive;
   if (rounded > 0) budget.add(at_most("epilogue", arithmetic_.u() * rounded + 4 * tiny));
   return budget;
@@ -127,31 +136,56 @@ Budget GemmTile::budget(Stage stage, std::int64_t i, std::int64_t j, bool close)
   return budget.scaled(scale).add(at_most("epilogue", arithmetic_.compute.ulp(result.value)));
 }
 
-// No term passes through more than five roundings, and a factor may have underflowed halfway.
+// No term passes through more than seven roundings, and a factor may have underflowed halfway.
 ULPWISE_VECTORISED void GemmTile::estimate_t(const Matrix& inputs, RowEstimates out) const {
   const double *a_scale = &inputs(0, 0), *b_scale = &inputs(1, 0);
-  const double *c = &inputs(2, 0), *bias = &inputs(3, 0);
-  const double alpha = arguments_.alpha, beta = arguments_.beta, c_scale = arguments_.c_scale;
+  const double *c = &inputs(2, 0), *bias = &inputs(3, 0), *dequantising = &inputs(5, 0);
+  const double alpha = common_factor_.value, beta = arguments_.beta, c_scale = arguments_.c_scale;
   const double rate = dots_.floor_rate();
 #pragma omp simd
   for (std::size_t j = 0; j < out.value.size(); ++j) {
     const double factor = alpha * a_scale[j] * b_scale[j];
     const double product = out.value[j] * factor, from_c = c[j] * beta * c_scale;
     const double addends = std::abs(from_c) + std::abs(bias[j]);
-    const double lost = (1 + std::abs(b_scale[j])) * (1 + std::abs(out.value[j]) + out.radius[j]);
+    const double lost = (1 + std::abs(a_scale[j])) * (1 + std::abs(b_scale[j])) *
+                        (1 + std::abs(out.value[j]) + out.radius[j]);
     const double floor = out.floor[j] * std::abs(factor);
     out.radius[j] = 1.01 * out.radius[j] * std::abs(factor) +
-                    6 * fp64_roundoff * (std::abs(product) + addends) +
+                    8 * fp64_roundoff * (std::abs(product) + addends) +
                     0x1p-1000 * (lost + std::abs(c_scale));
     out.value[j] = product + from_c + bias[j];
-    out.floor[j] = floor > 0 ? floor + rate * addends : 0;
+    const double of_sum = floor > 0 ? floor + rate * addends : 0;
+    const double of_operands = dequantising[j] * std::abs(factor);
+    out.floor[j] = of_sum > of_operands ? of_sum : of_operands;
+  }
+}
+
+// Integer sums have only the epilogue's budget: a rounding for each scale that is not a power of
+// two, unless the product is short enough to be exact.
+ULPWISE_VECTORISED void GemmTile::estimate_whole_floors(const Matrix& inputs,
+                                                        std::span<const double> sums,
+                                                        RowEstimates out) const {
+  const double *a_scale = &inputs(0, 0), *b_scale = &inputs(1, 0), *bias = &inputs(3, 0);
+  const double alpha = common_factor_.value, u = 0.99 * arithmetic_.u();
+#pragma omp simd
+  for (std::size_t j = 0; j < sums.size(); ++j) {
+    const double factor = alpha * a_scale[j] * b_scale[j], product = std::abs(sums[j] * factor);
+    const double scalings = (lowest_bit(a_scale[j]) == std::abs(a_scale[j]) ? 0. : 1.) +
+                            (lowest_bit(b_scale[j]) == std::abs(b_scale[j]) ? 0. : 1.);
+    const double rounded = product * scalings + (bias[j] != 0 ? product + std::abs(bias[j]) : 0);
+    const bool is_inexact = u * product > lowest_bit(sums[j]) * lowest_bit(factor);
+    out.floor[j] = (is_inexact & (scalings > 0)) ? u * rounded : 0;
   }
 }
 
 void GemmTile::estimate_row(Stage stage, const Matrix& inputs, std::int64_t i,
                             RowEstimates out) const {
   dots_.estimate(i, out);
+  dots_.write_dequantising_floors(i, inputs.row(5));
+  std::vector<double> whole_sums;
+  if (dots_.are_whole()) whole_sums.assign(out.value.begin(), out.value.end());
   estimate_t(inputs, out);
+  if (dots_.are_whole()) estimate_whole_floors(inputs, whole_sums, out);
   if (stage != Stage::e) {
     scale_estimates(out, 1);
     arguments_.activation.estimate(out, inputs.row(4), arithmetic_);
@@ -164,7 +198,7 @@ const Estimates& GemmTile::estimates(Stage stage) {
   Estimates& made = entry->second;
   if (!is_new) return made;
   made.resize(std::ssize(rows_), columns_.count);
-  const Matrix inputs(5, columns_.count, 0);
+  const Matrix inputs(6, columns_.count, 0);
   for (std::int64_t i = 0; i < std::ssize(rows_); ++i) {
     const Cell first{batch_, rows_[i], columns_.first};
     load_cells(arguments_.a_scale, first, 1, inputs.row(0));

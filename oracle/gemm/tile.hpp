@@ -1,6 +1,6 @@
 // Some rows and columns of one batch of a GEMM, through the epilogue:
 //
-//   t = alpha a_scale b_scale (a b) + beta c_scale c + bias
+//   t = alpha (the global scales) a_scale b_scale (a b) + beta c_scale c + bias
 //   e = t e_scale        u = activation(t)        d = u d_scale
 #pragma once
 
@@ -37,12 +37,15 @@ class GemmTile {
   Bounded finish(Stage stage, Bounded t, double e) const;
   Budget budget_of_t(const Inputs& inputs, const Parts& parts, std::int64_t i, std::int64_t j,
                      bool close) const;
-  // `inputs` has a row for each member of Inputs.
+  // `inputs` has a row for each member of Inputs, and one for the floors from dequantising.
   void estimate_t(const Matrix& inputs, RowEstimates out) const;
+  void estimate_whole_floors(const Matrix& inputs, std::span<const double> sums,
+                             RowEstimates out) const;
   void estimate_row(Stage stage, const Matrix& inputs, std::int64_t i, RowEstimates out) const;
 
   const GemmArguments& arguments_;
   const Arithmetic& arithmetic_;
+  Bounded common_factor_;  // alpha times the global scales.
   std::int64_t batch_;
   std::vector<std::int64_t> rows_;
   Range columns_;

@@ -1,0 +1,1 @@
+- {name: model-sizes, op: moe, dtype: [bf16, fp16], rows: 32, cols: 2048, inner: 768, experts: 16, top_k: 4}
