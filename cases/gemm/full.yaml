@@ -27,3 +27,15 @@
   k: [8192, 65536]
   inputs: [normal, positive, heavy-tailed, cancelling, repeated, sin-cos]
   schedule: [data-parallel, stream-k]
+
+- name: served-sizes
+  op: gemm
+  trans_b: true
+  schedule: [data-parallel, stream-k]
+  each:
+    - {dtype: int8, m: 64, n: 1024, k: 8192, with: [none, a_scale+b_scale]}
+    - {dtype: fp16, types: "b:uint4+b_scale:fp16", with: b_scale+b_zero, scaling: block, scale_block: 128,
+       inputs: calibrated, m: [1, 16], n: 4096, k: 4096}
+    - {dtype: e4m3, with: a_scale+b_scale, scaling: block, scale_block: 128, scale_block_n: 128,
+       inputs: calibrated, m: 64, n: 576, k: 7168}
+    - {dtype: bf16, groups: 32, m: 256, n: 512, k: 2048}

@@ -111,6 +111,77 @@
     # fp32 scales for 128.
     - {dtype: [e4m3, e4m3fnuz], scale_block: 128, k: [256, 300], inputs: normal}
 
+- name: integer-types
+  op: gemm
+  m: 36
+  n: 24
+  k: 200
+  each:
+    - {dtype: [int8, uint8, int4, uint4], trans_b: [false, true]}
+    - {dtype: int32, m: 8}
+    - {dtype: uint8, types: "b:int8", with: a_zero+bias, beta: 1}
+    # Sums past 2^24, which fp32 would round.
+    - {dtype: uint8, m: 9, k: 1100, schedule: stream-k, workgroups: 5, reduction: [linear, tree, atomic, parallel]}
+    # Outputs that tie, and that saturate.
+    - {dtype: int8, types: ["d:int8", "d:uint8", "d:int4", "d:uint4"], inputs: integers, alpha: [0.5, 2]}
+    - {dtype: int8, with: a_scale+b_scale+bias, scaling: [scalar, vector], inputs: calibrated,
+       types: [none, "d:int8+bias:fp32"]}
+
+# AWQ, GPTQ and their kin.
+- name: weights-only
+  op: gemm
+  m: 20
+  n: 40
+  k: 200
+  inputs: calibrated
+  each:
+    - {dtype: [fp16, bf16], types: ["b:int4", "b:int8", "b:e4m3", "b:e2m1"], with: b_scale, scaling: block,
+       scale_block: 64, trans_b: true}
+    - {dtype: [fp16, bf16], types: ["b:uint4", "b:uint8"], with: b_scale+b_zero, scaling: [scalar, vector, block]}
+    - {dtype: fp16, types: "b:uint4+b_scale:fp16", with: b_scale+b_zero, scaling: block, scale_block: 128,
+       k: 512, schedule: [split-k, stream-k]}
+    - {dtype: bf16, types: "b:uint4+b_scale:bf16+b_zero:bf16", with: b_scale+b_zero, scaling: block}
+
+- name: scale-grids
+  op: gemm
+  scaling: block
+  each:
+    # DeepSeek's: 1 x 128 for activations, and 128 x 128 for weights.
+    - {dtype: e4m3, with: a_scale+b_scale, scale_block: 128, scale_block_n: 128, inputs: calibrated,
+       trans_b: true, m: 20, n: 136, k: [256, 272], schedule: [data-parallel, stream-k]}
+    - {dtype: int8, with: a_scale+b_scale, scale_block: 48, scale_block_m: 16, scale_block_n: 16,
+       inputs: calibrated, m: 40, n: 40, k: 200, schedule: split-k}
+    # NVFP4, with its global scales.
+    - {dtype: e2m1, with: a_scale+b_scale+a_global_scale+b_global_scale, scale_block: 16, m: 36, n: 24, k: 136,
+       types: ["a_scale:e4m3+b_scale:e4m3", "a_scale:e4m3+b_scale:e4m3+d:fp16"], inputs: [calibrated, scales]}
+
+- name: quantised-outputs
+  op: gemm
+  dtype: bf16
+  m: 20
+  n: 136
+  k: 72
+  each:
+    - {d_block: 128, types: [none, "d:int8"], activation: silu, schedule: [data-parallel, stream-k]}
+    - {d_block: 32, types: ["d_block_scale:e8m0", "d:e2m1+d_block_scale:e8m0"], d_block_rounding: [up, down]}
+    - {d_block: 16, types: "d:e2m1+d_block_scale:e4m3", with: d_scale}
+
+- name: groups
+  op: gemm
+  dtype: bf16
+  m: 100
+  n: 24
+  k: 136
+  each:
+    - {groups: [1, 6, 40], trans_b: true, schedule: [data-parallel, stream-k]}
+    - {groups: 6, with: bias, activation: silu, schedule: [persistent, split-k], types: "m_offsets:int64"}
+    - {groups: 6, dtype: e4m3, with: a_scale+b_scale, scaling: [scalar, vector, block], inputs: calibrated}
+    - {groups: 6, types: "b:uint4", with: b_scale+b_zero, scaling: block, inputs: calibrated}
+    - {groups: 6, dtype: int8, d_block: [none, 16]}
+    # A weight gradient.
+    - {groups: [2, 6], with: k_offsets, trans_a: true, m: 24, group_align: [1, 8],
+       schedule: [data-parallel, stream-k]}
+
 - name: precision-probes
   op: gemm
   dtype: [bf16, fp16, fp32]

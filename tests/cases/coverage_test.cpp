@@ -56,7 +56,10 @@ Names features_in(const Job& job) {
 }
 
 std::vector<std::string> types_of(std::string_view op) {
-  if (op == "gemm") return split("fp32 fp16 bf16 e4m3 e5m2 e4m3fnuz e5m2fnuz e2m3 e3m2 e2m1", " ");
+  if (op == "gemm") {
+    return split("fp32 fp16 bf16 e4m3 e5m2 e4m3fnuz e5m2fnuz e2m3 e3m2 e2m1 int8 uint8 int4 uint4",
+                 " ");
+  }
   return split(op == "sdpa" ? "fp32 fp16 bf16 e4m3" : "fp32 fp16 bf16", " ");
 }
 
@@ -130,8 +133,7 @@ TEST(Standard, EachInputOfEachTypeVariesAlongEveryAxis) {
   EXPECT_THAT(varies, IsEmpty());
 }
 
-// The built-in GEMM has no block scales to plant these faults in. So each is the right result of
-// the scales that it would really apply.
+// Each fault is the right result of the scales that a kernel with it would really apply.
 int failures_with(std::string_view group, double (*misread)(double scale, bool partial)) {
   int failures = 0;
   for (const Job& job : standard()) {

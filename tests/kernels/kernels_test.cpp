@@ -112,7 +112,18 @@ TEST(Standard, HasTheInputsThatSubtleFaultsNeed) {
                                           {"rope+16-bit-frequencies", "far-positions"},
                                           {"rope+narrow-positions", "far-positions"},
                                           {"cross-entropy+dropped-tail", "vocabularies"},
-                                          {"cross-entropy+narrow-label", "vocabularies"}}) {
+                                          {"cross-entropy+narrow-label", "vocabularies"},
+                                          {"gemm+transposed-scale-grid", "scale-grids"},
+                                          {"gemm+narrowed-before-global-scale", "scale-grids"},
+                                          {"gemm+dequantised-operands", "weights-only"},
+                                          {"gemm+zero-point-missing", "weights-only"},
+                                          {"gemm+zero-point-off-by-one", "weights-only"},
+                                          {"gemm+nibbles-swapped", "weights-only"},
+                                          {"gemm+int4-as-unsigned", "weights-only"},
+                                          {"gemm+unrounded-output-scale", "quantised-outputs"},
+                                          {"gemm+empty-group-shifts", "groups"},
+                                          {"gemm+leak-across-groups", "groups"},
+                                          {"moe+routing-weight-twice", "moe"}}) {
     const Subject faulty = Subject::builtin(fault);
     const auto exposes = [&, &group = group](const Job& job) {
       return job.terms.name == group && faulty.takes(job) &&
@@ -155,6 +166,9 @@ INSTANTIATE_TEST_SUITE_P(Kernels, Regression,
                              {"saturated-tanh", "gemm+overflowing-gelu"},
                              {"long-biased-row", "attention+narrow-bias-column"},
                              {"sum-past-fp16", "gemm+sum-narrowed-before-scale"},
+                             {"partial-scale-block", "gemm+ragged-block-unscaled"},
+                             {"split-local-scale", "gemm+split-local-scale"},
+                             {"wave-local-scale", "gemm+wave-local-scale"},
                              {"softmax-type-cache", "softmax+stale-type"},
                              {"wild-access", "softmax+wild-offset"}}),
                          [](const auto& info) {

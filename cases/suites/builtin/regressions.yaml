@@ -103,6 +103,14 @@ cases:
   - {name: partial-scale-block, op: gemm, dtype: e4m3, m: 16, n: 16, k: 192, with: a_scale+b_scale,
      scaling: block, scale_block: 128, inputs: scales}
 
+  # Split-K counted the blocks of K from the start of each split (CUTLASS 3615).
+  - {name: split-local-scale, op: gemm, dtype: e4m3, m: 16, n: 16, k: 512, with: a_scale+b_scale,
+     scaling: block, scale_block: 128, inputs: "scales+a:1+b:1", schedule: split-k, splits: 2}
+
+  # Later rows of a tile were given the scale of its first wave (CUTLASS 3596).
+  - {name: wave-local-scale, op: gemm, dtype: e4m3, m: 256, n: 16, k: 256, with: a_scale+b_scale,
+     scaling: block, scale_block: 128, inputs: "scales+a:1+b:1"}
+
   # An e8m0 scale was tested for NaN by its value, and not by its code: 128 became NaN, and NaN infinity.
   - name: e8m0-codes
     op: gemm
