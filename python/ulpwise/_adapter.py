@@ -63,8 +63,8 @@ class Call:
         if self.keys.get("axis") == "1":
             mode = "instance" if self.keys.get("flatten") == "true" else "channel"
             implied["mode"] = mode, ("axis", "flatten")
-        scales = [self.tensors[name] for name in ("a_scale", "b_scale") if name in self.tensors]
-        if any(len(shape) > 1 for _, shape, _, _ in scales):
+        grids = self.tensors.keys() & {"a_scale", "b_scale", "a_zero", "b_zero"}
+        if any(len(self.tensors[name][1]) > 1 for name in grids):
             implied["scale_block"] = 32, ()
         if "bias_grad" in self.outputs:
             implied["bias_source"] = "d", ()

@@ -13,6 +13,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ._kernel import Declined, kernel
+from ._pytorch_gemms import grouped_matmul, int4_matmul, int_matmul, matmul, moe, scaled_matmul
 from ._pytorch_layers import (
     cross_entropy,
     cross_entropy_backward,
@@ -36,10 +37,14 @@ __all__ = [
     "flex_attention",
     "glu",
     "glu_backward",
+    "grouped_matmul",
+    "int4_matmul",
+    "int_matmul",
     "layer_norm",
     "layer_norm_backward",
     "math_attention",
     "matmul",
+    "moe",
     "rms_norm",
     "rms_norm_backward",
     "rope",
@@ -149,31 +154,3 @@ def flex_attention(
 @kernel("softmax", framework="torch")
 def softmax(x: Any, axis: int, log: bool) -> Any:
     return torch.log_softmax(x, axis) if log else torch.softmax(x, axis)
-
-
-@kernel("gemm", framework="torch")
-def matmul(a: Any, b: Any, trans_a: bool, trans_b: bool) -> Any:
-    """Under PyTorch's flags as they stand, which may allow 16-bit partial sums or TF32."""
-    require_one_type(a, b)
-    return (a.mT if trans_a else a) @ (b.mT if trans_b else b)
-
-
-@kernel("gemm", framework="torch")
-def scaled_matmul(
-    a: Any, b: Any, trans_b: bool, a_scale: Any, b_scale: Any, bias: Any, out_dtype: Any
-) -> Any:
-    b = b.mT if trans_b else b
-    if a.element_size() != 1 or out_dtype.itemsize == 1 or a.ndim != 2 or b.stride(0) != 1:
-        raise Declined("it takes two fp8 matrices, b column-major, and gives a wider result")
-    one = torch.ones((), device=a.device)
-    a_scale, b_scale = (one if scale is None else scale for scale in (a_scale, b_scale))
-    if max(a_scale.ndim, b_scale.ndim) > 1:
-        raise Declined("it takes no block scales")
-    if a_scale.ndim == 1:
-        a_scale, b_scale = a_scale[:, None], b_scale[None, :]
-    try:
-        return torch._scaled_mm(a, b, a_scale, b_scale, bias=bias, out_dtype=out_dtype)
-    except (RuntimeError, ValueError) as error:
-        if "CUDA error" in str(error) and "NOT_SUPPORTED" not in str(error):
-            raise
-        raise Declined(str(error).splitlines()[0]) from error
