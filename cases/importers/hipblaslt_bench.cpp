@@ -28,9 +28,10 @@ class BenchLine {
     gemm_.trans_b = looked_up("--transB", "n", {{"n", ""}, {"t", "t"}, {"c", "t"}}) == "t";
     precision_ = take("-r --precision", "f16_r");
     looked_up("--function", "matmul", {{"matmul", ""}});
-    looked_up("--scale_type", "f32_r", {{"f32_r", ""}, {"s", ""}});
-    const Contract contract(looked_up(
-        "--compute_type", "f32_r", {{"f32_r", ""}, {"s", ""}, {"xf32_r", "tf32"}, {"x", "tf32"}}));
+    looked_up("--scale_type", "f32_r", {{"f32_r", ""}, {"s", ""}, {"i32_r", ""}});
+    const Contract contract(
+        looked_up("--compute_type", "f32_r",
+                  {{"f32_r", ""}, {"s", ""}, {"i32_r", ""}, {"xf32_r", "tf32"}, {"x", "tf32"}}));
     read_matrices();
     read_epilogue();
     read_scales();
@@ -70,10 +71,11 @@ class BenchLine {
   }
 
   std::string type_in(const std::string& name, const std::string& fallback) {
-    Keys types{{"f64_r", "fp64"},         {"f32_r", "fp32"}, {"s", "fp32"},
-               {"f16_r", "fp16"},         {"h", "fp16"},     {"bf16_r", "bf16"},
-               {"f8_r", "e4m3"},          {"bf8_r", "e5m2"}, {"f8_fnuz_r", "e4m3fnuz"},
-               {"bf8_fnuz_r", "e5m2fnuz"}};
+    Keys types{{"f64_r", "fp64"},          {"f32_r", "fp32"}, {"s", "fp32"},
+               {"f16_r", "fp16"},          {"h", "fp16"},     {"bf16_r", "bf16"},
+               {"f8_r", "e4m3"},           {"bf8_r", "e5m2"}, {"f8_fnuz_r", "e4m3fnuz"},
+               {"bf8_fnuz_r", "e5m2fnuz"}, {"f6_r", "e2m3"},  {"bf6_r", "e3m2"},
+               {"f4_r", "e2m1"},           {"i8_r", "int8"},  {"i32_r", "int32"}};
     if (!fallback.empty()) types["default"] = types["non_supported_type"] = fallback;
     return looked_up(name, fallback.empty() ? precision_ : "default", types);
   }

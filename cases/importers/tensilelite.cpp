@@ -5,6 +5,7 @@
 #include "cases/importers/column_major.hpp"
 #include "cases/importers/importers.hpp"
 #include "cases/suites/yaml.hpp"
+#include "oracle/numbers/format.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -83,7 +84,12 @@ class Settings {
                      {"f8", "e4m3"},
                      {"b8", "e5m2"},
                      {"f8n", "e4m3fnuz"},
-                     {"b8n", "e5m2fnuz"}});
+                     {"b8n", "e5m2fnuz"},
+                     {"f6", "e2m3"},
+                     {"b6", "e3m2"},
+                     {"f4", "e2m1"},
+                     {"i8", "int8"},
+                     {"i", "int32"}});
   }
 
   [[noreturn]] static void unsupported(const Entry& entry) {
@@ -112,10 +118,11 @@ struct Benchmark {
   std::string place;
 };
 
-std::string initial_values(Settings& globals, const std::string& name, const std::string& type) {
+std::string initial_values(Settings& globals, const std::string& name, const std::string& type,
+                           const std::string& fallback = "3") {
   const std::string integers = type == "fp32" || type == "fp64" ? "integers-100" : "integers";
   return globals
-      .meanings("DataInitType" + name, "3",
+      .meanings("DataInitType" + name, fallback,
                 {{"0", "0"},
                  {"1", "1"},
                  {"2", "2"},
@@ -130,25 +137,69 @@ std::string initial_values(Settings& globals, const std::string& name, const std
       .front();
 }
 
+// A matrix may be stored in another type than it is multiplied in. Widening changes no value.
+std::string stored_type(Settings& type, const std::string& name, const std::string& multiplied) {
+  const std::string stored = type.types("DataType" + name, multiplied).front();
+  const Format &from = format_of(type_named(stored)), &to = format_of(type_named(multiplied));
+  if (from.fraction_bits > to.fraction_bits || from.max_finite > to.max_finite)
+    refuse("DataType{}: rounding {} to {} is not supported", name, stored, multiplied);
+  return stored;
+}
+
 ColumnMajorGemm read_problem_type(Settings& type, Settings& globals) {
   type.meanings("OperationType", "gemm", {{"gemm", ""}});
   type.meanings("ActivationType", "none", {{"none", ""}, {"all", ""}, {"hipblaslt_all", ""}});
   const std::string input = type.types("DataType", "fp32").front(),
                     output = type.types("DestDataType", input).front();
-  type.meanings("ComputeDataType", "s", {{"s", ""}});
+  type.meanings("ComputeDataType", "s", {{"s", ""}, {input == "int8" ? "i" : "s", ""}});
   if (!type.is_set("HighPrecisionAccumulate") && input != "fp32")
     refuse("HighPrecisionAccumulate: False is not supported");
   ColumnMajorGemm gemm{.trans_a = type.is_set("TransposeA"),
                        .trans_b = type.is_set("TransposeB", true)};
-  type.take("Batched", "");
-  gemm.matrices = {{"a", {input, initial_values(globals, "A", input)}},
-                   {"b", {input, initial_values(globals, "B", input)}},
+  for (const char* name : {"Batched", "BiasDataTypeList", "SupportUserArgs"}) type.take(name, "");
+  type.meanings("ActivationHPA", "1", {{"1", ""}, {"true", ""}});
+  const std::string a = stored_type(type, "A", input), b = stored_type(type, "B", input);
+  gemm.matrices = {{"a", {a, initial_values(globals, "A", a)}},
+                   {"b", {b, initial_values(globals, "B", b)}},
                    {"c", {output, initial_values(globals, "C", output)}},
                    {"d", {output}}};
   const std::string e_type = type.types("DataTypeE", output).front(),
                     e_values = initial_values(globals, "E", e_type);
   if (type.is_set("UseE")) gemm.matrices["e"] = {e_type, e_values};
   return gemm;
+}
+
+// A vector for alpha is one more scale of A or B, so their own must then be scalars.
+void read_scales(Settings& type, Settings& globals, ColumnMajorGemm& gemm, Axes& axes) {
+  const auto add = [&](const std::string& tensor, const std::string& name, const char* fallback) {
+    gemm.other_types[tensor] = "fp32";
+    gemm.other_values[tensor] = initial_values(globals, name, "fp16", fallback);
+  };
+  const Keys forms{{"0", ""},           {"false", ""},      {"", ""},
+                   {"1", "scalar"},     {"true", "scalar"}, {"scalar", "scalar"},
+                   {"vector", "vector"}};
+  const std::string form = type.meanings("UseScaleAB", "0", forms).front();
+  Keys vectors{{"0", ""}, {"false", ""}};
+  if (form != "vector") vectors.insert({{"1", "a_scale"}, {"true", "a_scale"}, {"2", "b_scale"}});
+  const std::string of_alpha = type.meanings("UseScaleAlphaVec", "0", vectors).front();
+  if (!of_alpha.empty()) add(of_alpha, "ScaleAlphaVec", "3");
+  if (form == "vector" || !of_alpha.empty()) axes["scaling"] = {"vector"};
+  if (!form.empty()) {
+    add(of_alpha.empty() ? "a_scale" : "a_global_scale", "ScaleA", "2");
+    add(of_alpha.empty() ? "b_scale" : "b_global_scale", "ScaleB", "2");
+  }
+  if (type.is_set("UseScaleCD")) {
+    add("c_scale", "ScaleC", "2");
+    add("d_scale", "ScaleD", "2");
+  }
+  if (type.is_set("OutputAmaxD")) gemm.other_types["amax"] = "fp32";
+  if (!form.empty() || !of_alpha.empty()) return;
+  for (const auto& [name, tensor] : {std::pair{"MXBlockA", "a_scale"}, {"MXBlockB", "b_scale"}}) {
+    if (type.meanings(name, "0", {{"0", ""}, {"32", "32"}}).front().empty()) continue;
+    axes["scaling"] = {"block"};
+    gemm.other_types[tensor] = "e8m0";
+    gemm.other_values[tensor] = "powers-of-two";
+  }
 }
 
 // The forks that choose among our schedules. DataParallel with a work assignment is persistent.
@@ -196,6 +247,7 @@ Group group_of(Benchmark& benchmark, Settings& globals, std::vector<std::string>
   Group group{.terms = {.name = "tensilelite"},
               .axes = read_forks(benchmark.forks),
               .place = benchmark.place};
+  read_scales(benchmark.type, globals, gemm, group.axes);
   const Keys scalars{{"0", "0"}, {"1", "1"}, {"2", "2"}, {"17", "-1"}};
   group.axes["alpha"] = globals.meanings("DataInitTypeAlpha", "2", scalars);
   group.axes["beta"] = globals.meanings("DataInitTypeBeta", "2", scalars);

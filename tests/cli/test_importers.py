@@ -64,10 +64,30 @@ def test_a_tensilelite_test_runs_with_or_without_its_indentation(ulpwise, tmp_pa
 def test_an_option_that_changes_the_result_is_refused_by_name(ulpwise, tmp_path):
     (tmp_path / "t.yaml").write_text(TENSILE.replace("UseE: True", "Sparse: 1"))
     assert "t.yaml:15: Sparse" in ulpwise.refusal("run", "t.yaml")
+    (tmp_path / "t.yaml").write_text(TENSILE.replace("UseE: True", "DataTypeA: s"))
+    assert "rounding fp32 to fp16" in ulpwise.refusal("run", "t.yaml")
     assert "--grouped_gemm" in ulpwise.refusal("run", "hipblaslt-bench -m 8 --grouped_gemm")
-    assert "i8_r" in ulpwise.refusal("run", "hipblaslt-bench --a_type i8_r")
+    assert "f32_c" in ulpwise.refusal("run", "hipblaslt-bench --a_type f32_c")
     assert "-F 2" in ulpwise.refusal("run", "MIOpenDriver softmax -F 2")
     assert "'conv'" in ulpwise.refusal("run", "MIOpenDriver conv -n 1")
+
+
+@pytest.mark.parametrize(
+    ("lines", "types", "tensors"),
+    [
+        ("DataType: I8, DestDataType: I, ComputeDataType: I", "d:int32", "bias+c+e"),
+        ("DataType: h, DataTypeA: f8, UseScaleAB: Vector", "b:fp16", "a_scale+b_scale"),
+        ("DataType: f8, DestDataType: b, UseScaleAB: Scalar, UseScaleAlphaVec: 1", "d:bf16",
+         "a_global_scale+a_scale+b_global_scale"),
+        ("DataType: F4, DestDataType: s, MXBlockA: 32, MXBlockB: 32", "b_scale:e8m0", "a_scale"),
+    ],
+)  # fmt: skip
+def test_tensilelites_quantised_types_and_scales(ulpwise, tmp_path, lines, types, tensors):
+    text = TENSILE.replace("DataType: h", lines.replace(", ", "\n")).replace("Gelu", "Relu")
+    (tmp_path / "t.yaml").write_text(text)
+    for record in ulpwise.records("run", "t.yaml", "--target", "host"):
+        assert record["outcome"] == "pass"
+        assert types in record["problem"]["types"] and tensors in record["problem"]["with"]
 
 
 def test_the_upstream_tensilelite_tests_are_read_as_pasted(ulpwise, outside_data, tmp_path):
