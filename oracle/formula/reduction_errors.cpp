@@ -134,6 +134,10 @@ Errors TileErrors::of_dot(int index) {
     Sum sum = Sum::unordered(static_cast<double>(box_.count[axis]), sums.data[i], magnitude.data[i],
                              left_reach || right_reach ? 0 : quantum.data[i]);
     sum.effective_steps = most_steps.data[i];
+    if (arithmetic.promoted_every > 0 && arithmetic.promoted_every < sum.steps) {
+      // The rms size of the runs between promotions is largest if one holds all the products.
+      sum.promoted_size = sum.bound * std::sqrt(arithmetic.promoted_every / sum.steps);
+    }
     if (!std::isfinite(sums.data[i])) continue;
     if (arithmetic.tf32) budgets[i].add(at_most("tf32 operands", 2 * tf32_error * sum.magnitude));
     if (!arithmetic.sums_exactly(sum.magnitude, sum.quantum))

@@ -162,6 +162,30 @@ void register_all() {
   verdict("fp32_sdpa_verdict", with(attention, {{"dtype", "fp32"}}));
   verdict("fp32_gemm_verdict", with(gemm, {{"dtype", "fp32"}}));
   verdict("shallow_gemm_verdict", with(gemm, {{"m", "4096"}, {"n", "4096"}, {"k", "64"}}));
+  const Keys plain{{"op", "gemm"}, {"dtype", "bf16"}, {"m", "1024"},
+                   {"n", "1024"},  {"k", "4096"},     {"trans_b", "true"}};
+  const Keys blocks{{"with", "a_scale+b_scale"},
+                    {"scaling", "block"},
+                    {"scale_block", "128"},
+                    {"inputs", "calibrated"}};
+  for (const auto& [name, keys] : std::vector<std::pair<std::string, Keys>>{
+           {"plain", {}},
+           {"int8", {{"dtype", "int8"}}},
+           {"scaled_int8",
+            {{"dtype", "int8"},
+             {"with", "a_scale+b_scale"},
+             {"scaling", "vector"},
+             {"inputs", "calibrated"}}},
+           {"uint4", with(blocks, {{"types", "b:uint4"}, {"with", "b_scale+b_zero"}})},
+           {"grid", with(blocks, {{"dtype", "e4m3"}, {"scale_block_n", "128"}})},
+           {"nvfp4", with(blocks, {{"dtype", "e2m1"},
+                                   {"scale_block", "16"},
+                                   {"types", "a_scale:e4m3+b_scale:e4m3"},
+                                   {"with", "a_scale+b_scale+b_global_scale"}})},
+           {"quantised_output", {{"d_block", "128"}}},
+           {"m_groups", {{"groups", "4"}}},
+           {"k_groups", {{"groups", "4"}, {"with", "k_offsets"}}}})
+    verdict("served_" + name, with(plain, keys));
   verdict("decode_verdict", with(with(attention, one_row), {{"heads", "32"}, {"kv_heads", "8"}}));
   verdict("one_row_verdict", with(with(attention, one_row), {{"heads", "1"}}));
   const Keys unmasked =

@@ -73,7 +73,7 @@ TEST_P(EachOp, ReferenceEqualsMpfrRoundingBitForBit) {
         const double wanted = std::abs(values[i].to_double()) < 0x1p-900 && got.at(i) == 0
                                   ? got.at(i)
                                   : plain::rounded(values[i], got.type());
-        ASSERT_EQ(got.code_at(i), encode(got.type(), wanted))
+        ASSERT_EQ(got.code_at(i), encode(got.type(), wanted, {.saturate = problem.has("d_block")}))
             << "seed " << seed << " " << name << i << " " << got.at(i) << " " << wanted;
       }
     }
@@ -83,9 +83,9 @@ TEST_P(EachOp, ReferenceEqualsMpfrRoundingBitForBit) {
 
 TEST_P(EachOp, AFloorIsNeverAboveItsBudget) {
   for (int seed = 0; seed < seeds; ++seed) {
-    const Contract contract(
-        Random(seed).among({"", "", "tf32", "bf16-accumulator", "truncated-probabilities",
-                            "16-bit-scores", "rounded-exponentials"}));
+    const Contract contract(Random(seed).among(
+        {"", "", "tf32", "bf16-accumulator", "truncated-probabilities", "16-bit-scores",
+         "rounded-exponentials", "dequantised-operands", "promoted-fp8-accumulator-32"}));
     for_each_element(random_problem(GetParam(), seed), contract,
                      [&](const Patch& patch, std::int64_t i, std::int64_t j) {
                        const Expectation expected = patch.expect(i, j);
@@ -118,7 +118,7 @@ TEST_P(EachOp, AnFp32ReferenceIsNearButNotEqual) {
 
 INSTANTIATE_TEST_SUITE_P(Oracle, EachOp,
                          testing::Values("sdpa", "sdpa-merge", "softmax", "softmax-backward",
-                                         "gemm"),
+                                         "gemm", "served-gemm"),
                          [](const auto& info) { return std::to_string(info.index); });
 
 TEST(Oracle, GivesTheSameBitsAtAnyThreadCount) {

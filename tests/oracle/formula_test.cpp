@@ -291,7 +291,7 @@ TEST_P(EachAccelerator, HasItsFormulasValuesAndAboutItsBudgets) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Formula, EachAccelerator,
-                         testing::Values("sdpa", "sdpa-merge", "softmax", "gemm"),
+                         testing::Values("sdpa", "sdpa-merge", "softmax", "gemm", "served-gemm"),
                          [](const auto& info) { return std::to_string(info.index); });
 
 }  // namespace

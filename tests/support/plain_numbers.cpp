@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "tests/support/plain_oracle.hpp"
@@ -25,6 +26,9 @@ Limits limits_of(Type type) {
     case Type::e2m3: return {4, -3, 7.5};
     case Type::e3m2: return {3, -4, 28};
     case Type::e2m1: return {2, -1, 6};
+    case Type::int32: return {31, 0, 0x1p31 - 1};
+    case Type::int8: return {7, 0, 127};
+    case Type::uint4: return {4, 0, 15};
     default: return {1, -127, 0x1p127};
   }
 }
@@ -56,6 +60,11 @@ double rounded(const Big& value, Type type, Rounding rounding) {
   const Limits limits = limits_of(type);
   const mpfr_rnd_t mode = rounding == Rounding::nearest_even ? MPFR_RNDN : MPFR_RNDZ;
   Big narrow;
+  if (!is_floating(type)) {
+    mpfr_rint(narrow.x, value.x, mode);
+    return std::clamp(narrow.to_double(), type == Type::uint4 ? 0 : -limits.largest - 1,
+                      limits.largest);
+  }
   mpfr_set_prec(narrow.x, limits.precision);
   const int direction = mpfr_set(narrow.x, value.x, mode);
   const mpfr_exp_t usual = mpfr_get_emin();

@@ -1,6 +1,7 @@
 #include "tests/support/plain_oracle.hpp"
 
 #include <cmath>
+#include <span>
 
 namespace ulpwise::plain {
 namespace {
@@ -195,9 +196,33 @@ Big activated(const Problem& problem, const Big& t, double e) {
   return t < low ? low : high < t ? high : t;
 }
 
+void quantise(const Problem& p, Outputs& outputs) {
+  const Index n = p.tensor("d").shape().back(), width = p.integer("d_block");
+  const Index across = (n + width - 1) / width;
+  const Type type = p.tensor("d_block_scale").type();
+  const bool down = p.has("d_block_rounding") && p.text("d_block_rounding") == "down";
+  const double most = largest_of(p.tensor("d").type());
+  for (Index block = 0; block < p.tensor("d_block_scale").size(); ++block) {
+    const Index first = block % across * width;
+    const std::span run(&outputs["d"][block / across * n + first], std::min(width, n - first));
+    Big amax = p.number("d_block_floor");
+    for (const Big& x : run) amax = largest({amax, x, 0 - x});
+    Big scale = amax / (down ? std::exp2(std::ilogb(most)) : most);
+    if (type == Type::e8m0) {
+      const double below = std::exp2(mpfr_get_exp(scale.x) - 1);
+      scale = !down && below < scale ? 2 * below : below;
+    }
+    if (largest_of(type) < scale) scale = largest_of(type);
+    outputs["d_block_scale"][block] = scale;
+    const double stored = rounded(scale, type);
+    for (Big& x : run) x = stored == 0 ? Big(0) : x / stored;
+  }
+}
+
 void gemm(const Problem& p, Outputs& outputs) {
   const Shape& d = p.tensor("d").shape();
   const Index batches = d.size() == 3 ? d[0] : 1, m = d.end()[-2], n = d.back();
+  const auto side = [&](const char* key) { return p.has(key) ? p.integer(key) : 1; };
   const Index depth = p.tensor("a").shape().end()[p.flag("trans_a") ? -2 : -1];
   const Index block = p.has("scale_block") ? p.integer("scale_block") : 32;
   const auto a = [&](Index b, Index i, Index k) {
@@ -206,21 +231,29 @@ void gemm(const Problem& p, Outputs& outputs) {
   const auto b_of = [&](Index b, Index k, Index j) {
     return at(p, "b", p.flag("trans_b") ? Shape{b, j, k} : Shape{b, k, j});
   };
-  const auto scale = [&](const std::string& name, Index line, const Shape& in_blocks) {
+  const auto scale = [&](const std::string& name, Index line, const Shape& in_blocks,
+                         double absent) {
     return p.has(name) && p.tensor(name).rank() > 1 ? at(p, name, in_blocks)
-                                                    : at(p, name, {line}, 1);
+                                                    : at(p, name, {line}, absent);
+  };
+  const auto real = [&](const std::string& name, double code, Index line, const Shape& in_blocks) {
+    return (Big(code) - scale(name + "_zero", line, in_blocks, 0)) *
+           scale(name + "_scale", line, in_blocks, 1) * at(p, name + "_global_scale", {}, 1);
   };
   const std::string source = p.has("bias_source") ? p.text("bias_source") : "d";
   const bool on_m = p.text("bias_axis") == "m";
   for (Index index = 0; index < batches * m * n; ++index) {
-    const Index b = index / n / m, i = index / n % m, j = index % n;
+    Index b = index / n / m;
+    const Index i = index / n % m, j = index % n;
+    while (p.has("m_offsets") && whole(p, "m_offsets", {b + 1}) <= i) ++b;
     Big t, a_sum, b_sum;
     for (Index k = 0; k < depth; ++k) {
+      if (k < at(p, "k_offsets", {b}, 0) || k >= at(p, "k_offsets", {b + 1}, INFINITY)) continue;
       a_sum = a_sum + a(b, i, k);
       b_sum = b_sum + b_of(b, k, j);
       if (p.number("alpha") == 0) continue;
-      t = t + Big(a(b, i, k)) * scale("a_scale", i, {b, i, k / block}) * b_of(b, k, j) *
-                  scale("b_scale", j, {b, k / block, j});
+      t = t + real("a", a(b, i, k), i, {b, i / side("scale_block_m"), k / block}) *
+                  real("b", b_of(b, k, j), j, {b, k / block, j / side("scale_block_n")});
     }
     t = t * p.number("alpha") + at(p, "bias", {b, on_m ? i : j}, 0);
     if (p.number("beta") != 0)
@@ -234,13 +267,15 @@ void gemm(const Problem& p, Outputs& outputs) {
         outputs["bias_grad"][source == "a" || (source == "d" && on_m) ? b * m + i : b * n + j];
     sum = source == "a" ? a_sum : source == "b" ? b_sum : sum + outputs["d"][index];
   }
+  if (p.has("d_block")) quantise(p, outputs);
 }
 
 }  // namespace
 
 Outputs outputs_of(const Problem& problem) {
   Outputs outputs;
-  for (const std::string name : {"o", "lse", "y", "dx", "d", "e", "bias_grad", "amax"}) {
+  for (const std::string name :
+       {"o", "lse", "y", "dx", "d", "e", "bias_grad", "amax", "d_block_scale"}) {
     const bool is_input =
         (name == "y" && problem.op() != "softmax") ||
         (name == "e" && problem.has(name) && problem.text("activation").starts_with('d'));

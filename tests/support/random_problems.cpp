@@ -168,10 +168,69 @@ void gemm(Maker& m) {
   m.key("beta", {"0", "1", "0.7"});
 }
 
+// Integers, zero points, grids of scales, groups and quantised outputs.
+void served_gemm(Maker& m) {
+  const Index rows = m.below(8), columns = 1 + m.below(7), depth = m.among({0, 5, 19, 40});
+  const Index groups = 1 + m.below(3), grouping = m.below(3);
+  const bool by_rows = grouping == 1, trans_b = m.one_in(2);
+  const auto grouped = [&](bool is_grouped, Shape shape) {
+    if (is_grouped) shape.insert(shape.begin(), groups);
+    return shape;
+  };
+  const auto values = [&](const std::string& name, Type type, const Shape& shape) {
+    if (is_floating(type)) return m.input(name, type, shape);
+    const Index lowest = type == uint4 || type == uint8 ? 0 : -8;
+    m.problem.set(name, filled(type, shape, [&](Index) { return lowest + m.below(16); }));
+  };
+  if (grouping > 0) {
+    Shape lengths(groups);
+    for (Index i = 0; i < (by_rows ? rows : depth); ++i) ++lengths[m.below(groups) / 2 * 2];
+    m.problem.set(by_rows ? "m_offsets" : "k_offsets", offsets(lengths));
+  }
+  const Index blocks = (depth + 7) / 8, height = m.among({1, 3}), width = m.among({1, 2});
+  for (const std::string name : {"a", "b"}) {
+    const bool of_a = name == "a";
+    const Type type =
+        m.among({of_a ? fp16 : e2m1, of_a ? bf16 : e4m3, int8, uint8, int4, uint4, int32});
+    values(name, type,
+           of_a ? Shape{rows, depth}
+                : grouped(by_rows, trans_b ? Shape{columns, depth} : Shape{depth, columns}));
+    const auto form = [&] {
+      return m.among<Shape>({{},
+                             {of_a ? rows : columns},
+                             of_a ? Shape{(rows + height - 1) / height, blocks}
+                                  : grouped(by_rows, {blocks, (columns + width - 1) / width})});
+    };
+    m.factor(name + "_scale", form(), m.among({fp32, e4m3}));
+    m.factor(name + "_global_scale", {});
+    if (m.one_in(3)) values(name + "_zero", m.one_in(4) ? fp16 : type, form());
+  }
+  if (m.one_in(3)) values("bias", m.among({fp32, int32}), grouped(by_rows, {columns}));
+  const bool quantises = m.one_in(4);
+  m.output(
+      "d",
+      quantises ? m.among({e4m3, int8, e2m1}) : m.among({fp64, fp32, bf16, int32, int8, uint4}),
+      grouped(grouping == 2, {rows, columns}));
+  if (quantises) {
+    const Type type = m.among({fp32, e4m3, e8m0});
+    m.output("d_block_scale", type, grouped(grouping == 2, {rows, (columns + 2) / 3}));
+    m.problem.set("d_block", 3).set("d_block_floor", 0.75);
+    if (type == e8m0) m.key("d_block_rounding", {"up", "down"});
+  }
+  m.problem.set("trans_b", trans_b).set("scale_block", 8);
+  m.problem.set("scale_block_m", height).set("scale_block_n", width);
+  m.key("activation", {"none", "none", "relu"});
+  m.key("alpha", {"1", "1", "0.5", "-0.3"});
+}
+
 }  // namespace
 
 Problem random_problem(const std::string& op, std::uint64_t seed) {
-  Maker maker(op, seed);
+  Maker maker(op == "served-gemm" ? "gemm" : op, seed);
+  if (op == "served-gemm") {
+    served_gemm(maker);
+    return resolve(maker.problem);
+  }
   (op == "sdpa" ? attention : op == "sdpa-merge" ? merge : op == "gemm" ? gemm : softmax)(maker);
   return resolve(maker.problem);
 }
