@@ -26,6 +26,8 @@ struct TensorPlan {
   bool follows_layout = false;
   // Its values have a meaning, so `magnitude` and a pattern for all inputs leave them alone.
   bool keeps_values = false;
+  // An earlier tensor, whose first columns it repeats.
+  std::string part_of = {};
 };
 
 // Values for several tensors that make sense only together.

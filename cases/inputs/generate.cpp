@@ -189,6 +189,13 @@ Inputs generate(const Case& test_case) {
     inputs.problem.set(plan.name, tensor);
     if (is_among(outputs, plan.name)) continue;
     const auto unused = fill(tensor, test_case, plan, inputs.placements.at(plan.name).strides);
+    if (!plan.part_of.empty()) {
+      const Tensor& whole = inputs.problem.tensor(plan.part_of);
+      if (whole.type() != tensor.type())
+        refuse("'{}' must have the type of '{}', of which it is part", plan.name, plan.part_of);
+      const Tensor part = whole.restrided(plan.shape, whole.strides());
+      for (std::int64_t i = 0; i < tensor.size(); ++i) tensor.set_code(i, part.code_at(i));
+    }
     if (unused.empty()) continue;
     const Tensor twin = tensor.clone();
     const Format& format = format_of(tensor.type());

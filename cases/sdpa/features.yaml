@@ -14,6 +14,7 @@
     - {softcap: 5}
     - {with: lse, lse_base: 2, empty_lse: 0}
     - {with: [bias, sinks, q_descale+k_descale+v_descale, kv_lengths, q_offsets, block_table]}
+    - {with: k_scale+v_scale}
     - {with: [mask, alibi_slopes], unshared: true}
     - {kv_heads: 1, head_dim_v: 16}
 - {<<: *sdpa, name: feature-magnitudes, dtype: bf16, batch: 1, magnitude: [2^-40, 32]}
@@ -32,4 +33,5 @@
     - {with: kv_lengths+lse, lse_base: 2, empty_lse: 0}
     - {with: [kv_lengths+bias, kv_lengths+mask, kv_lengths+sinks, kv_lengths+alibi_slopes, q_offsets+sinks,
               q_offsets+alibi_slopes, block_table+bias, kv_lengths+q_descale+k_descale+v_descale]}
+    - {with: kv_lengths+k_scale+v_scale}
     - {kv_heads: 1, head_dim_v: 16}

@@ -63,6 +63,20 @@ TensorPlan token_tensor(std::string name, Type type, const SharedSequences& sequ
           .follows_layout = true};
 }
 
+TensorPlan token_scales(std::string name, const SharedSequences& keys, std::int64_t heads) {
+  TensorPlan plan = token_tensor(std::move(name), Type::fp32, keys, heads, 1);
+  plan.shape.pop_back();
+  plan.locate = [of_elements = plan.locate](Shape position, Site& site) {
+    position.push_back(0);
+    return of_elements(position, site);
+  };
+  // An int8 spans -4 to 4 at a scale of 1/32.
+  plan.values = [](const Site& site) { return (1 + 3 * random_fraction(site)) / 64; };
+  plan.follows_layout = false;
+  plan.keeps_values = true;
+  return plan;
+}
+
 // Gives the last column of Q and K a product that adds `offset` to every score.
 void add_offset(const Case& test_case, TensorPlan& q, TensorPlan& k) {
   if (test_case.number("offset") == 0) return;
@@ -97,6 +111,10 @@ std::vector<TensorPlan> plan_sdpa(const Case& test_case) {
       token_tensor("o", result_type(test_case), queries, heads, v_width),
   };
   add_offset(test_case, plans[0], plans[1]);
+  if (test_case.has("latent")) {
+    if (v_width > size("head_dim")) refuse("with latent, head_dim_v cannot be over head_dim");
+    plans[2].part_of = "k";
+  }
 
   const std::int64_t slots =
       test_case.has("page_size") ? keys->pages_per_sequence() * size("page_size") : size("seq_kv");
@@ -131,6 +149,8 @@ std::vector<TensorPlan> plan_sdpa(const Case& test_case) {
           {"q_descale", Type::fp32, {batch, kv_heads}, factor_below_one},
           {"k_descale", Type::fp32, {batch, kv_heads}, factor_above_one},
           {"v_descale", Type::fp32, {batch, kv_heads}, factor_below_one},
+          token_scales("k_scale", keys, kv_heads),
+          token_scales("v_scale", keys, kv_heads),
       });
   return plans;
 }
@@ -164,6 +184,7 @@ std::vector<Recipe> sdpa_recipes() {
                {"seq_kv", spell_size, "", "Keys in the longest sequence; as seq_q if unset"},
                {"head_dim", spell_positive, "", "Width of Q and K"},
                {"head_dim_v", spell_positive, "", "Width of V; as head_dim if unset"},
+               {"latent", spell_switch, "", "V is the first head_dim_v columns of K, as in MLA"},
                {"page_size", spell_positive, "", "Keys in a page, with block_table"},
                {"pages", spell_positive, "", "Pages in the cache, of which the highest are used"},
                offset_key,

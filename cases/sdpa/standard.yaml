@@ -129,6 +129,34 @@
     - {batch: 3, dtype: bf16, with: k_descale+v_descale+block_table, seq_kv: 45,
        types: ["k:e4m3+v:e4m3", "k:e5m2+v:e5m2", "k:e5m2fnuz+v:e4m3fnuz"]}
 
+- name: token-scales
+  op: sdpa
+  dtype: bf16
+  batch: 3
+  heads: 4
+  kv_heads: 2
+  seq_q: 2
+  seq_kv: 70
+  types: ["k:int8+v:int8", "k:e4m3+v:e4m3"]
+  each:
+    - {with: [k_scale+v_scale+block_table+lse, k_scale+v_scale+kv_offsets]}
+    - {with: k_scale+v_scale, dtype: fp16, layout: bshd, scale: [none, 0]}
+
+# One cache serves as K and, in its first columns, as V. The first size is DeepSeek's.
+- name: latent-decode
+  op: sdpa
+  dtype: bf16
+  latent: true
+  batch: 2
+  heads: 16
+  kv_heads: 1
+  seq_q: 1
+  seq_kv: 100
+  with: [none, block_table+lse]
+  each:
+    - {head_dim: 576, head_dim_v: 512, scale: 0.07}
+    - {head_dim: 144, head_dim_v: 128}
+
 - name: precision-probes
   op: sdpa
   dtype: [bf16, fp16]

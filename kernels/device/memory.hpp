@@ -11,12 +11,13 @@ ULPWISE_DEVICE T& element(const View& view, Index offset) {
   return static_cast<T*>(view.data)[offset];
 }
 
-// The view is fp32, fp16, bf16 or fp8, here and in store().
+// The view is fp32, fp16, bf16 or fp8, here and in store(). This also reads int8.
 ULPWISE_DEVICE float load(const View& view, Index offset) {
   switch (view.type) {
     case Type::fp32: return element<float>(view, offset);
     case Type::fp16: return widen(element<Fp16>(view, offset));
     case Type::bf16: return widen(element<Bf16>(view, offset));
+    case Type::int8: return element<std::int8_t>(view, offset);
     default: return widen_fp8(element<std::uint8_t>(view, offset), view.type);
   }
 }

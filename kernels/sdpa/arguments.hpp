@@ -13,6 +13,7 @@ constexpr int largest_head = 256;
 struct AttentionArguments {
   // By batch or page, head, token and element. Packed tensors have no stride for the batch.
   View q, k, v, o;
+  View k_scale, v_scale;                                // The same, without the element.
   View lse;                                             // By batch, head and token.
   View bias, mask;                                      // By batch, head, query and key.
   View sinks, slopes, q_descale, k_descale, v_descale;  // By batch and head.

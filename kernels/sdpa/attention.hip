@@ -83,6 +83,16 @@ class BlockAttention {
     stage_row(shared_.kv[team_.row], whole_tiles(size), from, row, team_, hooks_, Hook::operand);
   }
 
+  // 1 for a slot past the sequence, whose scale is not read either.
+  ULPWISE_DEVICE float token_scale(const View& scales, Index key) const {
+    if (!scales || key >= block_.keys) return 1;
+    if (!a_.block_table)
+      return load(scales, scales.offset(block_.batch, kv_head_, block_.key_start + key));
+    const Index page =
+        load_index(a_.block_table, a_.block_table.offset(block_.batch, key / a_.keys));
+    return load(scales, scales.offset(page, kv_head_, key % a_.keys));
+  }
+
   ULPWISE_DEVICE void multiply_scores() {
     Tile scores = {};
     multiply_add<T>(scores, {shared_.q[wave_row_], head_pitch, 1},
@@ -95,7 +105,7 @@ class BlockAttention {
 
   // Scaled, then capped, then biased.
   ULPWISE_DEVICE float finished_score(float score, Index key) const {
-    score *= scale_;
+    score *= scale_ * token_scale(a_.k_scale, key);
     if (a_.softcap != 0) score = a_.softcap * tanh_of(score / a_.softcap, hooks_);
     if (a_.bias) {
       const Index query = block_.first_query + team_.row;
@@ -123,7 +133,8 @@ class BlockAttention {
     const float rescale = softmax_.raise_max(max_across(team_.size, max));
     if (team_.member == 0) shared_.row_factor[team_.row] = hooks_.value(Hook::rescale, rescale);
     for (int j = team_.member; j < step; j += team_.size) {
-      shared_.p[team_.row][j] = narrow<T>(hooks_.value(Hook::probability, softmax_.add(scores[j])));
+      const float p = hooks_.value(Hook::probability, softmax_.add(scores[j]));
+      shared_.p[team_.row][j] = narrow<T>(p * token_scale(a_.v_scale, first_key + j));
     }
   }
 

@@ -47,6 +47,9 @@ void set_tensors(AttentionArguments& a, const Problem& problem) {
   a.k = by_token("k");
   a.v = by_token("v");
   a.o = by_token("o");
+  const Axes of_keys = axes_of(problem, "k");
+  a.k_scale = view_of(problem, "k_scale", {-3, of_keys.head + 1, of_keys.token + 1});
+  a.v_scale = view_of(problem, "v_scale", {-3, of_keys.head + 1, of_keys.token + 1});
   a.lse = view_of(problem, "lse", {-3, -2, -1});
   a.bias = view_of(problem, "bias", {-4, -3, -2, -1});
   a.mask = view_of(problem, "mask", {-4, -3, -2, -1});
@@ -85,7 +88,8 @@ void set_keys(AttentionArguments& a, const Problem& problem) {
 
 // Whether a score is just a product and the scale, so that the scale can wait for the exp2.
 bool has_plain_scores(const Problem& problem) {
-  const Support::Names extras{"softcap", "bias", "alibi_slopes", "q_descale", "k_descale"};
+  const Support::Names extras{"softcap",   "bias",      "alibi_slopes",
+                              "q_descale", "k_descale", "k_scale"};
   return std::none_of(extras.begin(), extras.end(), [&](auto name) { return problem.has(name); });
 }
 
@@ -100,8 +104,11 @@ class AttentionKernel final : public Builtin {
     Support support(problem, "sdpa");
     if (problem.op() != "sdpa") return support.objection();
 
+    constexpr Type cache_types[] = {Type::fp16,     Type::bf16,     Type::e4m3, Type::e5m2,
+                                    Type::e4m3fnuz, Type::e5m2fnuz, Type::int8};
     support.tensors({"q"}, half_types)
-        .tensors({"k", "v"}, real_types)
+        .tensors({"k", "v"}, cache_types)
+        .tensors({"k_scale", "v_scale"}, wide_types)
         .tensors({"o", "lse", "bias", "sinks", "alibi_slopes"}, wide_types)
         .tensors({"q_descale", "k_descale", "v_descale"}, wide_types)
         .tensors({"kv_lengths", "q_offsets", "kv_offsets", "block_table"}, index_types)
@@ -113,7 +120,7 @@ class AttentionKernel final : public Builtin {
       support
           .require(
               tensor.type() == problem.tensor("q").type() || bytes_per_element(tensor.type()) == 1,
-              "k and v must be fp8, or of q's type")
+              "k and v must be fp8, int8, or of q's type")
           .require(extent_of(tensor, -1) <= device::largest_head, "heads go up to 256 elements");
     }
     if (call.ignore_limits) return support.objection();

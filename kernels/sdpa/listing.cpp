@@ -141,6 +141,10 @@ std::vector<Fault> argument_faults() {
        [](FaultyLaunch& l) { l.problem.erase("softcap"); }},
       {"attention-decode+ignored-k-descale", "ignored-k-descale", "K's descale is not passed on",
        [](FaultyLaunch& l) { l.problem.erase("k_descale"); }},
+      {"attention-decode+swapped-token-scales", "", "The scales of K and V change places",
+       [](FaultyLaunch& l) {
+         if (l.problem.has("k_scale") && l.problem.has("v_scale")) l.swap("k_scale", "v_scale");
+       }},
       {"attention-decode+wrong-fp8-flavour", "fp8-flavour", "An OCP cache is read as FNUZ, or back",
        [](FaultyLaunch& l) {
          l.confuse_fp8_flavour("k");

@@ -3,6 +3,7 @@
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/sdpa/arguments.hpp"
+#include "oracle/sdpa/quantised_cache.hpp"
 #include "oracle/sdpa/sdpa.hpp"
 
 namespace ulpwise {
@@ -138,9 +139,15 @@ class AttentionFormula {
       place.emplace_back(slots, position(j_) - entry * page_size);
       axes = in_layout(pages, kv_heads_, slots, d_);
     }
-    const Value k = gather(f_.input("k", axes), place);
-    axes.back() = dv_;
-    return {k, gather(f_.input("v", axes), place)};
+    const auto load = [&](const std::string& name, const Axis& size) {
+      const std::vector<Axis> of_tokens(axes.begin(), axes.end() - 1);
+      axes.back() = size;
+      const Value cache = gather(f_.input(name, axes), place);
+      if (!problem_.has(name + "_scale")) return cache;
+      return dequantised_tokens(problem_, name, cache,
+                                gather(f_.input(name + "_scale", of_tokens), place));
+    };
+    return {load("k", d_), load("v", dv_)};
   }
 
   // Scaled, then capped, then biased, then masked.

@@ -1,7 +1,9 @@
 // Cuts attention into blocks: runs of rows of one head of one sequence.
 #include "oracle/sdpa/sdpa.hpp"
+#include "oracle/formula/operation.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/sdpa/estimate.hpp"
+#include "oracle/sdpa/quantised_cache.hpp"
 
 namespace ulpwise {
 namespace {
@@ -113,6 +115,8 @@ class Attention final : public Operation {
 }  // namespace
 
 std::unique_ptr<Operation> make_sdpa(const Problem& problem, const Evaluation& evaluation) {
+  if (has_quantised_cache(problem))
+    return make_formula_operation(sdpa_formula(problem), evaluation);
   return std::make_unique<Attention>(problem, evaluation);
 }
 

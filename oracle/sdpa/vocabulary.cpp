@@ -99,8 +99,9 @@ Vocabulary sdpa_vocabulary() {
           {
               {"q", input, "Queries: B,Hq,Sq,D; T,Hq,D when packed"},
               {"o", output, "B,Hq,Sq,Dv; T,Hq,Dv when packed"},
-              {"k", input, "Keys: B,Hkv,Skv,D; T,Hkv,D when packed; pages,Hkv,page,D when paged"},
-              {"v", input, "Values: as k, with Dv for D"},
+              {"k", input, "Keys: B,Hkv,Skv,D; T,Hkv,D when packed; pages,Hkv,page,D when paged",
+               Holds::numbers},
+              {"v", input, "Values: as k, with Dv for D", Holds::numbers},
               {"lse", optional_output, "Log-sum-exp of each row: B,Hq,Sq; Hq,T when packed"},
               {"bias", optional_input, "Added to the scores; broadcast to B,Hq,Sq,Skv"},
               {"mask", optional_input, "True where visible; broadcast to B,Hq,Sq,Skv",
@@ -117,6 +118,8 @@ Vocabulary sdpa_vocabulary() {
               {"q_descale", optional_input, "Multiplies q; broadcast to B,Hkv"},
               {"k_descale", optional_input, "Multiplies k; broadcast to B,Hkv"},
               {"v_descale", optional_input, "Multiplies v; broadcast to B,Hkv"},
+              {"k_scale", optional_input, "Multiplies each token of k: as k, without D"},
+              {"v_scale", optional_input, "Multiplies each token of v likewise"},
           },
       .keys =
           {

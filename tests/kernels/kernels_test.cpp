@@ -123,6 +123,7 @@ TEST(Standard, HasTheInputsThatSubtleFaultsNeed) {
                                           {"gemm+unrounded-output-scale", "quantised-outputs"},
                                           {"gemm+empty-group-shifts", "groups"},
                                           {"gemm+leak-across-groups", "groups"},
+                                          {"attention-decode+swapped-token-scales", "token-scales"},
                                           {"moe+routing-weight-twice", "moe"}}) {
     const Subject faulty = Subject::builtin(fault);
     const auto exposes = [&, &group = group](const Job& job) {
