@@ -154,9 +154,20 @@ PerAxis Program::place_of(const Result& result, std::int64_t index) const {
 }
 
 Arithmetic Program::arithmetic_of_dot(const Step& step) const {
-  const auto type_of = [&](const Node* node) {
+  const auto unmoved = [](const Node* node) {
     while (node->kind == Kind::gather || node->is(Function::copy) || node->is(Function::where))
       node = node->operands[node->is(Function::where) ? 1 : 0].get();
+    return node;
+  };
+  const auto type_of = [&](const Node* node) {
+    node = unmoved(node);
+    // A quantised input reaches the matrix unit in its own type, whatever its zero point and scale.
+    const Node* codes = node;
+    while (codes->is(Function::multiply) || codes->is(Function::subtract))
+      codes = unmoved(codes->operands[0].get());
+    if (codes->kind == Kind::input && bytes_per_element(codes->type) == 1 &&
+        codes->type != Type::boolean)
+      return codes->type;
     const bool is_stored = (node->kind == Kind::input && !node->whole) ||
                            node->is(Function::hold) || node->is(Function::round);
     return is_stored ? node->type : arithmetic_.compute.bits() == 64 ? Type::fp64 : Type::fp32;
