@@ -93,6 +93,44 @@ def test_the_pytorch_adapters_pass_on_the_cpu():
         assert results, results
 
 
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [
+        ("int_matmul", {"dtype": "int8"}),
+        ("grouped_matmul", {"dtype": "fp32", "with": ["m_offsets", "k_offsets"], "group_align": 4}),
+        (
+            "int4_matmul",
+            {"dtype": "bf16", "types": "b:uint4", "with": "b_scale+b_zero", "scaling": "block"},
+        ),
+        (
+            "int4_matmul",
+            {"dtype": "bf16", "types": "b:int4", "with": "b_scale", "scaling": "block"},
+        ),
+        ("moe", {"dtype": ["fp32", "bf16"], "routes": "partial"}),
+    ],
+)
+def test_pytorchs_served_products_pass_on_the_cpu(name, case):
+    from ulpwise import pytorch
+
+    results = uw.run_suite(getattr(pytorch, name), **case, strict=True)
+    assert results, results
+
+
+@pytest.mark.parametrize("width", [6, 5])
+def test_4_bit_integers_are_stored_two_to_a_byte_with_the_low_nibble_first(tmp_path, width):
+    a = random.integers(-128, 128, (3, 4)).astype(np.int8)
+    b = random.integers(-8, 8, (4, width))
+    d = (a.astype(int) @ b).astype(np.int32)
+    nibbles = np.pad(b, ((0, 0), (0, width % 2))) & 15
+    packed = (nibbles[:, ::2] | nibbles[:, 1::2] << 4).astype(np.uint8)
+    assert uw.check_gemm(a=a, b=packed, d=d, b_type="int4", b_shape=f"4x{width}")
+    assert not uw.check_gemm(a=a, b=packed, d=d, b_type="uint4", b_shape=f"4x{width}")
+    path = tmp_path / "c.safetensors"
+    uw.save_capture(path, "gemm", a=a, b=b.astype(ml_dtypes.int4), d=d)
+    assert packed.tobytes() in path.read_bytes()
+    subprocess.run([sys.executable, "-m", "ulpwise", "check", path], check=True)
+
+
 @pytest.mark.parametrize("op", ["rms_norm", "layer_norm", "glu", "rope", "cross_entropy"])
 @pytest.mark.parametrize("form", ["", "_backward"])
 def test_pytorchs_layers_pass_on_the_cpu(op, form):
