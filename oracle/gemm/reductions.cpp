@@ -59,10 +59,9 @@ void GemmReductions::for_each_cell(std::int64_t batch, Range rows, Range columns
 }
 
 std::vector<double> GemmReductions::operand_line(std::int64_t batch, std::int64_t entry) const {
-  Operand source =
+  const Operand source =
       arguments_.bias_source == "a" ? arguments_.a(batch, true) : arguments_.b(batch, true);
-  source.zeros = source.block_scales = std::nullopt;
-  return source.whole_line(entry);
+  return Operand{source.lines}.whole_line(entry);
 }
 
 std::vector<Expectation> GemmReductions::bias_grad(std::int64_t batch, Range entries) const {
