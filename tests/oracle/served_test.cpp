@@ -1,6 +1,7 @@
 // Integer, quantised and grouped GEMMs: what their budgets admit, and what is refused.
 #include <gmock/gmock.h>
 #include <ulpwise/error.hpp>
+#include <ulpwise/formula.hpp>
 
 #include <cmath>
 
