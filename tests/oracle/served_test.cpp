@@ -97,10 +97,10 @@ Problem with_short_accumulator(const Tensor& a, const Tensor& b, Index interval)
 
 TEST(ShortAccumulator, OneThatIsPromotedIsHeldMuchTighter) {
   Random random(3);
-  constexpr Index k = 4096;
+  constexpr Index k = 16384;
   for (const double mean : {0., 1.}) {
-    const Tensor a = random.normal(e4m3, {12, k}, 1, mean),
-                 b = random.normal(e4m3, {k, 12}, 1, mean);
+    const Tensor a = random.normal(e4m3, {4, k}, 1, mean),
+                 b = random.normal(e4m3, {k, 6}, 1, mean);
     const Problem promoted = with_short_accumulator(a, b, 128);
     const Problem never = with_short_accumulator(a, b, k);
     EXPECT_EQ(under("promoted-fp8-accumulator", promoted), Outcome::pass) << mean;
@@ -111,7 +111,7 @@ TEST(ShortAccumulator, OneThatIsPromotedIsHeldMuchTighter) {
     const auto budget = [&](const char* clause) {
       return check(promoted, Contract(clause)).findings().outputs[0].rms_budget;
     };
-    EXPECT_LT(5 * budget("promoted-fp8-accumulator"), budget("hopper-fp8-accumulator")) << mean;
+    EXPECT_LT(20 * budget("promoted-fp8-accumulator"), budget("hopper-fp8-accumulator")) << mean;
     EXPECT_EQ(check(formula_of(resolve(promoted)), Contract("promoted-fp8-accumulator")).outcome(),
               Outcome::pass);
   }

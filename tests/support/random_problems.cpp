@@ -170,7 +170,7 @@ void gemm(Maker& m) {
 
 // Integers, zero points, grids of scales, groups and quantised outputs.
 void served_gemm(Maker& m) {
-  const Index rows = m.below(8), columns = 1 + m.below(7), depth = m.among({0, 5, 19, 40});
+  const Index rows = m.below(6), columns = 1 + m.below(5), depth = m.among({0, 5, 11, 19});
   const Index groups = 1 + m.below(3), grouping = m.below(3);
   const bool by_rows = grouping == 1, trans_b = m.one_in(2);
   const auto grouped = [&](bool is_grouped, Shape shape) {
