@@ -58,9 +58,11 @@ void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmet
     // so they add linearly within it, and between runs only as far as the whole sum has one sign.
     const double unit = short_accumulator_error * sum.promoted_size;
     const double cuts_per_run = arithmetic.promoted_every / short_block;
+    // Random signs alone give a swing of about 3 sqrt(n) mean products, which sigma has counted.
+    const double surplus = std::max(0.0, n * one_signed - 3 * std::sqrt(n));
     budget.add({.name = "short accumulator",
                 .sigma = unit * std::sqrt(n / 3 + n / short_block * cuts_per_run),
-                .drift = unit * n * one_signed * (0.5 + 1.0 / short_block)});
+                .drift = unit * surplus * (0.5 + 1.0 / short_block)});
   } else if (arithmetic.short_accumulator) {
     const double unit = short_accumulator_error * sum.bound;
     budget.add({.name = "short accumulator",

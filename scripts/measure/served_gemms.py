@@ -43,7 +43,9 @@ def records_of(group, name, contract):
     if name == "cublaslt":
         words = ["run", SUITE, "--only", group, "--kernel", name, "--json"]
         words += ["--contract", contract] if contract else []
-        done = subprocess.run([sys.executable, "-m", "ulpwise", *words], stdout=subprocess.PIPE)
+        done = subprocess.run([sys.executable, "-m", "ulpwise", *words], capture_output=True)
+        if not done.stdout:
+            raise RuntimeError(done.stderr.decode())
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     import ulpwise
@@ -64,12 +66,10 @@ def account_of(group, name, contract):
     counts = {outcome: len(records) for outcome, records in by_outcome.items()}
     used = max((float(record["budget_used"]) for record in by_outcome.pop("pass", [])), default=0)
     lines = [f"{name} on {group}, {contract or 'default'}: {counts}; passes use up to {used:.2f}"]
-    reasons = collections.Counter(record["reason"] for record in by_outcome.pop("declined", []))
-    lines += [f"  declined {count}: {reason[:200]}" for reason, count in reasons.most_common(3)]
     for outcome, records in by_outcome.items():
-        for record in sorted(records, key=lambda each: -float(each["budget_used"]))[:8]:
-            case = record["replay"].partition(" --")[2]
-            lines.append(f"  {outcome} {record['budget_used']} --{case}: {record.get('reason')}")
+        for record in records[:3]:
+            case = " ".join(f"{key}={value}" for key, value in record["problem"].items())
+            lines.append(f"  {outcome} {record['budget_used']} {record.get('reason', '')}: {case}")
     return "\n".join(lines)
 
 

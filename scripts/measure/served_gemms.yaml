@@ -21,7 +21,7 @@ cases:
     with: a_scale+b_scale
     scaling: [scalar, vector]
     inputs: [calibrated, calibrated+a:positive+b:positive, calibrated+a:heavy-tailed, calibrated+a:repeated,
-             calibrated+a:sin+b:cos, cancelling]
+             calibrated+a:sin+b:cos, calibrated+a:0.3+b:uniform, calibrated+a:alternating, cancelling]
   - {<<: *fp8, name: fp8-long, pick: 30, scaling: scalar, types: "d:fp32", k: 4096}
   - <<: *fp8
     name: fp8-blocks

@@ -162,8 +162,8 @@ void register_all() {
   verdict("fp32_sdpa_verdict", with(attention, {{"dtype", "fp32"}}));
   verdict("fp32_gemm_verdict", with(gemm, {{"dtype", "fp32"}}));
   verdict("shallow_gemm_verdict", with(gemm, {{"m", "4096"}, {"n", "4096"}, {"k", "64"}}));
-  const Keys plain{{"op", "gemm"}, {"dtype", "bf16"}, {"m", "1024"},
-                   {"n", "1024"},  {"k", "4096"},     {"trans_b", "true"}};
+  const Keys plain{{"op", "gemm"}, {"dtype", "bf16"}, {"m", "1024"}, {"n", "1024"}, {"k", "4096"}};
+  const Keys few_rows = with(plain, {{"m", "16"}, {"n", "4096"}, {"trans_b", "true"}});
   const Keys blocks{{"with", "a_scale+b_scale"},
                     {"scaling", "block"},
                     {"scale_block", "128"},
@@ -184,8 +184,10 @@ void register_all() {
                                    {"with", "a_scale+b_scale+b_global_scale"}})},
            {"quantised_output", {{"d_block", "128"}}},
            {"m_groups", {{"groups", "4"}}},
-           {"k_groups", {{"groups", "4"}, {"with", "k_offsets"}}}})
+           {"k_groups", {{"groups", "4"}, {"with", "k_offsets"}}}}) {
     verdict("served_" + name, with(plain, keys));
+    verdict("served_decode_" + name, with(few_rows, keys));
+  }
   verdict("decode_verdict", with(with(attention, one_row), {{"heads", "32"}, {"kv_heads", "8"}}));
   verdict("one_row_verdict", with(with(attention, one_row), {{"heads", "1"}}));
   const Keys unmasked =

@@ -97,10 +97,9 @@ Problem with_short_accumulator(const Tensor& a, const Tensor& b, Index interval)
 
 TEST(ShortAccumulator, OneThatIsPromotedIsHeldMuchTighter) {
   Random random(3);
-  constexpr Index k = 16384;
-  for (const double mean : {0., 1.}) {
-    const Tensor a = random.normal(e4m3, {4, k}, 1, mean),
-                 b = random.normal(e4m3, {k, 6}, 1, mean);
+  constexpr Index k = 8192;
+  for (const double mean : {0., 0.2, 1.}) {
+    const Tensor a = random.normal(e4m3, {4, k}, 1, mean), b = random.normal(e4m3, {k, 6}, 1, mean);
     const Problem promoted = with_short_accumulator(a, b, 128);
     const Problem never = with_short_accumulator(a, b, k);
     EXPECT_EQ(under("promoted-fp8-accumulator", promoted), Outcome::pass) << mean;
