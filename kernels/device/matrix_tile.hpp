@@ -31,20 +31,20 @@ template <typename AnyTile, typename Visit>
 ULPWISE_DEVICE void for_each_element(AnyTile& tile, Visit visit) {
   ULPWISE_UNROLL
   for (int slot = 0; slot < slots_per_lane(wave_size()); ++slot) {
-    visit(tile.slot[slot], d_position(wave_size(), lane_index(), slot));
+    visit(tile.slot[slot], d_position(lane_layout(), lane_index(), slot));
   }
 }
 
-template <int lanes, typename T>
+template <LaneLayout layout, typename T>
 ULPWISE_DEVICE void multiply_on_matrix_unit(Tile& tile, Operand<T> a, Operand<T> b, int depth) {
-  const int lane = thread_index() & (lanes - 1);
+  const int lane = thread_index() & (lanes_of(layout) - 1);
   for (int k = 0; k < depth; k += tile_size) {
-    Fragment<T> a_part = {};
-    Fragment<T> b_part = {};
+    OperandFragment<T, layout> a_part;
+    OperandFragment<T, layout> b_part;
     ULPWISE_UNROLL
-    for (int slot = 0; slot < slots_per_lane(lanes); ++slot) {
-      a_part.slot[slot] = a[a_position(lanes, lane, slot)];
-      b_part.slot[slot] = b[b_position(lanes, lane, slot)];
+    for (int slot = 0; slot < operand_slots(layout); ++slot) {
+      a_part.slot[slot] = a[a_position(layout, lane, slot)];
+      b_part.slot[slot] = b[b_position(layout, lane, slot)];
     }
     matrix_instruction(tile, a_part, b_part);
     a.start += tile_size * a.column_stride;
@@ -62,10 +62,9 @@ ULPWISE_DEVICE void multiply_add(Tile& tile, Operand<T> a, Operand<T> b, int dep
         sum = fmaf(widen(a[{at.row, k}]), widen(b[{k, at.column}]), sum);
       }
     });
-  } else if (wave_size() == 64) {
-    multiply_on_matrix_unit<64>(tile, a, b, depth);
   } else {
-    multiply_on_matrix_unit<32>(tile, a, b, depth);
+    with_lane_layout(
+        [&](auto layout) { multiply_on_matrix_unit<decltype(layout)::value>(tile, a, b, depth); });
   }
 }
 

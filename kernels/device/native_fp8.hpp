@@ -30,7 +30,7 @@ ULPWISE_DEVICE unsigned narrow_native_fp8(float x, bool e5m2) {
   return pair & 0xff;
 }
 
-#elif defined(__gfx942__) || defined(__gfx950__)
+#elif defined(__gfx942__) || defined(__gfx950__) || defined(ULPWISE_RDNA4)
 
 ULPWISE_DEVICE bool has_native_fp8() { return true; }
 

@@ -47,7 +47,7 @@ class TileSums {
     const Epilogue<Hooks> epilogue(a_, hooks_);
     ULPWISE_ROLLED
     for (int slot = 0; slot < slots_per_lane(wave_size()); ++slot) {
-      const Position at = d_position(wave_size(), lane_index(), slot);
+      const Position at = d_position(lane_layout(), lane_index(), slot);
       const Index row = place.first_row + wave_row + at.row;
       const Index column = place.first_column + wave_column + at.column;
       if (row < place.end_row && column < a_.n)

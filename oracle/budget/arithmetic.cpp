@@ -6,7 +6,6 @@
 namespace ulpwise {
 namespace {
 
-constexpr int short_accumulator_bits = 13;
 // By an offset of 3 ln 2, on a maximum that was rounded up to a multiple of ln 2.
 constexpr double most_lowered = 16;
 
@@ -54,6 +53,7 @@ bool Arithmetic::sums_exactly(double magnitude, double quantum) const {
     return magnitude * format.unit_roundoff < quantum && magnitude <= format.max_finite &&
            quantum >= (flushes_sums ? format.min_normal : format.min_positive);
   };
+  if (inexact_unit && magnitude > 0) return false;
   if (short_accumulator && magnitude > std::ldexp(quantum, short_accumulator_bits)) return false;
   return holds(accumulator) && (!partials || holds(*partials));
 }
@@ -98,12 +98,16 @@ Arithmetic matrix_arithmetic(const Contract& contract, Type left, Type right, Ty
 
   Arithmetic arithmetic = scalar_arithmetic(contract, widest, output);
   arithmetic.tf32 = widest == Type::fp32 && contract.has("tf32");
+  arithmetic.splits_tf32 = arithmetic.tf32 && chip.splits_tf32;
   if (bits < 32 || arithmetic.tf32) {
-    arithmetic.truncation_loss =
-        std::max(chip.measured ? 0 : default_truncation_loss, chip.worst_loss);
+    arithmetic.truncation_loss = chip.admitted_loss();
+    arithmetic.inexact_unit = chip.inexact || contract.has("inexact-matrix-unit");
   }
-  // Blocks of tf32 hold half as many products.
-  if (bits > 16 && arithmetic.truncation_loss > 0) arithmetic.truncation_loss += 2.0 / 8;
+  if (arithmetic.splits_tf32) {
+    arithmetic.truncation_loss *= 3;  // Each of the three products goes into the same sum.
+  } else if (arithmetic.tf32) {
+    arithmetic.truncation_loss += extra_tf32_loss;
+  }
   const bool never_promotes = contract.has("hopper-fp8-accumulator");
   if (!never_promotes)
     arithmetic.promoted_every = static_cast<double>(promotion_interval(contract));
@@ -111,7 +115,7 @@ Arithmetic matrix_arithmetic(const Contract& contract, Type left, Type right, Ty
       bits <= 8 && (is_floating(left) || is_floating(right)) &&
       (chip.short_fp8_accumulator || never_promotes || arithmetic.promoted_every > 0);
   arithmetic.dequantises = contract.has("dequantised-operands");
-  if (bits <= 16 && chip.flushes_16_bit_subnormals) {
+  if (bits <= 16 && (chip.flushes(left) || chip.flushes(right))) {
     arithmetic.flushes_operands = true;
     arithmetic.flushes_sums = true;
   }

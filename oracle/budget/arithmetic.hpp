@@ -38,9 +38,11 @@ struct Arithmetic {
   bool short_accumulator = false;
   double promoted_every = 0;  // Products, after which that is added to an fp32 sum; 0 for never.
   bool dequantises = false;
+  bool inexact_unit = false;  // No sum on the matrix unit is exact.
   bool interleaved = false;
   bool sequential_sum = false;
   bool tf32 = false;
+  bool splits_tf32 = false;  // Into two bf16 values, of whose four products the least is dropped.
   bool flushes_operands = false;
   bool flushes_sums = false;
   bool hardware_tanh = false;

@@ -44,6 +44,7 @@ std::span<const Clause> all_clauses() {
       {"hopper-fp8-accumulator", "fp8 products are summed with 13 fraction bits, truncating"},
       {promoted, "short fp8 sums are added to an fp32 one every 128 products, or every N with -N"},
       {"dequantised-operands", "a scaled operand of 8 bits or fewer is rounded to 16 bits first"},
+      {"inexact-matrix-unit", "a matrix unit errs even on small integers, as RDNA3's does"},
       {"fp16-partials", "up to 32 partial sums are stored and merged in fp16"},
       {"bf16-partials", "up to 32 partial sums are stored and merged in bf16"},
       {"fp16-accumulator", "running sums are held in fp16"},

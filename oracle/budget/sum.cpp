@@ -15,6 +15,12 @@ constexpr double max_partials = 32;
 // its largest share of the value. That is 0.36, rounded up.
 constexpr double mean_ulp_share = 0.4;
 
+// Nothing, where the high part overflows: that is no rounding error.
+double below_high_part(double x) {
+  const double left = x - format_of(Type::bf16).round(x);
+  return std::isfinite(left) ? left : 0;
+}
+
 double conversion_loss(std::span<const double> converted, std::span<const double> other) {
   const Format& tf32 = format_of(Type::tf32);
   double cut = 0;
@@ -100,6 +106,19 @@ double tf32_loss(std::span<const double> a, std::span<const double> b) {
   for (std::size_t k = 0; k < a.size(); ++k) second_order += std::abs(a[k] * b[k]);
   const double first_order = conversion_loss(a, b) + conversion_loss(b, a);
   return first_order == 0 ? 0 : first_order + tf32_error * tf32_error * second_order;
+}
+
+double split_low(double x) { return std::abs(format_of(Type::bf16).round(below_high_part(x))); }
+
+double split_rest(double x) { return std::abs(below_high_part(below_high_part(x))); }
+
+double split_loss(std::span<const double> a, std::span<const double> b) {
+  double loss = 0;
+  for (std::size_t k = 0; k < a.size(); ++k) {
+    loss += split_low(a[k]) * split_low(b[k]) + split_rest(a[k]) * std::abs(b[k]) +
+            std::abs(a[k]) * split_rest(b[k]);
+  }
+  return loss;
 }
 
 // Each product is cut toward zero, so a surplus of either sign adds up.

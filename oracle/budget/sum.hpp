@@ -56,6 +56,11 @@ inline double aligned_size(double x, double floor) {
 
 // What converting both operands to tf32 loses: for each, the worse of cutting and rounding.
 double tf32_loss(std::span<const double> a, std::span<const double> b);
+// A split operand x is high + low + rest, where the first two are bf16 values. A product loses
+// low(a) low(b), and each one's rest times the other.
+double split_low(double x);
+double split_rest(double x);
+double split_loss(std::span<const double> a, std::span<const double> b);
 // What a short accumulator loses beyond its usual term, when most products have one sign.
 double short_accumulator_surplus(std::span<const double> products, double bound);
 // Follows a short accumulator that starts afresh every `interval` products.

@@ -197,6 +197,7 @@ Budget DotProducts::budget_of(const Sum& sum, std::int64_t i, std::int64_t j, bo
                 .sigma = std::sqrt(sizes.tf32_squares / 3),
                 .drift = 2 * tf32_error * std::abs(sum_(i, j))});
   }
+  if (sizes.split > 0) budget.add(at_most("split operands", sizes.split));
   if (!exact) add_accumulation(budget, sum, arithmetic_);
   return budget;
 }

@@ -78,6 +78,7 @@ Magnitudes::Magnitudes(const Operand& a, const Operand& b, std::vector<std::int6
       widest_segment_(std::ssize(rows_), columns, 0) {
   if (arithmetic.flushes_operands) flushed_ = Matrix(std::ssize(rows_), columns, 0);
   if (arithmetic.tf32) tf32_squares_ = Matrix(std::ssize(rows_), columns, 0);
+  if (arithmetic.splits_tf32) split_ = Matrix(std::ssize(rows_), columns, 0);
   sizes_.resize(std::ssize(rows_), columns);
 }
 
@@ -122,6 +123,11 @@ void Magnitudes::add_conversion_losses(const Matrix& b) {
     };
     add(tf32_squares_, squared_step, [](double x) { return x * x; });
   }
+  if (arithmetic_.splits_tf32) {
+    const auto rest = [](double x, const Operand& /*operand*/) { return split_rest(x); };
+    add(split_, rest, [](double x) { return std::abs(x); });
+    multiply(a_values_.mapped(split_low), b.mapped(split_low), split_, Product::add);
+  }
 }
 
 ProductSizes Magnitudes::at(std::int64_t i, std::int64_t j) const {
@@ -130,7 +136,8 @@ ProductSizes Magnitudes::at(std::int64_t i, std::int64_t j) const {
           .widest_segment = widest_segment_(i, j),
           .quantum = std::isnan(quantum) ? 0 : quantum,
           .flushed = arithmetic_.flushes_operands ? flushed_(i, j) : 0,
-          .tf32_squares = arithmetic_.tf32 ? tf32_squares_(i, j) : 0};
+          .tf32_squares = arithmetic_.tf32 ? tf32_squares_(i, j) : 0,
+          .split = arithmetic_.splits_tf32 ? split_(i, j) : 0};
 }
 
 }  // namespace ulpwise

@@ -12,6 +12,7 @@ struct ProductSizes {
   double quantum = 0;         // As in Sum.
   double flushed = 0;         // sum |a b| where either is subnormal, if the contract flushes.
   double tf32_squares = 0;    // sum (ulp(a) b)^2 + (a ulp(b))^2, if it converts.
+  double split = 0;           // As split_loss() gives it, if it splits.
 };
 
 class Magnitudes {
@@ -32,7 +33,7 @@ class Magnitudes {
   const Arithmetic& arithmetic_;
   std::vector<double> row_quantum_, column_quantum_;
   Matrix magnitude_, widest_segment_;
-  Matrix flushed_, tf32_squares_;  // Empty unless the contract calls for them.
+  Matrix flushed_, tf32_squares_, split_;  // Empty unless the contract calls for them.
   // The memory for one segment, kept for the next.
   Matrix a_values_;
   NarrowMatrix a_sizes_, b_sizes_, sizes_;

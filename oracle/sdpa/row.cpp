@@ -88,6 +88,7 @@ class RowScores {
       add_accumulation(budget, sum, arithmetic_);
     double one_sided = budget.bias();
     if (arithmetic_.tf32) one_sided += tf32_loss(q_, k_);
+    if (arithmetic_.splits_tf32) one_sided += split_loss(q_, k_);
     if (arithmetic_.flushes_operands) {
       const double q_normal = format_of(arguments_.q_type).min_normal;
       const double k_normal = format_of(arguments_.k_type).min_normal;

@@ -1,10 +1,25 @@
-// One 16 x 16 x 16 product on tensor cores or on MFMA, with operands as in lane_layout.hpp.
+// One 16 x 16 x 16 product on tensor cores, MFMA or WMMA, with operands as in lane_layout.hpp.
 #pragma once
 
 #include "kernels/device/lane_layout.hpp"
 #include "kernels/device/numbers.hpp"
 
 namespace ulpwise::device {
+
+constexpr LaneLayout lane_layout() {
+#if defined(ULPWISE_RDNA3)
+  return LaneLayout::wmma_gfx11;
+#elif defined(ULPWISE_RDNA4)
+  return LaneLayout::wmma_gfx12;
+#else
+  return wave_size() == 64 ? LaneLayout::mfma : LaneLayout::mma;
+#endif
+}
+
+template <typename Visit>
+ULPWISE_DEVICE void with_lane_layout(Visit visit) {
+  visit(LayoutConstant<lane_layout()>{});
+}
 
 #if defined(__CUDA_ARCH__)
 
@@ -39,33 +54,40 @@ ULPWISE_DEVICE void matrix_instruction(Fragment<float>& tile, Fragment<T> a, Fra
 
 #undef ULPWISE_MMA
 
-#elif defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__)
+#elif defined(ULPWISE_CDNA) || defined(ULPWISE_RDNA3) || defined(ULPWISE_RDNA4)
+
+#if defined(ULPWISE_CDNA)
+#define ULPWISE_FP16(a, b, c) __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, 0, 0, 0)
+#define ULPWISE_BF16(a, b, c) __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(a, b, c, 0, 0, 0)
+#elif defined(ULPWISE_RDNA3)
+#define ULPWISE_FP16 __builtin_amdgcn_wmma_f32_16x16x16_f16_w32
+#define ULPWISE_BF16 __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32
+#else
+#define ULPWISE_FP16 __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12
+#define ULPWISE_BF16 __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12
+#endif
 
 template <typename T>
 constexpr bool has_matrix_instruction = sizeof(T) == 2;
 
-template <typename Vector, typename T>
-ULPWISE_DEVICE Vector first_slots(const Fragment<T>& fragment) {
-  Vector vector;
-  __builtin_memcpy(&vector, fragment.slot, sizeof vector);
-  return vector;
-}
-
-template <typename T>
-ULPWISE_DEVICE void matrix_instruction(Fragment<float>& tile, Fragment<T> a, Fragment<T> b) {
-  using Floats = float __attribute__((ext_vector_type(4)));
-  using Halves = _Float16 __attribute__((ext_vector_type(4)));
-  using Shorts = short __attribute__((ext_vector_type(4)));
-  auto d = first_slots<Floats>(tile);
+template <typename T, int slots>
+ULPWISE_DEVICE void matrix_instruction(Fragment<float>& tile, Fragment<T, slots> a,
+                                       Fragment<T, slots> b) {
+  using Floats = float __attribute__((ext_vector_type(slots_per_lane(wave_size()))));
+  using Halves = _Float16 __attribute__((ext_vector_type(slots)));
+  using Shorts = short __attribute__((ext_vector_type(slots)));
+  Floats d;
+  __builtin_memcpy(&d, tile.slot, sizeof d);
   if constexpr (type_of<T> == Type::fp16) {
-    d = __builtin_amdgcn_mfma_f32_16x16x16f16(first_slots<Halves>(a), first_slots<Halves>(b), d, 0,
-                                              0, 0);
+    d = ULPWISE_FP16(same_bits<Halves>(a), same_bits<Halves>(b), d);
   } else {
-    d = __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(first_slots<Shorts>(a), first_slots<Shorts>(b), d,
-                                                  0, 0, 0);
+    d = ULPWISE_BF16(same_bits<Shorts>(a), same_bits<Shorts>(b), d);
   }
   __builtin_memcpy(tile.slot, &d, sizeof d);
 }
+
+#undef ULPWISE_FP16
+#undef ULPWISE_BF16
 
 #else
 

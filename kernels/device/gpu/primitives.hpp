@@ -11,6 +11,17 @@
 #define ULPWISE_ROLLED _Pragma("unroll 1")
 #define ULPWISE_OUT_OF_LINE __device__ __attribute__((noinline)) inline
 
+// The chips that share a matrix unit. gfx1170 and gfx1250 have others.
+#if defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__)
+#define ULPWISE_CDNA
+#elif defined(__gfx1100__) || defined(__gfx1101__) || defined(__gfx1102__) || \
+    defined(__gfx1103__) || defined(__gfx1150__) || defined(__gfx1151__) ||   \
+    defined(__gfx1152__) || defined(__gfx1153__) || defined(__gfx11_generic__)
+#define ULPWISE_RDNA3
+#elif defined(__gfx1200__) || defined(__gfx1201__) || defined(__gfx12_generic__)
+#define ULPWISE_RDNA4
+#endif
+
 namespace ulpwise::device {
 
 constexpr int most_threads = 256;
@@ -26,7 +37,7 @@ void launch(const Program& program, std::int64_t workgroups, int threads, void* 
   if (workgroups == 0) return;
   if (workgroups > INT32_MAX) throw std::length_error("the grid has 2^31 workgroups or more");
   run_program<<<workgroups, threads, 0, static_cast<hipStream_t>(stream)>>>(program);
-  require_success(hipGetLastError(), "launch the kernel");
+  require_launched();
 }
 
 ULPWISE_DEVICE int thread_index() { return threadIdx.x; }

@@ -47,17 +47,6 @@ struct Unpacked {
   }
 };
 
-// Replaces each element of d that an infinity or a NaN reaches with what IEEE arithmetic gives.
-void keep_non_finite(Matrix& d, const Matrix& a, const Matrix& b, const Matrix& c) {
-  for (int i = 0; i < n; ++i) {
-    for (int j = 0; j < n; ++j) {
-      double sum = c[i][j];
-      for (int k = 0; k < n; ++k) sum += static_cast<double>(a[i][k]) * b[k][j];
-      if (!std::isfinite(sum)) d[i][j] = static_cast<float>(sum);
-    }
-  }
-}
-
 // The sum of products `first` to `first + count` of row i, each cut toward zero to a multiple of
 // 2^(top - bits), in those units. `top` is first raised to the largest exponent of a product.
 // Each is below 4 * 2^25, so 16 of them fit an int.
@@ -162,10 +151,43 @@ ULPWISE_VECTORISED void cdna2(Matrix& d, const Matrix& a, const Matrix& b, int m
 
 }  // namespace
 
+void keep_non_finite(Matrix& d, const Matrix& a, const Matrix& b, const Matrix& c) {
+  for (int i = 0; i < n; ++i) {
+    for (int j = 0; j < n; ++j) {
+      double sum = c[i][j];
+      for (int k = 0; k < n; ++k) sum += static_cast<double>(a[i][k]) * b[k][j];
+      if (!std::isfinite(sum)) d[i][j] = static_cast<float>(sum);
+    }
+  }
+}
+
+float DotModel::operator()(std::span<const float> a, std::span<const float> b, float addend) const {
+  for (int first = 0; first < depth; first += block) {
+    int top = exponent_field(addend);
+    for (int k = first; k < first + block; ++k) {
+      if (a[k] != 0 && b[k] != 0) top = std::max(top, exponent_field(a[k]) + exponent_field(b[k]));
+    }
+    const auto cut = [&](double x, int exponent) {
+      return std::ldexp(std::trunc(std::ldexp(x, fraction_bits - exponent)),
+                        exponent - fraction_bits);
+    };
+    double sum = cut(addend, top);
+    for (int k = first; k < first + block; ++k) sum += cut(static_cast<double>(a[k]) * b[k], top);
+    addend =
+        to_nearest || sum == 0 ? static_cast<float>(sum) : toward_zero(cut(sum, std::ilogb(sum)));
+  }
+  return addend;
+}
+
 const MatrixUnit& matrix_unit_named(std::string_view name) {
-  static const std::array<MatrixUnit, 3> units{{{"hopper", "sm_90", Fp8::ocp, hopper},
-                                                {"cdna2", "gfx90a", Fp8::none, cdna2},
-                                                {"cdna3", "gfx942", Fp8::fnuz, cdna3}}};
+  using enum LaneLayout;
+  static const std::array<MatrixUnit, 5> units{{
+      {"hopper", "sm_90", Fp8::ocp, hopper, mma, {32, 32, 13}, {8, 8, 25}},
+      {"cdna2", "gfx90a", Fp8::none, cdna2},
+      {"cdna3", "gfx942", Fp8::fnuz, cdna3, mma, {32, 16, 24, true}, {8, 4, 24, true}},
+      {"rdna3", "gfx1100", Fp8::none, rdna3, wmma_gfx11},
+      {"rdna4", "gfx1201", Fp8::ocp, rdna4, wmma_gfx12, {16, 8, 24, true}},
+  }};
   return entry_named(units, name, "matrix unit");
 }
 

@@ -7,6 +7,8 @@
 #include <functional>
 #include <utility>
 
+#include "kernels/device/lane_layout.hpp"
+
 #define ULPWISE_DEVICE inline
 #define ULPWISE_UNROLL
 #define ULPWISE_ROLLED
@@ -37,6 +39,7 @@ struct Running {
   std::int64_t workgroup_count = 0;
   Fp8 fp8 = Fp8::none;
   DeviceDefect defect = DeviceDefect::none;
+  LaneLayout layout = LaneLayout::mma;
 };
 
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local Running running;

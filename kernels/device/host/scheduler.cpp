@@ -110,8 +110,15 @@ bool Scheduler::give_turn(Workgroup& workgroup) {
   if (workgroup.ready.empty()) return false;
 
   const Grid& grid = workgroup.source->grid;
-  running = {this,      0,      grid.threads, wave_size_, workgroup.index, grid.workgroups,
-             unit_.fp8, defect_};
+  running = {this,
+             0,
+             grid.threads,
+             wave_size_,
+             workgroup.index,
+             grid.workgroups,
+             unit_.fp8,
+             defect_,
+             wave_size_ == 64 ? LaneLayout::mfma : unit_.layout_of_32};
   current_ = &workgroup;
   barriers_left_ = 1 + random_() % longest_turn;
   run_next_thread();

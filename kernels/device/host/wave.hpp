@@ -17,8 +17,8 @@ struct WaveRegisters {
   using PerLane = std::array<T, most_lanes>;
   template <typename T>
   struct Operands {
-    PerLane<Fragment<T>> a;
-    PerLane<Fragment<T>> b;
+    PerLane<Fragment<T, tile_size>> a;
+    PerLane<Fragment<T, tile_size>> b;
   };
 
   PerLane<float> shuffle_in;
