@@ -41,7 +41,7 @@ ulpwise_configure(ulpwise_launchers)
 ulpwise_in_batches(ulpwise_launchers)
 target_link_libraries(ulpwise_launchers PUBLIC ulpwise::kernels)
 
-set(gpu_sources ${device_sources} device/gpu/guarded_memory.cpp device/gpu/target.cpp)
+set(runtime_sources device/gpu/guarded_memory.cpp device/gpu/mapping.cpp device/gpu/target.cpp)
 
 # CMake gives a file one language, so each target reaches the sources through files of its own.
 function(ulpwise_target name extension)
@@ -60,6 +60,7 @@ find_package(Boost REQUIRED COMPONENTS context)
 ulpwise_target(host cpp ${device_sources})
 target_sources(ulpwise_target_host PRIVATE
   device/host/matrix_unit.cpp
+  device/host/rdna.cpp
   device/host/scheduler.cpp
   device/host/target.cpp
   device/host/wave.cpp)
@@ -68,11 +69,18 @@ target_link_libraries(ulpwise_target_host PRIVATE Boost::context)
 if(ULPWISE_CUDA)
   find_package(CUDAToolkit REQUIRED)
   ulpwise_target(cuda cu ${device_sources})
-  target_sources(ulpwise_target_cuda PRIVATE device/gpu/guarded_memory.cpp device/gpu/target.cpp)
+  target_sources(ulpwise_target_cuda PRIVATE ${runtime_sources})
   # CMake before 3.25.2 does not know that nvcc has C++20.
   target_compile_options(ulpwise_target_cuda PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;--fmad=false>")
   target_link_libraries(ulpwise_target_cuda PRIVATE CUDA::cudart_static)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
+    # Only wgmma reaches Hopper's fp8 unit, and only code for sm_90a may use it.
+    set(chips ${CMAKE_CUDA_ARCHITECTURES})
+    list(TRANSFORM chips REPLACE "^90$" "90-real;90-virtual")
+    list(TRANSFORM chips REPLACE "^90-real$" "90a-real")
+    set_target_properties(ulpwise_target_cuda PROPERTIES CUDA_ARCHITECTURES "${chips}")
+  endif()
   if(TARGET CUDA::cublasLt)
     target_sources(ulpwise_target_cuda PRIVATE vendor/cublaslt.cpp)
     target_compile_definitions(ulpwise_target_cuda PRIVATE ULPWISE_HAS_CUBLASLT)
@@ -89,6 +97,9 @@ if(ULPWISE_CUDA)
 endif()
 
 if(ULPWISE_HIP)
-  ulpwise_target(hip hip ${gpu_sources})
+  ulpwise_target(hip hip ${device_sources} ${runtime_sources})
+  # These hold no kernel, so one pass of the compiler does for any number of chips.
+  list(TRANSFORM runtime_sources REPLACE ".+" "${CMAKE_CURRENT_BINARY_DIR}/hip/\\0.hip")
+  set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS --cuda-host-only)
   target_compile_options(ulpwise_target_hip PRIVATE "$<$<COMPILE_LANGUAGE:HIP>:-std=c++20;-ffp-contract=off>")
 endif()

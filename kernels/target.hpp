@@ -16,7 +16,7 @@ struct TargetOptions {
   bool wraps_device = false;  // Takes it modulo the number of GPUs, as for a process's local rank.
   // The rest applies to `host` alone.
   int wave_size = 32;
-  std::string matrix_unit = "hopper";  // hopper, cdna2 or cdna3
+  std::string matrix_unit = "hopper";  // hopper, cdna2, cdna3, rdna3 or rdna4
   std::uint64_t order_seed = 0;  // Chooses the order of threads, afresh at each make_kernel().
   std::string defect;            // Planted in the device itself, to test bring-up.
 };
@@ -28,6 +28,7 @@ struct DeviceInfo {
   int index = 0;
   int wave_size = 0;
   Keys versions;
+  std::string unguarded;  // Why tensors have no guard pages, and what that misses; or empty.
 };
 
 // No device can be opened; what() says why.
@@ -50,6 +51,7 @@ constexpr std::size_t guard_bytes = std::size_t{2} << 20;
 struct GuardedMemory {
   std::shared_ptr<std::byte> start;
   std::size_t bytes = 0;
+  std::size_t margin = 0;  // On a device that cannot leave them unmapped, the bytes there instead.
 };
 
 class Target {

@@ -51,8 +51,10 @@ GuardedSpan::GuardedSpan(Target& target, std::string name, std::size_t bytes, Gu
 Region GuardedSpan::region() const { return {name_, address_of(data()), bytes_}; }
 
 std::vector<GuardedSpan::Margin> GuardedSpan::margins() const {
-  const std::size_t before = std::min(offset_, margin_bytes);
-  const std::size_t after = std::min(memory_.bytes - offset_ - bytes_, margin_bytes);
+  const auto width = [&](std::size_t room) {
+    return memory_.margin > 0 ? memory_.margin : std::min(room, margin_bytes);
+  };
+  const std::size_t before = width(offset_), after = width(memory_.bytes - offset_ - bytes_);
   std::vector<Margin> margins{{data() - before, before}, {data() + bytes_, after}};
   std::erase_if(margins, [](const Margin& margin) { return margin.bytes == 0; });
   return margins;

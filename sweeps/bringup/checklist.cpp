@@ -45,6 +45,11 @@ Words Examiner::probe(Probe which, Words in, std::int64_t columns, std::int64_t 
   return out;
 }
 
+int Examiner::fact(Fact which) const {
+  constexpr auto count = static_cast<int>(Fact::count);
+  return static_cast<int>(probe(Probe::facts, Words(count), count)[static_cast<int>(which)]);
+}
+
 void Examiner::observe(std::string what, std::string expected, std::string seen, bool sound,
                        std::string advice) const {
   step.observations.push_back({std::move(what), std::move(expected), std::move(seen),
@@ -84,14 +89,18 @@ void examine_runtime(const Examiner& examiner) {
   const std::string rebuild = fmt::format(
       "Rebuild with {} in CMAKE_HIP_ARCHITECTURES or CMAKE_CUDA_ARCHITECTURES", info.arch);
   try {
-    const Words facts = examiner.probe(Probe::facts, Words(3), 3);
+    const int lanes = examiner.fact(Fact::wave_size);
     examiner.observe("code for this chip", "a kernel that launches", "it launches", true, "");
     examiner.observe("wave size", fmt::format("{}, as the runtime says", info.wave_size),
-                     fmt::format("{} in the kernels", facts[0]), facts[0] == info.wave_size,
+                     fmt::format("{} in the kernels", lanes), lanes == info.wave_size,
                      rebuild + ", and without a flag that changes the wave size");
   } catch (const Crash& crash) {
     examiner.observe("code for this chip", "a kernel that launches", crash.what(), false, rebuild);
+  } catch (const BadInput& error) {
+    examiner.observe("code for this chip", "a kernel that launches", error.what(), false, rebuild);
   }
+  if (!info.unguarded.empty())
+    examiner.skip("guard pages", "unmapped addresses around each tensor", info.unguarded);
 }
 
 Bringup bring_up(const std::function<WorkerOptions()>& open, const std::set<std::string>& accepted,

@@ -211,6 +211,7 @@ std::string finish_run(const RunPlan& plan, const Runner& runner, const Ledger& 
   names.reserve(plan.subjects.size());
   for (const Subject& subject : plan.subjects) names.push_back(printable(subject.name));
   if (!ledger.resumption().empty()) text += ledger.resumption() + "\n";
+  if (!runner.device().unguarded.empty()) text += "note: " + runner.device().unguarded + "\n";
   for (const std::string& remark : remarks_on(ledger.records())) text += printable(remark) + "\n";
   text += fmt::format("{} on {} ({}): {}\n", fmt::join(names, ", "), runner.device().target,
                       runner.device().name,

@@ -1,119 +1,104 @@
 #include "kernels/device/gpu/guarded_memory.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <chrono>
+#include <thread>
 
+#include "kernels/device/gpu/mapping.hpp"
 #include "kernels/device/gpu/runtime.hpp"
-
-#if defined(__HIP__)
-
-#define ULPWISE_MEMORY_CALL(name) hipMem##name
-
-namespace {
-
-using Address = void*;
-using Handle = hipMemGenericAllocationHandle_t;
-using Properties = hipMemAllocationProp;
-using Access = hipMemAccessDesc;
-constexpr auto pinned = hipMemAllocationTypePinned;
-constexpr auto on_device = hipMemLocationTypeDevice;
-constexpr auto finest = hipMemAllocationGranularityMinimum;
-constexpr auto read_and_write = hipMemAccessFlagsProtReadWrite;
-
-}  // namespace
-
-#else
-
-#include <cuda.h>
-
-// CUDA has these calls only in its driver. Linking that would stop the program from starting on a
-// machine without one.
-#define ULPWISE_MEMORY_CALL(name) reinterpret_cast<decltype(&cuMem##name)>(in_driver("cuMem" #name))
-
-namespace {
-
-using Address = CUdeviceptr;
-using Handle = CUmemGenericAllocationHandle;
-using Properties = CUmemAllocationProp;
-using Access = CUmemAccessDesc;
-constexpr auto pinned = CU_MEM_ALLOCATION_TYPE_PINNED;
-constexpr auto on_device = CU_MEM_LOCATION_TYPE_DEVICE;
-constexpr auto finest = CU_MEM_ALLOC_GRANULARITY_MINIMUM;
-constexpr auto read_and_write = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-
-void* in_driver(const char* name) {
-  void* function = nullptr;
-#if CUDART_VERSION >= 12050
-  cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
-#else
-  cudaGetDriverEntryPoint(name, &function, cudaEnableDefault);
-#endif
-  if (function == nullptr) throw std::runtime_error(std::string("the driver lacks ") + name);
-  return function;
-}
-
-}  // namespace
-
-#endif
 
 namespace ulpwise::device {
 namespace {
 
-template <typename To, typename From>
-To cast_address(From from) {
-  return __builtin_bit_cast(To, from);
+using namespace std::chrono_literals;
+
+constexpr std::size_t largest_kept = std::size_t{128} << 20, most_idle = 4 * largest_kept;
+constexpr std::size_t plain_margin = std::size_t{64} << 10;
+
+// A failed call stays the runtime's last error, and the next launch would be blamed for it.
+void forget_error() { (void)hipGetLastError(); }
+
+bool takes_stores(std::byte* address) {
+  constexpr std::uint8_t mark = 0xa5;
+  std::array<std::uint8_t, 256> seen{};
+  require_success(hipMemset(address, mark, seen.size()), "fill a new mapping");
+  require_success(hipMemcpy(seen.data(), address, seen.size(), hipMemcpyDeviceToHost),
+                  "read a new mapping");
+  return std::ranges::count(seen, mark) == std::ssize(seen);
 }
 
-// Undoes whichever steps were taken, also when a later one fails.
-struct Mapping {
-  Address range{};
-  std::size_t range_bytes = 0;
-  Handle handle{};
-  std::byte* start = nullptr;
-  std::size_t bytes = 0;
-
-  ~Mapping() {
-    // Unmapping does not wait for kernels that still use the memory.
-    (void)hipDeviceSynchronize();
-    if (bytes != 0) (void)unmap(cast_address<Address>(start), bytes);
-    if (handle != Handle{}) (void)release(handle);
-    if (range != Address{}) (void)free_range(range, range_bytes);
+// On gfx1201 with ROCm 7.2.1, a fresh mapping has read as zeros and lost its stores for about
+// 2 ms. Work on the queue did not close that window, and only time did.
+void wait_until_usable(const GuardedMemory& mapping) {
+#if defined(__HIP__)
+  std::this_thread::sleep_for(4ms);
+#endif
+  std::byte* start = mapping.start.get();
+  for (auto pause = 4ms; !takes_stores(start) || !takes_stores(start + mapping.bytes - 256);
+       pause *= 2) {
+    if (pause > 1s) throw std::runtime_error("stores to a new mapping were still lost after 1 s");
+    std::this_thread::sleep_for(pause);
   }
+}
 
-  const decltype(+ULPWISE_MEMORY_CALL(Unmap)) unmap = ULPWISE_MEMORY_CALL(Unmap);
-  const decltype(+ULPWISE_MEMORY_CALL(Release)) release = ULPWISE_MEMORY_CALL(Release);
-  const decltype(+ULPWISE_MEMORY_CALL(AddressFree)) free_range = ULPWISE_MEMORY_CALL(AddressFree);
-};
+GuardedMemory allocate_plain(std::size_t bytes) {
+  void* address = nullptr;
+  const hipError_t status = hipMalloc(&address, bytes + 2 * plain_margin);
+  forget_error();
+  require_success(status, "allocate on the GPU");
+  const std::shared_ptr<void> whole(address, [](void* start) { (void)hipFree(start); });
+  return {{whole, static_cast<std::byte*>(address) + plain_margin}, bytes, plain_margin};
+}
 
 }  // namespace
 
-GuardedMemory allocate_guarded(int device, std::size_t bytes) {
-  const auto require = [&](int status, const char* step) {
-    if (status == 0) return;
-    throw std::runtime_error("cannot allocate " + std::to_string(bytes) +
-                             " guarded bytes: " + step + " gave error " + std::to_string(status));
-  };
-  Properties properties{};
-  properties.type = pinned;
-  properties.location.type = on_device;
-  properties.location.id = device;
-  std::size_t page = 0;
-  require(ULPWISE_MEMORY_CALL(GetAllocationGranularity)(&page, &properties, finest),
-          "asking for the page size");
-  const std::size_t mapped = std::max(page, (bytes + page - 1) / page * page);
-  const std::size_t guard = std::max(page, guard_bytes);
+GuardedAllocator::GuardedAllocator(int device) : device_(device) {
+  try {
+    const std::size_t page = mapping_granularity(device);
+    map_between_guards(device, page, page);
+    page_ = page;
+  } catch (const std::runtime_error&) {
+    forget_error();
+  }
+}
 
-  const auto mapping = std::make_shared<Mapping>();
-  mapping->range_bytes = mapped + 2 * guard;
-  require(ULPWISE_MEMORY_CALL(AddressReserve)(&mapping->range, mapping->range_bytes, 0, {}, 0),
-          "reserving addresses");
-  require(ULPWISE_MEMORY_CALL(Create)(&mapping->handle, mapped, &properties, 0), "taking memory");
-  mapping->start = cast_address<std::byte*>(mapping->range) + guard;
-  const auto start = cast_address<Address>(mapping->start);
-  require(ULPWISE_MEMORY_CALL(Map)(start, mapped, 0, mapping->handle, 0), "mapping");
-  mapping->bytes = mapped;
-  const Access access{properties.location, read_and_write};
-  require(ULPWISE_MEMORY_CALL(SetAccess)(start, mapped, &access, 1), "allowing access");
-  return {{mapping, mapping->start}, mapped};
+void GuardedAllocator::Idle::keep(const GuardedMemory& mapping) {
+  if (mapping.bytes > largest_kept) return;
+  mappings.push_back(mapping);
+  for (bytes += mapping.bytes; bytes > most_idle; mappings.pop_front())
+    bytes -= mappings.front().bytes;
+}
+
+GuardedMemory GuardedAllocator::take_mapping(std::size_t bytes) {
+  const auto used = std::ranges::find(idle_->mappings, bytes, &GuardedMemory::bytes);
+  if (used != idle_->mappings.end()) {
+    GuardedMemory mapping = *used;
+    idle_->mappings.erase(used);
+    idle_->bytes -= bytes;
+    return mapping;
+  }
+  try {
+    GuardedMemory mapping = map_between_guards(device_, bytes, page_);
+    wait_until_usable(mapping);
+    return mapping;
+  } catch (const std::runtime_error&) {
+    forget_error();
+    if (idle_->mappings.empty()) throw;
+  }
+  *idle_ = {};
+  return take_mapping(bytes);
+}
+
+GuardedMemory GuardedAllocator::allocate(std::size_t bytes) {
+  if (!has_guards()) return allocate_plain(bytes);
+  // Few sizes, so that a used mapping often fits.
+  const std::size_t pages = std::max<std::size_t>(1, (bytes + page_ - 1) / page_);
+  const GuardedMemory mapping =
+      take_mapping(page_ * (bytes > largest_kept ? pages : std::bit_ceil(pages)));
+  return {{mapping.start.get(), [idle = idle_, mapping](std::byte*) { idle->keep(mapping); }},
+          mapping.bytes};
 }
 
 }  // namespace ulpwise::device

@@ -11,7 +11,11 @@
 #define hipDriverGetVersion cudaDriverGetVersion
 #define hipError_t cudaError_t
 #define hipErrorIllegalAddress cudaErrorIllegalAddress
+#define hipErrorInvalidDeviceFunction cudaErrorInvalidDeviceFunction
+#define hipErrorInvalidImage cudaErrorInvalidKernelImage
+#define hipErrorNoBinaryForGpu cudaErrorNoKernelImageForDevice
 #define hipFree cudaFree
+#define hipGetDevice cudaGetDevice
 #define hipGetDeviceCount cudaGetDeviceCount
 #define hipGetDeviceProperties cudaGetDeviceProperties
 #define hipGetErrorString cudaGetErrorString
@@ -38,5 +42,8 @@ template <typename Error = std::runtime_error>
 void require_success(hipError_t status, const std::string& action) {
   if (status != hipSuccess) throw Error("cannot " + action + ": " + hipGetErrorString(status));
 }
+
+// Call it just after a launch. Throws BadInput if the build has no code for the chip.
+void require_launched();
 
 }  // namespace ulpwise::device

@@ -1,7 +1,10 @@
 // The targets `hip` and `cuda`.
 #include "kernels/target.hpp"
 
+#include <ulpwise/error.hpp>
+
 #include <array>
+#include <optional>
 
 #include "kernels/builtin.hpp"
 #include "kernels/device/gpu/guarded_memory.hpp"
@@ -42,7 +45,7 @@ class GpuTarget final : public Target {
   GpuTarget(int device, bool wraps) {
     int count = 0;
     require_success<NoDevice>(hipGetDeviceCount(&count), "find a GPU");
-    device_ = device = wraps && count > 0 ? device % count : device;
+    device = wraps && count > 0 ? device % count : device;
     if (device < 0 || device >= count) {
       throw NoDevice("there is no GPU " + std::to_string(device) + ": this machine has " +
                      std::to_string(count));
@@ -58,6 +61,12 @@ class GpuTarget final : public Target {
     void* stalled = nullptr;
     require_success<NoDevice>(hipMalloc(&stalled, sizeof(unsigned)), "allocate on the GPU");
     require_success<NoDevice>(hipMemset(stalled, 0, sizeof(unsigned)), "write to the GPU");
+    if (!memory_.emplace(device).has_guards()) {
+      info_.versions["guards"] = "margins";
+      info_.unguarded =
+          "this device has no virtual memory management, so tensors lie between poisoned margins "
+          "and not unmapped pages; a stray read whose value is not used goes unseen";
+    }
     machine_ = {properties.warpSize, properties.multiProcessorCount,
                 static_cast<unsigned*>(stalled)};
   }
@@ -69,9 +78,7 @@ class GpuTarget final : public Target {
 
   DeviceInfo info() const override { return info_; }
 
-  GuardedMemory allocate(std::size_t bytes) override {
-    return device::allocate_guarded(device_, bytes);
-  }
+  GuardedMemory allocate(std::size_t bytes) override { return memory_->allocate(bytes); }
 
   void upload(void* to, const void* from, std::size_t bytes) override {
     finish(hipMemcpy(to, from, bytes, hipMemcpyHostToDevice), "copy to the GPU");
@@ -113,13 +120,29 @@ class GpuTarget final : public Target {
     require_success(status, action);
   }
 
-  int device_ = 0;
+  std::optional<device::GuardedAllocator> memory_;
   DeviceInfo info_;
   std::array<hipStream_t, 2> streams_{};
   device::Machine machine_;
 };
 
 }  // namespace
+
+void device::require_launched() {
+  const hipError_t status = hipGetLastError();
+  int index = 0;
+  hipDeviceProp_t properties{};
+  if ((status == hipErrorNoBinaryForGpu || status == hipErrorInvalidDeviceFunction ||
+       status == hipErrorInvalidImage) &&
+      hipGetDevice(&index) == hipSuccess &&
+      hipGetDeviceProperties(&properties, index) == hipSuccess) {
+    const DeviceInfo info = describe(properties);
+    throw BadInput("this build has no code for " + info.arch + " (" + hipGetErrorString(status) +
+                   "); add the chip to CMAKE_" + (info.target == "hip" ? "HIP" : "CUDA") +
+                   "_ARCHITECTURES");
+  }
+  require_success(status, "launch the kernel");
+}
 
 std::unique_ptr<Target> open_target(const TargetOptions& options) {
   return std::make_unique<GpuTarget>(options.device, options.wraps_device);
