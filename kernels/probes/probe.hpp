@@ -10,7 +10,7 @@ namespace ulpwise {
 constexpr std::string_view probe_name = "probe";
 
 enum class Probe {
-  facts,  // The wave size, and whether there are matrix and fp8 instructions.
+  facts,  // A word for each Fact.
   // Each word by itself.
   copy,
   workspace,  // The workspace's words in place of the input's.
@@ -33,11 +33,18 @@ enum class Probe {
   atomics,  // A ticket for each word, drawn from an integer in even rows and from a float in odd
             // ones.
   relay,    // The running sum of the rows, handed from workgroup to workgroup behind flags.
+  // A row holds probe_depth floats of a, as many of b, and c. Each of its words receives a . b + c.
+  dot_tf32,
+  dot_e4m3,
+  dot_e5m2,
   // A row holds 16 x 16 floats of A, of B and of C. Its first 256 words receive A B + C.
   matrix_fp16,
   matrix_bf16,
 };
 
-constexpr int probe_threads = 128;
+// A depth is the k of that type's matrix instruction, or 0 if the build has none for the chip.
+enum class Fact { wave_size, depth_of_16_bits, converts_fp8, depth_of_fp8, depth_of_tf32, count };
+
+constexpr int probe_threads = 128, probe_depth = 32;
 
 }  // namespace ulpwise

@@ -1,5 +1,6 @@
 #include "kernels/device/matrix_tile.hpp"
 #include "kernels/device/memory.hpp"
+#include "kernels/device/native_dot.hpp"
 #include "kernels/device/native_fp8.hpp"
 #include "kernels/probes/arguments.hpp"
 
@@ -13,6 +14,7 @@ struct Prober {
     unsigned words[probe_threads];
     Fp16 fp16[2][tile_words];
     Bf16 bf16[2][tile_words];
+    DotOperands dot;
   };
 
   ProbeArguments a;
@@ -28,14 +30,21 @@ struct Prober {
   }
   ULPWISE_DEVICE static unsigned bits(float x) { return same_bits<unsigned>(x); }
 
+  ULPWISE_DEVICE static int fact(Fact which) {
+    switch (which) {
+      case Fact::wave_size: return wave_size();
+      case Fact::depth_of_16_bits: return has_matrix_instruction<Fp16> ? tile_size : 0;
+      case Fact::converts_fp8: return has_native_fp8() ? 1 : 0;
+      case Fact::depth_of_fp8: return fp8_dot_depth();
+      default: return tf32_dot_depth();
+    }
+  }
+
   ULPWISE_DEVICE unsigned by_itself(Index row, Index column) const {
     const unsigned code = word(row, column);
     const float x = number(row, column);
     switch (a.probe) {
-      case Probe::facts:
-        return column == 0   ? wave_size()
-               : column == 1 ? has_matrix_instruction<Fp16>
-                             : has_native_fp8();
+      case Probe::facts: return fact(static_cast<Fact>(column));
       case Probe::workspace: return a.workspace[row * a.columns + column];
       case Probe::widen_fp16: return bits(widen(Fp16{static_cast<std::uint16_t>(code)}));
       case Probe::widen_bf16: return bits(widen(Bf16{static_cast<std::uint16_t>(code)}));
@@ -100,6 +109,21 @@ struct Prober {
     });
   }
 
+  ULPWISE_DEVICE float dot(DotOperands& operands, Index row) const {
+    static_assert(probe_depth == longest_dot);
+    const bool e5m2 = a.probe == Probe::dot_e5m2;
+    if (const int k = thread_index(); k < probe_depth) {
+      operands.a[k] = number(row, k);
+      operands.b[k] = number(row, probe_depth + k);
+      operands.a_codes[k] = narrow_native_fp8(operands.a[k], e5m2);
+      operands.b_codes[k] = narrow_native_fp8(operands.b[k], e5m2);
+    }
+    barrier();
+    const float addend = number(row, 2 * probe_depth);
+    return a.probe == Probe::dot_tf32 ? tf32_dot(operands, addend)
+                                      : fp8_dot(operands, addend, e5m2);
+  }
+
   ULPWISE_DEVICE void operator()(Shared& shared) const {
     const Index row = workgroup_index();
     const int self = thread_index();
@@ -114,6 +138,9 @@ struct Prober {
                                                reinterpret_cast<float*>(a.workspace + 1), 1.0F));
         break;
       case Probe::relay: relay(shared); break;
+      case Probe::dot_tf32:
+      case Probe::dot_e4m3:
+      case Probe::dot_e5m2: result(row, self) = bits(dot(shared.dot, row)); break;
       case Probe::matrix_fp16: multiply(shared.fp16, row); break;
       case Probe::matrix_bf16: multiply(shared.bf16, row); break;
       default:

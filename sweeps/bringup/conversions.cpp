@@ -75,7 +75,7 @@ void examine_type(const Examiner& examiner, Type type, Probe widen, Probe narrow
 void examine_conversions(const Examiner& examiner) {
   examine_type(examiner, Type::fp16, Probe::widen_fp16, Probe::narrow_fp16);
   examine_type(examiner, Type::bf16, Probe::widen_bf16, Probe::narrow_bf16);
-  if (examiner.probe(Probe::facts, Words(3), 3)[2] == 0) {
+  if (examiner.fact(Fact::converts_fp8) == 0) {
     return examiner.skip("fp8 flavour", "OCP or FNUZ",
                          "this build has no fp8 instruction for the chip");
   }

@@ -25,6 +25,7 @@ struct Examiner {
   // `in` is cut into rows of `columns`, and padded with zeros. Throws Crash.
   Words probe(Probe which, Words in, std::int64_t columns = 4096,
               std::int64_t row_stride = 0) const;
+  int fact(Fact which) const;
   void observe(std::string what, std::string expected, std::string seen, bool sound,
                std::string advice) const;
   // Fails until the user has accepted the deviation by name.

@@ -1,131 +1,105 @@
-// Finds the matrix unit's arithmetic by experiment, from single dot products of powers of two.
+// Holds each matrix instruction to what budgets assume of the chip: the default, or else what is
+// published of it.
 #include <cmath>
 
-#include "cases/inputs/site.hpp"
 #include "oracle/budget/chip.hpp"
-#include "oracle/numbers/format.hpp"
 #include "oracle/problem/text.hpp"
-#include "sweeps/bringup/examiner.hpp"
+#include "sweeps/bringup/unit_experiments.hpp"
 
 namespace ulpwise {
 namespace {
 
-constexpr int side = 16, tile_words = side * side;
-// Both factors of a product are normal in fp16, from this down to 2^-40 of it.
-constexpr double big = 0x1p14;
-
-class Unit {
+class UnitExaminer {
  public:
-  Unit(const Examiner& examiner, Type type) : examiner_(examiner), type_(type) {}
+  UnitExaminer(const Examiner& examiner, Type type, Probe probe, int depth)
+      : examiner_(examiner),
+        type_(type),
+        name_(name_of(type)),
+        chip_(chip_named(examiner.profile.arch)),
+        unit_(examiner, type, probe, depth) {}
 
-  // The first element of D that is wrong on small integers; empty if there is none.
-  std::string layout_error() const {
-    Words in(3 * tile_words);
-    for (Site site; site.column < std::ssize(in); ++site.column)
-      in[site.column] = word_of(random_below(site, 31) - 15);
-    const Words d = run(in);
-    for (int at = 0; at < tile_words; ++at) {
-      double exact = number_in(in[2 * tile_words + at]);
-      for (int k = 0; k < side; ++k)
-        exact +=
-            number_in(in[at / side * side + k]) * number_in(in[tile_words + k * side + at % side]);
-      if (number_in(d[at]) != exact)
-        return fmt::format("D[{}, {}] is {}, not {}", at / side, at % side, number_in(d[at]),
-                           exact);
-    }
-    return "";
-  }
+  void examine() const {
+    const auto [place, got, exact] = unit_.worst_integer_sum();
+    const std::string error =
+        fmt::format("{} is {}, not {}", place, static_cast<float>(got), exact);
+    const bool laid_out = std::abs(got - exact) < 0.01;
+    examiner_.observe(name_ + " operand layout", "the right product of integers",
+                      laid_out ? "right" : error, laid_out,
+                      "Hold lane_layout.hpp and native_dot.hpp, in kernels/device, against the "
+                      "chip's manual");
+    if (!laid_out) return;
 
-  MatrixUnitFacts measure() const {
-    MatrixUnitFacts facts;
-    // The addend cancels the first product. A tiny one survives only in a later block.
-    for (facts.products_per_block = 1; facts.products_per_block < side;
-         ++facts.products_per_block) {
-      if (sum({{0, big}, {facts.products_per_block, big * 0x1p-38}}, -big) != 0) break;
-    }
-    // In the same block, it survives as long as the alignment keeps its bit.
-    while (facts.fraction_bits < 38 &&
-           sum({{0, big}, {1, std::ldexp(big, -facts.fraction_bits - 1)}}, -big) != 0) {
-      ++facts.fraction_bits;
-    }
-    // A carry out of 2 - 2^-23 gives 2 + 3/4 of an ulp, from bits that any alignment to 24 keeps.
-    const auto rounds_away = [&](double sign) {
-      return std::abs(sum({{0, sign * big * 0x1.4p-22}}, sign * big * (2 - 0x1p-23))) > 2 * big;
-    };
-    const bool up = rounds_away(1), down = rounds_away(-1);
-    facts.rounding = up && down ? "nearest" : up ? "upward" : down ? "downward" : "toward-zero";
-    facts.addend_rounded_down = sum({{0, big}}, -big * 0x1p-34) < big;
-    const double subnormal = format_of(type_).min_normal / 4;
-    facts.keeps_subnormals = dot({{0, {subnormal, 1024}}}, 0) == 1024 * subnormal;
-    return facts;
+    MatrixUnitFacts& facts = examiner_.profile.matrix_units[name_] = unit_.measure();
+    facts.exact_on_integers = got == exact;
+    hold("small integers", "exact", got == exact ? "exact" : error, got == exact, chip_.inexact,
+         "inexact-matrix-unit");
+    examine_sums(facts);
+    hold("subnormals", "kept", facts.keeps_subnormals ? "kept" : "flushed", facts.keeps_subnormals,
+         type_ != Type::tf32 && chip_.flushes(type_), "flush-subnormals");
+    if (type_ == Type::tf32) examine_conversion();
   }
 
  private:
-  Words run(const Words& in) const {
-    return examiner_.probe(type_ == Type::fp16 ? Probe::matrix_fp16 : Probe::matrix_bf16, in,
-                           std::ssize(in));
+  void hold(const std::string& what, const std::string& expected, std::string seen, bool usual,
+            bool published, const std::string& deviation) const {
+    if (!usual && !published)
+      return examiner_.deviate(name_ + " " + what, expected, seen, deviation);
+    if (!usual) seen += ", as published for " + chip_.name;
+    examiner_.observe(name_ + " " + what, expected, seen, true, "");
   }
 
-  double dot(const std::map<int, std::pair<double, double>>& factors, double addend) const {
-    Words in(3 * tile_words);
-    for (const auto& [k, pair] : factors) {
-      in[k] = word_of(pair.first);
-      in[tile_words + k * side] = word_of(pair.second);
-    }
-    in[2 * tile_words] = word_of(addend);
-    return number_in(run(in)[0]);
+  void examine_sums(const MatrixUnitFacts& facts) const {
+    const double extra = type_ == Type::tf32 ? extra_tf32_loss : 0, loss = facts.worst_loss();
+    const std::string expected =
+        fmt::format("a loss of at most {} roundoffs a product", default_truncation_loss + extra);
+    const std::string seen =
+        fmt::format("{} products a block, aligned to {} fraction bits, rounded {}{}: a loss of {}",
+                    facts.products_per_block, facts.fraction_bits,
+                    facts.rounding == "nearest" ? "to nearest" : normalised(facts.rounding, ' '),
+                    facts.addend_rounded_down ? ", the addend downward" : "", loss);
+    const bool usual = loss <= default_truncation_loss + extra;
+    if (facts.is_short_accumulator(type_))
+      return hold("sums", expected, seen, usual, chip_.short_fp8_accumulator,
+                  "short-fp8-accumulator");
+    hold("sums", expected, seen, usual, loss <= chip_.admitted_loss() + extra,
+         "coarse-matrix-unit");
   }
 
-  double sum(const std::map<int, double>& products, double addend) const {
-    std::map<int, std::pair<double, double>> factors;
-    for (const auto& [k, product] : products) {
-      const double half = std::ldexp(1.0, std::ilogb(product) / 2);
-      factors[k] = {product / half, half};
-    }
-    return dot(factors, addend);
+  void examine_conversion() const {
+    const double x = 1 + 0x1.8p-11, taken = unit_.operand_as_taken(x);
+    const bool cut = taken == 1, rounded = taken == 1 + 0x1p-10;
+    examiner_.observe("tf32 operands", "cut or rounded to 10 fraction bits",
+                      cut       ? "cut toward zero"
+                      : rounded ? "rounded"
+                                : fmt::format("{:a} is taken as {:a}", x, taken),
+                      cut || rounded || taken == x,
+                      "Check tf32_dot in kernels/device/native_dot.hpp");
   }
 
   const Examiner& examiner_;
   Type type_;
+  std::string name_;
+  Chip chip_;
+  UnitExperiments unit_;
 };
-
-void examine_type(const Examiner& examiner, Type type) {
-  const std::string name(name_of(type));
-  const Unit unit(examiner, type);
-  const std::string error = unit.layout_error();
-  examiner.observe(name + " operand layout", "an exact product of integers",
-                   error.empty() ? "exact" : error, error.empty(),
-                   "Hold kernels/device/lane_layout.hpp against the chip's manual");
-  if (!error.empty()) return;
-
-  const MatrixUnitFacts facts = examiner.profile.matrix_units[name] = unit.measure();
-  const std::string expected =
-      fmt::format("a loss of at most {} roundoffs a product", default_truncation_loss);
-  const std::string seen =
-      fmt::format("{} products a block, aligned to {} fraction bits, rounded {}{}: a loss of {}",
-                  facts.products_per_block, facts.fraction_bits,
-                  facts.rounding == "nearest" ? "to nearest" : normalised(facts.rounding, ' '),
-                  facts.addend_rounded_down ? ", the addend downward" : "", facts.worst_loss());
-  if (facts.worst_loss() > default_truncation_loss) {
-    examiner.deviate(name + " sums", expected, seen, "coarse-matrix-unit");
-  } else {
-    examiner.observe(name + " sums", expected, seen, true, "");
-  }
-  if (!facts.keeps_subnormals)
-    return examiner.deviate(name + " subnormals", "kept", "flushed", "flush-subnormals");
-  examiner.observe(name + " subnormals", "kept", "kept", true, "");
-}
 
 }  // namespace
 
 void examine_matrix_unit(const Examiner& examiner) {
-  const bool has_instruction = examiner.probe(Probe::facts, Words(3), 3)[1] != 0;
-  if (has_instruction) {
-    examine_type(examiner, Type::fp16);
-    examine_type(examiner, Type::bf16);
-  }
-  examiner.skip(has_instruction ? "fp8 and tf32" : "every type", "a matrix instruction",
-                "this build has none for the chip");
+  const auto examine = [&](const char* what, Fact fact,
+                           std::initializer_list<std::pair<Type, Probe>> types) {
+    const int depth = examiner.fact(fact);
+    if (depth == 0)
+      return examiner.skip(what, "a matrix instruction", "this build has none for the chip");
+    for (const auto& [type, probe] : types) UnitExaminer(examiner, type, probe, depth).examine();
+  };
+  const bool fnuz = examiner.profile.fp8 == "fnuz";
+  examine("fp16 and bf16", Fact::depth_of_16_bits,
+          {{Type::fp16, Probe::matrix_fp16}, {Type::bf16, Probe::matrix_bf16}});
+  examine("fp8", Fact::depth_of_fp8,
+          {{fnuz ? Type::e4m3fnuz : Type::e4m3, Probe::dot_e4m3},
+           {fnuz ? Type::e5m2fnuz : Type::e5m2, Probe::dot_e5m2}});
+  examine("tf32", Fact::depth_of_tf32, {{Type::tf32, Probe::dot_tf32}});
 }
 
 }  // namespace ulpwise

@@ -9,24 +9,34 @@
 
 namespace ulpwise {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MatrixUnitFacts, products_per_block, fraction_bits, rounding,
-                                   addend_rounded_down, keeps_subnormals)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(MatrixUnitFacts, products_per_block, fraction_bits,
+                                                rounding, addend_rounded_down, keeps_subnormals,
+                                                exact_on_integers)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceProfile, device, target, arch, fp8, versions, matrix_units,
                                    worst_ulps, deviations, accepted)
 
 // A unit that rounds its blocks to nearest loses one-sidedly only what it aligns more coarsely than
-// fp32 does. None is taken to be better than the best that is published.
+// fp32 does. None is taken to be better than the best that is published. An inexact one also loses
+// the unit of its alignment, which is taken as one for each block.
 double MatrixUnitFacts::worst_loss() const {
   const double of_alignment = std::ldexp(1.0, 24 - fraction_bits);
   if (rounding != "nearest") return of_alignment + 2.0 / products_per_block;
-  return fraction_bits < 23 ? of_alignment : 0.25;
+  return (fraction_bits < 23 ? of_alignment : 0.25) +
+         (exact_on_integers ? 0 : 1.0 / products_per_block);
+}
+
+bool MatrixUnitFacts::is_short_accumulator(Type type) const {
+  return bytes_per_element(type) == 1 && fraction_bits >= short_accumulator_bits &&
+         fraction_bits < 23;
 }
 
 std::span<const Deviation> known_deviations() {
-  static constexpr std::array<Deviation, 7> table{{
+  static constexpr std::array<Deviation, 9> table{{
       {"flush-subnormals", "flush-subnormals"},
       {"truncating-conversion", "truncated-output,truncated-probabilities"},
       {"coarse-matrix-unit", ""},
+      {"inexact-matrix-unit", "inexact-matrix-unit"},
+      {"short-fp8-accumulator", "hopper-fp8-accumulator"},
       // No budget has a term for these, so kernels that they spoil still fail.
       {"poor-exp2", ""},
       {"poor-log2", ""},
@@ -41,8 +51,13 @@ Contract DeviceProfile::contract() const {
     return deviations.contains(name) && accepted.contains(name);
   };
   double loss = matrix_units.empty() ? default_truncation_loss : 0;
-  for (const auto& [type, unit] : matrix_units) loss = std::max(loss, unit.worst_loss());
-  if (!counts("coarse-matrix-unit")) loss = std::min(loss, default_truncation_loss);
+  for (const auto& [name, unit] : matrix_units) {
+    // Budgets add their own terms for these two.
+    const Type type = type_named(name);
+    if (!unit.is_short_accumulator(type))
+      loss = std::max(loss, unit.worst_loss() - (type == Type::tf32 ? extra_tf32_loss : 0));
+  }
+  if (!counts("coarse-matrix-unit")) loss = std::min(loss, chip_named(arch).admitted_loss());
   Contract made("", measured_chip_name(arch, loss));
   for (const Deviation& deviation : known_deviations()) {
     if (counts(std::string(deviation.name))) made = made.with(Contract(deviation.clauses));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ulpwise/contract.hpp>
+#include <ulpwise/type.hpp>
 
 #include <filesystem>
 #include <map>
@@ -17,12 +18,15 @@ struct MatrixUnitFacts {
   std::string rounding;  // Of a block's sum: nearest, toward-zero, downward or upward.
   bool addend_rounded_down = false;
   bool keeps_subnormals = true;
+  bool exact_on_integers = true;
 
   // Per product, in unit roundoffs of the partial sum.
   double worst_loss() const;
+  // Whether it is an fp8 unit that keeps fewer bits than fp32 has, and no fewer than Hopper's.
+  bool is_short_accumulator(Type type) const;
 };
 
-// A way in which a device is worse than the default contract assumes.
+// A way in which a device is worse than the default contract, and what is published of its chip.
 struct Deviation {
   std::string_view name;
   std::string_view clauses;  // What accepting it adds to every contract.
