@@ -9,6 +9,7 @@ ulpwise_layer(sweeps
   bringup/matrix_unit.cpp
   bringup/memory.cpp
   bringup/profile.cpp
+  bringup/unit_experiments.cpp
   captures.cpp
   files.cpp
   judging_options.cpp
@@ -28,6 +29,7 @@ ulpwise_layer(sweeps
   scorecard/summary.cpp
   scorecard/usual_rules.cpp
   triage/allocations.cpp
+  triage/fatal_messages.cpp
   triage/launches.cpp
   triage/log_entries.cpp
   triage/triage.cpp

@@ -57,8 +57,8 @@ std::optional<TriageFinding> Launches::read_runtime(std::string_view message, st
       arguments.push_back({text, pointer == start ? bytes : 0});
   } else if (message.starts_with("ShaderName")) {
     Logged& next = building_[thread];
-    unfinished_.push_back({std::string(up_to(after(message, ": "), " ")), "",
-                           std::move(next.arguments), next.stream, thread});
+    unfinished_.push_back(
+        {kernel_name_in(after(message, ": ")), "", std::move(next.arguments), next.stream, thread});
     next.arguments.clear();
     if (unfinished_.size() > most_unfinished) {
       unfinished_.pop_front();
@@ -104,7 +104,7 @@ void Launches::finish(std::optional<std::uint64_t> stream) {
   if (unfinished_.empty()) dropped_ = 0;
 }
 
-void Launches::list_unfinished(TriageFinding& finding) const {
+void Launches::list_unfinished(TriageFinding& finding, bool is_named) const {
   finding.seen.push_back(fmt::format("{} kernels were launched since the last synchronisation{}",
                                      std::ssize(unfinished_) + dropped_,
                                      dropped_ > 0          ? "; the latest are:"
@@ -117,7 +117,7 @@ void Launches::list_unfinished(TriageFinding& finding) const {
     finding.seen.push_back(
         fmt::format("  {}({}){}", launch.name, fmt::join(arguments, ", "), launch.scratch));
   }
-  if (unfinished_.empty()) return;
+  if (unfinished_.empty() || is_named) return;
   finding.inferred.push_back(fmt::format(
       "any of them may be at fault, the last being {}; AMD_SERIALIZE_KERNEL=3 would leave only one",
       unfinished_.back().name));

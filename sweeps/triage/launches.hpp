@@ -17,7 +17,8 @@ class Launches {
   void note_call(std::uint64_t thread, std::optional<std::uint64_t> stream);
   // Of one stream, or of all.
   void finish(std::optional<std::uint64_t> stream);
-  void list_unfinished(TriageFinding& finding) const;
+  // `is_named` if the log says which kernel was at fault.
+  void list_unfinished(TriageFinding& finding, bool is_named) const;
 
  private:
   struct Argument {

@@ -5,15 +5,23 @@
 #include <string>
 
 #include "oracle/problem/text.hpp"
+#include "sweeps/triage/fatal_messages.hpp"
 
 namespace ulpwise {
 namespace {
 
 constexpr std::size_t longest_entry = 4096, longest_mark = 64;
 
+constexpr auto may_start_entry = [] {
+  std::array<bool, 256> letters{};
+  letters[':'] = letters['M'] = true;
+  for (const FatalMessage& message : fatal_messages) letters[message.start[0]] = true;
+  return letters;
+}();
+
 bool starts_entry(std::string_view text) {
   if (text[0] == ':') return is_runtime_entry(text);
-  return text.starts_with("MIOpen(") || text.starts_with("Memory access fault");
+  return text.starts_with("MIOpen(") || fatal_message_at(text) != nullptr;
 }
 
 // Drops escape sequences, whose escape byte a paste may have lost. Keeps its state across chunks.
@@ -79,7 +87,8 @@ void for_each_entry(std::FILE* stream, const std::function<void(std::string_view
     for (; scanned < end; ++scanned) {
       const char letter = all[scanned];
       const bool line_end = letter == '\n' || letter == '\r';
-      if (!line_end && !((letter == ':' || letter == 'M') && starts_entry(all.substr(scanned))))
+      if (!line_end && !(may_start_entry[static_cast<unsigned char>(letter)] &&
+                         starts_entry(all.substr(scanned))))
         continue;
       if (scanned > start) visit(all.substr(start, std::min(scanned - start, longest_entry)));
       start = scanned + (line_end ? 1 : 0);

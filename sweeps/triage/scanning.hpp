@@ -23,6 +23,18 @@ inline std::string_view up_to(std::string_view text, std::string_view stops) {
   return text.substr(0, text.find_first_of(stops));
 }
 
+// A demangled name has blanks and brackets of its own, inside its <> and ().
+inline std::string kernel_name_in(std::string_view text) {
+  if (text.starts_with("void ")) text.remove_prefix(5);
+  std::size_t end = 0;
+  for (int depth = 0; end < text.size(); ++end) {
+    if (depth <= 0 && (text[end] == ' ' || text[end] == ']')) break;
+    depth += static_cast<int>(contains("<(", text.substr(end, 1))) -
+             static_cast<int>(contains(">)", text.substr(end, 1)));
+  }
+  return std::string(text.substr(0, end));
+}
+
 // Decimal or hex. Under some locales the runtime prints commas between its digits.
 inline std::optional<std::uint64_t> number_after(std::string_view text, std::string_view mark) {
   text = after(text, mark);

@@ -7,6 +7,7 @@
 
 #include "oracle/problem/text.hpp"
 #include "sweeps/triage/allocations.hpp"
+#include "sweeps/triage/fatal_messages.hpp"
 #include "sweeps/triage/launches.hpp"
 #include "sweeps/triage/log_entries.hpp"
 #include "sweeps/triage/scanning.hpp"
@@ -14,21 +15,34 @@
 namespace ulpwise {
 namespace {
 
-constexpr std::size_t most_findings = 100, most_threads = 4096;
+constexpr std::size_t most_findings = 100, most_threads = 4096, most_unknown = 10,
+                      longest_quote = 300;
+
+std::string quote_of(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  text = text.substr(0, longest_quote);
+  return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
+}
 
 class LogReader {
  public:
   void read(std::string_view entry) {
-    if (entry.starts_with("Memory access fault")) {
-      read_fault(entry);
+    if (const FatalMessage* fatal = fatal_message_at(entry)) {
+      read_fatal(*fatal, entry);
     } else if (entry.starts_with("MIOpen(")) {
       launches_.read_miopen(entry);
+      if (contains(entry, "): Error") || contains(entry, "): Fatal")) note_unknown(entry);
     } else if (is_runtime_entry(entry)) {
       const std::size_t bracket = entry.find(']');
       const bool has_thread = bracket != entry.npos && contains(entry.substr(0, bracket), "tid:");
       const std::uint64_t thread = has_thread ? number_after(entry, "tid:").value_or(0) : 0;
-      read_runtime(has_thread ? entry.substr(bracket + 1) : after(entry, " us:"), thread);
+      const std::string_view message =
+          has_thread ? entry.substr(bracket + 1) : after(entry, " us:");
+      // Levels 0 and 1 are those of errors.
+      if (entry[1] <= '1') note_unknown(has_thread || contains(entry, " us:") ? message : entry);
+      if (entry[1] > '1') read_runtime(message, thread);
     } else {
+      if (sounds_like_an_error(entry)) note_unknown(entry);
       return;
     }
     recognised_ = true;
@@ -44,6 +58,9 @@ class LogReader {
           {"hip-error",
            {fmt::format("{}{}", what, count > 1 ? fmt::format(", {} times", count) : "")}});
     }
+    if (unknown_count_ > unknown_.seen.size())
+      unknown_.seen.push_back(fmt::format("and {} more", unknown_count_ - unknown_.seen.size()));
+    if (unknown_count_ > 0) findings_.push_back(unknown_);
     return findings_;
   }
 
@@ -52,37 +69,53 @@ class LogReader {
     if (findings_.size() < most_findings) findings_.push_back(std::move(finding));
   }
 
-  void read_fault(std::string_view entry) {
-    // Without its full stop, the address may have been cut short.
-    const bool whole = contains(after(entry, "on address "), ".");
-    const std::uint64_t address = number_after(entry, "on address ").value_or(0);  // Or "(nil)".
-    const std::string_view reason = up_to(after(entry, "Reason: "), ".");
-    TriageFinding finding{"memory-fault"};
-    if (whole) {
-      finding.seen.push_back(fmt::format("a memory access fault at {:#x}{}{}", address,
-                                         reason.empty() ? "" : ": ", reason));
-      allocations_.explain(address, finding);
+  void note_unknown(std::string_view line) {
+    const std::string quote = quote_of(line);
+    if (quote.empty() || std::ranges::count(unknown_.seen, quote) > 0) return;
+    if (++unknown_count_ <= most_unknown) unknown_.seen.push_back(quote);
+  }
+
+  void read_fatal(const FatalMessage& message, std::string_view entry) {
+    TriageFinding finding{std::string(message.kind)};
+    if (message.kind == "memory-fault") {
+      read_address(entry, finding);
     } else {
-      finding.seen.emplace_back("a memory access fault, whose address is cut short");
+      finding.seen.push_back(quote_of(entry));
+      if (std::string meaning = meaning_of(entry); !meaning.empty())
+        finding.inferred.push_back(std::move(meaning));
     }
-    launches_.list_unfinished(finding);
+    const std::string kernel = kernel_name_in(after(entry, "kernel: "));
+    if (!kernel.empty()) finding.seen.push_back("the runtime names the kernel " + kernel);
+    launches_.list_unfinished(finding, !kernel.empty());
     add(std::move(finding));
+  }
+
+  void read_address(std::string_view entry, TriageFinding& finding) const {
+    const std::string_view rest =
+        after(entry, contains(entry, "faulting addr:") ? "faulting addr:" : "on address ");
+    // Without what follows it, the address may have been cut short.
+    if (rest.find_first_of(".,]") == rest.npos) {
+      finding.seen.emplace_back("a memory access fault, whose address is cut short");
+      return;
+    }
+    const std::uint64_t address = number_after(rest, "").value_or(0);  // Or "(nil)".
+    const std::string_view reason = up_to(after(entry, "Reason: "), ".");
+    finding.seen.push_back(fmt::format("a memory access fault at {:#x}{}{}", address,
+                                       reason.empty() ? "" : ": ", reason));
+    allocations_.explain(address, finding);
   }
 
   void read_runtime(std::string_view message, std::uint64_t thread) {
     message.remove_prefix(std::min(message.find_first_not_of(' '), message.size()));
+    if (!message.starts_with("Arg") && !message.starts_with("ShaderName") &&
+        sounds_like_an_error(message))
+      note_unknown(message);
     if (message.starts_with("hip")) return read_call(message, thread);
     if (message.starts_with("Allocate hsa")) {
       const auto start = number_after(message, "memory "), bytes = number_after(message, "size ");
       if (start && bytes) allocations_.add(*start, *bytes);
     } else if (message.starts_with("Free hsa")) {
       allocations_.release(number_after(message, "memory ").value_or(0));
-    } else if (contains(message, "aborting with error")) {
-      TriageFinding finding{"queue-abort",
-                            {std::string(up_to(after(message, "aborting with error"), "."))}};
-      finding.seen[0] = "a queue was aborted" + finding.seen[0];
-      launches_.list_unfinished(finding);
-      add(std::move(finding));
     } else if (std::optional<TriageFinding> finding =
                    launches_.read_runtime(message, thread, allocations_)) {
       add(std::move(*finding));
@@ -119,6 +152,8 @@ class LogReader {
   std::map<std::uint64_t, std::string> calls_;  // The arguments of each thread's open call.
   std::map<std::string, std::int64_t> errors_;
   std::vector<TriageFinding> findings_;
+  TriageFinding unknown_{.kind = "unknown-error"};
+  std::size_t unknown_count_ = 0;
 };
 
 }  // namespace
@@ -130,8 +165,9 @@ std::vector<TriageFinding> triage(std::FILE* log) {
 }
 
 std::string describe(const std::vector<TriageFinding>& findings) {
-  std::string text =
-      findings.empty() ? "no fault, failed call or mismatched launch in this log\n" : "";
+  std::string text = findings.empty()
+                         ? "no fault, error line, failed call or mismatched launch in this log\n"
+                         : "";
   for (const TriageFinding& finding : findings) {
     text += finding.kind + "\n";
     for (const std::string& line : finding.seen)

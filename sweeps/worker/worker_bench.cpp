@@ -7,6 +7,8 @@
 #include <cstring>
 
 #include "oracle/problem/text.hpp"
+#include "sweeps/triage/fatal_messages.hpp"
+#include "sweeps/triage/scanning.hpp"
 
 namespace ulpwise {
 namespace {
@@ -49,9 +51,13 @@ Cause cause_of_death(int status, const std::string& output, const std::vector<Re
   const int signal = WTERMSIG(status);
   if (signal == SIGSEGV || signal == SIGBUS)
     return {cause::memory_fault, fault_place(output, regions)};
-  // ROCm's runtime reports a GPU's memory fault in these words, and then aborts.
-  const bool gpu_fault = output.find("Memory access fault") != std::string::npos;
-  return {gpu_fault ? cause::memory_fault : cause::aborted,
+  // ROCm's runtime reports what befell the GPU, and then aborts.
+  const bool gpu_fault = std::ranges::any_of(fatal_messages, [&](const FatalMessage& message) {
+    return message.kind == cause::memory_fault && contains(output, message.start);
+  });
+  return {gpu_fault                      ? cause::memory_fault
+          : contains(output, "GPU Hang") ? cause::hang
+                                         : cause::aborted,
           fmt::format("the worker died of signal {} ({}){}", signal, strsignal(signal),
                       last_words(output))};
 }
