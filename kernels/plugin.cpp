@@ -7,19 +7,20 @@
 #include <array>
 #include <set>
 
+#include "oracle/numbers/format.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
 namespace {
 
 // In the order of Type. The codes past 4 are DLPack 1.1's, which older headers lack.
-DLDataType dlpack_type(Type type) {
+DLDataType dlpack_type(Type type, int version) {
   constexpr std::array<std::uint8_t, 20> codes{
       kDLFloat, kDLFloat, kDLFloat, kDLFloat, kDLBfloat, 10,     12,      11,     13,     15,
       16,       17,       14,       6,        kDLInt,    kDLInt, kDLUInt, kDLInt, kDLInt, kDLUInt};
-  // Only their width tells 4-bit integers from 8-bit ones, though each has a byte to itself.
-  const std::size_t bits =
-      type == Type::int4 || type == Type::uint4 ? 4 : 8 * bytes_per_element(type);
+  const bool padded = type == Type::int4 || type == Type::uint4 ||
+                      (version > 1 && is_floating(type) && format_of(type).bits() < 8);
+  const std::size_t bits = padded ? format_of(type).bits() : 8 * bytes_per_element(type);
   return {codes.at(static_cast<std::size_t>(type)), static_cast<std::uint8_t>(bits), 1};
 }
 
@@ -33,9 +34,9 @@ const UlpwisePlugin& load(const std::string& path) {
            printable(path));
   const UlpwisePlugin* plugin = entry();
   if (plugin == nullptr) refuse("{}: ulpwise_plugin() returned null", printable(path));
-  if (plugin->version != ULPWISE_PLUGIN_VERSION) {
-    refuse("{} is a plug-in of version {}, and this ulpwise takes version {}", printable(path),
-           plugin->version, ULPWISE_PLUGIN_VERSION);
+  if (plugin->version < 1 || plugin->version > ULPWISE_PLUGIN_VERSION) {
+    refuse("{} is a plug-in of version {}, and this ulpwise takes versions 1 to {}",
+           printable(path), plugin->version, ULPWISE_PLUGIN_VERSION);
   }
   if (plugin->name == nullptr || plugin->op == nullptr || plugin->target == nullptr ||
       plugin->launch == nullptr) {
@@ -57,10 +58,10 @@ std::set<std::string> loaded_libraries() {
 
 class PlainCall {
  public:
-  PlainCall(const Call& call, DLDevice device) {
+  PlainCall(const Call& call, DLDevice device, int version) {
     for (const auto& [name, tensor] : call.problem.tensors()) {
       tensor_names_.push_back(name.c_str());
-      tensors_.push_back({tensor.data(), device, tensor.rank(), dlpack_type(tensor.type()),
+      tensors_.push_back({tensor.data(), device, tensor.rank(), dlpack_type(tensor.type(), version),
                           const_cast<std::int64_t*>(tensor.shape().data()),
                           const_cast<std::int64_t*>(tensor.strides().data()), 0});
     }
@@ -70,8 +71,14 @@ class PlainCall {
         key_values_.push_back(value.c_str());
       }
     }
-    plain_ = {tensors_.size(),   tensor_names_.data(), tensors_.data(),           key_names_.size(),
-              key_names_.data(), key_values_.data(),   call.ignore_limits ? 1 : 0};
+    plain_ = {tensors_.size(),
+              tensor_names_.data(),
+              tensors_.data(),
+              key_names_.size(),
+              key_names_.data(),
+              key_values_.data(),
+              call.ignore_limits ? 1 : 0,
+              ULPWISE_SUBBYTE_PADDED};
   }
 
   operator const UlpwiseCall*() const { return &plain_; }
@@ -99,14 +106,14 @@ class PluginKernel final : public Kernel {
 
   std::optional<std::string> declines(const Call& call) const override {
     const char* reason =
-        plugin_.declines != nullptr ? plugin_.declines(state_, PlainCall(call, device_)) : nullptr;
+        plugin_.declines != nullptr ? plugin_.declines(state_, plain(call)) : nullptr;
     return reason == nullptr ? std::nullopt : std::optional<std::string>(reason);
   }
 
   Promises promises(const Call& call) const override {
     int deterministic = 1;
     const char* clauses = plugin_.contract != nullptr
-                              ? plugin_.contract(state_, PlainCall(call, device_), &deterministic)
+                              ? plugin_.contract(state_, plain(call), &deterministic)
                               : nullptr;
     return {Contract(clauses != nullptr ? clauses : ""), deterministic != 0};
   }
@@ -114,17 +121,19 @@ class PluginKernel final : public Kernel {
   Workspace workspace(const Call& call) const override {
     Workspace wanted;
     if (plugin_.workspace != nullptr)
-      wanted.bytes = plugin_.workspace(state_, PlainCall(call, device_), &wanted.zeroed_bytes);
+      wanted.bytes = plugin_.workspace(state_, plain(call), &wanted.zeroed_bytes);
     return wanted;
   }
 
   void launch(const Call& call, void* workspace, void* stream) override {
-    const char* error = plugin_.launch(state_, PlainCall(call, device_), workspace,
+    const char* error = plugin_.launch(state_, plain(call), workspace,
                                        device_.device_type == kDLCPU ? nullptr : stream);
     if (error != nullptr) throw std::runtime_error(std::string("the launch failed: ") + error);
   }
 
  private:
+  PlainCall plain(const Call& call) const { return {call, device_, plugin_.version}; }
+
   const UlpwisePlugin& plugin_;
   void* state_;
   DLDevice device_{};

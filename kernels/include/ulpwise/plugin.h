@@ -12,7 +12,11 @@
 extern "C" {
 #endif
 
-#define ULPWISE_PLUGIN_VERSION 1
+/* A plug-in that says 1 is still loaded. It is told 8 as the `bits` of fp4 and fp6. */
+#define ULPWISE_PLUGIN_VERSION 2
+
+/* DLPack 1.1's DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED, which older headers lack. */
+#define ULPWISE_SUBBYTE_PADDED 4
 
 /* One problem: its tensors, outputs included, and its keys and schedule settings as text. Strides
  * are always given. Before a launch, a tensor's `data` is null. */
@@ -24,6 +28,9 @@ typedef struct UlpwiseCall {
   const char* const* key_names;
   const char* const* key_values;
   int ignore_limits; /* Run even outside the range in which the kernel claims to be accurate. */
+  /* DLPack's flags for every tensor. ULPWISE_SUBBYTE_PADDED is set: an element of under 8 bits has
+   * a byte to itself, and lies in its low bits. */
+  uint64_t flags;
 } UlpwiseCall;
 
 /* Every function but `launch` may be null. A returned string must last until the next call. */
