@@ -15,6 +15,17 @@ std::span<const Convention> conventions() {
                  .ops = "sdpa sdpa-merge",
                  .align = "bottom-right",
                  .layout = "bshd"},
+      // FlashAttention 2 on ROCm, and AITER's mha_fwd, both of which call Composable Kernel.
+      Convention{.name = "ck", .ops = "sdpa sdpa-merge", .align = "bottom-right", .layout = "bshd"},
+      Convention{
+          .name = "aiter", .ops = "sdpa sdpa-merge", .align = "bottom-right", .layout = "bshd"},
+      Convention{
+          .name = "aotriton", .ops = "sdpa sdpa-merge", .align = "top-left", .empty_lse = "inf"},
+      Convention{.name = "flashinfer",
+                 .ops = "sdpa sdpa-merge",
+                 .align = "bottom-right",
+                 .layout = "bshd",
+                 .lse_base = "2"},
       Convention{.name = "cudnn",
                  .ops = "sdpa sdpa-merge softmax softmax-backward",
                  .scale = DefaultScale::one,

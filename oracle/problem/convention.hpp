@@ -16,6 +16,7 @@ struct Convention {
   bool left_window_counts_diagonal = false;
   std::string_view layout = "bhsd";
   std::string_view empty_lse = "-inf";
+  std::string_view lse_base = "e";
   std::string_view bias_axis = "n";
   std::string_view activation_nan = "keep";
   std::string_view gelu = {};  // What plain `gelu` means; empty where that would be a guess.

@@ -64,6 +64,7 @@ void expand_windows(Problem& problem, const Convention& convention) {
 
 void expand_lse(Problem& problem, const Convention& convention) {
   if (!problem.has("empty_lse")) problem.set("empty_lse", std::string(convention.empty_lse));
+  if (!problem.has("lse_base")) problem.set("lse_base", std::string(convention.lse_base));
 }
 
 void expand_sdpa(Problem& problem, const Convention& convention) {
