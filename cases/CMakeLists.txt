@@ -17,11 +17,15 @@ ulpwise_layer(cases
   files/capture.cpp
   files/nibbles.cpp
   files/safetensors.cpp
+  importers/ck_fmha.cpp
   importers/column_major.cpp
   importers/hipblaslt_bench.cpp
+  importers/import.cpp
   importers/importers.cpp
   importers/miopen_driver.cpp
   importers/tensilelite.cpp
+  importers/tensilelite_case.cpp
+  importers/tensilelite_file.cpp
   inputs/generate.cpp
   inputs/patterns.cpp
   inputs/site.cpp

@@ -24,6 +24,8 @@ std::string spell_type(std::string_view value, const CaseKey& /*key*/) {
   return std::string(name_of(type_named(value)));
 }
 
+std::string spell_name(std::string_view value, const CaseKey& /*key*/) { return normalised(value); }
+
 }  // namespace
 
 std::string spell_size(std::string_view value, const CaseKey& key) {
@@ -68,7 +70,7 @@ std::string sizes_text(const std::vector<std::int64_t>& sizes) {
 }
 
 std::span<const CaseKey> common_keys() {
-  static constexpr std::array<CaseKey, 8> table{{
+  static constexpr std::array<CaseKey, 9> table{{
       {"dtype", spell_type, "bf16", "Type of the main tensors"},
       {"types", spell_later, "", "Types of single tensors, as in d:fp32+bias:fp32"},
       {"with", spell_later, "", "Optional tensors, as in lse+sinks"},
@@ -77,6 +79,8 @@ std::span<const CaseKey> common_keys() {
       {"magnitude", spell_finite, "1", "Multiplies the main inputs"},
       {"seed", spell_size, "0", "Chooses the random values"},
       {"strides", spell_later, "packed", "Memory layout, and that of single tensors: v:padded"},
+      {"in_place", spell_name, "",
+       "An input in whose memory the first output is written, such as c"},
       {"after", spell_later, "",
        "Earlier calls on the same kernel, each as its changes: 'dtype=fp16; seed=1 scale=2'"},
   }};

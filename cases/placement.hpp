@@ -12,7 +12,8 @@ namespace ulpwise {
 
 struct Placement {
   Shape strides;  // In elements; none is negative, and only a zero makes elements share an address.
-  bool misaligned = false;  // Starts one element past a 16-byte boundary.
+  bool misaligned = false;    // Starts one element past a 16-byte boundary.
+  std::string replaces = {};  // Of an output: the input whose memory it has, if any.
 };
 
 using Placements = std::map<std::string, Placement, std::less<>>;

@@ -29,6 +29,11 @@ std::vector<Option> shared_options() {
                  case_options()});
 }
 
+void print_notes(std::FILE* to, const RunPlan& plan) {
+  for (const std::string& note : plan.suite.notes)
+    print(to, fmt::format("note: {}\n", printable(note)));
+}
+
 int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite) run_all) {
   const Shard shard = Shard::parse(arguments.text("shard", "0/1"));
   const WorkerOptions worker = worker_in(arguments, plan.subjects, shard);
@@ -38,8 +43,7 @@ int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite
   const bool json = arguments.flag("json"),
              verbose = arguments.flag("verbose") || plan.jobs.size() == 1;
   std::FILE* remarks = json ? stderr : stdout;
-  for (const std::string& note : plan.suite.notes)
-    print(remarks, fmt::format("note: {}\n", printable(note)));
+  print_notes(remarks, plan);
   Progress progress;
   const auto watch = [&](const Record& record, std::int64_t done, std::int64_t planned) {
     const Outcome outcome = gated_outcome(record);
@@ -73,6 +77,7 @@ int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite
 int run(const Arguments& arguments) {
   const RunPlan plan = plan_in(arguments);
   if (!arguments.flag("list")) return run_plan(arguments, plan, run_suite);
+  print_notes(stderr, plan);
   for (const auto& [subject, job] : plan.tasks())
     print(stdout, fmt::format("{} {}\n", test_name(*job), keys_text(job->identity())));
   return 0;
@@ -116,8 +121,8 @@ Command run_command() {
       "run",
       "Run a kernel on a suite, or on one case given by flags",
       "SUITE",
-      "smoke, standard, full, a suite file, a TensileLite test, or a hipblaslt-bench or "
-      "MIOpenDriver line in quotes",
+      "smoke, standard, full, a suite file, a TensileLite test, or a hipblaslt-bench, "
+      "MIOpenDriver or tile_example_fmha line in quotes",
       joined({shared_options(),
               {{"save_failures", "Write each failing case here as a capture", "DIR"},
                {"list", "Print the name and keys of each case, and run none", ""},

@@ -38,15 +38,15 @@ Subject plugin_subject(const std::string& file) {
           .content = digest_of({facts.files.begin(), facts.files.end()})};
 }
 
-Suite suite_in(const std::vector<std::string>& operands) {
+Suite suite_in(const std::vector<std::string>& operands, std::string_view arch) {
   const std::string joined_words = fmt::format("{}", fmt::join(operands, " "));
   std::error_code absent;
   if (!std::filesystem::exists(operands[0], absent) || operands.size() > 1) {
-    if (std::optional<Suite> imported = import_suite(joined_words, "the command line"))
+    if (std::optional<Suite> imported = import_suite(joined_words, "the command line", arch))
       return *imported;
   }
   if (operands.size() > 1) refuse("give one suite; a suite can include others");
-  return load_suite(operands[0]);
+  return load_suite(operands[0], arch);
 }
 
 }  // namespace
@@ -64,7 +64,7 @@ std::vector<Option> target_options() {
       {"target", "host, cuda, hip, or auto for a GPU if there is one (auto)", "NAME", group},
       {"device", "Which GPU (0)", "NUMBER", group},
       {"wave_size", "On host: 32 or 64 (32)", "NUMBER", group},
-      {"matrix_unit", "On host: hopper, cdna2 or cdna3 (hopper)", "NAME", group},
+      {"matrix_unit", "On host: hopper, cdna2, cdna3, rdna3 or rdna4 (hopper)", "NAME", group},
       {"order_seed", "On host: chooses the order of threads and workgroups (0)", "NUMBER", group},
       {"device_defect",
        "On host: flush-subnormals, truncating-conversion, poor-exp2 or swapped-lanes", "NAME",
@@ -129,7 +129,8 @@ RunnerOptions runner_options_in(const Arguments& arguments, const WorkerOptions&
 
 RunPlan plan_in(const Arguments& arguments) {
   RunPlan plan;
-  if (!arguments.operands.empty()) plan.suite = suite_in(arguments.operands);
+  if (!arguments.operands.empty())
+    plan.suite = suite_in(arguments.operands, contract_in(arguments.options).arch());
   if (arguments.has("plugin")) plan.subjects = {plugin_subject(arguments.text("plugin"))};
   const bool named = arguments.has("kernel") || arguments.has("plugin");
   for (const std::string& name :

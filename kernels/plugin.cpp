@@ -20,7 +20,9 @@ DLDataType dlpack_type(Type type, int version) {
       16,       17,       14,       6,        kDLInt,    kDLInt, kDLUInt, kDLInt, kDLInt, kDLUInt};
   const bool padded = type == Type::int4 || type == Type::uint4 ||
                       (version > 1 && is_floating(type) && format_of(type).bits() < 8);
-  const std::size_t bits = padded ? format_of(type).bits() : 8 * bytes_per_element(type);
+  const std::size_t bits = !padded             ? 8 * bytes_per_element(type)
+                           : is_floating(type) ? format_of(type).bits()
+                                               : 4;
   return {codes.at(static_cast<std::size_t>(type)), static_cast<std::uint8_t>(bits), 1};
 }
 

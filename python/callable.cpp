@@ -132,8 +132,9 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
                              .op = op,
                              .replay_words = split(option(options, "replay"), "\n"),
                              .content = option(options, "content")}}};
-  plan.suite = options.contains("suite") ? load_suite(options.at("suite"))
-                                         : Suite{.groups = {{.axes = {{"op", {op}}}}}};
+  plan.suite = options.contains("suite")
+                   ? load_suite(options.at("suite"), contract_in(options).arch())
+                   : Suite{.groups = {{.axes = {{"op", {op}}}}}};
   if (options.contains("over")) plan.suite.swept_key = normalised(options.at("over"));
   for (Group& group : plan.suite.groups) {
     if (options.contains("expect")) group.terms.expect = expect_named(options.at("expect"));

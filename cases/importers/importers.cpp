@@ -1,96 +1,131 @@
+// Finds the commands in a pasted text, as a shell would cut it up.
 #include "cases/importers/importers.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
+#include <array>
 
+#include "cases/importers/import.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
 namespace {
 
-bool is_option(std::string_view word) {
-  return word.size() > 1 && word[0] == '-' && word != "-inf" && word[1] != '.' &&
-         (word[1] < '0' || word[1] > '9');
+struct KnownProgram {
+  std::string_view name;
+  ReadCommand* read;
+};
+
+constexpr std::array<KnownProgram, 4> known_programs{{{"hipblaslt-bench", read_hipblaslt_bench},
+                                                      {"MIOpenDriver", read_miopen_driver},
+                                                      {"tile_example_fmha_fwd", read_ck_forward},
+                                                      {"tile_example_fmha_bwd", read_ck_backward}}};
+
+const KnownProgram* program_named(std::string_view word) {
+  std::string name = normalised(word);
+  if (name.ends_with(".exe")) name.resize(name.size() - 4);
+  const auto* const found = std::ranges::find_if(known_programs, [&](const KnownProgram& each) {
+    return name.ends_with(normalised(each.name));
+  });
+  return found == known_programs.end() ? nullptr : found;
 }
 
-// A command goes on past a line that ends in a backslash, and onto a line that starts with an
-// option.
-std::vector<std::vector<std::string>> commands_in(std::string_view text) {
-  std::vector<std::vector<std::string>> commands;
-  bool continues = false;
-  for (const std::string& line : split(text, "\r\n")) {
-    if (line.starts_with('#')) continue;
-    const std::vector<std::string> words = split(line, " \t\\`\"'");
-    if (words.empty()) continue;
-    if (commands.empty() || !(continues || is_option(words[0]))) commands.emplace_back();
-    commands.back().insert(commands.back().end(), words.begin(), words.end());
-    continues = line.ends_with('\\');
+// With line feeds alone, no byte-order mark, and spaces for a web page's no-break spaces.
+std::string as_typed(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> changes{
+      {{"\xef\xbb\xbf", ""}, {"\xc2\xa0", " "}, {"\r\n", "\n"}, {"\r", "\n"}}};
+  std::string typed;
+  while (!text.empty()) {
+    const auto* const change = std::ranges::find_if(
+        changes, [&](const auto& each) { return text.starts_with(each.first); });
+    typed += change == changes.end() ? text.substr(0, 1) : change->second;
+    text.remove_prefix(change == changes.end() ? 1 : change->first.size());
   }
-  return commands;
+  return typed;
+}
+
+bool is_redirection(std::string_view word) { return word == ">" || word == "<"; }
+bool ends_command(std::string_view word) { return word == ";" || word == "|" || word == "&"; }
+
+// Each of ; | & < > is a word of its own, and the 2 of 2> is none.
+std::vector<std::string> words_in(std::string_view line) {
+  std::string spaced = " ";
+  for (const char letter : line) {
+    if (letter == '#' && (spaced.back() == ' ' || spaced.back() == '\t')) break;
+    if (letter == '>' && (spaced.ends_with(" 1") || spaced.ends_with(" 2"))) spaced.pop_back();
+    const std::string_view text(&letter, 1);
+    spaced += is_redirection(text) || ends_command(text) ? fmt::format(" {} ", text) : text;
+  }
+  return split(spaced, " \t\\`\"'");
+}
+
+struct PastedLine {
+  int number;
+  std::vector<std::string> words;
+};
+
+// A line goes on past a backslash, or cmd.exe's ^, and onto one that starts with an option. A
+// terminal's prompt for that, or a quotation's mark, is left out.
+std::vector<PastedLine> lines_in(std::string_view text) {
+  std::vector<PastedLine> lines;
+  bool continues = false;
+  for (int number = 1; !text.empty(); ++number) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    line.remove_prefix(std::min(line.find_first_not_of("> \t"), line.size()));
+    line = line.substr(0, line.find_last_not_of(" \t") + 1);
+    const bool goes_on = line.ends_with('\\') || line.ends_with('^');
+    const std::vector<std::string> words =
+        words_in(line.substr(0, line.size() - (goes_on ? 1 : 0)));
+    if (words.empty()) continue;
+    if (lines.empty() || !(continues || is_option(words[0]))) lines.push_back({number});
+    lines.back().words.insert(lines.back().words.end(), words.begin(), words.end());
+    continues = goes_on;
+  }
+  return lines;
+}
+
+// Takes the command's own words from the front of `rest`.
+std::vector<std::string> arguments_in(std::span<const std::string>& rest) {
+  std::vector<std::string> arguments;
+  for (bool is_file = false; !rest.empty() && (is_file || !ends_command(rest[0]));
+       rest = rest.subspan(1)) {
+    if (!is_file && !is_redirection(rest[0])) arguments.push_back(rest[0]);
+    is_file = is_redirection(rest[0]) || rest[0] == "&";
+  }
+  return arguments;
+}
+
+void read_commands(const PastedLine& line, const std::string& place, Import& imported) {
+  for (std::span<const std::string> rest = line.words; !rest.empty();) {
+    const KnownProgram* program = program_named(rest[0]);
+    rest = rest.subspan(1);
+    // The program's own output starts with its name too, as in "hipblaslt-bench INFO:".
+    if (program == nullptr || (!rest.empty() && rest[0].ends_with(':'))) continue;
+    const std::vector<std::string> arguments = arguments_in(rest);
+    imported.attempt(place, program->name,
+                     [&](Terms& terms) { return program->read(arguments, terms, imported); });
+  }
 }
 
 }  // namespace
 
-Keys options_in(const std::vector<std::string>& words, std::string_view program) {
-  Keys options;
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    if (!is_option(words[i]))
-      refuse("{}: expected an option, not {}", program, in_quotes(words[i]));
-    const std::size_t equals = words[i].find('=');
-    const std::string name = words[i].substr(0, equals);
-    std::string value = "true";
-    if (equals != std::string::npos) {
-      value = words[i].substr(equals + 1);
-    } else if (i + 1 < words.size() && !is_option(words[i + 1])) {
-      value = words[++i];
-    }
-    if (options.emplace(name, value).first->second != value)
-      refuse("{}: {} has two values", program, printable(name));
+std::optional<Suite> import_suite(std::string_view text, const std::string& file,
+                                  std::string_view arch) {
+  const std::string typed = as_typed(text);
+  const std::vector<PastedLine> lines = lines_in(typed);
+  Import imported(arch);
+  for (const PastedLine& line : lines) {
+    const std::string first = normalised(line.words[0]);
+    if (first.ends_with("cases:") || first.ends_with("include:")) return std::nullopt;
+    if (!first.ends_with("benchmarkproblems:")) continue;
+    read_tensilelite(typed, file, imported);
+    return std::move(imported).finish();
   }
-  return options;
-}
-
-void note_ignored(Suite& suite, std::vector<std::string> ignored) {
-  std::sort(ignored.begin(), ignored.end());
-  ignored.erase(std::unique(ignored.begin(), ignored.end()), ignored.end());
-  if (!ignored.empty())
-    suite.notes.push_back(fmt::format("ignored as tuning or timing: {}", fmt::join(ignored, ", ")));
-}
-
-std::optional<Suite> import_suite(std::string_view text, const std::string& file) {
-  Suite suite{.name = "imported"};
-  std::vector<std::string> ignored;
-  const auto commands = commands_in(text);
-  for (const std::vector<std::string>& words : commands) {
-    if (normalised(words[0]).ends_with("benchmarkproblems:")) return import_tensilelite(text, file);
-    if (normalised(words[0]).ends_with("cases:") || normalised(words[0]).ends_with("include:"))
-      return std::nullopt;
-  }
-  for (const std::vector<std::string>& words : commands) {
-    for (auto word = words.begin(); word != words.end(); ++word) {
-      const std::string name = normalised(*word);
-      const bool bench = name.ends_with("hipblaslt_bench");
-      if (!bench && !name.ends_with("miopendriver")) continue;
-      const auto shell = std::find_if(word, words.end(), [](const std::string& each) {
-        return each.find_first_of("|>;&#") != std::string::npos;
-      });
-      if (shell == word) break;
-      Group group =
-          (bench ? import_hipblaslt_bench : import_miopen_driver)({word + 1, shell}, ignored);
-      group.place = file;
-      suite.groups.push_back(std::move(group));
-      suite.kernels = {bench ? "gemm" : "softmax"};
-      break;
-    }
-  }
-  if (suite.groups.empty()) return std::nullopt;
-  if (std::any_of(suite.groups.begin(), suite.groups.end(),
-                  [&](const Group& group) { return group.axes.at("op") != suite.kernels; })) {
-    suite.kernels = {"gemm", "softmax"};
-  }
-  note_ignored(suite, ignored);
-  return suite;
+  for (const PastedLine& line : lines)
+    read_commands(line, lines.size() > 1 ? fmt::format("{}:{}", file, line.number) : file,
+                  imported);
+  if (imported.count() == 0) return std::nullopt;
+  return std::move(imported).finish();
 }
 
 }  // namespace ulpwise

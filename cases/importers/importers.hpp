@@ -1,24 +1,14 @@
-// Other tools' descriptions of a problem, as people paste them in bug reports. Tuning options are
-// listed in the suite's notes; an option that would change the result is refused by name.
+// Other tools' descriptions of a problem, as people paste them in bug reports.
 #pragma once
 
 #include "cases/suites/suite.hpp"
 
 namespace ulpwise {
 
-// Nothing if the text is none of the kinds below. All throw BadInput.
-std::optional<Suite> import_suite(std::string_view text, const std::string& file);
-
-Suite import_tensilelite(std::string_view text, const std::string& file);
-// `words` follow the program's name.
-Group import_hipblaslt_bench(const std::vector<std::string>& words,
-                             std::vector<std::string>& ignored);
-Group import_miopen_driver(const std::vector<std::string>& words,
-                           std::vector<std::string>& ignored);
-
-// Options with their values; a bare one has "true". An option given twice is refused.
-Keys options_in(const std::vector<std::string>& words, std::string_view program);
-// The note that lists them, if there are any.
-void note_ignored(Suite& suite, std::vector<std::string> ignored);
+// Nothing if the text is neither a TensileLite test nor holds a command that is known. `arch` says
+// what the types that differ by chip mean. Tuning options are listed in the suite's notes, and so
+// is each case that cannot be run as it is. Throws BadInput if no case is left.
+std::optional<Suite> import_suite(std::string_view text, const std::string& file,
+                                  std::string_view arch = {});
 
 }  // namespace ulpwise

@@ -145,6 +145,20 @@ bool is_among(const std::vector<std::string>& names, const std::string& name) {
   return std::find(names.begin(), names.end(), name) != names.end();
 }
 
+void put_in_place(const std::string& input, const std::vector<std::string>& outputs,
+                  Inputs& inputs) {
+  const Problem& problem = inputs.problem;
+  if (!problem.tensors().contains(input) || is_among(outputs, input))
+    refuse("in_place names {}, which is no input of the case", in_quotes(input));
+  const Tensor &before = problem.tensor(input), &after = problem.tensor(outputs.front());
+  Placement& placement = inputs.placements.at(outputs.front());
+  if (before.type() != after.type() || before.shape() != after.shape() ||
+      inputs.placements.at(input).strides != placement.strides)
+    refuse("in_place needs '{}' and '{}' to have one type, shape and layout", input,
+           outputs.front());
+  placement.replaces = input;
+}
+
 }  // namespace
 
 Inputs outline(const Case& test_case) {
@@ -178,6 +192,7 @@ Inputs outline(const Case& test_case) {
     }
     inputs.placements.emplace(plan.name, placement);
   }
+  if (test_case.has("in_place")) put_in_place(test_case.text("in_place"), outputs, inputs);
   return inputs;
 }
 

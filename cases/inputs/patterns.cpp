@@ -14,6 +14,14 @@ double heavy_tailed(const Site& site) {
   return std::ldexp(1 + random_fraction(site), static_cast<int>(2 * random_normal(exponent)) - 3);
 }
 
+double any_small_exponent(const Site& site) {
+  Site other = site;
+  ++other.stream;
+  const int binades = std::clamp(-format_of(site.type).min_exponent, 0, 100) + 1;
+  const auto draw = static_cast<int>(random_below(other, std::int64_t{2} * binades));
+  return std::ldexp((draw % 2 == 0 ? 1 : -1) * (1 + random_fraction(site)), -(draw / 2));
+}
+
 double alternating(const Site& site) {
   const double size = 1 + random_fraction(site) / 8;
   return (site.row + site.column) % 2 == 0 ? size : -size;
@@ -63,7 +71,7 @@ double repeated_rows(const Site& site) {
 }
 
 std::span<const NamedPattern> patterns() {
-  static constexpr std::array<NamedPattern, 16> table{{
+  static constexpr std::array<NamedPattern, 20> table{{
       {"normal", "Mean 0, variance 1", random_normal},
       {"uniform", "In [-1, 1)", uniform},
       {"positive", "In [0, 1), so that sums never cancel", random_fraction},
@@ -78,6 +86,12 @@ std::span<const NamedPattern> patterns() {
       {"cos", "cos(n)", cosine_of_serial},
       {"abs-sin", "|sin(n)|", [](const Site& site) { return std::abs(sine_of_serial(site)); }},
       {"abs-cos", "|cos(n)|", [](const Site& site) { return std::abs(cosine_of_serial(site)); }},
+      {"serial", "n", [](const Site& site) { return static_cast<double>(site.serial); }},
+      {"row", "The row's index", [](const Site& site) { return static_cast<double>(site.row); }},
+      {"column", "The column's index",
+       [](const Site& site) { return static_cast<double>(site.column); }},
+      {"small", "Either sign, and any exponent from -100 to 0 that the type has",
+       any_small_exponent},
       {"identity", "1 on the diagonal", identity},
       {"subnormal", "Below the type's smallest normal number", subnormal},
       {"codes", "The type's finite codes, each in turn", every_code},

@@ -18,8 +18,10 @@ namespace {
 constexpr int most_includes = 16;
 constexpr std::size_t most_listed_values = 2 * most_cases;
 
-// What a suite and those that it includes have used of their limits.
+// What a suite and those that it includes have used of their limits, and the chip that they
+// are read for.
 struct Usage {
+  std::string_view arch;
   int includes = 0;
   std::size_t values = 0;
 };
@@ -194,10 +196,7 @@ void read_section(const YamlNode& section, const std::string& file, Usage& usage
 }
 
 Suite parse(std::string_view text, const std::string& file, Usage& usage) {
-  if (std::optional<Suite> imported = import_suite(text, file)) {
-    for (Group& group : imported->groups) group.is_imported = true;
-    return *imported;
-  }
+  if (std::optional<Suite> imported = import_suite(text, file, usage.arch)) return *imported;
   const YamlNode root = parse_yaml(text, file);
   Suite suite{.name = std::filesystem::path(file).stem()};
   for (const YamlNode& section : root.entries())
@@ -227,8 +226,8 @@ Suite with_warnings(Suite suite) {
 
 }  // namespace
 
-Suite load_suite(const std::string& name) {
-  Usage usage;
+Suite load_suite(const std::string& name, std::string_view arch) {
+  Usage usage{arch};
   return with_warnings(load(name, {}, usage));
 }
 

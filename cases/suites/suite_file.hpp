@@ -14,8 +14,8 @@ struct BuiltinSuite {
 
 std::span<const BuiltinSuite> builtin_suites();
 
-// A built-in name, or else a file. Throws BadInput.
-Suite load_suite(const std::string& name);
+// A built-in name, or else a file. `arch` is for the importers. Throws BadInput.
+Suite load_suite(const std::string& name, std::string_view arch = {});
 Suite parse_suite(std::string_view text, const std::string& file);
 
 }  // namespace ulpwise

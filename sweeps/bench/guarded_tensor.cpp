@@ -66,7 +66,7 @@ GuardedTensor::GuardedTensor(Target& target, const std::string& name, const Tens
   const std::int64_t bytes = slices_.count * slices_.bytes;
   if (bytes > most_image_bytes) throw NoRoom(fmt::format("'{}' spans over 8 GiB", name));
   image_.assign(bytes, poison_byte(guarding, type_));
-  if (!is_output) copy_elements(values, view_of(image_));
+  if (!is_output || !placement.replaces.empty()) copy_elements(values, view_of(image_));
   for (std::int64_t i = 0; i < slices_.count; ++i) {
     target.upload(span_.data() + i * slices_.step, &image_[i * slices_.bytes], slices_.bytes);
   }

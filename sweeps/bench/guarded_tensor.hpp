@@ -7,7 +7,8 @@ namespace ulpwise {
 // A tensor in the target's memory, with poison in its gaps, and a copy of what was put there.
 class GuardedTensor {
  public:
-  // An output holds only poison, and `values` gives just its type and shape. Throws NoRoom.
+  // An output holds only poison, and `values` gives just its type and shape, unless it replaces an
+  // input. Throws NoRoom.
   GuardedTensor(Target& target, const std::string& name, const Tensor& values,
                 const Placement& placement, Guarding guarding, bool is_output);
 

@@ -83,9 +83,17 @@ RoundResult LocalBench::launch_and_collect(const Round& round) {
     std::vector<GuardedTensor>& placed = tensors.emplace_back();
     for (const auto& [name, values] : launch.call.problem.tensors()) {
       const bool is_output = std::find(outputs.begin(), outputs.end(), name) != outputs.end();
-      placed.emplace_back(*target_, name, values, launch.placements.at(name), round.guarding,
-                          is_output);
+      const auto replaces_it = [&, &name = name](const std::string& output) {
+        return launch.placements.at(output).replaces == name;
+      };
+      if (std::ranges::any_of(outputs, replaces_it)) continue;
+      const Placement& placement = launch.placements.at(name);
+      const std::string& replaced = placement.replaces;
+      placed.emplace_back(*target_, name,
+                          replaced.empty() ? values : launch.call.problem.tensor(replaced),
+                          placement, round.guarding, is_output);
       call.problem.set(name, placed.back().on_target());
+      if (!replaced.empty()) call.problem.set(replaced, placed.back().on_target());
       regions.push_back(placed.back().region());
     }
   }

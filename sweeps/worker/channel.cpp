@@ -11,9 +11,10 @@ namespace ulpwise {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetOptions, device, wraps_device, wave_size, matrix_unit,
                                    order_seed, defect)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, target, name, arch, index, wave_size, versions)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, target, name, arch, index, wave_size, versions,
+                                   unguarded)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginFacts, name, op, target, files)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, strides, misaligned)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, strides, misaligned, replaces)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workspace, bytes, zeroed_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cause, name, evidence)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Region, name, start, bytes)
