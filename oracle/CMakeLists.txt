@@ -73,6 +73,7 @@ ulpwise_layer(oracle
   numbers/store.cpp
   numbers/type.cpp
   operation.cpp
+  other_conventions.cpp
   parallel.cpp
   problem/convention.cpp
   problem/problem.cpp

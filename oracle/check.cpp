@@ -5,6 +5,7 @@
 #include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/judge/judge.hpp"
 #include "oracle/judge/tolerance.hpp"
+#include "oracle/other_conventions.hpp"
 
 namespace ulpwise {
 namespace {
@@ -35,6 +36,8 @@ std::vector<Verdict> verdicts_on(const Question& question, std::span<const Answe
       findings.tolerance = judge_by_tolerance(answers[i].outputs, exact, *options.tolerance);
     if (options.diagnose && findings.outcome() == Outcome::fail)
       diagnose(question.with(answers[i].outputs), *judgements[i]);
+    if (options.diagnose && findings.outcome() == Outcome::fail)
+      note_fitting_conventions(question.with(answers[i].outputs), *judgements[i]);
     verdicts.emplace_back(std::move(findings));
   }
   return verdicts;

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "oracle/findings.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace ulpwise {
@@ -42,8 +43,10 @@ TEST(Conventions, ResolveToPlainKeys) {
                                                             {"empty_lse", "inf"},
                                                             {"window_left", "4"},
                                                             {"scale", "0.5"}}));
-  EXPECT_THAT(under("flash-attention-3"),
-              IsSupersetOf(Keys{{"align", "bottom-right"}, {"empty_lse", "-inf"}}));
+  for (const char* name : {"flash-attention-3", "ck", "aiter"})
+    EXPECT_THAT(under(name), IsSupersetOf(Keys{{"align", "bottom-right"}, {"empty_lse", "-inf"}}));
+  EXPECT_THAT(under("aotriton"), IsSupersetOf(Keys{{"align", "top-left"}, {"empty_lse", "inf"}}));
+  EXPECT_THAT(under("flashinfer"), IsSupersetOf(Keys{{"layout", "bshd"}, {"lse_base", "2"}}));
   EXPECT_THAT(under("cuDNN"),
               IsSupersetOf(Keys{{"align", "top-left"}, {"window_left", "3"}, {"scale", "1"}}));
   EXPECT_THAT(under("rocke"),
@@ -56,6 +59,31 @@ TEST(Conventions, ResolveToPlainKeys) {
   }
   const Problem resolved = resolve(attention({{"convention", "cudnn"}, {"window_left", "4"}}));
   EXPECT_EQ(resolve(resolved).keys(), resolved.keys());
+}
+
+TEST(Conventions, AFailureThatFitsAnotherSaysSo) {
+  Random random(1);
+  // Bottom-right, the first two queries see no key.
+  const Problem call("sdpa",
+                     {{"q", random.normal(bf16, {1, 7, 2, 16})},
+                      {"k", random.normal(bf16, {1, 5, 2, 16})},
+                      {"v", random.normal(bf16, {1, 5, 2, 16})},
+                      {"o", Tensor(bf16, {1, 7, 2, 16})},
+                      {"lse", Tensor(fp32, {1, 2, 7})}},
+                     {{"causal", "true"}, {"layout", "bshd"}, {"window_left", "3"}});
+  const auto notes = [&](const char* library, double error) {
+    const Problem answer = reference(Problem(call).set("convention", library));
+    answer.tensor("o").set(200, answer.tensor("o").at(200) + error);
+    const Verdict verdict = check(
+        Problem("sdpa", answer.tensors(), call.keys()).set("convention", "flash-attention-2"));
+    EXPECT_EQ(verdict.outcome(), Outcome::fail);
+    return verdict.findings().notes;
+  };
+  const auto says = [](const char* words) { return testing::Contains(testing::HasSubstr(words)); };
+  EXPECT_THAT(notes("ck", 0), says("empty_lse=-inf, as in flash-attention-3, ck, aiter"));
+  EXPECT_THAT(notes("flashinfer", 0), says("lse_base=2, as in flashinfer"));
+  EXPECT_THAT(notes("cudnn", 0), says("scale=1 window_left=2, as in cudnn"));
+  EXPECT_THAT(notes("ck", 1), testing::Not(says("convention")));
 }
 
 TEST(BadInput, AmbiguityIsRefused) {
