@@ -6,10 +6,11 @@ from pathlib import Path
 
 from . import _core
 
+PROGRAM = Path(_core.__file__).parent / "bin" / "ulpwise"
+
 
 def main() -> None:
-    program = Path(_core.__file__).parent / "bin" / "ulpwise"
-    os.execv(program, ["ulpwise", *sys.argv[1:]])
+    os.execv(PROGRAM, ["ulpwise", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -171,14 +171,17 @@ class Adapter:
             return Answer("no room" if self._device_answers() else "lost", message)
         try:
             try:
-                answer = self._take(call, self.kernel.function(**self._arguments(call, copies)))
+                results = self.kernel.function(**self._arguments(call, copies))
             except Declined as reason:
-                answer = Answer("declined", str(reason))
+                results = reason
+            # Before the outputs are stored, since one of them may have an input's memory.
             for copy in copies.values():
                 copy.write_back()
+            if isinstance(results, Declined):
+                return Answer("declined", str(results))
+            return self._take(call, results)
         except Exception as error:
             return Answer("crashed" if self._device_answers() else "lost", _first_line(error))
-        return answer
 
     def _device_answers(self) -> bool:
         """After a GPU fault, every later call in the process fails too."""

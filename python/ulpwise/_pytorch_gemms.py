@@ -1,5 +1,6 @@
 """PyTorch's products of matrices. Scales and 4-bit weights are first laid out as it wants them."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -22,7 +23,7 @@ def _declining_refusals() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError) as error:
-        if "CUDA error" in str(error) and "NOT_SUPPORTED" not in str(error):
+        if re.search("(CUDA|HIP) error", str(error)) and "NOT_SUPPORTED" not in str(error):
             raise
         raise Declined(str(error).splitlines()[0]) from error
 

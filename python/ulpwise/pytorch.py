@@ -1,11 +1,12 @@
 """PyTorch's kernels, ready for run_suite() and sweep().
 
 They use only calls that the ROCm build has too, where they reach hipBLASLt and the ROCm attention
-kernels.
+kernels. `python -m ulpwise.pytorch` runs a suite on all that the machine has.
 """
 
 import functools
 import math
+import sys
 import warnings
 from typing import Any
 
@@ -27,8 +28,12 @@ from ._pytorch_layers import (
     rope,
     rope_backward,
 )
+from ._pytorch_libraries import on_library
 
 __all__ = [
+    "blas_matmul",
+    "ck_attention",
+    "ck_matmul",
     "cross_entropy",
     "cross_entropy_backward",
     "cudnn_attention",
@@ -42,6 +47,7 @@ __all__ = [
     "int_matmul",
     "layer_norm",
     "layer_norm_backward",
+    "lt_matmul",
     "math_attention",
     "matmul",
     "moe",
@@ -118,6 +124,7 @@ flash_attention = _attention_on(SDPBackend.FLASH_ATTENTION, "flash_attention")
 efficient_attention = _attention_on(SDPBackend.EFFICIENT_ATTENTION, "efficient_attention")
 cudnn_attention = _attention_on(SDPBackend.CUDNN_ATTENTION, "cudnn_attention")
 math_attention = _attention_on(SDPBackend.MATH, "math_attention")
+ck_attention = on_library("ck_attention", flash_attention)
 
 
 @functools.cache
@@ -154,3 +161,13 @@ def flex_attention(
 @kernel("softmax", framework="torch")
 def softmax(x: Any, axis: int, log: bool) -> Any:
     return torch.log_softmax(x, axis) if log else torch.softmax(x, axis)
+
+
+blas_matmul = on_library("blas_matmul", matmul)
+lt_matmul = on_library("lt_matmul", matmul)
+ck_matmul = on_library("ck_matmul", matmul)
+
+if __name__ == "__main__":
+    from ._pytorch_command import main
+
+    sys.exit(main())

@@ -131,6 +131,43 @@ def test_4_bit_integers_are_stored_two_to_a_byte_with_the_low_nibble_first(tmp_p
     subprocess.run([sys.executable, "-m", "ulpwise", "check", path], check=True)
 
 
+def test_one_command_runs_the_back_ends_that_the_machine_has(tmp_path):
+    names = "math_attention,matmul,ck_matmul"
+    words = ["-m", "ulpwise.pytorch", "--suite", "smoke", "--kernel", names, "--dtype", "fp32"]
+    done = subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "ck_matmul: not run" in done.stdout, done.stderr
+    report = (tmp_path / "pytorch-report/index.html").read_text()
+    assert "math_attention" in report and "matmul" in report
+
+
+@pytest.mark.parametrize(
+    ("message", "outcome"),
+    [
+        ("HIP error: an illegal memory access was encountered", "crashed"),
+        ("CUDA error: HIPBLAS_STATUS_NOT_SUPPORTED when calling", "declined"),
+    ],
+)
+def test_a_hip_error_is_a_crash(monkeypatch, message, outcome):
+    from ulpwise import pytorch
+
+    def fail(*_, **__):
+        raise RuntimeError(message)
+
+    monkeypatch.setattr("torch._scaled_mm", fail)
+    results = uw.run_suite(pytorch.scaled_matmul, dtype="e4m3", trans_b=True)
+    assert [verdict.outcome for verdict in results.verdicts] == [outcome]
+
+
+def test_an_output_may_take_the_place_of_an_input():
+    @uw.kernel("gemm")
+    def add_product(a, b, c, beta):
+        c[...] = a.astype("float64") @ b + beta * c
+        return c
+
+    assert uw.run_suite(add_product, dtype="fp32", beta=1, in_place="c")
+    assert not uw.run_suite(add_product, dtype="fp32", beta=1)
+
+
 @pytest.mark.parametrize("op", ["rms_norm", "layer_norm", "glu", "rope", "cross_entropy"])
 @pytest.mark.parametrize("form", ["", "_backward"])
 def test_pytorchs_layers_pass_on_the_cpu(op, form):
