@@ -59,6 +59,8 @@ std::string meaning_of(std::string_view message) {
   }
   if (contains(message, "GPU Hang"))
     return "a kernel did not end, or the GPU was reset for another process; see dmesg";
+  if (contains(message, "Memory in use"))
+    return "in a container, SELinux may be keeping the runtime from mapping /dev/kfd";
   if (contains(message, "ECC")) return "the GPU's memory had an error that could not be corrected";
   return std::string(contains(message, "NoBinaryForGpu") ? wrong_chip : "");
 }

@@ -29,6 +29,9 @@ class LogReader {
   void read(std::string_view entry) {
     if (const FatalMessage* fatal = fatal_message_at(entry)) {
       read_fatal(*fatal, entry);
+    } else if (contains(entry, "faulting addr:") && !is_runtime_entry(entry)) {
+      // A queue error's second line.
+      read_fatal({.kind = "memory-fault"}, entry);
     } else if (entry.starts_with("MIOpen(")) {
       launches_.read_miopen(entry);
       if (contains(entry, "): Error") || contains(entry, "): Fatal")) note_unknown(entry);

@@ -81,6 +81,52 @@ def test_other_faults_however_the_log_was_pasted(ulpwise, messages, address, wor
         assert findings(ulpwise, pasted) == [finding]
 
 
+RUNTIME = ":0:rocdevice.cpp :23: 99 us: "
+WHERE = "[host: h, GPU index: 0, faulting addr: 0x7f0000300000, kernel: gather<float, 4>]"
+
+
+@pytest.mark.parametrize(
+    ("line", "kind", "words"),
+    [
+        ("HW Exception by GPU node-1 (Agent handle: 0x1) reason :GPU Hang", "hardware-exception", "did not end"),
+        (RUNTIME + "Device::callbackQueue aborting with status: 0x100f", "queue-abort", "INVALID_ISA"),
+        (RUNTIME + "Callback: Queue 0x7f aborting with error : HSA_STATUS_ERROR_EXCEPTION: x", "queue-abort", "trapped"),
+        (" 41%|##  | 41/100 [00:05]Warning: Queue error - HSA_STATUS_ERROR_MEMORY_FAULT", "queue-abort", "no access"),
+        (RUNTIME + "Memory Fault Error " + WHERE, "memory-fault", "the kernel gather<float, 4>"),
+        (WHERE, "memory-fault", "overrun"),
+        ("Memory critical error by agent node-0 on address 0x1. Reason: Memory in use.", "memory-error", "/dev/kfd"),
+    ],
+)  # fmt: skip
+def test_each_fatal_message_is_a_finding_with_the_kernel(ulpwise, line, kind, words):
+    [finding] = findings(ulpwise, log(MESSAGES) + line)
+    text = " ".join(finding["seen"] + finding["inferred"])
+    assert finding["kind"] == kind and words in text and "scale_rows" in text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        RUNTIME + "Something new went wrong",
+        "Aborted (core dumped)",
+        "RuntimeError: HIP error: invalid device function",
+        "amdgpu 0000:c3:00.0: [gfxhub] page fault (src_id:0 ring:24)",
+        "MIOpen(HIP): Error [Do] 'amd_comgr_do_action' 1",
+    ],
+)
+def test_a_log_with_an_error_line_that_is_not_understood_is_not_clean(ulpwise, line):
+    [finding] = findings(ulpwise, log(MESSAGES) + line + "\n")
+    assert finding["kind"] == "unknown-error" and line.endswith(finding["seen"][0])
+
+
+def test_the_outside_crash_logs_name_their_kernels(ulpwise, outside_data):
+    logs = sorted((outside_data / "amd").glob("*.log"))
+    assert len(logs) == 4
+    for path in logs:
+        text = ulpwise("triage", path, status=1).stdout
+        assert ("gather_pages" if "fault" in path.name else "scale_rows") in text
+        assert "unknown-error" not in text
+
+
 def test_exit_statuses_and_a_log_cut_short(ulpwise):
     assert findings(ulpwise, log(MESSAGES), status=0) == []
     assert "no line of the HIP runtime" in ulpwise("triage", "-", input="hello\n", status=2).stderr
