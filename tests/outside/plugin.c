@@ -18,7 +18,8 @@ static const char* launch(void* state, const UlpwiseCall* call, void* workspace,
   const float* x = input->data;
   float* y = ulpwise_tensor(call, "y")->data;
   const int64_t n = input->shape[1];
-  if (state == NULL || *(int*)workspace != 0 || stream != NULL) return "bad state";
+  const int on_host = strcmp(TARGET, "host") == 0;
+  if (state == NULL || *(int*)workspace != 0 || (stream == NULL) != on_host) return "bad state";
   for (int64_t row = 0; row < input->shape[0]; ++row, x += n, y += n) {
     float max = -INFINITY, sum = 0;
     for (int64_t j = 0; j < n; ++j) max = fmaxf(max, x[j]);
