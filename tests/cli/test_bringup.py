@@ -10,30 +10,47 @@ def bringup(ulpwise, *words, status=0):
     return [step["outcome"] for step in result["steps"]], result["profile"]
 
 
+FACTS = (
+    "products_per_block",
+    "fraction_bits",
+    "rounding",
+    "addend_rounded_down",
+    "keeps_subnormals",
+    "exact_on_integers",
+)
+
+
 @pytest.mark.parametrize(
-    ("unit", "lanes", "fp8", "facts"),
+    ("unit", "lanes", "fp8", "bf16", "others"),
     [
-        ("hopper", 32, "ocp", (16, 25, "toward-zero", False, True)),
-        ("cdna3", 64, "fnuz", (8, 24, "nearest", True, True)),
-        ("cdna2", 64, "", (4, 23, "nearest", False, False)),
+        (
+            "hopper",
+            32,
+            "ocp",
+            (16, 25, "toward-zero", False, True, True),
+            {"e4m3": (32, 13), "tf32": (8, 25)},
+        ),
+        (
+            "cdna3",
+            64,
+            "fnuz",
+            (8, 24, "nearest", True, True, True),
+            {"e5m2fnuz": (16, 24), "tf32": (4, 24)},
+        ),
+        ("cdna2", 64, "", (4, 23, "nearest", False, False, True), {}),
+        ("rdna3", 32, "", (2, 24, "nearest", False, False, False), {}),
     ],
 )
-def test_the_probes_recover_each_model(ulpwise, unit, lanes, fp8, facts):
-    flushes = not facts[-1]
-    steps, profile = bringup(
-        ulpwise, "--matrix-unit", unit, "--wave-size", lanes, status=int(flushes)
-    )
-    assert steps == ["pass"] * 4 + (["fail", "blocked"] if flushes else ["pass"] * 2)
-    names = (
-        "products_per_block",
-        "fraction_bits",
-        "rounding",
-        "addend_rounded_down",
-        "keeps_subnormals",
-    )
-    for dtype in ("fp16", "bf16"):
-        assert tuple(profile["matrix_units"][dtype][name] for name in names) == facts
-    assert profile["fp8"] == fp8
+def test_the_probes_recover_each_model_and_what_is_published_is_no_deviation(
+    ulpwise, unit, lanes, fp8, bf16, others
+):
+    steps, profile = bringup(ulpwise, "--matrix-unit", unit, "--wave-size", lanes)
+    assert steps == ["pass"] * 6 and profile["fp8"] == fp8 and not profile["deviations"]
+    units = profile["matrix_units"]
+    assert tuple(units["bf16"][name] for name in FACTS) == bf16
+    assert units["fp16"]["keeps_subnormals"] == (unit != "cdna2")
+    for dtype, facts in others.items():
+        assert tuple(units[dtype][name] for name in FACTS[:2]) == facts
 
 
 @pytest.mark.parametrize(
@@ -47,33 +64,19 @@ def test_a_planted_defect_fails_its_own_step(ulpwise, defect, step):
 
 
 def test_a_profile_excuses_only_what_was_accepted_by_name(ulpwise, tmp_path):
-    unit = ("--matrix-unit", "cdna2")
-    flushing = (
-        "run",
-        "--kernel",
-        "gemm",
-        "--dtype",
-        "fp16",
-        "--inputs",
-        "subnormal",
-        *unit,
-        "--profile",
-        "p/profile.json",
-    )
-    assert (
-        "--accept flush-subnormals"
-        in ulpwise("bringup", *HOST, *unit, "--out", "p", status=1).stdout
-    )
-    assert ulpwise.records(*flushing, status=1)[0]["causes"][0] == "flush-subnormals"
-    assert bringup(ulpwise, *unit, "--out", "p", "--accept", "flush-subnormals")[0][4:] == [
-        "accepted",
-        "pass",
-    ]
-    [record] = ulpwise.records(*flushing, status=3)
-    assert record["contract"] == {"clauses": ["flush-subnormals"], "arch": "gfx90a@0.25"}
-    assert "4 products a block" in (tmp_path / "p/bringup.md").read_text()
-    assert "4 products a block" in (tmp_path / "p/index.html").read_text()
-    assert "not a device profile" in ulpwise.refusal(*flushing[:-1], "p/bringup.md")
+    defect = ("--device-defect", "truncating-conversion")
+    run = ("run", *HOST, "--kernel", "gemm", *defect, "--profile", "p/profile.json")
+    advice = ulpwise("bringup", *HOST, *defect, "--out", "p", status=1).stdout
+    assert "--accept truncating-conversion" in advice
+    assert ulpwise.records(*run, status=1)[0]["outcome"] == "fail"
+    steps, _ = bringup(ulpwise, *defect, "--out", "p", "--accept", "truncating-conversion")
+    assert steps[2:] == ["accepted", "pass", "pass", "pass"]
+    [record] = ulpwise.records(*run)
+    assert "truncated-output" in record["contract"]["clauses"]
+    assert record["contract"]["arch"] == "sm_90@0.625"
+    assert "16 products a block" in (tmp_path / "p/bringup.md").read_text()
+    assert "16 products a block" in (tmp_path / "p/index.html").read_text()
+    assert "not a device profile" in ulpwise.refusal(*run[:-1], "p/bringup.md")
 
 
 def test_with_no_gpu_it_says_why_and_does_not_fall_back(ulpwise):

@@ -32,12 +32,39 @@ BenchmarkProblems:
 """
 
 
+SECOND_GROUP = """\
+    - ForkParameters:
+        - DepthU: [16, 64]
+        - StreamK: [0, 3]
+        - StreamKAtomic: [0, 1]
+      BenchmarkFinalParameters:
+        - ProblemSizes:
+            - Range: [[8, 8, 16], 0, [1], [70]]
+        - ActivationArgs:
+            - [Enum: Relu]
+            - [Enum: Tanh]
+"""
+
+
+def listed(ulpwise, *words):
+    """The keys of each case, and the notes."""
+    done = ulpwise("run", *words, "--list")
+    lines = [line.split()[1:] for line in done.stdout.splitlines()]
+    return [dict(word.split("=") for word in line) for line in lines], done.stderr
+
+
 def flattened(text):
     return "\n".join(line.strip() for line in text.splitlines())
 
 
 @pytest.mark.parametrize(
-    "save", [str, flattened, lambda text: "\ufeff" + text.replace("\n", "\r\n")]
+    "save",
+    [
+        str,
+        flattened,
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace(" ", "\u00a0"),
+    ],
 )
 def test_a_tensilelite_test_runs_with_or_without_its_indentation(ulpwise, tmp_path, save):
     (tmp_path / "t.yaml").write_text(save(TENSILE))
@@ -67,9 +94,42 @@ def test_an_option_that_changes_the_result_is_refused_by_name(ulpwise, tmp_path)
     (tmp_path / "t.yaml").write_text(TENSILE.replace("UseE: True", "DataTypeA: s"))
     assert "rounding fp32 to fp16" in ulpwise.refusal("run", "t.yaml")
     assert "--grouped_gemm" in ulpwise.refusal("run", "hipblaslt-bench -m 8 --grouped_gemm")
-    assert "f32_c" in ulpwise.refusal("run", "hipblaslt-bench --a_type f32_c")
-    assert "-F 2" in ulpwise.refusal("run", "MIOpenDriver softmax -F 2")
+    assert "--alphai 1" in ulpwise.refusal("run", "hipblaslt-bench --alphai 1")
+    assert "-p_drop 0.1" in ulpwise.refusal("run", "tile_example_fmha_fwd -p_drop=0.1")
     assert "'conv'" in ulpwise.refusal("run", "MIOpenDriver conv -n 1")
+
+
+def test_each_case_of_each_group_runs_or_is_listed_as_refused(ulpwise, tmp_path):
+    (tmp_path / "t.yaml").write_text(TENSILE + SECOND_GROUP)
+    cases, notes = listed(ulpwise, "t.yaml")
+    second = [case for case in cases if case["k"] == "70"]
+    assert len(cases) == 4 + len(second) and {case["activation"] for case in second} == {"relu"}
+    assert sorted((c["m"], c["n"], c["depth_u"], c.get("reduction", "")) for c in second) == [
+        (size, size, depth, reduction)
+        for size in ("16", "8")
+        for depth in ("16", "64")
+        for reduction in ("", "atomic", "linear")
+    ]
+    assert "refused 12 cases: t.yaml:" in notes and "'Tanh'" in notes
+    assert "12 of the 28" in ulpwise("run", "t.yaml", "--strict", status=3).stdout
+
+
+def test_biases_of_each_type_axis_and_stride(ulpwise, tmp_path):
+    bias = "UseBias: 3\n      BiasDataTypeList: [s, h]\n      SetConstStrideBias: [[2, 50]]"
+    text = TENSILE.replace("UseBias: 1", bias).replace("24, 1, 300", "24, 2, 300")
+    (tmp_path / "t.yaml").write_text(text)
+    problems = [r["problem"] for r in ulpwise.records("run", "t.yaml", "--target", "host")]
+    assert len(problems) == 16 and all("bias:50x1" in each["strides"] for each in problems)
+    assert len({(each["bias_axis"], each["types"]) for each in problems}) == 4
+
+
+def test_every_data_initialisation_is_taken(ulpwise, tmp_path):
+    inputs = set()
+    for code in [*range(22), *range(23, 27)]:
+        (tmp_path / "t.yaml").write_text(TENSILE.replace("TypeA: 12", f"TypeA: {code}"))
+        inputs.add(listed(ulpwise, "t.yaml")[0][0]["inputs"])
+    # Bad inputs and outputs are NaN and infinity, and the last four repeat 12 to 15.
+    assert len(inputs) == 26 - 6
 
 
 @pytest.mark.parametrize(
@@ -118,6 +178,65 @@ def test_a_bench_line_keeps_column_major_data_and_the_bias_axis(ulpwise, tmp_pat
         }
         assert wanted.items() <= record["problem"].items() and record["kernel"] == "gemm"
     assert "--api_method, --solution_index" in ulpwise("run", line, "--target", "host").stdout
+
+
+BENCH = "hipblaslt-bench -m 24 -n 16 -k 64 "
+
+
+@pytest.mark.parametrize(
+    ("options", "wanted"),
+    [
+        ("--batch_count 3 --stride_a 0 --any_stride", {"strides": "transposed+a:0x1x24"}),
+        ("--batch_count 3 --stride_a 0 --lda 1 --ldb 1", {"strides": "transposed"}),
+        ("--beta 1 --c_equal_d", {"in_place": "c", "beta": 1}),
+        ("--alphai 0.0 --betai 0 --batch_mode 0 -r bf16_r", {"dtype": "bf16"}),
+        ("--a_type f8_r --b_type f8_r --scaleA 1 --scaleB 2", {"dtype": "e4m3", "scaling": "scalar-vector"}),
+        ("--a_type f4_r --b_type f4_r --scaleA 3 --scaleB 3", {"dtype": "e2m1", "scaling": "block"}),
+        ("--a_type f6_r --b_type bf6_r --scaleA 3 --scaleB 3", {"dtype": "e2m3"}),
+        ("-r i8_r --c_type i32_r --d_type i32_r --compute_type i32_r", {"dtype": "int8"}),
+    ],
+)  # fmt: skip
+def test_a_bench_line_runs_as_what_it_says(ulpwise, options, wanted):
+    [record] = ulpwise.records("run", BENCH + options, "--target", "host")
+    assert wanted.items() <= record["problem"].items() and record["outcome"] == "pass"
+
+
+def test_f8_r_is_resolved_by_the_chip(ulpwise):
+    line = BENCH + "--a_type f8_r --b_type f8_r"
+    for arch, dtype in (("gfx942", "e4m3fnuz"), ("mi300x", "e4m3fnuz"), ("gfx950", "e4m3")):
+        assert listed(ulpwise, line, "--arch", arch)[0][0]["dtype"] == dtype
+    assert "--arch gfx942" in listed(ulpwise, line)[1]
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        BENCH + "--beta 2; echo done",
+        BENCH + "--beta 2|tee log",
+        BENCH + "--beta 2.0>log 2>&1",
+        BENCH + "> log --beta 2",
+        "$ " + BENCH + "\\\n> --beta 2",
+        (BENCH + "--beta 2").replace(" ", "\u00a0"),
+        "C:\\rocm\\" + BENCH.replace("bench", "bench.exe") + "^\r\n --beta 2",
+    ],
+)
+def test_a_bench_line_keeps_its_last_option_however_it_was_pasted(ulpwise, tmp_path, pasted):
+    (tmp_path / "report.txt").write_text(pasted)
+    assert listed(ulpwise, "report.txt")[0] == listed(ulpwise, BENCH + "--beta 2")[0]
+
+
+def test_the_outside_bench_lines_all_pass(ulpwise, outside_data):
+    records = ulpwise.records("run", outside_data / "amd/bench-lines.txt", "--target", "host")
+    assert [record["outcome"] for record in records] == ["pass"] * 7
+
+
+def test_a_line_of_cks_attention_example(ulpwise):
+    line = "./bin/tile_example_fmha_fwd -prec=bf16 -b=1 -h=4 -h_k=2 -s=20 -s_k=33 -d=32 "
+    [record] = ulpwise.records("run", line + "-mask=b:7,0 -lse=1 -iperm=0 -operm=0 -v=1")
+    wanted = {"kv_heads": 2, "seq_kv": 33, "align": "bottom-right", "window_left": 7}
+    assert wanted.items() <= record["problem"].items() and record["problem"]["layout"] == "bshd"
+    for more in ("-bias=e:1 -vlayout=c -operm=0", "-mode=1 -bias=a -mask=xt:8"):
+        assert ulpwise.records("run", line + more)[0]["outcome"] == "pass"
 
 
 def test_a_miopen_driver_line(ulpwise):

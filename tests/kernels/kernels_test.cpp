@@ -36,8 +36,13 @@ TEST_P(HostModel, EverySoundKernelPassesTheSmokeSuite) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, HostModel,
-                         testing::Combine(testing::Values(32, 64),
-                                          testing::Values("hopper", "cdna2", "cdna3")),
+                         testing::ValuesIn(std::vector<std::tuple<int, std::string>>{
+                             {32, "hopper"},
+                             {64, "hopper"},
+                             {64, "cdna2"},
+                             {64, "cdna3"},
+                             {32, "rdna3"},
+                             {32, "rdna4"}}),
                          [](const auto& info) {
                            return std::get<1>(info.param) + "_" +
                                   std::to_string(std::get<0>(info.param));
@@ -51,7 +56,7 @@ Tensors outputs_on(Bench& bench, const std::string& kernel, const Case& test_cas
 TEST(HostModel, ModelsDifferInTheirLastBitsAndLaneLayoutsDoNot) {
   const Case sums = case_of("op=gemm dtype=fp16 types=d:fp32 m=32 n=32 k=512");
   std::map<std::string, Tensors> by_unit;
-  for (const char* unit : {"hopper", "cdna2", "cdna3"}) {
+  for (const char* unit : {"hopper", "cdna2", "cdna3", "rdna3", "rdna4"}) {
     WorkerBench narrow(worker_for("host", {.matrix_unit = unit})),
         wide(worker_for("host", {.wave_size = 64, .matrix_unit = unit}));
     const Tensors outputs = outputs_on(narrow, "gemm", sums);
@@ -67,6 +72,23 @@ TEST(HostModel, Cdna2FlushesWhichTheDefaultContractRejects) {
   const Trial trial = try_case(bench, "gemm", case_of("op=gemm dtype=fp16 inputs=subnormal"), {});
   EXPECT_FALSE(went_wrong(trial.findings.outcome()));
   EXPECT_EQ(check(trial.problem.value()).outcome(), Outcome::fail);
+}
+
+TEST(HostModel, Rdna3ErrsOnIntegersAndFlushesBf16WhichOnlyItsChipsAdmit) {
+  WorkerBench bench(worker_for("host", {.matrix_unit = "rdna3"}));
+  for (const char* keys : {"op=gemm dtype=fp16 types=d:fp32 inputs=integers",
+                           "op=gemm dtype=bf16 types=d:fp32 inputs=a:subnormal+b:2^100"}) {
+    const Trial trial = try_case(bench, "gemm", case_of(keys), {});
+    EXPECT_FALSE(went_wrong(trial.findings.outcome())) << keys;
+    EXPECT_NE(check(trial.problem.value(), Contract("", "gfx1151")).outcome(), Outcome::fail);
+    EXPECT_EQ(check(trial.problem.value(), Contract("", "gfx1201")).outcome(), Outcome::fail);
+  }
+  // One product that is off by 1 still shows.
+  Problem sums =
+      try_case(bench, "gemm", case_of("op=gemm types=d:fp32 inputs=integers"), {}).problem.value();
+  EXPECT_EQ(check(sums, Contract("", "gfx1100")).outcome(), Outcome::pass);
+  sums.tensor("d").set(5, sums.tensor("d").at(5) + 1);
+  EXPECT_EQ(check(sums, Contract("", "gfx1100")).outcome(), Outcome::fail);
 }
 
 TEST(HostModel, HopperEqualsARealHopperBitForBit) {

@@ -64,6 +64,40 @@ TEST(LongSoftmax, TheBackwardFormHoldsItsSumAsTightly) {
   EXPECT_EQ(outcome(256, 1 + 0x1p-12F), Outcome::fail);
 }
 
+// Each operand as a high and a low bf16 part, and so many of their four products.
+Problem split_gemm(const Tensor& a, const Tensor& b, int products) {
+  const Index depth = a.shape()[1], n = b.shape()[1];
+  const Tensor d = filled(fp32, {a.shape()[0], n}, [&](Index at) {
+    float sum = 0;
+    for (Index k = 0; k < depth; ++k) {
+      const double x = a.at(at / n * depth + k), y = b.at(k * n + at % n);
+      const double x_high = round_to(bf16, x), y_high = round_to(bf16, y);
+      const std::array parts{x_high * y_high, x_high * round_to(bf16, y - y_high),
+                             round_to(bf16, x - x_high) * y_high};
+      for (int part = 0; part < products; ++part) sum += static_cast<float>(parts[part]);
+    }
+    return sum;
+  });
+  return Problem("gemm", {{"a", a}, {"b", b}, {"d", d}});
+}
+
+TEST(SplitTf32, ThreeProductsPassOnGfx950AndTwoFail) {
+  Random random(9);
+  // tf32 holds these exactly, so that only the dropped product of the low parts errs.
+  const auto exact = [&](Index) { return round_to(tf32, 1 + random.fraction()); };
+  const Tensor a = filled(fp32, {24, 4}, exact), b = filled(fp32, {4, 24}, exact);
+  const Contract gfx950("tf32", "gfx950");
+  EXPECT_EQ(check(split_gemm(a, b, 3), Contract("tf32", "gfx942")).outcome(), Outcome::fail);
+  EXPECT_EQ(check(split_gemm(a, b, 3), gfx950).outcome(), Outcome::pass);
+  EXPECT_EQ(check(split_gemm(a, b, 2), gfx950).outcome(), Outcome::fail);
+  for (const double mean : {0., 3.}) {
+    const Tensor c = random.normal(fp32, {16, 700}, 1, mean),
+                 e = random.normal(fp32, {700, 16}, 1, mean);
+    EXPECT_EQ(check(split_gemm(c, e, 3), gfx950).outcome(), Outcome::pass);
+    EXPECT_EQ(check(split_gemm(c, e, 1), gfx950).outcome(), Outcome::fail);
+  }
+}
+
 TEST(NarrowSum, ShortChainsPassAndOneThatStallsFails) {
   const Tensor x = Random(3).normal(bf16, {1, 32000}, 0.5);
   for (const bool log : {false, true}) {
