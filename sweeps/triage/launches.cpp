@@ -105,11 +105,12 @@ void Launches::finish(std::optional<std::uint64_t> stream) {
 }
 
 void Launches::list_unfinished(TriageFinding& finding, bool is_named) const {
-  finding.seen.push_back(fmt::format("{} kernels were launched since the last synchronisation{}",
-                                     std::ssize(unfinished_) + dropped_,
-                                     dropped_ > 0          ? "; the latest are:"
-                                     : unfinished_.empty() ? ""
-                                                           : ":"));
+  const std::int64_t count = std::ssize(unfinished_) + dropped_;
+  finding.seen.push_back(fmt::format("{} {} launched since the last synchronisation{}", count,
+                                     count == 1 ? "kernel was" : "kernels were",
+                                     dropped_ > 0 ? "; the latest are:"
+                                     : count == 0 ? ""
+                                                  : ":"));
   for (const Logged& launch : unfinished_) {
     std::vector<std::string_view> arguments;
     arguments.reserve(launch.arguments.size());
@@ -118,6 +119,7 @@ void Launches::list_unfinished(TriageFinding& finding, bool is_named) const {
         fmt::format("  {}({}){}", launch.name, fmt::join(arguments, ", "), launch.scratch));
   }
   if (unfinished_.empty() || is_named) return;
+  if (count == 1) return finding.inferred.push_back(unfinished_[0].name + " is likely at fault");
   finding.inferred.push_back(fmt::format(
       "any of them may be at fault, the last being {}; AMD_SERIALIZE_KERNEL=3 would leave only one",
       unfinished_.back().name));

@@ -33,7 +33,9 @@ def findings(ulpwise, text, status=1):
 
 
 def test_the_upstream_memory_fault(ulpwise, outside_data):
-    fault, error = findings(ulpwise, (outside_data / "sources/hip-memory-fault.log").read_text())
+    text = (outside_data / "sources/hip-memory-fault.log").read_text()
+    fault, error, unknown = findings(ulpwise, text)
+    assert "CUEW initialization failed" in unknown["seen"][0]
     seen, inferred = "\n".join(fault["seen"]), "\n".join(fault["inferred"])
     for words in (
         "0x7f10a49a7000",
@@ -88,15 +90,35 @@ WHERE = "[host: h, GPU index: 0, faulting addr: 0x7f0000300000, kernel: gather<f
 @pytest.mark.parametrize(
     ("line", "kind", "words"),
     [
-        ("HW Exception by GPU node-1 (Agent handle: 0x1) reason :GPU Hang", "hardware-exception", "did not end"),
-        (RUNTIME + "Device::callbackQueue aborting with status: 0x100f", "queue-abort", "INVALID_ISA"),
-        (RUNTIME + "Callback: Queue 0x7f aborting with error : HSA_STATUS_ERROR_EXCEPTION: x", "queue-abort", "trapped"),
-        (" 41%|##  | 41/100 [00:05]Warning: Queue error - HSA_STATUS_ERROR_MEMORY_FAULT", "queue-abort", "no access"),
+        (
+            "HW Exception by GPU node-1 (Agent handle: 0x1) reason :GPU Hang",
+            "hardware-exception",
+            "did not end",
+        ),
+        (
+            RUNTIME + "Device::callbackQueue aborting with status: 0x100f",
+            "queue-abort",
+            "INVALID_ISA",
+        ),
+        (
+            RUNTIME + "Callback: Queue 0x7f aborting with error : HSA_STATUS_ERROR_EXCEPTION: x",
+            "queue-abort",
+            "trapped",
+        ),
+        (
+            " 41%|##  | 41/100 [00:05]Warning: Queue error - HSA_STATUS_ERROR_MEMORY_FAULT",
+            "queue-abort",
+            "no access",
+        ),
         (RUNTIME + "Memory Fault Error " + WHERE, "memory-fault", "the kernel gather<float, 4>"),
         (WHERE, "memory-fault", "overrun"),
-        ("Memory critical error by agent node-0 on address 0x1. Reason: Memory in use.", "memory-error", "/dev/kfd"),
+        (
+            "Memory critical error by agent node-0 on address 0x1. Reason: Memory in use.",
+            "memory-error",
+            "/dev/kfd",
+        ),
     ],
-)  # fmt: skip
+)
 def test_each_fatal_message_is_a_finding_with_the_kernel(ulpwise, line, kind, words):
     [finding] = findings(ulpwise, log(MESSAGES) + line)
     text = " ".join(finding["seen"] + finding["inferred"])
