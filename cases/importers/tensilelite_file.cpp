@@ -32,7 +32,7 @@ std::vector<Entry> entries_in(std::string_view text, const std::string& file) {
   for (std::size_t start = 0, number = 1; start < text.size(); ++number) {
     const std::size_t end = std::min(text.find('\n', start), text.size());
     std::string_view line = text.substr(start, end - start);
-    line = line.substr(0, line.find('#'));
+    line = line.substr(0, std::min(line.find('#'), line.find("```")));  // Or a Markdown fence.
     if (open_brackets == 0)
       line.remove_prefix(std::min(line.find_first_not_of("- \t"), line.size()));
     if (const auto words = split(line, " \t"); !words.empty() && words.back().starts_with('&'))

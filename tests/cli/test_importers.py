@@ -64,6 +64,7 @@ def flattened(text):
         flattened,
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace(" ", "\u00a0"),
+        lambda text: f"```yaml\n{text}```\n",
     ],
 )
 def test_a_tensilelite_test_runs_with_or_without_its_indentation(ulpwise, tmp_path, save):
@@ -190,12 +191,18 @@ BENCH = "hipblaslt-bench -m 24 -n 16 -k 64 "
         ("--batch_count 3 --stride_a 0 --lda 1 --ldb 1", {"strides": "transposed"}),
         ("--beta 1 --c_equal_d", {"in_place": "c", "beta": 1}),
         ("--alphai 0.0 --betai 0 --batch_mode 0 -r bf16_r", {"dtype": "bf16"}),
-        ("--a_type f8_r --b_type f8_r --scaleA 1 --scaleB 2", {"dtype": "e4m3", "scaling": "scalar-vector"}),
-        ("--a_type f4_r --b_type f4_r --scaleA 3 --scaleB 3", {"dtype": "e2m1", "scaling": "block"}),
+        (
+            "--a_type f8_r --b_type f8_r --scaleA 1 --scaleB 2",
+            {"dtype": "e4m3", "scaling": "scalar-vector"},
+        ),
+        (
+            "--a_type f4_r --b_type f4_r --scaleA 3 --scaleB 3",
+            {"dtype": "e2m1", "scaling": "block"},
+        ),
         ("--a_type f6_r --b_type bf6_r --scaleA 3 --scaleB 3", {"dtype": "e2m3"}),
         ("-r i8_r --c_type i32_r --d_type i32_r --compute_type i32_r", {"dtype": "int8"}),
     ],
-)  # fmt: skip
+)
 def test_a_bench_line_runs_as_what_it_says(ulpwise, options, wanted):
     [record] = ulpwise.records("run", BENCH + options, "--target", "host")
     assert wanted.items() <= record["problem"].items() and record["outcome"] == "pass"
