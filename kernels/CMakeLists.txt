@@ -97,7 +97,17 @@ if(ULPWISE_CUDA)
 endif()
 
 if(ULPWISE_HIP)
-  ulpwise_target(hip hip ${device_sources} ${runtime_sources})
+  # HIP's headers are read again for each chip, and take far longer than a small kernel does. So the
+  # small ones share a file, and the names that are local to them must differ.
+  set(large ${device_sources})
+  list(FILTER large INCLUDE REGEX "^(gemm/gemm|sdpa/|probes/)")
+  ulpwise_target(hip hip ${large} ${runtime_sources})
+  set(small ${device_sources})
+  list(REMOVE_ITEM small ${large})
+  list(TRANSFORM small REPLACE ".+" "#include \"kernels/\\0\"\n")
+  string(JOIN "" includes ${small})
+  file(CONFIGURE OUTPUT hip/small_kernels.hip CONTENT "${includes}")
+  target_sources(ulpwise_target_hip PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/hip/small_kernels.hip)
   # These hold no kernel, so one pass of the compiler does for any number of chips.
   list(TRANSFORM runtime_sources REPLACE ".+" "${CMAKE_CURRENT_BINARY_DIR}/hip/\\0.hip")
   set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS --cuda-host-only)

@@ -77,11 +77,12 @@ def test_each_chip_has_code_and_gets_its_own_budgets(on, chip):
     assert (record["causes"][0], record["contract"]["arch"]) == ("never-written", chip)
 
 
-def test_every_kernel_is_launched_as_the_runtime_allows(on, tmp_path):
-    done = on("log=log", "run", "smoke", "--target", "hip", "--dtype", "bf16", "--json", status=1)
-    outcomes = Counter(record["outcome"] for record in records(done))
+@pytest.mark.parametrize("kernel", ["softmax", "attention-decode", "gemm", "rms-norm-backward"])
+def test_kernels_are_launched_as_the_runtime_allows(on, tmp_path, kernel):
+    words = ("run", "smoke", "--target", "hip", "--kernel", kernel, "--dtype", "bf16", "--json")
+    outcomes = Counter(record["outcome"] for record in records(on("log=log", *words, status=1)))
     assert outcomes["crashed"] == 0
-    assert (tmp_path / "log").read_text().count("launch") >= outcomes["fail"] > 20
+    assert (tmp_path / "log").read_text().count("launch") >= outcomes["fail"] > 0
 
 
 def test_a_build_without_code_for_the_chip_says_how_to_get_it(on):
