@@ -24,13 +24,6 @@ FACTS = (
     ("unit", "lanes", "fp8", "bf16", "others"),
     [
         (
-            "hopper",
-            32,
-            "ocp",
-            (16, 25, "toward-zero", False, True, True),
-            {"e4m3": (32, 13), "tf32": (8, 25)},
-        ),
-        (
             "cdna3",
             64,
             "fnuz",
@@ -69,8 +62,11 @@ def test_a_profile_excuses_only_what_was_accepted_by_name(ulpwise, tmp_path):
     advice = ulpwise("bringup", *HOST, *defect, "--out", "p", status=1).stdout
     assert "--accept truncating-conversion" in advice
     assert ulpwise.records(*run, status=1)[0]["outcome"] == "fail"
-    steps, _ = bringup(ulpwise, *defect, "--out", "p", "--accept", "truncating-conversion")
-    assert steps[2:] == ["accepted", "pass", "pass", "pass"]
+    steps, profile = bringup(ulpwise, *defect, "--out", "p", "--accept", "truncating-conversion")
+    assert steps[2:] == ["accepted", "pass", "pass", "pass"] and profile["fp8"] == "ocp"
+    for dtype, sizes in {"fp16": (16, 25), "e4m3": (32, 13), "tf32": (8, 25)}.items():
+        hopper = tuple(profile["matrix_units"][dtype][name] for name in FACTS)
+        assert hopper == (*sizes, "toward-zero", False, True, True)
     [record] = ulpwise.records(*run)
     assert "truncated-output" in record["contract"]["clauses"]
     assert record["contract"]["arch"] == "sm_90@0.625"
