@@ -149,18 +149,25 @@ Shape with_count(Shape count, const Shape& shape) {
 // Those of a's scales and zero points, and of b's.
 std::pair<Shape, Shape> scale_shapes(const Case& test_case, const Problem& keys,
                                      const Counts& counts) {
-  const std::string& scaling = test_case.text("scaling");
+  const std::vector<std::string> forms = split(test_case.text("scaling"), "-");
   const std::int64_t m = test_case.integer("m"), n = test_case.integer("n");
   const bool by_rows = test_case.includes("m_offsets");
-  if (scaling == "scalar") return {{}, by_rows ? with_count(counts.own, {1, 1}) : Shape{}};
-  if (scaling == "vector") return {{m}, by_rows ? with_count(counts.own, {1, n}) : Shape{n}};
-  const std::int64_t blocks =
-      ceil_div(test_case.integer("k"), side_of_block(keys, "scale_block", 32));
-  const Shape of_a{ceil_div(m, side_of_block(keys, "scale_block_m", 1)), blocks};
-  return {scaling == "vector-block" ? Shape{m}
-          : by_rows                 ? of_a
-                                    : with_count(counts.own, of_a),
-          with_count(counts.own, {blocks, ceil_div(n, side_of_block(keys, "scale_block_n", 1))})};
+  const auto blocks = [&](std::int64_t size, std::string_view key, std::int64_t if_unset) {
+    return ceil_div(size, side_of_block(keys, key, if_unset));
+  };
+  const std::int64_t along_k = blocks(test_case.integer("k"), "scale_block", 32);
+  Shape of_a, of_b;
+  if (forms.front() == "vector") of_a = {m};
+  if (forms.front() == "block")
+    of_a = with_count(by_rows ? Shape{} : counts.own, {blocks(m, "scale_block_m", 1), along_k});
+  if (forms.back() == "block") {
+    of_b = with_count(counts.own, {along_k, blocks(n, "scale_block_n", 1)});
+  } else if (by_rows) {
+    of_b = with_count(counts.own, {1, forms.back() == "vector" ? n : 1});
+  } else if (forms.back() == "vector") {
+    of_b = {n};
+  }
+  return {of_a, of_b};
 }
 
 bool has_scales(const Case& c) { return c.includes("a_scale") || c.includes("b_scale"); }
@@ -261,7 +268,9 @@ bool is_quantised(const Case& c) {
   return has_scales(c) || c.includes("a_zero") || c.includes("b_zero");
 }
 
-bool has_blocks(const Case& c) { return is_quantised(c) && c.text("scaling").ends_with("block"); }
+bool has_blocks(const Case& c) {
+  return is_quantised(c) && c.text("scaling").find("block") != std::string::npos;
+}
 
 bool clamps(const Case& c) { return c.text("activation") == "clamp"; }
 
@@ -285,11 +294,13 @@ std::vector<Need> gemm_needs() {
        has_blocks},
       {"scale_block_m", "has no effect without scaling: block, and a_scale in 'with'",
        [](const Case& c) {
-         return c.text("scaling") == "block" && (c.includes("a_scale") || c.includes("a_zero"));
+         return c.text("scaling").starts_with("block") &&
+                (c.includes("a_scale") || c.includes("a_zero"));
        }},
       {"scale_block_n", "has no effect without scaling: block, and b_scale in 'with'",
        [](const Case& c) {
-         return has_blocks(c) && (c.includes("b_scale") || c.includes("b_zero"));
+         return c.text("scaling").ends_with("block") &&
+                (c.includes("b_scale") || c.includes("b_zero"));
        }},
       {"group_align", "has no effect without groups",
        [](const Case& c) { return c.has("groups"); }},
@@ -313,8 +324,9 @@ std::vector<Recipe> gemm_recipes() {
               {"k", spell_size, "", "Products in each sum"},
               {"batch", spell_positive, "", "Sequences, or matrices"},
               {"scaling", spell_choice, "scalar",
-               "The form of scales and zero points; vector-block is a's, then b's",
-               "scalar vector block vector-block"},
+               "The form of scales and zero points; a pair is a's, then b's",
+               "scalar vector block scalar-vector scalar-block vector-scalar vector-block "
+               "block-scalar block-vector"},
               {"groups", spell_positive, "", "Groups that divide M; or K, with k_offsets"},
               {"group_align", spell_positive, "", "Their edges are multiples of this"},
               unshared_key,

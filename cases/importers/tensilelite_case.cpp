@@ -19,6 +19,9 @@ const Keys type_names{{"h", "fp16"},
                       {"single", "fp32"},
                       {"d", "fp64"},
                       {"double", "fp64"},
+                      {"f6", "e2m3"},
+                      {"b6", "e3m2"},
+                      {"f4", "e2m1"},
                       {"i8", "int8"},
                       {"i", "int32"},
                       {"f8", "e4m3"},
@@ -88,6 +91,7 @@ class CaseReader {
                         const std::string& fallback, bool transposed = false) const {
     const std::string key = "DataInitType" + name, given = globals_.one(key, "-1");
     const std::string code = given == "-1" ? fallback : given;
+    if (code == "21" && type.starts_with("int")) return "integers-100";
     if (code == "3") return type == "fp32" || type == "fp64" ? "integers-100" : "integers";
     if (code == "9" || code == "10") return (code == "10") == transposed ? "row" : "column";
     if ((code == "18" || code == "19" || code == "20") && !type.starts_with("int")) {
@@ -125,8 +129,9 @@ class CaseReader {
       const std::string& taken = name == "A" ? multiplied.front() : multiplied.back();
       // A matrix may be stored in fewer bits than it is multiplied in, which changes nothing.
       const std::string stored = type_of("DataType" + name, taken);
-      if (stored != taken && !(stored.starts_with('e') && taken == "fp16"))
-        type_.unsupported("DataType" + name, stored + " to be multiplied as " + taken);
+      const Format &from = format_of(type_named(stored)), &to = format_of(type_named(taken));
+      if (from.fraction_bits > to.fraction_bits || from.max_finite > to.max_finite)
+        type_.unsupported("DataType" + name, fmt::format("rounding {} to {}", stored, taken));
       gemm_.matrices[normalised(name)] = {stored,
                                           values_of(name, stored, both == "-1" ? "3" : both,
                                                     name == "A" ? gemm_.trans_a : gemm_.trans_b)};
@@ -186,33 +191,37 @@ class CaseReader {
   }
 
   void read_scales(Import& imported) {
-    const std::string scaling = type_.looked_up("UseScaleAB", "",
-                                                {{"", ""},
-                                                 {"false", ""},
-                                                 {"0", ""},
-                                                 {"true", "scalar"},
-                                                 {"1", "scalar"},
-                                                 {"scalar", "scalar"},
-                                                 {"vector", "vector"}});
-    if (!scaling.empty()) {
-      keys_["scaling"] = scaling;
-      add_scale("a_scale", "ScaleA", "2");
-      add_scale("b_scale", "ScaleB", "2");
+    const Keys forms{{"", ""},        {"false", ""},        {"0", ""},           {"true", "scalar"},
+                     {"1", "scalar"}, {"scalar", "scalar"}, {"vector", "vector"}};
+    const std::string form = type_.looked_up("UseScaleAB", "", forms);
+    const std::string alphas = normalised(type_.one("UseScaleAlphaVec", "0"));
+    const bool has_alphas = alphas != "0" && alphas != "false";
+    if (!form.empty()) {
+      const std::string suffix = has_alphas && form == "scalar" ? "_global_scale" : "_scale";
+      keys_["scaling"] = form;
+      add_scale("a" + suffix, "ScaleA", "2");
+      add_scale("b" + suffix, "ScaleB", "2");
+    }
+    if (has_alphas) {
+      keys_["scaling"] = "vector";
+      add_scale(choice_.along_n ? "b_scale" : "a_scale", "ScaleAlphaVec", "3");
+      imported.note(fmt::format(
+          "UseScaleAlphaVec is run as a vector a_scale, or b_scale along N{}",
+          form == "vector" ? ", which stands for its product with that side's own" : ""));
     }
     if (type_.is_set("UseScaleCD")) {
       add_scale("c_scale", "ScaleC", "2");
       add_scale("d_scale", "ScaleD", "2");
     }
-    const std::string alphas = normalised(type_.one("UseScaleAlphaVec", "0"));
-    if (alphas == "0" || alphas == "false") return;
-    if (scaling.empty()) {
-      keys_["scaling"] = "vector";
-      add_scale(choice_.along_n ? "b_scale" : "a_scale", "ScaleAlphaVec", "3");
-      imported.note("UseScaleAlphaVec is run as a vector a_scale, or b_scale along N");
-    } else if (values_of("ScaleAlphaVec", "fp16", "3") == "1") {
-      imported.ignore("UseScaleAlphaVec of ones");
-    } else {
-      type_.unsupported("UseScaleAlphaVec", alphas + " beside UseScaleAB");
+    if (!keys_.contains("scaling")) read_block_scales();
+  }
+
+  void read_block_scales() {
+    for (const auto& [key, tensor] : {std::pair{"MXBlockA", "a_scale"}, {"MXBlockB", "b_scale"}}) {
+      if (type_.looked_up(key, "0", {{"0", ""}, {"32", "32"}}).empty()) continue;
+      keys_["scaling"] = "block";
+      gemm_.other_types[tensor] = "e8m0";
+      gemm_.other_values[tensor] = "powers-of-two";
     }
   }
 

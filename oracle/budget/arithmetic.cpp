@@ -101,7 +101,9 @@ Arithmetic matrix_arithmetic(const Contract& contract, Type left, Type right, Ty
   arithmetic.splits_tf32 = arithmetic.tf32 && chip.splits_tf32;
   if (bits < 32 || arithmetic.tf32) {
     arithmetic.truncation_loss = chip.admitted_loss();
-    arithmetic.inexact_unit = chip.inexact || contract.has("inexact-matrix-unit");
+    // Integers have instructions of their own, which are exact.
+    arithmetic.inexact_unit = (is_floating(left) || is_floating(right)) &&
+                              (chip.inexact || contract.has("inexact-matrix-unit"));
   }
   if (arithmetic.splits_tf32) {
     arithmetic.truncation_loss *= 3;  // Each of the three products goes into the same sum.

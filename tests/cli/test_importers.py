@@ -140,6 +140,8 @@ def test_every_data_initialisation_is_taken(ulpwise, tmp_path):
         ("DataType: h, DataTypeA: f8, UseScaleAB: Vector", "b:fp16", "a_scale+b_scale"),
         ("DataType: f8, DestDataType: b, UseScaleAB: Scalar, UseScaleAlphaVec: 1", "d:bf16",
          "a_global_scale+a_scale+b_global_scale"),
+        ("DataType: I8, DestDataType: H, UseScaleAB: Vector, UseScaleAlphaVec: 3", "d:fp16",
+         "a_scale+b_scale"),
         ("DataType: F4, DestDataType: s, MXBlockA: 32, MXBlockB: 32", "b_scale:e8m0", "a_scale"),
     ],
 )  # fmt: skip

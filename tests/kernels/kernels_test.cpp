@@ -83,6 +83,9 @@ TEST(HostModel, Rdna3ErrsOnIntegersAndFlushesBf16WhichOnlyItsChipsAdmit) {
     EXPECT_NE(check(trial.problem.value(), Contract("", "gfx1151")).outcome(), Outcome::fail);
     EXPECT_EQ(check(trial.problem.value(), Contract("", "gfx1201")).outcome(), Outcome::fail);
   }
+  const Trial whole = try_case(bench, "gemm", case_of("op=gemm dtype=int8 k=700"), {});
+  EXPECT_EQ(whole.findings.outcome(), Outcome::pass);
+  EXPECT_EQ(whole.findings.budget_used, 0);
   // One product that is off by 1 still shows.
   Problem sums =
       try_case(bench, "gemm", case_of("op=gemm types=d:fp32 inputs=integers"), {}).problem.value();
