@@ -1,6 +1,6 @@
 # The catalogue. A folder NAME defines NAME_recipes(), and its SUITE.yaml holds its groups of that
 # built-in suite.
-set(folders sdpa softmax gemm merge norm glu rope cross_entropy)
+set(folders sdpa softmax gemm moe merge norm glu rope cross_entropy)
 
 foreach(folder IN LISTS folders)
   file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -15,12 +15,17 @@ ulpwise_layer(cases
   files/array_file.cpp
   files/bytes.cpp
   files/capture.cpp
+  files/nibbles.cpp
   files/safetensors.cpp
+  importers/ck_fmha.cpp
   importers/column_major.cpp
   importers/hipblaslt_bench.cpp
+  importers/import.cpp
   importers/importers.cpp
   importers/miopen_driver.cpp
   importers/tensilelite.cpp
+  importers/tensilelite_case.cpp
+  importers/tensilelite_file.cpp
   inputs/generate.cpp
   inputs/patterns.cpp
   inputs/site.cpp

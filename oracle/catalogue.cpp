@@ -13,6 +13,7 @@ Definition define_sdpa_merge();
 Definition define_softmax();
 Definition define_softmax_backward();
 Definition define_gemm();
+Definition define_moe();
 Definition define_rms_norm();
 Definition define_rms_norm_backward();
 Definition define_layer_norm();
@@ -28,21 +29,14 @@ namespace {
 
 const std::vector<Definition>& definitions() {
   static const std::vector<Definition> all{
-      define_sdpa(),
-      define_sdpa_merge(),
-      define_softmax(),
-      define_softmax_backward(),
-      define_gemm(),
-      define_rms_norm(),
-      define_rms_norm_backward(),
-      define_layer_norm(),
-      define_layer_norm_backward(),
-      define_glu(),
-      define_glu_backward(),
-      define_rope(),
-      define_rope_backward(),
-      define_cross_entropy(),
-      define_cross_entropy_backward(),
+      define_sdpa(),          define_sdpa_merge(),
+      define_softmax(),       define_softmax_backward(),
+      define_gemm(),          define_moe(),
+      define_rms_norm(),      define_rms_norm_backward(),
+      define_layer_norm(),    define_layer_norm_backward(),
+      define_glu(),           define_glu_backward(),
+      define_rope(),          define_rope_backward(),
+      define_cross_entropy(), define_cross_entropy_backward(),
   };
   return all;
 }
@@ -126,9 +120,8 @@ Question Question::with_an_output() const {
 
 std::unique_ptr<Operation> make_operation(const Question& question, const Evaluation& evaluation) {
   const Problem& problem = question.problem();
-  for (const std::string& name : question.outputs()) {
-    if (problem.tensor(name).type() == Type::e8m0) refuse("output '{}' cannot be e8m0", name);
-  }
+  for (const std::string& name : question.outputs())
+    require_output_type(name, problem.tensor(name).type());
   if (question.is_in_catalogue()) {
     if (const auto accelerator = definition_of(problem).accelerator)
       return accelerator(problem, evaluation);

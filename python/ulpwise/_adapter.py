@@ -62,8 +62,8 @@ class Call:
         if self.keys.get("axis") == "1":
             mode = "instance" if self.keys.get("flatten") == "true" else "channel"
             implied["mode"] = mode, ("axis", "flatten")
-        scales = [self.tensors[name] for name in ("a_scale", "b_scale") if name in self.tensors]
-        if any(len(shape) > 1 for _, shape, _, _ in scales):
+        grids = self.tensors.keys() & {"a_scale", "b_scale", "a_zero", "b_zero"}
+        if any(len(self.tensors[name][1]) > 1 for name in grids):
             implied["scale_block"] = 32, ()
         if "bias_grad" in self.outputs:
             implied["bias_source"] = "d", ()
@@ -165,14 +165,17 @@ class Adapter:
             return Answer("no room" if self._device_answers() else "lost", message)
         try:
             try:
-                answer = self._take(call, self.kernel.function(**self._arguments(call, copies)))
+                results = self.kernel.function(**self._arguments(call, copies))
             except Declined as reason:
-                answer = Answer("declined", str(reason))
+                results = reason
+            # Before the outputs are stored, since one of them may have an input's memory.
             for copy in copies.values():
                 copy.write_back()
+            if isinstance(results, Declined):
+                return Answer("declined", str(results))
+            return self._take(call, results)
         except Exception as error:
             return Answer("crashed" if self._device_answers() else "lost", _first_line(error))
-        return answer
 
     def _device_answers(self) -> bool:
         """After a GPU fault, every later call in the process fails too."""

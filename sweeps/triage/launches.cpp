@@ -57,8 +57,8 @@ std::optional<TriageFinding> Launches::read_runtime(std::string_view message, st
       arguments.push_back({text, pointer == start ? bytes : 0});
   } else if (message.starts_with("ShaderName")) {
     Logged& next = building_[thread];
-    unfinished_.push_back({std::string(up_to(after(message, ": "), " ")), "",
-                           std::move(next.arguments), next.stream, thread});
+    unfinished_.push_back(
+        {kernel_name_in(after(message, ": ")), "", std::move(next.arguments), next.stream, thread});
     next.arguments.clear();
     if (unfinished_.size() > most_unfinished) {
       unfinished_.pop_front();
@@ -104,12 +104,13 @@ void Launches::finish(std::optional<std::uint64_t> stream) {
   if (unfinished_.empty()) dropped_ = 0;
 }
 
-void Launches::list_unfinished(TriageFinding& finding) const {
-  finding.seen.push_back(fmt::format("{} kernels were launched since the last synchronisation{}",
-                                     std::ssize(unfinished_) + dropped_,
-                                     dropped_ > 0          ? "; the latest are:"
-                                     : unfinished_.empty() ? ""
-                                                           : ":"));
+void Launches::list_unfinished(TriageFinding& finding, bool is_named) const {
+  const std::int64_t count = std::ssize(unfinished_) + dropped_;
+  finding.seen.push_back(fmt::format("{} {} launched since the last synchronisation{}", count,
+                                     count == 1 ? "kernel was" : "kernels were",
+                                     dropped_ > 0 ? "; the latest are:"
+                                     : count == 0 ? ""
+                                                  : ":"));
   for (const Logged& launch : unfinished_) {
     std::vector<std::string_view> arguments;
     arguments.reserve(launch.arguments.size());
@@ -117,7 +118,8 @@ void Launches::list_unfinished(TriageFinding& finding) const {
     finding.seen.push_back(
         fmt::format("  {}({}){}", launch.name, fmt::join(arguments, ", "), launch.scratch));
   }
-  if (unfinished_.empty()) return;
+  if (unfinished_.empty() || is_named) return;
+  if (count == 1) return finding.inferred.push_back(unfinished_[0].name + " is likely at fault");
   finding.inferred.push_back(fmt::format(
       "any of them may be at fault, the last being {}; AMD_SERIALIZE_KERNEL=3 would leave only one",
       unfinished_.back().name));

@@ -33,7 +33,9 @@ def findings(ulpwise, text, status=1):
 
 
 def test_the_upstream_memory_fault(ulpwise, outside_data):
-    fault, error = findings(ulpwise, (outside_data / "sources/hip-memory-fault.log").read_text())
+    text = (outside_data / "sources/hip-memory-fault.log").read_text()
+    fault, error, unknown = findings(ulpwise, text)
+    assert "CUEW initialization failed" in unknown["seen"][0]
     seen, inferred = "\n".join(fault["seen"]), "\n".join(fault["inferred"])
     for words in (
         "0x7f10a49a7000",
@@ -79,6 +81,72 @@ def test_other_faults_however_the_log_was_pasted(ulpwise, messages, address, wor
         "x" * 65500 + clean.replace("\n", "\nepoch 3: loss=0.5 "),
     ):
         assert findings(ulpwise, pasted) == [finding]
+
+
+RUNTIME = ":0:rocdevice.cpp :23: 99 us: "
+WHERE = "[host: h, GPU index: 0, faulting addr: 0x7f0000300000, kernel: gather<float, 4>]"
+
+
+@pytest.mark.parametrize(
+    ("line", "kind", "words"),
+    [
+        (
+            "HW Exception by GPU node-1 (Agent handle: 0x1) reason :GPU Hang",
+            "hardware-exception",
+            "did not end",
+        ),
+        (
+            RUNTIME + "Device::callbackQueue aborting with status: 0x100f",
+            "queue-abort",
+            "INVALID_ISA",
+        ),
+        (
+            RUNTIME + "Callback: Queue 0x7f aborting with error : HSA_STATUS_ERROR_EXCEPTION: x",
+            "queue-abort",
+            "trapped",
+        ),
+        (
+            " 41%|##  | 41/100 [00:05]Warning: Queue error - HSA_STATUS_ERROR_MEMORY_FAULT",
+            "queue-abort",
+            "no access",
+        ),
+        (RUNTIME + "Memory Fault Error " + WHERE, "memory-fault", "the kernel gather<float, 4>"),
+        (WHERE, "memory-fault", "overrun"),
+        (
+            "Memory critical error by agent node-0 on address 0x1. Reason: Memory in use.",
+            "memory-error",
+            "/dev/kfd",
+        ),
+    ],
+)
+def test_each_fatal_message_is_a_finding_with_the_kernel(ulpwise, line, kind, words):
+    [finding] = findings(ulpwise, log(MESSAGES) + line)
+    text = " ".join(finding["seen"] + finding["inferred"])
+    assert finding["kind"] == kind and words in text and "scale_rows" in text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        RUNTIME + "Something new went wrong",
+        "Aborted (core dumped)",
+        "RuntimeError: HIP error: invalid device function",
+        "amdgpu 0000:c3:00.0: [gfxhub] page fault (src_id:0 ring:24)",
+        "MIOpen(HIP): Error [Do] 'amd_comgr_do_action' 1",
+    ],
+)
+def test_a_log_with_an_error_line_that_is_not_understood_is_not_clean(ulpwise, line):
+    [finding] = findings(ulpwise, log(MESSAGES) + line + "\n")
+    assert finding["kind"] == "unknown-error" and line.endswith(finding["seen"][0])
+
+
+def test_the_outside_crash_logs_name_their_kernels(ulpwise, outside_data):
+    logs = sorted((outside_data / "amd").glob("*.log"))
+    assert len(logs) == 4
+    for path in logs:
+        text = ulpwise("triage", path, status=1).stdout
+        assert ("gather_pages" if "fault" in path.name else "scale_rows") in text
+        assert "unknown-error" not in text
 
 
 def test_exit_statuses_and_a_log_cut_short(ulpwise):

@@ -36,8 +36,13 @@ TEST_P(HostModel, EverySoundKernelPassesTheSmokeSuite) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Kernels, HostModel,
-                         testing::Combine(testing::Values(32, 64),
-                                          testing::Values("hopper", "cdna2", "cdna3")),
+                         testing::ValuesIn(std::vector<std::tuple<int, std::string>>{
+                             {32, "hopper"},
+                             {64, "hopper"},
+                             {64, "cdna2"},
+                             {64, "cdna3"},
+                             {32, "rdna3"},
+                             {32, "rdna4"}}),
                          [](const auto& info) {
                            return std::get<1>(info.param) + "_" +
                                   std::to_string(std::get<0>(info.param));
@@ -51,7 +56,7 @@ Tensors outputs_on(Bench& bench, const std::string& kernel, const Case& test_cas
 TEST(HostModel, ModelsDifferInTheirLastBitsAndLaneLayoutsDoNot) {
   const Case sums = case_of("op=gemm dtype=fp16 types=d:fp32 m=32 n=32 k=512");
   std::map<std::string, Tensors> by_unit;
-  for (const char* unit : {"hopper", "cdna2", "cdna3"}) {
+  for (const char* unit : {"hopper", "cdna2", "cdna3", "rdna3", "rdna4"}) {
     WorkerBench narrow(worker_for("host", {.matrix_unit = unit})),
         wide(worker_for("host", {.wave_size = 64, .matrix_unit = unit}));
     const Tensors outputs = outputs_on(narrow, "gemm", sums);
@@ -67,6 +72,26 @@ TEST(HostModel, Cdna2FlushesWhichTheDefaultContractRejects) {
   const Trial trial = try_case(bench, "gemm", case_of("op=gemm dtype=fp16 inputs=subnormal"), {});
   EXPECT_FALSE(went_wrong(trial.findings.outcome()));
   EXPECT_EQ(check(trial.problem.value()).outcome(), Outcome::fail);
+}
+
+TEST(HostModel, Rdna3ErrsOnIntegersAndFlushesBf16WhichOnlyItsChipsAdmit) {
+  WorkerBench bench(worker_for("host", {.matrix_unit = "rdna3"}));
+  for (const char* keys : {"op=gemm dtype=fp16 types=d:fp32 inputs=integers",
+                           "op=gemm dtype=bf16 types=d:fp32 inputs=a:subnormal+b:2^100"}) {
+    const Trial trial = try_case(bench, "gemm", case_of(keys), {});
+    EXPECT_FALSE(went_wrong(trial.findings.outcome())) << keys;
+    EXPECT_NE(check(trial.problem.value(), Contract("", "gfx1151")).outcome(), Outcome::fail);
+    EXPECT_EQ(check(trial.problem.value(), Contract("", "gfx1201")).outcome(), Outcome::fail);
+  }
+  const Trial whole = try_case(bench, "gemm", case_of("op=gemm dtype=int8 k=700"), {});
+  EXPECT_EQ(whole.findings.outcome(), Outcome::pass);
+  EXPECT_EQ(whole.findings.budget_used, 0);
+  // One product that is off by 1 still shows.
+  Problem sums =
+      try_case(bench, "gemm", case_of("op=gemm types=d:fp32 inputs=integers"), {}).problem.value();
+  EXPECT_EQ(check(sums, Contract("", "gfx1100")).outcome(), Outcome::pass);
+  sums.tensor("d").set(5, sums.tensor("d").at(5) + 1);
+  EXPECT_EQ(check(sums, Contract("", "gfx1100")).outcome(), Outcome::fail);
 }
 
 TEST(HostModel, HopperEqualsARealHopperBitForBit) {
@@ -112,7 +137,19 @@ TEST(Standard, HasTheInputsThatSubtleFaultsNeed) {
                                           {"rope+16-bit-frequencies", "far-positions"},
                                           {"rope+narrow-positions", "far-positions"},
                                           {"cross-entropy+dropped-tail", "vocabularies"},
-                                          {"cross-entropy+narrow-label", "vocabularies"}}) {
+                                          {"cross-entropy+narrow-label", "vocabularies"},
+                                          {"gemm+transposed-scale-grid", "scale-grids"},
+                                          {"gemm+narrowed-before-global-scale", "scale-grids"},
+                                          {"gemm+dequantised-operands", "weights-only"},
+                                          {"gemm+zero-point-missing", "weights-only"},
+                                          {"gemm+zero-point-off-by-one", "weights-only"},
+                                          {"gemm+nibbles-swapped", "weights-only"},
+                                          {"gemm+int4-as-unsigned", "weights-only"},
+                                          {"gemm+unrounded-output-scale", "quantised-outputs"},
+                                          {"gemm+empty-group-shifts", "groups"},
+                                          {"gemm+leak-across-groups", "groups"},
+                                          {"attention-decode+swapped-token-scales", "token-scales"},
+                                          {"moe+routing-weight-twice", "moe"}}) {
     const Subject faulty = Subject::builtin(fault);
     const auto exposes = [&, &group = group](const Job& job) {
       return job.terms.name == group && faulty.takes(job) &&
@@ -155,6 +192,9 @@ INSTANTIATE_TEST_SUITE_P(Kernels, Regression,
                              {"saturated-tanh", "gemm+overflowing-gelu"},
                              {"long-biased-row", "attention+narrow-bias-column"},
                              {"sum-past-fp16", "gemm+sum-narrowed-before-scale"},
+                             {"partial-scale-block", "gemm+ragged-block-unscaled"},
+                             {"split-local-scale", "gemm+split-local-scale"},
+                             {"wave-local-scale", "gemm+wave-local-scale"},
                              {"softmax-type-cache", "softmax+stale-type"},
                              {"wild-access", "softmax+wild-offset"}}),
                          [](const auto& info) {
