@@ -76,7 +76,7 @@ std::vector<TensorPlan> with_gradients(const Case& test_case, std::vector<Tensor
     const auto input = std::find_if(inputs.begin(), inputs.end(), [&](const TensorPlan& plan) {
       return "d" + plan.name == entry.name;
     });
-    if (input != inputs.end()) {
+    if (input != inputs.end() && entry.role == Role::optional_output) {
       gradients.push_back(*input);
       gradients.back().name = entry.name;
     } else if (entry.role == Role::optional_output && test_case.includes(entry.name)) {

@@ -53,6 +53,8 @@ struct Recipe {
   std::vector<TensorPlan> (*plan)(const Case&);
   // The multiplications that the case asks for, near enough, beyond a few for each element.
   double (*work)(const Case&) = [](const Case&) { return 0.0; };
+  // Overwrites the inputs that follow from the others.
+  void (*derive)(Problem& generated) = nullptr;
 };
 
 const std::vector<Recipe>& recipes();

@@ -79,9 +79,11 @@ ulpwise_layer(oracle
   rival.cpp
   rope/rope.cpp
   sdpa/arguments.cpp
+  sdpa/backward_formula.cpp
   sdpa/columns.cpp
   sdpa/estimate.cpp
   sdpa/formula.cpp
+  sdpa/graph.cpp
   sdpa/merge.cpp
   sdpa/rivals.cpp
   sdpa/row.cpp

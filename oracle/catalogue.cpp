@@ -8,6 +8,7 @@
 namespace ulpwise {
 
 Definition define_sdpa();
+Definition define_sdpa_backward();
 Definition define_sdpa_merge();
 Definition define_softmax();
 Definition define_softmax_backward();
@@ -28,6 +29,7 @@ namespace {
 const std::vector<Definition>& definitions() {
   static const std::vector<Definition> all{
       define_sdpa(),
+      define_sdpa_backward(),
       define_sdpa_merge(),
       define_softmax(),
       define_softmax_backward(),

@@ -187,6 +187,7 @@ Inputs generate(const Case& test_case) {
     }
     inputs.finite_twins.emplace(plan.name, twin);
   }
+  if (const auto derive = recipe_of(test_case.op()).derive) derive(inputs.problem);
   return inputs;
 }
 

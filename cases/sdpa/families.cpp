@@ -43,6 +43,15 @@ double position_code(const Site& site) {
   return std::ldexp(static_cast<double>(1 + (site.head + 3 * site.batch) % 7), lap % 4);
 }
 
+// dP and delta are then large and nearly equal, so an error in either survives their difference.
+// Each row has its own size, so that they round differently.
+double gradient_along_values(const Site& site) {
+  Site row = site;
+  row.column = -1;
+  return (1 + random_fraction(row)) * (1 + random_normal(site) / 8);
+}
+double around_one(const Site& site) { return 1 + random_normal(site) / 2; }
+
 // In turn: no key at all, none among the first 64, none beyond the first 64, and all of them.
 bool in_gap(const Site& site) {
   const std::int64_t kind = site.row % 4;
@@ -73,6 +82,9 @@ std::vector<Family> sdpa_families() {
       {"stairs-up", "The row maximum climbs from tile to tile", steered(stairs<1>, random_normal)},
       {"stairs-down", "It falls from tile to tile", steered(stairs<-1>, random_normal)},
       {"long-tail", "One key 8 nats above all the others", steered(one_peak, random_normal)},
+      {"aligned",
+       "K, V and dO each share a direction, so that dP - delta and the sum for dQ cancel",
+       {{"k", around_one}, {"v", around_one}, {"do", gradient_along_values}}},
       {"gaps",
        "The mask or bias hides whole rows, leading tiles and trailing tiles",
        {{"mask", mask_with_gaps}, {"bias", bias_with_gaps}}},

@@ -1,5 +1,7 @@
 #include "cases/recipe.hpp"
 
+#include <ulpwise/oracle.hpp>
+
 #include <cmath>
 #include <memory>
 
@@ -29,6 +31,9 @@ void complete_sdpa(Problem& keys) {
         std::string(conventional
                         ? entry_named(conventions(), keys.text("convention"), "convention").layout
                         : "bhsd")}});
+
+  if (asks_for(keys, "keep")) set_defaults(keys, {{"dropout", "0.25"}});
+  if (keys.has("dropout") && keys.number("dropout") != 0) also_with(keys, "keep");
 
   if (asks_for(keys, "block_table")) {
     if (asks_for(keys, "kv_offsets")) refuse("with: keys are paged or packed, not both");
@@ -102,6 +107,7 @@ std::vector<TensorPlan> plan_sdpa(const Case& test_case) {
       test_case.has("page_size") ? keys->pages_per_sequence() * size("page_size") : size("seq_kv");
   const Shape rows = test_case.includes("q_offsets") ? Shape{heads, queries->offset(batch)}
                                                      : Shape{batch, heads, size("seq_q")};
+  const double dropout = test_case.has("dropout") ? test_case.number("dropout") : 0;
   const auto offsets = [](const SharedSequences& of) {
     return [of](const Site& site) { return of->offset(site.column); };
   };
@@ -114,6 +120,10 @@ std::vector<TensorPlan> plan_sdpa(const Case& test_case) {
            Type::boolean,
            {batch, unshared ? heads : 1, size("seq_q"), slots},
            [](const Site& site) { return random_below(site, 4) != 0; }},
+          {.name = "keep",
+           .type = Type::boolean,
+           .shape = {batch, heads, queries->length(0), slots},
+           .values = [dropout](const Site& site) { return random_fraction(site) >= dropout; }},
           // Around the log of a usual row's sum, so that the sink matters.
           {"sinks", Type::fp32, {heads}, [](const Site& site) { return 3 + 2 * uniform(site); }},
           {"alibi_slopes", Type::fp32, unshared ? Shape{batch, heads} : Shape{heads},
@@ -132,7 +142,24 @@ std::vector<TensorPlan> plan_sdpa(const Case& test_case) {
           {"k_descale", Type::fp32, {batch, kv_heads}, factor_above_one},
           {"v_descale", Type::fp32, {batch, kv_heads}, factor_below_one},
       });
-  return plans;
+  if (!is_backward(test_case)) return plans;
+  const TensorPlan o = plans[3];
+  plans[3].follows_layout = false;
+  if (!test_case.includes("o")) plans.erase(plans.begin() + 3);
+  return with_gradients(test_case, plans, o);
+}
+
+// A backward case's o and lse are those of a correctly rounded forward pass.
+void run_forward(Problem& problem) {
+  if (problem.op() != "sdpa-backward" || !(problem.has("o") || problem.has("lse"))) return;
+  Problem forward("sdpa", {}, problem.keys());
+  for (const TensorEntry& entry : vocabulary_of("sdpa").tensors) {
+    if (problem.has(entry.name)) forward.set(entry.name, problem.tensor(entry.name));
+  }
+  forward = reference(forward);
+  for (const char* name : {"o", "lse"}) {
+    if (problem.has(name)) problem.set(name, forward.tensor(name));
+  }
 }
 
 std::vector<Need> sdpa_needs() {
@@ -153,7 +180,7 @@ std::vector<Need> sdpa_needs() {
 }  // namespace
 
 std::vector<Recipe> sdpa_recipes() {
-  return {
+  return with_backward(
       {.name = "sdpa",
        .keys =
            {
@@ -175,7 +202,7 @@ std::vector<Recipe> sdpa_recipes() {
        .plan = plan_sdpa,
        .work = [](const Case& test_case) {
          return 2 * product_of(test_case, {"batch", "heads", "seq_q", "seq_kv", "head_dim"});
-       }}};
+       }, .derive = run_forward}, "sdpa-backward");
 }
 
 }  // namespace ulpwise

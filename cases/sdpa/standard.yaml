@@ -154,3 +154,46 @@
   seq_q: 24
   scale: 0.25
   after: [scale=0.125, dtype=fp16, strides=padded, seq_kv=40, seed=1, causal=top-left]
+
+- &backward
+  name: backward-scales
+  op: sdpa-backward
+  dtype: [bf16, fp16]
+  heads: 1
+  seq_q: 64
+  seq_kv: 96
+  head_dim: 32
+  each:
+    - {scale: [2^-10, 0.3, -0.3]}
+    - {scale: [0.3, 1], with: o+lse}
+
+# Where dP - delta cancels, a 16-bit dP or delta stands out; and in long sums, 16-bit atomics do.
+- <<: *backward
+  name: backward-cancellation
+  each:
+    - {inputs: aligned, with: [none, o+lse]}
+    - {seq_q: 32, seq_kv: 1024}
+
+# An LSE below -88.7 overflows the padding of a tile. One far from 0 shows its own rounding.
+- <<: *backward
+  name: backward-shifted-logits
+  seq_kv: 80
+  each: [{offset: [-100, 30], with: o+lse}, {offset: -100}]
+
+- <<: *backward
+  name: backward-empty-sets
+  seq_q: 20
+  each:
+    - {seq_kv: 130, inputs: gaps, with: [mask, bias, mask+sinks]}
+    - {seq_kv: 9, causal: bottom-right}
+    - {seq_kv: 0}
+    - {batch: 3, seq_kv: 40, with: kv_lengths+bias}
+
+- <<: *backward
+  name: backward-shapes
+  dtype: bf16
+  each:
+    - {seq_q: [1, 31, 33], seq_kv: 65, heads: 4, kv_heads: 2}
+    - {seq_q: 96, causal: top-left, head_dim: 128}
+    - {head_dim: 40, head_dim_v: [24, 72], window_left: 40, window_right: 9}
+    - {with: [dq, dk+dv]}

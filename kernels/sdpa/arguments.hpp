@@ -14,7 +14,7 @@ struct AttentionArguments {
   // By batch or page, head, token and element. Packed tensors have no stride for the batch.
   View q, k, v, o;
   View lse;                                             // By batch, head and token.
-  View bias, mask;                                      // By batch, head, query and key.
+  View bias, mask, keep;                                // By batch, head, query and key.
   View sinks, slopes, q_descale, k_descale, v_descale;  // By batch and head.
   View kv_lengths, q_offsets, kv_offsets, block_table;
 
@@ -25,6 +25,7 @@ struct AttentionArguments {
 
   float scale;
   float softcap;  // 0 for none.
+  float keep_factor;  // 1 / (1 - dropout).
   bool bottom_right;
   Index window_left, window_right;
   float lse_factor, empty_lse;

@@ -123,8 +123,15 @@ class BlockAttention {
     const float rescale = softmax_.raise_max(max_across(team_.size, max));
     if (team_.member == 0) shared_.row_factor[team_.row] = hooks_.value(Hook::rescale, rescale);
     for (int j = team_.member; j < step; j += team_.size) {
-      shared_.p[team_.row][j] = narrow<T>(hooks_.value(Hook::probability, softmax_.add(scores[j])));
+      const float p = hooks_.value(Hook::probability, softmax_.add(scores[j]));
+      shared_.p[team_.row][j] = is_dropped(first_key + j) ? T{} : narrow<T>(p);
     }
+  }
+
+  ULPWISE_DEVICE bool is_dropped(Index key) const {
+    if (!a_.keep || team_.row >= block_.rows || key >= block_.keys) return false;
+    const Index query = block_.first_query + team_.row;
+    return element<std::uint8_t>(a_.keep, a_.keep.offset(block_.batch, block_.head, query, key)) == 0;
   }
 
   // Calls visit(tile, first column) on this wave's tiles of O.
@@ -150,7 +157,7 @@ class BlockAttention {
     const float sink = has_sink ? of_head(a_.sinks, block_.head, -infinity) : -infinity;
     const float factor = softmax_.finish(team_, sink);
     if (team_.member != 0 || team_.row >= block_.rows) return;
-    shared_.row_factor[team_.row] = factor * of_head(a_.v_descale, kv_head_, 1);
+    shared_.row_factor[team_.row] = factor * of_head(a_.v_descale, kv_head_, 1) * a_.keep_factor;
     if (a_.lse_parts) {
       element<float>(a_.lse_parts, part_offset(a_.lse_parts, split, team_.row, 0)) = softmax_.lse();
     } else {

@@ -1,9 +1,10 @@
-// What the three attention kernels support, and how a call becomes their arguments.
+// What the attention kernels support, and how a call becomes their arguments.
 #include <algorithm>
 #include <numbers>
+#include <utility>
 
 #include "kernels/builtin.hpp"
-#include "kernels/sdpa/arguments.hpp"
+#include "kernels/sdpa/backward_arguments.hpp"
 #include "kernels/settings.hpp"
 #include "kernels/support.hpp"
 #include "kernels/views.hpp"
@@ -37,19 +38,21 @@ Index window(const Problem& problem, std::string_view key) {
   return problem.has(key) ? std::min(problem.integer(key), unbounded) : unbounded;
 }
 
+device::View by_token(const Problem& problem, std::string_view name) {
+  if (!problem.has(name)) return {};
+  const Axes axes = axes_of(problem, name);
+  return view_of(problem, name, {-4, axes.head, axes.token, -1});
+}
+
 void set_tensors(AttentionArguments& a, const Problem& problem) {
-  const auto by_token = [&](std::string_view name) {
-    if (!problem.has(name)) return device::View{};
-    const Axes axes = axes_of(problem, name);
-    return view_of(problem, name, {-4, axes.head, axes.token, -1});
-  };
-  a.q = by_token("q");
-  a.k = by_token("k");
-  a.v = by_token("v");
-  a.o = by_token("o");
+  a.q = by_token(problem, "q");
+  a.k = by_token(problem, "k");
+  a.v = by_token(problem, "v");
+  a.o = by_token(problem, "o");
   a.lse = view_of(problem, "lse", {-3, -2, -1});
   a.bias = view_of(problem, "bias", {-4, -3, -2, -1});
   a.mask = view_of(problem, "mask", {-4, -3, -2, -1});
+  a.keep = view_of(problem, "keep", {-4, -3, -2, -1});
   a.sinks = view_of(problem, "sinks", {no_axis, -1});
   a.slopes = view_of(problem, "alibi_slopes", {-2, -1});
   a.q_descale = view_of(problem, "q_descale", {-2, -1});
@@ -76,6 +79,7 @@ void set_sizes(AttentionArguments& a, const Problem& problem) {
 void set_keys(AttentionArguments& a, const Problem& problem) {
   a.scale = problem.number("scale");
   a.softcap = problem.has("softcap") ? problem.number("softcap") : 0;
+  a.keep_factor = problem.has("dropout") ? 1 / (1 - problem.number("dropout")) : 1;
   a.bottom_right = problem.text("align") == "bottom-right";
   a.window_left = window(problem, "window_left");
   a.window_right = window(problem, "window_right");
@@ -105,9 +109,9 @@ class AttentionKernel final : public Builtin {
         .tensors({"o", "lse", "bias", "sinks", "alibi_slopes"}, wide_types)
         .tensors({"q_descale", "k_descale", "v_descale"}, wide_types)
         .tensors({"kv_lengths", "q_offsets", "kv_offsets", "block_table"}, index_types)
-        .tensors({"mask"}, flag_types)
+        .tensors({"mask", "keep"}, flag_types)
         .keys({"scale", "align", "window_left", "window_right", "layout", "lse_base", "empty_lse"})
-        .fp32_keys({"softcap"});
+        .fp32_keys({"softcap", "dropout"});
     for (const std::string_view name : {"k", "v"}) {
       const Tensor& tensor = problem.tensor(name);
       support
@@ -174,9 +178,96 @@ class AttentionKernel final : public Builtin {
   device::Machine machine_;
 };
 
+// It runs a forward pass of its own, unless it is given `o` and `lse`.
+class BackwardKernel final : public Builtin {
+ public:
+  BackwardKernel(bool uses_atomics, const device::Machine& machine)
+      : uses_atomics_(uses_atomics), machine_(machine) {}
+
+  std::optional<std::string> declines(const Call& call) const override {
+    const Problem& problem = call.problem;
+    Support support(problem, "sdpa-backward");
+    if (problem.op() != "sdpa-backward") return support.objection();
+    constexpr Type fp32[] = {Type::fp32};
+    support.tensors({"q", "k", "v", "do"}, half_types)
+        .tensors({"o", "bias", "sinks", "alibi_slopes"}, wide_types)
+        .tensors({"dq", "dk", "dv", "dbias", "dsinks"}, wide_types)
+        .tensors({"lse"}, fp32)
+        .tensors({"kv_lengths", "q_offsets", "kv_offsets"}, index_types)
+        .tensors({"mask", "keep"}, flag_types)
+        .keys({"align", "window_left", "window_right", "layout", "lse_base", "empty_lse"})
+        .fp32_keys({"scale", "softcap", "dropout"})
+        .require(problem.has("o") == problem.has("lse"), "it takes both o and lse, or neither");
+    for (const std::string_view name : {"k", "v", "do"}) {
+      const Tensor& tensor = problem.tensor(name);
+      support.require(tensor.type() == problem.tensor("q").type(), "k, v and do must be of q's type")
+          .require(extent_of(tensor, -1) <= device::largest_backward_head,
+                   "heads go up to 128 elements");
+    }
+    if (problem.has("dbias")) {
+      AttentionArguments a{};
+      set_sizes(a, problem);
+      support.require(problem.tensor("dbias").shape() == Shape{a.batches, a.heads, a.queries, a.keys},
+                      "it does not sum dbias over broadcast axes");
+    }
+    return support.objection();
+  }
+
+  Promises promises(const Call& /*call*/) const override { return {.deterministic = !uses_atomics_}; }
+
+  // Each row's LSE, delta, sums for dQ, and O.
+  Workspace workspace(const Call& call) const override {
+    AttentionArguments a{};
+    set_sizes(a, call.problem);
+    const Index rows = extent_of(call.problem.tensor("q"), -4) * a.heads * a.queries;
+    return {.bytes = rows * (2 + a.head_size + a.value_size) * sizeof(float)};
+  }
+
+  void launch_with(const Call& call, void* workspace, void* stream,
+                   const Defect& defect) const override {
+    const Problem& problem = call.problem;
+    device::BackwardArguments a{};
+    set_tensors(a, problem);
+    set_sizes(a, problem);
+    set_keys(a, problem);
+    if (a.heads == 0) return;
+    a.splits = 1;
+    a.d_o = by_token(problem, "do");
+    a.dq = by_token(problem, "dq");
+    a.dk = by_token(problem, "dk");
+    a.dv = by_token(problem, "dv");
+    a.dbias = view_of(problem, "dbias", {-4, -3, -2, -1});
+    a.dsinks = view_of(problem, "dsinks", {no_axis, -1});
+    a.query_batches = extent_of(problem.tensor("q"), -4);
+    a.key_batches = extent_of(problem.tensor("k"), -4);
+
+    auto* free = static_cast<float*>(workspace);
+    const auto take = [&](Index width, Type type = Type::fp32) {
+      const Index head = a.queries * width, batch = a.heads * head;
+      return device::View{std::exchange(free, free + a.query_batches * batch),
+                          type,
+                          {a.q_offsets ? 0 : batch, head, width, 1}};
+    };
+    a.delta = take(1);
+    if (uses_atomics_ && a.dq) a.dq_sums = take(a.head_size);
+    if (!problem.has("o")) {
+      a.lse = take(1);
+      a.o = take(a.value_size, a.q.type);
+      if (a.query_blocks() > 0) device::launch_attention(a, a.query_blocks(), machine_, {}, stream);
+    }
+    device::launch_attention_backward(a, machine_, defect, stream);
+  }
+
+ private:
+  bool uses_atomics_;
+  device::Machine machine_;
+};
+
 }  // namespace
 
 std::unique_ptr<Builtin> make_sdpa(std::string_view name, const device::Machine& machine) {
+  if (name.starts_with("attention-backward"))
+    return std::make_unique<BackwardKernel>(name == "attention-backward", machine);
   const AttentionForm form = name == "attention"          ? AttentionForm::fused
                              : name == "attention-decode" ? AttentionForm::decode
                                                           : AttentionForm::persistent;

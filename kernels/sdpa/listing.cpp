@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "kernels/faults/fault.hpp"
+#include "kernels/sdpa/backward_arguments.hpp"
 #include "kernels/views.hpp"
 
 namespace ulpwise {
@@ -151,6 +152,8 @@ std::vector<Fault> argument_faults() {
       {"attention-decode+narrow-page-offset", "reads-unused-memory",
        "A page's offset wraps at 16 bits",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::page_offset, .modulus = 1 << 16}; }},
+      {"attention+dropout-not-rescaled", "", "What dropout keeps is not divided by 1 - p",
+       [](FaultyLaunch& l) { l.problem.set("dropout", "0"); }},
       {"attention+narrow-bias-column", "", "The bias's column index wraps at 16 bits",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::bias_column, .modulus = 1 << 16}; }},
   };
@@ -173,6 +176,82 @@ std::vector<Fault> merge_faults() {
   };
 }
 
+std::vector<Fault> backward_precision_faults() {
+  namespace at = device::backward;
+  return {
+      {"attention-backward+prescaled-k", "",
+       "K times scale * log2(e) is rounded to the input type",
+       [](FaultyLaunch& l) { l.skip(at::leave_k_unscaled); }},
+      {"attention-backward+16-bit-lse", "", "The LSE is saved in the input type",
+       [](FaultyLaunch& l) { l.round_to_16_bits(at::lse); }},
+      {"attention-backward+16-bit-delta", "", "delta is stored in the input type",
+       [](FaultyLaunch& l) { l.round_to_16_bits(at::delta); }},
+      {"attention-backward+16-bit-dp", "", "dP is rounded to the input type",
+       [](FaultyLaunch& l) { l.round_to_16_bits(at::dp); }},
+      {"attention-backward+truncated-ds", "truncated-probabilities", "dS is rounded toward zero",
+       [](FaultyLaunch& l) { l.truncate(at::ds, l.type_of("q")); }},
+      {"attention-backward+truncated-p", "truncated-probabilities",
+       "P is rounded toward zero for dV",
+       [](FaultyLaunch& l) { l.truncate(Hook::probability, l.type_of("q")); }},
+      {"attention-backward+truncated-output", "truncated-output",
+       "The gradients are rounded toward zero",
+       [](FaultyLaunch& l) { l.truncate(Hook::output, l.type_of("q")); }},
+      {"attention-backward-deterministic+16-bit-atomics", "16-bit-atomics",
+       "dQ is rounded to the input type after each tile of keys",
+       [](FaultyLaunch& l) { l.round_to_16_bits(at::dq_sum); }},
+  };
+}
+
+std::vector<Fault> backward_logic_faults() {
+  namespace at = device::backward;
+  return {
+      {"attention-backward+delta-of-wrong-rows", "", "Every tile reads the first tile's deltas",
+       [](FaultyLaunch& l) { l.defect = {.site = at::delta_row, .modulus = 32}; }},
+      {"attention-backward+no-delta", "", "dS is P dP",
+       [](FaultyLaunch& l) { l.replace(at::delta, 0); }},
+      {"attention-backward+dp-over-d", "", "dP is summed over D, though Dv is larger",
+       [](FaultyLaunch& l) {
+         l.defect = {.site = at::dp_depth, .most = extent_of(l.problem.tensor("q"), -1)};
+       }},
+      {"attention-backward+unscaled-dk", "", "dK lacks the scale",
+       [](FaultyLaunch& l) { l.replace(at::dk_scale, 1); }},
+      {"attention-backward+dk-scaled-twice", "", "dK has the scale twice",
+       [](FaultyLaunch& l) { l.round(at::dk_scale, Type::fp32, l.problem.number("scale")); }},
+      {"attention-backward-deterministic+unscaled-dq", "", "dQ lacks the scale",
+       [](FaultyLaunch& l) { l.replace(at::dq_scale, 1); }},
+      {"attention-backward+base-2-lse", "", "A base-2 LSE is taken for a natural one",
+       [](FaultyLaunch& l) { l.round(at::lse, Type::fp32, std::numbers::log2e_v<float>); }},
+      {"attention-backward+dropped-queries", "", "Queries past the last whole tile are dropped",
+       [](FaultyLaunch& l) { l.defect = {.site = at::queries, .step = 32}; }},
+      {"attention-backward+overwritten-heads", "",
+       "dK and dV hold the last query head of a group, not the sum",
+       [](FaultyLaunch& l) { l.skip(at::sum_heads); }},
+      {"attention-backward+overflowing-padding", "unexpected-nan",
+       "A tile's padding scores 0, so exp(0 - LSE) overflows and meets a zero K",
+       [](FaultyLaunch& l) { l.skip(at::mask_padding); }},
+      {"attention-backward+empty-row-nan", "unexpected-nan",
+       "A row with no visible key takes -inf from -inf",
+       [](FaultyLaunch& l) { l.skip(Hook::guard_empty); }},
+      {"attention-backward+uncleared-dq", "", "The atomics add to whatever the scratch held",
+       [](FaultyLaunch& l) { l.skip(Hook::clear_sums); }},
+      {"attention-backward+unwritten-slots", "never-written", "Unused slots get no zeros",
+       [](FaultyLaunch& l) { l.skip(at::clear_unused); }},
+      {"attention-backward+no-softcap-slope", "", "dS lacks the softcap's 1 - tanh^2",
+       [](FaultyLaunch& l) { l.skip(at::softcap_slope); }},
+      {"attention-backward+another-dropout-mask", "",
+       "Every tile of keys replays the first tile's random numbers",
+       [](FaultyLaunch& l) { l.defect = {.site = at::keep_column, .modulus = 32}; }},
+      {"attention-backward+dropout-not-rescaled", "", "dP and dV are not divided by 1 - p",
+       [](FaultyLaunch& l) { l.replace(at::rescale, 1); }},
+      {"attention-backward+undropped-dp", "", "The dropout mask reaches P but not dP",
+       [](FaultyLaunch& l) { l.skip(at::drop_dp); }},
+      {"attention-backward+scaled-dbias", "", "dbias has the scale, as dQ does",
+       [](FaultyLaunch& l) { l.round(at::dbias, Type::fp32, l.problem.number("scale")); }},
+      {"attention-backward+negated-dsinks", "", "dsinks has the wrong sign",
+       [](FaultyLaunch& l) { l.round(at::dsinks, Type::fp32, -1); }},
+  };
+}
+
 }  // namespace
 
 Listing sdpa_listing() {
@@ -181,8 +260,10 @@ Listing sdpa_listing() {
           {"attention", "sdpa", "Row max on raw scores, with the scale folded into the exp2's FMA"},
           {"attention-persistent", "sdpa", "A persistent grid, with each fp32 score scaled"},
           {"attention-decode", "sdpa", "Split-KV, with a merge kernel"},
+          {"attention-backward", "sdpa-backward", "A workgroup holds keys, with fp32 atomics for dQ"},
+          {"attention-backward-deterministic", "sdpa-backward", "dQ has a pass of its own"},
       },
-      joined({precision_faults(), mask_faults(), argument_faults(), merge_faults()})};
+      joined({precision_faults(), mask_faults(), argument_faults(), merge_faults(), backward_precision_faults(), backward_logic_faults()})};
 }
 
 }  // namespace ulpwise

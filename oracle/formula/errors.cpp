@@ -105,6 +105,7 @@ void TileErrors::compute(int index) {
     round_leaf(index);
     return set(index, own_[index]);
   }
+  if (step.node->is(Function::erring_as)) return set(index, of(step.operands[1]));
   if (kind == Kind::sum) return set(index, of_sum(index));
   if (kind == Kind::dot) return set(index, of_dot(index));
   if (kind == Kind::gather) return set(index, of_gather(index));

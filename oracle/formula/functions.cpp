@@ -13,7 +13,8 @@ void with_rule(const Call& call, Use use) {
   using namespace rules;
   // clang-format off
   switch (call.function) {
-    case Function::copy: return use(Copy{});
+    case Function::copy:
+    case Function::erring_as: return use(Copy{});
     case Function::hold: return use(Hold{});
     case Function::off_by: return use(OffBy{});
     case Function::round: return use(Round{{}, format_of(call.type)});
@@ -73,7 +74,7 @@ double unless_nan(double bound) { return bound < infinity ? bound : infinity; }
 }  // namespace
 
 const char* name_of(Function function) {
-  constexpr std::array names{"copy",       "rounding",    "rounding",  "rounding", "negation",
+  constexpr std::array names{"copy",       "rounding",    "rounding", "copy", "rounding", "negation",
                              "addition",   "subtraction", "product",   "division", "root",
                              "root",       "exponential", "logarithm", "tanh",     "sigmoid",
                              "erf",        "sine",        "cosine",    "maximum",  "comparison",

@@ -134,8 +134,11 @@ bool has_axis(const std::vector<Axis>& axes, const Axis& axis) {
 
 Shape shape_of(const std::vector<Axis>& axes) {
   Shape shape;
-  for (const Axis& axis : axes)
-    shape.insert(shape.end(), Access::dims(axis).begin(), Access::dims(axis).end());
+  for (const Axis& axis : axes) {
+    const Shape& dims = Access::dims(axis);
+    if (dims.empty() && !shape.empty()) shape.back() *= axis.extent();  // A subdivision.
+    shape.insert(shape.end(), dims.begin(), dims.end());
+  }
   return shape;
 }
 

@@ -67,6 +67,12 @@ struct Access {
   static const NodePtr& node(const Value& value) { return value.node_; }
   static Value value(NodePtr node) { return Value(std::move(node)); }
   static Axis axis(std::string name, Shape dims, int id);
+  // Divides the axis before it in an output, as a group of query heads divides a key head.
+  static Axis subdivision(Formula& formula, std::string name, std::int64_t extent) {
+    Axis made = formula.axis(std::move(name), {extent});
+    made.dims_.clear();
+    return made;
+  }
   static int id(const Axis& axis) { return axis.id_; }
   static const std::string& name(const Axis& axis) { return axis.name_; }
   static const Shape& dims(const Axis& axis) { return axis.dims_; }
@@ -82,6 +88,11 @@ struct Access {
     formula.problem_ = std::move(problem);
   }
 };
+
+// Errors that pass through two sums add in size. These two route them through one sum that means the
+// same: the first is x without its errors, and the second is zero with them.
+Value taken_as_exact(const Value& x);
+Value error_of(const Value& x);
 
 // That of its first floating-point input, which decides between fp32 and fp64.
 Type leading_type(const Formula& formula);

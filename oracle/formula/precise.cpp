@@ -147,7 +147,7 @@ class Walk {
       const bool holds = condition.is_nan() || condition.is_positive() || condition.is_negative();
       return holds ? value(step.operands[1]) : Split{Interval::everything(bits_)};
     }
-    const bool is_unary = step.operands.size() == 1 || node.is(Function::off_by);
+    const bool is_unary = step.operands.size() == 1 || node.function < Function::round;
     return apply(node.function, node.type, first, is_unary ? first : value(step.operands[1]));
   }
 

@@ -76,6 +76,9 @@ Value Value::with_slope(const Value& x, const Value& slope) const {
 
 Value Value::without_gradient() const { return value_of({.kind = engine::Kind::sloped}, {*this}); }
 
+Value engine::taken_as_exact(const Value& x) { return elementwise(Function::erring_as, {x, 0}); }
+Value engine::error_of(const Value& x) { return elementwise(Function::erring_as, {0, x}); }
+
 Value operator-(const Value& x) { return elementwise(Function::negate, {x}); }
 Value operator+(const Value& x, const Value& y) { return elementwise(Function::add, {x, y}); }
 Value operator-(const Value& x, const Value& y) { return elementwise(Function::subtract, {x, y}); }

@@ -170,6 +170,11 @@ Array TileValues::loaded(const Step& step) const {
 
 void TileValues::compute_elementwise(int index) {
   const Step& step = program[index];
+  if (step.node->is(Function::erring_as)) {
+    value[index] = box.dense(value[step.operands[0]], step.axes);
+    radius[index] = radius[step.operands[0]];
+    return;
+  }
   value[index] = box.make(step.axes);
   Runnable runs(box, step.axes);
   const Call call = runs.call(step, value, value[index]);

@@ -162,6 +162,7 @@ void AttentionArguments::read_extras(const Problem& problem) {
   };
   bias_ = view("bias", scores, "B,Hq,Sq,Skv");
   mask_ = view("mask", scores, "B,Hq,Sq,Skv");
+  view("keep", scores, "B,Hq,Sq,Skv");
   if (problem.has("sinks")) require_shape(problem, "sinks", {heads}, "Hq");
   sinks_ = view("sinks", {batches, heads}, "Hq");
   slopes_ = view("alibi_slopes", {batches, heads}, "B,Hq");

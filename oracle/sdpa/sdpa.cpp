@@ -1,5 +1,6 @@
 // Cuts attention into blocks: runs of rows of one head of one sequence.
 #include "oracle/sdpa/sdpa.hpp"
+#include "oracle/formula/operation.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/sdpa/estimate.hpp"
 
@@ -113,6 +114,7 @@ class Attention final : public Operation {
 }  // namespace
 
 std::unique_ptr<Operation> make_sdpa(const Problem& problem, const Evaluation& evaluation) {
+  if (problem.has("keep")) return make_formula_operation(sdpa_formula(problem), evaluation);
   return std::make_unique<Attention>(problem, evaluation);
 }
 

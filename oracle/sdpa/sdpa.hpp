@@ -6,6 +6,7 @@
 namespace ulpwise {
 
 Formula sdpa_formula(const Problem& problem);
+Formula sdpa_backward_formula(const Problem& problem);
 Formula sdpa_merge_formula(const Problem& problem);
 std::unique_ptr<Operation> make_sdpa(const Problem& problem, const Evaluation& evaluation);
 std::unique_ptr<Operation> make_sdpa_merge(const Problem& problem, const Evaluation& evaluation);

@@ -66,10 +66,24 @@ void expand_lse(Problem& problem, const Convention& convention) {
   if (!problem.has("empty_lse")) problem.set("empty_lse", std::string(convention.empty_lse));
 }
 
+void expand_dropout(Problem& problem) {
+  const double share = problem.has("dropout") ? problem.number("dropout") : 0;
+  if (!(share >= 0 && share < 1))
+    refuse("dropout must be at least 0 and under 1, not {}", number_text(share));
+  if (problem.has("keep")) {
+    if (!problem.has("dropout")) refuse("'keep' needs the key 'dropout', which sets the rescale");
+  } else if (share > 0) {
+    refuse("dropout needs 'keep', the mask that the kernel drew; recover_keep() finds it");
+  } else {
+    problem.erase("dropout");
+  }
+}
+
 void expand_sdpa(Problem& problem, const Convention& convention) {
   if (!problem.has("layout")) problem.set("layout", std::string(convention.layout));
   expand_lse(problem, convention);
   expand_windows(problem, convention);
+  expand_dropout(problem);
   if (problem.has("causal")) expand_causal(problem, convention);
   if (!problem.has("align") && !convention.align.empty()) {
     problem.set("align", std::string(convention.align));
@@ -105,6 +119,8 @@ Vocabulary sdpa_vocabulary() {
               {"bias", optional_input, "Added to the scores; broadcast to B,Hq,Sq,Skv"},
               {"mask", optional_input, "True where visible; broadcast to B,Hq,Sq,Skv",
                Holds::flags},
+              {"keep", optional_input, "True where dropout keeps a probability; broadcast as mask",
+               Holds::flags},
               {"sinks", optional_input, "One unscaled logit in each denominator: Hq"},
               {"alibi_slopes", optional_input, "Adds -slope * |diagonal - key|: Hq or B,Hq"},
               {"kv_lengths", optional_input, "Keys in use in each sequence: B", Holds::indices},
@@ -130,6 +146,7 @@ Vocabulary sdpa_vocabulary() {
               {"causal", KeyKind::shorthand, "", "Short for that align with window_right=0",
                "top-left bottom-right true false"},
               {"softcap", KeyKind::number, "", "Scores become softcap * tanh(score / softcap)"},
+              {"dropout", KeyKind::number, "", "Kept probabilities are divided by 1 - dropout"},
               {"layout", KeyKind::choice, "bhsd", "Axis order of 4-axis q, k, v and o",
                "bhsd bshd"},
               lse_base,
@@ -137,6 +154,18 @@ Vocabulary sdpa_vocabulary() {
           },
       .expand = expand_sdpa,
   };
+}
+
+// Caches are not trained, so it has no pages and no descales.
+Vocabulary sdpa_backward_vocabulary() {
+  Vocabulary vocabulary =
+      backward_of({sdpa_vocabulary()}, {"q", "k", "v", "bias", "sinks"}).vocabulary;
+  std::erase_if(vocabulary.tensors, [](const TensorEntry& entry) {
+    return entry.name == "block_table" || entry.name.ends_with("_descale");
+  });
+  vocabulary.tensors.push_back({"o", Role::optional_input, "As the backward kernel was given it"});
+  vocabulary.tensors.push_back({"lse", Role::optional_input, "The same"});
+  return vocabulary;
 }
 
 Vocabulary sdpa_merge_vocabulary() {
@@ -158,6 +187,8 @@ Vocabulary sdpa_merge_vocabulary() {
 }  // namespace
 
 Definition define_sdpa() { return {sdpa_vocabulary(), sdpa_formula, make_sdpa, sdpa_rivals}; }
+
+Definition define_sdpa_backward() { return {sdpa_backward_vocabulary(), sdpa_backward_formula}; }
 
 Definition define_sdpa_merge() {
   return {sdpa_merge_vocabulary(), sdpa_merge_formula, make_sdpa_merge};
