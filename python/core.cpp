@@ -50,6 +50,10 @@ void save_capture(const std::string& path, const Memories& memories, const Keys&
   naming_file(path, [&] { write_capture(path, capture); });
 }
 
+Keys resolved_keys(const Memories& memories, const Keys& keys) {
+  return resolve(capture_of(memories, keys).problem).keys();
+}
+
 // The operation's tensors, and its keys with their defaults.
 std::pair<std::vector<std::string>, Keys> names_of(const std::string& op) {
   std::pair<std::vector<std::string>, Keys> names;
@@ -85,6 +89,7 @@ NB_MODULE(_core, module) {
   module.def("check", check_tensors, Released());
   module.def("reference", reference_outputs);
   module.def("save_capture", save_capture, Released());
+  module.def("resolved_keys", resolved_keys);
   module.def("names_of", names_of);
   module.def("optional_outputs_of", optional_outputs_of);
   module.def("setting_names", setting_names);

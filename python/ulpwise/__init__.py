@@ -4,22 +4,26 @@ from ._checks import (
     Verdict,
     assert_gemm,
     assert_sdpa,
+    assert_sdpa_backward,
     assert_softmax,
     check,
     check_gemm,
     check_sdpa,
+    check_sdpa_backward,
     check_softmax,
     reference,
     save_capture,
 )
 from ._core import BadInput
 from ._core import version as __version__
+from ._dropout import DropoutReport, check_dropout, recover_keep
 from ._kernel import Declined, Kernel, kernel
 from ._suites import Results, SuiteCase, parametrize, run_suite, sweep
 
 __all__ = [
     "BadInput",
     "Declined",
+    "DropoutReport",
     "Kernel",
     "Results",
     "SuiteCase",
@@ -27,13 +31,17 @@ __all__ = [
     "__version__",
     "assert_gemm",
     "assert_sdpa",
+    "assert_sdpa_backward",
     "assert_softmax",
     "check",
+    "check_dropout",
     "check_gemm",
     "check_sdpa",
+    "check_sdpa_backward",
     "check_softmax",
     "kernel",
     "parametrize",
+    "recover_keep",
     "reference",
     "run_suite",
     "save_capture",

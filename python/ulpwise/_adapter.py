@@ -31,7 +31,7 @@ MOST_ELEMENTS = 1 << 29
 def _typed(key: str, text: str) -> Any:
     with contextlib.suppress(ValueError):
         value = json.loads(text) if "inf" not in text and text != "nan" else float(text)
-        return float(value) if key in ("scale", "softcap", "alpha", "beta") else value
+        return float(value) if key in ("scale", "softcap", "dropout", "alpha", "beta") else value
     return text
 
 

@@ -93,6 +93,10 @@ def check_sdpa(**keywords: Any) -> Verdict:
     return check("sdpa", **keywords)
 
 
+def check_sdpa_backward(**keywords: Any) -> Verdict:
+    return check("sdpa-backward", **keywords)
+
+
 def check_softmax(**keywords: Any) -> Verdict:
     return check("softmax", **keywords)
 
@@ -111,6 +115,11 @@ def _asserted(verdict: Verdict) -> Verdict:
 def assert_sdpa(**keywords: Any) -> Verdict:
     """Raises AssertionError, with the diagnosis, unless the verdict is a pass."""
     return _asserted(check_sdpa(**keywords))
+
+
+def assert_sdpa_backward(**keywords: Any) -> Verdict:
+    """As assert_sdpa."""
+    return _asserted(check_sdpa_backward(**keywords))
 
 
 def assert_softmax(**keywords: Any) -> Verdict:

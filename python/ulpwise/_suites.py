@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _core
 from ._adapter import Adapter
+from ._autograd import backward_of
 from ._checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
 from ._digest import digest_of
 from ._kernel import Kernel
@@ -60,24 +61,28 @@ def _sorted_keywords(
         options["suite"] = os.fspath(suite)
     keys: dict[str, str] = {}
     for name, value in keywords.items():
-        if value is not None:
+        if value is not None and not (name == "op" and value == subject.op):
             (options if name in RUN_OPTIONS else keys)[name] = as_text(value)
     return options, keys
 
 
-def _adapter_for(subject: Kernel) -> Adapter:
+def _adapter_for(subject: Kernel, keywords: dict[str, Any]) -> Adapter:
     if not isinstance(subject, Kernel):
         raise TypeError('mark the function with @ulpwise.kernel("sdpa"), or another operation')
-    return Adapter(subject)
+    is_backward = keywords.get("op") == f"{subject.op}-backward"
+    return Adapter(backward_of(subject) if is_backward else subject)
 
 
 def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], **manner: str) -> Results:
-    adapter = _adapter_for(subject)
+    adapter = _adapter_for(subject, keywords)
     if interception is not None:
         keywords = interception(subject, keywords)
+    replay = replay_words(subject)
+    if replay and adapter.kernel is not subject:
+        replay.append(f"--op={adapter.kernel.op}")
     options, keys = _sorted_keywords(adapter, suite, keywords)
     options |= manner | {
-        "replay": "\n".join(replay_words(subject)),
+        "replay": "\n".join(replay),
         "program": _core.__file__,
     }
     if "out" in options:
@@ -94,7 +99,10 @@ def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], **manner: 
 
 
 def run_suite(subject: Kernel, suite: SuiteName = None, /, **keywords: Any) -> Results:
-    """As `ulpwise run`, whose flags are the keywords. With no suite, they describe the cases."""
+    """As `ulpwise run`, whose flags are the keywords. With no suite, they describe the cases.
+
+    With op="sdpa-backward", a differentiable sdpa kernel runs the backward cases; and so on.
+    """
     return _run(subject, suite, keywords)
 
 
@@ -142,6 +150,6 @@ def parametrize(subject: Kernel, suite: SuiteName = "smoke", /, **keywords: Any)
     """Decorates `def test_name(case): case.run()`, to make one test of each case."""
     import pytest
 
-    names = _core.case_names(*_sorted_keywords(_adapter_for(subject), suite, keywords))
+    names = _core.case_names(*_sorted_keywords(_adapter_for(subject, keywords), suite, keywords))
     cases = [SuiteCase(name, subject, suite, keywords) for name in names]
     return pytest.mark.parametrize("case", cases, ids=names)

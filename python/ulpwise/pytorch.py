@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ._autograd import backward_of
 from ._kernel import Declined, kernel
 from ._pytorch_layers import (
     cross_entropy,
@@ -31,14 +32,19 @@ __all__ = [
     "cross_entropy",
     "cross_entropy_backward",
     "cudnn_attention",
+    "cudnn_attention_backward",
     "efficient_attention",
+    "efficient_attention_backward",
     "flash_attention",
+    "flash_attention_backward",
     "flex_attention",
+    "flex_attention_backward",
     "glu",
     "glu_backward",
     "layer_norm",
     "layer_norm_backward",
     "math_attention",
+    "math_attention_backward",
     "matmul",
     "rms_norm",
     "rms_norm_backward",
@@ -69,6 +75,7 @@ def _attention_on(backend: Any, name: str) -> Any:
     def attention(
         q: Any, k: Any, v: Any, scale: float, align: str, layout: str,
         window_left: int | None, window_right: int | None, bias: Any, mask: Any,
+        dropout: float | None = None,
     ) -> Any:  # fmt: skip
         require_one_type(q, k, v)
         if backend == SDPBackend.FLASH_ATTENTION and q.is_cuda and not _are_aligned(q, k, v):
@@ -94,6 +101,7 @@ def _attention_on(backend: Any, name: str) -> Any:
                     k,
                     v,
                     mask,
+                    dropout_p=dropout or 0.0,
                     is_causal=causal,
                     scale=scale,
                     enable_gqa=q.shape[1] != k.shape[1],
@@ -144,6 +152,13 @@ def flex_attention(
         return _compiled_flex()(
             q, k, v, None if plain else modify, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
         )
+
+
+flash_attention_backward = backward_of(flash_attention)
+efficient_attention_backward = backward_of(efficient_attention)
+cudnn_attention_backward = backward_of(cudnn_attention)
+math_attention_backward = backward_of(math_attention)
+flex_attention_backward = backward_of(flex_attention)
 
 
 @kernel("softmax", framework="torch")
