@@ -16,6 +16,11 @@ Tolerance assert_close_defaults(Type type) {
   return type == Type::fp64 ? Tolerance{1e-7, 1e-7} : Tolerance{};
 }
 
+// Those of PyTorch's tests of flash attention. FlashAttention's own tests have 2 for all.
+double pytorch_factor(std::string_view output) {
+  return output == "dq" ? 180 : output == "dk" ? 16 : output == "dv" ? 4 : 2;
+}
+
 double largest_error(const Tensor& got, const Tensor& exact, const Tensor& specified) {
   double most = 0;
   for (std::int64_t i = 0; i < got.size(); ++i) {
@@ -35,7 +40,7 @@ Rejections rejections_of(const Problem& problem) {
   // What passes between the calls of an unfused implementation.
   Baseline unfused;
   for (const char* name : {"scores", "probabilities", "product", "pre-activation", "activation",
-                           "normalised", "log probabilities"})
+                           "normalised", "log probabilities", "rebuilt probabilities", "dP", "dS"})
     unfused[name] = stored;
   const Tensors baseline = unrounded_outputs(problem, Precision::fp32, unfused);
   Rejections rejected{};
@@ -56,7 +61,8 @@ Rejections rejections_of(const Problem& problem) {
     const Rejections here{rejects(in_type, assert_close_defaults(got.type())),
                           rejects(in_type, {0.01, 0.01}),
                           rejects(in_type, {got.type() == Type::bf16 ? 0.04 : 0.02, 0}),
-                          rejects(wanted, {2 * of_baseline, 0})};
+                          rejects(wanted, {2 * of_baseline, 0}),
+rejects(wanted, {pytorch_factor(name) * of_baseline, 0})};
     for (std::size_t rule = 0; rule < here.size(); ++rule)
       rejected[rule] = rejected[rule] || here[rule];
   }
