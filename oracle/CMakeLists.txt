@@ -96,9 +96,14 @@ ulpwise_layer(oracle
   softmax/rows.cpp
   softmax/softmax.cpp
   softmax/vocabulary.cpp
-  verdict.cpp)
+  verdict.cpp
+  sdpa/backward/budgets.cpp
+  sdpa/backward/estimates.cpp
+  sdpa/backward/heads.cpp
+  sdpa/backward/operation.cpp
+  sdpa/backward/terms.cpp)
 # These passes turn the rules' selects into branches, which GCC then cannot vectorise.
-set_source_files_properties(formula/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+set_source_files_properties(formula/functions.cpp sdpa/backward/terms.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre;-fno-tree-sink;-fno-thread-jumps>")
 target_link_libraries(ulpwise_oracle PRIVATE MPFR::MPFR OpenMP::OpenMP_CXX)
 

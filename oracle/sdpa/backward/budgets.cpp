@@ -1,0 +1,172 @@
+#include <numbers>
+
+#include "oracle/budget/sum.hpp"
+#include "oracle/formula/sources.hpp"
+#include "oracle/sdpa/backward/lines.hpp"
+#include "oracle/vectorised.hpp"
+
+namespace ulpwise::backward {
+namespace {
+
+// Of one line's weights, or of their sums with each column. `p` is the probabilities, or their sum.
+struct Parts {
+  explicit Parts(std::size_t size)
+      : value(size), variance(size), drift(size), worst(size), magnitude(size), p(size) {}
+  Weights<double> weights() { return {value.data(), variance.data(), drift.data(), worst.data()}; }
+
+  std::vector<double> value, variance, drift, worst, magnitude, p;
+};
+
+ULPWISE_VECTORISED void add_rows(const Parts& weights, Panel<double> rows, Parts& sums) {
+  double *value = sums.value.data(), *variance = sums.variance.data(), *drift = sums.drift.data();
+  double *worst = sums.worst.data(), *magnitude = sums.magnitude.data(), *mean = sums.p.data();
+  for (std::int64_t t = 0; t < rows.rows; ++t) {
+    const double* row = rows.data + t * rows.columns;
+    const double w = weights.value[t], of_variance = weights.variance[t], p = weights.p[t];
+    const double of_drift = weights.drift[t], of_worst = weights.worst[t];
+#pragma omp simd
+    for (std::int64_t d = 0; d < rows.columns; ++d) {
+      const double size = std::abs(row[d]);
+      value[d] += w * row[d];
+      variance[d] += of_variance * size * size;
+      drift[d] += of_drift * size;
+      worst[d] += of_worst * size;
+      magnitude[d] += std::abs(w) * size;
+      mean[d] += p * row[d];
+    }
+  }
+}
+
+// One query head's part of a line.
+class HeadSum {
+ public:
+  // Where any of `rounded` holds alike values, their errors add linearly.
+  HeadSum(const Rules& rules, Parts weights, const std::vector<std::span<const double>>& rounded,
+          Panel<double> rows)
+      : sums(rows.columns), rules_(rules), count_(static_cast<double>(rows.rows)) {
+    std::vector<double> factors(rows.rows, 1);
+    for (const std::span<const double> values : rounded) {
+      const Likeness alike(values, rules.stored);
+      coherence = std::max(coherence, alike.coherence);
+      for (std::size_t t = 0; t < factors.size(); ++t)
+        factors[t] = std::max(factors[t], alike.variance_factor(t));
+    }
+    double total = 0;
+    for (std::size_t t = 0; t < factors.size(); ++t) {
+      weights.variance[t] *= factors[t];
+      total += std::abs(weights.value[t]);
+    }
+    steps_ = effective_steps(weights.value, rules.arithmetic.u() * total);
+    add_rows(weights, rows, sums);
+  }
+
+  // The random part may lean as far as its roundings are alike.
+  Term term(const char* name, double sigma, double drift, double worst) const {
+    return {name, std::min(sigma, worst), drift, worst,
+            std::min(3 * coherence, 1.0) * (worst - drift)};
+  }
+
+  void add_to(Budget& budget, std::size_t d, const char* name) const {
+    budget.add(term(name, std::sqrt(sums.variance[d]), sums.drift[d], sums.worst[d]));
+    Sum sum = Sum::unordered(count_, sums.value[d], sums.magnitude[d]);
+    sum.effective_steps = steps_;
+    add_accumulation(budget, sum, rules_.arithmetic);
+  }
+
+  Parts sums;
+  double coherence = 0;
+
+ private:
+  const Rules& rules_;
+  double count_, steps_ = 0;
+};
+
+}  // namespace
+
+std::vector<Expectation> expect_dq(const Heads& heads, std::int64_t query_head, std::int64_t row) {
+  const QueryHead& head = heads.queries[query_head];
+  const std::int64_t key_head = heads.key_head_of(query_head);
+  const Rules& rules = heads.rules;
+  const Range keys = heads.keys_seen(head, {row, 1});
+  const QueryTerms terms = head.terms_of(row);
+  Pairs pairs;
+  heads.multiply_pairs(query_head, {row, 1}, keys, false, true, pairs);
+  to_probabilities(pairs.p.values(), &terms.lse, 0);
+  Parts weights(keys.count);
+  rules.weigh_keys(pairs.p.values(), pairs.dp.data(), terms, weights.weights());
+  std::ranges::copy(pairs.p.values(), weights.p.begin());
+  const HeadSum sum(rules, weights, {weights.p, weights.value}, heads.keys[key_head].k.values.panel(keys));
+
+  std::vector<Expectation> line(heads.arguments.head_size);
+  for (std::size_t d = 0; d < line.size(); ++d) {
+    Budget& budget = line[d].budget;
+    const double value = sum.sums.value[d];
+    sum.add_to(budget, d, "rounding of P and dS");
+    const double own = budget.sigma();
+    double drift = sum.sums.drift[d], worst = sum.sums.worst[d];
+    const auto add_shared = [&](const char* name, const SharedError<double>& error, double factor) {
+      budget.add(sum.term(name, error.sigma * factor, error.drift * factor, error.worst * factor));
+      drift += error.drift * factor;
+      worst += error.worst * factor;
+    };
+    add_shared("the forward pass's LSE", terms.of_lse, std::abs(value));
+    add_shared("delta", terms.of_delta, std::abs(rules.scale * sum.sums.p[d]));
+    line[d].exact = {value, radius_of(heads, drift, worst, most_terms(heads, key_head))};
+    const bool is_shared = budget.sigma() > std::numbers::sqrt2 * own;
+    line[d].group = engine::key_of(is_shared ? terms.delta : value, engine::key_bits_of(rules.stored));
+  }
+  return line;
+}
+
+std::vector<Expectation> expect_by_key(const Heads& heads, std::int64_t key_head, std::int64_t key,
+                                       bool is_dk) {
+  const AttentionArguments& arguments = heads.arguments;
+  const Rules& rules = heads.rules;
+  std::vector<Expectation> line(is_dk ? arguments.head_size : arguments.value_size);
+  // Heads may be copies of each other, so their errors add in size where their parts are equal.
+  std::vector<HeadSum> sums;
+  for (std::int64_t member = 0; member < arguments.group; ++member) {
+    const std::int64_t query_head = key_head * arguments.group + member;
+    const QueryHead& head = heads.queries[query_head];
+    const Range rows = heads.queries_seeing(head, {key, 1});
+    const QueryTermsOf<const double*> terms = head.terms_from(rows.first);
+    Pairs pairs;
+    heads.multiply_pairs(query_head, rows, {key, 1}, true, is_dk, pairs);
+    to_probabilities(pairs.p.values(), terms.lse, 1);
+    Parts weights(rows.count);
+    rules.weigh_queries(pairs.p.values(), is_dk ? pairs.dp.data() : nullptr, terms, weights.weights());
+    std::vector<std::span<const double>> rounded{pairs.p.values()};
+    if (is_dk) rounded.emplace_back(weights.value);
+    if (is_dk && head.o.rows() == 0) rounded.emplace_back(terms.delta, rows.count);
+    sums.emplace_back(rules, weights, rounded, (is_dk ? head.q : head.d_o).values.panel(rows));
+  }
+
+  const int bits = engine::key_bits_of(rules.stored);
+  for (std::size_t d = 0; d < line.size(); ++d) {
+    double value = 0, drift = 0, worst = 0;
+    for (const HeadSum& sum : sums) {
+      const double part = sum.sums.value[d];
+      Budget own;
+      sum.add_to(own, d, is_dk ? "rounding of P, dS and O" : "rounding of P");
+      if (sums.size() > 1) {
+        const double most = std::abs(part) + own.limit(most_sigmas);
+        const double size = rules.stored.unit_roundoff * most;
+        own.add(sum.term("rounding of a head's part", size * std::numbers::inv_sqrt3, 0, size));
+        own.add(at_most("underflow", std::min(most, rules.stored.min_positive)));
+      }
+      const auto copies = std::ranges::count(sums, engine::key_of(part, bits), [&](const HeadSum& other) {
+        return engine::key_of(other.sums.value[d], bits);
+      });
+      line[d].budget.add({own.largest_term(), std::sqrt(static_cast<double>(copies)) * own.sigma(),
+                          own.drift(), own.limit(most_sigmas), own.bias() - std::min(own.bias(), own.drift())});
+      value += part;
+      drift += sum.sums.drift[d];
+      worst += sum.sums.worst[d];
+    }
+    line[d].exact = {value, radius_of(heads, drift, worst, most_terms(heads, key_head))};
+    line[d].group = engine::key_of(value, bits);
+  }
+  return line;
+}
+
+}  // namespace ulpwise::backward
