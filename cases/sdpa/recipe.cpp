@@ -200,9 +200,12 @@ std::vector<Recipe> sdpa_recipes() {
        .needs = sdpa_needs(),
        .complete = complete_sdpa,
        .plan = plan_sdpa,
-       .work = [](const Case& test_case) {
-         return 2 * product_of(test_case, {"batch", "heads", "seq_q", "seq_kv", "head_dim"});
-       }, .derive = run_forward}, "sdpa-backward");
+       .work =
+           [](const Case& test_case) {
+             return 2 * product_of(test_case, {"batch", "heads", "seq_q", "seq_kv", "head_dim"});
+           },
+       .derive = run_forward},
+      "sdpa-backward");
 }
 
 }  // namespace ulpwise

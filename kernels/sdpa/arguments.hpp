@@ -24,7 +24,7 @@ struct AttentionArguments {
   int head_size, value_size;
 
   float scale;
-  float softcap;  // 0 for none.
+  float softcap;      // 0 for none.
   float keep_factor;  // 1 / (1 - dropout).
   bool bottom_right;
   Index window_left, window_right;

@@ -131,7 +131,8 @@ class BlockAttention {
   ULPWISE_DEVICE bool is_dropped(Index key) const {
     if (!a_.keep || team_.row >= block_.rows || key >= block_.keys) return false;
     const Index query = block_.first_query + team_.row;
-    return element<std::uint8_t>(a_.keep, a_.keep.offset(block_.batch, block_.head, query, key)) == 0;
+    return element<std::uint8_t>(a_.keep, a_.keep.offset(block_.batch, block_.head, query, key)) ==
+           0;
   }
 
   // Calls visit(tile, first column) on this wave's tiles of O.

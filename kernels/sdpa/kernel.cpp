@@ -200,20 +200,24 @@ class BackwardKernel final : public Builtin {
         .require(problem.has("o") == problem.has("lse"), "it takes both o and lse, or neither");
     for (const std::string_view name : {"k", "v", "do"}) {
       const Tensor& tensor = problem.tensor(name);
-      support.require(tensor.type() == problem.tensor("q").type(), "k, v and do must be of q's type")
+      support
+          .require(tensor.type() == problem.tensor("q").type(), "k, v and do must be of q's type")
           .require(extent_of(tensor, -1) <= device::largest_backward_head,
                    "heads go up to 128 elements");
     }
     if (problem.has("dbias")) {
       AttentionArguments a{};
       set_sizes(a, problem);
-      support.require(problem.tensor("dbias").shape() == Shape{a.batches, a.heads, a.queries, a.keys},
-                      "it does not sum dbias over broadcast axes");
+      support.require(
+          problem.tensor("dbias").shape() == Shape{a.batches, a.heads, a.queries, a.keys},
+          "it does not sum dbias over broadcast axes");
     }
     return support.objection();
   }
 
-  Promises promises(const Call& /*call*/) const override { return {.deterministic = !uses_atomics_}; }
+  Promises promises(const Call& /*call*/) const override {
+    return {.deterministic = !uses_atomics_};
+  }
 
   // Each row's LSE, delta, sums for dQ, and O.
   Workspace workspace(const Call& call) const override {

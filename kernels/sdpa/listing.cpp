@@ -179,8 +179,7 @@ std::vector<Fault> merge_faults() {
 std::vector<Fault> backward_precision_faults() {
   namespace at = device::backward;
   return {
-      {"attention-backward+prescaled-k", "",
-       "K times scale * log2(e) is rounded to the input type",
+      {"attention-backward+prescaled-k", "", "K times scale * log2(e) is rounded to the input type",
        [](FaultyLaunch& l) { l.skip(at::leave_k_unscaled); }},
       {"attention-backward+16-bit-lse", "", "The LSE is saved in the input type",
        [](FaultyLaunch& l) { l.round_to_16_bits(at::lse); }},
@@ -260,10 +259,12 @@ Listing sdpa_listing() {
           {"attention", "sdpa", "Row max on raw scores, with the scale folded into the exp2's FMA"},
           {"attention-persistent", "sdpa", "A persistent grid, with each fp32 score scaled"},
           {"attention-decode", "sdpa", "Split-KV, with a merge kernel"},
-          {"attention-backward", "sdpa-backward", "A workgroup holds keys, with fp32 atomics for dQ"},
+          {"attention-backward", "sdpa-backward",
+           "A workgroup holds keys, with fp32 atomics for dQ"},
           {"attention-backward-deterministic", "sdpa-backward", "dQ has a pass of its own"},
       },
-      joined({precision_faults(), mask_faults(), argument_faults(), merge_faults(), backward_precision_faults(), backward_logic_faults()})};
+      joined({precision_faults(), mask_faults(), argument_faults(), merge_faults(),
+              backward_precision_faults(), backward_logic_faults()})};
 }
 
 }  // namespace ulpwise

@@ -9,8 +9,8 @@ namespace ulpwise::engine {
 
 enum class Function {
   copy,
-  hold,    // The identity, which a kernel may round to a type.
-  off_by,  // The identity, which may err by a rounding of its second operand.
+  hold,       // The identity, which a kernel may round to a type.
+  off_by,     // The identity, which may err by a rounding of its second operand.
   erring_as,  // The first operand, with the errors of the second in place of its own.
   round,
   negate,

@@ -17,6 +17,7 @@ Gradient through_function(const Node& node, const Value& y, std::size_t which, c
     case Function::round:
     case Function::add: return g;
     case Function::hold: return g.held_in(node.type, node.clause);
+    case Function::erring_as:
     case Function::off_by: return which == 0 ? Gradient(g) : std::nullopt;
     case Function::negate: return -g;
     case Function::subtract: return which == 0 ? g : -g;

@@ -89,8 +89,8 @@ struct Access {
   }
 };
 
-// Errors that pass through two sums add in size. These two route them through one sum that means the
-// same: the first is x without its errors, and the second is zero with them.
+// Errors that pass through two sums add in size. These two route them through one sum that means
+// the same: the first is x without its errors, and the second is zero with them.
 Value taken_as_exact(const Value& x);
 Value error_of(const Value& x);
 

@@ -155,7 +155,8 @@ PerAxis Program::place_of(const Result& result, std::int64_t index) const {
 
 Arithmetic Program::arithmetic_of_dot(const Step& step) const {
   const auto type_of = [&](const Node* node) {
-    while (node->kind == Kind::gather || node->is(Function::copy) || node->is(Function::where) || node->is(Function::erring_as))
+    while (node->kind == Kind::gather || node->is(Function::copy) || node->is(Function::where) ||
+           node->is(Function::erring_as))
       node = node->operands[node->is(Function::where) ? 1 : 0].get();
     const bool is_stored = (node->kind == Kind::input && !node->whole) ||
                            node->is(Function::hold) || node->is(Function::round);

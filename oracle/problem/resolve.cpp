@@ -39,7 +39,8 @@ std::string canonical_value(const KeyEntry& entry, std::string_view value) {
 Convention convention_for(std::string_view name, std::string_view op) {
   const Convention& convention = entry_named(conventions(), name, "convention");
   // A library means the same in both passes of an operation.
-  if (!lists(convention.ops, op) && !(op == "sdpa-backward" && lists(convention.ops, "sdpa"))) refuse("convention '{}' has no {}", convention.name, op);
+  if (!lists(convention.ops, op) && !(op == "sdpa-backward" && lists(convention.ops, "sdpa")))
+    refuse("convention '{}' has no {}", convention.name, op);
   return convention;
 }
 

@@ -3,8 +3,8 @@
 //   P = exp(S - lse)   dP = dO V^T   delta = rowsum(dO * O)   dS = P (dP - delta)
 //   dV = P^T dO        dQ = scale dS K                        dK = scale dS^T Q
 //
-// The forward formula's own gradient would take delta from P and dP. Kernels take it from the O that
-// they stored, and where dP - delta cancels, that rounding is most of the error.
+// The forward formula's own gradient would take delta from P and dP. Kernels take it from the O
+// that they stored, and where dP - delta cancels, that rounding is most of the error.
 #include "oracle/formula/library.hpp"
 #include "oracle/formula/node.hpp"
 #include "oracle/sdpa/graph.hpp"
@@ -59,10 +59,11 @@ class BackwardFormula : AttentionGraph {
   Value visible(const Value& value) const { return where(scores_.visible, value, 0); }
 
   // From the O of a sound forward pass. An error in one of its weights moves a whole row of O, and
-  // so reaches delta times dP, which is far less than the sum of |dO V| that O's budgets would give.
+  // so reaches delta times dP, which is far less than the sum of |dO V| that O's budgets would
+  // give.
   Value delta_after(const SoftWeights& forward) const {
-    const Value mean = weighted_sum(kept(taken_as_exact(forward.weights)), v_, j) /
-                       taken_as_exact(forward.total);
+    const Value mean =
+        weighted_sum(kept(taken_as_exact(forward.weights)), v_, j) / taken_as_exact(forward.total);
     const Value o = where(forward.is_empty, 0, rescaled(mean)).held_in(stored()).named("stored O");
     const Value of_weights = sum(forward.weights * taken_as_exact(dp_), j) / forward.total;
     const Value delta = dot(do_, o, dv) + error_of(where(forward.is_empty, 0, of_weights));
@@ -72,8 +73,8 @@ class BackwardFormula : AttentionGraph {
   // In units of the compute type's roundings, which is what off_by_rounding counts.
   Value off_by(const Value& value, const Value& size, Type type) const {
     const Type compute = arguments.q_type == Type::fp64 ? Type::fp64 : Type::fp32;
-    return value.off_by_rounding(size *
-                                 (format_of(type).unit_roundoff / format_of(compute).unit_roundoff));
+    return value.off_by_rounding(
+        size * (format_of(type).unit_roundoff / format_of(compute).unit_roundoff));
   }
 
   // Truncation loses from 0 to 2 u of each term: a rounding to nearest, and u of them all.
@@ -91,7 +92,8 @@ class BackwardFormula : AttentionGraph {
       return truncated(scales_first ? total : total * scale, 2);
     };
     const Value dq = weighted_sum(ds, k_, j);
-    add_by_query(finished(dq.or_under("16-bit-atomics", dq + error_of_atomics(ds, dq))).named("dQ"));
+    add_by_query(
+        finished(dq.or_under("16-bit-atomics", dq + error_of_atomics(ds, dq))).named("dQ"));
     add_by_key("dk", finished(weighted_sum(ds, q_, i)).named("dK of a head"), d);
   }
 
@@ -145,7 +147,8 @@ class BackwardFormula : AttentionGraph {
         row_of[range.first + row] = row;
       }
     }
-    const Value sequence = table(name + " sequences", tokens, [&](auto at) { return sequence_of[at]; });
+    const Value sequence =
+        table(name + " sequences", tokens, [&](auto at) { return sequence_of[at]; });
     const Value row = table(name + " rows", tokens, [&](auto at) { return row_of[at]; });
     return where(row < 0, 0, gather(padded, {{b, sequence}, {rows, maximum(row, 0)}}));
   }

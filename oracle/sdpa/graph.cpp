@@ -40,7 +40,8 @@ AttentionGraph::AttentionGraph(const Problem& problem, Heads heads)
       d(f.axis("D", {arguments.head_size})),
       dv(f.axis("Dv", {arguments.value_size})),
       scale(Value(problem.number("scale")).named("scale")),
-      queries(table("query counts", b, [&](auto at) { return arguments.sequences[at].queries.count; })),
+      queries(
+          table("query counts", b, [&](auto at) { return arguments.sequences[at].queries.count; })),
       keys(table("key counts", b, [&](auto at) { return arguments.sequences[at].keys.count; })),
       head_(0) {
   const auto group = static_cast<double>(arguments.group);
@@ -94,14 +95,15 @@ void AttentionGraph::place_keys() {
 }
 
 Value AttentionGraph::read(const Value& input, std::vector<std::pair<Axis, Value>> place) const {
-  if (member && engine::has_axis(engine::Access::node(input)->axes, h)) place.emplace_back(h, head_);
+  if (member && engine::has_axis(engine::Access::node(input)->axes, h))
+    place.emplace_back(h, head_);
   return place.empty() ? input : gather(input, place);
 }
 
 Value AttentionGraph::by_query(const std::string& name, const Axis& size) {
-  return read(
-      f.input(name, query_tokens ? std::vector{*query_tokens, h, size} : in_layout(b, {h}, i, size)),
-      query_place_);
+  return read(f.input(name, query_tokens ? std::vector{*query_tokens, h, size}
+                                         : in_layout(b, {h}, i, size)),
+              query_place_);
 }
 
 Value AttentionGraph::by_key(const std::string& name, const Axis& size) {
@@ -111,9 +113,9 @@ Value AttentionGraph::by_key(const std::string& name, const Axis& size) {
 }
 
 Value AttentionGraph::given_lse() {
-  const Value lse = read(
-      f.input("lse", query_tokens ? std::vector{h, *query_tokens} : std::vector{b, h, i}),
-      query_place_);
+  const Value lse =
+      read(f.input("lse", query_tokens ? std::vector{h, *query_tokens} : std::vector{b, h, i}),
+           query_place_);
   return arguments.lse.base_two ? lse * log(Value(2)) : lse;
 }
 

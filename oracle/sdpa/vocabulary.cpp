@@ -188,7 +188,9 @@ Vocabulary sdpa_merge_vocabulary() {
 
 Definition define_sdpa() { return {sdpa_vocabulary(), sdpa_formula, make_sdpa, sdpa_rivals}; }
 
-Definition define_sdpa_backward() { return {sdpa_backward_vocabulary(), sdpa_backward_formula, make_sdpa_backward}; }
+Definition define_sdpa_backward() {
+  return {sdpa_backward_vocabulary(), sdpa_backward_formula, make_sdpa_backward};
+}
 
 Definition define_sdpa_merge() {
   return {sdpa_merge_vocabulary(), sdpa_merge_formula, make_sdpa_merge};

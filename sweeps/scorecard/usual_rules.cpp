@@ -62,7 +62,7 @@ Rejections rejections_of(const Problem& problem) {
                           rejects(in_type, {0.01, 0.01}),
                           rejects(in_type, {got.type() == Type::bf16 ? 0.04 : 0.02, 0}),
                           rejects(wanted, {2 * of_baseline, 0}),
-rejects(wanted, {pytorch_factor(name) * of_baseline, 0})};
+                          rejects(wanted, {pytorch_factor(name) * of_baseline, 0})};
     for (std::size_t rule = 0; rule < here.size(); ++rule)
       rejected[rule] = rejected[rule] || here[rule];
   }

@@ -7,10 +7,10 @@
 
 namespace ulpwise {
 
-constexpr std::array<std::string_view, 5> usual_rules{"assert_close defaults", "atol = rtol = 0.01",
-                                                      "absolute 0.02 (0.04 for bf16)",
-                                                      "twice a low-precision baseline's error",
-"the same, but 180, 16 and 4 times for dq, dk and dv"};
+constexpr std::array<std::string_view, 5> usual_rules{
+    "assert_close defaults", "atol = rtol = 0.01", "absolute 0.02 (0.04 for bf16)",
+    "twice a low-precision baseline's error",
+    "the same, but 180, 16 and 4 times for dq, dk and dv"};
 
 using Rejections = std::array<bool, usual_rules.size()>;
 

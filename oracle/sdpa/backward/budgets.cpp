@@ -95,7 +95,8 @@ std::vector<Expectation> expect_dq(const Heads& heads, std::int64_t query_head, 
   Parts weights(keys.count);
   rules.weigh_keys(pairs.p.values(), pairs.dp.data(), terms, weights.weights());
   std::ranges::copy(pairs.p.values(), weights.p.begin());
-  const HeadSum sum(rules, weights, {weights.p, weights.value}, heads.keys[key_head].k.values.panel(keys));
+  const HeadSum sum(rules, weights, {weights.p, weights.value},
+                    heads.keys[key_head].k.values.panel(keys));
 
   std::vector<Expectation> line(heads.arguments.head_size);
   for (std::size_t d = 0; d < line.size(); ++d) {
@@ -113,7 +114,8 @@ std::vector<Expectation> expect_dq(const Heads& heads, std::int64_t query_head, 
     add_shared("delta", terms.of_delta, std::abs(rules.scale * sum.sums.p[d]));
     line[d].exact = {value, radius_of(heads, drift, worst, most_terms(heads, key_head))};
     const bool is_shared = budget.sigma() > std::numbers::sqrt2 * own;
-    line[d].group = engine::key_of(is_shared ? terms.delta : value, engine::key_bits_of(rules.stored));
+    line[d].group =
+        engine::key_of(is_shared ? terms.delta : value, engine::key_bits_of(rules.stored));
   }
   return line;
 }
@@ -134,7 +136,8 @@ std::vector<Expectation> expect_by_key(const Heads& heads, std::int64_t key_head
     heads.multiply_pairs(query_head, rows, {key, 1}, true, is_dk, pairs);
     to_probabilities(pairs.p.values(), terms.lse, 1);
     Parts weights(rows.count);
-    rules.weigh_queries(pairs.p.values(), is_dk ? pairs.dp.data() : nullptr, terms, weights.weights());
+    rules.weigh_queries(pairs.p.values(), is_dk ? pairs.dp.data() : nullptr, terms,
+                        weights.weights());
     std::vector<std::span<const double>> rounded{pairs.p.values()};
     if (is_dk) rounded.emplace_back(weights.value);
     if (is_dk && head.o.rows() == 0) rounded.emplace_back(terms.delta, rows.count);
@@ -154,11 +157,12 @@ std::vector<Expectation> expect_by_key(const Heads& heads, std::int64_t key_head
         own.add(sum.term("rounding of a head's part", size * std::numbers::inv_sqrt3, 0, size));
         own.add(at_most("underflow", std::min(most, rules.stored.min_positive)));
       }
-      const auto copies = std::ranges::count(sums, engine::key_of(part, bits), [&](const HeadSum& other) {
-        return engine::key_of(other.sums.value[d], bits);
-      });
+      const auto copies = std::ranges::count(
+          sums, engine::key_of(part, bits),
+          [&](const HeadSum& other) { return engine::key_of(other.sums.value[d], bits); });
       line[d].budget.add({own.largest_term(), std::sqrt(static_cast<double>(copies)) * own.sigma(),
-                          own.drift(), own.limit(most_sigmas), own.bias() - std::min(own.bias(), own.drift())});
+                          own.drift(), own.limit(most_sigmas),
+                          own.bias() - std::min(own.bias(), own.drift())});
       value += part;
       drift += sum.sums.drift[d];
       worst += sum.sums.worst[d];

@@ -29,7 +29,8 @@ class LineSums {
     weights_.resize(value.rows(), run.count);
     for (NarrowMatrix& part : parts_) part.resize(value.rows(), run.count);
     for (std::int64_t i = 0; i < value.rows(); ++i)
-      weigh(i, Weights<float>{&weights_(i, 0), &parts_[0](i, 0), &parts_[1](i, 0), &parts_[2](i, 0)});
+      weigh(i,
+            Weights<float>{&weights_(i, 0), &parts_[0](i, 0), &parts_[1](i, 0), &parts_[2](i, 0)});
     multiply(weights_, rows.values.panel(run), value, Product::add);
     multiply(parts_[0], rows.squares.panel(run), variance, Product::add);
     if (has_drift_) multiply(parts_[1], rows.sizes.panel(run), drift, Product::add);
@@ -87,7 +88,8 @@ QueryTerms terms_of_row(const Heads& heads, std::int64_t query_head, std::int64_
   const Rules& rules = heads.rules;
   const std::span<const double> d_o = head.d_o.values.row(row);
   const bool has_o = head.o.rows() > 0, has_lse = !head.lse.empty();
-  const std::vector<double> scores = has_lse ? std::vector(p.begin(), p.end()) : std::vector<double>();
+  const std::vector<double> scores =
+      has_lse ? std::vector(p.begin(), p.end()) : std::vector<double>();
 
   QueryTerms terms;
   double top = 0;
@@ -140,7 +142,8 @@ bool estimate_dq(Heads& heads, std::int64_t query_head, Range rows, Estimates* d
 
   std::vector<QueryTerms> terms;
   for (std::int64_t i = 0; i < rows.count; ++i)
-    terms.push_back(terms_of_row(heads, query_head, rows.first + i, pairs.p.row(i), pairs.dp.row(i)));
+    terms.push_back(
+        terms_of_row(heads, query_head, rows.first + i, pairs.p.row(i), pairs.dp.row(i)));
   const NarrowMatrix p = pairs.p.mapped<float>([](double x) { return x < 0x1p-100 ? 0 : x; });
   const auto mean_of = [&](const NarrowMatrix& values) {
     NarrowMatrix mean(rows.count, values.columns(), 0);
@@ -152,10 +155,12 @@ bool estimate_dq(Heads& heads, std::int64_t query_head, Range rows, Estimates* d
     const std::span<const double> d_o = head.d_o.values.row(rows.first + i);
     const double d_o_norm = std::sqrt(squared_norm(d_o));
     if (o.rows() > 0) {
-      heads.rules.add_stored_o_errors(terms[i], o.row(i), d_o, keys.count, d_o_norm * shared.v_norm);
+      heads.rules.add_stored_o_errors(terms[i], o.row(i), d_o, keys.count,
+                                      d_o_norm * shared.v_norm);
     }
     const double all = terms[i].lse + terms[i].delta + terms[i].of_delta.worst + d_o_norm +
-                       squared_norm(head.q.values.row(rows.first + i)) + shared.k_norm + shared.v_norm;
+                       squared_norm(head.q.values.row(rows.first + i)) + shared.k_norm +
+                       shared.v_norm;
     if (!(terms[i].of_p < first_order_limit) || !std::isfinite(all)) return false;
     head.terms.with(terms[i], [&](auto& of_rows, double own) { of_rows[rows.first + i] = own; });
   }
@@ -165,7 +170,8 @@ bool estimate_dq(Heads& heads, std::int64_t query_head, Range rows, Estimates* d
   for (std::int64_t first = 0; first < keys.count; first += run_length) {
     const std::int64_t count = std::min(run_length, keys.count - first);
     sums.add(shared.k, {keys.first + first, count}, [&](std::int64_t i, Weights<float> out) {
-      heads.rules.weigh_keys(pairs.p.row(i).subspan(first, count), &pairs.dp(i, first), terms[i], out);
+      heads.rules.weigh_keys(pairs.p.row(i).subspan(first, count), &pairs.dp(i, first), terms[i],
+                             out);
     });
   }
   if (o.rows() > 0) {

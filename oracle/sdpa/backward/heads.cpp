@@ -92,7 +92,8 @@ Heads::Heads(const Problem& problem, const Contract& contract)
 // Both ends of a band rise with its row.
 Range Heads::keys_seen(const QueryHead& head, Range rows) const {
   std::int64_t first = max_reduction, end = 0;
-  for (Query query{head.first.batch, head.first.head, rows.first}; query.row < rows.end(); ++query.row) {
+  for (Query query{head.first.batch, head.first.head, rows.first}; query.row < rows.end();
+       ++query.row) {
     const Range band = arguments.band(query);
     if (band.count == 0) continue;
     first = std::min(first, band.first);

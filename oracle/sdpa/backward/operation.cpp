@@ -45,7 +45,8 @@ class Backward final : public Operation {
     if (!problem.has("dk") && !problem.has("dv")) return;
     // The slots past a sequence's length must hold zeros.
     for (std::int64_t head = 0; head < std::ssize(heads_.keys); ++head)
-      add_blocks(key_blocks_, head, problem.has("kv_offsets") ? heads_.keys[head].v.rows() : slots());
+      add_blocks(key_blocks_, head,
+                 problem.has("kv_offsets") ? heads_.keys[head].v.rows() : slots());
   }
 
   // False if the formula must take over.
@@ -106,7 +107,9 @@ class Backward final : public Operation {
     for (const bool is_dk : {true, false}) {
       const char* name = is_dk ? "dk" : "dv";
       if (!problem_.has(name)) continue;
-      const auto expect = [=, this](std::int64_t key) { return expect_by_key(heads_, head, key, is_dk); };
+      const auto expect = [=, this](std::int64_t key) {
+        return expect_by_key(heads_, head, key, is_dk);
+      };
       const auto estimate = [=, this]() -> const Estimates& {
         if (!*both) {
           auto& [dk, dv] = both->emplace();
@@ -115,7 +118,8 @@ class Backward final : public Operation {
         }
         return (**both)[is_dk ? 0 : 1];
       };
-      if (used.count > 0) patches.push_back(patch_of(name, used, sequence.count, start, expect, estimate));
+      if (used.count > 0)
+        patches.push_back(patch_of(name, used, sequence.count, start, expect, estimate));
       if (used.count == block.lines.count) continue;
       const auto zeros = [width = problem_.tensor(name).shape().back()](std::int64_t) {
         return std::vector<Expectation>(width);
@@ -168,17 +172,20 @@ std::unique_ptr<Operation> make_tiled_sdpa_backward(const Problem& problem,
   return tiled->pass_over_queries() ? std::move(tiled) : nullptr;
 }
 
-std::unique_ptr<Operation> make_sdpa_backward(const Problem& problem, const Evaluation& evaluation) {
+std::unique_ptr<Operation> make_sdpa_backward(const Problem& problem,
+                                              const Evaluation& evaluation) {
   const Formula formula = sdpa_backward_formula(problem);
   for (const std::string& name : output_names(problem)) {
     output_shape(problem, name);
-    require_shape(problem, name, problem.tensor(name.substr(1)).shape(), "as what it is the gradient of");
+    require_shape(problem, name, problem.tensor(name.substr(1)).shape(),
+                  "as what it is the gradient of");
   }
   const AttentionArguments arguments(problem);
   double pairs = 0;
   for (const auto& [queries, keys] : arguments.sequences)
     pairs += static_cast<double>(arguments.heads * queries.count) * static_cast<double>(keys.count);
-  auto tiled = pairs < backward::fewest_pairs ? nullptr : make_tiled_sdpa_backward(problem, evaluation);
+  auto tiled =
+      pairs < backward::fewest_pairs ? nullptr : make_tiled_sdpa_backward(problem, evaluation);
   return tiled ? std::move(tiled) : make_formula_operation(formula, evaluation);
 }
 

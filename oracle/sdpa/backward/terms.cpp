@@ -30,7 +30,9 @@ T narrowed(double x) {
 template <bool is_ds, typename T>
 inline void weigh_one(double p, double dp, const QueryTerms& query, Limits in, Weights<T> out,
                       std::size_t i) {
-  const double lost_p = p < flushed_exponential ? p : p < in.normal ? (p < in.tiny ? p : in.tiny) : 0;
+  const double lost_p = p < flushed_exponential ? p
+                        : p < in.normal         ? (p < in.tiny ? p : in.tiny)
+                                                : 0;
   const double slope = is_ds ? (dp - query.delta) * in.scale : 1;
   const double by_delta = is_ds ? p * std::abs(in.scale) : 0;
   const double size = std::abs(p * slope);
@@ -86,8 +88,9 @@ ULPWISE_VECTORISED void along_queries(std::span<const double> p, const double* d
     in_lanes(p.size(),
              [=](std::size_t i) { weigh_one<false>(p[i], 0, terms_at(all, i), limits, out, i); });
   } else {
-    in_lanes(p.size(),
-             [=](std::size_t i) { weigh_one<true>(p[i], dp[i], terms_at(all, i), limits, out, i); });
+    in_lanes(p.size(), [=](std::size_t i) {
+      weigh_one<true>(p[i], dp[i], terms_at(all, i), limits, out, i);
+    });
   }
 }
 
