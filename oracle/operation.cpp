@@ -12,6 +12,7 @@ Line Evaluation::line(std::int64_t first, std::int64_t step, std::int64_t count,
   for (const char letter : output) name = (name * 31 + letter) % 16381;
   Line made{
       .first = first, .step = step, .count = count, .key = first + (name << 48), .output = output};
+  made.may_cancel = lines_may_cancel;
   if (choose) made.care = choose(made, edge);
   return made;
 }

@@ -40,6 +40,7 @@ struct Line {
   std::int64_t key = -1;
   Hidden hidden = Hidden::no;
   std::string_view output = {};  // As given to Evaluation::line.
+  bool may_cancel = false;       // As in Evaluation.
 
   std::int64_t index(std::int64_t column) const { return first + column * step; }
 };
@@ -94,6 +95,9 @@ struct Evaluation {
   std::function<Care(const Line&, bool edge)> choose;
   // The share of lines that are not skipped, so that blocks can be made larger to match.
   double share = 1;
+  // Whether ordinary inputs make some whole lines cancel to far below their terms, as the first
+  // rows of a causal dQ do. Their wide budgets are then a gap, and block no pass unless many are.
+  bool lines_may_cancel = false;
 
   // The line of `output` that starts at `first`, chosen on its own. With no name it is a line of
   // the first output, whose care and key other outputs' lines may copy.

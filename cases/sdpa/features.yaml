@@ -42,13 +42,25 @@
   seq_q: 7
   seq_kv: 45
   head_dim: 32
+  scale: 0.15
   each:
-    - {scale: 0.15, layout: bshd, kv_heads: 1, head_dim_v: 48}
+    - {layout: bshd, kv_heads: 1, head_dim_v: 48}
     - {causal: bottom-right, window_left: 30, softcap: 5, dropout: 0.25}
     - {with: o+lse+q_offsets, lse_base: 2, empty_lse: 0}
     - {with: bias+sinks+kv_lengths+mask+alibi_slopes, unshared: true}
-- {<<: *sdpa-backward, name: feature-magnitudes, dtype: bf16, batch: 1, magnitude: [2^-30, 32]}
-- {<<: *sdpa-backward, name: feature-lengths, dtype: bf16, batch: 1, seq_q: 2, seq_kv: 4099, head_dim: 16}
+- {<<: *sdpa-backward, name: feature-magnitudes, dtype: bf16, batch: 1, magnitude: [2^-30, 32], scale: 2^-13}
+- <<: *sdpa-backward
+  name: feature-lengths
+  dtype: bf16
+  batch: 1
+  heads: 1
+  seq_q: 2
+  seq_kv: 4099
+  head_dim: 16
+  each:
+    - {scale: 0.15, layout: bshd, causal: bottom-right, window_left: 3000, softcap: 5, dropout: 0.25}
+    - {with: o+lse+q_offsets, lse_base: 2, empty_lse: 0}
+    - {with: bias+sinks+kv_lengths+mask+alibi_slopes, inputs: "alibi_slopes:0.001"}
 - name: feature-raggedness
   op: sdpa-backward
   dtype: bf16

@@ -24,6 +24,6 @@
   each:
     - {causal: [none, bottom-right]}
     - {heads: 2, kv_heads: 1, head_dim_v: 48, with: o+lse}
-    - {softcap: 2, dropout: 0.25, with: sinks+alibi_slopes}
+    - {softcap: 2, dropout: 0.25, with: sinks}
     - {seq_q: 20, with: bias+mask, strides: padded}
     - {batch: 4, seq_q: 20, seq_kv: 40, with: q_offsets}

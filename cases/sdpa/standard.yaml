@@ -171,7 +171,8 @@
 - <<: *backward
   name: backward-cancellation
   each:
-    - {inputs: aligned, with: [none, o+lse]}
+    - {inputs: aligned, with: o+lse}
+    - {inputs: aligned, dtype: fp16}
     - {seq_q: 32, seq_kv: 1024}
 
 # An LSE below -88.7 overflows the padding of a tile. One far from 0 shows its own rounding.

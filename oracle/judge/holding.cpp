@@ -59,7 +59,7 @@ void Holding::add(const LineHolding& elements, const Line& line) {
   non_finite_ += elements.non_finite_;
   too_wide_ += too_wide;
   largest_ = std::max(largest_, elements.largest_);
-  if (too_wide > 0) {
+  if (too_wide > 0 && !line.may_cancel) {
     const double mean_limit = limits / static_cast<double>(elements.finite_);
     if (mean_limit > plainly_wrong * mean) widest_line_ = std::max(widest_line_, mean_limit);
   }

@@ -173,7 +173,9 @@ std::unique_ptr<Operation> make_tiled_sdpa_backward(const Problem& problem,
 }
 
 std::unique_ptr<Operation> make_sdpa_backward(const Problem& problem,
-                                              const Evaluation& evaluation) {
+                                              const Evaluation& asked) {
+  Evaluation evaluation = asked;
+  evaluation.lines_may_cancel = true;
   const Formula formula = sdpa_backward_formula(problem);
   for (const std::string& name : output_names(problem)) {
     output_shape(problem, name);
