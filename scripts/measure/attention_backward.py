@@ -37,6 +37,9 @@ SHAPES = [
     (1, 1, 320, 320, 64, "none"),
     (2, 2, 128, 128, 64, "window"),
     (2, 2, 64, 128, 64, "bias"),
+    # These two are large enough for the accelerator.
+    (2, 1, 768, 768, 64, "causal"),
+    (1, 1, 520, 2048, 128, "none"),
 ]
 
 
@@ -168,7 +171,7 @@ def main(out, seed="0", *names):
         for dtype in (torch.bfloat16, torch.float16)
     ]
     counts, used = collections.defaultdict(collections.Counter), collections.defaultdict(float)
-    with multiprocessing.get_context("spawn").Pool() as pool, open(out / "runs.jsonl", "w") as log:
+    with multiprocessing.get_context("spawn").Pool(min(len(tasks), os.cpu_count())) as pool, open(out / "runs.jsonl", "w") as log:
         for record in itertools.chain.from_iterable(pool.imap_unordered(run, tasks)):
             print(json.dumps(record), file=log, flush=True)
             name = record["kernel"]
