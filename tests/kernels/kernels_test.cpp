@@ -123,6 +123,33 @@ TEST(Standard, HasTheInputsThatSubtleFaultsNeed) {
   }
 }
 
+TEST(AttentionBackward, SubtleFaultsFailAndTheirClausesAdmitThem) {
+  WorkerBench bench(worker_for("host"));
+  const auto outcome = [&](const std::string& kernel, const std::string& keys, const char* clause) {
+    const Case test_case = case_of("op=sdpa-backward dtype=bf16 heads=1 head_dim=32 seq_q=64 " + keys);
+    const TrialOptions options{.contract = Contract(clause),
+                               .scrutiny = Scrutiny::one_launch,
+                               .check = {.diagnose = false}};
+    return try_case(bench, "attention-backward" + kernel, test_case, options).findings.outcome();
+  };
+  for (const auto& [fault, keys, clause] : std::vector<std::array<const char*, 3>>{
+           {"+prescaled-k", "scale=1 with=o+lse", nullptr},
+           {"+16-bit-lse", "offset=30 with=o+lse", nullptr},
+           {"+16-bit-delta", "inputs=aligned with=o+lse", nullptr},
+           {"+16-bit-dp", "inputs=aligned with=o+lse", nullptr},
+           {"+overflowing-padding", "offset=-100 seq_kv=80", nullptr},
+           {"+truncated-ds", "seq_kv=96", "truncated-probabilities"},
+           {"+truncated-p", "seq_kv=96", "truncated-probabilities"},
+           {"+truncated-output", "seq_kv=96", "truncated-output"},
+           {"-deterministic+16-bit-atomics", "seq_kv=1024 with=dq", "16-bit-atomics"}}) {
+    EXPECT_EQ(outcome("", keys, ""), Outcome::pass) << keys;
+    EXPECT_EQ(outcome(fault, keys, ""), Outcome::fail) << fault;
+    if (clause != nullptr) {
+      EXPECT_EQ(outcome(fault, keys, clause), Outcome::pass) << fault;
+    }
+  }
+}
+
 class Regression : public testing::TestWithParam<std::pair<std::string, std::string>> {};
 
 TEST_P(Regression, FailsOnItsPlantedFaultAndNotOnTheSoundKernel) {

@@ -1,6 +1,6 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 ulpwise_test(oracle_test
-  SOURCES clauses_test.cpp enclosure_test.cpp format_test.cpp formula_test.cpp holding_test.cpp
+  SOURCES attention_backward_test.cpp clauses_test.cpp enclosure_test.cpp format_test.cpp formula_test.cpp holding_test.cpp
           problem_test.cpp shortcuts_test.cpp traps_test.cpp
           verdict_test.cpp ../support/random_problems.cpp
   LIBRARIES ulpwise_plain_oracle OpenMP::OpenMP_CXX)

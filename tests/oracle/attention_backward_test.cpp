@@ -1,0 +1,187 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "oracle/catalogue.hpp"
+#include "oracle/sdpa/sdpa.hpp"
+#include "tests/support/tensors.hpp"
+
+namespace ulpwise {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+Tensor indices(const std::vector<double>& values) {
+  return filled(Type::int32, {std::ssize(values)}, [&](std::int64_t i) { return values[i]; });
+}
+
+// A forward problem without its outputs. `everything` adds what only the formula covers.
+Problem random_attention(Random& random, Type type, std::int64_t longest, bool everything) {
+  const std::int64_t kv_heads = 1 + random.below(2), heads = kv_heads * (1 + random.below(2));
+  const std::int64_t queries = 1 + random.below(longest), keys = 1 + random.below(longest);
+  const std::int64_t width = everything ? 3 : 16, value_width = width + random.below(3);
+  const bool packed = random.one_in(4), heads_last = random.one_in(2);
+  const auto tokens = [&](std::int64_t head_count, std::int64_t count, std::int64_t size) {
+    return random.normal(type, packed       ? Shape{count + 1, head_count, size}
+                               : heads_last ? Shape{2, count, head_count, size}
+                                            : Shape{2, head_count, count, size});
+  };
+  Problem problem("sdpa", {{"q", tokens(heads, queries, width)},
+                           {"k", tokens(kv_heads, keys, width)},
+                           {"v", tokens(kv_heads, keys, value_width)}});
+  problem.set("layout", heads_last ? "bshd" : "bhsd").set("scale", random.among({0.25, -0.1, 1.1}));
+  problem.set("align", random.among({"top-left", "bottom-right"}));
+  if (random.one_in(2)) problem.set("window_right", "0");
+  if (random.one_in(4)) problem.set("window_left", std::to_string(longest / 2));
+  if (packed) {
+    problem.set("q_offsets", indices({0, 1, queries + 1.})).set("kv_offsets", indices({0, 1, keys + 1.}));
+  } else if (random.one_in(3)) {
+    problem.set("kv_lengths", indices({1. * keys, 1. * random.below(keys)}));
+  }
+  const auto flags = [&] {
+    return filled(Type::boolean, {2, heads, queries, keys}, [&](auto) { return !random.one_in(4); });
+  };
+  if (random.one_in(3)) {
+    problem.set("bias", random.normal(type, random.among<Shape>({{2, heads, queries, keys},
+                                                                 {heads, 1, keys}, {queries, keys}})));
+  }
+  if (random.one_in(4)) problem.set("mask", flags());
+  if (random.one_in(3)) problem.set("sinks", random.normal(type, {heads}));
+  if (random.one_in(4)) problem.set("alibi_slopes", constant(Type::fp32, {heads}, 0.03));
+  if (everything && random.one_in(3)) problem.set("softcap", 2);
+  if (everything && random.one_in(3)) problem.set("keep", flags()).set("dropout", 0.25);
+  return resolve(problem);
+}
+
+Problem backward_problem(const Problem& forward, const Tensor& d_o,
+                         std::initializer_list<std::string> trained) {
+  Problem problem("sdpa-backward", forward.tensors(), forward.keys());
+  for (const std::string& name : trained) {
+    if (forward.has(name)) problem.set("d" + name, forward.tensor(name).clone());
+  }
+  return resolve(problem.set("do", d_o));
+}
+
+double inner_product(const Tensor& x, const Tensor& y) {
+  double sum = 0;
+  for (std::int64_t i = 0; i < x.size(); ++i) sum += x.at(i) * y.at(i);
+  return sum;
+}
+
+TEST(AttentionBackward, GivesTheForwardReferencesSlopes) {
+  constexpr double step = 1e-5;
+  for (int seed = 0; seed < 60; ++seed) {
+    Random random(seed);
+    const Problem forward = random_attention(random, Type::fp64, 4, true);
+    const Tensor d_o = random.normal(Type::fp64, reference(forward).tensor("o").shape());
+    const Problem problem = backward_problem(forward, d_o, {"q", "k", "v", "bias", "sinks"});
+    const Problem gradients = reference(problem);
+    for (const std::string& name : output_names(gradients)) {
+      const Tensor& x = forward.tensor(name.substr(1));
+      const Tensor direction = random.normal(Type::fp64, x.shape());
+      const auto loss = [&](double by) {
+        const Tensor moved = filled(Type::fp64, x.shape(),
+                                    [&](auto i) { return x.at(i) + by * direction.at(i); });
+        return inner_product(reference(Problem(forward).set(name.substr(1), moved)).tensor("o"), d_o);
+      };
+      ASSERT_NEAR(inner_product(gradients.tensor(name), direction),
+                  (loss(step) - loss(-step)) / (2 * step), 1e-5)
+          << name << ", seed " << seed;
+    }
+    const Problem in_mpfr = reference(problem, Precision::mpfr);
+    for (std::int64_t i = 0; i < forward.tensor("k").size(); ++i)
+      ASSERT_EQ(in_mpfr.tensor("dk").at(i), gradients.tensor("dk").at(i)) << "seed " << seed;
+  }
+}
+
+struct Element {
+  Expectation expected;
+  double estimate = 0, floor = 0;
+};
+
+std::map<std::pair<std::string, std::int64_t>, Element> elements_of(const Operation& operation) {
+  std::map<std::pair<std::string, std::int64_t>, Element> elements;
+  for (std::int64_t block = 0; block < operation.block_count(); ++block) {
+    for (const Patch& patch : operation.evaluate(block)) {
+      for (std::int64_t i = 0; i < std::ssize(patch.lines); ++i) {
+        for (std::int64_t j = 0; j < patch.lines[i].count; ++j) {
+          elements[{std::string(patch.output), patch.lines[i].index(j)}] = {
+              patch.expect(i, j), patch.estimate ? patch.estimate().value(i, j) : 0,
+              patch.estimate ? patch.estimate().floor(i, j) : 0};
+        }
+      }
+    }
+  }
+  return elements;
+}
+
+TEST(AttentionBackward, TheAcceleratorHasTheFormulasValuesAndAboutItsBudgets) {
+  std::vector<double> ratios;
+  for (int seed = 0; seed < 30; ++seed) {
+    Random random(seed);
+    const Type type = random.among({Type::bf16, Type::fp16});
+    Problem forward = random_attention(random, type, seed == 0 ? 300 : 40, false);
+    Problem results = Problem(forward).set("o", reference(forward).tensor("o"));
+    results.set("lse", Tensor(Type::fp32, output_shape(results, "lse")));
+    results = reference(results);
+    Problem problem = backward_problem(forward, random.normal(type, results.tensor("o").shape()),
+                                       {"q", "k", "v"});
+    if (seed % 3 > 0) problem.set("o", results.tensor("o"));
+    if (seed % 3 > 1) problem.set("lse", results.tensor("lse"));
+
+    const auto tiled = make_tiled_sdpa_backward(problem, {});
+    ASSERT_NE(tiled, nullptr) << "seed " << seed;
+    const auto fast = elements_of(*tiled);
+    const auto slow = elements_of(*make_operation(formula_of(problem), {}));
+    ASSERT_EQ(fast.size(), slow.size()) << "seed " << seed;
+    for (const auto& [place, element] : fast) {
+      const Expectation &got = element.expected, &wanted = slow.at(place).expected;
+      const double radius = got.exact.radius + wanted.exact.safe_radius();
+      const double limit = got.budget.limit(usual_sigmas);
+      ASSERT_NEAR(got.exact.value, wanted.exact.value, radius) << place.first << seed;
+      ASSERT_NEAR(element.estimate, wanted.exact.value, radius) << place.first << seed;
+      ASSERT_LE(element.floor, limit) << place.first << seed;
+      if (limit > 0) ratios.push_back(limit / wanted.budget.limit(usual_sigmas));
+    }
+  }
+  std::ranges::sort(ratios);
+  ASSERT_GT(ratios.size(), 10000);
+  EXPECT_GT(ratios[ratios.size() / 1000], 0.5);
+  EXPECT_NEAR(ratios[ratios.size() / 2], 1, 0.3);
+  EXPECT_LT(ratios[ratios.size() * 99 / 100], 4);
+}
+
+TEST(AttentionBackward, EmptyRowsAndUnusedSlotsGetZerosWhateverTheyHold) {
+  Random random(1);
+  const Tensor q = random.normal(Type::bf16, {1, 1, 6, 4});
+  const Tensor k = filled(Type::bf16, {1, 1, 5, 4}, [&](auto i) { return i < 12 ? random.normal() : NAN; });
+  const Problem forward("sdpa", {{"q", q}, {"k", k}, {"v", k}, {"kv_lengths", indices({3})}},
+                        {{"causal", "bottom-right"}});
+  const Problem golden = reference(backward_problem(forward, q, {"q", "k", "v"}));
+  for (std::int64_t i = 0; i < 8; ++i) {
+    EXPECT_EQ(golden.tensor("dq").at(i), 0);
+    EXPECT_EQ(golden.tensor("dk").at(12 + i), 0);
+    EXPECT_EQ(golden.tensor("dv").at(12 + i), 0);
+  }
+  EXPECT_EQ(check(golden).outcome(), Outcome::pass);
+  golden.tensor("dk").set(19, 1e-30);
+  EXPECT_EQ(check(golden, {}, {.diagnose = false}).outcome(), Outcome::fail);
+}
+
+TEST(AttentionBackward, DropoutAndItsMaskGoTogether) {
+  const Tensor x = constant(Type::bf16, {1, 1, 2, 4}, 1);
+  const Problem plain("sdpa", {{"q", x}, {"k", x}, {"v", x}, {"o", x}});
+  const auto refuses = [&](const char* dropout, const Shape& keep, const char* words) {
+    Problem problem = Problem(plain).set("dropout", dropout);
+    if (!keep.empty()) problem.set("keep", constant(Type::boolean, keep, 1));
+    EXPECT_THAT([&] { check(problem); }, ThrowsMessage<BadInput>(HasSubstr(words)));
+  };
+  refuses("0.1", {}, "needs 'keep'");
+  refuses("none", {2, 2}, "needs the key 'dropout'");
+  refuses("1", {2, 2}, "under 1");
+  refuses("0.1", {3, 2}, "'keep'");
+  EXPECT_EQ(resolve(Problem(plain).set("dropout", "0")).keys(), resolve(plain).keys());
+}
+
+}  // namespace
+}  // namespace ulpwise
