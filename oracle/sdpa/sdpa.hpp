@@ -10,7 +10,7 @@ Formula sdpa_backward_formula(const Problem& problem);
 Formula sdpa_merge_formula(const Problem& problem);
 std::unique_ptr<Operation> make_sdpa(const Problem& problem, const Evaluation& evaluation);
 std::unique_ptr<Operation> make_sdpa_backward(const Problem& problem, const Evaluation& evaluation);
-// Whatever the problem's size. Null where only the formula applies.
+// Null where only the formula applies.
 std::unique_ptr<Operation> make_tiled_sdpa_backward(const Problem& problem,
                                                     const Evaluation& evaluation);
 std::unique_ptr<Operation> make_sdpa_merge(const Problem& problem, const Evaluation& evaluation);

@@ -37,7 +37,6 @@ SHAPES = [
     (1, 1, 320, 320, 64, "none"),
     (2, 2, 128, 128, 64, "window"),
     (2, 2, 64, 128, 64, "bias"),
-    # These two are large enough for the accelerator.
     (2, 1, 768, 768, 64, "causal"),
     (1, 1, 520, 2048, 128, "none"),
 ]
@@ -125,7 +124,7 @@ def run(task):
     out, seed, name, dtype, shape = task
     heads, kv_heads, queries, length, width, mask = shape
     # A compiled kernel has its scale built in.
-    scales = [width**-0.5] * 2 if name in ("flex", "gems") else [width**-0.5, 0.01, 0.3, 1.0]
+    scales = [width**-0.5] * 4 if name == "flex" else [width**-0.5, 0.01, 0.3, 1.0]
     records, saved = [], 0
     for number, (scale, family) in enumerate(itertools.product(scales, FAMILIES)):
         torch.manual_seed(seed * 1000 + number)
@@ -163,7 +162,7 @@ def run(task):
 
 def main(out, seed="0", *names):
     (out := Path(out)).mkdir(parents=True, exist_ok=True)
-    compiled = {"flex": [0, 1, 2, 10], "gems": [0, 1]}
+    compiled = {"flex": [0, 1, 2, 10], "gems": [1]}
     tasks = [
         (out, int(seed), name, dtype, SHAPES[index])
         for name in names or ("flex", "cudnn", "efficient", "flash")

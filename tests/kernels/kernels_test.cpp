@@ -126,7 +126,8 @@ TEST(Standard, HasTheInputsThatSubtleFaultsNeed) {
 TEST(AttentionBackward, SubtleFaultsFailAndTheirClausesAdmitThem) {
   WorkerBench bench(worker_for("host"));
   const auto outcome = [&](const std::string& kernel, const std::string& keys, const char* clause) {
-    const Case test_case = case_of("op=sdpa-backward dtype=bf16 heads=1 head_dim=32 seq_q=64 " + keys);
+    const Case test_case =
+        case_of("op=sdpa-backward dtype=bf16 heads=1 head_dim=32 seq_q=64 " + keys);
     const TrialOptions options{.contract = Contract(clause),
                                .scrutiny = Scrutiny::one_launch,
                                .check = {.diagnose = false}};

@@ -34,16 +34,19 @@ Problem random_attention(Random& random, Type type, std::int64_t longest, bool e
   if (random.one_in(2)) problem.set("window_right", "0");
   if (random.one_in(4)) problem.set("window_left", std::to_string(longest / 2));
   if (packed) {
-    problem.set("q_offsets", indices({0, 1, queries + 1.})).set("kv_offsets", indices({0, 1, keys + 1.}));
+    problem.set("q_offsets", indices({0, 1, queries + 1.}))
+        .set("kv_offsets", indices({0, 1, keys + 1.}));
   } else if (random.one_in(3)) {
     problem.set("kv_lengths", indices({1. * keys, 1. * random.below(keys)}));
   }
   const auto flags = [&] {
-    return filled(Type::boolean, {2, heads, queries, keys}, [&](auto) { return !random.one_in(4); });
+    return filled(Type::boolean, {2, heads, queries, keys},
+                  [&](auto) { return !random.one_in(4); });
   };
   if (random.one_in(3)) {
     problem.set("bias", random.normal(type, random.among<Shape>({{2, heads, queries, keys},
-                                                                 {heads, 1, keys}, {queries, keys}})));
+                                                                 {heads, 1, keys},
+                                                                 {queries, keys}})));
   }
   if (random.one_in(4)) problem.set("mask", flags());
   if (random.one_in(3)) problem.set("sinks", random.normal(type, {heads}));
@@ -80,9 +83,10 @@ TEST(AttentionBackward, GivesTheForwardReferencesSlopes) {
       const Tensor& x = forward.tensor(name.substr(1));
       const Tensor direction = random.normal(Type::fp64, x.shape());
       const auto loss = [&](double by) {
-        const Tensor moved = filled(Type::fp64, x.shape(),
-                                    [&](auto i) { return x.at(i) + by * direction.at(i); });
-        return inner_product(reference(Problem(forward).set(name.substr(1), moved)).tensor("o"), d_o);
+        const Tensor moved =
+            filled(Type::fp64, x.shape(), [&](auto i) { return x.at(i) + by * direction.at(i); });
+        return inner_product(reference(Problem(forward).set(name.substr(1), moved)).tensor("o"),
+                             d_o);
       };
       ASSERT_NEAR(inner_product(gradients.tensor(name), direction),
                   (loss(step) - loss(-step)) / (2 * step), 1e-5)
@@ -154,7 +158,8 @@ TEST(AttentionBackward, TheAcceleratorHasTheFormulasValuesAndAboutItsBudgets) {
 TEST(AttentionBackward, EmptyRowsAndUnusedSlotsGetZerosWhateverTheyHold) {
   Random random(1);
   const Tensor q = random.normal(Type::bf16, {1, 1, 6, 4});
-  const Tensor k = filled(Type::bf16, {1, 1, 5, 4}, [&](auto i) { return i < 12 ? random.normal() : NAN; });
+  const Tensor k =
+      filled(Type::bf16, {1, 1, 5, 4}, [&](auto i) { return i < 12 ? random.normal() : NAN; });
   const Problem forward("sdpa", {{"q", q}, {"k", k}, {"v", k}, {"kv_lengths", indices({3})}},
                         {{"causal", "bottom-right"}});
   const Problem golden = reference(backward_problem(forward, q, {"q", "k", "v"}));

@@ -12,9 +12,7 @@ namespace ulpwise {
 namespace backward {
 namespace {
 
-constexpr std::int64_t block_lines = 128;
-// With fewer pairs of a query and a key, the formula takes a few seconds at most.
-constexpr double fewest_pairs = 1 << 20;
+constexpr std::int64_t block_lines = 256;
 
 bool is_covered(const Problem& problem, const AttentionArguments& arguments,
                 const Evaluation& evaluation) {
@@ -172,23 +170,17 @@ std::unique_ptr<Operation> make_tiled_sdpa_backward(const Problem& problem,
   return tiled->pass_over_queries() ? std::move(tiled) : nullptr;
 }
 
-std::unique_ptr<Operation> make_sdpa_backward(const Problem& problem,
-                                              const Evaluation& asked) {
+std::unique_ptr<Operation> make_sdpa_backward(const Problem& problem, const Evaluation& asked) {
   Evaluation evaluation = asked;
   evaluation.lines_may_cancel = true;
-  const Formula formula = sdpa_backward_formula(problem);
   for (const std::string& name : output_names(problem)) {
     output_shape(problem, name);
     require_shape(problem, name, problem.tensor(name.substr(1)).shape(),
                   "as what it is the gradient of");
   }
-  const AttentionArguments arguments(problem);
-  double pairs = 0;
-  for (const auto& [queries, keys] : arguments.sequences)
-    pairs += static_cast<double>(arguments.heads * queries.count) * static_cast<double>(keys.count);
-  auto tiled =
-      pairs < backward::fewest_pairs ? nullptr : make_tiled_sdpa_backward(problem, evaluation);
-  return tiled ? std::move(tiled) : make_formula_operation(formula, evaluation);
+  auto tiled = make_tiled_sdpa_backward(problem, evaluation);
+  return tiled ? std::move(tiled)
+               : make_formula_operation(sdpa_backward_formula(problem), evaluation);
 }
 
 }  // namespace ulpwise

@@ -140,7 +140,7 @@ void Rules::add_forward_errors(QueryTerms& terms, std::span<const double> p,
                                         top * std::max(stored.min_positive, flushed_exponential));
   const double u = stored.unit_roundoff, sigma = even * alike.widening * u;
   const auto count = static_cast<double>(p.size());
-  const double of_sum = fp32_u * std::sqrt(effective_steps(p, fp32_u) / 3);
+  const double of_sum = even * fp32_u * count;  // As if all its roundings were alike.
   const double drift = terms.of_p + sums.lost + 3 * fp32_u * count / shortest_tile;
   const SharedError<double> of_total{in_quadrature(sigma * std::sqrt(sums.squares), of_sum), drift,
                                      drift + u + count * fp32_u};
