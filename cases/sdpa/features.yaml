@@ -60,7 +60,7 @@
   each:
     - {scale: 0.15, layout: bshd, causal: bottom-right, window_left: 3000, softcap: 5, dropout: 0.25}
     - {with: o+lse+q_offsets, lse_base: 2, empty_lse: 0}
-    - {with: bias+sinks+kv_lengths+mask+alibi_slopes, inputs: "alibi_slopes:0.001"}
+    - {with: o+lse+bias+sinks+kv_lengths+mask+alibi_slopes, inputs: "alibi_slopes:0.001"}
 - name: feature-raggedness
   op: sdpa-backward
   dtype: bf16

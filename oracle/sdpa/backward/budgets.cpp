@@ -65,9 +65,11 @@ class HeadSum {
     return {name, std::min(sigma, worst), drift, worst,
             std::min(3 * coherence, 1.0) * (worst - drift)};
   }
+  Term of_weights(const char* name, std::size_t d) const {
+    return term(name, std::sqrt(sums.variance[d]), sums.drift[d], sums.worst[d]);
+  }
 
-  void add_to(Budget& budget, std::size_t d, const char* name) const {
-    budget.add(term(name, std::sqrt(sums.variance[d]), sums.drift[d], sums.worst[d]));
+  void add_own_error(Budget& budget, std::size_t d) const {
     Sum sum = Sum::unordered(count_, sums.value[d], sums.magnitude[d]);
     sum.effective_steps = steps_;
     add_accumulation(budget, sum, rules_.arithmetic);
@@ -80,6 +82,20 @@ class HeadSum {
   const Rules& rules_;
   double count_, steps_ = 0;
 };
+
+// Terms share one worst case, as they do in the floors. The largest gives its name.
+void join(Term& all, const Term& more) {
+  const auto size = [](const Term& term) { return usual_sigmas * term.sigma + term.drift; };
+  all = {size(more) > size(all) ? more.name : all.name, in_quadrature(all.sigma, more.sigma),
+         all.drift + more.drift, all.worst + more.worst, all.lean + more.lean};
+}
+
+void finish(Expectation& expected, const Heads& heads, std::int64_t key_head, double value,
+            const Term& all) {
+  expected.exact = {value, radius_of(heads, all.drift, all.worst, most_terms(heads, key_head))};
+  expected.budget.add(all);
+  expected.group = engine::key_of(value, engine::key_bits_of(heads.rules.stored));
+}
 
 }  // namespace
 
@@ -100,22 +116,18 @@ std::vector<Expectation> expect_dq(const Heads& heads, std::int64_t query_head, 
 
   std::vector<Expectation> line(heads.arguments.head_size);
   for (std::size_t d = 0; d < line.size(); ++d) {
-    Budget& budget = line[d].budget;
     const double value = sum.sums.value[d];
-    sum.add_to(budget, d, "rounding of P and dS");
-    const double own = budget.sigma();
-    double drift = sum.sums.drift[d], worst = sum.sums.worst[d];
+    Term all = sum.of_weights("rounding of P and dS", d);
+    const double own = all.sigma;
     const auto add_shared = [&](const char* name, const SharedError<double>& error, double factor) {
-      budget.add(sum.term(name, error.sigma * factor, error.drift * factor, error.worst * factor));
-      drift += error.drift * factor;
-      worst += error.worst * factor;
+      join(all, sum.term(name, error.sigma * factor, error.drift * factor, error.worst * factor));
     };
     add_shared("the forward pass's LSE", terms.of_lse, std::abs(value));
     add_shared("delta", terms.of_delta, std::abs(rules.scale * sum.sums.p[d]));
-    line[d].exact = {value, radius_of(heads, drift, worst, most_terms(heads, key_head))};
-    const bool is_shared = budget.sigma() > std::numbers::sqrt2 * own;
-    line[d].group =
-        engine::key_of(is_shared ? terms.delta : value, engine::key_bits_of(rules.stored));
+    finish(line[d], heads, key_head, value, all);
+    sum.add_own_error(line[d].budget, d);
+    if (all.sigma > std::numbers::sqrt2 * own)
+      line[d].group = engine::key_of(terms.delta, engine::key_bits_of(rules.stored));
   }
   return line;
 }
@@ -125,7 +137,6 @@ std::vector<Expectation> expect_by_key(const Heads& heads, std::int64_t key_head
   const AttentionArguments& arguments = heads.arguments;
   const Rules& rules = heads.rules;
   std::vector<Expectation> line(is_dk ? arguments.head_size : arguments.value_size);
-  // Heads may be copies of each other, so their errors add in size where their parts are equal.
   std::vector<HeadSum> sums;
   for (std::int64_t member = 0; member < arguments.group; ++member) {
     const std::int64_t query_head = key_head * arguments.group + member;
@@ -146,29 +157,27 @@ std::vector<Expectation> expect_by_key(const Heads& heads, std::int64_t key_head
 
   const int bits = engine::key_bits_of(rules.stored);
   for (std::size_t d = 0; d < line.size(); ++d) {
-    double value = 0, drift = 0, worst = 0;
+    double value = 0;
+    Term all{.name = "none", .worst = 0};
     for (const HeadSum& sum : sums) {
       const double part = sum.sums.value[d];
-      Budget own;
-      sum.add_to(own, d, is_dk ? "rounding of P, dS and O" : "rounding of P");
+      Term own = sum.of_weights(is_dk ? "rounding of P, dS and O" : "rounding of P", d);
       if (sums.size() > 1) {
-        const double most = std::abs(part) + own.limit(most_sigmas);
-        const double size = rules.stored.unit_roundoff * most;
-        own.add(sum.term("rounding of a head's part", size * std::numbers::inv_sqrt3, 0, size));
-        own.add(at_most("underflow", std::min(most, rules.stored.min_positive)));
+        const double most = std::abs(part) + own.worst, size = rules.stored.unit_roundoff * most;
+        const double lost = std::min(most, rules.stored.min_positive);
+        join(own, sum.term("rounding of a head's part", size * std::numbers::inv_sqrt3, lost,
+                           size + lost));
       }
-      const auto copies = std::ranges::count(
-          sums, engine::key_of(part, bits),
-          [&](const HeadSum& other) { return engine::key_of(other.sums.value[d], bits); });
-      line[d].budget.add({own.largest_term(), std::sqrt(static_cast<double>(copies)) * own.sigma(),
-                          own.drift(), own.limit(most_sigmas),
-                          own.bias() - std::min(own.bias(), own.drift())});
+      // Heads may be copies of each other, and then err alike.
+      own.sigma *=
+          std::sqrt(std::ranges::count(sums, engine::key_of(part, bits), [&](const HeadSum& other) {
+            return engine::key_of(other.sums.value[d], bits);
+          }));
+      join(all, own);
+      sum.add_own_error(line[d].budget, d);
       value += part;
-      drift += sum.sums.drift[d];
-      worst += sum.sums.worst[d];
     }
-    line[d].exact = {value, radius_of(heads, drift, worst, most_terms(heads, key_head))};
-    line[d].group = engine::key_of(value, bits);
+    finish(line[d], heads, key_head, value, all);
   }
   return line;
 }

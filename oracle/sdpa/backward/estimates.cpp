@@ -109,11 +109,12 @@ QueryTerms terms_of_row(const Heads& heads, std::int64_t query_head, std::int64_
     terms.of_delta = {0, error, error};
   }
   if (has_lse) {
+    // An LSE that is not this row's own is left to the formula.
+    if (!(std::abs(head.lse[row] - terms.lse) < 0.5)) terms.of_p = infinity;
     terms.lse = head.lse[row];
     terms.of_lse = {};
     std::ranges::copy(scores, p.begin());
-    // An LSE that is not this row's own is left to the formula.
-    if (!(std::abs(to_probabilities(p, &terms.lse, 0) / top - 1) < 0.5)) terms.of_p = infinity;
+    to_probabilities(p, &terms.lse, 0);
   }
   return terms;
 }

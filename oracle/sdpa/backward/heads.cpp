@@ -141,17 +141,16 @@ void Heads::multiply_pairs(std::int64_t query_head, Range rows, Range columns, b
   }
 }
 
-double to_probabilities(std::span<double> scores, const double* lse, std::int64_t step) {
+void to_probabilities(std::span<double> scores, const double* lse, std::int64_t step) {
   if (step != 0) std::transform(scores.begin(), scores.end(), lse, scores.begin(), std::minus{});
   const double top = largest(scores);
   if (top == -infinity) {
     std::ranges::fill(scores, 0);
-    return 0;
+    return;
   }
   const double factor = std::exp(step == 0 ? top - *lse : top);
   exponentiate(scores, top);
   multiply_by(scores, factor);
-  return factor;
 }
 
 }  // namespace ulpwise::backward

@@ -58,7 +58,7 @@ class Heads {
   std::vector<KeyHead> keys;
 };
 
-// Turns scores into exp(score - lse), and returns the largest. A step of 0 repeats one LSE.
-double to_probabilities(std::span<double> scores, const double* lse, std::int64_t step);
+// Turns scores into exp(score - lse). A step of 0 repeats one LSE.
+void to_probabilities(std::span<double> scores, const double* lse, std::int64_t step);
 
 }  // namespace ulpwise::backward
