@@ -78,9 +78,16 @@ ulpwise_layer(oracle
   problem/text.cpp
   rope/rope.cpp
   sdpa/arguments.cpp
+  sdpa/backward/budgets.cpp
+  sdpa/backward/estimates.cpp
+  sdpa/backward/heads.cpp
+  sdpa/backward/operation.cpp
+  sdpa/backward/terms.cpp
+  sdpa/backward_formula.cpp
   sdpa/columns.cpp
   sdpa/estimate.cpp
   sdpa/formula.cpp
+  sdpa/graph.cpp
   sdpa/merge.cpp
   sdpa/row.cpp
   sdpa/sdpa.cpp
@@ -91,10 +98,12 @@ ulpwise_layer(oracle
   softmax/rows.cpp
   softmax/softmax.cpp
   softmax/vocabulary.cpp
+  stored/call.cpp
+  stored/reader.cpp
+  stored/steps.cpp
   verdict.cpp)
-target_sources(ulpwise_oracle PRIVATE stored/call.cpp stored/reader.cpp stored/steps.cpp)
 # These passes turn the rules' selects into branches, which GCC then cannot vectorise.
-set_source_files_properties(formula/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+set_source_files_properties(formula/functions.cpp sdpa/backward/terms.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre;-fno-tree-sink;-fno-thread-jumps>")
 target_link_libraries(ulpwise_oracle PRIVATE MPFR::MPFR OpenMP::OpenMP_CXX)
 

@@ -9,6 +9,7 @@
 namespace ulpwise {
 
 Definition define_sdpa();
+Definition define_sdpa_backward();
 Definition define_sdpa_merge();
 Definition define_softmax();
 Definition define_softmax_backward();
@@ -29,14 +30,23 @@ namespace {
 
 const std::vector<Definition>& definitions() {
   static const std::vector<Definition> all{
-      define_sdpa(),          define_sdpa_merge(),
-      define_softmax(),       define_softmax_backward(),
-      define_gemm(),          define_moe(),
-      define_rms_norm(),      define_rms_norm_backward(),
-      define_layer_norm(),    define_layer_norm_backward(),
-      define_glu(),           define_glu_backward(),
-      define_rope(),          define_rope_backward(),
-      define_cross_entropy(), define_cross_entropy_backward(),
+      define_sdpa(),
+      define_sdpa_backward(),
+      define_sdpa_merge(),
+      define_softmax(),
+      define_softmax_backward(),
+      define_gemm(),
+      define_moe(),
+      define_rms_norm(),
+      define_rms_norm_backward(),
+      define_layer_norm(),
+      define_layer_norm_backward(),
+      define_glu(),
+      define_glu_backward(),
+      define_rope(),
+      define_rope_backward(),
+      define_cross_entropy(),
+      define_cross_entropy_backward(),
   };
   return all;
 }

@@ -15,7 +15,7 @@ struct AttentionArguments {
   View q, k, v, o;
   View k_scale, v_scale;                                // The same, without the element.
   View lse;                                             // By batch, head and token.
-  View bias, mask;                                      // By batch, head, query and key.
+  View bias, mask, keep;                                // By batch, head, query and key.
   View sinks, slopes, q_descale, k_descale, v_descale;  // By batch and head.
   View kv_lengths, q_offsets, kv_offsets, block_table;
 
@@ -25,7 +25,8 @@ struct AttentionArguments {
   int head_size, value_size;
 
   float scale;
-  float softcap;  // 0 for none.
+  float softcap;      // 0 for none.
+  float keep_factor;  // 1 / (1 - dropout).
   bool bottom_right;
   Index window_left, window_right;
   float lse_factor, empty_lse;

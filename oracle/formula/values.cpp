@@ -176,6 +176,11 @@ Array loaded_at(const Box& box, const Tensor& tensor, const Array& offsets, std:
 
 void TileValues::compute_elementwise(int index) {
   const Step& step = program[index];
+  if (step.node->is(Function::erring_as)) {
+    value[index] = box.dense(value[step.operands[0]], step.axes);
+    radius[index] = radius[step.operands[0]];
+    return;
+  }
   value[index] = box.make(step.axes);
   Runnable runs(box, step.axes);
   const Call call = runs.call(step, value, value[index]);

@@ -115,7 +115,7 @@ class Attention final : public Operation {
 }  // namespace
 
 std::unique_ptr<Operation> make_sdpa(const Problem& problem, const Evaluation& evaluation) {
-  if (has_quantised_cache(problem))
+  if (has_quantised_cache(problem) || problem.has("keep"))
     return make_formula_operation(sdpa_formula(problem), evaluation);
   return std::make_unique<Attention>(problem, evaluation);
 }

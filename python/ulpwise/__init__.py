@@ -5,16 +5,19 @@ from ._checks import (
     Verdict,
     assert_gemm,
     assert_sdpa,
+    assert_sdpa_backward,
     assert_softmax,
     check,
     check_gemm,
     check_sdpa,
+    check_sdpa_backward,
     check_softmax,
     reference,
     save_capture,
 )
 from ._core import BadInput
 from ._core import version as __version__
+from ._dropout import DropoutReport, check_dropout, recover_keep
 from ._functions import assert_function, assert_kernel, check_function, check_kernel
 from ._kernel import Declined, Kernel, kernel
 from ._results import Results
@@ -24,6 +27,7 @@ __all__ = [
     "Audit",
     "BadInput",
     "Declined",
+    "DropoutReport",
     "Kernel",
     "Results",
     "SuiteCase",
@@ -33,16 +37,20 @@ __all__ = [
     "assert_gemm",
     "assert_kernel",
     "assert_sdpa",
+    "assert_sdpa_backward",
     "assert_softmax",
     "audit",
     "check",
+    "check_dropout",
     "check_function",
     "check_gemm",
     "check_kernel",
     "check_sdpa",
+    "check_sdpa_backward",
     "check_softmax",
     "kernel",
     "parametrize",
+    "recover_keep",
     "reference",
     "run_suite",
     "save_capture",

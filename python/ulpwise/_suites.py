@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from . import _core, _observers
 from ._adapter import Adapter
+from ._autograd import backward_of
 from ._checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
 from ._digest import digest_of
 from ._function_suites import run_against
@@ -54,25 +55,29 @@ def _sorted_keywords(
         options["suite"] = os.fspath(suite)
     keys: dict[str, str] = {}
     for name, value in keywords.items():
-        if value is not None:
+        if value is not None and not (name == "op" and value == subject.op):
             (options if name in RUN_OPTIONS else keys)[name] = _key_text(name, value)
     return options, keys
 
 
-def _adapter_for(subject: Kernel) -> Adapter:
+def _adapter_for(subject: Kernel, keywords: dict[str, Any]) -> Adapter:
     if not isinstance(subject, Kernel):
         raise TypeError('mark the function with @ulpwise.kernel("sdpa"), or another operation')
-    return Adapter(subject)
+    is_backward = keywords.get("op") == f"{subject.op}-backward"
+    return Adapter(backward_of(subject) if is_backward else subject)
 
 
 def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], part: "tuple[_core.Expansion | None, int]" = (None, 0), **manner: str) -> Results:
-    adapter = _adapter_for(subject)
+    adapter = _adapter_for(subject, keywords)
     if interception is not None:
         keywords, part = interception(subject, keywords), (None, 0)
     keywords = {"save_failures": _observers.failures_folder()} | keywords
+    replay = replay_words(subject)
+    if replay and adapter.kernel is not subject:
+        replay.append(f"--op={adapter.kernel.op}")
     options, keys = _sorted_keywords(adapter, suite, keywords)
     options |= manner | {
-        "replay": "\n".join(replay_words(subject)),
+        "replay": "\n".join(replay),
         "program": _core.__file__,
     }
     if "out" in options:
@@ -99,6 +104,7 @@ def run_suite(subject: Any, suite: Any = None, /, *example: Any, **keywords: Any
     """As `ulpwise run`, whose flags are the keywords. With no suite, they describe the cases.
 
     Any function may be given with a PyTorch reference in place of the suite, and example inputs.
+    With op="sdpa-backward", a differentiable sdpa kernel runs the backward cases; and so on.
     """
     if callable(suite):
         return run_against(subject, suite, example, keywords)
@@ -168,7 +174,7 @@ def parametrize(
 
     if ids not in ("hash", "keys"):
         _core.refuse_unknown("ids", ids, ["hash", "keys"])
-    expansion = _core.Expansion(*_sorted_keywords(_adapter_for(subject), suite, keywords))
+    expansion = _core.Expansion(*_sorted_keywords(_adapter_for(subject, keywords), suite, keywords))
     listed = expansion.cases()
     cases = [SuiteCase(name, subject, suite, keywords, (expansion, i)) for i, (name, _, _) in enumerate(listed)]
     names = [name if ids == "hash" else _readable(group, keys) for name, group, keys in listed]

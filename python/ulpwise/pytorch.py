@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from ._autograd import backward_of
 from ._kernel import Declined, kernel
 from ._pytorch_gemms import grouped_matmul, int4_matmul, int_matmul, matmul, moe, scaled_matmul
 from ._pytorch_layers import (
@@ -37,9 +38,13 @@ __all__ = [
     "cross_entropy",
     "cross_entropy_backward",
     "cudnn_attention",
+    "cudnn_attention_backward",
     "efficient_attention",
+    "efficient_attention_backward",
     "flash_attention",
+    "flash_attention_backward",
     "flex_attention",
+    "flex_attention_backward",
     "glu",
     "glu_backward",
     "grouped_matmul",
@@ -49,6 +54,7 @@ __all__ = [
     "layer_norm_backward",
     "lt_matmul",
     "math_attention",
+    "math_attention_backward",
     "matmul",
     "moe",
     "rms_norm",
@@ -80,6 +86,7 @@ def _attention_on(backend: Any, name: str) -> Any:
     def attention(
         q: Any, k: Any, v: Any, scale: float, align: str, layout: str,
         window_left: int | None, window_right: int | None, bias: Any, mask: Any,
+        dropout: float | None = None,
     ) -> Any:  # fmt: skip
         require_one_type(q, k, v)
         if backend == SDPBackend.FLASH_ATTENTION and q.is_cuda and not _are_aligned(q, k, v):
@@ -105,6 +112,7 @@ def _attention_on(backend: Any, name: str) -> Any:
                     k,
                     v,
                     mask,
+                    dropout_p=dropout or 0.0,
                     is_causal=causal,
                     scale=scale,
                     enable_gqa=q.shape[1] != k.shape[1],
@@ -156,6 +164,13 @@ def flex_attention(
         return _compiled_flex()(
             q, k, v, None if plain else modify, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
         )
+
+
+flash_attention_backward = backward_of(flash_attention)
+efficient_attention_backward = backward_of(efficient_attention)
+cudnn_attention_backward = backward_of(cudnn_attention)
+math_attention_backward = backward_of(math_attention)
+flex_attention_backward = backward_of(flex_attention)
 
 
 @kernel("softmax", framework="torch")
