@@ -1,10 +1,10 @@
 // The commands that run kernels: run, sweep and scorecard.
 #include "cli/commands.hpp"
-#include "reports/progress.hpp"
 #include "cli/run_options.hpp"
 #include "kernels/catalogue.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
+#include "reports/progress.hpp"
 #include "sweeps/scorecard/scorecard.hpp"
 
 namespace ulpwise {

@@ -21,8 +21,7 @@ std::vector<Verdict> verdicts_on(const Question& question, std::span<const Answe
     for (const Answer& answer : answers) {
       if (answer.contract == contract) alike.push_back(answer.outputs);
     }
-    auto judged =
-        judge_each(question, alike, contract, how);
+    auto judged = judge_each(question, alike, contract, how);
     for (std::size_t i = first, next = 0; i < answers.size(); ++i) {
       if (answers[i].contract == contract) judgements[i] = std::move(judged[next++]);
     }

@@ -35,7 +35,8 @@ void map_then_fold(std::int64_t count, Map map, Fold fold) {
   constexpr std::int64_t batch = 512;
   for (std::int64_t first = 0; first < count; first += batch) {
     std::vector<decltype(map(first))> results(std::min(batch, count - first));
-    parallel_for(std::ssize(results), [&](std::int64_t i) { results[i] = map(first + i); }, first, count);
+    parallel_for(
+        std::ssize(results), [&](std::int64_t i) { results[i] = map(first + i); }, first, count);
     for (auto& result : results) fold(result);
   }
 }

@@ -127,9 +127,7 @@ void drop_optional_outputs(RunPlan& plan) {
 
 RunPlan plan_of(const Keys& options, const Keys& keys) {
   const std::string name = option(options, "name"), op(vocabulary_of(option(options, "op")).name);
-  RunPlan plan{.subjects = {{.name = name,
-                             .address = "python:" + name,
-                             .op = op}}};
+  RunPlan plan{.subjects = {{.name = name, .address = "python:" + name, .op = op}}};
   plan.suite = options.contains("suite")
                    ? load_suite(options.at("suite"), contract_in(options).arch())
                    : Suite{.groups = {{.axes = {{"op", {op}}}}}};
@@ -140,7 +138,8 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
   Axes overrides;
   for (const auto& [key, text] : keys) {
     // Keys whose values hold commas come with a line for each.
-    overrides[normalised(key)] = text.find('\n') == std::string::npos ? values_in_flag(text, key) : split(text, "\n");
+    overrides[normalised(key)] =
+        text.find('\n') == std::string::npos ? values_in_flag(text, key) : split(text, "\n");
   }
   plan.choose_jobs(overrides, option(options, "only"));
   if (!parse_flag(option(options, "optional_outputs"), "optional_outputs"))
@@ -172,7 +171,8 @@ class Expansion {
   RunPlan plan_for(std::size_t index) const {
     RunPlan plan = bare_;
     plan.jobs = {jobs_.at(index)};
-    if (const auto unasked = unasked_outputs_.find(stable_id(plan.jobs[0].identity())); unasked != unasked_outputs_.end())
+    if (const auto unasked = unasked_outputs_.find(stable_id(plan.jobs[0].identity()));
+        unasked != unasked_outputs_.end())
       plan.subjects[0].unasked_outputs.insert(*unasked);
     return plan;
   }
@@ -189,7 +189,9 @@ using Entry = std::tuple<std::string, std::string, bool, std::string>;
 // its account.
 std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter,
                                                               const Keys& options, const Keys& keys,
-                                                              const Keys& versions, const Expansion* expansion, std::size_t index) {
+                                                              const Keys& versions,
+                                                              const Expansion* expansion,
+                                                              std::size_t index) {
   const nb::gil_scoped_release release;
   const Watcher watcher([](std::int64_t, std::int64_t) { run_signal_handlers(); });
   RunPlan plan = expansion != nullptr ? expansion->plan_for(index) : plan_of(options, keys);
@@ -211,7 +213,9 @@ std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter
                         .inputs = {option(options, "suite"), option(options, "profile")}};
   if (options.contains("out")) keeping.folder = options.at("out");
   Progress progress;
-  keeping.watch = [&](const Record&, std::int64_t done, std::int64_t planned) { progress.show(done, planned); };
+  keeping.watch = [&](const Record&, std::int64_t done, std::int64_t planned) {
+    progress.show(done, planned);
+  };
   Ledger ledger(keeping);
   const bool sweeps = parse_flag(option(options, "sweep", "false"), "sweep");
   const bool strict = parse_flag(option(options, "strict", "false"), "strict");
@@ -229,8 +233,11 @@ std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter
 }  // namespace
 
 void bind_callables(nb::module_& module) {
-  nb::class_<Expansion>(module, "Expansion").def(nb::init<const Keys&, const Keys&>()).def("cases", &Expansion::cases);
-  module.def("run", run_callable, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  nb::class_<Expansion>(module, "Expansion")
+      .def(nb::init<const Keys&, const Keys&>())
+      .def("cases", &Expansion::cases);
+  module.def("run", run_callable, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg());
 }
 
 }  // namespace ulpwise::python

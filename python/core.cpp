@@ -142,8 +142,10 @@ NB_MODULE(_core, module) {
     ulpwise::refuse_unknown(what, name, {known.begin(), known.end()});
   });
   using Lines = std::vector<std::string>;
-  module.def("html_report", [](const Lines& lines) { return ulpwise::html_report(records_in(lines)); });
-  module.def("html_fragment", [](const Lines& lines) { return ulpwise::html_fragment(records_in(lines)); });
+  module.def("html_report",
+             [](const Lines& lines) { return ulpwise::html_report(records_in(lines)); });
+  module.def("html_fragment",
+             [](const Lines& lines) { return ulpwise::html_fragment(records_in(lines)); });
   module.def("shell_command", ulpwise::shell_command);
   module.def("fill", fill, Released());
   module.def("summarised", summarised, Released());

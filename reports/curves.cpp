@@ -77,7 +77,8 @@ std::vector<Curve> curves_in(std::span<const Record> records) {
     by_curve[{record.sweep.key, record.sweep.series, record.kernel}].push_back(
         {record.sweep.value, gated_outcome(record),
          output == nullptr ? NAN : output->rms_error / size,
-         output == nullptr ? NAN : output->rms_budget / size, record.sweep.bisected, record.findings.budget_used});
+         output == nullptr ? NAN : output->rms_budget / size, record.sweep.bisected,
+         record.findings.budget_used});
   }
   std::vector<Curve> curves;
   for (auto& [name, points] : by_curve) {

@@ -28,14 +28,18 @@ KernelDiagnosis diagnosis_from(std::span<const Findings> failures) {
   }
   KernelDiagnosis diagnosis{.failures = std::ssize(failures)};
   if (votes.empty()) return diagnosis;
-  const std::string best = std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
-  std::erase_if(votes, [&](const auto& vote) { return vote.first == best || !std::get<bool>(vote.second); });
+  const std::string best =
+      std::ranges::max_element(votes, {}, [](const auto& vote) { return vote.second; })->first;
+  std::erase_if(
+      votes, [&](const auto& vote) { return vote.first == best || !std::get<bool>(vote.second); });
   for (const Findings& failure : failures) {
     if (!names(failure, best)) {
-      if (!failure.causes.empty() && !failure.causes[0].only_describes()) ++diagnosis.others[failure.causes[0].name];
+      if (!failure.causes.empty() && !failure.causes[0].only_describes())
+        ++diagnosis.others[failure.causes[0].name];
       continue;
     }
-    if (diagnosis.fitting++ == 0) diagnosis.cause = *std::ranges::find(failure.causes, best, &Cause::name);
+    if (diagnosis.fitting++ == 0)
+      diagnosis.cause = *std::ranges::find(failure.causes, best, &Cause::name);
     std::erase_if(votes, [&](const auto& vote) { return !names(failure, vote.first); });
   }
   for (const auto& [name, vote] : votes) diagnosis.alike.push_back(name);
@@ -53,12 +57,17 @@ std::map<std::string, KernelDiagnosis> diagnoses_in(std::span<const Record> reco
 }
 
 std::string describe(const std::string& kernel, const KernelDiagnosis& diagnosis) {
-  if (!diagnosis.cause) return fmt::format("diagnosis of {}: no known explanation fits its {} failures", kernel, diagnosis.failures);
-  std::string text = fmt::format("diagnosis of {}: {} fits {} of its {} failures ({})", kernel, diagnosis.cause->name,
-                                 diagnosis.fitting, diagnosis.failures, diagnosis.cause->evidence);
-  if (!diagnosis.alike.empty()) text += fmt::format("; so does {}", fmt::join(diagnosis.alike, ", and "));
+  if (!diagnosis.cause)
+    return fmt::format("diagnosis of {}: no known explanation fits its {} failures", kernel,
+                       diagnosis.failures);
+  std::string text = fmt::format("diagnosis of {}: {} fits {} of its {} failures ({})", kernel,
+                                 diagnosis.cause->name, diagnosis.fitting, diagnosis.failures,
+                                 diagnosis.cause->evidence);
+  if (!diagnosis.alike.empty())
+    text += fmt::format("; so does {}", fmt::join(diagnosis.alike, ", and "));
   std::vector<std::string> others;
-  for (const auto& [name, count] : diagnosis.others) others.push_back(fmt::format("{} in {}", name, count));
+  for (const auto& [name, count] : diagnosis.others)
+    others.push_back(fmt::format("{} in {}", name, count));
   return others.empty() ? text : fmt::format("{}; of the rest, {}", text, fmt::join(others, ", "));
 }
 

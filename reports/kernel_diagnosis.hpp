@@ -8,8 +8,8 @@ namespace ulpwise {
 
 struct KernelDiagnosis {
   std::int64_t failures = 0;
-  std::optional<Cause> cause;  // With its evidence in the first failure that it fits.
-  std::int64_t fitting = 0;    // Failures that have it among their causes.
+  std::optional<Cause> cause;      // With its evidence in the first failure that it fits.
+  std::int64_t fitting = 0;        // Failures that have it among their causes.
   std::vector<std::string> alike;  // Causes that fit all of those too.
   std::map<std::string, std::int64_t> others;  // The first causes of the remaining failures.
 };

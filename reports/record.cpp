@@ -1,8 +1,8 @@
 #include "reports/record.hpp"
 
-#include <algorithm>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <algorithm>
 
 #include <cmath>
 

@@ -26,7 +26,8 @@ Formula cross_entropy_formula(const Problem& problem) {
     return value.held_in(type, "rounded-log-probabilities");
   };
   const Value x = f.input("x", {rows, v}), labels = f.input("labels", {rows});
-  const Value counts = (1 - equal(labels, static_cast<double>(problem.integer("ignore_index")))).named("counted rows");
+  const Value counts = (1 - equal(labels, static_cast<double>(problem.integer("ignore_index"))))
+                           .named("counted rows");
   const Value logits = capped(problem, x);
 
   // A backward pass takes each probability from the stored LSE.

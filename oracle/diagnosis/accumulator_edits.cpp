@@ -14,12 +14,15 @@ using Run = std::span<const double>;
 // Of the terms, their first factors, a length that says how they are grouped, and the type.
 using Summing = double (*)(Run, Run, std::size_t, const Format&);
 
-Run part_of(Run run, std::size_t first, std::size_t length) { return run.subspan(first, std::min(length, run.size() - first)); }
+Run part_of(Run run, std::size_t first, std::size_t length) {
+  return run.subspan(first, std::min(length, run.size() - first));
+}
 double total_of(Run run) { return std::reduce(run.begin(), run.end()); }
 
 double running(Run terms, Run /*factors*/, std::size_t length, const Format& format) {
   double sum = 0;
-  for (std::size_t i = 0; i < terms.size(); i += length) sum = format.round(sum + total_of(part_of(terms, i, length)));
+  for (std::size_t i = 0; i < terms.size(); i += length)
+    sum = format.round(sum + total_of(part_of(terms, i, length)));
   return sum;
 }
 
@@ -35,19 +38,22 @@ double running_online(Run terms, Run weights, std::size_t length, const Format& 
 
 double partials(Run terms, Run /*factors*/, std::size_t length, const Format& format) {
   double sum = 0;
-  for (std::size_t i = 0; i < terms.size(); i += length) sum += format.round(total_of(part_of(terms, i, length)));
+  for (std::size_t i = 0; i < terms.size(); i += length)
+    sum += format.round(total_of(part_of(terms, i, length)));
   return sum;
 }
 
 double atomics(Run terms, Run /*factors*/, std::size_t length, const Format& format) {
   double sum = 0;
-  for (std::size_t i = 0; i < terms.size(); i += length) sum = format.round(sum + format.round(total_of(part_of(terms, i, length))));
+  for (std::size_t i = 0; i < terms.size(); i += length)
+    sum = format.round(sum + format.round(total_of(part_of(terms, i, length))));
   return sum;
 }
 
 double lanes(Run terms, Run /*factors*/, std::size_t count, const Format& format) {
   std::vector<double> sums(count);
-  for (std::size_t i = 0; i < terms.size(); ++i) sums[i % count] = format.round(sums[i % count] + terms[i]);
+  for (std::size_t i = 0; i < terms.size(); ++i)
+    sums[i % count] = format.round(sums[i % count] + terms[i]);
   return total_of(sums);
 }
 
@@ -67,11 +73,13 @@ double aligned(Run terms, Run /*factors*/, std::size_t length, const Format& /*f
 // Powers of two below the count, and for a split, its share of the terms in whole tiles.
 std::vector<double> lengths_for(std::int64_t count, std::int64_t least, bool is_split) {
   std::vector<double> lengths;
-  for (std::int64_t length = least; length < count; length *= 2) lengths.push_back(static_cast<double>(length));
+  for (std::int64_t length = least; length < count; length *= 2)
+    lengths.push_back(static_cast<double>(length));
   for (const std::int64_t parts : {2, 3, 4, 5, 6, 8, 16}) {
     for (const std::int64_t tile : {1, 32}) {
       const std::int64_t length = ceil_div(ceil_div(count, tile), parts) * tile;
-      if (is_split && length < count && length >= least) lengths.push_back(static_cast<double>(length));
+      if (is_split && length < count && length >= least)
+        lengths.push_back(static_cast<double>(length));
     }
   }
   return lengths;
@@ -82,10 +90,13 @@ void add_for_sum(const Specimen& specimen, Edits& edits, int step) {
   const Box& box = specimen.first().piece.box();
   const std::int64_t count = box.count[at.along[0]];
   const auto terms = static_cast<double>(box.size(at.axes) * count);
-  const auto add = [&](std::string cause, const std::string& what, Summing summing, NarrowType type, const std::vector<double>& lengths) {
+  const auto add = [&](std::string cause, const std::string& what, Summing summing, NarrowType type,
+                       const std::vector<double>& lengths) {
     if (lengths.empty()) return;
     const auto make = [summing, &format = format_of(type.type)](const Site& site) {
-      return over_terms(site, [&](Run run, Run factors) { return summing(run, factors, static_cast<std::size_t>(site.parameters[0]), format); });
+      return over_terms(site, [&](Run run, Run factors) {
+        return summing(run, factors, static_cast<std::size_t>(site.parameters[0]), format);
+      });
     };
     edits.push_back({.cause = std::move(cause),
                      .story = fmt::format("the sum in '{}' {}", at.name, what),
@@ -101,19 +112,24 @@ void add_for_sum(const Specimen& specimen, Edits& edits, int step) {
     if (!type.is_in_sight && type.type != Type::fp16) continue;
     if (format_of(type.type).bits() == 8) {
       if (at.node->kind == Kind::dot)
-        add("hopper-fp8-accumulator", fmt::format("keeps 14 bits, in groups of {}", mark), aligned, type, {32});
+        add("hopper-fp8-accumulator", fmt::format("keeps 14 bits, in groups of {}", mark), aligned,
+            type, {32});
       continue;
     }
     const std::string name(name_of(type.type));
-    const std::string in_steps = fmt::format("is accumulated in {}, {} terms at a time", name, mark);
+    const std::string in_steps =
+        fmt::format("is accumulated in {}, {} terms at a time", name, mark);
     add(name + "-accumulator", in_steps, running, type, lengths_for(count, 1, false));
     if (axis_of_weights(specimen, at.operands[0]))
-      add(name + "-accumulator", in_steps, running_online, type, lengths_for(std::min<std::int64_t>(count, 512), 16, false));
-    add(name + "-partials", fmt::format("has parts of {} terms that are rounded to {}", mark, name), partials, type, lengths_for(count, 16, true));
+      add(name + "-accumulator", in_steps, running_online, type,
+          lengths_for(std::min<std::int64_t>(count, 512), 16, false));
+    add(name + "-partials", fmt::format("has parts of {} terms that are rounded to {}", mark, name),
+        partials, type, lengths_for(count, 16, true));
     if (!type.is_in_sight) continue;
-    add(name + "-partials", fmt::format("has parts of {} terms that are added in {}", mark, name), atomics, type, lengths_for(count, 16, true));
-    add(name + "-accumulator", fmt::format("is accumulated in {}, in {} lanes", name, mark), lanes, type,
-        lengths_for(std::min<std::int64_t>(count, 512), 32, false));
+    add(name + "-partials", fmt::format("has parts of {} terms that are added in {}", mark, name),
+        atomics, type, lengths_for(count, 16, true));
+    add(name + "-accumulator", fmt::format("is accumulated in {}, in {} lanes", name, mark), lanes,
+        type, lengths_for(std::min<std::int64_t>(count, 512), 32, false));
     if (at.node->kind != Kind::dot) continue;
     add(name + "-terms", "has its products rounded to " + name, partials, type, {1});
     edits.back().depends_on_order = false;
@@ -128,7 +144,8 @@ void add_for_sum(const Specimen& specimen, Edits& edits, int step) {
 void add_accumulator_edits(const Specimen& specimen, Edits& edits) {
   for (const int step : specimen.first().piece.plan().steps) {
     const Step& at = specimen.program()[step];
-    if (is_reduction(at) && at.node->kind != Kind::max && is_real(at)) add_for_sum(specimen, edits, step);
+    if (is_reduction(at) && at.node->kind != Kind::max && is_real(at))
+      add_for_sum(specimen, edits, step);
   }
 }
 

@@ -78,10 +78,12 @@ class AlgebraEdits {
     for (std::deque<int> open{operand}; own == nullptr && !open.empty(); open.pop_front()) {
       const Step& part = program_[open.front()];
       if (part.node->tensor) own = &part;
-      if (!part.is_named && open.size() < 8) open.insert(open.end(), part.operands.begin(), part.operands.end());
+      if (!part.is_named && open.size() < 8)
+        open.insert(open.end(), part.operands.begin(), part.operands.end());
     }
     if (own != nullptr) return {slug(*own), fmt::format("the term with {}", mention(*own)), 1};
-    return {slug(program_[step]) + "-term", fmt::format("an operand of {}", mention(program_[step])), unnamed_step};
+    return {slug(program_[step]) + "-term",
+            fmt::format("an operand of {}", mention(program_[step])), unnamed_step};
   }
 
   void add_for_operand(int step, std::size_t which) {
@@ -93,7 +95,8 @@ class AlgebraEdits {
     const std::string place = fmt::format("in '{}'", at.name);
     const auto without = [=](const Site& site) {
       if (which == 1 || commutes) return site.operand(other);
-      return applied(site.box(), function, scalar(function == Function::divide ? 1 : 0), site.operand(1));
+      return applied(site.box(), function, scalar(function == Function::divide ? 1 : 0),
+                     site.operand(1));
     };
     edits_.push_back({.cause = subject.name + "-missing",
                       .story = fmt::format("{} is left out {}", subject.words, place),
@@ -103,21 +106,28 @@ class AlgebraEdits {
                       .may_be_local = true});
     if (!is_real(at) || function == Function::maximum || (which == 0 && !commutes)) return;
 
-    const auto again = [=](const Site& site) { return applied(site.box(), function, site.value, site.operand(which)); };
+    const auto again = [=](const Site& site) {
+      return applied(site.box(), function, site.value, site.operand(which));
+    };
     edits_.push_back({.cause = subject.name + "-doubled",
                       .story = fmt::format("{} is applied twice {}", subject.words, place),
                       .changes = {{step, again}},
                       .oddity = subject.oddity,
                       .may_be_local = true});
     const auto as = [=](Function instead) {
-      return Change{step, [=](const Site& site) { return applied(site.box(), instead, site.operand(other), site.operand(which)); }};
+      return Change{step, [=](const Site& site) {
+                      return applied(site.box(), instead, site.operand(other), site.operand(which));
+                    }};
     };
     const bool adds = function == Function::add || function == Function::subtract;
     add(subject.name + (adds ? "-sign" : "-inverted"),
-        fmt::format(fmt::runtime(adds ? "{} has the wrong sign {}" : "the reciprocal of {} is used {}"), subject.words, place),
+        fmt::format(
+            fmt::runtime(adds ? "{} has the wrong sign {}" : "the reciprocal of {} is used {}"),
+            subject.words, place),
         {as(inverse_of(function))}, subject.oddity);
     if (function == Function::add && program_[at.operands[which]].node->constant) {
-      add(subject.name + "-misplaced", fmt::format("{} is a lower bound {}, and is not added", subject.words, place),
+      add(subject.name + "-misplaced",
+          fmt::format("{} is a lower bound {}, and is not added", subject.words, place),
           {as(Function::maximum)}, subject.oddity);
     }
     if (subject.oddity < unnamed_step) add_moves(step, which, subject, {step, without});
@@ -128,8 +138,11 @@ class AlgebraEdits {
     const Function function = program_[step].node->function;
     const int operand = program_[step].operands[which];
     const auto add_at = [&](int target, std::string_view when) {
-      if ((program_[operand].axes & ~program_[target].axes) != 0 || !is_real(program_[target])) return;
-      const auto apply = [=](const Site& site) { return applied(site.box(), function, site.value, site.values.value[operand]); };
+      if ((program_[operand].axes & ~program_[target].axes) != 0 || !is_real(program_[target]))
+        return;
+      const auto apply = [=](const Site& site) {
+        return applied(site.box(), function, site.value, site.values.value[operand]);
+      };
       add(subject.name + "-misplaced",
           fmt::format("{} is applied {} {}", subject.words, when, mention(program_[target])),
           {removal, {target, apply}}, subject.oddity + 2);
@@ -138,7 +151,8 @@ class AlgebraEdits {
     follows[step] = true;
     int moves = 0;
     for (const int later : specimen_.first().piece.plan().steps) {
-      if (std::ranges::none_of(program_[later].operands, [&](int used) { return follows[used]; })) continue;
+      if (std::ranges::none_of(program_[later].operands, [&](int used) { return follows[used]; }))
+        continue;
       follows[later] = true;
       if (program_[later].is_named && moves++ < farthest_move) add_at(later, "after");
       // 1 / (sqrt(x) + eps) has no step of its own for the root.
@@ -146,19 +160,23 @@ class AlgebraEdits {
         const auto outside = [=](const Site& site) {
           const Box& box = site.box();
           const Array root = applied(box, Function::sqrt, site.operand(0), scalar(0));
-          return applied(box, Function::divide, scalar(1), applied(box, function, root, site.values.value[operand]));
+          return applied(box, Function::divide, scalar(1),
+                         applied(box, function, root, site.values.value[operand]));
         };
-        add(subject.name + "-misplaced", fmt::format("{} is applied outside the square root", subject.words),
+        add(subject.name + "-misplaced",
+            fmt::format("{} is applied outside the square root", subject.words),
             {removal, {later, outside}}, subject.oddity);
       }
     }
     const std::vector<int> own = program_.cone(operand);
     const std::vector<int> before = program_.cone(program_[step].operands[1 - which]);
     moves = 0;
-    for (auto earlier = before.rbegin() + 1; earlier != before.rend() && moves < farthest_move; ++earlier) {
+    for (auto earlier = before.rbegin() + 1; earlier != before.rend() && moves < farthest_move;
+         ++earlier) {
       const Step& at = program_[*earlier];
-      if (!at.is_named || at.node->constant || !is_real(at) || std::ranges::count(own, *earlier) > 0 ||
-          !specimen_.first().piece.value(*earlier)) continue;
+      if (!at.is_named || at.node->constant || !is_real(at) ||
+          std::ranges::count(own, *earlier) > 0 || !specimen_.first().piece.value(*earlier))
+        continue;
       ++moves;
       add_at(*earlier, "too early, to");
     }
@@ -172,13 +190,15 @@ class AlgebraEdits {
     }
     for (const std::size_t branch : {1, 2}) {
       if (program_[at.operands[branch]].node->constant) continue;
-      edits_.push_back({.cause = slug(*condition) + "-missing",
-                        .story = fmt::format("{} has no effect on '{}'", mention(*condition), at.name),
-                        .changes = {{step, [=](const Site& site) { return site.operand(branch); }}},
-                        .oddity = oddity_of(*condition),
-                        .explains_specials = true,
-                        .may_be_local = true});
-      if (program_[at.operands[3 - branch]].node->constant) add_early_choice(step, branch, *condition);
+      edits_.push_back(
+          {.cause = slug(*condition) + "-missing",
+           .story = fmt::format("{} has no effect on '{}'", mention(*condition), at.name),
+           .changes = {{step, [=](const Site& site) { return site.operand(branch); }}},
+           .oddity = oddity_of(*condition),
+           .explains_specials = true,
+           .may_be_local = true});
+      if (program_[at.operands[3 - branch]].node->constant)
+        add_early_choice(step, branch, *condition);
     }
   }
 
@@ -187,12 +207,15 @@ class AlgebraEdits {
     const std::vector<int> operands = program_[step].operands;
     const auto choose = [=](const Site& site) {
       const double other = *site.values.value[operands[3 - branch]].data;
-      return site.box().map(site.value, site.values.value[operands[0]],
-                            [&](double x, double holds) { return (holds != 0) == (branch == 1) ? x : other; });
+      return site.box().map(
+          site.value, site.values.value[operands[0]],
+          [&](double x, double holds) { return (holds != 0) == (branch == 1) ? x : other; });
     };
     for (const int earlier : sources_of(operands[branch])) {
       if ((program_[operands[0]].axes & ~program_[earlier].axes) != 0) continue;
-      add(slug(condition) + "-misplaced", fmt::format("{} is applied too early, to {}", mention(condition), mention(program_[known_as(program_, earlier)])),
+      add(slug(condition) + "-misplaced",
+          fmt::format("{} is applied too early, to {}", mention(condition),
+                      mention(program_[known_as(program_, earlier)])),
           {{earlier, choose}, {step, [=](const Site& site) { return site.operand(branch); }}}, 2);
     }
   }
@@ -201,29 +224,39 @@ class AlgebraEdits {
   void add_regrouping(int step) {
     const Step &at = program_[step], &inner = program_[at.operands[0]];
     if (!inner.node->is(Function::subtract)) return;
-    const auto regrouped = [first = inner.operands[0], second = inner.operands[1], &format = program_.arithmetic().compute](const Site& site) {
-      const Array both = site.box().map(site.values.value[second], site.operand(1), [&](double b, double c) { return format.round(b + c); });
+    const auto regrouped = [first = inner.operands[0], second = inner.operands[1],
+                            &format = program_.arithmetic().compute](const Site& site) {
+      const Array both = site.box().map(site.values.value[second], site.operand(1),
+                                        [&](double b, double c) { return format.round(b + c); });
       return applied(site.box(), Function::subtract, site.values.value[first], both);
     };
-    add("cancellation", fmt::format("in '{}', what is subtracted is first added to {}, and loses its low bits", at.name,
-                                    mention(program_[inner.operands[1]])), {{step, regrouped}}, 0);
+    add("cancellation",
+        fmt::format("in '{}', what is subtracted is first added to {}, and loses its low bits",
+                    at.name, mention(program_[inner.operands[1]])),
+        {{step, regrouped}}, 0);
   }
 
   void add_unskipped_zeros(int step) {
     const Step& at = program_[step];
-    const auto plainly = [axis = at.along[0]](const Site& site) { return site.box().dot(site.operand(0), site.operand(1), axis); };
-    edits_.push_back({.cause = "zero-times-nan",
-                      .story = fmt::format("in '{}', values that are hidden are multiplied by zero, so their NaN gets through", at.name),
-                      .changes = {{step, plainly}},
-                      .oddity = -unusual,
-                      .explains_specials = true,
-                      .may_be_local = true});
+    const auto plainly = [axis = at.along[0]](const Site& site) {
+      return site.box().dot(site.operand(0), site.operand(1), axis);
+    };
+    edits_.push_back(
+        {.cause = "zero-times-nan",
+         .story = fmt::format(
+             "in '{}', values that are hidden are multiplied by zero, so their NaN gets through",
+             at.name),
+         .changes = {{step, plainly}},
+         .oddity = -unusual,
+         .explains_specials = true,
+         .may_be_local = true});
   }
 
   void add_skipped_function(int step) {
     const Step& at = program_[step];
     if (at.node->is(Function::copy) || at.node->is(Function::hold)) return;
-    const std::string function = at.node->is(Function::negate) ? "sign" : name_of(at.node->function);
+    const std::string function =
+        at.node->is(Function::negate) ? "sign" : name_of(at.node->function);
     add(function + "-missing", fmt::format("the {} in '{}' is left out", function, at.name),
         {{step, [](const Site& site) { return site.operand(0); }}}, 1);
     add(function + "-doubled", fmt::format("the {} in '{}' is applied twice", function, at.name),
@@ -237,7 +270,9 @@ class AlgebraEdits {
       const int source = open.back();
       open.pop_back();
       const Step& at = program_[source];
-      if (!are_alike(program_, at.axes, program_[step].axes) || !is_real(at) || !specimen_.first().piece.value(source)) continue;
+      if (!are_alike(program_, at.axes, program_[step].axes) || !is_real(at) ||
+          !specimen_.first().piece.value(source))
+        continue;
       if (!program_[known_as(program_, source)].is_named) {
         open.insert(open.end(), at.operands.begin(), at.operands.end());
       } else if (std::ranges::count(sources, source) == 0) {
@@ -249,27 +284,40 @@ class AlgebraEdits {
 
   void add_for_named(int step) {
     const Step& at = program_[step];
-    const auto add_uses = [&](const char* ending, const std::string& what, Change change, double oddity) {
+    const auto add_uses = [&](const char* ending, const std::string& what, Change change,
+                              double oddity) {
       add_for_each_use(specimen_, edits_,
-                       {slug(at) + ending, fmt::format("{} {}", mention(at), what), {std::move(change)}, oddity});
+                       {slug(at) + ending,
+                        fmt::format("{} {}", mention(at), what),
+                        {std::move(change)},
+                        oddity});
     };
     for (const int source : sources_of(step)) {
-      add_uses("-missing", fmt::format("is left out, and {} stands for it", mention(program_[known_as(program_, source)])),
+      add_uses("-missing",
+               fmt::format("is left out, and {} stands for it",
+                           mention(program_[known_as(program_, source)])),
                {step, [=](const Site& site) { return site.values.value[source]; }}, 1);
     }
     if (step != specimen_.first().result->step) {
-      add_uses("-missing", "is taken as 0", each_element(step, [](double, double) { return 0; }), 1);
-      add_uses("-missing", "is taken as 1", each_element(step, [](double, double) { return 1; }), 1);
+      add_uses("-missing", "is taken as 0", each_element(step, [](double, double) { return 0; }),
+               1);
+      add_uses("-missing", "is taken as 1", each_element(step, [](double, double) { return 1; }),
+               1);
     }
-    edits_.push_back({slug(at) + "-sign", mention(at) + " has the wrong sign",
-                      {each_element(step, [](double x, double) { return -x; })}, 1});
+    edits_.push_back({slug(at) + "-sign",
+                      mention(at) + " has the wrong sign",
+                      {each_element(step, [](double x, double) { return -x; })},
+                      1});
     // Such as x for its deviation from the mean.
     for (const int other : specimen_.steps()) {
       const Step& like = program_[known_as(program_, other)];
       if (!like.is_named || !are_alike(program_, program_[other].axes, at.axes) || !is_real(like) ||
-          (program_.reads(step) && program_.reads(other)) || std::ranges::binary_search(program_.cone(other), step)) continue;
+          (program_.reads(step) && program_.reads(other)) ||
+          std::ranges::binary_search(program_.cone(other), step))
+        continue;
       if (std::ranges::count(sources_of(step), other) > 0) continue;
-      add(slug(at) + "-replaced", fmt::format("{} is used in place of {}", mention(like), mention(at)),
+      add(slug(at) + "-replaced",
+          fmt::format("{} is used in place of {}", mention(like), mention(at)),
           {{step, [=](const Site& site) { return site.values.value[other]; }}}, unusual);
     }
   }
@@ -281,6 +329,8 @@ class AlgebraEdits {
 
 }  // namespace
 
-void add_algebra_edits(const Specimen& specimen, Edits& edits) { AlgebraEdits(specimen, edits).add_all(); }
+void add_algebra_edits(const Specimen& specimen, Edits& edits) {
+  AlgebraEdits(specimen, edits).add_all();
+}
 
 }  // namespace ulpwise::engine

@@ -11,7 +11,8 @@ double parameter_alone(double /*value*/, double parameter) { return parameter; }
 
 // What kernels write for minus infinity.
 std::vector<Parameters> sentinels() {
-  return each_of({-format_of(Type::fp32).max_finite, -1e30, -1e9, -1e6, -65504, -5e4, -1e4, -1e3, -100, 0});
+  return each_of(
+      {-format_of(Type::fp32).max_finite, -1e30, -1e9, -1e6, -65504, -5e4, -1e4, -1e3, -100, 0});
 }
 
 bool feeds_reals(const Specimen& specimen, int step) {
@@ -62,7 +63,8 @@ void add_for_constant(const Specimen& specimen, Edits& edits, int step) {
 void add_for_variable(const Specimen& specimen, Edits& edits, int step) {
   const Step& at = specimen.program()[step];
   const Piece& piece = specimen.first().piece;
-  const auto add = [&](const char* ending, const char* what, auto function, const std::vector<double>& starts) {
+  const auto add = [&](const char* ending, const char* what, auto function,
+                       const std::vector<double>& starts) {
     edits.push_back({.cause = slug(at) + ending,
                      .story = fmt::format("{} is {} {}", mention(at), what, parameter_mark),
                      .changes = {each_element(step, function)},
@@ -72,25 +74,33 @@ void add_for_variable(const Specimen& specimen, Edits& edits, int step) {
   };
   const Array sizes = piece.box().dense(finite_part(piece.box(), piece.value(step)), at.axes);
   const double most = largest_magnitude(std::span(sizes.data, piece.box().size(at.axes)));
-  add("-factor", "multiplied by", [](double x, double factor) { return x * factor; }, {1 + 0x1p-12});
+  add("-factor", "multiplied by", [](double x, double factor) { return x * factor; },
+      {1 + 0x1p-12});
   if (most == 0) return;
   add("-offset", "shifted by", [](double x, double by) { return x + by; }, {most / 1024});
   edits.back().only_locates = true;
   const std::vector<double> bounds{0.8 * most, 0.4 * most, 0.1 * most};
-  add("-clamped", "limited in size to",
-      [](double x, double bound) { return std::isinf(x) ? x : std::copysign(std::min(std::abs(x), bound), x); }, bounds);
+  add(
+      "-clamped", "limited in size to",
+      [](double x, double bound) {
+        return std::isinf(x) ? x : std::copysign(std::min(std::abs(x), bound), x);
+      },
+      bounds);
   if (*std::min_element(sizes.data, sizes.data + piece.box().size(at.axes)) < 0)
-    add("-clamped", "limited from above to", [](double x, double bound) { return std::min(x, bound); }, bounds);
+    add(
+        "-clamped", "limited from above to",
+        [](double x, double bound) { return std::min(x, bound); }, bounds);
 }
 
 // A softmax gives the same whatever is subtracted, until an exponential leaves the range.
 void add_for_maximum(Edits& edits, const Step& at, int step) {
-  edits.push_back({.cause = "finite-initial-" + slug(at),
-                   .story = fmt::format("{} starts from {}, not from -inf", mention(at), parameter_mark),
-                   .changes = {each_element(step, [](double x, double floor) { return std::max(x, floor); })},
-                   .oddity = -unusual,
-                   .starts = sentinels(),
-                   .explains_specials = true});
+  edits.push_back(
+      {.cause = "finite-initial-" + slug(at),
+       .story = fmt::format("{} starts from {}, not from -inf", mention(at), parameter_mark),
+       .changes = {each_element(step, [](double x, double floor) { return std::max(x, floor); })},
+       .oddity = -unusual,
+       .starts = sentinels(),
+       .explains_specials = true});
   edits.push_back({.cause = slug(at) + "-missing",
                    .story = mention(at) + " is not subtracted",
                    .changes = {each_element(step, [](double, double) { return 0; })},
@@ -106,7 +116,8 @@ void add_constant_edits(const Specimen& specimen, Edits& edits) {
       add_for_constant(specimen, edits, step);
     } else if (at.node->kind == Kind::max) {
       add_for_maximum(edits, at, step);
-    } else if (at.is_named && (is_real(at) || feeds_reals(specimen, step)) && !at.node->is(Function::equal)) {
+    } else if (at.is_named && (is_real(at) || feeds_reals(specimen, step)) &&
+               !at.node->is(Function::equal)) {
       add_for_variable(specimen, edits, step);
     }
   }

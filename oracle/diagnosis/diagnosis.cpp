@@ -15,10 +15,11 @@ constexpr std::size_t most_causes = 3, most_outputs_searched = 2;
 
 Cause cause_of(const Explanation& explanation) {
   const Fitted& fitted = explanation.fitted;
-  const char* where = explanation.is_local       ? " around the worst element"
+  const char* where = explanation.is_local      ? " around the worst element"
                       : fitted.score.spared > 0 ? ", and holds in a part of the output only"
                                                 : "";
-  return {fitted.edit->cause, fmt::format("{}: explains {:.1f}% of the error{}", story_of(*fitted.edit, fitted.parameters),
+  return {fitted.edit->cause, fmt::format("{}: explains {:.1f}% of the error{}",
+                                          story_of(*fitted.edit, fitted.parameters),
                                           100 * fitted.score.explained(), where)};
 }
 
@@ -34,7 +35,8 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
   const std::optional<Cause> condition = condition_of_errors(specimen);
   if (condition) found.push_back(*condition);
   for (const Explanation& explanation : search.explanations()) {
-    if (explanation.fitted.edit->only_locates && found.empty()) return {{}, {cause_of(explanation).evidence}};
+    if (explanation.fitted.edit->only_locates && found.empty())
+      return {{}, {cause_of(explanation).evidence}};
     if (explanation.fitted.edit->only_locates) continue;
     // What fits only where the condition holds says no more than it does.
     if (!condition || explanation.fitted.score.spared == 0) found.push_back(cause_of(explanation));
@@ -48,7 +50,8 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
     const auto says_the_same = [&](const Cause& earlier) {
       const std::string_view ignored = "ignored-";
       return earlier.name == cause.name ||
-             (earlier.name.starts_with(ignored) && cause.name.find(earlier.name.substr(ignored.size())) != std::string::npos);
+             (earlier.name.starts_with(ignored) &&
+              cause.name.find(earlier.name.substr(ignored.size())) != std::string::npos);
     };
     if (result.causes.size() < most_causes && std::ranges::none_of(result.causes, says_the_same))
       result.causes.push_back(cause);
@@ -57,7 +60,9 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
   if (!result.causes.empty()) return result;
   result.notes = locate(specimen, search, judgement.findings);
   if (search.untried() > 0)
-    result.notes.push_back(fmt::format("{} edits of the formula were too costly to try; a smaller case allows them", search.untried()));
+    result.notes.push_back(
+        fmt::format("{} edits of the formula were too costly to try; a smaller case allows them",
+                    search.untried()));
   return result;
 }
 
@@ -67,7 +72,9 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
   Findings& findings = judgement.findings;
   Diagnosed result;
   for (std::size_t output = 0, searched = 0; output < findings.outputs.size(); ++output) {
-    if (!findings.outputs[output].failed() || !result.causes.empty() || searched++ >= most_outputs_searched) continue;
+    if (!findings.outputs[output].failed() || !result.causes.empty() ||
+        searched++ >= most_outputs_searched)
+      continue;
     try {
       Diagnosed next = diagnosed(question, judgement, output);
       if (!next.causes.empty() || searched == 1) result = std::move(next);
@@ -79,7 +86,8 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
   const bool unexplained = result.causes.empty();
   findings.causes.insert(findings.causes.end(), result.causes.begin(), result.causes.end());
   for (const Cause& cause : patterns_in(judgement, unexplained)) {
-    if (std::ranges::count(findings.causes, cause.name, &Cause::name) == 0) findings.causes.push_back(cause);
+    if (std::ranges::count(findings.causes, cause.name, &Cause::name) == 0)
+      findings.causes.push_back(cause);
   }
   if (unexplained) findings.notes.emplace_back(no_cause_found);
   findings.notes.insert(findings.notes.end(), result.notes.begin(), result.notes.end());

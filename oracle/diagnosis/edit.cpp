@@ -10,7 +10,8 @@ std::string story_of(const Edit& edit, const Parameters& parameters) {
     const bool is_whole = parameter == std::round(parameter) && std::abs(parameter) < 1e7;
     // A factor near 1 needs the digits of its distance from 1.
     const int digits = std::abs(parameter - 1) < 0.01 ? 7 : 4;
-    story.replace(at, parameter_mark.size(), fmt::format("{:.{}g}", parameter, is_whole ? 8 : digits));
+    story.replace(at, parameter_mark.size(),
+                  fmt::format("{:.{}g}", parameter, is_whole ? 8 : digits));
   }
   return story;
 }
@@ -86,7 +87,8 @@ std::vector<NarrowType> narrow_types(const Specimen& specimen) {
   for (const Type type : {Type::bf16, Type::fp16})
     types.push_back({type, specimen.has_type(type) || (!has_16_bits && !in_fp64)});
   for (const Type type : {Type::e4m3, Type::e5m2, Type::e4m3fnuz}) {
-    if (specimen.has_type(type) || type == Type::e4m3) types.push_back({type, specimen.has_type(type)});
+    if (specimen.has_type(type) || type == Type::e4m3)
+      types.push_back({type, specimen.has_type(type)});
   }
   return types;
 }

@@ -27,7 +27,7 @@ struct Edit {
   // Parameters to try. The best of them is then fitted further, if `fit` says so.
   std::vector<Parameters> starts = {{}};
   Fit fit = Fit::none;
-  double extra_work = 0;  // Of one prediction, beyond computing the steps again.
+  double extra_work = 0;                   // Of one prediction, beyond computing the steps again.
   std::function<Substitute()> substitute;  // Throws BadInput where there is none.
   std::function<double(double)> written;   // What the output holds for a value, if not that value.
 

@@ -96,10 +96,12 @@ class Fitting {
         const double residual = sample.elements[e].got - here[e];
         const double weight = weight_of(sample.elements[e]);
         const auto is_finite = [&](const Values& slope) { return std::isfinite(slope[e]); };
-        if (weight == 0 || !std::isfinite(residual) || !std::ranges::all_of(slopes, is_finite)) continue;
+        if (weight == 0 || !std::isfinite(residual) || !std::ranges::all_of(slopes, is_finite))
+          continue;
         squares += weight * residual * residual;
         for (std::size_t i = 0; i < count; ++i) {
-          for (std::size_t j = 0; j < count; ++j) rows[i][j] += weight * slopes[i][e] * slopes[j][e];
+          for (std::size_t j = 0; j < count; ++j)
+            rows[i][j] += weight * slopes[i][e] * slopes[j][e];
           rows[i][count] += weight * slopes[i][e] * residual;
         }
       }
@@ -122,9 +124,10 @@ Values predicted_by(const Substitute& substitute, const Sample& sample) {
   if (const auto whole = substitute.outputs.find(name); whole != substitute.outputs.end()) {
     const Array values = own.make(order);
     double* next = values.data;
-    own.for_each_offset(order, sample.result->strides,
-                        [&](std::int64_t index) { *next++ = whole->second.at(index); },
-                        sample.piece.program().index_of(*sample.result, own.first));
+    own.for_each_offset(
+        order, sample.result->strides,
+        [&](std::int64_t index) { *next++ = whole->second.at(index); },
+        sample.piece.program().index_of(*sample.result, own.first));
     return sample.picked(own, values);
   }
   const Program& program = *substitute.program;
@@ -138,7 +141,8 @@ Values predicted_by(const Substitute& substitute, const Sample& sample) {
   const auto other = substitute.step_by_output.find(name);
   const int root = other == substitute.step_by_output.end() ? result->step : other->second;
   const Plan plan = plan_of_piece(program, root, result->axes, box);
-  const Piece piece(program, plan, box, evaluator_for(program, Wanted::fp32_values, plan, {&box, 1}));
+  const Piece piece(program, plan, box,
+                    evaluator_for(program, Wanted::fp32_values, plan, {&box, 1}));
   return sample.picked(box, piece.value(root));
 }
 
@@ -147,7 +151,8 @@ bool is_elementwise_from(const Piece& piece, int step) {
   std::vector<bool> follows(program.size());
   follows[step] = true;
   for (const int later : piece.plan().steps) {
-    if (std::ranges::none_of(program[later].operands, [&](int used) { return follows[used]; })) continue;
+    if (std::ranges::none_of(program[later].operands, [&](int used) { return follows[used]; }))
+      continue;
     follows[later] = true;
     if ((program.used_up(later) & program[step].axes) != 0) return false;
   }
@@ -156,7 +161,8 @@ bool is_elementwise_from(const Piece& piece, int step) {
 
 }  // namespace
 
-std::vector<double> predicted_by(const Edit& edit, const Sample& sample, const Parameters& parameters) {
+std::vector<double> predicted_by(const Edit& edit, const Sample& sample,
+                                 const Parameters& parameters) {
   Values values = edit.substitute ? predicted_by(edit.substitute(), sample)
                                   : sample.predicted(edit.changes, parameters);
   if (edit.written) std::ranges::transform(values, values.begin(), edit.written);
@@ -256,7 +262,8 @@ std::optional<Implied> implied(const Sample& sample, int step) {
   const Array exact = box.dense(piece.value(step), axes);
   for (std::int64_t g = 0; g < groups; ++g) {
     const double z = (result.value.data[g] - exact.data[g]) / result.precision.data[g];
-    const double paid = after[g] + std::min(price_of_a_parameter / 2 + std::log1p(z * z), dearest_free_value);
+    const double paid =
+        after[g] + std::min(price_of_a_parameter / 2 + std::log1p(z * z), dearest_free_value);
     result.price += paid < before[g] ? paid : before[g];
   }
   result.score = sample.score(best);

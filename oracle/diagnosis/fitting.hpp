@@ -18,7 +18,8 @@ struct Fitted {
 std::optional<Fitted> fitted(const Edit& edit, std::span<const Sample> samples,
                              const std::vector<Parameters>& starts);
 // With exactly these parameters. Throws BadInput.
-std::vector<double> predicted_by(const Edit& edit, const Sample& sample, const Parameters& parameters);
+std::vector<double> predicted_by(const Edit& edit, const Sample& sample,
+                                 const Parameters& parameters);
 Score score_of(const Edit& edit, std::span<const Sample> samples, const Parameters& parameters);
 // The least that fitted() can find its price to be.
 double least_price(const Edit& edit);

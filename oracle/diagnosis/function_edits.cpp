@@ -35,27 +35,44 @@ constexpr std::array alternatives{
     Alternative{Function::cos, "wrong-function", "sin", [](double x) { return std::sin(x); }},
     Alternative{Function::rsqrt, "wrong-function", "sqrt", [](double x) { return std::sqrt(x); }},
     Alternative{Function::rsqrt, "sqrt-missing", "1 / x", [](double x) { return 1 / x; }},
-    Alternative{Function::rsqrt, "inexact-rsqrt", "a guess from the bits", [](double x) { return rsqrt_by_bits(x, 0); }},
-    Alternative{Function::rsqrt, "inexact-rsqrt", "a guess and one Newton step", [](double x) { return rsqrt_by_bits(x, 1); }},
-    Alternative{Function::rsqrt, "inexact-rsqrt", "a guess and two Newton steps", [](double x) { return rsqrt_by_bits(x, 2); }},
-    Alternative{Function::tanh, "inexact-tanh", "clamp(x, -1, 1)", [](double x) { return std::clamp(x, -1.0, 1.0); }},
-    Alternative{Function::tanh, "tanh-overflow", "(exp(2x) - 1) / (exp(2x) + 1), which overflows",
-                [](double x) { return in_fp32(std::exp(2 * x)) < infinity ? std::tanh(x) : not_a_number; }, true},
-    Alternative{Function::sigmoid, "inexact-sigmoid", "clamp(x / 6 + 1 / 2, 0, 1)", [](double x) { return std::clamp(x / 6 + 0.5, 0.0, 1.0); }},
-    Alternative{Function::sigmoid, "sigmoid-overflow", "exp(x) / (1 + exp(x)), which overflows",
-                [](double x) { return in_fp32(std::exp(x)) < infinity ? logistic(x) : not_a_number; }, true},
-    Alternative{Function::sigmoid, "sigmoid-overflow", "something that is NaN where exp(-x) overflows",
-                [](double x) { return in_fp32(std::exp(-x)) < infinity ? logistic(x) : not_a_number; }, true},
-    Alternative{Function::tanh, "tanh-overflow", "(1 - exp(-2x)) / (1 + exp(-2x)), which overflows",
-                [](double x) { return in_fp32(std::exp(-2 * x)) < infinity ? std::tanh(x) : not_a_number; }, true},
+    Alternative{Function::rsqrt, "inexact-rsqrt", "a guess from the bits",
+                [](double x) { return rsqrt_by_bits(x, 0); }},
+    Alternative{Function::rsqrt, "inexact-rsqrt", "a guess and one Newton step",
+                [](double x) { return rsqrt_by_bits(x, 1); }},
+    Alternative{Function::rsqrt, "inexact-rsqrt", "a guess and two Newton steps",
+                [](double x) { return rsqrt_by_bits(x, 2); }},
+    Alternative{Function::tanh, "inexact-tanh", "clamp(x, -1, 1)",
+                [](double x) { return std::clamp(x, -1.0, 1.0); }},
+    Alternative{
+        Function::tanh, "tanh-overflow", "(exp(2x) - 1) / (exp(2x) + 1), which overflows",
+        [](double x) { return in_fp32(std::exp(2 * x)) < infinity ? std::tanh(x) : not_a_number; },
+        true},
+    Alternative{Function::sigmoid, "inexact-sigmoid", "clamp(x / 6 + 1 / 2, 0, 1)",
+                [](double x) { return std::clamp(x / 6 + 0.5, 0.0, 1.0); }},
+    Alternative{
+        Function::sigmoid, "sigmoid-overflow", "exp(x) / (1 + exp(x)), which overflows",
+        [](double x) { return in_fp32(std::exp(x)) < infinity ? logistic(x) : not_a_number; },
+        true},
+    Alternative{
+        Function::sigmoid, "sigmoid-overflow", "something that is NaN where exp(-x) overflows",
+        [](double x) { return in_fp32(std::exp(-x)) < infinity ? logistic(x) : not_a_number; },
+        true},
+    Alternative{
+        Function::tanh, "tanh-overflow", "(1 - exp(-2x)) / (1 + exp(-2x)), which overflows",
+        [](double x) { return in_fp32(std::exp(-2 * x)) < infinity ? std::tanh(x) : not_a_number; },
+        true},
     Alternative{Function::tanh, "tanh-overflow", "sinh / cosh, which overflow",
-                [](double x) { return in_fp32(std::exp(std::abs(x))) < infinity ? std::tanh(x) : not_a_number; }, true},
+                [](double x) {
+                  return in_fp32(std::exp(std::abs(x))) < infinity ? std::tanh(x) : not_a_number;
+                },
+                true},
     Alternative{Function::erfc, "gelu-form", "2 sigmoid(-1.702 sqrt(2) x)",
                 [](double x) { return 2 * logistic(-1.702 * std::numbers::sqrt2 * x); }},
     Alternative{Function::erfc, "gelu-form", "in GELU's tanh form",
                 [](double x) {
                   const double z = -std::numbers::sqrt2 * x;
-                  return 2 * logistic(2 * std::sqrt(2 / std::numbers::pi) * (z + 0.044715 * z * z * z));
+                  return 2 *
+                         logistic(2 * std::sqrt(2 / std::numbers::pi) * (z + 0.044715 * z * z * z));
                 }},
 };
 
@@ -82,16 +99,20 @@ double above_floor(double t) { return 2 * (t - std::floor(t)) - 1; }
 double squashed(double x) { return std::tanh(x / 4); }
 
 constexpr std::array shapes{
-    ErrorShape{Function::exp, [](double x) { return above_floor(x * std::numbers::log2e); }, true, 7},
-    ErrorShape{Function::exp, [](double x) { return above_floor(x * std::numbers::log2e + 0.5); }, true, 7},
+    ErrorShape{Function::exp, [](double x) { return above_floor(x * std::numbers::log2e); }, true,
+               7},
+    ErrorShape{Function::exp, [](double x) { return above_floor(x * std::numbers::log2e + 0.5); },
+               true, 7},
     ErrorShape{Function::exp, [](double x) { return 2 * std::exp(-std::abs(x) / 4) - 1; }, true, 7},
     ErrorShape{Function::log, [](double x) { return above_floor(std::log2(x)); }, false, 6},
     ErrorShape{Function::rsqrt, [](double x) { return above_floor(std::log2(x) / 2); }, true, 6},
     ErrorShape{Function::tanh, [](double x) { return squashed(2 * x); }, false, 14},
     ErrorShape{Function::sigmoid, squashed, false, 14},
     ErrorShape{Function::erfc, [](double x) { return squashed(2 * x); }, false, 14},
-    ErrorShape{Function::sin, [](double x) { return above_floor(x / 2 * std::numbers::inv_pi + 0.5); }, false, 12},
-    ErrorShape{Function::cos, [](double x) { return above_floor(x / 2 * std::numbers::inv_pi + 0.5); }, false, 12},
+    ErrorShape{Function::sin,
+               [](double x) { return above_floor(x / 2 * std::numbers::inv_pi + 0.5); }, false, 12},
+    ErrorShape{Function::cos,
+               [](double x) { return above_floor(x / 2 * std::numbers::inv_pi + 0.5); }, false, 12},
 };
 
 }  // namespace
@@ -105,12 +126,16 @@ void add_function_edits(const Specimen& specimen, Edits& edits) {
     const auto work = 4 * static_cast<double>(piece.box().size(at.axes));
     for (const Alternative& other : alternatives) {
       if (other.function != at.node->function) continue;
-      edits.push_back({.cause = other.cause,
-                       .story = fmt::format("the {} in '{}' is computed as {}", name, at.name, other.words),
-                       .changes = {{step, [&other](const Site& site) { return site.box().map(site.operand(0), other.value); }}},
-                       .oddity = 1,
-                       .extra_work = work,
-                       .explains_specials = other.is_about_range});
+      edits.push_back(
+          {.cause = other.cause,
+           .story = fmt::format("the {} in '{}' is computed as {}", name, at.name, other.words),
+           .changes = {{step,
+                        [&other](const Site& site) {
+                          return site.box().map(site.operand(0), other.value);
+                        }}},
+           .oddity = 1,
+           .extra_work = work,
+           .explains_specials = other.is_about_range});
     }
     for (const ErrorShape& shape : shapes) {
       if (shape.function != at.node->function) continue;

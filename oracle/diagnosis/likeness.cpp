@@ -12,11 +12,14 @@ constexpr std::size_t compared_pieces = 3, least_compared = 200;
 // Of the natural logarithms of errors: how far their means may differ, and how much more they may
 // scatter against a mechanism's than the mechanism's own do between two orders of work.
 constexpr double size_tolerance = 0.3, shape_tolerance = 1.2, misfit_of_a_tie = 0.25;
-constexpr double least_excess = 0.15;  // Over a sound kernel's, for there to be anything to compare.
+constexpr double least_excess =
+    0.15;  // Over a sound kernel's, for there to be anything to compare.
 
 using Logs = std::vector<double>;
 
-double mean_of(const Logs& logs) { return std::reduce(logs.begin(), logs.end()) / static_cast<double>(logs.size()); }
+double mean_of(const Logs& logs) {
+  return std::reduce(logs.begin(), logs.end()) / static_cast<double>(logs.size());
+}
 
 double scatter_between(const Logs& left, const Logs& right) {
   const double shift = mean_of(left) - mean_of(right);
@@ -38,7 +41,8 @@ void add_logs(Logs& logs, const Sample& sample, const std::function<double(std::
 
 Logs logs_of(std::span<const Sample> samples) {
   Logs seen;
-  for (const Sample& sample : samples) add_logs(seen, sample, [&](std::size_t i) { return sample.elements[i].got; });
+  for (const Sample& sample : samples)
+    add_logs(seen, sample, [&](std::size_t i) { return sample.elements[i].got; });
   return seen;
 }
 
@@ -48,7 +52,8 @@ struct Likeness {
   Parameters parameters;
 };
 
-Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Logs& seen, double leeway) {
+Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Logs& seen,
+                     double leeway) {
   std::vector<Logs> by_order;
   for (const Parameters& start : edit.starts) {
     Logs& logs = by_order.emplace_back();
@@ -59,7 +64,8 @@ Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Lo
   }
   const double size = mean_of(seen);
   const auto distance = [&](const Logs& logs) { return std::abs(mean_of(logs) - size); };
-  const Parameters nearest = edit.starts[std::ranges::min_element(by_order, {}, distance) - by_order.begin()];
+  const Parameters nearest =
+      edit.starts[std::ranges::min_element(by_order, {}, distance) - by_order.begin()];
   std::ranges::sort(by_order, {}, distance);
   const double gap = size - mean_of(by_order[0]);
   if (std::abs(gap) > std::min(leeway * size_tolerance, size / 3)) return {};
@@ -87,7 +93,8 @@ std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
       const Array exact = sample.piece.box().dense(sample.piece.value(step), at.axes);
       for (std::int64_t i = 0; i < sample.piece.box().size(at.axes); ++i) {
         // A sum that is right says nothing, and may well be a short number.
-        if (std::abs(seen->value.data[i] - exact.data[i]) > 4 * seen->precision.data[i] && seen->value.data[i] != 0)
+        if (std::abs(seen->value.data[i] - exact.data[i]) > 4 * seen->precision.data[i] &&
+            seen->value.data[i] != 0)
           sums.emplace_back(seen->value.data[i], seen->precision.data[i]);
       }
     }
@@ -104,9 +111,12 @@ std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
         on_coarser_grid += std::abs(std::remainder(value, 8 * format.ulp(value))) <= reach ? 1 : 0;
       }
       // What is left after a cancellation has still fewer bits.
-      if (evidence - type.oddity() < least_evidence_of_grid || on_coarser_grid > 0.6 * static_cast<double>(sums.size())) continue;
+      if (evidence - type.oddity() < least_evidence_of_grid ||
+          on_coarser_grid > 0.6 * static_cast<double>(sums.size()))
+        continue;
       return {{fmt::format("{}-accumulator", name_of(type.type)),
-               fmt::format("the sum in '{0}' is carried in {1}: the {2} sums that the output implies are {1} numbers, and not the nearest",
+               fmt::format("the sum in '{0}' is carried in {1}: the {2} sums that the output "
+                           "implies are {1} numbers, and not the nearest",
                            at.name, name_of(type.type), sums.size())}};
     }
   }
@@ -116,7 +126,9 @@ std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
 std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Search& search) {
   // Errors that follow some other edit in part are not those of an unknown order.
   for (const Fitted& near : search.nearest()) {
-    if (!near.edit->depends_on_order && near.score.explained() > 0.3 && near.total() < near.score.before) return {};
+    if (!near.edit->depends_on_order && near.score.explained() > 0.3 &&
+        near.total() < near.score.before)
+      return {};
   }
   // The first piece was chosen for its error, and would bias the size.
   std::span<const Sample> samples = specimen.of_failed_output();
@@ -127,19 +139,26 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
   // Errors that are one number for each row are few samples, and few mechanisms give them.
   const bool by_row = !search.entrances().empty() && search.entrances()[0].score.explained() > 0.95;
   std::vector<const Edit*> edits = search.tried();
-  std::erase_if(edits, [&](const Edit* edit) { return !edit->depends_on_order || edit->oddity > 0 || (by_row && !edit->substitute); });
+  std::erase_if(edits, [&](const Edit* edit) {
+    return !edit->depends_on_order || edit->oddity > 0 || (by_row && !edit->substitute);
+  });
   if (by_row) {
     samples = specimen.of_failed_output();
     seen = logs_of(samples);
   }
   std::vector<std::pair<Likeness, const Edit*>> ranked(edits.size());
-  parallel_for(std::ssize(edits), [&](std::int64_t i) { ranked[i] = {likeness_of(*edits[i], samples, seen, by_row ? 2.5 : 1), edits[i]}; });
+  parallel_for(std::ssize(edits), [&](std::int64_t i) {
+    ranked[i] = {likeness_of(*edits[i], samples, seen, by_row ? 2.5 : 1), edits[i]};
+  });
   std::ranges::stable_sort(ranked, {}, [](const auto& each) { return each.first.misfit; });
   std::vector<Cause> causes;
   for (const auto& [likeness, edit] : ranked) {
     if (!(likeness.misfit < ranked[0].first.misfit + misfit_of_a_tie)) break;
-    causes.push_back({edit->cause, fmt::format("{}, or in some such way: the errors have its shape, and {:.2g} times its size",
-                                               story_of(*edit, likeness.parameters), likeness.size_ratio)});
+    causes.push_back(
+        {edit->cause,
+         fmt::format(
+             "{}, or in some such way: the errors have its shape, and {:.2g} times its size",
+             story_of(*edit, likeness.parameters), likeness.size_ratio)});
   }
   return causes;
 }

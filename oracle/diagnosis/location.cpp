@@ -8,7 +8,7 @@ namespace ulpwise::engine {
 namespace {
 
 constexpr double plainly_off = 5, plainly_sound = 2;  // In surprise.
-constexpr double least_evidence_of_threshold = 10;    // The logarithm of the ways to split by chance.
+constexpr double least_evidence_of_threshold = 10;  // The logarithm of the ways to split by chance.
 
 // For the elements that are off, and those that are sound: the largest size of the step's values
 // that each follows from.
@@ -22,7 +22,8 @@ Sizes sizes_by_outcome(const Specimen& specimen, int step, bool with_sign = fals
     const Box& box = sample.piece.box();
     Array most = finite_part(box, sample.piece.value(step));
     if (!with_sign) most = box.magnitude(most);
-    for (const int axis : order_of(most.axes & ~sample.result->axes)) most = box.along(most, axis, largest);
+    for (const int axis : order_of(most.axes & ~sample.result->axes))
+      most = box.along(most, axis, largest);
     const std::vector<double> own = sample.picked(box, most);
     std::map<double, double> worst;
     for (std::size_t i = 0; i < sample.elements.size(); ++i)
@@ -45,15 +46,19 @@ std::optional<std::string> threshold(const Specimen& specimen) {
     if (!at.is_named || at.node->constant || !is_real(at)) continue;
     const auto [off, sound] = sizes_by_outcome(specimen, step, with_sign);
     if (off.empty() || sound.empty()) continue;
-    const auto log_factorial = [](std::size_t n) { return std::log(std::tgamma(static_cast<double>(std::min<std::size_t>(n, 160)) + 1)); };
+    const auto log_factorial = [](std::size_t n) {
+      return std::log(std::tgamma(static_cast<double>(std::min<std::size_t>(n, 160)) + 1));
+    };
     const std::size_t few = std::min({off.size(), sound.size(), std::size_t{40}});
     const std::size_t many = std::min<std::size_t>(std::max(off.size(), sound.size()), 120);
     const double evidence = log_factorial(few + many) - log_factorial(few) - log_factorial(many);
     const bool is_above = *off.begin() > *sound.rbegin();
     if (evidence <= strongest || (!is_above && *off.rbegin() >= *sound.begin())) continue;
     strongest = evidence;
-    best = fmt::format("elements are off only where {}{} is {} a threshold between {:.4g} and {:.4g}", with_sign ? "" : "the size of ", mention(at),
-                       is_above ? "past" : "below", is_above ? *sound.rbegin() : *off.rbegin(), is_above ? *off.begin() : *sound.begin());
+    best = fmt::format(
+        "elements are off only where {}{} is {} a threshold between {:.4g} and {:.4g}",
+        with_sign ? "" : "the size of ", mention(at), is_above ? "past" : "below",
+        is_above ? *sound.rbegin() : *off.rbegin(), is_above ? *off.begin() : *sound.begin());
   }
   return best;
 }
@@ -68,8 +73,11 @@ std::optional<std::string> entrance(const Specimen& specimen, const Search& sear
     axes = at.axes;
   }
   if (names.empty()) return std::nullopt;
-  return fmt::format("the error enters at {}: one wrong value for each {} explains {:.1f}% of it", fmt::join(names, " or "),
-                     axes == 0 ? "output" : (axes & only(order_of(specimen.first().result->axes).back())) != 0 ? "column" : "row",
+  return fmt::format("the error enters at {}: one wrong value for each {} explains {:.1f}% of it",
+                     fmt::join(names, " or "),
+                     axes == 0                                                            ? "output"
+                     : (axes & only(order_of(specimen.first().result->axes).back())) != 0 ? "column"
+                                                                                          : "row",
                      100 * search.entrances()[0].score.explained());
 }
 
@@ -97,9 +105,12 @@ std::optional<std::string> after_sound_outputs(const Specimen& specimen, const F
 std::optional<std::string> near_miss(const Search& search) {
   for (const Fitted& near : search.nearest()) {
     const Score& score = near.score;
-    if (score.explained() < 0.8 || score.special > 0.1 * score.before || near.total() > 0.8 * score.before) continue;
+    if (score.explained() < 0.8 || score.special > 0.1 * score.before ||
+        near.total() > 0.8 * score.before)
+      continue;
     return fmt::format("it comes near, but is not all, that {}: that explains {:.0f}% of the error",
-                       story_of(*near.edit, near.parameters), std::min(99.0, 100 * score.explained()));
+                       story_of(*near.edit, near.parameters),
+                       std::min(99.0, 100 * score.explained()));
   }
   return std::nullopt;
 }
@@ -118,9 +129,11 @@ std::optional<Cause> condition_of_errors(const Specimen& specimen) {
   return std::nullopt;
 }
 
-std::vector<std::string> locate(const Specimen& specimen, const Search& search, const Findings& findings) {
+std::vector<std::string> locate(const Specimen& specimen, const Search& search,
+                                const Findings& findings) {
   std::vector<std::string> notes;
-  for (const auto& note : {entrance(specimen, search), after_sound_outputs(specimen, findings), threshold(specimen), near_miss(search)}) {
+  for (const auto& note : {entrance(specimen, search), after_sound_outputs(specimen, findings),
+                           threshold(specimen), near_miss(search)}) {
     if (note) notes.push_back(*note);
   }
   return notes;

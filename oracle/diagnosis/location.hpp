@@ -8,6 +8,7 @@ namespace ulpwise::engine {
 // A condition of the formula that holds for exactly the elements that are off.
 std::optional<Cause> condition_of_errors(const Specimen& specimen);
 // A sentence for each thing that is known.
-std::vector<std::string> locate(const Specimen& specimen, const Search& search, const Findings& findings);
+std::vector<std::string> locate(const Specimen& specimen, const Search& search,
+                                const Findings& findings);
 
 }  // namespace ulpwise::engine

@@ -28,7 +28,8 @@ std::optional<std::string> indices_text(const std::vector<bool>& off) {
     const auto shift = static_cast<std::ptrdiff_t>(period);
     if (!std::equal(off.begin() + shift, off.end(), off.begin())) continue;
     const auto ranges = ranges_in({off.begin(), off.begin() + shift});
-    if (ranges.size() <= most_ranges) return fmt::format("{} in each {}", fmt::join(ranges, ", "), period);
+    if (ranges.size() <= most_ranges)
+      return fmt::format("{} in each {}", fmt::join(ranges, ", "), period);
   }
   return std::nullopt;
 }
@@ -39,11 +40,14 @@ std::optional<Cause> confinement(const OutputFindings& output, const PlacesOff& 
   double region = 1;
   for (std::size_t axis = 0; axis < places.size(); ++axis) {
     const std::int64_t count = std::ranges::count(places[axis], true);
-    const auto text = 4 * count > 3 * output.shape[axis] ? std::nullopt : indices_text(places[axis]);
+    const auto text =
+        4 * count > 3 * output.shape[axis] ? std::nullopt : indices_text(places[axis]);
     region *= static_cast<double>(text ? count : output.shape[axis]);
-    if (text) parts.push_back(fmt::format("{}{} of axis {}", count == 1 ? "index " : "", *text, axis));
+    if (text)
+      parts.push_back(fmt::format("{}{} of axis {}", count == 1 ? "index " : "", *text, axis));
   }
-  if (parts.empty() || output.elements_off < 4 || 4 * static_cast<double>(output.elements_off) < region)
+  if (parts.empty() || output.elements_off < 4 ||
+      4 * static_cast<double>(output.elements_off) < region)
     return std::nullopt;
   return Cause{"confined", fmt::format("in '{}' {}, only {} is off", output.name,
                                        shape_text(output.shape), fmt::join(parts, " and "))};
@@ -58,15 +62,17 @@ std::vector<Cause> patterns_in(const Judgement& judgement, bool unexplained) {
     if (output.elements_off == 0) continue;
     if (unexplained && output.zeros_off == output.elements_off) {
       causes.push_back(
-          {"never-written", fmt::format("all {} elements of '{}' that are off are zero: not written, or computed so",
-                                        output.elements_off, output.name)});
+          {"never-written",
+           fmt::format("all {} elements of '{}' that are off are zero: not written, or computed so",
+                       output.elements_off, output.name)});
     }
     if (unexplained && output.wrong_class > 0) {
       causes.push_back(
           {"unexpected-nan", fmt::format("{} elements of '{}' are NaN or infinite on one side only",
                                          output.wrong_class, output.name)});
     }
-    if (const auto confined = confinement(output, judgement.places_off[i])) causes.push_back(*confined);
+    if (const auto confined = confinement(output, judgement.places_off[i]))
+      causes.push_back(*confined);
   }
   return causes;
 }

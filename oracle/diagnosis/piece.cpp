@@ -35,8 +35,8 @@ void shrink(const Program& program, const Result& result, AxisSet may_cut, Box& 
   };
   const auto lines = [&] { return box.size(result.axes & ~only(order.back())); };
   const auto halve = [&](int axis) {
-    box.count[axis] = static_cast<std::int64_t>(
-        std::bit_floor(static_cast<std::uint64_t>(box.count[axis] - 1)));
+    box.count[axis] =
+        static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(box.count[axis] - 1)));
   };
   for (const int axis : order) {
     if ((may_cut & only(axis)) == 0) continue;
@@ -118,8 +118,7 @@ Piece::Piece(const Program& program, Plan plan, const Box& box, const Evaluator&
   for (const int step : plan_.steps) values_.compute(step);
 }
 
-Array Piece::predicted(std::span<const Change> changes,
-                                     const Parameters& parameters) const {
+Array Piece::predicted(std::span<const Change> changes, const Parameters& parameters) const {
   TileValues values = values_;
   std::vector<bool> is_changed(program().size());
   const auto apply = [&](const Change& change) {

@@ -41,8 +41,7 @@ class Piece {
   Piece(const Program& program, Plan plan, const Box& box, const Evaluator& evaluator);
 
   // The root's values.
-  Array predicted(std::span<const Change> changes = {},
-                                const Parameters& parameters = {}) const;
+  Array predicted(std::span<const Change> changes = {}, const Parameters& parameters = {}) const;
   // In elements computed: of the whole piece, and of what follows from these changes.
   double work() const;
   double work(std::span<const Change> changes) const;

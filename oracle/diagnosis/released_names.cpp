@@ -15,7 +15,8 @@ struct Spelling {
 
 constexpr std::array<Spelling, 24> spellings{{
     {"16-bit-scale", "bf16-scale fp16-scale"},
-    {"16-bit-scores", "bf16-scores fp16-scores bf16-scaled-scores fp16-scaled-scores bf16-products fp16-products"},
+    {"16-bit-scores",
+     "bf16-scores fp16-scores bf16-scaled-scores fp16-scaled-scores bf16-products fp16-products"},
     {"16-bit-sum", "bf16-denominator fp16-denominator"},
     {"aux-after-activation", "e-holds-activation"},
     {"aux-not-read", "e-replaced"},
@@ -30,12 +31,15 @@ constexpr std::array<Spelling, 24> spellings{{
     {"ignored-beta", "beta-missing"},
     {"lse-base", "wrong-lse-base"},
     {"mask-alignment", "wrong-align"},
-    {"mask-ignored", "ignored-mask mask-missing visible-keys-missing ignored-window-left ignored-window-right window-left-missing window-right-missing"},
+    {"mask-ignored",
+     "ignored-mask mask-missing visible-keys-missing ignored-window-left ignored-window-right "
+     "window-left-missing window-right-missing"},
     {"max-not-subtracted", "maximum-missing"},
     {"sink-doubled", "sinks-doubled"},
     {"softmax-form", "wrong-log wrong-flatten"},
     {"truncated-probabilities", "truncated-exponentials"},
-    {"window-edge", "wrong-window-left wrong-window-right diagonal-index-shifted visible-keys-index-shifted"},
+    {"window-edge",
+     "wrong-window-left wrong-window-right diagonal-index-shifted visible-keys-index-shifted"},
     {"wrong-scale", "scale-missing scale-doubled scale-inverted scaled-scores-factor"},
     {"rounded-exponentials", "bf16-exponentials fp16-exponentials"},
 }};
@@ -44,7 +48,8 @@ constexpr std::array<Spelling, 24> spellings{{
 
 std::string released_name(const std::string& cause) {
   for (const Spelling& spelling : spellings) {
-    if (std::ranges::count(split(spelling.causes, " "), cause) > 0) return std::string(spelling.released);
+    if (std::ranges::count(split(spelling.causes, " "), cause) > 0)
+      return std::string(spelling.released);
   }
   return cause;
 }

@@ -64,7 +64,8 @@ class RoundingEdits {
     if (!is_real(at) || (at.node->kind == Kind::constant && !at.is_named)) return false;
     if (at.is_named || program_.reads(step)) return true;
     const auto is_held = [&](int reader) {
-      return program_[reader].node->is(Function::hold) || program_[reader].node->is(Function::off_by);
+      return program_[reader].node->is(Function::hold) ||
+             program_[reader].node->is(Function::off_by);
     };
     return !at.node->is(Function::where) && !at.node->is(Function::negate) &&
            at.node->kind != Kind::gather && std::ranges::none_of(specimen_.readers(step), is_held);
@@ -82,7 +83,10 @@ class RoundingEdits {
 
   void add_plain(int step, const Cast& cast) {
     if (changes_nothing(step, cast)) return;
-    if (is_output(step) && cast.to.type == specimen_.question().problem().tensor(specimen_.first().result->name).type()) return;
+    if (is_output(step) &&
+        cast.to.type ==
+            specimen_.question().problem().tensor(specimen_.first().result->name).type())
+      return;
     const Step& at = subject(step);
     const Edit edit{.cause = is_output(step) ? "element-type" : cast.cause(slug(at)),
                     .story = fmt::format("{} is {}", mention(at), cast.words()),
@@ -110,7 +114,8 @@ class RoundingEdits {
     }
     std::erase_if(factors, [](double factor) { return !std::isnormal(factor); });
     if (reaches_exp) {
-      for (const double factor : std::vector(factors)) factors.push_back(factor * std::numbers::log2e);
+      for (const double factor : std::vector(factors))
+        factors.push_back(factor * std::numbers::log2e);
       factors.push_back(std::numbers::log2e);
     }
     if (factors.empty()) return;
@@ -118,7 +123,8 @@ class RoundingEdits {
       return cast(static_cast<float>(value) * static_cast<float>(factor)) / factor;
     };
     const Step& at = subject(step);
-    edits_.push_back({.cause = feeds_dot && program_.reads(step) ? "prescaled-" + slug(at) : cast.cause(slug(at)),
+    edits_.push_back({.cause = feeds_dot && program_.reads(step) ? "prescaled-" + slug(at)
+                                                                 : cast.cause(slug(at)),
                       .story = fmt::format("{} is multiplied by {} and then {}", mention(at),
                                            parameter_mark, cast.words()),
                       .changes = {each_element(step, rounded)},
@@ -131,21 +137,27 @@ class RoundingEdits {
     const std::optional<int> axis = axis_of_weights(specimen_, step);
     if (!axis) return;
     const auto against = [cast](const Site& site, const Array& unit) {
-      return site.box().map(site.value, unit, [&](double p, double of) { return of > 0 ? cast(p / of) * of : p; });
+      return site.box().map(site.value, unit,
+                            [&](double p, double of) { return of > 0 ? cast(p / of) * of : p; });
     };
     const auto add = [&](std::string_view how, auto unit, const std::vector<double>& starts) {
       const Change change{step, [=](const Site& site) { return against(site, unit(site)); }};
-      add_for_each_use(specimen_, edits_,
-                       {.cause = cast.cause(slug(program_[step])),
-                        .story = fmt::format("{} is {} {}", mention(program_[step]), cast.words(), how),
-                        .changes = {change},
-                        .oddity = cast.oddity(),
-                        .starts = each_of(starts)});
+      add_for_each_use(
+          specimen_, edits_,
+          {.cause = cast.cause(slug(program_[step])),
+           .story = fmt::format("{} is {} {}", mention(program_[step]), cast.words(), how),
+           .changes = {change},
+           .oddity = cast.oddity(),
+           .starts = each_of(starts)});
     };
-    add("against a running maximum",
-        [axis](const Site& site) { return running_maximum(site.box(), site.value, *axis, site.parameters[0]); },
+    add(
+        "against a running maximum",
+        [axis](const Site& site) {
+          return running_maximum(site.box(), site.value, *axis, site.parameters[0]);
+        },
         tile_lengths(program_.whole().count[*axis]));
-    add("after it is normalised", [axis](const Site& site) { return site.box().total(site.value, *axis); }, {0});
+    add("after it is normalised",
+        [axis](const Site& site) { return site.box().total(site.value, *axis); }, {0});
     if (cast.format->bits() == 8) {
       add("in a wider range", [](const Site& site) { return scalar(1 / site.parameters[0]); },
           {256, cast.format->max_finite});
@@ -170,18 +182,22 @@ class RoundingEdits {
     };
     if (any([&](double size) { return size > format.max_finite && size < infinity; })) {
       const std::string name = is_output(step) ? "output" : slug(at);
-      add(name + "-overflow", "overflows",
-          [&format](double x, double) { return std::abs(x) > format.max_finite ? format.round(x) : x; });
-      add(name + "-overflow", "overflows, being held", [&format](double x, double) { return format.round(x); });
+      add(name + "-overflow", "overflows", [&format](double x, double) {
+        return std::abs(x) > format.max_finite ? format.round(x) : x;
+      });
+      add(name + "-overflow", "overflows, being held",
+          [&format](double x, double) { return format.round(x); });
       edits_.back().oddity -= 1;
-      add(name + "-saturated", "stops at the largest value",
-          [&format](double x, double) { return std::clamp(x, -format.max_finite, format.max_finite); });
+      add(name + "-saturated", "stops at the largest value", [&format](double x, double) {
+        return std::clamp(x, -format.max_finite, format.max_finite);
+      });
     }
     if (any([&](double size) { return size > 0 && size < format.min_normal; })) {
       add("flush-subnormals", "is flushed to zero where it is subnormal", flushing(format));
       if (program_.reads(step)) return;
-      add(slug(at) + "-underflow", "underflows",
-          [&format](double x, double) { return std::abs(x) < format.min_normal ? format.round(x) : x; });
+      add(slug(at) + "-underflow", "underflows", [&format](double x, double) {
+        return std::abs(x) < format.min_normal ? format.round(x) : x;
+      });
     }
   }
 
@@ -194,50 +210,68 @@ class RoundingEdits {
     const Step& at = program_[step];
     if (at.axes == 0) return;
     const int axis = order_of(at.axes).back();
-    const auto on_grid = [](double x, double unit) { return unit > 0 && std::isfinite(x) ? std::nearbyint(x / unit) * unit : x; };
+    const auto on_grid = [](double x, double unit) {
+      return unit > 0 && std::isfinite(x) ? std::nearbyint(x / unit) * unit : x;
+    };
     const auto by_row = [=](const Site& site) {
       const Box& box = site.box();
       const Array most = box.along(finite_part(box, site.value), axis, largest_magnitude);
-      return box.map(site.value, most, [&](double x, double size) { return on_grid(x, size / site.parameters[0]); });
+      return box.map(site.value, most,
+                     [&](double x, double size) { return on_grid(x, size / site.parameters[0]); });
     };
     edits_.push_back({.cause = "integer-" + slug(at),
-                      .story = fmt::format("{} is rounded to {} steps of its row's largest", mention(at), parameter_mark),
+                      .story = fmt::format("{} is rounded to {} steps of its row's largest",
+                                           mention(at), parameter_mark),
                       .changes = {{step, by_row}},
                       .oddity = unusual,
                       .starts = each_of({127, 255})});
-    edits_.push_back({.cause = "integer-" + slug(at),
-                      .story = fmt::format("{} is rounded to multiples of {}", mention(at), parameter_mark),
-                      .changes = {each_element(step, on_grid)},
-                      .oddity = 2 * unusual,
-                      .starts = each_of({1, 0x1p-2, 0x1p-3, 0x1p-4, 0x1p-5, 0x1p-6, 0x1p-7, 0x1p-8})});
+    edits_.push_back(
+        {.cause = "integer-" + slug(at),
+         .story = fmt::format("{} is rounded to multiples of {}", mention(at), parameter_mark),
+         .changes = {each_element(step, on_grid)},
+         .oddity = 2 * unusual,
+         .starts = each_of({1, 0x1p-2, 0x1p-3, 0x1p-4, 0x1p-5, 0x1p-6, 0x1p-7, 0x1p-8})});
   }
 
   template <typename Function>
   void add_group(Edit edit, const std::function<bool(int)>& holds_for, Function function) {
     for (const int step : specimen_.steps()) {
-      if (is_real(program_[step]) && holds_for(step)) edit.changes.push_back(each_element(step, function));
+      if (is_real(program_[step]) && holds_for(step))
+        edit.changes.push_back(each_element(step, function));
     }
     if (!edit.changes.empty()) edits_.push_back(std::move(edit));
   }
 
   void add_groups(const Cast& cast) {
     const std::string type(name_of(cast.to.type));
-    add_group({.cause = "element-type", .story = "the inputs are " + cast.words(), .oddity = cast.oddity() - 1},
-              [&](int step) { return program_.reads(step) && !changes_nothing(step, cast); }, cast);
-    const auto is_computed = [&](int step) { return !program_.reads(step) && !program_[step].node->constant; };
-    add_group({.cause = type + "-arithmetic", .story = "every step is " + cast.words(), .oddity = cast.oddity()},
+    add_group(
+        {.cause = "element-type",
+         .story = "the inputs are " + cast.words(),
+         .oddity = cast.oddity() - 1},
+        [&](int step) { return program_.reads(step) && !changes_nothing(step, cast); }, cast);
+    const auto is_computed = [&](int step) {
+      return !program_.reads(step) && !program_[step].node->constant;
+    };
+    add_group({.cause = type + "-arithmetic",
+               .story = "every step is " + cast.words(),
+               .oddity = cast.oddity()},
               is_computed, cast);
-    add_group({.cause = "element-type", .story = "the inputs and the output are " + cast.words(), .oddity = cast.oddity()},
-              [&](int step) { return program_.reads(step) || is_output(step); }, cast);
+    add_group(
+        {.cause = "element-type",
+         .story = "the inputs and the output are " + cast.words(),
+         .oddity = cast.oddity()},
+        [&](int step) { return program_.reads(step) || is_output(step); }, cast);
   }
 
   void add_dot_operands(const Cast& cast) {
     Edit edit{.cause = std::string(name_of(cast.to.type)),
-              .story = "the operands of matrix products are " + cast.words(), .oddity = -2};
+              .story = "the operands of matrix products are " + cast.words(),
+              .oddity = -2};
     for (const int step : specimen_.steps()) {
       if (program_[step].node->kind != Kind::dot) continue;
       for (const int operand : program_[step].operands) {
-        if (!changes_nothing(operand, cast)) edit.changes.push_back(each_element(operand, cast, step));
+        if (!changes_nothing(operand, cast))
+          edit.changes.push_back(each_element(operand, cast, step));
       }
     }
     if (!edit.changes.empty()) edits_.push_back(std::move(edit));
@@ -254,7 +288,8 @@ class RoundingEdits {
                        .changes = {each_element(step, cast)},
                        .oddity = -1};
         add_for_each_use(specimen_, edits_, one);
-        Edit& all = by_clause.try_emplace(clause, Edit{.cause = clause, .oddity = -1}).first->second;
+        Edit& all =
+            by_clause.try_emplace(clause, Edit{.cause = clause, .oddity = -1}).first->second;
         all.story += (all.story.empty() ? "" : ", and ") + one.story;
         all.changes.push_back(one.changes[0]);
       }
@@ -273,22 +308,31 @@ class RoundingEdits {
                            [](double value) { return !std::isfinite(value); });
     };
     const auto overflows = [&](int step) {
-      const auto is_finite = [&](int operand) { return !piece.value(operand) || count_infinite(operand) == 0; };
+      const auto is_finite = [&](int operand) {
+        return !piece.value(operand) || count_infinite(operand) == 0;
+      };
       return !program_.reads(step) && !program_[step].node->constant && count_infinite(step) > 0 &&
              std::ranges::all_of(program_[step].operands, is_finite);
     };
-    if (const auto first = std::ranges::find_if(specimen_.steps(), overflows); first != specimen_.steps().end()) {
+    if (const auto first = std::ranges::find_if(specimen_.steps(), overflows);
+        first != specimen_.steps().end()) {
       edits_.push_back({.cause = slug(program_[*first]) + "-overflow",
                         .story = fmt::format("{} overflows in fp32", mention(program_[*first])),
                         .oddity = -1,
                         .explains_specials = true});
     }
     const auto flush_reads = [&](int step) {
-      const Step& input = program_[step].node->tensor ? program_[step] : program_[program_[step].operands[0]];
+      const Step& input =
+          program_[step].node->tensor ? program_[step] : program_[program_[step].operands[0]];
       return each_element(step, flushing(format_of(input.node->type)));
     };
-    Edit reads{.cause = "flush-subnormals", .story = "subnormal inputs are read as zero", .oddity = -1, .explains_specials = true};
-    Edit all{.cause = "flush-subnormals", .story = "subnormal fp32 values are flushed to zero", .explains_specials = true};
+    Edit reads{.cause = "flush-subnormals",
+               .story = "subnormal inputs are read as zero",
+               .oddity = -1,
+               .explains_specials = true};
+    Edit all{.cause = "flush-subnormals",
+             .story = "subnormal fp32 values are flushed to zero",
+             .explains_specials = true};
     for (const int step : specimen_.steps()) {
       if (!is_real(program_[step])) continue;
       if (program_.reads(step)) reads.changes.push_back(flush_reads(step));
@@ -310,10 +354,13 @@ class RoundingEdits {
     add("truncated-output", "truncated, not rounded to nearest", [&format](double x, double) {
       return std::abs(x) < format.ulp(x) / 2 ? 0 : x - std::copysign(format.ulp(x) / 2, x);
     });
-    add("output-rounding", "rounded away from zero",
-        [&format](double x, double) { return x == 0 ? x : x + std::copysign(format.ulp(x) / 2, x); });
-    add("output-rounding", "rounded up", [&format](double x, double) { return x + format.ulp(x) / 2; });
-    add("output-rounding", "rounded down", [&format](double x, double) { return x - format.ulp(x) / 2; });
+    add("output-rounding", "rounded away from zero", [&format](double x, double) {
+      return x == 0 ? x : x + std::copysign(format.ulp(x) / 2, x);
+    });
+    add("output-rounding", "rounded up",
+        [&format](double x, double) { return x + format.ulp(x) / 2; });
+    add("output-rounding", "rounded down",
+        [&format](double x, double) { return x - format.ulp(x) / 2; });
   }
 
   const Specimen& specimen_;

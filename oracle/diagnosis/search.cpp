@@ -46,7 +46,8 @@ std::vector<Fitted> ranked(std::size_t count, Try attempt) {
 // Both, each with its own parameters.
 Edit both(const Fitted& first, const Fitted& second) {
   Edit edit{.cause = first.edit->cause,
-            .story = story_of(*first.edit, first.parameters) + ", and " + story_of(*second.edit, second.parameters),
+            .story = story_of(*first.edit, first.parameters) + ", and " +
+                     story_of(*second.edit, second.parameters),
             .oddity = first.price + second.price + unusual,
             .explains_specials = first.edit->explains_specials || second.edit->explains_specials};
   for (const Fitted* part : {&first, &second}) {
@@ -63,7 +64,8 @@ Edit both(const Fitted& first, const Fitted& second) {
 // Edits with fitted numbers would absorb a little of any error.
 bool can_be_combined(const Fitted& fitted) {
   const Edit& edit = *fitted.edit;
-  return !edit.changes.empty() && fitted.score.spared == 0 && std::ranges::count(edit.starts, fitted.parameters) > 0;
+  return !edit.changes.empty() && fitted.score.spared == 0 &&
+         std::ranges::count(edit.starts, fitted.parameters) > 0;
 }
 
 }  // namespace
@@ -76,14 +78,20 @@ Search::Search(const Specimen& specimen) : specimen_(specimen) {
   // The likely edits go first. If one leaves nothing to explain, a much odder one cannot match it.
   std::vector<const Edit*> open = tried_;
   for (double oddest = likely; !open.empty(); oddest = infinity) {
-    const auto later = std::ranges::stable_partition(open, [&](const Edit* edit) { return least_price(*edit) <= oddest; }).begin();
-    const std::vector<Fitted> fresh = ranked(later - open.begin(), [&](std::size_t i) { return fitted(*open[i], first, open[i]->starts); });
+    const auto later = std::ranges::stable_partition(open, [&](const Edit* edit) {
+                         return least_price(*edit) <= oddest;
+                       }).begin();
+    const std::vector<Fitted> fresh = ranked(later - open.begin(), [&](std::size_t i) {
+      return fitted(*open[i], first, open[i]->starts);
+    });
     open.erase(open.begin(), later);
     candidates.insert(candidates.end(), fresh.begin(), fresh.end());
     for (const Fitted& each : confirmed(promising(fresh))) nearest_.push_back(each);
     std::ranges::stable_sort(nearest_, {}, &Fitted::total);
-    if (!nearest_.empty() && remainder_of(nearest_[0].score) < nothing_left && gain_of(nearest_[0]) > least_local_evidence)
-      std::erase_if(open, [&](const Edit* edit) { return least_price(*edit) > nearest_[0].price + tie; });
+    if (!nearest_.empty() && remainder_of(nearest_[0].score) < nothing_left &&
+        gain_of(nearest_[0]) > least_local_evidence)
+      std::erase_if(open,
+                    [&](const Edit* edit) { return least_price(*edit) > nearest_[0].price + tie; });
   }
   std::ranges::stable_sort(candidates, {}, &Fitted::total);
   combine(candidates);
@@ -98,13 +106,16 @@ Search::Search(const Specimen& specimen) : specimen_(specimen) {
   }
   keep_ties(nearest_, everywhere, false);
   if (!explanations_.empty()) return;
-  std::erase_if(candidates, [](const Fitted& each) { return !each.edit->may_be_local || each.edit->fit == Fit::real; });
+  std::erase_if(candidates, [](const Fitted& each) {
+    return !each.edit->may_be_local || each.edit->fit == Fit::real;
+  });
   keep_ties(candidates, around_worst, true);
 }
 
 void Search::choose_edits() {
-  for (const auto family : {add_problem_edits, add_algebra_edits, add_constant_edits, add_rounding_edits, add_sum_edits,
-                            add_function_edits, add_index_edits, add_accumulator_edits}) {
+  for (const auto family :
+       {add_problem_edits, add_algebra_edits, add_constant_edits, add_rounding_edits, add_sum_edits,
+        add_function_edits, add_index_edits, add_accumulator_edits}) {
     family(specimen_, edits_);
   }
   // Where not all can be tried, those are that cost least for how likely they are.
@@ -112,7 +123,8 @@ void Search::choose_edits() {
   for (const Edit& edit : edits_) {
     if (!edit.starts.empty()) by_worth.emplace_back(work_to_fit(edit, specimen_.first()), &edit);
   }
-  std::ranges::stable_sort(by_worth, {}, [](const auto& each) { return std::log(each.first) + each.second->oddity; });
+  std::ranges::stable_sort(
+      by_worth, {}, [](const auto& each) { return std::log(each.first) + each.second->oddity; });
   double left = least_allowance + specimen_.whole_work();
   for (const auto& [work, edit] : by_worth) {
     if ((left -= work) >= 0) tried_.push_back(edit);
@@ -127,7 +139,8 @@ void Search::find_entrances() {
   for (const int step : specimen_.steps()) {
     const Step& at = specimen_.program()[step];
     if (!at.is_named || !is_real(at) || at.node->constant || at.node->kind == Kind::max ||
-        4 * piece.box().size(at.axes) > piece.box().size(piece.plan().axes)) continue;
+        4 * piece.box().size(at.axes) > piece.box().size(piece.plan().axes))
+      continue;
     const std::optional<Implied> first = implied(samples[0], step);
     if (!first || first->price > 0.8 * first->score.before) continue;
     Entrance entrance{step, {*first}, first->score};
@@ -135,7 +148,8 @@ void Search::find_entrances() {
       entrance.score += entrance.by_sample.emplace_back(implied(sample, step).value()).score;
     entrances_.push_back(std::move(entrance));
   }
-  std::ranges::stable_sort(entrances_, {}, [](const Entrance& entrance) { return entrance.score.after; });
+  std::ranges::stable_sort(entrances_, {},
+                           [](const Entrance& entrance) { return entrance.score.after; });
 }
 
 std::vector<Fitted> Search::confirmed(std::span<const Fitted> candidates) const {
@@ -144,12 +158,15 @@ std::vector<Fitted> Search::confirmed(std::span<const Fitted> candidates) const 
     const Edit& edit = *candidates[i].edit;
     // One piece may not tell the starts apart.
     std::vector<Parameters> starts{candidates[i].parameters};
-    if ((i < 3 || (i < 10 && remainder_of(candidates[i].score) < 2 * most_remainder)) && edit.starts.size() > 1) starts.insert(starts.begin(), edit.starts.begin(), edit.starts.end());
+    if ((i < 3 || (i < 10 && remainder_of(candidates[i].score) < 2 * most_remainder)) &&
+        edit.starts.size() > 1)
+      starts.insert(starts.begin(), edit.starts.begin(), edit.starts.end());
     std::optional<Fitted> result = fitted(edit, own, starts);
     if (!result) return result;
     try {
       // Another output may come from other code, so it speaks for an edit more than against it.
-      const Score others = score_of(edit, std::span(specimen_.samples()).subspan(own.size()), result->parameters);
+      const Score others =
+          score_of(edit, std::span(specimen_.samples()).subspan(own.size()), result->parameters);
       result->price += std::clamp(others.after - others.before, -2 * tie, tie + 1);
     } catch (const BadInput&) {
       return std::nullopt;
@@ -162,10 +179,12 @@ std::vector<Fitted> Search::confirmed(std::span<const Fitted> candidates) const 
 void Search::combine(std::span<const Fitted> candidates) {
   std::vector<Fitted> partners;
   for (const Fitted& candidate : candidates) {
-    if (partners.size() < most_partners && can_be_combined(candidate)) partners.push_back(candidate);
+    if (partners.size() < most_partners && can_be_combined(candidate))
+      partners.push_back(candidate);
   }
   const std::span<const Sample> first(&specimen_.first(), 1);
-  std::vector<Fitted> leaders(partners.begin(), partners.begin() + std::min<std::ptrdiff_t>(3, std::ssize(partners)));
+  std::vector<Fitted> leaders(partners.begin(),
+                              partners.begin() + std::min<std::ptrdiff_t>(3, std::ssize(partners)));
   for (std::size_t size = 2; size <= most_combined; ++size) {
     if (!nearest_.empty() && remainder_of(nearest_[0].score) < nothing_left) return;
     const std::size_t start = combined_.size();
@@ -174,7 +193,9 @@ void Search::combine(std::span<const Fitted> candidates) {
         if (partner.edit != leader.edit) combined_.push_back(both(leader, partner));
       }
     }
-    std::vector<Fitted> pairs = ranked(combined_.size() - start, [&](std::size_t i) { return fitted(combined_[start + i], first, {{}}); });
+    std::vector<Fitted> pairs = ranked(combined_.size() - start, [&](std::size_t i) {
+      return fitted(combined_[start + i], first, {{}});
+    });
     if (pairs.empty() || pairs[0].total() > leaders[0].total() - least_evidence) return;
     pairs.resize(std::min<std::size_t>(pairs.size(), 2));
     for (const Fitted& pair : confirmed(pairs)) nearest_.push_back(pair);
@@ -186,10 +207,12 @@ void Search::combine(std::span<const Fitted> candidates) {
 bool Search::accounts_for_errors(const Fitted& fitted, double without_a_cause) const {
   Score score = fitted.score;
   if (!fitted.edit->explains_specials) score.before -= std::max(score.special, 0.0);
-  const bool leaves_little = remainder_of(score) < most_remainder ||
-                             (fitted.edit->is_approximate && score.explained() > least_explained_by_shape);
+  const bool leaves_little =
+      remainder_of(score) < most_remainder ||
+      (fitted.edit->is_approximate && score.explained() > least_explained_by_shape);
   const double against_free_choice = without_a_cause - fitted.total();
-  return leaves_little && gain_of(fitted) > least_evidence && against_free_choice > least_evidence / 2;
+  return leaves_little && gain_of(fitted) > least_evidence &&
+         against_free_choice > least_evidence / 2;
 }
 
 void Search::keep_ties(std::span<const Fitted> ranked, double without_a_cause, bool is_local) {
@@ -199,7 +222,8 @@ void Search::keep_ties(std::span<const Fitted> ranked, double without_a_cause, b
       const Fitted& best = explanations_[0].fitted;
       if (each.total() > best.total() + tie + 0.02 * best.score.after) return;
     }
-    if (accounts_for_errors(each, without_a_cause) && (!is_local || gain_of(each) > least_local_evidence))
+    if (accounts_for_errors(each, without_a_cause) &&
+        (!is_local || gain_of(each) > least_local_evidence))
       explanations_.push_back({each, is_local});
   }
 }

@@ -71,8 +71,12 @@ void thin_out(std::vector<Observed>& elements) {
   if (std::ssize(elements) <= most_elements) return;
   const std::int64_t stride = ceil_div(std::ssize(elements), most_elements) | 1;
   const auto worst = elements.begin() + most_elements / 32;
-  std::ranges::nth_element(elements, worst, std::greater(), [](const Observed& element) { return element.error / element.ulp; });
-  elements.erase(std::remove_if(worst, elements.end(), [&](const Observed& element) { return element.place % stride != 0; }), elements.end());
+  std::ranges::nth_element(elements, worst, std::greater(),
+                           [](const Observed& element) { return element.error / element.ulp; });
+  elements.erase(
+      std::remove_if(worst, elements.end(),
+                     [&](const Observed& element) { return element.place % stride != 0; }),
+      elements.end());
   std::ranges::sort(elements, {}, &Observed::place);
 }
 
@@ -86,16 +90,20 @@ std::vector<Observed> observed(const Sample& sample, const Tensor& output, Evalu
   std::vector<Observed> elements;
   const auto add = [&](std::int64_t index) {
     const std::int64_t i = std::ssize(elements);
-    Observed& element = elements.emplace_back(Observed{.place = i, .got = output.at(index), .exact = exact.data[i]});
+    Observed& element = elements.emplace_back(
+        Observed{.place = i, .got = output.at(index), .exact = exact.data[i]});
     element.ulp = sample.cast.format.ulp(std::isfinite(element.got) ? element.got : 0);
     element.error = sample.cast.inner_error(element.got, {element.exact});
   };
-  box.for_each_offset(order, result.strides, add, sample.piece.program().index_of(result, box.first));
+  box.for_each_offset(order, result.strides, add,
+                      sample.piece.program().index_of(result, box.first));
   thin_out(elements);
   for (Observed& element : elements) {
     Expectation expected{{element.exact, radius.data[element.place]}};
-    if (std::isfinite(element.exact)) budgets.fill(expected, element.place / columns, element.place % columns);
-    element.budget = expected.budget.limit(usual_sigmas) + expected.exact.radius + std::abs(expected.known_error);
+    if (std::isfinite(element.exact))
+      budgets.fill(expected, element.place / columns, element.place % columns);
+    element.budget = expected.budget.limit(usual_sigmas) + expected.exact.radius +
+                     std::abs(expected.known_error);
   }
   return elements;
 }
@@ -106,10 +114,12 @@ void add_noise(std::span<Sample> samples, const OutputFindings& findings) {
   double factor = 1, widest = infinity;
   if (findings.worst && std::isfinite(findings.worst->budget) && !samples.empty()) {
     const WorstElement& worst = *findings.worst;
-    const Observed& same = *std::ranges::min_element(samples[0].elements, {}, [&](const Observed& element) {
-      return element.got == worst.got ? std::abs(element.exact - worst.exact) : infinity;
-    });
-    if (same.got == worst.got && worst.budget > 0) factor = std::clamp(worst.budget / same.budget, 1.0 / 64, 1.0);
+    const Observed& same =
+        *std::ranges::min_element(samples[0].elements, {}, [&](const Observed& element) {
+          return element.got == worst.got ? std::abs(element.exact - worst.exact) : infinity;
+        });
+    if (same.got == worst.got && worst.budget > 0)
+      factor = std::clamp(worst.budget / same.budget, 1.0 / 64, 1.0);
     if (findings.rms_exact > 0) widest = std::max(findings.rms_exact, worst.budget);
   }
   const double forgiven = findings.elements <= few_elements ? forgiven_among_few : forgiven_share;
@@ -118,8 +128,10 @@ void add_noise(std::span<Sample> samples, const OutputFindings& findings) {
     for (Observed& element : sample.elements) {
       element.budget = std::fmin(factor * element.budget, widest) / usual_sigmas;
       // A value that is far too small must be predicted in its own digits, and not just as nothing.
-      const double moved = std::fmin(std::abs(element.got - element.exact), 16 * std::abs(element.got));
-      element.noise = element.budget + forgiven * (std::isfinite(moved) ? moved : 0) + 0x1p-20 * element.ulp;
+      const double moved =
+          std::fmin(std::abs(element.got - element.exact), 16 * std::abs(element.got));
+      element.noise =
+          element.budget + forgiven * (std::isfinite(moved) ? moved : 0) + 0x1p-20 * element.ulp;
       element.surprise = surprise_at(element.error, element.noise, sample.most_surprise);
     }
   }
@@ -128,7 +140,8 @@ void add_noise(std::span<Sample> samples, const OutputFindings& findings) {
 }  // namespace
 
 Score& Score::operator+=(const Score& other) {
-  for (const auto part : {&Score::before, &Score::after, &Score::sound, &Score::special, &Score::left})
+  for (const auto part :
+       {&Score::before, &Score::after, &Score::sound, &Score::special, &Score::left})
     this->*part += other.*part;
   spared += other.spared;
   return *this;
@@ -137,11 +150,13 @@ Score& Score::operator+=(const Score& other) {
 std::vector<double> Sample::picked(const Box& box, const Array& values) const {
   const Array all = box.dense(values, result->axes);
   std::vector<double> own(elements.size());
-  std::ranges::transform(elements, own.begin(), [&](const Observed& element) { return all.data[element.place]; });
+  std::ranges::transform(elements, own.begin(),
+                         [&](const Observed& element) { return all.data[element.place]; });
   return own;
 }
 
-std::vector<double> Sample::predicted(std::span<const Change> changes, const Parameters& parameters) const {
+std::vector<double> Sample::predicted(std::span<const Change> changes,
+                                      const Parameters& parameters) const {
   return picked(piece.box(), piece.predicted(changes, parameters));
 }
 
@@ -164,9 +179,11 @@ Score Sample::score(std::span<const double> predicted, bool may_be_local) const 
     score.after += after;
     score.sound += sound_surprise * std::min(1.0, element.noise / element.ulp);
     // Where a run begins and ends is evidence, as a ReLU's zeros are. Its inside is not.
-    if (element.is_special() && (i == 0 || elements[i - 1].is_special())) score.special += element.surprise - after;
+    if (element.is_special() && (i == 0 || elements[i - 1].is_special()))
+      score.special += element.surprise - after;
     const double ratio = error < element.error ? error / element.error : 1;
-    score.left += element.surprise * (std::isinf(element.error) ? after / most_surprise : ratio * ratio);
+    score.left +=
+        element.surprise * (std::isinf(element.error) ? after / most_surprise : ratio * ratio);
   }
   return score;
 }

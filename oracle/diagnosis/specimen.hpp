@@ -43,7 +43,8 @@ struct Sample {
 
   double most_surprise = 0;  // Of one element.
 
-  std::vector<double> predicted(std::span<const Change> changes, const Parameters& parameters = {}) const;
+  std::vector<double> predicted(std::span<const Change> changes,
+                                const Parameters& parameters = {}) const;
   // Of values for the whole piece, those of the elements.
   std::vector<double> picked(const Box& box, const Array& values) const;
   double surprise(const Observed& element, double predicted) const;

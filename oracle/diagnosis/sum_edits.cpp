@@ -23,12 +23,14 @@ Array positions(const Box& box, int axis) {
 Change weighted(const Piece& piece, int sum, const Weight& weight) {
   const Program& program = piece.program();
   const Step& at = program[sum];
-  const int operand = std::ranges::min(at.operands, {}, [&](int step) { return piece.box().size(program[step].axes); });
+  const int operand = std::ranges::min(
+      at.operands, {}, [&](int step) { return piece.box().size(program[step].axes); });
   const bool is_square = at.operands.size() > 1 && at.operands[0] == at.operands[1];
   const double absent = at.node->kind == Kind::max ? -infinity : 0;
   const auto make = [=, axis = at.along[0]](const Site& site) {
     const Box& box = site.box();
-    const Array weights = box.map(positions(box, axis), [&](double index) { return weight(index, site.parameters); });
+    const Array weights =
+        box.map(positions(box, axis), [&](double index) { return weight(index, site.parameters); });
     return box.map(site.value, weights, [&](double x, double w) {
       return w == 0 ? absent : absent != 0 ? x : x * (is_square ? std::sqrt(w) : w);
     });
@@ -50,7 +52,8 @@ Array term_of_padding(const Site& site) {
     if (!value) continue;
     if (step != site.step && ((program[step].axes & only(axis)) == 0 || !is_real(program[step]))) {
       padded.value[step] = value;
-      if ((value.axes & only(axis)) != 0) padded.value[step].data += (site.box().count[axis] - 1) * value.strides[axis];
+      if ((value.axes & only(axis)) != 0)
+        padded.value[step].data += (site.box().count[axis] - 1) * value.strides[axis];
     } else if (program.reads(step)) {
       padded.value[step] = last.zeros(program[step].axes);
     } else if ((program.used_up(step) & only(axis)) != 0 && step != site.step) {
@@ -71,15 +74,19 @@ std::vector<Parameters> likeliest_stretch(const Sample& sample, int sum, double 
   const Box& box = piece.box();
   const Step& at = piece.program()[sum];
   const std::int64_t count = box.count[at.along[0]], sums = box.size(at.axes);
-  const auto grain = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(ceil_div(count, most_stretch_ends))));
+  const auto grain = static_cast<std::int64_t>(
+      std::bit_ceil(static_cast<std::uint64_t>(ceil_div(count, most_stretch_ends))));
   const Array exact = box.dense(piece.value(sum), at.axes);
-  const auto is_off = [&](std::int64_t i) { return std::abs(seen->value.data[i] - exact.data[i]) > 8 * seen->precision.data[i]; };
+  const auto is_off = [&](std::int64_t i) {
+    return std::abs(seen->value.data[i] - exact.data[i]) > 8 * seen->precision.data[i];
+  };
   std::int64_t off = 0, index = 0;
   for (std::int64_t i = 0; i < sums; ++i) off += is_off(i) ? 1 : 0;
   // By end, then by sum: running sums in units of the error, which the stretch must make 1.
   std::vector<std::vector<float>> running(ceil_div(count, grain) + 1);
   std::int64_t seen_off = 0;
-  over_terms(box, at, piece.value(at.operands[0]), at.operands.size() > 1 ? piece.value(at.operands[1]) : scalar(1),
+  over_terms(box, at, piece.value(at.operands[0]),
+             at.operands.size() > 1 ? piece.value(at.operands[1]) : scalar(1),
              [&](std::span<const double> terms, std::span<const double>) {
                const std::int64_t i = index++;
                if (!is_off(i) || seen_off++ % ceil_div(off, most_sums_compared) != 0) return 0;
@@ -101,7 +108,8 @@ std::vector<Parameters> likeliest_stretch(const Sample& sample, int sum, double 
         misfit += std::min(1.0F, std::abs(running[end][i] - running[first][i] - 1));
       if (!(misfit < least)) continue;
       least = misfit;
-      best = {static_cast<double>(first * grain), static_cast<double>(std::min(end * grain, count) - 1)};
+      best = {static_cast<double>(first * grain),
+              static_cast<double>(std::min(end * grain, count) - 1)};
     }
   }
   return best.empty() ? std::vector<Parameters>{} : std::vector<Parameters>{best};
@@ -121,7 +129,8 @@ std::vector<Parameters> usual_tiles(std::int64_t count) {
   std::vector<Parameters> tiles;
   for (std::int64_t tile = 16; tile < count; tile *= 2) {
     for (std::int64_t first = 0; first < count && count <= most_tiles_tried * tile; first += tile)
-      tiles.push_back({static_cast<double>(first), static_cast<double>(std::min(first + tile, count) - 1)});
+      tiles.push_back(
+          {static_cast<double>(first), static_cast<double>(std::min(first + tile, count) - 1)});
   }
   return tiles;
 }
@@ -131,38 +140,68 @@ void add_for_sums(const Specimen& specimen, Edits& edits, const std::vector<int>
   const Piece& piece = specimen.first().piece;
   const Step& first = specimen.program()[sums[0]];
   const std::int64_t count = piece.box().count[first.along[0]];
-  const std::string where = sums.size() == 1 ? fmt::format("the sum in '{}'", first.name)
-                                             : fmt::format("the loop over {}", Access::name(first.node->along[0]));
+  const std::string where =
+      sums.size() == 1 ? fmt::format("the sum in '{}'", first.name)
+                       : fmt::format("the loop over {}", Access::name(first.node->along[0]));
   const auto add = [&](const char* cause, const std::string& what, const Weight& weight,
                        std::vector<Parameters> starts, Fit fit = Fit::none, double oddity = 0) {
     if (starts.empty()) return;
-    Edit edit{.cause = cause, .story = where + " " + what, .oddity = oddity, .starts = std::move(starts), .fit = fit, .may_be_local = true};
+    Edit edit{.cause = cause,
+              .story = where + " " + what,
+              .oddity = oddity,
+              .starts = std::move(starts),
+              .fit = fit,
+              .may_be_local = true};
     for (const int sum : sums) edit.changes.push_back(weighted(piece, sum, weight));
     edits.push_back(std::move(edit));
   };
   const std::string_view mark = parameter_mark;
-  add("dropped-tail", fmt::format("stops after {} of {} terms", mark, count),
-      [](double index, const Parameters& end) { return index < end[0] ? 1 : 0; }, each_of(usual_ends(count)), Fit::whole, -unusual);
-  add("dropped-iteration", fmt::format("leaves out the first {} of {} terms", mark, count),
-      [](double index, const Parameters& start) { return index < start[0] ? 0 : 1; }, {{1}}, Fit::whole);
+  add(
+      "dropped-tail", fmt::format("stops after {} of {} terms", mark, count),
+      [](double index, const Parameters& end) { return index < end[0] ? 1 : 0; },
+      each_of(usual_ends(count)), Fit::whole, -unusual);
+  add(
+      "dropped-iteration", fmt::format("leaves out the first {} of {} terms", mark, count),
+      [](double index, const Parameters& start) { return index < start[0] ? 0 : 1; }, {{1}},
+      Fit::whole);
   if (first.node->kind == Kind::max) return;
-  add("repeated-term", fmt::format("has its last term {} times", mark),
-      [count](double index, const Parameters& times) { return index == static_cast<double>(count - 1) ? times[0] : 1; }, {{2}}, Fit::real);
-  add("repeated-term", fmt::format("has its first term {} times", mark),
-      [](double index, const Parameters& times) { return index == 0 ? times[0] : 1; }, {{2}}, Fit::real);
-  add("dropped-iteration", fmt::format("has only one term in {}", mark),
-      [](double index, const Parameters& period) { return std::fmod(index, period[0]) == 0 ? 1 : 0; }, each_of({2, 4}));
+  add(
+      "repeated-term", fmt::format("has its last term {} times", mark),
+      [count](double index, const Parameters& times) {
+        return index == static_cast<double>(count - 1) ? times[0] : 1;
+      },
+      {{2}}, Fit::real);
+  add(
+      "repeated-term", fmt::format("has its first term {} times", mark),
+      [](double index, const Parameters& times) { return index == 0 ? times[0] : 1; }, {{2}},
+      Fit::real);
+  add(
+      "dropped-iteration", fmt::format("has only one term in {}", mark),
+      [](double index, const Parameters& period) {
+        return std::fmod(index, period[0]) == 0 ? 1 : 0;
+      },
+      each_of({2, 4}));
   if (count > 32) {
-    add("dropped-iteration", fmt::format("has only the last of its tiles of {} terms", mark),
-        [count](double index, const Parameters& tile) { return std::floor(index / tile[0]) == std::floor(static_cast<double>(count - 1) / tile[0]) ? 1 : 0; },
+    add(
+        "dropped-iteration", fmt::format("has only the last of its tiles of {} terms", mark),
+        [count](double index, const Parameters& tile) {
+          return std::floor(index / tile[0]) == std::floor(static_cast<double>(count - 1) / tile[0])
+                     ? 1
+                     : 0;
+        },
         each_of({32, 64, 128, 256, 512, 1024}));
   }
   for (const double times : {0, 2}) {
-    const Weight weight = [times](double index, const Parameters& stretch) { return index >= stretch[0] && index <= stretch[1] ? times : 1; };
+    const Weight weight = [times](double index, const Parameters& stretch) {
+      return index >= stretch[0] && index <= stretch[1] ? times : 1;
+    };
     const char* cause = times == 0 ? "dropped-iteration" : "doubled-iteration";
-    const std::string what = fmt::format("{} terms {} to {} of {}", times == 0 ? "leaves out" : "repeats", mark, mark, count);
+    const std::string what = fmt::format("{} terms {} to {} of {}",
+                                         times == 0 ? "leaves out" : "repeats", mark, mark, count);
     if (sums.size() > 1) add(cause, what, weight, usual_tiles(count));
-    if (sums.size() == 1) add(cause, what, weight, likeliest_stretch(specimen.first(), sums[0], times - 1), Fit::none, 2 * unusual);
+    if (sums.size() == 1)
+      add(cause, what, weight, likeliest_stretch(specimen.first(), sums[0], times - 1), Fit::none,
+          2 * unusual);
   }
 }
 
@@ -174,14 +213,17 @@ void add_padding(const Specimen& specimen, Edits& edits, int sum) {
     if (count % tile != 0) paddings.push_back(static_cast<double>(tile - count % tile));
   }
   const auto padded = [](const Site& site) {
-    return site.box().plus(site.value, site.box().times(term_of_padding(site), scalar(site.parameters[0])));
+    return site.box().plus(site.value,
+                           site.box().times(term_of_padding(site), scalar(site.parameters[0])));
   };
-  edits.push_back({.cause = "unmasked-padding",
-                   .story = fmt::format("the sum in '{}' has {} more terms, of inputs that are zero", at.name, parameter_mark),
-                   .changes = {{sum, padded}},
-                   .starts = each_of(paddings),
-                   .fit = Fit::real,
-                   .may_be_local = true});
+  edits.push_back(
+      {.cause = "unmasked-padding",
+       .story = fmt::format("the sum in '{}' has {} more terms, of inputs that are zero", at.name,
+                            parameter_mark),
+       .changes = {{sum, padded}},
+       .starts = each_of(paddings),
+       .fit = Fit::real,
+       .may_be_local = true});
 }
 
 void add_for_online_softmax(const Specimen& specimen, Edits& edits, int step) {
@@ -189,23 +231,29 @@ void add_for_online_softmax(const Specimen& specimen, Edits& edits, int step) {
   if (!axis) return;
   const auto stale = [axis](const Site& site) {
     const Array most = running_maximum(site.box(), site.value, *axis, site.parameters[0]);
-    return site.box().map(site.value, most, [](double p, double unit) { return unit > 0 ? p / unit : p; });
+    return site.box().map(site.value, most,
+                          [](double p, double unit) { return unit > 0 ? p / unit : p; });
   };
-  add_for_each_use(specimen, edits,
-                   {.cause = "missed-rescale",
-                    .story = fmt::format("earlier tiles of {} are not rescaled when the maximum grows", parameter_mark),
-                    .changes = {{step, stale}},
-                    .starts = each_of(tile_lengths(specimen.program().whole().count[*axis]))});
+  add_for_each_use(
+      specimen, edits,
+      {.cause = "missed-rescale",
+       .story = fmt::format("earlier tiles of {} are not rescaled when the maximum grows",
+                            parameter_mark),
+       .changes = {{step, stale}},
+       .starts = each_of(tile_lengths(specimen.program().whole().count[*axis]))});
   // Against a maximum of -inf, each exponent is -inf + inf.
   const auto unguarded = [axis](const Site& site) {
     const Array most = running_maximum(site.box(), site.value, *axis, site.parameters[0]);
-    return site.box().map(site.value, most, [](double p, double unit) { return unit == 0 ? not_a_number : p; });
+    return site.box().map(site.value, most,
+                          [](double p, double unit) { return unit == 0 ? not_a_number : p; });
   };
-  edits.push_back({.cause = "hidden-tile",
-                   .story = fmt::format("a tile of {} that is all -inf, before any that is not, gives NaN", parameter_mark),
-                   .changes = {{step, unguarded}},
-                   .starts = each_of(tile_lengths(specimen.program().whole().count[*axis])),
-                   .explains_specials = true});
+  edits.push_back(
+      {.cause = "hidden-tile",
+       .story = fmt::format("a tile of {} that is all -inf, before any that is not, gives NaN",
+                            parameter_mark),
+       .changes = {{step, unguarded}},
+       .starts = each_of(tile_lengths(specimen.program().whole().count[*axis])),
+       .explains_specials = true});
 }
 
 }  // namespace

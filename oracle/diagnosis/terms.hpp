@@ -7,7 +7,8 @@ namespace ulpwise::engine {
 
 // function(terms, first factors) for each element of the step, in row-major order.
 template <typename Function>
-Array over_terms(const Box& box, const Step& step, const Array& first, const Array& second, Function function) {
+Array over_terms(const Box& box, const Step& step, const Array& first, const Array& second,
+                 Function function) {
   const int axis = step.along[0];
   const auto count = static_cast<std::size_t>(box.count[axis]);
   const Array x = box.with_innermost(first, axis), y = box.with_innermost(second, axis);
@@ -19,7 +20,8 @@ Array over_terms(const Box& box, const Step& step, const Array& first, const Arr
   std::size_t next = 0;
   box.for_each_offset(order, x.strides, [&](std::int64_t offset) {
     const std::span<const double> factors(x.data + offset, count);
-    std::transform(factors.begin(), factors.end(), y.data + y_offsets[next], terms.begin(), influence);
+    std::transform(factors.begin(), factors.end(), y.data + y_offsets[next], terms.begin(),
+                   influence);
     result.data[next++] = function(std::span<const double>(terms), factors);
   });
   return result;
@@ -28,7 +30,8 @@ Array over_terms(const Box& box, const Step& step, const Array& first, const Arr
 template <typename Function>
 Array over_terms(const Site& site, Function function) {
   const Step& step = site.values.program[site.step];
-  return over_terms(site.box(), step, site.operand(0), step.operands.size() > 1 ? site.operand(1) : scalar(1), function);
+  return over_terms(site.box(), step, site.operand(0),
+                    step.operands.size() > 1 ? site.operand(1) : scalar(1), function);
 }
 
 }  // namespace ulpwise::engine

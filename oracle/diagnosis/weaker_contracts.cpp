@@ -18,7 +18,8 @@ double widest_budget(const Findings& findings) {
 
 // The line with the worst element rules out nearly all.
 std::vector<std::string> clauses_that_pass(const Question& question, const Judgement& failure,
-                                           const JudgeOptions& options, const std::vector<Cause>& likely) {
+                                           const JudgeOptions& options,
+                                           const std::vector<Cause>& likely) {
   std::set<std::int64_t> line;
   if (!failure.off.empty()) {
     line = {std::ranges::max(failure.off, {}, &ElementOff::budget_used).line_key};
@@ -27,10 +28,12 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
   }
   const Contract& contract = failure.findings.contract;
   // A budget that admitted such errors would hold nothing, and so give no pass.
-  const bool is_gross = std::ranges::any_of(failure.findings.outputs, [](const OutputFindings& output) {
-    return output.wrong_class > 0 || output.rms_error > output.rms_exact / 4;
-  });
-  const double own_width = is_gross ? 0 : widest_budget(judge(question, contract, {.only_lines = &line}).findings);
+  const bool is_gross =
+      std::ranges::any_of(failure.findings.outputs, [](const OutputFindings& output) {
+        return output.wrong_class > 0 || output.rms_error > output.rms_exact / 4;
+      });
+  const double own_width =
+      is_gross ? 0 : widest_budget(judge(question, contract, {.only_lines = &line}).findings);
   const std::span<const Clause> clauses = all_clauses();
   std::vector<std::pair<double, std::string_view>> by_width(clauses.size(), {infinity, ""});
   parallel_for(std::ssize(clauses), [&](std::int64_t i) {
@@ -45,7 +48,8 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
   std::ranges::sort(by_width);
   std::vector<std::string> passing;
   for (const auto& [width, name] : std::span(by_width).first(most_full_verdicts)) {
-    if (!name.empty() && judge(question, contract.with(Contract(name)), options).findings.outcome() == Outcome::pass)
+    if (!name.empty() &&
+        judge(question, contract.with(Contract(name)), options).findings.outcome() == Outcome::pass)
       passing.emplace_back(name);
   }
   return passing;

@@ -7,6 +7,7 @@ namespace ulpwise {
 
 // The narrowest first, and at most two. Those among `likely` are tried before the others.
 std::vector<std::string> clauses_that_pass(const Question& question, const Judgement& failure,
-                                           const JudgeOptions& options, const std::vector<Cause>& likely);
+                                           const JudgeOptions& options,
+                                           const std::vector<Cause>& likely);
 
 }  // namespace ulpwise

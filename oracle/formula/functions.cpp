@@ -79,11 +79,12 @@ double unless_nan(double bound) { return bound < infinity ? bound : infinity; }
 }  // namespace
 
 const char* name_of(Function function) {
-  constexpr std::array names{"copy",       "rounding",    "rounding", "copy", "rounding", "negation",
-                             "addition",   "subtraction", "product",   "division", "root",
-                             "root",       "exponential", "logarithm", "tanh",     "sigmoid",
-                             "erf",        "sine",        "cosine", "exponential", "logarithm", "choice", "maximum",  "comparison",
-                             "comparison", "choice",      "quotient", "rounding", "rounding"};
+  constexpr std::array names{"copy",      "rounding", "rounding",    "copy",       "rounding",
+                             "negation",  "addition", "subtraction", "product",    "division",
+                             "root",      "root",     "exponential", "logarithm",  "tanh",
+                             "sigmoid",   "erf",      "sine",        "cosine",     "exponential",
+                             "logarithm", "choice",   "maximum",     "comparison", "comparison",
+                             "choice",    "quotient", "rounding",    "rounding"};
   static_assert(names.size() == static_cast<std::size_t>(Function::nearest) + 1);
   return names[static_cast<std::size_t>(function)];
 }

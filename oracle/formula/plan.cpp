@@ -29,8 +29,7 @@ AxisSet Program::used_up(int step) const {
 // A gather reads an input where it lies, so a table or a cache is never loaded whole.
 std::vector<int> Program::needs(int step) const {
   std::vector<int> operands = steps_[step].operands;
-  if (steps_[step].node->kind == Kind::gather && reads(step))
-    operands.erase(operands.begin());
+  if (steps_[step].node->kind == Kind::gather && reads(step)) operands.erase(operands.begin());
   return operands;
 }
 

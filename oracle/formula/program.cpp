@@ -87,7 +87,8 @@ Program::Program(const Formula& formula, const Contract& contract)
       continue;
     }
     step_of[node.get()] = size();
-    Step& step = steps_.emplace_back(Step{.node = node, .axes = set_of(node->axes), .name = node->name});
+    Step& step =
+        steps_.emplace_back(Step{.node = node, .axes = set_of(node->axes), .name = node->name});
     for (const NodePtr& operand : node->operands)
       step.operands.push_back(step_of.at(operand.get()));
     for (const Axis& axis : node->along) step.along.push_back(Access::id(axis));

@@ -149,9 +149,8 @@ void Tally::merge(const Tally& other) {
   for (const auto sum : {&Tally::error_squares_, &Tally::exact_squares_, &Tally::budget_squares_}) {
     this->*sum += other.*sum;
   }
-  for (const auto sum :
-       {&Tally::excess_squares_, &Tally::weight_,
-        &Tally::gain_, &Tally::bias_, &Tally::lowest_rounded_, &Tally::highest_rounded_}) {
+  for (const auto sum : {&Tally::excess_squares_, &Tally::weight_, &Tally::gain_, &Tally::bias_,
+                         &Tally::lowest_rounded_, &Tally::highest_rounded_}) {
     this->*sum += other.*sum;
   }
   slots_.resize(std::max(slots_.size(), other.slots_.size()));

@@ -100,13 +100,15 @@ class Rotation {
   }
 
   Value positions() {
-    return problem_.has("positions") ? by_token("positions", {}) : position(axes_[tokens_]).named("positions");
+    return problem_.has("positions") ? by_token("positions", {})
+                                     : position(axes_[tokens_]).named("positions");
   }
 
   std::pair<Value, Value> computed(const Value& pair) {
     const double base = finite_number(problem_, "base");
     if (base <= 0) refuse("base must be above 0, not {}", number_text(base));
-    const Value decay = -log(Value(base).named("base")) / Value(static_cast<double>(pairs_)).named("pair count");
+    const Value decay =
+        -log(Value(base).named("base")) / Value(static_cast<double>(pairs_)).named("pair count");
     // pow(base, -2 i / D) rounds its exponent, and then takes a reciprocal.
     const Value exponent = pair * decay;
     const Value frequency = exp(exponent.off_by_rounding(2 * exponent)).named("frequency");

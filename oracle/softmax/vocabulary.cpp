@@ -55,9 +55,7 @@ Vocabulary softmax_backward_vocabulary() {
 
 }  // namespace
 
-Definition define_softmax() {
-  return {softmax_vocabulary(), softmax_formula, make_softmax};
-}
+Definition define_softmax() { return {softmax_vocabulary(), softmax_formula, make_softmax}; }
 
 Definition define_softmax_backward() {
   return {softmax_backward_vocabulary(), softmax_backward_formula};

@@ -45,12 +45,16 @@ class Example:
             if len(dims) != len(shape):
                 raise BadInput(f"free names {len(dims)} sizes of '{name}', whose shape is {shape}")
             for size, extent in zip(dims, shape, strict=True):
-                if size in VARIED or (size != "_" and self.sizes.setdefault(size, extent) != extent):
+                if size in VARIED or (
+                    size != "_" and self.sizes.setdefault(size, extent) != extent
+                ):
                     raise BadInput(f"'{size}' cannot name a size of {extent}: it is taken")
 
     def made(self, case: Case) -> tuple[Any, ...]:
         names = iter(self.tensors)
-        reals = [n for n, x in self.tensors.items() if x.is_floating_point() and n not in self.fixed]
+        reals = [
+            n for n, x in self.tensors.items() if x.is_floating_point() and n not in self.fixed
+        ]
 
         def varied(example: Any) -> Any:
             name = next(names)
@@ -138,11 +142,17 @@ def run_against(
     example = Example(reference, inputs, keywords.pop("free", {}), keywords.pop("fixed", ()))
     if not example.tensors:
         raise BadInput("give example inputs after the reference")
-    over, out, strict, backward = (keywords.pop(k, None) for k in ("over", "out", "strict", "backward"))
+    over, out, strict, backward = (
+        keywords.pop(k, None) for k in ("over", "out", "strict", "backward")
+    )
     verdicts = []
     for case in list(_cases(example, keywords, over)):
         keys = {key: as_text(value) for key, value in case.items()}
-        words = [f"{key}={value}" for key, value in keys.items() if case[key] != VARIED.get(key, [None])[0]]
+        words = [
+            f"{key}={value}"
+            for key, value in keys.items()
+            if case[key] != VARIED.get(key, [None])[0]
+        ]
         fields: dict[str, Any] = {
             "kernel": name_of(kernel),
             "name": " ".join(words) or "example",

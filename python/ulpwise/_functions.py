@@ -47,7 +47,9 @@ def named_inputs(reference: Function, inputs: tuple[Any, ...]) -> dict[str, Any]
     """The tensors among them, by the names of the reference's parameters."""
     try:
         parameters = inspect.signature(getattr(reference, "forward", reference)).parameters.values()
-        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        names = [
+            p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        ]
     except (TypeError, ValueError):
         names = []
     named = {}
@@ -121,7 +123,9 @@ class Trial:
             found = self.gradients.of(outputs, tensors)
             outputs = found if self.gradients.alone else outputs | found
         if outputs.keys() != self.got.keys():
-            raise BadInput(f"there are {len(self.got)} outputs, but the reference gives {len(outputs)}")
+            raise BadInput(
+                f"there are {len(self.got)} outputs, but the reference gives {len(outputs)}"
+            )
         return self._kept_rows(outputs, where)
 
     @staticmethod
@@ -195,7 +199,9 @@ def check_function(reference: Function, inputs: Any, outputs: Any, /, **keywords
     `where` for the rows to judge and `save_failures` for a folder. Raises BadInput for a reference
     that cannot be traced.
     """
-    return Trial(reference, _as_inputs(inputs), named_outputs(outputs, "the outputs")).judged(keywords)
+    return Trial(reference, _as_inputs(inputs), named_outputs(outputs, "the outputs")).judged(
+        keywords
+    )
 
 
 def tried(
@@ -227,7 +233,9 @@ def tried(
         for name, y in outputs.items():
             if y.is_floating_point():
                 gradients.incoming[f"d{name}"] = generated(y, "normal", f"d{name}", seed)
-        return Trial(reference, inputs, got | gradients.of(outputs, tensors), gradients, name_of(kernel))
+        return Trial(
+            reference, inputs, got | gradients.of(outputs, tensors), gradients, name_of(kernel)
+        )
 
 
 def _no_leaf(x: Any) -> Any:
@@ -257,7 +265,9 @@ def assert_function(reference: Function, inputs: Any, outputs: Any, /, **keyword
     return _asserted(check_function(reference, inputs, outputs, **keywords))
 
 
-def assert_kernel(kernel: Function, reference: Function, /, *inputs: Any, **keywords: Any) -> Verdict:
+def assert_kernel(
+    kernel: Function, reference: Function, /, *inputs: Any, **keywords: Any
+) -> Verdict:
     """Raises AssertionError, with the diagnosis, unless check_kernel gives a pass."""
     __tracebackhide__ = True
     return _asserted(check_kernel(kernel, reference, *inputs, **keywords))

@@ -83,7 +83,9 @@ def _keep_rows(op: str, given: dict[str, Any], keep: Array) -> None:
     is_by_row = first is not None and first.ndim > 1 and not given.get("trans_a")
     if first is None or not is_by_row or int(given.get("axis", -1)) not in (-1, first.ndim - 1):
         raise BadInput(f"where needs rows that are computed apart, which this {op} lacks")
-    if op == "gemm" and (getattr(given.get("b"), "ndim", 2) != 2 or given.keys() & {"amax", "bias_grad"}):
+    if op == "gemm" and (
+        getattr(given.get("b"), "ndim", 2) != 2 or given.keys() & {"amax", "bias_grad"}
+    ):
         raise BadInput("where needs a gemm with one matrix 'b', and no sum over its rows")
     if op == "cross-entropy" and "loss" in arrays and arrays["loss"].ndim == 0:
         raise BadInput("where needs loss_reduction=none; give other rows the ignore_index")

@@ -67,7 +67,13 @@ def _adapter_for(subject: Kernel, keywords: dict[str, Any]) -> Adapter:
     return Adapter(backward_of(subject) if is_backward else subject)
 
 
-def _run(subject: Kernel, suite: SuiteName, keywords: dict[str, Any], part: "tuple[_core.Expansion | None, int]" = (None, 0), **manner: str) -> Results:
+def _run(
+    subject: Kernel,
+    suite: SuiteName,
+    keywords: dict[str, Any],
+    part: "tuple[_core.Expansion | None, int]" = (None, 0),
+    **manner: str,
+) -> Results:
     adapter = _adapter_for(subject, keywords)
     if interception is not None:
         keywords, part = interception(subject, keywords), (None, 0)
@@ -142,7 +148,11 @@ class SuiteCase:
         import pytest
 
         results = _run(
-            self._subject, self._suite, self._keywords | {"case": self.name}, self._part, one_of_many="true"
+            self._subject,
+            self._suite,
+            self._keywords | {"case": self.name},
+            self._part,
+            one_of_many="true",
         )
         if results.failures:
             pytest.fail(str(results.failures[0]), pytrace=False)
@@ -160,11 +170,18 @@ class SuiteCase:
 
 
 def _readable(group: str, keys: dict[str, str]) -> str:
-    return "-".join([group, *(f"{key}={value}" for key, value in keys.items() if key != "op")]).lstrip("-")
+    return "-".join(
+        [group, *(f"{key}={value}" for key, value in keys.items() if key != "op")]
+    ).lstrip("-")
 
 
 def parametrize(
-    subject: Kernel, suite: SuiteName = "smoke", /, *, ids: Literal["hash", "keys"] = "hash", **keywords: Any
+    subject: Kernel,
+    suite: SuiteName = "smoke",
+    /,
+    *,
+    ids: Literal["hash", "keys"] = "hash",
+    **keywords: Any,
 ) -> Any:
     """Decorates `def test_name(case): case.run()`, to make one test of each case.
 
@@ -176,6 +193,9 @@ def parametrize(
         _core.refuse_unknown("ids", ids, ["hash", "keys"])
     expansion = _core.Expansion(*_sorted_keywords(_adapter_for(subject, keywords), suite, keywords))
     listed = expansion.cases()
-    cases = [SuiteCase(name, subject, suite, keywords, (expansion, i)) for i, (name, _, _) in enumerate(listed)]
+    cases = [
+        SuiteCase(name, subject, suite, keywords, (expansion, i))
+        for i, (name, _, _) in enumerate(listed)
+    ]
     names = [name if ids == "hash" else _readable(group, keys) for name, group, keys in listed]
     return pytest.mark.parametrize("case", cases, ids=names)

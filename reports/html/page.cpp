@@ -38,8 +38,9 @@ std::string html_page(std::string_view title, std::string_view body) {
 }
 
 std::string html_styled(std::string_view body) {
-  return fmt::format(R"(<div class="ulpwise" style="color: #1a1a1a; background: #fff; padding: .5rem"><style>.ulpwise {{{}}}</style>{}</div>)",
-                     style, body);
+  return fmt::format(
+      R"(<div class="ulpwise" style="color: #1a1a1a; background: #fff; padding: .5rem"><style>.ulpwise {{{}}}</style>{}</div>)",
+      style, body);
 }
 
 }  // namespace ulpwise

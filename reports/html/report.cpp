@@ -166,13 +166,15 @@ std::string unjudged(std::span<const Record> records) {
 
 std::string html_report(std::span<const Record> records) {
   const Headline headline = headline_of(records);
-  return html_page("ulpwise: " + headline.verdict,
-                   header(records, headline) + overview(records) + sweeps(records) + failures(records) +
-                       outcome_grid(records) + tolerances(records) + unjudged(records));
+  return html_page("ulpwise: " + headline.verdict, header(records, headline) + overview(records) +
+                                                       sweeps(records) + failures(records) +
+                                                       outcome_grid(records) + tolerances(records) +
+                                                       unjudged(records));
 }
 
 std::string html_fragment(std::span<const Record> records) {
-  if (records.size() != 1) return html_styled(header(records, headline_of(records)) + overview(records) + sweeps(records));
+  if (records.size() != 1)
+    return html_styled(header(records, headline_of(records)) + overview(records) + sweeps(records));
   return html_styled(went_wrong(gated_outcome(records[0]))
                          ? failure(records[0])
                          : fmt::format("<pre>{}</pre>", markup_escaped(describe(records[0]))));

@@ -34,10 +34,12 @@ class ValueAxis {
     std::ranges::sort(sorted);
     double place = 0;
     for (const double value : values) {
-      if (!places_.empty()) place += std::min(gaps[places_.size() - 1], 2 * sorted[sorted.size() / 3]);
+      if (!places_.empty())
+        place += std::min(gaps[places_.size() - 1], 2 * sorted[sorted.size() / 3]);
       places_[value] = place;
     }
-    for (auto& [value, at] : places_) at = left + 12 + (right - left - 24) * (place > 0 ? at / place : 0.5);
+    for (auto& [value, at] : places_)
+      at = left + 12 + (right - left - 24) * (place > 0 ? at / place : 0.5);
   }
 
   double at(double value) const {
@@ -46,7 +48,8 @@ class ValueAxis {
     if (next == places_.begin()) return next->second;
     const auto previous = std::prev(next);
     const double from = warped(previous->first);
-    return std::lerp(previous->second, next->second, (warped(value) - from) / (warped(next->first) - from));
+    return std::lerp(previous->second, next->second,
+                     (warped(value) - from) / (warped(next->first) - from));
   }
 
   std::vector<double> ticks() const {
@@ -73,15 +76,19 @@ struct DecadeAxis {
     low = std::min(low, std::floor(std::log10(figure)));
     high = std::max({high, std::ceil(std::log10(figure)), low + 1});
   }
-  double at(double figure) const { return std::lerp(bottom, top, (std::log10(figure) - low) / (high - low)); }
+  double at(double figure) const {
+    return std::lerp(bottom, top, (std::log10(figure) - low) / (high - low));
+  }
 };
 
 bool is_drawable(double figure) { return figure > 0 && std::isfinite(figure); }
 
 // Only what fails is above 1, also where it fails for what it did and not for its errors' size.
 double drawn_share(const CurvePoint& point) {
-  if (went_wrong(point.outcome)) return point.budget_used > 1 ? std::min(point.budget_used, most_share) : most_share;
-  return point.outcome == Outcome::pass ? std::clamp(point.budget_used, least_share, most_share) : not_a_number;
+  if (went_wrong(point.outcome))
+    return point.budget_used > 1 ? std::min(point.budget_used, most_share) : most_share;
+  return point.outcome == Outcome::pass ? std::clamp(point.budget_used, least_share, most_share)
+                                        : not_a_number;
 }
 
 double drawn_error(const CurvePoint& point) { return point.error; }
@@ -131,7 +138,8 @@ std::string grid(const ValueAxis& x, const DecadeAxis& y, std::string_view title
     svg += fmt::format(R"(<path d="M{} {:.1f}H{}" stroke="#ddd"/>)", left, y.at(tick), right);
     svg += label(left - 6, y.at(tick) + 4, "end", fmt::format("{:g}", tick));
   }
-  return svg + fmt::format(R"(<path d="M{} {}V{}H{}" fill="none" stroke="#444"/>)", left, y.top, y.bottom, right);
+  return svg + fmt::format(R"(<path d="M{} {}V{}H{}" fill="none" stroke="#444"/>)", left, y.top,
+                           y.bottom, right);
 }
 
 }  // namespace
@@ -150,13 +158,17 @@ std::string sweep_plot(std::span<const Curve> curves) {
   if (errors.low > errors.high) errors.include(1e-3);
   const ValueAxis x(values);
   const Curve& first = curves.front();
-  std::string svg = fmt::format(R"(<rect x="{}" y="{}" width="{}" height="{:.1f}" fill="#fbd9bf"/>)", left, share_top,
-                                right - left, shares.at(1) - share_top);
-  svg += grid(x, shares, "Share of the budget used, " + first.series) + grid(x, errors, "Relative rms error");
-  svg += fmt::format(R"(<path d="M{} {:.1f}H{}" stroke="#000" stroke-width="2"/>)", left, shares.at(1), right);
+  std::string svg =
+      fmt::format(R"(<rect x="{}" y="{}" width="{}" height="{:.1f}" fill="#fbd9bf"/>)", left,
+                  share_top, right - left, shares.at(1) - share_top);
+  svg += grid(x, shares, "Share of the budget used, " + first.series) +
+         grid(x, errors, "Relative rms error");
+  svg += fmt::format(R"(<path d="M{} {:.1f}H{}" stroke="#000" stroke-width="2"/>)", left,
+                     shares.at(1), right);
   svg += label(left + 6, shares.at(1) - 6, "start", "budget: above this line, a case fails") +
          label((left + right) / 2, error_bottom + 31, "middle", first.key) +
-         label(right, 14, "end", "\u25cf pass \u2003 \u2715 fail \u2003 \u25a1 declined or inconclusive");
+         label(right, 14, "end",
+               "\u25cf pass \u2003 \u2715 fail \u2003 \u25a1 declined or inconclusive");
 
   // Under the plot, each kernel has a strip with its verdict at every point, drawable or not.
   double strip = error_bottom + 50;

@@ -44,7 +44,8 @@ std::string grid_by_type(std::span<const Record> records, std::vector<std::strin
   std::vector<std::string> rows;
   for (auto& [labels, by_type] : cells) {
     std::string html = "<tr>";
-    for (const std::string& label : labels) html += fmt::format("<td>{}</td>", markup_escaped(label));
+    for (const std::string& label : labels)
+      html += fmt::format("<td>{}</td>", markup_escaped(label));
     for (const std::string& type : types) html += grid_cell(by_type[type]);
     rows.push_back(html + "</tr>\n");
   }
@@ -56,7 +57,8 @@ std::string failures_by_cause(std::span<const Record> records) {
   for (const Record& record : records) {
     const auto& causes = record.findings.causes;
     if (is_alarm(record))
-      groups[{causes.empty() ? "no known cause" : causes[0].name, record.kernel}].push_back(&record);
+      groups[{causes.empty() ? "no known cause" : causes[0].name, record.kernel}].push_back(
+          &record);
   }
   std::multimap<std::size_t, std::string, std::greater<>> by_count;
   for (const auto& [name, failures] : groups) {
@@ -95,14 +97,17 @@ std::string key_of(const Record& record, const std::string& key) {
 
 std::string overview(std::span<const Record> records) {
   const auto operation = [](const Record& record) { return std::vector{key_of(record, "op")}; };
-  return "<h2>Overview</h2>\n<p>\"Worst\" is the largest share of a budget that a case used. Past 1 "
+  return "<h2>Overview</h2>\n<p>\"Worst\" is the largest share of a budget that a case used. Past "
+         "1 "
          "it fails.</p>\n" +
          grid_by_type(records, {"Operation"}, operation) + failures_by_cause(records);
 }
 
 std::string outcome_grid(std::span<const Record> records) {
-  return "<h2>Outcomes</h2>\n" + grid_by_type(records, {"Kernel", "Feature"}, [](const Record& record) {
-           return std::vector{record.kernel, record.name.empty() ? key_of(record, "op") : record.name};
+  return "<h2>Outcomes</h2>\n" +
+         grid_by_type(records, {"Kernel", "Feature"}, [](const Record& record) {
+           return std::vector{record.kernel,
+                              record.name.empty() ? key_of(record, "op") : record.name};
          });
 }
 

@@ -170,12 +170,17 @@ def main(out, seed="0", *names):
         for dtype in (torch.bfloat16, torch.float16)
     ]
     counts, used = collections.defaultdict(collections.Counter), collections.defaultdict(float)
-    with multiprocessing.get_context("spawn").Pool(min(len(tasks), os.cpu_count())) as pool, open(out / "runs.jsonl", "w") as log:
+    with (
+        multiprocessing.get_context("spawn").Pool(min(len(tasks), os.cpu_count())) as pool,
+        open(out / "runs.jsonl", "w") as log,
+    ):
         for record in itertools.chain.from_iterable(pool.imap_unordered(run, tasks)):
             print(json.dumps(record), file=log, flush=True)
             name = record["kernel"]
             counts[name][record["outcome"]] += 1
-            counts[name].update(f"{r} rejects" for r in ("flash_rule", "pytorch_rule") if not record[r])
+            counts[name].update(
+                f"{r} rejects" for r in ("flash_rule", "pytorch_rule") if not record[r]
+            )
             if record["outcome"] != "fail":
                 used[name] = max(used[name], record["used"])
     for name, count in counts.items():

@@ -20,7 +20,9 @@ DESCRIPTIONS = ("confined", "unexpected-nan")
 
 def main(which: str, show: bool) -> int:
     with (FOLDER / "labels.tsv").open(encoding="utf-8") as file:
-        labels = {(r["fault"], r["cause"]): r["label"] for r in csv.DictReader(file, delimiter="\t")}
+        labels = {
+            (r["fault"], r["cause"]): r["label"] for r in csv.DictReader(file, delimiter="\t")
+        }
     counts: collections.Counter[str] = collections.Counter()
     for path in sorted(FOLDER.glob(f"{which}_*.py")):
         for name, truth, _, make in runpy.run_path(str(path))["FAULTS"]:

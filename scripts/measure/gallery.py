@@ -46,14 +46,18 @@ def kernels_of(name, kinds):
     if "liger" in kinds and name in liger.kernels():
         found["liger"] = liger.kernels()[name]
     found = {kind: kernel for kind, kernel in found.items() if kind in kinds}
-    return found | ({f"fault {n}": k for n, k in entry.faults().items()} if "faults" in kinds else {})
+    return found | (
+        {f"fault {n}": k for n, k in entry.faults().items()} if "faults" in kinds else {}
+    )
 
 
 def rejects(got, wanted, **tolerances):
     """As users apply these rules: against the eager reference, in its own types."""
     try:
         for name, y in got.items():
-            pair = [t.float() if t.element_size() == 1 else t for t in (y, wanted[name].to(y.dtype))]
+            pair = [
+                t.float() if t.element_size() == 1 else t for t in (y, wanted[name].to(y.dtype))
+            ]
             torch.testing.assert_close(*pair, equal_nan=True, **tolerances)
     except AssertionError:
         return True
@@ -100,7 +104,9 @@ def print_summary(runs):
     for run in groups.get("fault", []):
         faults[run["name"], run["kind"]].append(run | {"ulpwise": run["outcome"] == "fail"})
     for rule in ("ulpwise", "assert_close", "0.01") if faults else ():
-        missed = [" ".join(key) for key, each in faults.items() if not any(r.get(rule) for r in each)]
+        missed = [
+            " ".join(key) for key, each in faults.items() if not any(r.get(rule) for r in each)
+        ]
         print(f"{rule} catches {len(faults) - len(missed)} of {len(faults)} faults")
         if rule == "ulpwise":
             print("  missed:", ", ".join(missed) or "none")

@@ -23,11 +23,13 @@ std::vector<Probe> probes_for(const Case& failing) {
   for (const auto& [key, value] : failing.problem_keys()) {
     if (essential.contains(key)) probes.push_back({"without " + key, {{key, "none"}}});
   }
-  const std::vector<std::string> tensors = split(failing.has("with") ? failing.text("with") : "", "+");
+  const std::vector<std::string> tensors =
+      split(failing.has("with") ? failing.text("with") : "", "+");
   for (const std::string& dropped : tensors) {
     std::vector<std::string> rest = tensors;
     std::erase(rest, dropped);
-    probes.push_back({"without " + dropped, {{"with", rest.empty() ? "none" : fmt::to_string(fmt::join(rest, "+"))}}});
+    probes.push_back({"without " + dropped,
+                      {{"with", rest.empty() ? "none" : fmt::to_string(fmt::join(rest, "+"))}}});
   }
   return probes;
 }
@@ -41,14 +43,16 @@ std::vector<Cause> explanations_in(const Findings& findings) {
 void learn_from(const Probe& probe, const Findings& result, Findings& findings) {
   const std::vector<Cause> shown = explanations_in(result), open = explanations_in(findings);
   if (open.empty() && shown.size() == 1) {
-    findings.causes.insert(findings.causes.begin(), {shown[0].name, probe.words + ", " + shown[0].evidence});
+    findings.causes.insert(findings.causes.begin(),
+                           {shown[0].name, probe.words + ", " + shown[0].evidence});
     std::erase(findings.notes, no_cause_found);
     return;
   }
   const auto is_refuted = [&](const Cause& cause) {
     return !cause.only_describes() && std::ranges::count(shown, cause.name, &Cause::name) == 0;
   };
-  if (std::ranges::all_of(open, is_refuted) || std::erase_if(findings.causes, is_refuted) == 0) return;
+  if (std::ranges::all_of(open, is_refuted) || std::erase_if(findings.causes, is_refuted) == 0)
+    return;
   findings.notes.push_back(probe.words + ", other causes that fit this output no longer do");
   if (explanations_in(findings).size() == 1) std::erase(findings.notes, causes_tie);
 }
@@ -56,7 +60,8 @@ void learn_from(const Probe& probe, const Findings& result, Findings& findings) 
 }  // namespace
 
 bool needs_experiments(const Findings& findings) {
-  return findings.outcome() == Outcome::fail && !findings.misbehaved && explanations_in(findings).size() != 1;
+  return findings.outcome() == Outcome::fail && !findings.misbehaved &&
+         explanations_in(findings).size() != 1;
 }
 
 void experiment(const Case& failing, Findings& findings,
@@ -71,12 +76,14 @@ void experiment(const Case& failing, Findings& findings,
       ++tried;
       const Findings result = attempt(other);
       if (result.outcome() == Outcome::pass) passing.push_back(probe.words);
-      if (result.outcome() == Outcome::fail && !result.misbehaved) learn_from(probe, result, findings);
+      if (result.outcome() == Outcome::fail && !result.misbehaved)
+        learn_from(probe, result, findings);
     } catch (const BadInput&) {
       continue;  // The operation has no such inputs, or the other keys need the feature.
     }
   }
-  if (!passing.empty()) findings.notes.push_back(fmt::format("the kernel passes {}", fmt::join(passing, ", and ")));
+  if (!passing.empty())
+    findings.notes.push_back(fmt::format("the kernel passes {}", fmt::join(passing, ", and ")));
 }
 
 }  // namespace ulpwise

@@ -80,7 +80,7 @@ class Runner {
   DeviceInfo device_;
   // Each case that was launched, with its kernel's address.
   std::vector<std::pair<std::string, Case>> launched_;
-  std::size_t worker_start_ = 0;  // The first of them that the present worker has seen.
+  std::size_t worker_start_ = 0;            // The first of them that the present worker has seen.
   std::map<std::string, int> followed_up_;  // By kernel address.
 };
 

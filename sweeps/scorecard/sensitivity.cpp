@@ -6,8 +6,8 @@
 #include "oracle/budget/clauses.hpp"
 #include "oracle/judge/judge.hpp"
 #include "oracle/numbers/format.hpp"
-#include "oracle/parallel.hpp"
 #include "oracle/numbers/mapped.hpp"
+#include "oracle/parallel.hpp"
 
 namespace ulpwise {
 namespace {

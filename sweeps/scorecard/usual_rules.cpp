@@ -2,8 +2,8 @@
 
 #include "oracle/judge/tolerance.hpp"
 #include "oracle/numbers/format.hpp"
-#include "oracle/problem/vocabulary.hpp"
 #include "oracle/numbers/mapped.hpp"
+#include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
 namespace {

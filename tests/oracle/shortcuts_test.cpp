@@ -3,8 +3,8 @@
 
 #include "oracle/budget/sum.hpp"
 #include "oracle/judge/judge.hpp"
-#include "oracle/numbers/store.hpp"
 #include "oracle/numbers/mapped.hpp"
+#include "oracle/numbers/store.hpp"
 #include "oracle/sdpa/columns.hpp"
 #include "tests/support/random_problems.hpp"
 

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "oracle/findings.hpp"
-#include "oracle/problem/vocabulary.hpp"
 #include "oracle/numbers/mapped.hpp"
+#include "oracle/problem/vocabulary.hpp"
 #include "tests/oracle/emulations.hpp"
 
 namespace ulpwise {

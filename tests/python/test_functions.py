@@ -75,7 +75,9 @@ def test_a_wrong_gradient_fails_beside_a_right_output():
         rstd = torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)
         return weight * x * rstd.detach()
 
-    verdict = ulpwise.check_kernel(without_a_path, rms_norm, *norm_inputs(torch.float32), backward=True)
+    verdict = ulpwise.check_kernel(
+        without_a_path, rms_norm, *norm_inputs(torch.float32), backward=True
+    )
     off = {output["name"]: output["elements_off"] > 0 for output in verdict.record["outputs"]}
     assert off == {"y": False, "dx": True, "dweight": False}
 
@@ -90,7 +92,12 @@ def test_a_contract_reaches_products_and_catalogued_calls():
     q, k, v = 3 * torch.randn(3, 1, 2, 48, 32, dtype=BF16)
     o = (q @ k.mT * 32**-0.5).float().softmax(-1).to(BF16) @ v
     assert ulpwise.check_function(F.scaled_dot_product_attention, (q, k, v), o).outcome == "fail"
-    ulpwise.assert_function(F.scaled_dot_product_attention, (q, k / 3, v), (q @ (k / 3).mT * 32**-0.5).float().softmax(-1).to(BF16) @ v, contract="16-bit-scores")
+    ulpwise.assert_function(
+        F.scaled_dot_product_attention,
+        (q, k / 3, v),
+        (q @ (k / 3).mT * 32**-0.5).float().softmax(-1).to(BF16) @ v,
+        contract="16-bit-scores",
+    )
 
 
 def test_either_side_of_a_step_passes_only_within_the_budget():
@@ -154,7 +161,9 @@ def test_outputs_that_do_not_fit_are_refused():
 
 
 def test_a_saved_failure_replays_and_a_damaged_formula_is_refused(tmp_path):
-    verdict = ulpwise.check_kernel(with_bf16_mean_square, rms_norm, *norm_inputs(), save_failures=tmp_path)
+    verdict = ulpwise.check_kernel(
+        with_bf16_mean_square, rms_norm, *norm_inputs(), save_failures=tmp_path
+    )
     (path,) = tmp_path.iterdir()
     assert verdict.record["replay"] == f"ulpwise check {path}"
     replayed = json.loads(command("check", path, "--json").stdout)
@@ -169,7 +178,9 @@ def test_a_saved_failure_replays_and_a_damaged_formula_is_refused(tmp_path):
         ("output y", "output z", 2, "missing tensor 'z'"),
         ("axis n32 32", "", 2, "'n32' is not an axis"),
     ):
-        save_file(tensors, tmp_path / "changed", keys | {"formula": keys["formula"].replace(old, new)})
+        save_file(
+            tensors, tmp_path / "changed", keys | {"formula": keys["formula"].replace(old, new)}
+        )
         done = command("check", tmp_path / "changed")
         assert done.returncode == status and words in done.stderr, done.stderr
 
@@ -187,8 +198,14 @@ def test_a_suite_varies_sizes_and_strides_and_finds_what_the_example_hides(tmp_p
     results = ulpwise.run_suite(fused(rms_norm), rms_norm, *norm_inputs(), free=free, out=tmp_path)
     assert results and len(results.verdicts) == 22, str(results)
     assert command("report", tmp_path).returncode == 0 and (tmp_path / "index.html").exists()
-    results = ulpwise.run_suite(drops_the_tail, rms_norm, *norm_inputs(), free=free, inputs="normal")
-    assert {verdict.record["problem"]["n"] for verdict in results.failures} == {"255", "257", "1027"}
+    results = ulpwise.run_suite(
+        drops_the_tail, rms_norm, *norm_inputs(), free=free, inputs="normal"
+    )
+    assert {verdict.record["problem"]["n"] for verdict in results.failures} == {
+        "255",
+        "257",
+        "1027",
+    }
     results = ulpwise.run_suite(assumes_dense_rows, rms_norm, *norm_inputs(), inputs="normal")
     assert {v.record["problem"]["strides"] for v in results.failures} == {"padded", "transposed"}
 

@@ -12,7 +12,11 @@ REAL = torch.arange(12) < torch.tensor([[12], [7]])
 
 @pytest.mark.parametrize(
     "keywords",
-    [{"is_causal": True}, {"attn_mask": torch.rand(12, 20) > 0.3}, {"attn_mask": torch.randn(12, 20)}],
+    [
+        {"is_causal": True},
+        {"attn_mask": torch.rand(12, 20) > 0.3},
+        {"attn_mask": torch.randn(12, 20)},
+    ],
 )
 def test_attention_takes_the_keywords_of_the_call(keywords):
     o = F.scaled_dot_product_attention(Q, K, V, enable_gqa=True, **keywords)

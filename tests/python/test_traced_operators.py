@@ -61,7 +61,9 @@ FUNCTIONS = {
     "3-D convolution": lambda x: F.conv3d(x[None, None], x[None, None, :2, :3, :2], padding=1),
     "ceil pooling": lambda x: F.avg_pool2d(x, 3, 2, 1, True) + F.max_pool2d(x, 3, 2, 1, 1, True),
     "upsampling": lambda x: F.interpolate(x[None], scale_factor=2) * 3,
-    "weighted loss": lambda x: F.cross_entropy(x, PICKS[:, None].expand(4, 8), torch.arange(1.0, 7)),
+    "weighted loss": lambda x: F.cross_entropy(
+        x, PICKS[:, None].expand(4, 8), torch.arange(1.0, 7)
+    ),
     "losses": lambda x: F.mse_loss(x, x * x) + F.smooth_l1_loss(x, -x) + F.l1_loss(x, 2 * x),
     "masked attention": lambda x: F.scaled_dot_product_attention(x, x, x, x[0, :, :6].detach()),
     "gradient": with_a_gradient,
@@ -113,9 +115,16 @@ def test_simplified_indices_keep_their_values():
         index, values = Index(), [0] * len(places)
         for _ in range(4):
             axis, by = choose.choice(axes), choose.choice([1, 2, 3, 4, 6, 12, 24])
-            times, shift, part = choose.choice([-4, -1, 1, 2, 6]), choose.randint(-5, 5), choose.randint(0, 1)
+            times, shift, part = (
+                choose.choice([-4, -1, 1, 2, 6]),
+                choose.randint(-5, 5),
+                choose.randint(0, 1),
+            )
             index = divmod(index * times + along(axis) + shift, by)[part]
-            values = [divmod(v * times + at[axis] + shift, by)[part] for v, at in zip(values, places, strict=True)]
+            values = [
+                divmod(v * times + at[axis] + shift, by)[part]
+                for v, at in zip(values, places, strict=True)
+            ]
             assert [value_of(index, at) for at in places] == values
             assert index.lowest <= min(values) and max(values) <= index.highest
     first, second = place_of(along(axes[2]), (2, 3))

@@ -38,9 +38,13 @@ class Watch:
                 continue
             seen.add(node)
             names = [edges.get(edge) for edge in node.next_functions]
-            pending += [e[0] for e, name in zip(node.next_functions, names, strict=True) if not name]
+            pending += [
+                e[0] for e, name in zip(node.next_functions, names, strict=True) if not name
+            ]
             if any(names):
-                self.hooks.append(node.register_hook(lambda sent, _, n=names: self._leaves(n, sent)))
+                self.hooks.append(
+                    node.register_hook(lambda sent, _, n=names: self._leaves(n, sent))
+                )
 
     def _enters(self, name: str, dy: Any) -> None:
         if not self._incoming:

@@ -136,7 +136,9 @@ class Listener(TorchDispatchMode):  # type: ignore[misc]
 
         def reference(*args: Any) -> Any:
             made = func(*args, **kwargs)
-            return results([y for y, got in zip(made, are_made, strict=True) if got] if are_made else made)
+            return results(
+                [y for y, got in zip(made, are_made, strict=True) if got] if are_made else made
+            )
 
         are_made = [y is not None for y in result] if isinstance(result, tuple) else []
         plain = map_tensors(lambda x: x.detach(), inputs)
@@ -192,7 +194,9 @@ class Listener(TorchDispatchMode):  # type: ignore[misc]
         for y in [] if is_paired or any(entered.module.children()) else tensors_in(result):
             if isinstance(y.grad_fn, torch.autograd.function.BackwardCFunction):
                 name = type(y.grad_fn).__name__.removesuffix("Backward")
-                self.audit.leave_out(entered.path, name, "it is a custom function with no reference")
+                self.audit.leave_out(
+                    entered.path, name, "it is a custom function with no reference"
+                )
 
     def _judge_module(self, entered: _Entered, reference: Function, result: Any) -> None:
         label, outputs = type(entered.module).__name__, named_outputs(result, "its outputs")

@@ -18,7 +18,18 @@ TRACED = {
     *("native_batch_norm_backward", "cudnn_batch_norm_backward"),
 }
 # An operator with one of these in its name is of a kind that a user expects to see judged.
-KINDS = ("attention", "mm", "linear", "softmax", "norm", "loss", "conv", "rnn", "lstm", "transformer")
+KINDS = (
+    "attention",
+    "mm",
+    "linear",
+    "softmax",
+    "norm",
+    "loss",
+    "conv",
+    "rnn",
+    "lstm",
+    "transformer",
+)
 
 
 class Translator:
@@ -63,7 +74,11 @@ def _softmax(name: str, given: dict[str, Any], result: Any) -> Problem:
     keys = {"dim": given["dim"], "log": "log" in name}
     if "self" in given:
         return "softmax", keys | {"x": given["self"], "y": result}
-    return "softmax-backward", keys | {"y": given["output"], "dy": given["grad_output"], "dx": result}
+    return "softmax-backward", keys | {
+        "y": given["output"],
+        "dy": given["grad_output"],
+        "dx": result,
+    }
 
 
 def _attention(name: str, given: dict[str, Any], result: Any) -> Problem:

@@ -53,7 +53,9 @@ class Audit:
     def __exit__(self, *_: object) -> None:
         self._listener.stop()
         for key in self._references.keys() - self._listener.used:
-            self.leave_out("nowhere", getattr(key, "__name__", str(key)), "it has a reference, but never ran")
+            self.leave_out(
+                "nowhere", getattr(key, "__name__", str(key)), "it has a reference, but never ran"
+            )
         del self._listener
         if self._out is not None:
             results_of(self.verdicts, self._out)
@@ -93,8 +95,12 @@ class Audit:
 
         def judge(fields: dict[str, str]) -> Verdict:
             given = Arguments(op, problem | self._keywords | {"kernel": fields["kernel"]})
-            verdict = amended(verdict_of(*_core.check(given.memories(), given.keys, given.options)), **fields)
-            return saved_if_failed(verdict, self._captures, given.memories(), given.keys, given.options)
+            verdict = amended(
+                verdict_of(*_core.check(given.memories(), given.keys, given.options)), **fields
+            )
+            return saved_if_failed(
+                verdict, self._captures, given.memories(), given.keys, given.options
+            )
 
         if self.admits(path, op, args):
             self._judge(path, op, judge)
@@ -114,7 +120,16 @@ class Audit:
         rows = [("module", "call", "times", "outcome", "budget", "")]
         for (path, call), (worst, *others) in groups.items():
             remark = next(iter(worst.causes), worst.record.get("reason", ""))
-            rows.append((path, call, str(1 + len(others)), worst.outcome, f"{worst.budget_used:.2f}", remark))
+            rows.append(
+                (
+                    path,
+                    call,
+                    str(1 + len(others)),
+                    worst.outcome,
+                    f"{worst.budget_used:.2f}",
+                    remark,
+                )
+            )
         shown = len(rows) if passes is None else sum(row[3] != "pass" for row in rows) + passes
         widths = [max(map(len, column)) for column in zip(*rows[:shown], strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows[:shown]]
@@ -128,7 +143,9 @@ class Audit:
             where = paths[0] + (f" and {len(paths) - 1} more" if paths[1:] else "")
             lines.append(f"not judged: {call} in {where}: {reason}")
         left_out = sum(map(len, self.unjudged.values()))
-        return "\n".join([*lines, self.results.summary + (f"; {left_out} not judged" if left_out else "")])
+        return "\n".join(
+            [*lines, self.results.summary + (f"; {left_out} not judged" if left_out else "")]
+        )
 
 
 def audit(

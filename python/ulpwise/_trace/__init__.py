@@ -46,7 +46,9 @@ def _require_alike(name: str, got: Any, wanted: Any) -> None:
     if got.numel() == 0:
         raise BadInput(f"'{name}' has no elements")
     is_wider = got.dtype.itemsize > wanted.dtype.itemsize or is_integral(wanted)
-    if got.dtype != wanted.dtype and not (is_wider and (is_integral(wanted) or not is_integral(got))):
+    if got.dtype != wanted.dtype and not (
+        is_wider and (is_integral(wanted) or not is_integral(got))
+    ):
         raise BadInput(
             f"'{name}' is {got.dtype}, but the reference gives {wanted.dtype}; if the kernel may "
             f"round there, end the reference with .to({got.dtype})"

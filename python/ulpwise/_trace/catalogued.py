@@ -44,7 +44,9 @@ class Catalogued(TorchFunctionMode):  # type: ignore[misc]
         if func is functional.scaled_dot_product_attention:
             given = _bound("query key value attn_mask dropout_p is_causal scale", args, kwargs)
             inputs = [_as_autocast_would(x, False) for x in calls.attention_inputs(given)]
-            return self._call(func, args, kwargs, given, inputs, calls.attention, calls.attention_gradients)
+            return self._call(
+                func, args, kwargs, given, inputs, calls.attention, calls.attention_gradients
+            )
         if func in (functional.rms_norm, torch.rms_norm):
             return self._rms_norm(func, args, kwargs)
         if func is functional.cross_entropy:
@@ -63,7 +65,11 @@ class Catalogued(TorchFunctionMode):  # type: ignore[misc]
         given = _bound("input normalized_shape weight eps", args, kwargs)
         x, dims = given["input"], len(given["normalized_shape"])
         computed_in = torch.float64 if x.dtype == torch.float64 else torch.float32
-        rest = "rms-norm", torch.finfo(computed_in).eps if given["eps"] is None else given["eps"], dims
+        rest = (
+            "rms-norm",
+            torch.finfo(computed_in).eps if given["eps"] is None else given["eps"],
+            dims,
+        )
 
         def forward(site: Site, x: Any, weight: Any) -> Any:
             return calls.norm(site, *rest, x, weight=weight)

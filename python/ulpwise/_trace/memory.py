@@ -52,7 +52,9 @@ class Memory:
     def add_input(self, name: str, tensor: Any) -> Symbolic:
         """Under that name, or one like it."""
         taken = {*self.tensors, "formula"}
-        name = next(n for i in range(len(taken) + 1) if (n := f"{name}_{i}" if i else name) not in taken)
+        name = next(
+            n for i in range(len(taken) + 1) if (n := f"{name}_{i}" if i else name) not in taken
+        )
         self.tensors[name] = copy = tensor.detach().to("cpu", copy=True).contiguous()
         contents = stored(name, tensor.shape, tensor.dtype)
         contents.known = copy if is_integral(tensor) else None
@@ -131,4 +133,6 @@ class Memory:
                 conditions.append(index.is_within(shape[dim]))
             return where(all_of([*conditions, rest.is_within(1)]), contents.at(own), old.at(place))
 
-        block.contents = Symbolic(old.shape, old.dtype, element, old.is_costly or contents.is_costly)
+        block.contents = Symbolic(
+            old.shape, old.dtype, element, old.is_costly or contents.is_costly
+        )

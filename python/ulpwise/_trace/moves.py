@@ -53,7 +53,9 @@ def _flip(site: Site, x: Symbolic, dims: list[int]) -> Symbolic:
     flipped = {dim % x.rank for dim in dims if x.rank}
     return x.moved(
         x.shape,
-        lambda place: [i * -1 + (x.shape[d] - 1) if d in flipped else i for d, i in enumerate(place)],
+        lambda place: [
+            i * -1 + (x.shape[d] - 1) if d in flipped else i for d, i in enumerate(place)
+        ],
     )
 
 
@@ -146,7 +148,9 @@ def _scattered(site: Site, x: Any, values: Any, writers: Writers, adds: bool) ->
             one = step("sum", terms, axis)
             if hits.whole:
                 # Of several that write to one place any may win, and all lie between the extremes.
-                top, low = (step("max", where(hits, v, -torch.inf), axis) for v in (written, -written))
+                top, low = (
+                    step("max", where(hits, v, -torch.inf), axis) for v in (written, -written)
+                )
                 one = where(step("less", 1, count), step("loose", top, top + low), one)
             return site.named(where(step("less", 0.5, count), one, before))
         if before is number(0):
@@ -154,7 +158,9 @@ def _scattered(site: Site, x: Any, values: Any, writers: Writers, adds: bool) ->
         if site.dtype.itemsize != 2:
             return site.result(before + step("sum", terms, axis))
         # What was there is part of every partial sum.
-        parts = (added_in_place(site, part, count + 1, axis) for part in (terms, before / axis.extent))
+        parts = (
+            added_in_place(site, part, count + 1, axis) for part in (terms, before / axis.extent)
+        )
         return site.result(step("add", *parts))
 
     return costly(site, element)

@@ -77,7 +77,6 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._is_paused = False
         self._outer: tuple[str, str] | None = None  # The operator that is being decomposed.
         self._sources: dict[int, str] = {}  # By the number of the autograd node.
-        
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -100,7 +99,10 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if self._is_paused or func.namespace in ("prim", "profiler"):
             return func(*args, **kwargs)
         name = func.overloadpacket.__name__
-        operator, source = self._outer or (name.strip("_").removeprefix("to_copy") or "to", self.source())
+        operator, source = self._outer or (
+            name.strip("_").removeprefix("to_copy") or "to",
+            self.source(),
+        )
         site = Site(operator, name, source, (), None, named_arguments(func, args, kwargs))
         inputs = _tensors_in((args, kwargs))
         are_known = [self.memory.is_known(tensor) for tensor in inputs]

@@ -155,9 +155,13 @@ class _Pool:
 
         def element(place: Place) -> Step:
             tap, axis = _run(self.window.size, place)
-            is_read, reader = self.window.reader(place[-self.rank :], tap, self.pooled[-self.rank :])
+            is_read, reader = self.window.reader(
+                place[-self.rank :], tap, self.pooled[-self.rank :]
+            )
             terms = where(is_read, share(place[: -self.rank] + reader, along(axis)), 0)
-            return self.site.result(added_in_place(self.site, terms, step("sum", is_read, axis), axis))
+            return self.site.result(
+                added_in_place(self.site, terms, step("sum", is_read, axis), axis)
+            )
 
         return costly(self.site, element)
 
@@ -211,4 +215,6 @@ def _largest_backward(site: Site, dy: Symbolic, *_: Any) -> Symbolic:
     pool = _Pool(site, dy.shape)
     selection = Selection(pool.taps(-math.inf), dy.rank, 1, True, True)
     chosen = selection.tensor(dy.shape, torch.int64, selection.index)
-    return pool.spread(lambda at, tap: where(step("equal", chosen.at(at), tap.step()), dy.at(at), 0))
+    return pool.spread(
+        lambda at, tap: where(step("equal", chosen.at(at), tap.step()), dy.at(at), 0)
+    )

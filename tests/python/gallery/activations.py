@@ -66,7 +66,10 @@ def mish(x):
 
 @entry(
     ((16, 1000), 2),
-    dropped_tail=("torch.softmax(x, -1)", "(e := (x - x.amax(-1, True)).exp()) / e[:, :-1].sum(-1, True)"),
+    dropped_tail=(
+        "torch.softmax(x, -1)",
+        "(e := (x - x.amax(-1, True)).exp()) / e[:, :-1].sum(-1, True)",
+    ),
     zeros_for_small=("torch.softmax(x, -1)", "(p := torch.softmax(x, -1)) * (p > 1e-5)"),
 )
 def softmax(x):

@@ -7,7 +7,10 @@ from .entry import entry, integers, labels, weight
 @entry(
     ((24, 500), 2),
     labels(500, 24),
-    counts_ignored_rows=("F.cross_entropy(logits, targets)", 'F.cross_entropy(logits, targets, reduction="sum") / 24'),
+    counts_ignored_rows=(
+        "F.cross_entropy(logits, targets)",
+        'F.cross_entropy(logits, targets, reduction="sum") / 24',
+    ),
     slight_smoothing=("(logits, targets)\n", "(logits, targets, label_smoothing=1e-3)\n"),
 )
 def cross_entropy(logits, targets):
@@ -30,7 +33,10 @@ def capped_smoothed_loss(logits, targets):
     weight(200, 64),
     labels(200, 24),
     truncated_logits=("x @ w.T", "cut(x @ w.T)"),
-    mean_of_chunk_means=("F.cross_entropy(logits, targets)", "sum(map(F.cross_entropy, logits.chunk(2), targets.chunk(2))) / 2"),
+    mean_of_chunk_means=(
+        "F.cross_entropy(logits, targets)",
+        "sum(map(F.cross_entropy, logits.chunk(2), targets.chunk(2))) / 2",
+    ),
 )
 def linear_cross_entropy(x, w, targets):
     logits = x @ w.T

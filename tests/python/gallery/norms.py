@@ -44,8 +44,14 @@ def add_rms_norm(x, residual, weight):
     (2, 12, 320),
     gain(320),
     ((320,), 0.2),
-    unbiased=("F.layer_norm(x, (320,), weight, bias, 1e-5)", "(x - x.mean(-1, True)) * (x.var(-1, keepdim=True) + 1e-5).rsqrt() * weight + bias"),
-    bf16_normalised=("F.layer_norm(x, (320,), weight, bias, 1e-5)", "low(F.layer_norm(x, (320,))) * weight + bias"),
+    unbiased=(
+        "F.layer_norm(x, (320,), weight, bias, 1e-5)",
+        "(x - x.mean(-1, True)) * (x.var(-1, keepdim=True) + 1e-5).rsqrt() * weight + bias",
+    ),
+    bf16_normalised=(
+        "F.layer_norm(x, (320,), weight, bias, 1e-5)",
+        "low(F.layer_norm(x, (320,))) * weight + bias",
+    ),
 )
 def layer_norm(x, weight, bias):
     return F.layer_norm(x, (320,), weight, bias, 1e-5)
@@ -56,7 +62,10 @@ def layer_norm(x, weight, bias):
     ((2, 192), 0.3),
     ((2, 192), 0.3),
     wrong_eps=("1e-6", "1e-5"),
-    shift_before_scale=("h * (1 + scale[:, None]) + shift[:, None]", "(h + shift[:, None]) * (1 + scale[:, None])"),
+    shift_before_scale=(
+        "h * (1 + scale[:, None]) + shift[:, None]",
+        "(h + shift[:, None]) * (1 + scale[:, None])",
+    ),
 )
 def adaptive_layer_norm(x, scale, shift):
     h = F.layer_norm(x, (192,), eps=1e-6)
@@ -111,7 +120,10 @@ def cosine_similarity(a, b):
     ((1,), 0.01, 0.5),
     gain(320),
     ((320,), 0.2),
-    rational_tanh=("torch.tanh(alpha * x)", "(lambda z: z * (27 + z * z) / (27 + 9 * z * z))((alpha * x).clamp(-3, 3))"),
+    rational_tanh=(
+        "torch.tanh(alpha * x)",
+        "(lambda z: z * (27 + z * z) / (27 + 9 * z * z))((alpha * x).clamp(-3, 3))",
+    ),
     truncated_product=("alpha * x", "cut(alpha * x)"),
 )
 def dynamic_tanh(x, alpha, gamma, beta):

@@ -44,7 +44,10 @@ def lora(x, w, a, b):
     (20, 128),
     gain(128),
     weight(48, 128),
-    over_n_minus_1=("F.rms_norm(x, (128,), g, 1e-6)", "F.rms_norm(x, (128,), g, 1e-6) * (127 / 128) ** 0.5"),
+    over_n_minus_1=(
+        "F.rms_norm(x, (128,), g, 1e-6)",
+        "F.rms_norm(x, (128,), g, 1e-6) * (127 / 128) ** 0.5",
+    ),
     bf16_operand=("F.rms_norm(x, (128,), g, 1e-6)", "low(F.rms_norm(x, (128,), g, 1e-6))"),
 )
 def norm_then_linear(x, g, w):
@@ -54,7 +57,10 @@ def norm_then_linear(x, g, w):
 @entry(
     (2, 12, 3, 24),
     ((3, 24, 20), 0.2),
-    bf16_halves=('torch.einsum("bshd,hde->bshe", x, w)', 'sum(low(torch.einsum("bshd,hde->bshe", x[..., i::2], w[:, i::2])) for i in (0, 1))'),
+    bf16_halves=(
+        'torch.einsum("bshd,hde->bshe", x, w)',
+        'sum(low(torch.einsum("bshd,hde->bshe", x[..., i::2], w[:, i::2])) for i in (0, 1))',
+    ),
     truncated=('torch.einsum("bshd,hde->bshe", x, w)', 'cut(torch.einsum("bshd,hde->bshe", x, w))'),
 )
 def per_head_projection(x, w):
@@ -103,7 +109,10 @@ def linear_attention(q, k, v):
 
 @entry(
     (12, 160),
-    bf16_carry=("decay.cumsum(-1)", "torch.cat([a := decay[:, :80].cumsum(-1), low(a[:, -1:]) + decay[:, 80:].cumsum(-1)], -1)"),
+    bf16_carry=(
+        "decay.cumsum(-1)",
+        "torch.cat([a := decay[:, :80].cumsum(-1), low(a[:, -1:]) + decay[:, 80:].cumsum(-1)], -1)",
+    ),
     exclusive=("decay.cumsum(-1)", "(decay.cumsum(-1) - decay)"),
 )
 def cumulative_decay(x):

@@ -45,7 +45,10 @@ def mxfp8(x):
 @entry(
     (24, 256),
     backward=False,
-    rounded_up_exponent=("torch.floor(torch.log2(largest)) - 2", "torch.ceil(torch.log2(largest / 6))"),
+    rounded_up_exponent=(
+        "torch.floor(torch.log2(largest)) - 2",
+        "torch.ceil(torch.log2(largest / 6))",
+    ),
     one_spacing_too_few=("size < 2, 0.5", "size < 1, 0.5"),
 )
 def mxfp4(x):

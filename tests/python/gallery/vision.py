@@ -1,4 +1,3 @@
-import torch
 from torch.nn import functional as F
 
 from .entry import entry, weight
@@ -8,7 +7,10 @@ from .entry import entry, weight
     (2, 8, 10, 10),
     weight(12, 8, 3, 3),
     ((12,), 0.3),
-    replicated_border=("F.conv2d(x, w, bias, padding=1)", 'F.conv2d(F.pad(x, (1, 1, 1, 1), "replicate"), w, bias)'),
+    replicated_border=(
+        "F.conv2d(x, w, bias, padding=1)",
+        'F.conv2d(F.pad(x, (1, 1, 1, 1), "replicate"), w, bias)',
+    ),
     truncated_sum=("F.conv2d(x, w, bias, padding=1)", "cut(F.conv2d(x, w, bias, padding=1))"),
 )
 def convolution_silu(x, w, bias):
