@@ -23,6 +23,7 @@ ulpwise_layer(oracle
   formula/precise.cpp
   formula/program.cpp
   formula/reduction_errors.cpp
+  formula/residuals.cpp
   formula/sources.cpp
   formula/split.cpp
   formula/tile_budgets.cpp
@@ -51,6 +52,7 @@ ulpwise_layer(oracle
   judge/output_cast.cpp
   judge/patch_judge.cpp
   judge/reference.cpp
+  judge/refinement.cpp
   judge/screen.cpp
   judge/survey.cpp
   judge/tally.cpp

@@ -1,4 +1,6 @@
 // The oracle for Python. Options arrive as text, under the names that the command line has.
+#include <algorithm>
+
 #include "cases/files/capture.hpp"
 #include "cases/inputs/patterns.hpp"
 #include "cases/keys.hpp"

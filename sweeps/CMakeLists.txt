@@ -56,5 +56,7 @@ foreach(target host cuda hip)
     ulpwise_configure(ulpwise_suite_${target})
     ulpwise_export(suite_${target})
     target_link_libraries(ulpwise_suite_${target} PUBLIC ulpwise::sweeps PRIVATE ulpwise::target_${target})
+    # So that all that is installed has been built once the program has.
+    add_dependencies(ulpwise-worker-${target} ulpwise_suite_${target})
   endif()
 endforeach()

@@ -63,7 +63,7 @@ class BackwardTile {
                     whole_tiles(hooks_.index(backward::dp_depth, a_.value_size)));
     ULPWISE_ROLLED
     for (int slot = 0; slot < slots_per_lane(wave_size()); ++slot) {
-      const Position at = d_position(wave_size(), lane_index(), slot);
+      const Position at = d_position(lane_layout(), lane_index(), slot);
       fill_element(block, first_key, {wave_row_ + at.row, wave_column_ + at.column},
                    scores.slot[slot], dp.slot[slot]);
     }
@@ -85,7 +85,7 @@ class BackwardTile {
     for (int t = 0, column = wave_column_; column < width; ++t, column += 2 * tile_size) {
       ULPWISE_ROLLED
       for (int slot = 0; slot < slots_per_lane(wave_size()); ++slot) {
-        const Position at = d_position(wave_size(), lane_index(), slot);
+        const Position at = d_position(lane_layout(), lane_index(), slot);
         if (wave_row_ + at.row < rows && column + at.column < width)
           visit(sums.tile[t].slot[slot], wave_row_ + at.row, column + at.column);
       }

@@ -12,7 +12,9 @@ constexpr std::int64_t most_kept_in_diagnosis = 1 << 20;
 // A call costs as much as so many elements, and a matrix product does so many terms in that time.
 constexpr double work_of_a_call = 150, terms_per_work = 8;
 
-bool computes_in_fp32(const Program& program) { return program.arithmetic().u() > 1e-10; }
+Numbers numbers_of(const Program& program) {
+  return program.arithmetic().u() > 1e-10 ? Numbers::fp32 : Numbers::fp64;
+}
 
 // An edited index may leave its axis. A kernel would read something there, and not stop.
 void clamp_indices(TileValues& values, const Step& gather) {
@@ -113,7 +115,7 @@ Box piece_extents(const Program& program, const Result& result) {
 }
 
 Piece::Piece(const Program& program, Plan plan, const Box& box, const Evaluator& evaluator)
-    : plan_(std::move(plan)), values_(program, box, computes_in_fp32(program)) {
+    : plan_(std::move(plan)), values_(program, box, numbers_of(program)) {
   for (const int step : plan_.kept) values_.value[step] = box.part_of(evaluator.kept(step).value);
   for (const int step : plan_.steps) values_.compute(step);
 }

@@ -33,13 +33,7 @@ std::vector<Box> boxes_of(const Program& program, const Result& result, const Pl
       tiles.push_back(tile);
   };
   const auto add_element = [&](std::int64_t index) {
-    const PerAxis place = program.place_of(result, index);
-    std::int64_t tile = 0;
-    for (const int axis : order_of(result.axes)) {
-      tile = tile * ceil_div(program.whole().count[axis], plan.tile[axis]) +
-             place[axis] / plan.tile[axis];
-    }
-    add(tile);
+    add(program.tile_of(plan, program.place_of(result, index)));
   };
   if (output.worst) {
     std::int64_t index = 0;

@@ -46,7 +46,7 @@ Array term_of_padding(const Site& site) {
   Box last = site.box();
   last.first[axis] += last.count[axis] - 1;
   last.count[axis] = 1;
-  TileValues padded(program, last, true);
+  TileValues padded(program, last, Numbers::fp32);
   for (const int step : program.cone(site.step)) {
     const Array& value = site.values.value[step];
     if (!value) continue;

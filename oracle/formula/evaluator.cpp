@@ -1,6 +1,7 @@
 #include "oracle/formula/evaluator.hpp"
 
 #include "oracle/formula/errors.hpp"
+#include "oracle/formula/residuals.hpp"
 #include "oracle/parallel.hpp"
 
 namespace ulpwise::engine {
@@ -67,27 +68,34 @@ void Evaluator::plan_kept(const Plan& plan, std::map<int, Plan>& plans) const {
 }
 
 Evaluated Evaluator::run(const Plan& plan, const Box& box) const {
-  TileValues values(program_, box, wanted_ == Wanted::fp32_values);
+  const bool refines = wanted_ == Wanted::residuals;
+  TileValues values(program_, box,
+                    wanted_ == Wanted::fp32_values ? Numbers::fp32
+                    : refines                      ? Numbers::fp64
+                                                   : Numbers::fp64_with_radii);
+  TileResiduals residuals(values);
   TileErrors errors(values);
   const bool budgets = wanted_ == Wanted::budgets;
   for (const int step : plan.kept) {
     const Evaluated& whole = kept_.at(step);
     values.value[step] = box.part_of(whole.value);
     values.radius[step] = box.part_of(whole.radius);
+    residuals.residual[step] = box.part_of(whole.residual);
     if (budgets) errors.set(step, part_of_errors(box, whole.errors));
   }
   for (const int step : plan.steps) {
     values.compute(step);
     if (budgets) errors.compute(step);
+    if (refines) residuals.compute(step);
   }
   return {values.value[plan.root], values.radius[plan.root],
-          budgets ? errors.of(plan.root) : Errors{}};
+          budgets ? errors.of(plan.root) : Errors{}, residuals.residual[plan.root]};
 }
 
 Evaluated Evaluator::run_whole(const Plan& plan) const {
   struct Piece {
     Box box;
-    Array value, radius, known;
+    Array value, radius, residual, known;
     std::map<int, Source> sources;
   };
   Evaluated whole{program_.whole().zeros(plan.axes)};
@@ -98,7 +106,11 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
     const bool is_needed = box.size(plan.axes) > 0 && (!needed_ || needed_(box));
     const Evaluated made = is_needed ? run(plan, box) : Evaluated{};
     const auto known = std::ranges::find(made.errors, known_source(), &Share::source);
-    return Piece{box, made.value, made.radius, known == made.errors.end() ? Array{} : known->factor,
+    return Piece{box,
+                 made.value,
+                 made.radius,
+                 made.residual,
+                 known == made.errors.end() ? Array{} : known->factor,
                  by_origin(box, made.errors)};
   };
   map_then_fold(plan.tile_count, run_tile, [&](const Piece& piece) {
@@ -109,6 +121,7 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
     };
     store(piece.value, whole.value);
     store(piece.radius, whole.radius);
+    store(piece.residual, whole.residual);
     store(piece.known, known);
     for (const auto& [origin, of_tile] : piece.sources) {
       const Source first{origin, of_tile.name, {},        {},          {},

@@ -8,12 +8,13 @@
 
 namespace ulpwise::engine {
 
-enum class Wanted { fp32_values, enclosures, budgets };
+enum class Wanted { fp32_values, enclosures, budgets, residuals };
 
 // One step, over some box.
 struct Evaluated {
   Array value, radius;
   Errors errors;
+  Array residual;
 };
 
 class Evaluator {

@@ -116,6 +116,31 @@ ULPWISE_VECTORISED void enclose(const Call& call, Runs radii, double* radius) {
   });
 }
 
+ULPWISE_VECTORISED void refine(const Call& call, Runs residuals, Runs radii, double* residual,
+                               double* radius) {
+  with_rule(call, [&]<typename Rule>(Rule rule) {
+    const Three operands(call.operands), lacking(residuals), bounds(radii);
+    in_lanes(call.count, [=, y = call.result](std::int64_t i) {
+      const Point p = operands.with(y[i], i);
+      const Each l = lacking.at(i), r = bounds.at(i), slopes = rule.slopes(p);
+      const Each moved{std::abs(l.a) + r.a, std::abs(l.b) + r.b, std::abs(l.c) + r.c};
+      const double own = rule.residual(p), of_own = rules::residual_error * rule.in_fp64(p);
+      const double carried =
+          influence(slopes.a, l.a) + influence(slopes.b, l.b) + influence(slopes.c, l.c);
+      const double missed = first_order(slopes, r) + rule.remainder(p, moved) +
+                            0x1p-40 * first_order(slopes, moved) +
+                            (Rule::slope_cancels ? 0x1p-47 * std::abs(p.y) * moved.a : 0);
+      const double sum = (of_own > 0 ? own : 0) + carried;
+      const double tiny = ((std::abs(p.y) < 0x1p-960) & (of_own > 0)) ? rules::lost : 0;
+      const double bound =
+          unless_nan((moved.a + moved.b + moved.c > 0 ? missed : 0) + of_own + tiny + 0 * sum);
+      const double if_not_finite = rule.doubt(p, moved);
+      residual[i] = (rules::is_finite(p.y) & rules::is_finite(sum)) ? sum : 0;
+      radius[i] = rules::is_finite(p.y) ? bound : if_not_finite > 0 ? infinity : 0;
+    });
+  });
+}
+
 ULPWISE_VECTORISED Present deviate(const Call& call, Runs reaches, const double* radius,
                                    const Arithmetic& arithmetic, Deviations out) {
   // Second order is left out where the step's own roundings dwarf it.

@@ -60,6 +60,9 @@ void compute(const Call& call);
 // Bounds the result's distance from the true value, as in Bounded.
 void enclose(const Call& call, Runs radii, double* radius);
 
+// The result's residual, and a bound on the distance of the two together from the true value.
+void refine(const Call& call, Runs residuals, Runs radii, double* residual, double* radius);
+
 // How far a kernel's result may be from the exact one.
 struct Deviations {
   double* own;           // By this step's roundings.

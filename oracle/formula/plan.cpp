@@ -126,6 +126,13 @@ Plan Program::plan(int root, AxisSet axes, const Box& tile, std::int64_t most) c
   return plan;
 }
 
+std::int64_t Program::tile_of(const Plan& plan, const PerAxis& place) const {
+  std::int64_t tile = 0;
+  for (const int axis : order_of(plan.axes))
+    tile = tile * ceil_div(whole_.count[axis], plan.tile[axis]) + place[axis] / plan.tile[axis];
+  return tile;
+}
+
 Box Program::box(const Plan& plan, std::int64_t tile) const {
   Box box = whole_;
   const Order order = order_of(plan.axes);

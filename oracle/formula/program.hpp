@@ -70,6 +70,7 @@ class Program {
   bool reads(int step) const;
   // It is empty where the tile lies past the end of a packed sequence.
   Box box(const Plan& plan, std::int64_t tile) const;
+  std::int64_t tile_of(const Plan& plan, const PerAxis& place) const;
   // Between places along a result's axes and row-major indices in its tensor.
   std::int64_t index_of(const Result& result, PerAxis place) const;
   PerAxis place_of(const Result& result, std::int64_t index) const;

@@ -4,9 +4,10 @@
 //   slopes      its derivative by each operand
 //   remainder   a bound on what the slopes miss when the operands move by up to `r`
 //   in_fp64     a bound on the error of `value` itself
+//   residual    that error, to within `residual_error` of its bound
 //   own         a bound on a sound kernel's error in this step, given exact operands
 //
-// The first four serve both the fp64 radius and the budget. Kernels' accuracies are those that the
+// The first three serve both the reference and the budget. Kernels' accuracies are those that the
 // CUDA programming guide documents for the fast forms; AMD documents 1 ulp for its own. An ulp is
 // at most 2 u.
 #pragma once
@@ -15,6 +16,7 @@
 
 #include "oracle/formula/functions.hpp"
 #include "oracle/numbers/bounded.hpp"
+#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine::rules {
 
@@ -32,6 +34,11 @@ struct Unit {
 };
 
 constexpr double libm_roundings = 8;
+// Most functions' residuals come from long double, which has at least 11 more bits.
+static_assert(std::numeric_limits<long double>::digits >= 64);
+constexpr double residual_error = 0x1p-11;
+inline long double wide(double x) { return x; }
+inline double beyond(long double closer, double y) { return static_cast<double>(closer - y); }
 // Stands for whatever fp64 loses to underflow, and keeps the arithmetic on radii normal.
 constexpr double lost = 0x1p-1000;
 
@@ -55,9 +62,12 @@ enum class Rounds {
 };
 
 struct Exact {
+  // Whether the slope holds 1 - y, and so errs as much as y does.
+  static constexpr bool slope_cancels = false;
   static constexpr Rounds rounds = Rounds::never;
   static double remainder(Point /*p*/, Each /*r*/) { return 0; }
   static double in_fp64(Point /*p*/) { return 0; }
+  static double residual(Point /*p*/) { return 0; }
   static double own(Point /*p*/, Unit /*unit*/) { return 0; }
   // Positive if a result that is not finite might be wrong: it overflowed, or it hangs on a
   // doubtful sign. An operand that is certainly NaN settles it.
@@ -122,10 +132,11 @@ struct Add : Rounded {
   static double value(Point p) { return p.a + sign * p.b; }
   static Each slopes(Point /*p*/) { return {1, sign}; }
   // Knuth's two-sum.
-  static double in_fp64(Point p) {
+  static double residual(Point p) {
     const double b_part = p.y - p.a;
-    return std::abs((p.a - (p.y - b_part)) + (sign * p.b - b_part));
+    return (p.a - (p.y - b_part)) + (sign * p.b - b_part);
   }
+  static double in_fp64(Point p) { return std::abs(residual(p)); }
   static double doubt(Point p, Each r) { return are_finite(p.a, p.b) + (1 - are_finite(r.a, r.b)); }
 };
 
@@ -135,13 +146,15 @@ struct Multiply : Rounded {
   static double remainder(Point /*p*/, Each r) { return influence(r.a, r.b); }
   static double in_fp64(Point p) {
     const bool may_underflow = (std::abs(p.y) < 0x1p-960) & (p.a != 0) & (p.b != 0);
-    return may_underflow ? lost : std::abs(std::fma(p.a, p.b, -p.y));
+    return may_underflow ? lost : std::abs(residual(p));
   }
+  static double residual(Point p) { return std::fma(p.a, p.b, -p.y); }
 };
 
 // Fast division is good to 2 ulps. A product with a rounded reciprocal is no worse.
 struct Divide : Approximated {
   static double value(Point p) { return p.a / p.b; }
+  static double residual(Point p) { return std::fma(-p.y, p.b, p.a) / p.b; }
   static Each slopes(Point p) { return {1 / p.b, -p.y / p.b}; }
   // With q = r.b / |b|, the whole change is the first-order one over 1 - q.
   static double remainder(Point p, Each r) {
@@ -150,7 +163,7 @@ struct Divide : Approximated {
   }
   static double in_fp64(Point p) {
     const bool may_underflow = (std::abs(p.y) < 0x1p-960) | (std::abs(p.a) < 0x1p-960);
-    const double error = may_underflow ? lost : std::abs(std::fma(p.y, p.b, -p.a) / p.b);
+    const double error = may_underflow ? lost : std::abs(residual(p));
     return ((p.a == 0) | !is_finite(p.b)) ? 0 : error + (may_underflow ? of_libm(p.y) : 0);
   }
   static double own(Point p, Unit unit) { return 4 * unit.u * std::abs(p.y); }
@@ -159,6 +172,7 @@ struct Divide : Approximated {
 // 2 ulps, as x rsqrt(x).
 struct Sqrt : Approximated {
   static double value(Point p) { return std::sqrt(p.a); }
+  static double residual(Point p) { return beyond(std::sqrt(wide(p.a)), p.y); }
   static Each slopes(Point p) { return {p.y > 0 ? 0.5 / p.y : 0}; }
   static double remainder(Point p, Each r) {
     const double q = r.a / p.a;
@@ -173,6 +187,7 @@ struct Sqrt : Approximated {
 // 2 ulps from the instruction; 3 as a fast root and a fast division.
 struct Rsqrt : Approximated {
   static double value(Point p) { return 1 / std::sqrt(p.a); }
+  static double residual(Point p) { return beyond(1 / std::sqrt(wide(p.a)), p.y); }
   static Each slopes(Point p) { return {-0.5 * p.y / p.a}; }
   // Taylor's, with the second derivative taken at the near end.
   static double remainder(Point p, Each r) {
@@ -186,8 +201,30 @@ struct Rsqrt : Approximated {
 // result by 2 u |x|, and exp2 is good to 2 ulps.
 inline double exp_roundings(double x) { return 2 * std::abs(x) + 4; }
 
+// exp(x) - y, in vectors. With x = k ln 2 + r + e, the series' first four terms cancel against
+// y 2^-k exactly (Sterbenz), and the rest is under 2^-10 and errs by under 2^-61.
+inline double residual_of_exp(double x, double y) {
+  constexpr double to_integer = 0x1.8p52;
+  const double shifted = x * std::numbers::log2e + to_integer, k = shifted - to_integer;
+  const double first = x - k * 0x1.62e42feep-1, second = -k * 0x1.a39ef35793c76p-33;
+  const double r = first + second, e = (first - r) + second;
+  const double scale = std::bit_cast<double>((std::bit_cast<std::uint64_t>(shifted) + 1023) << 52);
+  const double near = y / scale, square = r * r, cube = square * r, sixth = cube / 6;
+  const double of_square = std::fma(r, r, -square);
+  const double of_sixth =
+      (std::fma(-sixth, 6, cube) + std::fma(square, r, -cube) + of_square * r) / 6;
+  double tail = 1;
+  ULPWISE_WHOLE_ROW
+  for (int n = 16; n > 4; --n) tail = 1 + tail * r * (1. / n);
+  const double cancelled = (((1 - near) + r) + square / 2) + sixth;
+  const double rest =
+      std::fma(square * square, tail / 24, cancelled) + (of_square / 2 + of_sixth + e * near);
+  return x < -700 ? 0 : rest * scale;
+}
+
 struct Exp : Approximated {
   static double value(Point p) { return std::exp(p.a); }
+  static double residual(Point p) { return residual_of_exp(p.a, p.y); }
   static Each slopes(Point p) { return {p.y}; }
   // exp(r) - 1 - r is under 0.72 r^2 up to r = 1.
   static double remainder(Point p, Each r) {
@@ -202,6 +239,7 @@ struct Exp : Approximated {
 // 3 ulps; near 1, an absolute 2^-21.41, which is 6 u.
 struct Log : Approximated {
   static double value(Point p) { return std::log(p.a); }
+  static double residual(Point p) { return beyond(std::log(wide(p.a)), p.y); }
   static Each slopes(Point p) { return {1 / p.a}; }
   static double remainder(Point p, Each r) {
     const double q = r.a / p.a;
@@ -217,6 +255,7 @@ struct Exp2 : Approximated {
   static Point natural(Point p) { return {p.a * std::numbers::ln2, 0, 0, p.y}; }
   static bool is_exact(Point p) { return (std::abs(p.a) < 1000) & (p.a == std::floor(p.a)); }
   static double value(Point p) { return std::exp2(p.a); }
+  static double residual(Point p) { return beyond(std::exp2(wide(p.a)), p.y); }
   static Each slopes(Point p) { return {p.y * std::numbers::ln2}; }
   static double remainder(Point p, Each r) { return Exp::remainder(natural(p), {0.7 * r.a}); }
   static double in_fp64(Point p) { return is_exact(p) ? 0 : Exp::in_fp64(p); }
@@ -226,6 +265,7 @@ struct Exp2 : Approximated {
 struct Log2 : Approximated {
   static bool is_exact(Point p) { return p.a == binade(p.a); }
   static double value(Point p) { return std::log2(p.a); }
+  static double residual(Point p) { return beyond(std::log2(wide(p.a)), p.y); }
   static Each slopes(Point p) { return {std::numbers::log2e / p.a}; }
   static double remainder(Point p, Each r) { return std::numbers::log2e * Log::remainder(p, r); }
   static double in_fp64(Point p) { return is_exact(p) ? 0 : of_libm(p.y); }
@@ -242,7 +282,9 @@ inline double sigmoid_remainder(double x, double slope, double r) {
 
 // tanh x = 2 sigmoid(2 x) - 1.
 struct Tanh : Approximated {
+  static constexpr bool slope_cancels = true;
   static double value(Point p) { return std::tanh(p.a); }
+  static double residual(Point p) { return beyond(std::tanh(wide(p.a)), p.y); }
   static Each slopes(Point p) { return {(1 - p.y) * (1 + p.y)}; }
   static double remainder(Point p, Each r) {
     return 2 * sigmoid_remainder(2 * p.a, slopes(p).a / 4, 2 * r.a);
@@ -254,7 +296,9 @@ struct Tanh : Approximated {
 // As 1 / (1 + exp(-x)): exp's error times 1 - y, a sum and a division. Or as (1 + tanh(x/2)) / 2,
 // whose error is absolute.
 struct Sigmoid : Approximated {
+  static constexpr bool slope_cancels = true;
   static double value(Point p) { return 1 / (1 + std::exp(-p.a)); }
+  static double residual(Point p) { return beyond(1 / (1 + std::exp(wide(-p.a))), p.y); }
   static Each slopes(Point p) { return {p.y * (1 - p.y)}; }
   static double remainder(Point p, Each r) { return sigmoid_remainder(p.a, slopes(p).a, r.a); }
   static double in_fp64(Point p) {
@@ -270,6 +314,7 @@ struct Sigmoid : Approximated {
 // short polynomials that fast GELUs use.
 struct Erfc : Approximated {
   static double value(Point p) { return std::erfc(p.a); }
+  static double residual(Point p) { return beyond(std::erfc(wide(p.a)), p.y); }
   static Each slopes(Point p) { return {-2 * std::numbers::inv_sqrtpi * std::exp(-p.a * p.a)}; }
   // The second derivative is under 2.26 |x| exp(-x^2), and so under 1.
   static double remainder(Point p, Each r) {
@@ -288,6 +333,9 @@ struct Erfc : Approximated {
 template <bool is_sine>
 struct Wave : Approximated {
   static double value(Point p) { return is_sine ? std::sin(p.a) : std::cos(p.a); }
+  static double residual(Point p) {
+    return beyond(is_sine ? std::sin(wide(p.a)) : std::cos(wide(p.a)), p.y);
+  }
   static Each slopes(Point p) { return {is_sine ? std::cos(p.a) : -std::sin(p.a)}; }
   static double remainder(Point /*p*/, Each r) { return r.a * r.a / 2; }
   static double in_fp64(Point p) { return p.a == 0 ? 0 : of_libm(p.y); }

@@ -102,12 +102,13 @@ Call Runnable::call(const Step& step, const std::vector<Array>& values, const Ar
           of(result)};
 }
 
-TileValues::TileValues(const Program& program, const Box& box, bool in_fp32)
+TileValues::TileValues(const Program& program, const Box& box, Numbers numbers)
     : program(program),
       box(box),
       value(program.size()),
       radius(program.size()),
-      in_fp32_(in_fp32) {}
+      in_fp32_(numbers == Numbers::fp32),
+      encloses_(numbers == Numbers::fp64_with_radii) {}
 
 // For each element of a gather's result, its offset in something that has these axes and strides.
 Array TileValues::places(const Step& gather, AxisSet axes, const PerAxis& strides) const {
@@ -185,7 +186,7 @@ void TileValues::compute_elementwise(int index) {
   Runnable runs(box, step.axes);
   const Call call = runs.call(step, value, value[index]);
   engine::compute(call);
-  if (in_fp32_ || step.node->whole) return;
+  if (!encloses_ || step.node->whole) return;
   const Array bound = box.make(step.axes);
   enclose(call, runs.of(radius, step.operands), bound.data);
   if (!is_all_zero(std::span(bound.data, call.count))) radius[index] = bound;
@@ -201,7 +202,7 @@ void TileValues::compute_sum(int index) {
     *next++ = sum.radius;
     return sum.value;
   });
-  if (in_fp32_ || step.node->whole) return;
+  if (!encloses_ || step.node->whole) return;
   // An infinite sum is certain unless a term is lost altogether.
   const Array bound = box.plus(own, box.total(radius[step.operands[0]], axis));
   radius[index] = box.map(value[index], bound, [](double sum, double r) {
@@ -213,7 +214,8 @@ void TileValues::compute_max(int index) {
   const Step& step = program[index];
   const int axis = step.along[0], operand = step.operands[0];
   value[index] = box.along(value[operand], axis, largest);
-  radius[index] = shift_of_max(box, value[operand], radius[operand], value[index], axis);
+  if (encloses_)
+    radius[index] = shift_of_max(box, value[operand], radius[operand], value[index], axis);
 }
 
 void TileValues::compute_order(int index) {
@@ -240,7 +242,7 @@ void TileValues::compute_dot(int index) {
   Array sums = box.dot(x, read, axis, in_fp32_ && !step.node->whole);
   if (skips) sums = box.plus(sums, of_infinite_values(box, x, y, axis));
   value[index] = box.dense(sums, step.axes);
-  if (in_fp32_) return;
+  if (!encloses_) return;
 
   const Array &x_radius = radius[step.operands[0]], &y_radius = radius[step.operands[1]];
   const Array x_size = box.magnitude(x), y_size = box.magnitude(y);
@@ -262,7 +264,7 @@ void TileValues::compute(int index) {
   switch (step.node->kind) {
     case Kind::pi:
       value[index] = scalar(std::numbers::pi);
-      if (!in_fp32_) radius[index] = scalar(with_roundings(std::numbers::pi, 1).radius);
+      if (encloses_) radius[index] = scalar(with_roundings(std::numbers::pi, 1).radius);
       break;
     case Kind::position:
       value[index] = box.make(step.axes);

@@ -1,4 +1,4 @@
-// The value of each step over one tile: in fp32 as written, or in fp64 with a radius.
+// The value of each step over one tile: in fp32 as written, or in fp64 with or without a radius.
 #pragma once
 
 #include "oracle/formula/program.hpp"
@@ -21,9 +21,11 @@ class Runnable {
   std::vector<Array> held_;
 };
 
+enum class Numbers { fp32, fp64, fp64_with_radii };
+
 class TileValues {
  public:
-  TileValues(const Program& program, const Box& box, bool in_fp32);
+  TileValues(const Program& program, const Box& box, Numbers numbers);
   // Its operands must have been computed, or set.
   void compute(int step);
   // An array over the axes of a gather's operand, at the gather's indices.
@@ -42,7 +44,7 @@ class TileValues {
   void compute_order(int index);
   void compute_dot(int index);
 
-  bool in_fp32_;
+  bool in_fp32_, encloses_;
 };
 
 // A tensor's elements at these offsets from `corner`.

@@ -1,17 +1,27 @@
-// Takes single elements to MPFR, at rising precision. One object serves one thread.
+// Where fp64 is not enough: residuals for whole lines of an fp64 output, and MPFR at rising
+// precision for single elements. One object serves one thread.
 #pragma once
 
 #include <map>
 
 #include "oracle/formula/precise.hpp"
 #include "oracle/judge/output_cast.hpp"
+#include "oracle/judge/refinement.hpp"
 
 namespace ulpwise {
 
 class Escalation {
  public:
-  explicit Escalation(const PreciseFormula& formula) : formula_(formula) {}
+  // `refined` may be null.
+  Escalation(const PreciseFormula& formula, const RefinedFormula* refined) : formula_(formula) {
+    if (refined != nullptr) refinement_.emplace(*refined);
+  }
 
+  bool refines(const OutputCast& cast) const { return refinement_ && cast.format.bits() == 64; }
+  // Valid until the next call.
+  std::span<const Refined> refined(std::string_view output, const Line& line) {
+    return refinement_->of_line(output, line);
+  }
   Settled settle(std::string_view output, std::int64_t index, double tolerance);
   double round(std::string_view output, std::int64_t index, const OutputCast& cast);
 
@@ -21,6 +31,7 @@ class Escalation {
 
   const PreciseFormula& formula_;
   std::map<int, PreciseOracle> by_bits_;
+  std::optional<Refinement> refinement_;
 };
 
 }  // namespace ulpwise

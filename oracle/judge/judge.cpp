@@ -98,6 +98,7 @@ class Judge {
     const Evaluation evaluation{.contract = contract, .choose = choice, .share = choice.share()};
     operation_ = options.precision == Precision::fp32 ? make_operation_in_fp32(question, evaluation)
                                                       : make_operation(question, evaluation);
+    if (options.precision == Precision::fp64) refined_ = RefinedFormula::of(question);
   }
 
   std::vector<Judgement> run() const {
@@ -192,7 +193,7 @@ class Judge {
   BlockResult judge_block(std::int64_t block, std::span<const Tensors> answers,
                           bool may_survey) const {
     BlockResult result{.block = block, .scores = std::vector<AnswerScore>(answers.size())};
-    Escalation escalation(precise_);
+    Escalation escalation(precise_, refined_.get());
     for (const Patch& patch : operation_->evaluate(block)) {
       if (patch.lines.empty() || patch.lines.front().count == 0) continue;
       for (const Line& line : patch.lines) {
@@ -213,6 +214,7 @@ class Judge {
   const Contract& contract_;
   const JudgeOptions& options_;
   PreciseFormula precise_;
+  std::unique_ptr<const RefinedFormula> refined_;
   std::unique_ptr<Operation> operation_;
 };
 

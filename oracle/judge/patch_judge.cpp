@@ -12,6 +12,9 @@ constexpr int max_close_failures = 4;
 // With no more than one line in so many strained, their full budgets cost about as much as the
 // estimates did.
 constexpr std::size_t few_strained = 32;
+// The share of a budget that the reference's radius may be. With residuals the radius is some ten
+// times the real error, so its share is chosen to be as little of that.
+constexpr double small_radius = 0x1p-10, small_refined_radius = 0x1p-7;
 
 }  // namespace
 
@@ -23,6 +26,24 @@ PatchJudge::PatchJudge(const Patch& patch, const Tensor& output, const OutputCas
       options_(options),
       escalation_(escalation),
       sigmas_(sigmas_for(output.size())) {}
+
+const Estimates& PatchJudge::estimates() {
+  if (refined_) return *refined_;
+  const Estimates& plain = patch_.estimate();
+  if (!escalation_.refines(cast_)) return plain;
+  refined_ = {plain.value.mapped(std::identity()), plain.radius.mapped(std::identity()),
+              plain.floor.mapped(std::identity())};
+  for (std::int64_t row = 0; row < std::ssize(patch_.lines); ++row) {
+    const std::span<const Refined> line = escalation_.refined(patch_.output, patch_.lines[row]);
+    for (std::int64_t column = 0; column < std::ssize(line); ++column) {
+      const double radius = line[column].radius + std::abs(line[column].exact.low);
+      if (!(radius < plain.radius(row, column))) continue;
+      refined_->value(row, column) = line[column].exact.high;
+      refined_->radius(row, column) = radius;
+    }
+  }
+  return *refined_;
+}
 
 std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, bool may_survey) {
   const std::int64_t columns = patch_.lines.front().count;
@@ -47,8 +68,8 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
       judge_in_full(next, tally, off);
       continue;
     }
-    next.screened = screen(next.got, patch_.estimate(), row, cast_, SizeRule(patch_.logarithm),
-                           next.inner_errors);
+    next.screened =
+        screen(next.got, estimates(), row, cast_, SizeRule(patch_.logarithm), next.inner_errors);
     tally.add_screened(next.screened.passed, next.screened.max_error);
     if (next.screened.passed < columns) {
       strained.push_back(std::exchange(next, {}));
@@ -68,7 +89,7 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
 }
 
 // An element that passed the screen was held to its floor, however wide its budget is.
-LineHolding PatchJudge::holding_of_screened(const StrainedLine& strained) const {
+LineHolding PatchJudge::holding_of_screened(const StrainedLine& strained) {
   const Line& line = patch_.lines[strained.row];
   const Screened& screened = strained.screened;
   LineHolding holding(patch_.logarithm);
@@ -77,7 +98,7 @@ LineHolding PatchJudge::holding_of_screened(const StrainedLine& strained) const 
     holding.add_held(screened.passed, screened.sizes);
     return holding;
   }
-  const Estimates& estimates = patch_.estimate();
+  const Estimates& estimates = this->estimates();
   for (std::int64_t column = 0; column < line.count; ++column) {
     if (strained.inner_errors[column] != passes_screen) continue;
     holding.add({line.index(column), estimates.value(strained.row, column),
@@ -114,7 +135,7 @@ void PatchJudge::judge_in_full(const StrainedLine& strained, Tally& tally,
 // the rest. So nothing is counted as off unless that one truly is.
 std::int64_t PatchJudge::survey_into(std::span<StrainedLine> lines, Tally& tally,
                                      std::vector<ElementOff>& off) {
-  const Estimates& estimates = patch_.estimate();
+  const Estimates& estimates = this->estimates();
   std::vector<const StrainedLine*> known;
   StrainedLine* worst_line = nullptr;
   Strain worst;
@@ -146,16 +167,18 @@ std::int64_t PatchJudge::survey_into(std::span<StrainedLine> lines, Tally& tally
 }
 
 // Whether fp64's own error could change the element test, or is not small beside the budget.
-bool PatchJudge::is_open(const Comparison& element, double radius) const {
+bool PatchJudge::is_open(const Comparison& element, double radius, double small) const {
   if (options_.precision != Precision::fp64) return options_.precision == Precision::mpfr;
   if (radius == 0) return false;
   if (!std::isfinite(radius)) return true;
-  if (radius < element.limit / 1024) {
+  if (radius < small * element.limit) {
     return element.inner_error + radius > element.limit &&
            element.inner_error - radius <= element.limit;
   }
-  const double above = cast_.inner_error(element.got, {element.exact.high, radius});
-  const double below = cast_.inner_error(element.got, {element.exact.high, -radius});
+  const double above =
+      cast_.inner_error(element.got, {element.exact.high, element.exact.low + radius});
+  const double below =
+      cast_.inner_error(element.got, {element.exact.high, element.exact.low - radius});
   const bool plainly_off = std::min(above, below) > 1024 * (radius + element.limit);
   return (above > 0 || below > 0) && !plainly_off;
 }
@@ -169,9 +192,19 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
                      .budget = expected.budget,
                      .group = expected.group,
                      .limit = expected.budget.limit(sigmas_)};
+  double radius = expected.exact.safe_radius(), small = small_radius;
+  if (radius > 0 && escalation_.refines(cast_)) {
+    if (const Refined& refined = escalation_.refined(patch_.output, line)[column];
+        refined.radius < radius) {
+      element.exact = refined.exact;
+      radius = refined.radius;
+      small = small_refined_radius;
+    }
+  }
   element.inner_error = cast_.inner_error(got, element.exact);
   if (const double known = expected.known_error;
-      known != 0 && cast_.inner_error(got, {expected.exact.value, known}) <= element.limit) {
+      known != 0 &&
+      cast_.inner_error(got, {element.exact.high, element.exact.low + known}) <= element.limit) {
     element.limit = element.budget.add(at_most("order of summing", std::abs(known))).limit(sigmas_);
   }
   const double usual_limit = element.budget.limit(line.care == Care::study ? 1 : 3);
@@ -179,9 +212,9 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
       element.inner_error > usual_limit) {
     element.budget = patch_.close_budget(row, column);
     element.limit = element.budget.limit(sigmas_);
-    close_failures_ += element.inner_error > element.limit + expected.exact.radius ? 1 : 0;
+    close_failures_ += element.inner_error > element.limit + radius ? 1 : 0;
   }
-  if (is_open(element, expected.exact.safe_radius())) {
+  if (is_open(element, radius, small)) {
     const double tolerance = std::isfinite(element.limit) ? element.limit * 0x1p-40 : 0;
     element.exact = escalation_.settle(patch_.output, element.index, tolerance);
     element.inner_error = cast_.inner_error(got, element.exact);

@@ -18,12 +18,13 @@ class PatchJudge {
   std::int64_t judge_into(Tally& tally, std::vector<ElementOff>& off, bool may_survey);
 
  private:
-  LineHolding holding_of_screened(const StrainedLine& line) const;
+  const Estimates& estimates();
+  LineHolding holding_of_screened(const StrainedLine& line);
   void judge_in_full(const StrainedLine& strained, Tally& tally, std::vector<ElementOff>& off);
   std::int64_t survey_into(std::span<StrainedLine> lines, Tally& tally,
                            std::vector<ElementOff>& off);
   Comparison compare(std::int64_t row, std::int64_t column, double got);
-  bool is_open(const Comparison& element, double radius) const;
+  bool is_open(const Comparison& element, double radius, double small) const;
 
   const Patch& patch_;
   const Tensor& output_;
@@ -32,6 +33,7 @@ class PatchJudge {
   Escalation& escalation_;
   double sigmas_;
   int close_failures_ = 0;
+  std::optional<Estimates> refined_;
 };
 
 }  // namespace ulpwise

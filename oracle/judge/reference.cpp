@@ -19,14 +19,15 @@ struct EstimatedLine {
 // Gives `write` each line's estimates, which say nothing where the operation has none.
 template <typename Write>
 void for_each_line(const Question& question, Precision precision, const Baseline& baseline,
-                   Write write) {
+                   bool refines, Write write) {
   const Evaluation evaluation{.budgets = false};
   const auto operation = precision == Precision::fp32
                              ? make_operation_in_fp32(question, evaluation, baseline)
                              : make_operation(question, evaluation);
   const PreciseFormula precise = precise_formula_of(question);
+  const auto refined = refines ? RefinedFormula::of(question) : nullptr;
   parallel_for(operation->block_count(), [&](std::int64_t block) {
-    Escalation escalation(precise);
+    Escalation escalation(precise, refined.get());
     for (const Patch& patch : operation->evaluate(block)) {
       if (patch.lines.empty()) continue;
       const std::vector<double> unknown(patch.lines.front().count, infinity);
@@ -48,6 +49,14 @@ std::optional<double> rounded_in_fp64(const Expectation& expected, const OutputC
   if (expected.sign != 0 && std::abs(exact.value) + exact.radius < cast.format.min_positive / 4)
     return cast.format.round(expected.sign * 0.0);
   return correctly_rounded(exact, cast.format, cast.saturates);
+}
+
+std::optional<double> nearest_to(const Refined& refined) {
+  const auto [high, low] = refined.exact;
+  const double reach = (std::abs(low) + refined.radius) * (1 + 0x1p-50);
+  return high != 0 && high + reach == high && high - reach == high && std::isfinite(high)
+             ? std::optional(high)
+             : std::nullopt;
 }
 
 Problem reference_for(const Question& given, Precision precision) {
@@ -73,11 +82,13 @@ Problem reference_for(const Question& given, Precision precision) {
          store_certain(output, line.first, line.step, estimated.values, estimated.radii)) {
       std::optional<double> rounded =
           correctly_rounded({estimated.values[j], estimated.radii[j]}, cast.format, cast.saturates);
+      if (!rounded && escalation.refines(cast))
+        rounded = nearest_to(escalation.refined(patch.output, line)[j]);
       if (!rounded) rounded = rounded_in_fp64(patch.expect(estimated.row, j), cast);
       output.set(line.index(j), rounded ? *rounded : by_mpfr(j));
     }
   };
-  for_each_line(question, precision, {}, write);
+  for_each_line(question, precision, {}, precision == Precision::fp64, write);
   return result;
 }
 
@@ -100,7 +111,8 @@ PlainReference plain_reference(const Question& question, Precision precision,
     made.specified.emplace(name, Tensor(Type::boolean, resolved.tensor(name).shape()));
   }
   for_each_line(
-      question, precision, baseline, [&](const EstimatedLine& estimated, Escalation& escalation) {
+      question, precision, baseline, false,
+      [&](const EstimatedLine& estimated, Escalation& escalation) {
         const Patch& patch = estimated.patch;
         const Line& line = patch.lines[estimated.row];
         auto* values = reinterpret_cast<double*>(made.values.find(patch.output)->second.data());

@@ -33,6 +33,20 @@ ULPWISE_VECTORISED void raise_to(std::span<double> largest, std::span<const doub
   }
 }
 
+constexpr double floor_sigmas = 4 * std::numbers::inv_sqrt3;
+
+// sum p |v| only caps the floor of rounded probabilities. While a part of that sum is over the
+// spread, the rest need not be added.
+ULPWISE_VECTORISED bool exceeds_spread(std::span<const float> sizes,
+                                       std::span<const float> squares) {
+  constexpr auto factor = static_cast<float>(floor_sigmas * floor_sigmas);
+  float short_of_it = 0;
+#pragma omp simd reduction(+ : short_of_it)
+  for (std::size_t c = 0; c < sizes.size(); ++c)
+    short_of_it += sizes[c] * sizes[c] < factor * squares[c] ? 1.F : 0.F;
+  return short_of_it == 0;
+}
+
 struct NarrowSizes {
   NarrowMatrix sizes, squares;
 
@@ -46,10 +60,11 @@ struct NarrowSizes {
 class OnlineRows {
  public:
   OnlineRows(const AttentionArguments& arguments, std::span<const Query> queries,
-             const Evaluation& evaluation)
+             const Arithmetic& arithmetic, const Evaluation& evaluation)
       : arguments_(arguments),
         queries_(queries),
         floors_(evaluation.budgets),
+        has_narrow_probabilities_(arithmetic.probabilities.relative > 0x1p-12),
         count_(std::ssize(queries)),
         rows_(count_),
         q_(count_, arguments.head_size, 0),
@@ -133,8 +148,13 @@ class OnlineRows {
     if (!floors_) return;
     narrow_p_.set(p_);
     narrow_v_.set(v_);
-    multiply(narrow_p_.sizes, narrow_v_.sizes, sums_.sizes.panel(seeing), Product::add);
     multiply(narrow_p_.squares, narrow_v_.squares, sums_.squares.panel(seeing), Product::add);
+    const Range lacking = seeing.trimmed([&](std::int64_t i) {
+      return has_narrow_probabilities_ && exceeds_spread(sums_.sizes.row(i), sums_.squares.row(i));
+    });
+    if (lacking.count == 0) return;
+    multiply(narrow_p_.sizes.panel({lacking.first - seeing.first, lacking.count}), narrow_v_.sizes,
+             sums_.sizes.panel(lacking), Product::add);
   }
 
   void weigh(std::int64_t i, Range keys, std::span<double> all) {
@@ -234,7 +254,7 @@ class OnlineRows {
         (arithmetic.tf32 ? 0.66 * tf32_error : 0);
     for (std::int64_t c = 0; c < o_.columns(); ++c) {
       const double magnitude = sums_.sizes(i, c);
-      const double spread = 4 * std::numbers::inv_sqrt3 * std::sqrt(sums_.squares(i, c));
+      const double spread = floor_sigmas * std::sqrt(sums_.squares(i, c));
       floors[c] = scale * std::max(arithmetic.probabilities.relative * std::min(spread, magnitude),
                                    of_sum * magnitude);
     }
@@ -242,7 +262,7 @@ class OnlineRows {
 
   const AttentionArguments& arguments_;
   std::span<const Query> queries_;
-  bool floors_;
+  bool floors_, has_narrow_probabilities_;
   std::int64_t count_;
   double factor_ = 1;
   std::vector<Row> rows_;
@@ -257,7 +277,7 @@ class OnlineRows {
 AttentionEstimates estimate_rows(const AttentionArguments& arguments,
                                  std::span<const Query> queries, const Arithmetic& arithmetic,
                                  const Evaluation& evaluation) {
-  OnlineRows rows(arguments, queries, evaluation);
+  OnlineRows rows(arguments, queries, arithmetic, evaluation);
   rows.add_all_tiles();
   return rows.finish(arithmetic);
 }

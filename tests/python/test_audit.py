@@ -91,7 +91,13 @@ def test_each_call_is_judged_both_ways_and_the_results_are_unchanged():
 def test_a_paired_module_fails_first_in_the_table_and_leaves_a_capture(tmp_path):
     audit, _ = train_step(ulpwise.audit({Activation: lambda _, x: F.silu(x)}, out=tmp_path))
     assert not audit and outcomes(audit)["activation", "Activation"] == "pass"
-    assert str(audit).splitlines()[1].split()[:5] == ["activation", "Activation", "backward", "1", "fail"]
+    assert str(audit).splitlines()[1].split()[:5] == [
+        "activation",
+        "Activation",
+        "backward",
+        "1",
+        "fail",
+    ]
     (failure,) = audit.results.failures
     for words in (failure.record["replay"].split()[1:], ["report", tmp_path]):
         assert subprocess.run([sys.executable, "-m", "ulpwise", *words]).returncode == 1

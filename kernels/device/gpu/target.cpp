@@ -37,6 +37,7 @@ DeviceInfo describe(const hipDeviceProp_t& properties) {
 #if defined(ULPWISE_HAS_CUDNN)
   info.versions["cudnn"] = cudnn_version();
 #endif
+  std::erase_if(info.versions, [](const auto& entry) { return entry.second.empty(); });
   return info;
 }
 
@@ -102,10 +103,10 @@ class GpuTarget final : public Target {
 
   std::unique_ptr<Kernel> make_kernel(const std::string& name) override {
 #if defined(ULPWISE_HAS_CUBLASLT)
-    if (name == "cublaslt") return make_cublaslt();
+    if (name == "cublaslt" && info_.versions.contains("cublaslt")) return make_cublaslt();
 #endif
 #if defined(ULPWISE_HAS_CUDNN)
-    if (name == "cudnn-softmax") return make_cudnn_softmax();
+    if (name == "cudnn-softmax" && info_.versions.contains("cudnn")) return make_cudnn_softmax();
 #endif
     return make_builtin(name, machine_);
   }

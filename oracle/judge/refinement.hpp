@@ -1,0 +1,50 @@
+// An fp64 output errs about as much as the fp64 reference does. So it is judged against the
+// formula's values with their residuals, and only what those leave open goes to MPFR.
+#pragma once
+
+#include "oracle/catalogue.hpp"
+#include "oracle/formula/evaluator.hpp"
+#include "oracle/numbers/correct_rounding.hpp"
+
+namespace ulpwise {
+
+struct Refined {
+  Settled exact;  // `high` is the double nearest to their sum.
+  double radius = infinity;
+};
+
+class RefinedFormula {
+ public:
+  // Null where no output is fp64, or the formula is too large. Its sums across tiles are computed.
+  static std::unique_ptr<const RefinedFormula> of(const Question& question);
+
+  explicit RefinedFormula(const Formula& formula)
+      : program(formula, {}), evaluator(program, engine::Wanted::residuals) {}
+
+  const engine::Program program;
+  const engine::Evaluator evaluator;
+};
+
+// Computes the tiles that are asked for. One object serves one thread.
+class Refinement {
+ public:
+  explicit Refinement(const RefinedFormula& formula) : formula_(formula) {}
+
+  // Valid until the next call.
+  std::span<const Refined> of_line(std::string_view output, const Line& line);
+
+ private:
+  struct Tile {
+    engine::Box box;
+    engine::Evaluated made;
+  };
+  const Tile& tile_at(std::size_t result, const engine::PerAxis& place);
+
+  const RefinedFormula& formula_;
+  std::map<std::pair<std::size_t, std::int64_t>, Tile> tiles_;
+  std::int64_t held_ = 0;
+  std::tuple<std::string_view, std::int64_t, std::int64_t> last_;
+  std::vector<Refined> line_;
+};
+
+}  // namespace ulpwise
