@@ -44,6 +44,10 @@ if(ULPWISE_TEST_PYTHON)
   endforeach()
 endif()
 
+add_executable(ulpwise_cliffs benchmarks/cliffs.cpp)
+ulpwise_configure(ulpwise_cliffs)
+target_link_libraries(ulpwise_cliffs PRIVATE ulpwise::cases)
+
 find_package(benchmark QUIET)
 if(benchmark_FOUND)
   add_executable(ulpwise_benchmark benchmarks/benchmark.cpp)

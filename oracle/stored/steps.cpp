@@ -101,9 +101,8 @@ Value stored_sum(const Value& terms, const Value& count, const Axis& axis, Type 
 using Unary = Value (*)(const Value&);
 using Binary = Value (*)(const Value&, const Value&);
 
-const std::map<std::string_view, Unary> unary{{
-    "negate",
-    operator- },
+const std::map<std::string_view, Unary> unary{
+    {"negate", [](const Value& x) { return -x; }},
     {"abs", abs},
     {"sqrt", sqrt},
     {"rsqrt", rsqrt},
@@ -127,12 +126,10 @@ const std::map<std::string_view, Unary> unary{{
 };
 
 const std::map<std::string_view, Binary> binary{
-    {"add", operator+ },
-     {"subtract", operator- },
-      {"multiply", operator* },
-       {
-           "divide",
-           operator/ },
+    {"add", [](const Value& x, const Value& y) { return x + y; }},
+    {"subtract", [](const Value& x, const Value& y) { return x - y; }},
+    {"multiply", [](const Value& x, const Value& y) { return x * y; }},
+    {"divide", [](const Value& x, const Value& y) { return x / y; }},
            {"quotient", quotient},
            {"maximum", maximum},
            {"minimum", minimum},

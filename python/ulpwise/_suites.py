@@ -34,9 +34,9 @@ _digest_before: dict[str, str] = {}
 
 def _key_text(name: str, value: Any) -> str:
     """A list of families or layouts is several values. One family and its exceptions are one."""
-    if name in ("inputs", "strides") and isinstance(value, list | tuple):
-        if sum(":" not in str(item).partition("+")[0] for item in value) > 1:
-            return "\n".join(map(str, value))
+    is_list = name in ("inputs", "strides") and isinstance(value, list | tuple)
+    if is_list and sum(":" not in str(item).partition("+")[0] for item in value) > 1:
+        return "\n".join(map(str, value))
     return as_text(value)
 
 

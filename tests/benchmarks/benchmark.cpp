@@ -5,36 +5,16 @@
 
 #include <fstream>
 
-#include "cases/inputs/generate.hpp"
 #include "oracle/check.hpp"
-#include "oracle/judge/judge.hpp"
 #include "oracle/numbers/matrix.hpp"
 #include "oracle/parallel.hpp"
+#include "tests/benchmarks/work.hpp"
 #include "tests/support/plain_oracle.hpp"
 
 namespace ulpwise {
 namespace {
 
-const Keys attention{
-    {"op", "sdpa"}, {"heads", "8"}, {"seq_q", "4096"}, {"head_dim", "128"}, {"causal", "top-left"}};
-const Keys gemm{{"op", "gemm"}, {"dtype", "fp16"}, {"m", "1031"},
-                {"n", "1031"},  {"k", "4103"},     {"activation", "gelu-tanh"}};
-const Keys softmax{{"op", "softmax"}, {"dtype", "fp16"}, {"rows", "4096"}, {"cols", "4096"}};
-const Keys rms_norm{
-    {"op", "rms-norm"}, {"dtype", "bf16"}, {"rows", "4096"}, {"cols", "4096"}, {"with", "weight"}};
-const Keys cross_entropy{
-    {"op", "cross-entropy"}, {"dtype", "bf16"}, {"rows", "512"}, {"cols", "128256"}};
-
-// With outputs that have a kernel's errors, which cost more to judge than exact ones: attention
-// with its probabilities rounded, as an unfused form has them, and the others in fp32.
-Problem answered(Problem problem) {
-  if (problem.op() != "sdpa") return reference(problem, Precision::fp32);
-  const Tensor o = problem.tensor("o");
-  const Tensor values =
-      unrounded_outputs(problem, Precision::fp32, {{"probabilities", o.type()}}).at("o");
-  for (std::int64_t i = 0; i < o.size(); ++i) o.set(i, values.at(i));
-  return problem;
-}
+using namespace work;
 
 // Starts Linux's record of the peak resident memory anew.
 void forget_peak() {
@@ -61,17 +41,14 @@ void time_reference(benchmark::State& state, const Keys& keys) {
 // What is wrong with the output that is judged.
 enum class Fault {
   none,
-  gain,    // Every element is 3% too large. No cause fits, so all are tried.
+  gain,    // Every element is 3% too large.
   window,  // It was computed with one key too few.
 };
 
 void time_verdict(benchmark::State& state, const Keys& keys, Fault fault, CheckOptions options) {
   Problem problem = answered(generate(Case(keys)).problem);
   if (fault == Fault::window) problem.set("window_right", "1");
-  if (fault == Fault::gain) {
-    const Tensor output = outputs_of(problem).begin()->second;
-    for (std::int64_t i = 0; i < output.size(); ++i) output.set(i, 1.03 * output.at(i));
-  }
+  if (fault == Fault::gain) spoil(problem);
   forget_peak();
   const double before = peak_megabytes();
   for ([[maybe_unused]] auto round : state) {
@@ -124,11 +101,6 @@ void fp64_ceiling(benchmark::State& state) {
   state.counters["flop"] = 2.0 * side * side * side * repeats * threads;
 }
 
-Keys with(Keys keys, const Keys& changes) {
-  for (const auto& [key, value] : changes) keys[key] = value;
-  return keys;
-}
-
 void register_all() {
   const auto add = [](const std::string& name, auto... how) {
     benchmark::RegisterBenchmark(name.c_str(), how...)
@@ -152,6 +124,7 @@ void register_all() {
     verdict(name + "_verdict", keys);
     failure(name, keys, Fault::gain);
   }
+  verdict("sdpa_backward_verdict", with(attention, {{"op", "sdpa-backward"}}));
   verdict("rms_norm_verdict", rms_norm);
   verdict("rms_norm_backward_verdict", with(rms_norm, {{"op", "rms-norm-backward"}}));
   verdict("cross_entropy_verdict", cross_entropy);

@@ -35,11 +35,18 @@ def peers() -> dict[str, Callable[[], object]]:
             exact = scaled_dot_product_attention(q.double(), k.double(), v.double(), is_causal=True)
         return torch.allclose(o.double(), exact)
 
+    def attention_backward() -> object:
+        leaves = [each.double().requires_grad_() for each in (q, k, v)]
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+            exact = scaled_dot_product_attention(*leaves, is_causal=True)
+        return torch.autograd.grad(exact, leaves, o.double())
+
     square, product = (torch.ones(SQUARE, SQUARE, dtype=torch.float64) for _ in range(2))
     return {
         "square": lambda: torch.mm(square, square, out=product),
         "fused": lambda: attention(SDPBackend.FLASH_ATTENTION),
         "math": lambda: attention(SDPBackend.MATH),
+        "backward": attention_backward,
         "gemm": lambda: torch.allclose(
             d.double(), gelu(a.double() @ b.double(), approximate="tanh")
         ),
@@ -54,7 +61,7 @@ def main(program: str, threads: str, rounds: str = "5") -> None:
     best: dict[str, float] = {}
     ours: dict[str, dict[str, float]] = {}
     functions = peers()
-    verdicts = "(sdpa|gemm|softmax|rms_norm|cross_entropy)_verdict"
+    verdicts = "(sdpa|sdpa_backward|gemm|softmax|rms_norm|cross_entropy)_verdict"
     wanted = f"--benchmark_filter=^(fp64|plain|sdpa_ref|{verdicts})"
     for _ in range(int(rounds)):
         environment = os.environ | {"OMP_NUM_THREADS": threads}
@@ -80,6 +87,7 @@ def main(program: str, threads: str, rounds: str = "5") -> None:
         ("sdpa_reference", "fused", SDPA_FLOP),
         ("sdpa_verdict", "fused", SDPA_FLOP),
         ("sdpa_verdict", "math", SDPA_FLOP),
+        ("sdpa_backward_verdict", "backward", 0),
         ("gemm_verdict", "gemm", GEMM_FLOP),
         ("softmax_verdict", "softmax", 0),
         ("rms_norm_verdict", "rms_norm", 0),

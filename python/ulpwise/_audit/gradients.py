@@ -14,7 +14,7 @@ def edges_of(tensors: dict[str, Any]) -> dict[tuple[Any, int], str]:
 
 
 class Watch:
-    """An input's own gradient includes its other uses. So this adds up what the call's nodes send."""
+    """Adds up what the call's nodes send, since an input's gradient includes its other uses."""
 
     def __init__(
         self,

@@ -35,7 +35,7 @@ class Audit:
         known = (*JUDGING_OPTIONS, "contract", "arch")
         if unknown := [name for name in keywords if name not in known]:
             raise BadInput(f"unknown keyword '{unknown[0]}'; choose from {', '.join(known)}")
-        # In the order of the calls. A record's `kernel` is the call, and its `name` the module's path.
+        # In the order of the calls. A record's `kernel` is the call, and its `name` the module.
         self.verdicts: list[Verdict] = []
         # By the call and the reason, the paths where it was not judged.
         self.unjudged: dict[tuple[str, str], list[str]] = collections.defaultdict(list)

@@ -67,7 +67,7 @@ def _storable(tensor: Any, is_output: bool) -> Any:
 def trace(
     reference: Callable[[], dict[str, Any]], names: list[tuple[str, Any]], got: dict[str, Any]
 ) -> Traced:
-    """`reference` returns outputs under the names of `got`. `names` are for tensors that it reads."""
+    """`reference` returns outputs under the names of `got`. `names` are for what it reads."""
     memory = Memory(names)
     memory.tensors.update(dict.fromkeys(got))
     recorder = Recorder(memory)

@@ -208,11 +208,11 @@ def converted(site: Site, x: Symbolic) -> Symbolic:
 
     if (source, x.shape) == (wanted, site.shape):
         return x
-    if source == wanted or (source.is_floating_point and wanted.is_floating_point):
-        if source == wanted or wanted.itemsize > source.itemsize:
-            result = x.moved(site.shape, lambda place: place)
-            result.dtype = wanted
-            return result
+    are_floats = source.is_floating_point and wanted.is_floating_point
+    if source == wanted or (are_floats and wanted.itemsize > source.itemsize):
+        result = x.moved(site.shape, lambda place: place)
+        result.dtype = wanted
+        return result
     result = derived(site, lambda place: site.named(element(place)), x)
     result.is_logarithm = x.is_logarithm
     if not source.is_floating_point and not wanted.is_floating_point and wanted.itemsize > 1:

@@ -33,7 +33,7 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
 
 
 def source_line() -> str | None:
-    """The innermost line that is neither PyTorch's nor this package's, up to where it was called."""
+    """The reference's innermost line that is neither PyTorch's nor this package's."""
     frame, fallback = inspect.currentframe(), None
     while frame is not None and frame.f_code.co_name != "call_reference":
         file = frame.f_code.co_filename

@@ -72,7 +72,7 @@ class Selection:
         return step("loose", index, doubt * self.x.shape[self.dim])
 
     def judged_index(self, place: Place) -> Step:
-        """The kernel's, if it names an element of that rank and no other does; else the exact one."""
+        """The kernel's, if it alone names an element of that rank; else the exact one."""
         index, key = self._ranked(place, place[self.dim])
         chosen = self._chosen_at(place)
         lookup = Lookup(chosen, self.x.shape[self.dim], axes_in(place), False)
