@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <malloc.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -82,6 +83,9 @@ int run(const std::vector<std::string>& words) {
 }  // namespace ulpwise
 
 int main(int argc, char** argv) {
+  // Tiles are freed and allocated again all the time, and fresh pages would cost a tenth of a run.
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
   try {
     return ulpwise::run({argv + 1, argv + argc});
   } catch (const std::exception& error) {

@@ -76,6 +76,7 @@ ulpwise_layer(oracle
   problem/problem.cpp
   problem/resolve.cpp
   problem/shape.cpp
+  problem/stored.cpp
   problem/tensor.cpp
   problem/text.cpp
   rope/rope.cpp

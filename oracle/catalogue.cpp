@@ -3,6 +3,7 @@
 #include "oracle/definition.hpp"
 #include "oracle/formula/node.hpp"
 #include "oracle/formula/operation.hpp"
+#include "oracle/problem/stored.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/stored/stored.hpp"
 
@@ -93,7 +94,8 @@ Shape output_shape(const Problem& problem, std::string_view name) {
 }
 
 Question::Question(Problem problem) : problem_(std::move(problem)) {
-  if (stores_formula(problem_)) own_ = std::make_shared<const Formula>(stored_formula(problem_));
+  if (stores_formula(problem_))
+    own_ = std::make_shared<const Formula>(stored_formula(problem_, formula_of));
 }
 
 Question::Question(const Formula& formula)

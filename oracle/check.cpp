@@ -11,7 +11,7 @@ namespace ulpwise {
 namespace {
 
 std::vector<Verdict> verdicts_on(const Question& question, std::span<const Answer> answers,
-                                 const CheckOptions& options) {
+                                 const CheckOptions& options, ClausesTried clauses) {
   const JudgeOptions how{options.precision, options.sample, options.seed};
   std::vector<std::optional<Judgement>> judgements(answers.size());
   for (std::size_t first = 0; first < answers.size(); ++first) {
@@ -35,7 +35,7 @@ std::vector<Verdict> verdicts_on(const Question& question, std::span<const Answe
     if (options.tolerance)
       findings.tolerance = judge_by_tolerance(answers[i].outputs, exact, *options.tolerance);
     if (options.diagnose && findings.outcome() == Outcome::fail)
-      diagnose(question.with(answers[i].outputs), *judgements[i], how);
+      diagnose(question.with(answers[i].outputs), *judgements[i], how, clauses);
     if (options.diagnose && findings.outcome() == Outcome::fail)
       note_fitting_conventions(question.with(answers[i].outputs), *judgements[i]);
     verdicts.emplace_back(std::move(findings));
@@ -46,14 +46,14 @@ std::vector<Verdict> verdicts_on(const Question& question, std::span<const Answe
 Verdict verdict_on(const Question& question, const Contract& contract,
                    const CheckOptions& options) {
   const Answer answer{outputs_of(question), contract};
-  return verdicts_on(question, {&answer, 1}, options).front();
+  return verdicts_on(question, {&answer, 1}, options, ClausesTried::all).front();
 }
 
 }  // namespace
 
 std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> answers,
                                 const CheckOptions& options) {
-  return verdicts_on(resolve(problem), answers, options);
+  return verdicts_on(resolve(problem), answers, options, ClausesTried::of_causes);
 }
 
 Verdict check(const Problem& problem, const Contract& contract, const CheckOptions& options) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "oracle/problem/text.hpp"
 #include "reports/formats.hpp"
 #include "reports/kernel_diagnosis.hpp"
 #include "reports/outcomes.hpp"
@@ -10,12 +11,23 @@
 namespace ulpwise {
 namespace {
 
-// The cases of which the same sentence is said, with the features of the suite that they test.
+// Digits within a name, such as fp16, stay.
+std::string without_figures(const std::string& sentence) {
+  std::string rest;
+  for (const std::string& word : split(sentence, " ")) {
+    if (word.find_first_not_of("0123456789.,:+-e%[]") != std::string::npos) rest += word + " ";
+  }
+  return rest;
+}
+
+// The cases of which the same sentence is said, but for its figures, with the features of the suite
+// that they test.
 class Sayings {
  public:
   void add(const std::string& sentence, const Record& record) {
-    Cases& cases = by_sentence_[sentence];
-    ++cases.count;
+    Cases& cases = by_sentence_[without_figures(sentence)];
+    if (cases.count++ == 0) cases.first = sentence;
+    cases.differ = cases.differ || sentence != cases.first;
     if (!record.name.empty()) cases.features.insert(record.name);
   }
 
@@ -23,8 +35,8 @@ class Sayings {
   void append_to(std::vector<std::string>& lines, std::string_view label) const {
     constexpr std::size_t most_lines = 20;
     std::multimap<std::int64_t, std::string, std::greater<>> ordered;
-    for (const auto& [sentence, cases] : by_sentence_)
-      ordered.emplace(cases.count, sentence + cases.where());
+    for (const auto& [words, cases] : by_sentence_)
+      ordered.emplace(cases.count, (cases.differ ? "for one, " : "") + cases.first + cases.where());
     std::size_t shown = 0;
     std::int64_t others = 0;
     for (const auto& [count, text] : ordered) {
@@ -40,6 +52,8 @@ class Sayings {
  private:
   struct Cases {
     std::int64_t count = 0;
+    std::string first;
+    bool differ = false;
     std::set<std::string> features;
 
     std::string where() const {

@@ -49,6 +49,7 @@
     - {layout: bshd, kv_heads: 1, head_dim_v: 48}
     - {causal: bottom-right, window_left: 30, softcap: 5, dropout: 0.25}
     - {with: o+lse+q_offsets, lse_base: 2, empty_lse: 0}
+    - {with: o+lse+alibi_slopes}
     - {with: bias+sinks+kv_lengths+mask+alibi_slopes, unshared: true}
 - {<<: *sdpa-backward, name: feature-magnitudes, dtype: bf16, batch: 1, magnitude: [2^-30, 32], scale: 2^-13}
 - <<: *sdpa-backward

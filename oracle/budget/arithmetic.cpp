@@ -113,9 +113,9 @@ Arithmetic matrix_arithmetic(const Contract& contract, Type left, Type right, Ty
   const bool never_promotes = contract.has("hopper-fp8-accumulator");
   if (!never_promotes)
     arithmetic.promoted_every = static_cast<double>(promotion_interval(contract));
-  arithmetic.short_accumulator =
-      bits <= 8 && (is_floating(left) || is_floating(right)) &&
-      (chip.short_fp8_accumulator || never_promotes || arithmetic.promoted_every > 0);
+  arithmetic.short_accumulator = bits <= 8 && (is_floating(left) || is_floating(right)) &&
+                                 ((chip.short_fp8_accumulator && bits == 8) || never_promotes ||
+                                  arithmetic.promoted_every > 0);
   arithmetic.dequantises = contract.has("dequantised-operands");
   if (bits <= 16 && (chip.flushes(left) || chip.flushes(right))) {
     arithmetic.flushes_operands = true;

@@ -68,7 +68,8 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
 
 }  // namespace
 
-void diagnose(const Question& question, Judgement& judgement, const JudgeOptions& options) {
+void diagnose(const Question& question, Judgement& judgement, const JudgeOptions& options,
+              ClausesTried clauses) {
   Findings& findings = judgement.findings;
   Diagnosed result;
   for (std::size_t output = 0, searched = 0; output < findings.outputs.size(); ++output) {
@@ -82,7 +83,7 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
       result.notes.push_back(fmt::format("no cause was looked for: {}", refusal.what()));
     }
   }
-  findings.passes_under = clauses_that_pass(question, judgement, options, result.causes);
+  findings.passes_under = clauses_that_pass(question, judgement, options, result.causes, clauses);
   const bool unexplained = result.causes.empty();
   findings.causes.insert(findings.causes.end(), result.causes.begin(), result.causes.end());
   for (const Cause& cause : patterns_in(judgement, unexplained)) {

@@ -19,7 +19,7 @@ double widest_budget(const Findings& findings) {
 // The line with the worst element rules out nearly all.
 std::vector<std::string> clauses_that_pass(const Question& question, const Judgement& failure,
                                            const JudgeOptions& options,
-                                           const std::vector<Cause>& likely) {
+                                           const std::vector<Cause>& likely, ClausesTried tried) {
   std::set<std::int64_t> line;
   if (!failure.off.empty()) {
     line = {std::ranges::max(failure.off, {}, &ElementOff::budget_used).line_key};
@@ -32,14 +32,15 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
       std::ranges::any_of(failure.findings.outputs, [](const OutputFindings& output) {
         return output.wrong_class > 0 || output.rms_error > output.rms_exact / 4;
       });
+  const bool only_likely = is_gross || tried == ClausesTried::of_causes;
   const double own_width =
-      is_gross ? 0 : widest_budget(judge(question, contract, {.only_lines = &line}).findings);
+      only_likely ? 0 : widest_budget(judge(question, contract, {.only_lines = &line}).findings);
   const std::span<const Clause> clauses = all_clauses();
   std::vector<std::pair<double, std::string_view>> by_width(clauses.size(), {infinity, ""});
   parallel_for(std::ssize(clauses), [&](std::int64_t i) {
     const std::string_view name = clauses[i].name;
     const bool is_likely = std::ranges::count(likely, name, &Cause::name) > 0;
-    if (contract.has(name) || (is_gross && !is_likely)) return;
+    if (contract.has(name) || (only_likely && !is_likely)) return;
     const Judgement first = judge(question, contract.with(Contract(name)), {.only_lines = &line});
     const double width = widest_budget(first.findings);
     if (first.off.empty() && (is_likely || width != own_width || !failure.off.empty()))

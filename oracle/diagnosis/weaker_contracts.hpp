@@ -1,6 +1,7 @@
 // The clauses under which a failure would pass. That tells its size, and not its cause.
 #pragma once
 
+#include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/judge/judge.hpp"
 
 namespace ulpwise {
@@ -8,6 +9,6 @@ namespace ulpwise {
 // The narrowest first, and at most two. Those among `likely` are tried before the others.
 std::vector<std::string> clauses_that_pass(const Question& question, const Judgement& failure,
                                            const JudgeOptions& options,
-                                           const std::vector<Cause>& likely);
+                                           const std::vector<Cause>& likely, ClausesTried tried);
 
 }  // namespace ulpwise

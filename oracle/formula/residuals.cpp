@@ -158,9 +158,8 @@ void TileResiduals::compute_dot(int index) {
                               box_.dot(x.rest, whole_y, axis));
   const double tiny = static_cast<double>(box_.count[axis]) * underflowed;
   values_.radius[index] = box_.map(
-      box_.plus(lost_of(box_, x, y), lost_of(box_, y, x)), ahead, [&](double lost, double part) {
-        return lost + 4 * fp64_roundoff * std::abs(part) + tiny;
-      });
+      box_.plus(lost_of(box_, x, y), lost_of(box_, y, x)), ahead,
+      [&](double lost, double part) { return lost + 4 * fp64_roundoff * std::abs(part) + tiny; });
 }
 
 void TileResiduals::compute(int index) {

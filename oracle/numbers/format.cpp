@@ -97,7 +97,7 @@ const Format& format_of(Type type) { return formats.at(static_cast<std::size_t>(
 
 bool is_floating(Type type) { return !format_of(type).is_integer(); }
 
-double Format::round(double value, Conversion conversion) const {
+double Format::round_any(double value, Conversion conversion) const {
   const bool truncate = conversion.rounding == Rounding::toward_zero;
   if (is_integer()) {
     const double whole = truncate ? std::trunc(value) : std::rint(value);

@@ -63,9 +63,19 @@ struct Format {
   }
 
   // To an integer type it always saturates, and NaN gives 0.
-  double round(double value, Conversion conversion = {}) const;
+  double round(double value, Conversion conversion = {}) const {
+    if (conversion.rounding == Rounding::nearest_even && std::abs(value) <= max_finite &&
+        fraction_bits < 32 && !exponent_only && !is_integer()) {
+      // The sum's own spacing is this format's at `value`.
+      const double shift = 0x1.8p52 * ulp(value);
+      if (const double rounded = (value + shift) - shift; rounded != 0) return rounded;
+    }
+    return round_any(value, conversion);
+  }
 
  private:
+  double round_any(double value, Conversion conversion) const;
+
   constexpr double largest() const {
     const int top = (1 << exponent_bits) - 1 - bias;
     const double ulp_of_one = power_of_two(-fraction_bits);

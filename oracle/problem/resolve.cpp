@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "oracle/problem/stored.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
-#include "oracle/stored/stored.hpp"
 
 namespace ulpwise {
 namespace {

@@ -160,12 +160,12 @@ Vocabulary sdpa_vocabulary() {
   };
 }
 
-// Caches are not trained, so it has no pages and no descales.
+// Caches are not trained, so it has no pages and no scales.
 Vocabulary sdpa_backward_vocabulary() {
   Vocabulary vocabulary =
       backward_of({sdpa_vocabulary()}, {"q", "k", "v", "bias", "sinks"}).vocabulary;
   std::erase_if(vocabulary.tensors, [](const TensorEntry& entry) {
-    return entry.name == "block_table" || entry.name.ends_with("_descale");
+    return entry.name == "block_table" || entry.name.ends_with("scale");
   });
   vocabulary.tensors.push_back({"o", Role::optional_input, "As the backward kernel was given it"});
   vocabulary.tensors.push_back({"lse", Role::optional_input, "The same"});

@@ -1,7 +1,8 @@
 // Puts the formula of an operation of the catalogue inside a stored one. The call names only the
 // axes that the operation works along. Its others have an extent of 1 and are dropped, and values
 // carry their own batch axes through it.
-#include "oracle/catalogue.hpp"
+#include <ulpwise/oracle.hpp>
+
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/stored/line.hpp"
@@ -31,7 +32,7 @@ class Call {
   }
 
   Value result() {
-    const Formula formula = formula_of(resolve(problem_));
+    const Formula formula = scope_.of_catalogue(resolve(problem_));
     const auto& outputs = Access::outputs(formula);
     const auto output = std::ranges::find(outputs, result_, &Access::Binding::name);
     if (output == outputs.end()) refuse("it has no result {}", in_quotes(result_));

@@ -4,10 +4,12 @@
 #include <map>
 
 #include "oracle/formula/node.hpp"
+#include "oracle/stored/stored.hpp"
 
 namespace ulpwise::stored {
 
 struct Scope {
+  FormulaOf of_catalogue = nullptr;
   std::map<std::string, Axis, std::less<>> axes;
   std::map<std::string, Value, std::less<>> values;
 

@@ -2,6 +2,7 @@
 
 #include "oracle/formula/array.hpp"
 #include "oracle/problem/shape.hpp"
+#include "oracle/problem/stored.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/stored/line.hpp"
 #include "oracle/stored/stored.hpp"
@@ -52,13 +53,6 @@ Value Line::value() {
 
 namespace {
 
-std::vector<std::vector<std::string>> lines_in(const Problem& problem) {
-  std::vector<std::vector<std::string>> lines;
-  for (const std::string& line : split(problem.text("formula"), "\n"))
-    lines.push_back(split(line, " \t"));
-  return lines;
-}
-
 void add_output(Formula& formula, Line& line, bool is_logarithm) {
   const std::string name = line.word();
   const Value value = line.value();
@@ -92,12 +86,10 @@ void read(Formula& formula, Line& line) {
 }  // namespace
 }  // namespace stored
 
-bool stores_formula(const Problem& problem) { return normalised(problem.op()) == "formula"; }
-
-Formula stored_formula(const Problem& problem) {
+Formula stored_formula(const Problem& problem, FormulaOf of_catalogue) {
   Formula formula(problem);
-  stored::Scope scope;
-  for (const std::vector<std::string>& words : stored::lines_in(problem)) {
+  stored::Scope scope{.of_catalogue = of_catalogue};
+  for (const std::vector<std::string>& words : stored_lines(problem)) {
     try {
       stored::Line line(words, scope);
       stored::read(formula, line);
@@ -107,30 +99,6 @@ Formula stored_formula(const Problem& problem) {
     }
   }
   return formula;
-}
-
-Problem resolve_stored(const Problem& problem) {
-  for (const auto& [key, text] : problem.keys()) {
-    if (key != "formula") refuse("{} is not a key of a stored formula", in_quotes(key));
-  }
-  return Problem("formula", problem.tensors(), {{"formula", problem.text("formula")}});
-}
-
-std::vector<std::string> stored_outputs(const Problem& problem) {
-  std::vector<std::string> names;
-  for (const std::vector<std::string>& words : stored::lines_in(problem)) {
-    if (words.size() > 1 && (words[0] == "output" || words[0] == "logarithm"))
-      names.push_back(words[1]);
-  }
-  return names;
-}
-
-Type stored_leading_type(const Problem& problem) {
-  for (const std::vector<std::string>& words : stored::lines_in(problem)) {
-    if (words.size() > 2 && words[1] == "read" && is_floating(problem.tensor(words[2]).type()))
-      return problem.tensor(words[2]).type();
-  }
-  return Type::fp32;
 }
 
 }  // namespace ulpwise

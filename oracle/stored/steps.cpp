@@ -130,17 +130,17 @@ const std::map<std::string_view, Binary> binary{
     {"subtract", [](const Value& x, const Value& y) { return x - y; }},
     {"multiply", [](const Value& x, const Value& y) { return x * y; }},
     {"divide", [](const Value& x, const Value& y) { return x / y; }},
-           {"quotient", quotient},
-           {"maximum", maximum},
-           {"minimum", minimum},
-           {"less", is_less},
-           {"off-by", [](const Value& x, const Value& size) { return x.off_by_rounding(size); }},
-           {"equal", [](const Value& x, const Value& y) { return either_side(equal(x, y)); }},
-           {"loose",
-            [](const Value& x, const Value& by) {
-              return either_side(applied(Function::loose, {x, by}));
-            }},
-      };
+    {"quotient", quotient},
+    {"maximum", maximum},
+    {"minimum", minimum},
+    {"less", is_less},
+    {"off-by", [](const Value& x, const Value& size) { return x.off_by_rounding(size); }},
+    {"equal", [](const Value& x, const Value& y) { return either_side(equal(x, y)); }},
+    {"loose",
+     [](const Value& x, const Value& by) {
+       return either_side(applied(Function::loose, {x, by}));
+     }},
+};
 
 Value activated(Line& line, bool wants_slope) {
   const std::string name = line.word();

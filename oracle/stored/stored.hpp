@@ -1,18 +1,13 @@
-// A formula as text, which a problem carries under the key `formula`, with `formula` for its op.
-// Python's tracer writes it, and a capture keeps it. docs/files.md gives the grammar.
+// Reads the formula that a problem carries as text.
 #pragma once
 
 #include <ulpwise/formula.hpp>
 
 namespace ulpwise {
 
-bool stores_formula(const Problem& problem);
+using FormulaOf = Formula (*)(const Problem&);
 
-// All of these throw BadInput.
-Formula stored_formula(const Problem& problem);
-// What vocabulary.hpp has for an operation of the catalogue.
-Problem resolve_stored(const Problem& problem);
-std::vector<std::string> stored_outputs(const Problem& problem);
-Type stored_leading_type(const Problem& problem);
+// `of_catalogue` gives those of the operations that it calls. Throws BadInput.
+Formula stored_formula(const Problem& problem, FormulaOf of_catalogue);
 
 }  // namespace ulpwise

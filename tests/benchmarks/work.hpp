@@ -26,9 +26,9 @@ inline const Keys cross_entropy{
 inline Problem answered(Problem problem) {
   const Type type = outputs_of(problem).begin()->second.type();
   if (problem.op() != "sdpa" && type != Type::fp64) return reference(problem, Precision::fp32);
-  const Tensors values = type == Type::fp64
-                             ? unrounded_outputs(problem)
-                             : unrounded_outputs(problem, Precision::fp32, {{"probabilities", type}});
+  const Tensors values =
+      type == Type::fp64 ? unrounded_outputs(problem)
+                         : unrounded_outputs(problem, Precision::fp32, {{"probabilities", type}});
   for (const auto& [name, output] : outputs_of(problem)) {
     const Tensor& value = values.at(name);
     for (std::int64_t i = 0; i < output.size(); ++i) output.set(i, value.at(i));

@@ -23,6 +23,10 @@ def without_stamps(records):
 def test_the_scale_sweep_passes_sound_kernels_and_catches_prescaled_q(ulpwise, tmp_path):
     ulpwise("sweep", "softmax-scale", "--out", "out", *HOST)
     records = stored(tmp_path / "out/results.jsonl")
+    backward = {(r["kernel"], r["outcome"]) for r in records if "backward" in r["kernel"]}
+    assert ("attention-backward+prescaled-k", "fail") in backward
+    assert ("attention-backward", "fail") not in backward
+    records = [r for r in records if "backward" not in r["kernel"]]
     outcomes = {
         (r["kernel"], r["problem"]["dtype"], r["problem"]["scale"]): r["outcome"] for r in records
     }
@@ -32,7 +36,7 @@ def test_the_scale_sweep_passes_sound_kernels_and_catches_prescaled_q(ulpwise, t
             assert outcomes["attention-persistent", dtype, scale] == "pass"
         verdicts = [outcomes["attention+prescaled-q", dtype, s] for s in (0.5, math.log(2), 1)]
         assert verdicts == ["fail", "pass", "fail"]
-    assert (tmp_path / "out/index.html").read_text().count('class="plot"') == 2
+    assert (tmp_path / "out/index.html").read_text().count('class="plot"') == 8
 
 
 def test_a_sweep_fails_when_it_misses_its_planted_fault(ulpwise):
@@ -126,5 +130,8 @@ def test_mpirun_gives_the_same_records_as_one_process(ulpwise, tmp_path):
 
 def test_a_terminal_gets_a_progress_bar(ulpwise):
     ours, theirs = os.openpty()
-    subprocess.run([ulpwise.path, *SMALL[:4], "1..4", *HOST], stderr=theirs, check=True)
-    assert b"] 2 of 4 done, about" in os.read(ours, 4096)
+    with subprocess.Popen([ulpwise.path, *SMALL[:4], "1..50000", *HOST], stderr=theirs) as run:
+        os.close(theirs)
+        shown = os.read(ours, 4096)
+        run.kill()
+    assert b" of 50000 done, about" in shown

@@ -94,7 +94,8 @@ TEST(SplitTf32, ThreeProductsPassOnGfx950AndTwoFail) {
     const Tensor c = random.normal(fp32, {16, 700}, 1, mean),
                  e = random.normal(fp32, {700, 16}, 1, mean);
     EXPECT_EQ(check(split_gemm(c, e, 3), gfx950).outcome(), Outcome::pass);
-    EXPECT_EQ(check(split_gemm(c, e, 1), gfx950).outcome(), Outcome::fail);
+    // In a sum of one sign, truncating to tf32 would lose more than rounding to bf16 does.
+    EXPECT_EQ(check(split_gemm(c, e, 1), gfx950).outcome() == Outcome::fail, mean == 0);
   }
 }
 
@@ -186,7 +187,7 @@ TEST(Diagnosis, ZerosUnderVeryLowScoresAreBlamedOnTheMaximum) {
                                  {"k", constant(bf16, {1, 1, 8, 4}, -1e16)},
                                  {"v", constant(bf16, {1, 1, 8, 4}, 1)},
                                  {"o", Tensor(bf16, {1, 1, 2, 4})}});
-  EXPECT_THAT(check(problem).causes(), testing::ElementsAre("max-not-subtracted"));
+  EXPECT_THAT(check(problem).causes(), testing::ElementsAre("finite-initial-maximum"));
 }
 
 }  // namespace

@@ -128,13 +128,13 @@ TEST(Verdict, ASampleHoldsTheEdgesAndSeesEveryNanAndUnwrittenRow) {
   }
 }
 
-TEST(Verdict, AnFp64KernelIsSettledByMpfr) {
+TEST(Verdict, AnFp64KernelIsSettledByResiduals) {
   Random random(8);
   Problem problem = reference(
       Problem("gemm", {{"a", random.normal(fp64, {4, 50})}, {"b", random.normal(fp64, {50, 4})}}));
   const Verdict verdict = check(problem);
   EXPECT_EQ(verdict.outcome(), Outcome::pass);
-  EXPECT_EQ(verdict.findings().outputs[0].settled_by_mpfr, 16);
+  EXPECT_EQ(verdict.findings().outputs[0].settled_by_mpfr, 0);
   problem.tensor("d").set(3, problem.tensor("d").at(3) + 1e-12);
   EXPECT_EQ(outcome(problem), Outcome::fail);
 }

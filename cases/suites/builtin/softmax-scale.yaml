@@ -13,7 +13,7 @@ cases:
     head_dim: 128
     # 1/sqrt(D) and ln 2 stand among the powers of two.
     scale: [2^-64..2^-16*256, 2^-12..2^-6*4, 2^-5..2^4, 0.08838834764831843, 0.6931471805599453]
-  # Given the forward's results, the gradients stay checkable where rows have one large weight.
+  # Given the forward's results, the gradients stay checkable until most rows have one large weight.
   - name: softmax-scale-backward
     op: sdpa-backward
     dtype: [bf16, fp16]
@@ -22,4 +22,4 @@ cases:
     seq_kv: 96
     head_dim: 64
     with: [dq+o+lse, dk+o+lse, dv+o+lse]
-    scale: [2^-12..2^2*4]
+    scale: [2^-12..2^0*4]

@@ -47,7 +47,7 @@ class HeadSum {
     std::vector<double> factors(rows.rows, 1);
     for (const std::span<const double> values : rounded) {
       const Likeness alike(values, rules.stored);
-      coherence = std::max(coherence, alike.coherence);
+      coherence = std::max(coherence, alike.among_others);
       for (std::size_t t = 0; t < factors.size(); ++t)
         factors[t] = std::max(factors[t], alike.variance_factor(t));
     }
@@ -60,10 +60,10 @@ class HeadSum {
     add_rows(weights, rows, sums);
   }
 
-  // The random part may lean as far as its roundings are alike.
+  // The random part may lean as far as its roundings are alike, by up to three times its rms.
   Term term(const char* name, double sigma, double drift, double worst) const {
     return {name, std::min(sigma, worst), drift, worst,
-            std::min(3 * coherence, 1.0) * (worst - drift)};
+            std::min(3 * coherence, 1.0) * std::min(worst - drift, 3 * sigma)};
   }
   Term of_weights(const char* name, std::size_t d) const {
     return term(name, std::sqrt(sums.variance[d]), sums.drift[d], sums.worst[d]);

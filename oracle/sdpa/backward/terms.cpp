@@ -117,8 +117,10 @@ ULPWISE_VECTORISED ForwardSums forward_sums(std::span<const double> p, const dou
 
 Likeness::Likeness(std::span<const double> values, const Format& format) : counts(values.size()) {
   engine::count_alike(values, engine::key_bits_of(format), counts.data());
-  const double all = std::sqrt(std::reduce(counts.begin(), counts.end()));
-  coherence = std::min(all / std::max(static_cast<double>(values.size()), 1.0), 1.0);
+  const double pairs = std::reduce(counts.begin(), counts.end());
+  const double count = std::max(static_cast<double>(values.size()), 1.0);
+  const double coherence = std::min(std::sqrt(pairs) / count, 1.0);
+  among_others = count > 1 ? std::sqrt(std::max(pairs - count, 0.0) / (count * (count - 1))) : 1;
   widening = 1 + (1 / even - 1) * coherence;
 }
 

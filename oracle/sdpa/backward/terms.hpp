@@ -73,14 +73,15 @@ struct Rules {
                      const QueryTermsOf<const double*>& queries, Weights<T> out) const;
 };
 
-// How many of `values` round like each, and the rms of their mean rounding against one's.
+// How many of `values` round like each.
 struct Likeness {
   Likeness(std::span<const double> values, const Format& format);
   // Against that of a rounding which is spread evenly.
   double variance_factor(std::size_t i) const { return counts[i] * widening * widening; }
 
   std::vector<double> counts;
-  double coherence, widening;
+  double among_others;  // The root of the chance that two different ones round alike.
+  double widening;
 };
 
 }  // namespace ulpwise::backward
