@@ -13,7 +13,7 @@ struct KernelEntry {
   std::string_view description;
   // Calls a vendor's library, so only a GPU target that was built with it has this kernel.
   bool is_vendor = false;
-  // For a planted fault, the cause that a diagnosis should name first; empty if it has no name.
+  // For a planted fault, the causes that are true of it, separated by blanks.
   std::string_view expected_cause = {};
 
   bool is_fault() const { return name != sound_name(); }

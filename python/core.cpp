@@ -129,6 +129,7 @@ std::string described(const std::string& line) { return describe(parse_record(li
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the macro's own.
 NB_MODULE(_core, module) {
   using namespace ulpwise::python;
+  nb::set_leak_warnings(false);  // pytest holds its parameters until after the module is gone.
   using Released = nb::call_guard<nb::gil_scoped_release>;
   const nb::exception<ulpwise::BadInput> bad_input(module, "BadInput", PyExc_ValueError);
   module.attr("version") = ulpwise::ulpwise_version();

@@ -44,7 +44,7 @@ struct FaultyLaunch {
 
 struct Fault {
   std::string_view name;   // KERNEL+FAULT
-  std::string_view cause;  // Empty if the diagnosis has no name for it.
+  std::string_view cause;  // Those that are true of it, separated by blanks.
   std::string_view description;
   void (*plant)(FaultyLaunch&);
 };

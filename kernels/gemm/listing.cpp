@@ -46,9 +46,9 @@ std::vector<Fault> epilogue_faults() {
   return {
       {"gemm+erf-for-tanh", "gelu-form", "The erf GELU is served for the tanh form",
        swap_gelu_form},
-      {"gemm+overflowing-gelu", "unexpected-nan", "GELU's tanh is a ratio of exponentials",
+      {"gemm+overflowing-gelu", "sigmoid-overflow", "GELU's tanh is a ratio of exponentials",
        [](FaultyLaunch& l) { l.skip(Hook::saturate_tanh); }},
-      {"gemm+sum-narrowed-before-scale", "fp16-partials",
+      {"gemm+sum-narrowed-before-scale", "fp16-product product-overflow",
        "For an fp16 D, the sum becomes fp16 before alpha and the scales multiply it",
        [](FaultyLaunch& l) {
          if (l.type_of("d") == Type::fp16) l.round(Hook::finished_sum, Type::fp16);
@@ -67,7 +67,8 @@ std::vector<Fault> epilogue_faults() {
        [](FaultyLaunch& l) { l.skip(Hook::skip_unused_c); }},
       {"gemm+ignored-b-scale", "ignored-b-scale", "B's scale is not passed on",
        [](FaultyLaunch& l) { l.problem.erase("b_scale"); }},
-      {"gemm+tile-local-scale", "confined", "A's vector scale is indexed within the tile",
+      {"gemm+tile-local-scale", "a-scale-index-wrapped",
+       "A's vector scale is indexed within the tile",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::scale_index, .modulus = 32}; }},
       {"gemm+wrong-bias-axis", "bias-axis", "The bias of a square D runs along the other axis",
        [](FaultyLaunch& l) {
@@ -96,7 +97,7 @@ std::vector<Fault> reduction_faults() {
        [](FaultyLaunch& l) { l.round(Hook::shared_tile_bias, Type::fp32, 2); }},
       {"gemm+two-contributors", "dropped-iteration", "The linear fix-up adds at most two parts",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::contributors, .most = 2}; }},
-      {"gemm+partial-batch-repeated", "confined",
+      {"gemm+partial-batch-repeated", "a-index-wrapped",
        "A partial tile's lower half is read from its upper",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::partial_slot, .modulus = 512}; }},
       {"gemm+flag-never-set", "hang", "A part is stored, and its flag never set",
@@ -120,42 +121,45 @@ void transpose_scale_grid(FaultyLaunch& l) {
 
 std::vector<Fault> quantisation_faults() {
   return {
-      {"gemm+split-local-scale", "",
+      {"gemm+split-local-scale", "index-wrapped",
        "Blocks are counted from the start of the workgroup's part of K",
        [](FaultyLaunch& l) { l.skip(device::count_blocks_from_zero); }},
-      {"gemm+wave-local-scale", "", "A's block scales are indexed within the wave's 16 rows",
+      {"gemm+wave-local-scale", "a-scale-index-wrapped",
+       "A's block scales are indexed within the wave's 16 rows",
        [](FaultyLaunch& l) { l.defect = {.site = device::block_scale_row, .modulus = 16}; }},
-      {"gemm+transposed-scale-grid", "", "B's block scales are read column by column",
-       transpose_scale_grid},
-      {"gemm+ragged-block-unscaled", "", "A last block of K that is not full has no scale",
+      {"gemm+transposed-scale-grid", "b-scale-transposed",
+       "B's block scales are read column by column", transpose_scale_grid},
+      {"gemm+ragged-block-unscaled", "a-scale-missing b-scale-missing",
+       "A last block of K that is not full has no scale",
        [](FaultyLaunch& l) { l.skip(device::scale_ragged_block); }},
-      {"gemm+narrowed-before-global-scale", "",
+      {"gemm+narrowed-before-global-scale", "bf16-product fp16-product",
        "The sum has 16 bits when the global scales multiply it",
        [](FaultyLaunch& l) {
          if (l.problem.has("a_global_scale") || l.problem.has("b_global_scale"))
            l.round(Hook::finished_sum, l.type_of("d") == Type::fp16 ? Type::fp16 : Type::bf16);
        }},
-      {"gemm+dequantised-operands", "",
+      {"gemm+dequantised-operands", "dequantised-operands bf16-scaled-b fp16-scaled-b",
        "Block scales are applied first, and the result rounded to 16 bits",
        [](FaultyLaunch& l) { l.skip(device::scale_after_product); }},
-      {"gemm+zero-point-missing", "", "B's zero point is not passed on",
+      {"gemm+zero-point-missing", "ignored-b-zero", "B's zero point is not passed on",
        [](FaultyLaunch& l) { l.problem.erase("b_zero"); }},
-      {"gemm+zero-point-off-by-one", "",
+      {"gemm+zero-point-off-by-one", "b-zero-offset b-offset",
        "Zero points are taken to be stored less 1, as GPTQ's first format has them",
        [](FaultyLaunch& l) { l.defect = {.site = device::zero_point_shift, .plus = 1}; }},
-      {"gemm+nibbles-swapped", "", "The two 4-bit elements of a byte change places",
+      {"gemm+nibbles-swapped", "b-index-order", "The two 4-bit elements of a byte change places",
        [](FaultyLaunch& l) { l.skip(device::nibble_order); }},
-      {"gemm+int4-as-unsigned", "", "An int4 B is not sign-extended",
+      {"gemm+int4-as-unsigned", "signedness", "An int4 B is not sign-extended",
        [](FaultyLaunch& l) {
          if (l.type_of("b") == Type::int4) l.reinterpret("b", Type::uint4);
        }},
-      {"gemm+unrounded-output-scale", "",
+      {"gemm+unrounded-output-scale", "rounding-missing",
        "A block of D is divided by its scale as it was before it was stored",
        [](FaultyLaunch& l) { l.skip(device::divide_by_stored_scale); }},
-      {"gemm+empty-group-shifts", "",
+      {"gemm+empty-group-shifts", "b-index-shifted",
        "An empty group is not counted, so later ones take the wrong B",
        [](FaultyLaunch& l) { l.skip(device::count_empty_group); }},
-      {"gemm+leak-across-groups", "", "A group also takes the first row, or step of K, of the next",
+      {"gemm+leak-across-groups", "b-index-shifted",
+       "A group also takes the first row, or step of K, of the next",
        [](FaultyLaunch& l) { l.defect = {.site = device::group_edge, .plus = 1}; }},
   };
 }

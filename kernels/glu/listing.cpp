@@ -19,12 +19,12 @@ Listing glu_listing() {
       {
           {"glu+erf-for-tanh", "gelu-form", "The erf GELU is served for the tanh form",
            serve_erf_gate},
-          {"glu+overflowing-gelu", "unexpected-nan", "GELU's tanh is a ratio of exponentials",
+          {"glu+overflowing-gelu", "sigmoid-overflow", "GELU's tanh is a ratio of exponentials",
            [](FaultyLaunch& l) { l.skip(Hook::saturate_tanh); }},
-          {"glu+swapped-halves", "", "up is activated, and not x",
+          {"glu+swapped-halves", "swapped-inputs", "up is activated, and not x",
            [](FaultyLaunch& l) { l.swap("x", "up"); }},
-          {"glu+bf16-activation", "", "The activation passes through bf16, whatever x's type",
-           round_gate_to_bf16},
+          {"glu+bf16-activation", "bf16-activation",
+           "The activation passes through bf16, whatever x's type", round_gate_to_bf16},
           {"glu+truncated-output", "truncated-output", "y is rounded toward zero",
            [](FaultyLaunch& l) { l.truncate(Hook::output, l.type_of("y")); }},
           {"glu+unwritten-tail", "never-written", "Entries past the last whole 8 are left out",
@@ -33,13 +33,14 @@ Listing glu_listing() {
            [](FaultyLaunch& l) { l.assume_packed("up"); }},
           {"glu-backward+erf-for-tanh", "gelu-form", "The erf GELU is served for the tanh form",
            serve_erf_gate},
-          {"glu-backward+constant-sigmoid", "", "SiLU's slope is taken as the sigmoid alone",
+          {"glu-backward+constant-sigmoid", "x-missing",
+           "SiLU's slope is taken as the sigmoid alone",
            [](FaultyLaunch& l) {
              if (l.problem.text("activation") == "silu") l.replace(device::sigmoid_slope, 0);
            }},
-          {"glu-backward+swapped-gradients", "", "dx and dup change places",
+          {"glu-backward+swapped-gradients", "dx-holds-gradient-of-up", "dx and dup change places",
            [](FaultyLaunch& l) { l.swap("dx", "dup"); }},
-          {"glu-backward+bf16-activation", "",
+          {"glu-backward+bf16-activation", "bf16-activation",
            "The activation passes through bf16, whatever x's type", round_gate_to_bf16},
       }};
 }

@@ -6,13 +6,17 @@ namespace ulpwise {
 Listing moe_listing() {
   return {{{"moe", "moe", "A layer of gated experts, in fp32"}},
           {
-              {"moe+routing-weight-twice", "", "Both kernels multiply by the routing weight",
+              {"moe+routing-weight-twice", "routing-weights-doubled",
+               "Both kernels multiply by the routing weight",
                [](FaultyLaunch& l) { l.skip(device::weigh_once); }},
-              {"moe+first-routing-weight", "", "A token's first weight serves all its experts",
+              {"moe+first-routing-weight", "routing-weights-index-fixed",
+               "A token's first weight serves all its experts",
                [](FaultyLaunch& l) { l.defect = {.site = device::weight_choice, .times = 0}; }},
-              {"moe+dropped-last-expert", "", "A token's last expert is left out of the sum",
+              {"moe+dropped-last-expert", "dropped-tail",
+               "A token's last expert is left out of the sum",
                [](FaultyLaunch& l) { l.defect = {.site = device::summed_choices, .plus = -1}; }},
-              {"moe+swapped-gate-and-up", "", "The product with w_up is the one activated",
+              {"moe+swapped-gate-and-up", "swapped-inputs",
+               "The product with w_up is the one activated",
                [](FaultyLaunch& l) { l.swap("w_gate", "w_up"); }},
           }};
 }

@@ -19,7 +19,7 @@ std::vector<Fault> value_faults() {
        [](FaultyLaunch& l) { l.replace(Hook::masked_score, 0); }},
       {"softmax+16-bit-sum", "16-bit-sum", "The denominator is summed in bf16, or in fp16 for fp16",
        [](FaultyLaunch& l) { l.round_to_16_bits(Hook::running_sum); }},
-      {"softmax+16-bit-scores", "16-bit-scores", "fp32 logits pass through bf16",
+      {"softmax+16-bit-scores", "16-bit-scores element-type", "fp32 logits pass through bf16",
        [](FaultyLaunch& l) {
          if (l.type_of("x") == Type::fp32) l.round(Hook::score, Type::bf16);
        }},
@@ -27,13 +27,13 @@ std::vector<Fault> value_faults() {
        [](FaultyLaunch& l) { l.truncate(Hook::output, l.type_of("y")); }},
       {"softmax+dropped-tail", "dropped-tail", "Entries past the last whole 64 are not summed",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::length, .step = 64}; }},
-      {"softmax+leading-minus-inf", "unexpected-nan",
+      {"softmax+leading-minus-inf", "hidden-tile",
        "A lane that starts on -inf takes -inf from -inf",
        [](FaultyLaunch& l) { l.skip(Hook::guard_empty); }},
-      {"softmax+max-starts-at-zero", "max-not-subtracted",
+      {"softmax+max-starts-at-zero", "finite-initial-maximum",
        "The running maximum starts at 0, so low rows underflow",
        [](FaultyLaunch& l) { l.replace(Hook::initial_max, 0); }},
-      {"softmax+log-sum-added-to-max", "16-bit-scores",
+      {"softmax+log-sum-added-to-max", "cancellation",
        "The log form rounds max + log(sum) before subtracting",
        [](FaultyLaunch& l) { l.skip(Hook::subtract_in_order); }},
   };
@@ -64,11 +64,13 @@ std::vector<Fault> memory_faults() {
 
 std::vector<Fault> softmax_backward_faults() {
   return {
-      {"softmax-backward+16-bit-sum", "16-bit-sum", "The row's sum is held in 16 bits",
+      {"softmax-backward+16-bit-sum", "16-bit-sum bf16-row-sum fp16-row-sum",
+       "The row's sum is held in 16 bits",
        [](FaultyLaunch& l) { l.round_to_16_bits(Hook::running_sum); }},
-      {"softmax-backward+dropped-tail", "", "Entries past the last whole 64 are not summed",
+      {"softmax-backward+dropped-tail", "dropped-tail",
+       "Entries past the last whole 64 are not summed",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::length, .step = 64}; }},
-      {"softmax-backward+plain-for-log", "", "The log form is taken for the plain one",
+      {"softmax-backward+plain-for-log", "softmax-form", "The log form is taken for the plain one",
        [](FaultyLaunch& l) { l.problem.set("log", "false"); }},
       {"softmax-backward+truncated-output", "truncated-output", "dx is rounded toward zero",
        [](FaultyLaunch& l) { l.truncate(Hook::output, l.type_of("dx")); }},

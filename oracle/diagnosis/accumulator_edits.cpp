@@ -43,6 +43,21 @@ double partials(Run terms, Run /*factors*/, std::size_t length, const Format& fo
   return sum;
 }
 
+// The workgroup that joins the parts keeps its own in registers.
+double partials_of_others(Run terms, Run factors, std::size_t length, const Format& format) {
+  return total_of(terms.first(length)) + partials(terms.subspan(length), factors, length, format);
+}
+
+// Split attention stores each part's output normalised.
+double weighted_means(Run terms, Run weights, std::size_t length, const Format& format) {
+  double sum = 0;
+  for (std::size_t i = 0; i < terms.size(); i += length) {
+    const double unit = total_of(part_of(weights, i, length));
+    if (unit > 0) sum += format.round(total_of(part_of(terms, i, length)) / unit) * unit;
+  }
+  return sum;
+}
+
 double atomics(Run terms, Run /*factors*/, std::size_t length, const Format& format) {
   double sum = 0;
   for (std::size_t i = 0; i < terms.size(); i += length)
@@ -109,7 +124,7 @@ void add_for_sum(const Specimen& specimen, Edits& edits, int step) {
   };
   const std::string_view mark = parameter_mark;
   for (const NarrowType& type : narrow_types(specimen)) {
-    if (!type.is_in_sight && type.type != Type::fp16) continue;
+    if (!type.is_in_sight && format_of(type.type).bits() != 16) continue;
     if (format_of(type.type).bits() == 8) {
       if (at.node->kind == Kind::dot)
         add("hopper-fp8-accumulator", fmt::format("keeps 14 bits, in groups of {}", mark), aligned,
@@ -117,23 +132,31 @@ void add_for_sum(const Specimen& specimen, Edits& edits, int step) {
       continue;
     }
     const std::string name(name_of(type.type));
+    const std::string accumulator = accumulator_cause(at, type.type);
     const std::string in_steps =
         fmt::format("is accumulated in {}, {} terms at a time", name, mark);
-    add(name + "-accumulator", in_steps, running, type, lengths_for(count, 1, false));
-    if (axis_of_weights(specimen, at.operands[0]))
-      add(name + "-accumulator", in_steps, running_online, type,
+    add(accumulator, in_steps, running, type, lengths_for(count, 1, false));
+    const std::string in_parts =
+        fmt::format("has parts of {} terms that are rounded to {}", mark, name);
+    add(name + "-partials", in_parts, partials, type, lengths_for(count, 16, true));
+    if (axis_of_weights(specimen, at.operands[0])) {
+      add(accumulator, in_steps, running_online, type,
           lengths_for(std::min<std::int64_t>(count, 512), 16, false));
-    add(name + "-partials", fmt::format("has parts of {} terms that are rounded to {}", mark, name),
-        partials, type, lengths_for(count, 16, true));
+      if (at.node->kind == Kind::dot)
+        add(name + "-partials", in_parts, weighted_means, type, lengths_for(count, 16, true));
+    } else if (at.node->kind == Kind::dot) {
+      add(name + "-partials", in_parts + ", but for the first", partials_of_others, type,
+          lengths_for(count, 16, true));
+    }
     if (!type.is_in_sight) continue;
     add(name + "-partials", fmt::format("has parts of {} terms that are added in {}", mark, name),
         atomics, type, lengths_for(count, 16, true));
-    add(name + "-accumulator", fmt::format("is accumulated in {}, in {} lanes", name, mark), lanes,
-        type, lengths_for(std::min<std::int64_t>(count, 512), 32, false));
+    add(accumulator, fmt::format("is accumulated in {}, in {} lanes", name, mark), lanes, type,
+        lengths_for(std::min<std::int64_t>(count, 512), 32, false));
     if (at.node->kind != Kind::dot) continue;
     add(name + "-terms", "has its products rounded to " + name, partials, type, {1});
     edits.back().depends_on_order = false;
-    add(name + "-accumulator", "has its products and sums rounded to " + name, atomics, type, {1});
+    add(accumulator, "has its products and sums rounded to " + name, atomics, type, {1});
   }
   if (count > 256 && specimen.program().arithmetic().u() > 1e-10)
     add("sequential-sum", "is one chain of additions in fp32", running, {Type::fp32, true}, {1});

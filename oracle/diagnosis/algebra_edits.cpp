@@ -114,6 +114,7 @@ class AlgebraEdits {
                       .changes = {{step, again}},
                       .oddity = subject.oddity,
                       .may_be_local = true});
+    if (function == Function::add) add_repeats(step, which, subject);
     const auto as = [=](Function instead) {
       return Change{step, [=](const Site& site) {
                       return applied(site.box(), instead, site.operand(other), site.operand(which));
@@ -131,6 +132,21 @@ class AlgebraEdits {
           {as(Function::maximum)}, subject.oddity);
     }
     if (subject.oddity < unnamed_step) add_moves(step, which, subject, {step, without});
+  }
+
+  // As by each part of a split.
+  void add_repeats(int step, std::size_t which, const Subject& subject) {
+    const auto repeated = [which](const Site& site) {
+      return site.box().plus(site.value,
+                             site.box().times(site.operand(which), scalar(site.parameters[0] - 1)));
+    };
+    edits_.push_back({.cause = subject.name + "-doubled",
+                      .story = fmt::format("{} is added {} times in '{}'", subject.words,
+                                           parameter_mark, program_[step].name),
+                      .changes = {{step, repeated}},
+                      .oddity = subject.oddity + 1,
+                      .starts = each_of({3, 4, 8}),
+                      .fit = Fit::whole});
   }
 
   // The operation with that operand is done at another step of the path that it lies on.

@@ -79,6 +79,12 @@ void add_for_each_use(const Specimen& specimen, Edits& edits, const Edit& edit) 
   }
 }
 
+std::string accumulator_cause(const Step& sum, Type type) {
+  return sum.node->kind == Kind::sum && format_of(type).bits() == 16
+             ? "16-bit-sum"
+             : fmt::format("{}-accumulator", name_of(type));
+}
+
 std::vector<NarrowType> narrow_types(const Specimen& specimen) {
   const bool in_fp64 = specimen.program().arithmetic().u() < 1e-10;
   const bool has_16_bits = specimen.has_type(Type::fp16) || specimen.has_type(Type::bf16);

@@ -35,6 +35,7 @@ struct Edit {
   bool may_be_local = false;       // A kernel may have it in some tiles only.
   bool is_approximate = false;     // It fits the shape of a function, and never all its digits.
   bool only_locates = false;       // It says what the error is like, and names no mechanism.
+  bool is_admitted = false;        // The contract allows it, so it only goes with a cause.
   bool depends_on_order = false;   // Its errors are others in each order of summing.
 };
 
@@ -82,6 +83,9 @@ void add_sum_edits(const Specimen& specimen, Edits& edits);
 void add_accumulator_edits(const Specimen& specimen, Edits& edits);
 void add_index_edits(const Specimen& specimen, Edits& edits);
 void add_problem_edits(const Specimen& specimen, Edits& edits);
+
+// The clause that admits a sum which is carried in that type.
+std::string accumulator_cause(const Step& sum, Type type);
 
 // The types that a kernel may round to on the way.
 struct NarrowType {

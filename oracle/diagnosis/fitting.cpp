@@ -266,6 +266,13 @@ std::optional<Implied> implied(const Sample& sample, int step) {
         after[g] + std::min(price_of_a_parameter / 2 + std::log1p(z * z), dearest_free_value);
     result.price += paid < before[g] ? paid : before[g];
   }
+  // Many values give a ReLU's zero, or NaN.
+  std::vector<bool> is_seen(groups);
+  for (std::size_t e = 0; e < best.size(); ++e)
+    is_seen[group(e)] = is_seen[group(e)] || !sample.elements[e].is_special();
+  for (std::int64_t g = 0; g < groups; ++g) {
+    if (!is_seen[g]) result.precision.data[g] = infinity;
+  }
   result.score = sample.score(best);
   return result;
 }

@@ -96,7 +96,7 @@ class IndexEdits {
              [](double i, double n, double by) { return std::fmod(i + by + n, n); },
              {1, -1}},
             {"-index-shifted", "stopping one short",
-             [](double i, double n, double) { return std::min(i, n - 2); }},
+             [](double i, double n, double) { return n > 2 ? std::min(i, n - 2) : i; }},
             {"-index-fixed", "always 0", [](double, double, double) { return 0; }},
             {"-index-wrapped", "taken modulo " + mark,
              [](double i, double, double period) { return std::fmod(i, period); }, periods},
@@ -249,6 +249,14 @@ class IndexEdits {
     }
   }
 
+  // And not a quantised value.
+  bool is_index(int step) const {
+    return std::ranges::none_of(program_.cone(step), [&](int used) {
+      const Node& node = *program_[used].node;
+      return node.tensor && is_integer(node.type) && format_of(node.type).bits() <= 8;
+    });
+  }
+
   void add_for_whole(int step) {
     const Step& at = program_[step];
     const std::string name = slug(at);
@@ -284,10 +292,20 @@ class IndexEdits {
                         .may_be_local = true});
     };
     add(
-        "-index-shifted", fmt::format("off by {}", parameter_mark),
+        is_index(step) ? "-index-shifted" : "-offset", fmt::format("off by {}", parameter_mark),
         [](double i, double by) { return i + by; }, {1, -1}, Fit::whole);
     add(
-        "-index-fixed", "always 0", [](double, double) { return 0; }, {0}, Fit::none);
+        is_index(step) ? "-index-fixed" : "-missing", "always 0", [](double, double) { return 0; },
+        {0}, Fit::none);
+    if (std::ranges::any_of(at.operands,
+                            [&](int used) { return program_[used].node->is(Function::equal); }))
+      add(
+          "-missing", "always 1", [](double, double) { return 1; }, {0}, Fit::none);
+    if (program_.reads(step) && is_index(step))
+      add(
+          "-index-wrapped", fmt::format("taken modulo {}", parameter_mark),
+          [](double i, double period) { return std::fmod(i, period); }, {0x1p8, 0x1p15, 0x1p16},
+          Fit::none);
     if (program_.reads(step) && at.axes != 0) {
       const auto counted = [axis = order_of(at.axes).back()](const Site& site) {
         return positions_along(site.box(), axis);

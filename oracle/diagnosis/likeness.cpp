@@ -53,7 +53,7 @@ struct Likeness {
 };
 
 Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Logs& seen,
-                     double leeway) {
+                     bool by_row) {
   std::vector<Logs> by_order;
   for (const Parameters& start : edit.starts) {
     Logs& logs = by_order.emplace_back();
@@ -68,7 +68,9 @@ Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Lo
       edit.starts[std::ranges::min_element(by_order, {}, distance) - by_order.begin()];
   std::ranges::sort(by_order, {}, distance);
   const double gap = size - mean_of(by_order[0]);
-  if (std::abs(gap) > std::min(leeway * size_tolerance, size / 3)) return {};
+  // A row's sums are made in an unknown order, which may err a few times as much as the best.
+  const double leeway = by_row ? 2.5 : 1, most_gap = std::min(leeway * size_tolerance, size / 3);
+  if (gap < -most_gap || gap > (by_row ? 2 * most_gap : most_gap)) return {};
   // With one order only, its errors at other elements stand for another.
   Logs other = by_order[std::min<std::size_t>(1, by_order.size() - 1)];
   if (by_order.size() == 1) std::ranges::rotate(other, other.begin() + std::ssize(other) / 2);
@@ -76,6 +78,14 @@ Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Lo
   const double ratio = scatter_between(seen, by_order[0]) / own;
   if (ratio > leeway * shape_tolerance) return {};
   return {std::abs(gap) + ratio, std::exp(gap), nearest};
+}
+
+bool spoils_sound_outputs(const Specimen& specimen, const Edit& edit) {
+  const auto others = std::span(specimen.samples()).subspan(specimen.of_failed_output().size());
+  Score score;
+  for (const Sample& sample : others)
+    score += sample.score(predicted_by(edit, sample, edit.starts[0]));
+  return score.after > 4 * (score.before + score.sound) + least_evidence_of_grid;
 }
 
 }  // namespace
@@ -103,18 +113,21 @@ std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
     if (score.explained() < 0.9 || score.special > 0.1 * score.before) continue;
     for (const NarrowType& type : narrow_types(specimen)) {
       const Format& format = format_of(type.type);
-      double evidence = 0, on_coarser_grid = 0;
+      double evidence = 0, on_grid = 0, on_coarser_grid = 0;
       for (const auto& [value, precision] : sums) {
         const double reach = 3 * precision + 0x1p-21 * std::abs(value);
         const double chance = std::min(1.0, 2 * reach / format.ulp(value));
-        evidence += std::abs(format.round(value) - value) <= reach ? -2 * std::log(chance) : -8;
+        const bool is_on_grid = std::abs(format.round(value) - value) <= reach;
+        evidence += is_on_grid ? -2 * std::log(chance) : -8;
+        on_grid += is_on_grid ? 1 : 0;
         on_coarser_grid += std::abs(std::remainder(value, 8 * format.ulp(value))) <= reach ? 1 : 0;
       }
       // What is left after a cancellation has still fewer bits.
       if (evidence - type.oddity() < least_evidence_of_grid ||
+          on_grid < 0.85 * static_cast<double>(sums.size()) ||
           on_coarser_grid > 0.6 * static_cast<double>(sums.size()))
         continue;
-      return {{fmt::format("{}-accumulator", name_of(type.type)),
+      return {{accumulator_cause(at, type.type),
                fmt::format("the sum in '{0}' is carried in {1}: the {2} sums that the output "
                            "implies are {1} numbers, and not the nearest",
                            at.name, name_of(type.type), sums.size())}};
@@ -124,10 +137,12 @@ std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
 }
 
 std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Search& search) {
+  // Errors that are one number for each row are few samples, and few mechanisms give them.
+  const bool by_row = !search.entrances().empty() && search.entrances()[0].score.explained() > 0.95;
   // Errors that follow some other edit in part are not those of an unknown order.
   for (const Fitted& near : search.nearest()) {
-    if (!near.edit->depends_on_order && near.score.explained() > 0.3 &&
-        near.total() < near.score.before)
+    if (!near.edit->depends_on_order && !near.edit->is_admitted &&
+        near.score.explained() > (by_row ? 0.8 : 0.3) && near.total() < near.score.before)
       return {};
   }
   // The first piece was chosen for its error, and would bias the size.
@@ -136,8 +151,6 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
   Logs seen = logs_of(samples);
   if (seen.size() < least_compared || mean_of(seen) < least_excess) return {};
 
-  // Errors that are one number for each row are few samples, and few mechanisms give them.
-  const bool by_row = !search.entrances().empty() && search.entrances()[0].score.explained() > 0.95;
   std::vector<const Edit*> edits = search.tried();
   std::erase_if(edits, [&](const Edit* edit) {
     return !edit->depends_on_order || edit->oddity > 0 || (by_row && !edit->substitute);
@@ -148,7 +161,8 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
   }
   std::vector<std::pair<Likeness, const Edit*>> ranked(edits.size());
   parallel_for(std::ssize(edits), [&](std::int64_t i) {
-    ranked[i] = {likeness_of(*edits[i], samples, seen, by_row ? 2.5 : 1), edits[i]};
+    if (spoils_sound_outputs(specimen, *edits[i])) return;
+    ranked[i] = {likeness_of(*edits[i], samples, seen, by_row), edits[i]};
   });
   std::ranges::stable_sort(ranked, {}, [](const auto& each) { return each.first.misfit; });
   std::vector<Cause> causes;

@@ -13,7 +13,9 @@ namespace {
 constexpr double most_whole_work = 2e7;
 
 // Types whose bits a kernel may take for one another.
-constexpr std::array<std::pair<Type, Type>, 4> lookalikes{{{Type::fp16, Type::bf16},
+constexpr std::array<std::pair<Type, Type>, 6> lookalikes{{{Type::fp16, Type::bf16},
+                                                           {Type::int4, Type::uint4},
+                                                           {Type::int8, Type::uint8},
                                                            {Type::e4m3, Type::e4m3fnuz},
                                                            {Type::e5m2, Type::e5m2fnuz},
                                                            {Type::e4m3, Type::e5m2}}};
@@ -181,15 +183,25 @@ class ProblemEdits {
   // The bits of the inputs are read as another type, and those of the output may be written so.
   void add_read_as(Type stored, Type read) {
     if (!specimen_.has_type(stored)) return;
-    const char* cause = format_of(stored).bits() == 8 ? "fp8-flavour" : "element-type";
-    const auto change = [=, inputs = inputs_](Problem& other) {
-      for (const std::string& name : inputs) {
-        const Tensor tensor = other.tensor(name);
-        if (tensor.type() == stored)
+    const char* cause = is_integer(stored)              ? "signedness"
+                        : format_of(stored).bits() == 8 ? "fp8-flavour"
+                                                        : "element-type";
+    const auto reading = [=](const std::vector<std::string>& names) {
+      return [=](Problem& other) {
+        for (const std::string& name : names) {
+          const Tensor tensor = other.tensor(name);
           other.set(name, Tensor::view(read, tensor.shape(), tensor.data(), tensor.strides()));
-      }
+        }
+      };
     };
+    std::vector<std::string> names = inputs_;
+    std::erase_if(names, [&](const auto& name) { return problem_.tensor(name).type() != stored; });
+    const auto change = reading(names);
     add(cause, fmt::format("the {} inputs are read as {}", name_of(stored), name_of(read)), change);
+    for (const std::string& name : names) {
+      if (names.size() > 1 && format_of(stored).bits() <= 8)
+        add(cause, fmt::format("'{}' is read as {}", name, name_of(read)), reading({name}), 1);
+    }
     if (problem_.tensor(specimen_.first().result->name).type() != stored) return;
     const auto written = [=](double value) {
       const Tensor cell = Tensor::of(read, {1}, {&value, 1});

@@ -19,7 +19,7 @@ constexpr std::array<Spelling, 24> spellings{{
      "bf16-scores fp16-scores bf16-scaled-scores fp16-scaled-scores bf16-products fp16-products"},
     {"16-bit-sum", "bf16-denominator fp16-denominator"},
     {"aux-after-activation", "e-holds-activation"},
-    {"aux-not-read", "e-replaced"},
+    {"aux-not-read", "e-replaced e-missing"},
     {"bias-axis", "wrong-bias-axis"},
     {"bias-missing", "ignored-bias"},
     {"empty-rows", "empty-rows-missing ignored-empty-lse wrong-empty-lse"},
@@ -40,7 +40,8 @@ constexpr std::array<Spelling, 24> spellings{{
     {"truncated-probabilities", "truncated-exponentials"},
     {"window-edge",
      "wrong-window-left wrong-window-right diagonal-index-shifted visible-keys-index-shifted"},
-    {"wrong-scale", "scale-missing scale-doubled scale-inverted scaled-scores-factor"},
+    {"wrong-scale",
+     "scale-missing scale-doubled scale-inverted scaled-scores-factor scaled-scores-missing"},
     {"rounded-exponentials", "bf16-exponentials fp16-exponentials"},
 }};
 

@@ -81,6 +81,19 @@ class RoundingEdits {
 
   const Step& subject(int step) const { return program_[known_as(program_, step)]; }
 
+  // Whether the formula holds the step in that type, itself or once it is scaled.
+  bool admits(int step, const Cast& cast) const {
+    const Node& node = *program_[step].node;
+    if (node.is(Function::hold)) return node.type == cast.to.type && !cast.truncates();
+    return std::ranges::any_of(specimen_.readers(step), [&](int reader) {
+      const Step& user = program_[reader];
+      const auto is_constant = [&](int operand) { return program_[operand].node->constant; };
+      const bool scales =
+          user.node->is(Function::multiply) && std::ranges::any_of(user.operands, is_constant);
+      return (scales || user.node->is(Function::hold)) && admits(reader, cast);
+    });
+  }
+
   void add_plain(int step, const Cast& cast) {
     if (changes_nothing(step, cast)) return;
     if (is_output(step) &&
@@ -88,10 +101,12 @@ class RoundingEdits {
             specimen_.question().problem().tensor(specimen_.first().result->name).type())
       return;
     const Step& at = subject(step);
-    const Edit edit{.cause = is_output(step) ? "element-type" : cast.cause(slug(at)),
-                    .story = fmt::format("{} is {}", mention(at), cast.words()),
-                    .changes = {each_element(step, cast)},
-                    .oddity = oddity_of(at) + cast.oddity()};
+    const Edit edit{
+        .cause = is_output(step) && !is_reduction(at) ? "element-type" : cast.cause(slug(at)),
+        .story = fmt::format("{} is {}", mention(at), cast.words()),
+        .changes = {each_element(step, cast)},
+        .oddity = oddity_of(at) + cast.oddity(),
+        .is_admitted = admits(step, cast)};
     if (cast.to.is_in_sight) return add_for_each_use(specimen_, edits_, edit);
     edits_.push_back(edit);
   }
@@ -148,7 +163,8 @@ class RoundingEdits {
            .story = fmt::format("{} is {} {}", mention(program_[step]), cast.words(), how),
            .changes = {change},
            .oddity = cast.oddity(),
-           .starts = each_of(starts)});
+           .starts = each_of(starts),
+           .is_admitted = admits(step, cast)});
     };
     add(
         "against a running maximum",
@@ -267,6 +283,8 @@ class RoundingEdits {
     Edit edit{.cause = std::string(name_of(cast.to.type)),
               .story = "the operands of matrix products are " + cast.words(),
               .oddity = -2};
+    // It has fp16's digits.
+    if (specimen_.has_type(Type::fp16)) edit.oddity = 2 * unusual;
     for (const int step : specimen_.steps()) {
       if (program_[step].node->kind != Kind::dot) continue;
       for (const int operand : program_[step].operands) {

@@ -1,5 +1,7 @@
 #include "oracle/diagnosis/running_maximum.hpp"
 
+#include <numeric>
+
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
 
@@ -16,7 +18,11 @@ std::optional<int> axis_of_weights(const Specimen& specimen, int step) {
   return std::nullopt;
 }
 
-Array running_maximum(const Box& box, const Array& weights, int axis, double tile) {
+namespace {
+
+// Fills each tile with next(the previous tile's value, this tile's weights).
+template <typename Next>
+Array by_tile(const Box& box, const Array& weights, int axis, double tile, Next next) {
   const Array runs = box.with_innermost(weights, axis);
   Order order = order_of(weights.axes & ~only(axis));
   order.push_back(axis);
@@ -24,14 +30,28 @@ Array running_maximum(const Box& box, const Array& weights, int axis, double til
   const std::int64_t count = box.count[axis], length = std::llround(std::abs(tile));
   const std::int64_t tiles = ceil_div(count, length);
   for (std::int64_t start = 0; start < box.size(weights.axes); start += count) {
-    double most = 0;
+    double value = 0;
     for (std::int64_t turn = 0; turn < tiles; ++turn) {
       const Range range = Range::piece(tile > 0 ? turn : tiles - 1 - turn, length, count);
-      most = std::max(most, largest(std::span(runs.data + start + range.first, range.count)));
-      std::fill_n(result.data + start + range.first, range.count, most);
+      value = next(value, std::span<const double>(runs.data + start + range.first, range.count));
+      std::fill_n(result.data + start + range.first, range.count, value);
     }
   }
   return result;
+}
+
+}  // namespace
+
+Array running_maximum(const Box& box, const Array& weights, int axis, double tile) {
+  return by_tile(box, weights, axis, tile, [](double most, std::span<const double> run) {
+    return std::max(most, largest(run));
+  });
+}
+
+Array tile_totals(const Box& box, const Array& weights, int axis, double tile) {
+  return by_tile(box, weights, axis, tile, [](double /*previous*/, std::span<const double> run) {
+    return std::reduce(run.begin(), run.end());
+  });
 }
 
 std::vector<double> tile_lengths(std::int64_t extent) {

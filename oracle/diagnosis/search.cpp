@@ -11,6 +11,7 @@ constexpr double least_allowance = 1.2e8;
 
 // All in units of surprise; see docs/diagnosis.md.
 constexpr double least_evidence = 12, least_local_evidence = 40, tie = 4.5;
+constexpr double least_evidence_of_one_element = 19;
 constexpr double most_remainder = 0.15;  // Of the surprise beyond a sound kernel's.
 constexpr double nothing_left = 0.02, likely = 2;
 constexpr double least_explained_by_shape = 0.95;
@@ -45,11 +46,13 @@ std::vector<Fitted> ranked(std::size_t count, Try attempt) {
 
 // Both, each with its own parameters.
 Edit both(const Fitted& first, const Fitted& second) {
+  if (first.edit->is_admitted && !second.edit->is_admitted) return both(second, first);
   Edit edit{.cause = first.edit->cause,
             .story = story_of(*first.edit, first.parameters) + ", and " +
                      story_of(*second.edit, second.parameters),
             .oddity = first.price + second.price + unusual,
-            .explains_specials = first.edit->explains_specials || second.edit->explains_specials};
+            .explains_specials = first.edit->explains_specials || second.edit->explains_specials,
+            .is_admitted = first.edit->is_admitted};
   for (const Fitted* part : {&first, &second}) {
     for (const Change& change : part->edit->changes) {
       const auto make = [make = change.make, parameters = part->parameters](const Site& site) {
@@ -205,6 +208,13 @@ void Search::combine(std::span<const Fitted> candidates) {
 }
 
 bool Search::accounts_for_errors(const Fitted& fitted, double without_a_cause) const {
+  std::size_t elements = 0;
+  for (const Sample& sample : specimen_.of_failed_output()) elements += sample.elements.size();
+  // A fitted number can give any one element, and one edit of the many will come near by chance.
+  const bool is_fitted = std::ranges::count(fitted.edit->starts, fitted.parameters) == 0;
+  if (fitted.edit->is_admitted ||
+      (elements <= 2 && (is_fitted || gain_of(fitted) < least_evidence_of_one_element)))
+    return false;
   Score score = fitted.score;
   if (!fitted.edit->explains_specials) score.before -= std::max(score.special, 0.0);
   const bool leaves_little =
@@ -221,6 +231,10 @@ void Search::keep_ties(std::span<const Fitted> ranked, double without_a_cause, b
       // Surprise is a sum of many noisy terms, so a large one is known only to a part of itself.
       const Fitted& best = explanations_[0].fitted;
       if (each.total() > best.total() + tie + 0.02 * best.score.after) return;
+      // Such as a step that is moved to where it does nothing, beside one that is left out.
+      if (each.edit->changes.size() > std::max<std::size_t>(best.edit->changes.size(), 1) &&
+          each.price > best.price)
+        continue;
     }
     if (accounts_for_errors(each, without_a_cause) &&
         (!is_local || gain_of(each) > least_local_evidence))

@@ -1,4 +1,5 @@
 // A sum that is cut short, padded, or has terms twice.
+#include <numbers>
 #include <numeric>
 
 #include "oracle/diagnosis/fitting.hpp"
@@ -241,6 +242,25 @@ void add_for_online_softmax(const Specimen& specimen, Edits& edits, int step) {
                             parameter_mark),
        .changes = {{step, stale}},
        .starts = each_of(tile_lengths(specimen.program().whole().count[*axis]))});
+  std::vector<double> lengths = tile_lengths(specimen.program().whole().count[*axis]);
+  std::erase_if(lengths, [](double length) { return length < 0; });
+  // A part's weight is its total. From an LSE in another base, it is a power of that.
+  const auto add_merge = [&](const char* cause, std::string_view how, double power) {
+    const auto merged = [axis, power](const Site& site) {
+      const Array totals = tile_totals(site.box(), site.value, *axis, site.parameters[0]);
+      return site.box().times(site.value, site.box().map(totals, [&](double total) {
+        return total > 0 ? std::pow(total, power - 1) : 0;
+      }));
+    };
+    edits.push_back({.cause = cause,
+                     .story = fmt::format("parts of {} keys are merged {}", parameter_mark, how),
+                     .changes = {{step, merged}},
+                     .oddity = 1,
+                     .starts = each_of(lengths)});
+  };
+  add_merge("lse-base", "as if their base-2 LSEs were natural ones", std::numbers::log2e);
+  add_merge("lse-base", "as if their natural LSEs were in base 2", std::numbers::ln2);
+  add_merge("unweighted-parts", "with equal weights", 0);
   // Against a maximum of -inf, each exponent is -inf + inf.
   const auto unguarded = [axis](const Site& site) {
     const Array most = running_maximum(site.box(), site.value, *axis, site.parameters[0]);
@@ -252,7 +272,7 @@ void add_for_online_softmax(const Specimen& specimen, Edits& edits, int step) {
        .story = fmt::format("a tile of {} that is all -inf, before any that is not, gives NaN",
                             parameter_mark),
        .changes = {{step, unguarded}},
-       .starts = each_of(tile_lengths(specimen.program().whole().count[*axis])),
+       .starts = each_of(lengths),
        .explains_specials = true});
 }
 

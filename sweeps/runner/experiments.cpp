@@ -4,6 +4,7 @@
 
 #include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/problem/text.hpp"
+#include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
 namespace {
@@ -15,13 +16,26 @@ struct Probe {
   Keys changes;
 };
 
+// As a loss's reduction, which hides the rows.
+bool can_be_none(std::string_view op, const std::string& key) {
+  return std::ranges::any_of(vocabulary_of(op).keys, [&](const KeyEntry& entry) {
+    return entry.name == key && std::ranges::count(split(entry.choices, " "), "none") > 0;
+  });
+}
+
 // Small integers take rounding and order out of a sum, and `position` shows which term went where.
 std::vector<Probe> probes_for(const Case& failing) {
   std::vector<Probe> probes{{"with inputs=integers", {{"inputs", "integers"}}},
                             {"with inputs=position", {{"inputs", "position"}}}};
+  // Then every tile is cut in the same place.
+  if (failing.has("schedule"))
+    probes.insert(
+        probes.begin(),
+        {"with two splits", {{"schedule", "split-k"}, {"splits", "2"}, {"workgroups", "none"}}});
   const Keys essential = failing.essential_keys();
   for (const auto& [key, value] : failing.problem_keys()) {
-    if (essential.contains(key)) probes.push_back({"without " + key, {{key, "none"}}});
+    if (essential.contains(key) || can_be_none(failing.op(), key))
+      probes.push_back({"without " + key, {{key, "none"}}});
   }
   const std::vector<std::string> tensors =
       split(failing.has("with") ? failing.text("with") : "", "+");

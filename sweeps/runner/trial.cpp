@@ -23,6 +23,11 @@ Problem with_tensors(Problem problem, const Tensors& tensors) {
   return problem;
 }
 
+bool has_wrong_nan(const Findings& findings) {
+  return std::ranges::any_of(findings.outputs,
+                             [](const OutputFindings& output) { return output.wrong_class > 0; });
+}
+
 class Examination {
  public:
   Examination(Bench& bench, const Case& test_case, const TrialOptions& options)
@@ -161,8 +166,10 @@ class Examination {
   std::optional<std::string> departure(const Tensors& outputs) {
     auto changes = difference(first_, outputs);
     if (!changes || offer_.promises.deterministic) return changes;
-    const bool failed = judge(outputs, false).outcome() == Outcome::fail;
-    return failed == first_failed_ ? std::nullopt : changes;
+    const Findings again = judge(outputs, false);
+    const bool is_alike = (again.outcome() == Outcome::fail) == first_failed_ &&
+                          has_wrong_nan(again) == has_wrong_nan(findings());
+    return is_alike ? std::nullopt : changes;
   }
 
   void add(const std::optional<Cause>& fault) {

@@ -5,6 +5,7 @@
 #include "kernels/catalogue.hpp"
 #include "oracle/judge/judge.hpp"
 #include "oracle/parallel.hpp"
+#include "oracle/problem/text.hpp"
 #include "reports/kernel_diagnosis.hpp"
 #include "sweeps/runner/outputs.hpp"
 
@@ -77,13 +78,16 @@ class Scoring {
       const Job job = reseeded(plan_.jobs[i], options_.first_seed);
       const Trial trial = diagnoses ? runner.attempt(subject, job) : runner.launch(subject, job);
       if (diagnoses && went_wrong(trial.findings.outcome())) {
-        if (!score.caught) score.replay = runner.record_of(subject, job, trial).replay;
+        const Record record = options_.compares_rules ? runner.conclude(subject, job, trial)
+                                                      : runner.record_of(subject, job, trial);
+        if (!score.caught) score.replay = record.replay;
         score.caught = true;
-        failures.push_back(trial.findings);
+        failures.push_back(record.findings);
       }
       if (needs_rules(score)) add_rules(trial, sound->second, score);
     }
-    if (const auto cause = diagnosis_from(failures).cause) score.cause = cause->name;
+    const std::optional<Cause> cause = diagnosis_from(failures).cause;
+    if (cause && !cause->only_describes()) score.cause = cause->name;
     return score;
   }
 
@@ -117,6 +121,10 @@ class Scoring {
 };
 
 }  // namespace
+
+bool FaultScore::is_named() const {
+  return !cause.empty() && std::ranges::count(split(expected_cause, " "), cause) > 0;
+}
 
 Scorecard score(const RunPlan& plan, const ScorecardOptions& options) {
   plan.require_work();

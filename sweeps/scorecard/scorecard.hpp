@@ -11,10 +11,12 @@ namespace ulpwise {
 struct FaultScore {
   std::string name, expected_cause;
   bool caught = false;
-  std::string cause;   // The one that comes first most often, in the first few failures.
+  std::string cause;   // The kernel's diagnosis from its first few failures, if it has one.
   std::string replay;  // Of the first failure.
   // A rule's rejection counts only on a case where it accepts the sound kernel.
   Rejections caught_by = {};
+
+  bool is_named() const;
 };
 
 struct SoundScore {

@@ -8,16 +8,14 @@ namespace ulpwise {
 namespace {
 
 struct Totals {
-  std::int64_t caught = 0, nameable = 0, named = 0, runs = 0, false_alarms = 0;
+  std::int64_t caught = 0, named = 0, misnamed = 0, runs = 0, false_alarms = 0;
   std::array<std::int64_t, usual_rules.size()> caught_by = {}, rejected_by = {};
 
   explicit Totals(const Scorecard& card) {
     for (const FaultScore& fault : card.faults) {
       caught += fault.caught ? 1 : 0;
-      if (!fault.expected_cause.empty()) {
-        ++nameable;
-        named += fault.cause == fault.expected_cause ? 1 : 0;
-      }
+      named += fault.is_named() ? 1 : 0;
+      misnamed += !fault.is_named() && !fault.cause.empty() ? 1 : 0;
       for (std::size_t rule = 0; rule < usual_rules.size(); ++rule)
         caught_by[rule] += fault.caught_by[rule] ? 1 : 0;
     }
@@ -66,15 +64,14 @@ std::string Scorecard::text() const {
   std::string text;
   for (const FaultScore& fault : faults) {
     std::string cause = fault.cause.empty() ? "no cause named" : fault.cause;
-    if (!fault.expected_cause.empty() && fault.cause != fault.expected_cause)
-      cause += fmt::format(" (expected {})", fault.expected_cause);
-    text += fmt::format("{:<7}{:<42}{}\n", fault.caught ? "caught" : "MISSED", fault.name,
+    if (!fault.is_named()) cause += fmt::format(" (expected {})", fault.expected_cause);
+    text += fmt::format("{:<7}{:<48}{}\n", fault.caught ? "caught" : "MISSED", fault.name,
                         fault.caught ? cause : "");
   }
   for (const SoundScore& kernel : sound) {
     for (const Record& record : kernel.false_alarms) text += describe(record);
     text += fmt::format(
-        "sound  {:<42}{} runs, {} false alarms, at most {:.2f} of budget; {} inconclusive, {} "
+        "sound  {:<48}{} runs, {} false alarms, at most {:.2f} of budget; {} inconclusive, {} "
         "known to fail\n",
         kernel.name, kernel.runs, kernel.false_alarms.size(), kernel.most_budget_used,
         kernel.inconclusive, kernel.known_failures);
@@ -89,18 +86,22 @@ std::string Scorecard::text() const {
                         totals.rejected_by[rule]);
   }
   return text +
-         fmt::format("\nThe right cause came first for {} of the {} faults that have one.\n",
-                     totals.named, totals.nameable) +
+         fmt::format("\nThe right cause came first for {} of the {} faults, and another for {}.\n",
+                     totals.named, faults.size(), totals.misnamed) +
          table_of(sensitivities);
 }
 
 std::string Scorecard::json() const {
   const Totals totals(*this);
-  nlohmann::ordered_json json{
-      {"faults", faults.size()},           {"caught", totals.caught},
-      {"sound_runs", totals.runs},         {"false_alarms", totals.false_alarms},
-      {"right_cause_first", totals.named}, {"faults_with_a_cause", totals.nameable},
-      {"target", device.target},           {"device", device.name}};
+  nlohmann::ordered_json json{{"faults", faults.size()},
+                              {"caught", totals.caught},
+                              {"sound_runs", totals.runs},
+                              {"false_alarms", totals.false_alarms},
+                              {"right_cause_first", totals.named},
+                              {"faults_with_a_cause", faults.size()},
+                              {"wrong_cause_first", totals.misnamed},
+                              {"target", device.target},
+                              {"device", device.name}};
   for (std::size_t rule = 0; compares_rules && rule < usual_rules.size(); ++rule) {
     json["rules"].push_back({{"name", usual_rules[rule]},
                              {"caught", totals.caught_by[rule]},

@@ -234,7 +234,7 @@ TEST(Regression, TheFmaResidueOverflowsOnlyTheFusedForm) {
   const Case residue = case_of("op=sdpa inputs=q:1+k:1.5+v:1 head_dim=128 seq_q=32 scale=2^24");
   EXPECT_EQ(try_case(bench, "attention", residue, {}).findings.outcome(), Outcome::declined);
   const Trial forced = try_case(bench, "attention", residue, {.ignore_limits = true});
-  EXPECT_EQ(forced.findings.causes.at(0).name, "unexpected-nan");
+  EXPECT_EQ(forced.findings.causes.at(0).name, "fma-residue");
   EXPECT_EQ(try_case(bench, "attention-persistent", residue, {}).findings.outcome(), Outcome::pass);
   EXPECT_EQ(
       try_case(bench, "attention-persistent", residue, {.must_decline = true}).findings.outcome(),

@@ -39,7 +39,7 @@ def test_a_verdict_and_an_assertion_with_the_diagnosis():
     assert o.dtype == BF16 and uw.check_sdpa(**inputs, o=o, scale=1).outcome == "pass"
     verdict = uw.check_sdpa(**inputs, o=o, scale=None)
     assert not verdict and verdict.causes == ["wrong-scale"] and verdict.budget_used > 1
-    with pytest.raises(AssertionError, match="fits a scale of 1"):
+    with pytest.raises(AssertionError, match="wrong-scale: .* explains 100.0% of the error"):
         uw.assert_sdpa(**inputs, o=o)
     uw.assert_sdpa(**inputs, o=o, atol=100, gate="tolerance")
 
@@ -97,7 +97,8 @@ def test_the_pytorch_adapters_pass_on_the_cpu():
     ("name", "case"),
     [
         ("int_matmul", {"dtype": "int8"}),
-        ("grouped_matmul", {"dtype": "fp32", "with": ["m_offsets", "k_offsets"], "group_align": 4}),
+        ("grouped_matmul", {"dtype": "fp32", "with": "m_offsets", "group_align": 4}),
+        ("grouped_matmul", {"dtype": "fp32", "with": "k_offsets", "group_align": 4}),
         (
             "int4_matmul",
             {"dtype": "bf16", "types": "b:uint4", "with": "b_scale+b_zero", "scaling": "block"},
