@@ -171,7 +171,7 @@ def main(out, seed="0", *names):
     ]
     counts, used = collections.defaultdict(collections.Counter), collections.defaultdict(float)
     with (
-        multiprocessing.get_context("spawn").Pool(min(len(tasks), os.cpu_count())) as pool,
+        multiprocessing.get_context("spawn").Pool(min(len(tasks), 6)) as pool,
         open(out / "runs.jsonl", "w") as log,
     ):
         for record in itertools.chain.from_iterable(pool.imap_unordered(run, tasks)):

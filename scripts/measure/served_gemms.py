@@ -75,7 +75,7 @@ def account_of(group, name, contract):
 
 def main(*groups):
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(4, multiprocessing.get_context("spawn")) as pool:
         chosen = [study for study in STUDIES if not groups or study[0] in groups]
         for done in as_completed([pool.submit(account_of, *study) for study in chosen]):
             print(done.exception() or done.result(), flush=True)
