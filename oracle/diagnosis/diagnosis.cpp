@@ -78,7 +78,14 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
       continue;
     try {
       Diagnosed next = diagnosed(question, judgement, output);
-      if (!next.causes.empty() || searched == 1) result = std::move(next);
+      if (next.causes.empty() && searched > 1) continue;
+      // The first output may be off for another reason.
+      if (searched > 1) {
+        for (Cause& cause : next.causes)
+          cause.evidence =
+              fmt::format("for '{}' alone, {}", findings.outputs[output].name, cause.evidence);
+      }
+      result = std::move(next);
     } catch (const BadInput& refusal) {
       result.notes.push_back(fmt::format("no cause was looked for: {}", refusal.what()));
     }

@@ -40,7 +40,8 @@ Change weighted(const Piece& piece, int sum, const Weight& weight) {
 }
 
 // The term that padding adds: the last, with zeros read in place of the inputs along the axis.
-Array term_of_padding(const Site& site) {
+// `wanted` is the sum, or a step that leads to it.
+Array term_of_padding(const Site& site, int wanted) {
   const Program& program = site.values.program;
   const Step& sum = program[site.step];
   const int axis = sum.along[0];
@@ -48,6 +49,7 @@ Array term_of_padding(const Site& site) {
   last.first[axis] += last.count[axis] - 1;
   last.count[axis] = 1;
   TileValues padded(program, last, Numbers::fp32);
+  const auto is_at_hand = [&](int step) { return static_cast<bool>(padded.value[step]); };
   for (const int step : program.cone(site.step)) {
     const Array& value = site.values.value[step];
     if (!value) continue;
@@ -59,11 +61,13 @@ Array term_of_padding(const Site& site) {
       padded.value[step] = last.zeros(program[step].axes);
     } else if ((program.used_up(step) & only(axis)) != 0 && step != site.step) {
       throw BadInput("the axis is gathered");
+    } else if (!std::ranges::all_of(program[step].operands, is_at_hand)) {
+      throw BadInput("the step was computed beforehand");
     } else {
       padded.compute(step);
     }
   }
-  return padded.value[site.step];
+  return padded.value[wanted];
 }
 
 // The stretch of terms whose absence, or second presence, best gives the sums that the output
@@ -214,8 +218,8 @@ void add_padding(const Specimen& specimen, Edits& edits, int sum) {
     if (count % tile != 0) paddings.push_back(static_cast<double>(tile - count % tile));
   }
   const auto padded = [](const Site& site) {
-    return site.box().plus(site.value,
-                           site.box().times(term_of_padding(site), scalar(site.parameters[0])));
+    return site.box().plus(
+        site.value, site.box().times(term_of_padding(site, site.step), scalar(site.parameters[0])));
   };
   edits.push_back(
       {.cause = "unmasked-padding",
@@ -225,6 +229,23 @@ void add_padding(const Specimen& specimen, Edits& edits, int sum) {
        .starts = each_of(paddings),
        .fit = Fit::real,
        .may_be_local = true});
+  if (at.node->kind != Kind::dot) return;
+  for (const NarrowType& type : narrow_types(specimen)) {
+    if (!type.is_in_sight) continue;
+    const auto overflowing = [weight = at.operands[0],
+                              &format = format_of(type.type)](const Site& site) {
+      return site.box().map(site.value, term_of_padding(site, weight), [&](double x, double w) {
+        return std::isfinite(format.round(w)) ? x : not_a_number;
+      });
+    };
+    edits.push_back(
+        {.cause = "unmasked-padding",
+         .story = fmt::format("the sum in '{}' has more terms, of inputs that are zero, "
+                              "whose weights overflow {}",
+                              at.name, name_of(type.type)),
+         .changes = {{sum, overflowing}},
+         .explains_specials = true});
+  }
 }
 
 void add_for_online_softmax(const Specimen& specimen, Edits& edits, int step) {

@@ -195,7 +195,7 @@ void TileValues::compute_elementwise(int index) {
 void TileValues::compute_sum(int index) {
   const Step& step = program[index];
   const int axis = step.along[0];
-  const Array own = box.make(step.axes);
+  const Array own = box.make(value[step.operands[0]].axes & ~only(axis));
   double* next = own.data;
   value[index] = box.along(value[step.operands[0]], axis, [&](std::span<const double> run) {
     const Bounded sum = enclosed_sum(run);
@@ -288,7 +288,7 @@ void TileValues::compute(int index) {
     default: value[index] = scalar(step.node->number);
   }
   if (in_fp32_ && !step.node->whole && !step.node->constant)
-    round_to_fp32(std::span(value[index].data, box.size(step.axes)));
+    round_to_fp32(std::span(value[index].data, box.size(value[index].axes)));
 }
 
 Array shift_of_max(const Box& box, const Array& values, const Array& by, const Array& max,

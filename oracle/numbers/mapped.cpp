@@ -1,5 +1,6 @@
 #include "oracle/numbers/mapped.hpp"
 
+#include "oracle/numbers/format.hpp"
 #include "oracle/numbers/load.hpp"
 #include "oracle/numbers/store.hpp"
 #include "oracle/parallel.hpp"
@@ -19,7 +20,7 @@ Tensor mapped(const Tensor& tensor, Type type,
     for (std::int64_t j = 0; j < part.count; ++j) values[j] = function(values[j], part.first + j);
     for (const std::int64_t j :
          store_certain(result, part.first, 1, values, std::vector<double>(part.count)))
-      result.set(part.first + j, values[j]);
+      result.set(part.first + j, is_integer(type) ? format_of(type).round(values[j]) : values[j]);
   });
   return result;
 }

@@ -234,4 +234,5 @@ class Adapter:
                 f"'{name}' came back as {result.dtype} {result.shape}, "
                 f"not {target.dtype} {target.shape}"
             )
-        target[...] = result
+        if target.size > 0:  # An empty one has no memory, and is read-only.
+            target[...] = result

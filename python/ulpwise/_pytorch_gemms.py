@@ -36,6 +36,7 @@ def _oriented(matrix: Any, is_transposed: bool) -> Any:
 def matmul(a: Any, b: Any, trans_a: bool, trans_b: bool) -> Any:
     """Under PyTorch's flags as they stand, which may allow 16-bit partial sums or TF32."""
     require_one_type(a, b)
+    _require(a.is_floating_point(), "integers go to int_matmul")
     return _oriented(a, trans_a) @ _oriented(b, trans_b)
 
 

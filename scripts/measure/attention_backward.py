@@ -124,7 +124,8 @@ def run(task):
     out, seed, name, dtype, shape = task
     heads, kv_heads, queries, length, width, mask = shape
     # A compiled kernel has its scale built in.
-    scales = [width**-0.5] * 4 if name == "flex" else [width**-0.5, 0.01, 0.3, 1.0]
+    usual = width**-0.5
+    scales = {"flex": [usual] * 4, "gems": [usual]}.get(name, [usual, 0.01, 0.3, 1.0])
     records, saved = [], 0
     for number, (scale, family) in enumerate(itertools.product(scales, FAMILIES)):
         torch.manual_seed(seed * 1000 + number)
