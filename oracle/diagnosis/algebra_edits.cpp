@@ -114,7 +114,8 @@ class AlgebraEdits {
                       .changes = {{step, again}},
                       .oddity = subject.oddity,
                       .may_be_local = true});
-    if (function == Function::add) add_repeats(step, which, subject);
+    if (function == Function::add && !program_[at.operands[which]].node->constant)
+      add_repeats(step, which, subject);
     const auto as = [=](Function instead) {
       return Change{step, [=](const Site& site) {
                       return applied(site.box(), instead, site.operand(other), site.operand(which));

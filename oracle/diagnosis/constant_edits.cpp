@@ -102,15 +102,14 @@ void add_for_maximum(Edits& edits, const Step& at, int step) {
        .starts = sentinels(),
        .explains_specials = true});
   // fma(score, c, -max * c) takes the rounded product from the exact one.
-  const auto with_residue = [](double x, double share) {
-    return std::isfinite(x) ? x + share * format_of(Type::fp32).ulp(x) : x;
+  const auto with_residue = [](double x, double) {
+    return std::isfinite(x) ? x - format_of(Type::fp32).ulp(x) : x;
   };
   edits.push_back(
       {.cause = "fma-residue",
        .story = mention(at) + " is rounded and the scores are not, which overflows at this size",
        .changes = {each_element(step, with_residue)},
        .oddity = -2,
-       .starts = each_of({-1, 1}),
        .explains_specials = true});
   edits.push_back({.cause = slug(at) + "-missing",
                    .story = mention(at) + " is not subtracted",

@@ -71,7 +71,7 @@ void add_for_each_use(const Specimen& specimen, Edits& edits, const Edit& edit) 
   if (readers.size() < 2) return;
   for (const int reader : readers) {
     const Step& user = specimen.program()[reader];
-    if (user.node->whole || user.node->is(Function::off_by)) continue;
+    if ((user.node->whole && !is_reduction(user)) || user.node->is(Function::off_by)) continue;
     Edit& for_one = edits.emplace_back(edit);
     for_one.changes[0].reader = reader;
     for_one.story += fmt::format(", where '{}' uses it", user.name);

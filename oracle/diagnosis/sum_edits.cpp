@@ -67,7 +67,10 @@ Array term_of_padding(const Site& site, int wanted) {
       padded.compute(step);
     }
   }
-  return padded.value[wanted];
+  Array term = padded.value[wanted];
+  term.axes &= ~only(axis);
+  term.strides[axis] = 0;
+  return term;
 }
 
 // The stretch of terms whose absence, or second presence, best gives the sums that the output

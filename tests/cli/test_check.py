@@ -70,6 +70,19 @@ def test_hard_captures_get_their_verdicts(ulpwise, outside_data):
         for row, record in zip(rows, records, strict=True)
         if record["outcome"] not in allowed[row["verdict"]]
     ]
+    first = {
+        row["file"].removesuffix(".safetensors"): record["causes"][:1]
+        for row, record in zip(rows, records, strict=True)
+    }
+    assert {name: causes for name, causes in first.items() if causes} == {
+        "bias-gradient-zero": ["never-written"],
+        "cast-before-scale-buggy": ["product-overflow"],
+        "last-scale-block-buggy": ["a-scale-missing"],
+        "max-seed-buggy": ["finite-initial-maximum"],
+        "scale-5-percent-off": ["wrong-scale"],
+        "softcap-overflow-buggy": ["tanh-overflow"],
+        "vocabulary-fp16-denominator": ["16-bit-sum"],
+    }
 
 
 def test_a_failure_shows_where_how_much_and_replays(ulpwise, capture):

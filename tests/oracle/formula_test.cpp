@@ -4,6 +4,7 @@
 
 #include "oracle/catalogue.hpp"
 #include "oracle/findings.hpp"
+#include "oracle/formula/evaluator.hpp"
 #include "oracle/formula/library.hpp"
 #include "oracle/formula/operation.hpp"
 #include "oracle/numbers/correct_rounding.hpp"
@@ -84,6 +85,47 @@ TEST(Formula, ItsRadiusHoldsTheMpfrValueAndIsTight) {
         EXPECT_LE(expected.exact.radius, 1e-11 * (1 + std::abs(exact.high)));
       }
     }
+  }
+}
+
+TEST(Formula, ItsResidualsHoldTheMpfrValueToFarUnderAnUlp) {
+  Random random(4);
+  int tight = 0, all = 0;
+  for (const Body& body : smooth_bodies()) {
+    const Formula formula = formula_with(random.normal(Type::fp64, {3, 7}), body, Type::fp64);
+    const engine::Program program(formula, {});
+    const engine::Result& y = program.result("y");
+    const engine::Box& box = program.whole();
+    const engine::Plan plan = program.plan(y.step, y.axes, box, 1 << 20);
+    const auto made = engine::Evaluator(program, engine::Wanted::residuals, {plan}).run(plan, box);
+    const auto value = box.dense(made.value, y.axes), residual = box.dense(made.residual, y.axes),
+               radius = box.dense(made.radius, y.axes);
+    const PreciseOracle precise = precise_formula_of(formula).oracle(512);
+    for (std::int64_t i = 0; i < 21; ++i, ++all) {
+      const Settled exact = settled(precise("y", i), 1e-40).value_or(Settled{not_a_number});
+      EXPECT_LE(std::abs((exact.high - value.data[i]) + exact.low - residual.data[i]),
+                radius.data[i] + 1e-30);
+      tight += radius.data[i] < 0x1p-57 * std::abs(exact.high) ? 1 : 0;
+    }
+  }
+  EXPECT_GT(tight, all / 2);
+}
+
+TEST(Formula, RopesBackwardPassIsTheTransposeOfItsForwardPass) {
+  Random random(5);
+  for (const char* pairs : {"halves", "adjacent"}) {
+    const Shape shape{1, 2, 5, 8};
+    const Tensor x = random.normal(Type::fp64, shape), dy = random.normal(Type::fp64, shape);
+    const Tensor cos = random.normal(Type::fp64, {5, 3}), sin = random.normal(Type::fp64, {5, 3});
+    const auto turned = [&](const char* op, const char* from, const Tensor& input, const char* to) {
+      return reference(Problem(op, {{from, input}, {"cos", cos}, {"sin", sin}}, {{"pairs", pairs}}))
+          .tensor(to);
+    };
+    const Tensor y = turned("rope", "x", x, "y"), dx = turned("rope-backward", "dy", dy, "dx");
+    double difference = 0;
+    for (std::int64_t i = 0; i < x.size(); ++i)
+      difference += y.at(i) * dy.at(i) - x.at(i) * dx.at(i);
+    EXPECT_NEAR(difference, 0, 1e-12);
   }
 }
 

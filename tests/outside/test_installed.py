@@ -147,7 +147,15 @@ def test_a_wrong_plugin_gets_a_clear_message(ulpwise, plugin):
 
 
 @pytest.mark.parametrize(
-    "document", ["README.md", "docs/own-kernel.md", "docs/suites.md", "docs/sweeps.md"]
+    "document",
+    [
+        "README.md",
+        "docs/own-kernel.md",
+        "docs/pytorch.md",
+        "docs/failing-test.md",
+        "docs/suites.md",
+        "docs/sweeps.md",
+    ],
 )
 def test_the_examples_of_the_manual_run(ulpwise, tmp_path, document):
     for index, block in enumerate(blocks(document, "python")):
@@ -157,6 +165,7 @@ def test_the_examples_of_the_manual_run(ulpwise, tmp_path, document):
             *(["-m", "pytest"] if "def test_" in block else []),
             f"test_{index}.py",
             cwd=tmp_path,
+            status=1 if "# fails" in block else 0,
         )
     for block in blocks(document, "yaml"):
         if named := re.match(r"# (\w+\.yaml)", block):
@@ -167,7 +176,7 @@ def test_the_examples_of_the_manual_run(ulpwise, tmp_path, document):
         for line in block.splitlines()
         if line.startswith("$ ulpwise")
     ]
-    assert commands or document == "docs/own-kernel.md"
+    assert commands or blocks(document, "python")
     for command in commands:
         done = ulpwise.shell(command)
         assert done.returncode == (1 if "# fails" in command else 0), (

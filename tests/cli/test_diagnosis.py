@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+HOST = ("--target", "host")
+random = np.random.default_rng(1)
+X = random.normal(size=(24, 300)).astype(np.float32)
+
+
+def softmax(x):
+    weights = np.exp(x.astype(float))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+@pytest.fixture
+def judged(ulpwise, tmp_path):
+    def record_of(y, x=X, op="softmax"):
+        save_file({"x": x, "y": y.astype(x.dtype)}, tmp_path / "c.safetensors", {"op": op})
+        return ulpwise.records("check", "c.safetensors", status=1)[0]
+
+    return record_of
+
+
+def test_a_constant_is_fitted_and_the_evidence_is_one_line(judged):
+    x = X.astype(float) / 50
+    y = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 3.7e-4)
+    record = judged(y, x.astype(np.float32), "layer-norm")
+    assert record["causes"] == ["wrong-eps"]
+    assert "0.00037, not 1e-05: explains 100.0% of the error" in record["evidence"][0]
+
+
+def test_noise_of_a_clauses_size_is_not_given_its_name(judged):
+    record = judged(softmax(X) * (1 + 2e-3 * random.normal(size=(24, 1))))
+    assert record["causes"] == [] and "16-bit-sum" in record["passes_under"]
+    assert any("enters at 'denominator'" in note for note in record["notes"])
+
+
+def test_the_place_leaves_out_a_row_that_is_right(judged):
+    y = softmax(X)
+    y[[3, 5]] *= 1 + random.random((2, 300))
+    assert "only 3, 5 of axis 0 is off" in judged(y)["evidence"][-1]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "flags", "cause"),
+    [
+        ("attention+16-bit-sum", "--with lse", "16-bit-sum"),
+        ("attention-decode+base-2-merge", "--seq-kv 136 --seq-q 40", "lse-base"),
+        ("attention-decode+bf16-partials", "--dtype fp16 --seq-kv 136 --seq-q 40", "bf16-partials"),
+        ("attention-backward+uncleared-dq", "--seq-q 40", "reads-unused-memory"),
+        ("gemm+int4-as-unsigned", "--dtype int4 --m 11 --n 19 --k 45", "signedness"),
+        ("cross-entropy+mean-of-all-rows", "--dtype fp32 --ignored some", "counted-rows-missing"),
+    ],
+)
+def test_a_planted_fault_is_named(ulpwise, kernel, flags, cause):
+    [record] = ulpwise.records("run", "--kernel", kernel, *flags.split(), *HOST, status=1)
+    assert record["causes"][0] == cause
+
+
+def test_an_experiment_names_what_the_failure_alone_does_not(ulpwise):
+    case = "--m 72 --n 40 --k 264 --schedule stream-k --workgroups 13 --activation relu"
+    words = ("run", "--kernel", "gemm+doubled-iteration", *case.split(), *HOST)
+    [record] = ulpwise.records(*words, status=1)
+    assert record["causes"][0] == "doubled-iteration"
+    assert record["evidence"][0].startswith("with two splits, ")
+
+
+def test_a_run_gives_one_diagnosis_for_all_its_failures(ulpwise):
+    words = ("run", "--kernel", "rms-norm+n-minus-one", "--dtype", "fp32", "--cols", "50,77,130")
+    text = ulpwise(*words, *HOST, status=1).stdout
+    assert "diagnosis of rms-norm+n-minus-one: wrong-count fits 3 of its 3 failures" in text
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "words"),
+    [
+        ("--activation", "swiglu", "not supported"),
+        ("--dtype", "int16", "not supported"),
+        ("--activation", "sigmiod", "did you mean 'sigmoid'"),
+    ],
+)
+def test_only_a_misspelling_gets_a_suggestion(ulpwise, flag, name, words):
+    message = ulpwise.refusal("run", "--kernel", "gemm", flag, name, *HOST)
+    assert words in message and ("did you mean" in message) == ("did you mean" in words)
