@@ -41,8 +41,7 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
     // What fits only where the condition holds says no more than it does.
     if (!condition || explanation.fitted.score.spared == 0) found.push_back(cause_of(explanation));
   }
-  if (found.empty()) found = sums_on_a_grid(specimen);
-  if (found.empty()) found = alike_in_size_and_shape(specimen, search);
+  if (found.empty()) found = causes_of_unknown_order(specimen, search);
 
   Diagnosed result;
   for (Cause& cause : found) {

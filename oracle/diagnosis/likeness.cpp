@@ -88,8 +88,6 @@ bool spoils_sound_outputs(const Specimen& specimen, const Edit& edit) {
   return score.after > 4 * (score.before + score.sound) + least_evidence_of_grid;
 }
 
-}  // namespace
-
 std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
   for (const int step : specimen.steps()) {
     const Step& at = specimen.program()[step];
@@ -136,9 +134,8 @@ std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
   return {};
 }
 
-std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Search& search) {
-  // Errors that are one number for each row are few samples, and few mechanisms give them.
-  const bool by_row = !search.entrances().empty() && search.entrances()[0].score.explained() > 0.95;
+std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Search& search,
+                                           bool by_row) {
   // Errors that follow some other edit in part are not those of an unknown order.
   for (const Fitted& near : search.nearest()) {
     if (!near.edit->depends_on_order && !near.edit->is_admitted &&
@@ -174,6 +171,19 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
              "{}, or in some such way: the errors have its shape, and {:.2g} times its size",
              story_of(*edit, likeness.parameters), likeness.size_ratio)});
   }
+  return causes;
+}
+
+}  // namespace
+
+std::vector<Cause> causes_of_unknown_order(const Specimen& specimen, const Search& search) {
+  // Errors that are one number for each row are few samples, and few mechanisms give them.
+  const bool by_row = !search.entrances().empty() && search.entrances()[0].score.explained() > 0.95;
+  std::vector<Cause> on_grid = sums_on_a_grid(specimen);
+  if (!on_grid.empty() && !by_row) return on_grid;
+  // A cancellation leaves few bits too.
+  std::vector<Cause> causes = alike_in_size_and_shape(specimen, search, by_row);
+  causes.insert(causes.end(), on_grid.begin(), on_grid.end());
   return causes;
 }
 

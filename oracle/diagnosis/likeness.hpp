@@ -6,9 +6,8 @@
 
 namespace ulpwise::engine {
 
-// The sums that the output implies are numbers of a narrow type.
-std::vector<Cause> sums_on_a_grid(const Specimen& specimen);
-// The errors have the size of a mechanism's, and are large and small where its errors are.
-std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Search& search);
+// Where the sums that the output implies are numbers of a narrow type, or the errors have a
+// mechanism's size and shape.
+std::vector<Cause> causes_of_unknown_order(const Specimen& specimen, const Search& search);
 
 }  // namespace ulpwise::engine
