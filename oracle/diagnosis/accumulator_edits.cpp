@@ -43,9 +43,15 @@ double partials(Run terms, Run /*factors*/, std::size_t length, const Format& fo
   return sum;
 }
 
+double two_partials(Run terms, Run /*factors*/, std::size_t cut, const Format& format) {
+  const Run first = part_of(terms, 0, cut);
+  return format.round(total_of(first)) + format.round(total_of(terms.subspan(first.size())));
+}
+
 // The workgroup that joins the parts keeps its own in registers.
-double partials_of_others(Run terms, Run factors, std::size_t length, const Format& format) {
-  return total_of(terms.first(length)) + partials(terms.subspan(length), factors, length, format);
+double second_partial(Run terms, Run /*factors*/, std::size_t cut, const Format& format) {
+  const Run first = part_of(terms, 0, cut);
+  return total_of(first) + format.round(total_of(terms.subspan(first.size())));
 }
 
 // Split attention stores each part's output normalised.
@@ -100,6 +106,17 @@ std::vector<double> lengths_for(std::int64_t count, std::int64_t least, bool is_
   return lengths;
 }
 
+std::vector<double> middles_of(std::int64_t count) {
+  std::vector<double> cuts;
+  for (const std::int64_t tile : {32, 64, 128}) {
+    const std::int64_t tiles = ceil_div(count, tile);
+    for (const std::int64_t half : {tiles / 2, ceil_div(tiles, 2)}) {
+      if (tiles > 1) cuts.push_back(static_cast<double>(half * tile));
+    }
+  }
+  return cuts;
+}
+
 void add_for_sum(const Specimen& specimen, Edits& edits, int step) {
   const Step& at = specimen.program()[step];
   const Box& box = specimen.first().piece.box();
@@ -145,8 +162,11 @@ void add_for_sum(const Specimen& specimen, Edits& edits, int step) {
       if (at.node->kind == Kind::dot)
         add(name + "-partials", in_parts, weighted_means, type, lengths_for(count, 16, true));
     } else if (at.node->kind == Kind::dot) {
-      add(name + "-partials", in_parts + ", but for the first", partials_of_others, type,
-          lengths_for(count, 16, true));
+      const std::string halves = fmt::format("is cut after {} terms, and", mark);
+      add(name + "-partials", fmt::format("{} both parts are rounded to {}", halves, name),
+          two_partials, type, middles_of(count));
+      add(name + "-partials", fmt::format("{} the rest is rounded to {}", halves, name),
+          second_partial, type, middles_of(count));
     }
     if (!type.is_in_sight) continue;
     add(name + "-partials", fmt::format("has parts of {} terms that are added in {}", mark, name),

@@ -111,6 +111,10 @@ std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
     if (score.explained() < 0.9 || score.special > 0.1 * score.before) continue;
     for (const NarrowType& type : narrow_types(specimen)) {
       const Format& format = format_of(type.type);
+      // An output as narrow shows a sum's low bits only where it cancels, and so has few.
+      if (are_alike(specimen.program(), at.axes, specimen.first().result->axes) &&
+          specimen.first().cast.format.unit_roundoff >= format.unit_roundoff)
+        continue;
       double evidence = 0, on_grid = 0, on_coarser_grid = 0;
       for (const auto& [value, precision] : sums) {
         const double reach = 3 * precision + 0x1p-21 * std::abs(value);
@@ -150,7 +154,7 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
 
   std::vector<const Edit*> edits = search.tried();
   std::erase_if(edits, [&](const Edit* edit) {
-    return !edit->depends_on_order || edit->oddity > 0 || (by_row && !edit->substitute);
+    return !edit->depends_on_order || (by_row && !edit->substitute);
   });
   if (by_row) {
     samples = specimen.of_failed_output();
@@ -160,6 +164,7 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
   parallel_for(std::ssize(edits), [&](std::int64_t i) {
     if (spoils_sound_outputs(specimen, *edits[i])) return;
     ranked[i] = {likeness_of(*edits[i], samples, seen, by_row), edits[i]};
+    ranked[i].first.misfit += std::max(edits[i]->oddity, 0.0) / unusual * misfit_of_a_tie / 2;
   });
   std::ranges::stable_sort(ranked, {}, [](const auto& each) { return each.first.misfit; });
   std::vector<Cause> causes;
