@@ -119,18 +119,25 @@ add_library(ulpwise_diagnosis OBJECT
   diagnosis/fitting.cpp
   diagnosis/function_edits.cpp
   diagnosis/index_edits.cpp
+  diagnosis/index_maps.cpp
   diagnosis/likeness.cpp
   diagnosis/location.cpp
+  diagnosis/online_edits.cpp
+  diagnosis/padding_edits.cpp
+  diagnosis/part_weights.cpp
   diagnosis/patterns.cpp
   diagnosis/piece.cpp
   diagnosis/problem_edits.cpp
+  diagnosis/reading.cpp
   diagnosis/released_names.cpp
   diagnosis/rounding_edits.cpp
   diagnosis/running_maximum.cpp
   diagnosis/search.cpp
   diagnosis/specimen.cpp
   diagnosis/sum_edits.cpp
-  diagnosis/weaker_contracts.cpp)
+  diagnosis/terms.cpp
+  diagnosis/weaker_contracts.cpp
+  diagnosis/whole_edits.cpp)
 ulpwise_configure(ulpwise_diagnosis)
 ulpwise_in_batches(ulpwise_diagnosis)
 target_include_directories(ulpwise_diagnosis PRIVATE include)

@@ -50,6 +50,7 @@ class AlgebraEdits {
       if (at.node->skips_zero_weights) add_unskipped_zeros(step);
       if (at.node->kind == Kind::elementwise && at.operands.size() == 1) add_skipped_function(step);
       if (at.is_named && !at.node->constant) add_for_named(step);
+      if (!at.node->constant && (at.is_named || is_addend(step))) add_extra_factors(step);
     }
   }
 
@@ -135,6 +136,37 @@ class AlgebraEdits {
     if (subject.oddity < unnamed_step) add_moves(step, which, subject, {step, without});
   }
 
+  bool is_addend(int step) const {
+    return std::ranges::any_of(specimen_.readers(step), [&](int reader) {
+      return program_[reader].node->is(Function::add) ||
+             program_[reader].node->is(Function::subtract);
+    });
+  }
+
+  // A factor of the formula that reaches one more step, as a weight or a scale does.
+  void add_extra_factors(int step) {
+    for (const int factor : specimen_.steps()) {
+      const Step& named = program_[known_as(program_, factor)];
+      const auto multiplies = [&](int reader) {
+        return program_[reader].node->is(Function::multiply);
+      };
+      if (factor == step || !named.is_named ||
+          (program_[factor].axes & ~program_[step].axes) != 0 ||
+          (!named.node->constant && program_[factor].axes == program_[step].axes) ||
+          std::ranges::none_of(specimen_.readers(factor), multiplies))
+        continue;
+      const auto again = [factor](const Site& site) {
+        return site.box().times(site.value, site.values.value[factor]);
+      };
+      edits_.push_back(
+          {.cause = slug(named) + "-doubled",
+           .story = fmt::format("{} also multiplies {}", mention(named), mention(program_[step])),
+           .changes = {{step, again}},
+           .oddity = 1.5 + oddity_of(program_[step]),
+           .is_rare = !named.node->constant});
+    }
+  }
+
   // As by each part of a split.
   void add_repeats(int step, std::size_t which, const Subject& subject) {
     const auto repeated = [which](const Site& site) {
@@ -214,14 +246,20 @@ class AlgebraEdits {
            .oddity = oddity_of(*condition),
            .explains_specials = true,
            .may_be_local = true});
-      if (program_[at.operands[3 - branch]].node->constant)
-        add_early_choice(step, branch, *condition);
+      if (program_[at.operands[3 - branch]].node->constant) add_for_mask(step, branch, *condition);
     }
   }
 
-  // A mask that is applied before a step that undoes it, such as a cap.
-  void add_early_choice(int step, std::size_t branch, const Step& condition) {
+  void add_for_mask(int step, std::size_t branch, const Step& condition) {
     const std::vector<int> operands = program_[step].operands;
+    const auto added = [branch](const Site& site) {
+      return site.box().plus(site.operand(branch), site.operand(0));
+    };
+    if (is_real(program_[step]))
+      add(slug(condition) + "-added",
+          fmt::format("{} is added as 0 and 1, and hides nothing", mention(condition)),
+          {{step, added}}, 2);
+    // It may come before a step that undoes it, such as a cap.
     const auto choose = [=](const Site& site) {
       const double other = *site.values.value[operands[3 - branch]].data;
       return site.box().map(

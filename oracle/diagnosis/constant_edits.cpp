@@ -76,6 +76,11 @@ void add_for_variable(const Specimen& specimen, Edits& edits, int step) {
   const double most = largest_magnitude(std::span(sizes.data, piece.box().size(at.axes)));
   add("-factor", "multiplied by", [](double x, double factor) { return x * factor; },
       {1 + 0x1p-12});
+  if (specimen.program().reads(step)) {
+    add("-offset", "shifted by", [](double x, double by) { return x + by; }, {1, -1});
+    edits.back().fit = Fit::none;
+    edits.back().oddity = 1;
+  }
   if (most == 0) return;
   add("-offset", "shifted by", [](double x, double by) { return x + by; }, {most / 1024});
   edits.back().only_locates = true;

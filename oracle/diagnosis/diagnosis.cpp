@@ -2,6 +2,7 @@
 
 #include "oracle/diagnosis/likeness.hpp"
 #include "oracle/diagnosis/location.hpp"
+#include "oracle/diagnosis/part_weights.hpp"
 #include "oracle/diagnosis/patterns.hpp"
 #include "oracle/diagnosis/released_names.hpp"
 #include "oracle/diagnosis/weaker_contracts.hpp"
@@ -42,6 +43,10 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
     if (!condition || explanation.fitted.score.spared == 0) found.push_back(cause_of(explanation));
   }
   if (found.empty()) found = causes_of_unknown_order(specimen, search);
+  for (const auto last_resort : {misweighted_parts, infinite_input}) {
+    const std::optional<Cause> cause = found.empty() ? last_resort(specimen, search) : std::nullopt;
+    if (cause) found.push_back(*cause);
+  }
 
   Diagnosed result;
   for (Cause& cause : found) {

@@ -36,6 +36,7 @@ struct Edit {
   bool is_approximate = false;     // It fits the shape of a function, and never all its digits.
   bool only_locates = false;       // It says what the error is like, and names no mechanism.
   bool is_admitted = false;        // The contract allows it, so it only goes with a cause.
+  bool is_rare = false;            // It is tried only on gross errors that nothing else explains.
   bool depends_on_order = false;   // Its errors are others in each order of summing.
 };
 
@@ -80,8 +81,11 @@ void add_algebra_edits(const Specimen& specimen, Edits& edits);
 void add_constant_edits(const Specimen& specimen, Edits& edits);
 void add_function_edits(const Specimen& specimen, Edits& edits);
 void add_sum_edits(const Specimen& specimen, Edits& edits);
+void add_padding_edits(const Specimen& specimen, Edits& edits);
+void add_online_edits(const Specimen& specimen, Edits& edits);
 void add_accumulator_edits(const Specimen& specimen, Edits& edits);
 void add_index_edits(const Specimen& specimen, Edits& edits);
+void add_whole_edits(const Specimen& specimen, Edits& edits);
 void add_problem_edits(const Specimen& specimen, Edits& edits);
 
 // The clause that admits a sum which is carried in that type.

@@ -18,21 +18,6 @@ double weight_of(const Observed& element) {
   return std::isfinite(variance) && variance > 0 ? 1 / variance : 0;
 }
 
-// Solves normal equations, whose last column is the right-hand side.
-Parameters solved(std::vector<Values> rows) {
-  const std::size_t count = rows.size();
-  for (std::size_t i = 0; i < count; ++i) rows[i][i] = rows[i][i] * (1 + 1e-9) + 1e-300;
-  for (std::size_t pivot = 0; pivot < count; ++pivot) {
-    for (std::size_t i = 0; i < count; ++i) {
-      const double factor = i == pivot ? 0 : rows[i][pivot] / rows[pivot][pivot];
-      for (std::size_t j = pivot; j <= count; ++j) rows[i][j] -= factor * rows[pivot][j];
-    }
-  }
-  Parameters solution(count);
-  for (std::size_t i = 0; i < count; ++i) solution[i] = rows[i][count] / rows[i][i];
-  return solution;
-}
-
 double price_of_starts(const Edit& edit) {
   return edit.oddity + 1.5 * std::log(static_cast<double>(edit.starts.size()));
 }
@@ -160,6 +145,20 @@ bool is_elementwise_from(const Piece& piece, int step) {
 }
 
 }  // namespace
+
+Parameters solved(std::vector<Values> rows) {
+  const std::size_t count = rows.size();
+  for (std::size_t i = 0; i < count; ++i) rows[i][i] = rows[i][i] * (1 + 1e-9) + 1e-300;
+  for (std::size_t pivot = 0; pivot < count; ++pivot) {
+    for (std::size_t i = 0; i < count; ++i) {
+      const double factor = i == pivot ? 0 : rows[i][pivot] / rows[pivot][pivot];
+      for (std::size_t j = pivot; j <= count; ++j) rows[i][j] -= factor * rows[pivot][j];
+    }
+  }
+  Parameters solution(count);
+  for (std::size_t i = 0; i < count; ++i) solution[i] = rows[i][count] / rows[i][i];
+  return solution;
+}
 
 std::vector<double> predicted_by(const Edit& edit, const Sample& sample,
                                  const Parameters& parameters) {

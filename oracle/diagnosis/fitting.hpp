@@ -26,6 +26,9 @@ double least_price(const Edit& edit);
 // About what fitted() computes, in elements.
 double work_to_fit(const Edit& edit, const Sample& sample);
 
+// Solves normal equations, whose last column is the right-hand side.
+Parameters solved(std::vector<std::vector<double>> rows);
+
 // What a step's values must have been for the kernel's output, if all else was right. Each element
 // of the step is fitted alone, to the elements of the output that follow from it.
 struct Implied {

@@ -115,6 +115,23 @@ constexpr std::array shapes{
                [](double x) { return above_floor(x / 2 * std::numbers::inv_pi + 0.5); }, false, 12},
 };
 
+void add_log_of_exp(const Specimen& specimen, Edits& edits) {
+  const Result& result = *specimen.first().result;
+  for (const NarrowType& type :
+       {NarrowType{Type::fp32, true}, {Type::fp16, specimen.has_type(Type::fp16)}}) {
+    const auto through = [&format = format_of(type.type)](double y, double) {
+      return std::log(format.round(std::exp(y)));
+    };
+    edits.push_back(
+        {.cause = "probabilities-underflow",
+         .story = fmt::format("'{}' is the logarithm of probabilities in {}, which underflow",
+                              result.name, name_of(type.type)),
+         .changes = {each_element(result.step, through)},
+         .oddity = type.oddity(),
+         .explains_specials = true});
+  }
+}
+
 }  // namespace
 
 void add_function_edits(const Specimen& specimen, Edits& edits) {
@@ -137,6 +154,8 @@ void add_function_edits(const Specimen& specimen, Edits& edits) {
            .extra_work = work,
            .explains_specials = other.is_about_range});
     }
+    if (at.node->is(Function::log) && specimen.first().result->axes != at.axes)
+      add_log_of_exp(specimen, edits);
     for (const ErrorShape& shape : shapes) {
       if (shape.function != at.node->function) continue;
       const auto approximated = [&shape](const Site& site) {

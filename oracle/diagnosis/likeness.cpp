@@ -183,7 +183,7 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
 
 std::vector<Cause> causes_of_unknown_order(const Specimen& specimen, const Search& search) {
   // Errors that are one number for each row are few samples, and few mechanisms give them.
-  const bool by_row = !search.entrances().empty() && search.entrances()[0].score.explained() > 0.95;
+  const bool by_row = search.enters_by_row();
   std::vector<Cause> on_grid = sums_on_a_grid(specimen);
   if (!on_grid.empty() && !by_row) return on_grid;
   // A cancellation leaves few bits too.

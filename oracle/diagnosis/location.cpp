@@ -129,6 +129,37 @@ std::optional<Cause> condition_of_errors(const Specimen& specimen) {
   return std::nullopt;
 }
 
+std::optional<Cause> infinite_input(const Specimen& specimen, const Search& /*search*/) {
+  for (const int step : specimen.steps()) {
+    if (!specimen.program().reads(step)) continue;
+    std::int64_t reached = 0, others = 0;
+    for (const Sample& sample : specimen.of_failed_output()) {
+      const Box& box = sample.piece.box();
+      Array has =
+          box.map(sample.piece.value(step), [](double x) { return std::isfinite(x) ? 0. : 1.; });
+      // An element follows from the whole of each axis that some step sums over.
+      AxisSet summed = has.axes & ~sample.result->axes;
+      for (const int later : sample.piece.plan().steps)
+        summed |= specimen.program().used_up(later) & has.axes;
+      for (const int axis : order_of(summed)) has = box.along(has, axis, largest);
+      const std::vector<double> own = sample.picked(box, has);
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        const Observed& element = sample.elements[i];
+        const bool is_spoilt = std::isinf(element.error) && !std::isfinite(element.got);
+        reached += is_spoilt && own[i] != 0 ? 1 : 0;
+        others += is_spoilt != (own[i] != 0) && std::isfinite(element.exact) ? 1 : 0;
+      }
+    }
+    const Step& input = specimen.program()[known_as(specimen.program(), step)];
+    if (reached > 0 && others == 0)
+      return Cause{
+          slug(input) + "-not-finite",
+          fmt::format("an infinity or NaN in {} should drop out, but spoils all that it reaches",
+                      mention(input))};
+  }
+  return std::nullopt;
+}
+
 std::vector<std::string> locate(const Specimen& specimen, const Search& search,
                                 const Findings& findings) {
   std::vector<std::string> notes;

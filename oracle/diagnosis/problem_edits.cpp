@@ -123,6 +123,9 @@ class ProblemEdits {
     for (const char* value : {"0", "1"}) {
       if (value != fallback) add_value(key, value, false);
     }
+    if (!problem_.has(key) || problem_.integer(key) < 4 || problem_.integer(key) > 1 << 30) return;
+    for (const std::int64_t value : {problem_.integer(key) / 2, problem_.integer(key) * 2})
+      add_value(key, std::to_string(value), false);
   }
 
   void add_swaps() {

@@ -48,6 +48,21 @@ Array running_maximum(const Box& box, const Array& weights, int axis, double til
   });
 }
 
+Array tile_maxima(const Box& box, const Array& weights, int axis, double tile) {
+  return by_tile(box, weights, axis, tile,
+                 [](double /*previous*/, std::span<const double> run) { return largest(run); });
+}
+
+Array lane_maxima(const Box& box, const Array& weights, int axis, double lanes) {
+  Array result = tile_maxima(box, weights, axis, 1);
+  const std::int64_t count = box.count[axis], step = std::llround(lanes);
+  for (double* row = result.data; row < result.data + box.size(result.axes); row += count) {
+    for (std::int64_t i = step; i < count; ++i) row[i % step] = std::max(row[i % step], row[i]);
+    for (std::int64_t i = step; i < count; ++i) row[i] = row[i % step];
+  }
+  return result;
+}
+
 Array tile_totals(const Box& box, const Array& weights, int axis, double tile) {
   return by_tile(box, weights, axis, tile, [](double /*previous*/, std::span<const double> run) {
     return std::reduce(run.begin(), run.end());

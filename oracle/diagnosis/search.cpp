@@ -38,7 +38,11 @@ std::vector<Fitted> ranked(std::size_t count, Try attempt) {
   parallel_for(std::ssize(results), [&](std::int64_t i) { results[i] = attempt(i); });
   std::vector<Fitted> better;
   for (const std::optional<Fitted>& result : results) {
-    if (result && result->score.after < 0.98 * result->score.before) better.push_back(*result);
+    // Surprise levels off, so a gross error may shrink a good deal and surprise no less.
+    if (result &&
+        (result->score.after < 0.98 * result->score.before ||
+         (result->score.after < 1.02 * result->score.before && result->score.explained() > 0.3)))
+      better.push_back(*result);
   }
   std::ranges::stable_sort(better, {}, &Fitted::total);
   return better;
@@ -74,9 +78,14 @@ bool can_be_combined(const Fitted& fitted) {
 }  // namespace
 
 Search::Search(const Specimen& specimen) : specimen_(specimen) {
-  choose_edits();
+  for (const auto family :
+       {add_problem_edits, add_algebra_edits, add_constant_edits, add_rounding_edits, add_sum_edits,
+        add_padding_edits, add_online_edits, add_function_edits, add_index_edits, add_whole_edits,
+        add_accumulator_edits}) {
+    family(specimen_, edits_);
+  }
+  tried_ = affordable(false);
   find_entrances();
-  const std::span<const Sample> first(&specimen.first(), 1);
   std::vector<Fitted> candidates;
   // The likely edits go first. If one leaves nothing to explain, a much odder one cannot match it.
   std::vector<const Edit*> open = tried_;
@@ -84,18 +93,13 @@ Search::Search(const Specimen& specimen) : specimen_(specimen) {
     const auto later = std::ranges::stable_partition(open, [&](const Edit* edit) {
                          return least_price(*edit) <= oddest;
                        }).begin();
-    const std::vector<Fitted> fresh = ranked(later - open.begin(), [&](std::size_t i) {
-      return fitted(*open[i], first, open[i]->starts);
-    });
+    try_edits({open.begin(), later}, candidates);
     open.erase(open.begin(), later);
-    candidates.insert(candidates.end(), fresh.begin(), fresh.end());
-    for (const Fitted& each : confirmed(promising(fresh))) nearest_.push_back(each);
-    std::ranges::stable_sort(nearest_, {}, &Fitted::total);
-    if (!nearest_.empty() && remainder_of(nearest_[0].score) < nothing_left &&
-        gain_of(nearest_[0]) > least_local_evidence)
+    if (leaves_nothing())
       std::erase_if(open,
                     [&](const Edit* edit) { return least_price(*edit) > nearest_[0].price + tie; });
   }
+  if (!leaves_nothing() && specimen.is_gross()) try_edits(affordable(true), candidates);
   std::ranges::stable_sort(candidates, {}, &Fitted::total);
   combine(candidates);
 
@@ -115,25 +119,41 @@ Search::Search(const Specimen& specimen) : specimen_(specimen) {
   keep_ties(candidates, around_worst, true);
 }
 
-void Search::choose_edits() {
-  for (const auto family :
-       {add_problem_edits, add_algebra_edits, add_constant_edits, add_rounding_edits, add_sum_edits,
-        add_function_edits, add_index_edits, add_accumulator_edits}) {
-    family(specimen_, edits_);
-  }
-  // Where not all can be tried, those are that cost least for how likely they are.
+// Where not all can be tried, those are that cost least for how likely they are.
+std::vector<const Edit*> Search::affordable(bool rare) {
   std::vector<std::pair<double, const Edit*>> by_worth;
   for (const Edit& edit : edits_) {
-    if (!edit.starts.empty()) by_worth.emplace_back(work_to_fit(edit, specimen_.first()), &edit);
+    if (!edit.starts.empty() && edit.is_rare == rare)
+      by_worth.emplace_back(work_to_fit(edit, specimen_.first()), &edit);
   }
   std::ranges::stable_sort(
       by_worth, {}, [](const auto& each) { return std::log(each.first) + each.second->oddity; });
+  std::vector<const Edit*> chosen;
   double left = least_allowance + specimen_.whole_work();
   for (const auto& [work, edit] : by_worth) {
-    if ((left -= work) >= 0) tried_.push_back(edit);
+    if ((left -= work) >= 0) chosen.push_back(edit);
   }
-  untried_ = by_worth.size() - tried_.size();
-  std::ranges::sort(tried_);
+  untried_ += by_worth.size() - chosen.size();
+  std::ranges::sort(chosen);
+  return chosen;
+}
+
+void Search::try_edits(std::span<const Edit* const> edits, std::vector<Fitted>& candidates) {
+  const std::vector<Fitted> fresh = ranked(edits.size(), [&](std::size_t i) {
+    return fitted(*edits[i], {&specimen_.first(), 1}, edits[i]->starts);
+  });
+  candidates.insert(candidates.end(), fresh.begin(), fresh.end());
+  for (const Fitted& each : confirmed(promising(fresh))) nearest_.push_back(each);
+  std::ranges::stable_sort(nearest_, {}, &Fitted::total);
+}
+
+bool Search::leaves_nothing() const {
+  return !nearest_.empty() && remainder_of(nearest_[0].score) < nothing_left &&
+         gain_of(nearest_[0]) > least_local_evidence;
+}
+
+bool Search::enters_by_row() const {
+  return !entrances_.empty() && entrances_[0].score.explained() > 0.95;
 }
 
 void Search::find_entrances() {

@@ -33,9 +33,13 @@ class Search {
   std::size_t untried() const { return untried_; }
   // Of steps that have far fewer elements than the output. The best first.
   const std::vector<Entrance>& entrances() const { return entrances_; }
+  // Whether one wrong value for each row, at some step, gives the output.
+  bool enters_by_row() const;
 
  private:
-  void choose_edits();
+  std::vector<const Edit*> affordable(bool rare);
+  void try_edits(std::span<const Edit* const> edits, std::vector<Fitted>& candidates);
+  bool leaves_nothing() const;
   void find_entrances();
   std::vector<Fitted> confirmed(std::span<const Fitted> candidates) const;
   void combine(std::span<const Fitted> candidates);

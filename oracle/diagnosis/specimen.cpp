@@ -13,7 +13,7 @@ constexpr std::size_t pieces_of_failed_output = 8, pieces_of_other_outputs = 2;
 // An edit that moves a value far also moves its budget, so this share of an error may remain.
 // In an output of a few elements, each digit must count.
 constexpr double forgiven_share = 0.004, forgiven_among_few = 1e-5;
-constexpr std::int64_t few_elements = 16, most_elements = 512;
+constexpr std::int64_t few_elements = 16, most_observed = 512;
 // Of a sound element whose noise is wider than its ulp, and so shows.
 constexpr double sound_surprise = 0.2;
 
@@ -62,9 +62,9 @@ std::vector<Box> boxes_of(const Program& program, const Result& result, const Pl
 
 // Keeps elements at an odd stride, which meets every lane, and those that err most.
 void thin_out(std::vector<Observed>& elements) {
-  if (std::ssize(elements) <= most_elements) return;
-  const std::int64_t stride = ceil_div(std::ssize(elements), most_elements) | 1;
-  const auto worst = elements.begin() + most_elements / 32;
+  if (std::ssize(elements) <= most_observed) return;
+  const std::int64_t stride = ceil_div(std::ssize(elements), most_observed) | 1;
+  const auto worst = elements.begin() + most_observed / 32;
   std::ranges::nth_element(elements, worst, std::greater(),
                            [](const Observed& element) { return element.error / element.ulp; });
   elements.erase(
@@ -225,6 +225,15 @@ void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::
 bool Specimen::has_type(Type type) const {
   return std::ranges::any_of(question_.problem().tensors(),
                              [&](const auto& named) { return named.second.type() == type; });
+}
+
+bool Specimen::is_gross() const {
+  double sizes = 0, worst = 0;
+  for (const Observed& element : first().elements) {
+    sizes += std::isfinite(element.exact) ? std::abs(element.exact) : 0;
+    worst = std::max(worst, element.error);
+  }
+  return worst > sizes / static_cast<double>(first().elements.size()) / 32;
 }
 
 double Specimen::whole_work() const {

@@ -1,9 +1,7 @@
-// A sum that is cut short, padded, or has terms twice.
-#include <numbers>
+// A sum that is cut short, or has terms twice.
 #include <numeric>
 
 #include "oracle/diagnosis/fitting.hpp"
-#include "oracle/diagnosis/running_maximum.hpp"
 #include "oracle/diagnosis/terms.hpp"
 #include "oracle/problem/shape.hpp"
 
@@ -11,67 +9,6 @@ namespace ulpwise::engine {
 namespace {
 
 constexpr std::int64_t most_stretch_ends = 512, most_sums_compared = 24, most_tiles_tried = 12;
-
-// The weight of the term at an index.
-using Weight = std::function<double(double index, const Parameters&)>;
-
-Array positions(const Box& box, int axis) {
-  Array result = box.make(only(axis));
-  std::iota(result.data, result.data + box.count[axis], 0.0);
-  return result;
-}
-
-Change weighted(const Piece& piece, int sum, const Weight& weight) {
-  const Program& program = piece.program();
-  const Step& at = program[sum];
-  const int operand = std::ranges::min(
-      at.operands, {}, [&](int step) { return piece.box().size(program[step].axes); });
-  const bool is_square = at.operands.size() > 1 && at.operands[0] == at.operands[1];
-  const double absent = at.node->kind == Kind::max ? -infinity : 0;
-  const auto make = [=, axis = at.along[0]](const Site& site) {
-    const Box& box = site.box();
-    const Array weights =
-        box.map(positions(box, axis), [&](double index) { return weight(index, site.parameters); });
-    return box.map(site.value, weights, [&](double x, double w) {
-      return w == 0 ? absent : absent != 0 ? x : x * (is_square ? std::sqrt(w) : w);
-    });
-  };
-  return {operand, make, sum};
-}
-
-// The term that padding adds: the last, with zeros read in place of the inputs along the axis.
-// `wanted` is the sum, or a step that leads to it.
-Array term_of_padding(const Site& site, int wanted) {
-  const Program& program = site.values.program;
-  const Step& sum = program[site.step];
-  const int axis = sum.along[0];
-  Box last = site.box();
-  last.first[axis] += last.count[axis] - 1;
-  last.count[axis] = 1;
-  TileValues padded(program, last, Numbers::fp32);
-  const auto is_at_hand = [&](int step) { return static_cast<bool>(padded.value[step]); };
-  for (const int step : program.cone(site.step)) {
-    const Array& value = site.values.value[step];
-    if (!value) continue;
-    if (step != site.step && ((program[step].axes & only(axis)) == 0 || !is_real(program[step]))) {
-      padded.value[step] = value;
-      if ((value.axes & only(axis)) != 0)
-        padded.value[step].data += (site.box().count[axis] - 1) * value.strides[axis];
-    } else if (program.reads(step)) {
-      padded.value[step] = last.zeros(program[step].axes);
-    } else if ((program.used_up(step) & only(axis)) != 0 && step != site.step) {
-      throw BadInput("the axis is gathered");
-    } else if (!std::ranges::all_of(program[step].operands, is_at_hand)) {
-      throw BadInput("the step was computed beforehand");
-    } else {
-      padded.compute(step);
-    }
-  }
-  Array term = padded.value[wanted];
-  term.axes &= ~only(axis);
-  term.strides[axis] = 0;
-  return term;
-}
 
 // The stretch of terms whose absence, or second presence, best gives the sums that the output
 // implies. A stretch's sum is a difference of two running sums, so all stretches are cheap to try.
@@ -125,7 +62,7 @@ std::vector<Parameters> likeliest_stretch(const Sample& sample, int sum, double 
 
 // Lengths that a loop stops at: one short, at a whole number of tiles, or at a fixed limit.
 std::vector<double> usual_ends(std::int64_t count) {
-  std::vector<double> ends{static_cast<double>(count - 1)};
+  std::vector<double> ends{static_cast<double>(count - 1), static_cast<double>(count / 2)};
   for (std::int64_t tile = 2; tile < count; tile *= 2) {
     ends.push_back(static_cast<double>((count - 1) / tile * tile));
     if (tile >= 32) ends.push_back(static_cast<double>(tile));
@@ -188,7 +125,21 @@ void add_for_sums(const Specimen& specimen, Edits& edits, const std::vector<int>
       [](double index, const Parameters& period) {
         return std::fmod(index, period[0]) == 0 ? 1 : 0;
       },
-      each_of({2, 4}));
+      each_of({2, 4, 8, 32}));
+  add(
+      "dropped-iteration", fmt::format("leaves out the terms whose index has its bit of {}", mark),
+      [](double index, const Parameters& bit) {
+        return 1 - std::fmod(std::floor(index / bit[0]), 2);
+      },
+      each_of({2, 4, 8, 16, 32, 64, 128}), Fit::none, 2);
+  add(
+      "dropped-tail",
+      fmt::format("is scaled up from its first {} of {} terms, as a mean of those", mark, count),
+      [count](double index, const Parameters& end) {
+        return index < end[0] ? static_cast<double>(count) / end[0] : 0;
+      },
+      each_of(usual_ends(count)), Fit::none, 2);
+  edits.back().is_rare = true;
   if (count > 32) {
     add(
         "dropped-iteration", fmt::format("has only the last of its tiles of {} terms", mark),
@@ -213,104 +164,15 @@ void add_for_sums(const Specimen& specimen, Edits& edits, const std::vector<int>
   }
 }
 
-void add_padding(const Specimen& specimen, Edits& edits, int sum) {
-  const Step& at = specimen.program()[sum];
-  const std::int64_t count = specimen.program().whole().count[at.along[0]];
-  std::vector<double> paddings{1};
-  for (std::int64_t tile = 8; tile < 2 * count || tile <= 128; tile *= 2) {
-    if (count % tile != 0) paddings.push_back(static_cast<double>(tile - count % tile));
-  }
-  const auto padded = [](const Site& site) {
-    return site.box().plus(
-        site.value, site.box().times(term_of_padding(site, site.step), scalar(site.parameters[0])));
-  };
-  edits.push_back(
-      {.cause = "unmasked-padding",
-       .story = fmt::format("the sum in '{}' has {} more terms, of inputs that are zero", at.name,
-                            parameter_mark),
-       .changes = {{sum, padded}},
-       .starts = each_of(paddings),
-       .fit = Fit::real,
-       .may_be_local = true});
-  if (at.node->kind != Kind::dot) return;
-  for (const NarrowType& type : narrow_types(specimen)) {
-    if (!type.is_in_sight) continue;
-    const auto overflowing = [weight = at.operands[0],
-                              &format = format_of(type.type)](const Site& site) {
-      return site.box().map(site.value, term_of_padding(site, weight), [&](double x, double w) {
-        return std::isfinite(format.round(w)) ? x : not_a_number;
-      });
-    };
-    edits.push_back(
-        {.cause = "unmasked-padding",
-         .story = fmt::format("the sum in '{}' has more terms, of inputs that are zero, "
-                              "whose weights overflow {}",
-                              at.name, name_of(type.type)),
-         .changes = {{sum, overflowing}},
-         .explains_specials = true});
-  }
-}
-
-void add_for_online_softmax(const Specimen& specimen, Edits& edits, int step) {
-  const std::optional<int> axis = axis_of_weights(specimen, step);
-  if (!axis) return;
-  const auto stale = [axis](const Site& site) {
-    const Array most = running_maximum(site.box(), site.value, *axis, site.parameters[0]);
-    return site.box().map(site.value, most,
-                          [](double p, double unit) { return unit > 0 ? p / unit : p; });
-  };
-  add_for_each_use(
-      specimen, edits,
-      {.cause = "missed-rescale",
-       .story = fmt::format("earlier tiles of {} are not rescaled when the maximum grows",
-                            parameter_mark),
-       .changes = {{step, stale}},
-       .starts = each_of(tile_lengths(specimen.program().whole().count[*axis]))});
-  std::vector<double> lengths = tile_lengths(specimen.program().whole().count[*axis]);
-  std::erase_if(lengths, [](double length) { return length < 0; });
-  // A part's weight is its total. From an LSE in another base, it is a power of that.
-  const auto add_merge = [&](const char* cause, std::string_view how, double power) {
-    const auto merged = [axis, power](const Site& site) {
-      const Array totals = tile_totals(site.box(), site.value, *axis, site.parameters[0]);
-      return site.box().times(site.value, site.box().map(totals, [&](double total) {
-        return total > 0 ? std::pow(total, power - 1) : 0;
-      }));
-    };
-    edits.push_back({.cause = cause,
-                     .story = fmt::format("parts of {} keys are merged {}", parameter_mark, how),
-                     .changes = {{step, merged}},
-                     .oddity = 1,
-                     .starts = each_of(lengths)});
-  };
-  add_merge("lse-base", "as if their base-2 LSEs were natural ones", std::numbers::log2e);
-  add_merge("lse-base", "as if their natural LSEs were in base 2", std::numbers::ln2);
-  add_merge("unweighted-parts", "with equal weights", 0);
-  // Against a maximum of -inf, each exponent is -inf + inf.
-  const auto unguarded = [axis](const Site& site) {
-    const Array most = running_maximum(site.box(), site.value, *axis, site.parameters[0]);
-    return site.box().map(site.value, most,
-                          [](double p, double unit) { return unit == 0 ? not_a_number : p; });
-  };
-  edits.push_back(
-      {.cause = "hidden-tile",
-       .story = fmt::format("a tile of {} that is all -inf, before any that is not, gives NaN",
-                            parameter_mark),
-       .changes = {{step, unguarded}},
-       .starts = each_of(lengths),
-       .explains_specials = true});
-}
-
 }  // namespace
 
 void add_sum_edits(const Specimen& specimen, Edits& edits) {
   std::map<int, std::vector<int>> by_axis;
   for (const int step : specimen.first().piece.plan().steps) {
     const Step& at = specimen.program()[step];
-    add_for_online_softmax(specimen, edits, step);
     if (!is_reduction(at) || specimen.program().whole().count[at.along[0]] < 2) continue;
     add_for_sums(specimen, edits, {step});
     if (at.node->kind == Kind::max) continue;
-    if (is_real(at)) add_padding(specimen, edits, step);
     by_axis[at.along[0]].push_back(step);
   }
   for (const auto& [axis, sums] : by_axis) {

@@ -5,6 +5,10 @@
 
 namespace ulpwise::engine {
 
+// Gives each term of the sum the weight that its index has.
+using Weight = std::function<double(double index, const Parameters&)>;
+Change weighted(const Piece& piece, int sum, const Weight& weight);
+
 // function(terms, first factors) for each element of the step, in row-major order.
 template <typename Function>
 Array over_terms(const Box& box, const Step& step, const Array& first, const Array& second,
