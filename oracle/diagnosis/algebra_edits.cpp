@@ -152,7 +152,6 @@ class AlgebraEdits {
       };
       if (factor == step || !named.is_named ||
           (program_[factor].axes & ~program_[step].axes) != 0 ||
-          (!named.node->constant && program_[factor].axes == program_[step].axes) ||
           std::ranges::none_of(specimen_.readers(factor), multiplies))
         continue;
       const auto again = [factor](const Site& site) {

@@ -37,6 +37,16 @@ void transpose(Read& read, std::size_t i, std::size_t j) {
   std::swap(read.strides[i], read.strides[j]);
 }
 
+// The memory has axes i and i + 1 the other way round, and is read as if it had not.
+void untranspose(Read& read, const Box& box, std::size_t i) {
+  const auto outer = static_cast<double>(read.extents[i]);
+  const Array place =
+      box.plus(box.times(read.indices[i], scalar(static_cast<double>(read.extents[i + 1]))),
+               read.indices[i + 1]);
+  read.indices[i] = box.map(place, [&](double at) { return std::fmod(at, outer); });
+  read.indices[i + 1] = box.map(place, [&](double at) { return std::floor(at / outer); });
+}
+
 // Those that a kernel may take for an axis's: padded, unpadded, or by another of the problem's
 // sizes.
 std::vector<double> strides_near(const Program& program, std::int64_t stride, std::int64_t inner) {
@@ -111,6 +121,12 @@ class IndexEdits {
         add(stored, "-transposed",
             fmt::format("as if {} and {} were stored the other way round", name(i), name(j)),
             misread(stored, [=](Read& read, const Site&) { transpose(read, i, j); }));
+        if (j == i + 1 && stored.axes[i].extent() != stored.axes[j].extent())
+          add(stored, "-transposed",
+              fmt::format("in its own order from memory that has {} before {}", name(j), name(i)),
+              misread(stored,
+                      [=](Read& read, const Site& site) { untranspose(read, site.box(), i); }),
+              {0}, true);
       }
       add_other_axes(stored, i);
       add_strides(stored, i);

@@ -59,6 +59,9 @@ std::vector<IndexMap> index_maps(std::int64_t extent) {
   const std::vector<IndexMap> rare{
       {"-index-shifted", "shifted by " + mark, shifted, with_both_signs(shifts)},
       {"-index-shifted", "rotated by " + mark, rotated, with_both_signs(shifts)},
+      {"-index-shifted", fmt::format("shifted by {}, past its ends", mark),
+       [](double i, double, double by) { return i + by; },
+       with_both_signs(powers_of_two(1, extent + 1))},
       {"-index-fixed", "always the last", [](double, double n, double) { return n - 1; }},
       {"-index-fixed", "that of the first of each " + mark,
        [](double i, double, double block) { return i - std::fmod(i, block); }, shifts},

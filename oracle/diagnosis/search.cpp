@@ -5,7 +5,8 @@
 namespace ulpwise::engine {
 namespace {
 
-constexpr std::size_t most_confirmed = 16, most_partners = 16, most_combined = 3;
+constexpr std::size_t most_confirmed = 16, most_partners = 16, most_gross_partners = 64,
+                      most_combined = 3;
 // In elements computed. It is counted, and not timed, so that a diagnosis can be repeated.
 constexpr double least_allowance = 1.2e8;
 
@@ -208,6 +209,14 @@ void Search::combine(std::span<const Fitted> candidates) {
   const std::span<const Sample> first(&specimen_.first(), 1);
   std::vector<Fitted> leaders(partners.begin(),
                               partners.begin() + std::min<std::ptrdiff_t>(3, std::ssize(partners)));
+  // Of two gross faults, the lesser shows no gain until the greater is in place.
+  for (const Edit* edit : tried_) {
+    const bool is_plain =
+        edit->oddity <= 1 && edit->starts == std::vector<Parameters>{{}} && !edit->changes.empty();
+    if (is_plain && specimen_.is_gross() && partners.size() < most_gross_partners &&
+        edit->may_be_local && std::ranges::count(partners, edit, &Fitted::edit) == 0)
+      partners.push_back({edit, {}, {}, least_price(*edit)});
+  }
   for (std::size_t size = 2; size <= most_combined; ++size) {
     if (!nearest_.empty() && remainder_of(nearest_[0].score) < nothing_left) return;
     const std::size_t start = combined_.size();

@@ -232,6 +232,7 @@ bool Specimen::is_gross() const {
   for (const Observed& element : first().elements) {
     sizes += std::isfinite(element.exact) ? std::abs(element.exact) : 0;
     worst = std::max(worst, element.error);
+    if (element.error > 3000 * element.budget + 16 * element.ulp) return true;
   }
   return worst > sizes / static_cast<double>(first().elements.size()) / 32;
 }

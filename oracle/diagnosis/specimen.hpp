@@ -71,7 +71,7 @@ class Specimen {
   const std::vector<int>& readers(int step) const { return readers_[step]; }
   // Whether a tensor of the problem has that type.
   bool has_type(Type type) const;
-  // Whether the first piece errs by more than any rounding to 16 bits would.
+  // Whether the first piece errs by a good part of its values, or by hundreds of budgets.
   bool is_gross() const;
   // In elements computed, for all the outputs.
   double whole_work() const;
