@@ -27,7 +27,7 @@ std::vector<Fault> value_faults() {
        [](FaultyLaunch& l) { l.truncate(Hook::output, l.type_of("y")); }},
       {"softmax+dropped-tail", "dropped-tail", "Entries past the last whole 64 are not summed",
        [](FaultyLaunch& l) { l.defect = {.site = Hook::length, .step = 64}; }},
-      {"softmax+leading-minus-inf", "hidden-tile",
+      {"softmax+leading-minus-inf", "hidden-tile x-not-finite",
        "A lane that starts on -inf takes -inf from -inf",
        [](FaultyLaunch& l) { l.skip(Hook::guard_empty); }},
       {"softmax+max-starts-at-zero", "finite-initial-maximum",

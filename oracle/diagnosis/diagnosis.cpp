@@ -35,7 +35,9 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
   std::vector<Cause> found;
   const std::optional<Cause> condition = condition_of_errors(specimen);
   if (condition) found.push_back(*condition);
+  const std::optional<Cause> infinite = infinite_input(specimen);
   for (const Explanation& explanation : search.explanations()) {
+    if (infinite && !explanation.fitted.edit->explains_specials) continue;
     if (explanation.fitted.edit->only_locates && found.empty())
       return {{}, {cause_of(explanation).evidence}};
     if (explanation.fitted.edit->only_locates) continue;
@@ -43,10 +45,11 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
     if (!condition || explanation.fitted.score.spared == 0) found.push_back(cause_of(explanation));
   }
   if (found.empty()) found = causes_of_unknown_order(specimen, search);
-  for (const auto last_resort : {misweighted_parts, infinite_input}) {
-    const std::optional<Cause> cause = found.empty() ? last_resort(specimen, search) : std::nullopt;
-    if (cause) found.push_back(*cause);
-  }
+  if (const auto parts = found.empty() ? misweighted_parts(specimen, search) : std::nullopt)
+    found.push_back(*parts);
+  // Unless the rows that it spares tell, a hidden tile is one of many ways for that to happen.
+  if (infinite && (found.empty() || found[0].name == "hidden-tile"))
+    found.insert(found.begin(), *infinite);
 
   Diagnosed result;
   for (Cause& cause : found) {

@@ -129,7 +129,7 @@ std::optional<Cause> condition_of_errors(const Specimen& specimen) {
   return std::nullopt;
 }
 
-std::optional<Cause> infinite_input(const Specimen& specimen, const Search& /*search*/) {
+std::optional<Cause> infinite_input(const Specimen& specimen) {
   for (const int step : specimen.steps()) {
     if (!specimen.program().reads(step)) continue;
     std::int64_t reached = 0, others = 0;

@@ -9,17 +9,6 @@ namespace {
 
 using Unit = Array (*)(const Box&, const Array&, int, double);
 
-// Then many other mechanisms give NaN in the same rows.
-bool reads_infinities(const Specimen& specimen) {
-  const Piece& piece = specimen.first().piece;
-  return std::ranges::any_of(piece.plan().steps, [&](int step) {
-    const Array& values = piece.value(step);
-    return piece.program().reads(step) &&
-           std::any_of(values.data, values.data + piece.box().size(values.axes),
-                       [](double x) { return std::isinf(x); });
-  });
-}
-
 void add_for_weights_of(const Specimen& specimen, Edits& edits, int step, int axis) {
   const std::vector<double> either_way = tile_lengths(specimen.program().whole().count[axis]);
   std::vector<double> lengths = either_way;
@@ -72,8 +61,7 @@ void add_for_weights_of(const Specimen& specimen, Edits& edits, int step, int ax
   };
   add_hidden(", before any that is not,", running_maximum);
   // Every causal row has such a tile, so there NaN everywhere would be no evidence.
-  if (!specimen.question().problem().has("window_right") && !reads_infinities(specimen))
-    add_hidden("", tile_maxima);
+  if (!specimen.question().problem().has("window_right")) add_hidden("", tile_maxima);
 }
 
 }  // namespace
