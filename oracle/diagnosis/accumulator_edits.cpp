@@ -122,6 +122,8 @@ void add_for_sum(const Specimen& specimen, Edits& edits, int step) {
   const Box& box = specimen.first().piece.box();
   const std::int64_t count = box.count[at.along[0]];
   const auto terms = static_cast<double>(box.size(at.axes) * count);
+  const Array sums = box.dense(finite_part(box, specimen.first().piece.value(step)), at.axes);
+  const double largest_sum = largest_magnitude(std::span(sums.data, box.size(at.axes)));
   const auto add = [&](std::string cause, const std::string& what, Summing summing, NarrowType type,
                        const std::vector<double>& lengths) {
     if (lengths.empty()) return;
@@ -136,6 +138,7 @@ void add_for_sum(const Specimen& specimen, Edits& edits, int step) {
                      .oddity = type.oddity(),
                      .starts = each_of(lengths),
                      .extra_work = terms * (lengths.front() == 1 ? 0.5 : 0.15),
+                     .explains_specials = largest_sum > format_of(type.type).max_finite,
                      .may_be_local = true,
                      .depends_on_order = true});
   };

@@ -57,6 +57,11 @@ constexpr std::array alternatives{
         Function::sigmoid, "sigmoid-overflow", "something that is NaN where exp(-x) overflows",
         [](double x) { return in_fp32(std::exp(-x)) < infinity ? logistic(x) : not_a_number; },
         true},
+    Alternative{Function::sigmoid, "tanh-overflow", "a tanh from sinh / cosh, which overflow",
+                [](double x) {
+                  return in_fp32(std::exp(std::abs(x) / 2)) < infinity ? logistic(x) : not_a_number;
+                },
+                true},
     Alternative{
         Function::tanh, "tanh-overflow", "(1 - exp(-2x)) / (1 + exp(-2x)), which overflows",
         [](double x) { return in_fp32(std::exp(-2 * x)) < infinity ? std::tanh(x) : not_a_number; },

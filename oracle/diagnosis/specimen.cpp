@@ -173,7 +173,11 @@ Score Sample::score(std::span<const double> predicted, bool may_be_local) const 
     score.after += after;
     score.sound += sound_surprise * std::min(1.0, element.noise / element.ulp);
     // Where a run begins and ends is evidence, as a ReLU's zeros are. Its inside is not.
-    if (element.is_special() && (i == 0 || elements[i - 1].is_special()))
+    const bool is_constant = i > 2 &&
+                             std::ranges::count(std::span(elements).subspan(i - 3, 3), element.got,
+                                                &Observed::got) == 3 &&
+                             element.exact != elements[i - 1].exact;
+    if (is_constant || (element.is_special() && (i == 0 || elements[i - 1].is_special())))
       score.special += element.surprise - after;
     const double ratio = error < element.error ? error / element.error : 1;
     score.left +=

@@ -103,7 +103,7 @@ void add_for_sums(const Specimen& specimen, Edits& edits, const std::vector<int>
   const std::string_view mark = parameter_mark;
   add(
       "dropped-tail", fmt::format("stops after {} of {} terms", mark, count),
-      [](double index, const Parameters& end) { return index < end[0] ? 1 : 0; },
+      [](double index, const Parameters& end) { return index < end[0] || end[0] < 1 ? 1 : 0; },
       each_of(usual_ends(count)), Fit::whole, -unusual);
   add(
       "dropped-iteration", fmt::format("leaves out the first {} of {} terms", mark, count),
