@@ -2,8 +2,8 @@
 
 python scripts/measure/causes.py first|second|third [--show]
 
-faults/labels.tsv is model-labelled: it says whether a fault's first cause is right. A cause that has
-no label is an error, and is never counted as right.
+faults/labels.tsv is model-labelled: it says whether a fault's first cause is right. A cause that
+has no label is an error, and is never counted as right.
 """
 
 import collections
