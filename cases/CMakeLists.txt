@@ -40,6 +40,7 @@ ulpwise_layer(cases
   suites/warnings.cpp
   suites/yaml.cpp
   ${recipe_sources})
+ulpwise_lightly_optimised(ulpwise_cases)
 target_include_directories(ulpwise_cases PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(ulpwise_cases PUBLIC ulpwise::oracle PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

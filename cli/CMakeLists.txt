@@ -9,6 +9,7 @@ add_executable(ulpwise
   run_options.cpp)
 ulpwise_configure(ulpwise)
 ulpwise_in_batches(ulpwise)
+target_compile_options(ulpwise PRIVATE -O0)  # It only reads flags.
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(ulpwise PRIVATE ulpwise::sweeps CLI11::CLI11)
 get_property(workers GLOBAL PROPERTY ULPWISE_WORKERS)

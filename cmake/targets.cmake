@@ -25,6 +25,11 @@ function(ulpwise_in_batches target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
 endfunction()
 
+# For code that no verdict waits on, which then compiles a third faster.
+function(ulpwise_lightly_optimised target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()
+
 # Makes ulpwise_NAME known as ulpwise::NAME, here and once installed. The oracle and each target have
 # an export file of their own, so that a user needs only the dependencies of what they link.
 function(ulpwise_export name)

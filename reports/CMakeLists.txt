@@ -18,5 +18,6 @@ ulpwise_layer(reports
   results_file.cpp
   terminal.cpp
   verdict_text.cpp)
+ulpwise_lightly_optimised(ulpwise_reports)
 target_compile_definitions(ulpwise_reports PRIVATE ULPWISE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ulpwise_reports PUBLIC ulpwise::oracle PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -38,6 +38,7 @@ ulpwise_layer(sweeps
   worker/process.cpp
   worker/serve.cpp
   worker/worker_bench.cpp)
+ulpwise_lightly_optimised(ulpwise_sweeps)
 find_package(Threads REQUIRED)
 target_link_libraries(ulpwise_sweeps
   PUBLIC ulpwise::cases ulpwise::kernels ulpwise::reports

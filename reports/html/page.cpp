@@ -12,7 +12,7 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1a1a1a; background: #fff; 
 header { border-left: .5rem solid #b5400f; padding: .1rem 1rem; background: #fdf1e7 }
 header.good { border-color: #0072b2; background: #eaf3fa }
 h1 { margin: .5rem 0 } h2 { margin-top: 2rem; border-bottom: 1px solid #ccc } h3 { margin-bottom: .3rem }
-table { border-collapse: collapse; margin: .6rem 0; font-size: 14px; max-width: 100% }
+table { border-collapse: collapse; margin: .6rem 0; font-size: 14px; max-width: 100%; display: block; overflow-x: auto }
 th, td { border: 1px solid #ccc; padding: .2rem .55rem; text-align: left; vertical-align: top }
 td, p, h3, li { overflow-wrap: anywhere } th { background: #f4f4f4 }
 td.bad { background: #fbd9bf; font-weight: 700 } td.open { background: #eee; font-style: italic }

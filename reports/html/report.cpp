@@ -19,10 +19,17 @@ std::string header(std::span<const Record> records, const Headline& headline) {
       headline.good ? "\u2713" : "\u2715", headline.verdict, markup_escaped(headline.counts));
   for (const std::string& shortfall : headline.shortfalls)
     html += fmt::format("<p><strong>{}</strong></p>", shortfall);
-  for (const std::string& remark : headline.remarks)
-    html += fmt::format("<p>{}</p>", markup_escaped(remark));
-  html += fmt::format("<p><strong>Next:</strong> {}</p></header>\n",
-                      markup_escaped(headline.next_step));
+  html += fmt::format("<p><strong>Next:</strong> {}</p>", markup_escaped(headline.next_step));
+  // Many would push the overview off the first screen.
+  constexpr std::size_t most_remarks_shown = 6;
+  if (!headline.remarks.empty()) {
+    html += fmt::format("<details{}><summary>What was checked, left out and diagnosed</summary>",
+                        headline.remarks.size() <= most_remarks_shown ? " open" : "");
+    for (const std::string& remark : headline.remarks)
+      html += fmt::format("<p>{}</p>", markup_escaped(remark));
+    html += "</details>";
+  }
+  html += "</header>\n";
 
   std::map<std::vector<std::string>, std::set<std::string>> seeds_by_machine;
   for (const Record& record : records) {

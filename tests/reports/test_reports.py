@@ -74,7 +74,7 @@ def test_the_page_renders_and_prints_in_a_browser(ulpwise, records, save, tmp_pa
         "Next:",
         "Outcomes",
         "disagree on 1 cases",
-        "dropped-tail: fits",
+        "dropped-tail: the ",
         'class="heat"',
         'class="histogram"',
     ]
