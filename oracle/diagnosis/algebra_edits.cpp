@@ -372,7 +372,7 @@ class AlgebraEdits {
       if (std::ranges::count(sources_of(step), other) > 0) continue;
       add(slug(at) + "-replaced",
           fmt::format("{} is used in place of {}", mention(like), mention(at)),
-          {{step, [=](const Site& site) { return site.values.value[other]; }}}, unusual);
+          {{step, [=](const Site& site) { return site.values.value[other]; }}}, unusual + 1);
     }
   }
 
