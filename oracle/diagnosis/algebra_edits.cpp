@@ -155,7 +155,7 @@ class AlgebraEdits {
           std::ranges::none_of(specimen_.readers(factor), multiplies))
         continue;
       const auto again = [factor](const Site& site) {
-        return site.box().times(site.value, site.values.value[factor]);
+        return site.box().times(site.value, site.value_of(factor));
       };
       edits_.push_back(
           {.cause = slug(named) + "-doubled",
@@ -189,7 +189,7 @@ class AlgebraEdits {
       if ((program_[operand].axes & ~program_[target].axes) != 0 || !is_real(program_[target]))
         return;
       const auto apply = [=](const Site& site) {
-        return applied(site.box(), function, site.value, site.values.value[operand]);
+        return applied(site.box(), function, site.value, site.value_of(operand));
       };
       add(subject.name + "-misplaced",
           fmt::format("{} is applied {} {}", subject.words, when, mention(program_[target])),
@@ -209,7 +209,7 @@ class AlgebraEdits {
           const Box& box = site.box();
           const Array root = applied(box, Function::sqrt, site.operand(0), scalar(0));
           return applied(box, Function::divide, scalar(1),
-                         applied(box, function, root, site.values.value[operand]));
+                         applied(box, function, root, site.value_of(operand)));
         };
         add(subject.name + "-misplaced",
             fmt::format("{} is applied outside the square root", subject.words),
@@ -260,10 +260,10 @@ class AlgebraEdits {
           {{step, added}}, 2);
     // It may come before a step that undoes it, such as a cap.
     const auto choose = [=](const Site& site) {
-      const double other = *site.values.value[operands[3 - branch]].data;
-      return site.box().map(
-          site.value, site.values.value[operands[0]],
-          [&](double x, double holds) { return (holds != 0) == (branch == 1) ? x : other; });
+      const double other = *site.value_of(operands[3 - branch]).data;
+      return site.box().map(site.value, site.value_of(operands[0]), [&](double x, double holds) {
+        return (holds != 0) == (branch == 1) ? x : other;
+      });
     };
     for (const int earlier : sources_of(operands[branch])) {
       if ((program_[operands[0]].axes & ~program_[earlier].axes) != 0) continue;
@@ -280,9 +280,9 @@ class AlgebraEdits {
     if (!inner.node->is(Function::subtract)) return;
     const auto regrouped = [first = inner.operands[0], second = inner.operands[1],
                             &format = program_.arithmetic().compute](const Site& site) {
-      const Array both = site.box().map(site.values.value[second], site.operand(1),
+      const Array both = site.box().map(site.value_of(second), site.operand(1),
                                         [&](double b, double c) { return format.round(b + c); });
-      return applied(site.box(), Function::subtract, site.values.value[first], both);
+      return applied(site.box(), Function::subtract, site.value_of(first), both);
     };
     add("cancellation",
         fmt::format("in '{}', what is subtracted is first added to {}, and loses its low bits",
@@ -350,7 +350,7 @@ class AlgebraEdits {
       add_uses("-missing",
                fmt::format("is left out, and {} stands for it",
                            mention(program_[known_as(program_, source)])),
-               {step, [=](const Site& site) { return site.values.value[source]; }}, 1);
+               {step, [=](const Site& site) { return site.value_of(source); }}, 1);
     }
     if (step != specimen_.first().result->step) {
       add_uses("-missing", "is taken as 0", each_element(step, [](double, double) { return 0; }),
@@ -372,7 +372,7 @@ class AlgebraEdits {
       if (std::ranges::count(sources_of(step), other) > 0) continue;
       add(slug(at) + "-replaced",
           fmt::format("{} is used in place of {}", mention(like), mention(at)),
-          {{step, [=](const Site& site) { return site.values.value[other]; }}}, unusual + 1);
+          {{step, [=](const Site& site) { return site.value_of(other); }}}, unusual + 1);
     }
   }
 

@@ -83,8 +83,12 @@ Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Lo
 bool spoils_sound_outputs(const Specimen& specimen, const Edit& edit) {
   const auto others = std::span(specimen.samples()).subspan(specimen.of_failed_output().size());
   Score score;
-  for (const Sample& sample : others)
-    score += sample.score(predicted_by(edit, sample, edit.starts[0]));
+  try {
+    for (const Sample& sample : others)
+      score += sample.score(predicted_by(edit, sample, edit.starts[0]));
+  } catch (const BadInput&) {
+    return false;  // It cannot be made there.
+  }
   return score.after > 4 * (score.before + score.sound) + least_evidence_of_grid;
 }
 

@@ -51,6 +51,11 @@ void shrink(const Program& program, const Result& result, AxisSet may_cut, Box& 
 
 }  // namespace
 
+const Array& Site::value_of(int other) const {
+  if (!values.value[other]) throw BadInput("the piece lacks a step that the edit needs");
+  return values.value[other];
+}
+
 Array Site::computed_with(std::size_t operand, const Array& other) const {
   TileValues edited = values;
   edited.value[values.program[step].operands[operand]] = other;

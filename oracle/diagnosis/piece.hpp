@@ -17,8 +17,10 @@ struct Site {
   const Parameters& parameters;
 
   const Box& box() const { return values.box; }
+  // Throws BadInput for a step that this piece does not have, as one of another output may not.
+  const Array& value_of(int other) const;
   const Array& operand(std::size_t which) const {
-    return values.value[values.program[step].operands[which]];
+    return value_of(values.program[step].operands[which]);
   }
   // The step, computed from another value of one of its operands.
   Array computed_with(std::size_t operand, const Array& other) const;

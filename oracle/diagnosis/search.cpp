@@ -193,7 +193,7 @@ std::vector<Fitted> Search::confirmed(std::span<const Fitted> candidates) const 
           score_of(edit, std::span(specimen_.samples()).subspan(own.size()), result->parameters);
       result->price += std::clamp(others.after - others.before, -2 * tie, tie + 1);
     } catch (const BadInput&) {
-      return std::nullopt;
+      if (edit.substitute) return std::nullopt;  // Another problem must have all the outputs.
     }
     return result;
   });
