@@ -52,7 +52,7 @@ def named_inputs(reference: Function, inputs: tuple[Any, ...]) -> dict[str, Any]
         ]
     except (TypeError, ValueError):
         names = []
-    named = {}
+    named: dict[str, Any] = {}
     for place, given in enumerate(inputs):
         name, tensors = names[place] if place < len(names) else f"x{place}", tensors_in(given)
         named |= {f"{name}{i}" if len(tensors) > 1 else name: x for i, x in enumerate(tensors)}
@@ -62,7 +62,7 @@ def named_inputs(reference: Function, inputs: tuple[Any, ...]) -> dict[str, Any]
 def state_of(function: Function, kind: str) -> dict[str, Any]:
     """A module's parameters or buffers."""
     owner = getattr(function, "__self__", function)
-    found = getattr(owner, f"named_{kind}", dict)()
+    found: Any = getattr(owner, f"named_{kind}", dict)()
     return {re.sub(r"\W", "_", n.removeprefix("_orig_mod.")): x for n, x in dict(found).items()}
 
 
@@ -95,8 +95,8 @@ class Gradients:
     def of(self, outputs: dict[str, Any], tensors: dict[str, Any]) -> dict[str, Any]:
         import torch
 
-        pairs = [(y, self.incoming.get(f"d{name}")) for name, y in outputs.items()]
-        pairs = [(y, dy) for y, dy in pairs if y.requires_grad and dy is not None]
+        given = [(y, self.incoming.get(f"d{name}")) for name, y in outputs.items()]
+        pairs = [(y, dy) for y, dy in given if y.requires_grad and dy is not None]
         if not pairs:
             raise BadInput("backward=True, but no output has a gradient function")
         # A fused backward pass may write over what it is given.
@@ -167,7 +167,9 @@ class Trial:
         arrays = {name: to_numpy(tensor) for name, tensor in traced.tensors.items()}
         memories = {name: memory_of(name, array) for name, array in arrays.items()}
         options = {name: as_text(given[name]) for name in JUDGING_OPTIONS if name in given}
-        keys = {name: as_text(given[name]) for name in ("contract", "arch") if name in given}
+        keys: dict[str, str] = {
+            name: as_text(given[name]) for name in ("contract", "arch") if name in given
+        }
         keys |= {"op": "formula", "formula": traced.formula, "kernel": self.kernel}
         verdict = verdict_of(*_core.check(memories, keys, options))
         verdict = amended(verdict, **{"name": name_of(self.reference)} | fields)

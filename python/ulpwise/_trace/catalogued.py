@@ -15,7 +15,7 @@ from .recorder import Recorder
 Gradients = Callable[..., Any]
 
 
-def _bound(names: str, args: Any, kwargs: Any) -> dict[str, Any]:
+def _bound(names: str, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
     return dict.fromkeys(names.split()) | dict(zip(names.split(), args, strict=False)) | kwargs
 
 

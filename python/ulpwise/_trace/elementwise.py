@@ -134,9 +134,10 @@ def _divide(site: Site, x: Any, y: Any, rounding_mode: str | None = None) -> Sym
 def _power(site: Site, x: Any, y: Any) -> Symbolic:
     if not isinstance(y, Symbolic):
         # In 16 bits, PyTorch forms a cube and an inverse square from a stored square.
-        if y in (3, -2):
-            finish = (lambda a, square: square * a) if y == 3 else lambda _, s: number(1) / s
-            return mapped(site, lambda a: finish(a, kept_in(a * a, site.dtype)), x)
+        if y == 3:
+            return mapped(site, lambda a: kept_in(a * a, site.dtype) * a, x)
+        if y == -2:
+            return mapped(site, lambda a: number(1) / kept_in(a * a, site.dtype), x)
         return mapped(site, lambda a: step("power", a, repr(float(y))), x)
     if not isinstance(x, Symbolic) and x == 2:
         return mapped(site, _verb("exp2"), y)

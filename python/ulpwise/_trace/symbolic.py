@@ -71,7 +71,8 @@ class Symbolic:
     def _gathered(self, place: Place, dims: list[int]) -> Step:
         if not dims:
             return self.element(place)
-        whole, words = place, []
+        whole = place
+        words: list[Axis | Step] = []
         for dim in dims:
             axis = unused_axis(self.shape[dim], axes_in(whole + place))
             whole = with_index(whole, dim, along(axis))
@@ -142,7 +143,8 @@ def stored(name: str, shape: Sequence[int], dtype: Any) -> Symbolic:
     def element(place: Place) -> Step:
         if is_strided(offset := offset_of(place, strides)):
             return read(offset)
-        direct, words = place, []
+        direct = place
+        words: list[Axis | Step] = []
         for dim, index in enumerate(place):
             if not is_strided(index):
                 axis = unused_axis(shape[dim], axes_in(direct + place))
