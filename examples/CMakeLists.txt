@@ -14,9 +14,9 @@ gtest_discover_tests(softmax_test NO_PRETTY_VALUES)
 if(GPU)
   set_source_files_properties(plugin/softmax.hip code_object/plugin.hip PROPERTIES LANGUAGE ${GPU})
   set(CMAKE_${GPU}_STANDARD 17)
+  set(CMAKE_SHARED_MODULE_CREATE_HIP_FLAGS -shared)  # CMake 3.25 leaves it out for a recent clang.
 
-  # Not MODULE, which CMake 3.25 links as a program when the language is HIP.
-  add_library(my_softmax SHARED plugin/softmax.hip)
+  add_library(my_softmax MODULE plugin/softmax.hip)
   target_link_libraries(my_softmax PRIVATE ulpwise::plugin)
   ulpwise_add_suite(my_softmax SUITE smoke PLUGIN my_softmax LABELS gpu)
 
@@ -29,7 +29,7 @@ if(GPU)
   add_custom_command(OUTPUT ${code_object} DEPENDS code_object/softmax_tile.hip
     COMMAND ${CMAKE_${GPU}_COMPILER} ${own_flags} ${${GPU}_flags} -O2
             ${CMAKE_CURRENT_SOURCE_DIR}/code_object/softmax_tile.hip -o ${code_object})
-  add_library(code_object_softmax SHARED code_object/plugin.hip ${code_object})
+  add_library(code_object_softmax MODULE code_object/plugin.hip ${code_object})
   target_link_libraries(code_object_softmax PRIVATE ulpwise::plugin ${CMAKE_DL_LIBS})
   ulpwise_add_suite(code_object_softmax SUITE smoke PLUGIN code_object_softmax LABELS gpu)
 endif()
