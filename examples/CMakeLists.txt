@@ -14,7 +14,6 @@ gtest_discover_tests(softmax_test NO_PRETTY_VALUES)
 if(GPU)
   set_source_files_properties(plugin/softmax.hip code_object/plugin.hip PROPERTIES LANGUAGE ${GPU})
   set(CMAKE_${GPU}_STANDARD 17)
-  set(CMAKE_SHARED_MODULE_CREATE_HIP_FLAGS -shared)  # CMake 3.25 leaves it out for a recent clang.
 
   add_library(my_softmax MODULE plugin/softmax.hip)
   target_link_libraries(my_softmax PRIVATE ulpwise::plugin)
