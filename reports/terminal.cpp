@@ -67,7 +67,7 @@ std::string output_lines(const OutputFindings& output) {
 // What a pass is worth.
 std::string hold_text(const OutputFindings& output) {
   if (std::isnan(output.held_share)) return "";
-  const std::string share =
+  std::string share =
       fmt::format("; {} of {} held", percent_text(output.held_share), printable(output.name));
   if (output.held_share == 0 || std::isnan(output.held_to)) return share;
   return share +

@@ -105,7 +105,8 @@ class CaseReader {
 
   void read_matrices() {
     const std::vector<std::string> multiplied = split(type_of("DataType", "fp32"), " ");
-    const std::string input = multiplied.front(), output = type_of("DestDataType", input);
+    const std::string& input = multiplied.front();
+    const std::string output = type_of("DestDataType", input);
     const std::string wide = input == "fp64" ? input : "fp32",
                       compute = type_of("ComputeDataType", wide);
     if (compute != wide && !(input == "int8" && compute == "int32"))

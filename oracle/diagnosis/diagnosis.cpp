@@ -98,6 +98,8 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
     }
   }
   findings.passes_under = clauses_that_pass(question, judgement, options, result.causes, clauses);
+  if (!findings.passes_under.empty() && share_judged_again(findings) < 1)
+    findings.notes.emplace_back("weaker contracts were tried on a sample of the rows");
   const bool unexplained = result.causes.empty();
   findings.causes.insert(findings.causes.end(), result.causes.begin(), result.causes.end());
   for (const Cause& cause : patterns_in(judgement, unexplained)) {

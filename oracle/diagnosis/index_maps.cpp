@@ -17,8 +17,8 @@ std::vector<double> factors_of(std::int64_t extent) {
   std::vector<double> factors;
   for (const std::int64_t factor : {2, 3, 4, 5, 6, 8, 16, 32, 64}) {
     if (factor < extent && extent % factor == 0)
-      factors.insert(factors.end(),
-                     {static_cast<double>(factor), static_cast<double>(extent / factor)});
+      factors.insert(factors.end(), {static_cast<double>(factor),
+                                     static_cast<double>(extent) / static_cast<double>(factor)});
   }
   return factors;
 }
@@ -43,7 +43,7 @@ std::vector<IndexMap> index_maps(std::int64_t extent) {
   std::vector<double> periods = powers_of_two(8, extent), shifts = powers_of_two(2, extent);
   const std::vector<double> factors = factors_of(extent);
   const std::vector<double> bits = powers_of_two(1, std::min<std::int64_t>(extent, 128));
-  const auto half = static_cast<double>(extent / 2);
+  const double half = std::floor(static_cast<double>(extent) / 2);
   if (extent > 3) periods.push_back(half);
   if (extent > 3) shifts.insert(shifts.end(), {3, half});
   const std::string mark(parameter_mark);

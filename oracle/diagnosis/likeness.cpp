@@ -73,7 +73,8 @@ Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Lo
   if (gap < -most_gap || gap > (by_row ? 2 * most_gap : most_gap)) return {};
   // With one order only, its errors at other elements stand for another.
   Logs other = by_order[std::min<std::size_t>(1, by_order.size() - 1)];
-  if (by_order.size() == 1) std::ranges::rotate(other, other.begin() + std::ssize(other) / 2);
+  if (by_order.size() == 1)
+    std::rotate(other.begin(), other.begin() + std::ssize(other) / 2, other.end());
   const double own = std::max(scatter_between(by_order[0], other), 1e-9);
   const double ratio = scatter_between(seen, by_order[0]) / own;
   if (ratio > leeway * shape_tolerance) return {};

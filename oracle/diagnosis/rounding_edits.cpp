@@ -189,8 +189,8 @@ class RoundingEdits {
                          [&](double value) { return is_so(std::abs(value)); });
     };
     const Step& at = subject(step);
-    const auto add = [&](std::string cause, std::string_view what, auto function) {
-      edits_.push_back({.cause = std::move(cause),
+    const auto add = [&](const std::string& cause, std::string_view what, auto function) {
+      edits_.push_back({.cause = cause,
                         .story = fmt::format("{} {} in {}", mention(at), what, name_of(type)),
                         .changes = {each_element(step, function)},
                         .oddity = oddity_of(at),

@@ -91,9 +91,8 @@ Search::Search(const Specimen& specimen) : specimen_(specimen) {
   // The likely edits go first. If one leaves nothing to explain, a much odder one cannot match it.
   std::vector<const Edit*> open = tried_;
   for (double oddest = likely; !open.empty(); oddest = infinity) {
-    const auto later = std::ranges::stable_partition(open, [&](const Edit* edit) {
-                         return least_price(*edit) <= oddest;
-                       }).begin();
+    const auto later = std::stable_partition(
+        open.begin(), open.end(), [&](const Edit* edit) { return least_price(*edit) <= oddest; });
     try_edits({open.begin(), later}, candidates);
     open.erase(open.begin(), later);
     if (leaves_nothing())
@@ -130,7 +129,7 @@ std::vector<const Edit*> Search::affordable(bool rare) {
   std::ranges::stable_sort(
       by_worth, {}, [](const auto& each) { return std::log(each.first) + each.second->oddity; });
   std::vector<const Edit*> chosen;
-  double left = least_allowance + specimen_.whole_work();
+  double left = least_allowance + specimen_.whole_work() / 8;
   for (const auto& [work, edit] : by_worth) {
     if ((left -= work) >= 0) chosen.push_back(edit);
   }

@@ -1,7 +1,5 @@
 #include "oracle/diagnosis/specimen.hpp"
 
-#include <ranges>
-
 #include "oracle/formula/tile_budgets.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/shape.hpp"
@@ -197,7 +195,8 @@ Specimen::Specimen(const Question& question, const Judgement& judgement, std::si
     if (other != output) add_samples(judgement, other, pieces_of_other_outputs);
   }
   const Plan& plan = first().piece.plan();
-  std::ranges::merge(plan.kept | std::views::reverse, plan.steps, std::back_inserter(steps_));
+  std::merge(plan.kept.rbegin(), plan.kept.rend(), plan.steps.begin(), plan.steps.end(),
+             std::back_inserter(steps_));
   for (const int step : plan.steps) {
     for (const int operand : program_[step].operands) {
       if (std::ranges::count(readers_[operand], step) == 0) readers_[operand].push_back(step);

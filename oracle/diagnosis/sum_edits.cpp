@@ -62,9 +62,10 @@ std::vector<Parameters> likeliest_stretch(const Sample& sample, int sum, double 
 
 // Lengths that a loop stops at: one short, at a whole number of tiles, or at a fixed limit.
 std::vector<double> usual_ends(std::int64_t count) {
-  std::vector<double> ends{static_cast<double>(count - 1), static_cast<double>(count / 2)};
+  std::vector<double> ends{static_cast<double>(count - 1),
+                           std::floor(static_cast<double>(count) / 2)};
   for (std::int64_t tile = 2; tile < count; tile *= 2) {
-    ends.push_back(static_cast<double>((count - 1) / tile * tile));
+    ends.push_back(static_cast<double>(count - 1 - (count - 1) % tile));
     if (tile >= 32) ends.push_back(static_cast<double>(tile));
   }
   return ends;

@@ -7,6 +7,7 @@ namespace ulpwise {
 namespace {
 
 constexpr std::size_t most_full_verdicts = 2;
+constexpr double most_elements_judged_again = 1 << 18;
 
 double widest_budget(const Findings& findings) {
   double width = 0;
@@ -15,6 +16,13 @@ double widest_budget(const Findings& findings) {
 }
 
 }  // namespace
+
+double share_judged_again(const Findings& findings) {
+  double elements = 0;
+  for (const OutputFindings& output : findings.outputs)
+    elements += static_cast<double>(output.elements);
+  return elements > most_elements_judged_again ? most_elements_judged_again / 8 / elements : 1;
+}
 
 // The line with the worst element rules out nearly all.
 std::vector<std::string> clauses_that_pass(const Question& question, const Judgement& failure,
@@ -47,10 +55,12 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
       by_width[i] = {is_likely ? 0 : width, name};
   });
   std::ranges::sort(by_width);
+  JudgeOptions again = options;
+  again.sample = std::min(options.sample, share_judged_again(failure.findings));
   std::vector<std::string> passing;
   for (const auto& [width, name] : std::span(by_width).first(most_full_verdicts)) {
     if (!name.empty() &&
-        judge(question, contract.with(Contract(name)), options).findings.outcome() == Outcome::pass)
+        judge(question, contract.with(Contract(name)), again).findings.outcome() == Outcome::pass)
       passing.emplace_back(name);
   }
   return passing;

@@ -11,4 +11,7 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
                                            const JudgeOptions& options,
                                            const std::vector<Cause>& likely, ClausesTried tried);
 
+// Of a large output, clauses are tried on this share of the rows.
+double share_judged_again(const Findings& findings);
+
 }  // namespace ulpwise

@@ -117,7 +117,7 @@ Split rising(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t), const Interval&
 
 // What the most bits cannot part from a step is on it.
 Split to_integer(bool is_floor, const Interval& x) {
-  const Split ends = rising(is_floor ? mpfr_rint_floor : mpfr_rint_roundeven, x);
+  Split ends = rising(is_floor ? mpfr_rint_floor : mpfr_rint_roundeven, x);
   if (ends.head.is_point() || x.is_nan()) return ends;
   if (x.bits() < max_precision_bits) return unsettled(ends);
   const double above = mpfr_get_d(ends.head.high, MPFR_RNDN);

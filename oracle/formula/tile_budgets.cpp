@@ -18,7 +18,7 @@ ULPWISE_VECTORISED void add_to_floors(std::span<const double> factor,
                                       const std::array<const double*, 3>& parts, std::int64_t step,
                                       FloorSums sums) {
   const auto add = [&](auto place) {
-    const auto [sigma, drift, worst] = parts;
+    const double *sigma = parts[0], *drift = parts[1], *worst = parts[2];
 #pragma omp simd
     for (std::size_t i = 0; i < factor.size(); ++i) {
       const double size = std::abs(factor[i]), own = influence(size, sigma[place(i)]);

@@ -42,9 +42,9 @@ Value in_type(const Value& x, Function function, Type type, std::string clause =
                   {x});
 }
 
-std::string known_clause(const std::string& clause) {
+std::string known_clause(std::string_view clause) {
   if (!clause.empty() && !Contract(clause).has(clause)) refuse("'{}' is not one clause", clause);
-  return clause;
+  return std::string(clause);
 }
 
 }  // namespace
@@ -58,7 +58,7 @@ Value Value::named(std::string name) const {
 
 Value Value::rounded_to(Type type) const { return in_type(*this, Function::round, type); }
 
-Value Value::held_in(Type type, std::string clause) const {
+Value Value::held_in(Type type, std::string_view clause) const {
   return in_type(*this, Function::hold, type, known_clause(clause));
 }
 
@@ -66,7 +66,7 @@ Value Value::off_by_rounding(const Value& size) const {
   return elementwise(Function::off_by, {*this, size});
 }
 
-Value Value::or_under(std::string clause, const Value& other) const {
+Value Value::or_under(std::string_view clause, const Value& other) const {
   return value_of({.kind = engine::Kind::variant, .clause = known_clause(clause)}, {*this, other});
 }
 

@@ -102,7 +102,7 @@ class GemmFormula {
     for (const auto& [axis, index] : indices_) {
       if (engine::Access::name(axis) == name + "s") return axis;
     }
-    const Axis axis = f_.axis(name + "s", {ceil_div(whole.extent(), side)});
+    Axis axis = f_.axis(name + "s", {ceil_div(whole.extent(), side)});
     indices_.emplace_back(axis, quotient(place, static_cast<double>(side)).named(name));
     return axis;
   }

@@ -144,11 +144,11 @@ class Gemm final : public Operation {
       line.first = line.first / n * ceil_div(n, width) + line.first % n / width;
       line.count = ceil_div(line.count, width);
     }
-    const auto patch = [&](std::string_view output, std::vector<Line> own, auto value, auto budget,
-                           const Estimates* estimates) {
+    const auto patch = [&](std::string_view output, const std::vector<Line>& own, auto value,
+                           auto budget, const Estimates* estimates) {
       return Patch{
           .output = output,
-          .lines = std::move(own),
+          .lines = own,
           .expect =
               [=, budgets = evaluation_.budgets](std::int64_t i, std::int64_t j) {
                 const Bounded exact = std::invoke(value, made, i, j);

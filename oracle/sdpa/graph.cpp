@@ -110,7 +110,7 @@ Value AttentionGraph::by_query(const std::string& name, const Axis& size) {
 Value AttentionGraph::by_key(const std::string& name, const Axis& size) {
   std::vector<Axis> axes = key_axes_;
   axes.back() = size;
-  const Value cache = read(f.input(name, axes), key_place_);
+  Value cache = read(f.input(name, axes), key_place_);
   if (!problem.has(name + "_scale")) return cache;
   axes.pop_back();
   return dequantised_tokens(problem, name, cache, read(f.input(name + "_scale", axes), key_place_));

@@ -47,11 +47,11 @@ class Value {
 
   // These leave the exact value alone, and say how a sound kernel may compute it.
   // It may be stored in `type`, and so may its gradient; with `clause`, only under that clause.
-  Value held_in(Type type, std::string clause = {}) const;
+  Value held_in(Type type, std::string_view clause = {}) const;
   // It may be off by one more rounding, of a number as large as `size`.
   Value off_by_rounding(const Value& size) const;
   // Under `clause` it may be computed as `other`, which is mathematically the same.
-  Value or_under(std::string clause, const Value& other) const;
+  Value or_under(std::string_view clause, const Value& other) const;
   // A backward pass takes `slope` for its derivative by `x`, and follows no other path.
   Value with_slope(const Value& x, const Value& slope) const;
   // A backward pass leaves it out, since its paths cancel.

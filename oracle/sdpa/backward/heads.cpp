@@ -60,7 +60,8 @@ Heads::Heads(const Problem& problem, const Contract& contract)
   parallel_for(std::ssize(queries), [&](std::int64_t index) {
     QueryHead& head = queries[index];
     head.first = {index / arguments.heads, index % arguments.heads, 0};
-    const auto& [rows, columns] = arguments.sequences[head.first.batch];
+    const Range rows = arguments.sequences[head.first.batch].queries;
+    const Range columns = arguments.sequences[head.first.batch].keys;
     const auto at = [&](std::int64_t row) { return Query{head.first.batch, head.first.head, row}; };
     const auto like_o = [&](const Tensor& tensor) {
       return loaded(rows.count, arguments.value_size,
