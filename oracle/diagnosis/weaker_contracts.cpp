@@ -1,6 +1,7 @@
 #include "oracle/diagnosis/weaker_contracts.hpp"
 
 #include "oracle/budget/clauses.hpp"
+#include "oracle/formula/program.hpp"
 #include "oracle/parallel.hpp"
 
 namespace ulpwise {
@@ -13,6 +14,22 @@ double widest_budget(const Findings& findings) {
   double width = 0;
   for (const OutputFindings& output : findings.outputs) width += output.rms_budget;
   return width;
+}
+
+// Whether one line costs about as much as all, as a weight's gradient or a mean loss does.
+bool is_large_and_whole(const Question& question, const Contract& contract) {
+  std::int64_t elements = 0;
+  for (const auto& [name, tensor] : question.problem().tensors()) elements += tensor.size();
+  if (elements < 1 << 20) return false;
+  try {
+    const engine::Program program(question.formula(), contract);
+    return std::ranges::any_of(program.results(), [&](const engine::Result& result) {
+      return !program.plan(result.step, result.axes).kept.empty() ||
+             program.whole().size(result.axes) * 64 < elements / 64;
+    });
+  } catch (const BadInput&) {
+    return true;
+  }
 }
 
 }  // namespace
@@ -40,7 +57,8 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
       std::ranges::any_of(failure.findings.outputs, [](const OutputFindings& output) {
         return output.wrong_class > 0 || output.rms_error > output.rms_exact / 4;
       });
-  const bool only_likely = is_gross || tried == ClausesTried::of_causes;
+  const bool only_likely =
+      is_gross || tried == ClausesTried::of_causes || is_large_and_whole(question, contract);
   const double own_width =
       only_likely ? 0 : widest_budget(judge(question, contract, {.only_lines = &line}).findings);
   const std::span<const Clause> clauses = all_clauses();
