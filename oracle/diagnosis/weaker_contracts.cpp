@@ -52,13 +52,13 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
     line = {*failure.studied_lines.rbegin()};
   }
   const Contract& contract = failure.findings.contract;
+  if (is_large_and_whole(question, contract)) return {};
   // A budget that admitted such errors would hold nothing, and so give no pass.
   const bool is_gross =
       std::ranges::any_of(failure.findings.outputs, [](const OutputFindings& output) {
         return output.wrong_class > 0 || output.rms_error > output.rms_exact / 4;
       });
-  const bool only_likely =
-      is_gross || tried == ClausesTried::of_causes || is_large_and_whole(question, contract);
+  const bool only_likely = is_gross || tried == ClausesTried::of_causes;
   const double own_width =
       only_likely ? 0 : widest_budget(judge(question, contract, {.only_lines = &line}).findings);
   const std::span<const Clause> clauses = all_clauses();

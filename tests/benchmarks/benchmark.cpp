@@ -124,7 +124,6 @@ void register_all() {
     verdict(name + "_verdict", keys);
     failure(name, keys, Fault::gain);
   }
-  verdict("sdpa_backward_verdict", with(attention, {{"op", "sdpa-backward"}}));
   verdict("rms_norm_verdict", rms_norm);
   verdict("rms_norm_backward_verdict", with(rms_norm, {{"op", "rms-norm-backward"}}));
   verdict("cross_entropy_verdict", cross_entropy);

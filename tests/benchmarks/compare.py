@@ -1,6 +1,8 @@
 """Times ulpwise and its PyTorch peers in turn, on the same number of threads.
 
 python tests/benchmarks/compare.py build/tests/ulpwise_benchmark THREADS [ROUNDS]
+
+It needs the Python package too, which uses OMP_NUM_THREADS threads.
 """
 
 import json
@@ -11,12 +13,27 @@ import time
 from collections.abc import Callable
 
 import torch
+import ulpwise
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy, gelu, scaled_dot_product_attention
 
 SDPA_FLOP = 2 * 8 * 4096 * 4096 * 128
 GEMM_FLOP = 2 * 1031 * 1031 * 4103
 SQUARE = 3072
+
+
+def rounded_gradients(*inputs: torch.Tensor) -> list[torch.Tensor]:
+    """As FlashAttention rounds them. PyTorch's own on the CPU are summed in bf16, and fail."""
+    heads = []
+    for q, k, v, do in zip(*(each[0].float() for each in inputs), strict=True):
+        hidden = torch.ones(len(q), len(k), dtype=torch.bool).triu(1)
+        scale = q.shape[1] ** -0.5
+        p = (q @ k.T * scale).masked_fill(hidden, -torch.inf).softmax(-1)
+        rounded = p.bfloat16().float()
+        delta = (do * (rounded @ v).bfloat16()).sum(-1, keepdim=True)
+        ds = (p * (do @ v.T - delta)).bfloat16().float()
+        heads.append((ds @ k * scale, ds.T @ q * scale, rounded.T @ do))
+    return [torch.stack(each)[None].bfloat16() for each in zip(*heads, strict=True)]
 
 
 def peers() -> dict[str, Callable[[], object]]:
@@ -41,12 +58,20 @@ def peers() -> dict[str, Callable[[], object]]:
             exact = scaled_dot_product_attention(*leaves, is_causal=True)
         return torch.autograd.grad(exact, leaves, o.double())
 
+    dq, dk, dv = rounded_gradients(q, k, v, o)
+
+    def backward_verdict() -> object:
+        return ulpwise.assert_sdpa_backward(
+            q=q, k=k, v=v, do=o, dq=dq, dk=dk, dv=dv, is_causal=True
+        )
+
     square, product = (torch.ones(SQUARE, SQUARE, dtype=torch.float64) for _ in range(2))
     return {
         "square": lambda: torch.mm(square, square, out=product),
         "fused": lambda: attention(SDPBackend.FLASH_ATTENTION),
         "math": lambda: attention(SDPBackend.MATH),
         "backward": attention_backward,
+        "sdpa_backward_verdict": backward_verdict,
         "gemm": lambda: torch.allclose(
             d.double(), gelu(a.double() @ b.double(), approximate="tanh")
         ),
@@ -61,7 +86,7 @@ def main(program: str, threads: str, rounds: str = "5") -> None:
     best: dict[str, float] = {}
     ours: dict[str, dict[str, float]] = {}
     functions = peers()
-    verdicts = "(sdpa|sdpa_backward|gemm|softmax|rms_norm|cross_entropy)_verdict"
+    verdicts = "(sdpa|gemm|softmax|rms_norm|cross_entropy)_verdict"
     wanted = f"--benchmark_filter=^(fp64|plain|sdpa_ref|{verdicts})"
     for _ in range(int(rounds)):
         environment = os.environ | {"OMP_NUM_THREADS": threads}

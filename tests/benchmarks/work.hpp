@@ -25,6 +25,8 @@ inline const Keys cross_entropy{
 // with its probabilities rounded, as an unfused form has them, and the others in fp32.
 inline Problem answered(Problem problem) {
   const Type type = outputs_of(problem).begin()->second.type();
+  // In fp32 that would take minutes. compare.py times it on a real kernel's gradients.
+  if (problem.op() == "sdpa-backward" && type != Type::fp64) return reference(problem);
   if (problem.op() != "sdpa" && type != Type::fp64) return reference(problem, Precision::fp32);
   const Tensors values =
       type == Type::fp64 ? unrounded_outputs(problem)
