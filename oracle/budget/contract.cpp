@@ -38,6 +38,7 @@ std::span<const Clause> all_clauses() {
   static constexpr auto table = std::to_array<Clause>({
       {"flush-subnormals", "subnormal operands, sums and outputs may become zero"},
       {"truncated-output", "the output may be rounded toward zero"},
+      {"ties-away", "a tie may be rounded away from zero, and not to even"},
       {"hardware-tanh", "tanh is good to 2^-11 only, even for fp32 outputs"},
       {"interleaved-accumulators", "products may be summed in any order, not only in runs along K"},
       {"tf32", "fp32 operands are cut or rounded to tf32, on a matrix unit"},

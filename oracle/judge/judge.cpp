@@ -182,7 +182,8 @@ class Judge {
     return {.format = format_of(answers_.front().find(output)->second.type()),
             .saturates = operation_->saturates(output),
             .may_truncate = contract_.has("truncated-output"),
-            .may_flush = contract_.has("flush-subnormals")};
+            .may_flush = contract_.has("flush-subnormals"),
+            .may_round_ties_away = contract_.has("ties-away")};
   }
 
   Tally& tally_of(AnswerScore& score, std::string_view output) const {

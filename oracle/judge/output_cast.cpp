@@ -10,6 +10,10 @@ bool OutputCast::gives(double got, double exact) const {
     const double wanted = format.round(exact, {rounding, saturates});
     return got == wanted || (std::isnan(got) && std::isnan(wanted));
   };
+  // Either side of a tie is half an ulp off, so this matters only where the arithmetic is exact.
+  if (may_round_ties_away && std::abs(got) > std::abs(exact) &&
+      std::abs(got - exact) == format.ulp(exact) / 2)
+    return true;
   return matches(Rounding::nearest_even) || (may_truncate && matches(Rounding::toward_zero)) ||
          (may_flush && !format.is_integer() && got == 0 && std::abs(exact) < format.min_normal);
 }

@@ -13,6 +13,7 @@ struct OutputCast {
   bool saturates = false;
   bool may_truncate = false;
   bool may_flush = false;
+  bool may_round_ties_away = false;
 
   // Infinite where no real number, or none of the right class, converts to `got`.
   double inner_error(double got, Settled exact) const;

@@ -35,6 +35,21 @@ def test_noise_of_a_clauses_size_is_not_given_its_name(judged):
     assert any("enters at 'denominator'" in note for note in record["notes"])
 
 
+def test_a_tie_rounded_away_from_zero_needs_its_clause(ulpwise, tmp_path):
+    def outcome(d, *flags, status):
+        tensors = {"a": [[2048, 1]], "b": [[1], [1]], "d": [[d]]}
+        save_file(
+            {n: np.array(x, np.float16) for n, x in tensors.items()},
+            tmp_path / "c.safetensors",
+            {"op": "gemm"},
+        )
+        return ulpwise.records("check", "c.safetensors", *flags, status=status)[0]
+
+    assert "ties-away" in outcome(2050, status=1)["passes_under"]
+    outcome(2050, "--contract", "ties-away", status=0)
+    outcome(2052, "--contract", "ties-away", status=1)
+
+
 def test_the_place_leaves_out_a_row_that_is_right(judged):
     y = softmax(X)
     y[[3, 5]] *= 1 + random.random((2, 300))

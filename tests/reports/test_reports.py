@@ -72,11 +72,12 @@ def test_the_page_renders_and_prints_in_a_browser(ulpwise, records, save, tmp_pa
     assert "<title>ulpwise: Failed</title>" in dom and "<img" not in dom
     order = [
         "Next:",
-        "Outcomes",
-        "disagree on 1 cases",
+        "Overview",
         "dropped-tail: the ",
         'class="heat"',
         'class="histogram"',
+        "Outcomes",
+        "disagree on 1 cases",
     ]
     places = [dom.index(words) for words in order]
     assert places == sorted(places)

@@ -26,7 +26,8 @@ bool is_covered(const Problem& problem, const AttentionArguments& arguments,
     return starts.at(0) == 0 &&
            starts.at(starts.size() - 1) == static_cast<double>(problem.tensor(tensor).shape()[0]);
   };
-  return evaluation.budgets && evaluation.contract.name() == "default" &&
+  return evaluation.budgets &&
+         (evaluation.contract.name() == "default" || evaluation.contract.name() == "ties-away") &&
          bytes_per_element(type) == 2 && arguments.k_type == type && arguments.v_type == type &&
          problem.tensor("do").type() == type && arguments.head_size * arguments.value_size > 0 &&
          !matrix_arithmetic(evaluation.contract, type, type, type).flushes_operands &&
