@@ -92,6 +92,7 @@ ulpwise_layer(oracle
   sdpa/formula.cpp
   sdpa/graph.cpp
   sdpa/merge.cpp
+  sdpa/repeated_keys.cpp
   sdpa/row.cpp
   sdpa/sdpa.cpp
   sdpa/vocabulary.cpp
@@ -143,21 +144,19 @@ ulpwise_in_batches(ulpwise_diagnosis)
 target_include_directories(ulpwise_diagnosis PRIVATE include)
 target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_diagnosis>)
 
-# Eigen picks its vectors at compile time, so it is built once for each width, under a namespace of
-# its own. matrix.cpp picks one at run time.
-set(portable_flags "")
-set(avx2_flags -mavx2 -mfma)
-set(avx512_flags -mavx512f -mavx512dq -mfma)
-set(widths portable)
+# A matrix product for each vector width; matrix.cpp picks one at run time. Eigen picks its vectors
+# at compile time, so each build of it has a namespace of its own.
+function(ulpwise_products width source)
+  set(products ulpwise_products_${width})
+  add_library(${products} OBJECT numbers/${source})
+  ulpwise_configure(${products})
+  target_link_libraries(${products} PRIVATE Eigen3::Eigen)
+  target_compile_definitions(${products} PRIVATE Eigen=${products} ULPWISE_PRODUCTS=products_${width})
+  target_compile_options(${products} PRIVATE ${ARGN})
+  target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:${products}>)
+endfunction()
+ulpwise_products(portable eigen_product.cpp -w)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND widths avx2 avx512)
+  ulpwise_products(avx2 eigen_product.cpp -w -mavx2 -mfma)
+  ulpwise_products(avx512 avx512_product.cpp -mavx512f -mfma -ffp-contract=fast)
 endif()
-foreach(width IN LISTS widths)
-  set(routines ulpwise_eigen_${width})
-  add_library(${routines} OBJECT numbers/eigen_routines.cpp)
-  ulpwise_configure(${routines})
-  target_link_libraries(${routines} PRIVATE Eigen3::Eigen)
-  target_compile_definitions(${routines} PRIVATE Eigen=${routines} ULPWISE_ROUTINES=eigen_${width})
-  target_compile_options(${routines} PRIVATE ${${width}_flags} -w)
-  target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:${routines}>)
-endforeach()

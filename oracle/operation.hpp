@@ -79,6 +79,8 @@ struct Patch {
   std::vector<Line> lines;
   std::function<Expectation(std::int64_t row, std::int64_t column)> expect;
   std::function<const Estimates&()> estimate;  // Optional.
+  // Optional: tries for higher floors in one row of the estimates, and says whether it could.
+  std::function<bool(std::int64_t row)> raise_floors;
   // Optional: a costlier budget that is never narrower.
   std::function<Budget(std::int64_t row, std::int64_t column)> close_budget;
   // Whether the budgets are all about the same multiple of their floors.

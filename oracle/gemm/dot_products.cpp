@@ -12,6 +12,7 @@ namespace {
 
 // An element that is measured alone costs about as much as this many that are measured together.
 constexpr std::int64_t cost_of_single = 512;
+constexpr std::int64_t most_held_in_columns = 1 << 21;
 
 ULPWISE_VECTORISED void advance(const Matrix& part, double* sum, double* lowest, double* highest) {
   const double* step = part.data();
@@ -206,10 +207,17 @@ Budget DotProducts::budget(std::int64_t i, std::int64_t j, const SumContext& con
   return budget_of(in_context(i, j, context), i, j, context.exact);
 }
 
+const std::vector<double>& DotProducts::whole_column(std::int64_t j) const {
+  if (const auto known = whole_columns_.find(j); known != whole_columns_.end())
+    return known->second;
+  if (std::ssize(whole_columns_) * a_.depth() > most_held_in_columns) whole_columns_.clear();
+  return whole_columns_[j] = b_.whole_line(columns_.first + j);
+}
+
 Budget DotProducts::close_budget(std::int64_t i, std::int64_t j, const SumContext& context) const {
   if (are_whole_) return {};
   const std::vector<double> row = a_.whole_line(rows_[i]);
-  const std::vector<double> column = b_.whole_line(columns_.first + j);
+  const std::vector<double>& column = whole_column(j);
   std::vector<double> products(row.size());
   for (std::size_t k = 0; k < row.size(); ++k) products[k] = row[k] * column[k];
   Sum sum = in_context(i, j, context);

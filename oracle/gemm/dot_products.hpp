@@ -48,6 +48,7 @@ class DotProducts {
   void for_each_segment(Range columns, Visit visit) const;
   Magnitudes measured(std::vector<std::int64_t> rows, Range columns) const;
   ProductSizes sizes_at(std::int64_t i, std::int64_t j) const;
+  const std::vector<double>& whole_column(std::int64_t j) const;
   Sum of_products(std::int64_t i, std::int64_t j) const;
   Sum in_context(std::int64_t i, std::int64_t j, const SumContext& context) const;
   Term dequantising_term(std::int64_t i, std::int64_t j) const;
@@ -69,6 +70,8 @@ class DotProducts {
   Magnitudes of_studied_;
   mutable std::map<std::pair<std::int64_t, std::int64_t>, ProductSizes> of_single_;
   mutable std::optional<Magnitudes> of_all_;
+  // Reading one from a row-major B misses the cache at every step.
+  mutable std::map<std::int64_t, std::vector<double>> whole_columns_;
 };
 
 }  // namespace ulpwise

@@ -68,8 +68,13 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
       judge_in_full(next, tally, off);
       continue;
     }
-    next.screened =
-        screen(next.got, estimates(), row, cast_, SizeRule(patch_.logarithm), next.inner_errors);
+    const auto screened = [&] {
+      return screen(next.got, estimates(), row, cast_, SizeRule(patch_.logarithm),
+                    next.inner_errors);
+    };
+    next.screened = screened();
+    if (next.screened.passed < columns && patch_.raise_floors && patch_.raise_floors(row))
+      next.screened = screened();
     tally.add_screened(next.screened.passed, next.screened.max_error);
     if (next.screened.passed < columns) {
       strained.push_back(std::exchange(next, {}));

@@ -56,6 +56,8 @@ ULPWISE_VECTORISED bool decode_common(Type type, const std::byte* start, std::in
                               [](std::uint16_t code) { return from_fp16(code); });
   } else if (type == Type::fp32) {
     decode_run<float>(start, stride, out, [](float value) { return value; });
+  } else if (type == Type::fp64) {
+    decode_run<double>(start, stride, out, [](double value) { return value; });
   } else if (type == Type::int32) {
     decode_run<std::int32_t>(start, stride, out, [](std::int32_t value) { return value; });
   } else if (type == Type::boolean) {

@@ -1,4 +1,4 @@
-// Row-major blocks of numbers. Their product is Eigen's, in the widest vectors that the CPU has.
+// Row-major blocks of numbers. Their product is in the widest vectors that the CPU has.
 #pragma once
 
 #include <memory>

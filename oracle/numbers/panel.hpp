@@ -1,4 +1,4 @@
-// What passes between the oracle and its Eigen routines. They are compiled once for each vector
+// What passes between the oracle and its matrix products. Each is compiled for its own vector
 // width, so this header defines no function that the builds could share.
 #pragma once
 
@@ -23,11 +23,12 @@ enum class Product {
 template <typename T>
 using Multiply = void (*)(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form);
 
-struct EigenRoutines {
+struct Products {
   Multiply<double> fp64;
   Multiply<float> fp32;
 };
 
-extern const EigenRoutines eigen_portable, eigen_avx2, eigen_avx512;
+// The last needs a depth of at least 1.
+extern const Products products_portable, products_avx2, products_avx512;
 
 }  // namespace ulpwise

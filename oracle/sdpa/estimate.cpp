@@ -97,26 +97,41 @@ class OnlineRows {
     }
   }
 
-  AttentionEstimates finish(const Arithmetic& arithmetic) {
+  AttentionEstimates finish(const AttentionArithmetic& arithmetic) {
     AttentionEstimates made;
     made.o.radius.resize(count_, o_.columns());
     made.lse = {Matrix(count_, 1, 0), Matrix(count_, 1, 0), Matrix(count_, 1, 0)};
     if (floors_) made.o.floor.resize(count_, o_.columns());
     for (std::int64_t i = 0; i < count_; ++i) {
       const double relative = relative_error(i);
+      made.far_keys.push_back(far_keys(i, arithmetic.of_scores));
       finish_o(i, relative, made.o);
-      finish_lse(i, relative, arithmetic, made.lse);
-      if (floors_) set_floors(i, arithmetic, made.o.floor.row(i));
+      finish_lse(i, relative, arithmetic.of_values, made.lse);
+      if (floors_) set_floors(i, arithmetic.of_values, made.o.floor.row(i));
     }
     made.o.value = std::move(o_);
     return made;
   }
 
  private:
+  // Neighbouring tiles, whose best scores are all near that of the first.
+  struct Run {
+    Range keys;
+    double first, max;
+  };
+
   struct Row {
     Range band;
     double max = -infinity, total = 0;
     double largest_bias = 0;
+    std::vector<Run> runs;
+
+    void add_to_runs(Range keys, double best) {
+      if (runs.empty() || std::abs(best - runs.back().first) > 32)
+        runs.push_back({keys, best, best});
+      Run& last = runs.back();
+      last = {Range::between(last.keys.first, keys.end()), last.first, std::max(best, last.max)};
+    }
   };
 
   // Without the rows at either end from which a mask or a bias hides all these keys.
@@ -164,7 +179,9 @@ class OnlineRows {
     std::fill(all.data(), scores.data(), 0);
     std::fill(scores.data() + scores.size(), all.data() + all.size(), 0);
     finish_scores(i, seen.first, scores);
-    if (const double max = largest(scores); max > row.max) {
+    const double max = largest(scores);
+    if (max > -infinity) row.add_to_runs(seen, max);
+    if (max > row.max) {
       const double rescale = std::exp(row.max - max);
       row.max = max;
       row.total *= rescale;
@@ -211,6 +228,35 @@ class OnlineRows {
                          4 * lowest_exponent + 10 * tiles);
     const bool tame = off < 0x1p-20 && norms < 1e300 && std::abs(arguments_.softcap) < 1e280;
     return tame ? 2.1 * off + 2 * (tile_keys + 2 * tiles + 4) * fp64_roundoff : infinity;
+  }
+
+  // A value that is not finite reaches the output from any distance, and has reached `o_`.
+  FarKeys far_keys(std::int64_t i, const Arithmetic& of_scores) const {
+    const Row& row = rows_[i];
+    const auto is_finite = [](double x) { return std::isfinite(x); };
+    if (row.runs.size() < 2 || !is_finite(row.max + row.total) ||
+        !std::ranges::all_of(o_.row(i), is_finite))
+      return {};
+    const ScoreSlack slack(arguments_, queries_[i], of_scores,
+                           std::sqrt(squared_norm(q_.row(i)) + 1e-300),
+                           std::sqrt(largest_key_ + 1e-300), row.max);
+    const double far_enough = 40 - std::log(of_scores.compute.min_positive);
+    // Beside a sink all may be far, but the row is not empty.
+    const Run& best = *std::ranges::max_element(row.runs, {}, &Run::max);
+    FarKeys far;
+    double nearest = infinity;
+    for (const Run& run : row.runs) {
+      const double distance = slack.least_of(row.max - run.max);
+      if (&run == &best || !(distance > far_enough)) continue;
+      far.runs.push_back(run.keys);
+      nearest = std::min(nearest, distance);
+    }
+    if (far.runs.empty()) return {};
+    // They add their own v, and take as much weight from the others.
+    const double weight = 2.0 * row.band.count * std::max(std::exp(-nearest), lost_exponential);
+    for (const double largest : largest_value_)
+      far.bounds.push_back(largest == 0 ? 0 : weight * largest + fp64_underflow);
+    return far;
   }
 
   void finish_o(std::int64_t i, double relative, Estimates& out) {
@@ -275,9 +321,10 @@ class OnlineRows {
 }  // namespace
 
 AttentionEstimates estimate_rows(const AttentionArguments& arguments,
-                                 std::span<const Query> queries, const Arithmetic& arithmetic,
+                                 std::span<const Query> queries,
+                                 const AttentionArithmetic& arithmetic,
                                  const Evaluation& evaluation) {
-  OnlineRows rows(arguments, queries, arithmetic, evaluation);
+  OnlineRows rows(arguments, queries, arithmetic.of_values, evaluation);
   rows.add_all_tiles();
   return rows.finish(arithmetic);
 }

@@ -8,11 +8,13 @@ namespace ulpwise {
 
 struct AttentionEstimates {
   Estimates o, lse;
+  std::vector<FarKeys> far_keys;  // Of each row.
 };
 
 // `queries` share a sequence and a head, and their rows rise.
 AttentionEstimates estimate_rows(const AttentionArguments& arguments,
-                                 std::span<const Query> queries, const Arithmetic& arithmetic,
+                                 std::span<const Query> queries,
+                                 const AttentionArithmetic& arithmetic,
                                  const Evaluation& evaluation);
 
 }  // namespace ulpwise

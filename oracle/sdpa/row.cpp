@@ -158,8 +158,32 @@ void count_repeats(std::vector<Score>& scores, std::span<const double> raw) {
 
 }  // namespace
 
+// No sigma of RowScores is over `rate` times the size of what its score is made of, in which a far
+// key's bias counts as the distance. Both that score and the best may move by six sigmas, which is
+// doubled here.
+ScoreSlack::ScoreSlack(const AttentionArguments& arguments, const Query& query,
+                       const Arithmetic& of_scores, double q_norm, double k_norm, double max) {
+  const auto steps = static_cast<double>(arguments.head_size);
+  Budget summed;
+  add_accumulation(summed, Sum::unordered(steps, 1, 1, 1), of_scores);
+  const double rate = summed.sigma() + summed.bias() + (of_scores.tf32 ? 4 * tf32_error : 0) +
+                      2 * of_scores.score_roundoff + 8 * of_scores.u();
+  const bool is_bounded = arguments.softcap == 0 && !of_scores.flushes_operands;
+  share = is_bounded ? 4 * usual_sigmas * rate : 1;
+
+  const auto aligned = [&](double norm, Type type) {
+    return norm + std::sqrt(steps) * alignment_floor(type, of_scores);
+  };
+  double product = aligned(q_norm, arguments.q_type) * aligned(k_norm, arguments.k_type) +
+                   steps * of_scores.compute.min_normal / rate;
+  for (const double factor : arguments.score_factors(query)) product *= std::abs(factor);
+  const auto positions =
+      static_cast<double>(arguments.band(query).end() + std::abs(arguments.diagonal(query)));
+  size = 2 * (product + std::abs(arguments.slope(query)) * positions) + std::abs(max);
+}
+
 WeightedMean attend(const AttentionArguments& arguments, const Query& query,
-                    const AttentionArithmetic& arithmetic, bool budgets) {
+                    const AttentionArithmetic& arithmetic, bool budgets, const FarKeys& far) {
   const Range band = arguments.band(query);
   MeanInputs inputs{.steps = band.count,
                     .width = arguments.value_size,
@@ -167,6 +191,7 @@ WeightedMean attend(const AttentionArguments& arguments, const Query& query,
                     .load_value = [&](std::int64_t key, std::span<double> out) {
                       arguments.load_value(query, key, out);
                     }};
+  inputs.left_out = far.bounds;
   // Beside a bias of the lowest number fp64 would lose the scores, so it goes to the LSE alone.
   const double hiding = arguments.hiding_bias(query).value_or(0);
   const double shift = std::isfinite(hiding) ? hiding : 0;
@@ -176,6 +201,11 @@ WeightedMean attend(const AttentionArguments& arguments, const Query& query,
     const Range run = Range::piece(index, keys_per_run, band.count);
     std::vector<double> bias(run.count);
     arguments.load_bias(query, band.first + run.first, bias);
+    for (const Range keys : far.runs) {
+      const Range own =
+          Range{keys.first - band.first - run.first, keys.count}.within({0, run.count});
+      if (own.count > 0) std::fill_n(bias.begin() + own.first, own.count, -infinity);
+    }
     RowScores scores(arguments, query, arithmetic.of_scores, shift);
     for (std::int64_t j = run.first; j < run.end(); ++j) {
       if (bias[j - run.first] == -infinity) continue;

@@ -1,9 +1,11 @@
 // Cuts attention into blocks: runs of rows of one head of one sequence.
 #include "oracle/sdpa/sdpa.hpp"
 #include "oracle/formula/operation.hpp"
+#include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/sdpa/estimate.hpp"
 #include "oracle/sdpa/quantised_cache.hpp"
+#include "oracle/sdpa/repeated_keys.hpp"
 
 namespace ulpwise {
 namespace {
@@ -19,19 +21,27 @@ class AttentionBlock {
         arithmetic_(arithmetic),
         evaluation_(evaluation),
         queries_(std::move(queries)),
-        rows_(queries_.size()) {}
+        rows_(queries_.size()),
+        repeated_(arguments) {}
 
   const Estimates& estimates(bool of_lse) {
-    if (!estimates_)
-      estimates_ = estimate_rows(arguments_, queries_, arithmetic_.of_values, evaluation_);
+    if (!estimates_) estimates_ = estimate_rows(arguments_, queries_, arithmetic_, evaluation_);
     return of_lse ? estimates_->lse : estimates_->o;
+  }
+
+  bool raise_floors(std::int64_t row) {
+    const Estimates& o = estimates(false);
+    return largest(o.radius.row(row)) < infinity &&
+           repeated_.raise_floors(queries_[row], arithmetic_.of_values, o.floor.row(row));
   }
 
   Expectation expect(bool of_lse, std::int64_t row, std::int64_t column) {
     std::optional<WeightedMean>& mean = rows_[row];
-    if (!mean) mean = attend(arguments_, queries_[row], arithmetic_, evaluation_.budgets);
-    Expectation expected = of_lse ? mean->lse : mean->o[column];
-    return expected;
+    if (!mean) {
+      mean = attend(arguments_, queries_[row], arithmetic_, evaluation_.budgets,
+                    estimates_ ? estimates_->far_keys[row] : FarKeys());
+    }
+    return of_lse ? mean->lse : mean->o[column];
   }
 
  private:
@@ -41,6 +51,7 @@ class AttentionBlock {
   std::vector<Query> queries_;
   std::vector<std::optional<WeightedMean>> rows_;
   std::optional<AttentionEstimates> estimates_;
+  RepeatedKeys repeated_;
 };
 
 class Attention final : public Operation {
@@ -100,6 +111,7 @@ class Attention final : public Operation {
       patch->estimate = [=]() -> const Estimates& { return made->estimates(of_lse); };
       patch->floors_track_budgets = true;
     }
+    o.raise_floors = [=](std::int64_t row) { return made->raise_floors(row); };
     return has_lse_ ? std::vector{o, lse} : std::vector{o};
   }
 

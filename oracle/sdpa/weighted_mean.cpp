@@ -7,6 +7,7 @@
 #include "oracle/problem/shape.hpp"
 #include "oracle/sdpa/arguments.hpp"
 #include "oracle/sdpa/columns.hpp"
+#include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {
@@ -48,9 +49,65 @@ Budget column_budget(std::int64_t c, const MeanInputs& inputs, const Weights& we
        .effective_steps = weights.effective_steps,
        .usual_share = wanders ? std::sqrt(std::clamp(swing / sums.magnitude[c], 0.25, 1.0)) : 1},
       arithmetic);
+  if (!inputs.left_out.empty()) budget.add(at_most("rounded probabilities", inputs.left_out[c]));
   if (arithmetic.flushes_operands) budget.add(at_most("flushed operands", sums.subnormal[c]));
   if (arithmetic.tf32) budget.add(at_most("tf32 operands", tf32_error * sums.magnitude[c]));
   return budget;
+}
+
+ULPWISE_VECTORISED void add_distances(std::span<const double> v, const double* o, double p,
+                                      double* mean, double* farthest) {
+#pragma omp simd
+  for (std::size_t c = 0; c < v.size(); ++c) {
+    const double distance = std::abs(v[c] - o[c]);
+    mean[c] += p * distance;
+    farthest[c] = distance > farthest[c] ? distance : farthest[c];
+  }
+}
+
+// Every weight that matters is off in fp64 by a factor of exp(off) at most. The rest are off by
+// `negligible` in all.
+struct WeightDoubt {
+  double off = 0, negligible = 0;
+  std::vector<bool> matters;
+};
+
+WeightDoubt doubt_in_weights(const MeanInputs& inputs, double max) {
+  const auto best =
+      std::ranges::find(inputs.scores, max, [](const Score& score) { return score.exact.value; });
+  WeightDoubt doubt;
+  for (const Score& score : inputs.scores) {
+    const double distance = max - score.exact.value;
+    const double least =
+        distance * (1 - 0x1p-50) - score.exact.safe_radius() - best->exact.safe_radius();
+    doubt.matters.push_back(least <= 1 - lowest_exponent);
+    if (doubt.matters.back())
+      doubt.off = std::max(doubt.off, score.exact.radius + (distance + 8) * fp64_roundoff);
+    if (distance > -lowest_exponent - 1) doubt.negligible += 8 * lost_exponential;
+  }
+  return doubt;
+}
+
+// The weights sum to 1 whatever their errors, so those reach o times v - o, and o stays among the
+// v that matter. That takes a pass over V, which only huge scores need.
+std::vector<double> doubt_in_columns(const MeanInputs& inputs, std::span<const double> p,
+                                     const WeightDoubt& doubt, const ColumnSums& sums) {
+  const double relative = std::expm1(2 * doubt.off);
+  std::vector<double> bounds(inputs.width);
+  if (doubt.off < 0x1p-36) {
+    for (std::int64_t c = 0; c < inputs.width; ++c) bounds[c] = relative * sums.magnitude[c];
+    return bounds;
+  }
+  std::vector<double> v(inputs.width), farthest(inputs.width);
+  for (std::size_t j = 0; j < p.size(); ++j) {
+    if (!doubt.matters[j]) continue;
+    std::ranges::fill(v, 0);
+    if (inputs.scores[j].key != no_key) inputs.load_value(inputs.scores[j].key, v);
+    add_distances(v, sums.sum, p[j], bounds.data(), farthest.data());
+  }
+  for (std::int64_t c = 0; c < inputs.width; ++c)
+    bounds[c] = doubt.off < 0.5 ? std::min(relative * bounds[c], farthest[c]) : farthest[c];
+  return bounds;
 }
 
 WeightedMean uniformly(std::int64_t width, Bounded o, Bounded lse) {
@@ -74,36 +131,27 @@ WeightedMean weighted_mean(MeanInputs inputs, const Arithmetic& arithmetic, bool
     return uniformly(inputs.width, {not_a_number, lost}, {not_a_number, lost});
   multiply_by(p, 1 / total);
 
-  // Every weight that matters is off by a factor of exp(off) at most, and the rest by `negligible`.
-  double off = 0, negligible = 0;
-  for (const Score& score : inputs.scores) {
-    const double distance = max - score.exact.value;
-    if (distance - score.exact.safe_radius() > 1 - lowest_exponent) {
-      negligible += lost_exponential;
-    } else {
-      off = std::max(off, score.exact.radius + (distance + 8) * fp64_roundoff);
-      if (distance > -lowest_exponent - 1) negligible += 4 * lost_exponential;
-    }
-  }
+  const WeightDoubt doubt = doubt_in_weights(inputs, max);
   const std::int64_t length = segment_length(inputs.steps);
-  const auto roundings =
-      static_cast<double>(length + ceil_div(inputs.steps, length) + std::ssize(p) + 8);
-  const double relative =
-      off < 0.5 ? 1.01 * (std::expm1(2 * off) + roundings * fp64_roundoff) : infinity;
+  const double of_sums =
+      static_cast<double>(length + ceil_div(inputs.steps, length) + std::ssize(p) + 8) *
+      fp64_roundoff;
 
   const ColumnSums sums = sum_columns(inputs, p, arithmetic);
+  const std::vector<double> of_weights = doubt_in_columns(inputs, p, doubt, sums);
   WeightedMean mean{.o = std::vector<Expectation>(inputs.width)};
-  mean.lse.exact =
-      Bounded{max} + Bounded{std::log(total), relative + 8 * fp64_roundoff * std::log(total)};
-  if (p.size() == 1) mean.lse.exact = inputs.scores[0].exact;
+  mean.lse.exact = Bounded{max} + Bounded{std::log(total), 1.01 * (doubt.off + of_sums) +
+                                                               8 * fp64_roundoff * std::log(total)};
+  if (p.size() == 1 && inputs.left_out.empty()) mean.lse.exact = inputs.scores[0].exact;
   for (std::int64_t c = 0; c < inputs.width; ++c) {
+    const double largest = sums.largest[c],
+                 left_out = inputs.left_out.empty() ? 0 : inputs.left_out[c];
     const double underflow =
-        (negligible + fp64_underflow) * sums.largest[c] + inputs.steps * fp64_underflow;
-    const double radius =
-        std::isinf(relative) ? infinity : relative * sums.magnitude[c] + underflow;
+        (doubt.negligible + fp64_underflow) * largest + inputs.steps * fp64_underflow;
+    const double radius = 1.01 * (of_weights[c] + of_sums * sums.magnitude[c]) + underflow;
     mean.o[c].exact = sums.non_finite[c] != 0
                           ? Bounded{sums.non_finite[c]}
-                          : Bounded{sums.sum[c], sums.largest[c] == 0 ? 0 : radius};
+                          : Bounded{sums.sum[c], (largest == 0 ? 0 : radius) + left_out};
   }
   if (!budgets) return mean;
 

@@ -31,6 +31,8 @@ struct MeanInputs {
   std::int64_t width = 0;
   Type value_type = Type::fp32;
   std::function<void(std::int64_t key, std::span<double> out)> load_value;
+  // If keys were left out for having next to no weight: a bound on their part of each column.
+  std::span<const double> left_out;
 };
 
 WeightedMean weighted_mean(MeanInputs inputs, const Arithmetic& arithmetic, bool budgets);

@@ -63,6 +63,27 @@ void sort_downward(std::span<Weight> weights) {
   std::inplace_merge(weights.begin(), weights.begin() + half, weights.end(), before);
 }
 
+void add_denominator(Weights& weights, const MeanInputs& inputs, std::span<const double> p,
+                     const Arithmetic& arithmetic) {
+  // It may be a column of ones in V, and so be summed on the matrix unit.
+  Sum sum = Sum::unordered(static_cast<double>(inputs.steps + 1), 1, 1, infinity);
+  sum.effective_steps = weights.effective_steps = effective_steps(p, arithmetic.u());
+  Budget summed;
+  add_accumulation(summed, sum, arithmetic.in_compute_type());
+  Term term{.name = "denominator",
+            .sigma = summed.sigma(),
+            .drift = summed.drift() + 4 * arithmetic.u(),
+            .lean = summed.sigma()};
+  if (arithmetic.sum_roundoff > arithmetic.u()) {
+    term.lean = term.sigma =
+        arithmetic.sum_roundoff * std::sqrt(std::min(sum.steps, most_narrow_steps) / 3);
+  }
+  weights.denominator.add(term);
+  weights.lse.add(term);
+}
+
+}  // namespace
+
 void add_rounding(Weights& weights, double total, const Arithmetic& arithmetic) {
   const ProbabilityRounding& rounding = arithmetic.probabilities;
   const double unnormalised =
@@ -98,27 +119,6 @@ void add_rounding(Weights& weights, double total, const Arithmetic& arithmetic) 
                    .worst = most,
                    .lean = std::sqrt(squares + collisions)});
 }
-
-void add_denominator(Weights& weights, const MeanInputs& inputs, std::span<const double> p,
-                     const Arithmetic& arithmetic) {
-  // It may be a column of ones in V, and so be summed on the matrix unit.
-  Sum sum = Sum::unordered(static_cast<double>(inputs.steps + 1), 1, 1, infinity);
-  sum.effective_steps = weights.effective_steps = effective_steps(p, arithmetic.u());
-  Budget summed;
-  add_accumulation(summed, sum, arithmetic.in_compute_type());
-  Term term{.name = "denominator",
-            .sigma = summed.sigma(),
-            .drift = summed.drift() + 4 * arithmetic.u(),
-            .lean = summed.sigma()};
-  if (arithmetic.sum_roundoff > arithmetic.u()) {
-    term.lean = term.sigma =
-        arithmetic.sum_roundoff * std::sqrt(std::min(sum.steps, most_narrow_steps) / 3);
-  }
-  weights.denominator.add(term);
-  weights.lse.add(term);
-}
-
-}  // namespace
 
 Weights weigh(const MeanInputs& inputs, std::span<const double> p, double max, double total,
               const Arithmetic& arithmetic) {

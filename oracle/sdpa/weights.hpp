@@ -26,6 +26,9 @@ struct Weights {
   std::uint64_t group = 0;
 };
 
+// How the weights, once sorted, may be rounded.
+void add_rounding(Weights& weights, double total, const Arithmetic& arithmetic);
+
 // For scores whose largest is `max` and whose probabilities are `p`, of the sum `total`.
 Weights weigh(const MeanInputs& inputs, std::span<const double> p, double max, double total,
               const Arithmetic& arithmetic);

@@ -92,13 +92,24 @@ ULPWISE_VECTORISED void finish_row(std::span<const double> x, double max, double
           : 0;
   const double inverse = 1 / sum, log_sum = std::log(sum);
   const double inexact = finite > 1 ? 1 : 0;
+  // One loop for each kind: with a test inside, GCC leaves it scalar.
+  const auto fill = [&](auto value_of, auto radius_of, auto floor_of) {
 #pragma omp simd
-  for (std::int64_t j = 0; j < n; ++j) {
-    const double y = log ? (x[j] - max) - log_sum : out.value[j] * inverse;
-    const double radius = log ? relative - 12 * fp64_roundoff * y : relative * y + lost_exponential;
-    out.value[j] = y;
-    out.radius[j] = x[j] > -infinity ? radius * inexact : 0;
-    out.floor[j] = log ? floor : floor * y;
+    for (std::int64_t j = 0; j < n; ++j) {
+      const double y = value_of(j), radius = radius_of(y) * inexact;
+      out.radius[j] = x[j] > -infinity ? radius : 0;
+      out.floor[j] = floor_of(y);
+      out.value[j] = y;
+    }
+  };
+  if (log) {
+    fill([&](std::int64_t j) { return (x[j] - max) - log_sum; },
+         [&](double y) { return relative - 12 * fp64_roundoff * y; },
+         [&](double) { return floor; });
+  } else {
+    fill([&](std::int64_t j) { return out.value[j] * inverse; },
+         [&](double y) { return relative * y + lost_exponential; },
+         [&](double y) { return floor * y; });
   }
 }
 

@@ -103,11 +103,11 @@ def main(program: str, threads: str, rounds: str = "5") -> None:
             function()
             best[name] = min(best.get(name, 1e9), time.perf_counter() - start)
 
-    eigen = ours["fp64_ceiling"]["flop"] / best["fp64_ceiling"]
+    own = ours["fp64_ceiling"]["flop"] / best["fp64_ceiling"]
     blas = 2 * SQUARE**3 / best["square"]
-    ceiling = max(eigen, blas)
+    ceiling = max(own, blas)
     print(f"{threads} threads, best of {rounds}")
-    print(f"fp64 ceiling, in GFLOP/s: Eigen {eigen / 1e9:.0f}, PyTorch {blas / 1e9:.0f}")
+    print(f"fp64 ceiling, in GFLOP/s: ulpwise {own / 1e9:.0f}, PyTorch {blas / 1e9:.0f}")
     for name, peer, flop in [
         ("sdpa_reference", "fused", SDPA_FLOP),
         ("sdpa_verdict", "fused", SDPA_FLOP),

@@ -121,6 +121,79 @@ INSTANTIATE_TEST_SUITE_P(Oracle, EachOp,
                                          "gemm", "served-gemm"),
                          [](const auto& info) { return std::to_string(info.index); });
 
+// Scores of about `scale`, over several tiles of keys. Some keys are equal, so rows have ties.
+Problem peaked_attention(int seed, double scale) {
+  Random random(seed);
+  const Type type = random.among({Type::bf16, Type::fp16, Type::fp32});
+  const Tensor distinct = random.normal(type, {300, 8});
+  const Tensor k =
+      filled(type, {1, 1, 700, 8}, [&](std::int64_t i) { return distinct.at(i % 2400); });
+  Problem problem("sdpa", {{"q", random.normal(type, {1, 1, 6, 8})},
+                           {"k", k},
+                           {"v", random.normal(type, {1, 1, 700, 3})},
+                           {"lse", Tensor(Type::fp32, {1, 1, 6})}});
+  if (random.one_in(3)) problem.set("bias", random.normal(type, {6, 700}));
+  if (random.one_in(3)) problem.set("sinks", constant(Type::fp32, {1}, 8 * scale));
+  return reference(problem.set("scale", scale));
+}
+
+TEST(PeakedAttention, FarKeysChangeNeitherEnclosureNorBudget) {
+  for (int seed = 0; seed < 30; ++seed) {
+    const Problem problem = peaked_attention(seed, 1.1 * std::pow(10, 1 + seed % 15));
+    const plain::Outputs exact = plain::outputs_of(problem);
+    const auto operation = make_operation(
+        problem, {.contract = Contract(Random(seed).among({"", "", "tf32", "16-bit-scores"}))});
+    // Far keys are left out once the estimates are known.
+    const Patch whole = operation->evaluate(0).front(), near = operation->evaluate(0).front();
+    near.estimate();
+    for (std::int64_t i = 0; i < std::ssize(near.lines); ++i) {
+      for (std::int64_t j = 0; j < near.lines[i].count; ++j) {
+        const Expectation got = near.expect(i, j);
+        const double limit = whole.expect(i, j).budget.limit(6);
+        EXPECT_TRUE(encloses(got.exact, exact.at("o")[near.lines[i].index(j)])) << seed;
+        EXPECT_LT(got.exact.radius, 10) << seed;
+        EXPECT_NEAR(got.budget.limit(6), limit, 0.5 * limit + 1e-50) << seed;
+      }
+    }
+  }
+}
+
+TEST(RepeatedKeys, RaisedFloorsStayUnderTheirBudgets) {
+  std::int64_t much_higher = 0;
+  for (int seed = 0; seed < 60; ++seed) {
+    Random random(seed);
+    const Type type = random.among({Type::bf16, Type::fp16, Type::fp32});
+    const auto repeated = [&](std::int64_t width) {
+      const Tensor few = random.normal(type, {random.among({1, 2, 5}), width});
+      return filled(type, {1, 1, 500, width},
+                    [&](std::int64_t i) { return few.at(i % few.size()); });
+    };
+    Problem problem(
+        "sdpa", {{"q", random.normal(type, {1, 1, 6, 8})}, {"k", repeated(8)}, {"v", repeated(3)}});
+    problem.set("scale", random.among({1e-3, 0.3, 5.})).set("causal", "bottom-right");
+    if (random.one_in(3)) problem.set("sinks", constant(Type::fp32, {1}, 1));
+    if (random.one_in(3)) problem.set("softcap", 2);
+    for_each_element(
+        reference(problem), {}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
+          const double before = patch.estimate().floor(i, j);
+          ASSERT_TRUE(patch.raise_floors(i));
+          EXPECT_LE(patch.estimate().floor(i, j), patch.expect(i, j).budget.limit(6)) << seed;
+          much_higher += patch.estimate().floor(i, j) > 4 * before ? 1 : 0;
+        });
+  }
+  EXPECT_GT(much_higher, 50);
+}
+
+TEST(PeakedAttention, HugeScoresNeedNoMpfr) {
+  const Tensor serial =
+      filled(Type::bf16, {1, 1, 600, 64}, [](std::int64_t i) { return 50.0 * i; });
+  Problem problem =
+      reference(Problem("sdpa", {{"q", serial}, {"k", serial}, {"v", serial}}).set("scale", 0.1));
+  const Tensor o = problem.tensor("o");
+  for (std::int64_t i = 0; i < o.size(); ++i) o.set(i, 1.005 * o.at(i));
+  EXPECT_EQ(check(problem, {}, {.diagnose = false}).findings().outputs[0].settled_by_mpfr, 0);
+}
+
 TEST(Oracle, GivesTheSameBitsAtAnyThreadCount) {
   Random random(1);
   const auto normal = [&](const Shape& shape) { return random.normal(Type::fp32, shape); };

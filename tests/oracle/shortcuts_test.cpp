@@ -40,6 +40,41 @@ TEST(Store, AgreesWithRoundingOneAtATimeAndLeavesTheDoubtfulOpen) {
   }
 }
 
+// Small integers, so that every order of summing gives the same.
+template <typename T>
+void expect_plain_product(Index rows, Index columns, Index depth, Product form) {
+  Random random(rows + columns + depth);
+  const auto any = [&](Index height, Index width) {
+    return MatrixOf<T>(height, width, 0).mapped([&](T) { return random.among({-3, -1, 2, 5}); });
+  };
+  const bool is_transposed = form == Product::assign_transposed;
+  const MatrixOf<T> a = any(rows, depth),
+                    b = is_transposed ? any(columns, depth) : any(depth, columns);
+  const MatrixOf<T> before = any(rows + 1, columns), out = before.mapped(std::identity());
+  multiply(a, b, out.panel({0, rows}), form);
+  for (Index i = 0; i <= rows; ++i) {
+    for (Index j = 0; j < columns; ++j) {
+      T sum = form == Product::add || i == rows ? before(i, j) : 0;
+      for (Index k = 0; k < depth && i < rows; ++k)
+        sum += a(i, k) * (is_transposed ? b(j, k) : b(k, j));
+      ASSERT_EQ(out(i, j), sum) << rows << " x " << columns << " x " << depth;
+    }
+  }
+}
+
+TEST(Product, IsThePlainSumAtEveryEdgeOfAStrip) {
+  for (const Product form : {Product::assign, Product::add, Product::assign_transposed}) {
+    for (const Index rows : {1, 4, 6, 13}) {
+      for (const Index columns : {3, 16, 32, 43, 64, 131}) {
+        for (const Index depth : {0, 5, 128, 259}) {
+          expect_plain_product<double>(rows, columns, depth, form);
+          expect_plain_product<float>(rows, columns, depth, form);
+        }
+      }
+    }
+  }
+}
+
 TEST(Reference, WhatUnderflowsFp64KeepsItsSign) {
   const Tensor x = Tensor::of(fp32, {1, 6}, std::vector{-3000., -800., -40., -5., 0., 9.});
   std::vector<Problem> problems{Problem("softmax", {{"x", x}})};

@@ -1,4 +1,4 @@
-// The build defines ULPWISE_ROUTINES, and renames Eigen's namespace, for each vector width.
+// The build defines ULPWISE_PRODUCTS, and renames Eigen's namespace, for each vector width.
 // Threads take whole blocks, so that no sum depends on how many there are.
 #define EIGEN_DONT_PARALLELIZE
 #define EIGEN_NO_DEBUG
@@ -25,6 +25,6 @@ void multiply(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form) {
 
 }  // namespace
 
-const EigenRoutines ULPWISE_ROUTINES{multiply<double>, multiply<float>};
+const Products ULPWISE_PRODUCTS{multiply<double>, multiply<float>};
 
 }  // namespace ulpwise
