@@ -18,6 +18,9 @@ thread_local bool lost_its_pool = false;
     pthread_atfork(nullptr, nullptr, [] { lost_its_pool = true; });
 
 thread_local Watcher* watcher = nullptr;
+thread_local const std::atomic<bool>* own_loop_failed = nullptr;
+
+struct Abandoned : std::exception {};
 
 }  // namespace
 
@@ -33,6 +36,11 @@ void Watcher::tell(std::int64_t done, std::int64_t planned) {
   watch_(done, planned);
 }
 
+void stop_if_asked() {
+  if (watcher != nullptr) watcher->tell(0, 0);
+  if (own_loop_failed != nullptr && *own_loop_failed) throw Abandoned();
+}
+
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& body,
                   std::int64_t first, std::int64_t total) {
   if (count == 1) return body(0);
@@ -41,14 +49,14 @@ void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& b
   const bool is_inner = omp_in_parallel() != 0;
   const auto run = [&](std::int64_t i) {
     if (has_failed) return;
+    const std::atomic<bool>* outer = std::exchange(own_loop_failed, &has_failed);
     try {
       if (watcher != nullptr) watcher->tell(is_inner ? 0 : first + i, is_inner ? 0 : total);
       body(i);
     } catch (...) {
-      has_failed = true;
-#pragma omp critical
-      failure = std::current_exception();
+      if (!has_failed.exchange(true)) failure = std::current_exception();
     }
+    own_loop_failed = outer;
   };
   const auto run_all = [&, threads = omp_get_max_threads()] {
 #pragma omp parallel for schedule(dynamic) num_threads(threads)

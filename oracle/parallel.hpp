@@ -13,6 +13,9 @@ namespace ulpwise {
 void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& body,
                   std::int64_t first = 0, std::int64_t total = 0);
 
+// For one step of a loop that may take long. Throws if the watcher does, or another step has.
+void stop_if_asked();
+
 // While it lives, the loops that this thread starts call `watch` on it, some ten times a second,
 // with the work that is done and planned, or zeros. If `watch` throws, so does the loop.
 class Watcher {

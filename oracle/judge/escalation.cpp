@@ -1,12 +1,14 @@
 #include "oracle/judge/escalation.hpp"
 
 #include "oracle/numbers/interval.hpp"
+#include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
 
 template <typename Decide>
 auto Escalation::first_decision(std::string_view output, std::int64_t index, Decide decide) {
+  stop_if_asked();
   for (int bits = 128; bits <= max_precision_bits; bits *= 4) {
     PreciseOracle& oracle = by_bits_[bits];
     if (!oracle) oracle = formula_.oracle(bits);

@@ -1,6 +1,7 @@
 """These run against an installed wheel."""
 
 import html
+import signal
 import subprocess
 import sys
 import threading
@@ -230,9 +231,25 @@ def test_exceptions_are_crashes_or_refusals_and_ctrl_c_stops_the_run():
         uw.run_suite(raising(KeyboardInterrupt()))
 
 
+def test_ctrl_c_stops_a_long_check():
+    inputs = {name: np.ones((1, 1, 200_000, 64), BF16) for name in "qkvo"}
+    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+    start = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        uw.check_sdpa(**inputs)
+    assert time.monotonic() - start < 20  # The whole takes minutes.
+
+
+def test_a_notebook_shows_a_verdict_as_html():
+    inputs = attention_inputs()
+    page = uw.check_sdpa(**inputs, o=uw.reference("sdpa", **inputs, scale=1.0)["o"])._repr_html_()
+    assert "wrong-scale" in page and "<svg" in page and "<html" not in page
+
+
 def test_a_sweep_finds_the_edge():
     results = uw.sweep(softmax_without_max, over="offset", offset="1..128*2", dtype="fp32")
     assert "passes from 1 to " in results.summary and "fails from" in results.summary
+    assert str(results).startswith(results.summary)
 
 
 @uw.parametrize(softmax, "smoke", dtype="fp16")

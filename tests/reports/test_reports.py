@@ -87,6 +87,12 @@ def test_the_page_renders_and_prints_in_a_browser(ulpwise, records, save, tmp_pa
     assert (tmp_path / "r.pdf").stat().st_size > 10000
 
 
+def test_the_markdown_says_what_was_declined(ulpwise, records, save):
+    declined = records[0] | {"outcome": "declined", "reason": "no odd depths"}
+    done = ulpwise("report", save("r.jsonl", [records[0], declined]), "--format", "markdown")
+    assert "1 declined" in done.stdout and "no odd depths" in done.stdout
+
+
 def test_ten_thousand_failures_stay_under_five_megabytes(ulpwise, records, save, tmp_path):
     many = [records[1] | {"id": str(i), "name": f"group {i}"} for i in range(10000)]
     ulpwise("report", save("r.jsonl", many), "--out", "r.html", status=1)
