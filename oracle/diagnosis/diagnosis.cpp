@@ -64,9 +64,10 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
       result.causes.push_back(cause);
   }
   if (result.causes.size() > (condition ? 2 : 1)) result.notes.emplace_back(causes_tie);
-  if (!result.causes.empty()) return result;
-  result.notes = locate(specimen, search, judgement.findings);
-  if (search.untried() > 0)
+  if (result.causes.empty()) result.notes = locate(specimen, search, judgement.findings);
+  const bool is_approximate =
+      !search.explanations().empty() && search.explanations()[0].fitted.edit->is_approximate;
+  if (search.untried() > 0 && (result.causes.empty() || is_approximate))
     result.notes.push_back(
         fmt::format("{} edits of the formula were too costly to try; a smaller case allows them",
                     search.untried()));

@@ -69,7 +69,7 @@ Change each_element(int step, Function function, int reader = -1) {
     const double parameter = site.parameters.empty() ? 0 : site.parameters[0];
     return site.box().map(site.value, [&](double value) { return function(value, parameter); });
   };
-  return {step, make, reader};
+  return {step, make, reader, true};
 }
 
 // Adds an edit with one change, and the same for each single reader of a step that has several.

@@ -203,7 +203,11 @@ double least_price(const Edit& edit) {
 
 double work_to_fit(const Edit& edit, const Sample& sample) {
   // Making another problem's formula takes about as long as so many elements.
-  if (edit.substitute) return sample.piece.work() + 50'000 + edit.extra_work;
+  if (edit.substitute) {
+    const Piece& piece = sample.piece;
+    const double shared = shared_work(piece.program(), piece.plan(), piece.box());
+    return piece.work() + 50'000 + edit.extra_work + (shared > slight_shared_work ? shared : 0);
+  }
   const std::size_t steps = edit.fit == Fit::none ? 0 : edit.starts.front().size() + 2;
   // Comparing an element takes a logarithm and some roundings.
   const auto comparing = static_cast<double>(8 * sample.elements.size());

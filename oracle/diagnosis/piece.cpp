@@ -1,5 +1,7 @@
 #include "oracle/diagnosis/piece.hpp"
 
+#include <set>
+
 namespace ulpwise::engine {
 namespace {
 
@@ -71,9 +73,41 @@ Evaluator evaluator_for(const Program& program, Wanted wanted, const Plan& plan,
              tile.first[axis] < box.first[axis] + box.count[axis];
     });
   };
-  return {program, wanted, {plan}, [&](const Box& tile) {
-            return std::ranges::any_of(boxes, [&](const Box& box) { return overlap(box, tile); });
-          }};
+  const auto part_needed = [&](const Box& tile) {
+    std::optional<Box> hull;
+    for (const Box& box : boxes) {
+      if (!overlap(box, tile)) continue;
+      const Box before = hull.value_or(box);
+      hull = tile;
+      for (const int axis : order_of(unsummed_axes(program, plan))) {
+        const Range both = Range::between(std::min(before.first[axis], box.first[axis]),
+                                          std::max(before.first[axis] + before.count[axis],
+                                                   box.first[axis] + box.count[axis]))
+                               .within({tile.first[axis], tile.count[axis]});
+        hull->first[axis] = both.first;
+        hull->count[axis] = both.count;
+      }
+    }
+    return hull;
+  };
+  return {program, wanted, {plan}, part_needed};
+}
+
+AxisSet unsummed_axes(const Program& program, const Plan& plan) {
+  AxisSet axes = plan.axes;
+  for (const int step : program.cone(plan.root)) axes &= ~program.used_up(step);
+  return axes;
+}
+
+double shared_work(const Program& program, const Plan& plan, const Box& box) {
+  Box needed = program.whole();
+  for (const int axis : order_of(unsummed_axes(program, plan)))
+    needed.count[axis] = box.count[axis];
+  std::set<int> steps;
+  for (const int kept : plan.kept) {
+    for (const int step : program.cone(kept)) steps.insert(step);
+  }
+  return work_of(program, std::vector(steps.begin(), steps.end()), needed);
 }
 
 double work_of(const Program& program, std::span<const int> steps, const Box& box) {
@@ -147,6 +181,7 @@ Array Piece::predicted(std::span<const Change> changes, const Parameters& parame
                        std::ranges::count(changes, step, &Change::reader) > 0;
     if (is_changed[step]) {
       std::vector<Array> for_other_readers;
+      for_other_readers.reserve(operands.size());
       for (const int operand : operands) for_other_readers.push_back(values.value[operand]);
       for (const Change& change : changes) {
         if (change.reader == step) apply(change);
@@ -165,15 +200,22 @@ double Piece::work() const { return work_of(program(), plan_.steps, box()); }
 
 double Piece::work(std::span<const Change> changes) const {
   std::vector<bool> is_changed(program().size());
-  for (const Change& change : changes) is_changed[change.step] = true;
   std::vector<int> steps;
-  for (const int step : plan_.steps) {
-    for (const int operand : program()[step].operands) {
-      if (is_changed[operand]) is_changed[step] = true;
-    }
-    if (is_changed[step]) steps.push_back(step);
+  double mapped = 0;
+  for (const Change& change : changes) {
+    if (change.only_maps) mapped += static_cast<double>(box().size(program()[change.step].axes));
+    is_changed[change.step] = true;
   }
-  return work_of(program(), steps, box());
+  for (const int step : plan_.steps) {
+    const bool follows =
+        std::ranges::any_of(program()[step].operands, [&](int used) { return is_changed[used]; });
+    const auto computes = [&](const Change& change) {
+      return change.step == step && !change.only_maps;
+    };
+    if (follows || std::ranges::any_of(changes, computes)) steps.push_back(step);
+    if (follows) is_changed[step] = true;
+  }
+  return mapped + work_of(program(), steps, box());
 }
 
 }  // namespace ulpwise::engine

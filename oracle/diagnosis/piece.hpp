@@ -31,6 +31,7 @@ struct Change {
   int step = 0;
   std::function<Array(const Site&)> make;
   int reader = -1;
+  bool only_maps = false;  // `make` does no more than pass once over the value.
 };
 
 // Computes, of what the plan keeps, the parts that these boxes need. Throws BadInput.
@@ -65,5 +66,11 @@ Box piece_extents(const Program& program, const Result& result);
 Plan plan_of_piece(const Program& program, int root, AxisSet axes, const Box& extents);
 // In elements computed, for one box of a plan.
 double work_of(const Program& program, std::span<const int> steps, const Box& box);
+// The result's axes along which no step of the plan's root gathers or sums.
+AxisSet unsummed_axes(const Program& program, const Plan& plan);
+// The work behind the kept values that one box needs, such as every query's LSE for a row of dK.
+double shared_work(const Program& program, const Plan& plan, const Box& box);
+// Less than this takes a few hundredths of a second.
+constexpr double slight_shared_work = 1e7;
 
 }  // namespace ulpwise::engine

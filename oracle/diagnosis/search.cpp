@@ -8,7 +8,9 @@ namespace {
 constexpr std::size_t most_confirmed = 16, most_partners = 16, most_gross_partners = 64,
                       most_combined = 3;
 // In elements computed. It is counted, and not timed, so that a diagnosis can be repeated.
-constexpr double least_allowance = 1.2e8;
+constexpr double least_allowance = 1.2e8, always_affordable = 3e4;
+// Of the formula's work on all outputs. It keeps a search to a few times a tiled verdict.
+constexpr double share_of_whole_work = 1.0 / 32;
 
 // All in units of surprise; see docs/diagnosis.md.
 constexpr double least_evidence = 12, least_local_evidence = 40, tie = 4.5;
@@ -129,9 +131,9 @@ std::vector<const Edit*> Search::affordable(bool rare) {
   std::ranges::stable_sort(
       by_worth, {}, [](const auto& each) { return std::log(each.first) + each.second->oddity; });
   std::vector<const Edit*> chosen;
-  double left = least_allowance + specimen_.whole_work() / 8;
+  double left = least_allowance + share_of_whole_work * specimen_.whole_work();
   for (const auto& [work, edit] : by_worth) {
-    if ((left -= work) >= 0) chosen.push_back(edit);
+    if ((left -= work) >= 0 || work < always_affordable) chosen.push_back(edit);
   }
   untried_ += by_worth.size() - chosen.size();
   std::ranges::sort(chosen);

@@ -22,11 +22,19 @@ double surprise_at(double error, double noise, double most) {
 }
 
 // The pieces that hold the worst element, others that are off, and places spread over the output.
+// Where their kept values are costly, all are taken from where those are the same, as in one head.
 std::vector<Box> boxes_of(const Program& program, const Result& result, const Plan& plan,
                           const Judgement& judgement, const OutputFindings& output,
                           std::size_t most) {
   std::vector<std::int64_t> tiles;
+  const bool must_share = shared_work(program, plan, program.box(plan, 0)) > 5 * slight_shared_work;
   const auto add = [&](std::int64_t tile) {
+    if (must_share && !tiles.empty()) {
+      PerAxis place = program.box(plan, tile).first;
+      for (const int axis : order_of(unsummed_axes(program, plan)))
+        place[axis] = program.box(plan, tiles[0]).first[axis];
+      tile = program.tile_of(plan, place);
+    }
     if (std::ranges::count(tiles, tile) == 0 && program.box(plan, tile).size(result.axes) > 0)
       tiles.push_back(tile);
   };
@@ -211,7 +219,9 @@ void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::
   const Box extents = piece_extents(program_, result);
   const Plan plan = plan_of_piece(program_, result.step, result.axes, extents);
   // A piece of another output that costs many of the failed one's is not worth its evidence.
-  if (own_samples_ > 0 && work_of(program_, plan.steps, extents) > 8 * first().piece.work()) return;
+  if (own_samples_ > 0 && (work_of(program_, plan.steps, extents) > 8 * first().piece.work() ||
+                           shared_work(program_, plan, extents) > 5 * slight_shared_work))
+    return;
   const std::vector<Box> boxes = boxes_of(program_, result, plan, judgement, findings, most);
   const Evaluator evaluator = evaluator_for(program_, Wanted::budgets, plan, boxes);
   std::vector<std::optional<Sample>> made(boxes.size());

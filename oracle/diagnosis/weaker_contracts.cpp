@@ -1,14 +1,15 @@
 #include "oracle/diagnosis/weaker_contracts.hpp"
 
 #include "oracle/budget/clauses.hpp"
-#include "oracle/formula/program.hpp"
+#include "oracle/diagnosis/piece.hpp"
 #include "oracle/parallel.hpp"
 
 namespace ulpwise {
 namespace {
 
 constexpr std::size_t most_full_verdicts = 2;
-constexpr double most_elements_judged_again = 1 << 18;
+constexpr double most_work_for_every_clause = 4e6;
+constexpr double most_elements_judged_again = 1 << 18, elements_in_sample = 1 << 13;
 
 double widest_budget(const Findings& findings) {
   double width = 0;
@@ -16,19 +17,24 @@ double widest_budget(const Findings& findings) {
   return width;
 }
 
-// Whether one line costs about as much as all, as a weight's gradient or a mean loss does.
-bool is_large_and_whole(const Question& question, const Contract& contract) {
-  std::int64_t elements = 0;
-  for (const auto& [name, tensor] : question.problem().tensors()) elements += tensor.size();
-  if (elements < 1 << 20) return false;
+// The work of judging one line, where that is about the work of all, as for a weight's gradient or
+// a mean loss. Otherwise 0.
+double work_behind_any_line(const Question& question, const Contract& contract,
+                            std::int64_t elements) {
   try {
     const engine::Program program(question.formula(), contract);
-    return std::ranges::any_of(program.results(), [&](const engine::Result& result) {
-      return !program.plan(result.step, result.axes).kept.empty() ||
-             program.whole().size(result.axes) * 64 < elements / 64;
-    });
+    double most = 0;
+    for (const engine::Result& result : program.results()) {
+      const engine::Plan plan = program.plan(result.step, result.axes);
+      const bool sums_lines =
+          std::popcount(result.axes & ~engine::unsummed_axes(program, plan)) > 1;
+      if (sums_lines || !plan.kept.empty() ||
+          program.whole().size(result.axes) * 64 < elements / 64)
+        most = std::max(most, engine::work_of(program, program.cone(result.step), program.whole()));
+    }
+    return most;
   } catch (const BadInput&) {
-    return true;
+    return infinity;
   }
 }
 
@@ -38,7 +44,7 @@ double share_judged_again(const Findings& findings) {
   double elements = 0;
   for (const OutputFindings& output : findings.outputs)
     elements += static_cast<double>(output.elements);
-  return elements > most_elements_judged_again ? most_elements_judged_again / 8 / elements : 1;
+  return elements > most_elements_judged_again ? elements_in_sample / elements : 1;
 }
 
 // The line with the worst element rules out nearly all.
@@ -52,13 +58,17 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
     line = {*failure.studied_lines.rbegin()};
   }
   const Contract& contract = failure.findings.contract;
-  if (is_large_and_whole(question, contract)) return {};
+  std::int64_t elements = 0;
+  for (const auto& [name, tensor] : question.problem().tensors()) elements += tensor.size();
+  const double work = work_behind_any_line(question, contract, elements);
+  if (work > 0 && elements >= 1 << 20) return {};
   // A budget that admitted such errors would hold nothing, and so give no pass.
   const bool is_gross =
       std::ranges::any_of(failure.findings.outputs, [](const OutputFindings& output) {
         return output.wrong_class > 0 || output.rms_error > output.rms_exact / 4;
       });
-  const bool only_likely = is_gross || tried == ClausesTried::of_causes;
+  const bool only_likely =
+      is_gross || tried == ClausesTried::of_causes || work > most_work_for_every_clause;
   const double own_width =
       only_likely ? 0 : widest_budget(judge(question, contract, {.only_lines = &line}).findings);
   const std::span<const Clause> clauses = all_clauses();

@@ -84,6 +84,16 @@ ULPWISE_VECTORISED double total_of(std::span<const double> run) {
   return sum;
 }
 
+ULPWISE_VECTORISED NarrowMatrix narrowed(Panel<double> wide) {
+  NarrowMatrix narrow;
+  narrow.resize(wide.rows, wide.columns);
+  float* out = narrow.data();
+#pragma omp simd
+  for (std::int64_t i = 0; i < wide.rows * wide.columns; ++i)
+    out[i] = static_cast<float>(wide.data[i]);
+  return narrow;
+}
+
 // The longest run at the end of `order` along which the array has one step. Takes it off `order`.
 std::pair<std::int64_t, std::int64_t> take_run(const Box& box, Order& order, const Array& array) {
   std::erase_if(order, [&](int axis) { return box.count[axis] == 1; });
@@ -215,20 +225,23 @@ Array Box::dot(const Array& x, const Array& y, int axis, bool in_fp32) const {
   const AxisSet summed = only(axis), both = x.axes & y.axes & ~summed;
   const AxisSet down = x.axes & ~both & ~summed, across = y.axes & ~both & ~summed;
   const Array left = dense(x, joined({both, down, summed}));
-  const Array right = dense(y, joined({both, across, summed}));
+  // As y lies, since transposing it would cost more than a product with few rows.
+  const bool is_across_inner = std::ranges::any_of(
+      order_of(across), [&](int other) { return count[other] > 1 && y.strides[other] == 1; });
+  const Array right =
+      dense(y, is_across_inner ? joined({both, summed, across}) : joined({both, across, summed}));
+  const Product form = is_across_inner ? Product::assign : Product::assign_transposed;
   Array result = make(joined({both, down, across}));
   const std::int64_t m = size(down), n = size(across), k = count[axis];
   for (std::int64_t i = 0; i < size(both); ++i) {
-    const Panel<double> a{left.data + i * m * k, m, k}, b{right.data + i * n * k, n, k};
-    const Panel<double> out{result.data + i * m * n, m, n};
+    const Panel<double> a{left.data + i * m * k, m, k}, out{result.data + i * m * n, m, n};
+    const Panel<double> b{right.data + i * n * k, is_across_inner ? k : n, is_across_inner ? n : k};
     if (in_fp32) {
-      std::vector<float> narrow_a(a.data, a.data + m * k), narrow_b(b.data, b.data + n * k),
-          sums(m * n);
-      multiply(Panel<float>{narrow_a.data(), m, k}, {narrow_b.data(), n, k}, {sums.data(), m, n},
-               Product::assign_transposed);
-      std::ranges::copy(sums, out.data);
+      const NarrowMatrix sums(m, n, 0);
+      multiply(narrowed(a), narrowed(b), sums, form);
+      std::ranges::copy(sums.values(), out.data);
     } else {
-      multiply(a, b, out, Product::assign_transposed);
+      multiply(a, b, out, form);
     }
   }
   return result;

@@ -102,9 +102,10 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
   Array known;
   std::map<int, Source> sources;
   const auto run_tile = [&](std::int64_t tile) {
-    const Box box = program_.box(plan, tile);
-    const bool is_needed = box.size(plan.axes) > 0 && (!needed_ || needed_(box));
-    const Evaluated made = is_needed ? run(plan, box) : Evaluated{};
+    const Box all = program_.box(plan, tile);
+    const std::optional<Box> part = needed_ ? needed_(all) : all;
+    const Box& box = part ? *part : all;
+    const Evaluated made = part && box.size(plan.axes) > 0 ? run(plan, box) : Evaluated{};
     const auto known = std::ranges::find(made.errors, known_source(), &Share::source);
     return Piece{box,
                  made.value,

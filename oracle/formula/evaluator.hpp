@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "oracle/formula/program.hpp"
 #include "oracle/formula/sources.hpp"
@@ -21,8 +22,9 @@ class Evaluator {
  public:
   // Computes what the results' plans keep. Throws BadInput.
   Evaluator(const Program& program, Wanted wanted);
-  // For plans of the caller's. Of what they keep, only the tiles that are `needed` are computed.
-  using Needed = std::function<bool(const Box& tile)>;
+  // For plans of the caller's. Of what they keep, only that part of each tile is computed which is
+  // `needed`.
+  using Needed = std::function<std::optional<Box>(const Box& tile)>;
   Evaluator(const Program& program, Wanted wanted, std::vector<Plan> plans, Needed needed = {});
 
   // By result.

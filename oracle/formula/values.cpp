@@ -57,6 +57,12 @@ ULPWISE_VECTORISED void round_to_fp32(std::span<double> run) {
   for (std::size_t i = 0; i < run.size(); ++i) run[i] = static_cast<float>(run[i]);
 }
 
+bool is_finite(const Box& box, const Array& array) {
+  const Array all = box.dense(array, array.axes);
+  return std::all_of(all.data, all.data + box.size(all.axes),
+                     [](double x) { return std::isfinite(x); });
+}
+
 PerAxis strides_of_input(const Step& input) {
   PerAxis strides{};
   for (std::size_t i = 0; i < input.along.size(); ++i)
@@ -234,13 +240,11 @@ void TileValues::compute_dot(int index) {
   const Step& step = program[index];
   const int axis = step.along[0];
   const Array &x = value[step.operands[0]], &y = value[step.operands[1]];
-  const Array y_total = box.total(box.magnitude(y), axis);
-  const bool skips = step.node->skips_zero_weights &&
-                     !std::all_of(y_total.data, y_total.data + box.size(y_total.axes),
-                                  [](double total) { return std::isfinite(total); });
+  const bool in_fp32 = in_fp32_ && !step.node->whole;
+  Array sums = box.dot(x, y, axis, in_fp32);
+  const bool skips = step.node->skips_zero_weights && !is_finite(box, sums) && !is_finite(box, y);
   const Array read = skips ? finite_part(box, y) : y;
-  Array sums = box.dot(x, read, axis, in_fp32_ && !step.node->whole);
-  if (skips) sums = box.plus(sums, of_infinite_values(box, x, y, axis));
+  if (skips) sums = box.plus(box.dot(x, read, axis, in_fp32), of_infinite_values(box, x, y, axis));
   value[index] = box.dense(sums, step.axes);
   if (!encloses_) return;
 
