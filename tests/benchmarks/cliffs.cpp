@@ -1,8 +1,11 @@
 // Looks for inputs that make a verdict slow: `ulpwise_cliffs [OP [FAMILY...]]` times each family,
 // sound and spoilt, against a sound output on normal inputs.
 #include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <chrono>
+#include <thread>
 
 #include "cases/recipe.hpp"
 #include "tests/benchmarks/work.hpp"
@@ -12,11 +15,13 @@ namespace {
 
 using work::with;
 
+constexpr double longest_ratio = 40;
+
 std::vector<Keys> subjects() {
   const Keys rows = with(work::rms_norm, {{"rows", "2048"}});
   const Keys logits = with(work::cross_entropy, {{"rows", "64"}});
   const Keys glu{{"op", "glu"}, {"rows", "2048"}, {"cols", "4096"}};
-  return {with(work::attention, {{"heads", "4"}}),
+  return {work::attention,
           with(work::attention, {{"op", "sdpa-backward"}, {"seq_q", "2048"}, {"heads", "4"}}),
           work::gemm,
           work::softmax,
@@ -50,16 +55,40 @@ Problem problem_of(const Keys& keys, const std::string& family) {
   return work::answered(generate(Case(with(keys, change))).problem);
 }
 
+// In a child, so that a verdict that would take hours can be ended. Infinite for one that was.
+std::array<double, 2> ratios_on(const Keys& keys, const std::string& family, double ordinary) {
+  std::array<double, 2> ratios{infinity, infinity};
+  std::array<int, 2> ends{};
+  if (pipe(ends.data()) != 0) throw std::system_error(errno, std::generic_category());
+  const pid_t child = fork();
+  if (child == 0) {
+    // On a new thread, which gets a pool of its own.
+    std::thread([&] {
+      const Problem problem = problem_of(keys, family);
+      for (int run = 0; run < 2; ++run, work::spoil(problem)) {
+        alarm(static_cast<unsigned>(std::ceil(longest_ratio * ordinary)));
+        const double ratio = seconds_to_judge(problem) / ordinary;
+        if (write(ends[1], &ratio, sizeof ratio) < 0) break;
+      }
+    }).join();
+    _exit(0);
+  }
+  close(ends[1]);
+  for (double& ratio : ratios) {
+    if (read(ends[0], &ratio, sizeof ratio) <= 0) break;
+  }
+  close(ends[0]);
+  waitpid(child, nullptr, 0);
+  return ratios;
+}
+
 void time_families(const Keys& keys, const std::vector<std::string>& families) {
   const Problem normal = problem_of(keys, "normal");
   const double ordinary = std::min(seconds_to_judge(normal), seconds_to_judge(normal));
   fmt::print("{}: {:.3f} s; then times that, sound and spoilt\n", keys.at("op"), ordinary);
   std::pair<double, std::string> worst;
   for (const std::string& family : families) {
-    const Problem problem = problem_of(keys, family);
-    const double sound = seconds_to_judge(problem) / ordinary;
-    work::spoil(problem);
-    const double spoilt = seconds_to_judge(problem) / ordinary;
+    const auto [sound, spoilt] = ratios_on(keys, family, ordinary);
     fmt::print("  {:<20} {:6.1f} {:6.1f}\n", family, sound, spoilt);
     std::fflush(stdout);
     if (family != "fp64") worst = std::max(worst, {std::max(sound, spoilt), family});
