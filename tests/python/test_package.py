@@ -231,7 +231,10 @@ def test_exceptions_are_crashes_or_refusals_and_ctrl_c_stops_the_run():
         uw.run_suite(raising(KeyboardInterrupt()))
 
 
-def test_ctrl_c_stops_a_long_check():
+def test_ctrl_c_stops_a_long_check(request):
+    # A job in the background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     inputs = {name: np.ones((1, 1, 200_000, 64), BF16) for name in "qkvo"}
     threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     start = time.monotonic()
