@@ -1,5 +1,6 @@
 // Looks for inputs that make a verdict slow: `ulpwise_cliffs [OP [FAMILY...]]` times each family,
 // sound and spoilt, against a sound output on normal inputs.
+#include <err.h>
 #include <fmt/core.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -59,7 +60,7 @@ Problem problem_of(const Keys& keys, const std::string& family) {
 std::array<double, 2> ratios_on(const Keys& keys, const std::string& family, double ordinary) {
   std::array<double, 2> ratios{infinity, infinity};
   std::array<int, 2> ends{};
-  if (pipe(ends.data()) != 0) throw std::system_error(errno, std::generic_category());
+  if (pipe(ends.data()) != 0) err(1, "pipe");
   const pid_t child = fork();
   if (child == 0) {
     // On a new thread, which gets a pool of its own.

@@ -189,7 +189,7 @@ TEST(PeakedAttention, HugeScoresNeedNoMpfr) {
       filled(Type::bf16, {1, 1, 600, 64}, [](std::int64_t i) { return 50.0 * i; });
   Problem problem =
       reference(Problem("sdpa", {{"q", serial}, {"k", serial}, {"v", serial}}).set("scale", 0.1));
-  const Tensor o = problem.tensor("o");
+  const Tensor& o = problem.tensor("o");
   for (std::int64_t i = 0; i < o.size(); ++i) o.set(i, 1.005 * o.at(i));
   EXPECT_EQ(check(problem, {}, {.diagnose = false}).findings().outputs[0].settled_by_mpfr, 0);
 }
