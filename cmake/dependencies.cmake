@@ -63,8 +63,8 @@ if(NOT MPFR_FOUND)
   endmacro()
   ulpwise_fetch(gmp https://ftp.gnu.org/gnu/gmp/gmp-6.3.0.tar.xz
                 a3c2b80201b89e68616f4ad30bc66aee4927c3ce50e33929ca819d5c43538898)
-  # Its assembly would need m4, and its tests are no C23.
-  ulpwise_build_gnu(gmp --disable-assembly "CFLAGS=-O2 -std=gnu17")
+  # It asks for m4, which only its assembly needs, and its tests are no C23.
+  ulpwise_build_gnu(gmp --disable-assembly M4=true "CFLAGS=-O2 -std=gnu17")
   ulpwise_fetch(mpfr https://ftp.gnu.org/gnu/mpfr/mpfr-4.2.1.tar.gz
                 116715552bd966c85b417c424db1bbdf639f53836eb361549d1f8d6ded5cb4c6)
   ulpwise_build_gnu(mpfr --with-gmp=${prefix} --disable-maintainer-mode)
