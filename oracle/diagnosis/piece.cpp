@@ -73,13 +73,14 @@ Evaluator evaluator_for(const Program& program, Wanted wanted, const Plan& plan,
              tile.first[axis] < box.first[axis] + box.count[axis];
     });
   };
+  const Order unsummed = order_of(unsummed_axes(program, plan));
   const auto part_needed = [&](const Box& tile) {
     std::optional<Box> hull;
     for (const Box& box : boxes) {
       if (!overlap(box, tile)) continue;
       const Box before = hull.value_or(box);
       hull = tile;
-      for (const int axis : order_of(unsummed_axes(program, plan))) {
+      for (const int axis : unsummed) {
         const Range both = Range::between(std::min(before.first[axis], box.first[axis]),
                                           std::max(before.first[axis] + before.count[axis],
                                                    box.first[axis] + box.count[axis]))

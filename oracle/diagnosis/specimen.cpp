@@ -11,6 +11,7 @@ constexpr std::size_t pieces_of_failed_output = 8, pieces_of_other_outputs = 2;
 // An edit that moves a value far also moves its budget, so this share of an error may remain.
 // In an output of a few elements, each digit must count.
 constexpr double forgiven_share = 0.004, forgiven_among_few = 1e-5;
+constexpr double costly_shared_work = 5 * slight_shared_work;
 constexpr std::int64_t few_elements = 16, most_observed = 512;
 // Of a sound element whose noise is wider than its ulp, and so shows.
 constexpr double sound_surprise = 0.2;
@@ -27,7 +28,7 @@ std::vector<Box> boxes_of(const Program& program, const Result& result, const Pl
                           const Judgement& judgement, const OutputFindings& output,
                           std::size_t most) {
   std::vector<std::int64_t> tiles;
-  const bool must_share = shared_work(program, plan, program.box(plan, 0)) > 5 * slight_shared_work;
+  const bool must_share = shared_work(program, plan, program.box(plan, 0)) > costly_shared_work;
   const auto add = [&](std::int64_t tile) {
     if (must_share && !tiles.empty()) {
       PerAxis place = program.box(plan, tile).first;
@@ -220,7 +221,7 @@ void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::
   const Plan plan = plan_of_piece(program_, result.step, result.axes, extents);
   // A piece of another output that costs many of the failed one's is not worth its evidence.
   if (own_samples_ > 0 && (work_of(program_, plan.steps, extents) > 8 * first().piece.work() ||
-                           shared_work(program_, plan, extents) > 5 * slight_shared_work))
+                           shared_work(program_, plan, extents) > costly_shared_work))
     return;
   const std::vector<Box> boxes = boxes_of(program_, result, plan, judgement, findings, most);
   const Evaluator evaluator = evaluator_for(program_, Wanted::budgets, plan, boxes);

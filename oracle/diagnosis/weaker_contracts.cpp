@@ -60,15 +60,16 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
   const Contract& contract = failure.findings.contract;
   std::int64_t elements = 0;
   for (const auto& [name, tensor] : question.problem().tensors()) elements += tensor.size();
-  const double work = work_behind_any_line(question, contract, elements);
-  if (work > 0 && elements >= 1 << 20) return {};
+  const bool is_large = elements >= 1 << 20;
+  const auto work = [&] { return work_behind_any_line(question, contract, elements); };
+  if (is_large && work() > 0) return {};
   // A budget that admitted such errors would hold nothing, and so give no pass.
   const bool is_gross =
       std::ranges::any_of(failure.findings.outputs, [](const OutputFindings& output) {
         return output.wrong_class > 0 || output.rms_error > output.rms_exact / 4;
       });
-  const bool only_likely =
-      is_gross || tried == ClausesTried::of_causes || work > most_work_for_every_clause;
+  const bool only_likely = is_gross || tried == ClausesTried::of_causes ||
+                           (!is_large && work() > most_work_for_every_clause);
   const double own_width =
       only_likely ? 0 : widest_budget(judge(question, contract, {.only_lines = &line}).findings);
   const std::span<const Clause> clauses = all_clauses();

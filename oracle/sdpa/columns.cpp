@@ -14,11 +14,6 @@ namespace {
 // So many keys are added at once, while a column's sums are in registers.
 constexpr std::int64_t batch = 4;
 
-void load_or_clear(const MeanInputs& inputs, std::int64_t key, std::span<double> v) {
-  if (key != no_key) return inputs.load_value(key, v);
-  std::fill(v.begin(), v.end(), 0);
-}
-
 ULPWISE_VECTORISED void add_keys(const ColumnSums& sums, std::array<double, batch> p,
                                  const Matrix& values, double floor, double smallest_normal) {
   const double* v = values.data();
@@ -165,6 +160,11 @@ void append(ColumnErrors& errors, ColumnErrors& later) {
 }
 
 }  // namespace
+
+void load_or_clear(const MeanInputs& inputs, std::int64_t key, std::span<double> v) {
+  if (key != no_key) return inputs.load_value(key, v);
+  std::fill(v.begin(), v.end(), 0);
+}
 
 ColumnSums sum_columns(const MeanInputs& inputs, std::span<const double> p,
                        const Arithmetic& arithmetic) {

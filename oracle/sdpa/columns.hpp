@@ -6,6 +6,9 @@
 
 namespace ulpwise {
 
+// A row of V, or zeros for no key.
+void load_or_clear(const MeanInputs& inputs, std::int64_t key, std::span<double> v);
+
 // For each column of V, in the order of the keys.
 struct ColumnSums {
   explicit ColumnSums(std::int64_t width = 0) : all(10, width, 0) {}

@@ -1,10 +1,9 @@
 #include "oracle/sdpa/estimate.hpp"
 
-#include <numbers>
-
 #include "oracle/budget/sum.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
+#include "oracle/sdpa/weights.hpp"
 #include "oracle/vectorised.hpp"
 
 namespace ulpwise {
@@ -32,8 +31,6 @@ ULPWISE_VECTORISED void raise_to(std::span<double> largest, std::span<const doub
     largest[i] = size > largest[i] ? size : largest[i];
   }
 }
-
-constexpr double floor_sigmas = 4 * std::numbers::inv_sqrt3;
 
 // sum p |v| only caps the floor of rounded probabilities. While a part of that sum is over the
 // spread, the rest need not be added.

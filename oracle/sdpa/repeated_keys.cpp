@@ -1,6 +1,5 @@
 #include "oracle/sdpa/repeated_keys.hpp"
 
-#include <numbers>
 #include <numeric>
 #include <utility>
 
@@ -72,7 +71,7 @@ bool RepeatedKeys::raise_floors(const Query& query, const Arithmetic& arithmetic
       bin += weight.rounded * groups_[weight.key].sum[c];
       magnitude += weight.p * groups_[weight.key].size[c];
     }
-    const double spread = 4 * std::numbers::inv_sqrt3 * std::sqrt(squares + bin * bin);
+    const double spread = floor_sigmas * std::sqrt(squares + bin * bin);
     const double cap = arithmetic.probabilities.relative * magnitude;
     floors[c] = std::max(floors[c], factor * std::min(spread, cap));
   }

@@ -101,8 +101,7 @@ std::vector<double> doubt_in_columns(const MeanInputs& inputs, std::span<const d
   std::vector<double> v(inputs.width), farthest(inputs.width);
   for (std::size_t j = 0; j < p.size(); ++j) {
     if (!doubt.matters[j]) continue;
-    std::ranges::fill(v, 0);
-    if (inputs.scores[j].key != no_key) inputs.load_value(inputs.scores[j].key, v);
+    load_or_clear(inputs, inputs.scores[j].key, v);
     add_distances(v, sums.sum, p[j], bounds.data(), farthest.data());
   }
   for (std::int64_t c = 0; c < inputs.width; ++c)

@@ -1,9 +1,14 @@
 // The probabilities of one row, and how far a kernel's may be from them.
 #pragma once
 
+#include <numbers>
+
 #include "oracle/sdpa/weighted_mean.hpp"
 
 namespace ulpwise {
+
+// A floor is four sigmas, and the sigma of a rounding is its bound over the root of 3.
+constexpr double floor_sigmas = 4 * std::numbers::inv_sqrt3;
 
 struct Weight {
   std::int64_t key = no_key;
