@@ -19,10 +19,11 @@ function(ulpwise_configure target)
   target_link_libraries(${target} PRIVATE fmt::fmt)
 endfunction()
 
-# Most of a file's compile time goes on its headers, so files are compiled some at a time. Names
-# that are local to a file must therefore differ within a layer.
+# Most of a file's compile time goes on its headers and their templates, so files are compiled many
+# at a time. Names that are local to a file must therefore differ within a layer.
+set(ULPWISE_BATCH 60 CACHE STRING "Files that are compiled as one. Fewer make an edit rebuild sooner")
 function(ulpwise_in_batches target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${ULPWISE_BATCH})
 endfunction()
 
 # For code that no verdict waits on, which then compiles a third faster.

@@ -14,18 +14,6 @@ namespace {
 constexpr std::int64_t cost_of_single = 512;
 constexpr std::int64_t most_held_in_columns = 1 << 21;
 
-ULPWISE_VECTORISED void advance(const Matrix& part, double* sum, double* lowest, double* highest) {
-  const double* step = part.data();
-  const std::int64_t count = part.size();
-#pragma omp simd
-  for (std::int64_t e = 0; e < count; ++e) {
-    const double total = sum[e] + step[e];
-    sum[e] = total;
-    lowest[e] = total < lowest[e] ? total : lowest[e];
-    highest[e] = total > highest[e] ? total : highest[e];
-  }
-}
-
 ULPWISE_VECTORISED void add_column_squares(const Matrix& values, std::span<double> squares) {
   for (std::int64_t k = 0; k < values.rows(); ++k) {
     const double* x = values.row(k).data();
@@ -83,22 +71,21 @@ DotProducts::DotProducts(Operand a, Operand b, ChosenRows rows, Range columns,
                   arithmetic) {
   if (are_whole_) rows.studied.clear();
   const std::int64_t height = std::ssize(rows_), length = segment_length(a_.depth());
-  roundings_ = static_cast<double>(length + ceil_div(a_.depth(), length));
+  // A product may add a segment to the sum in two parts.
+  roundings_ = static_cast<double>(length + 2 * ceil_div(a_.depth(), length));
   if (a_.is_rounded() || b_.is_rounded()) roundings_ += 4;
   std::int64_t next = 0;
   for (const std::int64_t row : rows_)
     places_.push_back(next < std::ssize(rows.studied) && rows.studied[next] == row ? next++ : -1);
 
   for (Matrix* zeros : {&sum_, &lowest_, &highest_}) *zeros = Matrix(height, columns.count, 0);
-  Matrix a_part, sums;
-  sums.resize(height, columns.count);
+  Matrix a_part;
   for_each_segment(columns, [&](Range part, const Matrix& b_part) {
     add_column_squares(b_part, column_norms_);
     of_studied_.add_segment(part, b_part);
     a_.load_lines(rows_, part, a_part);
     for (std::int64_t i = 0; i < height; ++i) row_norms_[i] += squared_norm(a_part.row(i));
-    multiply(a_part, b_part, sums, Product::assign);
-    advance(sums, sum_.data(), lowest_.data(), highest_.data());
+    multiply(a_part, b_part, sum_, Product::add, {lowest_.data(), highest_.data()});
   });
   // The constant covers the squares that underflowed, and keeps products of two norms normal.
   for (double& norm : row_norms_) norm = std::sqrt(norm + 1e-280);

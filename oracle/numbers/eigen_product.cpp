@@ -1,4 +1,4 @@
-// The build defines ULPWISE_PRODUCTS, and renames Eigen's namespace, for each vector width.
+// The build renames Eigen's namespace, since a user's own copy may be for other vectors.
 // Threads take whole blocks, so that no sum depends on how many there are.
 #define EIGEN_DONT_PARALLELIZE
 #define EIGEN_NO_DEBUG
@@ -10,7 +10,7 @@ namespace ulpwise {
 namespace {
 
 template <typename T>
-void multiply(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form) {
+void multiply(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form, Extremes<T> extremes) {
   using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   const Eigen::Map<const Matrix> left(a.data, a.rows, a.columns);
   const Eigen::Map<const Matrix> right(b.data, b.rows, b.columns);
@@ -21,6 +21,11 @@ void multiply(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form) {
   } else {
     result.noalias() += left * right;
   }
+  if (extremes.lowest == nullptr) return;
+  Eigen::Map<Matrix> lowest(extremes.lowest, out.rows, out.columns);
+  Eigen::Map<Matrix> highest(extremes.highest, out.rows, out.columns);
+  lowest = lowest.cwiseMin(result);
+  highest = highest.cwiseMax(result);
 }
 
 }  // namespace

@@ -92,7 +92,7 @@ using Matrix = MatrixOf<double>;
 using NarrowMatrix = MatrixOf<float>;
 
 // On the calling thread. `out` has its shape already.
-void multiply(Panel<double> a, Panel<double> b, Panel<double> out, Product form);
+void multiply(Panel<double> a, Panel<double> b, Panel<double> out, Product form, Extremes<double> extremes = {});
 void multiply(Panel<float> a, Panel<float> b, Panel<float> out, Product form);
 
 }  // namespace ulpwise

@@ -20,15 +20,22 @@ enum class Product {
   assign_transposed,  // out = a b^T
 };
 
+// The least and the most that each element of `out` has been after a product. They may be null.
 template <typename T>
-using Multiply = void (*)(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form);
+struct Extremes {
+  T *lowest, *highest;
+};
+
+template <typename T>
+using Multiply = void (*)(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form,
+                          Extremes<T> extremes);
 
 struct Products {
   Multiply<double> fp64;
   Multiply<float> fp32;
 };
 
-// The last needs a depth of at least 1.
-extern const Products products_portable, products_avx2, products_avx512;
+// Eigen's suits any shape, and on x86-64 needs AVX2.
+extern const Products products_eigen, products_sse2, products_avx2, products_avx512;
 
 }  // namespace ulpwise

@@ -9,9 +9,9 @@
 namespace ulpwise {
 namespace {
 
-constexpr std::size_t most_probes = 6;
+constexpr std::size_t most_experiments = 6;
 
-struct Probe {
+struct Experiment {
   std::string words;
   Keys changes;
 };
@@ -24,28 +24,28 @@ bool can_be_none(std::string_view op, const std::string& key) {
 }
 
 // Small integers take rounding and order out of a sum, and `position` shows which term went where.
-std::vector<Probe> probes_for(const Case& failing) {
-  std::vector<Probe> probes{{"with inputs=integers", {{"inputs", "integers"}}},
+std::vector<Experiment> experiments_for(const Case& failing) {
+  std::vector<Experiment> experiments{{"with inputs=integers", {{"inputs", "integers"}}},
                             {"with inputs=position", {{"inputs", "position"}}}};
   // Then every tile is cut in the same place.
   if (failing.has("schedule"))
-    probes.insert(
-        probes.begin(),
+    experiments.insert(
+        experiments.begin(),
         {"with two splits", {{"schedule", "split-k"}, {"splits", "2"}, {"workgroups", "none"}}});
   const Keys essential = failing.essential_keys();
   for (const auto& [key, value] : failing.problem_keys()) {
     if (essential.contains(key) || can_be_none(failing.op(), key))
-      probes.push_back({"without " + key, {{key, "none"}}});
+      experiments.push_back({"without " + key, {{key, "none"}}});
   }
   const std::vector<std::string> tensors =
       split(failing.has("with") ? failing.text("with") : "", "+");
   for (const std::string& dropped : tensors) {
     std::vector<std::string> rest = tensors;
     std::erase(rest, dropped);
-    probes.push_back({"without " + dropped,
+    experiments.push_back({"without " + dropped,
                       {{"with", rest.empty() ? "none" : fmt::to_string(fmt::join(rest, "+"))}}});
   }
-  return probes;
+  return experiments;
 }
 
 std::vector<Cause> explanations_in(const Findings& findings) {
@@ -54,11 +54,11 @@ std::vector<Cause> explanations_in(const Findings& findings) {
   return causes;
 }
 
-void learn_from(const Probe& probe, const Findings& result, Findings& findings) {
+void learn_from(const Experiment& experiment, const Findings& result, Findings& findings) {
   const std::vector<Cause> shown = explanations_in(result), open = explanations_in(findings);
   if (open.empty() && shown.size() == 1) {
     findings.causes.insert(findings.causes.begin(),
-                           {shown[0].name, probe.words + ", " + shown[0].evidence});
+                           {shown[0].name, experiment.words + ", " + shown[0].evidence});
     std::erase(findings.notes, no_cause_found);
     return;
   }
@@ -67,7 +67,7 @@ void learn_from(const Probe& probe, const Findings& result, Findings& findings) 
   };
   if (std::ranges::all_of(open, is_refuted) || std::erase_if(findings.causes, is_refuted) == 0)
     return;
-  findings.notes.push_back(probe.words + ", other causes that fit this output no longer do");
+  findings.notes.push_back(experiment.words + ", other causes that fit this output no longer do");
   if (explanations_in(findings).size() == 1) std::erase(findings.notes, causes_tie);
 }
 
@@ -82,16 +82,16 @@ void experiment(const Case& failing, Findings& findings,
                 const std::function<Findings(const Case&)>& attempt) {
   std::vector<std::string> passing;
   std::size_t tried = 0;
-  for (const Probe& probe : probes_for(failing)) {
-    if (tried == most_probes || !needs_experiments(findings)) break;
+  for (const Experiment& experiment : experiments_for(failing)) {
+    if (tried == most_experiments || !needs_experiments(findings)) break;
     try {
-      const Case other = failing.changed(probe.changes);
+      const Case other = failing.changed(experiment.changes);
       if (other.keys() == failing.keys()) continue;
       ++tried;
       const Findings result = attempt(other);
-      if (result.outcome() == Outcome::pass) passing.push_back(probe.words);
+      if (result.outcome() == Outcome::pass) passing.push_back(experiment.words);
       if (result.outcome() == Outcome::fail && !result.misbehaved)
-        learn_from(probe, result, findings);
+        learn_from(experiment, result, findings);
     } catch (const BadInput&) {
       continue;  // The operation has no such inputs, or the other keys need the feature.
     }
