@@ -67,6 +67,7 @@ ulpwise_layer(oracle
   numbers/mapped.cpp
   numbers/matrix.cpp
   numbers/row_math.cpp
+  numbers/spare_blocks.cpp
   numbers/store.cpp
   numbers/type.cpp
   operation.cpp
@@ -87,6 +88,7 @@ ulpwise_layer(oracle
   sdpa/backward/operation.cpp
   sdpa/backward/terms.cpp
   sdpa/backward_formula.cpp
+  sdpa/close_sums.cpp
   sdpa/columns.cpp
   sdpa/estimate.cpp
   sdpa/formula.cpp

@@ -85,6 +85,8 @@ struct Patch {
   std::function<Budget(std::int64_t row, std::int64_t column)> close_budget;
   // Whether the budgets are all about the same multiple of their floors.
   bool floors_track_budgets = false;
+  // Whether all its full budgets together cost only about as much as its estimates.
+  bool budgets_are_cheap = false;
   // Whether the values are logarithms, which are plainly wrong when off by a half, whatever they
   // are.
   bool logarithm = false;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t most_ranges = 6, longest_period = 128;
 
-std::vector<std::string> ranges_in(const std::vector<bool>& off) {
+std::vector<std::string> ranges_in(const std::vector<char>& off) {
   std::vector<std::string> ranges;
   for (auto first = std::ranges::find(off, true); first != off.end();) {
     const auto end = std::find(first, off.end(), false);
@@ -21,7 +21,7 @@ std::vector<std::string> ranges_in(const std::vector<bool>& off) {
 }
 
 // Exactly the indices that are off, if they are few ranges, or a few that repeat.
-std::optional<std::string> indices_text(const std::vector<bool>& off) {
+std::optional<std::string> indices_text(const std::vector<char>& off) {
   if (const auto ranges = ranges_in(off); ranges.size() <= most_ranges)
     return fmt::to_string(fmt::join(ranges, ", "));
   for (std::size_t period = 2; period <= std::min(longest_period, off.size() / 2); ++period) {
@@ -39,7 +39,7 @@ std::optional<Cause> confinement(const OutputFindings& output, const PlacesOff& 
   std::vector<std::string> parts;
   double region = 1;
   for (std::size_t axis = 0; axis < places.size(); ++axis) {
-    const std::int64_t count = std::ranges::count(places[axis], true);
+    const std::int64_t count = std::ranges::count(places[axis], 1);
     const auto text =
         4 * count > 3 * output.shape[axis] ? std::nullopt : indices_text(places[axis]);
     region *= static_cast<double>(text ? count : output.shape[axis]);

@@ -94,12 +94,6 @@ Evaluator evaluator_for(const Program& program, Wanted wanted, const Plan& plan,
   return {program, wanted, {plan}, part_needed};
 }
 
-AxisSet unsummed_axes(const Program& program, const Plan& plan) {
-  AxisSet axes = plan.axes;
-  for (const int step : program.cone(plan.root)) axes &= ~program.used_up(step);
-  return axes;
-}
-
 double shared_work(const Program& program, const Plan& plan, const Box& box) {
   Box needed = program.whole();
   for (const int axis : order_of(unsummed_axes(program, plan)))

@@ -66,8 +66,6 @@ Box piece_extents(const Program& program, const Result& result);
 Plan plan_of_piece(const Program& program, int root, AxisSet axes, const Box& extents);
 // In elements computed, for one box of a plan.
 double work_of(const Program& program, std::span<const int> steps, const Box& box);
-// The result's axes along which no step of the plan's root gathers or sums.
-AxisSet unsummed_axes(const Program& program, const Plan& plan);
 // The work behind the kept values that one box needs, such as every query's LSE for a row of dK.
 double shared_work(const Program& program, const Plan& plan, const Box& box);
 // Less than this takes a few hundredths of a second.

@@ -1,49 +1,10 @@
 #include "oracle/formula/array.hpp"
 
-#include <map>
-
 #include "oracle/formula/functions.hpp"
 #include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {
-
-// malloc hands large blocks back to the system, and faulting them in again for each tile costs a
-// fifth of a long row's time. So each thread keeps those that it has freed, up to a limit.
-class SpareBlocks {
- public:
-  static std::shared_ptr<double[]> take(std::size_t count) {
-    if (count < least) return std::make_unique_for_overwrite<double[]>(count);
-    SpareBlocks& spare = of_this_thread();
-    auto found = spare.blocks_.extract(count);
-    if (found) spare.held_ -= count;
-    Block block =
-        found ? std::move(found.mapped()) : std::make_unique_for_overwrite<double[]>(count);
-    return {block.release(), [count](double* data) { of_this_thread().keep(count, Block(data)); }};
-  }
-
- private:
-  using Block = std::unique_ptr<double[]>;
-  static constexpr std::size_t least = 1 << 13, most_held = 1 << 23;
-
-  static SpareBlocks& of_this_thread() {
-    thread_local SpareBlocks spare;
-    return spare;
-  }
-
-  void keep(std::size_t count, Block block) {
-    if (held_ + count > most_held) {
-      blocks_.clear();
-      held_ = 0;
-      return;
-    }
-    held_ += count;
-    blocks_.emplace(count, std::move(block));
-  }
-
-  std::multimap<std::size_t, Block> blocks_;
-  std::size_t held_ = 0;
-};
 
 enum class Combine { plus, times, magnitude };
 
@@ -157,10 +118,8 @@ Array Box::make(const Order& order) const {
     array.axes |= only(*axis);
     array.strides[*axis] = elements;
   }
-  std::size_t room = elements * sizeof(double) + cache_line;
-  array.memory = SpareBlocks::take(room / sizeof(double));
-  void* start = array.memory.get();
-  array.data = static_cast<double*>(std::align(cache_line, room - cache_line, start, room));
+  array.memory = take_block(elements * sizeof(double));
+  array.data = static_cast<double*>(aligned_start(array.memory.get()));
   return array;
 }
 

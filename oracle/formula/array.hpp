@@ -22,7 +22,7 @@ struct Array {
   AxisSet axes = 0;
   PerAxis strides{};
   double* data = nullptr;  // The element at the box's corner.
-  std::shared_ptr<double[]> memory;
+  std::shared_ptr<std::byte[]> memory;
 
   explicit operator bool() const { return data != nullptr; }
 };

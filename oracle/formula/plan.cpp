@@ -152,4 +152,10 @@ Box Program::box(const Plan& plan, std::int64_t tile) const {
   return box;
 }
 
+AxisSet unsummed_axes(const Program& program, const Plan& plan) {
+  AxisSet axes = plan.axes;
+  for (const int step : program.cone(plan.root)) axes &= ~program.used_up(step);
+  return axes;
+}
+
 }  // namespace ulpwise::engine

@@ -90,4 +90,7 @@ class Program {
   std::int64_t most_kept_ = 0;
 };
 
+// The result's axes along which no step of the plan's root gathers or sums.
+AxisSet unsummed_axes(const Program& program, const Plan& plan);
+
 }  // namespace ulpwise::engine

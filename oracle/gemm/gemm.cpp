@@ -125,7 +125,9 @@ class Gemm final : public Operation {
                        },
                    .estimate = [=]() -> const Estimates& { return made->estimates(stage); },
                    .close_budget = [=](std::int64_t i,
-                                       std::int64_t j) { return made->budget(stage, i, j, true); }};
+                                       std::int64_t j) { return made->budget(stage, i, j, true); },
+                   .floors_track_budgets = true,
+                   .budgets_are_cheap = true};
     };
     std::vector<Patch> patches =
         arguments_.d_blocks ? quantised(made, lines) : std::vector{patch("d", Stage::d)};

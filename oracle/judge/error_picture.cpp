@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "oracle/numbers/matrix.hpp"
+#include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
 
 namespace ulpwise {
@@ -33,6 +35,17 @@ std::span<float> ErrorPicture::cells_along(std::int64_t index) {
 void ErrorPicture::add_to_map(std::int64_t index, double budget_used) {
   float& cell = cells_along(index)[index % map_.columns / map_.cell_columns];
   cell = std::max(cell, static_cast<float>(budget_used));
+}
+
+void ErrorPicture::add_to_map(std::int64_t first, std::span<const double> budgets_used) {
+  const std::span<float> cells = cells_along(first);
+  const Range columns{first % map_.columns, std::ssize(budgets_used)};
+  const std::int64_t width = map_.cell_columns;
+  for (std::int64_t cell = columns.first / width; cell * width < columns.end(); ++cell) {
+    const Range part = Range{cell * width, width}.within(columns);
+    const double most = largest(budgets_used.subspan(part.first - columns.first, part.count));
+    cells[cell] = std::max(cells[cell], static_cast<float>(most));
+  }
 }
 
 void ErrorPicture::add_to_histogram(double ulps) {

@@ -9,16 +9,17 @@ class ErrorPicture {
  public:
   explicit ErrorPicture(const Shape& shape);
 
-  // The map's cells for the row of the output that holds this element.
-  std::span<float> cells_along(std::int64_t index);
-  std::int64_t columns_per_cell() const { return map_.cell_columns; }
   void add_to_map(std::int64_t index, double budget_used);
+  // For a part of one row.
+  void add_to_map(std::int64_t first, std::span<const double> budgets_used);
   void add_to_histogram(double ulps);
   void merge(const ErrorPicture& other);
   void draw(OutputFindings& output) const;
 
  private:
   std::size_t cells() const;
+  // Those for the row of the output that holds this element.
+  std::span<float> cells_along(std::int64_t index);
 
   ErrorMap map_;  // Its cells are made at the first error.
   std::vector<std::int64_t> histogram_ = std::vector<std::int64_t>(ulp_bins);

@@ -18,10 +18,11 @@ class Escalation {
   }
 
   bool refines(const OutputCast& cast) const { return refinement_ && cast.format.bits() == 64; }
-  // Valid until the next call.
-  std::span<const Refined> refined(std::string_view output, const Line& line) {
-    return refinement_->of_line(output, line);
+  void turn_to(const Patch& patch) {
+    if (refinement_) refinement_->turn_to(patch);
   }
+  // For a line of that patch. Valid until the next call.
+  std::span<const Refined> refined(const Line& line) { return refinement_->of_line(line); }
   Settled settle(std::string_view output, std::int64_t index, double tolerance);
   double round(std::string_view output, std::int64_t index, const OutputCast& cast);
 

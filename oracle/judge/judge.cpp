@@ -197,6 +197,7 @@ class Judge {
     Escalation escalation(precise_, refined_.get());
     for (const Patch& patch : operation_->evaluate(block)) {
       if (patch.lines.empty() || patch.lines.front().count == 0) continue;
+      escalation.turn_to(patch);
       for (const Line& line : patch.lines) {
         if (line.care == Care::study && line.key >= 0) result.studied_lines.push_back(line.key);
       }

@@ -12,9 +12,11 @@ constexpr int max_close_failures = 4;
 // With no more than one line in so many strained, their full budgets cost about as much as the
 // estimates did.
 constexpr std::size_t few_strained = 32;
-// The share of a budget that the reference's radius may be. With residuals the radius is some ten
-// times the real error, so its share is chosen to be as little of that.
+// The share of a budget that the reference's radius may be in a studied line. With residuals the
+// radius is some ten times the real error, so its share is chosen to be as little of that.
 constexpr double small_radius = 0x1p-10, small_refined_radius = 0x1p-7;
+// In another line only the element test counts, and that allows for the radius.
+constexpr double small_unstudied_radius = 0x1p-2;
 
 }  // namespace
 
@@ -34,7 +36,7 @@ const Estimates& PatchJudge::estimates() {
   refined_ = {plain.value.mapped(std::identity()), plain.radius.mapped(std::identity()),
               plain.floor.mapped(std::identity())};
   for (std::int64_t row = 0; row < std::ssize(patch_.lines); ++row) {
-    const std::span<const Refined> line = escalation_.refined(patch_.output, patch_.lines[row]);
+    const std::span<const Refined> line = escalation_.refined(patch_.lines[row]);
     for (std::int64_t column = 0; column < std::ssize(line); ++column) {
       const double radius = line[column].radius + std::abs(line[column].exact.low);
       if (!(radius < plain.radius(row, column))) continue;
@@ -83,10 +85,13 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
     }
   }
 
-  const bool are_rows =
-      patch_.lines.front().step == 1 && output_.rank() > 0 && columns == output_.shape().back();
-  if (may_survey && patch_.floors_track_budgets && are_rows &&
-      strained.size() * few_strained > patch_.lines.size()) {
+  const auto lies_in_a_row = [&](const Line& line) {
+    const std::int64_t length = output_.rank() > 0 ? output_.shape().back() : 0;
+    return line.step == 1 && length > 0 && line.first % length + columns <= length;
+  };
+  if (may_survey && patch_.floors_track_budgets &&
+      strained.size() * few_strained > patch_.lines.size() &&
+      std::ranges::all_of(patch_.lines, lies_in_a_row)) {
     return survey_into(strained, tally, off) * columns;
   }
   for (const StrainedLine& line : strained) judge_in_full(line, tally, off);
@@ -158,6 +163,10 @@ std::int64_t PatchJudge::survey_into(std::span<StrainedLine> lines, Tally& tally
   if (worst_line == nullptr) return 0;
 
   const Comparison element = compare(worst_line->row, worst.column, worst_line->got[worst.column]);
+  if (!element.off && patch_.budgets_are_cheap) {
+    for (const StrainedLine* line : known) judge_in_full(*line, tally, off);
+    return 0;
+  }
   tally.add(element, false);
   worst_line->inner_errors[worst.column] = passes_screen;
   if (element.off) {
@@ -165,6 +174,7 @@ std::int64_t PatchJudge::survey_into(std::span<StrainedLine> lines, Tally& tally
                    element.budget_used()});
   }
   double multiple = element.limit / estimates.floor(worst_line->row, worst.column);
+  if (!std::isfinite(multiple)) multiple = 1;  // A NaN is off whatever its floor is.
   if (!element.off) multiple = std::max(multiple, 1.001 * worst.floors);
   for (const StrainedLine* line : known)
     survey(*line, patch_.lines[line->row], estimates, multiple, tally);
@@ -199,11 +209,10 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
                      .limit = expected.budget.limit(sigmas_)};
   double radius = expected.exact.safe_radius(), small = small_radius;
   if (radius > 0 && escalation_.refines(cast_)) {
-    if (const Refined& refined = escalation_.refined(patch_.output, line)[column];
-        refined.radius < radius) {
+    if (const Refined& refined = escalation_.refined(line)[column]; refined.radius < radius) {
       element.exact = refined.exact;
       radius = refined.radius;
-      small = small_refined_radius;
+      small = line.care == Care::study ? small_refined_radius : small_unstudied_radius;
     }
   }
   element.inner_error = cast_.inner_error(got, element.exact);

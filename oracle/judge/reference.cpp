@@ -29,7 +29,8 @@ void for_each_line(const Question& question, Precision precision, const Baseline
   parallel_for(operation->block_count(), [&](std::int64_t block) {
     Escalation escalation(precise, refined.get());
     for (const Patch& patch : operation->evaluate(block)) {
-      if (patch.lines.empty()) continue;
+      if (patch.lines.empty() || patch.lines.front().count == 0) continue;
+      escalation.turn_to(patch);
       const std::vector<double> unknown(patch.lines.front().count, infinity);
       for (std::int64_t i = 0; i < std::ssize(patch.lines); ++i) {
         EstimatedLine line{patch, i, unknown, unknown, operation->saturates(patch.output)};
@@ -82,8 +83,7 @@ Problem reference_for(const Question& given, Precision precision) {
          store_certain(output, line.first, line.step, estimated.values, estimated.radii)) {
       std::optional<double> rounded =
           correctly_rounded({estimated.values[j], estimated.radii[j]}, cast.format, cast.saturates);
-      if (!rounded && escalation.refines(cast))
-        rounded = nearest_to(escalation.refined(patch.output, line)[j]);
+      if (!rounded && escalation.refines(cast)) rounded = nearest_to(escalation.refined(line)[j]);
       if (!rounded) rounded = rounded_in_fp64(patch.expect(estimated.row, j), cast);
       output.set(line.index(j), rounded ? *rounded : by_mpfr(j));
     }

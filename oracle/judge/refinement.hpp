@@ -25,25 +25,30 @@ class RefinedFormula {
   const engine::Evaluator evaluator;
 };
 
-// Computes the tiles that are asked for. One object serves one thread.
+// Computes the parts of a patch that are asked for. One object serves one thread.
 class Refinement {
  public:
   explicit Refinement(const RefinedFormula& formula) : formula_(formula) {}
 
-  // Valid until the next call.
-  std::span<const Refined> of_line(std::string_view output, const Line& line);
+  void turn_to(const Patch& patch);
+  // For a line of that patch. Valid until the next call.
+  std::span<const Refined> of_line(const Line& line);
 
  private:
   struct Tile {
     engine::Box box;
     engine::Evaluated made;
   };
-  const Tile& tile_at(std::size_t result, const engine::PerAxis& place);
+  engine::Box box_around(const engine::PerAxis& place) const;
+  const Tile& tile_at(const engine::PerAxis& place);
 
   const RefinedFormula& formula_;
-  std::map<std::pair<std::size_t, std::int64_t>, Tile> tiles_;
-  std::int64_t held_ = 0;
-  std::tuple<std::string_view, std::int64_t, std::int64_t> last_;
+  const engine::Result* result_ = nullptr;
+  const engine::Plan* plan_ = nullptr;
+  engine::AxisSet free_axes_ = 0;  // Along these a tile may start and end anywhere.
+  engine::Box hull_;               // Of the patch.
+  std::map<std::pair<engine::PerAxis, engine::PerAxis>, Tile> tiles_;
+  std::int64_t held_ = 0, last_first_ = -1;
   std::vector<Refined> line_;
 };
 

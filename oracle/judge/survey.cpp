@@ -10,10 +10,10 @@ struct SurveyedRun {
   std::int64_t count;
 };
 
-ULPWISE_VECTORISED Tally::Surveyed summary_of(SurveyedRun run, double multiple) {
-  double elements = 0, off = 0, zeros_off = 0, wrong_class = 0, most = 0, max_error = 0;
-#pragma omp simd reduction(+ : elements, off, zeros_off, wrong_class) \
-    reduction(max : most, max_error)
+// Also writes the share of its budget that each element uses.
+ULPWISE_VECTORISED Tally::Surveyed summary_of(SurveyedRun run, double multiple, double* shares) {
+  double elements = 0, off = 0, zeros_off = 0, wrong_class = 0, max_error = 0;
+#pragma omp simd reduction(+ : elements, off, zeros_off, wrong_class) reduction(max : max_error)
   for (std::int64_t j = 0; j < run.count; ++j) {
     const double inner = run.inner_errors[j];
     const double used = inner > 0 ? inner / (multiple * run.floor[j]) : 0;
@@ -24,14 +24,13 @@ ULPWISE_VECTORISED Tally::Surveyed summary_of(SurveyedRun run, double multiple) 
     off += is_off;
     zeros_off += run.got[j] == 0 ? is_off : 0;
     wrong_class += inner == infinity ? is_off : 0;
-    most = used > most ? used : most;
+    shares[j] = used;
     max_error = counted > max_error ? counted : max_error;
   }
   return {.elements = static_cast<std::int64_t>(elements),
           .off = static_cast<std::int64_t>(off),
           .zeros_off = static_cast<std::int64_t>(zeros_off),
           .wrong_class = static_cast<std::int64_t>(wrong_class),
-          .budget_used = most,
           .max_error = max_error};
 }
 
@@ -43,13 +42,18 @@ ULPWISE_VECTORISED Strain strain_of(const StrainedLine& line, const Estimates& e
   const double* value = estimates.value.row(line.row).data();
   const double* radius = estimates.radius.row(line.row).data();
   const double* floor = estimates.floor.row(line.row).data();
+  const double* got = line.got.data();
+  // Some formats overflow to NaN.
+  const double radius_without_nan = std::isnan(format.round(infinity)) ? 0 : infinity;
   const double far_from_overflow = format.max_finite / 2;
   const std::int64_t count = std::ssize(line.got);
   double most = -1, unknowns = 0;
 #pragma omp simd reduction(max : most) reduction(+ : unknowns)
   for (std::int64_t j = 0; j < count; ++j) {
     const double size = std::abs(value[j]) + floor[j];
-    const double known = ((radius[j] < floor[j] / 16) & (size < far_from_overflow)) ? 1 : 0;
+    const bool is_close = (radius[j] < floor[j] / 16) & (size < far_from_overflow);
+    const bool is_wrong_nan = (got[j] != got[j]) & (radius[j] < radius_without_nan);
+    const double known = (is_close | is_wrong_nan) ? 1 : 0;
     const double floors = inner[j] != passes_screen ? inner[j] / floor[j] : -1;
     unknowns += inner[j] != passes_screen ? 1 - known : 0;
     most = floors > most ? floors : most;
@@ -65,17 +69,8 @@ void survey(const StrainedLine& strained, const Line& line, const Estimates& est
   const SurveyedRun whole{strained.got.data(), strained.inner_errors.data(),
                           estimates.value.row(strained.row).data(),
                           estimates.floor.row(strained.row).data(), line.count};
-  const auto is_off = [&](std::int64_t j) {
-    return whole.inner_errors[j] > 0 && whole.inner_errors[j] / (multiple * whole.floor[j]) > 1;
-  };
-  const std::int64_t cell = tally.columns_per_cell();
-  std::vector<Tally::Surveyed> cells;
-  for (std::int64_t at = 0; at < line.count; at += cell) {
-    cells.push_back(summary_of({whole.got + at, whole.inner_errors + at, whole.value + at,
-                                whole.floor + at, std::min(cell, line.count - at)},
-                               multiple));
-  }
-  tally.add_surveyed(line.first, cells, Range{0, line.count}.trimmed(std::not_fn(is_off)));
+  std::vector<double> shares(line.count);
+  tally.add_surveyed(line.first, summary_of(whole, multiple, shares.data()), shares);
 }
 
 }  // namespace ulpwise

@@ -31,7 +31,7 @@ void Tally::note_worst(const Comparison& element) {
 void Tally::add_place(std::int64_t index) {
   while (places_off_.size() < shape_.size()) places_off_.emplace_back(shape_[places_off_.size()]);
   for (std::size_t axis = shape_.size(); axis-- > 0; index /= shape_[axis])
-    places_off_[axis][index % shape_[axis]] = true;
+    places_off_[axis][index % shape_[axis]] = 1;
 }
 
 void Tally::add(const Comparison& element, bool studied) {
@@ -72,21 +72,18 @@ void Tally::add_screened(std::int64_t count, double max_error) {
   max_error_ = std::max(max_error_, max_error);
 }
 
-void Tally::add_surveyed(std::int64_t first, std::span<const Surveyed> cells, Range off) {
-  if (off.count > 0) {
-    add_place(first + off.first);
-    std::fill_n(places_off_.back().begin() + (first + off.first) % shape_.back(),
-                std::min(off.count, shape_.back() - (first + off.first) % shape_.back()), true);
-    add_place(first + off.end() - 1);
-  }
-  const std::span<float> worst = picture_.cells_along(first);
-  for (std::size_t i = 0; i < cells.size(); ++i) {
-    add_screened(cells[i].elements, cells[i].max_error);
-    off_ += cells[i].off;
-    zeros_off_ += cells[i].zeros_off;
-    wrong_class_ += cells[i].wrong_class;
-    worst[i] = std::max(worst[i], static_cast<float>(cells[i].budget_used));
-  }
+void Tally::add_surveyed(std::int64_t first, const Surveyed& line, std::span<const double> shares) {
+  add_screened(line.elements, line.max_error);
+  off_ += line.off;
+  zeros_off_ += line.zeros_off;
+  wrong_class_ += line.wrong_class;
+  picture_.add_to_map(first, shares);
+  if (line.off == 0) return;
+  add_place(first +
+            (std::ranges::find_if(shares, [](double used) { return used > 1; }) - shares.begin()));
+  char* columns = &places_off_.back()[first % shape_.back()];
+#pragma omp simd
+  for (std::size_t j = 0; j < shares.size(); ++j) columns[j] = shares[j] > 1 ? 1 : columns[j];
 }
 
 void Tally::add_aggregate(const Comparison& element) {
@@ -132,7 +129,7 @@ void Tally::merge(const Tally& other) {
     places_off_ = other.places_off_;
   } else {
     for (std::size_t axis = 0; axis < other.places_off_.size(); ++axis) {
-      std::vector<bool>& off = places_off_[axis];
+      std::vector<char>& off = places_off_[axis];
       std::transform(off.begin(), off.end(), other.places_off_[axis].begin(), off.begin(),
                      std::logical_or());
     }
@@ -208,9 +205,9 @@ OutputFindings Tally::findings(std::string_view name) const {
       .settled_by_mpfr = settled_,
       .justified_atol = widest_limit_ + cast_.format.min_positive / 2,
       .justified_rtol = cast_.format.unit_roundoff * (cast_.may_truncate ? 2 : 1)};
-  for (const std::vector<bool>& off : places_off_) {
-    findings.first_off.push_back(std::find(off.begin(), off.end(), true) - off.begin());
-    findings.last_off.push_back(off.rend() - std::find(off.rbegin(), off.rend(), true) - 1);
+  for (const std::vector<char>& off : places_off_) {
+    findings.first_off.push_back(std::find(off.begin(), off.end(), 1) - off.begin());
+    findings.last_off.push_back(off.rend() - std::find(off.rbegin(), off.rend(), 1) - 1);
   }
   holding_.describe(findings);
   if (worst_) {

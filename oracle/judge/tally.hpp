@@ -12,8 +12,8 @@ namespace ulpwise {
 // The element test's multiple of sigma, for an output of this many elements.
 double sigmas_for(std::int64_t elements);
 
-// For each axis and index, whether any element there is off.
-using PlacesOff = std::vector<std::vector<bool>>;
+// For each axis and index, 1 if any element there is off.
+using PlacesOff = std::vector<std::vector<char>>;
 
 struct Comparison {
   std::int64_t index = 0;
@@ -39,14 +39,13 @@ class Tally {
   void add(const Comparison& element, bool studied);
   void end_line(const LineHolding& elements, const Line& line) { holding_.add(elements, line); }
   void add_screened(std::int64_t count, double max_error);
-  // What a survey estimates of the elements in one cell of the error map that failed the screen.
+  // What a survey estimates of the elements of one line that failed the screen.
   struct Surveyed {
     std::int64_t elements = 0, off = 0, zeros_off = 0, wrong_class = 0;
-    double budget_used = 0, max_error = 0;
+    double max_error = 0;
   };
-  // For the row of the output that starts at `first`. `off` spans its columns that are.
-  void add_surveyed(std::int64_t first, std::span<const Surveyed> cells, Range off);
-  std::int64_t columns_per_cell() const { return picture_.columns_per_cell(); }
+  // For a part of one row of the output, with the share of its budget that each element uses.
+  void add_surveyed(std::int64_t first, const Surveyed& line, std::span<const double> shares);
   void merge(const Tally& other);
 
   OutputFindings findings(std::string_view name) const;

@@ -1,15 +1,13 @@
 // Row-major blocks of numbers. Their product is in the widest vectors that the CPU has.
 #pragma once
 
-#include <memory>
 #include <span>
 
 #include "oracle/numbers/bounded.hpp"
 #include "oracle/numbers/panel.hpp"
+#include "oracle/numbers/spare_blocks.hpp"
 
 namespace ulpwise {
-
-constexpr std::int64_t cache_line = 64;  // In bytes.
 
 struct Range {
   std::int64_t first = 0;
@@ -51,11 +49,8 @@ class MatrixOf {
     columns_ = columns;
     if (size() <= capacity_) return;
     capacity_ = size();
-    // A vector that straddles two cache lines costs double.
-    std::size_t room = capacity_ * sizeof(T) + cache_line;
-    memory_ = std::make_unique_for_overwrite<std::byte[]>(room);
-    void* start = memory_.get();
-    values_ = static_cast<T*>(std::align(cache_line, capacity_ * sizeof(T), start, room));
+    memory_ = take_block(capacity_ * sizeof(T));
+    values_ = static_cast<T*>(aligned_start(memory_.get()));
   }
 
   std::int64_t rows() const { return rows_; }
@@ -83,7 +78,7 @@ class MatrixOf {
   std::int64_t rows_ = 0;
   std::int64_t columns_ = 0;
   std::int64_t capacity_ = 0;
-  std::unique_ptr<std::byte[]> memory_;
+  SpareBlock memory_;
   T* values_ = nullptr;
 };
 
@@ -92,7 +87,8 @@ using Matrix = MatrixOf<double>;
 using NarrowMatrix = MatrixOf<float>;
 
 // On the calling thread. `out` has its shape already.
-void multiply(Panel<double> a, Panel<double> b, Panel<double> out, Product form, Extremes<double> extremes = {});
+void multiply(Panel<double> a, Panel<double> b, Panel<double> out, Product form,
+              Extremes<double> extremes = {});
 void multiply(Panel<float> a, Panel<float> b, Panel<float> out, Product form);
 
 }  // namespace ulpwise

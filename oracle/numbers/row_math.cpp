@@ -64,4 +64,9 @@ ULPWISE_VECTORISED void multiply_by(std::span<double> row, double factor) {
   for (std::size_t i = 0; i < row.size(); ++i) row[i] *= factor;
 }
 
+ULPWISE_VECTORISED void multiply_by(std::span<float> row, float factor) {
+#pragma omp simd
+  for (std::size_t i = 0; i < row.size(); ++i) row[i] *= factor;
+}
+
 }  // namespace ulpwise

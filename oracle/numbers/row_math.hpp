@@ -22,5 +22,6 @@ double squared_norm(std::span<const double> x);
 double exponentiate(std::span<double> row, double shift);
 
 void multiply_by(std::span<double> row, double factor);
+void multiply_by(std::span<float> row, float factor);
 
 }  // namespace ulpwise

@@ -3,6 +3,7 @@
 #include "oracle/budget/sum.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
+#include "oracle/sdpa/close_sums.hpp"
 #include "oracle/sdpa/weights.hpp"
 #include "oracle/vectorised.hpp"
 
@@ -44,6 +45,14 @@ ULPWISE_VECTORISED bool exceeds_spread(std::span<const float> sizes,
   return short_of_it == 0;
 }
 
+ULPWISE_VECTORISED bool has_vague_column(std::span<const double> radii,
+                                         std::span<const double> floors) {
+  double vague = 0;
+#pragma omp simd reduction(+ : vague)
+  for (std::size_t c = 0; c < radii.size(); ++c) vague += radii[c] > floors[c] / 16 ? 1.0 : 0.0;
+  return vague > 0;
+}
+
 struct NarrowSizes {
   NarrowMatrix sizes, squares;
 
@@ -78,20 +87,8 @@ class OnlineRows {
       sums_ = {NarrowMatrix(count_, o_.columns(), 0), NarrowMatrix(count_, o_.columns(), 0)};
   }
 
-  // Both ends of the band rise with the row, so the rows that see a tile are a range.
   void add_all_tiles() {
-    Range seeing;
-    const std::int64_t end = rows_.back().band.end();
-    for (std::int64_t first = rows_.front().band.first; first < end; first += tile_keys) {
-      const Range keys =
-          Range{first, tile_keys}.within({0, arguments_.sequences[queries_[0].batch].keys.count});
-      std::int64_t past = seeing.end();
-      while (past < count_ && rows_[past].band.first < keys.end()) ++past;
-      while (seeing.first < past && rows_[seeing.first].band.end() <= first) ++seeing.first;
-      seeing = Range::between(seeing.first, past);
-      if (const Range rows = unmasked(seeing, keys); rows.count > 0 && keys.count > 0)
-        add_tile(rows, keys);
-    }
+    for_each_tile([&](Range rows, Range keys) { add_tile(rows, keys); });
   }
 
   AttentionEstimates finish(const AttentionArithmetic& arithmetic) {
@@ -106,6 +103,8 @@ class OnlineRows {
       finish_lse(i, relative, arithmetic.of_values, made.lse);
       if (floors_) set_floors(i, arithmetic.of_values, made.o.floor.row(i));
     }
+    if (floors_ && arithmetic.of_values.compute.bits() < 64 && are_many_vague(made.o))
+      sharpen(arithmetic.of_values, made);
     made.o.value = std::move(o_);
     return made;
   }
@@ -123,6 +122,7 @@ class OnlineRows {
     double largest_bias = 0;
     std::vector<Run> runs;
 
+    double shift() const { return max == -infinity ? 0 : max; }
     void add_to_runs(Range keys, double best) {
       if (runs.empty() || std::abs(best - runs.back().first) > 32)
         runs.push_back({keys, best, best});
@@ -130,6 +130,23 @@ class OnlineRows {
       last = {Range::between(last.keys.first, keys.end()), last.first, std::max(best, last.max)};
     }
   };
+
+  // Both ends of the band rise with the row, so the rows that see a tile are a range.
+  template <typename Visit>
+  void for_each_tile(Visit visit) {
+    Range seeing;
+    const std::int64_t end = rows_.back().band.end();
+    for (std::int64_t first = rows_.front().band.first; first < end; first += tile_keys) {
+      const Range keys =
+          Range{first, tile_keys}.within({0, arguments_.sequences[queries_[0].batch].keys.count});
+      std::int64_t past = seeing.end();
+      while (past < count_ && rows_[past].band.first < keys.end()) ++past;
+      while (seeing.first < past && rows_[seeing.first].band.end() <= first) ++seeing.first;
+      seeing = Range::between(seeing.first, past);
+      if (const Range rows = unmasked(seeing, keys); rows.count > 0 && keys.count > 0)
+        visit(rows, keys);
+    }
+  }
 
   // Without the rows at either end from which a mask or a bias hides all these keys.
   Range unmasked(Range rows, Range keys) {
@@ -143,7 +160,8 @@ class OnlineRows {
     return rows.trimmed(sees_none);
   }
 
-  void add_tile(Range seeing, Range keys) {
+  // Leaves the dot products in `p_`.
+  void load_tile(Range seeing, Range keys) {
     k_.resize(keys.count, arguments_.head_size);
     v_.resize(keys.count, arguments_.value_size);
     for (std::int64_t j = 0; j < keys.count; ++j) {
@@ -155,6 +173,10 @@ class OnlineRows {
     }
     p_.resize(seeing.count, keys.count);
     multiply(q_.panel(seeing), k_, p_, Product::assign_transposed);
+  }
+
+  void add_tile(Range seeing, Range keys) {
+    load_tile(seeing, keys);
     for (std::int64_t i = 0; i < seeing.count; ++i) weigh(seeing.first + i, keys, p_.row(i));
     multiply(p_, v_, o_.panel(seeing), Product::add);
     if (!floors_) return;
@@ -169,15 +191,21 @@ class OnlineRows {
              sums_.sizes.panel(lacking), Product::add);
   }
 
-  void weigh(std::int64_t i, Range keys, std::span<double> all) {
-    Row& row = rows_[i];
-    const Range seen = row.band.within(keys);
+  // From a row's dot products with these keys. Those outside its band become zeros.
+  std::span<double> scores_in_band(std::int64_t i, Range keys, std::span<double> all) {
+    const Range seen = rows_[i].band.within(keys);
     const auto scores = all.subspan(std::min(seen.first - keys.first, keys.count), seen.count);
     std::fill(all.data(), scores.data(), 0);
     std::fill(scores.data() + scores.size(), all.data() + all.size(), 0);
     finish_scores(i, seen.first, scores);
+    return scores;
+  }
+
+  void weigh(std::int64_t i, Range keys, std::span<double> all) {
+    Row& row = rows_[i];
+    const std::span<double> scores = scores_in_band(i, keys, all);
     const double max = largest(scores);
-    if (max > -infinity) row.add_to_runs(seen, max);
+    if (max > -infinity) row.add_to_runs(row.band.within(keys), max);
     if (max > row.max) {
       const double rescale = std::exp(row.max - max);
       row.max = max;
@@ -185,11 +213,11 @@ class OnlineRows {
       multiply_by(o_.row(i), rescale);
       if (floors_) {
         const auto narrow = static_cast<float>(rescale > 1 / floor_range ? rescale : 0);
-        for (float& sum : sums_.sizes.row(i)) sum *= narrow;
-        for (float& sum : sums_.squares.row(i)) sum *= narrow * narrow;
+        multiply_by(sums_.sizes.row(i), narrow);
+        multiply_by(sums_.squares.row(i), narrow * narrow);
       }
     }
-    row.total += exponentiate(scores, row.max == -infinity ? 0 : row.max);
+    row.total += exponentiate(scores, row.shift());
   }
 
   void finish_scores(std::int64_t i, std::int64_t first, std::span<double> scores) {
@@ -256,13 +284,59 @@ class OnlineRows {
     return far;
   }
 
+  // Whatever fp64 made of the scores, both means lie among the values. That shows a NaN to be
+  // wrong.
   void finish_o(std::int64_t i, double relative, Estimates& out) {
     const double factor = arguments_.value_factor(queries_[i]);
     multiply_by(o_.row(i), rows_[i].total == 0 ? 0 : factor / rows_[i].total);
+    if (floors_ && rows_[i].total > 0 && largest_key_ * squared_norm(q_.row(i)) < 1e300)
+      relative = std::min(relative, 2.1);
     for (std::int64_t c = 0; c < o_.columns(); ++c) {
       const double size = rows_[i].total == 0 ? 0 : largest_value_[c] * std::abs(factor);
       const double radius = relative * size + (size > 0 ? 0x1p-1000 * (1 + std::abs(factor)) : 0);
       out.radius(i, c) = std::isfinite(o_(i, c) + radius) ? radius : infinity;
+    }
+  }
+
+  // Whether a second pass costs less than the full budgets of the rows that it may help.
+  bool are_many_vague(const Estimates& o) const {
+    std::int64_t vague = 0;
+    for (std::int64_t i = 0; i < count_; ++i) {
+      if (has_vague_column(o.radius.row(i), o.floor.row(i)) && relative_error(i) < 1) ++vague;
+    }
+    return count_ >= 16 && vague * 8 > count_;
+  }
+
+  // Tiles of far keys are left to their bounds.
+  void sharpen(const Arithmetic& arithmetic, AttentionEstimates& made) {
+    CloseSums sums(count_, o_.columns(), arithmetic);
+    for_each_tile([&](Range seeing, Range keys) {
+      seeing = seeing.trimmed([&](std::int64_t i) {
+        return std::ranges::any_of(made.far_keys[i].runs,
+                                   [&](Range far) { return far.within(keys).count > 0; });
+      });
+      if (seeing.count == 0) return;
+      load_tile(seeing, keys);
+      std::vector<double> totals;
+      for (std::int64_t i = seeing.first; i < seeing.end(); ++i) {
+        exponentiate(scores_in_band(i, keys, p_.row(i - seeing.first)), rows_[i].shift());
+        totals.push_back(rows_[i].total);
+      }
+      sums.add_tile(seeing, p_, totals, v_);
+    });
+    for (std::int64_t i = 0; i < count_; ++i) {
+      const double relative = relative_error(i);
+      const double factor = std::abs(arguments_.value_factor(queries_[i]));
+      const std::vector<double>& far = made.far_keys[i].bounds;
+      const double lost = 8 * lost_exponential * static_cast<double>(rows_[i].band.count);
+      for (std::int64_t c = 0; c < o_.columns(); ++c) {
+        double &radius = made.o.radius(i, c), &floor = made.o.floor(i, c);
+        if (std::isinf(relative + radius)) continue;
+        const double left_out = lost * largest_value_[c] + (far.empty() ? 0 : far[c]);
+        radius = std::min(radius, factor * (1.01 * relative * sums.magnitude(i, c) + left_out) +
+                                      0x1p-1000 * (1 + factor));
+        floor = std::max(floor, 0.99 * factor * sums.floor(i, c));
+      }
     }
   }
 

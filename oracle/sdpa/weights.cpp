@@ -9,9 +9,6 @@
 namespace ulpwise {
 namespace {
 
-// Hardware exp2 flushes at 2^-126, which lazy rescaling can bring 2^10 nearer to the maximum.
-constexpr double flush_margin = 0x1p10;
-
 double log_sum_exp(std::span<const double> x, std::span<const double> shifts, double sign) {
   std::vector<double> shifted(x.size());
   for (std::size_t j = 0; j < x.size(); ++j) shifted[j] = x[j] + sign * shifts[j];
@@ -84,10 +81,14 @@ void add_denominator(Weights& weights, const MeanInputs& inputs, std::span<const
 
 }  // namespace
 
+// Hardware exp2 flushes at 2^-126, which lazy rescaling can bring 2^10 nearer to the maximum.
+double least_kept_weight(const Arithmetic& arithmetic) {
+  return std::max(arithmetic.probabilities.absolute, 0x1p10 * arithmetic.compute.min_normal);
+}
+
 void add_rounding(Weights& weights, double total, const Arithmetic& arithmetic) {
   const ProbabilityRounding& rounding = arithmetic.probabilities;
-  const double unnormalised =
-      std::max(rounding.absolute, flush_margin * arithmetic.compute.min_normal) / total;
+  const double unnormalised = least_kept_weight(arithmetic) / total;
   const double tiny = std::max(unnormalised, rounding.normalised);
   double bin_top = infinity, bin = 0, squares = 0, collisions = 0, most = 0, vanished = 0;
   for (Weight& weight : weights.sorted) {

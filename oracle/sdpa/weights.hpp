@@ -31,6 +31,8 @@ struct Weights {
   std::uint64_t group = 0;
 };
 
+// A weight below it, against a largest of 1, may vanish.
+double least_kept_weight(const Arithmetic& arithmetic);
 // How the weights, once sorted, may be rounded.
 void add_rounding(Weights& weights, double total, const Arithmetic& arithmetic);
 
