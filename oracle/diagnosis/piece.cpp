@@ -66,7 +66,7 @@ Array Site::computed_with(std::size_t operand, const Array& other) const {
 }
 
 Evaluator evaluator_for(const Program& program, Wanted wanted, const Plan& plan,
-                        std::span<const Box> boxes) {
+                        std::span<const Box> boxes, bool with_kept_errors) {
   const auto overlap = [&](const Box& box, const Box& tile) {
     return std::ranges::all_of(order_of(plan.axes), [&](int axis) {
       return box.first[axis] < tile.first[axis] + tile.count[axis] &&
@@ -91,7 +91,7 @@ Evaluator evaluator_for(const Program& program, Wanted wanted, const Plan& plan,
     }
     return hull;
   };
-  return {program, wanted, {plan}, part_needed};
+  return {program, wanted, {plan}, part_needed, with_kept_errors};
 }
 
 double shared_work(const Program& program, const Plan& plan, const Box& box) {

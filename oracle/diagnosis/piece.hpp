@@ -36,7 +36,7 @@ struct Change {
 
 // Computes, of what the plan keeps, the parts that these boxes need. Throws BadInput.
 Evaluator evaluator_for(const Program& program, Wanted wanted, const Plan& plan,
-                        std::span<const Box> boxes);
+                        std::span<const Box> boxes, bool with_kept_errors = true);
 
 class Piece {
  public:

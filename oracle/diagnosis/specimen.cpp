@@ -67,6 +67,16 @@ std::vector<Box> boxes_of(const Program& program, const Result& result, const Pl
   return boxes;
 }
 
+// As a row of dK needs every query's LSE. The formula's errors for those take many tiled verdicts.
+bool keeps_costly_products(const Program& program, const Plan& plan, const Box& box) {
+  const auto multiplies = [&](int kept) {
+    return std::ranges::any_of(program.cone(kept),
+                               [&](int step) { return program[step].node->kind == Kind::dot; });
+  };
+  return shared_work(program, plan, box) > costly_shared_work &&
+         std::ranges::any_of(plan.kept, multiplies);
+}
+
 // Keeps elements at an odd stride, which meets every lane, and those that err most.
 void thin_out(std::vector<Observed>& elements) {
   if (std::ssize(elements) <= most_observed) return;
@@ -111,7 +121,8 @@ std::vector<Observed> observed(const Sample& sample, const Tensor& output, Evalu
 
 // The verdict may know closer bounds than the formula, such as the order of a matrix unit's sum, or
 // that attention gives a mean of V. So budgets are narrowed to agree with it at the worst element.
-void add_noise(std::span<Sample> samples, const OutputFindings& findings) {
+// Those that lack some errors are widened likewise.
+void add_noise(std::span<Sample> samples, const OutputFindings& findings, bool has_all_errors) {
   double factor = 1, widest = infinity;
   if (findings.worst && std::isfinite(findings.worst->budget) && !samples.empty()) {
     const WorstElement& worst = *findings.worst;
@@ -120,7 +131,7 @@ void add_noise(std::span<Sample> samples, const OutputFindings& findings) {
           return element.got == worst.got ? std::abs(element.exact - worst.exact) : infinity;
         });
     if (same.got == worst.got && worst.budget > 0)
-      factor = std::clamp(worst.budget / same.budget, 1.0 / 64, 1.0);
+      factor = std::clamp(worst.budget / same.budget, 1.0 / 64, has_all_errors ? 1.0 : 64.0);
     if (findings.rms_exact > 0) widest = std::max(findings.rms_exact, worst.budget);
   }
   const double forgiven = findings.elements <= few_elements ? forgiven_among_few : forgiven_share;
@@ -224,7 +235,8 @@ void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::
                            shared_work(program_, plan, extents) > costly_shared_work))
     return;
   const std::vector<Box> boxes = boxes_of(program_, result, plan, judgement, findings, most);
-  const Evaluator evaluator = evaluator_for(program_, Wanted::budgets, plan, boxes);
+  const bool has_all_errors = !keeps_costly_products(program_, plan, extents);
+  const Evaluator evaluator = evaluator_for(program_, Wanted::budgets, plan, boxes, has_all_errors);
   std::vector<std::optional<Sample>> made(boxes.size());
   parallel_for(std::ssize(boxes), [&](std::int64_t i) {
     Sample& sample = made[i].emplace(
@@ -233,7 +245,7 @@ void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::
         observed(sample, question_.problem().tensor(result.name), evaluator.run(plan, boxes[i]));
   });
   for (std::optional<Sample>& sample : made) samples_.push_back(std::move(*sample));
-  add_noise(std::span(samples_).last(made.size()), findings);
+  add_noise(std::span(samples_).last(made.size()), findings, has_all_errors);
 }
 
 bool Specimen::has_type(Type type) const {

@@ -78,7 +78,8 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
     const std::string_view name = clauses[i].name;
     const bool is_likely = std::ranges::count(likely, name, &Cause::name) > 0;
     if (contract.has(name) || (only_likely && !is_likely)) return;
-    const Judgement first = judge(question, contract.with(Contract(name)), {.only_lines = &line});
+    const Judgement first =
+        judge(question, contract.with(Contract(name)), {.only_lines = &line, .stops_early = true});
     const double width = widest_budget(first.findings);
     if (first.off.empty() && (is_likely || width != own_width || !failure.off.empty()))
       by_width[i] = {is_likely ? 0 : width, name};

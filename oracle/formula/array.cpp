@@ -38,6 +38,19 @@ ULPWISE_VECTORISED void copy_run(Stepped from, std::span<double> out) {
   for (std::size_t i = 0; i < out.size(); ++i) out[i] = same;
 }
 
+// Column j of `out` is the run at j steps. In squares, so that each cache line is fetched once.
+void transpose(Stepped from, Panel<double> out) {
+  constexpr std::int64_t side = cache_line / sizeof(double);
+  for (std::int64_t top = 0; top < out.rows; top += side) {
+    for (std::int64_t left = 0; left < out.columns; left += side) {
+      for (std::int64_t i = top; i < std::min(top + side, out.rows); ++i) {
+        for (std::int64_t j = left; j < std::min(left + side, out.columns); ++j)
+          out.data[i * out.columns + j] = from.data[j * from.step + i];
+      }
+    }
+  }
+}
+
 ULPWISE_VECTORISED double total_of(std::span<const double> run) {
   double sum = 0;
 #pragma omp simd reduction(+ : sum) simdlen(16)
@@ -137,6 +150,15 @@ Array Box::dense(const Array& array, const Order& order) const {
   Array result = make(order);
   if (size(result.axes) == 0) return result;
   double* out = result.data;
+  if (step > 1 && !outer.empty() && array.strides[outer.back()] == 1) {
+    const std::int64_t rows = count[outer.back()];
+    outer.pop_back();
+    for_each_offset(outer, array.strides, [&, length = length, step = step](std::int64_t offset) {
+      transpose({array.data + offset, step}, {out, rows, length});
+      out += rows * length;
+    });
+    return result;
+  }
   for_each_offset(outer, array.strides, [&, length = length, step = step](std::int64_t offset) {
     if (step <= 1) {
       copy_run({array.data + offset, step}, std::span(out, length));

@@ -50,14 +50,17 @@ std::vector<Plan> plans_of_results(const Program& program) {
 Evaluator::Evaluator(const Program& program, Wanted wanted)
     : Evaluator(program, wanted, plans_of_results(program)) {}
 
-Evaluator::Evaluator(const Program& program, Wanted wanted, std::vector<Plan> plans, Needed needed)
+Evaluator::Evaluator(const Program& program, Wanted wanted, std::vector<Plan> plans, Needed needed,
+                     bool with_kept_errors)
     : program_(program), wanted_(wanted), plans_(std::move(plans)), needed_(std::move(needed)) {
   // All are planned first, so that what is too large is refused at once.
   std::map<int, Plan> kept;
   for (const Plan& plan : plans_) {
     if (plan.tile_count > 0) plan_kept(plan, kept);
   }
+  if (wanted == Wanted::budgets && !with_kept_errors) wanted_ = Wanted::enclosures;
   for (const auto& [step, plan] : kept) kept_[step] = run_whole(plan);
+  wanted_ = wanted;
 }
 
 void Evaluator::plan_kept(const Plan& plan, std::map<int, Plan>& plans) const {

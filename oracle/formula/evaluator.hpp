@@ -23,9 +23,10 @@ class Evaluator {
   // Computes what the results' plans keep. Throws BadInput.
   Evaluator(const Program& program, Wanted wanted);
   // For plans of the caller's. Of what they keep, only that part of each tile is computed which is
-  // `needed`.
+  // `needed`. Budgets may leave out its errors, which cost many times its values.
   using Needed = std::function<std::optional<Box>(const Box& tile)>;
-  Evaluator(const Program& program, Wanted wanted, std::vector<Plan> plans, Needed needed = {});
+  Evaluator(const Program& program, Wanted wanted, std::vector<Plan> plans, Needed needed = {},
+            bool with_kept_errors = true);
 
   // By result.
   const std::vector<Plan>& plans() const { return plans_; }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "oracle/numbers/load.hpp"
+#include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {
@@ -12,11 +13,19 @@ constexpr int max_close_failures = 4;
 // With no more than one line in so many strained, their full budgets cost about as much as the
 // estimates did.
 constexpr std::size_t few_strained = 32;
-// The share of a budget that the reference's radius may be in a studied line. With residuals the
-// radius is some ten times the real error, so its share is chosen to be as little of that.
-constexpr double small_radius = 0x1p-10, small_refined_radius = 0x1p-7;
-// In another line only the element test counts, and that allows for the radius.
-constexpr double small_unstudied_radius = 0x1p-2;
+// The share of a budget that the reference's radius may be. The element test allows for it in full.
+// With residuals it is some ten times the real error, which is all that the other tests see.
+constexpr double small_radius = 0x1p-10, small_refined_radius = 0x1p-5;
+
+ULPWISE_VECTORISED void take_closer(std::span<const Refined> line, RowEstimates row) {
+#pragma omp simd
+  for (std::size_t j = 0; j < line.size(); ++j) {
+    const double radius = line[j].radius + std::abs(line[j].exact.low), value = line[j].exact.high;
+    const double plain_radius = row.radius[j], plain_value = row.value[j];
+    row.value[j] = radius < plain_radius ? value : plain_value;
+    row.radius[j] = radius < plain_radius ? radius : plain_radius;
+  }
+}
 
 }  // namespace
 
@@ -29,22 +38,18 @@ PatchJudge::PatchJudge(const Patch& patch, const Tensor& output, const OutputCas
       escalation_(escalation),
       sigmas_(sigmas_for(output.size())) {}
 
-const Estimates& PatchJudge::estimates() {
-  if (refined_) return *refined_;
-  const Estimates& plain = patch_.estimate();
-  if (!escalation_.refines(cast_)) return plain;
-  refined_ = {plain.value.mapped(std::identity()), plain.radius.mapped(std::identity()),
-              plain.floor.mapped(std::identity())};
-  for (std::int64_t row = 0; row < std::ssize(patch_.lines); ++row) {
-    const std::span<const Refined> line = escalation_.refined(patch_.lines[row]);
-    for (std::int64_t column = 0; column < std::ssize(line); ++column) {
-      const double radius = line[column].radius + std::abs(line[column].exact.low);
-      if (!(radius < plain.radius(row, column))) continue;
-      refined_->value(row, column) = line[column].exact.high;
-      refined_->radius(row, column) = radius;
-    }
+const Estimates& PatchJudge::estimates() { return refined_ ? *refined_ : patch_.estimate(); }
+
+// False where the output is not fp64, or the plain estimates already say all.
+bool PatchJudge::refine(const StrainedLine& strained) {
+  if (!escalation_.refines(cast_) || !strain_of(strained, estimates(), cast_.format).has_unknowns)
+    return false;
+  if (!refined_) {
+    const Estimates& plain = patch_.estimate();
+    refined_ = {plain.value.copy(), plain.radius.copy(), plain.floor.copy()};
   }
-  return *refined_;
+  take_closer(escalation_.refined(patch_.lines[strained.row]), refined_->row(strained.row));
+  return true;
 }
 
 std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, bool may_survey) {
@@ -77,6 +82,7 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
     next.screened = screened();
     if (next.screened.passed < columns && patch_.raise_floors && patch_.raise_floors(row))
       next.screened = screened();
+    if (next.screened.passed < columns && refine(next)) next.screened = screened();
     tally.add_screened(next.screened.passed, next.screened.max_error);
     if (next.screened.passed < columns) {
       strained.push_back(std::exchange(next, {}));
@@ -137,6 +143,7 @@ void PatchJudge::judge_in_full(const StrainedLine& strained, Tally& tally,
     } else if (entry.budget_used > off.back().budget_used) {
       off.back() = entry;
     }
+    if (options_.stops_early) break;
   }
   tally.end_line(holding, line);
 }
@@ -194,8 +201,7 @@ bool PatchJudge::is_open(const Comparison& element, double radius, double small)
       cast_.inner_error(element.got, {element.exact.high, element.exact.low + radius});
   const double below =
       cast_.inner_error(element.got, {element.exact.high, element.exact.low - radius});
-  const bool plainly_off = std::min(above, below) > 1024 * (radius + element.limit);
-  return (above > 0 || below > 0) && !plainly_off;
+  return (above > 0 || below > 0) && !is_plainly_off(std::min(above, below), radius, element.limit);
 }
 
 Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got) {
@@ -208,11 +214,12 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
                      .group = expected.group,
                      .limit = expected.budget.limit(sigmas_)};
   double radius = expected.exact.safe_radius(), small = small_radius;
-  if (radius > 0 && escalation_.refines(cast_)) {
+  if (radius > small * element.limit && escalation_.refines(cast_) &&
+      !is_plainly_off(std::abs(got - element.exact.high), radius, element.limit)) {
     if (const Refined& refined = escalation_.refined(line)[column]; refined.radius < radius) {
       element.exact = refined.exact;
       radius = refined.radius;
-      small = line.care == Care::study ? small_refined_radius : small_unstudied_radius;
+      small = small_refined_radius;
     }
   }
   element.inner_error = cast_.inner_error(got, element.exact);

@@ -19,6 +19,7 @@ class PatchJudge {
 
  private:
   const Estimates& estimates();
+  bool refine(const StrainedLine& strained);
   LineHolding holding_of_screened(const StrainedLine& line);
   void judge_in_full(const StrainedLine& strained, Tally& tally, std::vector<ElementOff>& off);
   std::int64_t survey_into(std::span<StrainedLine> lines, Tally& tally,

@@ -51,7 +51,9 @@ ULPWISE_VECTORISED Strain strain_of(const StrainedLine& line, const Estimates& e
 #pragma omp simd reduction(max : most) reduction(+ : unknowns)
   for (std::int64_t j = 0; j < count; ++j) {
     const double size = std::abs(value[j]) + floor[j];
-    const bool is_close = (radius[j] < floor[j] / 16) & (size < far_from_overflow);
+    const bool is_close = ((radius[j] < floor[j] / 16) |
+                           (is_plainly_off(inner[j], radius[j], floor[j]) & (floor[j] > 0))) &
+                          (size < far_from_overflow);
     const bool is_wrong_nan = (got[j] != got[j]) & (radius[j] < radius_without_nan);
     const double known = (is_close | is_wrong_nan) ? 1 : 0;
     const double floors = inner[j] != passes_screen ? inner[j] / floor[j] : -1;

@@ -7,6 +7,11 @@
 
 namespace ulpwise {
 
+// Whether no closer reference could excuse that error.
+inline bool is_plainly_off(double error, double radius, double budget) {
+  return error > 1024 * (radius + budget);
+}
+
 // A line with elements that did not pass the screen.
 struct StrainedLine {
   std::int64_t row = 0;

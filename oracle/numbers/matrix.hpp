@@ -73,6 +73,9 @@ class MatrixOf {
     std::transform(data(), data() + size(), result.data(), function);
     return result;
   }
+  MatrixOf copy() const {
+    return mapped([](T x) { return x; });
+  }
 
  private:
   std::int64_t rows_ = 0;

@@ -3,6 +3,7 @@
 
 #include "cases/inputs/generate.hpp"
 #include "oracle/judge/judge.hpp"
+#include "oracle/parallel.hpp"
 
 namespace ulpwise::work {
 
@@ -21,12 +22,27 @@ inline const Keys rms_norm{
 inline const Keys cross_entropy{
     {"op", "cross-entropy"}, {"dtype", "bf16"}, {"rows", "512"}, {"cols", "128256"}};
 
+// The quick estimates, rounded.
+inline Problem estimated(const Problem& problem) {
+  const auto operation = make_operation(resolve(problem), {});
+  parallel_for(operation->block_count(), [&](std::int64_t block) {
+    for (const Patch& patch : operation->evaluate(block)) {
+      const Matrix& values = patch.estimate().value;
+      for (std::int64_t i = 0; i < values.rows(); ++i) {
+        for (std::int64_t j = 0; j < values.columns(); ++j)
+          problem.tensor(patch.output).set(patch.lines[i].index(j), values(i, j));
+      }
+    }
+  });
+  return problem;
+}
+
 // With outputs that have a kernel's errors, which cost more to judge than exact ones: attention
 // with its probabilities rounded, as an unfused form has them, and the others in fp32.
 inline Problem answered(Problem problem) {
   const Type type = outputs_of(problem).begin()->second.type();
   // In fp32 that would take minutes. compare.py times it on a real kernel's gradients.
-  if (problem.op() == "sdpa-backward" && type != Type::fp64) return reference(problem);
+  if (problem.op() == "sdpa-backward" && type != Type::fp64) return estimated(problem);
   if (problem.op() != "sdpa" && type != Type::fp64) return reference(problem, Precision::fp32);
   const Tensors values =
       type == Type::fp64 ? unrounded_outputs(problem)

@@ -2,6 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "oracle/catalogue.hpp"
+#include "oracle/findings.hpp"
+#include "oracle/numbers/load.hpp"
 #include "oracle/sdpa/sdpa.hpp"
 #include "tests/support/tensors.hpp"
 
@@ -150,6 +152,90 @@ TEST(AttentionBackward, TheAcceleratorHasTheFormulasValuesAndAboutItsBudgets) {
   EXPECT_GT(ratios[ratios.size() / 1000], 0.5);
   EXPECT_NEAR(ratios[ratios.size() / 2], 1, 0.3);
   EXPECT_LT(ratios[ratios.size() * 99 / 100], 4);
+}
+
+// Too many pairs for the formula to take over. Scores are of about that size.
+Problem long_backward(double scores) {
+  Random random(2);
+  const auto normal = [&] { return random.normal(Type::bf16, {1, 1, 1040, 16}); };
+  const Problem forward("sdpa", {{"q", normal()}, {"k", normal()}, {"v", normal()}},
+                        {{"causal", "top-left"}});
+  return backward_problem(Problem(forward).set("scale", scores / 4), normal(), {"q", "k", "v"});
+}
+
+// A kernel in fp32, whose scores are each moved by as much as `share` of the products' sizes, in
+// its forward pass and again in its backward pass.
+Problem with_moved_scores(Problem problem, double share) {
+  Random random(3);
+  const Tensor &q = problem.tensor("q"), &k = problem.tensor("k"), &v = problem.tensor("v");
+  const Tensor& d_o = problem.tensor("do");
+  const std::int64_t rows = q.shape()[2], width = q.shape()[3];
+  const double scale = problem.number("scale");
+  const auto rounded = [](double x) { return format_of(Type::bf16).round(x); };
+  const auto values = [](const Tensor& x) {
+    std::vector<double> all(x.size());
+    load(x, 0, 1, all);
+    return all;
+  };
+  const std::vector<double> qs = values(q), ks = values(k), vs = values(v), dos = values(d_o);
+  std::map<std::string, std::vector<double>> sums;
+  for (const char* name : {"dq", "dk", "dv"}) sums[name].resize(q.size());
+  double *dq = sums["dq"].data(), *dk = sums["dk"].data(), *dv = sums["dv"].data();
+  for (std::int64_t i = 0; i < rows; ++i) {
+    std::vector<double> first(i + 1), second(i + 1), dp(i + 1);
+    for (std::int64_t j = 0; j <= i; ++j) {
+      double score = 0, size = 0;
+      for (std::int64_t d = 0; d < width; ++d) {
+        score += qs[i * width + d] * ks[j * width + d] * scale;
+        size += std::abs(qs[i * width + d] * ks[j * width + d] * scale);
+        dp[j] += dos[i * width + d] * vs[j * width + d];
+      }
+      first[j] = score + (random.one_in(2) ? share : -share) * size;
+      second[j] = score + (random.one_in(2) ? share : -share) * size;
+    }
+    const double top = std::ranges::max(first);
+    double total = 0, weighted = 0;
+    for (std::int64_t j = 0; j <= i; ++j) {
+      total += std::exp(first[j] - top);
+      weighted += rounded(std::exp(first[j] - top)) * dp[j];
+    }
+    for (std::int64_t j = 0; j <= i; ++j) {
+      const double p = std::exp(second[j] - top) / total;
+      const double ds = rounded(p * (dp[j] - weighted / total)) * scale;
+      for (std::int64_t d = 0; d < width; ++d) {
+        dq[i * width + d] += ds * ks[j * width + d];
+        dk[j * width + d] += ds * qs[i * width + d];
+        dv[j * width + d] += rounded(p) * dos[i * width + d];
+      }
+    }
+  }
+  for (const auto& [name, sum] : sums)
+    problem.set(name, filled(Type::bf16, q.shape(), [&](std::int64_t n) { return sum[n]; }));
+  return problem;
+}
+
+TEST(AttentionBackward, LargeScoresStayOnTheTiledPathAndStillShowAWrongGradient) {
+  for (const double scores : {1e3, 1e4}) {
+    Problem problem = with_moved_scores(long_backward(scores), 16 * 0x1p-24);
+    ASSERT_NE(make_tiled_sdpa_backward(problem, {}), nullptr);
+    const Verdict sound = check(problem, {}, {.diagnose = false});
+    EXPECT_NE(sound.outcome(), Outcome::fail) << scores;
+    EXPECT_GT(sound.findings().budget_used, 0.01) << scores;
+    problem = with_moved_scores(problem, 1024 * 0x1p-24);
+    EXPECT_EQ(check(problem, {}, {.diagnose = false}).outcome(), Outcome::fail) << scores;
+  }
+}
+
+TEST(AttentionBackward, ScoresThatFp32CannotTellApartGiveNoPassButShowANan) {
+  const Problem problem = with_moved_scores(long_backward(1e9), 0);
+  const auto outcome = [&] { return check(problem, {}, {.diagnose = false}).outcome(); };
+  EXPECT_EQ(outcome(), Outcome::inconclusive);
+  for (const char* name : {"dq", "dk", "dv"}) {
+    for (std::int64_t n = 0; n < problem.tensor(name).size(); ++n) problem.tensor(name).set(n, 1);
+  }
+  EXPECT_EQ(outcome(), Outcome::inconclusive);
+  problem.tensor("dk").set(5000, NAN);
+  EXPECT_EQ(outcome(), Outcome::fail);
 }
 
 TEST(AttentionBackward, EmptyRowsAndUnusedSlotsGetZerosWhateverTheyHold) {

@@ -184,6 +184,35 @@ TEST(RepeatedKeys, RaisedFloorsStayUnderTheirBudgets) {
   EXPECT_GT(much_higher, 50);
 }
 
+// Each column of V is zero but for one key in eight, so most outputs are tiny beside their column.
+TEST(PeakedAttention, TinyOutputsGetCloseEstimatesAndFloorsUnderTheirBudgets) {
+  for (int seed = 0; seed < 8; ++seed) {
+    Random random(seed);
+    const Type type = random.among({Type::bf16, Type::bf16, Type::fp16, Type::fp32});
+    const Tensor v = filled(type, {1, 1, 600, 8}, [&](std::int64_t i) {
+      return i / 8 % 8 == i % 8 ? random.normal() : 0;
+    });
+    Problem problem("sdpa", {{"q", random.normal(type, {1, 1, 520, 8})},
+                             {"k", random.normal(type, {1, 1, 600, 8})},
+                             {"v", v},
+                             {"o", Tensor(type, {1, 1, 520, 8})}});
+    problem.set("scale", random.among({15., 200.})).set("causal", "bottom-right");
+    if (random.one_in(3)) problem.set("bias", random.normal(type, {520, 600}));
+    if (random.one_in(3)) problem.set("sinks", constant(Type::fp32, {1}, 30));
+    std::int64_t tiny_and_close = 0;
+    for_each_element(resolve(problem), {}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
+      const Expectation wanted = patch.expect(i, j);
+      const Estimates& got = patch.estimate();
+      ASSERT_NEAR(got.value(i, j), wanted.exact.value, got.radius(i, j) + wanted.exact.radius)
+          << seed;
+      ASSERT_LE(got.floor(i, j), wanted.budget.limit(6)) << seed;
+      if (std::abs(got.value(i, j)) < 1e-15 && got.radius(i, j) < got.floor(i, j) / 16)
+        ++tiny_and_close;
+    });
+    EXPECT_GT(tiny_and_close, 100) << seed;
+  }
+}
+
 TEST(PeakedAttention, HugeScoresNeedNoMpfr) {
   const Tensor serial =
       filled(Type::bf16, {1, 1, 600, 64}, [](std::int64_t i) { return 50.0 * i; });

@@ -50,7 +50,7 @@ void expect_plain_product(Index rows, Index columns, Index depth, Product form) 
   const bool is_transposed = form == Product::assign_transposed;
   const MatrixOf<T> a = any(rows, depth),
                     b = is_transposed ? any(columns, depth) : any(depth, columns);
-  const MatrixOf<T> before = any(rows + 1, columns), out = before.mapped(std::identity());
+  const MatrixOf<T> before = any(rows + 1, columns), out = before.copy();
   multiply(a, b, out.panel({0, rows}), form);
   for (Index i = 0; i <= rows; ++i) {
     for (Index j = 0; j < columns; ++j) {
@@ -70,6 +70,25 @@ TEST(Product, IsThePlainSumAtEveryEdgeOfAStrip) {
           expect_plain_product<double>(rows, columns, depth, form);
           expect_plain_product<float>(rows, columns, depth, form);
         }
+      }
+    }
+  }
+}
+
+TEST(Product, FollowsTheExtremesOfItsSums) {
+  Random random(1);
+  const auto whole = [&](Index rows, Index columns) {
+    return Matrix(rows, columns, 0).mapped([&](double) { return random.below(7) - 3; });
+  };
+  for (const auto& [rows, columns, depth] : {std::array{1, 3, 5}, {13, 43, 259}, {6, 32, 128}}) {
+    const Matrix sum(rows, columns, 0), lowest(rows, columns, 0), highest(rows, columns, 0);
+    const Matrix least(rows, columns, 0), most(rows, columns, 0);
+    for (int segment = 0; segment < 4; ++segment) {
+      multiply(whole(rows, depth), whole(depth, columns), sum, Product::add,
+               {lowest.data(), highest.data()});
+      for (Index n = 0; n < sum.size(); ++n) {
+        ASSERT_EQ(lowest.data()[n], least.data()[n] = std::min(least.data()[n], sum.data()[n]));
+        ASSERT_EQ(highest.data()[n], most.data()[n] = std::max(most.data()[n], sum.data()[n]));
       }
     }
   }
@@ -185,8 +204,10 @@ class Survey : public testing::TestWithParam<std::string> {
     Random random(4);
     const auto normal = [&](Index rows) { return random.normal(fp16, {1, 1, rows, columns}); };
     Problem problem = reference(
-        GetParam() == "softmax"
-            ? Problem("softmax", {{"x", normal(6000)}})
+        GetParam() == "softmax" ? Problem("softmax", {{"x", normal(6000)}})
+        : GetParam() == "gemm"
+            ? Problem("gemm", {{"a", random.normal(fp16, {6000, 300})},
+                               {"b", random.normal(fp16, {300, columns})}})
             : Problem("sdpa", {{"q", normal(6000)}, {"k", normal(90)}, {"v", normal(90)}}));
     const auto [name, output] = *outputs_of(problem).begin();
     return problem.set(name, mapped(output, fp16, [&](double x, Index i) {
@@ -222,7 +243,8 @@ TEST_P(Survey, NansAndTheirRowsAreExact) {
   const OutputFindings got = judge(problem, {}).findings.outputs[0];
   EXPECT_EQ(got.elements_off, 3000 * columns);
   EXPECT_EQ(got.wrong_class, 3000 * columns);
-  EXPECT_EQ(got.last_off, (Shape{0, 0, 5998, columns - 1}));
+  EXPECT_THAT(std::vector(got.last_off.end() - 2, got.last_off.end()),
+              testing::ElementsAre(5998, columns - 1));
 }
 
 TEST_P(Survey, ANarrowFailureIsCountedExactly) {
@@ -239,7 +261,7 @@ TEST_P(Survey, APassNeverRestsOnOne) {
   const auto [name, output] = *outputs_of(problem).begin();
   for (Index i = 0; i < output.size(); ++i)
     output.set(i, output.at(i) * (1 + random.among({-0x1p-9, 0x1p-9})));
-  const Contract loose("16-bit-sum");
+  const Contract loose(GetParam() == "gemm" ? "bf16-partials" : "16-bit-sum");
   ASSERT_TRUE(is_estimated(judge(problem, {}).findings));
   const Findings quick = judge(problem, loose).findings;
   EXPECT_EQ(quick.outcome(), Outcome::pass);
@@ -247,7 +269,20 @@ TEST_P(Survey, APassNeverRestsOnOne) {
   EXPECT_EQ(quick.outputs[0].element_used, in_full(problem, loose).outputs[0].element_used);
 }
 
-INSTANTIATE_TEST_SUITE_P(Oracle, Survey, testing::Values("sdpa", "softmax"),
+TEST(GemmSurvey, KnowsWhichColumnsAreOffAcrossItsTiles) {
+  Random random(6);
+  Problem problem = reference(Problem(
+      "gemm", {{"a", random.normal(fp16, {500, 300})}, {"b", random.normal(fp16, {300, 700})}}));
+  const Tensor d = problem.tensor("d");
+  problem.set("d", mapped(d, fp16, [](double x, Index i) { return i % 700 % 8 == 3 ? x + 1 : x; }));
+  const Judgement judgement = judge(problem, {});
+  EXPECT_THAT(judgement.findings.notes, testing::Contains(testing::HasSubstr("estimates")));
+  EXPECT_EQ(judgement.findings.outputs[0].elements_off, 500 * 88);
+  for (Index column = 0; column < 700; ++column)
+    ASSERT_EQ(judgement.places_off[0][1][column], column % 8 == 3) << column;
+}
+
+INSTANTIATE_TEST_SUITE_P(Oracle, Survey, testing::Values("sdpa", "softmax", "gemm"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -8,8 +8,8 @@ namespace {
 
 // The terms of a sum that are weighed at once, so that they stay in cache.
 constexpr std::int64_t run_length = 256;
-// Beyond this relative error in P, the formula's second order counts.
-constexpr double first_order_limit = 0x1p-7;
+// With such an error in a score, a budget would be ten times its terms.
+constexpr double unbounded_error = 0.5;
 // The share of the budget that a floor may be.
 constexpr double floor_share = 0.66;
 
@@ -80,8 +80,18 @@ double log_sum_of(std::span<double> scores, double sink, double& top) {
   return most + std::log(total);
 }
 
+// The longest of the keys whose P a kernel may find to be more than zero, when scores are off by
+// `error`. fp32 ends at exp(-104). The others lose all of their P, which their weights allow for.
+double longest_weighed(std::span<const double> scores, const double* norms, double error) {
+  const double least = largest(scores) - 112 - 4 * error;
+  double longest = 0;
+  for (std::size_t j = 0; j < scores.size(); ++j)
+    longest = scores[j] >= least ? std::max(longest, norms[j]) : longest;
+  return longest;
+}
+
 // All but those of the stored O. It leaves probabilities in place of the scores.
-QueryTerms terms_of_row(const Heads& heads, std::int64_t query_head, std::int64_t row,
+QueryTerms terms_of_row(const Heads& heads, std::int64_t query_head, std::int64_t row, Range keys,
                         std::span<double> p, std::span<const double> dp) {
   const QueryHead& head = heads.queries[query_head];
   const KeyHead& shared = heads.keys[heads.key_head_of(query_head)];
@@ -91,15 +101,22 @@ QueryTerms terms_of_row(const Heads& heads, std::int64_t query_head, std::int64_
   const std::vector<double> scores =
       has_lse ? std::vector(p.begin(), p.end()) : std::vector<double>();
 
+  const double per_norm = std::abs(rules.scale) * std::sqrt(squared_norm(head.q.values.row(row)));
+  const auto error_with = [&](double k_norm, double lse) {
+    return rules.probability_error(heads.arguments.head_size, per_norm * k_norm, lse);
+  };
+  double k_norm = shared.k_norm;
+  if (const double error = error_with(k_norm, 0); error > rules.stored.unit_roundoff / 4)
+    k_norm = longest_weighed(p, shared.k_norms.data() + keys.first, error);
+
   QueryTerms terms;
   double top = 0;
   terms.lse = log_sum_of(p, heads.arguments.sink(head.first), top);
   if (top == 0) return {};
-  const double magnitude =
-      std::abs(rules.scale) * std::sqrt(squared_norm(head.q.values.row(row))) * shared.k_norm;
-  terms.of_p = rules.probability_error(heads.arguments.head_size, magnitude, terms.lse);
+  terms.of_p = error_with(k_norm, terms.lse);
   terms.of_dp = rules.dot_error(std::ssize(d_o)) * std::sqrt(squared_norm(d_o)) * shared.v_norm;
   terms.delta = std::transform_reduce(p.begin(), p.end(), dp.begin(), 0.0);
+  if (terms.of_p >= unbounded_error) return terms;
   if (!has_o || !has_lse) rules.add_forward_errors(terms, p, dp, top);
   if (has_o) {
     const std::span<const double> o = head.o.row(row);
@@ -110,7 +127,7 @@ QueryTerms terms_of_row(const Heads& heads, std::int64_t query_head, std::int64_
   }
   if (has_lse) {
     // An LSE that is not this row's own is left to the formula.
-    if (!(std::abs(head.lse[row] - terms.lse) < 0.5)) terms.of_p = infinity;
+    if (!(std::abs(head.lse[row] - terms.lse) < 0.5)) terms.of_p = not_a_number;
     terms.lse = head.lse[row];
     terms.of_lse = {};
     std::ranges::copy(scores, p.begin());
@@ -133,7 +150,8 @@ void add_shared_errors(LineSums& sums, std::int64_t i, const QueryTerms& terms,
 
 }  // namespace
 
-bool estimate_dq(Heads& heads, std::int64_t query_head, Range rows, Estimates* dq) {
+bool estimate_dq(Heads& heads, std::int64_t query_head, Range rows, double most_error,
+                 Estimates* dq) {
   QueryHead& head = heads.queries[query_head];
   const std::int64_t key_head = heads.key_head_of(query_head);
   const KeyHead& shared = heads.keys[key_head];
@@ -144,7 +162,7 @@ bool estimate_dq(Heads& heads, std::int64_t query_head, Range rows, Estimates* d
   std::vector<QueryTerms> terms;
   for (std::int64_t i = 0; i < rows.count; ++i)
     terms.push_back(
-        terms_of_row(heads, query_head, rows.first + i, pairs.p.row(i), pairs.dp.row(i)));
+        terms_of_row(heads, query_head, rows.first + i, keys, pairs.p.row(i), pairs.dp.row(i)));
   const NarrowMatrix p = pairs.p.mapped<float>([](double x) { return x < 0x1p-100 ? 0 : x; });
   const auto mean_of = [&](const NarrowMatrix& values) {
     NarrowMatrix mean(rows.count, values.columns(), 0);
@@ -162,7 +180,12 @@ bool estimate_dq(Heads& heads, std::int64_t query_head, Range rows, Estimates* d
     const double all = terms[i].lse + terms[i].delta + terms[i].of_delta.worst + d_o_norm +
                        squared_norm(head.q.values.row(rows.first + i)) + shared.k_norm +
                        shared.v_norm;
-    if (!(terms[i].of_p < first_order_limit) || !std::isfinite(all)) return false;
+    if (!(terms[i].of_p < most_error) || !std::isfinite(all)) return false;
+    if (terms[i].of_p >= unbounded_error) {
+      head.is_unbounded[rows.first + i] = 1;
+      terms[i] = {terms[i].lse, terms[i].delta};
+    }
+    heads.rules.add_second_order(terms[i]);
     head.terms.with(terms[i], [&](auto& of_rows, double own) { of_rows[rows.first + i] = own; });
   }
   if (dq == nullptr) return true;

@@ -76,6 +76,7 @@ Heads::Heads(const Problem& problem, const Contract& contract)
                          (arguments.lse.base_two ? std::numbers::ln2 : 1));
     }
     head.terms.with(head.terms, [count = rows.count](auto& all, auto&) { all.resize(count); });
+    head.is_unbounded.resize(rows.count);
     if (index % arguments.group != 0) return;
 
     KeyHead& shared = keys[key_head_of(index)];
@@ -85,6 +86,8 @@ Heads::Heads(const Problem& problem, const Contract& contract)
                       [&](auto j, auto out) { arguments.load_value(head.first, j, out); });
     shared.narrow_k = shared.k.values.mapped<float>(std::identity{});
     shared.narrow_v = shared.v.mapped<float>(std::identity{});
+    for (std::int64_t j = 0; j < columns.count; ++j)
+      shared.k_norms.push_back(std::sqrt(squared_norm(shared.k.values.row(j))));
     shared.k_norm = longest_row(shared.k.values);
     shared.v_norm = longest_row(shared.v);
   });
@@ -107,6 +110,20 @@ Range Heads::queries_seeing(const QueryHead& head, Range columns) const {
   return Range{0, head.q.values.rows()}.trimmed([&](std::int64_t row) {
     return arguments.band({head.first.batch, head.first.head, row}).within(columns).count == 0;
   });
+}
+
+Range Heads::unbounded_keys(std::int64_t key_head) const {
+  std::int64_t first = max_reduction, end = 0;
+  for (const QueryHead& head :
+       std::span(queries).subspan(key_head * arguments.group, arguments.group)) {
+    const Range rows = Range{0, std::ssize(head.is_unbounded)}.trimmed(
+        [&](std::int64_t row) { return head.is_unbounded[row] == 0; });
+    if (rows.count == 0) continue;
+    const Range seen = keys_seen(head, rows);
+    first = std::min(first, seen.first);
+    end = std::max(end, seen.end());
+  }
+  return Range::between(first, end);
 }
 
 void Heads::multiply_pairs(std::int64_t query_head, Range rows, Range columns, bool by_key,

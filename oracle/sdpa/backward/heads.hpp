@@ -18,6 +18,8 @@ struct QueryHead {
   Matrix o;                 // If it is given.
   std::vector<double> lse;  // The same.
   QueryTermsOf<std::vector<double>> terms;
+  // 1 for a query whose scores are so large that a kernel's P may be anything.
+  std::vector<char> is_unbounded;
 
   QueryTerms terms_of(std::int64_t row) const;
   QueryTermsOf<const double*> terms_from(std::int64_t row) const;
@@ -27,6 +29,7 @@ struct KeyHead {
   Summed k;
   Matrix v;
   NarrowMatrix narrow_k, narrow_v;
+  std::vector<double> k_norms;
   double k_norm = 0, v_norm = 0;  // Of the longest rows.
 };
 
@@ -47,6 +50,9 @@ class Heads {
   // The keys that any of these queries sees, and the queries that see any of these keys.
   Range keys_seen(const QueryHead& head, Range rows) const;
   Range queries_seeing(const QueryHead& head, Range keys) const;
+
+  // All from the first to the last that an unbounded query sees.
+  Range unbounded_keys(std::int64_t key_head) const;
 
   // Leaves masked scores in `p`. `dp` is skipped unless it is wanted.
   void multiply_pairs(std::int64_t query_head, Range rows, Range keys, bool by_key, bool with_dp,

@@ -5,9 +5,10 @@
 
 namespace ulpwise::backward {
 
-// Also fills in those rows' terms, which all the rest need. False if an input is not finite, or the
-// scores are too large for first order.
-bool estimate_dq(Heads& heads, std::int64_t query_head, Range rows, Estimates* dq);
+// Also fills in those rows' terms, which all the rest need. False if an input is not finite, or a
+// P's relative error may pass `most_error`.
+bool estimate_dq(Heads& heads, std::int64_t query_head, Range rows, double most_error,
+                 Estimates* dq);
 // Either may be null.
 void estimate_dk_and_dv(const Heads& heads, std::int64_t key_head, Range keys, Estimates* dk,
                         Estimates* dv);

@@ -13,6 +13,30 @@ namespace backward {
 namespace {
 
 constexpr std::int64_t block_lines = 256;
+// These budgets bound scores by norms. Once that puts a P off by this much they are several times
+// the formula's, which then takes over, if it can in a few seconds.
+constexpr double loose_error = 0x1p-7;
+constexpr std::int64_t most_pairs_for_formula = 1 << 20;
+
+// Of a line that is not checked, except that it holds no NaN.
+constexpr double unbounded_radius = 1e300;
+
+Expectation unbounded(double value) {
+  return {{std::isfinite(value) ? value : 0, unbounded_radius},
+          Budget().add(at_most("scores", infinity))};
+}
+
+void make_unbounded(RowEstimates line) {
+  for (double& value : line.value) value = unbounded(value).exact.value;
+  std::ranges::fill(line.radius, unbounded_radius);
+  std::ranges::fill(line.floor, infinity);
+}
+
+std::vector<Expectation> unbounded_if(bool is_unbounded, std::vector<Expectation> line) {
+  for (std::size_t j = 0; is_unbounded && j < line.size(); ++j)
+    line[j] = unbounded(line[j].exact.value);
+  return line;
+}
 
 bool is_covered(const Problem& problem, const AttentionArguments& arguments,
                 const Evaluation& evaluation) {
@@ -51,11 +75,18 @@ class Backward final : public Operation {
   // False if the formula must take over.
   bool pass_over_queries() {
     dq_.resize(problem_.has("dq") ? query_blocks_.size() : 0);
+    std::int64_t pairs = 0;
+    for (const auto& [queries, keys] : heads_.arguments.sequences)
+      pairs += heads_.arguments.heads * queries.count * keys.count;
+    const double most_error = pairs > most_pairs_for_formula ? infinity : loose_error;
     std::atomic<bool> holds = true;
     parallel_for(std::ssize(query_blocks_), [&](std::int64_t index) {
       const auto& [head, rows] = query_blocks_[index];
-      if (holds && !estimate_dq(heads_, head, rows, dq_.empty() ? nullptr : &dq_[index]))
-        holds = false;
+      Estimates* dq = dq_.empty() ? nullptr : &dq_[index];
+      if (holds && !estimate_dq(heads_, head, rows, most_error, dq)) holds = false;
+      for (std::int64_t i = 0; holds && dq != nullptr && i < rows.count; ++i) {
+        if (is_unbounded(head, rows.first + i)) make_unbounded(dq->row(i));
+      }
     });
     return holds;
   }
@@ -73,7 +104,9 @@ class Backward final : public Operation {
     };
     return {patch_of(
         "dq", rows, heads_.queries[head].q.values.rows(), start,
-        [this, head = head](std::int64_t row) { return expect_dq(heads_, head, row); },
+        [this, head = head](std::int64_t row) {
+          return unbounded_if(is_unbounded(head, row), expect_dq(heads_, head, row));
+        },
         [this, block]() -> const Estimates& { return dq_[block]; })};
   }
 
@@ -88,6 +121,9 @@ class Backward final : public Operation {
       blocks.push_back({head, Range::piece(n, block_lines, lines)});
   }
 
+  bool is_unbounded(std::int64_t query_head, std::int64_t row) const {
+    return heads_.queries[query_head].is_unbounded[row] != 0;
+  }
   bool has_heads_last() const { return problem_.text("layout") == "bshd"; }
   std::int64_t slots() const { return problem_.tensor("k").shape()[has_heads_last() ? 1 : 2]; }
 
@@ -101,19 +137,25 @@ class Backward final : public Operation {
                               : head * slots() + key;
     };
     const Range used = block.lines.within({0, sequence.count});
+    const Range unchecked = heads_.unbounded_keys(head).within(used);
     const auto both = std::make_shared<std::optional<std::array<Estimates, 2>>>();
     std::vector<Patch> patches;
     for (const bool is_dk : {true, false}) {
       const char* name = is_dk ? "dk" : "dv";
       if (!problem_.has(name)) continue;
       const auto expect = [=, this](std::int64_t key) {
-        return expect_by_key(heads_, head, key, is_dk);
+        return unbounded_if(unchecked.within({key, 1}).count > 0,
+                            expect_by_key(heads_, head, key, is_dk));
       };
       const auto estimate = [=, this]() -> const Estimates& {
         if (!*both) {
           auto& [dk, dv] = both->emplace();
           estimate_dk_and_dv(heads_, head, used, problem_.has("dk") ? &dk : nullptr,
                              problem_.has("dv") ? &dv : nullptr);
+          for (Estimates& each : **both) {
+            for (std::int64_t j = 0; each.value.size() > 0 && j < unchecked.count; ++j)
+              make_unbounded(each.row(unchecked.first - used.first + j));
+          }
         }
         return (**both)[is_dk ? 0 : 1];
       };

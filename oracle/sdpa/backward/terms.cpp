@@ -176,13 +176,25 @@ void Rules::add_stored_o_errors(QueryTerms& terms, std::span<const float> o,
   error.worst += of_sums.limit(most_sigmas) + rest + stored.unit_roundoff * sizes;
 }
 
+// With a score and its LSE each off by e, a P is off by a factor of up to g = exp(2 e), and
+// g - 1 < 2 e g. The forward pass's P are too, so delta's error grows by g, and is then weighed by
+// a P that has. Each rounding is of a value that is larger by as much.
+void Rules::add_second_order(QueryTerms& terms) const {
+  const double growth = std::exp(4 * terms.of_p);
+  terms.of_p = terms.of_p * growth + 2 * stored.unit_roundoff * (growth - 1);
+  terms.of_dp *= growth;
+  for (SharedError<double>* error : {&terms.of_lse, &terms.of_delta})
+    *error = {error->sigma * growth, error->drift * growth, error->worst * growth};
+}
+
 template <typename T>
 void Rules::weigh_keys(std::span<const double> p, const double* dp, const QueryTerms& query,
                        Weights<T> out) const {
   const double u = stored.unit_roundoff;
-  // What stays of the shared errors is their product with the roundings.
-  const QueryTerms own{query.lse, query.delta, query.of_p + 2 * u * query.of_lse.worst,
-                       query.of_dp + 2 * u * query.of_delta.worst};
+  // What stays of the shared errors is their product with each weight's own.
+  const double of_weight = 2 * (u + query.of_p);
+  const QueryTerms own{query.lse, query.delta, query.of_p + of_weight * query.of_lse.worst,
+                       query.of_dp + of_weight * query.of_delta.worst};
   along_keys(p, dp, own, {u, stored.min_normal, stored.min_positive, scale}, out);
 }
 

@@ -63,6 +63,9 @@ struct Rules {
   void add_stored_o_errors(QueryTerms& terms, std::span<const float> o, std::span<const double> d_o,
                            std::int64_t keys, double magnitude) const;
 
+  // Once all the rest is known.
+  void add_second_order(QueryTerms& terms) const;
+
   // Those of dQ, without the errors that they share.
   template <typename T>
   void weigh_keys(std::span<const double> p, const double* dp, const QueryTerms& query,
