@@ -60,6 +60,7 @@ ulpwise_layer(oracle
   moe/moe.cpp
   norm/layer_norm.cpp
   norm/rms_norm.cpp
+  numbers/coarse_parts.cpp
   numbers/correct_rounding.cpp
   numbers/format.cpp
   numbers/interval.cpp
@@ -94,6 +95,7 @@ ulpwise_layer(oracle
   sdpa/formula.cpp
   sdpa/graph.cpp
   sdpa/merge.cpp
+  sdpa/refined_rows.cpp
   sdpa/repeated_keys.cpp
   sdpa/row.cpp
   sdpa/sdpa.cpp

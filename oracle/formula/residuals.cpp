@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "oracle/numbers/coarse_parts.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/vectorised.hpp"
 
@@ -10,10 +11,6 @@ namespace {
 
 constexpr double residual_of_pi = 0x1.1a62633145c07p-53;
 constexpr double underflowed = 0x1p-1000;
-
-// Adding this to a number of at most `size` rounds it to a multiple of 2^-bits of the next power
-// of two. Sums and products of such parts are exact (Rump, Ogita and Oishi; Ozaki).
-double splitter(double size, int bits) { return std::ldexp(1.5 * binade(size), 53 - bits); }
 
 ULPWISE_VECTORISED Bounded residual_of_sum(std::span<const double> run, double sum) {
   double magnitude = 0, coarse = 0, rest = 0, rest_magnitude = 0;
@@ -39,19 +36,10 @@ struct Parts {
   Array magnitude, largest, most_lost, all_lost;
 };
 
-ULPWISE_VECTORISED void split_run(std::span<const double> run, double split, double* coarse,
-                                  double* rest) {
-#pragma omp simd
-  for (std::size_t i = 0; i < run.size(); ++i) {
-    coarse[i] = (run[i] + split) - split;
-    rest[i] = run[i] - coarse[i];
-  }
-}
-
 Parts parts_of(const Box& box, const Array& value, const Array& residual, const Array& radius,
                int axis) {
   const std::int64_t count = box.count[axis];
-  const int bits = (52 - static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count)))) / 2;
+  const int bits = coarse_bits(count);
   Order layout = order_of(value.axes & ~only(axis));
   layout.push_back(axis);
   Parts parts{box.make(layout), box.make(layout)};

@@ -6,6 +6,16 @@
 
 namespace ulpwise {
 
+void Escalation::turn_to(const Patch& patch) {
+  patch_ = &patch;
+  if (refinement_) refinement_->turn_to(patch);
+}
+
+std::span<const Refined> Escalation::refined(std::int64_t row) {
+  const std::span<const Refined> own = patch_->refine ? patch_->refine(row) : std::span<Refined>();
+  return own.empty() ? refinement_->of_line(patch_->lines[row]) : own;
+}
+
 template <typename Decide>
 auto Escalation::first_decision(std::string_view output, std::int64_t index, Decide decide) {
   stop_if_asked();

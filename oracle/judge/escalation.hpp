@@ -18,11 +18,9 @@ class Escalation {
   }
 
   bool refines(const OutputCast& cast) const { return refinement_ && cast.format.bits() == 64; }
-  void turn_to(const Patch& patch) {
-    if (refinement_) refinement_->turn_to(patch);
-  }
-  // For a line of that patch. Valid until the next call.
-  std::span<const Refined> refined(const Line& line) { return refinement_->of_line(line); }
+  void turn_to(const Patch& patch);
+  // For a row of that patch. Valid until the next call.
+  std::span<const Refined> refined(std::int64_t row);
   Settled settle(std::string_view output, std::int64_t index, double tolerance);
   double round(std::string_view output, std::int64_t index, const OutputCast& cast);
 
@@ -32,6 +30,7 @@ class Escalation {
 
   const PreciseFormula& formula_;
   std::map<int, PreciseOracle> by_bits_;
+  const Patch* patch_ = nullptr;
   std::optional<Refinement> refinement_;
 };
 

@@ -48,7 +48,7 @@ bool PatchJudge::refine(const StrainedLine& strained) {
     const Estimates& plain = patch_.estimate();
     refined_ = {plain.value.copy(), plain.radius.copy(), plain.floor.copy()};
   }
-  take_closer(escalation_.refined(patch_.lines[strained.row]), refined_->row(strained.row));
+  take_closer(escalation_.refined(strained.row), refined_->row(strained.row));
   return true;
 }
 
@@ -216,7 +216,7 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
   double radius = expected.exact.safe_radius(), small = small_radius;
   if (radius > small * element.limit && escalation_.refines(cast_) &&
       !is_plainly_off(std::abs(got - element.exact.high), radius, element.limit)) {
-    if (const Refined& refined = escalation_.refined(line)[column]; refined.radius < radius) {
+    if (const Refined& refined = escalation_.refined(row)[column]; refined.radius < radius) {
       element.exact = refined.exact;
       radius = refined.radius;
       small = small_refined_radius;

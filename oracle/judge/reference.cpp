@@ -83,7 +83,8 @@ Problem reference_for(const Question& given, Precision precision) {
          store_certain(output, line.first, line.step, estimated.values, estimated.radii)) {
       std::optional<double> rounded =
           correctly_rounded({estimated.values[j], estimated.radii[j]}, cast.format, cast.saturates);
-      if (!rounded && escalation.refines(cast)) rounded = nearest_to(escalation.refined(line)[j]);
+      if (!rounded && escalation.refines(cast))
+        rounded = nearest_to(escalation.refined(estimated.row)[j]);
       if (!rounded) rounded = rounded_in_fp64(patch.expect(estimated.row, j), cast);
       output.set(line.index(j), rounded ? *rounded : by_mpfr(j));
     }

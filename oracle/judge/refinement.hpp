@@ -4,14 +4,8 @@
 
 #include "oracle/catalogue.hpp"
 #include "oracle/formula/evaluator.hpp"
-#include "oracle/numbers/correct_rounding.hpp"
 
 namespace ulpwise {
-
-struct Refined {
-  Settled exact;  // `high` is the double nearest to their sum.
-  double radius = infinity;
-};
 
 class RefinedFormula {
  public:

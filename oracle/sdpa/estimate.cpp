@@ -100,12 +100,16 @@ class OnlineRows {
       const double relative = relative_error(i);
       made.far_keys.push_back(far_keys(i, arithmetic.of_scores));
       finish_o(i, relative, made.o);
+      const bool is_known =
+          std::isfinite(relative + rows_[i].total + largest(made.o.radius.row(i)));
+      made.maxima.push_back(is_known ? rows_[i].max : not_a_number);
       finish_lse(i, relative, arithmetic.of_values, made.lse);
       if (floors_) set_floors(i, arithmetic.of_values, made.o.floor.row(i));
     }
     if (floors_ && arithmetic.of_values.compute.bits() < 64 && are_many_vague(made.o))
       sharpen(arithmetic.of_values, made);
     made.o.value = std::move(o_);
+    made.largest_values = largest_value_;
     return made;
   }
 

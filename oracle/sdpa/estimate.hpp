@@ -9,6 +9,9 @@ namespace ulpwise {
 struct AttentionEstimates {
   Estimates o, lse;
   std::vector<FarKeys> far_keys;  // Of each row.
+  // Each row's best score or sink. Not finite where it has no key, or fp64 knows nothing of it.
+  std::vector<double> maxima;
+  std::vector<double> largest_values;  // Of each column of V, in magnitude.
 };
 
 // `queries` share a sequence and a head, and their rows rise.

@@ -5,6 +5,7 @@
 #include "oracle/problem/shape.hpp"
 #include "oracle/sdpa/estimate.hpp"
 #include "oracle/sdpa/quantised_cache.hpp"
+#include "oracle/sdpa/refined_rows.hpp"
 #include "oracle/sdpa/repeated_keys.hpp"
 
 namespace ulpwise {
@@ -35,6 +36,12 @@ class AttentionBlock {
            repeated_.raise_floors(queries_[row], arithmetic_.of_values, o.floor.row(row));
   }
 
+  std::span<const Refined> refined(bool of_lse, std::int64_t row) {
+    estimates(of_lse);
+    if (refined_.empty()) refined_ = refine_rows(arguments_, queries_, *estimates_);
+    return of_lse ? refined_[row].lse : refined_[row].o;
+  }
+
   Expectation expect(bool of_lse, std::int64_t row, std::int64_t column) {
     std::optional<WeightedMean>& mean = rows_[row];
     if (!mean) {
@@ -51,6 +58,7 @@ class AttentionBlock {
   std::vector<Query> queries_;
   std::vector<std::optional<WeightedMean>> rows_;
   std::optional<AttentionEstimates> estimates_;
+  std::vector<RefinedRow> refined_;
   RepeatedKeys repeated_;
 };
 
@@ -109,6 +117,7 @@ class Attention final : public Operation {
         return made->expect(of_lse, row, column);
       };
       patch->estimate = [=]() -> const Estimates& { return made->estimates(of_lse); };
+      patch->refine = [=](std::int64_t row) { return made->refined(of_lse, row); };
       patch->floors_track_budgets = true;
     }
     o.raise_floors = [=](std::int64_t row) { return made->raise_floors(row); };

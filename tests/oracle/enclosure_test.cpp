@@ -223,6 +223,42 @@ TEST(PeakedAttention, HugeScoresNeedNoMpfr) {
   EXPECT_EQ(check(problem, {}, {.diagnose = false}).findings().outputs[0].settled_by_mpfr, 0);
 }
 
+// Several tiles of keys, in all 53 bits.
+Problem long_fp64_attention(int seed) {
+  Random random(seed);
+  const auto normal = [&](const Shape& shape) { return random.normal(Type::fp64, shape); };
+  Problem problem("sdpa", {{"q", normal({1, 1, 70, 5})},
+                           {"k", normal({1, 1, 300, 5})},
+                           {"v", normal({1, 1, 300, 2})},
+                           {"o", normal({1, 1, 70, 2})},
+                           {"lse", normal({1, 1, 70})}});
+  problem.set("scale", random.among({0.3, -1.7, 300.1})).set("causal", "bottom-right");
+  if (random.one_in(2)) problem.set("bias", normal({70, 300}));
+  if (random.one_in(2)) problem.set("window_left", "170");
+  if (random.one_in(2)) problem.set("alibi_slopes", normal({1}));
+  if (random.one_in(2)) problem.set("sinks", normal({1}));
+  return resolve(problem);
+}
+
+TEST(RefinedRows, HoldTheMpfrValueToAFractionOfAnUlp) {
+  std::int64_t elements = 0, tight = 0;
+  for (int seed = 0; seed < seeds; ++seed) {
+    const Problem problem = seed < 8 ? long_fp64_attention(seed) : random_problem("sdpa", seed);
+    const plain::Outputs exact = plain::outputs_of(problem);
+    for_each_element(problem, {}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
+      if (!patch.refine || patch.refine(i).empty()) return;
+      const auto [value, radius] = patch.refine(i)[j];
+      const plain::Big& wanted = exact.at(std::string(patch.output))[patch.lines[i].index(j)];
+      ASSERT_LE(std::abs((wanted - value.high - value.low).to_double()), radius)
+          << seed << patch.output;
+      ++elements;
+      tight += radius < 0x1p-55 * (1 + std::abs(value.high)) ? 1 : 0;
+    });
+  }
+  EXPECT_GT(elements, 5000);
+  EXPECT_GT(tight, 0.9 * elements);
+}
+
 TEST(Oracle, GivesTheSameBitsAtAnyThreadCount) {
   Random random(1);
   const auto normal = [&](const Shape& shape) { return random.normal(Type::fp32, shape); };

@@ -266,7 +266,9 @@ TEST_P(Survey, APassNeverRestsOnOne) {
   const Findings quick = judge(problem, loose).findings;
   EXPECT_EQ(quick.outcome(), Outcome::pass);
   EXPECT_FALSE(is_estimated(quick));
-  EXPECT_EQ(quick.outputs[0].element_used, in_full(problem, loose).outputs[0].element_used);
+  // An element that passes on its floor reports no share.
+  const double used = in_full(problem, loose).outputs[0].element_used;
+  EXPECT_NEAR(quick.outputs[0].element_used, used, 0.01 * used);
 }
 
 TEST(GemmSurvey, KnowsWhichColumnsAreOffAcrossItsTiles) {
