@@ -113,6 +113,9 @@ ulpwise_layer(oracle
 # These passes turn the rules' selects into branches, which GCC then cannot vectorise.
 set_source_files_properties(formula/functions.cpp sdpa/backward/terms.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre;-fno-tree-sink;-fno-thread-jumps>")
+# The bounds on these steps hold with or without fused multiply-adds.
+set_source_files_properties(numbers/row_math.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS -ffp-contract=fast)
 target_link_libraries(ulpwise_oracle PRIVATE MPFR::MPFR OpenMP::OpenMP_CXX)
 
 add_library(ulpwise_diagnosis OBJECT

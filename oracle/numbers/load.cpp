@@ -5,6 +5,10 @@
 
 #include "oracle/vectorised.hpp"
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 namespace ulpwise {
 namespace {
 
@@ -30,6 +34,18 @@ float from_fp16(std::uint16_t code) {
   const int subnormal = std::bit_cast<int>(static_cast<float>(magnitude) * 0x1p-24F);
   return std::bit_cast<float>((magnitude < 0x400 ? subnormal : rebiased) | (code & 0x8000U) << 16);
 }
+
+#if defined(__x86_64__)
+// GCC's vectoriser does not use F16C, which takes a third of the time. Returns how many it did.
+[[gnu::target("avx2,f16c")]] std::size_t decode_by_f16c(const std::byte* start,
+                                                        std::span<double> out) {
+  constexpr std::size_t lanes = 4;
+  for (std::size_t i = 0; i + lanes <= out.size(); i += lanes) {
+    _mm256_storeu_pd(&out[i], _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadu_si64(start + 2 * i))));
+  }
+  return out.size() / lanes * lanes;
+}
+#endif
 
 // What each code means, for a type of one byte.
 const float* values_of_codes(Type type) {
@@ -75,6 +91,13 @@ ULPWISE_VECTORISED bool decode_common(Type type, const std::byte* start, std::in
 
 void load(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::span<double> out) {
   const auto bytes = static_cast<std::int64_t>(bytes_per_element(tensor.type()));
+#if defined(__x86_64__)
+  if (tensor.type() == Type::fp16 && stride == 1 && __builtin_cpu_supports("avx2")) {
+    const std::size_t done = decode_by_f16c(tensor.data() + offset * bytes, out);
+    offset += static_cast<std::int64_t>(done);
+    out = out.subspan(done);
+  }
+#endif
   if (out.empty() || decode_common(tensor.type(), tensor.data() + offset * bytes, stride, out)) {
     return;
   }
