@@ -1,4 +1,5 @@
-add_executable(ulpwise
+# Apart from the program, so that compiling them need not wait for the workers.
+add_library(ulpwise_commands OBJECT
   bringup.cpp
   check.cpp
   command.cpp
@@ -7,11 +8,15 @@ add_executable(ulpwise
   report.cpp
   run.cpp
   run_options.cpp)
-ulpwise_configure(ulpwise)
-ulpwise_in_batches(ulpwise)
-target_compile_options(ulpwise PRIVATE -O0)  # It only reads flags.
+ulpwise_configure(ulpwise_commands)
+ulpwise_in_batches(ulpwise_commands)
+target_compile_options(ulpwise_commands PRIVATE -O0)  # They only read flags.
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(ulpwise PRIVATE ulpwise::sweeps CLI11::CLI11)
+target_link_libraries(ulpwise_commands PUBLIC ulpwise::sweeps PRIVATE CLI11::CLI11)
+
+add_executable(ulpwise)
+ulpwise_configure(ulpwise)
+target_link_libraries(ulpwise PRIVATE ulpwise_commands)
 get_property(workers GLOBAL PROPERTY ULPWISE_WORKERS)
 add_dependencies(ulpwise ${workers})
 ulpwise_install_program(ulpwise)

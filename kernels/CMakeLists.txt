@@ -24,6 +24,7 @@ ulpwise_layer(kernels
   support.cpp
   views.cpp
   ${listing_sources})
+ulpwise_lightly_optimised(ulpwise_kernels)
 target_include_directories(ulpwise_kernels PRIVATE ${generated})
 target_include_directories(ulpwise_kernels SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(ulpwise_kernels PUBLIC ulpwise::oracle PRIVATE ${CMAKE_DL_LIBS})
@@ -38,6 +39,7 @@ add_library(ulpwise_launchers OBJECT builtin.cpp probes/kernel.cpp ${launcher_so
 target_include_directories(ulpwise_launchers PRIVATE ${generated})
 ulpwise_configure(ulpwise_launchers)
 ulpwise_in_batches(ulpwise_launchers)
+ulpwise_lightly_optimised(ulpwise_launchers)
 target_link_libraries(ulpwise_launchers PUBLIC ulpwise::kernels)
 
 set(runtime_sources device/gpu/guarded_memory.cpp device/gpu/mapping.cpp device/gpu/target.cpp)
@@ -63,6 +65,7 @@ target_sources(ulpwise_target_host PRIVATE
   device/host/target.cpp
   device/host/wave.cpp)
 target_link_libraries(ulpwise_target_host PRIVATE Boost::context)
+ulpwise_in_batches(ulpwise_target_host)
 
 if(ULPWISE_CUDA)
   find_package(CUDAToolkit REQUIRED)
