@@ -40,6 +40,7 @@ ulpwise_layer(oracle
   gemm/output_blocks.cpp
   gemm/quantised_tile.cpp
   gemm/reductions.cpp
+  gemm/refined_sums.cpp
   gemm/tile.cpp
   gemm/vocabulary.cpp
   glu/glu.cpp
@@ -103,6 +104,7 @@ ulpwise_layer(oracle
   sdpa/weighted_mean.cpp
   sdpa/weights.cpp
   softmax/formula.cpp
+  softmax/refined_row.cpp
   softmax/rows.cpp
   softmax/softmax.cpp
   softmax/vocabulary.cpp

@@ -10,7 +10,7 @@
 #include <memory>
 
 #include "oracle/budget/budget.hpp"
-#include "oracle/numbers/correct_rounding.hpp"
+#include "oracle/numbers/double_double.hpp"
 #include "oracle/numbers/matrix.hpp"
 
 namespace ulpwise {
@@ -58,12 +58,6 @@ struct Expectation {
   double known_error = 0;
 };
 
-// A value with its residual, for an fp64 output.
-struct Refined {
-  Settled exact;  // `high` is the double nearest to their sum.
-  double radius = infinity;
-};
-
 struct RowEstimates {
   std::span<double> value, radius, floor;
 };
@@ -88,8 +82,8 @@ struct Patch {
   std::function<const Estimates&()> estimate;  // Optional.
   // Optional: tries for higher floors in one row of the estimates, and says whether it could.
   std::function<bool(std::int64_t row)> raise_floors;
-  // Optional: a row sooner than the formula gives it, or nothing.
-  std::function<std::span<const Refined>(std::int64_t row)> refine;
+  // Optional: a row for an fp64 output, sooner than the formula gives it; or nothing.
+  std::function<std::vector<Refined>(std::int64_t row)> refine;
   // Optional: a costlier budget that is never narrower.
   std::function<Budget(std::int64_t row, std::int64_t column)> close_budget;
   // Whether the budgets are all about the same multiple of their floors.

@@ -13,6 +13,7 @@ namespace {
 // An element that is measured alone costs about as much as this many that are measured together.
 constexpr std::int64_t cost_of_single = 512;
 constexpr std::int64_t most_held_in_columns = 1 << 21;
+constexpr std::int64_t steps_for_quanta = 8;
 
 ULPWISE_VECTORISED void add_column_squares(const Matrix& values, std::span<double> squares) {
   for (std::int64_t k = 0; k < values.rows(); ++k) {
@@ -67,6 +68,8 @@ DotProducts::DotProducts(Operand a, Operand b, ChosenRows rows, Range columns,
       floor_rate_(are_whole_ ? 0 : floor_per_partial_sum(a_.depth(), arithmetic)),
       row_norms_(rows_.size()),
       column_norms_(columns.count),
+      row_bits_(rows_.size(), infinity),
+      column_bits_(columns.count, infinity),
       of_studied_(a_, b_, are_whole_ ? std::vector<std::int64_t>() : rows.studied, columns.count,
                   arithmetic) {
   if (are_whole_) rows.studied.clear();
@@ -85,6 +88,12 @@ DotProducts::DotProducts(Operand a, Operand b, ChosenRows rows, Range columns,
     of_studied_.add_segment(part, b_part);
     a_.load_lines(rows_, part, a_part);
     for (std::int64_t i = 0; i < height; ++i) row_norms_[i] += squared_norm(a_part.row(i));
+    for (std::int64_t k = 0; part.first == 0 && k < std::min(part.count, steps_for_quanta); ++k) {
+      for (std::int64_t i = 0; i < height; ++i)
+        row_bits_[i] = std::min(row_bits_[i], lowest_bit(a_part(i, k)));
+      for (std::int64_t j = 0; j < columns.count; ++j)
+        column_bits_[j] = std::min(column_bits_[j], lowest_bit(b_part(k, j)));
+    }
     multiply(a_part, b_part, sum_, Product::add, {lowest_.data(), highest_.data()});
   });
   // The constant covers the squares that underflowed, and keeps products of two norms normal.
@@ -93,10 +102,12 @@ DotProducts::DotProducts(Operand a, Operand b, ChosenRows rows, Range columns,
 }
 
 // By Cauchy and Schwarz the norms bound sum |a b| from above, and the swing bounds it from below.
-// The quantum divides the sum, so it is at most the sum's lowest bit.
+// The quantum divides the sum, so it is at most the sum's lowest bit, and at most the product of
+// any two of its operands' lowest bits.
 ULPWISE_VECTORISED void DotProducts::estimate(std::int64_t i, RowEstimates out) const {
   const double *sum = &sum_(i, 0), *lowest = &lowest_(i, 0), *highest = &highest_(i, 0);
-  const double* norms = column_norms_.data();
+  const double *norms = column_norms_.data(), *bits = column_bits_.data();
+  const double row_bit = row_bits_[i];
   const double per_norm = 1.01 * (roundings_ + 1) * fp64_roundoff * row_norms_[i];
   const double coarsest = 0.99 * arithmetic_.coarsest_sum_roundoff(), rate = floor_rate_;
 #pragma omp simd
@@ -104,7 +115,8 @@ ULPWISE_VECTORISED void DotProducts::estimate(std::int64_t i, RowEstimates out) 
     const double swing = highest[j] - lowest[j];
     out.value[j] = sum[j];
     out.radius[j] = per_norm * norms[j];
-    out.floor[j] = swing * coarsest > lowest_bit(sum[j]) ? rate * swing : 0;
+    out.floor[j] =
+        swing * coarsest > std::min(lowest_bit(sum[j]), row_bit * bits[j]) ? rate * swing : 0;
   }
 }
 
@@ -172,6 +184,15 @@ Sum DotProducts::in_context(std::int64_t i, std::int64_t j, const SumContext& co
 Bounded DotProducts::value(std::int64_t i, std::int64_t j) const {
   if (are_whole_ && row_norms_[i] * column_norms_[j] < 0x1p52) return {sum_(i, j)};
   return fp64_sum(sum_(i, j), of_products(i, j), roundings_, arithmetic_.compute.bits() == 64);
+}
+
+DotProducts::Wide DotProducts::refined(std::int64_t i, std::int64_t j) const {
+  if (a_.is_rounded() || b_.is_rounded() || std::min(row_norms_[i], column_norms_[j]) < 1e-130)
+    return {0, infinity};
+  if (!refined_)
+    refined_.emplace(NormedLines{a_, row_norms_}, rows_, NormedLines{b_, column_norms_}, columns_);
+  return {static_cast<long double>(refined_->high(i, j)) + refined_->low(i, j),
+          refined_->radius_per_norms * row_norms_[i] * column_norms_[j]};
 }
 
 Budget DotProducts::budget_of(const Sum& sum, std::int64_t i, std::int64_t j, bool exact) const {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "oracle/gemm/magnitudes.hpp"
+#include "oracle/gemm/refined_sums.hpp"
 #include "oracle/operation.hpp"
 
 namespace ulpwise {
@@ -37,6 +38,12 @@ class DotProducts {
   // Whether a kernel sums integers, which is exact. The facts are then those of that one number.
   bool are_whole() const { return are_whole_; }
   Bounded value(std::int64_t i, std::int64_t j) const;
+  struct Wide {
+    long double value;
+    double radius;
+  };
+  // Not finite where a line's norm is near an end of fp64's range, or its elements are rounded.
+  Wide refined(std::int64_t i, std::int64_t j) const;
   Sum facts(std::int64_t i, std::int64_t j) const;
 
   Budget budget(std::int64_t i, std::int64_t j, const SumContext& context) const;
@@ -64,12 +71,14 @@ class DotProducts {
   double floor_rate_ = 0;
   Matrix sum_, lowest_, highest_;
   std::vector<double> row_norms_, column_norms_;
+  std::vector<double> row_bits_, column_bits_;  // The lowest among each line's first elements.
   // The studied rows are measured at once. Other elements are measured one by one as they are
   // asked for, until it is cheaper to measure all.
   std::vector<std::int64_t> places_;  // Of each row among the studied ones, or -1.
   Magnitudes of_studied_;
   mutable std::map<std::pair<std::int64_t, std::int64_t>, ProductSizes> of_single_;
   mutable std::optional<Magnitudes> of_all_;
+  mutable std::optional<RefinedSums> refined_;
   // Reading one from a row-major B misses the cache at every step.
   mutable std::map<std::int64_t, std::vector<double>> whole_columns_;
 };

@@ -124,6 +124,7 @@ class Gemm final : public Operation {
                                             std::bit_cast<std::uint64_t>(std::abs(exact.value))};
                        },
                    .estimate = [=]() -> const Estimates& { return made->estimates(stage); },
+                   .refine = [=](std::int64_t i) { return made->refined(stage, i); },
                    .close_budget = [=](std::int64_t i,
                                        std::int64_t j) { return made->budget(stage, i, j, true); },
                    .floors_track_budgets = true,

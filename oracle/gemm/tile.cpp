@@ -73,6 +73,27 @@ Bounded GemmTile::value(Stage stage, std::int64_t i, std::int64_t j) const {
   return finish(stage, parts(inputs, i, j).t, inputs.e);
 }
 
+// No term passes through more than ten roundings of 2^-64.
+std::vector<Refined> GemmTile::refined(Stage stage, std::int64_t i) const {
+  if (stage != Stage::e && !arguments_.activation.is_none()) return {};
+  const long double scale = scale_of(stage);
+  const long double of_sum =
+      scale * arguments_.alpha * arguments_.all_a.global_scale * arguments_.all_b.global_scale;
+  const long double of_c = scale * arguments_.beta * arguments_.c_scale;
+  std::vector<Refined> line;
+  for (std::int64_t j = 0; j < columns_.count; ++j) {
+    const Inputs inputs = inputs_at(i, j);
+    const auto [sum, radius] = dots_.refined(i, j);
+    const long double factor = of_sum * inputs.a_scale * inputs.b_scale;
+    const long double product = sum * factor, from_c = of_c * inputs.c, bias = scale * inputs.bias;
+    const long double sizes = std::abs(product) + std::abs(from_c) + std::abs(bias);
+    line.push_back(
+        {in_two_doubles(product + from_c + bias),
+         static_cast<double>(1.01 * radius * std::abs(factor) + 0x1.5p-61 * sizes + 0x1p-1000)});
+  }
+  return if_finite(std::move(line));
+}
+
 int GemmTile::sign(Stage stage, std::int64_t i, std::int64_t j) const {
   if (stage == Stage::e || scale_of(stage) == 0) return 0;
   return arguments_.activation.sign(parts(inputs_at(i, j), i, j).t) *

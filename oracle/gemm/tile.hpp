@@ -21,6 +21,8 @@ class GemmTile {
   Bounded value(Stage stage, std::int64_t i, std::int64_t j) const;
   int sign(Stage stage, std::int64_t i, std::int64_t j) const;  // As in Expectation.
   Budget budget(Stage stage, std::int64_t i, std::int64_t j, bool close = false) const;
+  // Empty where an activation, or any number that is not finite, is left to the formula.
+  std::vector<Refined> refined(Stage stage, std::int64_t i) const;
   const Estimates& estimates(Stage stage);
 
  private:

@@ -8,12 +8,15 @@ namespace ulpwise {
 
 void Escalation::turn_to(const Patch& patch) {
   patch_ = &patch;
+  refined_row_ = -1;
   if (refinement_) refinement_->turn_to(patch);
 }
 
 std::span<const Refined> Escalation::refined(std::int64_t row) {
-  const std::span<const Refined> own = patch_->refine ? patch_->refine(row) : std::span<Refined>();
-  return own.empty() ? refinement_->of_line(patch_->lines[row]) : own;
+  if (std::exchange(refined_row_, row) == row) return refined_;
+  refined_ = patch_->refine ? patch_->refine(row) : std::vector<Refined>();
+  if (refined_.empty()) refined_ = refinement_->of_line(patch_->lines[row]);
+  return refined_;
 }
 
 template <typename Decide>

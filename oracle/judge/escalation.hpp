@@ -31,6 +31,8 @@ class Escalation {
   const PreciseFormula& formula_;
   std::map<int, PreciseOracle> by_bits_;
   const Patch* patch_ = nullptr;
+  std::int64_t refined_row_ = -1;
+  std::vector<Refined> refined_;
   std::optional<Refinement> refinement_;
 };
 

@@ -157,7 +157,7 @@ std::int64_t PatchJudge::survey_into(std::span<StrainedLine> lines, Tally& tally
   StrainedLine* worst_line = nullptr;
   Strain worst;
   for (StrainedLine& line : lines) {
-    const Strain strain = strain_of(line, estimates, cast_.format);
+    const Strain strain = strain_of(line, estimates, cast_.format, patch_.budgets_are_cheap);
     if (strain.has_unknowns) {
       judge_in_full(line, tally, off);
       continue;
@@ -170,7 +170,8 @@ std::int64_t PatchJudge::survey_into(std::span<StrainedLine> lines, Tally& tally
   if (worst_line == nullptr) return 0;
 
   const Comparison element = compare(worst_line->row, worst.column, worst_line->got[worst.column]);
-  if (!element.off && patch_.budgets_are_cheap) {
+  const double floor = estimates.floor(worst_line->row, worst.column);
+  if (patch_.budgets_are_cheap && (!element.off || (floor == 0 && element.limit > 0))) {
     for (const StrainedLine* line : known) judge_in_full(*line, tally, off);
     return 0;
   }
@@ -180,8 +181,8 @@ std::int64_t PatchJudge::survey_into(std::span<StrainedLine> lines, Tally& tally
     off.push_back({std::string(patch_.output), element.index, patch_.lines[worst_line->row].key,
                    element.budget_used()});
   }
-  double multiple = element.limit / estimates.floor(worst_line->row, worst.column);
-  if (!std::isfinite(multiple)) multiple = 1;  // A NaN is off whatever its floor is.
+  double multiple = element.limit / floor;
+  if (!std::isfinite(multiple)) multiple = 1;  // Its floor is zero, and tells nothing.
   if (!element.off) multiple = std::max(multiple, 1.001 * worst.floors);
   for (const StrainedLine* line : known)
     survey(*line, patch_.lines[line->row], estimates, multiple, tally);

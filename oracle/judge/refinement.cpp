@@ -15,11 +15,9 @@ ULPWISE_VECTORISED void write_refined(const engine::Evaluated& made, std::int64_
   const double *values = made.value.data + first, *residuals = made.residual.data + first;
   const double* radii = made.radius.data + first;
   for (std::int64_t j = 0; j < std::ssize(out); ++j) {
-    const double value = values[j * step], residual = residuals[j * step];
-    const double high = value + residual, of_residual = high - value;
-    const double low = (value - (high - of_residual)) + (residual - of_residual);
-    const bool is_finite = std::abs(value) < infinity;
-    out[j] = {{is_finite ? high : value, is_finite ? low : 0}, radii[j * step] * (1 + 0x1p-20)};
+    const double value = values[j * step];
+    const Settled sum = exact_sum(value, residuals[j * step]);
+    out[j] = {std::abs(value) < infinity ? sum : Settled{value}, radii[j * step] * (1 + 0x1p-20)};
   }
 }
 
@@ -43,7 +41,6 @@ void Refinement::turn_to(const Patch& patch) {
   plan_ = &formula_.evaluator.plans()[result_ - program.results().data()];
   tiles_.clear();
   held_ = 0;
-  last_first_ = -1;
   free_axes_ = unsummed_axes(program, *plan_);
   const engine::Order order = engine::order_of(plan_->axes);
   const engine::PerAxis corner = program.place_of(*result_, patch.lines.front().first);
@@ -96,14 +93,13 @@ const Refinement::Tile& Refinement::tile_at(const engine::PerAxis& place) {
   return tiles_[key] = {box, std::move(made)};
 }
 
-std::span<const Refined> Refinement::of_line(const Line& line) {
-  if (std::exchange(last_first_, line.first) == line.first) return line_;
+std::vector<Refined> Refinement::of_line(const Line& line) {
   const engine::Program& program = formula_.program;
   const engine::Order order = engine::order_of(result_->axes);
   const auto along = std::ranges::find_if(order, [&](int axis) {
     return result_->strides[axis] == line.step && program.whole().count[axis] > 1;
   });
-  line_.resize(line.count);
+  std::vector<Refined> refined(line.count);
   for (std::int64_t done = 0; done < line.count;) {
     const engine::PerAxis place = program.place_of(*result_, line.index(done));
     const auto& [box, made] = tile_at(place);
@@ -115,10 +111,10 @@ std::span<const Refined> Refinement::of_line(const Line& line) {
       step = 1;
       run = std::min(box.first[axis] + box.count[axis] - place[axis], line.count - done);
     }
-    write_refined(made, at, step, std::span(line_).subspan(done, run));
+    write_refined(made, at, step, std::span(refined).subspan(done, run));
     done += run;
   }
-  return line_;
+  return refined;
 }
 
 }  // namespace ulpwise

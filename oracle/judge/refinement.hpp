@@ -25,8 +25,8 @@ class Refinement {
   explicit Refinement(const RefinedFormula& formula) : formula_(formula) {}
 
   void turn_to(const Patch& patch);
-  // For a line of that patch. Valid until the next call.
-  std::span<const Refined> of_line(const Line& line);
+  // For a line of that patch.
+  std::vector<Refined> of_line(const Line& line);
 
  private:
   struct Tile {
@@ -42,8 +42,7 @@ class Refinement {
   engine::AxisSet free_axes_ = 0;  // Along these a tile may start and end anywhere.
   engine::Box hull_;               // Of the patch.
   std::map<std::pair<engine::PerAxis, engine::PerAxis>, Tile> tiles_;
-  std::int64_t held_ = 0, last_first_ = -1;
-  std::vector<Refined> line_;
+  std::int64_t held_ = 0;
 };
 
 }  // namespace ulpwise

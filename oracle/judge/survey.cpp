@@ -37,7 +37,7 @@ ULPWISE_VECTORISED Tally::Surveyed summary_of(SurveyedRun run, double multiple, 
 }  // namespace
 
 ULPWISE_VECTORISED Strain strain_of(const StrainedLine& line, const Estimates& estimates,
-                                    const Format& format) {
+                                    const Format& format, bool trusts_zeros) {
   const double* inner = line.inner_errors.data();
   const double* value = estimates.value.row(line.row).data();
   const double* radius = estimates.radius.row(line.row).data();
@@ -45,15 +45,17 @@ ULPWISE_VECTORISED Strain strain_of(const StrainedLine& line, const Estimates& e
   const double* got = line.got.data();
   // Some formats overflow to NaN.
   const double radius_without_nan = std::isnan(format.round(infinity)) ? 0 : infinity;
+  const double unknown_floor = trusts_zeros ? -1 : 0;
   const double far_from_overflow = format.max_finite / 2;
   const std::int64_t count = std::ssize(line.got);
   double most = -1, unknowns = 0;
 #pragma omp simd reduction(max : most) reduction(+ : unknowns)
   for (std::int64_t j = 0; j < count; ++j) {
     const double size = std::abs(value[j]) + floor[j];
-    const bool is_close = ((radius[j] < floor[j] / 16) |
-                           (is_plainly_off(inner[j], radius[j], floor[j]) & (floor[j] > 0))) &
-                          (size < far_from_overflow);
+    const bool is_close =
+        ((radius[j] < floor[j] / 16) |
+         (is_plainly_off(inner[j], radius[j], floor[j]) & (floor[j] > unknown_floor))) &
+        (size < far_from_overflow);
     const bool is_wrong_nan = (got[j] != got[j]) & (radius[j] < radius_without_nan);
     const double known = (is_close | is_wrong_nan) ? 1 : 0;
     const double floors = inner[j] != passes_screen ? inner[j] / floor[j] : -1;

@@ -26,7 +26,9 @@ struct Strain {
   bool has_unknowns = false;
 };
 
-Strain strain_of(const StrainedLine& line, const Estimates& estimates, const Format& format);
+// With `trusts_zeros`, a floor of zero is taken for exact arithmetic, and not as unknown.
+Strain strain_of(const StrainedLine& line, const Estimates& estimates, const Format& format,
+                 bool trusts_zeros = false);
 
 // Adds the line's elements that did not pass, with budgets of `multiple` times their floors.
 void survey(const StrainedLine& strained, const Line& line, const Estimates& estimates,

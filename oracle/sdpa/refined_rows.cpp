@@ -12,19 +12,6 @@ namespace {
 
 constexpr std::int64_t refined_tile_keys = 128;
 
-// Knuth's two-sum.
-Settled exact_sum(double x, double y) {
-  const double high = x + y, of_y = high - x;
-  return {high, (x - (high - of_y)) + (y - of_y)};
-}
-
-Settled exact_product(double x, double y) { return {x * y, std::fma(x, y, -(x * y))}; }
-
-Refined refined_from(long double value, double radius) {
-  const auto high = static_cast<double>(value);
-  return {{high, static_cast<double>(value - high)}, radius};
-}
-
 struct ScoreSteps {
   Settled factor;
   double slope, shift;
@@ -200,15 +187,15 @@ class RefinedRows {
     for (std::int64_t c = 0; c < width_; ++c) {
       const long double sum = static_cast<long double>(high_o_(i, c)) + low_o_(i, c);
       const double radius = relative * estimates_.largest_values[c] + keys * 0x1p-1000;
-      row.o.push_back(refined_from(sum / total * factor, radius * std::abs(factor) + 0x1p-1000));
+      row.o.push_back(
+          {in_two_doubles(sum / total * factor), radius * std::abs(factor) + 0x1p-1000});
     }
     const long double unit = arguments_.lse.base_two ? std::numbers::log2e_v<long double> : 1;
     const long double log_total = std::log(total);
     const auto sizes = static_cast<double>(std::abs(shift) + std::abs(log_total));
-    row.lse = {refined_from((shift + log_total) * unit, 1.5 * (relative + 0x1p-61 * sizes))};
+    row.lse = {{in_two_doubles((shift + log_total) * unit), 1.5 * (relative + 0x1p-61 * sizes)}};
     // A key that a mask hides may hold anything.
-    const auto is_finite = [](const Refined& x) { return std::isfinite(x.exact.high + x.radius); };
-    return std::ranges::all_of(row.o, is_finite) ? row : RefinedRow();
+    return {if_finite(std::move(row.o)), if_finite(std::move(row.lse))};
   }
 
   const AttentionArguments& arguments_;

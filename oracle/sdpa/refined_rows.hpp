@@ -6,7 +6,7 @@
 
 namespace ulpwise {
 
-// Both are empty for a row that is left to the formula.
+// Each is empty where it is left to the formula.
 struct RefinedRow {
   std::vector<Refined> o, lse;
 };

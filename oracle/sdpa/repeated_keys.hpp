@@ -12,21 +12,24 @@ class RepeatedKeys {
  public:
   explicit RepeatedKeys(const AttentionArguments& arguments) : arguments_(arguments) {}
 
-  // For a row of finite inputs. False for one with many different keys, a mask or a bias.
+  // For a row of finite inputs. False for one with ALiBi, or many different keys or biases.
   bool raise_floors(const Query& query, const Arithmetic& arithmetic, std::span<double> floors);
 
  private:
   struct Group {
-    std::vector<double> key;
+    std::size_t kind = 0;
     std::vector<double> sum, size;  // Of v and of |v|.
-    double count = 0;
+    double bias = 0, count = 0;
   };
 
+  std::size_t kind_of(const Query& query, std::int64_t key);
   bool gather(const Query& query);
   Weights weights_of(const Query& query, const Arithmetic& arithmetic) const;
 
   const AttentionArguments& arguments_;
-  Range gathered_;
+  std::vector<double> gathered_;  // The bias of each key that is in a group, and -inf for the rest.
+  std::vector<std::vector<double>> different_keys_;
+  std::vector<std::optional<std::size_t>> kinds_;  // Which of those each key is.
   std::vector<Group> groups_;
   bool has_many_ = false;
 };

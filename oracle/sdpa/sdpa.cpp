@@ -36,7 +36,7 @@ class AttentionBlock {
            repeated_.raise_floors(queries_[row], arithmetic_.of_values, o.floor.row(row));
   }
 
-  std::span<const Refined> refined(bool of_lse, std::int64_t row) {
+  std::vector<Refined> refined(bool of_lse, std::int64_t row) {
     estimates(of_lse);
     if (refined_.empty()) refined_ = refine_rows(arguments_, queries_, *estimates_);
     return of_lse ? refined_[row].lse : refined_[row].o;

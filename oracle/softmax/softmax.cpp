@@ -4,6 +4,7 @@
 #include "oracle/budget/sum.hpp"
 #include "oracle/numbers/load.hpp"
 #include "oracle/numbers/row_math.hpp"
+#include "oracle/softmax/refined_row.hpp"
 #include "oracle/softmax/rows.hpp"
 #include "oracle/vectorised.hpp"
 
@@ -133,6 +134,10 @@ class SoftmaxBlock {
   const std::vector<Line>& lines() const { return lines_; }
   const Estimates& estimates() const { return rows_.blends() ? blended_ : plain_; }
 
+  std::vector<Refined> refined(std::int64_t i) const {
+    return rows_.blends() ? std::vector<Refined>() : refined_softmax(x_.row(i), rows_.log);
+  }
+
   Expectation expect(std::int64_t i, std::int64_t j) {
     const Bounded exact{estimates().value(i, j), estimates().radius(i, j)};
     const bool is_positive = !rows_.log && !rows_.blends() && x_(i, j) > -infinity;
@@ -188,6 +193,7 @@ class Softmax final : public Operation {
              .lines = made->lines(),
              .expect = [=](std::int64_t i, std::int64_t j) { return made->expect(i, j); },
              .estimate = [=]() -> const Estimates& { return made->estimates(); },
+             .refine = [=](std::int64_t i) { return made->refined(i); },
              .floors_track_budgets = true,
              .logarithm = rows_.log && !rows_.blends()}};
   }

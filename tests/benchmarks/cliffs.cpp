@@ -25,6 +25,7 @@ std::vector<Keys> subjects() {
   return {work::attention,
           with(work::attention, {{"op", "sdpa-backward"}, {"seq_q", "2048"}, {"heads", "4"}}),
           work::gemm,
+          with(work::gemm, {{"activation", "none"}}),
           work::softmax,
           rows,
           with(rows, {{"op", "rms-norm-backward"}}),

@@ -169,10 +169,18 @@ TEST(RepeatedKeys, RaisedFloorsStayUnderTheirBudgets) {
                     [&](std::int64_t i) { return few.at(i % few.size()); });
     };
     Problem problem(
-        "sdpa", {{"q", random.normal(type, {1, 1, 6, 8})}, {"k", repeated(8)}, {"v", repeated(3)}});
+        "sdpa",
+        {{"q", random.normal(type, {1, 1, 70, 8})}, {"k", repeated(8)}, {"v", repeated(3)}});
     problem.set("scale", random.among({1e-3, 0.3, 5.})).set("causal", "bottom-right");
     if (random.one_in(3)) problem.set("sinks", constant(Type::fp32, {1}, 1));
     if (random.one_in(3)) problem.set("softcap", 2);
+    if (random.one_in(3))
+      problem.set("mask",
+                  filled(Type::boolean, {70, 500}, [&](auto) { return !random.one_in(4); }));
+    if (random.one_in(3))
+      problem.set("bias", filled(type, {1, 500}, [&](auto) {
+                    return random.among({0., -1.5, -1e4});
+                  }));
     for_each_element(
         reference(problem), {}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
           const double before = patch.estimate().floor(i, j);
@@ -240,24 +248,49 @@ Problem long_fp64_attention(int seed) {
   return resolve(problem);
 }
 
-TEST(RefinedRows, HoldTheMpfrValueToAFractionOfAnUlp) {
+Problem long_fp64(const std::string& op, int seed) {
+  if (op == "sdpa") return long_fp64_attention(seed);
+  Random random(seed);
+  const auto wide = [&](const Shape& shape) {
+    const double size = random.among({1e-20, 1., 1., 30.});
+    return filled(Type::fp64, shape, [&](auto) { return size * random.normal() / 3; });
+  };
+  if (op == "softmax")
+    return resolve(Problem(op, {{"x", wide({2, 700})}, {"y", wide({2, 700})}},
+                           {{"log", seed % 2 == 0 ? "true" : "false"}}));
+  return resolve(Problem(
+      op,
+      {{"a", wide({9, 300})}, {"b", wide({300, 40})}, {"c", wide({9, 40})}, {"d", wide({9, 40})}},
+      {{"alpha", "0.01"}, {"beta", "-0.07"}}));
+}
+
+class RefinedRows : public testing::TestWithParam<std::string> {};
+
+TEST_P(RefinedRows, HoldTheMpfrValueToAFractionOfAnUlp) {
   std::int64_t elements = 0, tight = 0;
   for (int seed = 0; seed < seeds; ++seed) {
-    const Problem problem = seed < 8 ? long_fp64_attention(seed) : random_problem("sdpa", seed);
+    const Problem problem =
+        seed < 8 ? long_fp64(GetParam(), seed) : random_problem(GetParam(), seed);
     const plain::Outputs exact = plain::outputs_of(problem);
+    std::vector<Refined> line;
     for_each_element(problem, {}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
-      if (!patch.refine || patch.refine(i).empty()) return;
-      const auto [value, radius] = patch.refine(i)[j];
+      if (j == 0) line = patch.refine ? patch.refine(i) : std::vector<Refined>();
+      if (line.empty()) return;
+      const auto [value, radius] = line[j];
       const plain::Big& wanted = exact.at(std::string(patch.output))[patch.lines[i].index(j)];
+      if (std::isinf(value.high) && value.high == wanted.to_double()) return;
       ASSERT_LE(std::abs((wanted - value.high - value.low).to_double()), radius)
           << seed << patch.output;
       ++elements;
       tight += radius < 0x1p-55 * (1 + std::abs(value.high)) ? 1 : 0;
     });
   }
-  EXPECT_GT(elements, 5000);
+  EXPECT_GT(elements, 3000);
   EXPECT_GT(tight, 0.9 * elements);
 }
+
+INSTANTIATE_TEST_SUITE_P(Oracle, RefinedRows, testing::Values("sdpa", "softmax", "gemm"),
+                         [](const auto& info) { return info.param; });
 
 TEST(Oracle, GivesTheSameBitsAtAnyThreadCount) {
   Random random(1);

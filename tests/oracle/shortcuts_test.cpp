@@ -284,6 +284,19 @@ TEST(GemmSurvey, KnowsWhichColumnsAreOffAcrossItsTiles) {
     ASSERT_EQ(judgement.places_off[0][1][column], column % 8 == 3) << column;
 }
 
+TEST(GemmSurvey, CountsWhatIsOffWhereSumsAreExact) {
+  Random random(7);
+  const auto whole = [&](const Shape& shape) {
+    return filled(fp16, shape, [&](Index) { return random.below(7) - 3; });
+  };
+  Problem problem = reference(Problem("gemm", {{"a", whole({500, 30})}, {"b", whole({30, 700})}}));
+  problem.set("d", mapped(problem.tensor("d"), fp16,
+                          [](double x, Index i) { return i % 5 == 0 ? x + 1 : x; }));
+  const Findings findings = judge(problem, {}).findings;
+  EXPECT_THAT(findings.notes, testing::Contains(testing::HasSubstr("estimates")));
+  EXPECT_EQ(findings.outputs[0].elements_off, 500 * 700 / 5);
+}
+
 INSTANTIATE_TEST_SUITE_P(Oracle, Survey, testing::Values("sdpa", "softmax", "gemm"),
                          [](const auto& info) { return info.param; });
 
