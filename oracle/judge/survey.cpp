@@ -5,6 +5,11 @@
 namespace ulpwise {
 namespace {
 
+// A NaN is beyond even a floor that is infinite.
+double in_floors(double inner_error, double floor) {
+  return inner_error < infinity ? inner_error / floor : infinity;
+}
+
 struct SurveyedRun {
   const double *got, *inner_errors, *value, *floor;
   std::int64_t count;
@@ -16,7 +21,7 @@ ULPWISE_VECTORISED Tally::Surveyed summary_of(SurveyedRun run, double multiple, 
 #pragma omp simd reduction(+ : elements, off, zeros_off, wrong_class) reduction(max : max_error)
   for (std::int64_t j = 0; j < run.count; ++j) {
     const double inner = run.inner_errors[j];
-    const double used = inner > 0 ? inner / (multiple * run.floor[j]) : 0;
+    const double used = inner > 0 ? in_floors(inner, run.floor[j]) / multiple : 0;
     const double is_off = used > 1 ? 1 : 0;
     const double error = std::abs(run.got[j] - run.value[j]);
     const double counted = inner > 0 && inner < infinity ? error : 0;
@@ -44,7 +49,7 @@ ULPWISE_VECTORISED Strain strain_of(const StrainedLine& line, const Estimates& e
   const double* floor = estimates.floor.row(line.row).data();
   const double* got = line.got.data();
   // Some formats overflow to NaN.
-  const double radius_without_nan = std::isnan(format.round(infinity)) ? 0 : infinity;
+  const double most_without_nan = std::isnan(format.round(infinity)) ? 0 : infinity;
   const double unknown_floor = trusts_zeros ? -1 : 0;
   const double far_from_overflow = format.max_finite / 2;
   const std::int64_t count = std::ssize(line.got);
@@ -56,15 +61,17 @@ ULPWISE_VECTORISED Strain strain_of(const StrainedLine& line, const Estimates& e
         ((radius[j] < floor[j] / 16) |
          (is_plainly_off(inner[j], radius[j], floor[j]) & (floor[j] > unknown_floor))) &
         (size < far_from_overflow);
-    const bool is_wrong_nan = (got[j] != got[j]) & (radius[j] < radius_without_nan);
+    const bool is_wrong_nan =
+        (got[j] != got[j]) & (std::abs(value[j]) + radius[j] < most_without_nan);
     const double known = (is_close | is_wrong_nan) ? 1 : 0;
-    const double floors = inner[j] != passes_screen ? inner[j] / floor[j] : -1;
+    const double floors = inner[j] != passes_screen ? in_floors(inner[j], floor[j]) : -1;
     unknowns += inner[j] != passes_screen ? 1 - known : 0;
     most = floors > most ? floors : most;
   }
   if (unknowns > 0) return {.has_unknowns = true};
   std::int64_t column = 0;
-  while (inner[column] == passes_screen || inner[column] / floor[column] != most) ++column;
+  while (inner[column] == passes_screen || in_floors(inner[column], floor[column]) != most)
+    ++column;
   return {column, most};
 }
 

@@ -10,7 +10,8 @@ namespace ulpwise {
 namespace {
 
 template <typename T>
-void multiply(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form, Extremes<T> extremes) {
+void multiply(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form,
+              Extremes<T> extremes) {
   using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   const Eigen::Map<const Matrix> left(a.data, a.rows, a.columns);
   const Eigen::Map<const Matrix> right(b.data, b.rows, b.columns);

@@ -25,7 +25,8 @@ void multiply(Panel<float> a, Panel<float> b, Panel<float> out, Product form) {
   fastest_for(a, out).fp32(read_only(a), read_only(b), out, form, {});
 }
 
-void multiply(Panel<double> a, Panel<double> b, Panel<double> out, Product form, Extremes<double> extremes) {
+void multiply(Panel<double> a, Panel<double> b, Panel<double> out, Product form,
+              Extremes<double> extremes) {
   fastest_for(a, out).fp64(read_only(a), read_only(b), out, form, extremes);
 }
 

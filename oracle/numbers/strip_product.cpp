@@ -49,7 +49,8 @@ class Strip {
 
   void multiply(Panel<const T> a, Panel<T> out, bool adds, Extremes<T> extremes) const {
     if (columns_ > width - lanes) return multiply_all<strip_vectors>(a, out, adds, extremes);
-    if (columns_ > width - 2 * lanes) return multiply_all<strip_vectors - 1>(a, out, adds, extremes);
+    if (columns_ > width - 2 * lanes)
+      return multiply_all<strip_vectors - 1>(a, out, adds, extremes);
     multiply_all<strip_vectors - 2>(a, out, adds, extremes);
   }
 

@@ -26,7 +26,7 @@ bool can_be_none(std::string_view op, const std::string& key) {
 // Small integers take rounding and order out of a sum, and `position` shows which term went where.
 std::vector<Experiment> experiments_for(const Case& failing) {
   std::vector<Experiment> experiments{{"with inputs=integers", {{"inputs", "integers"}}},
-                            {"with inputs=position", {{"inputs", "position"}}}};
+                                      {"with inputs=position", {{"inputs", "position"}}}};
   // Then every tile is cut in the same place.
   if (failing.has("schedule"))
     experiments.insert(
@@ -42,8 +42,9 @@ std::vector<Experiment> experiments_for(const Case& failing) {
   for (const std::string& dropped : tensors) {
     std::vector<std::string> rest = tensors;
     std::erase(rest, dropped);
-    experiments.push_back({"without " + dropped,
-                      {{"with", rest.empty() ? "none" : fmt::to_string(fmt::join(rest, "+"))}}});
+    experiments.push_back(
+        {"without " + dropped,
+         {{"with", rest.empty() ? "none" : fmt::to_string(fmt::join(rest, "+"))}}});
   }
   return experiments;
 }

@@ -271,6 +271,30 @@ TEST_P(Survey, APassNeverRestsOnOne) {
   EXPECT_NEAR(quick.outputs[0].element_used, used, 0.01 * used);
 }
 
+TEST(NanSurvey, ANanThatIsRightIsNotCounted) {
+  Random random(8);
+  const Tensor x =
+      filled(fp16, {6000, 64}, [&](Index i) { return i % 128 == 0 ? NAN : random.normal(); });
+  Problem problem = reference(Problem("softmax", {{"x", x}}));
+  problem.set("y", mapped(problem.tensor("y"), fp16, [](double y, Index) { return 2 * y; }));
+  EXPECT_EQ(judge(problem, {}).findings.outputs[0].elements_off, 3000 * 64);
+}
+
+TEST(NanSurvey, ScoresThatOverflowLeaveNoDoubtThatANanIsWrong) {
+  Random random(9);
+  const Tensor huge =
+      filled(bf16, {1, 1, 1100, 128}, [&](Index) { return 1e30 * random.normal(); });
+  const Tensor nans = constant(bf16, huge.shape(), NAN);
+  const Tensors inputs{{"q", huge}, {"k", huge}, {"v", huge}};
+  for (const Problem& problem :
+       {Problem("sdpa", inputs).set("o", nans),
+        Problem("sdpa-backward", inputs).set("do", huge).set("dk", nans)}) {
+    const Findings findings = judge(resolve(problem), {}).findings;
+    EXPECT_THAT(findings.notes, testing::Contains(testing::HasSubstr("estimates")));
+    EXPECT_EQ(findings.outputs[0].wrong_class, nans.size());
+  }
+}
+
 TEST(GemmSurvey, KnowsWhichColumnsAreOffAcrossItsTiles) {
   Random random(6);
   Problem problem = reference(Problem(
