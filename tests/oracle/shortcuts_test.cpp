@@ -283,7 +283,7 @@ TEST(NanSurvey, ANanThatIsRightIsNotCounted) {
 TEST(NanSurvey, ScoresThatOverflowLeaveNoDoubtThatANanIsWrong) {
   Random random(9);
   const Tensor huge =
-      filled(bf16, {1, 1, 1100, 128}, [&](Index) { return 1e30 * random.normal(); });
+      filled(bf16, {1, 1, 1600, 128}, [&](Index) { return 1e30 * random.normal(); });
   const Tensor nans = constant(bf16, huge.shape(), NAN);
   const Tensors inputs{{"q", huge}, {"k", huge}, {"v", huge}};
   for (const Problem& problem :
