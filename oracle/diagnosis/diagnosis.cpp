@@ -13,6 +13,7 @@ namespace {
 using namespace engine;
 
 constexpr std::size_t most_causes = 3, most_outputs_searched = 2;
+constexpr std::string_view flushing = "flush-subnormals";
 
 Cause cause_of(const Explanation& explanation) {
   const Fitted& fitted = explanation.fitted;
@@ -101,6 +102,14 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
   findings.passes_under = clauses_that_pass(question, judgement, options, result.causes, clauses);
   if (!findings.passes_under.empty() && share_judged_again(findings) < 1)
     findings.notes.emplace_back("weaker contracts were tried on a sample of the rows");
+  // The search sees little of an error of a few subnormals, but the clause's pass shows it.
+  const auto has_only_zeros = [](const OutputFindings& output) {
+    return output.zeros_off == output.elements_off;
+  };
+  if (result.causes.empty() && !judgement.off.empty() &&
+      std::ranges::count(findings.passes_under, flushing) > 0 &&
+      std::ranges::all_of(findings.outputs, has_only_zeros))
+    result = {{{std::string(flushing), "all that is off is zero, where the exact value is tiny"}}};
   const bool unexplained = result.causes.empty();
   findings.causes.insert(findings.causes.end(), result.causes.begin(), result.causes.end());
   for (const Cause& cause : patterns_in(judgement, unexplained)) {

@@ -53,6 +53,27 @@ ULPWISE_VECTORISED bool has_vague_column(std::span<const double> radii,
   return vague > 0;
 }
 
+struct FloorRates {
+  double scale;  // Of the sums, which are not yet normalised.
+  double of_probabilities, of_magnitude, of_swing, of_denominator, of_operands;
+};
+
+// Two terms in quadrature are at least their sum over the root of 2.
+ULPWISE_VECTORISED void write_floors(FloorRates rates, const float* sizes, const float* squares,
+                                     RowEstimates row) {
+#pragma omp simd
+  for (std::size_t c = 0; c < row.floor.size(); ++c) {
+    const double magnitude = rates.scale * sizes[c];
+    const double spread = rates.scale * floor_sigmas * std::sqrt(squares[c]);
+    const double least = std::abs(row.value[c]) - row.radius[c], o = least > 0 ? least : 0;
+    const double of_sum = rates.of_swing * o + rates.of_magnitude * magnitude;
+    const double of_both = 0.7 * (of_sum + rates.of_denominator * o);
+    const double summed = (of_sum > of_both ? of_sum : of_both) + rates.of_operands * magnitude;
+    const double rounded = rates.of_probabilities * (spread < magnitude ? spread : magnitude);
+    row.floor[c] = 0.99 * (rounded > summed ? rounded : summed);
+  }
+}
+
 struct NarrowSizes {
   NarrowMatrix sizes, squares;
 
@@ -104,7 +125,7 @@ class OnlineRows {
           std::isfinite(relative + rows_[i].total + largest(made.o.radius.row(i)));
       made.maxima.push_back(is_known ? rows_[i].max : not_a_number);
       finish_lse(i, relative, arithmetic.of_values, made.lse);
-      if (floors_) set_floors(i, arithmetic.of_values, made.o.floor.row(i));
+      if (floors_) set_floors(i, arithmetic.of_values, made.o);
     }
     if (floors_ && arithmetic.of_values.compute.bits() < 64 && are_many_vague(made.o))
       sharpen(arithmetic.of_values, made);
@@ -360,25 +381,25 @@ class OnlineRows {
                                 arithmetic.probabilities.relative / std::sqrt(row.band.count + 1.0);
   }
 
-  // Four sigmas, or the cap, of the larger of two terms: the rounded probabilities, and the PV sum,
-  // whose widest segment is at least the average one.
-  void set_floors(std::int64_t i, const Arithmetic& arithmetic, std::span<double> floors) const {
+  // Four sigmas, or the cap, of the rounded probabilities, or of the PV sum and the denominator.
+  // That sum swings at least as far as o, and its widest segment is at least the average one.
+  void set_floors(std::int64_t i, const Arithmetic& arithmetic, Estimates& out) const {
     const Row& row = rows_[i];
     const double scale =
-        row.total > 0 ? 0.99 * std::abs(arguments_.value_factor(queries_[i])) / row.total : 0;
+        row.total > 0 ? std::abs(arguments_.value_factor(queries_[i])) / row.total : 0;
     const std::int64_t steps = row.band.count;
     const std::int64_t whole_segments = steps / segment_length(steps);
-    const auto segments = static_cast<double>(whole_segments + 1);
     const double usual_share = arithmetic.accumulator.bits() == 16 ? 0.5 : 1;
-    const double of_sum =
-        2 * usual_share * arithmetic.accumulator.unit_roundoff * std::sqrt(steps / 3.0) / segments +
-        (arithmetic.tf32 ? 0.66 * tf32_error : 0);
-    for (std::int64_t c = 0; c < o_.columns(); ++c) {
-      const double magnitude = sums_.sizes(i, c);
-      const double spread = floor_sigmas * std::sqrt(sums_.squares(i, c));
-      floors[c] = scale * std::max(arithmetic.probabilities.relative * std::min(spread, magnitude),
-                                   of_sum * magnitude);
-    }
+    const double roundings = floor_sigmas * std::sqrt(steps);
+    const double of_sum = usual_share * arithmetic.accumulator.unit_roundoff * roundings;
+    write_floors({.scale = scale,
+                  .of_probabilities = arithmetic.probabilities.relative,
+                  .of_magnitude = of_sum / static_cast<double>(2 * whole_segments + 2),
+                  .of_swing = of_sum,
+                  .of_denominator = arithmetic.u() * roundings,
+                  .of_operands = arithmetic.tf32 ? 0.66 * tf32_error : 0},
+                 sums_.sizes.row(i).data(), sums_.squares.row(i).data(),
+                 {o_.row(i), out.radius.row(i), out.floor.row(i)});
   }
 
   const AttentionArguments& arguments_;

@@ -158,20 +158,24 @@ TEST(AttentionBackward, TheAcceleratorHasTheFormulasValuesAndAboutItsBudgets) {
 Problem long_backward(double scores) {
   Random random(2);
   const auto normal = [&] { return random.normal(Type::bf16, {1, 1, 1040, 16}); };
-  const Problem forward("sdpa", {{"q", normal()}, {"k", normal()}, {"v", normal()}},
+  const Tensor q =
+      filled(Type::bf16, {1, 1, 1040, 16}, [&](auto) { return 4 * scores * random.normal(); });
+  const Problem forward("sdpa", {{"q", q}, {"k", normal()}, {"v", normal()}},
                         {{"causal", "top-left"}});
-  return backward_problem(Problem(forward).set("scale", scores / 4), normal(), {"q", "k", "v"});
+  return backward_problem(Problem(forward).set("scale", 1. / 16), normal(), {"q", "k", "v"});
 }
 
 // A kernel in fp32, whose scores are each moved by as much as `share` of the products' sizes, in
 // its forward pass and again in its backward pass.
-Problem with_moved_scores(Problem problem, double share) {
+Problem with_moved_scores(Problem problem, double share, bool flushes = false) {
   Random random(3);
   const Tensor &q = problem.tensor("q"), &k = problem.tensor("k"), &v = problem.tensor("v");
   const Tensor& d_o = problem.tensor("do");
   const std::int64_t rows = q.shape()[2], width = q.shape()[3];
   const double scale = problem.number("scale");
-  const auto rounded = [](double x) { return format_of(Type::bf16).round(x); };
+  const auto rounded = [&, &bf16 = format_of(Type::bf16)](double x) {
+    return flushes && std::abs(x) < bf16.min_normal ? 0 : bf16.round(x);
+  };
   const auto values = [](const Tensor& x) {
     std::vector<double> all(x.size());
     load(x, 0, 1, all);
@@ -201,7 +205,7 @@ Problem with_moved_scores(Problem problem, double share) {
     }
     for (std::int64_t j = 0; j <= i; ++j) {
       const double p = std::exp(second[j] - top) / total;
-      const double ds = rounded(p * (dp[j] - weighted / total)) * scale;
+      const double ds = rounded(p * (dp[j] - weighted / total) * scale);
       for (std::int64_t d = 0; d < width; ++d) {
         dq[i * width + d] += ds * ks[j * width + d];
         dk[j * width + d] += ds * qs[i * width + d];
@@ -224,6 +228,16 @@ TEST(AttentionBackward, LargeScoresStayOnTheTiledPathAndStillShowAWrongGradient)
     problem = with_moved_scores(problem, 1024 * 0x1p-24);
     EXPECT_EQ(check(problem, {}, {.diagnose = false}).outcome(), Outcome::fail) << scores;
   }
+}
+
+TEST(AttentionBackward, AFlushedDsNeedsItsClauseAndNoFormula) {
+  const Problem problem = with_moved_scores(long_backward(100), 0, true);
+  const Contract flushing("flush-subnormals");
+  ASSERT_NE(make_tiled_sdpa_backward(problem, {flushing}), nullptr);
+  EXPECT_EQ(check(problem, {}, {.diagnose = false}).outcome(), Outcome::fail);
+  EXPECT_NE(check(problem, flushing, {.diagnose = false}).outcome(), Outcome::fail);
+  problem.tensor("k").set(7, 1e-39);
+  EXPECT_EQ(make_tiled_sdpa_backward(problem, {flushing}), nullptr);
 }
 
 TEST(AttentionBackward, ScoresThatFp32CannotTellApartGiveNoPassButShowANan) {

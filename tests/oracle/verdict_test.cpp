@@ -161,6 +161,17 @@ TEST(Contract, AChipBringsItsMatrixUnit) {
   EXPECT_THROW(Contract("tf33"), BadInput);
 }
 
+TEST(Diagnosis, AFewFlushedOutputsAreNotCalledUnwritten) {
+  Random random(3);
+  const Tensor a =
+      filled(bf16, {300, 1}, [&](auto i) { return i == 77 ? 0x1p-124 : 1 + random.below(9); });
+  const Tensor b =
+      filled(bf16, {1, 300}, [&](auto i) { return i == 5 ? 0x1p-3 : 1 + random.below(9); });
+  const Problem problem = reference(Problem("gemm", {{"a", a}, {"b", b}}));
+  problem.tensor("d").set(77 * 300 + 5, 0);
+  EXPECT_EQ(check(problem).findings().causes.at(0).name, "flush-subnormals");
+}
+
 TEST(Diagnosis, SaysSoWhenNothingFits) {
   Random random(9);
   const Problem problem =

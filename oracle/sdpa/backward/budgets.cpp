@@ -164,7 +164,7 @@ std::vector<Expectation> expect_by_key(const Heads& heads, std::int64_t key_head
       Term own = sum.of_weights(is_dk ? "rounding of P, dS and O" : "rounding of P", d);
       if (sums.size() > 1) {
         const double most = std::abs(part) + own.worst, size = rules.stored.unit_roundoff * most;
-        const double lost = std::min(most, rules.stored.min_positive);
+        const double lost = std::min(most, rules.most_lost());
         join(own, sum.term("rounding of a head's part", size * std::numbers::inv_sqrt3, lost,
                            size + lost));
       }

@@ -115,6 +115,8 @@ QueryTerms terms_of_row(const Heads& heads, std::int64_t query_head, std::int64_
   if (top == 0) return {};
   terms.of_p = error_with(k_norm, terms.lse);
   terms.of_dp = rules.dot_error(std::ssize(d_o)) * std::sqrt(squared_norm(d_o)) * shared.v_norm;
+  if (rules.arithmetic.flushes_sums)
+    terms.of_dp += 2 * static_cast<double>(d_o.size()) * rules.arithmetic.compute.min_normal;
   terms.delta = std::transform_reduce(p.begin(), p.end(), dp.begin(), 0.0);
   if (terms.of_p >= unbounded_error) return terms;
   if (!has_o || !has_lse) rules.add_forward_errors(terms, p, dp, top);

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "oracle/formula/operation.hpp"
+#include "oracle/numbers/load.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/sdpa/backward/lines.hpp"
@@ -38,6 +39,14 @@ std::vector<Expectation> unbounded_if(bool is_unbounded, std::vector<Expectation
   return line;
 }
 
+bool has_subnormals(const Tensor& tensor) {
+  if (!is_floating(tensor.type())) return false;
+  const double normal = format_of(tensor.type()).min_normal;
+  std::vector<double> values(tensor.size());
+  load(row_major(tensor), 0, 1, values);
+  return std::ranges::any_of(values, [&](double x) { return x != 0 && std::abs(x) < normal; });
+}
+
 bool is_covered(const Problem& problem, const AttentionArguments& arguments,
                 const Evaluation& evaluation) {
   const Type type = arguments.q_type;
@@ -50,13 +59,22 @@ bool is_covered(const Problem& problem, const AttentionArguments& arguments,
     return starts.at(0) == 0 &&
            starts.at(starts.size() - 1) == static_cast<double>(problem.tensor(tensor).shape()[0]);
   };
-  return evaluation.budgets &&
-         (evaluation.contract.name() == "default" || evaluation.contract.name() == "ties-away") &&
+  const auto is_known = [](const std::string& clause) {
+    return clause == "ties-away" || clause == "flush-subnormals";
+  };
+  // A flushed input is another problem, which only the formula describes.
+  const auto loses_inputs = [&] {
+    return matrix_arithmetic(evaluation.contract, type, type, type).flushes_operands &&
+           std::ranges::any_of(problem.tensors(), [&](const auto& named) {
+             return std::ranges::count(output_names(problem), named.first) == 0 &&
+                    has_subnormals(named.second);
+           });
+  };
+  return evaluation.budgets && std::ranges::all_of(evaluation.contract.clauses(), is_known) &&
          bytes_per_element(type) == 2 && arguments.k_type == type && arguments.v_type == type &&
          problem.tensor("do").type() == type && arguments.head_size * arguments.value_size > 0 &&
-         !matrix_arithmetic(evaluation.contract, type, type, type).flushes_operands &&
          !has_any({"keep", "softcap", "dbias", "dsinks"}) && fills("q_offsets", "q") &&
-         fills("kv_offsets", "k") && (problem.has("o") || !problem.has("lse"));
+         fills("kv_offsets", "k") && (problem.has("o") || !problem.has("lse")) && !loses_inputs();
 }
 
 class Backward final : public Operation {

@@ -139,7 +139,7 @@ void Rules::add_forward_errors(QueryTerms& terms, std::span<const double> p,
                                std::span<const double> dp, double top) const {
   const Likeness alike(p, stored);
   const ForwardSums sums = forward_sums(p, dp.data(), alike.counts.data(), top * stored.min_normal,
-                                        top * std::max(stored.min_positive, flushed_exponential));
+                                        top * std::max(most_lost(), flushed_exponential));
   const double u = stored.unit_roundoff, sigma = even * alike.widening * u;
   const auto count = static_cast<double>(p.size());
   const double of_sum = even * fp32_u * count;  // As if all its roundings were alike.
@@ -163,7 +163,7 @@ void Rules::add_stored_o_errors(QueryTerms& terms, std::span<const float> o,
     const double term = std::abs(o[d] * d_o[d]);
     variance += alike.variance_factor(d) * term * term / 3;
     sizes += term;
-    if (std::abs(o[d]) < stored.min_normal) underflow += stored.min_positive * std::abs(d_o[d]);
+    if (std::abs(o[d]) < stored.min_normal) underflow += most_lost() * std::abs(d_o[d]);
   }
   Budget of_sums;
   add_accumulation(of_sums, Sum::unordered(static_cast<double>(keys), sizes, magnitude, 1),
@@ -195,14 +195,13 @@ void Rules::weigh_keys(std::span<const double> p, const double* dp, const QueryT
   const double of_weight = 2 * (u + query.of_p);
   const QueryTerms own{query.lse, query.delta, query.of_p + of_weight * query.of_lse.worst,
                        query.of_dp + of_weight * query.of_delta.worst};
-  along_keys(p, dp, own, {u, stored.min_normal, stored.min_positive, scale}, out);
+  along_keys(p, dp, own, {u, stored.min_normal, most_lost(), scale}, out);
 }
 
 template <typename T>
 void Rules::weigh_queries(std::span<const double> p, const double* dp,
                           const QueryTermsOf<const double*>& queries, Weights<T> out) const {
-  along_queries(p, dp, queries,
-                {stored.unit_roundoff, stored.min_normal, stored.min_positive, scale}, out);
+  along_queries(p, dp, queries, {stored.unit_roundoff, stored.min_normal, most_lost(), scale}, out);
 }
 
 template void Rules::weigh_keys(std::span<const double>, const double*, const QueryTerms&,

@@ -1,6 +1,6 @@
 // A line of dQ, dK or dV is a sum of weights times rows of K, Q or dO. These are the weights, and
-// how far each may be off under the default contract. They follow backward_formula.cpp, but bound a
-// dot product's magnitude by its operands' norms.
+// how far each may be off under the default contract, with or without flushing. They follow
+// backward_formula.cpp, but bound a dot product's magnitude by its operands' norms.
 #pragma once
 
 #include <vector>
@@ -51,6 +51,10 @@ struct Rules {
   Arithmetic arithmetic;  // Of the matrix products.
   double scale;
 
+  // The most that a number below the stored type's normal range loses.
+  double most_lost() const {
+    return arithmetic.flushes_operands ? stored.min_normal : stored.min_positive;
+  }
   // A bound on a dot product's error, against its sum of |a b|.
   double dot_error(std::int64_t length) const;
   // That of a probability, for scores whose sum of |q k| scale is at most `magnitude`.
