@@ -99,6 +99,7 @@ ulpwise_layer(oracle
   sdpa/refined_rows.cpp
   sdpa/repeated_keys.cpp
   sdpa/row.cpp
+  sdpa/row_floors.cpp
   sdpa/sdpa.cpp
   sdpa/vocabulary.cpp
   sdpa/weighted_mean.cpp

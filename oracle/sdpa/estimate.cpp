@@ -1,29 +1,15 @@
 #include "oracle/sdpa/estimate.hpp"
 
-#include "oracle/budget/sum.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/sdpa/close_sums.hpp"
-#include "oracle/sdpa/weights.hpp"
+#include "oracle/sdpa/row_floors.hpp"
 #include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {
 
 constexpr std::int64_t tile_keys = 128;
-// Floors are summed in fp32. Leaving out what is tiny or huge only lowers them, and keeps every
-// product of squares normal.
-constexpr double floor_range = 0x1p30;
-
-ULPWISE_VECTORISED void narrow_sizes(std::span<const double> x, float* sizes, float* squares) {
-#pragma omp simd
-  for (std::size_t i = 0; i < x.size(); ++i) {
-    const double size = std::abs(x[i]);
-    const auto kept = static_cast<float>(size > 1 / floor_range && size < floor_range ? size : 0);
-    sizes[i] = kept;
-    squares[i] = kept * kept;
-  }
-}
 
 ULPWISE_VECTORISED void raise_to(std::span<double> largest, std::span<const double> x) {
 #pragma omp simd
@@ -31,18 +17,6 @@ ULPWISE_VECTORISED void raise_to(std::span<double> largest, std::span<const doub
     const double size = std::abs(x[i]);
     largest[i] = size > largest[i] ? size : largest[i];
   }
-}
-
-// sum p |v| only caps the floor of rounded probabilities. While a part of that sum is over the
-// spread, the rest need not be added.
-ULPWISE_VECTORISED bool exceeds_spread(std::span<const float> sizes,
-                                       std::span<const float> squares) {
-  constexpr auto factor = static_cast<float>(floor_sigmas * floor_sigmas);
-  float short_of_it = 0;
-#pragma omp simd reduction(+ : short_of_it)
-  for (std::size_t c = 0; c < sizes.size(); ++c)
-    short_of_it += sizes[c] * sizes[c] < factor * squares[c] ? 1.F : 0.F;
-  return short_of_it == 0;
 }
 
 ULPWISE_VECTORISED bool has_vague_column(std::span<const double> radii,
@@ -53,45 +27,12 @@ ULPWISE_VECTORISED bool has_vague_column(std::span<const double> radii,
   return vague > 0;
 }
 
-struct FloorRates {
-  double scale;  // Of the sums, which are not yet normalised.
-  double of_probabilities, of_magnitude, of_swing, of_denominator, of_operands;
-};
-
-// Two terms in quadrature are at least their sum over the root of 2.
-ULPWISE_VECTORISED void write_floors(FloorRates rates, const float* sizes, const float* squares,
-                                     RowEstimates row) {
-#pragma omp simd
-  for (std::size_t c = 0; c < row.floor.size(); ++c) {
-    const double magnitude = rates.scale * sizes[c];
-    const double spread = rates.scale * floor_sigmas * std::sqrt(squares[c]);
-    const double least = std::abs(row.value[c]) - row.radius[c], o = least > 0 ? least : 0;
-    const double of_sum = rates.of_swing * o + rates.of_magnitude * magnitude;
-    const double of_both = 0.7 * (of_sum + rates.of_denominator * o);
-    const double summed = (of_sum > of_both ? of_sum : of_both) + rates.of_operands * magnitude;
-    const double rounded = rates.of_probabilities * (spread < magnitude ? spread : magnitude);
-    row.floor[c] = 0.99 * (rounded > summed ? rounded : summed);
-  }
-}
-
-struct NarrowSizes {
-  NarrowMatrix sizes, squares;
-
-  void set(Panel<double> x) {
-    sizes.resize(x.rows, x.columns);
-    squares.resize(x.rows, x.columns);
-    narrow_sizes({x.data, static_cast<std::size_t>(sizes.size())}, sizes.data(), squares.data());
-  }
-};
-
 class OnlineRows {
  public:
   OnlineRows(const AttentionArguments& arguments, std::span<const Query> queries,
              const Arithmetic& arithmetic, const Evaluation& evaluation)
       : arguments_(arguments),
         queries_(queries),
-        floors_(evaluation.budgets),
-        has_narrow_probabilities_(arithmetic.probabilities.relative > 0x1p-12),
         count_(std::ssize(queries)),
         rows_(count_),
         q_(count_, arguments.head_size, 0),
@@ -104,8 +45,7 @@ class OnlineRows {
       rows_[i].max = arguments.sink(queries[i]);
       rows_[i].total = rows_[i].max == -infinity ? 0 : 1;
     }
-    if (floors_)
-      sums_ = {NarrowMatrix(count_, o_.columns(), 0), NarrowMatrix(count_, o_.columns(), 0)};
+    if (evaluation.budgets) floors_.emplace(count_, o_.columns(), arithmetic);
   }
 
   void add_all_tiles() {
@@ -125,7 +65,10 @@ class OnlineRows {
           std::isfinite(relative + rows_[i].total + largest(made.o.radius.row(i)));
       made.maxima.push_back(is_known ? rows_[i].max : not_a_number);
       finish_lse(i, relative, arithmetic.of_values, made.lse);
-      if (floors_) set_floors(i, arithmetic.of_values, made.o);
+      if (!floors_) continue;
+      const double factor = std::abs(arguments_.value_factor(queries_[i]));
+      floors_->finish(i, rows_[i].band.count, rows_[i].total > 0 ? factor / rows_[i].total : 0,
+                      {o_.row(i), made.o.radius.row(i), made.o.floor.row(i)});
     }
     if (floors_ && arithmetic.of_values.compute.bits() < 64 && are_many_vague(made.o))
       sharpen(arithmetic.of_values, made);
@@ -204,16 +147,7 @@ class OnlineRows {
     load_tile(seeing, keys);
     for (std::int64_t i = 0; i < seeing.count; ++i) weigh(seeing.first + i, keys, p_.row(i));
     multiply(p_, v_, o_.panel(seeing), Product::add);
-    if (!floors_) return;
-    narrow_p_.set(p_);
-    narrow_v_.set(v_);
-    multiply(narrow_p_.squares, narrow_v_.squares, sums_.squares.panel(seeing), Product::add);
-    const Range lacking = seeing.trimmed([&](std::int64_t i) {
-      return has_narrow_probabilities_ && exceeds_spread(sums_.sizes.row(i), sums_.squares.row(i));
-    });
-    if (lacking.count == 0) return;
-    multiply(narrow_p_.sizes.panel({lacking.first - seeing.first, lacking.count}), narrow_v_.sizes,
-             sums_.sizes.panel(lacking), Product::add);
+    if (floors_) floors_->add_tile(seeing, p_, v_);
   }
 
   // From a row's dot products with these keys. Those outside its band become zeros.
@@ -236,11 +170,7 @@ class OnlineRows {
       row.max = max;
       row.total *= rescale;
       multiply_by(o_.row(i), rescale);
-      if (floors_) {
-        const auto narrow = static_cast<float>(rescale > 1 / floor_range ? rescale : 0);
-        multiply_by(sums_.sizes.row(i), narrow);
-        multiply_by(sums_.squares.row(i), narrow * narrow);
-      }
+      if (floors_) floors_->rescale(i, rescale);
     }
     row.total += exponentiate(scores, row.shift());
   }
@@ -381,36 +311,14 @@ class OnlineRows {
                                 arithmetic.probabilities.relative / std::sqrt(row.band.count + 1.0);
   }
 
-  // Four sigmas, or the cap, of the rounded probabilities, or of the PV sum and the denominator.
-  // That sum swings at least as far as o, and its widest segment is at least the average one.
-  void set_floors(std::int64_t i, const Arithmetic& arithmetic, Estimates& out) const {
-    const Row& row = rows_[i];
-    const double scale =
-        row.total > 0 ? std::abs(arguments_.value_factor(queries_[i])) / row.total : 0;
-    const std::int64_t steps = row.band.count;
-    const std::int64_t whole_segments = steps / segment_length(steps);
-    const double usual_share = arithmetic.accumulator.bits() == 16 ? 0.5 : 1;
-    const double roundings = floor_sigmas * std::sqrt(steps);
-    const double of_sum = usual_share * arithmetic.accumulator.unit_roundoff * roundings;
-    write_floors({.scale = scale,
-                  .of_probabilities = arithmetic.probabilities.relative,
-                  .of_magnitude = of_sum / static_cast<double>(2 * whole_segments + 2),
-                  .of_swing = of_sum,
-                  .of_denominator = arithmetic.u() * roundings,
-                  .of_operands = arithmetic.tf32 ? 0.66 * tf32_error : 0},
-                 sums_.sizes.row(i).data(), sums_.squares.row(i).data(),
-                 {o_.row(i), out.radius.row(i), out.floor.row(i)});
-  }
-
   const AttentionArguments& arguments_;
   std::span<const Query> queries_;
-  bool floors_, has_narrow_probabilities_;
   std::int64_t count_;
   double factor_ = 1;
   std::vector<Row> rows_;
   Matrix q_, o_, k_, v_, p_;
-  NarrowSizes sums_, narrow_p_, narrow_v_;  // `sums_` holds sum p |v| and sum p^2 v^2.
-  double largest_key_ = 0;                  // Squared.
+  std::optional<RowFloors> floors_;
+  double largest_key_ = 0;  // Squared.
   std::vector<double> largest_value_, bias_;
 };
 
