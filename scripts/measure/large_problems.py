@@ -58,6 +58,7 @@ def timed(check, **problem):
     seconds = time.perf_counter() - start
     if verdict.outcome == "fail":
         print(verdict)
+        print("  under flush-subnormals:", check(**problem, contract="flush-subnormals").outcome)
     return f"{verdict.outcome:12} {verdict.budget_used:5.2f} of budget", seconds
 
 
@@ -79,7 +80,7 @@ def attention(name, dtype):
         print(f"{name:9} {dtype!s:14} {family:20}", *cells, sep="  ", flush=True)
 
 
-def fp64():
+def wide_types():
     def problems(dtype):
         a, b, x = (
             torch.randn(size, size, device="cuda").double() / 3 for size in (2048, 2048, 4096)
@@ -94,15 +95,16 @@ def fp64():
         }
 
     ordinary = problems(torch.float16)
-    for op, (outcome, seconds) in problems(torch.float64).items():
-        print(f"fp64 {op:8} {outcome} {seconds / ordinary[op][1]:4.1f}x", flush=True)
+    for dtype in (torch.float32, torch.float64):
+        for op, (outcome, seconds) in problems(dtype).items():
+            print(f"{dtype} {op:8} {outcome} {seconds / ordinary[op][1]:4.1f}x", flush=True)
 
 
 def main(*names):
     torch.manual_seed(0)
-    for name in names or ("fp64", "flash", "efficient", "cudnn"):
-        if name == "fp64":
-            fp64()
+    for name in names or ("wide-types", "flash", "efficient", "cudnn"):
+        if name == "wide-types":
+            wide_types()
             continue
         for dtype in (torch.bfloat16, torch.float16):
             attention(name, dtype)
