@@ -152,6 +152,7 @@ add_library(ulpwise_diagnosis OBJECT
 ulpwise_configure(ulpwise_diagnosis)
 ulpwise_in_batches(ulpwise_diagnosis)
 target_include_directories(ulpwise_diagnosis PRIVATE include)
+target_link_libraries(ulpwise_diagnosis PRIVATE OpenMP::OpenMP_CXX)
 target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_diagnosis>)
 
 # A matrix product for each vector width, and Eigen's for thin shapes; matrix.cpp picks at run time.

@@ -235,7 +235,8 @@ void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::
                            shared_work(program_, plan, extents) > costly_shared_work))
     return;
   const std::vector<Box> boxes = boxes_of(program_, result, plan, judgement, findings, most);
-  const bool has_all_errors = !keeps_costly_products(program_, plan, extents);
+  const bool has_all_errors =
+      format_of(findings.type).bits() > 16 || !keeps_costly_products(program_, plan, extents);
   const Evaluator evaluator = evaluator_for(program_, Wanted::budgets, plan, boxes, has_all_errors);
   std::vector<std::optional<Sample>> made(boxes.size());
   parallel_for(std::ssize(boxes), [&](std::int64_t i) {

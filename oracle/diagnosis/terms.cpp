@@ -1,8 +1,15 @@
 #include "oracle/diagnosis/terms.hpp"
 
 #include "oracle/diagnosis/reading.hpp"
+#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
+
+ULPWISE_VECTORISED void write_products(std::span<const double> x, const double* y,
+                                       double* products) {
+#pragma omp simd
+  for (std::size_t i = 0; i < x.size(); ++i) products[i] = influence(x[i], y[i]);
+}
 
 Change weighted(const Piece& piece, int sum, const Weight& weight) {
   const Program& program = piece.program();

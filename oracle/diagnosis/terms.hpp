@@ -9,6 +9,8 @@ namespace ulpwise::engine {
 using Weight = std::function<double(double index, const Parameters&)>;
 Change weighted(const Piece& piece, int sum, const Weight& weight);
 
+void write_products(std::span<const double> x, const double* y, double* products);
+
 // function(terms, first factors) for each element of the step, in row-major order.
 template <typename Function>
 Array over_terms(const Box& box, const Step& step, const Array& first, const Array& second,
@@ -24,8 +26,7 @@ Array over_terms(const Box& box, const Step& step, const Array& first, const Arr
   std::size_t next = 0;
   box.for_each_offset(order, x.strides, [&](std::int64_t offset) {
     const std::span<const double> factors(x.data + offset, count);
-    std::transform(factors.begin(), factors.end(), y.data + y_offsets[next], terms.begin(),
-                   influence);
+    write_products(factors, y.data + y_offsets[next], terms.data());
     result.data[next++] = function(std::span<const double>(terms), factors);
   });
   return result;

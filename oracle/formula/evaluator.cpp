@@ -58,7 +58,7 @@ Evaluator::Evaluator(const Program& program, Wanted wanted, std::vector<Plan> pl
   for (const Plan& plan : plans_) {
     if (plan.tile_count > 0) plan_kept(plan, kept);
   }
-  if (wanted == Wanted::budgets && !with_kept_errors) wanted_ = Wanted::enclosures;
+  if (wanted == Wanted::budgets && !with_kept_errors) wanted_ = Wanted::fp32_values;
   for (const auto& [step, plan] : kept) kept_[step] = run_whole(plan);
   wanted_ = wanted;
 }

@@ -23,7 +23,7 @@ class Evaluator {
   // Computes what the results' plans keep. Throws BadInput.
   Evaluator(const Program& program, Wanted wanted);
   // For plans of the caller's. Of what they keep, only that part of each tile is computed which is
-  // `needed`. Budgets may leave out its errors, which cost many times its values.
+  // `needed`. Budgets may take it in fp32 and without its errors, which cost many times as much.
   using Needed = std::function<std::optional<Box>(const Box& tile)>;
   Evaluator(const Program& program, Wanted wanted, std::vector<Plan> plans, Needed needed = {},
             bool with_kept_errors = true);

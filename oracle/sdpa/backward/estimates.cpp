@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "oracle/numbers/flushing.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/sdpa/backward/lines.hpp"
 
@@ -32,6 +33,7 @@ class LineSums {
       weigh(i,
             Weights<float>{&weights_(i, 0), &parts_[0](i, 0), &parts_[1](i, 0), &parts_[2](i, 0)});
     multiply(weights_, rows.values.panel(run), value, Product::add);
+    [[maybe_unused]] const FlushingSubnormals flushing;
     multiply(parts_[0], rows.squares.panel(run), variance, Product::add);
     if (has_drift_) multiply(parts_[1], rows.sizes.panel(run), drift, Product::add);
     multiply(parts_[2], rows.sizes.panel(run), worst, Product::add);
@@ -166,12 +168,19 @@ bool estimate_dq(Heads& heads, std::int64_t query_head, Range rows, double most_
     terms.push_back(
         terms_of_row(heads, query_head, rows.first + i, keys, pairs.p.row(i), pairs.dp.row(i)));
   const NarrowMatrix p = pairs.p.mapped<float>([](double x) { return x < 0x1p-100 ? 0 : x; });
-  const auto mean_of = [&](const NarrowMatrix& values) {
+  const auto mean_of = [&](const NarrowMatrix& values, const Matrix& wide, double norm) {
+    // Subnormals would be slow in fp32, and these means enter budgets, so none may be flushed.
+    if (keys.count > 0 && norm < 0x1p-60) {
+      const Matrix mean(rows.count, wide.columns(), 0);
+      multiply(pairs.p, wide.panel(keys), mean, Product::assign);
+      return mean.mapped<float>(std::identity());
+    }
     NarrowMatrix mean(rows.count, values.columns(), 0);
     if (keys.count > 0) multiply(p, values.panel(keys), mean, Product::assign);
     return mean;
   };
-  const NarrowMatrix o = head.o.rows() > 0 ? NarrowMatrix() : mean_of(shared.narrow_v);
+  const NarrowMatrix o =
+      head.o.rows() > 0 ? NarrowMatrix() : mean_of(shared.narrow_v, shared.v, shared.v_norm);
   for (std::int64_t i = 0; i < rows.count; ++i) {
     const std::span<const double> d_o = head.d_o.values.row(rows.first + i);
     const double d_o_norm = std::sqrt(squared_norm(d_o));
@@ -201,7 +210,7 @@ bool estimate_dq(Heads& heads, std::int64_t query_head, Range rows, double most_
     });
   }
   if (o.rows() > 0) {
-    const NarrowMatrix mean_keys = mean_of(shared.narrow_k);
+    const NarrowMatrix mean_keys = mean_of(shared.narrow_k, shared.k.values, shared.k_norm);
     for (std::int64_t i = 0; i < rows.count; ++i)
       add_shared_errors(sums, i, terms[i], mean_keys.row(i), heads.rules.scale);
   }
