@@ -51,7 +51,8 @@ bool passes_with(const Keys& changes, Problem problem, const Judgement& failure)
   if (!failure.off.empty() && failure.off[0].line_key >= 0) lines.insert(failure.off[0].line_key);
   try {
     if (!lines.empty() &&
-        judge(problem, contract, {.only_lines = &lines}).findings.outcome() == Outcome::fail)
+        judge(problem, contract, {.only_lines = &lines, .stops_early = true}).findings.outcome() ==
+            Outcome::fail)
       return false;
     return judge(problem, contract, {.sample = failure.findings.coverage}).findings.outcome() ==
            Outcome::pass;

@@ -70,16 +70,16 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
       });
   const bool only_likely = is_gross || tried == ClausesTried::of_causes ||
                            (!is_large && work() > most_work_for_every_clause);
-  const JudgeOptions one_line{.only_lines = &line, .stops_early = true};
   const double own_width =
-      only_likely ? 0 : widest_budget(judge(question, contract, one_line).findings);
+      only_likely ? 0 : widest_budget(judge(question, contract, {.only_lines = &line}).findings);
   const std::span<const Clause> clauses = all_clauses();
   std::vector<std::pair<double, std::string_view>> by_width(clauses.size(), {infinity, ""});
   parallel_for(std::ssize(clauses), [&](std::int64_t i) {
     const std::string_view name = clauses[i].name;
     const bool is_likely = std::ranges::count(likely, name, &Cause::name) > 0;
     if (contract.has(name) || (only_likely && !is_likely)) return;
-    const Judgement first = judge(question, contract.with(Contract(name)), one_line);
+    const Judgement first =
+        judge(question, contract.with(Contract(name)), {.only_lines = &line, .stops_early = true});
     const double width = widest_budget(first.findings);
     if (first.off.empty() && (is_likely || width != own_width || !failure.off.empty()))
       by_width[i] = {is_likely ? 0 : width, name};

@@ -15,7 +15,7 @@ struct JudgeOptions {
   std::uint64_t seed = 0;
   // If set, the only lines to judge, by their keys.
   const std::set<std::int64_t>* only_lines = nullptr;
-  // Whether only the element test counts, and a line is left at its first element that is off.
+  // Whether to leave a line at its first element that is off, where only the outcome is wanted.
   bool stops_early = false;
 };
 

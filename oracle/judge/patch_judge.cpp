@@ -229,8 +229,7 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
       cast_.inner_error(got, {element.exact.high, element.exact.low + known}) <= element.limit) {
     element.limit = element.budget.add(at_most("order of summing", std::abs(known))).limit(sigmas_);
   }
-  const double usual_limit =
-      options_.stops_early ? element.limit : element.budget.limit(line.care == Care::study ? 1 : 3);
+  const double usual_limit = element.budget.limit(line.care == Care::study ? 1 : 3);
   if (patch_.close_budget && close_failures_ < max_close_failures &&
       element.inner_error > usual_limit) {
     element.budget = patch_.close_budget(row, column);
