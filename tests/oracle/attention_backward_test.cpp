@@ -213,8 +213,8 @@ Problem with_moved_scores(Problem problem, double share, bool flushes = false) {
       }
     }
   }
-  for (const auto& [name, sum] : sums)
-    problem.set(name, filled(Type::bf16, q.shape(), [&](std::int64_t n) { return sum[n]; }));
+  for (const char* name : {"dq", "dk", "dv"})
+    problem.set(name, filled(Type::bf16, q.shape(), [&](std::int64_t n) { return sums[name][n]; }));
   return problem;
 }
 
