@@ -12,8 +12,8 @@ class Activation {
  public:
   explicit Activation(const Problem& problem);
 
-  // A gradient is t times the slope at `e`. The others ignore `e`.
   bool is_none() const { return kind_ == Kind::none; }
+  // A gradient is t times the slope at `e`. The others ignore `e`.
   bool is_gradient() const { return kind_ >= Kind::drelu; }
   Bounded value(Bounded t, double e) const;
   // That of value() where a gate may have underflowed; 0 where it is not certain.

@@ -36,7 +36,7 @@ float from_fp16(std::uint16_t code) {
 }
 
 #if defined(__x86_64__)
-// GCC's vectoriser does not use F16C, which takes a third of the time. Returns how many it did.
+// GCC's vectoriser does not use F16C, which is quicker. Returns how many it did.
 [[gnu::target("avx2,f16c")]] std::size_t decode_by_f16c(const std::byte* start,
                                                         std::span<double> out) {
   constexpr std::size_t lanes = 4;

@@ -8,8 +8,7 @@
 namespace ulpwise {
 namespace {
 
-// Leaving out what is tiny or huge only lowers them, and keeps every
-// product of squares normal.
+// Leaving out what is tiny or huge only lowers a floor, and keeps every product of squares normal.
 constexpr double floor_range = 0x1p30;
 
 ULPWISE_VECTORISED void narrow_sizes(std::span<const double> x, float* sizes, float* squares) {

@@ -243,8 +243,8 @@ TEST_P(Survey, NansAndTheirRowsAreExact) {
   const OutputFindings got = judge(problem, {}).findings.outputs[0];
   EXPECT_EQ(got.elements_off, 3000 * columns);
   EXPECT_EQ(got.wrong_class, 3000 * columns);
-  EXPECT_THAT(std::vector(got.last_off.end() - 2, got.last_off.end()),
-              testing::ElementsAre(5998, columns - 1));
+  EXPECT_EQ(got.last_off,
+            GetParam() == "gemm" ? (Shape{5998, columns - 1}) : (Shape{0, 0, 5998, columns - 1}));
 }
 
 TEST_P(Survey, ANarrowFailureIsCountedExactly) {
@@ -266,9 +266,9 @@ TEST_P(Survey, APassNeverRestsOnOne) {
   const Findings quick = judge(problem, loose).findings;
   EXPECT_EQ(quick.outcome(), Outcome::pass);
   EXPECT_FALSE(is_estimated(quick));
-  // An element that passes on its floor reports no share.
+  // The GEMM's worst element passes on its floor, and so reports no share.
   const double used = in_full(problem, loose).outputs[0].element_used;
-  EXPECT_NEAR(quick.outputs[0].element_used, used, 0.01 * used);
+  EXPECT_NEAR(quick.outputs[0].element_used, used, GetParam() == "gemm" ? 0.01 * used : 0);
 }
 
 TEST(NanSurvey, ANanThatIsRightIsNotCounted) {

@@ -9,7 +9,7 @@ namespace {
 
 // The terms of a sum that are weighed at once, so that they stay in cache.
 constexpr std::int64_t run_length = 256;
-// With such an error in a score, a budget would be ten times its terms.
+// With such an error in a score, a budget would be over seven times its terms.
 constexpr double unbounded_error = 0.5;
 // The share of the budget that a floor may be.
 constexpr double floor_share = 0.66;

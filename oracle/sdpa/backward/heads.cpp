@@ -24,12 +24,18 @@ Summed summed(Matrix values) {
   return {std::move(values), std::move(sizes), std::move(squares)};
 }
 
-// NaN if any row holds one.
-double longest_row(const Matrix& matrix) {
-  double most = 0;
-  for (std::int64_t i = 0; i < matrix.rows() && !std::isnan(most); ++i)
-    most = std::max(squared_norm(matrix.row(i)), most);
-  return std::sqrt(most);
+std::vector<double> norms_of_rows(const Matrix& matrix) {
+  std::vector<double> norms(matrix.rows());
+  for (std::int64_t i = 0; i < matrix.rows(); ++i)
+    norms[i] = std::sqrt(squared_norm(matrix.row(i)));
+  return norms;
+}
+
+// NaN if any is.
+double longest_of(std::span<const double> norms) {
+  return std::ranges::any_of(norms, [](double norm) { return std::isnan(norm); })
+             ? not_a_number
+             : largest_magnitude(norms);
 }
 
 }  // namespace
@@ -86,10 +92,9 @@ Heads::Heads(const Problem& problem, const Contract& contract)
                       [&](auto j, auto out) { arguments.load_value(head.first, j, out); });
     shared.narrow_k = shared.k.values.mapped<float>(std::identity{});
     shared.narrow_v = shared.v.mapped<float>(std::identity{});
-    for (std::int64_t j = 0; j < columns.count; ++j)
-      shared.k_norms.push_back(std::sqrt(squared_norm(shared.k.values.row(j))));
-    shared.k_norm = longest_row(shared.k.values);
-    shared.v_norm = longest_row(shared.v);
+    shared.k_norms = norms_of_rows(shared.k.values);
+    shared.k_norm = longest_of(shared.k_norms);
+    shared.v_norm = longest_of(norms_of_rows(shared.v));
   });
 }
 
