@@ -140,7 +140,6 @@ add_library(ulpwise_diagnosis OBJECT
   diagnosis/piece.cpp
   diagnosis/problem_edits.cpp
   diagnosis/reading.cpp
-  diagnosis/released_names.cpp
   diagnosis/rounding_edits.cpp
   diagnosis/running_maximum.cpp
   diagnosis/search.cpp

@@ -31,6 +31,15 @@ Function inverse_of(Function function) {
   }
 }
 
+std::string doubled(const std::string& subject) {
+  if (subject == "scale") return "wrong-scale";
+  return (subject == "sinks" ? "sink" : subject) + "-doubled";
+}
+
+std::string inverted(const std::string& subject) {
+  return subject == "scale" ? "wrong-scale" : subject + "-inverted";
+}
+
 class AlgebraEdits {
  public:
   AlgebraEdits(const Specimen& specimen, Edits& edits)
@@ -99,7 +108,7 @@ class AlgebraEdits {
       return applied(site.box(), function, scalar(function == Function::divide ? 1 : 0),
                      site.operand(1));
     };
-    edits_.push_back({.cause = subject.name + "-missing",
+    edits_.push_back({.cause = left_out(subject.name),
                       .story = fmt::format("{} is left out {}", subject.words, place),
                       .changes = {{step, without}},
                       .oddity = subject.oddity,
@@ -110,7 +119,7 @@ class AlgebraEdits {
     const auto again = [=](const Site& site) {
       return applied(site.box(), function, site.value, site.operand(which));
     };
-    edits_.push_back({.cause = subject.name + "-doubled",
+    edits_.push_back({.cause = doubled(subject.name),
                       .story = fmt::format("{} is applied twice {}", subject.words, place),
                       .changes = {{step, again}},
                       .oddity = subject.oddity,
@@ -123,7 +132,7 @@ class AlgebraEdits {
                     }};
     };
     const bool adds = function == Function::add || function == Function::subtract;
-    add(subject.name + (adds ? "-sign" : "-inverted"),
+    add(adds ? subject.name + "-sign" : inverted(subject.name),
         fmt::format(
             fmt::runtime(adds ? "{} has the wrong sign {}" : "the reciprocal of {} is used {}"),
             subject.words, place),
@@ -158,7 +167,7 @@ class AlgebraEdits {
         return site.box().times(site.value, site.value_of(factor));
       };
       edits_.push_back(
-          {.cause = slug(named) + "-doubled",
+          {.cause = doubled(slug(named)),
            .story = fmt::format("{} also multiplies {}", mention(named), mention(program_[step])),
            .changes = {{step, again}},
            .oddity = 1.5 + oddity_of(program_[step]),
@@ -172,7 +181,7 @@ class AlgebraEdits {
       return site.box().plus(site.value,
                              site.box().times(site.operand(which), scalar(site.parameters[0] - 1)));
     };
-    edits_.push_back({.cause = subject.name + "-doubled",
+    edits_.push_back({.cause = doubled(subject.name),
                       .story = fmt::format("{} is added {} times in '{}'", subject.words,
                                            parameter_mark, program_[step].name),
                       .changes = {{step, repeated}},
@@ -239,7 +248,7 @@ class AlgebraEdits {
     for (const std::size_t branch : {1, 2}) {
       if (program_[at.operands[branch]].node->constant) continue;
       edits_.push_back(
-          {.cause = slug(*condition) + "-missing",
+          {.cause = left_out(slug(*condition)),
            .story = fmt::format("{} has no effect on '{}'", mention(*condition), at.name),
            .changes = {{step, [=](const Site& site) { return site.operand(branch); }}},
            .oddity = oddity_of(*condition),
@@ -338,25 +347,19 @@ class AlgebraEdits {
 
   void add_for_named(int step) {
     const Step& at = program_[step];
-    const auto add_uses = [&](const char* ending, const std::string& what, Change change,
-                              double oddity) {
-      add_for_each_use(specimen_, edits_,
-                       {slug(at) + ending,
-                        fmt::format("{} {}", mention(at), what),
-                        {std::move(change)},
-                        oddity});
+    const auto add_left_out = [&](const std::string& what, Change change) {
+      add_for_each_use(
+          specimen_, edits_,
+          {left_out(slug(at)), fmt::format("{} {}", mention(at), what), {std::move(change)}, 1});
     };
     for (const int source : sources_of(step)) {
-      add_uses("-missing",
-               fmt::format("is left out, and {} stands for it",
-                           mention(program_[known_as(program_, source)])),
-               {step, [=](const Site& site) { return site.value_of(source); }}, 1);
+      add_left_out(fmt::format("is left out, and {} stands for it",
+                               mention(program_[known_as(program_, source)])),
+                   {step, [=](const Site& site) { return site.value_of(source); }});
     }
     if (step != specimen_.first().result->step) {
-      add_uses("-missing", "is taken as 0", each_element(step, [](double, double) { return 0; }),
-               1);
-      add_uses("-missing", "is taken as 1", each_element(step, [](double, double) { return 1; }),
-               1);
+      add_left_out("is taken as 0", each_element(step, [](double, double) { return 0; }));
+      add_left_out("is taken as 1", each_element(step, [](double, double) { return 1; }));
     }
     edits_.push_back({slug(at) + "-sign",
                       mention(at) + " has the wrong sign",
@@ -370,8 +373,7 @@ class AlgebraEdits {
           std::ranges::binary_search(program_.cone(other), step))
         continue;
       if (std::ranges::count(sources_of(step), other) > 0) continue;
-      add(slug(at) + "-replaced",
-          fmt::format("{} is used in place of {}", mention(like), mention(at)),
+      add(replaced(slug(at)), fmt::format("{} is used in place of {}", mention(like), mention(at)),
           {{step, [=](const Site& site) { return site.value_of(other); }}}, unusual + 1);
     }
   }

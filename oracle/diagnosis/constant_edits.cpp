@@ -36,7 +36,8 @@ void add_for_constant(const Specimen& specimen, Edits& edits, int step) {
   const double value = *specimen.first().piece.value(step).data;
   const auto is_constant = [&](int reader) { return specimen.program()[reader].node->constant; };
   if (!at.is_named && std::ranges::all_of(specimen.readers(step), is_constant)) return;
-  Edit edit{.cause = "wrong-" + (at.is_named ? slug(at) : slug(at) + "-constant"),
+  const std::string name = slug(at) + (at.is_named ? "" : "-constant");
+  Edit edit{.cause = hides_keys(name) ? "window-edge" : "wrong-" + name,
             .story = fmt::format("{} is {}, not {:.7g}", mention(at), parameter_mark, value),
             .changes = {each_element(step, parameter_alone)},
             .oddity = oddity_of(at)};
@@ -76,6 +77,7 @@ void add_for_variable(const Specimen& specimen, Edits& edits, int step) {
   const double most = largest_magnitude(std::span(sizes.data, piece.box().size(at.axes)));
   add("-factor", "multiplied by", [](double x, double factor) { return x * factor; },
       {1 + 0x1p-12});
+  if (slug(at) == "scaled-scores") edits.back().cause = "wrong-scale";
   if (specimen.program().reads(step)) {
     add("-offset", "shifted by", [](double x, double by) { return x + by; }, {1, -1});
     edits.back().fit = Fit::none;
@@ -116,7 +118,7 @@ void add_for_maximum(Edits& edits, const Step& at, int step) {
        .changes = {each_element(step, with_residue)},
        .oddity = -2,
        .explains_specials = true});
-  edits.push_back({.cause = slug(at) + "-missing",
+  edits.push_back({.cause = left_out(slug(at)),
                    .story = mention(at) + " is not subtracted",
                    .changes = {each_element(step, [](double, double) { return 0; })},
                    .explains_specials = true});

@@ -4,7 +4,6 @@
 #include "oracle/diagnosis/location.hpp"
 #include "oracle/diagnosis/part_weights.hpp"
 #include "oracle/diagnosis/patterns.hpp"
-#include "oracle/diagnosis/released_names.hpp"
 #include "oracle/diagnosis/weaker_contracts.hpp"
 
 namespace ulpwise {
@@ -53,8 +52,7 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
     found.insert(found.begin(), *infinite);
 
   Diagnosed result;
-  for (Cause& cause : found) {
-    cause.name = released_name(cause.name);
+  for (const Cause& cause : found) {
     const auto says_the_same = [&](const Cause& earlier) {
       const std::string_view ignored = "ignored-";
       return earlier.name == cause.name ||

@@ -40,6 +40,26 @@ std::string slug(const Step& step) {
   return text;
 }
 
+std::string left_out(const std::string& subject, bool is_argument) {
+  if (hides_keys(subject)) return "mask-ignored";
+  if (subject.starts_with("empty-")) return "empty-rows";
+  if (subject == "maximum") return "max-not-subtracted";
+  if (!is_argument && (subject == "scale" || subject == "scaled-scores")) return "wrong-scale";
+  if (subject == "e") return "aux-not-read";
+  // The parts of an epilogue are both steps and arguments, and have one name either way.
+  const bool is_key = subject == "alpha" || subject == "beta" || subject == "activation";
+  return is_key || (is_argument && subject != "bias") ? "ignored-" + subject : subject + "-missing";
+}
+
+std::string replaced(const std::string& subject) {
+  return subject == "e" ? left_out(subject) : subject + "-replaced";
+}
+
+bool hides_keys(std::string_view subject) {
+  return subject == "mask" || subject == "visible-keys" || subject == "window-left" ||
+         subject == "window-right";
+}
+
 double oddity_of(const Step& step) { return step.is_named ? 0 : unnamed_step; }
 
 bool is_real(const Step& step) { return !step.node->whole; }

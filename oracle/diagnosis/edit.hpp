@@ -53,6 +53,11 @@ constexpr double unnamed_step = 2, one_use_only = 2, unusual = 4;
 std::string mention(const Step& step);
 // Its name as a part of a cause's.
 std::string slug(const Step& step);
+// The cause where a step or an argument has no effect, or another stands in its place.
+std::string left_out(const std::string& subject, bool is_argument = false);
+std::string replaced(const std::string& subject);
+// Whether it is the mask or a window, or what they leave.
+bool hides_keys(std::string_view subject);
 double oddity_of(const Step& step);
 // Whether it holds real numbers, and not indices or truth values.
 bool is_real(const Step& step);

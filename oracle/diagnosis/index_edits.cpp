@@ -86,14 +86,15 @@ class IndexEdits {
   }
 
  private:
-  void add(const Stored& stored, const char* ending, const std::string& what, Change change,
+  void add(const Stored& stored, std::string_view ending, const std::string& what, Change change,
            const std::vector<double>& starts = {0}, bool is_rare = false) {
     const bool is_input = program_.reads(stored.step),
                is_output = stored.step == specimen_.first().result->step;
     const std::string output = specimen_.first().result->name;
+    const std::string subject = is_output ? "output" : slug(*stored.named);
     const std::size_t first = edits_.size();
     const Edit edit{
-        .cause = (is_output ? "output" : slug(*stored.named)) + ending,
+        .cause = ending == "-missing" ? left_out(subject) : subject + std::string(ending),
         .story = is_output ? fmt::format("'{}' holds its own values, read {}", output, what)
                            : fmt::format("{} is read {}", mention(*stored.named), what),
         .changes = {std::move(change)},
@@ -244,7 +245,7 @@ class IndexEdits {
       const std::string inputs = fmt::to_string(fmt::join(mentions, " and "));
       const Stored leader = stored_input(program_, all[0].first);
       const std::string& name = Access::name(leader.axes[all[0].second]);
-      Edit last{.cause = slug(*leader.named) + "-missing",
+      Edit last{.cause = left_out(slug(*leader.named)),
                 .story = fmt::format("{} are read as {} at the last index along {}", inputs,
                                      parameter_mark, name),
                 .oddity = 2,

@@ -20,6 +20,15 @@ constexpr std::array<std::pair<Type, Type>, 6> lookalikes{{{Type::fp16, Type::bf
                                                            {Type::e5m2, Type::e5m2fnuz},
                                                            {Type::e4m3, Type::e5m2}}};
 
+// The cause where a key has another value. Conventions that libraries differ in go by their names.
+std::string mistaken(const std::string& key) {
+  if (key == "lse-base" || key == "bias-axis") return key;
+  if (key == "align") return "mask-alignment";
+  if (key == "empty-lse") return "empty-rows";
+  if (key == "log" || key == "flatten") return "softmax-form";
+  return hides_keys(key) ? "window-edge" : "wrong-" + key;
+}
+
 class ProblemEdits {
  public:
   ProblemEdits(const Specimen& specimen, Edits& edits)
@@ -82,18 +91,19 @@ class ProblemEdits {
   }
 
   void add_ignored(const std::string& name) {
-    add("ignored-" + normalised(name, '-'), fmt::format("'{}' is ignored", name),
+    add(left_out(normalised(name, '-'), true), fmt::format("'{}' is ignored", name),
         [name](Problem& other) { other.erase(name); });
     edits_.back().may_be_local = true;
   }
 
   void add_value(const std::string& key, const std::string& value, bool is_default) {
     if (problem_.has(key) && problem_.text(key) == value) return;
-    std::string cause = (is_default ? "ignored-" : "wrong-") + normalised(key, '-');
-    // As gelu-tanh and gelu-erf, which are forms of one function.
+    const std::string subject = normalised(key, '-');
+    std::string cause = is_default ? left_out(subject, true) : mistaken(subject);
+    // As gelu-tanh and gelu-erf, which are forms of one function, and so their derivatives.
     const std::string stem = value.substr(0, value.find('-') + 1);
     if (stem.size() > 1 && problem_.has(key) && problem_.text(key).starts_with(stem))
-      cause = stem + "form";
+      cause = stem.substr(stem == "dgelu-" ? 1 : 0) + "form";
     add(cause,
         fmt::format("the kernel computes {}={}{}", key, value,
                     problem_.has(key) ? ", not " + problem_.text(key) : ""),
@@ -139,12 +149,10 @@ class ProblemEdits {
             "swapped-inputs", fmt::format("'{}' and '{}' are swapped", one, two),
             [=](Problem& other) { other.set(one, right).set(two, left); }, 0);
         add(
-            normalised(one, '-') + "-replaced",
-            fmt::format("'{}' is read in place of '{}'", two, one),
+            replaced(normalised(one, '-')), fmt::format("'{}' is read in place of '{}'", two, one),
             [=](Problem& other) { other.set(one, right); }, 2);
         add(
-            normalised(two, '-') + "-replaced",
-            fmt::format("'{}' is read in place of '{}'", one, two),
+            replaced(normalised(two, '-')), fmt::format("'{}' is read in place of '{}'", one, two),
             [=](Problem& other) { other.set(two, left); }, 2);
       }
     }
@@ -247,8 +255,10 @@ class ProblemEdits {
       if (!program[step].is_named || !are_alike(program, program[step].axes, result.axes) ||
           specimen_.first().piece.value(step) || !is_real(program[step]))
         continue;
+      const std::string output = normalised(result.name, '-'), held = slug(program[step]);
       add_substitute(
-          fmt::format("{}-holds-{}", normalised(result.name, '-'), slug(program[step])),
+          output == "e" && held == "activation" ? "aux-after-activation"
+                                                : fmt::format("{}-holds-{}", output, held),
           fmt::format("'{}' holds {}", result.name, mention(program[step])),
           [&program, &result, step] {
             return Substitute{std::shared_ptr<const Program>(std::shared_ptr<void>(), &program),

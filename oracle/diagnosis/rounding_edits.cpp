@@ -14,8 +14,18 @@ struct Cast {
 
   double operator()(double value, double = 0) const { return format->round(value, {rounding}); }
   bool truncates() const { return rounding == Rounding::toward_zero; }
-  std::string cause(std::string_view subject) const {
-    return fmt::format("{}-{}", truncates() ? "truncated" : name_of(to.type), subject);
+  // Where a clause admits the rounding, the cause has its name, and so leads to it.
+  std::string cause(const std::string& subject) const {
+    if (truncates()) return "truncated-" + (subject == "exponentials" ? "probabilities" : subject);
+    if (format->bits() == 8 && subject == "probabilities") return "fp8-probabilities";
+    if (format->bits() == 16) {
+      if (subject == "scores" || subject == "scaled-scores" || subject == "products")
+        return "16-bit-scores";
+      if (subject == "scale") return "16-bit-scale";
+      if (subject == "denominator") return "16-bit-sum";
+      if (subject == "exponentials") return "rounded-exponentials";
+    }
+    return fmt::format("{}-{}", name_of(to.type), subject);
   }
   std::string words() const {
     return fmt::format("{} to {}", truncates() ? "truncated" : "rounded", name_of(to.type));

@@ -4,6 +4,13 @@
 namespace ulpwise::engine {
 namespace {
 
+// The cause where a whole number that serves as an index is another one.
+std::string misread(const std::string& index, std::string_view how) {
+  if (index == "key-head") return "head-mapping";
+  if (how == "shifted" && (index == "diagonal" || index == "visible-keys")) return "window-edge";
+  return fmt::format("{}-index-{}", index, how);
+}
+
 class WholeEdits {
  public:
   WholeEdits(const Specimen& specimen, Edits& edits)
@@ -71,7 +78,7 @@ class WholeEdits {
             place, site.box().times(read.indices[i], scalar(static_cast<double>(read.strides[i]))));
       return place;
     };
-    edits_.push_back({.cause = slug(*table.named) + "-missing",
+    edits_.push_back({.cause = left_out(slug(*table.named)),
                       .story = fmt::format("{} is not read, and taken as 0, 1, 2 and so on",
                                            mention(*table.named)),
                       .changes = {{step, own_place}},
@@ -99,7 +106,7 @@ class WholeEdits {
       if (dividend.node->kind == Kind::position) {
         const auto extent = static_cast<double>(dividend.node->along[0].extent());
         const double divisor = *specimen_.first().piece.value(at.operands[1]).data;
-        edits_.push_back({.cause = name + "-index-order",
+        edits_.push_back({.cause = misread(name, "order"),
                           .story = fmt::format("{} is the index modulo {}, not the quotient",
                                                mention(at), parameter_mark),
                           .changes = {{step, modulo}},
@@ -109,10 +116,10 @@ class WholeEdits {
     if (at.node->is(Function::less) || at.node->is(Function::equal) || at.node->is(Function::where))
       return;
     if (!at.is_named && at.node->kind != Kind::position && !at.node->is(Function::quotient)) return;
-    const auto add = [&](const char* ending, const std::string& what, auto function,
+    const auto add = [&](const std::string& cause, const std::string& what, auto function,
                          const std::vector<double>& starts, Fit fit) {
       add_for_each_use(specimen_, edits_,
-                       {.cause = name + ending,
+                       {.cause = cause,
                         .story = fmt::format("{} is {}", mention(at), what),
                         .changes = {each_element(step, function)},
                         .oddity = oddity_of(at) + 1,
@@ -121,18 +128,19 @@ class WholeEdits {
                         .may_be_local = true});
     };
     add(
-        is_index(step) ? "-index-shifted" : "-offset", fmt::format("off by {}", parameter_mark),
-        [](double i, double by) { return i + by; }, {1, -1}, Fit::whole);
+        is_index(step) ? misread(name, "shifted") : name + "-offset",
+        fmt::format("off by {}", parameter_mark), [](double i, double by) { return i + by; },
+        {1, -1}, Fit::whole);
     add(
-        is_index(step) ? "-index-fixed" : "-missing", "always 0", [](double, double) { return 0; },
-        {0}, Fit::none);
+        is_index(step) ? misread(name, "fixed") : left_out(name), "always 0",
+        [](double, double) { return 0; }, {0}, Fit::none);
     if (std::ranges::any_of(at.operands,
                             [&](int used) { return program_[used].node->is(Function::equal); }))
       add(
-          "-missing", "always 1", [](double, double) { return 1; }, {0}, Fit::none);
+          left_out(name), "always 1", [](double, double) { return 1; }, {0}, Fit::none);
     if (program_.reads(step) && is_index(step))
       add(
-          "-index-wrapped", fmt::format("taken modulo {}", parameter_mark),
+          misread(name, "wrapped"), fmt::format("taken modulo {}", parameter_mark),
           [](double i, double period) { return std::fmod(i, period); }, {0x1p8, 0x1p15, 0x1p16},
           Fit::none);
     if (at.node->kind != Kind::position && !program_.reads(step)) return;
