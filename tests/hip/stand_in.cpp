@@ -4,6 +4,7 @@
 // STAND_IN lists the chip and what goes wrong, as in "chip=gfx1201 lost_ms=30":
 //   no_virtual_memory   the device says that it has none
 //   broken_mapping      it says that it has, and then refuses to map
+//   silent_mapping=N    as in HIP 6.3, mapping N bytes or more does nothing and reports success
 //   bytes=N             all the memory that there is
 //   lost_ms=N           a fresh mapping loses stores for so long
 //   fault=error|abort   a launch makes later calls fail, or ends the process as ROCr does
@@ -12,6 +13,7 @@
 #include <sys/mman.h>
 
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -247,6 +249,8 @@ hipError_t hipMemRelease(hipMemGenericAllocationHandle_t handle) {
 hipError_t hipMemMap(void* start, std::size_t bytes, std::size_t offset,
                      hipMemGenericAllocationHandle_t handle, unsigned long long flags) {
   if (setting("broken_mapping")) return refuse(hipErrorNotSupported);
+  if (const auto least = setting("silent_mapping"); least && bytes >= std::stoull(*least))
+    return hipSuccess;
   const auto taken = device().handles.find(handle);
   if (offset != 0 || flags != 0 || taken == device().handles.end() || taken->second != bytes ||
       reinterpret_cast<std::uintptr_t>(start) % page != 0 ||
@@ -269,8 +273,8 @@ hipError_t hipMemSetAccess(void* start, std::size_t bytes, const hipMemAccessDes
 
 hipError_t hipMemUnmap(void* start, std::size_t bytes) {
   const auto range = device().memory.extract(start);
-  return valid_if(range && range.mapped().bytes == bytes &&
-                  pages(start, bytes, PROT_NONE) == start);
+  if (!range) std::raise(SIGSEGV);  // HIP 6.3 follows a null pointer.
+  return valid_if(range.mapped().bytes == bytes && pages(start, bytes, PROT_NONE) == start);
 }
 
 // The calls that clang writes for a program's kernels. A module is the wrapper of its bundle,

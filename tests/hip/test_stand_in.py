@@ -48,7 +48,7 @@ def test_a_sound_kernel_passes_between_guard_pages_on_mappings_that_are_reused(
     assert {record["causes"][0] for record in overrun} == {"memory-fault"}
 
 
-@pytest.mark.parametrize("lack", ["no_virtual_memory", "broken_mapping"])
+@pytest.mark.parametrize("lack", ["no_virtual_memory", "broken_mapping", "silent_mapping=0"])
 def test_without_virtual_memory_margins_stand_in_and_it_says_so_once(on, softmax, lack):
     text = on(lack, *softmax(), *CASES).stdout
     assert "6 passed" in text and text.count("poisoned margins") == 1
@@ -69,6 +69,13 @@ def test_a_case_with_no_memory_left_is_inconclusive_and_the_next_one_runs(on, so
     large, small = records(on(f"{settings} bytes=2000000", *words, "--rows", "1000,3"))
     assert (large["outcome"], small["outcome"]) == ("inconclusive", "pass")
     assert "out of memory" in large["reason"]
+
+
+def test_a_later_mapping_that_fails_in_silence_costs_only_its_case(on, softmax):
+    words = (*softmax(), "--target", "hip", "--dtype", "fp32", "--cols", 1000, "--json")
+    large, small = records(on("silent_mapping=2000000", *words, "--rows", "1000,3"))
+    assert (large["outcome"], small["outcome"]) == ("inconclusive", "pass")
+    assert "allowing access" in large["reason"]
 
 
 @pytest.mark.parametrize("chip", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])

@@ -18,6 +18,9 @@ constexpr auto pinned = hipMemAllocationTypePinned;
 constexpr auto on_device = hipMemLocationTypeDevice;
 constexpr auto finest = hipMemAllocationGranularityMinimum;
 constexpr auto read_and_write = hipMemAccessFlagsProtReadWrite;
+// In HIP 6.3, hipMemMap succeeds even where it maps nothing, and hipMemUnmap then faults. Only
+// hipMemSetAccess tells.
+constexpr bool map_reports_failure = false;
 
 }  // namespace
 
@@ -39,6 +42,7 @@ constexpr auto pinned = CU_MEM_ALLOCATION_TYPE_PINNED;
 constexpr auto on_device = CU_MEM_LOCATION_TYPE_DEVICE;
 constexpr auto finest = CU_MEM_ALLOC_GRANULARITY_MINIMUM;
 constexpr auto read_and_write = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+constexpr bool map_reports_failure = true;
 
 void* in_driver(const char* name) {
   void* function = nullptr;
@@ -69,7 +73,7 @@ struct Mapping {
   std::size_t range_bytes = 0;
   Handle handle{};
   std::byte* start = nullptr;
-  std::size_t bytes = 0;
+  std::size_t bytes = 0;  // That are known to be mapped.
 
   ~Mapping() {
     // Unmapping does not wait for kernels that still use the memory.
@@ -129,9 +133,10 @@ GuardedMemory map_between_guards(int device, std::size_t bytes, std::size_t page
   mapping->start = cast_address<std::byte*>(mapping->range) + guard;
   const auto start = cast_address<Address>(mapping->start);
   require(ULPWISE_MEMORY_CALL(Map)(start, bytes, 0, mapping->handle, 0), "mapping");
-  mapping->bytes = bytes;
+  if (map_reports_failure) mapping->bytes = bytes;
   const Access access{properties.location, read_and_write};
   require(ULPWISE_MEMORY_CALL(SetAccess)(start, bytes, &access, 1), "allowing access");
+  mapping->bytes = bytes;
   return {{mapping, mapping->start}, bytes};
 }
 
