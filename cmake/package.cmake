@@ -11,7 +11,7 @@ foreach(part IN LISTS parts)
   install(EXPORT ulpwise-${part} NAMESPACE ulpwise:: DESTINATION ${package_folder} COMPONENT development)
 endforeach()
 
-write_basic_package_version_file(ulpwise-config-version.cmake COMPATIBILITY AnyNewerVersion)
+write_basic_package_version_file(ulpwise-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/ulpwise-config.cmake cmake/ulpwise-suites.cmake cmake/FindMPFR.cmake
               ${PROJECT_BINARY_DIR}/ulpwise-config-version.cmake
         DESTINATION ${package_folder} COMPONENT development)

@@ -14,15 +14,13 @@ namespace ulpwise {
 namespace {
 
 // In the order of Type. The codes past 4 are DLPack 1.1's, which older headers lack.
-DLDataType dlpack_type(Type type, int version) {
+DLDataType dlpack_type(Type type) {
   constexpr std::array<std::uint8_t, 20> codes{
       kDLFloat, kDLFloat, kDLFloat, kDLFloat, kDLBfloat, 10,     12,      11,     13,     15,
       16,       17,       14,       6,        kDLInt,    kDLInt, kDLUInt, kDLInt, kDLInt, kDLUInt};
-  const bool padded = type == Type::int4 || type == Type::uint4 ||
-                      (version > 1 && is_floating(type) && format_of(type).bits() < 8);
-  const std::size_t bits = !padded             ? 8 * bytes_per_element(type)
-                           : is_floating(type) ? format_of(type).bits()
-                                               : 4;
+  std::size_t bits = 8 * bytes_per_element(type);
+  if (type == Type::int4 || type == Type::uint4) bits = 4;
+  if (is_floating(type) && format_of(type).bits() < 8) bits = format_of(type).bits();
   return {codes.at(static_cast<std::size_t>(type)), static_cast<std::uint8_t>(bits), 1};
 }
 
@@ -36,9 +34,11 @@ const UlpwisePlugin& load(const std::string& path) {
            printable(path));
   const UlpwisePlugin* plugin = entry();
   if (plugin == nullptr) refuse("{}: ulpwise_plugin() returned null", printable(path));
-  if (plugin->version < 1 || plugin->version > ULPWISE_PLUGIN_VERSION) {
-    refuse("{} is a plug-in of version {}, and this ulpwise takes versions 1 to {}",
-           printable(path), plugin->version, ULPWISE_PLUGIN_VERSION);
+  if (plugin->version != ULPWISE_PLUGIN_VERSION) {
+    refuse(
+        "{} is a plug-in of version {}, and this ulpwise takes version {}; rebuild it with this "
+        "release's <ulpwise/plugin.h>",
+        printable(path), plugin->version, ULPWISE_PLUGIN_VERSION);
   }
   if (plugin->name == nullptr || plugin->op == nullptr || plugin->target == nullptr ||
       plugin->launch == nullptr) {
@@ -60,10 +60,10 @@ std::set<std::string> loaded_libraries() {
 
 class PlainCall {
  public:
-  PlainCall(const Call& call, DLDevice device, int version) {
+  PlainCall(const Call& call, DLDevice device) {
     for (const auto& [name, tensor] : call.problem.tensors()) {
       tensor_names_.push_back(name.c_str());
-      tensors_.push_back({tensor.data(), device, tensor.rank(), dlpack_type(tensor.type(), version),
+      tensors_.push_back({tensor.data(), device, tensor.rank(), dlpack_type(tensor.type()),
                           const_cast<std::int64_t*>(tensor.shape().data()),
                           const_cast<std::int64_t*>(tensor.strides().data()), 0});
     }
@@ -134,7 +134,7 @@ class PluginKernel final : public Kernel {
   }
 
  private:
-  PlainCall plain(const Call& call) const { return {call, device_, plugin_.version}; }
+  PlainCall plain(const Call& call) const { return {call, device_}; }
 
   const UlpwisePlugin& plugin_;
   void* state_;

@@ -67,8 +67,10 @@ def test_the_results_replay_compare_and_resume(ulpwise, tmp_path):
     assert "11 results in both; new failures: 0" in text
 
 
-def test_a_plugin_built_with_the_released_header_runs(ulpwise, tmp_path, build_plugin):
+def test_the_plugin_is_refused_until_it_is_rebuilt(ulpwise, tmp_path, build_plugin):
     plugin = build_plugin(tmp_path / "plugin.c", include=tmp_path / "include")
+    assert "rebuild it" in ulpwise.refusal("run", "--plugin", plugin)
+    plugin = build_plugin(tmp_path / "plugin.c")
     records = ulpwise.records("run", "--plugin", plugin, "--dtype", "fp32,fp16")
     assert [record["outcome"] for record in records] == ["pass", "declined"]
     assert records[0]["contract"]["clauses"] == ["flush-subnormals"]

@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-/* A plug-in that says 1 is still loaded. It is told 8 as the `bits` of fp4 and fp6. */
+/* A plug-in that was built with another version is refused, and must be built again. */
 #define ULPWISE_PLUGIN_VERSION 2
 
 /* DLPack 1.1's DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED, which older headers lack. */
