@@ -11,7 +11,7 @@ from ._adapter import Adapter
 from ._autograd import backward_of
 from ._checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
 from ._digest import digest_of
-from ._function_suites import run_against
+from ._functions import run_against
 from ._kernel import Kernel
 from ._origin import function_name, replay_words
 from ._results import Results

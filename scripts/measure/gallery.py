@@ -14,8 +14,12 @@ import sys
 from pathlib import Path
 
 import torch
-from ulpwise._function_suites import Example
-from ulpwise._functions import tried
+from ulpwise._functions.expected import Asked
+from ulpwise._functions.judging import expect, judged
+from ulpwise._functions.launch import launch
+from ulpwise._functions.poison import POISONS
+from ulpwise._functions.trees import Call
+from ulpwise._functions.variations import Example
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests/python"))
 from gallery import GALLERY, fused, liger  # noqa: E402
@@ -32,8 +36,8 @@ FAMILIES = {
 
 def inputs_for(entry, dtype, family, seed, device=DEVICE):
     """The first input is drawn afresh, and the others stay."""
-    example = Example(entry.reference, entry.example(getattr(torch, dtype), device), {}, ())
-    example.fixed = list(example.tensors)[1:]
+    call = Call.of(entry.reference, entry.example(getattr(torch, dtype), device), None)
+    example = Example(call, {}, list(call.tensors)[1:])
     case = {"inputs": "normal", "magnitude": 1, "offset": 0, "strides": "example", "seed": seed}
     return example.made(case | FAMILIES[family])
 
@@ -77,18 +81,20 @@ def runs_of(name, dtype, options):
             run = {"name": name, "dtype": dtype, "kind": kind, "family": family, "seed": seed}
             runs.append(run)
             try:
-                inputs = inputs_for(entry, dtype, family, seed)
-                trial = tried(kernel, entry.reference, inputs, entry.backward, seed)
-                wanted = tried(entry.reference, entry.reference, inputs, entry.backward, seed).got
-                verdict = trial.judged({})
+                call = inputs_for(entry, dtype, family, seed)
+                expected = expect(entry.reference, call, Asked(entry.backward, seed=seed))
+                seen, eager = (launch(f, expected, POISONS[0]) for f in (kernel, entry.reference))
+                seen.faults.clear()  # Only values count here: Liger reuses its inputs.
+                verdict = judged(expected, [seen], {}, {"kernel": kind})
+                got, wanted = seen.outputs(expected), eager.outputs(expected)
             except Exception as error:
                 run |= {"outcome": "error", "account": repr(error)[:400]}
                 continue
             run |= {"outcome": verdict.outcome, "used": verdict.budget_used}
-            run["assert_close"] = rejects(trial.got, wanted)
-            run["0.01"] = rejects(trial.got, wanted, atol=0.01, rtol=0.01)
+            run["assert_close"] = rejects(got, wanted)
+            run["0.01"] = rejects(got, wanted, atol=0.01, rtol=0.01)
             if not verdict and not kind.startswith("fault"):
-                run |= {"account": str(verdict), "got": {n: y.cpu() for n, y in trial.got.items()}}
+                run |= {"account": str(verdict), "got": {n: y.cpu() for n, y in got.items()}}
     return runs
 
 

@@ -151,11 +151,11 @@ def test_what_cannot_be_traced_is_refused_by_name(reference, words):
         ulpwise.check_function(reference, x, x)
 
 
-def test_outputs_that_do_not_fit_are_refused():
+def test_outputs_that_do_not_fit_fail():
     x = torch.randn(4, 4)
-    for got, words in ((x[0], "has shape"), (x.half(), "end the reference"), ((x, x), "2 outputs")):
-        with pytest.raises(ulpwise.BadInput, match=words):
-            ulpwise.check_function(torch.exp, x, got)
+    for got, words in ((x[0], "has shape"), (x.half(), "end the reference"), ((x, x), "result[1]")):
+        verdict = ulpwise.check_function(torch.exp, x, got)
+        assert verdict.causes == ["wrong-result"] and words in str(verdict) and not verdict
     with pytest.raises(ulpwise.BadInput, match="unknown keyword 'atoll'"):
         ulpwise.check_function(torch.exp, x, x, atoll=1)
 

@@ -12,16 +12,10 @@ import torch
 from torch.nn.modules import module as modules
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .._functions import (
-    Function,
-    Gradients,
-    Trial,
-    map_tensors,
-    named_inputs,
-    named_outputs,
-    state_of,
-    tensors_in,
-)
+from .._functions.judging import judge_observed
+from .._functions.observed import Observed
+from .._functions.scope import state_of
+from .._functions.trees import Call, Function, map_tensors, named_outputs, tensors_in
 from .._trace.recorder import in_parts, is_composite, named_arguments
 from .gradients import Watch, edges_of
 from .operators import KINDS, TRACED, Translator
@@ -32,6 +26,11 @@ if TYPE_CHECKING:
 
 def _snapshot(tree: Any) -> Any:
     return map_tensors(lambda x: x.detach().clone().requires_grad_(x.requires_grad), tree)
+
+
+def _trial(reference: Function, inputs: Any, seen: Observed, incoming: Any = None) -> Function:
+    call = Call.of(reference, inputs, None)
+    return functools.partial(judge_observed, reference, call, seen, incoming=incoming)
 
 
 @dataclass
@@ -55,7 +54,7 @@ class Listener(TorchDispatchMode):  # type: ignore[misc]
         self._paths: dict[Any, str] = {}
         self._entered: list[_Entered] = []
         self._forward_paths: dict[int, str] = {}  # By the number of the autograd node.
-        self._waiting: list[tuple[str, str, Trial]] = []  # Tracing cannot start inside an operator.
+        self._waiting: list[tuple[str, str, Function]] = []  # No trace starts in an operator.
         self._hooks: list[Any] = []
         self._is_judging = False
 
@@ -142,8 +141,7 @@ class Listener(TorchDispatchMode):  # type: ignore[misc]
 
         are_made = [y is not None for y in result] if isinstance(result, tuple) else []
         plain = map_tensors(lambda x: x.detach(), inputs)
-        got = named_outputs(_snapshot(results(result)) or None, label) if tensors_in(result) else {}
-        self._waiting.append((path, label, Trial(reference, tuple(plain), got)))
+        self._waiting.append((path, label, _trial(reference, plain, Observed(results(result)))))
 
     def _judge_waiting(self) -> None:
         with self._judging():
@@ -171,7 +169,7 @@ class Listener(TorchDispatchMode):  # type: ignore[misc]
         entered.reference = reference if is_module else types.MethodType(reference, module)
         with self._judging():
             entered.inputs = _snapshot(args)
-            tensors = state_of(module, "parameters") | named_inputs(entered.reference, args)
+            tensors = state_of(module) | Call.of(entered.reference, args, None).tensors
             entered.edges = edges_of(tensors)
         entered.first_node = torch.autograd._get_sequence_nr()
 
@@ -199,17 +197,15 @@ class Listener(TorchDispatchMode):  # type: ignore[misc]
                 )
 
     def _judge_module(self, entered: _Entered, reference: Function, result: Any) -> None:
-        label, outputs = type(entered.module).__name__, named_outputs(result, "its outputs")
-        got = {name: y.detach() for name, y in outputs.items()}
-        self.audit.judge_trial(entered.path, label, Trial(reference, entered.inputs, got))
+        label, outputs = type(entered.module).__name__, named_outputs(result)
+        trial = _trial(reference, entered.inputs, Observed(result))
+        self.audit.judge_trial(entered.path, label, trial)
 
         def finish(incoming: dict[str, Any], outgoing: dict[str, Any]) -> None:
             if not self.audit.admits(entered.path, f"{label} backward", entered.inputs):
                 return
-            gradients = Gradients(list(outgoing), incoming, alone=True)
-            got = {f"d{name}": gradient for name, gradient in outgoing.items()}
             with self._judging():
-                trial = Trial(reference, entered.inputs, got, gradients)
+                trial = _trial(reference, entered.inputs, Observed(None, None, outgoing), incoming)
                 self.audit.judge_trial(entered.path, f"{label} backward", trial)
 
         if entered.edges:

@@ -10,7 +10,7 @@ from typing import Any
 from .. import _core
 from .._checks import JUDGING_OPTIONS, Arguments, Verdict, amended, verdict_of
 from .._core import BadInput
-from .._functions import Function, Trial, saved_if_failed, tensors_in
+from .._functions import Function
 from .._results import Results, results_of
 from .allowance import Allowance
 
@@ -64,6 +64,8 @@ class Audit:
         self.unjudged[call, reason].append(path)
 
     def admits(self, path: str, call: str, args: Any) -> bool:
+        from .._functions.trees import tensors_in
+
         is_admitted = self._allowance.admits((call, *(x.shape for x in tensors_in(args))))
         if not is_admitted:
             self.leave_out(path, call, "left out to stay within the time allowance")
@@ -80,14 +82,15 @@ class Audit:
             reason = str(error) if isinstance(error, BadInput) else repr(error)
             self.leave_out(path, call, reason.splitlines()[0])
 
-    def judge_trial(self, path: str, call: str, trial: Trial) -> None:
-        trial.kernel = call
+    def judge_trial(self, path: str, call: str, trial: Callable[..., Verdict]) -> None:
         keywords = self._keywords | {"save_failures": self._captures}
-        self._judge(path, call, lambda fields: trial.judged(keywords, **fields))
+        self._judge(path, call, lambda fields: trial(keywords, **fields))
 
     def judge_problem(
         self, path: str, call: str, args: Any, translate: Callable[[], tuple[str, dict[str, Any]]]
     ) -> None:
+        from .._functions.judging import saved_if_failed
+
         try:
             op, problem = translate()
         except BadInput as error:

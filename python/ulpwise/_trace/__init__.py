@@ -1,5 +1,6 @@
 """Turns a PyTorch function into a stored formula. It translates, and computes no budget."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +24,7 @@ class Traced:
     tensors: dict[str, Any]  # That it reads, and the outputs.
 
 
-def call_reference(reference: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def call_reference(reference: Callable[[], Any]) -> Any:
     """A source line is looked for up to this frame."""
     return reference()
 
@@ -38,23 +39,6 @@ def _output(name: str, contents: Symbolic, dtype: Any) -> Output:
     return Output(name, value, tuple(a for a in axes if a.extent > 1), contents.is_logarithm)
 
 
-def _require_alike(name: str, got: Any, wanted: Any) -> None:
-    if got.shape != wanted.shape:
-        raise BadInput(
-            f"'{name}' has shape {tuple(got.shape)}, but the reference gives {tuple(wanted.shape)}"
-        )
-    if got.numel() == 0:
-        raise BadInput(f"'{name}' has no elements")
-    is_wider = got.dtype.itemsize > wanted.dtype.itemsize or is_integral(wanted)
-    if got.dtype != wanted.dtype and not (
-        is_wider and (is_integral(wanted) or not is_integral(got))
-    ):
-        raise BadInput(
-            f"'{name}' is {got.dtype}, but the reference gives {wanted.dtype}; if the kernel may "
-            f"round there, end the reference with .to({got.dtype})"
-        )
-
-
 def _storable(tensor: Any, is_output: bool) -> Any:
     """In a type that the oracle takes, with the same values."""
     if is_output and (is_integral(tensor) or TYPES.get(tensor.dtype) == "e8m0"):
@@ -64,30 +48,51 @@ def _storable(tensor: Any, is_output: bool) -> Any:
     return tensor if is_taken else tensor.long()
 
 
-def trace(
-    reference: Callable[[], dict[str, Any]], names: list[tuple[str, Any]], got: dict[str, Any]
-) -> Traced:
-    """`reference` returns outputs under the names of `got`. `names` are for what it reads."""
-    memory = Memory(names)
-    memory.tensors.update(dict.fromkeys(got))
-    recorder = Recorder(memory)
-    try:
-        with recorder, Catalogued(recorder):
-            wanted = call_reference(reference)
-    finally:
-        memory.restore()
+class Trace:
+    """What a reference computed. It is recorded once, and serves for any number of kernel calls."""
 
-    contents = {}
-    for name, tensor in got.items():
-        _require_alike(name, tensor, wanted[name])
-        contents[name] = memory.read(wanted[name], Site(name, "", "the return", (), None, {}))
-        selection = contents[name].selection
-        if selection is not None and selection.chosen is None:
-            contents[name] = selection.judged(memory.add_input(f"{name}_chosen", tensor.long()))
-    try:
-        outputs = [_output(name, each, got[name].dtype) for name, each in contents.items()]
-    except RecursionError:
-        raise BadInput("the reference is too deep to trace; judge its parts") from None
-    formula, read = text_of(outputs, "fp64" if recorder.float_types == {torch.float64} else "fp32")
-    tensors = {name: _storable(memory.tensors[name], False) for name in sorted(read)}
-    return Traced(formula, tensors | {name: _storable(each, True) for name, each in got.items()})
+    def __init__(self) -> None:
+        self.memory = Memory()
+        self._recorder = Recorder(self.memory)
+        # By output: the input that holds the kernel's own choice of indices, and its test.
+        self._choices: dict[str, tuple[str, Symbolic]] = {}
+
+    def record(self, work: Callable[[], Any]) -> Any:
+        # Compiled code that meets a dispatch mode would stay eager for good.
+        with torch.compiler.set_stance("force_eager"), self._recorder, Catalogued(self._recorder):
+            return call_reference(work)
+
+    def _contents(self, name: str, wanted: Any, got: Any) -> Symbolic:
+        contents = self.memory.read(wanted, Site(name, "", "the return", (), None, {}))
+        if contents.selection is not None and contents.selection.chosen is None:
+            test = contents.selection.judged(self.memory.add_input(f"{name}_chosen", got.long()))
+            self._choices[name] = next(reversed(self.memory.tensors)), test
+        if name in self._choices:
+            choice, contents = self._choices[name]
+            self.memory.tensors[choice] = got.long().cpu().contiguous()
+        return contents
+
+    def problem(
+        self, wanted: dict[str, Any], got: dict[str, Any], instead: list[tuple[Any, Any]]
+    ) -> Traced:
+        """That each of `got` holds what was recorded for the tensor of that name in `wanted`.
+
+        `instead` pairs inputs with other values for them.
+        """
+        contents = {name: self._contents(name, wanted[name], y) for name, y in got.items()}
+        try:
+            outputs = [_output(name, each, got[name].dtype) for name, each in contents.items()]
+        except RecursionError:
+            raise BadInput("the reference is too deep to trace; judge its parts") from None
+        is_double = self._recorder.float_types == {torch.float64}
+        formula, read = text_of(outputs, "fp64" if is_double else "fp32")
+        given = self.memory.tensors | {self.memory.name_of(x): other for x, other in instead}
+        tensors = {}
+        for name in sorted(read):
+            free = name
+            while free in got or (free != name and free in read):
+                free += "_given"
+            if free != name:
+                formula = re.sub(rf"(?m)^(\w+ read) {name} ", rf"\1 {free} ", formula)
+            tensors[free] = _storable(given[name], False)
+        return Traced(formula, tensors | {name: _storable(y, True) for name, y in got.items()})

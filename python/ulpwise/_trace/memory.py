@@ -37,17 +37,33 @@ class _Block:
     strides: tuple[int, ...]
 
 
-def _key(tensor: Any) -> int:
+def storage_key(tensor: Any) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
 class Memory:
-    def __init__(self, names: list[tuple[str, Any]]) -> None:
+    def __init__(self) -> None:
         self.tensors: dict[str, Any] = {}  # That the formula may read.
         self._blocks: dict[int, _Block] = {}
-        self._names = {_key(tensor): name for name, tensor in reversed(names)}
-        self._outside: dict[int, tuple[Any, Any]] = {}
-        self._changed: set[int] = set()
+        self._names: dict[int, str] = {}
+        self._outside: dict[int, tuple[Any, str]] = {}
+        self._literals: set[int] = set()
+        self._read: set[int] = set()
+        self.changed: set[int] = set()
+        # Views that were written before anything in their memory was read.
+        self.filled: list[Any] = []
+
+    def name(self, tensors: dict[str, Any]) -> None:
+        for name, tensor in tensors.items():
+            self._names.setdefault(storage_key(tensor), name)
+
+    def note_literal(self, tensor: Any) -> None:
+        """torch.tensor() fills its memory with no operator, and yet it is the reference's own."""
+        self._literals.add(storage_key(tensor))
+
+    def found(self) -> dict[int, Any]:
+        """The memory that the reference used and did not make."""
+        return {key: x for key, (x, _) in self._outside.items() if key not in self._literals}
 
     def add_input(self, name: str, tensor: Any) -> Symbolic:
         """Under that name, or one like it."""
@@ -62,33 +78,41 @@ class Memory:
 
     def take_as_given(self, tensor: Any, name: str) -> None:
         whole = whole_of(tensor)
-        self._blocks[_key(tensor)] = _Block(whole, self.add_input(name, whole), whole.stride())
+        self._blocks[storage_key(tensor)] = _Block(
+            whole, self.add_input(name, whole), whole.stride()
+        )
 
     def _block_of(self, tensor: Any) -> _Block:
-        key = _key(tensor)
+        key = storage_key(tensor)
         if key not in self._blocks:
             self.take_as_given(tensor, self._names.get(key, "tensor"))
-            self._outside[key] = whole_of(tensor), next(reversed(self.tensors.values()))
+            self._outside[key] = whole_of(tensor), next(reversed(self.tensors))
         return self._blocks[key]
 
+    def name_of(self, tensor: Any) -> str:
+        """In the formula, for one that the reference did not make."""
+        self._block_of(tensor)
+        return self._outside[storage_key(tensor)][1]
+
     def holds(self, tensor: Any) -> bool:
-        return _key(tensor) in self._blocks
+        return storage_key(tensor) in self._blocks
 
     def is_known(self, tensor: Any) -> bool:
         return self._block_of(tensor).contents.known is not None
 
     def about_to_change(self, tensor: Any) -> None:
         self._block_of(tensor)
-        self._changed.add(_key(tensor))
+        self.changed.add(storage_key(tensor))
 
     def restore(self) -> None:
         """Undoes the writes to what the reference did not make, such as a module's buffers."""
-        for key in self._changed & self._outside.keys():
-            tensor, before = self._outside[key]
-            tensor.data.copy_(before)
+        for key in self.changed & self._outside.keys():
+            tensor, name = self._outside[key]
+            tensor.data.copy_(self.tensors[name])
 
     def read(self, tensor: Any, site: Site) -> Symbolic:
         block = self._block_of(tensor)
+        self._read.add(storage_key(tensor))
         contents, strides = block.contents, block.strides
         if tensor.dtype != block.tensor.dtype:
             if contents.known is None or not is_integral(tensor):
@@ -105,11 +129,11 @@ class Memory:
 
     def create(self, tensor: Any, contents: Symbolic, site: Site) -> None:
         if _covers_its_memory(tensor):
-            self._blocks[_key(tensor)] = _Block(tensor, contents, tensor.stride())
+            self._blocks[storage_key(tensor)] = _Block(tensor, contents, tensor.stride())
             return
         whole = whole_of(tensor)
         gaps = Symbolic(tuple(whole.shape), whole.dtype, lambda _: Index().step())
-        self._blocks[_key(tensor)] = _Block(whole, gaps, whole.stride())
+        self._blocks[storage_key(tensor)] = _Block(whole, gaps, whole.stride())
         self.write(tensor, contents, site)
 
     def write(self, tensor: Any, contents: Symbolic, site: Site) -> None:
@@ -117,6 +141,8 @@ class Memory:
         old, old_strides = block.contents, block.strides
         if tensor.dtype != block.tensor.dtype:
             site.refuse(f" on the bits of {block.tensor.dtype} as {tensor.dtype}")
+        if storage_key(tensor) not in self._read:
+            self.filled.append(tensor)
         if _covers_its_memory(tensor):
             block.contents, block.strides = contents, tensor.stride()
             return

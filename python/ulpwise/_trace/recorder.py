@@ -106,6 +106,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         site = Site(operator, name, source, (), None, named_arguments(func, args, kwargs))
         inputs = _tensors_in((args, kwargs))
         are_known = [self.memory.is_known(tensor) for tensor in inputs]
+        if name == "lift_fresh":
+            self.memory.note_literal(args[0])
         if func.is_view and is_composite(func):  # Such as reshape, which may copy.
             with self._inside(site):
                 return in_parts(func, args, kwargs)
@@ -117,8 +119,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return result
         if torch.Tag.nondeterministic_seeded in func.tags and name not in RULES:
             site.refuse(": it draws random numbers")
-        if any(each.is_out for each in func._schema.arguments):
-            site.refuse(" with out=")
+        if outs := [each.name for each in func._schema.arguments if each.is_out]:
+            return self._into(site, func, args, kwargs, outs)
         if name.endswith("_") and func._schema.is_mutable:
             return self._in_place(site, func, args, kwargs, all(are_known))
         if all(are_known) and func.namespace == "aten":
@@ -149,6 +151,17 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 yield
         finally:
             self._outer = before
+
+    def _into(self, site: Site, func: Any, args: Any, kwargs: Any, outs: list[str]) -> Any:
+        """An operator with out= is the plain one, and a copy."""
+        targets = [kwargs[name] for name in outs]
+        with self._inside(site):
+            made = func.overloadpacket(*args, **{n: v for n, v in kwargs.items() if n not in outs})
+            for target, value in zip(targets, _tensors_in(made), strict=True):
+                if target.shape != value.shape:
+                    site.refuse(" with an out= that it would resize")
+                target.copy_(value)
+        return tuple(targets) if targets[1:] else targets[0]
 
     def _in_place(self, site: Site, func: Any, args: Any, kwargs: Any, is_known: bool) -> Any:
         target = args[0]

@@ -1,0 +1,76 @@
+"""Judges any kernel against the few lines of PyTorch that are its reference.
+
+The other modules here import PyTorch, which the package does not need until one of these is called.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .._checks import Verdict, _asserted
+from .._results import Results
+
+Function = Callable[..., Any]
+Keywords = Mapping[str, Any] | None
+
+
+def check_function(
+    reference: Function,
+    inputs: Any,
+    outputs: Any,
+    /,
+    *,
+    kwargs: Keywords = None,
+    written: Keywords = None,
+    **keywords: Any,
+) -> Verdict:
+    """Judges `outputs`, a kernel's whole result, against `reference(*inputs, **kwargs)`.
+
+    The inputs are as they were before the kernel ran. `written` gives, by name, those that the
+    reference writes to, as the kernel left them. The other keywords are those of check_kernel, but
+    for gradients.
+    """
+    from .judging import judge_observed
+    from .observed import Observed
+    from .trees import Call
+
+    call = Call.of(reference, inputs if isinstance(inputs, tuple | list) else [inputs], kwargs)
+    return judge_observed(reference, call, Observed(outputs, dict(written or {})), keywords)
+
+
+def check_kernel(
+    kernel: Function, reference: Function, /, *inputs: Any, kwargs: Keywords = None, **keywords: Any
+) -> Verdict:
+    """Judges all that `kernel(*inputs, **kwargs)` returns and writes, against the reference.
+
+    The kernel is called twice, on copies, and may round wherever the reference's types do.
+    `backward=True` adds the gradients, for `grad_outputs` if those are given. `overwrites` names
+    what the kernel may use as scratch, `where` masks rows, and `save_failures` is a folder. The
+    other keywords are those of check(). Raises BadInput for a reference that cannot be traced.
+    """
+    from .judging import expect, judge_kernel, sorted_keywords
+    from .trees import Call
+
+    asked, how = sorted_keywords(keywords)
+    return judge_kernel(kernel, expect(reference, Call.of(reference, inputs, kwargs), asked), how)
+
+
+def assert_function(reference: Function, inputs: Any, outputs: Any, /, **keywords: Any) -> Verdict:
+    """Raises AssertionError, with the diagnosis, unless check_function gives a pass."""
+    __tracebackhide__ = True
+    return _asserted(check_function(reference, inputs, outputs, **keywords))
+
+
+def assert_kernel(
+    kernel: Function, reference: Function, /, *inputs: Any, **keywords: Any
+) -> Verdict:
+    """Raises AssertionError, with the diagnosis, unless check_kernel gives a pass."""
+    __tracebackhide__ = True
+    return _asserted(check_kernel(kernel, reference, *inputs, **keywords))
+
+
+def run_against(
+    kernel: Function, reference: Function, inputs: tuple[Any, ...], keywords: dict[str, Any]
+) -> Results:
+    from .suites import Suite
+
+    return Suite(kernel, reference, inputs, dict(keywords)).run()

@@ -1,0 +1,217 @@
+"""One verdict from what a reference did and what a kernel did."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .. import _core
+from .._arrays import memory_of, to_numpy
+from .._checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
+from .._core import BadInput
+from .expected import Asked, Expected
+from .gradients import LOSS_GRADIENT, trained, unscaled
+from .launch import launch
+from .observed import Observed, WrongResult
+from .poison import POISONS, holds_poison
+from .rows import gradient_mask
+from .trees import Call, Function, name_of
+from .watch import Fault, bits_of, changed_input, same_bits
+
+_KEYS = ("contract", "arch")
+_ASKED = ("backward", "grad_outputs", "where", "overwrites")
+
+
+def amended(verdict: Verdict, **fields: Any) -> Verdict:
+    line = json.dumps(record := verdict.record | fields)
+    return verdict_of(line, record["outcome"], _core.described(line))
+
+
+def unjudged(outcome: str, reason: str, **fields: Any) -> Verdict:
+    record = {"format": 1, "outcome": outcome, "reason": reason, "budget_used": "nan", "causes": []}
+    line = json.dumps(record | {"replay": "", "problem": {"op": "formula"}} | fields)
+    return verdict_of(line, outcome, _core.described(line))
+
+
+def saved_if_failed(
+    verdict: Verdict, folder: Any, memories: Any, keys: dict[str, str], options: dict[str, str]
+) -> Verdict:
+    """With a replay line, if it failed and there is a folder for its capture."""
+    if folder is None or verdict.outcome != "fail":
+        return verdict
+    os.makedirs(folder, exist_ok=True)
+    digest = hashlib.sha256(repr(verdict.record).encode()).hexdigest()[:16]
+    stem = re.sub(r"[^\w.]+", "-", f"{verdict.record['kernel']}-{digest}").strip("-")
+    path = os.path.join(folder, f"{stem}.safetensors")
+    _core.save_capture(path, memories, keys)
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    return amended(verdict, replay=shlex.join(["ulpwise", "check", path, *flags]))
+
+
+def _is_wrong(verdict: Verdict) -> bool:
+    return verdict.outcome == "fail"
+
+
+def sorted_keywords(keywords: Mapping[str, Any], *others: str) -> tuple[Asked, dict[str, Any]]:
+    """What is asked of the call, and how it is to be judged. `others` are named in a refusal."""
+    given = {name: value for name, value in keywords.items() if value is not None}
+    known = (*JUDGING_OPTIONS, *_KEYS, *_ASKED, "save_failures")
+    if unknown := [name for name in given if name not in known]:
+        raise BadInput(
+            f"unknown keyword '{unknown[0]}'; choose from {', '.join([*known, *others])}. The "
+            f"functions' own go in kwargs={{'{unknown[0]}': ...}}"
+        )
+    asked = {name: given.pop(name) for name in _ASKED if name in given}
+    if isinstance(asked.get("overwrites"), str):
+        asked["overwrites"] = [asked["overwrites"]]
+    if "grad_outputs" in asked:
+        asked["backward"] = True
+    return Asked(**asked), given
+
+
+def expect(reference: Function, call: Call, asked: Asked) -> Expected:
+    expected = Expected(reference, trained(call) if asked.backward else call, asked)
+    if asked.backward and expected.masks:
+        masks, inputs = dict(expected.masks), call.tensors
+        # The trace knows its gradients' formulas, and not their values.
+        for of, gradient in launch(reference, expected, POISONS[0]).gradients.items():
+            mask = gradient_mask(gradient, masks) if of in inputs and gradient is not None else None
+            if mask is not None:
+                expected.masks[expected.gradient_name(of)] = mask
+                expected.hide(expected.gradient_name(of), mask)
+    return expected
+
+
+def _on_values(
+    expected: Expected, got: dict[str, Any], how: dict[str, Any], fields: dict[str, Any]
+) -> Verdict:
+    forward = (*expected.returned.values(), *expected.written.values())
+    gradients = {name: y for name, y in got.items() if name not in forward}
+    instead = []
+    if expected.loss_gradients and (stored := unscaled(gradients)):
+        got, instead = got | stored, [(dy, dy / LOSS_GRADIENT) for dy in expected.loss_gradients]
+    traced = expected.trace.problem(expected.wanted, got, instead)
+    arrays = {name: to_numpy(tensor) for name, tensor in traced.tensors.items()}
+    memories = {name: memory_of(name, array) for name, array in arrays.items()}
+    options = {name: as_text(how[name]) for name in JUDGING_OPTIONS if name in how}
+    keys = {name: as_text(how[name]) for name in _KEYS if name in how}
+    keys |= {"op": "formula", "formula": traced.formula, "kernel": fields["kernel"]}
+    verdict = amended(verdict_of(*_core.check(memories, keys, options)), **fields)
+    return saved_if_failed(verdict, how.get("save_failures"), memories, keys, options)
+
+
+def with_faults(verdict: Verdict, faults: list[Fault]) -> Verdict:
+    """A failure, whatever the values were."""
+    if not faults:
+        return verdict
+    record, causes = verdict.record, list(dict.fromkeys(faults))
+    causes += zip(record["causes"], record.get("evidence", []), strict=True)
+    return amended(
+        verdict,
+        outcome="fail",
+        misbehaved=True,
+        reason=record.get("reason", "") if verdict.outcome == "fail" else "it misbehaves",
+        causes=[name for name, _ in causes],
+        evidence=[evidence for _, evidence in causes],
+        notes=[note for note in record.get("notes", []) if not note.startswith("no known expl")],
+    )
+
+
+def _unwritten(first: dict[str, Any], second: dict[str, Any]) -> Iterator[Fault]:
+    for name in [name for name in first if name in second]:
+        kept = holds_poison(first[name], POISONS[0]) & holds_poison(second[name], POISONS[1])
+        if kept.any():
+            count = f"{int(kept.sum())} of the {kept.numel()} elements of '{name}'"
+            place = kept.nonzero()[0].tolist()
+            yield "never-written", f"{count} hold what was in their memory, the first at {place}"
+
+
+def _missing_gradients(expected: Expected, seen: Observed, verdict: Verdict) -> Iterator[Fault]:
+    off = {output["name"] for output in verdict.record["outputs"] if output["elements_off"]}
+    for of, gradient in seen.gradients.items():
+        if gradient is None and expected.gradient_name(of) in off:
+            yield "missing-gradient", f"no gradient reaches '{of}'"
+
+
+def judged(
+    expected: Expected,
+    calls: list[Observed],
+    how: dict[str, Any],
+    fields: dict[str, Any],
+    forward: bool = True,
+) -> Verdict:
+    """Other bits on a second call are no fault, if they too are within budget."""
+    fields = {"name": name_of(expected.reference)} | fields
+    faults = [fault for seen in calls for fault in seen.faults]
+    try:
+        gots = [seen.outputs(expected, forward) for seen in calls]
+    except WrongResult as error:
+        verdict = unjudged("fail", "its result does not fit the reference's", **fields)
+        return with_faults(verdict, [("wrong-result", str(error)), *faults])
+    first, last = gots[0], gots[-1]
+    verdict = _on_values(expected, first, how, fields)
+    if first.keys() != last.keys() or not all(same_bits(y, last[n]) for n, y in first.items()):
+        unwritten = list(_unwritten(first, last))
+        faults += unwritten
+        if not (unwritten or _is_wrong(verdict)):
+            again = _on_values(expected, last, how, fields)
+            if _is_wrong(again):
+                faults.append(
+                    ("not-repeatable", "a first call was within budget, and this one is not")
+                )
+            verdict = max(verdict, again, key=lambda v: (_is_wrong(v), not v, v.budget_used))
+    faults += _missing_gradients(expected, calls[0], verdict)
+    if verdict and forward and expected.changes_nothing:
+        reason = "the reference changes nothing here, so a kernel that does nothing would pass too"
+        verdict = amended(verdict, outcome="inconclusive", reason=reason)
+    return with_faults(verdict, faults)
+
+
+def judge_kernel(
+    kernel: Function, expected: Expected, how: dict[str, Any], **fields: Any
+) -> Verdict:
+    calls = [launch(kernel, expected, poison) for poison in POISONS]
+    return judged(expected, calls, how, {"kernel": name_of(kernel)} | fields)
+
+
+def judge_observed(
+    reference: Function,
+    call: Call,
+    seen: Observed,
+    keywords: Mapping[str, Any],
+    incoming: dict[str, Any] | None = None,
+    **fields: Any,
+) -> Verdict:
+    """For a call that someone else made. With `incoming`, by dy, it judges the gradients alone."""
+    asked, how = sorted_keywords(keywords)
+    if asked.backward:
+        raise BadInput("gradients need a kernel to call: use check_kernel")
+    if incoming is not None:
+        given = {name.removeprefix("d"): dy for name, dy in incoming.items()}
+        asked = dataclasses.replace(asked, backward=True, grad_outputs=given)
+        return judged(Expected(reference, call, asked), [seen], how, fields, forward=False)
+    expected, inputs = Expected(reference, call, asked), call.tensors
+    if unknown := seen.after.keys() - expected.state.names.values():
+        raise BadInput(f"written: the reference has no '{min(unknown)}'")
+    for path, name in expected.twins.items():
+        if name not in seen.after and hasattr(seen.result.get(path), "shape"):
+            seen.after[name] = seen.result[path]
+    lacking = [name for name in expected.written if name not in seen.after]
+    if needed := [name for name in lacking if name in inputs or not expected.returned]:
+        raise BadInput(
+            f"the reference writes to '{needed[0]}', so that is an output: give what the kernel "
+            f"left there as written={{'{needed[0]}': ...}}, or list it in overwrites="
+        )
+    for name in seen.after.keys() & inputs.keys() - {*expected.written, *asked.overwrites}:
+        before, now = inputs[name], seen.after[name]
+        is_alike = (before.shape, before.dtype) == (now.shape, now.dtype)
+        changes = bits_of(before) != bits_of(now) if is_alike else before.new_ones((), dtype=bool)
+        if name not in seen.returned and (fault := changed_input(name, changes)):
+            seen.faults.append(fault)
+    verdict = judged(expected, [seen], how, {"kernel": "the output"} | fields)
+    notes = [f"the reference also updates '{name}', which was not given" for name in lacking]
+    return amended(verdict, notes=verdict.record.get("notes", []) + notes) if notes else verdict

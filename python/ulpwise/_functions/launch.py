@@ -1,0 +1,161 @@
+"""Calls a kernel on fresh copies and poisoned memory, sees what it does, and undoes it."""
+
+import contextlib
+import copy
+from typing import Any
+
+import torch
+
+from .._core import BadInput
+from .._trace.memory import storage_key
+from .expected import Expected
+from .gradients import Graph, writable
+from .observed import Observed, WrongResult, in_memory, returned_by
+from .poison import poison_bits, poisoned, synchronise
+from .scope import Scope, counterpart
+from .trees import Function, Path, leaves_of
+from .watch import Watch, bits_of, same_bits
+
+
+def launch(kernel: Function, expected: Expected, poison: int) -> Observed:
+    with contextlib.ExitStack() as stack:
+        if expected.asked.backward:
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.enable_grad())
+        call = _Launch(kernel, expected, poison)
+        try:
+            return call.observed()
+        finally:
+            call.undo()
+
+
+class _Launch:
+    def __init__(self, kernel: Function, expected: Expected, poison: int) -> None:
+        self.kernel, self.expected, self.poison = kernel, expected, poison
+        self.leaves = expected.call.copied()
+        for name, mask in expected.buffers.items():
+            x = self.leaves.tensors[name]
+            bits_of(x).masked_fill_(mask, poison_bits(poison, x))
+        self.given = writable(self.leaves) if expected.asked.backward else self.leaves
+        self.scope = Scope(input=self.given.values, reference=expected.reference, kernel=kernel)
+        self.tensors = self.scope.tensors | expected.state.unreached
+        shared = {id(x) for path, x in self.tensors.items() if path[0] != "kernel"}
+        self.own = {path: x for path, x in self.tensors.items() if id(x) not in shared}
+        self.names = self._names()
+        self.watch = Watch(self.tensors[path] for path in self.names if path in self.tensors)
+
+    def _names(self) -> dict[Path, str]:
+        """The reference's state, the kernel's own copies of it, and the user's inputs.
+
+        Whatever else the kernel owns, such as a cache or a workspace, is its own affair.
+        """
+        names = dict(self.expected.state.names)
+        for path, name in self.expected.state.names.items():
+            if path[0] != "input" and path in self.tensors:
+                by_value = name in self.expected.written
+                if own := counterpart(path, self.tensors[path], self.own, names, by_value):
+                    names[own] = name
+        originals = {storage_key(x): name for name, x in self.expected.call.tensors.items()}
+        named = {id(self.tensors.get(path)) for path in names}
+        for path, x in self.scope.tensors.items():
+            if storage_key(x) in originals and id(x) not in named:
+                names[path] = originals[storage_key(x)]
+        return names
+
+    def undo(self) -> None:
+        self.watch.restore()
+        self.scope.put_back(self.names)
+
+    def observed(self) -> Observed:
+        expected, start = self.expected, torch.autograd._get_sequence_nr()
+        with poisoned(self.poison, list(expected.wanted.values())):
+            result = self.given.to(self.kernel)
+            # The copies are queued at once, as the next kernel of a model would be.
+            early = Observed(result)
+        synchronise()
+        written, leaves = self._written(), leaves_of(result)
+        seen = Observed(result, written)
+        pairs = zip(in_memory(early.result), in_memory(seen.result), strict=True)
+        if not all(y.is_meta or same_bits(x, y) for x, y in pairs):
+            evidence = "its result changed after it returned: the caller's stream does not wait for"
+            seen.faults.append(("unfinished-work", f"{evidence} work on another"))
+        for name in expected.written.keys() - written.keys():
+            seen.faults.append(("never-written", f"it leaves no '{name}', as the reference does"))
+        allowed = [*in_memory(leaves), *written.values()]
+        with contextlib.suppress(WrongResult):
+            if expected.asked.backward and not seen.faults:
+                seen.forward_outputs(expected)
+                result = leaves if expected.returned else {}
+                outputs = expected.outputs_of(returned_by(expected, result, written), written)
+                allowed += self._backward(Graph(expected.differentiable(outputs), start), seen)
+        self._find_stray_writes(seen, allowed)
+        return seen
+
+    def _written(self) -> dict[str, Any]:
+        """The kernel may share each with the reference, or have its own."""
+        after = self.scope.now()
+        now = after.tensors | self.expected.state.unreached
+        added = [p for p in after.tensors if p in after.slots and p not in self.tensors]
+        found = {}
+        for path, name in self.names.items():
+            if name not in self.expected.written:
+                continue
+            if path not in self.tensors:
+                alike = [p for p in added if p == path] or [p for p in added if p[-1] == path[-1]]
+                if alike:
+                    found[name] = now[alike[0]]
+                    added.remove(alike[0])
+            elif path in now:
+                is_changed = now[path] is not self.tensors[path] or self.watch.is_changed(now[path])
+                if name not in found or is_changed:
+                    found[name] = now[path]
+        return found
+
+    def _find_stray_writes(self, seen: Observed, allowed: list[Any]) -> None:
+        now = self.scope.now().tensors | self.expected.state.unreached
+        watched = {path: name for path, name in self.names.items() if path in self.tensors}
+        free = self.expected.asked.overwrites
+        allowed += [now[path] for path, name in watched.items() if name in free and path in now]
+        for path, name in watched.items():
+            if fault := self.watch.stray_write(name, self.tensors[path], now.get(path), allowed):
+                seen.faults.append(fault)
+
+    def _trained(self, graph: Graph) -> dict[str, Any]:
+        """The kernel's tensor for each that has a gradient in the reference."""
+        found = {name: x for name, x in self.leaves.tensors.items() if x.requires_grad}
+        known = {id(x) for x in (*found.values(), *self.expected.trained.values())}
+        listed = {id(x): (path, x) for path, x in reversed(self.own.items())}
+        own = {path: x for path, x in self.own.items() if listed[id(x)][0] == path}
+        own |= {("kernel", None, key): x for key, x in graph.leaves.items() if key not in listed}
+        own = {path: x for path, x in own.items() if id(x) in graph.leaves.keys() - known}
+        lacking = []
+        for path, name in self.expected.state.names.items():
+            if (x := self.expected.trained.get(name)) is not None:
+                other = None if id(x) in graph.leaves else counterpart(path, x, own, (), True)
+                found[name] = x if other is None else own.pop(other)
+                lacking += [] if id(found[name]) in graph.leaves else [name]
+        if lacking and own:
+            raise BadInput(
+                "the kernel has parameters of its own, but none with the name or values of the "
+                f"reference's '{lacking[0]}'; share it, or freeze it with requires_grad_(False)"
+            )
+        return found
+
+    def _backward(self, graph: Graph, seen: Observed) -> list[Any]:
+        """Returns the gradients themselves."""
+        incoming = {
+            name: copy.deepcopy(dy).to(graph.outputs[name])
+            for name, dy in self.expected.incoming.items()
+            if name in graph.outputs
+        }
+        watch, trained = Watch(incoming.values()), self._trained(graph)
+        with poisoned(self.poison, list(trained.values())):
+            gradients = graph.gradients(incoming, trained)
+            seen.gradients = Observed(None, gradients=gradients).gradients
+        synchronise()
+        found = in_memory(leaves_of(gradients))
+        for name, dy in incoming.items():
+            is_free = f"d{name}" in self.expected.asked.overwrites
+            if not is_free and (fault := watch.stray_write(f"d{name}", dy, dy, found)):
+                seen.faults.append(fault)
+        return found
