@@ -4,6 +4,7 @@
 #include "cli/commands.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "reports/outcomes.hpp"
+#include "reports/standing.hpp"
 #include "sweeps/captures.hpp"
 #include "sweeps/files.hpp"
 #include "sweeps/judging_options.hpp"
@@ -93,13 +94,12 @@ int check_files(const Arguments& arguments) {
   CheckOptions options = check_options_in(arguments.options);
   options.seed = parse_integer(arguments.text("seed", "0"), "seed");
   const std::string gate = gate_in(arguments.options);
-  if (gate != "budget" && !options.tolerance) refuse("--gate {} needs --atol or --rtol", gate);
   const Contract declared = contract_in(arguments.options);
   const Tensors named = tensors_named_in(arguments);
   Keys given = arguments.options;
   given.erase("json");
 
-  OutcomeCounts counts;
+  std::vector<Record> records;
   bool any_bad = false;
   for (const std::string& file :
        arguments.operands.empty() ? std::vector<std::string>{""} : arguments.operands) {
@@ -109,7 +109,7 @@ int check_files(const Arguments& arguments) {
       record = naming_file(label, [&] {
         Capture capture = capture_in(file, arguments, named);
         capture.contract = capture.contract.with(declared);
-        return judge_capture(capture, label, options);
+        return judge_capture(capture, label, options, gate);
       });
     } catch (const BadInput& error) {
       print(stderr, fmt::format("ulpwise: {}\n", error.what()));
@@ -120,13 +120,14 @@ int check_files(const Arguments& arguments) {
     if (!file.empty()) words.push_back(file.starts_with('-') ? "./" + file : file);
     for (const std::string& word : flags_for(given)) words.push_back(word);
     record.replay = shell_command(words);
-    record.gate = gate;
-    counts.add(record);
+    record.strict = arguments.flag("strict");
+    records.push_back(record);
     print(stdout, arguments.flag("json") ? json_line(record) + "\n" : describe(record));
   }
+  const Standing standing = standing_of(records);
   if (arguments.operands.size() > 1 && !arguments.flag("json"))
-    print(stdout, counts.summary() + "\n");
-  return any_bad ? exit_bad_input : counts.exit_status(arguments.flag("strict"));
+    print(stdout, OutcomeCounts(records).summary() + "\n" + (any_bad ? "" : standing.text()));
+  return any_bad ? exit_bad_input : standing.exit_status();
 }
 
 int write_reference(const Arguments& arguments) {

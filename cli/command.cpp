@@ -43,6 +43,11 @@ std::string Arguments::text(std::string_view name, std::string_view fallback) co
 
 bool Arguments::flag(std::string_view name) const { return parse_flag(text(name, "false"), name); }
 
+std::vector<std::string> Arguments::all(std::string_view name) const {
+  const auto found = gathered.find(name);
+  return found == gathered.end() ? std::vector<std::string>{} : found->second;
+}
+
 Keys Arguments::among(const std::vector<Option>& wanted) const {
   Keys given;
   for (const Option& option : wanted) {
@@ -63,7 +68,7 @@ std::vector<Option> key_options() {
 std::vector<Option> judging_options() {
   const std::string group = "Judging";
   return {{"contract", "What the kernel admits to, joined by commas: " + names_in(all_clauses()),
-           "CLAUSES", group},
+           "CLAUSES", group, "", true},
           {"arch", "The chip whose matrix unit it ran on, such as sm_90 or gfx942", "CHIP", group},
           {"profile", "Derive the budgets from this device profile, which bringup wrote", "FILE",
            group},
@@ -72,12 +77,12 @@ std::vector<Option> judging_options() {
           {"atol", "Also judge by |got - reference| <= atol + rtol |reference|", "NUMBER", group},
           {"rtol", "See --atol; either alone sets the other to 0", "NUMBER", group},
           {"tolerance_reference", "For --atol and --rtol: fp32 or fp64 (fp64)", "NAME", group},
-          {"gate", "Which verdict sets the exit status: budget, tolerance or both (budget)", "NAME",
+          {"gate", "Which verdict sets the exit status: budget, tolerance or both (both)", "NAME",
            group}};
 }
 
 Option strict_option() {
-  return {"strict", "Exit 3 on anything declined or inconclusive, and on a gap or a warning", ""};
+  return {"strict", "Exit 3 also if a built-in case is declined or inconclusive, and on a gap", ""};
 }
 
 std::vector<Option> result_options() {

@@ -19,16 +19,20 @@ struct Option {
   std::string group = "Options";     // Empty hides it from the help.
   // The words that a switch takes as its value when one follows it.
   std::string switch_words = {};
-  bool gathers = false;  // Given again, it adds to a list between commas.
+  // Given again, it adds to a list between commas. Any other must be given the same again.
+  bool gathers = false;
 };
 
 struct Arguments {
   std::vector<std::string> operands;
   Keys options;  // Only those that were given.
+  std::map<std::string, std::vector<std::string>, std::less<>> gathered;  // Each value on its own.
 
   std::string text(std::string_view name, std::string_view fallback = {}) const;
   bool has(std::string_view name) const { return options.contains(name); }
   bool flag(std::string_view name) const;
+  // Each value of an option that gathers.
+  std::vector<std::string> all(std::string_view name) const;
   // Those given among `wanted`.
   Keys among(const std::vector<Option>& wanted) const;
 };

@@ -21,6 +21,11 @@ void add_command(CLI::App& app, const Command& command, Arguments& arguments) {
   }
   for (const Option& option : command.options) {
     const auto store = [&arguments, &option](const CLI::results_t& values) {
+      if (option.gathers) {
+        arguments.gathered[option.name] = values;
+      } else if (std::ranges::count(values, values.back()) < std::ssize(values)) {
+        refuse("{} is given more than once, and takes one value", flag_of(option));
+      }
       arguments.options[option.name] =
           option.gathers ? fmt::format("{}", fmt::join(values, ",")) : values.back();
       return true;
@@ -65,7 +70,8 @@ int run(const std::vector<std::string>& words) {
   Arguments arguments;
   for (const Command& command : commands) add_command(app, command, arguments);
   app.footer(
-      "Exit status: 0 passed, 1 failed or crashed, 2 bad input or usage, 3 nothing was judged.");
+      "Exit status: 0 green, 1 failed, crashed or incomplete, 2 bad input or usage, 3 something "
+      "that you named, or a whole kernel, was not judged.");
   try {
     const std::vector<std::string> attached = with_switch_values_attached(words, commands);
     app.parse(std::vector(attached.rbegin(), attached.rend()));

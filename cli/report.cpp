@@ -5,7 +5,6 @@
 #include "cli/commands.hpp"
 #include "reports/comparison.hpp"
 #include "reports/formats.hpp"
-#include "reports/outcomes.hpp"
 #include "reports/results_file.hpp"
 #include "sweeps/files.hpp"
 
@@ -41,6 +40,10 @@ const ReportForm& form_in(const Arguments& arguments) {
   refuse("--out must end in .html, .xml, .csv or .md, unless --format is given");
 }
 
+bool is_of_a_shard(const std::filesystem::path& file) {
+  return file.filename().string().find("-of-") != std::string::npos;
+}
+
 int report(const Arguments& arguments) {
   if (arguments.operands.empty()) refuse("report needs result files, or their folder");
   const std::string out = arguments.text("out");
@@ -48,18 +51,21 @@ int report(const Arguments& arguments) {
   for (const std::string& path : arguments.operands) {
     StoredResults stored = results_in(path);
     require_no_input(out, stored.files);
+    // A run that died in its first case. Shards know of each other, and an idle one is empty too.
+    if (stored.records.empty() && arguments.operands.size() > 1 && !is_of_a_shard(stored.files[0]))
+      stored.records.push_back({.kernel = path, .omissions = {path + " holds no result"}});
     std::move(stored.records.begin(), stored.records.end(), std::back_inserter(records));
   }
+  for (Record& record : records) record.strict |= arguments.flag("strict");
   const std::string text = form_in(arguments).render(records);
   if (out.empty()) {
     print(stdout, text);
   } else {
     write_text(out, text);
   }
-  const std::vector<std::string> shortfalls = shortfalls_of(records);
-  for (const std::string& shortfall : shortfalls)
-    print(stderr, fmt::format("ulpwise: {}\n", shortfall));
-  return shortfalls.empty() ? OutcomeCounts(records).exit_status(arguments.flag("strict")) : 1;
+  const Standing standing = standing_of(records);
+  print(stderr, standing.text());
+  return standing.exit_status();
 }
 
 int compare(const Arguments& arguments) {
@@ -68,7 +74,7 @@ int compare(const Arguments& arguments) {
   const StoredResults after = results_in(arguments.operands[1]);
   const RunComparison comparison = compare_runs(before.records, after.records);
   print(stdout, comparison.text);
-  return comparison.regressed || comparison.incomplete ? 1 : comparison.shared > 0 ? 0 : 3;
+  return comparison.standing.exit_status();
 }
 
 }  // namespace
@@ -93,7 +99,7 @@ Command compare_command() {
           "OLD and NEW: result files, or folders of them",
           {},
           "Exits 1 on a new failure, on a pass that is now missing, declined or inconclusive, and "
-          "if either run is incomplete.",
+          "if either run is incomplete. Exits 3 if NEW leaves unjudged what OLD does not excuse.",
           compare};
 }
 

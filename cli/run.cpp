@@ -5,28 +5,39 @@
 #include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
 #include "reports/progress.hpp"
+#include "sweeps/judging_options.hpp"
+#include "sweeps/runs/case_tests.hpp"
 #include "sweeps/scorecard/scorecard.hpp"
 
 namespace ulpwise {
 namespace {
 
 std::vector<Option> shared_options() {
-  return joined({{kernel_option(),
-                  {"plugin", "Your own kernel, as a shared library", "FILE"},
-                  {"out", "Keep results.jsonl and index.html in this folder", "DIR"},
-                  {"resume", "Go on with the run that is in --out", ""},
-                  {"shard", "Run only part I of N, counted from 0; auto asks Slurm or MPI", "I/N"},
-                  {.name = "only",
-                   .help = "Run only the suite's groups of these names",
-                   .value_name = "NAME",
-                   .gathers = true},
-                  {"ignore_limits", "Run a kernel even outside its stated range", ""},
-                  {"verbose", "Print passes too", ""},
-                  {"op", "", "NAME", ""}},
-                 result_options(),
-                 target_options(),
-                 judging_options(),
-                 case_options()});
+  return joined(
+      {{kernel_option(),
+        {.name = "plugin",
+         .help = "Your own kernel, as a shared library",
+         .value_name = "FILE",
+         .gathers = true},
+        {"out", "Keep results.jsonl and index.html in this folder", "DIR"},
+        {"resume", "Go on with the run that is in --out", ""},
+        {"baseline", "Earlier results: what passed there fails unless it is judged", "RESULTS"},
+        {"expect",
+         "The kernel runs each case, or has declined it; or a case may be inconclusive, or "
+         "anything",
+         "NAME"},
+        {"shard", "Run only part I of N, counted from 0; auto asks Slurm or MPI", "I/N"},
+        {.name = "only",
+         .help = "Run only the suite's groups of these names",
+         .value_name = "NAME",
+         .gathers = true},
+        {"ignore_limits", "Run a kernel even outside its stated range", ""},
+        {"verbose", "Print passes too", ""},
+        {"op", "", "NAME", ""}},
+       result_options(),
+       target_options(),
+       judging_options(),
+       case_options()});
 }
 
 void print_notes(std::FILE* to, const RunPlan& plan) {
@@ -34,21 +45,22 @@ void print_notes(std::FILE* to, const RunPlan& plan) {
     print(to, fmt::format("note: {}\n", printable(note)));
 }
 
-int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite) run_all) {
-  const Shard shard = Shard::parse(arguments.text("shard", "0/1"));
-  const WorkerOptions worker = worker_in(arguments, plan.subjects, shard);
+// `run_all` takes the runner and the ledger.
+Standing run_plan(const Arguments& arguments, const RunPlan& plan, const auto& run_all) {
+  LedgerOptions keeping = ledger_options_in(arguments.options);
+  const WorkerOptions worker = worker_in(arguments, plan.subjects, keeping.shard);
   WorkerBench bench(worker);
   Runner runner(bench, runner_options_in(arguments, worker));
 
   const bool json = arguments.flag("json"),
-             verbose = arguments.flag("verbose") || plan.jobs.size() == 1;
+             verbose = arguments.flag("verbose") || arguments.has("test") || plan.jobs.size() == 1;
   std::FILE* remarks = json ? stderr : stdout;
   print_notes(remarks, plan);
   Progress progress;
-  const auto watch = [&](const Record& record, std::int64_t done, std::int64_t planned) {
+  keeping.watch = [&](const Record& record, std::int64_t done, std::int64_t planned) {
     const Outcome outcome = gated_outcome(record);
     const bool news =
-        record.sweep.key.empty() && (outcome == Outcome::inconclusive ||
+        record.sweep.key.empty() && (outcome == Outcome::inconclusive || objection_to(record) ||
                                      (outcome == Outcome::pass && !record.known_failure.empty()));
     progress.clear();
     if (json) {
@@ -58,28 +70,46 @@ int run_plan(const Arguments& arguments, const RunPlan& plan, decltype(run_suite
     }
     progress.show(done, planned);
   };
-  LedgerOptions keeping{.resume = arguments.flag("resume"), .shard = shard, .watch = watch};
-  if (arguments.has("out")) keeping.folder = arguments.text("out");
-  keeping.one_of_many = arguments.flag("one_of_many");
-  keeping.inputs = {arguments.text("plugin"), arguments.text("profile")};
+  for (const std::string& file : arguments.all("plugin")) keeping.inputs.emplace_back(file);
   keeping.inputs.insert(keeping.inputs.end(), arguments.operands.begin(), arguments.operands.end());
   Ledger ledger(keeping);
-  run_all(plan, runner, ledger);
+  run_all(runner, ledger);
   progress.clear();
   for (const Record& record : ledger.records()) {
     if (record.run.configuration.empty())
       print(stdout, json ? json_line(record) + "\n" : describe(record));
   }
-  print(remarks, finish_run(plan, runner, ledger));
-  return exit_status_of(ledger, arguments.flag("strict"));
+  print(remarks, summary_of(plan, runner, ledger));
+  return ledger.standing();
+}
+
+// For ulpwise_add_suite: "--test list" gives each test's id and name, and "--test ID" runs one.
+int run_as_test(const Arguments& arguments) {
+  constexpr int exit_skipped = 77;
+  const std::string id = arguments.text("test");
+  CaseTests tests(plan_in(arguments));
+  for (const Job* job : tests.jobs()) {
+    if (id == "list") {
+      print(stdout, fmt::format("{} {}\n", stable_id(job->identity()), printable(test_name(*job))));
+    } else if (id == stable_id(job->identity())) {
+      const Standing standing =
+          run_plan(arguments, tests.plan(),
+                   [&](Runner& runner, Ledger& ledger) { tests.run(*job, runner, ledger); });
+      return standing.is_green() && !standing.any_passed ? exit_skipped : standing.exit_status();
+    }
+  }
+  if (id != "list") refuse("the suite has no case {}", in_quotes(id));
+  return 0;
 }
 
 int run(const Arguments& arguments) {
+  if (arguments.has("test")) return run_as_test(arguments);
   const RunPlan plan = plan_in(arguments);
-  if (!arguments.flag("list")) return run_plan(arguments, plan, run_suite);
+  if (!arguments.flag("list"))
+    return run_plan(arguments, plan, std::bind_front(run_suite, std::cref(plan))).exit_status();
   print_notes(stderr, plan);
   for (const auto& [subject, job] : plan.tasks())
-    print(stdout, fmt::format("{} {}\n", test_name(*job), keys_text(job->identity())));
+    print(stdout, fmt::format("{} {}\n", short_name(*job), keys_text(job->identity())));
   return 0;
 }
 
@@ -87,7 +117,7 @@ int sweep(const Arguments& arguments) {
   const RunPlan plan = plan_in(arguments);
   if (plan.suite.swept_key.empty())
     refuse("name a sweep, or a key with --over; 'ulpwise list sweeps' shows them");
-  return run_plan(arguments, plan, run_sweep);
+  return run_plan(arguments, plan, std::bind_front(run_sweep, std::cref(plan))).exit_status();
 }
 
 int scorecard(Arguments arguments) {
@@ -117,22 +147,19 @@ constexpr const char* list_help =
 }  // namespace
 
 Command run_command() {
-  return {
-      "run",
-      "Run a kernel on a suite, or on one case given by flags",
-      "SUITE",
-      "smoke, standard, full, a suite file, a TensileLite test, or a hipblaslt-bench, "
-      "MIOpenDriver or tile_example_fmha line in quotes",
-      joined({shared_options(),
-              {{"save_failures", "Write each failing case here as a capture", "DIR"},
-               {"list", "Print the name and keys of each case, and run none", ""},
-               {"case", "Run only the case of this name or id", "NAME"},
-               {"one_of_many", "", "", ""},
-               {"shrink", "Reduce each failing case to a small one that still fails", ""},
-               {"expect", "The kernel must have declined the case, or runs it: declined or runs",
-                "NAME"}}}),
-      list_help,
-      run};
+  return {"run",
+          "Run a kernel on a suite, or on one case given by flags",
+          "SUITE",
+          "smoke, standard, full, a suite file, a TensileLite test, or a hipblaslt-bench, "
+          "MIOpenDriver or tile_example_fmha line in quotes",
+          joined({shared_options(),
+                  {{"save_failures", "Write each failing case here as a capture", "DIR"},
+                   {"list", "Print the name and keys of each case, and run none", ""},
+                   {"case", "Run only the case of this name or id", "NAME"},
+                   {"test", "", "ID", ""},
+                   {"shrink", "Reduce each failing case to a small one that still fails", ""}}}),
+          list_help,
+          run};
 }
 
 Command sweep_command() {

@@ -38,6 +38,11 @@ Subject plugin_subject(const std::string& file) {
           .content = digest_of({facts.files.begin(), facts.files.end()})};
 }
 
+void add_subject(Subject subject, std::vector<Subject>& subjects) {
+  if (std::ranges::count(subjects, subject.address, &Subject::address) == 0)
+    subjects.push_back(std::move(subject));
+}
+
 Suite suite_in(const std::vector<std::string>& operands, std::string_view arch) {
   const std::string joined_words = fmt::format("{}", fmt::join(operands, " "));
   std::error_code absent;
@@ -79,7 +84,9 @@ std::vector<Option> case_options() {
   add_keys(options, setting_keys(), "Schedule");
   for (const Recipe& recipe : recipes())
     add_keys(options, recipe.keys, fmt::format("Keys of {}", recipe.name));
-  return joined({options, key_options()});
+  options = joined({options, key_options()});
+  for (Option& option : options) option.gathers = true;
+  return options;
 }
 
 bool models_a_device(const Arguments& arguments) {
@@ -131,15 +138,17 @@ RunPlan plan_in(const Arguments& arguments) {
   RunPlan plan;
   if (!arguments.operands.empty())
     plan.suite = suite_in(arguments.operands, contract_in(arguments.options).arch());
-  if (arguments.has("plugin")) plan.subjects = {plugin_subject(arguments.text("plugin"))};
   const bool named = arguments.has("kernel") || arguments.has("plugin");
   for (const std::string& name :
        named ? split(arguments.text("kernel"), ", ") : plan.suite.kernels) {
-    const Subject subject = Subject::builtin(name);
-    if (std::none_of(plan.subjects.begin(), plan.subjects.end(),
-                     [&](auto& other) { return other.name == subject.name; })) {
-      plan.subjects.push_back(subject);
-    }
+    add_subject(Subject::builtin(name), plan.subjects);
+  }
+  for (const std::string& file : arguments.all("plugin")) {
+    Subject subject = plugin_subject(file);
+    // Two builds of one kernel have one name.
+    if (std::ranges::count(plan.subjects, subject.name, &Subject::name) > 0)
+      subject.name += "+" + file;
+    add_subject(std::move(subject), plan.subjects);
   }
   if (plan.subjects.empty())
     refuse("name a kernel with --kernel or --plugin; 'ulpwise list kernels' shows them");
@@ -149,13 +158,13 @@ RunPlan plan_in(const Arguments& arguments) {
     refuse("{} runs {}", plan.subjects[0].name, op);
   if (arguments.operands.empty()) plan.suite.groups = {{.axes = {{"op", {op}}}}};
   if (arguments.has("over")) plan.suite.swept_key = normalised(arguments.text("over"));
-  for (Group& group : plan.suite.groups) {
-    if (arguments.has("expect")) group.terms.expect = expect_named(arguments.text("expect"));
-  }
+  if (arguments.has("expect")) plan.suite.expect(arguments.text("expect"));
 
   Axes overrides;
-  for (const auto& [key, text] : arguments.among(case_options()))
-    overrides[key] = values_in_flag(text, key);
+  for (const Option& key : case_options()) {
+    for (const std::string& text : arguments.all(key.name))
+      std::ranges::move(values_in_flag(text, key.name), std::back_inserter(overrides[key.name]));
+  }
   plan.choose_jobs(overrides, arguments.text("only"));
   plan.keep_case(arguments.text("case"));
   return plan;

@@ -7,10 +7,9 @@
 #include "oracle/catalogue.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "python/watching.hpp"
-#include "reports/outcomes.hpp"
 #include "sweeps/bench/local_bench.hpp"
 #include "sweeps/judging_options.hpp"
-#include "sweeps/runs/runs.hpp"
+#include "sweeps/runs/case_tests.hpp"
 
 namespace ulpwise::python {
 namespace {
@@ -18,7 +17,7 @@ namespace {
 // What one launch returned besides the outputs that it was asked for.
 struct Extras {
   Tensors outputs;
-  std::vector<std::string> gaps;
+  std::vector<std::string> omissions;
 
   void add(const Problem& problem, const std::string& name, const Memory& memory) {
     try {
@@ -27,7 +26,7 @@ struct Extras {
       make_operation(resolve(Problem(problem).set(name, tensor)), {.budgets = false});
       outputs.emplace(name, tensor);
     } catch (const BadInput& error) {
-      gaps.push_back(fmt::format("the returned '{}' was not judged: {}", name, error.what()));
+      omissions.push_back(fmt::format("the returned '{}' was not judged: {}", name, error.what()));
     }
   }
 };
@@ -44,12 +43,12 @@ class Callable final : public Kernel {
 
   void launch(const Call& call, void* /*workspace*/, void* /*stream*/) override {
     using Answer = std::tuple<std::string, std::string, Memories, std::vector<std::string>>;
-    const auto [outcome, message, returned, gaps] = ask<Answer>("launch", call);
+    const auto [outcome, message, returned, omissions] = ask<Answer>("launch", call);
     if (outcome == "no room") throw NoRoom(message);
     if (outcome == "declined") throw LateRefusal(message);
     if (outcome == "lost") throw NoDevice(message);
     if (outcome == "crashed") throw Crash({cause::aborted, message});
-    Extras& extras = extras_.emplace_back(Extras{.gaps = gaps});
+    Extras& extras = extras_.emplace_back(Extras{.omissions = omissions});
     for (const auto& [name, memory] : returned) extras.add(call.problem, name, memory);
   }
 
@@ -85,7 +84,7 @@ class PythonBench final : public LocalBench {
     extras_.clear();
     RoundResult result = LocalBench::run(round);
     for (std::size_t i = 0; i < extras_.size(); ++i) result.outputs[i].merge(extras_[i].outputs);
-    result.gaps = extras_.back().gaps;
+    result.omissions = extras_.back().omissions;
     return result;
   }
 
@@ -118,23 +117,25 @@ void drop_optional_outputs(RunPlan& plan) {
   std::map<Keys, std::optional<Tolerance>> first_tolerances;
   for (Job& job : plan.jobs) {
     if (!plan.subjects[0].takes(job)) continue;
-    std::set<std::string> dropped = drop_optional_outputs(job);
+    const std::set<std::string> dropped = drop_optional_outputs(job);
     const auto first = first_tolerances.emplace(job.identity(), job.terms.tolerance).first;
     if (!implies(first->second, job.terms.tolerance)) job.tolerance_sets_apart = true;
-    plan.subjects[0].unasked_outputs[stable_id(job.identity())].merge(dropped);
+    for (const std::string& name : dropped)
+      plan.subjects[0].unasked_outputs[stable_id(job.identity())][name] |= job.names("with");
   }
 }
 
 RunPlan plan_of(const Keys& options, const Keys& keys) {
   const std::string name = option(options, "name"), op(vocabulary_of(option(options, "op")).name);
-  RunPlan plan{.subjects = {{.name = name, .address = "python:" + name, .op = op}}};
+  RunPlan plan{.subjects = {{.name = name,
+                             .address = "python:" + name,
+                             .op = op,
+                             .content = option(options, "content")}}};
   plan.suite = options.contains("suite")
                    ? load_suite(options.at("suite"), contract_in(options).arch())
                    : Suite{.groups = {{.axes = {{"op", {op}}}}}};
   if (options.contains("over")) plan.suite.swept_key = normalised(options.at("over"));
-  for (Group& group : plan.suite.groups) {
-    if (options.contains("expect")) group.terms.expect = expect_named(options.at("expect"));
-  }
+  if (options.contains("expect")) plan.suite.expect(options.at("expect"));
   Axes overrides;
   for (const auto& [key, text] : keys) {
     // Keys whose values hold commas come with a line for each.
@@ -151,52 +152,26 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
 // A suite that is expanded once, and run a case at a time.
 class Expansion {
  public:
-  Expansion(const Keys& options, const Keys& keys) : bare_(plan_of(options, keys)) {
-    bare_.require_tolerance(runner_options_in(options));
-    for (const auto& [subject, job] : bare_.tasks()) jobs_.push_back(*job);
-    // That has been required of them all together.
-    bare_.left_out_a_tolerance = true;
-    bare_.jobs.clear();
-    unasked_outputs_.swap(bare_.subjects[0].unasked_outputs);
+  Expansion(const Keys& options, const Keys& keys)
+      : tests(plan_of(options, keys)), keeping(ledger_options_in(options)) {
+    tests.plan().require_tolerance(runner_options_in(options));
   }
 
-  // Each case's name, its group, and the keys that make it.
-  std::vector<std::tuple<std::string, std::string, Keys>> cases() const {
-    std::vector<std::tuple<std::string, std::string, Keys>> all;
-    all.reserve(jobs_.size());
-    for (const Job& job : jobs_) all.emplace_back(test_name(job), job.terms.name, job.identity());
+  // Each case's short name and its test's name.
+  std::vector<std::pair<std::string, std::string>> names() const {
+    std::vector<std::pair<std::string, std::string>> all;
+    for (const Job* job : tests.jobs()) all.emplace_back(short_name(*job), test_name(*job));
     return all;
   }
 
-  RunPlan plan_for(std::size_t index) const {
-    RunPlan plan = bare_;
-    plan.jobs = {jobs_.at(index)};
-    if (const auto unasked = unasked_outputs_.find(stable_id(plan.jobs[0].identity()));
-        unasked != unasked_outputs_.end())
-      plan.subjects[0].unasked_outputs.insert(*unasked);
-    return plan;
-  }
-
- private:
-  RunPlan bare_;
-  std::vector<Job> jobs_;
-  decltype(Subject::unasked_outputs) unasked_outputs_;
+  CaseTests tests;
+  LedgerOptions keeping;
 };
 
-using Entry = std::tuple<std::string, std::string, bool, std::string>;
-
-// The exit status, the summary, and each record with its gated outcome, whether it is an alarm, and
-// its account.
-std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter,
-                                                              const Keys& options, const Keys& keys,
-                                                              const Keys& versions,
-                                                              const Expansion* expansion,
-                                                              std::size_t index) {
+Outcomes run_callable(nb::handle adapter, const Keys& options, const Keys& keys,
+                      const Keys& versions, Expansion* expansion, std::size_t index) {
   const nb::gil_scoped_release release;
   const Watcher watcher([](std::int64_t, std::int64_t) { run_signal_handlers(); });
-  RunPlan plan = expansion != nullptr ? expansion->plan_for(index) : plan_of(options, keys);
-  plan.subjects[0].content = option(options, "content");
-  plan.subjects[0].replay_words = split(option(options, "replay"), "\n");
   const Promises promises{Contract(option(options, "own_contract")),
                           parse_flag(option(options, "deterministic"), "deterministic")};
   PythonBench bench(adapter, promises,
@@ -207,27 +182,27 @@ std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter
   RunnerOptions running = runner_options_in(options);
   running.program = digest_of({option(options, "program")});
   Runner runner(bench, running);
-  LedgerOptions keeping{.resume = parse_flag(option(options, "resume", "false"), "resume"),
-                        .shard = Shard::parse(option(options, "shard", "0/1")),
-                        .one_of_many = options.contains("one_of_many"),
-                        .inputs = {option(options, "suite"), option(options, "profile")}};
-  if (options.contains("out")) keeping.folder = options.at("out");
+  const std::vector<std::string> replay_words = split(option(options, "replay"), "\n");
+  if (expansion != nullptr) {
+    CaseTests& tests = expansion->tests;
+    tests.replay_with(replay_words);
+    Ledger ledger(expansion->keeping);
+    tests.run(*tests.jobs().at(index), runner, ledger);
+    return outcomes_of(ledger, summary_of(tests.plan(), runner, ledger));
+  }
+
+  RunPlan plan = plan_of(options, keys);
+  plan.subjects[0].replay_words = replay_words;
+  LedgerOptions keeping = ledger_options_in(options);
   Progress progress;
   keeping.watch = [&](const Record&, std::int64_t done, std::int64_t planned) {
     progress.show(done, planned);
   };
   Ledger ledger(keeping);
   const bool sweeps = parse_flag(option(options, "sweep", "false"), "sweep");
-  const bool strict = parse_flag(option(options, "strict", "false"), "strict");
   if (sweeps && plan.suite.swept_key.empty()) refuse("name a sweep, or a key with over=");
   (sweeps ? run_sweep : run_suite)(plan, runner, ledger);
-
-  std::vector<Entry> entries;
-  for (const Record& record : ledger.records()) {
-    entries.emplace_back(json_line(record), name_of(gated_outcome(record)), is_alarm(record),
-                         describe(record));
-  }
-  return {exit_status_of(ledger, strict), finish_run(plan, runner, ledger), entries};
+  return outcomes_of(ledger, summary_of(plan, runner, ledger));
 }
 
 }  // namespace
@@ -235,7 +210,7 @@ std::tuple<int, std::string, std::vector<Entry>> run_callable(nb::handle adapter
 void bind_callables(nb::module_& module) {
   nb::class_<Expansion>(module, "Expansion")
       .def(nb::init<const Keys&, const Keys&>())
-      .def("cases", &Expansion::cases);
+      .def("names", &Expansion::names);
   module.def("run", run_callable, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());
 }

@@ -6,9 +6,7 @@
 #include "cases/keys.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "python/watching.hpp"
-#include "reports/curves.hpp"
 #include "reports/formats.hpp"
-#include "reports/outcomes.hpp"
 #include "sweeps/captures.hpp"
 #include "sweeps/judging_options.hpp"
 
@@ -21,17 +19,12 @@ Capture capture_of(const Memories& memories, const Keys& keys) {
   return capture_from(std::move(contents));
 }
 
-std::tuple<std::string, std::string, std::string> check_tensors(const Memories& memories,
-                                                                const Keys& keys,
-                                                                const Keys& options) {
+Entry check_tensors(const Memories& memories, const Keys& keys, const Keys& options) {
   const WatchedCheck watched;
   Capture capture = capture_of(memories, keys);
   capture.contract = capture.contract.with(contract_in(options));
-  Record record = judge_capture(capture, "the output", check_options_in(options));
-  record.gate = gate_in(options);
-  if (record.gate != "budget" && !record.findings.tolerance)
-    refuse("gate={} needs atol or rtol", record.gate);
-  return {json_line(record), std::string(name_of(gated_outcome(record))), describe(record)};
+  return entry_of(
+      judge_capture(capture, "the output", check_options_in(options), gate_in(options)));
 }
 
 // Each output as its type, shape and row-major bytes.
@@ -55,6 +48,11 @@ nb::dict reference_outputs(const Memories& memories, const Keys& keys, const Key
 void save_capture(const std::string& path, const Memories& memories, const Keys& keys) {
   const Capture capture = capture_of(memories, keys);
   naming_file(path, [&] { write_capture(path, capture); });
+}
+
+std::string save_as_failure(const std::string& folder, const CaseName& name,
+                            const Memories& memories, const Keys& keys) {
+  return save_failure(folder, name, capture_of(memories, keys));
 }
 
 Keys resolved_keys(const Memories& memories, const Keys& keys) {
@@ -106,23 +104,6 @@ void fill(const Memory& memory, const std::string& family, const std::string& na
   }
 }
 
-// Of records as JSON lines: the exit status, the counts in words, and the HTML report.
-std::tuple<int, std::string, std::string> summarised(const std::vector<std::string>& lines,
-                                                     bool strict, bool with_report) {
-  std::vector<Record> records;
-  records.reserve(lines.size());
-  for (const std::string& line : lines) records.push_back(parse_record(line));
-  const OutcomeCounts counts(records);
-  std::string summary;
-  for (const Curve& curve : curves_in(records))
-    summary += fmt::format("{} over {}: {}\n  {}\n", curve.kernel, curve.key, curve.ranges(),
-                           curve.growth());
-  return {counts.exit_status(strict), summary + counts.summary(),
-          with_report ? html_report(records) : ""};
-}
-
-std::string described(const std::string& line) { return describe(parse_record(line)); }
-
 }  // namespace
 }  // namespace ulpwise::python
 
@@ -151,7 +132,14 @@ NB_MODULE(_core, module) {
              [](const Lines& lines) { return ulpwise::html_fragment(records_in(lines)); });
   module.def("shell_command", ulpwise::shell_command);
   module.def("fill", fill, Released());
-  module.def("summarised", summarised, Released());
-  module.def("described", described);
+  module.def("save_failure", save_as_failure, Released());
+  module.def("entry_of",
+             [](const std::string& line) { return entry_of(ulpwise::parse_record(line)); });
+  module.def("is_green", [](const std::string& line) {
+    return ulpwise::standing_of(records_in({line}), ulpwise::Extent::test).is_green();
+  });
+  module.def("described",
+             [](const std::string& line) { return describe(ulpwise::parse_record(line)); });
+  bind_ledger(module);
   bind_callables(module);
 }

@@ -12,6 +12,7 @@
 #include <ulpwise/oracle.hpp>
 
 #include "oracle/problem/text.hpp"
+#include "sweeps/runs/ledger.hpp"
 
 namespace ulpwise::python {
 
@@ -36,6 +37,15 @@ inline std::string option(const Keys& options, const std::string& name,
   return options.contains(name) ? options.at(name) : fallback;
 }
 
+// A record as a line of JSON, its gated outcome, and its account.
+using Entry = std::tuple<std::string, std::string, std::string>;
+Entry entry_of(const Record& record);
+
+// The exit status, the summary, the records, and which of them are alarms.
+using Outcomes = std::tuple<int, std::string, std::vector<Entry>, std::vector<bool>>;
+Outcomes outcomes_of(const Ledger& ledger, const std::string& summary);
+
 void bind_callables(nb::module_& module);
+void bind_ledger(nb::module_& module);
 
 }  // namespace ulpwise::python

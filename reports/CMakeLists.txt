@@ -1,4 +1,5 @@
 ulpwise_layer(reports
+  baseline.cpp
   checklist.cpp
   comparison.cpp
   curves.cpp
@@ -16,6 +17,7 @@ ulpwise_layer(reports
   record.cpp
   remarks.cpp
   results_file.cpp
+  standing.cpp
   terminal.cpp
   verdict_text.cpp)
 ulpwise_lightly_optimised(ulpwise_reports)

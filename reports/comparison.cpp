@@ -46,13 +46,29 @@ struct Section {
   }
 };
 
+// With what the earlier run had too marked as known.
+std::vector<Record> news_in(std::span<const Record> records, const ByCase& earlier) {
+  std::vector<Record> news(records.begin(), records.end());
+  for (Record& record : news) {
+    const auto found = earlier.find({record.kernel, record.id});
+    if (record.sweep.bisected ||
+        (found != earlier.end() && gated_outcome(*found->second) == gated_outcome(record)))
+      record.known_failure = "the earlier run had it too";
+  }
+  return news;
+}
+
 }  // namespace
 
 RunComparison compare_runs(std::span<const Record> before, std::span<const Record> after) {
   Section failures{"new failures"}, lost{"passes no longer judged"}, missing{"missing cases"},
       fixes{"fixes"}, grown{"errors that grew within budget"};
   const ByCase old = by_case(before), now = by_case(after);
-  RunComparison result;
+  RunComparison result{.standing = standing_of(news_in(after, old))};
+  Standing& standing = result.standing;
+  standing.shortfalls.clear();
+  standing.failed = false;
+  std::int64_t shared = 0;
   for (const auto& [name, record] : now) {
     const auto found = old.find(name);
     const Outcome outcome = gated_outcome(*record);
@@ -63,10 +79,10 @@ RunComparison compare_runs(std::span<const Record> before, std::span<const Recor
         failures.add(*record, fmt::format("new case, {}{}", name_of(outcome), cause));
       continue;
     }
-    ++result.shared;
+    ++shared;
     const Outcome earlier = gated_outcome(*found->second);
     const std::string change = fmt::format("{} -> {}{}", name_of(earlier), name_of(outcome), cause);
-    if (went_wrong(outcome) && !went_wrong(earlier)) {
+    if (went_wrong(outcome) && is_worse(*record, *found->second)) {
       failures.add(*record, change);
     } else if (earlier == Outcome::pass && outcome != Outcome::pass) {
       lost.add(*record, change);
@@ -81,21 +97,20 @@ RunComparison compare_runs(std::span<const Record> before, std::span<const Recor
   for (const auto& [name, record] : old) {
     if (now.contains(name)) continue;
     missing.add(*record, fmt::format("was {}", name_of(gated_outcome(*record))));
-    result.regressed = result.regressed || gated_outcome(*record) == Outcome::pass;
+    standing.failed = standing.failed || gated_outcome(*record) == Outcome::pass;
   }
-  result.regressed = result.regressed || failures.count + lost.count > 0;
+  standing.failed = standing.failed || failures.count + lost.count > 0;
   for (const auto& [label, records] : {std::pair("OLD", before), std::pair("NEW", after)}) {
-    for (const std::string& shortfall : shortfalls_of(records)) {
-      result.text += fmt::format("{} is incomplete: {}\n", label, shortfall);
-      result.incomplete = true;
-    }
+    for (const std::string& shortfall : shortfalls_of(records))
+      standing.shortfalls.push_back(fmt::format("{} is incomplete: {}", label, shortfall));
   }
-  std::string counts = fmt::format("{} results in both", result.shared);
+  if (shared == 0) standing.objections.emplace_back("the runs have no case in common");
+  std::string counts = fmt::format("{} results in both", shared);
   for (const Section* section : {&failures, &lost, &missing, &fixes, &grown}) {
     if (section->count > 0) result.text += fmt::format("{}:\n{}", section->heading, section->lines);
     counts += fmt::format("; {}: {}", section->heading, section->count);
   }
-  result.text += counts + (result.incomplete ? "; INCOMPLETE\n" : "\n");
+  result.text += standing.text() + counts + (standing.shortfalls.empty() ? "\n" : "; INCOMPLETE\n");
   return result;
 }
 

@@ -3,18 +3,17 @@
 
 #include <span>
 
-#include "reports/record.hpp"
+#include "reports/standing.hpp"
 
 namespace ulpwise {
 
 struct RunComparison {
   std::string text;
-  std::int64_t shared = 0;  // Results that both runs have.
-  bool regressed = false;
-  bool incomplete = false;  // One of the runs lacks results that it planned.
+  Standing standing;
 };
 
 // A regression is a new failure, a pass that became anything else, or a pass that is missing.
+// It fails. Otherwise `after` stands as any run does, where all that `before` had was expected.
 RunComparison compare_runs(std::span<const Record> before, std::span<const Record> after);
 
 }  // namespace ulpwise

@@ -18,7 +18,10 @@ std::string value_or_blank(const Keys& keys, const std::string& key) {
 
 std::string first_cause(const Record& record) {
   const auto& causes = record.findings.causes;
-  return causes.empty() ? record.findings.reason() : causes[0].name + ": " + causes[0].evidence;
+  if (causes.empty() && record.findings.outcome() == Outcome::pass &&
+      gated_outcome(record) == Outcome::fail)
+    return "it is outside the tolerance";
+  return causes.empty() ? reason_of(record) : causes[0].name + ": " + causes[0].evidence;
 }
 
 // A spreadsheet would run a cell that starts like a formula.
@@ -45,6 +48,9 @@ std::string junit_case(const Record& record) {
     inner = fmt::format("<{0} message=\"{1}\">{2}</{0}>",
                         outcome == Outcome::crashed ? "error" : "failure",
                         markup_escaped(first_cause(record)), markup_escaped(describe(record)));
+  } else if (const auto objection = objection_to(record)) {
+    inner = fmt::format("<failure message=\"{}\">{}</failure>", markup_escaped(*objection),
+                        markup_escaped(describe(record)));
   } else if (outcome != Outcome::pass) {
     const std::string why =
         !record.known_failure.empty() ? "known: " + record.known_failure : first_cause(record);
@@ -89,17 +95,24 @@ std::string markdown_escaped(std::string_view text) {
 
 std::string junit_report(std::span<const Record> records) {
   std::string cases;
-  std::int64_t skipped = 0;
+  std::int64_t skipped = 0, unaccepted = 0;
   for (const Record& record : records) {
     cases += junit_case(record);
-    skipped += !is_alarm(record) && gated_outcome(record) != Outcome::pass ? 1 : 0;
+    if (objection_to(record)) {
+      ++unaccepted;
+    } else if (!is_alarm(record) && gated_outcome(record) != Outcome::pass) {
+      ++skipped;
+    }
   }
   // What is wrong with the run as a whole must show in CI too.
   const OutcomeCounts counts(records);
   const Headline headline = headline_of(records);
-  std::vector<std::string> errors = headline.shortfalls;
-  if (counts.exit_status(false) == 3 || !counts.missed_faults().empty())
-    errors.push_back(headline.verdict + ": " + headline.counts);
+  std::vector<std::string> errors = headline.standing.shortfalls;
+  if (!headline.standing.objections.empty() || !counts.missed_faults().empty()) {
+    errors.push_back(fmt::format("{}: {}", headline.verdict, headline.counts));
+    for (const std::string& objection : headline.standing.objections)
+      errors.back() += "; " + objection;
+  }
   for (const std::string& error : errors) {
     cases += fmt::format(
         "<testcase classname=\"ulpwise\" name=\"{0}\"><error message=\"{0}\"/></testcase>\n",
@@ -109,7 +122,7 @@ std::string junit_report(std::span<const Record> records) {
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
       "<testsuite name=\"ulpwise\" tests=\"{}\" failures=\"{}\" errors=\"{}\" "
       "skipped=\"{}\">\n{}</testsuite>\n</testsuites>\n",
-      records.size() + errors.size(), counts.count(Outcome::fail),
+      records.size() + errors.size(), counts.count(Outcome::fail) + unaccepted,
       counts.count(Outcome::crashed) + errors.size(), skipped, cases);
 }
 
@@ -161,7 +174,8 @@ std::string markdown_report(std::span<const Record> records) {
   const Headline headline = headline_of(records);
   std::string text =
       fmt::format("## ulpwise: {}\n\n{}\n\n", headline.verdict, markdown_text(headline.counts));
-  for (const std::string& shortfall : headline.shortfalls) text += fmt::format("- {}\n", shortfall);
+  for (const std::string& reason : split(headline.standing.text(), "\n"))
+    text += fmt::format("- {}\n", markdown_text(reason));
   for (const std::string& remark : headline.remarks)
     text += fmt::format("- {}\n", markdown_text(remark));
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "reports/record.hpp"
+#include "reports/standing.hpp"
 
 namespace ulpwise {
 
@@ -22,9 +22,9 @@ std::string markdown_escaped(std::string_view text);
 
 // The verdict on a whole run, and what to do next.
 struct Headline {
-  bool good = false;
+  Standing standing;
   std::string verdict, counts, next_step;
-  std::vector<std::string> shortfalls, remarks;
+  std::vector<std::string> remarks;
 };
 Headline headline_of(std::span<const Record> records);
 

@@ -5,7 +5,6 @@
 #include "reports/formats.hpp"
 #include "reports/kernel_diagnosis.hpp"
 #include "reports/outcomes.hpp"
-#include "reports/results_file.hpp"
 
 namespace ulpwise {
 namespace {
@@ -28,30 +27,23 @@ std::string advice_on_alarms(std::span<const Record> records) {
 
 Headline headline_of(std::span<const Record> records) {
   const OutcomeCounts counts(records);
-  Headline headline{.counts = counts.summary(),
-                    .shortfalls = shortfalls_of(records),
-                    .remarks = remarks_on(records)};
-  const int status = counts.exit_status(false);
-  if (status == 1) {
+  Headline headline{
+      .standing = standing_of(records), .counts = counts.summary(), .remarks = remarks_on(records)};
+  const Standing& standing = headline.standing;
+  if (standing.is_green()) {
+    headline.verdict = counts.is_mostly_unjudged() ? "Passed, but mostly not judged" : "Passed";
+    headline.next_step = counts.has_blanks() ? "Check that you do not need what was left unchecked."
+                                             : "Nothing needs doing.";
+  } else if (standing.failed) {
     headline.verdict = "Failed";
     headline.next_step = advice_on_alarms(records);
-  } else if (status == 3) {
-    headline.verdict = "Nothing was judged";
-    headline.next_step =
-        "No case passed or failed. Read the reasons, and choose cases that the kernel takes.";
-  } else if (!headline.shortfalls.empty()) {
+  } else if (!standing.shortfalls.empty()) {
     headline.verdict = "Incomplete";
     headline.next_step = "Run what is missing, with --resume, and give each file once.";
-  } else if (counts.is_mostly_unjudged()) {
-    headline.verdict = "Mostly not judged";
-    headline.next_step = "Read why, and choose cases that the kernel takes or let it take more.";
   } else {
-    headline.good = true;
-    headline.verdict = "Passed";
+    headline.verdict = standing.any_passed ? "Not all was judged" : "Nothing was judged";
     headline.next_step =
-        counts.exit_status(true) == 0
-            ? "Nothing needs doing."
-            : "Read the warnings, and check that you do not need what was left unchecked.";
+        "Read the reasons. Mend the suite or the kernel, or say beforehand what you expect.";
   }
   return headline;
 }

@@ -50,6 +50,7 @@ void fields(auto& field, RunStamp& run) {
                                                                                       run.planned);
   field.when(run.idle > 0)("idle", run.idle);
   field.when(!run.content.empty())("content", run.content);
+  field.when(run.repeat > 0)("repeat", run.repeat);
 }
 
 void fields(auto& field, SweepPoint& point) {
@@ -76,7 +77,15 @@ void fields(auto& field, Record& record) {
   field.when(!record.warnings.empty())("warnings", record.warnings);
   field.when(findings.misbehaved)("misbehaved", findings.misbehaved);
   field.when(record.planted)("planted", record.planted);
-  field.when(record.must_decline)("must_decline", record.must_decline);
+  field.when(!record.outputs_digest.empty())("outputs_digest", record.outputs_digest);
+  field("named", record.named);
+  field.when(!record.requests.empty())("requests", record.requests);
+  field.when(!record.expect.empty())("expect", record.expect);
+  bool must_decline = record.expect == "declined";  // All that older results say of it.
+  field.when(must_decline)("must_decline", must_decline);
+  if (must_decline) record.expect = "declined";
+  field.when(record.strict)("strict", record.strict);
+  field.when(!record.omissions.empty())("omissions", record.omissions);
   field.when(!record.known_failure.empty())("known_failure", record.known_failure);
   field.when(!record.run.configuration.empty())("run", record.run);
   field.when(!record.sweep.key.empty())("sweep", record.sweep);
@@ -250,6 +259,8 @@ Record parse_record(std::string_view line) {
   } catch (const Json::exception& error) {
     refuse("a field has the wrong type: {}", error.what());
   }
+  if (record.named != "case" && record.named != "kernel" && record.named != "nothing")
+    refuse_unknown("named", record.named, {"case", "kernel", "nothing"});
   for (const OutputFindings& output : record.findings.outputs) {
     require_drawable(output.map);
     if (output.first_off.size() != output.last_off.size())

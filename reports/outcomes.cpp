@@ -15,12 +15,17 @@ std::string gate_name(Gate gate) {
   return gate == Gate::budget ? "budget" : gate == Gate::tolerance ? "tolerance" : "both";
 }
 
+std::string gate_for(const Findings& findings, const std::string& chosen) {
+  return !chosen.empty() ? chosen : findings.tolerance ? "both" : "budget";
+}
+
 Outcome gated_outcome(const Record& record) {
   const Findings& findings = record.findings;
-  if (!findings.tolerance || record.gate == "budget" || findings.misbehaved)
-    return findings.outcome();
-  Conclusion gated(findings.tolerance->outcome);
+  const bool has_two_verdicts =
+      findings.tolerance && record.gate != "budget" && !findings.misbehaved;
+  Conclusion gated(has_two_verdicts ? findings.tolerance->outcome : findings.outcome());
   if (record.gate != "tolerance") gated.add(findings.conclusion);
+  if (gated.outcome() == Outcome::pass && !record.omissions.empty()) return Outcome::inconclusive;
   return gated.outcome();
 }
 
@@ -47,7 +52,7 @@ void OutcomeCounts::add(const Record& record) {
   if (is_swept_fault(record)) catches_[record.kernel] += went_wrong(outcome) ? 1 : 0;
   if (went_wrong(outcome) && !is_alarm(record)) {
     known_ += is_swept_fault(record) ? 0 : 1;
-  } else if (outcome == Outcome::declined && record.must_decline) {
+  } else if (outcome == Outcome::declined && record.expect == "declined") {
     ++rightly_declined_;
   } else {
     ++counts_[outcome];
@@ -79,16 +84,6 @@ std::vector<std::string> OutcomeCounts::warnings() const {
 }
 
 bool OutcomeCounts::is_mostly_unjudged() const { return 2 * unjudged() > cases_; }
-
-bool OutcomeCounts::is_all_checked() const {
-  return unjudged() + with_gaps_ == 0 && warnings().empty();
-}
-
-int OutcomeCounts::exit_status(bool strict) const {
-  if (count(Outcome::fail) + count(Outcome::crashed) > 0 || !missed_faults().empty()) return 1;
-  if (strict && !is_all_checked()) return 3;
-  return count(Outcome::pass) > 0 ? 0 : 3;
-}
 
 std::string OutcomeCounts::summary() const {
   std::string text =

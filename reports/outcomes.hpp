@@ -1,4 +1,4 @@
-// Counts outcomes, and turns them into an exit status.
+// What each record comes to, and the counts of many.
 #pragma once
 
 #include <ulpwise/report.hpp>
@@ -12,9 +12,12 @@ namespace ulpwise {
 
 // As a record holds it.
 std::string gate_name(Gate gate);
+// The gate that the user chose. With none, a tolerance that was given counts too.
+std::string gate_for(const Findings& findings, const std::string& chosen);
 
 // The budget's outcome, the tolerance's or the worse of them, as the record's gate says. What the
-// runner found beside wrong values, such as an overrun, counts under every gate.
+// runner found beside wrong values, such as an overrun, counts under every gate. A pass with an
+// omission is inconclusive.
 Outcome gated_outcome(const Record& record);
 
 // Of two results of one case, the worse is the one that counts.
@@ -23,6 +26,8 @@ bool is_worse(const Record& record, const Record& other);
 // Whether the record needs attention: it went wrong, is not known to, and is not a sweep's planted
 // fault.
 bool is_alarm(const Record& record);
+
+inline bool is_judged(Outcome outcome) { return outcome == Outcome::pass || went_wrong(outcome); }
 
 class OutcomeCounts {
  public:
@@ -37,9 +42,8 @@ class OutcomeCounts {
   std::vector<std::string> warnings() const;
   // Whether more cases were declined or inconclusive than were judged.
   bool is_mostly_unjudged() const;
-  // What --strict asks: nothing was declined or inconclusive, and there is no gap or warning.
-  bool is_all_checked() const;
-  int exit_status(bool strict) const;
+  // Whether any case was, or has a gap.
+  bool has_blanks() const { return unjudged() + with_gaps_ > 0; }
   std::string summary() const;
 
  private:

@@ -59,6 +59,11 @@ const OutputFindings* telling_output(const Record& record) {
   return failed != outputs.end() ? &*failed : outputs.empty() ? nullptr : outputs.data();
 }
 
+const std::string& reason_of(const Record& record) {
+  const std::string& reason = record.findings.reason();
+  return reason.empty() && !record.omissions.empty() ? record.omissions.front() : reason;
+}
+
 std::string percent_text(double share) {
   return fmt::format("{:g}%", std::floor(share * 1000) / 10);
 }

@@ -16,11 +16,15 @@ constexpr int record_format = 1;
 struct RunStamp {
   std::string configuration;  // The same for every shard of one run.
   std::int64_t shard = 0, shards = 1;
-  std::int64_t planned = 0;  // Records in this shard, before any bisection.
-  std::int64_t idle = 0;     // So many of the last shards were left with nothing to do.
+  // Records in this shard, before any bisection. A run with no plan says so once it has ended.
+  std::int64_t planned = 0;
+  std::int64_t idle = 0;  // So many of the last shards were left with nothing to do.
   // A digest of the kernel's code and of the program that judged it. Empty if that is not known.
   std::string content;
+  std::int64_t repeat = 0;  // How often the run had judged this kernel and case before.
 };
+
+constexpr std::int64_t not_yet_ended = -1;  // For RunStamp::planned.
 
 struct SweepPoint {
   std::string key;     // Empty outside a sweep.
@@ -39,14 +43,25 @@ struct Record {
   std::string target;
   std::string device;
   Keys versions;
-  bool planted = false;  // The kernel has a planted fault.
-  bool must_decline = false;
-  std::string known_failure;          // The reason, where the suite lists it.
-  std::string gate = "budget";        // Or tolerance, or both: which verdict counts.
-  std::vector<std::string> warnings;  // About its suite as a whole.
+  std::string outputs_digest;  // Of their bits, where there were any.
+  bool planted = false;        // The kernel has a planted fault.
+
+  // What the user asked for, and said beforehand.
+  std::string named = "kernel";  // Or "case", or "nothing" where ulpwise chose the kernel too.
+  // Such as "dtype=fp32", where the user named that much of a case that ulpwise chose.
+  std::vector<std::string> requests;
+  std::string expect;           // Empty, or runs, declined, inconclusive or anything.
+  std::string known_failure;    // The reason, where the suite lists this outcome, or it passed.
+  std::string gate = "budget";  // Or tolerance, or both: which verdict counts.
+  bool strict = false;
+
+  std::vector<std::string> omissions;  // What the user named and was not judged, a sentence each.
+  std::vector<std::string> warnings;   // About its run as a whole.
   RunStamp run;
   SweepPoint sweep;
 };
+
+using CaseName = std::pair<std::string, std::string>;  // A kernel, and the id of a case.
 
 std::string ulpwise_version();
 
@@ -59,6 +74,8 @@ bool is_json(std::string_view line);
 std::string describe(const Record& record);
 // Where one output must stand for all: the first that failed, or else the first. It may be null.
 const OutputFindings* telling_output(const Record& record);
+// Why it was not judged, or how it crashed.
+const std::string& reason_of(const Record& record);
 // Rounded down, so that only the whole is 100%.
 std::string percent_text(double share);
 // The kernel, the target and the group.

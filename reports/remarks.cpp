@@ -99,9 +99,10 @@ std::vector<std::string> remarks_on(std::span<const Record> records) {
     const Findings& findings = record.findings;
     const Outcome outcome = gated_outcome(record);
     for (const std::string& gap : findings.gaps) gaps.add(gap, record);
-    if (outcome == Outcome::declined && !record.must_decline)
+    if (outcome == Outcome::declined && record.expect != "declined")
       declined.add(findings.reason(), record);
-    if (outcome == Outcome::inconclusive) inconclusive.add(findings.reason(), record);
+    if (outcome == Outcome::inconclusive && record.omissions.empty())
+      inconclusive.add(findings.reason(), record);
     for (const OutputFindings& output : findings.outputs) {
       if (findings.outcome() == Outcome::pass && output.elements > 0 &&
           !std::isnan(output.held_share))

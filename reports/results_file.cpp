@@ -4,6 +4,7 @@
 #include <cstring>
 #include <fstream>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "oracle/problem/text.hpp"
@@ -76,10 +77,10 @@ void merge_doubles(StoredResults& stored) {
   std::map<std::vector<std::string>, std::size_t> places;
   for (Record& record : stored.records) {
     const RunStamp& run = record.run;
-    const auto [place, is_new] =
-        places.try_emplace({run.configuration, run.content, record.kernel, record.id,
-                            fmt::format("{}/{} {}", run.shard, run.shards, record.sweep.bisected)},
-                           once.size());
+    const auto [place, is_new] = places.try_emplace(
+        {run.configuration, run.content, record.kernel, record.id,
+         fmt::format("{}/{} {} {}", run.shard, run.shards, record.sweep.bisected, run.repeat)},
+        once.size());
     if (is_new || run.configuration.empty()) {
       once.push_back(std::move(record));
       continue;
@@ -92,7 +93,7 @@ void merge_doubles(StoredResults& stored) {
 
 struct ShardTally {
   std::int64_t planned = 0, idle = 0, doubled = 0;
-  std::set<std::pair<std::string_view, std::string_view>> seen;
+  std::set<std::tuple<std::string_view, std::string_view, std::int64_t>> seen;
 };
 
 }  // namespace
@@ -140,7 +141,7 @@ std::vector<std::string> shortfalls_of(std::span<const Record> records) {
     ShardTally& shard = runs[{record.run.configuration, record.run.shards}][record.run.shard];
     shard.planned = record.run.planned;
     shard.idle = std::max<std::int64_t>(record.run.idle, 0);
-    shard.doubled += shard.seen.emplace(record.kernel, record.id).second ? 0 : 1;
+    shard.doubled += shard.seen.emplace(record.kernel, record.id, record.run.repeat).second ? 0 : 1;
   }
   constexpr std::size_t most_shortfalls = 100;
   std::vector<std::string> shortfalls;
@@ -158,7 +159,10 @@ std::vector<std::string> shortfalls_of(std::span<const Record> records) {
       if (shard.doubled > 0)
         shortfalls.push_back(
             fmt::format("{} is doubled: {} results occur again", name, shard.doubled));
-      if (std::ssize(shard.seen) < shard.planned) {
+      if (shard.planned == not_yet_ended) {
+        shortfalls.push_back(
+            fmt::format("{} is unfinished: it stopped after {} results", name, shard.seen.size()));
+      } else if (std::ssize(shard.seen) < shard.planned) {
         shortfalls.push_back(fmt::format("{} is unfinished: {} of {} results", name,
                                          shard.seen.size(), shard.planned));
       }

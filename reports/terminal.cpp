@@ -78,16 +78,20 @@ std::string hold_text(const OutputFindings& output) {
 
 std::string describe(const Record& record) {
   const Findings& findings = record.findings;
-  std::string outcome(name_of(findings.outcome()));
+  // The heading never says less than what counts.
+  const Outcome worst = Conclusion(findings.outcome()).add(gated_outcome(record)).outcome();
+  std::string outcome(name_of(worst));
   for (char& letter : outcome) letter += 'A' - 'a';
   std::string text = fmt::format("{} {}", outcome, printable(title_of(record)));
-  if (!findings.reason().empty()) {
-    text += ": " + printable(findings.reason());
+  if (went_wrong(worst) && !went_wrong(findings.outcome())) {
+    text += ": outside the tolerance";
+  } else if (!(went_wrong(worst) ? findings.reason() : reason_of(record)).empty()) {
+    text += ": " + printable(reason_of(record));
   } else if (std::isfinite(findings.budget_used)) {
     text += fmt::format(": {:.2f} of budget", findings.budget_used);
   }
   for (const OutputFindings& output : findings.outputs) {
-    if (findings.outcome() == Outcome::pass) text += hold_text(output);
+    if (worst == Outcome::pass) text += hold_text(output);
   }
   text += "\n";
 
@@ -105,6 +109,9 @@ std::string describe(const Record& record) {
     const std::string& arch = findings.contract.arch();
     text += line("contract", findings.contract.name() + (arch.empty() ? "" : " on " + arch));
   }
+  for (const std::string& omission : record.omissions) {
+    if (went_wrong(worst) || omission != reason_of(record)) text += line("omitted", omission);
+  }
   for (const std::string& gap : findings.gaps) text += line("gap", gap);
   for (const std::string& note : findings.notes) text += line("note", note);
   if (const auto& plain = findings.tolerance) {
@@ -113,9 +120,10 @@ std::string describe(const Record& record) {
                                          plain->rtol, plain->reference));
   }
   if (!record.known_failure.empty()) {
-    text += line("known",
-                 (findings.outcome() == Outcome::pass ? "listed as failing, but it passes: " : "") +
-                     record.known_failure);
+    text +=
+        line("known",
+             (gated_outcome(record) == Outcome::pass ? "listed as failing, but it passes: " : "") +
+                 record.known_failure);
   }
   if ((failed || went_wrong(gated_outcome(record))) && !record.replay.empty())
     text += line("replay", record.replay);

@@ -19,6 +19,7 @@ ulpwise_layer(sweeps
   runner/runner.cpp
   runner/shrink.cpp
   runner/trial.cpp
+  runs/case_tests.cpp
   runs/folder_lock.cpp
   runs/ledger.cpp
   runs/plan.cpp

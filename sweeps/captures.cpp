@@ -1,18 +1,62 @@
 #include "sweeps/captures.hpp"
 
+#include <algorithm>
+
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/vocabulary.hpp"
+#include "reports/outcomes.hpp"
+#include "sweeps/files.hpp"
 
 namespace ulpwise {
 
-Record judge_capture(const Capture& capture, const std::string& label,
-                     const CheckOptions& options) {
+namespace {
+
+std::string digest_of_bits(const Tensor& tensor) {
+  const Tensor packed = tensor.is_row_major() ? tensor : tensor.clone();
+  const std::string_view bits(reinterpret_cast<const char*>(packed.data()),
+                              packed.size() * bytes_per_element(packed.type()));
+  return std::to_string(std::hash<std::string_view>()(bits));
+}
+
+}  // namespace
+
+std::string digest_of_outputs(const Problem& problem) {
+  Keys digests;
+  for (const std::string& name : output_names(problem))
+    digests[name] = digest_of_bits(problem.tensor(name));
+  return stable_id(digests);
+}
+
+std::filesystem::path save_failure(const std::filesystem::path& folder, const CaseName& name,
+                                   const Capture& capture) {
+  Keys content = capture.problem.keys();
+  content["contract"] = capture.contract.name() + capture.contract.arch();
+  for (const auto& [key, tensor] : capture.problem.tensors())
+    content[key] = shape_text(tensor.shape()) + digest_of_bits(tensor);
+  std::string stem =
+      fmt::format("{:.100}-{:.100}-{:.8}", name.first, name.second, stable_id(content));
+  std::ranges::replace_if(
+      stem, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '+'; }, '-');
+  stem.erase(0, stem.find_first_not_of('-'));
+  require_folder(folder);
+  const std::filesystem::path path = folder / (stem + ".safetensors");
+  naming_file(path, [&] { write_capture(path, capture); });
+  return path;
+}
+
+Record judge_capture(const Capture& capture, const std::string& label, const CheckOptions& options,
+                     const std::string& gate) {
+  if (!gate.empty() && gate != "budget" && !options.tolerance)
+    refuse("the gate {} needs --atol or --rtol", gate);
   const Problem& problem = capture.problem;
   Record record{.kernel = capture.kernel.empty() ? label : capture.kernel,
                 .name = capture.kernel.empty() ? "" : label,
                 .problem = problem.keys(),
-                .findings = check(problem, capture.contract, options).findings()};
-  for (std::string& gap : idle_keys(problem)) record.findings.gaps.push_back(std::move(gap));
+                .findings = check(problem, capture.contract, options).findings(),
+                .outputs_digest = digest_of_outputs(problem),
+                .named = "case",
+                .omissions = idle_keys(problem)};
+  record.gate = gate_for(record.findings, gate);
   record.problem["op"] = problem.op();
   record.problem["dtype"] = name_of(leading_type(problem));
   // A record names a stored formula by its digest.

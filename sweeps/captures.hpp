@@ -8,7 +8,17 @@
 
 namespace ulpwise {
 
-// `label` names the kernel where the capture does not. Throws BadInput.
-Record judge_capture(const Capture& capture, const std::string& label, const CheckOptions& options);
+// `label` names the kernel where the capture does not. `gate` is as gate_in() gives it. Throws
+// BadInput.
+Record judge_capture(const Capture& capture, const std::string& label, const CheckOptions& options,
+                     const std::string& gate);
+
+// Of the bits of a resolved problem's outputs.
+std::string digest_of_outputs(const Problem& problem);
+
+// Writes a failure's capture. Its name starts with the kernel and the id, and ends in a digest of
+// its content, so that it never replaces another. Throws BadInput.
+std::filesystem::path save_failure(const std::filesystem::path& folder, const CaseName& name,
+                                   const Capture& capture);
 
 }  // namespace ulpwise

@@ -43,8 +43,9 @@ CheckOptions check_options_in(const Keys& options) {
 }
 
 std::string gate_in(const Keys& options) {
+  if (!options.contains("gate")) return "";
   const std::vector<std::string_view> gates{"budget", "tolerance", "both"};
-  return std::string(gates[choice_in(options, "gate", gates, "budget")]);
+  return std::string(gates[choice_in(options, "gate", gates, "")]);
 }
 
 Contract contract_in(const Keys& options) {
@@ -71,6 +72,20 @@ RunnerOptions runner_options_in(const Keys& options) {
   if (options.contains("save_failures"))
     require_folder(runner.save_failures.emplace(options.at("save_failures")));
   return runner;
+}
+
+LedgerOptions ledger_options_in(const Keys& options) {
+  LedgerOptions ledger{.resume = parse_flag(text_in(options, "resume", "false"), "resume"),
+                       .strict = parse_flag(text_in(options, "strict", "false"), "strict"),
+                       .shard = Shard::parse(text_in(options, "shard", "0/1")),
+                       .inputs = {text_in(options, "suite"), text_in(options, "profile")}};
+  if (options.contains("out")) ledger.folder = options.at("out");
+  for (const char* name : {"shared_baseline", "baseline"}) {
+    if (!options.contains(name)) continue;
+    ledger.baseline = std::make_shared<const BaselineResults>(options.at(name));
+    ledger.baseline_is_shared = !options.contains("baseline");
+  }
+  return ledger;
 }
 
 }  // namespace ulpwise

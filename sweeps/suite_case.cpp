@@ -1,19 +1,19 @@
 // Built once for each target.
 #include <ulpwise/suite.hpp>
 
+#include <algorithm>
+
 #include "cases/suites/suite_file.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/bench/local_bench.hpp"
-#include "sweeps/runs/runs.hpp"
+#include "sweeps/runs/case_tests.hpp"
 
 namespace ulpwise {
 
 struct SuiteCase::Details {
-  Subject subject;
-  Job job;
-  std::string known_failure;
-  std::vector<std::string> warnings;
+  std::shared_ptr<CaseTests> tests;
+  const Job* job;
 };
 
 std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const std::string& op,
@@ -21,18 +21,20 @@ std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const std::st
   RunPlan plan{.suite = load_suite(suite),
                .subjects = {{kernel_name, kernel_name, normalised(op, '-')}}};
   plan.jobs = jobs_of(plan.suite);
-  plan.require_work();
-  const std::vector<std::string> warnings = plan.warnings();
+  const auto tests = std::make_shared<CaseTests>(std::move(plan));
   std::vector<SuiteCase> cases;
-  for (const auto& [subject, job] : plan.tasks()) {
-    const std::string known = known_failure(plan.suite, *job, subject->full_name()).value_or("");
-    cases.emplace_back().details_ =
-        std::make_shared<const Details>(Details{*subject, *job, known, warnings});
-  }
+  for (const Job* job : tests->jobs())
+    cases.emplace_back().details_ = std::make_shared<const Details>(Details{tests, job});
   return cases;
 }
 
-std::string SuiteCase::name() const { return test_name(details_->job); }
+std::string SuiteCase::name() const {
+  // Without their signs and points two names may be alike, so the id follows.
+  std::string name = test_name(*details_->job) + "_" + stable_id(details_->job->identity());
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  return name;
+}
 
 CaseResult SuiteCase::run(const KernelFactory& make_kernel, const SuiteOptions& options) const {
   using Status = CaseResult::Status;
@@ -42,21 +44,24 @@ CaseResult SuiteCase::run(const KernelFactory& make_kernel, const SuiteOptions& 
     Runner runner(bench,
                   {.trial = {.check = options.check},
                    .tolerance_reference = options.check.tolerance.value_or(Tolerance{}).reference,
-                   .gate = gate_name(options.gate)});
-    runner.open();
-    Record record = runner.run(details_->subject, details_->job);
-    record.known_failure = details_->known_failure;
-    record.replay = "--gtest_filter='*" + name() + "'";
-    record.warnings = details_->warnings;
+                   .gate = options.gate ? gate_name(*options.gate) : ""});
+    LedgerOptions keeping{.strict = options.strict};
+    if (!options.out.empty()) keeping.folder = options.out;
+    if (!options.baseline.empty())
+      keeping.baseline = std::make_shared<BaselineResults>(options.baseline);
+    Ledger ledger(keeping);
+    details_->tests->run(*details_->job, runner, ledger);
+
+    Record record = ledger.records().at(0);
+    record.replay = "--gtest_filter='*" + stable_id(details_->job->identity()) + "'";
     std::string account = describe(record);
     for (const std::string& warning : record.warnings)
       account += fmt::format("warning: {}\n", printable(warning));
-    const OutcomeCounts counts({&record, 1});
-    const bool failed = is_alarm(record) || (options.strict && !counts.is_all_checked());
-    return {failed                                   ? Status::failed
-            : gated_outcome(record) == Outcome::pass ? Status::passed
-                                                     : Status::skipped,
-            account};
+    const Standing standing = ledger.standing();
+    return {!standing.is_green()  ? Status::failed
+            : standing.any_passed ? Status::passed
+                                  : Status::skipped,
+            account + standing.text()};
   } catch (const NoDevice& error) {
     return {Status::no_device, error.what()};
   }

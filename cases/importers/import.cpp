@@ -74,10 +74,14 @@ CommandOptions::CommandOptions(std::span<const std::string> words, std::string_v
 }
 
 std::string CommandOptions::take(std::string_view spellings, std::string fallback) {
+  std::optional<std::string> value;
   for (const std::string& spelling : split(spellings, " ")) {
-    if (auto node = options_.extract(spelling)) fallback = node.mapped();
+    const auto node = options_.extract(spelling);
+    if (!node) continue;
+    if (value && *value != node.mapped()) refuse("{}: {} has two values", program_, spelling);
+    value = node.mapped();
   }
-  return fallback;
+  return value.value_or(std::move(fallback));
 }
 
 std::int64_t CommandOptions::integer(std::string_view spellings, std::string fallback) {

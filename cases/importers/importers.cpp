@@ -95,12 +95,50 @@ std::vector<std::string> arguments_in(std::span<const std::string>& rest) {
   return arguments;
 }
 
+// A report holds prose, logs and commands that build too. Those name no benchmark and no sizes.
+std::optional<std::string> unknown_program_in(std::span<const std::string> words) {
+  const auto is_number = [](const std::string& word) {
+    return word.find_first_not_of("0123456789,x") == std::string::npos;
+  };
+  const auto is_benchmark = [](const std::string& word) {
+    const std::string name = normalised(word.substr(word.rfind('/') + 1));
+    return std::ranges::any_of(
+        split("bench driver profiler example client", " "),
+        [&](const std::string& mark) { return name.find(mark) != std::string::npos; });
+  };
+  std::string first;
+  int sizes = 0;
+  for (std::size_t i = 1; i < words.size(); ++i) {
+    // As rocBLAS and hipBLASLt log a call in YAML.
+    if (words[0] == "-" && words[i].ends_with("function:")) return "a logged call";
+    if (!is_option(words[i])) continue;
+    if (first.empty() && is_benchmark(words[i - 1])) return words[i - 1];
+    if (first.empty()) first = words[i - 1];
+    const std::size_t equals = words[i].find('=');
+    const std::size_t next = std::min(i + 1, words.size() - 1);
+    if (is_number(equals != std::string::npos ? words[i].substr(equals + 1) : words[next])) ++sizes;
+  }
+  if (sizes >= 2) return first;
+  // Such as ckProfiler, which takes its sizes by their place.
+  if (is_benchmark(words[0]) && std::ranges::count_if(words, is_number) >= 3) return words[0];
+  return std::nullopt;
+}
+
 void read_commands(const PastedLine& line, const std::string& place, Import& imported) {
   for (std::span<const std::string> rest = line.words; !rest.empty();) {
-    const KnownProgram* program = program_named(rest[0]);
-    rest = rest.subspan(1);
+    const auto end = std::ranges::find_if(rest, [](const std::string& word) {
+      return ends_command(word) || program_named(word) != nullptr;
+    });
+    const std::span before(rest.begin(), end);
+    const KnownProgram* program = end == rest.end() ? nullptr : program_named(*end);
+    rest = rest.subspan(std::min(before.size() + 1, rest.size()));
+    if (program == nullptr) {
+      if (const auto unknown = before.empty() ? std::nullopt : unknown_program_in(before))
+        imported.refuse_cases(place, "there is no importer for " + printable(*unknown), 1);
+      continue;
+    }
     // The program's own output starts with its name too, as in "hipblaslt-bench INFO:".
-    if (program == nullptr || (!rest.empty() && rest[0].ends_with(':'))) continue;
+    if (!rest.empty() && rest[0].ends_with(':')) continue;
     const std::vector<std::string> arguments = arguments_in(rest);
     imported.attempt(place, program->name,
                      [&](Terms& terms) { return program->read(arguments, terms, imported); });

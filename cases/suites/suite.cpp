@@ -96,6 +96,9 @@ class DistinctJobs {
     std::vector<std::size_t>& twins = by_identity_[keys_text(job.identity())];
     for (const std::size_t twin : twins) {
       Terms& earlier = jobs_[twin].terms;
+      if (share_a_kernel(earlier, job.terms)) earlier.is_named |= job.terms.is_named;
+      if (earlier.kernels == job.terms.kernels && earlier.expect.empty())
+        earlier.expect = job.terms.expect;
       const bool covered = implies(earlier.tolerance, job.terms.tolerance);
       if (earlier.kernels == job.terms.kernels) {
         if (covered) return;
@@ -134,10 +137,17 @@ bool has_keys(const Job& job, const Keys& listed) {
 
 }  // namespace
 
-Expect expect_named(std::string_view name) {
-  if (normalised(name) == "declined") return Expect::declined;
-  if (normalised(name) == "runs") return Expect::runs;
-  refuse_unknown("expect", name, {"declined", "runs"});
+std::string expect_named(std::string_view name) {
+  const std::vector<std::string_view> known{"declined", "runs", "inconclusive", "anything"};
+  if (std::ranges::count(known, normalised(name)) == 0) refuse_unknown("expect", name, known);
+  return normalised(name);
+}
+
+void Suite::expect(std::string_view name) {
+  const Terms said{.expect = expect_named(name)};
+  for (Group& group : groups) {
+    if (group.terms.expect.empty() || !said.may_be_inconclusive()) group.terms.expect = said.expect;
+  }
 }
 
 bool implies(const std::optional<Tolerance>& strict, const std::optional<Tolerance>& loose) {
@@ -147,14 +157,19 @@ bool implies(const std::optional<Tolerance>& strict, const std::optional<Toleran
 Keys Job::identity() const {
   Keys keys = test_case.essential_keys();
   if (terms.ignore_limits) keys["ignore_limits"] = "true";
-  if (terms.expect != Expect::anything)
-    keys["expect"] = terms.expect == Expect::runs ? "runs" : "declined";
+  if (!terms.expect.empty() && !terms.may_be_inconclusive()) keys["expect"] = terms.expect;
   if (!terms.contract.clauses().empty()) keys["contract"] = terms.contract.name();
   if (tolerance_sets_apart && terms.tolerance) {
     keys["atol"] = number_text(terms.tolerance->atol);
     keys["rtol"] = number_text(terms.tolerance->rtol);
   }
   return keys;
+}
+
+bool Job::names(const std::string& key) const {
+  return terms.is_named || std::ranges::any_of(requests, [&](const std::string& request) {
+           return request.starts_with(key + "=");
+         });
 }
 
 double case_count(const Suite& suite, const Axes& overrides) {
@@ -215,8 +230,10 @@ bool KnownFailure::is_specific() const {
 }
 
 std::optional<std::string> known_failure(const Suite& suite, const Job& job,
-                                         std::string_view kernel) {
+                                         std::string_view kernel, Outcome outcome) {
   for (const KnownFailure& known : suite.known_failures) {
+    if (outcome != Outcome::pass && std::ranges::count(known.outcomes, name_of(outcome)) == 0)
+      continue;
     if (!known.is_specific() || (known.kernel && !lists_kernel(*known.kernel, kernel))) continue;
     if (known.name && normalised(*known.name) != normalised(job.terms.name)) continue;
     if (known.keys.empty() || has_keys(job, known.keys)) return known.reason;

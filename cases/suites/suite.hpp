@@ -12,9 +12,8 @@ namespace ulpwise {
 
 constexpr int suite_format = 1;
 
-enum class Expect { anything, declined, runs };
-// Throws BadInput.
-Expect expect_named(std::string_view name);
+// One of runs, declined, inconclusive and anything, in that spelling. Throws BadInput.
+std::string expect_named(std::string_view name);
 
 using Axes = std::map<std::string, std::vector<std::string>, std::less<>>;
 
@@ -25,10 +24,15 @@ bool implies(const std::optional<Tolerance>& strict, const std::optional<Toleran
 struct Terms {
   std::string name;                  // Of its group.
   std::vector<std::string> kernels;  // If any, the only ones that it is for, with their faults.
-  Expect expect = Expect::anything;
+  bool is_named = true;              // By the user, and not by a built-in suite.
+  // Empty, or that the kernel `runs` it or has `declined` it, or that it may be `inconclusive`, or
+  // `anything`: that or declined.
+  std::string expect;
   bool ignore_limits = false;
   Contract contract;
   std::optional<Tolerance> tolerance;
+
+  bool may_be_inconclusive() const { return expect == "inconclusive" || expect == "anything"; }
 };
 
 struct Group {
@@ -44,6 +48,7 @@ struct KnownFailure {
   std::optional<std::string> kernel, name;  // One that is left out matches any.
   std::string reason;
   Keys keys;
+  std::vector<std::string> outcomes = {"fail"};  // Those that it excuses.
   std::string place;
 
   // False if the kernel or the name is blank, or if nothing at all is named. It excuses nothing
@@ -55,12 +60,16 @@ struct Suite {
   std::string name;
   std::vector<Group> groups;
   std::vector<KnownFailure> known_failures;
-  std::map<Type, Tolerance> tolerances;  // By dtype.
-  std::vector<std::string> kernels;      // To run where none is named.
-  std::string swept_key;                 // Set in a sweep.
-  std::vector<std::string> notes;        // For the reader, such as what an importer ignored.
-  // What is probably a mistake, though the suite opens: a sentence each, with its file and line.
+  std::map<Type, Tolerance> tolerances;        // By dtype.
+  std::map<Type, std::string> own_tolerances;  // The places of those that no included file gave.
+  std::vector<std::string> kernels;            // To run where none is named.
+  std::string swept_key;                       // Set in a sweep.
+  std::vector<std::string> notes;              // For the reader, such as what an importer ignored.
+  // Mistakes with which the suite runs, and is not green: a sentence each, with its file and line.
   std::vector<std::string> warnings;
+
+  // For the groups that say nothing, and for all if it is `runs` or `declined`. Throws BadInput.
+  void expect(std::string_view name);
 };
 
 struct Job {
@@ -69,9 +78,12 @@ struct Job {
   Keys given;  // The keys as the suite gave them, from which others follow.
   // Another job has this case too, under a tolerance that does not imply this one's.
   bool tolerance_sets_apart = false;
+  std::vector<std::string> requests;  // As in a Record.
 
   // The same on any machine and for any kernel.
   Keys identity() const;
+  // Whether the user gave this key its value.
+  bool names(const std::string& key) const;
 };
 
 constexpr std::int64_t most_cases = 1000000;
@@ -91,8 +103,8 @@ std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides = {});
 inline constexpr std::string_view builtin_prefix = "builtin:";
 bool lists_kernel(std::string_view listed, std::string_view kernel);
 
-// Why the job is known to fail on this kernel, if it is.
+// Why the job is known to have this outcome on this kernel, if it is. Any entry is news of a pass.
 std::optional<std::string> known_failure(const Suite& suite, const Job& job,
-                                         std::string_view kernel);
+                                         std::string_view kernel, Outcome outcome);
 
 }  // namespace ulpwise

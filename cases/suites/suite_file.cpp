@@ -105,6 +105,17 @@ void read_group(const YamlNode& node, Usage& usage, std::vector<Group>& groups) 
   }
 }
 
+std::vector<std::string> outcomes_in(const YamlNode& entry) {
+  const std::vector<std::string_view> known{"fail", "crashed", "declined", "inconclusive"};
+  std::vector<std::string> outcomes = entry.texts();
+  for (std::string& outcome : outcomes) {
+    if (std::ranges::count(known, normalised(outcome)) == 0)
+      refuse_unknown("outcome", outcome, known);
+    outcome = normalised(outcome);
+  }
+  return outcomes;
+}
+
 KnownFailure read_known_failure(const YamlNode& node) {
   KnownFailure known{.place = node.place};
   for (const YamlNode& entry : node.entries()) {
@@ -114,11 +125,13 @@ KnownFailure read_known_failure(const YamlNode& node) {
       (key == "kernel" ? known.kernel : known.name) = entry.text();
     } else if (key == "reason") {
       known.reason = entry.text();
+    } else if (key == "outcome") {
+      at(entry, [&] { known.outcomes = outcomes_in(entry); });
     } else if (std::any_of(recipes().begin(), recipes().end(), has_it)) {
       known.keys[key] = entry.text_or_none();
     } else {
-      entry.refuse_here(
-          fmt::format("{} is not kernel, name, reason or a case's key", in_quotes(entry.key)));
+      entry.refuse_here(fmt::format("{} is not kernel, name, outcome, reason or a case's key",
+                                    in_quotes(entry.key)));
     }
   }
   if (known.reason.empty()) node.refuse_here("a known failure needs a 'reason'");
@@ -181,6 +194,7 @@ void read_section(const YamlNode& section, const std::string& file, Usage& usage
       at(type, [&] {
         add_tolerance(type_named(type.key), tolerance.value_or(Tolerance{}), type, tolerances,
                       suite.warnings);
+        suite.own_tolerances[type_named(type.key)] = type.place;
       });
     }
     for (const auto& [type, tolerance] : tolerances) suite.tolerances[type] = tolerance;
@@ -188,10 +202,10 @@ void read_section(const YamlNode& section, const std::string& file, Usage& usage
     suite.kernels = section.texts();
   } else if (key == "over") {
     suite.swept_key = normalised(section.text());
-  } else if (!section.is_referred_to) {
-    refuse_unknown(
-        "section", section.key,
-        {"format", "include", "cases", "known_failures", "tolerances", "kernels", "over"});
+  } else if (key != "expect" && !section.is_referred_to) {
+    refuse_unknown("section", section.key,
+                   {"format", "include", "cases", "known_failures", "tolerances", "kernels", "over",
+                    "expect"});
   }
 }
 
@@ -202,15 +216,19 @@ Suite parse(std::string_view text, const std::string& file, Usage& usage) {
   for (const YamlNode& section : root.entries())
     at(section, [&] { read_section(section, file, usage, suite); });
   if (suite.groups.empty()) root.refuse_here("the suite has no 'cases'");
+  if (const YamlNode* expect = root.find("expect"))
+    at(*expect, [&] { suite.expect(expect->text()); });
   return suite;
 }
 
 Suite load(const std::string& name, const std::filesystem::path& folder, Usage& usage) {
   std::vector<std::string_view> known;
   for (const BuiltinSuite& builtin : builtin_suites()) {
-    if (normalised(builtin.name) == normalised(name))
-      return parse(builtin.text, std::string(builtin.name), usage);
     known.push_back(builtin.name);
+    if (normalised(builtin.name) != normalised(name)) continue;
+    Suite suite = parse(builtin.text, std::string(builtin.name), usage);
+    for (Group& group : suite.groups) group.terms.is_named = false;
+    return suite;
   }
   const std::filesystem::path path = folder / name;
   if (name.find_first_of("./") == std::string::npos && !exists(path))

@@ -58,6 +58,20 @@ void find_idle_keys(const Group& group, std::vector<std::string>& found) {
   }
 }
 
+void find_idle_tolerances(const Suite& suite, std::vector<std::string>& found) {
+  std::map<Type, std::string> idle = suite.own_tolerances;
+  for (const Group& group : suite.groups) {
+    if (idle.empty()) return;
+    visit_cases(group, {}, [&](const Keys& keys) {
+      idle.erase(type_named(Case(keys).text("dtype")));
+      return !idle.empty();
+    });
+  }
+  for (const auto& [type, place] : idle)
+    found.push_back(
+        fmt::format("{}: no case is of {}, so its tolerance is unused", place, name_of(type)));
+}
+
 bool is_valid_somewhere(const std::string& key, const std::string& value) {
   return std::any_of(recipes().begin(), recipes().end(), [&](const Recipe& recipe) {
     try {
@@ -97,6 +111,7 @@ std::vector<std::string> likely_mistakes(const Suite& suite) {
       for (const std::string& text : found)
         all.push_back(group.place.empty() ? text : fmt::format("{}: {}", group.place, text));
     }
+    find_idle_tolerances(suite, all);
   } catch (const BadInput&) {
     return all;
   }

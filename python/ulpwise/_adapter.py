@@ -74,7 +74,7 @@ class Answer(NamedTuple):
     outcome: str  # ran, declined, crashed, lost or no room
     message: str = ""
     unasked: Mapping[str, Memory] = {}
-    gaps: tuple[str, ...] = ()
+    omissions: tuple[str, ...] = ()
 
 
 class Adapter:
@@ -219,7 +219,7 @@ class Adapter:
         return Answer(
             "ran",
             unasked={name: memory_of(name, array) for name, array in self.unasked.items()},
-            gaps=tuple(
+            omissions=tuple(
                 f"the returned {name!r} was not judged: {self.kernel.op} has no such output"
                 for name in rest
                 if name not in self.unasked

@@ -57,8 +57,8 @@ def verdict_of(line: str, outcome: str, account: str) -> Verdict:
 
 def amended(verdict: Verdict, **fields: Any) -> Verdict:
     """With those fields in its record."""
-    line = json.dumps(verdict.record | fields)
-    return verdict_of(line, verdict.outcome, _core.described(line))
+    entry = _core.entry_of(json.dumps(verdict.record | fields))
+    return replace(verdict_of(*entry), _save=verdict._save)
 
 
 def as_text(value: Any) -> str:
@@ -143,7 +143,7 @@ def assert_sdpa(**keywords: Any) -> Verdict:
 
 def assert_sdpa_backward(**keywords: Any) -> Verdict:
     """As assert_sdpa."""
-    return _asserted(check_sdpa_backward(**keywords))
+    return _assert("sdpa-backward", keywords)
 
 
 def assert_softmax(**keywords: Any) -> Verdict:

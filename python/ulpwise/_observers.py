@@ -1,4 +1,4 @@
-"""Lets the pytest plug-in see each verdict that a test asserts."""
+"""Lets the pytest plug-in see each verdict of a test, and give every run its baseline."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 _observers: list[tuple[Callable[[Any], None], Path | None]] = []
+
+baseline: Path | None = None
 
 
 @contextlib.contextmanager

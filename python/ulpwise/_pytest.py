@@ -1,8 +1,6 @@
 """The pytest plug-in: one report for a whole test run, and where an old tolerance disagrees."""
 
-import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +10,7 @@ import pytest
 
 from . import _core, _observers
 from ._checks import Verdict
+from ._results import omission, short_digest
 
 SHADOW = "ulpwise shadow"
 WRONG = ("fail", "crashed")
@@ -26,6 +25,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="gather all verdicts into DIR/index.html, and save failures as captures",
     )
     group.addoption(
+        "--ulpwise-baseline",
+        metavar="RESULTS",
+        type=Path,
+        help="earlier results, such as a report's folder: what passed there must be judged",
+    )
+    group.addoption(
         "--ulpwise-shadow",
         action="store_true",
         help="list the verdicts on which atol and rtol disagree with the budget",
@@ -33,50 +38,76 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    folder = config.getoption("ulpwise_report")
+    folder, baseline = (
+        None if given is None else (config.invocation_params.dir / given).resolve()
+        for given in map(config.getoption, ("ulpwise_report", "ulpwise_baseline"))
+    )
+    if baseline is not None:
+        if not baseline.exists():
+            raise pytest.UsageError(f"--ulpwise-baseline: there is no {baseline}")
+        if folder in (baseline, baseline.parent):
+            raise pytest.UsageError("--ulpwise-report would replace the baseline")
+        _observers.baseline = baseline
+        config.add_cleanup(lambda: setattr(_observers, "baseline", None))
     if folder is not None:
-        config.pluginmanager.register(Gatherer(config, config.invocation_params.dir / folder))
+        try:
+            config.pluginmanager.register(Gatherer(config, folder))
+        except (OSError, _core.BadInput) as error:
+            raise pytest.UsageError(f"--ulpwise-report: {error}") from error
     if config.getoption("ulpwise_shadow"):
         config.pluginmanager.register(Shadow())
 
 
 class Gatherer:
-    """Each process writes a results file of its own, and the first joins them at the end."""
+    """Each process keeps a ledger of its own, and the first joins them at the end."""
 
     def __init__(self, config: pytest.Config, folder: Path) -> None:
         self.folder = folder
-        self.is_worker = hasattr(config, "workerinput")
+        self.worker = getattr(config, "workerinput", {}).get("workerid")
         self.outcome = ""
-        try:
-            (folder / "failures").mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise pytest.UsageError(f"--ulpwise-report: {error}") from error
-        if not self.is_worker:
-            for earlier in [*self.results(), *folder.glob("failures/pytest-*.safetensors")]:
-                earlier.unlink()
+        self.seen: list[bool] = []  # Whether each verdict of the running test was green.
+        name = f"pytest-{self.worker or 'main'}"
+        options = {"out": str(folder), "part": name, "configuration": name}
+        self.ledger = _core.Ledger(options, [], lambda _: "")
+        (folder / "failures").mkdir(exist_ok=True)
+        if self.worker is None:
+            for earlier in set(self.results()) - {folder / f"results-{name}.jsonl"}:
+                earlier.replace(f"{earlier}.previous")
+            for capture in folder.glob("failures/pytest-*.safetensors"):
+                capture.unlink()
 
     def results(self) -> list[Path]:
         return sorted(self.folder.glob("results-pytest-*.jsonl"))
 
+    def keep(self, verdict: Verdict, test: str) -> None:
+        line = json.dumps(self.record_of(verdict, test, len(self.seen)))
+        self.ledger.add(line)
+        self.seen.append(_core.is_green(line))
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Iterator[None]:
-        seen: list[dict[str, Any]] = []
-
-        def keep(verdict: Verdict) -> None:
-            seen.append(self.record_of(verdict, item.nodeid, len(seen)))
-            path = self.folder / f"results-pytest-{os.getpid()}.jsonl"
-            with path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(seen[-1]) + "\n")
-
-        with _observers.observing(keep, self.folder / "failures"):
+        self.seen = []
+        with _observers.observing(
+            lambda seen: self.keep(seen, item.nodeid), self.folder / "failures"
+        ):
             return (yield)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
+        """A kernel that raised, or a run that is not green as a whole, leaves no such verdict."""
+        report = yield
+        if report.failed and call.excinfo is not None and all(self.seen):
+            paths = [Path(entry.path) for entry in call.excinfo.traceback]
+            if self.seen or any(path.is_relative_to(Path(__file__).parent) for path in paths):
+                reason = call.excinfo.exconly().splitlines()[0]
+                self.keep(omission(item.nodeid, "", f"the test failed ({reason})"), item.nodeid)
+        return report
+
     def record_of(self, verdict: Verdict, test: str, count: int) -> dict[str, Any]:
-        # The tests that were chosen are the run, and not the suite that each is a part of.
-        record = {key: value for key, value in verdict.record.items() if key != "run"}
-        if record.get("target"):
+        record = dict(verdict.record)
+        if "run" in record or record.get("target") or not record["problem"]:
             return record
-        record["id"] = hashlib.sha256(f"{test} {count}".encode()).hexdigest()[:16]
+        record["id"] = short_digest(test, count)
         record["kernel"], _, record["name"] = test.removesuffix("]").partition("[")
         if verdict._save is not None:
             name = re.sub(r"\W+", "-", test.rpartition("::")[2], flags=re.ASCII)[:60].strip("-")
@@ -85,8 +116,12 @@ class Gatherer:
             record["replay"] = _core.shell_command(["ulpwise", "check", str(path)])
         return record
 
-    def pytest_sessionfinish(self) -> None:
-        if self.is_worker:
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        has_ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        if self.worker is None and (session.shouldfail or not has_ended):
+            self.keep(omission("the rest of the tests", "", "pytest stopped early"), "")
+        self.ledger.close()
+        if self.worker is not None:
             return
         lines = [line for path in self.results() for line in path.read_bytes().splitlines()]
         page = self.folder / "index.html"

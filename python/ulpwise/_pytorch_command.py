@@ -7,12 +7,14 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 from . import BadInput, Declined, pytorch, run_suite
 from .__main__ import PROGRAM
 from ._pytorch_libraries import LIBRARIES, preferring
+from ._results import Ledger
 from .replay import keywords_in
 
 GPU_ONLY = ("efficient_", "cudnn_", "flex_")
@@ -33,18 +35,23 @@ def absence(name: str) -> str | None:
     return None
 
 
-def run_one(name: str, suite: str, keywords: dict[str, str]) -> tuple[str, bool]:
-    """The summary, and whether the process can be used again."""
+class Ran(NamedTuple):
+    summary: str
+    is_healthy: bool  # Its process can be used again.
+    takes_nothing: bool = False
+
+
+def run_one(name: str, suite: str, keywords: dict[str, str]) -> Ran:
     results = run_suite(getattr(pytorch, name), suite, **keywords)
-    crashed = any(verdict.outcome == "crashed" for verdict in results.verdicts)
+    outcomes = {verdict.outcome for verdict in results.verdicts}
     lines = [line for line in results.summary.splitlines() if not line.startswith("report")]
-    return "\n".join(lines), not crashed
+    return Ran("\n".join(lines), "crashed" not in outcomes, outcomes == {"declined"})
 
 
 def run_all(
     names: list[str], suite: str, out: Path, keywords: dict[str, str]
 ) -> tuple[list[Path], bool]:
-    """The folders of results, and whether any process died.
+    """The folders of the back ends that took a case, and whether any process died.
 
     A GPU fault ends its process or leaves it useless, so the next back end gets a new one.
     """
@@ -55,13 +62,15 @@ def run_all(
             continue
         pool = pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            task = pool.submit(run_one, name, suite, keywords | {"out": str(out / name)})
-            summary, healthy = task.result()
+            ran = pool.submit(run_one, name, suite, keywords | {"out": str(out / name)}).result()
         except BrokenProcessPool:
-            summary, healthy, died = f"{name}: its process died", False, True
-        print(summary, flush=True)
-        folders.append(out / name)
-        if not healthy:
+            ran, died = Ran(f"{name}: its process died", is_healthy=False), True
+        if ran.takes_nothing:
+            print(f"{name}: not judged, since it declines every case", flush=True)
+        else:
+            print(ran.summary, flush=True)
+            folders.append(out / name)
+        if not ran.is_healthy:
             pool.shutdown()
             pool = None
     return folders, died
@@ -74,25 +83,34 @@ def main() -> int:
         epilog="Other flags are those of ulpwise run, such as --contract, --resume and --strict.",
         allow_abbrev=False,
     )
-    parser.add_argument("--suite", default="standard", help="a built-in suite or a file (standard)")
+    parser.add_argument("--suite", action="append", help="a built-in suite or a file (standard)")
     parser.add_argument("--out", type=Path, default=Path("pytorch-report"), metavar="DIR")
-    parser.add_argument("--kernel", metavar="NAMES", help="only these, separated by commas")
+    parser.add_argument(
+        "--kernel", action="append", metavar="NAMES", help="only these, separated by commas"
+    )
     given, rest = parser.parse_known_args()
-    names = given.kernel.split(",") if given.kernel else pytorch.__all__
+    named = ",".join(given.kernel).split(",") if given.kernel else []
+    names = list(dict.fromkeys(named)) or pytorch.__all__
     if unknown := [name for name in names if name not in pytorch.__all__]:
         parser.error(f"no kernel {unknown[0]!r}; choose from {', '.join(pytorch.__all__)}")
+    suite, *others = given.suite or ["standard"]
+    if others:
+        parser.error("give one suite; a suite can include others")
     try:
         keywords = keywords_in(rest)
         (given.out / "index.html").unlink(missing_ok=True)
-        folders, died = run_all(names, given.suite, given.out, keywords)
+        folders, died = run_all(names, suite, given.out, keywords)
     except BadInput as error:
         print(f"ulpwise: {error}", file=sys.stderr)
         return 2
-    files = [file for folder in folders for file in folder.glob("*.jsonl") if file.stat().st_size]
-    if not files:
-        return 1 if died else 3
+    # The report must not be green without a back end that the user named.
+    for name in [name for name in named if given.out / name not in folders]:
+        folders.append(given.out / f"{name}-not-judged")
+        with Ledger(out=folders[-1]) as ledger:
+            ledger.omit(name, "", absence(name) or "it declines every case")
+    if not folders:
+        return 3
     report = given.out / "index.html"
-    strict = ["--strict"] if keywords.get("strict") == "true" else []
-    status = subprocess.call([PROGRAM, "report", *map(str, files), "--out", report, *strict])
+    status = subprocess.call([PROGRAM, "report", *folders, "--out", report])
     print(f"report: {report}")
     return 1 if died else status

@@ -1,14 +1,18 @@
-"""The verdicts of many cases, and their files."""
+"""The verdicts of many cases, and the ledger that keeps them as they come."""
 
+import contextlib
+import hashlib
 import json
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any, Literal
 
-from . import _core
-from ._checks import Verdict
+from . import _core, _digest, _observers
+from ._checks import Verdict, amended, as_text, verdict_of
 
 FAILURES_SHOWN = 3
+LEDGER_OPTIONS = ("out", "resume", "shard", "baseline", "strict")
 
 
 @dataclass(frozen=True)
@@ -32,15 +36,142 @@ class Results:
         return _core.html_fragment([json.dumps(verdict.record) for verdict in self.verdicts])
 
 
+def results_from(outcomes: "_core.Outcomes") -> Results:
+    status, summary, entries, alarms = outcomes
+    verdicts = [verdict_of(*entry) for entry in entries]
+    failures = [verdict for verdict, is_alarm in zip(verdicts, alarms, strict=True) if is_alarm]
+    return Results(verdicts, failures, status, summary.rstrip())
+
+
+def short_digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def unjudged(outcome: str, reason: str, **fields: Any) -> Verdict:
+    """A verdict with no check behind it. `fields` go into its record."""
+    record = {"format": 1, "kernel": "", "problem": {}, "budget_used": "nan"}
+    line = json.dumps(record | {"outcome": outcome, "reason": reason} | fields)
+    return verdict_of(*_core.entry_of(line))
+
+
+def omission(kernel: str, name: str, reason: str) -> Verdict:
+    """For something that the user named and that was not judged. No run that holds it is green."""
+    sentence = f"{kernel}{name and f' [{name}]'} was not judged: {reason}"
+    case = short_digest(kernel, name, reason)
+    return unjudged("inconclusive", reason, kernel=kernel, name=name, id=case, omissions=[sentence])
+
+
+def saved_if_failed(
+    verdict: Verdict, folder: Any, memories: Any, keys: dict[str, str], options: dict[str, str]
+) -> Verdict:
+    """With a replay line, if it failed and there is a folder for its capture: this, or pytest's."""
+    folder = _observers.failures_folder() if folder is None else folder
+    if folder is None or verdict.outcome != "fail":
+        return verdict
+    name = verdict.record["kernel"], verdict.record["id"]
+    path = _core.save_failure(os.fspath(folder), name, memories, keys)
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    return amended(verdict, replay=_core.shell_command(["ulpwise", "check", path, *flags]))
+
+
+def shared_options() -> dict[str, str]:
+    """What pytest's flags say of every run."""
+    return {} if _observers.baseline is None else {"shared_baseline": str(_observers.baseline)}
+
+
+class Ledger:
+    """A run that Python drives. It ends with its `with` block, unfinished if that raises.
+
+    `planned` gives the kernel of each case, by its id; an audit has no plan. `configuration` is
+    whatever else makes it this run, and `code` what must not have changed if results are to be
+    reused. `rerun` judges a finished case again. The other keywords are LEDGER_OPTIONS.
+    """
+
+    def __init__(
+        self,
+        *,
+        planned: Mapping[str, str] | None = None,
+        configuration: str = "",
+        code: Any = None,
+        rerun: Callable[[str], Verdict | None] = lambda _: None,
+        **keywords: Any,
+    ) -> None:
+        options = {name: as_text(value) for name, value in keywords.items() if value is not None}
+        cases = [(kernel, case) for case, kernel in (planned or {}).items()]
+        options["configuration"] = short_digest(configuration, cases)
+
+        def digest_now(case: str) -> str:
+            verdict = rerun(case)
+            return "" if verdict is None else verdict.record.get("outputs_digest", "")
+
+        with contextlib.ExitStack() as opening:
+            if "out" in options and cases:
+                options["content"] = opening.enter_context(_digest.running([code, _core.__file__]))
+            self._kept = _core.Ledger(shared_options() | options, cases, digest_now)
+            self._running = opening.pop_all()
+        self._shown = 0
+        self._show_the_rest()
+
+    def wants(self, case: str) -> bool:
+        """False for a case that is done, or that is another shard's."""
+        return self._kept.wants(case)
+
+    def leave_out(self, case: str) -> None:
+        """For a planned case that turns out to be none."""
+        self._kept.leave_out(case)
+
+    def add(
+        self,
+        verdict: Verdict,
+        named: Literal["case", "kernel", "nothing"] = "kernel",
+        expect: str | None = None,
+    ) -> Verdict:
+        """`named` is how much of it the user chose. Returns the verdict as it was stored."""
+        expectations = ["runs", "declined", "inconclusive", "anything"]
+        if expect is not None and expect not in expectations:
+            _core.refuse_unknown("expect", expect, expectations)
+        line = json.dumps(verdict.record | {"named": named, "expect": expect})
+        stored = verdict_of(*self._kept.add(line))
+        self._shown += 1
+        _observers.show(stored)
+        return stored
+
+    def omit(self, kernel: str, name: str, reason: str) -> None:
+        self.add(omission(kernel, name, reason), "case")
+
+    def _show_the_rest(self) -> None:
+        """Those that were reused, and those that the baseline adds."""
+        for verdict in self.results.verdicts[self._shown :]:
+            self._shown += 1
+            _observers.show(verdict)
+
+    def close(self) -> None:
+        with self._running:
+            self._kept.close()
+        self._show_the_rest()
+
+    def abandon(self, _error: BaseException | None = None) -> None:
+        with self._running:
+            self._kept.abandon()
+
+    def __enter__(self) -> "Ledger":
+        return self
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if error is None:
+            self.close()
+        else:
+            self.abandon()
+
+    @property
+    def results(self) -> Results:
+        return results_from(self._kept.outcomes())
+
+
 def results_of(
     verdicts: list[Verdict], out: str | os.PathLike[str] | None = None, strict: bool = False
 ) -> Results:
-    """With `out`, it writes the records and the HTML report to that folder."""
-    lines = [json.dumps(verdict.record) for verdict in verdicts]
-    status, summary, report = _core.summarised(lines, strict, out is not None)
-    if out is not None:
-        Path(out).mkdir(parents=True, exist_ok=True)
-        Path(out, "results.jsonl").write_text("".join(f"{line}\n" for line in lines), "utf-8")
-        Path(out, "index.html").write_text(report, "utf-8")
-    failures = [verdict for verdict in verdicts if verdict.outcome in ("fail", "crashed")]
-    return Results(verdicts, failures, status, summary.rstrip())
+    with Ledger(out=out, strict=strict) as ledger:
+        for verdict in verdicts:
+            ledger.add(verdict)
+    return ledger.results

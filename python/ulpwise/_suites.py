@@ -1,35 +1,32 @@
 """Suites, sweeps and pytest parameters over a Kernel."""
 
+import contextlib
 import os
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from . import _core, _observers
+from . import _core, _digest, _observers
 from ._adapter import Adapter
 from ._autograd import backward_of
-from ._checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
-from ._digest import digest_of
+from ._checks import JUDGING_OPTIONS, Verdict, as_text
 from ._functions import run_against
 from ._kernel import Kernel
 from ._origin import function_name, replay_words
-from ._results import Results
+from ._results import LEDGER_OPTIONS, Results, results_from, shared_options
 
 SuiteName = str | os.PathLike[str] | None
 
 RUN_OPTIONS = (
     *JUDGING_OPTIONS,
-    *("contract", "arch", "out", "resume", "shard", "only", "case", "over"),
-    *("shrink", "save_failures", "strict", "expect", "ignore_limits"),
+    *LEDGER_OPTIONS,
+    *("contract", "arch", "only", "case", "over"),
+    *("shrink", "save_failures", "expect", "ignore_limits"),
 )
 
 # While a replay line looks for its kernel, this sees each run first, and gives it its keywords.
 interception: Callable[[Kernel, dict[str, Any]], dict[str, Any]] | None = None
-
-# A kernel that fills a cache or counts its calls is still the same kernel. So the digest that it
-# has after a run stands for the one that it had before.
-_digest_before: dict[str, str] = {}
 
 
 def _key_text(name: str, value: Any) -> str:
@@ -44,13 +41,17 @@ def _sorted_keywords(
     adapter: Adapter, suite: SuiteName, keywords: dict[str, Any]
 ) -> tuple[dict[str, str], dict[str, str]]:
     subject = adapter.kernel
-    options = adapter.description | {
-        "name": subject.name or function_name(subject),
-        "op": subject.op,
-        "own_contract": subject.contract,
-        "deterministic": str(subject.deterministic),
-        "optional_outputs": str("outputs" in adapter.named),
-    }
+    options = (
+        shared_options()
+        | adapter.description
+        | {
+            "name": subject.name or function_name(subject),
+            "op": subject.op,
+            "own_contract": subject.contract,
+            "deterministic": str(subject.deterministic),
+            "optional_outputs": str("outputs" in adapter.named),
+        }
+    )
     if suite is not None:
         options["suite"] = os.fspath(suite)
     keys: dict[str, str] = {}
@@ -86,19 +87,13 @@ def _run(
         "replay": "\n".join(replay),
         "program": _core.__file__,
     }
-    if "out" in options:
-        digest = digest_of(subject)
-        options["content"] = _digest_before.get(digest, digest)
-    try:
-        status, summary, entries = _core.run(adapter, options, keys, adapter.versions, *part)
-    finally:
-        if "out" in options:
-            _digest_before[digest_of(subject)] = options["content"]
-    verdicts = [verdict_of(line, outcome, account) for line, outcome, _, account in entries]
-    failures = [verdict for verdict, entry in zip(verdicts, entries, strict=True) if entry[2]]
-    for verdict in verdicts:
+    with contextlib.ExitStack() as run:
+        if "out" in options and part[0] is None:
+            options["content"] = run.enter_context(_digest.running(subject))
+        results = results_from(_core.run(adapter, options, keys, adapter.versions, *part))
+    for verdict in results.verdicts:
         _observers.show(verdict)
-    return Results(verdicts, failures, status, summary.rstrip())
+    return results
 
 
 def _require_no_example(example: tuple[Any, ...]) -> None:
@@ -140,39 +135,22 @@ class SuiteCase:
     _part: tuple[_core.Expansion | None, int] = field(default=(None, 0), repr=False, compare=False)
 
     def run(self) -> Verdict:
-        """Fails the test with the diagnosis, or skips it if the case was not judged.
+        """Fails the test wherever the whole run would not be green, and says why.
 
-        A gap or a suite's warning is a Python warning. With strict=True, all of these fail.
+        A case that may go unjudged, or is known to fail, is skipped. A gap is a Python warning.
         """
         __tracebackhide__ = True
         import pytest
 
-        results = _run(
-            self._subject,
-            self._suite,
-            self._keywords | {"case": self.name},
-            self._part,
-            one_of_many="true",
-        )
-        if results.failures:
-            pytest.fail(str(results.failures[0]), pytrace=False)
+        results = _run(self._subject, self._suite, self._keywords | {"case": self.name}, self._part)
         verdict = results.verdicts[0]
-        remarks = [*verdict.gaps, *verdict.record.get("warnings", [])]
-        is_unjudged = verdict.outcome in ("declined", "inconclusive")
-        is_unjudged = is_unjudged and not verdict.record.get("must_decline")
-        if self._keywords.get("strict") and (remarks or is_unjudged):
-            pytest.fail(f"{verdict}\n{results.summary}", pytrace=False)
-        for remark in remarks:
-            warnings.warn(f"ulpwise: {remark}", stacklevel=2)
+        if not results:
+            pytest.fail(f"{verdict}\n{results.summary}".rstrip(), pytrace=False)
+        for gap in verdict.gaps:
+            warnings.warn(f"ulpwise: {gap}", stacklevel=2)
         if not verdict:
             pytest.skip(str(verdict))
         return verdict
-
-
-def _readable(group: str, keys: dict[str, str]) -> str:
-    return "-".join(
-        [group, *(f"{key}={value}" for key, value in keys.items() if key != "op")]
-    ).lstrip("-")
 
 
 def parametrize(
@@ -180,22 +158,25 @@ def parametrize(
     suite: SuiteName = "smoke",
     /,
     *,
-    ids: Literal["hash", "keys"] = "hash",
+    ids: Literal["hash", "keys"] = "keys",
     **keywords: Any,
 ) -> Any:
     """Decorates `def test_name(case): case.run()`, to make one test of each case.
 
-    A test's id is its group and a hash of its keys, or with ids="keys" the keys themselves.
+    A test's id is its group and its keys, or with ids="hash" a hash of the keys.
     """
     import pytest
 
     if ids not in ("hash", "keys"):
         _core.refuse_unknown("ids", ids, ["hash", "keys"])
-    expansion = _core.Expansion(*_sorted_keywords(_adapter_for(subject, keywords), suite, keywords))
-    listed = expansion.cases()
+    options, keys = _sorted_keywords(_adapter_for(subject, keywords), suite, keywords)
+    if "out" in options:
+        options["content"] = _digest.digest_of(subject)
+    expansion = _core.Expansion(options, keys)
+    names = expansion.names()
     cases = [
-        SuiteCase(name, subject, suite, keywords, (expansion, i))
-        for i, (name, _, _) in enumerate(listed)
+        SuiteCase(short, subject, suite, keywords, (expansion, i))
+        for i, (short, _) in enumerate(names)
     ]
-    names = [name if ids == "hash" else _readable(group, keys) for name, group, keys in listed]
-    return pytest.mark.parametrize("case", cases, ids=names)
+    chosen = [short if ids == "hash" else readable for short, readable in names]
+    return pytest.mark.parametrize("case", cases, ids=chosen)

@@ -24,6 +24,8 @@ def keywords_in(words: list[str]) -> dict[str, str]:
         if word.startswith("--"):
             flag, _, value = word[2:].partition("=")
             key = flag.replace("-", "_")
+            if key in keywords:
+                raise BadInput(f"--{flag} is given more than once")
             keywords[key] = value or "true"
         elif key is None:
             raise BadInput(f"expected a flag, not {word!r}")
@@ -65,7 +67,7 @@ class Replay:
             self.run(subject)
         self.run_if_defined()
         # A run that comes first is made, since what follows may need it, but keeps no files.
-        return keywords | {"out": None, "resume": None, "save_failures": None}
+        return keywords | dict.fromkeys(("out", "resume", "save_failures"))
 
     def execute(self, file: Path, as_main: bool) -> None:
         packages: list[str] = []

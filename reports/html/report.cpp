@@ -14,11 +14,12 @@ namespace {
 constexpr std::size_t detail_bytes = 1'500'000;
 
 std::string header(std::span<const Record> records, const Headline& headline) {
-  std::string html = fmt::format(
-      "<header class=\"{}\"><h1>{} {}</h1><p>{}</p>", headline.good ? "good" : "bad",
-      headline.good ? "\u2713" : "\u2715", headline.verdict, markup_escaped(headline.counts));
-  for (const std::string& shortfall : headline.shortfalls)
-    html += fmt::format("<p><strong>{}</strong></p>", shortfall);
+  std::string html = fmt::format("<header class=\"{}\"><h1>{} {}</h1><p>{}</p>",
+                                 headline.standing.is_green() ? "good" : "bad",
+                                 headline.standing.is_green() ? "\u2713" : "\u2715",
+                                 headline.verdict, markup_escaped(headline.counts));
+  for (const std::string& reason : split(headline.standing.text(), "\n"))
+    html += fmt::format("<p><strong>{}</strong></p>", markup_escaped(reason));
   html += fmt::format("<p><strong>Next:</strong> {}</p>", markup_escaped(headline.next_step));
   // Many would push the overview off the first screen.
   constexpr std::size_t most_remarks_shown = 6;
@@ -157,7 +158,7 @@ std::string unjudged(std::span<const Record> records) {
     if (outcome == Outcome::pass && !record.known_failure.empty()) {
       ++counts[{record.kernel, "pass", "listed as failing: " + record.known_failure}];
     } else if (outcome != Outcome::pass && !went_wrong(outcome)) {
-      ++counts[{record.kernel, std::string(name_of(outcome)), record.findings.reason()}];
+      ++counts[{record.kernel, std::string(name_of(outcome)), reason_of(record)}];
     }
   }
   std::vector<std::string> rows;

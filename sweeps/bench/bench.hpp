@@ -44,8 +44,8 @@ struct Round {
 struct RoundResult {
   std::vector<Tensors> outputs;   // Of each launch, row-major.
   std::vector<Cause> trespasses;  // Writes to anything else.
-  // Only from a kernel in this process, which may return more than it was asked for.
-  std::vector<std::string> gaps;
+  // Only from a kernel in this process, which may return more than can be judged.
+  std::vector<std::string> omissions;
 };
 
 // A launch did not finish. what() is the evidence.

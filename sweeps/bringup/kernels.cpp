@@ -20,7 +20,7 @@ void examine_runs(const Examiner& examiner, const std::string& what, std::string
   run_suite(plan, runner, ledger);
   const OutcomeCounts counts(ledger.records());
   const auto failure = std::find_if(ledger.records().begin(), ledger.records().end(), is_alarm);
-  examiner.observe(what, "no failure", counts.summary(), counts.exit_status(false) == 0,
+  examiner.observe(what, "no failure", counts.summary(), ledger.standing().is_green(),
                    failure == ledger.records().end()
                        ? "See why nothing was judged, with ulpwise run --verbose"
                        : failure->replay);

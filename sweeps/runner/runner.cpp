@@ -1,10 +1,10 @@
 #include "sweeps/runner/runner.hpp"
 
-#include "cases/files/capture.hpp"
 #include "kernels/catalogue.hpp"
 #include "oracle/check.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "reports/outcomes.hpp"
+#include "sweeps/captures.hpp"
 #include "sweeps/runner/experiments.hpp"
 #include "sweeps/runner/history.hpp"
 #include "sweeps/runner/shrink.hpp"
@@ -42,8 +42,8 @@ TrialOptions Runner::options_for(const Job& job) const {
   TrialOptions trial = options_.trial;
   trial.contract = job.terms.contract.with(trial.contract);
   trial.ignore_limits = trial.ignore_limits || job.terms.ignore_limits;
-  trial.must_decline = job.terms.expect == Expect::declined && !options_.trial.ignore_limits;
-  trial.must_run = job.terms.expect == Expect::runs;
+  trial.must_decline = job.terms.expect == "declined" && !options_.trial.ignore_limits;
+  trial.must_run = job.terms.expect == "runs";
   if (!trial.check.tolerance) trial.check.tolerance = job.terms.tolerance;
   if (trial.check.tolerance) trial.check.tolerance->reference = options_.tolerance_reference;
   trial.check.seed = job.test_case.integer("seed");
@@ -79,18 +79,27 @@ Record Runner::record_of(const Subject& subject, const Job& job, const Trial& tr
                 .target = device_.target,
                 .device = device_.name,
                 .versions = device_.versions,
+                .outputs_digest = trial.problem ? digest_of_outputs(*trial.problem) : "",
                 .planted = subject.planted,
-                .must_decline = job.terms.expect == Expect::declined,
-                .gate = options_.gate};
+                .named = job.terms.is_named ? "case" : "kernel",
+                .requests = job.requests,
+                .expect = job.terms.expect,
+                .gate = gate_for(trial.findings, options_.gate),
+                .omissions = trial.omissions};
   Findings& findings = record.findings;
+  const auto miss = [&](const std::string& sentence, bool is_named) {
+    (is_named && !job.terms.may_be_inconclusive() ? record.omissions : findings.gaps)
+        .push_back(sentence);
+  };
+  for (const std::string& sentence : trial.left_out) miss(sentence, job.names("after"));
   if (findings.outputs.empty()) return record;
   if (record.gate != "budget" && !findings.tolerance)
     findings.gaps.emplace_back("the case has no tolerance for the gate, so the budget decided");
   if (const auto unasked = subject.unasked_outputs.find(record.id);
       unasked != subject.unasked_outputs.end()) {
-    for (const std::string& name : unasked->second) {
+    for (const auto& [name, is_named] : unasked->second) {
       if (!trial.problem || !trial.problem->has(name))
-        findings.gaps.push_back(fmt::format("the kernel returns no '{}' to judge", name));
+        miss(fmt::format("the kernel returns no '{}' to judge", name), is_named);
     }
   }
   return record;
@@ -131,7 +140,7 @@ Record Runner::conclude(const Subject& subject, const Job& job, Trial trial) {
   } catch (const NoDevice& error) {
     record.findings.notes.push_back(fmt::format("it could not be run again: {}", error.what()));
   }
-  save_failure(subject, trial, record);
+  save(subject, trial, record);
   return record;
 }
 
@@ -157,7 +166,7 @@ void Runner::retry(const Subject& subject, Job& job, const Trial& trial, Record&
         start_afresh();
         for (const Case& each : earlier) tried(subject, {each}, once);
         const Findings again = tried(subject, {last}, quietly).findings;
-        return went_wrong(gated_outcome({.findings = again, .gate = options_.gate}));
+        return went_wrong(gated_outcome({.findings = again, .gate = record.gate}));
       });
   if (!dependence) return;
   start_afresh();
@@ -188,20 +197,23 @@ void Runner::shrink_failure(const Subject& subject, Job job, Trial& trial, Recor
                                                        : replay_of(subject, job)));
 }
 
-void Runner::save_failure(const Subject& subject, const Trial& trial, Record& record) const {
+void Runner::save(const Subject& subject, const Trial& trial, Record& record) const {
   if (!options_.save_failures || !trial.problem) return;
-  std::string label = subject.name;
-  std::replace_if(
-      label.begin(), label.end(), [](unsigned char c) { return std::isalnum(c) == 0 && c != '+'; },
-      '-');
-  const std::filesystem::path path =
-      *options_.save_failures / fmt::format("{}-{}.safetensors", label, record.id);
   try {
-    write_capture(path, {*trial.problem, trial.findings.contract, subject.name});
+    const std::filesystem::path path =
+        save_failure(*options_.save_failures, {subject.name, record.id},
+                     {*trial.problem, trial.findings.contract, subject.name});
     record.findings.notes.push_back("saved as " + path.string());
   } catch (const BadInput& error) {
-    record.findings.gaps.push_back(fmt::format("not saved as {}: {}", path.string(), error.what()));
+    record.findings.gaps.push_back(fmt::format("not saved as {}", error.what()));
   }
+}
+
+Trial Runner::glance(const Subject& subject, const Job& job) {
+  TrialOptions options = options_for(job);
+  options.scrutiny = Scrutiny::one_launch;
+  options.check.diagnose = false;
+  return tried(subject, job, options);
 }
 
 Trial Runner::launch(const Subject& subject, const Job& job) {

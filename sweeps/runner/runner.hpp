@@ -19,8 +19,9 @@ struct Subject {
   std::vector<std::string> replay_words;  // The command that runs it, if any, without the case.
   std::string target;                     // The only one that it runs on, if there is one.
   std::string content;                    // A digest of its code, unless that is the program's.
-  // By case id: outputs that the suite wants and that the kernel cannot be asked for.
-  std::map<std::string, std::set<std::string>> unasked_outputs;
+  // By case id: outputs that the suite wants and that the kernel cannot be asked for, each
+  // with whether the user named it.
+  std::map<std::string, std::map<std::string, bool>> unasked_outputs;
 
   static Subject builtin(std::string_view name);
   // As a suite may list it.
@@ -32,7 +33,7 @@ struct Subject {
 struct RunnerOptions {
   TrialOptions trial;  // Its tolerance and contract apply on top of each job's.
   Precision tolerance_reference = Precision::fp64;
-  std::string gate = "budget";
+  std::string gate;  // Empty if none was chosen.
   Keys replay_keys;  // The options that chose the target and the way of judging.
   std::optional<std::filesystem::path> save_failures;
   bool shrink = false;
@@ -46,6 +47,8 @@ class Runner {
   // All throw NoDevice once the device has stopped answering.
   Record run(const Subject& subject, const Job& job);
   Trial attempt(const Subject& subject, const Job& job);
+  // Launches once, and judges without a diagnosis.
+  Trial glance(const Subject& subject, const Job& job);
   // Launches once, and judges nothing.
   Trial launch(const Subject& subject, const Job& job);
 
@@ -71,7 +74,7 @@ class Runner {
   // Experiments on the first few failures of a kernel that have no single cause.
   void follow_up(const Subject& subject, const Job& job, Record& record);
   void shrink_failure(const Subject& subject, Job job, Trial& trial, Record& record);
-  void save_failure(const Subject& subject, const Trial& trial, Record& record) const;
+  void save(const Subject& subject, const Trial& trial, Record& record) const;
 
   static constexpr int most_followed_up = 4;
 

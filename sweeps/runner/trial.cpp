@@ -40,7 +40,11 @@ class Examination {
       report(crash);
     } catch (const LateRefusal& refusal) {
       if (trial_.problem) {
-        miss_relaunches(fmt::format("the kernel declined one ({})", refusal.what()));
+        miss_relaunches("the kernel declined one");
+        faults_.push_back({cause::wrongly_declined,
+                           fmt::format("it took the case, and then declined one of the same shapes "
+                                       "and keys ({})",
+                                       refusal.what())});
       } else {
         decline(refusal.what());
       }
@@ -128,7 +132,7 @@ class Examination {
     for (const Case& earlier : case_.earlier_calls()) {
       if (!takes(launch_of(earlier, outline(earlier)),
                  [&] { run({{launch_of(earlier, generate(earlier))}}, "in an earlier call"); })) {
-        add_gap("the kernel declined an earlier call, which was left out");
+        add_once("the kernel declined an earlier call, which was left out", trial_.left_out);
       }
     }
   }
@@ -138,7 +142,7 @@ class Examination {
     try {
       RoundResult result = bench_.run(round);
       faults_.insert(faults_.end(), result.trespasses.begin(), result.trespasses.end());
-      for (const std::string& gap : result.gaps) add_gap(gap);
+      for (const std::string& omission : result.omissions) add_once(omission, trial_.omissions);
       return std::move(result.outputs);
     } catch (const LateRefusal& refusal) {
       faults_.insert(faults_.end(), refusal.trespasses.begin(), refusal.trespasses.end());
@@ -146,9 +150,8 @@ class Examination {
     }
   }
 
-  void add_gap(const std::string& gap) {
-    std::vector<std::string>& gaps = findings().gaps;
-    if (std::find(gaps.begin(), gaps.end(), gap) == gaps.end()) gaps.push_back(gap);
+  static void add_once(const std::string& sentence, std::vector<std::string>& sentences) {
+    if (std::ranges::count(sentences, sentence) == 0) sentences.push_back(sentence);
   }
 
   Findings judge(const Tensors& outputs, bool diagnose) {

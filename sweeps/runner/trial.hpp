@@ -29,6 +29,8 @@ struct Trial {
   std::optional<Problem> problem;  // The inputs and the first launch's outputs, if it ended.
   // The cases that the bench had run before it, as a range of its Runner's list.
   std::size_t history_start = 0, history_end = 0;
+  std::vector<std::string> omissions;  // As in a Record.
+  std::vector<std::string> left_out;   // Parts of the case, which are omissions if it was named.
 };
 
 // Adds what the oracle found in the values to what the runner had seen.

@@ -3,7 +3,8 @@
 
 #include <functional>
 
-#include "reports/results_file.hpp"
+#include "reports/baseline.hpp"
+#include "reports/standing.hpp"
 #include "sweeps/files.hpp"
 #include "sweeps/runs/folder_lock.hpp"
 #include "sweeps/runs/shards.hpp"
@@ -13,11 +14,12 @@ namespace ulpwise {
 struct LedgerOptions {
   std::optional<std::filesystem::path> folder;
   bool resume = false;
+  bool strict = false;
   Shard shard;
+  std::shared_ptr<const BaselineResults> baseline;
+  bool baseline_is_shared = false;  // With other runs, whose cases it holds too.
   // Called with each new record, the count of those done, and the count that is planned.
   std::function<void(const Record&, std::int64_t, std::int64_t)> watch;
-  // For a test runner, which makes a run of each case: each keeps a file of its own in the folder.
-  bool one_of_many = false;
   Paths inputs;  // Of the run, which it must not write over.
 };
 
@@ -26,43 +28,58 @@ struct RunFacts {
   std::string configuration;  // Names the cases, kernels and options.
   Keys contents;              // By kernel, as RunStamp::content.
   std::vector<std::string> warnings;
-  std::int64_t pieces = 0;   // Of work, which the shards share.
-  std::int64_t planned = 0;  // Records in this shard.
+  // Of all shards and parts. Empty for a run with no plan.
+  std::shared_ptr<const std::set<CaseName>> cases = std::make_shared<std::set<CaseName>>();
+  bool is_selection = false;  // The user chose these cases from among more.
+  std::int64_t pieces = 1;    // Of work, which the shards share.
+  std::int64_t planned = 0;   // Records in this shard, or not_yet_ended.
+  // Under a test runner each case, or each process, keeps a file of this name in the folder.
+  std::string part;
 };
 
 // Errors are BadInput.
 class Ledger {
  public:
+  // Runs a finished case again, and gives its Record::outputs_digest.
+  using Rerun = std::function<std::string(const Record&)>;
+
   explicit Ledger(LedgerOptions options) : options_(std::move(options)) {}
 
   const Shard& shard() const { return options_.shard; }
-  void open(RunFacts facts);
+  void open(RunFacts facts, const Rerun& rerun);
   // From this run or the one that it resumes.
   const Record* find(const std::string& kernel, const std::string& id) const;
-  void add(Record record);
+  const Record& add(Record record);
   // For a case that could not be run. It is reported, and left for a resumed run to do.
   void add_not_run(Record record) { records_.push_back(std::move(record)); }
-  // Returns the report's path, where there is one.
-  std::optional<std::filesystem::path> write_report() const;
+  // Ends the run and writes its report. A run that was not_yet_ended owes so many results.
+  void close(std::int64_t owed = 0);
+  // Lets go of the folder, and leaves the run unfinished.
+  void abandon();
 
   const std::vector<Record>& records() const { return records_; }
-  std::filesystem::path results_path() const;
-  // Whether the other shards have all the work.
-  bool is_idle() const { return facts_.planned == 0; }
-  // How many results were reused, if the run was resumed.
-  const std::string& resumption() const { return resumption_; }
+  Standing standing() const;
+  // For a reader. `label` goes before the counts.
+  std::string summary(const std::string& label) const;
 
  private:
-  bool has_folder_to_itself() const { return options_.shard.count == 1 && !options_.one_of_many; }
-  void resume(const std::filesystem::path& path);
-  void keep(Record record);
+  // Whether the other shards have all the work.
+  bool is_idle() const { return options_.shard.index >= facts_.pieces && options_.shard.index > 0; }
+  bool has_folder_to_itself() const { return options_.shard.count == 1 && facts_.part.empty(); }
+  std::filesystem::path results_path() const;
+  std::filesystem::path report_path() const { return options_.folder.value_or("") / "index.html"; }
+  void resume(const Rerun& rerun);
+  void add_missing_passes();
+  const Record& keep(Record record);
+  void rewrite() const;
 
   LedgerOptions options_;
   RunFacts facts_;
   std::string resumption_;
   std::int64_t done_ = 0;
+  bool has_report_ = false;
   std::vector<Record> records_;
-  std::map<std::pair<std::string, std::string>, std::size_t> places_;
+  std::map<CaseName, std::size_t> places_;
   std::optional<FolderLock> lock_;
   std::optional<ResultsWriter> writer_;
 };

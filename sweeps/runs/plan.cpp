@@ -7,8 +7,6 @@
 #include "cases/suites/warnings.hpp"
 #include "kernels/catalogue.hpp"
 #include "oracle/problem/text.hpp"
-#include "reports/curves.hpp"
-#include "reports/formats.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/runs/runs.hpp"
 
@@ -100,18 +98,28 @@ void RunPlan::choose_jobs(const Axes& overrides, std::string_view only) {
   // A mistake anywhere in a suite is refused, though only some of its groups will run.
   if (!suite.name.empty()) jobs = jobs_of(suite);
   if (!suite.name.empty() && overrides.empty() && only.empty()) return;
+  is_selection = !only.empty();
   if (!only.empty()) keep_groups(suite, split(only, ","));
   std::erase_if(suite.groups, [&](const Group& group) { return !has_op_of(group, subjects); });
   if (!suite.groups.empty()) jobs = jobs_of(suite, overrides);
   if (suite.groups.empty()) jobs.clear();
+  for (Job& job : jobs) {
+    if (job.terms.is_named || job.terms.may_be_inconclusive() || job.terms.expect == "declined")
+      continue;
+    if (is_selection) job.requests.push_back("name=" + job.terms.name);
+    for (const auto& [key, value] : job.given) {
+      if (overrides.contains(key)) job.requests.push_back(fmt::format("{}={}", key, value));
+    }
+  }
   for (const std::string& mistake : mistakes_in_flags(suite, overrides))
     suite.warnings.push_back(mistake);
 }
 
 void RunPlan::keep_case(std::string_view name) {
   if (!name.empty()) {
+    is_selection = true;
     left_out_a_tolerance = std::any_of(jobs.begin(), jobs.end(), has_tolerance);
-    std::erase_if(jobs, [&](const Job& job) { return !test_name(job).ends_with(name); });
+    std::erase_if(jobs, [&](const Job& job) { return !is_called(job, name); });
   }
   require_work();
 }
@@ -136,8 +144,8 @@ void RunPlan::require_work() const {
 }
 
 void RunPlan::require_tolerance(const RunnerOptions& options) const {
-  if (options.gate == "budget" || options.trial.check.tolerance || left_out_a_tolerance ||
-      std::any_of(jobs.begin(), jobs.end(), has_tolerance)) {
+  if (options.gate.empty() || options.gate == "budget" || options.trial.check.tolerance ||
+      left_out_a_tolerance || std::any_of(jobs.begin(), jobs.end(), has_tolerance)) {
     return;
   }
   refuse("--gate {} needs --atol or --rtol, or tolerances in the suite", options.gate);
@@ -148,9 +156,11 @@ std::vector<std::string> RunPlan::warnings() const {
   for (const Group& group : suite.groups) {
     if (!has_op_of(group, subjects)) continue;
     for (const std::string& listed : group.terms.kernels) {
-      if (is_known_kernel(listed, subjects)) continue;
+      if (is_known_kernel(listed, subjects) || std::ranges::count(suite.kernels, listed) > 0)
+        continue;
       all.push_back(fmt::format(
-          "{}: the group {} is for {}, which is no kernel that is built in or in this run",
+          "{}: the group {} is for {}, which is no kernel that is built in, in this run, "
+          "or among the file's 'kernels'",
           group.place, in_quotes(group.terms.name), in_quotes(listed)));
     }
   }
@@ -164,16 +174,26 @@ std::vector<std::string> RunPlan::warnings() const {
 }
 
 RunFacts RunPlan::facts(const Runner& runner) const {
-  RunFacts facts{.configuration = configuration_of(*this, runner), .warnings = warnings()};
+  RunFacts facts{.configuration = configuration_of(*this, runner),
+                 .warnings = warnings(),
+                 .is_selection = is_selection};
   // All that a record depends on and that may change under the same command line.
   Keys content{{"program", runner.options().program},
                {"versions", keys_text(runner.device().versions)},
                {"chip", runner.options().trial.contract.arch()},
                {"warnings", fmt::format("{}", facts.warnings)}};
   for (const KnownFailure& known : suite.known_failures) {
-    content["known"] += fmt::format("{}\n{}\n{}\n{}\n", known.kernel.value_or("*"),
-                                    known.name.value_or("*"), known.reason, keys_text(known.keys));
+    content["known"] +=
+        fmt::format("{}\n{}\n{}\n{}\n{}\n", known.kernel.value_or("*"), known.name.value_or("*"),
+                    known.reason, keys_text(known.keys), known.outcomes);
   }
+  for (const Job& job : jobs)
+    content["terms"] +=
+        fmt::format("{} {} {}\n", job.terms.is_named, job.terms.expect, job.requests);
+  std::set<CaseName> cases;
+  for (const auto& [subject, job] : tasks())
+    cases.emplace(subject->name, stable_id(job->identity()));
+  facts.cases = std::make_shared<const std::set<CaseName>>(std::move(cases));
   for (const Subject& subject : subjects) {
     content["kernel"] = subject.content;
     facts.contents[subject.name] = stable_id(content);
@@ -181,8 +201,28 @@ RunFacts RunPlan::facts(const Runner& runner) const {
   return facts;
 }
 
-std::vector<std::pair<const Subject*, const Job*>> RunPlan::tasks() const {
-  std::vector<std::pair<const Subject*, const Job*>> all;
+Ledger::Rerun RunPlan::rerun_with(Runner& runner) const {
+  return [this, &runner](const Record& finished) -> std::string {
+    for (const auto& [subject, job] : tasks()) {
+      if (subject->name == finished.kernel && stable_id(job->identity()) == finished.id)
+        return runner.record_of(*subject, *job, runner.launch(*subject, *job)).outputs_digest;
+    }
+    return "";
+  };
+}
+
+void RunPlan::mark_if_known(const Task& task, Record& record) const {
+  const auto reason = [&](Outcome outcome) {
+    return known_failure(suite, *task.second, task.first->full_name(), outcome);
+  };
+  const Outcome outcome = gated_outcome(record);
+  record.known_failure = reason(outcome).value_or("");
+  if (outcome == Outcome::crashed && record.known_failure.empty() && reason(Outcome::fail))
+    record.findings.notes.emplace_back("its known failure does not say 'outcome: crashed'");
+}
+
+std::vector<Task> RunPlan::tasks() const {
+  std::vector<Task> all;
   for (const Subject& subject : subjects) {
     std::set<std::string> ids;
     for (const Job& job : jobs) {
@@ -193,7 +233,7 @@ std::vector<std::pair<const Subject*, const Job*>> RunPlan::tasks() const {
   return all;
 }
 
-std::string test_name(const Job& job) {
+std::string short_name(const Job& job) {
   std::string name = job.terms.name + "_" + stable_id(job.identity());
   std::replace_if(
       name.begin(), name.end(), [](unsigned char letter) { return std::isalnum(letter) == 0; },
@@ -201,29 +241,27 @@ std::string test_name(const Job& job) {
   return name;
 }
 
-std::string finish_run(const RunPlan& plan, const Runner& runner, const Ledger& ledger) {
-  std::string text;
-  for (const Curve& curve : curves_in(ledger.records())) {
-    text += fmt::format("{}, {}, over {}:\n  {}\n  {}\n", printable(curve.kernel),
-                        printable(curve.series), curve.key, curve.ranges(), curve.growth());
+std::string test_name(const Job& job) {
+  std::string name = job.terms.name;
+  for (const auto& [key, value] : job.identity()) {
+    if (key != "op") name += fmt::format("{}{}={}", name.empty() ? "" : "-", key, value);
   }
+  return name;
+}
+
+bool is_called(const Job& job, std::string_view name) {
+  return name.find('=') == std::string_view::npos ? short_name(job).ends_with(name)
+                                                  : test_name(job) == name;
+}
+
+std::string summary_of(const RunPlan& plan, const Runner& runner, const Ledger& ledger) {
   std::vector<std::string> names;
   names.reserve(plan.subjects.size());
   for (const Subject& subject : plan.subjects) names.push_back(printable(subject.name));
-  if (!ledger.resumption().empty()) text += ledger.resumption() + "\n";
-  if (!runner.device().unguarded.empty()) text += "note: " + runner.device().unguarded + "\n";
-  for (const std::string& remark : remarks_on(ledger.records())) text += printable(remark) + "\n";
-  text += fmt::format("{} on {} ({}): {}\n", fmt::join(names, ", "), runner.device().target,
-                      runner.device().name,
-                      ledger.is_idle() ? "the other shards have all the work"
-                                       : OutcomeCounts(ledger.records()).summary());
-  if (const auto report = ledger.write_report())
-    text += fmt::format("report: {}\n", report->string());
-  return text;
-}
-
-int exit_status_of(const Ledger& ledger, bool strict) {
-  return ledger.is_idle() ? 0 : OutcomeCounts(ledger.records()).exit_status(strict);
+  const DeviceInfo& device = runner.device();
+  return (device.unguarded.empty() ? "" : "note: " + device.unguarded + "\n") +
+         ledger.summary(
+             fmt::format("{} on {} ({}): ", fmt::join(names, ", "), device.target, device.name));
 }
 
 }  // namespace ulpwise

@@ -6,15 +6,18 @@
 
 namespace ulpwise {
 
+using Task = std::pair<const Subject*, const Job*>;
+
 struct RunPlan {
   Suite suite;
   std::vector<Job> jobs;
   std::vector<Subject> subjects;
+  bool is_selection = false;          // Of groups, or of a case.
   bool left_out_a_tolerance = false;  // keep_case() dropped a job that has one.
 
   // Expands the suite. `only` names groups, between commas, or is empty for all.
   void choose_jobs(const Axes& overrides, std::string_view only);
-  // By the end of its test_name(); an empty name keeps all.
+  // As is_called() finds it; an empty name keeps all.
   void keep_case(std::string_view name);
   // Refuses a kernel that no job is for.
   void require_work() const;
@@ -23,9 +26,13 @@ struct RunPlan {
   // The suite's own, and one for each kernel that a group lists and nobody knows.
   std::vector<std::string> warnings() const;
   // Each kernel with each distinct job that is for it.
-  std::vector<std::pair<const Subject*, const Job*>> tasks() const;
+  std::vector<Task> tasks() const;
   // All but the counts. The runner is open.
   RunFacts facts(const Runner& runner) const;
+  // For a ledger that resumes. It refers to the plan and the runner.
+  Ledger::Rerun rerun_with(Runner& runner) const;
+  // Adds the suite's reason, if it lists the record's outcome.
+  void mark_if_known(const Task& task, Record& record) const;
 };
 
 // If the device stops answering, the rest are recorded as not run.
@@ -34,14 +41,15 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger);
 // If the device stops answering, the sweep ends with what it has.
 void run_sweep(const RunPlan& plan, Runner& runner, Ledger& ledger);
 
-// Writes the report, and returns the summary for a reader.
-std::string finish_run(const RunPlan& plan, const Runner& runner, const Ledger& ledger);
-
-// A shard that was left nothing to do has not failed.
-int exit_status_of(const Ledger& ledger, bool strict);
+// For a reader, once the run has ended.
+std::string summary_of(const RunPlan& plan, const Runner& runner, const Ledger& ledger);
 
 // The group's name and the id, in letters, digits and underscores.
+std::string short_name(const Job& job);
+// The group's name and the keys, such as "decode-dtype=bf16-seq_kv=64".
 std::string test_name(const Job& job);
+// By its test_name(), or by the end of its short_name().
+bool is_called(const Job& job, std::string_view name);
 
 // In multiplications, with a share for what any case costs.
 double cost_of(const Job& job);

@@ -15,7 +15,7 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
   RunFacts facts = plan.facts(runner);
   facts.pieces = std::ssize(tasks);
   facts.planned = std::count(mine.begin(), mine.end(), true);
-  ledger.open(std::move(facts));
+  ledger.open(std::move(facts), plan.rerun_with(runner));
 
   std::string silence;
   for (std::size_t i = 0; i < tasks.size(); ++i) {
@@ -24,7 +24,7 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
     try {
       if (silence.empty()) {
         Record record = runner.run(*subject, *job);
-        record.known_failure = known_failure(plan.suite, *job, subject->full_name()).value_or("");
+        plan.mark_if_known(tasks[i], record);
         ledger.add(std::move(record));
         continue;
       }
@@ -37,6 +37,7 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
     ledger.add_not_run(runner.record_of(
         *subject, *job, {{Conclusion(Outcome::inconclusive, "not run: " + silence)}}));
   }
+  ledger.close();
 }
 
 }  // namespace ulpwise

@@ -108,8 +108,8 @@ class SweepRun {
       const Subject& subject = *point.subjects[i];
       Record record = runner_.conclude(subject, *point.job, std::move(point.trials[i]));
       record.sweep = point.place;
-      record.known_failure =
-          known_failure(plan_.suite, *point.job, subject.full_name()).value_or("");
+      if (point.place.bisected) record.named = "kernel";
+      plan_.mark_if_known({&subject, point.job}, record);
       ledger_.add(std::move(record));
     }
   }
@@ -189,11 +189,12 @@ void run_sweep(const RunPlan& plan, Runner& runner, Ledger& ledger) {
   RunFacts facts = plan.facts(runner);
   facts.pieces = std::ssize(all);
   for (std::size_t i = 0; i < all.size(); ++i) facts.planned += mine[i] ? counts[i] : 0;
-  ledger.open(std::move(facts));
+  ledger.open(std::move(facts), plan.rerun_with(runner));
   SweepRun sweep(plan, runner, ledger);
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (mine[i]) sweep.run(all[i]);
   }
+  ledger.close();
 }
 
 }  // namespace ulpwise

@@ -38,7 +38,7 @@ class Scoring {
       const Trial trial = runner.attempt(subject, job);
       const Outcome outcome = trial.findings.outcome();
       const bool known =
-          went_wrong(outcome) && known_failure(plan_.suite, job, subject.full_name());
+          went_wrong(outcome) && known_failure(plan_.suite, job, subject.full_name(), outcome);
       const bool counts = !known && (outcome == Outcome::pass || went_wrong(outcome));
       const Rejections rejected = counts && options_.compares_rules && trial.problem
                                       ? rejections_of(*trial.problem)

@@ -78,7 +78,7 @@ TEST(SuiteFile, AKnownFailureExcusesOnlyWhatItNames) {
   const auto excuses = [](const std::string& entry, std::size_t warnings) {
     const Suite suite = suite_of("- {op: sdpa}\nknown_failures: [{reason: r, " + entry + "}]");
     EXPECT_EQ(suite.warnings.size(), warnings) << entry;
-    return known_failure(suite, jobs_of(suite).at(0), "mine").has_value();
+    return known_failure(suite, jobs_of(suite).at(0), "mine", Outcome::fail).has_value();
   };
   for (const char* entry : {"name: sdpa", "kernel: mine", "dtype: BF16", "softcap: null"})
     EXPECT_TRUE(excuses(entry, 0)) << entry;

@@ -13,27 +13,26 @@ namespace ulpwise {
 // For EXPECT_TRUE and ASSERT_TRUE. An inconclusive verdict is no success.
 inline testing::AssertionResult passes(const Problem& problem, const Contract& contract = {},
                                        const SuiteOptions& options = {}) {
-  const Verdict verdict = check(problem, contract, options.check);
-  const bool passed = gated_outcome(verdict, options.gate) == Outcome::pass;
-  const bool has_gaps = !gaps_in(verdict).empty();
+  const Assessment found =
+      assess(problem, check(problem, contract, options.check), options.gate, options.strict);
   // GoogleTest shows no message of a success.
-  if (passed && has_gaps && !options.strict) std::cout << describe(verdict);
-  return testing::AssertionResult(passed && !(has_gaps && options.strict)) << "\n"
-                                                                           << describe(verdict);
+  if (found.is_green && found.has_gaps) std::cout << found.account;
+  return testing::AssertionResult(found.is_green) << "\n" << found.account;
 }
 
 inline void PrintTo(const SuiteCase& test_case, std::ostream* stream) {
   *stream << test_case.name();
 }
 
-// A missing GPU is a skip, unless ULPWISE_REQUIRE_GPU is set in the environment.
+// A missing GPU fails, unless the environment has ULPWISE_ALLOW_NO_GPU=1, which makes it a skip.
 inline void expect_case(const SuiteCase& test_case, const KernelFactory& make_kernel,
                         const SuiteOptions& options = {}) {
   using Status = CaseResult::Status;
   const CaseResult result = test_case.run(make_kernel, options);
-  const bool needs_gpu = std::getenv("ULPWISE_REQUIRE_GPU") != nullptr;
-  if (result.status == Status::failed || (result.status == Status::no_device && needs_gpu))
-    FAIL() << result.account;
+  const char* allowed = std::getenv("ULPWISE_ALLOW_NO_GPU");
+  if (result.status == Status::no_device && (allowed == nullptr || std::string(allowed) != "1"))
+    FAIL() << result.account << "\nSet ULPWISE_ALLOW_NO_GPU=1 to skip where there is no GPU.";
+  if (result.status == Status::failed) FAIL() << result.account;
   if (result.status != Status::passed) GTEST_SKIP() << result.account;
   std::cout << result.account;
 }

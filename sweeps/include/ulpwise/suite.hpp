@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 namespace ulpwise {
 
@@ -14,16 +15,18 @@ using KernelFactory = std::function<std::unique_ptr<Kernel>()>;
 
 struct SuiteOptions {
   CheckOptions check;
-  Gate gate = Gate::budget;
-  // Fails what is declined or inconclusive, has a gap, or comes from a suite with a warning.
+  std::optional<Gate> gate;  // If unset, a tolerance that is given counts beside the budget.
+  // Also fails a built-in case that is declined or inconclusive, and any case with a gap.
   bool strict = false;
+  std::string baseline;  // Earlier results. What passed there must be judged.
+  std::string out;       // A folder for the results of the tests.
 };
 
 struct CaseResult {
   enum class Status {
     passed,
     failed,
-    skipped,  // Declined, inconclusive, or listed as a known failure.
+    skipped,  // Not judged, as the suite allows, or listed as a known failure.
     no_device,
   } status;
   std::string account;

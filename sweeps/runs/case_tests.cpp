@@ -1,0 +1,69 @@
+#include "sweeps/runs/case_tests.hpp"
+
+#include "reports/outcomes.hpp"
+
+namespace ulpwise {
+
+CaseTests::CaseTests(RunPlan plan) : plan_(std::move(plan)) {
+  plan_.require_work();
+  plan_.is_selection = true;
+  for (const Task& task : plan_.tasks()) {
+    const std::string id = stable_id(task.second->identity());
+    if (!tasks_.contains(id)) jobs_.push_back(task.second);
+    tasks_.emplace(id, task);
+  }
+}
+
+void CaseTests::run(const Job& job, Runner& runner, Ledger& ledger) {
+  runner.open();
+  if (!facts_) {
+    plan_.require_tolerance(runner.options());
+    facts_ = plan_.facts(runner);
+  }
+  const std::string id = stable_id(job.identity());
+  RunFacts facts = *facts_;
+  facts.planned = std::ssize(tasks_);
+  facts.part = facts.configuration + "-" + id;
+  ledger.open(std::move(facts), plan_.rerun_with(runner));
+  for (auto [entry, end] = tasks_.equal_range(id); entry != end; ++entry) {
+    const auto [subject, own_job] = entry->second;
+    if (ledger.find(subject->name, id) != nullptr) continue;
+    try {
+      Record record = runner.run(*subject, *own_job);
+      plan_.mark_if_known(entry->second, record);
+      require_witnesses(*subject, runner, record);
+      ledger.add(std::move(record));
+    } catch (const NoDevice& error) {
+      ledger.add(runner.record_of(*subject, *own_job, lost_device(error)));
+    }
+  }
+  ledger.close();
+}
+
+void CaseTests::require_witnesses(const Subject& subject, Runner& runner, Record& record) {
+  const Standing alone = standing_of({&record, 1}, Extent::test);
+  if (alone.any_passed || !alone.is_green()) return;
+  std::vector<std::string> requests{""};
+  if (!is_judged(gated_outcome(record)))
+    requests.insert(requests.end(), record.requests.begin(), record.requests.end());
+  for (const std::string& request : requests) {
+    const std::pair name(subject.name, request);
+    if (!witnessed_.contains(name)) witnessed_[name] = has_witness(subject, request, runner);
+    if (!witnessed_[name]) return record.omissions.push_back(never_judged(subject.name, request));
+  }
+}
+
+// One that fails will do, since its own test then fails.
+bool CaseTests::has_witness(const Subject& subject, const std::string& request,
+                            Runner& runner) const {
+  return std::ranges::any_of(plan_.jobs, [&](const Job& job) {
+    if (!subject.takes(job) || (!request.empty() && std::ranges::count(job.requests, request) == 0))
+      return false;
+    Record record = runner.record_of(subject, job, runner.glance(subject, job));
+    plan_.mark_if_known({&subject, &job}, record);
+    const Outcome outcome = gated_outcome(record);
+    return request.empty() ? outcome == Outcome::pass || is_alarm(record) : is_judged(outcome);
+  });
+}
+
+}  // namespace ulpwise

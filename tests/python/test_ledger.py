@@ -1,0 +1,118 @@
+"""The ledger through which traced suites and audits go."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import ulpwise
+from ulpwise import _checks
+from ulpwise._results import Ledger, saved_if_failed, unjudged
+
+PLAN = dict.fromkeys(["a", "b", "c"], "mine")
+
+
+def softmax_of(case, nudge=0.0):
+    x = np.linspace(-3, ord(case) - 96, 400).reshape(4, 100)
+    x = x.astype(np.float32).astype(float)
+    y = np.exp(x) / np.exp(x).sum(-1, keepdims=True) * (1 + nudge)
+    return {"x": x.astype(np.float32), "y": y.astype(np.float32)}
+
+
+def judged(case, nudge=0.0):
+    return _checks.amended(ulpwise.check_softmax(**softmax_of(case, nudge)), kernel="mine", id=case)
+
+
+def declined(case, kernel="mine"):
+    return unjudged("declined", "not this one", kernel=kernel, id=case)
+
+
+def run(judge=judged, **keywords):
+    with Ledger(planned=PLAN, rerun=judge, **keywords) as ledger:
+        for case in filter(ledger.wants, PLAN):
+            ledger.add(judge(case))
+    return ledger.results
+
+
+def report_status(folder):
+    words = [sys.executable, "-m", "ulpwise", "report", folder]
+    return subprocess.run(words, capture_output=True).returncode
+
+
+def test_an_interrupted_run_keeps_its_verdicts_and_the_last_run_and_is_not_green(tmp_path):
+    assert run(out=tmp_path) and report_status(tmp_path) == 0
+    whole = (tmp_path / "results.jsonl").read_bytes()
+    with pytest.raises(KeyboardInterrupt), Ledger(out=tmp_path) as ledger:
+        ledger.add(judged("a"))
+        assert json.loads((tmp_path / "results.jsonl").read_text())["outcome"] == "pass"
+        raise KeyboardInterrupt
+    assert not ledger.results and "unfinished" in ledger.results.summary
+    assert report_status(tmp_path) == 1 and not (tmp_path / "index.html").exists()
+    assert (tmp_path / "results.jsonl.previous").read_bytes() == whole
+
+
+@pytest.mark.parametrize(("leaves_out", "status"), [(True, 0), (False, 1)])
+def test_a_planned_case_is_added_or_left_out(tmp_path, leaves_out, status):
+    with Ledger(planned=PLAN, out=tmp_path) as ledger:
+        ledger.add(judged("a"))
+        ledger.add(judged("b"))
+        if leaves_out:
+            ledger.leave_out("c")
+    assert ledger.results.exit_status == report_status(tmp_path) == status
+
+
+@pytest.mark.parametrize(
+    ("kernel", "named", "expect", "status"),
+    [
+        ("mine", "case", None, 3),
+        ("mine", "case", "inconclusive", 3),
+        ("mine", "case", "declined", 0),
+        ("mine", "case", "anything", 0),
+        ("mine", "kernel", None, 0),
+        ("other", "kernel", None, 3),
+        ("other", "case", "anything", 3),
+        ("other", "nothing", None, 0),
+    ],
+)
+def test_what_was_named_must_be_judged(tmp_path, kernel, named, expect, status):
+    with Ledger(out=tmp_path) as ledger:
+        ledger.add(judged("a"))
+        ledger.add(judged("a"))
+        ledger.add(declined("b", kernel), named, expect)
+    assert ledger.results.exit_status == report_status(tmp_path) == status
+
+
+def test_an_omission_is_never_green():
+    with Ledger() as ledger:
+        ledger.add(judged("a"))
+        ledger.omit("Scale", "", "its reference never applied")
+    assert ledger.results.exit_status == 3
+    assert "not green: Scale was not judged: its reference never applied" in str(ledger.results)
+
+
+def test_resuming_reuses_nothing_once_the_outputs_differ(tmp_path):
+    assert run(out=tmp_path)
+    assert "3 results reused" in run(out=tmp_path, resume=True).summary
+    assert len(run(lambda case: judged(case, 0.01), out=tmp_path, resume=True).failures) == 3
+
+
+def test_shards_share_the_plan(tmp_path):
+    assert len(run(out=tmp_path, shard="0/2").verdicts) == 2 and report_status(tmp_path) == 1
+    assert len(run(out=tmp_path, shard="1/2").verdicts) == 1 and report_status(tmp_path) == 0
+
+
+def test_a_baseline_fails_a_pass_that_is_declined_or_gone(tmp_path):
+    assert run(out=tmp_path) and run(baseline=tmp_path)
+    with Ledger(baseline=tmp_path) as ledger:
+        ledger.add(judged("a"))
+        assert ledger.add(declined("b")).causes == ["no-longer-judged"]
+    assert [verdict.record["id"] for verdict in ledger.results.failures] == ["b", "c"]
+
+
+def test_different_failures_get_different_captures(tmp_path):
+    for nudge in (0.01, 0.02, 0.02):
+        given = _checks.Arguments("softmax", softmax_of("a", nudge))
+        saved_if_failed(judged("a", nudge), tmp_path, given.memories(), given.keys, {})
+    assert len(list(tmp_path.iterdir())) == 2
