@@ -199,6 +199,46 @@ def test_an_optimisers_state_is_judged_and_put_back(steps_before):
     assert len(own.state) == len(theirs.state) == steps_before
 
 
+def test_a_module_that_counts_its_steps_starts_each_call_alike():
+    class Counting(Averaging):
+        def forward(self, x):
+            self.momentum /= 2
+            self.mean.lerp_(x.mean(0), self.momentum)
+            self.eval()
+
+    reference, own = Counting().to(DEVICE), Counting().to(DEVICE)
+    for kernel in (reference, own):
+        ulpwise.assert_kernel(kernel, reference, randn(4, 8))
+        assert kernel.momentum == 0.1 and kernel.training
+
+
+def test_a_tensor_that_is_given_twice_stays_one():
+    def reference(out, x):
+        out.copy_(x + x.roll(1, 0))
+
+    def by_row(out, x):
+        for row in range(len(x)):
+            out[row] = x[row] + x[row - 1]
+
+    x = randn(5, 8)
+    ulpwise.assert_kernel(by_row, reference, x.clone(), x)
+    assert "out" in off(by_row, reference, x[:], x)
+    with pytest.raises(ulpwise.BadInput, match="'out', which overlaps 'x'"):
+        ulpwise.check_kernel(by_row, reference, x[1:], x[:-1])
+
+
+def test_weights_that_were_made_for_inference_are_traced():
+    with torch.inference_mode():
+        norm = nn.LayerNorm(16, device=DEVICE)
+        assert "'weight' is all 1s" in ulpwise.assert_kernel(norm, norm, randn(4, 16)).gaps[0]
+
+
+def test_a_nan_may_not_become_a_number():
+    x = randn(4, 8)
+    x[1, 2] = torch.nan
+    assert off(lambda x: x.fmax(torch.zeros_like(x)), torch.relu, x) == ["y"]
+
+
 def test_state_in_a_dict_or_a_closure_may_be_replaced():
     total = start = randn(30)
 
@@ -346,9 +386,7 @@ def test_both_functions_take_keyword_arguments():
     kwargs = {"bias": randn(8), "power": 2}
     verdict = ulpwise.assert_kernel(reference, reference, randn(4, 8), kwargs=kwargs, backward=True)
     assert [output["name"] for output in verdict.record["outputs"]] == ["y", "dx", "dbias"]
-    assert (
-        causes(lambda x, bias, power: x + bias, reference, randn(4, 8), kwargs=kwargs) is not None
-    )
+    assert off(lambda x, bias, power: x + bias, reference, randn(4, 8), kwargs=kwargs) == ["y"]
     with pytest.raises(ulpwise.BadInput, match="kwargs={'power'"):
         ulpwise.check_kernel(reference, reference, randn(4, 8), power=2)
 

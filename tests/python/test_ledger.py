@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 import pytest
-
 import ulpwise
 from ulpwise import _checks
 from ulpwise._results import Ledger, saved_if_failed, unjudged

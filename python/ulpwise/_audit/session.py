@@ -11,7 +11,7 @@ from .. import _core
 from .._checks import JUDGING_OPTIONS, Arguments, Verdict, amended, verdict_of
 from .._core import BadInput
 from .._functions import Function
-from .._results import Results, results_of
+from .._results import Results, results_of, saved_if_failed
 from .allowance import Allowance
 
 _WORST_FIRST = ("fail", "inconclusive", "pass")
@@ -89,8 +89,6 @@ class Audit:
     def judge_problem(
         self, path: str, call: str, args: Any, translate: Callable[[], tuple[str, dict[str, Any]]]
     ) -> None:
-        from .._functions.judging import saved_if_failed
-
         try:
             op, problem = translate()
         except BadInput as error:

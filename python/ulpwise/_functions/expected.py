@@ -1,6 +1,7 @@
 """Runs a reference, once, and keeps all that it did: its result, its writes and its gradients."""
 
 import functools
+import itertools
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +13,10 @@ from .._trace import Trace
 from .._trace.memory import storage_key
 from . import rows
 from .gradients import Graph, incoming_for, writable
+from .scope import Scope
 from .state import State
 from .trees import Call, Function, Path, leaves_of, output_names
-from .watch import same_bits
+from .watch import overlap, same_bits
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,10 @@ class Expected:
         self.masks: dict[str, Any] = {}  # By output: true in the rows that are judged.
         self.unused: dict[str, Any] = {}  # By output: true where it held NaN, and still does.
         writes_leaves = asked.backward or not torch.is_grad_enabled()
-        with torch.inference_mode(False), torch.enable_grad():
+        # A reference may differentiate, unless its weights were made where nothing can.
+        weights = Scope(reference=reference).tensors if torch.is_inference_mode_enabled() else {}
+        only_infers = not asked.backward and any(x.is_inference() for x in weights.values())
+        with torch.inference_mode(only_infers), torch.set_grad_enabled(not only_infers):
             leaves = call.copied(keeps_strides=False)
             given = writable(leaves) if writes_leaves else leaves
             self.state = State(reference, given.values, self.trace.memory)
@@ -68,13 +73,18 @@ class Expected:
         outputs = self.outputs_of(self.result, written)
         if not any(y.numel() for y in outputs.values()):
             raise BadInput("the reference neither returns nor writes a tensor that has elements")
+        originals = self.call.tensors
+        for name, other in itertools.product(written.keys() & inputs.keys(), inputs):
+            if inputs[name] is not inputs[other] and overlap(originals[name], originals[other]):
+                raise BadInput(f"the reference writes to '{name}', which overlaps '{other}'")
         self.is_defined = not any(y.isnan().any() for y in outputs.values())
         self.filled = {name: mask for name, x in inputs.items() if (mask := self._filled(x)).any()}
         if (where := self.asked.where) is not None:
             stored = [self.written[name] for name in written if name not in inputs]
             with_rows = {name: y for name, y in outputs.items() if name not in stored}
             if not isinstance(where, dict):
-                where = rows.outputs_with_rows(where, with_rows, list(inputs.values()))
+                weights = self.state.weights()
+                where = rows.outputs_with_rows(where, with_rows, inputs.values(), weights)
             self.masks = rows.fitted(where, outputs, self.asked.resizes)
         # By output, the tensor whose recorded contents it must hold.
         self.wanted = {name: y.detach() for name, y in outputs.items()}

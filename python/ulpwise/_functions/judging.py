@@ -1,18 +1,14 @@
 """One verdict from what a reference did and what a kernel did."""
 
 import dataclasses
-import hashlib
-import json
-import os
-import re
-import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .. import _core
 from .._arrays import memory_of, to_numpy
-from .._checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
+from .._checks import JUDGING_OPTIONS, Verdict, amended, as_text, verdict_of
 from .._core import BadInput
+from .._results import saved_if_failed, unjudged
 from .expected import Asked, Expected
 from .gradients import LOSS_GRADIENT, trained, unscaled
 from .launch import launch
@@ -24,36 +20,6 @@ from .watch import Fault, bits_of, changed_input, same_bits
 
 _KEYS = ("contract", "arch")
 _ASKED = ("backward", "grad_outputs", "where", "overwrites")
-
-
-def amended(verdict: Verdict, **fields: Any) -> Verdict:
-    line = json.dumps(record := verdict.record | fields)
-    return verdict_of(line, record["outcome"], _core.described(line))
-
-
-def unjudged(outcome: str, reason: str, **fields: Any) -> Verdict:
-    record = {"format": 1, "outcome": outcome, "reason": reason, "budget_used": "nan", "causes": []}
-    line = json.dumps(record | {"replay": "", "problem": {"op": "formula"}} | fields)
-    return verdict_of(line, outcome, _core.described(line))
-
-
-def saved_if_failed(
-    verdict: Verdict, folder: Any, memories: Any, keys: dict[str, str], options: dict[str, str]
-) -> Verdict:
-    """With a replay line, if it failed and there is a folder for its capture."""
-    if folder is None or verdict.outcome != "fail":
-        return verdict
-    os.makedirs(folder, exist_ok=True)
-    digest = hashlib.sha256(repr(verdict.record).encode()).hexdigest()[:16]
-    stem = re.sub(r"[^\w.]+", "-", f"{verdict.record['kernel']}-{digest}").strip("-")
-    path = os.path.join(folder, f"{stem}.safetensors")
-    _core.save_capture(path, memories, keys)
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    return amended(verdict, replay=shlex.join(["ulpwise", "check", path, *flags]))
-
-
-def _is_wrong(verdict: Verdict) -> bool:
-    return verdict.outcome == "fail"
 
 
 def sorted_keywords(keywords: Mapping[str, Any], *others: str) -> tuple[Asked, dict[str, Any]]:
@@ -86,6 +52,13 @@ def expect(reference: Function, call: Call, asked: Asked) -> Expected:
     return expected
 
 
+def _idle_weights(expected: Expected) -> Iterator[str]:
+    """No suite varies a module's weights, since a kernel may have packed or folded them."""
+    for name, x in expected.state.parameters().items():
+        if x.numel() > 1 and any(bool((x == value).all()) for value in (0, 1)):
+            yield f"'{name}' is all {x.max():g}s, which hides how it is used; give it random values"
+
+
 def _on_values(
     expected: Expected, got: dict[str, Any], how: dict[str, Any], fields: dict[str, Any]
 ) -> Verdict:
@@ -100,7 +73,8 @@ def _on_values(
     options = {name: as_text(how[name]) for name in JUDGING_OPTIONS if name in how}
     keys = {name: as_text(how[name]) for name in _KEYS if name in how}
     keys |= {"op": "formula", "formula": traced.formula, "kernel": fields["kernel"]}
-    verdict = amended(verdict_of(*_core.check(memories, keys, options)), **fields)
+    verdict = verdict_of(*_core.check(memories, keys, options))
+    verdict = amended(verdict, gaps=[*verdict.gaps, *_idle_weights(expected)], **fields)
     return saved_if_failed(verdict, how.get("save_failures"), memories, keys, options)
 
 
@@ -157,13 +131,13 @@ def judged(
     if first.keys() != last.keys() or not all(same_bits(y, last[n]) for n, y in first.items()):
         unwritten = list(_unwritten(first, last))
         faults += unwritten
-        if not (unwritten or _is_wrong(verdict)):
+        if not unwritten and verdict.outcome != "fail":
             again = _on_values(expected, last, how, fields)
-            if _is_wrong(again):
+            if again.outcome == "fail":
                 faults.append(
                     ("not-repeatable", "a first call was within budget, and this one is not")
                 )
-            verdict = max(verdict, again, key=lambda v: (_is_wrong(v), not v, v.budget_used))
+            verdict = max(verdict, again, key=lambda v: (v.outcome == "fail", not v, v.budget_used))
     faults += _missing_gradients(expected, calls[0], verdict)
     if verdict and forward and expected.changes_nothing:
         reason = "the reference changes nothing here, so a kernel that does nothing would pass too"

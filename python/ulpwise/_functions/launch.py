@@ -10,7 +10,7 @@ from .._core import BadInput
 from .._trace.memory import storage_key
 from .expected import Expected
 from .gradients import Graph, writable
-from .observed import Observed, WrongResult, in_memory, returned_by
+from .observed import Observed, WrongResult, copy_of, in_memory, returned_by
 from .poison import poison_bits, poisoned, synchronise
 from .scope import Scope, counterpart
 from .trees import Function, Path, leaves_of
@@ -39,7 +39,7 @@ class _Launch:
         self.given = writable(self.leaves) if expected.asked.backward else self.leaves
         self.scope = Scope(input=self.given.values, reference=expected.reference, kernel=kernel)
         self.tensors = self.scope.tensors | expected.state.unreached
-        shared = {id(x) for path, x in self.tensors.items() if path[0] != "kernel"}
+        shared = {id(self.tensors.get(path)) for path in expected.state.names}
         self.own = {path: x for path, x in self.tensors.items() if id(x) not in shared}
         self.names = self._names()
         self.watch = Watch(self.tensors[path] for path in self.names if path in self.tensors)
@@ -63,22 +63,23 @@ class _Launch:
         return names
 
     def undo(self) -> None:
-        self.watch.restore()
-        self.scope.put_back(self.names)
+        synchronise()
+        self.scope.put_back(self.names, self.watch.restore())
 
     def observed(self) -> Observed:
         expected, start = self.expected, torch.autograd._get_sequence_nr()
+        buffers = [x for name, x in self.given.tensors.items() if name in expected.written]
         with poisoned(self.poison, list(expected.wanted.values())):
             result = self.given.to(self.kernel)
-            # The copies are queued at once, as the next kernel of a model would be.
-            early = Observed(result)
+            leaves = leaves_of(result)
+            # Copies are queued at once, as the next kernel of a model would be.
+            early = [(y, copy_of(y)) for y in (*in_memory(leaves), *buffers) if y.is_cuda]
         synchronise()
-        written, leaves = self._written(), leaves_of(result)
+        written = self._written()
         seen = Observed(result, written)
-        pairs = zip(in_memory(early.result), in_memory(seen.result), strict=True)
-        if not all(y.is_meta or same_bits(x, y) for x, y in pairs):
-            evidence = "its result changed after it returned: the caller's stream does not wait for"
-            seen.faults.append(("unfinished-work", f"{evidence} work on another"))
+        if not all(same_bits(*pair) for pair in early):
+            evidence = "an output changed after the call: work on another stream was not waited for"
+            seen.faults.append(("unfinished-work", evidence))
         for name in expected.written.keys() - written.keys():
             seen.faults.append(("never-written", f"it leaves no '{name}', as the reference does"))
         allowed = [*in_memory(leaves), *written.values()]
@@ -151,7 +152,7 @@ class _Launch:
         watch, trained = Watch(incoming.values()), self._trained(graph)
         with poisoned(self.poison, list(trained.values())):
             gradients = graph.gradients(incoming, trained)
-            seen.gradients = Observed(None, gradients=gradients).gradients
+            seen.gradients = {name: copy_of(dx) for name, dx in gradients.items()}
         synchronise()
         found = in_memory(leaves_of(gradients))
         for name, dy in incoming.items():

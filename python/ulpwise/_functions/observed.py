@@ -16,7 +16,7 @@ class WrongResult(Exception):
     """Whatever its values are."""
 
 
-def _copy(leaf: Any) -> Any:
+def copy_of(leaf: Any) -> Any:
     is_plain = type(leaf) in (torch.Tensor, torch.nn.Parameter) and is_dense(leaf)
     is_plain = is_plain and not leaf.is_complex()
     # As bits, since a copy of booleans would turn poison into True.
@@ -44,9 +44,9 @@ class Observed:
         gradients: dict[str, Any] | None = None,
     ) -> None:
         leaves = leaves_of(result)
-        self.result = {path: _copy(leaf) for path, leaf in leaves.items()}
-        self.after = {name: _copy(x) for name, x in (after or {}).items()}
-        self.gradients = {name: _copy(x) for name, x in (gradients or {}).items()}
+        self.result = {path: copy_of(leaf) for path, leaf in leaves.items()}
+        self.after = {name: copy_of(x) for name, x in (after or {}).items()}
+        self.gradients = {name: copy_of(x) for name, x in (gradients or {}).items()}
         self.faults: list[Fault] = []
         keys = {storage_key(y) for y in in_memory(leaves)}
         self.returned = {name for name, x in (after or {}).items() if storage_key(x) in keys}

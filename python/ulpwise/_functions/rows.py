@@ -1,5 +1,6 @@
 """`where=`: which rows of which tensors go unjudged."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -28,7 +29,9 @@ def _begins_with(y: Any, mask: Any) -> bool:
     return bool(y.shape[: mask.ndim] == mask.shape)
 
 
-def outputs_with_rows(where: Any, outputs: dict[str, Any], inputs: list[Any]) -> dict[str, Any]:
+def outputs_with_rows(
+    where: Any, outputs: dict[str, Any], inputs: Iterable[Any], weights: Iterable[Any]
+) -> dict[str, Any]:
     """The mask for each output that has those rows."""
     mask = _mask(where)
     fitting = {name: y for name, y in outputs.items() if _begins_with(y, mask)}
@@ -36,7 +39,8 @@ def outputs_with_rows(where: Any, outputs: dict[str, Any], inputs: list[Any]) ->
         raise BadInput(f"where has shape {tuple(mask.shape)}, with which no output begins")
     first = max(fitting.values(), key=lambda y: y.ndim)
     # With as many columns as rows, a sum over the rows looks like a value for each row.
-    if mask.ndim == 1 and any(len(mask) in x.shape[1:] for x in (first, *inputs)):
+    others = [x.shape[1:] for x in (*outputs.values(), *inputs)] + [x.shape for x in weights]
+    if mask.ndim == 1 and any(len(mask) in shape for shape in others):
         fitting = {name: y for name, y in fitting.items() if y.shape == first.shape}
     return dict.fromkeys(fitting, mask)
 

@@ -1,10 +1,11 @@
 """The tensors that a function can reach: its module's, its closure's, an optimiser's state."""
 
 import collections
+import copy
 import functools
 import sys
 import types
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -56,7 +57,8 @@ def _members(value: Any) -> dict[Any, Any]:
         return {"grad": value.grad} if value.is_leaf else {}
     if isinstance(value, torch.nn.Module):
         plain = {name: each for name, each in vars(value).items() if name not in _MODULE_MACHINERY}
-        found = value._parameters | value._buffers | value._modules | plain
+        found = dict([*value._parameters.items(), *value._buffers.items(), *value._modules.items()])
+        found |= plain
         return {None if name == "_orig_mod" else name: each for name, each in found.items()}
     if isinstance(value, torch.optim.Optimizer):
         parameters = [p for group in value.param_groups for p in group["params"]]
@@ -81,7 +83,8 @@ def _resetter(value: Any) -> Callable[[], None]:
         holders += [value._parameters, value._buffers, value._modules]
     if isinstance(value, torch.optim.Optimizer):
         holders = [value.state, *value.state.values()]
-    copies = [holder.copy() for holder in holders]
+    holders = [holder for holder in holders if isinstance(holder, dict | list)]
+    copies = [copy.copy(holder) for holder in holders]
 
     def reset() -> None:
         for holder, before in zip(holders, copies, strict=True):
@@ -127,13 +130,18 @@ class Scope:
             if is_tensor:
                 self.tensors[path] = value
                 self.slots |= {path} if is_slot else set()
-            if id(value) in seen or steps > _MOST_STEPS:
+            # Other mappings may load what they hold when they are read.
+            is_lazy = isinstance(value, Mapping) and not (is_slot or isinstance(value, dict))
+            if id(value) in seen or is_lazy or steps > _MOST_STEPS:
                 continue
             seen[id(value)] = value
             is_training = is_tensor or isinstance(value, torch.optim.Optimizer)
             is_module = isinstance(value, torch.nn.Module)
             resets = self._training_state if is_training else self._resets[path]
             resets.append(_resetter(value))
+            if is_module:
+                reset_mode = functools.partial(setattr, value, "training", value.training)
+                self._training_state.append(reset_mode)
             for key, member in _members(value).items():
                 if not isinstance(member, str | int | float | types.NoneType | types.ModuleType):
                     inner = path if key is None else (*path, key)
@@ -143,13 +151,18 @@ class Scope:
     def now(self) -> "Scope":
         return Scope(**self._roots)
 
-    def put_back(self, paths: Iterable[Path]) -> None:
-        """The tensors that were at those paths, and all `grad`s and optimisers' entries.
+    def put_back(self, paths: Iterable[Path], written: Collection[int]) -> None:
+        """The tensors that were at those paths, and each `grad`, mode and optimiser's entry.
 
-        What holds a replaced tensor is reset whole, so that its attributes still agree.
+        What holds a replaced tensor, or one whose id is in `written`, is reset whole, so that its
+        flags and counts agree.
         """
         now = self.now().tensors
-        moved = [path for path in paths if now.get(path) is not self.tensors.get(path)]
+        moved = [
+            path
+            for path in paths
+            if now.get(path) is not self.tensors.get(path) or id(now.get(path)) in written
+        ]
         for holder in {path[:length] for path in moved for length in range(1, len(path))}:
             for reset in self._resets.get(holder, ()):
                 reset()

@@ -42,7 +42,8 @@ class State:
         saved = owner.state_dict(keep_vars=True) if isinstance(owner, torch.nn.Module) else {}
         named, own = set(), {id(x) for x in saved.values()}
         for path, x in self.scope.tensors.items():
-            is_state = id(x) in own or storage_key(self._views[path]) in used
+            is_gradient = path[-1] == "grad" and path[:-1] in self.names
+            is_state = id(x) in own or is_gradient or storage_key(self._views[path]) in used
             if path[0] == "input" or (is_state and id(x) not in named):
                 self.name(path)
                 named.add(id(x))
@@ -66,6 +67,15 @@ class State:
                     found[name] = now[path]
         return found
 
+    def weights(self) -> list[Any]:
+        """All of it but the inputs."""
+        return [x for path, x in self._views.items() if path in self.names and path[0] != "input"]
+
+    def parameters(self) -> dict[str, Any]:
+        named = {name: self.scope.tensors.get(path) for path, name in self.names.items()}
+        found = {name: x for name, x in named.items() if isinstance(x, torch.nn.Parameter)}
+        return {name: x for name, x in found.items() if self._memory.was_read(x)}
+
     def before(self, name: str) -> Any:
         """Once it is put back. None for what the reference added."""
         return next(self._views.get(path) for path, own in self.names.items() if own == name)
@@ -77,4 +87,7 @@ class State:
             if storage_key(x) != storage_key(self._views[path]):
                 x.data = self._views[path]
         self._memory.restore()
-        self.scope.put_back(self.names)
+        written = {
+            id(x) for x in self.scope.tensors.values() if storage_key(x) in self._memory.changed
+        }
+        self.scope.put_back(self.names, written)

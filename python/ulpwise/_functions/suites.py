@@ -7,17 +7,16 @@ from typing import Any
 from .._checks import Verdict, as_text
 from .._core import BadInput
 from .._kernel import Declined
-from .._results import Results, results_of
+from .._results import LEDGER_OPTIONS, Ledger, Results, unjudged
 from .expected import Expected
 from .gradients import trained
-from .judging import expect, judged, sorted_keywords, unjudged
+from .judging import expect, judged, sorted_keywords, with_faults
 from .launch import launch
 from .poison import POISONS
 from .trees import Call, Function, name_of
 from .variations import VARIED, Case, Example
 
-LEDGER_OPTIONS = ("out", "strict")
-_OWN_KEYWORDS = ("kwargs", "free", "fixed", "over")
+_OWN_KEYWORDS = ("kwargs", "free", "fixed", "over", "expect")
 
 
 def _first_line(error: Exception) -> str:
@@ -30,7 +29,7 @@ class Suite:
     ) -> None:
         self.kernel, self.reference = kernel, reference
         keywords = {name: value for name, value in keywords.items() if value is not None}
-        kwargs, free, fixed, self.over = (keywords.pop(name, None) for name in _OWN_KEYWORDS)
+        kwargs, free, fixed, self.over, self.expect = (keywords.pop(k, None) for k in _OWN_KEYWORDS)
         self.options = {name: keywords.pop(name) for name in LEDGER_OPTIONS if name in keywords}
         sizes = [size for dims in dict(free or {}).values() for size in dims.split() if size != "_"]
         given = {key: keywords.pop(key) for key in (*VARIED, *sizes) if key in keywords}
@@ -44,10 +43,8 @@ class Suite:
         self.asked = dataclasses.replace(asked, where=expected.masks or None, resizes=True)
         fixed = [fixed] if isinstance(fixed, str) else list(fixed or ())
         self.example = Example(call, free or {}, [*fixed, *expected.filled])
-        # By id. Those that the user named come first, and show what the kernel takes.
-        listed = sorted(self.example.cases(given, self.over), key=lambda pair: not pair[1])
+        listed = self.example.cases(given, self.over)
         self.cases = {self._fields(case)["id"]: (case, is_named) for case, is_named in listed}
-        self._taken: set[tuple[Any, ...]] = set()
 
     def _fields(self, case: Case) -> dict[str, Any]:
         keys = {key: as_text(value) for key, value in case.items()}
@@ -84,7 +81,6 @@ class Suite:
             return self._declined(case, str(reason), fields)
         except Exception as error:
             return unjudged("crashed", _first_line(error), **fields)
-        self._taken.add(self.example.layout(case))
         try:
             return judged(expected, calls, self.how, fields)
         except BadInput as error:
@@ -92,13 +88,41 @@ class Suite:
                 raise
             return unjudged("inconclusive", str(error), **fields)
 
+    def _takes(self, case: Case) -> bool:
+        try:
+            expected = expect(self.reference, self.example.made(case), self.asked)
+            launch(self.kernel, expected, POISONS[0])
+        except Exception:
+            return False
+        return True
+
     def _declined(self, case: Case, reason: str, fields: dict[str, Any]) -> Verdict:
-        if self.example.layout(case) not in self._taken:
+        """A kernel's range is one of shapes, strides and types, and not of values."""
+        plain = self.example.with_own_values(case)
+        if self.expect in ("declined", "anything") or case == plain or not self._takes(plain):
             return unjudged("declined", reason, **fields)
-        evidence = ["it takes other values of the same shapes, strides and types"]
-        fields |= {"causes": ["wrongly-declined"], "evidence": evidence, "misbehaved": True}
-        return unjudged("fail", f"it declines: {reason}", **fields)
+        fault = "wrongly-declined", "it takes other values of the same shapes, strides and types"
+        return with_faults(unjudged("fail", f"it declines: {reason}", **fields), [fault])
 
     def run(self) -> Results:
-        verdicts = [v for case_id in self.cases if (v := self._verdict(case_id)) is not None]
-        return results_of(verdicts, **self.options)
+        asked = self.asked
+        how = sorted(
+            (key, as_text(each)) for key, each in self.how.items() if key != "save_failures"
+        )
+        with Ledger(
+            planned=dict.fromkeys(self.cases, name_of(self.kernel)),
+            configuration=repr((how, asked.backward, asked.overwrites, self.expect)),
+            code=(self.kernel, self.reference, self.example.call.values, vars(asked)),
+            rerun=self._verdict,
+            **self.options,
+        ) as ledger:
+            for case_id, (_, is_named) in self.cases.items():
+                if not ledger.wants(case_id):
+                    continue
+                if (verdict := self._verdict(case_id)) is None:
+                    ledger.leave_out(case_id)
+                elif is_named:
+                    ledger.add(verdict, "case", self.expect)
+                else:
+                    ledger.add(verdict)
+        return ledger.results

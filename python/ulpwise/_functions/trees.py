@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._trace.memory import storage_key
+
 Function = Callable[..., Any]
 Path = tuple[Any, ...]  # The keys that lead to a value.
 
@@ -25,6 +27,11 @@ def name_at(path: Path) -> str:
     """`state_m` for a key or an attribute, and `x0` for a place in a list."""
     words = [str(key) if isinstance(key, int) else f"_{key}" for key in path]
     return re.sub(r"\W", "_", "".join(words).removeprefix("_"), flags=re.ASCII)
+
+
+def layout_of(x: Any) -> tuple[Any, ...]:
+    """Equal for two views of the very same elements."""
+    return storage_key(x), x.storage_offset(), x.shape, x.stride(), x.dtype
 
 
 def parts_of(value: Any) -> dict[Any, Any] | None:
@@ -189,7 +196,7 @@ class Call:
         made: dict[Any, Any] = {}
 
         def fresh(name: str, x: Any) -> Any:
-            key = name if x.requires_grad else id(x)
+            key = name if x.requires_grad else layout_of(x)
             if key not in made:
                 plain = x.detach()
                 made[key] = copy.deepcopy(plain) if keeps_strides else plain.contiguous().clone()

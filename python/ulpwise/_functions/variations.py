@@ -66,9 +66,8 @@ class Example:
 
         return self.call if case == self.own else self.call.mapped(varied)
 
-    def layout(self, case: Case) -> tuple[Any, ...]:
-        """All of a case but its values."""
-        return tuple(case[key] for key in ("strides", *self.sizes))
+    def with_own_values(self, case: Case) -> Case:
+        return self.own | {key: case[key] for key in ("strides", *self.sizes)}
 
     def cases(self, given: dict[str, Any], over: str | None) -> Iterator[tuple[Case, bool]]:
         """Each, and whether the user named it.

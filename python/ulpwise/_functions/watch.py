@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from .._trace.memory import storage_key
+from .trees import layout_of
 
 Fault = tuple[str, str]  # The name of a cause, and a sentence of evidence.
 
@@ -32,8 +33,12 @@ def _part(per_byte: Any, x: Any) -> Any:
     return per_byte.as_strided([*x.shape, size], strides, x.storage_offset() * size)
 
 
-def _layout(x: Any) -> Any:
-    return storage_key(x), x.storage_offset(), x.shape, x.stride(), x.dtype
+def overlap(a: Any, b: Any) -> bool:
+    if storage_key(a) != storage_key(b):
+        return False
+    marks = torch.zeros_like(_memory_of(a))
+    _part(marks, a).fill_(1)
+    return bool(_part(marks, b).any())
 
 
 def _advice(name: str) -> str:
@@ -55,21 +60,21 @@ class Watch:
         memories = {storage_key(x): _memory_of(x) for x, _ in self._views.values()}
         self._memories = {key: (memory, memory.clone()) for key, memory in memories.items()}
 
-    def is_moved(self, x: Any) -> bool:
+    def _is_moved(self, x: Any) -> bool:
         """By `x.data = y`, or by a change of shape in place."""
-        return bool(_layout(x) != _layout(self._views[id(x)][1]))
+        return bool(layout_of(x) != layout_of(self._views[id(x)][1]))
 
     def _changes(self, x: Any) -> Any:
         now, before = self._memories[storage_key(self._views[id(x)][1])]
         return now != before
 
     def is_changed(self, x: Any) -> bool:
-        return self.is_moved(x) or bool(_part(self._changes(x), x).any())
+        return self._is_moved(x) or bool(_part(self._changes(x), x).any())
 
     def stray_write(self, name: str, x: Any, now: Any, allowed: list[Any]) -> Fault | None:
         """One to the memory of `x`, outside all of `allowed`. `now` stands where `x` stood."""
         view = self._views[id(x)][1]
-        if now is None or _layout(now) != _layout(view):
+        if now is None or layout_of(now) != layout_of(view):
             is_kept = now is not None and (any(now is y for y in allowed) or same_bits(now, view))
             if not is_kept:
                 return "input-changed", f"it replaces or reshapes '{name}'; {_advice(name)}"
@@ -84,10 +89,13 @@ class Watch:
             f"it writes to the memory around the elements of '{name}'",
         )
 
-    def restore(self) -> None:
+    def restore(self) -> set[int]:
+        """Returns the ids of those that had changed."""
+        changed = {key for key, (x, _) in self._views.items() if self.is_changed(x)}
         for x, view in self._views.values():
-            if self.is_moved(x):
+            if self._is_moved(x):
                 x.data = view
         for now, before in self._memories.values():
             if not torch.equal(now, before):
                 now.copy_(before)
+        return changed

@@ -94,6 +94,9 @@ class Memory:
         self._block_of(tensor)
         return self._outside[storage_key(tensor)][1]
 
+    def was_read(self, tensor: Any) -> bool:
+        return storage_key(tensor) in self._read
+
     def holds(self, tensor: Any) -> bool:
         return storage_key(tensor) in self._blocks
 

@@ -1,0 +1,150 @@
+"""Suites and sweeps of a kernel against a PyTorch reference."""
+
+import json
+
+import pytest
+import torch
+import ulpwise
+from gallery import fused
+from test_functions import command, norm_inputs, rms_norm, seeded  # noqa: F401
+from torch.nn import functional as F
+
+ROWS = {"x": "rows _"}
+
+
+def doubled(x):
+    return x * 2
+
+
+def test_a_suite_varies_sizes_and_strides_and_finds_what_the_example_hides(tmp_path):
+    def drops_the_tail(x, weight):
+        whole = x.shape[-1] // 64 * 64 or 1
+        rstd = torch.rsqrt(x[:, :whole].float().pow(2).sum(-1, keepdim=True) / x.shape[-1] + 1e-6)
+        return (weight * (x * rstd)).to(x.dtype)
+
+    def assumes_dense_rows(x, weight):
+        return rms_norm(x.as_strided(x.shape, (x.shape[1], 1)), weight)
+
+    free = {"x": "rows n", "weight": "n"}
+    results = ulpwise.run_suite(fused(rms_norm), rms_norm, *norm_inputs(), free=free, out=tmp_path)
+    assert results and len(results.verdicts) == 22, str(results)
+    assert command("report", tmp_path).returncode == 0 and (tmp_path / "index.html").exists()
+    results = ulpwise.run_suite(
+        drops_the_tail, rms_norm, *norm_inputs(), free=free, inputs="normal"
+    )
+    assert {verdict.record["problem"]["n"] for verdict in results.failures} == {255, 257, 1027}
+    results = ulpwise.run_suite(assumes_dense_rows, rms_norm, *norm_inputs(), inputs="normal")
+    assert {v.record["problem"]["strides"] for v in results.failures} == {"padded", "transposed"}
+
+
+def test_a_sweep_finds_where_a_wrong_eps_shows():
+    def wrong_eps(x, weight):
+        return F.rms_norm(x.float(), (256,), weight.float(), 1e-5).to(x.dtype)
+
+    results = ulpwise.sweep(wrong_eps, rms_norm, *norm_inputs(), magnitude=[2**-8, 2**-6, 1, 4])
+    assert "fails from 0.0039062 to 0.015625; passes from 1 to 4" in results.summary
+
+
+def test_a_kernel_that_raises_or_declines_is_recorded():
+    def kernel(x):
+        if not x.is_contiguous():
+            raise ulpwise.Declined("strided") if x.stride(-1) == 1 else IndexError("oops")
+        return x.exp()
+
+    results = ulpwise.run_suite(kernel, torch.exp, torch.randn(4, 8), inputs="uniform")
+    assert [v.outcome for v in results.verdicts[-2:]] == ["declined", "crashed"] and not results
+
+
+def test_a_size_that_the_reference_rejects_is_left_out_unless_it_was_named(tmp_path):
+    def top(x):
+        return x.topk(8)
+
+    keys = {"free": {"x": "_ n"}, "inputs": "normal"}
+    results = ulpwise.run_suite(top, top, torch.randn(4, 8), out=tmp_path, **keys)
+    assert results and {v.record["problem"]["n"] for v in results.verdicts} == {8, 9, 35}
+    assert command("report", tmp_path).returncode == 0
+    results = ulpwise.sweep(top, top, torch.randn(4, 8), over="n", n=[4, 8], **keys)
+    assert results.exit_status == 3 and "the reference raises" in str(results.verdicts[0])
+
+
+def test_a_wrong_shape_fails_its_case_and_the_run_goes_on():
+    results = ulpwise.run_suite(lambda x: x.squeeze() * 2, doubled, torch.randn(4, 8), free=ROWS)
+    assert [(v.record["name"], v.causes) for v in results.failures] == [
+        ("rows=1", ["wrong-result"])
+    ]
+    assert results.verdicts[-1].record["name"] == "rows=19"
+
+
+def test_a_kernel_may_decline_other_shapes_but_not_other_values_or_what_was_named():
+    def declining(condition):
+        def kernel(x):
+            if condition(x):
+                raise ulpwise.Declined("out of range")
+            return x * 2
+
+        return kernel
+
+    def status(condition, **keys):
+        x = torch.randn(4, 8)
+        return ulpwise.run_suite(declining(condition), doubled, x, free=ROWS, **keys).exit_status
+
+    assert status(lambda x: len(x) != 4) == 0
+    assert status(lambda x: len(x) != 4, rows=[4, 5]) == 3
+    assert status(lambda x: len(x) != 4, rows=[4, 5], expect="anything") == 0
+    assert status(lambda x: len(x) == 4) == 3
+    assert status(lambda x: x.abs().max() > 10) == 1
+    assert [status(lambda x: x.min() > 0, shard=f"{i}/2") for i in (0, 1)] == [1, 1]
+
+
+def test_only_a_point_that_ulpwise_chose_may_be_inconclusive():
+    def centred(x):
+        return x - x.mean(-1, keepdim=True)
+
+    x = torch.randn(4, 64).bfloat16()
+    assert ulpwise.sweep(centred, centred, x, over="offset", offset=[0, 900]).exit_status == 3
+    results = ulpwise.sweep(torch.exp, torch.exp, x)
+    assert results and "inconclusive" in {verdict.outcome for verdict in results.verdicts}
+
+
+def test_an_interrupted_run_keeps_its_results_and_is_resumed(tmp_path, monkeypatch):
+    calls = iter(range(1000))
+    monkeypatch.setattr(torch, "is_interrupted", lambda: next(calls) == 10, raising=False)
+
+    def kernel(x):
+        if torch.is_interrupted():
+            raise KeyboardInterrupt
+        return x * 2
+
+    x = torch.randn(4, 8)
+    with pytest.raises(KeyboardInterrupt):
+        ulpwise.run_suite(kernel, doubled, x, out=tmp_path)
+    assert len((tmp_path / "results.jsonl").read_text().splitlines()) == 5
+    assert command("report", tmp_path).returncode != 0
+    results = ulpwise.run_suite(kernel, doubled, x, out=tmp_path, resume=True)
+    assert results and len(results.verdicts) == 14 and next(calls) == 11 + 2 * (1 + 9)
+
+
+def test_each_failure_has_a_capture_of_its_own(tmp_path):
+    for x in torch.randn(2, 4, 8):
+        results = ulpwise.run_suite(torch.exp, doubled, x, inputs="example", save_failures=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 2 * len(results.failures) == 12
+    replayed = command(*results.failures[1].record["replay"].split()[1:], "--json")
+    assert json.loads(replayed.stdout)["budget_used"] == results.failures[1].record["budget_used"]
+
+
+def test_masks_and_incoming_gradients_follow_a_free_size():
+    keys = {"where": torch.arange(4) > 0, "grad_outputs": torch.randn(4, 8), "inputs": "normal"}
+    results = ulpwise.run_suite(doubled, doubled, torch.randn(4, 8), free=ROWS, **keys)
+    assert results and [v.record["name"][-6:] for v in results.verdicts if not v] == ["rows=1"]
+
+
+def test_a_suite_fails_kernels_that_are_right_on_the_example_alone():
+    first, x = {}, torch.rand(4, 8)
+    for kernel, reference, *others in (
+        (torch.clone, torch.relu),
+        (lambda x: first.setdefault(x.shape, x * 2), doubled),
+        (lambda x, bias: x * 1, torch.add, torch.zeros(8)),
+    ):
+        assert ulpwise.check_kernel(kernel, reference, x, *others)
+        assert ulpwise.run_suite(kernel, reference, x, *others).exit_status == 1
+    assert ulpwise.run_suite(lambda x: x.abs().sqrt(), torch.sqrt, x)
