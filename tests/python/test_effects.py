@@ -153,6 +153,17 @@ def test_a_kernel_cannot_spoil_the_weights(spoil):
         assert layer.weight is weight and torch.equal(weight, values)
 
 
+def test_a_kernels_own_weights_are_left_as_they_were_too():
+    layer = nn.Linear(16, 8, device=DEVICE)
+    own = copy.deepcopy(layer)
+
+    def kernel(x):
+        return F.linear(x, own.weight.data.mul_(2), own.bias * 2) / 2
+
+    assert causes(kernel, layer, randn(4, 16))[0] == "input-changed"
+    assert torch.equal(own.weight, layer.weight)
+
+
 class Averaging(nn.Module):
     def __init__(self, momentum=0.1):
         super().__init__()
@@ -432,6 +443,21 @@ def test_a_backward_pass_may_write_only_to_what_it_returns():
     ulpwise.assert_kernel(in_place, torch.mul, *inputs, backward=True)
     assert causes(scratching, torch.mul, *inputs, backward=True) == ["input-changed"]
     ulpwise.assert_kernel(scratching, torch.mul, *inputs, backward=True, overwrites="dy")
+
+
+def test_a_backward_pass_may_not_spoil_the_output():
+    class Exp(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(y := x.exp())
+            return y
+
+        @staticmethod
+        def backward(context, dy):
+            return context.saved_tensors[0].data.mul_(dy).clone()
+
+    assert causes(Exp.apply, torch.exp, randn(4, 8), backward=True) == ["input-changed"]
+    ulpwise.assert_kernel(Exp.apply, torch.exp, randn(4, 8), backward=True, overwrites="y")
 
 
 def test_grad_outputs_are_used_as_given():

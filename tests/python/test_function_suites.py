@@ -148,3 +148,10 @@ def test_a_suite_fails_kernels_that_are_right_on_the_example_alone():
         assert ulpwise.check_kernel(kernel, reference, x, *others)
         assert ulpwise.run_suite(kernel, reference, x, *others).exit_status == 1
     assert ulpwise.run_suite(lambda x: x.abs().sqrt(), torch.sqrt, x)
+
+
+def test_a_key_that_would_change_nothing_is_refused_and_not_varied():
+    x = torch.randn(8)
+    assert len(ulpwise.run_suite(doubled, doubled, x, fixed="x").verdicts) == 1
+    with pytest.raises(ulpwise.BadInput, match="nothing that magnitude would change"):
+        ulpwise.sweep(doubled, doubled, x, fixed="x")

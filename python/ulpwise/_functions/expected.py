@@ -53,11 +53,10 @@ class Expected:
             finally:
                 self.state.put_back()
             self._compare(after)
-        known = [*self.state.names.values(), *(f"d{name}" for name in self.incoming)]
+        known = [*self.state.names.values(), *self.incoming, *(f"d{y}" for y in self.incoming)]
         if unknown := [name for name in asked.overwrites if name not in known]:
-            raise BadInput(
-                f"overwrites: no '{unknown[0]}' is known; choose from {', '.join(known)}"
-            )
+            choices = ", ".join(dict.fromkeys(known))
+            raise BadInput(f"overwrites: no '{unknown[0]}' is known; choose from {choices}")
 
     def _run(self, leaves: Call, given: Call) -> dict[str, Any]:
         """Returns copies of what was written."""

@@ -5,6 +5,7 @@ import copy
 from typing import Any
 
 import torch
+from torch.nn import Parameter
 
 from .._core import BadInput
 from .._trace.memory import storage_key
@@ -52,8 +53,11 @@ class _Launch:
         names = dict(self.expected.state.names)
         for path, name in self.expected.state.names.items():
             if path[0] != "input" and path in self.tensors:
-                by_value = name in self.expected.written
-                if own := counterpart(path, self.tensors[path], self.own, names, by_value):
+                # A workspace may happen to equal a tensor that the reference only reads.
+                x, is_written = self.tensors[path], name in self.expected.written
+                copies = [p for p, y in self.own.items() if is_written or isinstance(y, Parameter)]
+                untaken = {p: y for p, y in self.own.items() if p not in names}
+                if own := counterpart(path, x, untaken, copies):
                     names[own] = name
         originals = {storage_key(x): name for name, x in self.expected.call.tensors.items()}
         named = {id(self.tensors.get(path)) for path in names}
@@ -132,7 +136,7 @@ class _Launch:
         lacking = []
         for path, name in self.expected.state.names.items():
             if (x := self.expected.trained.get(name)) is not None:
-                other = None if id(x) in graph.leaves else counterpart(path, x, own, (), True)
+                other = None if id(x) in graph.leaves else counterpart(path, x, own, own)
                 found[name] = x if other is None else own.pop(other)
                 lacking += [] if id(found[name]) in graph.leaves else [name]
         if lacking and own:
@@ -149,14 +153,16 @@ class _Launch:
             for name, dy in self.expected.incoming.items()
             if name in graph.outputs
         }
-        watch, trained = Watch(incoming.values()), self._trained(graph)
+        given = {f"d{name}": dy for name, dy in incoming.items()} | graph.outputs
+        watch, trained = Watch(given.values()), self._trained(graph)
         with poisoned(self.poison, list(trained.values())):
             gradients = graph.gradients(incoming, trained)
             seen.gradients = {name: copy_of(dx) for name, dx in gradients.items()}
         synchronise()
+        named = *given.items(), *self.given.tensors.items()
+        free = [x for name, x in named if name in self.expected.asked.overwrites]
         found = in_memory(leaves_of(gradients))
-        for name, dy in incoming.items():
-            is_free = f"d{name}" in self.expected.asked.overwrites
-            if not is_free and (fault := watch.stray_write(f"d{name}", dy, dy, found)):
+        for name, x in given.items():
+            if fault := watch.stray_write(name, x, x, found + free):
                 seen.faults.append(fault)
         return found

@@ -171,9 +171,12 @@ class Scope:
 
 
 def counterpart(
-    path: Path, tensor: Any, others: dict[Path, Any], taken: Collection[Path], by_value: bool
+    path: Path, tensor: Any, others: dict[Path, Any], by_value: Collection[Path]
 ) -> Path | None:
-    """A kernel's own copy of a reference's tensor: of the same name, or else of the same values."""
+    """A kernel's own copy of a reference's tensor: of the same name, or of the same values.
+
+    Only those in `by_value` are compared.
+    """
 
     def common_ending(other: Path) -> int:
         pairs = zip(path[:0:-1], other[:0:-1], strict=False)
@@ -183,7 +186,7 @@ def counterpart(
         is_alike = (x.dtype, x.device) == (tensor.dtype, tensor.device)
         return is_alike and torch.equal(x.detach(), tensor.detach())
 
-    fitting = [p for p, x in others.items() if p not in taken and x.shape == tensor.shape]
-    named = [p for p in fitting if p[1:] == path[1:]]
-    equal = (p for p in fitting if by_value and is_equal(others[p]))
-    return max(named or equal, key=common_ending, default=None)
+    fitting = [p for p, x in others.items() if x.shape == tensor.shape]
+    named = (p for p in fitting if p[1:] == path[1:])
+    nearest = sorted((p for p in fitting if p in by_value), key=common_ending, reverse=True)
+    return next(named, None) or next((p for p in nearest if is_equal(others[p])), None)

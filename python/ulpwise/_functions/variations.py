@@ -53,6 +53,10 @@ class Example:
         # The families keep an input's sign, and on positive inputs the identity passes for a ReLU.
         if self.reals and not (tensors[self.reals[0]].double() < 0).any():
             self.usual["inputs"] = [*VARIED["inputs"], "signed"]
+        # The keys that would change nothing in these inputs.
+        self.idle = [] if self.reals else ["inputs", "magnitude", "offset"]
+        self.idle += [] if any(x.ndim > 1 for x in tensors.values()) else ["strides"]
+        self.usual |= {key: VARIED[key][:1] for key in self.idle}
         self.own = {key: values[0] for key, values in self.usual.items()}
 
     def made(self, case: Case) -> Call:
@@ -87,6 +91,9 @@ class Example:
         if over is not None and over not in given:
             chosen[over] = MAGNITUDES if over == "magnitude" else sorted(self.usual[over])
         crossed = given | chosen
+        for key in self.idle:
+            if crossed.get(key, self.usual[key]) != self.usual[key]:
+                raise BadInput(f"these inputs have nothing that {key} would change")
         for values in itertools.product(*map(dict.fromkeys, crossed.values())):
             base = self.own | dict(zip(crossed, values, strict=True))
             yield base, all(base[key] == self.own[key] for key in chosen)
