@@ -152,6 +152,7 @@ def test_a_wrong_plugin_gets_a_clear_message(ulpwise, plugin):
         "README.md",
         "docs/own-kernel.md",
         "docs/pytorch.md",
+        "docs/audit.md",
         "docs/failing-test.md",
         "docs/suites.md",
         "docs/sweeps.md",

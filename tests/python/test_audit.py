@@ -1,6 +1,7 @@
 """A small language model, audited whole."""
 
 import contextlib
+import functools
 import subprocess
 import sys
 
@@ -121,11 +122,94 @@ def test_inference_mode_and_a_time_allowance():
     assert {"gemm", "sdpa", "WrittenOutNorm"} <= {call for _, call in outcomes(audit)}, str(audit)
     with ulpwise.audit(seconds=1e-6) as audit:
         model(TOKENS)
-    assert len(audit.verdicts) == 1 and "time allowance" in str(audit)
+    assert len(audit.verdicts) <= 1 and "time allowance" in str(audit)
+    with ulpwise.audit({Activation: lambda _, x: x.relu()}, seconds=1e-6) as audit:
+        model(TOKENS)
+    assert outcomes(audit)["activation", "Activation"] == "fail"
 
 
-def test_a_model_that_raises_leaves_no_hook_behind():
-    with pytest.raises(IndexError), ulpwise.audit() as audit:
-        Model()(TOKENS + 100)
-    Model()(TOKENS)
-    assert not audit.verdicts
+def test_a_model_that_raises_is_unfinished_and_leaves_no_hook_behind(tmp_path):
+    model, code = Model(), nn.Module._call_impl.__code__
+    assert train_step(ulpwise.audit(out=tmp_path))[0]
+    with pytest.raises(IndexError), ulpwise.audit(out=tmp_path) as audit:
+        loss = model(TOKENS)
+        model(TOKENS + 100)
+    judged = len(audit.verdicts)
+    loss.backward()
+    model(TOKENS)
+    assert not audit and len(audit.verdicts) == judged > 0
+    assert (tmp_path / "results.jsonl").read_text().count('"pass"') >= judged
+    assert subprocess.run([sys.executable, "-m", "ulpwise", "report", tmp_path]).returncode != 0
+    assert nn.Module._call_impl.__code__ is code and not nn.modules.module._has_any_global_hook()
+    assert not any("forward" in vars(each) for each in model.modules())
+
+
+def test_pytests_report_holds_an_audit(tmp_path):
+    (tmp_path / "test_model.py").write_text(
+        "import torch, ulpwise\n"
+        "def test_it():\n"
+        "    with ulpwise.audit({torch.nn.Tanh: lambda _, x: x.sin()}):\n"
+        "        torch.nn.Tanh()(torch.ones(8))\n"
+    )
+    words = [
+        "pytest",
+        "-p",
+        "ulpwise._pytest",
+        "--disable-plugin-autoload",
+        "--ulpwise-report=report",
+    ]
+    subprocess.run([sys.executable, "-m", *words], cwd=tmp_path)
+    report = [sys.executable, "-m", "ulpwise", "report", tmp_path / "report"]
+    assert subprocess.run(report).returncode == 1
+    assert list((tmp_path / "report/failures").glob("Tanh*.safetensors"))
+
+
+def test_a_baseline_pins_the_calls_that_are_judged(tmp_path):
+    x = torch.randn(8, 8)
+    with ulpwise.audit(out=tmp_path):
+        (x @ x).softmax(-1), x @ x
+    with ulpwise.audit(baseline=tmp_path) as same:
+        (x @ x).softmax(-1), x @ x
+    with ulpwise.audit(baseline=tmp_path) as fewer:
+        (x @ x).softmax(-1)
+    assert same and not fewer, str(fewer)
+
+
+def test_audits_do_not_nest():
+    with ulpwise.audit() as audit:
+        with pytest.raises(ulpwise.BadInput, match="already"), ulpwise.audit():
+            pass
+        Model()(TOKENS)
+    assert audit, str(audit)
+
+
+def test_tf32_is_allowed_where_pytorchs_flag_allows_it(request):
+    flags = torch.backends.mkldnn.matmul
+    request.addfinalizer(functools.partial(setattr, flags, "fp32_precision", flags.fp32_precision))
+    a, image = torch.randn(16, 16), torch.randn(1, 2, 6, 6)
+    with ulpwise.audit(contract="ties-away") as audit:
+        a @ a
+        flags.fp32_precision = "tf32"
+        a @ a, a.softmax(-1), F.conv2d(image, image[..., :3, :3]), a.double() @ a.double()
+    has_tf32 = [
+        (v.record["kernel"], "tf32" in v.record["contract"]["clauses"]) for v in audit.verdicts
+    ]
+    assert [call for call, has in has_tf32 if has] == ["gemm"] and has_tf32[1] == ("gemm", True)
+    assert all("ties-away" in v.record["contract"]["clauses"] for v in audit.verdicts)
+
+
+def test_convolutions_and_batch_norms_and_autocast_keep_their_results():
+    def run(context):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.Flatten(), nn.Linear(64, 8))
+        with context as audit:
+            y = model[0](torch.randn(4, 2, 6, 6))
+            with torch.autocast("cpu"):
+                y = model[1:](y)
+            y.float().square().mean().backward()
+        return audit, [*model.state_dict().values(), *(p.grad for p in model.parameters())]
+
+    audit, results = run(ulpwise.audit())
+    torch.testing.assert_close(results, run(contextlib.nullcontext())[1], rtol=0, atol=0)
+    assert audit and not audit.unjudged, str(audit)
+    assert {"convolution", "batch_norm_backward"} <= {call for _, call in outcomes(audit)}

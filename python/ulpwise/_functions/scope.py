@@ -10,29 +10,22 @@ from typing import Any
 
 import torch
 
-from .trees import Function, Path, name_at, parts_of
+from .trees import Path, parts_of
 
 _LIBRARIES = {*sys.stdlib_module_names, "torch", "triton", "numpy", "ulpwise", "_pytest"}
 _MODULE_MACHINERY = vars(torch.nn.Module()).keys()
 _MOST_STEPS = 8  # From a function to a tensor, not counting those inside a module.
 
 
-def state_of(function: Function) -> dict[str, Any]:
-    """A module's parameters."""
-    owner = getattr(function, "__self__", function)
-    found = dict(getattr(owner, "named_parameters", dict)())
-    return {name_at(tuple(n.replace("_orig_mod.", "").split("."))): x for n, x in found.items()}
-
-
-def _is_library(module_name: Any) -> bool:
+def is_library(module_name: Any) -> bool:
     return str(module_name).partition(".")[0] in _LIBRARIES
 
 
-def _global_names(code: types.CodeType) -> Iterator[str]:
+def global_names(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _global_names(constant)
+            yield from global_names(constant)
 
 
 def _cells(function: Any) -> dict[str, Any]:
@@ -41,12 +34,12 @@ def _cells(function: Any) -> dict[str, Any]:
 
 
 def _variables(function: Any) -> dict[Any, Any]:
-    if _is_library(function.__globals__.get("__name__")):
+    if is_library(function.__globals__.get("__name__")):
         return {None: getattr(function, "__wrapped__", None)}
     known = function.__globals__
     return (
         {name: cell.cell_contents for name, cell in _cells(function).items()}
-        | {name: known[name] for name in _global_names(function.__code__) if name in known}
+        | {name: known[name] for name in global_names(function.__code__) if name in known}
         | {"default": [*(function.__defaults__ or ()), function.__kwdefaults__]}
     )
 
@@ -70,7 +63,7 @@ def _members(value: Any) -> dict[Any, Any]:
     if isinstance(value, types.FunctionType):
         return _variables(value)
     if isinstance(value, type) or (parts := parts_of(value)) is None:
-        is_opaque = isinstance(value, type) or _is_library(type(value).__module__)
+        is_opaque = isinstance(value, type) or is_library(type(value).__module__)
         return {} if is_opaque else dict(getattr(value, "__dict__", {}))
     return parts
 

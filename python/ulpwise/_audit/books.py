@@ -1,0 +1,146 @@
+"""What an audit has been asked, and the entries that it makes in its ledger."""
+
+import collections
+import contextlib
+import os
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from typing import Any, Literal
+
+from .. import _core
+from .._checks import Arguments, Verdict, amended, verdict_of
+from .._core import BadInput
+from .._functions.trees import Function, named_outputs, tensors_in
+from .._results import Ledger, Results, saved_if_failed, short_digest, unjudged
+from .allowance import Allowance
+from .unseen import is_plain
+
+# How much of a call the user chose: this very one, the code that it runs, or neither.
+Named = Literal["case", "kernel", "nothing"]
+Fields = dict[str, str]
+
+
+def _is_all_nan(result: Any) -> bool:
+    real = (y for y in named_outputs(result).values() if is_plain(y) and y.is_floating_point())
+    first = next((y for y in real if y.numel() > 0), None)
+    return first is not None and bool(first.detach().isnan().all())
+
+
+def _own_key(key: Any) -> Any:
+    """The operator of a custom_op, and the module inside a compiled one."""
+    return getattr(key, "_opoverload", getattr(key, "_orig_mod", key))
+
+
+class Books:
+    def __init__(
+        self,
+        references: Mapping[Any, Function],
+        seconds: float | None,
+        overwrites: Collection[str],
+        keywords: dict[str, Any],
+    ) -> None:
+        self.verdicts: list[Verdict] = []
+        self.unjudged: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
+        for key, each in references.items():
+            if not callable(each):
+                raise BadInput(f"the reference for {key!r} must be a function, not {each!r}")
+        self.references = {_own_key(key): each for key, each in references.items()}
+        self.keywords, self._allowance = keywords, Allowance(seconds)
+        self.overwrites = [overwrites] if isinstance(overwrites, str) else overwrites
+        self.ending = contextlib.ExitStack()  # Takes the audit's hooks off again.
+        self.if_backward_follows: list[Callable[[], None]] = []
+        self._due: list[Callable[[], None]] = []
+        self._applied: set[Hashable] = set()
+        self._admitted: set[Hashable] = set()
+        self._counts: collections.Counter[Hashable] = collections.Counter()
+
+    @contextlib.contextmanager
+    def opened(self, out: Any, baseline: Any) -> Iterator[None]:
+        if hasattr(self, "ledger"):
+            raise BadInput("this audit has run already; make another")
+        self.captures = None if out is None else os.path.join(out, "captures")
+        with Ledger(out=out, baseline=baseline) as self.ledger, self.ending:
+            yield
+            for judge in self._due:
+                judge()
+            for key in [key for key in self.references if key not in self._applied]:
+                reason = "it has a reference, but never ran outside compiled code"
+                self.leave_out("nowhere", getattr(key, "__name__", str(key)), reason, "case")
+
+    @property
+    def results(self) -> Results:
+        if not hasattr(self, "ledger"):
+            raise BadInput("this audit has not begun; use it as `with ulpwise.audit() as audit:`")
+        return self.ledger.results
+
+    def key_among(self, *keys: Any) -> Any:
+        """The first that has a reference, which is now applied."""
+        key = next((key for key in keys if key in self.references), None)
+        self._applied.add(key)
+        return key
+
+    def backward_runs(self) -> None:
+        self._due += self.if_backward_follows
+        self.if_backward_follows.clear()
+
+    def _fields(self, path: str, call: str) -> Fields:
+        # The same call of the same model has the same id in every run.
+        self._counts[path, call] += 1
+        return {
+            "kernel": call,
+            "name": path,
+            "id": short_digest(path, call, self._counts[path, call]),
+        }
+
+    def leave_out(self, path: str, call: str, reason: str, named: Named = "nothing") -> None:
+        self.unjudged[call, reason].append(path)
+        self.ledger.add(unjudged("declined", reason, **self._fields(path, call)), named)
+
+    def admits(self, path: str, call: str, args: Any, key: Any = None) -> bool:
+        """The first call under each of the user's keys is judged, whatever time is left."""
+        kind = call, *(x.shape for x in tensors_in(args) if is_plain(x))
+        is_first = key is not None and (key, call) not in self._admitted
+        self._admitted.add((key, call))
+        if self._allowance.admits(kind) or is_first:
+            return True
+        self.leave_out(path, call, "left out to stay within the time allowance")
+        return False
+
+    @contextlib.contextmanager
+    def trying(self, path: str, call: str, named: Named = "nothing") -> Iterator[None]:
+        """The model runs on, whatever happens inside."""
+        try:
+            with self._allowance.spending():
+                yield
+        except BadInput as refusal:
+            self.leave_out(path, call, str(refusal).partition("\n")[0], named)
+        except Exception as error:
+            self.leave_out(path, call, f"judging it raised {error!r}"[:400], "case")
+
+    def require_numbers(self, path: str, call: str, result: Any) -> bool:
+        """Any kernel passes on NaN."""
+        if is_nan := _is_all_nan(result):
+            self.leave_out(path, call, "its result is all NaN, which shows nothing", "case")
+        return not is_nan
+
+    def judge(
+        self,
+        path: str,
+        call: str,
+        judge: Callable[[Fields], Verdict],
+        result: Any,
+        named: Named = "nothing",
+        can_pass: bool = True,
+    ) -> None:
+        with self.trying(path, call, named):
+            verdict = judge(self._fields(path, call))
+            if verdict.outcome == "fail" or (can_pass and self.require_numbers(path, call, result)):
+                self.verdicts.append(self.ledger.add(verdict, named))
+
+    def judge_problem(self, path: str, op: str, keywords: dict[str, Any], result: Any) -> None:
+        def judge(fields: Fields) -> Verdict:
+            given = Arguments(op, keywords | {"kernel": op})
+            parts = given.memories(), given.keys, given.options
+            verdict = amended(verdict_of(*_core.check(*parts)), **fields)
+            return saved_if_failed(verdict, self.captures, *parts)
+
+        self.judge(path, op, judge, result)

@@ -1,0 +1,217 @@
+"""Hears the calls above the operators: of modules, compiled code, custom operators and Triton."""
+
+import contextlib
+import functools
+import gc
+import inspect
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch._dynamo import eval_frame
+
+from .._core import BadInput
+from .._functions.trees import Function, name_of, named_outputs
+from .gradients import nodes_behind
+from .listener import Listener, label_of
+from .taps import Taps, is_tapped
+from .unseen import onlookers, set_modes
+from .whole import Pairing
+
+_COMPILE = eval_frame._TorchDynamoContext.__call__
+# The code that every compiled function and module is entered by.
+(_ENTRY,) = (
+    code
+    for code in _COMPILE.__code__.co_consts
+    if getattr(code, "co_name", "") == "compile_wrapper"
+)
+_OPERATORS = torch._ops.OpOverload, torch._ops.OpOverloadPacket
+# These compile their own higher-order operators, whether or not the user asks.
+_SELF_COMPILING = ("torch._higher_order_ops", "torch.nn.attention")
+
+
+def _is_patched(module: Any) -> bool:
+    owner = next(each for each in type(module).__mro__ if "forward" in vars(each))
+    if isinstance(
+        module, eval_frame.OptimizedModule | torch.jit.ScriptModule | torch.fx.GraphModule
+    ):
+        return False
+    return "forward" in vars(module) or not _is_defined_in(owner)
+
+
+def _is_defined_in(owner: type) -> bool:
+    forward = vars(owner)["forward"]
+    place = getattr(forward, "__module__", ""), getattr(forward, "__qualname__", "")
+    return place[0] == owner.__module__ and place[1].startswith(f"{owner.__qualname__}.")
+
+
+def _is_written_out_norm(module: Any) -> bool:
+    owner = next(each for each in type(module).__mro__ if "forward" in vars(each))
+    name, is_builtin = type(module).__name__, owner.__module__.startswith("torch.")
+    return name.endswith("Norm") and (not is_builtin or name == "RMSNorm") and _is_defined_in(owner)
+
+
+class Callers:
+    def __init__(self, listener: Listener) -> None:
+        if is_tapped(torch.nn.Module._call_impl):
+            raise BadInput("an audit is running already")
+        self._listener, self._books, self._places = listener, listener.books, listener.places
+        self._taps = Taps()
+
+    @contextlib.contextmanager
+    def tapped(self) -> Iterator[None]:
+        try:
+            self._add_taps()
+            yield
+        finally:
+            self._taps.remove()
+
+    def _add_taps(self) -> None:
+        taps = self._taps
+        taps.add(torch.nn.Module._call_impl, self._module_runs)
+        taps.add(_COMPILE, self._compiles)
+        for each in gc.get_referrers(_ENTRY):
+            self._tap_if_compiled(each)
+        for operator in _OPERATORS:
+            if any(isinstance(key, _OPERATORS) for key in self._books.references):
+                taps.add(operator.__call__, self._operator_runs)
+        taps.add(torch.cuda.CUDAGraph.replay, functools.partial(self._launches, "a CUDA graph"))
+        if (jit := sys.modules.get("triton.runtime.jit")) is not None:
+            taps.add(jit.JITFunction.run, functools.partial(self._launches, "a Triton kernel"))
+
+    def _launches(self, kind: str, launch: Function, args: Any, kwargs: Any) -> Any:
+        for each in [] if kwargs.get("warmup") else onlookers():
+            each.launches(name_of(args[0]), f"it is {kind} with no reference", (args, kwargs))
+        return launch(*args, **kwargs)
+
+    def _operator_runs(self, call: Function, args: Any, kwargs: Any) -> Any:
+        listener, (func, *given) = self._listener, args
+        packet = getattr(func, "overloadpacket", func)
+        overload = getattr(packet, "default", func) if func is packet else func
+        is_new = listener.is_listening() and packet not in listener.heard_whole
+        only = [overload] if func is not packet or packet.overloads() == ["default"] else []
+        if not is_new or (key := self._books.key_among(*only, packet)) is None:
+            return call(*args, **kwargs)
+        label = label_of(overload) if overload is not packet else packet._qualified_op_name
+        listener.heard_whole.append(packet)
+        try:
+            pairing = Pairing(label, self._books.references[key], "case", key)
+            return self._whole(pairing, lambda: call(*args, **kwargs), given, kwargs)
+        finally:
+            listener.heard_whole.pop()
+
+    def _whole(self, pairing: Pairing, run: Function, args: Any, kwargs: Any) -> Any:
+        result = self._listener.whole_call(pairing, run, args, kwargs)
+        self._listener.judge_waiting()
+        return result
+
+    def _given_pairing(self, module: Any, label: str) -> Pairing | None:
+        key = self._books.key_among(module, self._places.path_of(module), *type(module).__mro__)
+        if key is None:
+            return None
+        reference = self._books.references[key]
+        if not isinstance(reference, torch.nn.Module):
+            reference = types.MethodType(reference, module)
+        return Pairing(label, reference, "case", key, module)
+
+    def _pairing_of(self, module: Any) -> Pairing | None:
+        label = type(module).__name__
+        if isinstance(module, eval_frame.OptimizedModule):
+            return None  # It is judged where its compiled code is entered.
+        if given := self._given_pairing(module, label):
+            return given
+        if is_patched := _is_patched(module):
+            self._listener.cannot_see(label, "its forward is patched, and has no reference")
+        if not _is_written_out_norm(module):
+            return None
+        # A patch must agree with the class, but that is not known to be all that it is meant to do.
+        own = types.MethodType(type(module).forward, module)
+        return Pairing(label, own, "nothing", None, module, is_own=True, can_pass=not is_patched)
+
+    @contextlib.contextmanager
+    def _paired(self, module: Any, pairing: Pairing) -> Iterator[None]:
+        """The call that is judged is that of `forward`, after the module's hooks."""
+        forward, own = module.forward, vars(module).get("forward")
+
+        def put_back() -> None:
+            if vars(module).get("forward") is heard:
+                vars(module).pop("forward") if own is None else vars(module).update(forward=own)
+
+        def heard(*args: Any, **kwargs: Any) -> Any:
+            put_back()
+            return self._whole(pairing, lambda: forward(*args, **kwargs), args, kwargs)
+
+        vars(module)["forward"] = heard
+        try:
+            yield
+        finally:
+            put_back()
+
+    def _module_runs(self, call: Function, args: Any, kwargs: Any) -> Any:
+        listener, module = self._listener, args[0]
+        if not listener.is_listening():
+            return call(*args, **kwargs)
+        with self._places.inside(path := self._places.path_of(module)):
+            pairing = self._pairing_of(module)
+            with self._paired(module, pairing) if pairing else contextlib.nullcontext():
+                result = call(*args, **kwargs)
+            listener.reads(result)
+            if self._places.is_outermost:
+                self._books.require_numbers(path, type(module).__name__, result)
+        listener.judge_waiting()
+        return result
+
+    def _tap_if_compiled(self, function: Any) -> None:
+        if isinstance(function, types.FunctionType) and function.__code__ is _ENTRY:
+            self._taps.add(function, functools.partial(self._compiled_runs, function))
+
+    def _compiles(self, compile: Function, args: Any, kwargs: Any) -> Any:
+        with self._taps.lifted():
+            made = compile(*args, **kwargs)
+        # A compiled module's entry is made with the taps lifted, and so is not heard by itself.
+        parts = vars(made).values() if isinstance(made, eval_frame.OptimizedModule) else [made]
+        for each in parts:
+            self._tap_if_compiled(each)
+        return made
+
+    def _compiled_pairing(self, function: Any, eager: Function) -> Pairing:
+        inner = inspect.unwrap(eager)
+        module = getattr(inner, "__self__", inner)
+        is_module = isinstance(module, torch.nn.Module)
+        label = f"compiled {name_of(module if is_module else inner)}"
+        if (key := self._books.key_among(function, eager)) is not None:
+            return Pairing(label, self._books.references[key], "case", key, eager)
+        if is_module and (given := self._given_pairing(module, label)):
+            return given
+        is_asked_for = not str(getattr(inner, "__module__", "")).startswith(_SELF_COMPILING)
+        return Pairing(label, eager, "kernel" if is_asked_for else "nothing", eager, eager)
+
+    def _compiled_runs(self, function: Any, call: Function, args: Any, kwargs: Any) -> Any:
+        listener = self._listener
+        if eval_frame._stance.stance == "force_eager":
+            return call(*args, **kwargs)
+
+        def run() -> Any:
+            """As it would with no audit, and so with the same compiled code."""
+            first, modes = torch.autograd._get_sequence_nr(), listener.step_aside()
+            try:
+                with self._taps.lifted():
+                    result = call(*args, **kwargs)
+            finally:
+                set_modes(modes)
+            for node in nodes_behind(named_outputs(result).values(), first, lambda _: False):
+                hook = node.register_prehook(lambda _: self._compiled_backward_runs())
+                self._books.ending.callback(hook.remove)
+            return result
+
+        if not listener.is_listening():
+            with self._taps.lifted():
+                return call(*args, **kwargs)
+        pairing = self._compiled_pairing(function, function._torchdynamo_orig_callable)
+        return self._whole(pairing, run, args, kwargs)
+
+    def _compiled_backward_runs(self) -> None:
+        self._books.backward_runs()
+        self._listener.step_aside()  # Autograd puts the modes back after each node.
