@@ -384,7 +384,10 @@ def test_compiled_code_runs_compiled_and_stays_so():
         return lambda *inputs: [y + 1 for y in graph(*inputs)]
 
     layer, x = nn.Linear(16, 8, device=DEVICE), randn(4, 16)
-    ulpwise.assert_kernel(torch.compile(layer, backend="aot_eager"), layer, x, backward=True)
+    layer = nn.Sequential(layer, nn.Tanh(), nn.Linear(8, 4, device=DEVICE))
+    compiled = torch.compile(layer, backend="aot_eager")
+    compiled(x.requires_grad_() * 1).sum().backward()  # It now refuses to retain its graph.
+    ulpwise.assert_kernel(compiled, layer, x, backward=True)
     wrong = torch.compile(lambda x: x.exp(), backend=wrongly)
     assert not ulpwise.check_kernel(wrong, wrong, x)
     assert torch.equal(wrong(x), x.exp() + 1)

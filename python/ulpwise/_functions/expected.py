@@ -45,11 +45,11 @@ class Expected:
         weights = Scope(reference=reference).tensors if torch.is_inference_mode_enabled() else {}
         only_infers = not asked.backward and any(x.is_inference() for x in weights.values())
         with torch.inference_mode(only_infers), torch.set_grad_enabled(not only_infers):
-            leaves = call.copied(keeps_strides=False)
+            start, leaves = torch.autograd._get_sequence_nr(), call.copied(keeps_strides=False)
             given = writable(leaves) if writes_leaves else leaves
             self.state = State(reference, given.values, self.trace.memory)
             try:
-                after = self._run(leaves, given)
+                after = self._run(leaves, given, start)
             finally:
                 self.state.put_back()
             self._compare(after)
@@ -58,9 +58,9 @@ class Expected:
             choices = ", ".join(dict.fromkeys(known))
             raise BadInput(f"overwrites: no '{unknown[0]}' is known; choose from {choices}")
 
-    def _run(self, leaves: Call, given: Call) -> dict[str, Any]:
+    def _run(self, leaves: Call, given: Call, start: int) -> dict[str, Any]:
         """Returns copies of what was written."""
-        start, inputs = torch.autograd._get_sequence_nr(), given.tensors
+        inputs = given.tensors
         self.result = leaves_of(self.trace.record(lambda: given.to(self.reference)))
         self.returned = output_names(self.result)
         written = {n: x for n, x in self.state.written().items() if n not in self.asked.overwrites}

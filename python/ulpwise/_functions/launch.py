@@ -33,7 +33,7 @@ def launch(kernel: Function, expected: Expected, poison: int) -> Observed:
 class _Launch:
     def __init__(self, kernel: Function, expected: Expected, poison: int) -> None:
         self.kernel, self.expected, self.poison = kernel, expected, poison
-        self.leaves = expected.call.copied()
+        self.start, self.leaves = torch.autograd._get_sequence_nr(), expected.call.copied()
         for name, mask in expected.buffers.items():
             x = self.leaves.tensors[name]
             bits_of(x).masked_fill_(mask, poison_bits(poison, x))
@@ -71,7 +71,7 @@ class _Launch:
         self.scope.put_back(self.names, self.watch.restore())
 
     def observed(self) -> Observed:
-        expected, start = self.expected, torch.autograd._get_sequence_nr()
+        expected = self.expected
         buffers = [x for name, x in self.given.tensors.items() if name in expected.written]
         with poisoned(self.poison, list(expected.wanted.values())):
             result = self.given.to(self.kernel)
@@ -92,7 +92,7 @@ class _Launch:
                 seen.forward_outputs(expected)
                 result = leaves if expected.returned else {}
                 outputs = expected.outputs_of(returned_by(expected, result, written), written)
-                allowed += self._backward(Graph(expected.differentiable(outputs), start), seen)
+                allowed += self._backward(Graph(expected.differentiable(outputs), self.start), seen)
         self._find_stray_writes(seen, allowed)
         return seen
 
