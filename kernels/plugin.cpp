@@ -44,6 +44,12 @@ const UlpwisePlugin& load(const std::string& path) {
       plugin->launch == nullptr) {
     refuse("{}: a plug-in needs a name, an op, a target and a launch function", printable(path));
   }
+  // With "auto" it would get the memory of whichever device is there.
+  if (const std::string target = normalised(plugin->target);
+      target != "hip" && target != "cuda" && target != "host") {
+    refuse("{}: a plug-in's target is hip, cuda or host, not {}", printable(path),
+           in_quotes(plugin->target));
+  }
   return *plugin;
 }
 

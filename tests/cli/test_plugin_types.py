@@ -16,7 +16,7 @@ static const char* launch(void* state, const UlpwiseCall* call, void* workspace,
 
 const UlpwisePlugin* ulpwise_plugin(void) {
   static const UlpwisePlugin plugin = {
-      ULPWISE_PLUGIN_VERSION, "teller", "gemm", "host", launch, declines};
+      ULPWISE_PLUGIN_VERSION, "teller", "gemm", TARGET, launch, declines};
   return &plugin;
 }
 """
@@ -24,8 +24,15 @@ const UlpwisePlugin* ulpwise_plugin(void) {
 
 def test_the_widths_of_fp4_and_fp6_are_dlpacks(ulpwise, tmp_path, build_plugin):
     (tmp_path / "teller.c").write_text(SOURCE)
-    plugin = build_plugin(tmp_path / "teller.c")
+    plugin = build_plugin(tmp_path / "teller.c", '-DTARGET="host"')
     records = ulpwise.records("run", "--plugin", plugin, "--dtype", "e2m1,e2m3,e4m3", status=3)
     assert [record["reason"] for record in records] == [
         f"code {code}, {width} bits, flags 4" for code, width in ((17, 4), (15, 6), (10, 8))
     ]
+
+
+def test_a_plugin_must_say_whose_memory_it_takes(ulpwise, tmp_path, build_plugin):
+    (tmp_path / "teller.c").write_text(SOURCE)
+    for target in ("auto", ""):
+        plugin = build_plugin(tmp_path / "teller.c", f'-DTARGET="{target}"')
+        assert "hip, cuda or host" in ulpwise.refusal("run", "--plugin", plugin)
