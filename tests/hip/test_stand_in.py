@@ -66,14 +66,14 @@ def test_stores_that_a_fresh_mapping_loses_are_not_blamed_on_the_kernel(on, soft
 @pytest.mark.parametrize("settings", ["", "no_virtual_memory"])
 def test_a_case_with_no_memory_left_is_inconclusive_and_the_next_one_runs(on, softmax, settings):
     words = (*softmax(), "--target", "hip", "--dtype", "fp32", "--cols", 1000, "--json")
-    large, small = records(on(f"{settings} bytes=2000000", *words, "--rows", "1000,3"))
+    large, small = records(on(f"{settings} bytes=2000000", *words, "--rows", "1000,3", status=3))
     assert (large["outcome"], small["outcome"]) == ("inconclusive", "pass")
     assert "out of memory" in large["reason"]
 
 
 def test_a_later_mapping_that_fails_in_silence_costs_only_its_case(on, softmax):
     words = (*softmax(), "--target", "hip", "--dtype", "fp32", "--cols", 1000, "--json")
-    large, small = records(on("silent_mapping=2000000", *words, "--rows", "1000,3"))
+    large, small = records(on("silent_mapping=2000000", *words, "--rows", "1000,3", status=3))
     assert (large["outcome"], small["outcome"]) == ("inconclusive", "pass")
     assert "allowing access" in large["reason"]
 
