@@ -136,6 +136,14 @@ def test_compiled_code_that_cannot_be_judged_is_not_green_unless_it_runs_eagerly
         assert bool(audit) == (stance == "force_eager"), str(audit)
 
 
+def test_one_that_passes_does_not_vouch_for_another_of_its_name():
+    plain = torch.compile(lambda x: x * 2, backend=Backend())
+    random = torch.compile(lambda x: x * torch.rand(16), backend=Backend(7))
+    with ulpwise.audit() as audit:
+        random(plain(torch.randn(4, 16)))
+    assert outcomes(audit) == ["pass"] and not audit and "random" in str(audit)
+
+
 def test_a_reference_stands_in_for_the_eager_form_but_reaches_nothing_inside():
     model = torch.compile(nn.Sequential(nn.Linear(16, 16), nn.Tanh()), backend=Backend())
     for references, is_green in (

@@ -149,6 +149,11 @@ def test_a_missing_gradient_fails(kernel):
     assert not audit and "missing-gradient" in audit.results.failures[0].causes, str(audit)
 
 
+def test_a_backward_pass_that_the_reference_shares_is_listed():
+    wrong = with_gradients(lambda dx, dw: (dx * 2, dw))
+    assert "not judged: Scaled in Layer: the reference shares" in str(audited(wrong, wrong))
+
+
 def test_a_forward_only_kernel_passes_where_no_backward_pass_follows():
     layer = Layer(lambda layer, x: (x * layer.w).detach())
     with ulpwise.audit({layer: scaled}) as audit:

@@ -1,8 +1,10 @@
 """What an audit cannot see, or what shows nothing, is never a pass."""
 
 import ctypes
+import functools
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -72,9 +74,10 @@ def test_a_patched_module_never_passes(monkeypatch):
         (norm := Norm()).forward = patch
         audit, outcomes = audited(norm)
         assert outcomes == expected and "patched" in str(audit) and norm.forward is patch
-    monkeypatch.setattr(Norm, "forward", lambda _, x: x * 7)
-    audit, outcomes = audited(Norm())
-    assert not outcomes and "not judged: Norm in 1: its forward is patched" in str(audit)
+    for patch in (functools.wraps(Norm.forward)(lambda _, x: x * 7), lambda _, x: x * 7):
+        monkeypatch.setattr(Norm, "forward", patch)
+        audit, outcomes = audited(Norm())
+        assert not outcomes and "not judged: Norm in 1: its forward is patched" in str(audit)
 
 
 def test_a_norm_is_no_reference_for_its_own_custom_backward_pass():
@@ -86,6 +89,12 @@ def test_a_norm_is_no_reference_for_its_own_custom_backward_pass():
         Norm(Same.apply)(torch.randn(4, 16, requires_grad=True)).sum().backward()
     assert [v.record["kernel"] for v in audit.verdicts] == ["Norm"]
     assert "not judged: Same in Norm" in str(audit)
+
+
+def test_a_module_in_another_thread_is_listed():
+    with ulpwise.audit() as audit, ThreadPoolExecutor(1) as pool:
+        pool.submit(Norm(), torch.randn(4, 16)).result()
+    assert not audit.verdicts and "not judged: Norm in another thread" in str(audit)
 
 
 def test_nan_is_not_green():

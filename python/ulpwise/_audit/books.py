@@ -12,10 +12,10 @@ from .._core import BadInput
 from .._functions.trees import Function, named_outputs, tensors_in
 from .._results import Ledger, Results, saved_if_failed, short_digest, unjudged
 from .allowance import Allowance
-from .unseen import is_plain
+from .unseen import is_capturing, is_plain
 
-# How much of a call the user chose: this very one, the code that it runs, or neither.
-Named = Literal["case", "kernel", "nothing"]
+# Whether the user asked for this very call to be judged.
+Named = Literal["case", "nothing"]
 Fields = dict[str, str]
 
 
@@ -49,6 +49,9 @@ class Books:
         self.ending = contextlib.ExitStack()  # Takes the audit's hooks off again.
         self.if_backward_follows: list[Callable[[], None]] = []
         self._due: list[Callable[[], None]] = []
+        # Compiled functions, which may share a name: each must be judged on some call.
+        self.required: dict[Hashable, tuple[str, str]] = {}
+        self.judged: set[Hashable] = set()
         self._applied: set[Hashable] = set()
         self._admitted: set[Hashable] = set()
         self._counts: collections.Counter[Hashable] = collections.Counter()
@@ -62,8 +65,11 @@ class Books:
             yield
             for judge in self._due:
                 judge()
+            for key, (path, call) in self.required.items():
+                if key not in self.judged:
+                    self.leave_out(path, call, "no call of it passed or failed", "case")
             for key in [key for key in self.references if key not in self._applied]:
-                reason = "it has a reference, but never ran outside compiled code"
+                reason = "it has a reference, but never ran outside compiled or captured code"
                 self.leave_out("nowhere", getattr(key, "__name__", str(key)), reason, "case")
 
     @property
@@ -75,7 +81,8 @@ class Books:
     def key_among(self, *keys: Any) -> Any:
         """The first that has a reference, which is now applied."""
         key = next((key for key in keys if key in self.references), None)
-        self._applied.add(key)
+        if not is_capturing():
+            self._applied.add(key)
         return key
 
     def backward_runs(self) -> None:
@@ -97,6 +104,9 @@ class Books:
 
     def admits(self, path: str, call: str, args: Any, key: Any = None) -> bool:
         """The first call under each of the user's keys is judged, whatever time is left."""
+        if is_capturing():
+            self.leave_out(path, call, "it is being captured in a CUDA graph")
+            return False
         kind = call, *(x.shape for x in tensors_in(args) if is_plain(x))
         is_first = key is not None and (key, call) not in self._admitted
         self._admitted.add((key, call))
@@ -118,7 +128,7 @@ class Books:
 
     def require_numbers(self, path: str, call: str, result: Any) -> bool:
         """Any kernel passes on NaN."""
-        if is_nan := _is_all_nan(result):
+        if is_nan := not is_capturing() and _is_all_nan(result):
             self.leave_out(path, call, "its result is all NaN, which shows nothing", "case")
         return not is_nan
 
@@ -130,11 +140,14 @@ class Books:
         result: Any,
         named: Named = "nothing",
         can_pass: bool = True,
-    ) -> None:
+    ) -> bool:
+        """Whether it passed or failed."""
         with self.trying(path, call, named):
             verdict = judge(self._fields(path, call))
             if verdict.outcome == "fail" or (can_pass and self.require_numbers(path, call, result)):
                 self.verdicts.append(self.ledger.add(verdict, named))
+                return verdict.outcome != "inconclusive"
+        return False
 
     def judge_problem(self, path: str, op: str, keywords: dict[str, Any], result: Any) -> None:
         def judge(fields: Fields) -> Verdict:

@@ -13,11 +13,12 @@ import torch
 from torch._dynamo import eval_frame
 
 from .._core import BadInput
+from .._functions.scope import is_library
 from .._functions.trees import Function, name_of, named_outputs
 from .gradients import nodes_behind
 from .listener import Listener, label_of
 from .taps import Taps, is_tapped
-from .unseen import onlookers, set_modes
+from .unseen import has_modes, onlookers, set_modes
 from .whole import Pairing
 
 _COMPILE = eval_frame._TorchDynamoContext.__call__
@@ -32,10 +33,14 @@ _OPERATORS = torch._ops.OpOverload, torch._ops.OpOverloadPacket
 _SELF_COMPILING = ("torch._higher_order_ops", "torch.nn.attention")
 
 
+def _owner_of_forward(module: Any) -> type:
+    return next(each for each in type(module).__mro__ if "forward" in vars(each))
+
+
 def _is_patched(module: Any) -> bool:
-    owner = next(each for each in type(module).__mro__ if "forward" in vars(each))
-    if isinstance(
-        module, eval_frame.OptimizedModule | torch.jit.ScriptModule | torch.fx.GraphModule
+    owner = _owner_of_forward(module)
+    if owner is torch.nn.Module or isinstance(
+        module, torch.jit.ScriptModule | torch.fx.GraphModule
     ):
         return False
     return "forward" in vars(module) or not _is_defined_in(owner)
@@ -43,14 +48,25 @@ def _is_patched(module: Any) -> bool:
 
 def _is_defined_in(owner: type) -> bool:
     forward = vars(owner)["forward"]
+    # A patch may take the name of what it wraps, as a decorator does. Few norms have one of those.
+    if owner.__name__.endswith("Norm") and hasattr(forward, "__wrapped__"):
+        return is_library(getattr(forward, "__globals__", {}).get("__name__"))
     place = getattr(forward, "__module__", ""), getattr(forward, "__qualname__", "")
     return place[0] == owner.__module__ and place[1].startswith(f"{owner.__qualname__}.")
 
 
 def _is_written_out_norm(module: Any) -> bool:
-    owner = next(each for each in type(module).__mro__ if "forward" in vars(each))
+    owner = _owner_of_forward(module)
     name, is_builtin = type(module).__name__, owner.__module__.startswith("torch.")
     return name.endswith("Norm") and (not is_builtin or name == "RMSNorm") and _is_defined_in(owner)
+
+
+def _module_behind(function: Function) -> Any:
+    """The module that it is a call of, if any."""
+    inner = inspect.unwrap(function)
+    is_call = name_of(inner) in ("_wrapped_call_impl", "_call_impl", "__call__", "forward")
+    module = getattr(inner, "__self__", None) if is_call else inner
+    return module if isinstance(module, torch.nn.Module) else None
 
 
 class Callers:
@@ -59,6 +75,7 @@ class Callers:
             raise BadInput("an audit is running already")
         self._listener, self._books, self._places = listener, listener.books, listener.places
         self._taps = Taps()
+        self._unheard: set[str] = set()
 
     @contextlib.contextmanager
     def tapped(self) -> Iterator[None]:
@@ -67,6 +84,8 @@ class Callers:
             yield
         finally:
             self._taps.remove()
+        for name in sorted(self._unheard):
+            self._books.leave_out("another thread", name, "an audit hears only its own thread")
 
     def _add_taps(self) -> None:
         taps = self._taps
@@ -152,6 +171,8 @@ class Callers:
     def _module_runs(self, call: Function, args: Any, kwargs: Any) -> Any:
         listener, module = self._listener, args[0]
         if not listener.is_listening():
+            if self._places.is_other_thread and not has_modes():
+                self._unheard.add(type(module).__name__)
             return call(*args, **kwargs)
         with self._places.inside(path := self._places.path_of(module)):
             pairing = self._pairing_of(module)
@@ -176,17 +197,16 @@ class Callers:
             self._tap_if_compiled(each)
         return made
 
-    def _compiled_pairing(self, function: Any, eager: Function) -> Pairing:
+    def _compiled_pairing(self, function: Any, eager: Function, module: Any) -> Pairing:
         inner = inspect.unwrap(eager)
-        module = getattr(inner, "__self__", inner)
-        is_module = isinstance(module, torch.nn.Module)
-        label = f"compiled {name_of(module if is_module else inner)}"
+        label = f"compiled {name_of(inner if module is None else module)}"
         if (key := self._books.key_among(function, eager)) is not None:
             return Pairing(label, self._books.references[key], "case", key, eager)
-        if is_module and (given := self._given_pairing(module, label)):
+        if module is not None and (given := self._given_pairing(module, label)):
             return given
-        is_asked_for = not str(getattr(inner, "__module__", "")).startswith(_SELF_COMPILING)
-        return Pairing(label, eager, "kernel" if is_asked_for else "nothing", eager, eager)
+        if not str(getattr(inner, "__module__", "")).startswith(_SELF_COMPILING):
+            self._books.required.setdefault(eager, (self._places.now().path, label))
+        return Pairing(label, eager, "nothing", eager, eager)
 
     def _compiled_runs(self, function: Any, call: Function, args: Any, kwargs: Any) -> Any:
         listener = self._listener
@@ -209,8 +229,11 @@ class Callers:
         if not listener.is_listening():
             with self._taps.lifted():
                 return call(*args, **kwargs)
-        pairing = self._compiled_pairing(function, function._torchdynamo_orig_callable)
-        return self._whole(pairing, run, args, kwargs)
+        eager = function._torchdynamo_orig_callable
+        module = _module_behind(eager)
+        path = self._places.now().path if module is None else self._places.path_of(module)
+        with self._places.inside(path):
+            return self._whole(self._compiled_pairing(function, eager, module), run, args, kwargs)
 
     def _compiled_backward_runs(self) -> None:
         self._books.backward_runs()

@@ -88,6 +88,10 @@ def custom_function(node: Any) -> str | None:
     return None if owner.__module__.startswith(("torch.", "ulpwise.")) else str(owner.__name__)
 
 
+def custom_functions(nodes: Iterable[Any]) -> set[str]:
+    return {name for node in nodes if (name := custom_function(node))}
+
+
 def _is_asked_for(node: Any) -> bool:
     try:
         return bool(torch._C._will_engine_execute_node(node))
@@ -135,6 +139,7 @@ class Watch:
         }
         self._ends = {edge: port for edge, port in exits.items() if port}
         self.reached = {port.name for port in self._ends.values()}
+        self.custom_functions = custom_functions(nodes)
         self.is_closed = all(exits.values())  # Every way out of the call leads to an input.
         for node in nodes:
             targets = node.next_functions

@@ -14,7 +14,7 @@ from .books import Books
 from .gradients import custom_function
 from .operators import KINDS, TRACED, Translator
 from .places import Places
-from .unseen import Onlooker, is_plain
+from .unseen import Onlooker, is_capturing, is_plain
 from .whole import Pairing, Whole, is_in_transform
 
 
@@ -65,7 +65,7 @@ class Listener(Onlooker):
         if books.admits(path, pairing.label, (args, kwargs), pairing.key):
             with _disable_current_modes(), books.trying(path, pairing.label, pairing.named):
                 whole = Whole(books, path, pairing, args, kwargs)
-        covers = whole is not None and pairing.named != "nothing"
+        covers = whole is not None and pairing.key is not None
         with self.places.inside(path, covers) if covers else contextlib.nullcontext():
             result = run()
             self.reads(result)
@@ -77,7 +77,7 @@ class Listener(Onlooker):
 
     def judge_waiting(self) -> None:
         with _disable_current_modes():
-            while self._waiting and not is_in_transform():
+            while self._waiting and not (is_in_transform() or is_capturing()):
                 self._waiting.pop(0).judge()
 
     def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -26,6 +26,10 @@ class Places:
     def is_outermost(self) -> bool:
         return len(self._entered) == 1
 
+    @property
+    def is_other_thread(self) -> bool:
+        return threading.get_ident() != self._thread
+
     def now(self) -> Place:
         if self._entered:
             return self._entered[-1]
@@ -44,7 +48,7 @@ class Places:
         return self._paths[module]
 
     def _mark(self) -> None:
-        if threading.get_ident() == self._thread:
+        if not self.is_other_thread:
             self._numbers.append(torch.autograd._get_sequence_nr())
             self._makers.append(self._entered[-1] if self._entered else Place())
 

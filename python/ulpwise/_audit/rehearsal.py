@@ -8,7 +8,7 @@ from .._core import BadInput
 from .._functions.gradients import Graph, writable
 from .._functions.trees import Call, Function, leaves_of, output_names, tensors_in
 from .arithmetic import Use, use_of
-from .gradients import custom_function, nodes_behind
+from .gradients import custom_functions, nodes_behind
 from .unseen import Onlooker
 
 RESULT = "result "  # What the keys of a result's parts begin with, and the key of a lone one.
@@ -42,7 +42,7 @@ class Rehearsal(Onlooker):
         self.kinds = {name: (y.shape, y.dtype, y.device) for name, y in graph.outputs.items()}
         self.trained = {name for name, x in leaves.tensors.items() if id(x) in graph.leaves}
         behind = nodes_behind(graph.outputs.values(), start, lambda _: False)
-        self.custom_functions = sorted({name for node in behind if (name := custom_function(node))})
+        self.custom_functions = custom_functions(behind)
 
     def cannot_see(self, work: str, reason: str) -> None:
         raise BadInput(f"its reference cannot be traced through {work}: {reason}")

@@ -80,6 +80,15 @@ def _memory_of(values: Any) -> set[Any]:
     return {x.untyped_storage() for x in tensors_in(values) if is_plain(x) and x.numel() > 0}
 
 
+def is_capturing() -> bool:
+    """A CUDA graph. Its calls do not run yet, and reading a tensor would spoil it."""
+    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+
+
+def has_modes() -> bool:
+    return bool(_get_current_dispatch_mode_stack())
+
+
 def set_modes(modes: list[Any]) -> None:
     for _ in _get_current_dispatch_mode_stack():
         _pop_mode()

@@ -14,7 +14,7 @@ from .._checks import Verdict
 from .._core import BadInput
 from .._functions.judging import judge_observed
 from .._functions.observed import Observed
-from .._functions.trees import Call, Function, leaves_of, name_at
+from .._functions.trees import Call, Function, leaves_of, name_at, named_outputs
 from .arithmetic import Arithmetic
 from .books import Books, Fields, Named
 from .gradients import Inputs, Watch
@@ -162,9 +162,10 @@ class Whole:
         seen, pairing = self._seen, self.pairing
         del self._seen
         judge = functools.partial(self._verdict, seen, None)
-        self._books.judge(
-            self._path, pairing.label, judge, seen.result, pairing.named, pairing.can_pass
-        )
+        outputs = named_outputs(seen.result) or seen.after
+        books, path = self._books, self._path
+        if books.judge(path, pairing.label, judge, outputs, pairing.named, pairing.can_pass):
+            books.judged.add(pairing.key)
         if self._watch is None:
             return
         if self._rehearsal is None or (pairing.is_own and self._rehearsal.custom_functions):
@@ -186,8 +187,6 @@ class Whole:
         assert self._watch is not None and self._rehearsal is not None
         books, pairing, names = self._books, self.pairing, self._rehearsal.names
         label = f"{pairing.label} backward"
-        # Compiled code has been judged on its forward pass. Its gradients may well be noise.
-        named: Named = "case" if pairing.named == "case" else "nothing"
         if self._watch.is_closed:
             lost = self._rehearsal.trained & self._inputs.names - self._watch.reached
             sent = sent | dict.fromkeys(sorted(lost))
@@ -207,6 +206,6 @@ class Whole:
 
         if (sent or received) and books.admits(self._path, label, received, pairing.key):
             with _disable_current_modes():
-                books.judge(self._path, label, judge, sent, named, pairing.can_pass)
-            for name in self._rehearsal.custom_functions if pairing.named == "kernel" else ():
-                books.leave_out(self._path, name, "its backward pass has no reference")
+                books.judge(self._path, label, judge, sent, pairing.named, pairing.can_pass)
+            for name in sorted(self._rehearsal.custom_functions & self._watch.custom_functions):
+                books.leave_out(self._path, name, "the reference shares its backward pass")
