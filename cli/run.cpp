@@ -33,7 +33,7 @@ std::vector<Option> shared_options() {
          .gathers = true},
         {"ignore_limits", "Run a kernel even outside its stated range", ""},
         {"verbose", "Print passes too", ""},
-        {"op", "", "NAME", ""}},
+        {"op", "Run only the suite's cases of this operation", "NAME"}},
        result_options(),
        target_options(),
        judging_options(),

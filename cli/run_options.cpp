@@ -156,6 +156,7 @@ RunPlan plan_in(const Arguments& arguments) {
   const std::string& op = plan.subjects[0].op;
   if (arguments.has("op") && normalised(arguments.text("op"), '-') != op)
     refuse("{} runs {}", plan.subjects[0].name, op);
+  plan.names_its_op = arguments.has("op");
   if (arguments.operands.empty()) plan.suite.groups = {{.axes = {{"op", {op}}}}};
   if (arguments.has("over")) plan.suite.swept_key = normalised(arguments.text("over"));
   if (arguments.has("expect")) plan.suite.expect(arguments.text("expect"));

@@ -79,6 +79,7 @@ class PythonBench final : public LocalBench {
         info_(std::move(info)) {}
 
   DeviceInfo info() override { return info_; }
+  bool refuses_late() const override { return true; }
 
   RoundResult run(const Round& round) override {
     extras_.clear();
@@ -142,6 +143,7 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
     overrides[normalised(key)] =
         text.find('\n') == std::string::npos ? values_in_flag(text, key) : split(text, "\n");
   }
+  plan.names_its_op = options.contains("names_its_op");
   plan.choose_jobs(overrides, option(options, "only"));
   if (!parse_flag(option(options, "optional_outputs"), "optional_outputs"))
     drop_optional_outputs(plan);

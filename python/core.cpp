@@ -138,8 +138,6 @@ NB_MODULE(_core, module) {
   module.def("is_green", [](const std::string& line) {
     return ulpwise::standing_of(records_in({line}), ulpwise::Extent::test).is_green();
   });
-  module.def("described",
-             [](const std::string& line) { return describe(ulpwise::parse_record(line)); });
   bind_ledger(module);
   bind_callables(module);
 }

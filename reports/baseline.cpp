@@ -37,6 +37,9 @@ void BaselineResults::hold(Record& record) const {
   const Findings& now = record.findings;
   if (outcome != Outcome::pass)
     return fail_for(fmt::format("is {}: {}", name_of(outcome), reason_of(record)), record);
+  const std::string& device = found->second.device;
+  if (!device.empty() && !device.starts_with("CPU") && record.device.starts_with("CPU"))
+    return fail_for(fmt::format("runs on the CPU, not on {}", device), record);
   for (const OutputFindings& output : found->second.findings.outputs) {
     if (std::ranges::count(now.outputs, output.name, &OutputFindings::name) == 0)
       return fail_for(fmt::format("has no '{}'", output.name), record);

@@ -15,7 +15,8 @@ class BaselineResults {
   explicit BaselineResults(const std::filesystem::path& path);
 
   const std::vector<std::filesystem::path>& files() const { return files_; }
-  // Makes the record a failure if it, or one of its outputs, passed there and is not judged.
+  // Makes the record a failure if it, or one of its outputs, passed there and is not judged, or
+  // if it passed on a GPU and has not run on one.
   void hold(Record& record) const;
   // A failure for each pass that is neither planned nor done. Only the kernels of the plan count,
   // unless it is empty.

@@ -58,7 +58,8 @@ std::optional<std::string> objection_to(const Record& record) {
     return std::nullopt;
   if (record.strict) return fmt::format("a strict run accepts no {} case", name_of(outcome));
   if (record.named != "case" || record.expect == "anything") return std::nullopt;
-  return fmt::format("a case that you named is {}, which was not expected", name_of(outcome));
+  return fmt::format("a case that you named is {}; if that is meant, say so with 'expect'",
+                     name_of(outcome));
 }
 
 Standing standing_of(std::span<const Record> records, Extent extent) {

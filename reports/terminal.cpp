@@ -10,7 +10,7 @@ namespace ulpwise {
 namespace {
 
 std::string line(std::string_view label, std::string_view text) {
-  return fmt::format("  {:<9}{}\n", label, printable(text));
+  return fmt::format("  {:<8} {}\n", label, printable(text));
 }
 
 // Hex too, since the last bits are the subject.

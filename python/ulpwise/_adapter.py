@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import json
 import math
+import os
 import platform
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,6 +37,14 @@ def _typed(key: str, text: str) -> Any:
 
 def _first_line(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0]
+
+
+def _has_lost_its_gpu(torch: Any) -> bool:
+    """A kernel may then fall back to code for the CPU, and pass."""
+    driver = "/dev/kfd" if torch.version.hip else "/dev/nvidiactl" if torch.version.cuda else ""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    is_allowed = is_hidden or os.environ.get("ULPWISE_ALLOW_NO_GPU") == "1"
+    return os.path.exists(driver) and not is_allowed
 
 
 @dataclass(frozen=True)
@@ -105,10 +114,19 @@ class Adapter:
             if name not in known:
                 _core.refuse_unknown(f"parameter of a {self.kernel.op} kernel", name, known)
 
+    def settings_not_taken(self, keywords: Mapping[str, Any]) -> list[str]:
+        given = [name for name in _core.setting_names() if keywords.get(name) is not None]
+        return [name for name in given if name not in self.named and not self.takes_all]
+
     def _find_torch_device(self) -> None:
         import torch
 
         self.device = self.kernel.device or ("cuda" if torch.cuda.is_available() else "cpu")
+        if self.device == "cpu" and not self.kernel.device and _has_lost_its_gpu(torch):
+            raise _core.BadInput(
+                "this machine has a GPU's driver, and PyTorch finds no GPU; to run on the CPU, "
+                'give the kernel device="cpu" or set ULPWISE_ALLOW_NO_GPU=1'
+            )
         if self.device.startswith("cuda"):
             gpu = torch.cuda.get_device_properties(self.device)
             chip = gpu.gcnArchName if torch.version.hip else f"sm_{gpu.major}{gpu.minor}"

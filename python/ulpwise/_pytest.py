@@ -11,6 +11,7 @@ import pytest
 from . import _core, _observers
 from ._checks import Verdict
 from ._results import omission, short_digest
+from ._suites import SuiteCase
 
 SHADOW = "ulpwise shadow"
 WRONG = ("fail", "crashed")
@@ -56,6 +57,16 @@ def pytest_configure(config: pytest.Config) -> None:
             raise pytest.UsageError(f"--ulpwise-report: {error}") from error
     if config.getoption("ulpwise_shadow"):
         config.pluginmanager.register(Shadow())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
+    seen: list[str] = []
+    with _observers.observing(lambda verdict: seen.append(verdict.outcome)):
+        yield
+    case = getattr(getattr(item, "callspec", None), "params", {}).get("case")
+    if isinstance(case, SuiteCase) and not seen:
+        pytest.fail("the test judged nothing: it must call case.run()", pytrace=False)
 
 
 class Gatherer:

@@ -42,7 +42,8 @@ class Ran(NamedTuple):
 
 
 def run_one(name: str, suite: str, keywords: dict[str, str]) -> Ran:
-    results = run_suite(getattr(pytorch, name), suite, **keywords)
+    subject = getattr(pytorch, name)
+    results = run_suite(subject, suite, **{"op": subject.op} | keywords)
     outcomes = {verdict.outcome for verdict in results.verdicts}
     lines = [line for line in results.summary.splitlines() if not line.startswith("report")]
     return Ran("\n".join(lines), "crashed" not in outcomes, outcomes == {"declined"})

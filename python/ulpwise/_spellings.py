@@ -100,6 +100,8 @@ def in_own_words(op: str, keywords: dict[str, Any]) -> dict[str, Any]:
     op = op.strip().lower().replace("_", "-")
     given = {name: value for name, value in keywords.items() if value is not None}
     keep = to_numpy(given.pop("where")).astype(bool) if "where" in given else None
+    if keep is not None and not keep.any():
+        raise BadInput("where keeps no row, so nothing would be judged")
     if op in ("sdpa", "sdpa-backward"):
         _attention(given)
     if op.startswith("softmax") and "dim" in given:

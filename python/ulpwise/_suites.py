@@ -54,6 +54,10 @@ def _sorted_keywords(
     )
     if suite is not None:
         options["suite"] = os.fspath(suite)
+    if keywords.get("op") is not None:
+        options["names_its_op"] = "true"
+    if unused := adapter.settings_not_taken(keywords):
+        raise _core.BadInput(f"the kernel takes no '{unused[0]}', which would have no effect")
     keys: dict[str, str] = {}
     for name, value in keywords.items():
         if value is not None and not (name == "op" and value == subject.op):

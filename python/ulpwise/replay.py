@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from . import BadInput, Kernel, Results, _suites
+from ._adapter import Adapter
 from ._origin import function_name, ordinal_of
 
 
@@ -52,7 +53,9 @@ class Replay:
         _suites.interception = None
         try:
             with contextlib.redirect_stdout(self.stdout):
-                self.outcome = _suites.run_suite(subject, **self.keywords)
+                # A built-in suite gives every kernel its schedules.
+                unused = dict.fromkeys(Adapter(subject).settings_not_taken(self.keywords))
+                self.outcome = _suites.run_suite(subject, **self.keywords | unused)
         except BadInput as error:
             self.outcome = error
         raise Replayed

@@ -85,6 +85,8 @@ class Bench {
   virtual void forget() {}
   // Whether that is everything, a kernel's static variables included.
   virtual bool forgets_all() const { return false; }
+  // Whether run() is where its kernels decline, by LateRefusal.
+  virtual bool refuses_late() const { return false; }
 };
 
 // The causes that the runner names itself.

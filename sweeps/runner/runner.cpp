@@ -31,11 +31,13 @@ bool Subject::is_listed_as(std::string_view listed) const {
   return lists_kernel(listed, own) || lists_kernel(listed, own.substr(0, own.find('+')));
 }
 
+bool Subject::is_among(std::span<const std::string> only) const {
+  return only.empty() ||
+         std::ranges::any_of(only, [&](const std::string& listed) { return is_listed_as(listed); });
+}
+
 bool Subject::takes(const Job& job) const {
-  const std::vector<std::string>& only = job.terms.kernels;
-  const auto is_this = [&](const std::string& listed) { return is_listed_as(listed); };
-  return job.test_case.op() == op &&
-         (only.empty() || std::any_of(only.begin(), only.end(), is_this));
+  return job.test_case.op() == op && is_among(job.terms.kernels);
 }
 
 TrialOptions Runner::options_for(const Job& job) const {
@@ -44,6 +46,7 @@ TrialOptions Runner::options_for(const Job& job) const {
   trial.ignore_limits = trial.ignore_limits || job.terms.ignore_limits;
   trial.must_decline = job.terms.expect == "declined" && !options_.trial.ignore_limits;
   trial.must_run = job.terms.expect == "runs";
+  trial.may_decline_values = job.terms.expect == "anything";
   if (!trial.check.tolerance) trial.check.tolerance = job.terms.tolerance;
   if (trial.check.tolerance) trial.check.tolerance->reference = options_.tolerance_reference;
   trial.check.seed = job.test_case.integer("seed");

@@ -27,6 +27,8 @@ struct Subject {
   // As a suite may list it.
   std::string full_name() const;
   bool is_listed_as(std::string_view listed) const;
+  // An empty list is for all.
+  bool is_among(std::span<const std::string> only) const;
   bool takes(const Job& job) const;
 };
 

@@ -40,11 +40,8 @@ class Examination {
       report(crash);
     } catch (const LateRefusal& refusal) {
       if (trial_.problem) {
-        miss_relaunches("the kernel declined one");
-        faults_.push_back({cause::wrongly_declined,
-                           fmt::format("it took the case, and then declined one of the same shapes "
-                                       "and keys ({})",
-                                       refusal.what())});
+        miss_relaunches(fmt::format("the kernel declined one ({})", refusal.what()));
+        if (!options_.may_decline_values) blame_for_choosing(refusal);
       } else {
         decline(refusal.what());
       }
@@ -74,6 +71,7 @@ class Examination {
     findings().contract = offer_.promises.contract.with(Contract("", modelled ? device.arch : ""))
                               .with(options_.contract);
     if (options_.must_decline) {
+      if (bench_.refuses_late()) run({{launch_of(case_, generate(case_))}}, "");
       faults_.push_back({cause::not_declined, "the kernel accepted a case that it must decline"});
       return;
     }
@@ -81,7 +79,12 @@ class Examination {
 
     const Inputs inputs = generate(case_);
     const Launch launch = launch_of(case_, inputs);
-    first_ = run({{launch}}, "").back();
+    try {
+      first_ = run({{launch}}, "").back();
+    } catch (const LateRefusal& refusal) {
+      require_other_values_declined(launch, refusal);
+      throw;
+    }
     trial_.problem = with_tensors(inputs.problem, first_);
     if (options_.scrutiny == Scrutiny::outputs_only) return;
     add_judgement(judge(first_, options_.check.diagnose), findings());
@@ -100,6 +103,20 @@ class Examination {
     findings().conclusion.add(Outcome::declined, reason);
     if (options_.must_run)
       faults_.push_back({cause::wrongly_declined, "it must run, but: " + reason});
+  }
+
+  // Otherwise a kernel could decline just the values that it gets wrong.
+  void require_other_values_declined(const Launch& launch, const LateRefusal& refusal) {
+    if (options_.may_decline_values) return;
+    Launch other = launch;
+    other.call.problem = with_other_data(launch.call.problem);
+    if (takes(other, [&] { run({{other}}, "on other values"); })) blame_for_choosing(refusal);
+  }
+
+  void blame_for_choosing(const LateRefusal& refusal) {
+    faults_.push_back({cause::wrongly_declined,
+                       fmt::format("it takes some values of these shapes, and declines others ({})",
+                                   refusal.what())});
   }
 
   // What the first launch showed still stands.

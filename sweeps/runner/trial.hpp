@@ -20,6 +20,7 @@ struct TrialOptions {
   bool ignore_limits = false;
   bool must_decline = false;
   bool must_run = false;
+  bool may_decline_values = false;
   Scrutiny scrutiny = Scrutiny::every_launch;
   CheckOptions check;
 };

@@ -37,6 +37,30 @@ bool has_op_of(const Group& group, std::span<const Subject> subjects) {
          });
 }
 
+// Those that the user wrote or chose, and that no kernel of the run takes.
+std::set<std::string> dropped_groups(const RunPlan& plan) {
+  std::set<std::string> taken, warnings;
+  for (const Group& group : plan.suite.groups) {
+    const auto takes = [&](const Subject& subject) {
+      return has_op_of(group, {&subject, 1}) && subject.is_among(group.terms.kernels);
+    };
+    if (std::ranges::any_of(plan.subjects, takes)) {
+      taken.insert(group.terms.name);
+    } else if (const Terms& terms = group.terms; terms.is_named && terms.kernels.empty() &&
+                                                 terms.expect != "anything" && !plan.names_its_op) {
+      warnings.insert(
+          fmt::format("{}: no kernel of this run does {}; add one, or choose with --op or --only",
+                      group.place, group.axes.at("op").front()));
+    }
+  }
+  for (const Group& group : plan.suite.groups) {
+    if (plan.is_selection && !plan.names_its_op && !taken.contains(group.terms.name))
+      warnings.insert(
+          fmt::format("the group {} is for no kernel of this run", in_quotes(group.terms.name)));
+  }
+  return warnings;
+}
+
 // Those that the flags bring to every group that they apply to.
 std::vector<std::string> mistakes_in_flags(const Suite& suite, const Axes& flags) {
   std::optional<std::vector<std::string>> common;
@@ -97,9 +121,10 @@ std::string configuration_of(const RunPlan& plan, const Runner& runner) {
 void RunPlan::choose_jobs(const Axes& overrides, std::string_view only) {
   // A mistake anywhere in a suite is refused, though only some of its groups will run.
   if (!suite.name.empty()) jobs = jobs_of(suite);
-  if (!suite.name.empty() && overrides.empty() && only.empty()) return;
   is_selection = !only.empty();
-  if (!only.empty()) keep_groups(suite, split(only, ","));
+  if (is_selection) keep_groups(suite, split(only, ","));
+  std::ranges::move(dropped_groups(*this), std::back_inserter(suite.warnings));
+  if (!suite.name.empty() && overrides.empty() && only.empty()) return;
   std::erase_if(suite.groups, [&](const Group& group) { return !has_op_of(group, subjects); });
   if (!suite.groups.empty()) jobs = jobs_of(suite, overrides);
   if (suite.groups.empty()) jobs.clear();

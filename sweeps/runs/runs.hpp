@@ -13,6 +13,7 @@ struct RunPlan {
   std::vector<Job> jobs;
   std::vector<Subject> subjects;
   bool is_selection = false;          // Of groups, or of a case.
+  bool names_its_op = false;          // So the suite's other operations are left out on purpose.
   bool left_out_a_tolerance = false;  // keep_case() dropped a job that has one.
 
   // Expands the suite. `only` names groups, between commas, or is empty for all.

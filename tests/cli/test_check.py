@@ -165,5 +165,4 @@ def test_the_gate_picks_which_verdict_sets_the_exit_status(ulpwise, capture):
 def test_nothing_judged_is_not_a_success(ulpwise, capture):
     empty = capture("empty", {"x": X[:0], "y": Y[:0]})
     ulpwise("check", empty, status=3)
-    ulpwise("check", empty, capture())
-    ulpwise("check", empty, capture(), "--strict", status=3)
+    assert "not green: " in ulpwise("check", empty, capture(), status=3).stdout

@@ -112,7 +112,7 @@ def test_each_case_of_each_group_runs_or_is_listed_as_refused(ulpwise, tmp_path)
         for reduction in ("", "atomic", "linear")
     ]
     assert "refused 12 cases: t.yaml:" in notes and "'Tanh'" in notes
-    assert "12 of the 28" in ulpwise("run", "t.yaml", "--strict", status=3).stdout
+    assert "12 of the 28" in ulpwise("run", "t.yaml", status=3).stdout
 
 
 def test_biases_of_each_type_axis_and_stride(ulpwise, tmp_path):

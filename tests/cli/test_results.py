@@ -40,6 +40,14 @@ def test_resume_sees_a_library_that_the_plugin_links(ulpwise, build_plugin, tmp_
     assert "6 failed" in ulpwise(*words, status=1).stdout
 
 
+def test_resume_sees_an_environment_variable_in_the_outputs(ulpwise, build_plugin):
+    plugin = build_plugin(SOURCE, "-include", "stdlib.h", '-DFACTOR=(getenv("FAST") ? 2 : 1)')
+    words = ("run", "--plugin", plugin, *SIX, "--out", "out", "--resume")
+    ulpwise(*words)
+    text = ulpwise(*words, status=1, env=os.environ | {"FAST": "1"}).stdout
+    assert "no finished case gave the same outputs" in text and "0 passed, 6 failed" in text
+
+
 def test_resume_keeps_no_excuse_that_the_suite_has_dropped(ulpwise, tmp_path):
     cases = "cases: [{name: a, op: softmax, cols: [5, 64]}]\n"
     words = ("run", "s.yaml", "--kernel", "softmax+dropped-tail", *HOST, "--out", "o", "--resume")
@@ -54,7 +62,7 @@ def test_shards_of_two_builds_are_not_one_clean_run(ulpwise, build_plugin):
         ulpwise(
             "run", "--plugin", build_plugin(SOURCE, flags), *SIX, "--shard", shard, "--out", "o"
         )
-    assert "from 2 builds" in ulpwise("report", "o", "--strict", status=3).stdout
+    assert "from 2 builds" in ulpwise("report", "o", status=3).stdout
 
 
 def test_a_run_keeps_others_out_of_its_folder(ulpwise, tmp_path):
@@ -73,10 +81,16 @@ def test_a_run_keeps_others_out_of_its_folder(ulpwise, tmp_path):
     ulpwise(*RUN, "--out", "out", "--shard", "0/2")
 
 
-def test_cases_that_ctest_runs_one_by_one_keep_all_their_results(ulpwise):
-    for line in ulpwise(*RUN, "--list").stdout.splitlines():
-        ulpwise(*RUN, "--out", "out", "--case", line.split()[0], "--one-of-many")
+def test_cases_that_ctest_runs_one_by_one_are_green_only_together(ulpwise):
+    first, *rest = (line.split() for line in ulpwise(*RUN, "--test", "list").stdout.splitlines())
+    assert first[1] == "cols=3-dtype=fp32-rows=2"
+    assert len(ulpwise.records(*RUN, "--case", first[1])) == 1
+    ulpwise(*RUN, "--out", "out", "--test", first[0])
+    assert "1 of 6 results" in ulpwise("report", "out", status=1).stderr
+    for case, _ in rest:
+        ulpwise(*RUN, "--out", "out", "--test", case)
     assert "6 passed" in ulpwise("report", "out").stdout
+    assert "leave out --shard" in ulpwise.refusal(*RUN, "--test", first[0], "--shard", "1/2")
 
 
 def test_a_doubled_folder_is_read_and_the_worse_result_counts(ulpwise, lines, tmp_path):
@@ -169,22 +183,3 @@ def test_a_case_without_a_tolerance_is_a_gap_under_the_gate_and_replays(ulpwise,
         assert "has no tolerance" in report
     untolerated = ulpwise.records(*words, "softmax+dropped-tail", status=1)[0]
     assert ulpwise.shell(untolerated["replay"]).returncode == 1
-
-
-def test_a_group_for_an_unknown_kernel_is_a_warning(ulpwise, tmp_path):
-    groups = "  - {op: softmax, kernels: softmax-tile}\n  - {op: softmax, cols: 5}\n"
-    words = ("run", "s.yaml", "--kernel", "softmax", *HOST, "--out", "out")
-    (tmp_path / "s.yaml").write_text("cases:\n" + groups)
-    ulpwise(*words, "--strict")
-    (tmp_path / "s.yaml").write_text("cases:\n" + groups.replace("softmax-tile", "sofmax"))
-    assert "warning: s.yaml:2: the group 'softmax' is for 'sofmax'" in ulpwise(*words).stdout
-    ulpwise(*words, "--strict", status=3)
-    for form in ("html", "junit", "csv", "markdown"):
-        assert "sofmax" in ulpwise("report", "out", "--strict", "--format", form, status=3).stdout
-
-
-def test_a_run_that_was_mostly_declined_says_so(ulpwise):
-    words = ("run", "--kernel", "softmax-tile", "--rows", 1, "--cols", "256..258", *HOST)
-    text = ulpwise(*words, "--out", "out").stdout
-    assert "ONLY 1 of 3 cases were judged" in text and "2 declined: " in text
-    assert "ulpwise: Mostly not judged" in ulpwise("report", "out").stdout

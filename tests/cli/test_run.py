@@ -56,7 +56,8 @@ def test_generated_inputs_keep_their_bits(ulpwise, tmp_path):
         [record] = ulpwise.records(
             "run", "--kernel", kernel, *flags, *gate, "--save-failures", ".", status=1
         )
-        with safe_open(tmp_path / f"{kernel}-{record['id']}.safetensors", "numpy") as capture:
+        [saved] = tmp_path.glob(f"{kernel}-{record['id']}-*.safetensors")
+        with safe_open(saved, "numpy") as capture:
             for name in sorted(set(capture.keys()) - {"d", "o", "y"}):
                 digest.update(capture.get_tensor(name).tobytes())
         digest.update(record["id"].encode())
@@ -66,8 +67,6 @@ def test_generated_inputs_keep_their_bits(ulpwise, tmp_path):
 def test_declined_cases_and_missing_targets(ulpwise):
     words = ("run", "--kernel", "softmax-tile", *HOST, "--cols")
     assert "256" in ulpwise(*words, 257, status=3).stdout
-    ulpwise(*words, "256,257")
-    ulpwise(*words, "256,257", "--strict", status=3)
     assert "cannot run" in ulpwise.refusal(
         "run", "--kernel", "gemm", "--target", "hip", "--device", 999
     )

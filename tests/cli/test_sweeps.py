@@ -57,7 +57,7 @@ def test_the_offset_sweep_finds_the_overflow_of_the_fused_form_alone(ulpwise):
 
 def test_edges_are_bisected_and_growth_is_named(ulpwise):
     text = ulpwise(
-        "sweep", "--over", "cols", "--cols", "240,272", "--kernel", "softmax-tile", *HOST
+        "sweep", "--over", "cols", "--cols", "240,272", "--kernel", "softmax-tile", *HOST, status=3
     ).stdout
     assert "passes from 240 to 256; declines from 257 to 272" in text
     text = ulpwise(

@@ -76,13 +76,14 @@ def test_the_oracle_examples_of_the_manual(prefix, tmp_path, way, page):
     )
 
 
-def test_the_examples_under_ctest(prefix, tmp_path):
+def test_the_examples_under_ctest(prefix, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     gpu = ["-DGPU=CUDA", "-DCMAKE_CUDA_ARCHITECTURES=90"] if shutil.which("nvcc") else []
     out = build_project(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", *gpu)
+    monkeypatch.setenv("ULPWISE_ALLOW_NO_GPU", "1")
     text = run("ctest", "--test-dir", out, "-j2")
     assert re.search(r"Smoke.*Passed", text) and re.search(r"Smoke.*Skipped", text)
-    assert not gpu or "code_object_softmax.softmax_" in text
+    assert not gpu or "code_object_softmax.softmax-" in text
 
     source = tmp_path / "googletest/softmax_test.cpp"
     source.write_text(source.read_text().replace("j < n; ++j) sum", "j < n - 1; ++j) sum"))
@@ -90,7 +91,7 @@ def test_the_examples_under_ctest(prefix, tmp_path):
     assert "elements off" in text and "run in process" in text
 
 
-def test_a_suite_in_ctest_skips_declined_cases_and_a_missing_gpu(prefix, tmp_path):
+def test_a_suite_in_ctest_skips_only_what_may_go_unjudged(prefix, tmp_path):
     shutil.copy(ROOT / "tests/outside/plugin.c", tmp_path)
     lists = """cmake_minimum_required(VERSION 3.22)
         project(mine C CXX)
@@ -102,21 +103,30 @@ def test_a_suite_in_ctest_skips_declined_cases_and_a_missing_gpu(prefix, tmp_pat
           target_link_libraries(${target} ulpwise::plugin m)
           ulpwise_add_suite(${target} SUITE smoke PLUGIN ${target} LABELS on-${target}
                             ARGS --dtype fp32 --device 999)
-        endforeach()"""
+        endforeach()
+        ulpwise_add_suite(none SUITE smoke PLUGIN host LABELS none ARGS --dtype fp16)
+        ulpwise_add_suite(pinned SUITE smoke PLUGIN host BASELINE old LABELS pinned
+                          ARGS --dtype fp32)"""
     (tmp_path / "CMakeLists.txt").write_text(lists)
     out = build_project(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
-    text = run("ctest", "--test-dir", out, "-L", "on-host")
-    assert "Passed" in text and "Skipped" in text
-    text = run("ctest", "--test-dir", out, "-L", "on-hip")
+
+    def ctest(label, status=0):
+        return run("ctest", "--test-dir", out, "-L", label, status=status)
+
+    text = ctest("on-host")
+    assert "Passed" in text and "Skipped" in text and "-dtype=fp32" in text
+    for label in ("none", "on-hip"):
+        assert "Skipped" not in ctest(label, status=8)
+
+    words = ("smoke", "--kernel", "softmax", "--dtype", "fp32", "--target", "host", "--json")
+    records = run(prefix / "bin/ulpwise", "run", *words).replace('el":"softmax"', 'el":"plain-c"')
+    (tmp_path / "old").write_text("\n".join(re.findall(r"^{.*", records, re.MULTILINE)))
+    text = ctest("pinned", status=8)
+    assert "Passed" in text and "Skipped" not in text
+
+    build_project(tmp_path, "-DULPWISE_ALLOW_NO_GPU=ON")
+    text = ctest("on-hip")
     assert "Passed" not in text and "Skipped" in text
-    assert "Failed" in run(
-        "ctest",
-        "--test-dir",
-        build_project(tmp_path, "-DULPWISE_REQUIRE_GPU=ON"),
-        "-L",
-        "on-hip",
-        status=8,
-    )
 
 
 def test_a_plugin_gets_suites_sweeps_guards_and_isolation(ulpwise, plugin):

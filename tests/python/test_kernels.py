@@ -46,35 +46,71 @@ def test_an_unknown_parameter_needs_a_default():
     assert uw.run_suite(uw.kernel("softmax")(lambda x, splits, tile=4: normalised(x)), **ROWS)
 
 
-def test_a_summary_groups_what_was_declined_and_strict_refuses_it():
+def test_a_summary_groups_what_was_declined_and_only_expect_accepts_it():
     plain = uw.kernel("sdpa")(lambda q, k, v, scale: attend(q, k, v, scale)[0])
     cases = SMALL | {"causal": ["false", "top-left"], "softcap": [0, 30]}
     results = uw.run_suite(plain, **cases)
     assert "2 declined: it takes no 'softcap'" in results.summary
     assert "1 declined: it takes no 'window_right' or 'causal'" in results.summary
-    assert results and "ONLY 1 of 4 cases were judged" in results.summary
-    assert uw.run_suite(plain, **cases, strict=True).exit_status == 3
+    assert results.exit_status == 3 and "ONLY 1 of 4 cases were judged" in results.summary
+    assert uw.run_suite(plain, **cases, expect="anything")
+    with pytest.raises(uw.BadInput, match="takes no 'splits'"):
+        uw.run_suite(plain, **SMALL, splits=4)
     assert uw.run_suite(plain, **SMALL, strict=True)
     with pytest.raises(uw.BadInput, match="gate tolerance needs"):
         uw.run_suite(plain, **SMALL, gate="tolerance")
 
 
 @pytest.mark.parametrize("wanted", ["lse", "none"])
-def test_a_returned_lse_is_judged_or_is_a_gap(wanted):
+def test_a_returned_lse_is_judged_or_is_not_green(wanted):
     def run(more, factor=1):
         def attention(q, k, v, scale):
             o, lse = attend(q, k, v, scale)
             return {"o": o * factor} | more(lse)
 
-        return uw.run_suite(uw.kernel("sdpa")(attention), **SMALL, **{"with": wanted}, strict=True)
+        return uw.run_suite(uw.kernel("sdpa")(attention), **SMALL, **{"with": wanted})
 
     assert run(lambda lse: {"lse": lse})
     assert outcomes(run(lambda lse: {"lse": lse * np.nan})) == ["fail"]
-    assert "'lse' was not judged" in run(lambda lse: {"lse": lse.T}).verdicts[0].gaps[0]
+    assert "'lse' was not judged" in run(lambda lse: {"lse": lse.T}).summary
     assert outcomes(run(lambda lse: {"lse": lse.T}, factor=2)) == ["fail"]
     assert run(lambda lse: {"logsumexp": lse}).exit_status == 3
-    gaps = run(lambda lse: {}).verdicts[0].gaps
-    assert gaps == (["the kernel returns no 'lse' to judge"] if wanted == "lse" else [])
+    assert run(lambda lse: {}).exit_status == (3 if wanted == "lse" else 0)
+
+
+def test_an_output_that_only_a_built_in_suite_wants_is_a_gap():
+    plain = uw.kernel("sdpa")(lambda q, k, v, scale: attend(q, k, v, scale)[0])
+    results = uw.run_suite(plain, "smoke")
+    assert results and "with a gap: the kernel returns no 'lse'" in results.summary
+    assert uw.run_suite(plain, "smoke", **{"with": "lse"}).exit_status == 3
+
+
+def test_a_kernel_may_decline_shapes_but_not_values():
+    def choosy(x):
+        if x.shape[-1] == 3 or np.abs(x).max() > 10:
+            raise uw.Declined("not this one")
+        return normalised(x)
+
+    def run(**keys):
+        return uw.run_suite(uw.kernel("softmax")(choosy), **ROWS | keys)
+
+    assert outcomes(run(expect="declined", cols="3,4")) == ["declined", "fail"]
+    assert run(cols=4, magnitude=100).failures[0].causes == ["wrongly-declined"]
+    assert run(magnitude="1,100", expect="anything")
+
+
+def test_a_gpu_that_is_gone_is_no_reason_to_use_the_cpu(monkeypatch):
+    torch = pytest.importorskip("torch")
+    exists = os.path.exists
+    monkeypatch.setattr(torch.version, "cuda", "12.0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(os.path, "exists", lambda path: path == "/dev/nvidiactl" or exists(path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    softmax = uw.kernel("softmax", framework="torch")(lambda x: x.softmax(-1))
+    with pytest.raises(uw.BadInput, match="finds no GPU"):
+        uw.run_suite(softmax, **ROWS)
+    monkeypatch.setenv("ULPWISE_ALLOW_NO_GPU", "1")
+    assert uw.run_suite(softmax, **ROWS)
 
 
 @pytest.mark.parametrize("framework", ["numpy", "torch"])
@@ -131,16 +167,19 @@ def test_the_block_scales_of_the_standard_suite_tell_a_kernel_that_reads_one():
 
 def test_a_key_that_has_no_effect_is_a_warning():
     gemm = uw.kernel("gemm")(lambda a, b, **rest: a @ b)
-    results = uw.run_suite(gemm, dtype="fp32", m=2, n=2, k=2, clamp_min=0, strict=True)
+    results = uw.run_suite(gemm, dtype="fp32", m=2, n=2, k=2, clamp_min=0)
     assert results.exit_status == 3 and "warning: clamp_min" in results.summary
 
 
-def test_a_key_that_has_no_effect_in_a_check_is_a_gap():
+def test_a_check_passes_only_if_all_that_it_was_given_counts():
     a = np.ones((2, 2), np.float32)
-    assert uw.check_gemm(a=a, b=a, d=a @ a, clamp_max=1).gaps == [
-        "clamp_max has no effect without activation=clamp"
-    ]
-    assert not uw.check_gemm(a=a, b=a, d=a, clamp_max=1, activation="clamp").gaps
+    with pytest.raises(AssertionError, match="clamp_max has no effect without activation=clamp"):
+        uw.assert_gemm(a=a, b=a, d=a @ a, clamp_max=1, atol=1, gate="tolerance")
+    assert uw.check_gemm(a=a, b=a, d=a, clamp_max=1, activation="clamp")
+    assert str(uw.check_gemm(a=a / 3, b=a / 7, d=(a / 3) @ (a / 7), atol=0)).startswith("FAIL")
+    q = a[None, None]
+    with pytest.raises(uw.BadInput, match="keeps no row"):
+        uw.check_sdpa(q=q, k=q, v=q, o=q * 7, where=np.zeros((1, 2), bool))
 
 
 def test_dropping_an_output_keeps_the_stricter_tolerance(tmp_path):
@@ -149,7 +188,7 @@ def test_dropping_an_output_keeps_the_stricter_tolerance(tmp_path):
         f"cases: [{{{case}, atol: 1}}, {{{case}, with: lse, atol: 0}}]"
     )
     plain = uw.kernel("sdpa")(lambda q, k, v, scale: attend(q, k, v, scale)[0])
-    assert outcomes(uw.run_suite(plain, tmp_path / "s.yaml", gate="both")) == ["pass", "fail"]
+    assert outcomes(uw.run_suite(plain, tmp_path / "s.yaml")) == ["pass", "fail"]
 
 
 SOURCE = """

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import os
 import subprocess
 import sys
 
@@ -18,7 +19,7 @@ def softmax(x):
     weights = np.exp(x.astype(float))
     return (weights / weights.sum(-1, keepdims=True)).astype(x.dtype)
 
-@ulpwise.parametrize(softmax, None, ids="keys", dtype="fp32", cols=[5, 70])
+@ulpwise.parametrize(softmax, None, dtype="fp32", cols=[5, 70])
 def test_suite(case):
     case.run()
 
@@ -31,19 +32,70 @@ def test_old_tolerance():
 """
 
 
+CHOOSY = """
+import os, numpy as np, ulpwise
+
+@ulpwise.kernel("softmax")
+def softmax(x):
+    if x.shape[-1] > int(os.environ["WIDEST"]):
+        raise ulpwise.Declined("too wide")
+    weights = np.exp(x.astype(float) - x.max(-1, keepdims=True))
+    return (weights / weights.sum(-1, keepdims=True)).astype(x.dtype)
+"""
+SUITE = (
+    CHOOSY
+    + """
+@ulpwise.parametrize(softmax, None, dtype="fp32", cols=[5, 70], expect="anything")
+def test_suite(case):
+    case.run()
+"""
+)
+
+
 @pytest.fixture
 def run(tmp_path):
-    (tmp_path / "test_mine.py").write_text(TESTS)
     is_installed = importlib.metadata.entry_points(group="pytest11", name="ulpwise")
     plugin = [] if is_installed else ["-p", "ulpwise._pytest"]
 
-    def output_of(*flags):
+    def output_of(*flags, source=TESTS, counts="1 failed, 4 passed", widest=100):
+        (tmp_path / "test_mine.py").write_text(source)
         words = [sys.executable, "-m", "pytest", "-v", *plugin, *flags]
-        text = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True).stdout
-        assert "1 failed, 4 passed" in text, text
-        return text
+        environment = os.environ | {"WIDEST": str(widest)}
+        done = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert f"= {counts} in " in done.stdout, done.stdout + done.stderr
+        return done.stdout
 
     return output_of
+
+
+def report_of(folder):
+    words = [sys.executable, "-m", "ulpwise", "report", folder]
+    return subprocess.run(words, capture_output=True, text=True).stdout
+
+
+def test_a_case_is_skipped_only_if_another_is_judged_and_the_baseline_allows(run):
+    run("--ulpwise-report", "old", source=SUITE, counts="2 passed")
+    run(source=SUITE, widest=10, counts="1 passed, 1 skipped")
+    assert "softmax was judged on no case" in run(source=SUITE, widest=0, counts="2 failed")
+    text = run("--ulpwise-baseline", "old", source=SUITE, widest=10, counts="1 failed, 1 passed")
+    assert "no-longer-judged" in text
+    run(source=SUITE.replace("case.run()", "assert case"), counts="2 failed")
+
+
+@pytest.mark.parametrize(
+    ("body", "counts", "heading"),
+    [
+        ("assert ulpwise.run_suite(softmax, cols=5)", "2 passed", "Passed"),
+        ("assert ulpwise.run_suite(softmax, cols=500, expect='anything')", "", "Not all"),
+        ("assert ulpwise.run_suite(softmax, colls=5)", "", "Not all"),
+        ("raise KeyboardInterrupt", "1 passed", "Not all"),
+    ],
+)
+def test_the_report_is_green_only_if_the_suites_were(run, tmp_path, body, counts, heading):
+    source = f"{CHOOSY}\ndef test_a(): assert ulpwise.run_suite(softmax, cols=5)\n"
+    source += f"def test_b(): {body}"
+    run("--ulpwise-report", "out", source=source, counts=counts or "1 failed, 1 passed")
+    assert f"ulpwise: {heading}" in report_of(tmp_path / "out")
 
 
 @pytest.mark.parametrize("workers", [0, 2])

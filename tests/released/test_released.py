@@ -71,6 +71,6 @@ def test_the_plugin_is_refused_until_it_is_rebuilt(ulpwise, tmp_path, build_plug
     plugin = build_plugin(tmp_path / "plugin.c", include=tmp_path / "include")
     assert "rebuild it" in ulpwise.refusal("run", "--plugin", plugin)
     plugin = build_plugin(tmp_path / "plugin.c")
-    records = ulpwise.records("run", "--plugin", plugin, "--dtype", "fp32,fp16")
+    records = ulpwise.records("run", "--plugin", plugin, "--dtype", "fp32,fp16", status=3)
     assert [record["outcome"] for record in records] == ["pass", "declined"]
     assert records[0]["contract"]["clauses"] == ["flush-subnormals"]

@@ -41,7 +41,8 @@ def test_names_stay_text_in_every_form(ulpwise, records, save):
     }
     assert "<img" not in forms["html"] and shown in html.unescape(forms["html"])
     suite = ElementTree.fromstring(forms["junit"])[0]
-    assert suite.get("failures") == "1" and [case.get("classname") for case in suite] == [shown] * 2
+    assert suite.get("failures") == "1"
+    assert [case.get("classname") for case in suite] == [shown, shown, "ulpwise"]
     assert [row["kernel"] for row in csv.DictReader(forms["csv"].splitlines())] == ["'" + shown] * 2
     assert not re.search(r"<img|`a`|\[b\]|@d", forms["markdown"]) and shown in html.unescape(
         forms["markdown"]
@@ -88,7 +89,7 @@ def test_the_page_renders_and_prints_in_a_browser(ulpwise, records, save, tmp_pa
 
 
 def test_the_markdown_says_what_was_declined(ulpwise, records, save):
-    declined = records[0] | {"outcome": "declined", "reason": "no odd depths"}
+    declined = records[0] | {"outcome": "declined", "reason": "no odd depths", "named": "kernel"}
     done = ulpwise("report", save("r.jsonl", [records[0], declined]), "--format", "markdown")
     assert "1 declined" in done.stdout and "no odd depths" in done.stdout
 

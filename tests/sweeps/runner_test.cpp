@@ -101,12 +101,12 @@ TEST(Runner, AFailureSurvivesWhateverStopsALaterLaunch) {
   }
 }
 
-TEST(Runner, RelaunchesThatWereNotMadeAreAGap) {
+TEST(Runner, RelaunchesThatWereNotMadeAreNoPass) {
   const Mischief nothing = [](const Problem&) {};
   const Findings full = findings_of("op=softmax", then_throwing(NoRoom("full"), 1, nothing));
   EXPECT_EQ(full.outcome(), Outcome::inconclusive);
   const Findings refused = findings_of("op=softmax", then_throwing(LateRefusal("no"), 1, nothing));
-  EXPECT_EQ(refused.outcome(), Outcome::pass);
+  expect_cause(refused, Outcome::fail, "wrongly-declined", "declines others (no)");
   EXPECT_THAT(refused.gaps, testing::ElementsAre(HasSubstr("declined one (no)")));
 }
 
@@ -202,16 +202,46 @@ TEST(Runner, ADeadDeviceEndsASweepWithWhatItHas) {
   EXPECT_THAT(outcomes, testing::UnorderedElementsAre(Outcome::fail, Outcome::crashed));
 }
 
-TEST(GoogleTest, StrictFailsAGapAndAGateNeedsItsTolerance) {
-  const SuiteCase first = SuiteCase::all_of("smoke", "softmax", "Meddler").front();
-  const KernelFactory hesitant = [] {
-    return std::make_unique<Meddler>(then_throwing(LateRefusal("no"), 1, [](const Problem&) {}));
+// It takes only rows of so many entries or more.
+class Choosy : public Meddler {
+ public:
+  explicit Choosy(std::int64_t fewest) : Meddler([](const Problem&) {}), fewest_(fewest) {}
+
+  std::optional<std::string> declines(const Call& call) const override {
+    if (call.problem.tensor("x").shape().back() < fewest_) return "too short";
+    return Meddler::declines(call);
+  }
+
+ private:
+  std::int64_t fewest_;
+};
+
+TEST(GoogleTest, ACaseIsSkippedOnlyIfTheKernelIsJudgedOnAnother) {
+  using Status = CaseResult::Status;
+  const auto statuses = [](std::int64_t fewest, const SuiteOptions& options) {
+    std::set<Status> all;
+    for (const SuiteCase& each : SuiteCase::all_of("smoke", "softmax", "Choosy"))
+      all.insert(each.run([&] { return std::make_unique<Choosy>(fewest); }, options).status);
+    return all;
   };
-  const CaseResult lenient = first.run(hesitant);
-  EXPECT_EQ(lenient.status, CaseResult::Status::passed);
-  EXPECT_THAT(lenient.account, HasSubstr("not every relaunch was checked"));
-  EXPECT_EQ(first.run(hesitant, {.strict = true}).status, CaseResult::Status::failed);
-  EXPECT_THROW(gated_outcome(Verdict(Findings{}), Gate::tolerance), BadInput);
+  EXPECT_EQ(statuses(1 << 20, {}), std::set{Status::failed});
+  EXPECT_EQ(statuses(100, {}), (std::set{Status::passed, Status::skipped}));
+  EXPECT_EQ(statuses(100, {.strict = true}), (std::set{Status::passed, Status::failed}));
+  EXPECT_THAT(SuiteCase::all_of("smoke", "softmax", "Choosy").front().name(), HasSubstr("_dtype_"));
+}
+
+TEST(GoogleTest, AGivenToleranceCountsAndAnIdleKeyIsNoPass) {
+  const auto matrix = [](double value) { return Tensor::of(Type::fp16, {1, 1}, {&value, 1}); };
+  const double third = matrix(1.0 / 3).at(0);
+  Problem product("gemm",
+                  {{"a", matrix(third)}, {"b", matrix(third)}, {"d", matrix(third * third)}});
+  const Verdict exacting = check(product, {}, {.tolerance = Tolerance{}});
+  EXPECT_TRUE(assess(product, check(product)).is_green);
+  EXPECT_FALSE(assess(product, exacting).is_green);
+  EXPECT_TRUE(assess(product, exacting, Gate::budget).is_green);
+  EXPECT_THROW(assess(product, check(product), Gate::tolerance), BadInput);
+  product.set("clamp_max", "0");
+  EXPECT_FALSE(assess(product, check(product)).is_green);
 }
 
 TEST(Shards, SplitByCostAndCoverEachPieceOnce) {

@@ -1,0 +1,156 @@
+"""A run is green if nothing failed, all that was named was judged, and each kernel was judged."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+HOST = ("--target", "host")
+SOURCE = Path(__file__).with_name("stateful_plugin.c")
+TILE = ("--kernel", "softmax-tile")  # It takes rows of up to 256.
+EASY = "{name: easy, op: softmax, rows: 1, cols: 5}"
+LONG = "name: long, op: softmax, rows: 1, cols: 300"
+
+
+@pytest.fixture
+def judge(ulpwise, tmp_path):
+    """Runs, and requires each form of the stored results to say the same as the run."""
+
+    def run(*words, status, suite=None):
+        if suite is not None:
+            (tmp_path / "s.yaml").write_text(suite)
+            words = ("s.yaml", *words)
+        text = ulpwise("run", *words, *HOST, "--out", "out", status=status).stdout
+        junit = ulpwise("report", "out", "--format", "junit", status=status).stdout
+        counts = ElementTree.fromstring(junit)[0]
+        assert ((counts.get("failures"), counts.get("errors")) == ("0", "0")) == (status == 0)
+        assert ("ulpwise: Passed" in (tmp_path / "out/index.html").read_text()) == (status == 0)
+        assert status != 3 or "not green: " in text
+        return text
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        ("--cols 5,300", 3),
+        ("--cols 5 --cols 300", 3),
+        ("--cols 300 --cols 5", 3),
+        ("--cols 5,300 --expect inconclusive", 3),
+        ("--cols 5,300 --expect anything", 0),
+        ("--cols 5,300 --expect anything --strict", 3),
+        ("--cols 300 --expect anything", 3),
+        ("--cols 5,0", 3),
+        ("--cols 5,0 --expect inconclusive", 0),
+        ("--cols 5 --atol 1e-30", 1),
+        ("--cols 5 --atol 1e-30 --gate budget", 0),
+        ("smoke", 0),
+        ("smoke --strict", 3),
+        ("smoke --cols 5,300", 3),
+        ("smoke --cols 300 --kernel softmax", 3),
+    ],
+)
+def test_cases_from_flags(judge, flags, status):
+    judge(*flags.split(), *TILE, "--rows", 1, "--dtype", "fp32", status=status)
+
+
+@pytest.mark.parametrize(
+    ("group", "more", "status"),
+    [
+        (LONG, "", 3),
+        (LONG + ", expect: declined", "", 0),
+        (LONG, "expect: anything", 0),
+        (LONG, "known_failures: [{name: long, reason: r}]", 3),
+        (LONG, "known_failures: [{cols: 300, outcome: declined, reason: r}]", 0),
+        (LONG + ", kernels: softmax", "", 0),
+        (LONG + ", kernels: sofmax", "", 3),
+        (LONG + ", kernels: mine", "kernels: [mine]", 0),
+        ("op: gemm", "", 3),
+        ("op: softmax, shape: [2, 3]", "", 3),
+        ("op: softmax, cols: 7", "tolerances: {e4m3: {atol: 1}}", 3),
+        ("op: softmax, cols: 7, atol: 0", "", 1),
+    ],
+)
+def test_cases_from_a_suite(judge, group, more, status):
+    judge(*TILE, suite=f"cases: [{EASY}, {{{group}}}]\n{more}", status=status)
+
+
+def test_what_is_left_out_on_purpose_is_not_missed(judge):
+    suite = f"cases: [{EASY}, {{name: other, op: gemm}}]"
+    judge(*TILE, "--op", "softmax", suite=suite, status=0)
+    judge(*TILE, "--only", "easy", suite=suite, status=0)
+    judge(*TILE, "--only", "easy,other", suite=suite, status=3)
+
+
+def test_a_green_run_that_was_mostly_declined_says_so(judge, ulpwise):
+    text = judge(*TILE, "--rows", 1, "--cols", "256..258", "--expect", "anything", status=0)
+    assert "ONLY 1 of 3 cases were judged" in text and "2 declined: " in text
+    assert "Passed, but mostly not judged" in ulpwise("report", "out").stdout
+
+
+@pytest.mark.parametrize(("outcome", "status"), [("fail", 1), ("[fail, crashed]", 0)])
+def test_a_known_failure_excuses_a_crash_only_if_it_says_so(judge, build_plugin, outcome, status):
+    plugin = build_plugin(SOURCE, "-DFACTOR=(n > 5 ? (__builtin_trap(), 0) : 1)")
+    suite = f"cases: [{EASY}, {{{LONG}}}]\n"
+    suite += f"known_failures: [{{name: long, outcome: {outcome}, reason: r}}]"
+    judge("--plugin", plugin, "--dtype", "fp32", suite=suite, status=status)
+
+
+def test_every_plugin_runs_and_no_other_flag_is_dropped(ulpwise, build_plugin):
+    wrong, sound = build_plugin(SOURCE, "-DFACTOR=2", name="a.so"), build_plugin(SOURCE)
+    words = ("run", "--dtype", "fp32", "--cols", 5, "--plugin", wrong, "--plugin", sound)
+    records = ulpwise.records(*words, status=1)
+    assert [(r["kernel"], r["outcome"]) for r in records] == [
+        ("mine", "fail"),
+        ("mine+./mine.so", "pass"),
+    ]
+    assert "--atol is given more than once" in ulpwise.refusal(*words, "--atol", 0, "--atol", 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("./rocblas-bench -f gemm -r f16_r", 3),
+        ("hipblaslt-bnch -m 8 -n 8 -k 8", 3),
+        ("cd build && ckProfiler gemm 1 0 1 8 8 8", 3),
+        ("- {function: matmul, M: 8, N: 8, K: 8}", 3),
+        ("hipblaslt-bench -m 8 --frobnicate 3", 3),
+        ("hipblaslt-bench -m 8 --sizem 9", 3),
+        ("To see it, run make -j 8 and then:", 0),
+        ("mpirun -n 1 -c 2 hipblaslt-bench -m 4 -n 4 -k 4 2>&1 | tee -a log", 0),
+    ],
+)
+def test_pasted_lines(judge, line, status):
+    judge(suite=f"hipblaslt-bench -m 8 -n 8 -k 8\nAnd:\n{line}\n", status=status)
+
+
+def test_a_baseline_pins_the_range(judge, ulpwise, tmp_path):
+    flags = ("--rows", 1, "--expect", "anything")
+    ulpwise("run", "--kernel", "softmax", "--cols", "5,300", *flags, *HOST, "--out", "old")
+    results = tmp_path / "old/results.jsonl"
+    words = (*TILE, *flags, "--baseline", "old", "--cols")
+    assert "the baseline has none of these cases" in judge(*words, 5, status=3)
+    results.write_text(results.read_text().replace('"kernel":"softmax"', '"kernel":"softmax-tile"'))
+    assert "no-longer-judged: it passed in the baseline, and now is declined" in judge(
+        *words, "5,300", status=1
+    )
+    assert "is not among the cases" in judge(*words, 5, status=1)
+    [easy] = ulpwise("run", *words, 5, "--list").stdout.splitlines()
+    judge(*words, "5,300", "--case", easy.split()[0], status=0)
+    assert "would be lost" in ulpwise.refusal("run", *words, 5, *HOST, "--out", "old")
+    results.write_text(results.read_text().replace('"device":"CPU', '"device":"MI300X'))
+    assert "runs on the CPU" in judge(*words, 5, "--case", easy.split()[0], status=1)
+
+
+def test_compare_excuses_only_what_the_old_run_had(ulpwise):
+    for out, cols, status in [("short", "5", 0), ("long", "5,300", 3)]:
+        ulpwise("run", *TILE, "--rows", 1, "--cols", cols, *HOST, "--out", out, status=status)
+    ulpwise("compare", "short", "long", status=3)
+    ulpwise("compare", "long", "long")
+
+
+def test_a_run_that_left_no_result_is_not_lost_among_others(ulpwise, tmp_path):
+    ulpwise("run", *TILE, "--rows", 1, "--cols", 5, *HOST, "--out", "out")
+    (tmp_path / "died.jsonl").touch()
+    assert "holds no result" in ulpwise("report", "out", "died.jsonl", status=3).stderr
