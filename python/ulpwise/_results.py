@@ -150,7 +150,7 @@ class Ledger:
             self._kept.close()
         self._show_the_rest()
 
-    def abandon(self, _error: BaseException | None = None) -> None:
+    def abandon(self) -> None:
         with self._running:
             self._kept.abandon()
 
@@ -166,12 +166,3 @@ class Ledger:
     @property
     def results(self) -> Results:
         return results_from(self._kept.outcomes())
-
-
-def results_of(
-    verdicts: list[Verdict], out: str | os.PathLike[str] | None = None, strict: bool = False
-) -> Results:
-    with Ledger(out=out, strict=strict) as ledger:
-        for verdict in verdicts:
-            ledger.add(verdict)
-    return ledger.results

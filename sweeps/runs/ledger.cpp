@@ -107,7 +107,10 @@ void Ledger::resume(const Rerun& rerun) {
   const std::set<std::string> unchanged = unchanged_kernels(stored, rerun);
   const std::size_t changed = std::erase_if(
       stored, [&](const Record& record) { return !unchanged.contains(record.kernel); });
-  for (Record& record : stored) keep(std::move(record));
+  for (Record& record : stored) {
+    record.strict = false;  // That is for this run to say.
+    keep(std::move(record));
+  }
 
   resumption_ = fmt::format("resumed: {} results reused", records_.size());
   if (stale > 0) {
@@ -150,7 +153,8 @@ const Record& Ledger::keep(Record record) {
                 .idle = std::max<std::int64_t>(shard.count - facts_.pieces, 0),
                 .content = content == facts_.contents.end() ? "" : content->second,
                 .repeat = repeats ? earlier->run.repeat + 1 : 0};
-  record.strict = options_.strict || (record.strict && !options_.resume);
+  record.strict |= options_.strict;
+  // A run with no plan may gather the records of others, which bring their own.
   if (!facts_.contents.empty()) record.warnings = facts_.warnings;
   record.versions.emplace("ulpwise", ulpwise_version());
   if (options_.baseline) options_.baseline->hold(record);

@@ -45,14 +45,28 @@ def judge(ulpwise, tmp_path):
         ("--cols 5,0 --expect inconclusive", 0),
         ("--cols 5 --atol 1e-30", 1),
         ("--cols 5 --atol 1e-30 --gate budget", 0),
-        ("smoke", 0),
-        ("smoke --strict", 3),
-        ("smoke --cols 5,300", 3),
-        ("smoke --cols 300 --kernel softmax", 3),
     ],
 )
 def test_cases_from_flags(judge, flags, status):
     judge(*flags.split(), *TILE, "--rows", 1, "--dtype", "fp32", status=status)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        ("--dtype fp16", 0, " declined"),
+        ("--dtype fp16 --strict", 3, "accepts no declined case"),
+        ("--dtype fp16,e4m3", 3, "softmax-tile was judged on no case with dtype=e4m3"),
+        ("--dtype fp16,e4m3 --expect anything", 0, " declined"),
+    ],
+)
+def test_cases_that_ulpwise_chose(judge, flags, status, words):
+    assert words in judge("smoke", *flags.split(), *TILE, status=status)
+
+
+def test_each_kernel_must_be_judged(judge):
+    flags = ("--kernel", "softmax", *TILE, "--rows", 1, "--cols", 300, "--expect", "anything")
+    assert "softmax-tile was judged on no case" in judge(*flags, status=3)
 
 
 @pytest.mark.parametrize(
