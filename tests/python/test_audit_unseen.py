@@ -80,6 +80,16 @@ def test_a_patched_module_never_passes(monkeypatch):
         assert not outcomes and "not judged: Norm in 1: its forward is patched" in str(audit)
 
 
+def test_a_class_that_a_function_makes_is_not_taken_for_patched():
+    class Wrapper(nn.Module):
+        __module__ = "elsewhere"
+
+        def forward(self, x):
+            return x.sin()
+
+    assert not audited(Wrapper())[0].unjudged
+
+
 def test_a_norm_is_no_reference_for_its_own_custom_backward_pass():
     class Same(torch.autograd.Function):
         forward = staticmethod(lambda _, y: y * 1)

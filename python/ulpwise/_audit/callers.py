@@ -51,8 +51,10 @@ def _is_defined_in(owner: type) -> bool:
     # A patch may take the name of what it wraps, as a decorator does. Few norms have one of those.
     if owner.__name__.endswith("Norm") and hasattr(forward, "__wrapped__"):
         return is_library(getattr(forward, "__globals__", {}).get("__name__"))
-    place = getattr(forward, "__module__", ""), getattr(forward, "__qualname__", "")
-    return place[0] == owner.__module__ and place[1].startswith(f"{owner.__qualname__}.")
+    name, module = getattr(forward, "__qualname__", ""), getattr(forward, "__module__", "")
+    # A function that makes classes may give them to another module.
+    is_at_home = module == owner.__module__ or "<locals>" in owner.__qualname__
+    return is_at_home and name.startswith(f"{owner.__qualname__}.")
 
 
 def _is_written_out_norm(module: Any) -> bool:
