@@ -39,7 +39,7 @@ std::filesystem::path save_failure(const std::filesystem::path& folder, const Ca
       stem, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '+'; }, '-');
   stem.erase(0, stem.find_first_not_of('-'));
   require_folder(folder);
-  const std::filesystem::path path = folder / (stem + ".safetensors");
+  std::filesystem::path path = folder / (stem + ".safetensors");
   naming_file(path, [&] { write_capture(path, capture); });
   return path;
 }
@@ -55,7 +55,7 @@ Record judge_capture(const Capture& capture, const std::string& label, const Che
                 .findings = check(problem, capture.contract, options).findings(),
                 .outputs_digest = digest_of_outputs(problem),
                 .named = "case",
-                .omissions = idle_keys(problem)};
+                .omissions = capture.unused};
   record.gate = gate_for(record.findings, gate);
   record.problem["op"] = problem.op();
   record.problem["dtype"] = name_of(leading_type(problem));

@@ -24,7 +24,15 @@ Capture capture_from(Safetensors contents, const Keys& overrides) {
   const std::string kernel = take("kernel");
   const std::string clauses = take("contract");
   const Contract contract(clauses, take("arch"));
-  return {resolve(Problem(op, std::move(contents.tensors), keys)), contract, kernel};
+  const Problem problem = resolve(Problem(op, std::move(contents.tensors), keys));
+  std::vector<std::string> unused = idle_keys(problem);
+  // Whoever gives beta as 0 means it, as in BLAS.
+  for (const char* addend : {"c", "prior"}) {
+    if (problem.has(addend) && problem.has("beta") && problem.number("beta") == 0 &&
+        !keys.contains("beta"))
+      unused.push_back(fmt::format("{} has no effect without beta", addend));
+  }
+  return {problem, contract, kernel, unused};
 }
 
 Capture read_capture(const std::filesystem::path& path, const Keys& overrides) {

@@ -12,7 +12,8 @@ constexpr int capture_format = 1;
 struct Capture {
   Problem problem;  // Resolved.
   Contract contract;
-  std::string kernel;  // A label, which may be empty.
+  std::string kernel;               // A label, which may be empty.
+  std::vector<std::string> unused;  // What it was given that has no effect, a sentence each.
 };
 
 // Besides the operation's keys, the metadata may hold op, contract, arch, kernel and convention.

@@ -35,7 +35,7 @@ def _typed(key: str, text: str) -> Any:
     return text
 
 
-def _first_line(error: Exception) -> str:
+def _first_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0]
 
 
@@ -192,7 +192,7 @@ class Adapter:
             if isinstance(results, Declined):
                 return Answer("declined", str(results))
             return self._take(call, results)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return Answer("crashed" if self._device_answers() else "lost", _first_line(error))
 
     def _device_answers(self) -> bool:

@@ -99,6 +99,12 @@ def test_a_kernel_may_decline_shapes_but_not_values():
     assert run(magnitude="1,100", expect="anything")
 
 
+def test_a_kernel_that_exits_has_crashed():
+    assert outcomes(uw.run_suite(uw.kernel("softmax")(lambda x: sys.exit(0)), cols=3)) == [
+        "crashed"
+    ]
+
+
 def test_a_gpu_that_is_gone_is_no_reason_to_use_the_cpu(monkeypatch):
     torch = pytest.importorskip("torch")
     exists = os.path.exists
@@ -177,6 +183,8 @@ def test_a_check_passes_only_if_all_that_it_was_given_counts():
         uw.assert_gemm(a=a, b=a, d=a @ a, clamp_max=1, atol=1, gate="tolerance")
     assert uw.check_gemm(a=a, b=a, d=a, clamp_max=1, activation="clamp")
     assert str(uw.check_gemm(a=a / 3, b=a / 7, d=(a / 3) @ (a / 7), atol=0)).startswith("FAIL")
+    assert not uw.check_gemm(a=a, b=a, c=a, d=a @ a)
+    assert uw.check_gemm(a=a, b=a, c=a, d=a @ a, beta=0)
     q = a[None, None]
     with pytest.raises(uw.BadInput, match="keeps no row"):
         uw.check_sdpa(q=q, k=q, v=q, o=q * 7, where=np.zeros((1, 2), bool))

@@ -137,7 +137,7 @@ def test_one_command_runs_the_back_ends_that_the_machine_has(tmp_path):
     names = "math_attention,matmul,ck_matmul"
     words = ["-m", "ulpwise.pytorch", "--suite", "smoke", "--kernel", names, "--dtype", "fp32"]
     done = subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0 and "ck_matmul: not run" in done.stdout, done.stderr
+    assert done.returncode == 3 and "ck_matmul: not run" in done.stdout, done.stderr
     report = (tmp_path / "pytorch-report/index.html").read_text()
     assert "math_attention" in report and "matmul" in report
 
