@@ -517,3 +517,20 @@ def test_where_hides_rows_and_nothing_that_only_looks_like_them():
     for where, words in ((keep & False, "hides every row"), (keep.float().log(), "must be a mask")):
         with pytest.raises(ulpwise.BadInput, match=words):
             ulpwise.check_kernel(sums, sums, inputs[0], where=where)
+
+
+def test_a_number_that_the_reference_updates_is_an_output():
+    def step(state):
+        state["step"] += 1
+        return state["x"] * 2
+
+    state = {"x": randn(4, 8), "step": 1}
+    ulpwise.assert_kernel(step, step, state)
+    assert causes(lambda state: state["x"] * 2, step, state) == ["wrong-result"]
+    ulpwise.assert_kernel(lambda state: state["x"] * 2, step, state, overwrites="state_step")
+
+
+def test_no_tolerance_passes_a_reference_that_changes_nothing():
+    keywords = {"atol": 1, "gate": "tolerance"}
+    verdict = ulpwise.check_kernel(lambda x: None, lambda x: x.mul_(1), randn(4, 8), **keywords)
+    assert verdict.outcome == "inconclusive"

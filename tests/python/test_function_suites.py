@@ -1,6 +1,7 @@
 """Suites and sweeps of a kernel against a PyTorch reference."""
 
 import json
+import sys
 
 import pytest
 import torch
@@ -155,3 +156,21 @@ def test_a_key_that_would_change_nothing_is_refused_and_not_varied():
     assert len(ulpwise.run_suite(doubled, doubled, x, fixed="x").verdicts) == 1
     with pytest.raises(ulpwise.BadInput, match="nothing that magnitude would change"):
         ulpwise.sweep(doubled, doubled, x, fixed="x")
+
+
+def test_what_is_expected_of_a_kernel_is_required():
+    def dense_only(x):
+        if not x.is_contiguous():
+            raise ulpwise.Declined("strided")
+        return x * 2
+
+    for expect, cause in [("runs", "wrongly-declined"), ("declined", "not-declined")]:
+        results = ulpwise.run_suite(dense_only, doubled, torch.randn(4, 8), expect=expect)
+        assert not results and results.failures[0].causes == [cause]
+
+
+def test_a_kernel_that_exits_has_crashed():
+    results = ulpwise.run_suite(lambda x: sys.exit(0), doubled, torch.randn(4, 8))
+    assert {verdict.outcome for verdict in results.verdicts} == {"crashed"}
+    with pytest.raises(RuntimeError, match=r"sys\.exit"):
+        ulpwise.check_kernel(lambda x: sys.exit(0), doubled, torch.randn(4, 8))

@@ -15,7 +15,7 @@ from . import rows
 from .gradients import Graph, incoming_for, writable
 from .scope import Scope
 from .state import State
-from .trees import Call, Function, Path, leaves_of, output_names
+from .trees import Call, Function, Path, leaves_of, numbers_in, output_names
 from .watch import overlap, same_bits
 
 
@@ -54,14 +54,21 @@ class Expected:
                 self.state.put_back()
             self._compare(after)
         known = [*self.state.names.values(), *self.incoming, *(f"d{y}" for y in self.incoming)]
+        known += [name for name in numbers_in(given.values) if name not in call.values]
         if unknown := [name for name in asked.overwrites if name not in known]:
             choices = ", ".join(dict.fromkeys(known))
             raise BadInput(f"overwrites: no '{unknown[0]}' is known; choose from {choices}")
 
     def _run(self, leaves: Call, given: Call, start: int) -> dict[str, Any]:
         """Returns copies of what was written."""
-        inputs = given.tensors
+        inputs, before = given.tensors, numbers_in(given.values)
         self.result = leaves_of(self.trace.record(lambda: given.to(self.reference)))
+        # Those that it changed in its arguments, such as a count of steps.
+        self.numbers = {
+            name: number
+            for name, number in numbers_in(given.values).items()
+            if number is not before.get(name) and name not in self.asked.overwrites
+        }
         self.returned = output_names(self.result)
         written = {n: x for n, x in self.state.written().items() if n not in self.asked.overwrites}
         # The names of the written tensors as outputs, which differ only for an input called y.

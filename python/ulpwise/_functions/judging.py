@@ -141,7 +141,10 @@ def judged(
     faults += _missing_gradients(expected, calls[0], verdict)
     if verdict and forward and expected.changes_nothing:
         reason = "the reference changes nothing here, so a kernel that does nothing would pass too"
-        verdict = amended(verdict, outcome="inconclusive", reason=reason)
+        unshown: dict[str, Any] = {"outcome": "inconclusive", "reason": reason}
+        if tolerance := verdict.record.get("tolerance"):
+            unshown["tolerance"] = tolerance | {"outcome": "inconclusive"}
+        verdict = amended(verdict, **unshown)
     return with_faults(verdict, faults)
 
 

@@ -14,7 +14,7 @@ from .gradients import Graph, writable
 from .observed import Observed, WrongResult, copy_of, in_memory, returned_by
 from .poison import poison_bits, poisoned, synchronise
 from .scope import Scope, counterpart
-from .trees import Function, Path, leaves_of
+from .trees import Function, Path, is_same_value, leaves_of, numbers_in
 from .watch import Watch, bits_of, same_bits
 
 
@@ -26,6 +26,8 @@ def launch(kernel: Function, expected: Expected, poison: int) -> Observed:
         call = _Launch(kernel, expected, poison)
         try:
             return call.observed()
+        except SystemExit as error:  # With a status of 0, the user's script would look green.
+            raise RuntimeError(f"the kernel called sys.exit({error.code!r})") from error
         finally:
             call.undo()
 
@@ -86,6 +88,11 @@ class _Launch:
             seen.faults.append(("unfinished-work", evidence))
         for name in expected.written.keys() - written.keys():
             seen.faults.append(("never-written", f"it leaves no '{name}', as the reference does"))
+        numbers = numbers_in(self.given.values)
+        for name, wanted in expected.numbers.items():
+            if not is_same_value(got := numbers.get(name), wanted):
+                evidence = f"it leaves '{name}' as {got!r}, and the reference as {wanted!r}"
+                seen.faults.append(("wrong-result", evidence))
         allowed = [*in_memory(leaves), *written.values()]
         with contextlib.suppress(WrongResult):
             if expected.asked.backward and not seen.faults:

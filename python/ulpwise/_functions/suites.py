@@ -81,6 +81,9 @@ class Suite:
             return self._declined(case, str(reason), fields)
         except Exception as error:
             return unjudged("crashed", _first_line(error), **fields)
+        if self.expect == "declined":
+            fault = "not-declined", "the kernel accepted a case that it must decline"
+            return with_faults(unjudged("fail", "it misbehaves", **fields), [fault])
         try:
             return judged(expected, calls, self.how, fields)
         except BadInput as error:
@@ -99,9 +102,13 @@ class Suite:
     def _declined(self, case: Case, reason: str, fields: dict[str, Any]) -> Verdict:
         """A kernel's range is one of shapes, strides and types, and not of values."""
         plain = self.example.with_own_values(case)
-        if self.expect in ("declined", "anything") or case == plain or not self._takes(plain):
+        if self.expect == "runs":
+            evidence = "it must run"
+        elif self.expect in ("declined", "anything") or case == plain or not self._takes(plain):
             return unjudged("declined", reason, **fields)
-        fault = "wrongly-declined", "it takes other values of the same shapes, strides and types"
+        else:
+            evidence = "it takes other values of the same shapes, strides and types"
+        fault = "wrongly-declined", evidence
         return with_faults(unjudged("fail", f"it declines: {reason}", **fields), [fault])
 
     def run(self) -> Results:

@@ -73,6 +73,14 @@ def tensors_in(tree: Any) -> list[Any]:
     return found
 
 
+def numbers_in(tree: Any, path: Path = ()) -> dict[str, Any]:
+    """The Python numbers, by name."""
+    if isinstance(tree, numbers.Real):
+        return {name_at(path): tree}
+    found = (numbers_in(part, (*path, key)) for key, part in (parts_of(tree) or {}).items())
+    return {name: number for each in found for name, number in each.items()}
+
+
 def _has_no_equality(value: Any) -> bool:
     return not any("__eq__" in vars(base) for base in type(value).__mro__[:-1])
 
@@ -125,7 +133,7 @@ def misfit(name: str, got: Any, wanted: Any) -> str | None:
     )
 
 
-def _is_same_value(got: Any, wanted: Any) -> bool:
+def is_same_value(got: Any, wanted: Any) -> bool:
     if isinstance(got, numbers.Real) and isinstance(wanted, float):
         # It cannot depend on a tensor, so it is a constant, which a kernel may hold in fp32.
         return math.isclose(got, wanted, rel_tol=2**-23) or (got != got and wanted != wanted)
@@ -147,7 +155,7 @@ def difference(got: dict[Path, Any], wanted: dict[Path, Any]) -> str | None:
     names = output_names(wanted)
     for path, leaf in got.items():
         is_tensor = isinstance(leaf, torch.Tensor)
-        if is_tensor != (path in names) or not (is_tensor or _is_same_value(leaf, wanted[path])):
+        if is_tensor != (path in names) or not (is_tensor or is_same_value(leaf, wanted[path])):
             return f"{place(path)} is {shown(leaf)}, but the reference gives {shown(wanted[path])}"
         if is_tensor and (reason := misfit(names[path], leaf, wanted[path])):
             return reason
