@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 
 #include "oracle/problem/text.hpp"
@@ -60,6 +61,15 @@ Cause cause_of_death(int status, const std::string& output, const std::vector<Re
                                          : cause::aborted,
           fmt::format("the worker died of signal {} ({}){}", signal, strsignal(signal),
                       last_words(output))};
+}
+
+bool may_do_without_gpu() {
+  const auto is_set_to = [](const char* name, std::string_view value) {
+    const char* given = std::getenv(name);
+    return given != nullptr && given == value;
+  };
+  return is_set_to("ULPWISE_ALLOW_NO_GPU", "1") || is_set_to("CUDA_VISIBLE_DEVICES", "") ||
+         is_set_to("CUDA_VISIBLE_DEVICES", "-1");
 }
 
 }  // namespace
@@ -147,10 +157,14 @@ Reply WorkerBench::exchange(const Request& request, std::chrono::duration<double
 }
 
 WorkerOptions choose_worker(const std::filesystem::path& folder, std::string_view target,
-                            WorkerOptions options) {
+                            WorkerOptions options, const std::filesystem::path& devices) {
   const std::string wanted = normalised(target);
+  std::string lost;
   for (const std::string name : {"hip", "cuda", "host"}) {
     if (wanted != name && wanted != "auto") continue;
+    if (name == "host" && !lost.empty() && !may_do_without_gpu()) {
+      refuse("{}; to run on the CPU, give --target host or set ULPWISE_ALLOW_NO_GPU=1", lost);
+    }
     options.program = folder / ("ulpwise-worker-" + name);
     options.target_name = name;
     try {
@@ -161,6 +175,9 @@ WorkerOptions choose_worker(const std::filesystem::path& folder, std::string_vie
       return options;
     } catch (const NoDevice& error) {
       if (wanted == name || name == "host") refuse("target {} cannot run: {}", name, error.what());
+      if (exists(options.program) && exists(devices / (name == "hip" ? "kfd" : "nvidiactl")))
+        lost =
+            fmt::format("target {} cannot run, though its driver is here: {}", name, error.what());
     }
   }
   refuse_unknown("target", target, {"auto", "host", "cuda", "hip"});

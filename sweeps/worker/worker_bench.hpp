@@ -41,8 +41,10 @@ class WorkerBench : public Bench {
 };
 
 // The worker for `target` that stands in `folder`; for "auto", the first whose device opens, `host`
-// being last. `options` holds the rest. Throws BadInput.
+// being last, unless a GPU is gone whose driver has its file in `devices`. `options` holds the
+// rest. Throws BadInput.
 WorkerOptions choose_worker(const std::filesystem::path& folder, std::string_view target,
-                            WorkerOptions options = {});
+                            WorkerOptions options = {},
+                            const std::filesystem::path& devices = "/dev");
 
 }  // namespace ulpwise

@@ -1,5 +1,6 @@
 // Kernels that misbehave in one way each, and what the runner says of them.
 #include <gmock/gmock.h>
+#include <unistd.h>
 #include <ulpwise/suite.hpp>
 
 #include "sweeps/bench/local_bench.hpp"
@@ -242,6 +243,26 @@ TEST(GoogleTest, AGivenToleranceCountsAndAnIdleKeyIsNoPass) {
   EXPECT_THROW(assess(product, check(product), Gate::tolerance), BadInput);
   product.set("clamp_max", "0");
   EXPECT_FALSE(assess(product, check(product)).is_green);
+}
+
+TEST(Targets, AGpuThatIsGoneIsNotReplacedByTheCpu) {
+  const std::filesystem::path folder = testing::TempDir() + "lost-gpu-" + std::to_string(getpid());
+  create_directories(folder);
+  create_symlink(worker_for("host").program, folder / "ulpwise-worker-host");
+  std::filesystem::create_symlink("/bin/false", folder / "ulpwise-worker-cuda");
+  const auto target = [&](std::string_view name) {
+    return choose_worker(folder, name, {}, folder).target_name;
+  };
+  unsetenv("ULPWISE_ALLOW_NO_GPU");
+  unsetenv("CUDA_VISIBLE_DEVICES");
+  EXPECT_EQ(target("auto"), "host");
+  create_directory(folder / "nvidiactl");
+  EXPECT_THROW(target("auto"), BadInput);
+  EXPECT_EQ(target("host"), "host");
+  setenv("ULPWISE_ALLOW_NO_GPU", "1", 1);
+  EXPECT_EQ(target("auto"), "host");
+  unsetenv("ULPWISE_ALLOW_NO_GPU");
+  remove_all(folder);
 }
 
 TEST(Shards, SplitByCostAndCoverEachPieceOnce) {
