@@ -19,7 +19,7 @@ JUDGING_OPTIONS = ("precision", "sample", "atol", "rtol", "tolerance_reference",
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(_observers.Finding):
     """Its str() is the full account. It is true only for a pass."""
 
     outcome: Outcome
@@ -101,7 +101,8 @@ def check(op: str, /, **keywords: Any) -> Verdict:
     marks the rows to judge. Raises BadInput.
     """
     given = Arguments(op, keywords)
-    return verdict_of(*_core.check(given.memories(), given.keys, given.options))
+    verdict = verdict_of(*_core.check(given.memories(), given.keys, given.options))
+    return _observers.handed_over(verdict)
 
 
 def _assert(op: str, keywords: dict[str, Any]) -> Verdict:

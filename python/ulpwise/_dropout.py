@@ -12,6 +12,7 @@ from ._arrays import Array, memory_of, to_numpy
 from ._autograd import backward_of
 from ._checks import Arguments, Verdict, check
 from ._kernel import Declined, Kernel
+from ._observers import Finding, handed_over
 
 SIGMAS = 6
 # A kernel that compares random bytes keeps a whole number of 256ths.
@@ -90,7 +91,7 @@ def recover_keep(subject: Kernel, /, *, seed: int = 0, **keywords: Any) -> Array
 
 
 @dataclass(frozen=True)
-class DropoutReport:
+class DropoutReport(Finding):
     """It is true if both verdicts are passes and the masks have no fault."""
 
     keep: Array = field(repr=False)
@@ -101,7 +102,7 @@ class DropoutReport:
     notes: list[str]
 
     def __bool__(self) -> bool:
-        return not self.faults and all(self._verdicts())
+        return all(self._verdicts()) and not self.faults
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self._verdicts()), *self.faults, *self.notes])
@@ -169,4 +170,4 @@ def check_dropout(
         gradients = {f"d{name}": np.zeros_like(inputs[name]) for name in "qkv"}
         runs.launch(backward_of(subject), inputs, gradients, runs.dropout)
         backward = check("sdpa-backward", **problem, do=do, **gradients)
-    return DropoutReport(keep, share, forward, backward, faults, notes)
+    return handed_over(DropoutReport(keep, share, forward, backward, faults, notes))

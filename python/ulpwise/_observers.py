@@ -3,11 +3,44 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 _observers: list[tuple[Callable[[Any], None], Path | None]] = []
 
+_unread: list[list["Finding"]] = []  # One list for each test that is running.
+
 baseline: Path | None = None
+
+
+class Finding:
+    """A result that raises nothing by itself, so that a test can forget to assert it."""
+
+    if not TYPE_CHECKING:
+
+        def __getattribute__(self, name):
+            # A test that looks at one such result knows of failures, and may expect others.
+            if _unread and any(self is each for each in _unread[-1]):
+                _unread[-1].clear()
+            return super().__getattribute__(name)
+
+
+F = TypeVar("F", bound=Finding)
+
+
+def handed_over(finding: F) -> F:
+    if _unread and not finding:
+        _unread[-1].append(finding)
+    return finding
+
+
+@contextlib.contextmanager
+def unread_failures() -> Iterator[list[Finding]]:
+    """Those that were handed over in the block, are not green, and were never looked at."""
+    _unread.append([])
+    try:
+        yield _unread[-1]
+    finally:
+        _unread.pop()
 
 
 @contextlib.contextmanager

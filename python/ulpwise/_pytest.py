@@ -15,6 +15,8 @@ from ._suites import SuiteCase
 
 SHADOW = "ulpwise shadow"
 WRONG = ("fail", "crashed")
+PASSED_TESTS = "passed-tests.json"  # In a report's folder: those in which a verdict passed.
+SEEN = pytest.StashKey[list[Verdict]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -50,7 +52,15 @@ def pytest_configure(config: pytest.Config) -> None:
             raise pytest.UsageError("--ulpwise-report would replace the baseline")
         _observers.baseline = baseline
         config.add_cleanup(lambda: setattr(_observers, "baseline", None))
-    if folder is not None:
+        tests = (baseline if baseline.is_dir() else baseline.parent) / PASSED_TESTS
+        if tests.exists():
+            try:
+                config.pluginmanager.register(Pins(json.loads(tests.read_bytes())))
+            except (OSError, ValueError, TypeError) as error:
+                raise pytest.UsageError(f"--ulpwise-baseline: {tests}: {error}") from error
+    # An editor lists the tests with the project's flags, and must not replace its last report.
+    lists = ("collectonly", "setuponly", "setupplan", "showfixtures", "markers", "help")
+    if folder is not None and not any(config.getoption(flag, False) for flag in lists):
         try:
             config.pluginmanager.register(Gatherer(config, folder))
         except (OSError, _core.BadInput) as error:
@@ -60,13 +70,58 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Iterator[None]:
+    seen = item.stash[SEEN] = []
+    try:
+        with _observers.observing(seen.append):
+            return (yield)
+    finally:
+        seen.clear()  # A failure holds on to its tensors.
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
-    seen: list[str] = []
-    with _observers.observing(lambda verdict: seen.append(verdict.outcome)):
+    with _observers.unread_failures() as unread:
         yield
+    if unread:
+        pytest.fail(f"the test never asserts this result:\n{unread[0]}", pytrace=False)
     case = getattr(getattr(item, "callspec", None), "params", {}).get("case")
-    if isinstance(case, SuiteCase) and not seen:
-        pytest.fail("the test judged nothing: it must call case.run()", pytrace=False)
+    if isinstance(case, SuiteCase):
+        judged = {verdict.record.get("id") for verdict in item.stash.get(SEEN, [])}
+        if case.name.rpartition("_")[2] not in judged:
+            pytest.fail("the test did not judge its case: it must call case.run()", pytrace=False)
+
+
+class Pins:
+    """A skip, as for want of a GPU, must not hide a test that was judged in the baseline."""
+
+    def __init__(self, tests: list[str]) -> None:
+        self.tests = set(tests)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Any:
+        report = yield
+        # A suite's own skip, of a known failure, has been held to the baseline already.
+        is_unjudged = report.skipped and not (
+            item.stash.get(SEEN, []) or hasattr(report, "wasxfail")
+        )
+        if is_unjudged and item.nodeid in self.tests:
+            self.fail(report)
+        return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self) -> Any:
+        report = yield
+        within = f"{report.nodeid}::", f"{report.nodeid}/"
+        if report.skipped and any(test.startswith(within) for test in self.tests):
+            self.fail(report)
+        return report
+
+    @staticmethod
+    def fail(report: Any) -> None:
+        reason = report.longrepr[-1]
+        report.outcome = "failed"
+        report.longrepr = f"no-longer-judged: it passed in the baseline, and now: {reason}"
 
 
 class Gatherer:
@@ -77,6 +132,7 @@ class Gatherer:
         self.worker = getattr(config, "workerinput", {}).get("workerid")
         self.outcome = ""
         self.seen: list[bool] = []  # Whether each verdict of the running test was green.
+        self.passed_tests: list[str] = []
         name = f"pytest-{self.worker or 'main'}"
         options = {"out": str(folder), "part": name, "configuration": name}
         self.ledger = _core.Ledger(options, [], lambda _: "")
@@ -103,16 +159,25 @@ class Gatherer:
         ):
             return (yield)
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
         """A kernel that raised, or a run that is not green as a whole, leaves no such verdict."""
         report = yield
-        if report.failed and call.excinfo is not None and all(self.seen):
-            paths = [Path(entry.path) for entry in call.excinfo.traceback]
-            if self.seen or any(path.is_relative_to(Path(__file__).parent) for path in paths):
-                reason = call.excinfo.exconly().splitlines()[0]
-                self.keep(omission(item.nodeid, "", f"the test failed ({reason})"), item.nodeid)
+        if report.failed and all(self.seen):
+            reason = report.longreprtext if call.excinfo is None else call.excinfo.exconly()
+            reason = "the test failed ({})".format(reason.partition("\n")[0])
+            self.keep(omission(item.nodeid, "", reason), item.nodeid)
+        # It travels on the report, and so reaches the first process under xdist.
+        report.ulpwise_passed = report.passed and any(item.stash.get(SEEN, []))
         return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call" and getattr(report, "ulpwise_passed", False):
+            self.passed_tests.append(report.nodeid)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.keep(omission(report.nodeid, "", "its tests could not be collected"), "")
 
     def record_of(self, verdict: Verdict, test: str, count: int) -> dict[str, Any]:
         record = dict(verdict.record)
@@ -135,6 +200,7 @@ class Gatherer:
         if self.worker is not None:
             return
         lines = [line for path in self.results() for line in path.read_bytes().splitlines()]
+        (self.folder / PASSED_TESTS).write_text(json.dumps(sorted(self.passed_tests), indent=0))
         page = self.folder / "index.html"
         page.write_text(_core.html_report([line.decode() for line in lines]), encoding="utf-8")
         self.outcome = f"ulpwise: {len(lines)} verdicts in {page}"

@@ -16,7 +16,7 @@ LEDGER_OPTIONS = ("out", "resume", "shard", "baseline", "strict")
 
 
 @dataclass(frozen=True)
-class Results:
+class Results(_observers.Finding):
     """It is true where the command would exit with 0. Its str() starts with the summary."""
 
     verdicts: list[Verdict] = field(repr=False)

@@ -97,7 +97,7 @@ def _run(
         results = results_from(_core.run(adapter, options, keys, adapter.versions, *part))
     for verdict in results.verdicts:
         _observers.show(verdict)
-    return results
+    return _observers.handed_over(results)
 
 
 def _require_no_example(example: tuple[Any, ...]) -> None:

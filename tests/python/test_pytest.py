@@ -79,7 +79,47 @@ def test_a_case_is_skipped_only_if_another_is_judged_and_the_baseline_allows(run
     assert "softmax was judged on no case" in run(source=SUITE, widest=0, counts="2 failed")
     text = run("--ulpwise-baseline", "old", source=SUITE, widest=10, counts="1 failed, 1 passed")
     assert "no-longer-judged" in text
-    run(source=SUITE.replace("case.run()", "assert case"), counts="2 failed")
+
+
+def test_a_test_must_judge_its_own_case(run):
+    other = "assert ulpwise.run_suite(softmax, cols=3)"
+    assert "case.run()" in run(source=SUITE.replace("case.run()", other), counts="2 failed")
+    in_fixture = SUITE.replace("(case):\n    case.run()", "(case, verdict): pass")
+    in_fixture += "import pytest\n@pytest.fixture\ndef verdict(case): return case.run()"
+    run(source=in_fixture, counts="2 passed")
+
+
+def test_a_failure_that_is_never_looked_at_fails_its_test(run):
+    source = f"""{CHOOSY}
+import torch
+x = torch.randn(2, 4)
+def test_suite(): ulpwise.run_suite(softmax, cols=500)
+def test_check(): ulpwise.check_softmax(x=x, y=x)
+def test_kernel(): ulpwise.check_kernel(torch.sin, torch.cos, x)
+def test_traced_suite(): ulpwise.run_suite(torch.sin, torch.cos, x)
+def test_audit():
+    with ulpwise.audit(atol=0): x.softmax(-1)
+def test_green(): ulpwise.run_suite(softmax, cols=5)
+def test_negative(): assert not all([ulpwise.check_softmax(x=x, y=y) for y in (x, -x)])
+"""
+    assert "never asserts this result" in run(source=source, counts="5 failed, 2 passed")
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_the_baseline_allows_no_new_skip(run, tmp_path, workers):
+    run("--ulpwise-report", "old", "-n", str(workers), source=SUITE, counts="2 passed")
+    pinned = ("--ulpwise-baseline", "old", "--ulpwise-report", "new")
+    skipped = f"{SUITE}\nimport pytest\npytestmark = pytest.mark.skipif(True, reason='no GPU')"
+    assert "no-longer-judged" in run(*pinned, source=skipped, counts="2 errors")
+    assert "ulpwise: Passed" not in report_of(tmp_path / "new")
+    run(*pinned, source="import pytest\npytest.importorskip('absent')", counts="1 error")
+    run(*pinned, "-k", "70", source=SUITE, counts="1 passed, 1 deselected")
+
+
+def test_listing_the_tests_keeps_the_report(run, tmp_path):
+    run("--ulpwise-report", "out", source=SUITE, counts="2 passed")
+    run("--ulpwise-report", "out", "--collect-only", source=SUITE, counts="2 tests collected")
+    assert "2 passed" in report_of(tmp_path / "out")
 
 
 @pytest.mark.parametrize(
@@ -88,6 +128,7 @@ def test_a_case_is_skipped_only_if_another_is_judged_and_the_baseline_allows(run
         ("assert ulpwise.run_suite(softmax, cols=5)", "2 passed", "Passed"),
         ("assert ulpwise.run_suite(softmax, cols=500, expect='anything')", "", "Not all"),
         ("assert ulpwise.run_suite(softmax, colls=5)", "", "Not all"),
+        ("pass\ndef test_c(absent_fixture): pass", "2 passed, 1 error", "Not all"),
         ("raise KeyboardInterrupt", "1 passed", "Not all"),
     ],
 )

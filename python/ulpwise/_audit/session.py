@@ -8,6 +8,7 @@ from typing import Any
 
 from .._checks import JUDGING_OPTIONS, Verdict
 from .._core import BadInput
+from .._observers import Finding, handed_over
 from .._results import Results
 
 _LEDGER_OPTIONS = ("out", "baseline")
@@ -19,7 +20,7 @@ def _badness(verdict: Verdict) -> tuple[int, float]:
     return _WORST_FIRST.index(verdict.outcome), -(math.inf if math.isnan(used) else used)
 
 
-class Audit:
+class Audit(Finding):
     """See audit(). It is true once it has ended, if it is green."""
 
     def __init__(
@@ -57,6 +58,8 @@ class Audit:
 
     def __exit__(self, *error: Any) -> None:
         self._running.__exit__(*error)
+        if error[0] is None:
+            handed_over(self)
 
     @property
     def results(self) -> Results:

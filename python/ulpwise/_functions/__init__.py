@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._checks import Verdict, _asserted
+from .._observers import handed_over
 from .._results import Results
 
 Function = Callable[..., Any]
@@ -34,7 +35,8 @@ def check_function(
     from .trees import Call
 
     call = Call.of(reference, inputs if isinstance(inputs, tuple | list) else [inputs], kwargs)
-    return judge_observed(reference, call, Observed(outputs, dict(written or {})), keywords)
+    seen = Observed(outputs, dict(written or {}))
+    return handed_over(judge_observed(reference, call, seen, keywords))
 
 
 def check_kernel(
@@ -51,7 +53,8 @@ def check_kernel(
     from .trees import Call
 
     asked, how = sorted_keywords(keywords)
-    return judge_kernel(kernel, expect(reference, Call.of(reference, inputs, kwargs), asked), how)
+    expected = expect(reference, Call.of(reference, inputs, kwargs), asked)
+    return handed_over(judge_kernel(kernel, expected, how))
 
 
 def assert_function(reference: Function, inputs: Any, outputs: Any, /, **keywords: Any) -> Verdict:
@@ -73,4 +76,4 @@ def run_against(
 ) -> Results:
     from .suites import Suite
 
-    return Suite(kernel, reference, inputs, dict(keywords)).run()
+    return handed_over(Suite(kernel, reference, inputs, dict(keywords)).run())
