@@ -90,11 +90,19 @@ std::string label_of(const std::string& file, const Arguments& arguments, const 
   return arguments.text(named.begin()->first);
 }
 
+std::string expect_in(const Arguments& arguments) {
+  std::string expect = normalised(arguments.text("expect"));
+  if (arguments.has("expect") && expect != "inconclusive" && expect != "anything")
+    refuse_unknown("expect", arguments.text("expect"), {"inconclusive", "anything"});
+  return expect;
+}
+
 int check_files(const Arguments& arguments) {
   CheckOptions options = check_options_in(arguments.options);
   options.seed = parse_integer(arguments.text("seed", "0"), "seed");
   const std::string gate = gate_in(arguments.options);
   const Contract declared = contract_in(arguments.options);
+  const std::string expect = expect_in(arguments);
   const Tensors named = tensors_named_in(arguments);
   Keys given = arguments.options;
   given.erase("json");
@@ -114,6 +122,12 @@ int check_files(const Arguments& arguments) {
     } catch (const BadInput& error) {
       print(stderr, fmt::format("ulpwise: {}\n", error.what()));
       any_bad = true;
+      // Results that are piped to a file must not look whole without it.
+      if (arguments.flag("json") && arguments.operands.size() > 1) {
+        record = {.kernel = label, .omissions = {error.what()}};
+        record.findings.conclusion.add(Outcome::inconclusive, "it was refused");
+        print(stdout, json_line(record) + "\n");
+      }
       continue;
     }
     std::vector<std::string> words{"ulpwise", "check"};
@@ -121,6 +135,9 @@ int check_files(const Arguments& arguments) {
     for (const std::string& word : flags_for(given)) words.push_back(word);
     record.replay = shell_command(words);
     record.strict = arguments.flag("strict");
+    record.expect = expect;
+    // Its file stands for the kernel, which would else have to be judged on this one case.
+    if (!expect.empty() && record.name.empty()) record.named = "nothing";
     records.push_back(record);
     print(stdout, arguments.flag("json") ? json_line(record) + "\n" : describe(record));
   }
@@ -150,16 +167,18 @@ int write_reference(const Arguments& arguments) {
 }  // namespace
 
 Command check_command() {
-  return {"check",
-          "Judge captures of a kernel's inputs and outputs",
-          "FILE",
-          "Captures, in safetensors",
-          joined({result_options(),
-                  judging_options(),
-                  {{"seed", "Chooses the rows of --sample", "NUMBER", "Judging"}},
-                  capture_options()}),
-          array_help,
-          check_files};
+  return {
+      "check",
+      "Judge captures of a kernel's inputs and outputs",
+      "FILE",
+      "Captures, in safetensors",
+      joined({result_options(),
+              judging_options(),
+              {{"seed", "Chooses the rows of --sample", "NUMBER", "Judging"},
+               {"expect", "With 'inconclusive', some of the captures may be", "NAME", "Judging"}},
+              capture_options()}),
+      array_help,
+      check_files};
 }
 
 Command reference_command() {

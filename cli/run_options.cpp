@@ -44,11 +44,17 @@ void add_subject(Subject subject, std::vector<Subject>& subjects) {
 }
 
 Suite suite_in(const std::vector<std::string>& operands, std::string_view arch) {
-  const std::string joined_words = fmt::format("{}", fmt::join(operands, " "));
+  const auto is_line = [](const std::string& text) { return text.find(' ') != std::string::npos; };
+  const std::string joined_words =
+      fmt::format("{}", fmt::join(operands, std::ranges::all_of(operands, is_line) ? "\n" : " "));
   std::error_code absent;
   if (!std::filesystem::exists(operands[0], absent) || operands.size() > 1) {
     if (std::optional<Suite> imported = import_suite(joined_words, "the command line", arch))
       return *imported;
+  }
+  for (const std::string& operand : operands) {
+    if (operand.ends_with(".so"))
+      refuse("{} is no suite; give each plug-in a --plugin of its own", printable(operand));
   }
   if (operands.size() > 1) refuse("give one suite; a suite can include others");
   return load_suite(operands[0], arch);

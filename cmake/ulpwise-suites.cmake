@@ -7,10 +7,17 @@
 # exempts one suite from those two.
 function(ulpwise_add_suite name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "ALLOW_NO_GPU;REQUIRE_GPU" "SUITE;BASELINE" "PLUGIN;KERNEL;LABELS;ARGS")
+  # An unset variable, in quotes or not, must not drop a kernel or the baseline.
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_SUITE OR NOT (arg_PLUGIN OR arg_KERNEL)
-     OR "BASELINE" IN_LIST arg_KEYWORDS_MISSING_VALUES)
+     OR arg_KEYWORDS_MISSING_VALUES MATCHES "BASELINE|PLUGIN|KERNEL"
+     OR "${ARGV};" MATCHES ";(BASELINE|PLUGIN|KERNEL);;")
     message(FATAL_ERROR "ulpwise_add_suite(${name}) needs SUITE, PLUGIN or KERNEL, and a value for each keyword")
   endif()
+  foreach(keyword SUITE BASELINE)
+    if("${ARGV};" MATCHES ";${keyword};(.*;)?${keyword};")
+      message(FATAL_ERROR "ulpwise_add_suite(${name}) takes one ${keyword}")
+    endif()
+  endforeach()
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${arg_SUITE} AND NOT IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${arg_SUITE})
     set(arg_SUITE ${CMAKE_CURRENT_SOURCE_DIR}/${arg_SUITE})
   endif()

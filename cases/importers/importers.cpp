@@ -46,11 +46,22 @@ std::string as_typed(std::string_view text) {
 bool is_redirection(std::string_view word) { return word == ">" || word == "<"; }
 bool ends_command(std::string_view word) { return word == ";" || word == "|" || word == "&"; }
 
+// A # that follows prose or a prompt starts no comment: "Repro #2: hipblaslt-bench ...".
+bool may_precede_comment(std::string_view text) {
+  const std::vector<std::string> words = split(text, " \t");
+  return words.empty() || std::ranges::any_of(words, is_option) ||
+         program_named(words.back()) != nullptr;
+}
+
 // Each of ; | & < > is a word of its own, and the 2 of 2> is none.
-std::vector<std::string> words_in(std::string_view line) {
+std::vector<std::string> words_in(std::string_view line, bool continues) {
   std::string spaced = " ";
+  std::size_t unread = 0;
   for (const char letter : line) {
-    if (letter == '#' && (spaced.back() == ' ' || spaced.back() == '\t')) break;
+    if (letter == '#' && (spaced.back() == ' ' || spaced.back() == '\t')) {
+      if (continues || may_precede_comment(std::string_view(spaced).substr(unread))) break;
+      unread = spaced.size();
+    }
     if (letter == '>' && (spaced.ends_with(" 1") || spaced.ends_with(" 2"))) spaced.pop_back();
     const std::string_view text(&letter, 1);
     spaced += is_redirection(text) || ends_command(text) ? fmt::format(" {} ", text) : text;
@@ -75,7 +86,7 @@ std::vector<PastedLine> lines_in(std::string_view text) {
     line = line.substr(0, line.find_last_not_of(" \t") + 1);
     const bool goes_on = line.ends_with('\\') || line.ends_with('^');
     const std::vector<std::string> words =
-        words_in(line.substr(0, line.size() - (goes_on ? 1 : 0)));
+        words_in(line.substr(0, line.size() - (goes_on ? 1 : 0)), continues);
     if (words.empty()) continue;
     if (lines.empty() || !(continues || is_option(words[0]))) lines.push_back({number});
     lines.back().words.insert(lines.back().words.end(), words.begin(), words.end());
@@ -93,6 +104,19 @@ std::vector<std::string> arguments_in(std::span<const std::string>& rest) {
     is_file = is_redirection(rest[0]) || rest[0] == "&";
   }
   return arguments;
+}
+
+// Past a prompt and the variables that it sets.
+std::span<const std::string> command_in(std::span<const std::string> words) {
+  const auto is_prompt = [](const std::string& word) {
+    return word.ends_with('$') || word.ends_with('#') || word == "%";
+  };
+  if (const auto prompt = std::ranges::find_if(words, is_prompt); prompt != words.end())
+    words = {prompt + 1, words.end()};
+  while (!words.empty() &&
+         (words[0].find('=') != std::string::npos || words[0] == "sudo" || words[0] == "time"))
+    words = words.subspan(1);
+  return words;
 }
 
 // A report holds prose, logs and commands that build too. Those name no benchmark and no sizes.
@@ -114,13 +138,18 @@ std::optional<std::string> unknown_program_in(std::span<const std::string> words
     if (!is_option(words[i])) continue;
     if (first.empty() && is_benchmark(words[i - 1])) return words[i - 1];
     if (first.empty()) first = words[i - 1];
+    if (words[i].starts_with("--gtest_filter")) return first;
     const std::size_t equals = words[i].find('=');
     const std::size_t next = std::min(i + 1, words.size() - 1);
     if (is_number(equals != std::string::npos ? words[i].substr(equals + 1) : words[next])) ++sizes;
   }
   if (sizes >= 2) return first;
-  // Such as ckProfiler, which takes its sizes by their place.
-  if (is_benchmark(words[0]) && std::ranges::count_if(words, is_number) >= 3) return words[0];
+  const std::span<const std::string> command = command_in(words);
+  if (command.empty() || !is_benchmark(command[0])) return std::nullopt;
+  // ckProfiler takes its sizes by their place, and an example has sizes of its own.
+  const bool is_run = command[0].starts_with("./") || command[0].ends_with("-bench");
+  if (std::ranges::count_if(command, is_number) >= 3 || (is_run && command.size() == 1))
+    return command[0];
   return std::nullopt;
 }
 

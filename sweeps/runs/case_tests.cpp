@@ -43,26 +43,38 @@ void CaseTests::run(const Job& job, Runner& runner, Ledger& ledger) {
 void CaseTests::require_witnesses(const Subject& subject, Runner& runner, Record& record) {
   const Standing alone = standing_of({&record, 1}, Extent::test);
   if (alone.any_passed || !alone.is_green()) return;
-  std::vector<std::string> requests{""};
-  if (!is_judged(gated_outcome(record)))
+  if (!is_judged(gated_outcome(record))) {
+    std::vector<std::string> requests{""};
     requests.insert(requests.end(), record.requests.begin(), record.requests.end());
-  for (const std::string& request : requests) {
-    const std::pair name(subject.name, request);
-    if (!witnessed_.contains(name)) witnessed_[name] = has_witness(subject, request, runner);
-    if (!witnessed_[name]) return record.omissions.push_back(never_judged(subject.name, request));
+    for (const std::string& request : requests) {
+      const std::pair name(subject.name, request);
+      if (!witnessed_.contains(name)) {
+        witnessed_[name] = has_witness(subject, request, runner, [](const Record& other) {
+          return is_judged(gated_outcome(other)) || is_alarm(other);
+        });
+      }
+      if (!witnessed_[name]) return record.omissions.push_back(never_judged(subject.name, request));
+    }
   }
+  if (!any_passes_) {
+    // One that fails will do, since its own test then fails.
+    any_passes_ = std::ranges::any_of(plan_.subjects, [&](const Subject& each) {
+      return has_witness(each, "", runner, [](const Record& other) {
+        return gated_outcome(other) == Outcome::pass || is_alarm(other);
+      });
+    });
+  }
+  if (!*any_passes_) record.omissions.emplace_back("nothing passed");
 }
 
-// One that fails will do, since its own test then fails.
-bool CaseTests::has_witness(const Subject& subject, const std::string& request,
-                            Runner& runner) const {
+bool CaseTests::has_witness(const Subject& subject, const std::string& request, Runner& runner,
+                            bool (*will_do)(const Record&)) const {
   return std::ranges::any_of(plan_.jobs, [&](const Job& job) {
     if (!subject.takes(job) || (!request.empty() && std::ranges::count(job.requests, request) == 0))
       return false;
     Record record = runner.record_of(subject, job, runner.glance(subject, job));
     plan_.mark_if_known({&subject, &job}, record);
-    const Outcome outcome = gated_outcome(record);
-    return request.empty() ? outcome == Outcome::pass || is_alarm(record) : is_judged(outcome);
+    return will_do(record);
   });
 }
 

@@ -23,9 +23,10 @@ class CaseTests {
   void run(const Job& job, Runner& runner, Ledger& ledger);
 
  private:
-  // A test may be skipped only if its kernel is judged on other cases.
+  // A test may be skipped only if its kernel is judged on other cases, and the run has a pass.
   void require_witnesses(const Subject& subject, Runner& runner, Record& record);
-  bool has_witness(const Subject& subject, const std::string& request, Runner& runner) const;
+  bool has_witness(const Subject& subject, const std::string& request, Runner& runner,
+                   bool (*will_do)(const Record&)) const;
 
   RunPlan plan_;
   std::vector<const Job*> jobs_;
@@ -33,6 +34,7 @@ class CaseTests {
   // Each takes a pass over the whole suite, so it is worked out once.
   std::optional<RunFacts> facts_;
   std::map<std::pair<std::string, std::string>, bool> witnessed_;  // By kernel and request.
+  std::optional<bool> any_passes_;
 };
 
 }  // namespace ulpwise

@@ -37,6 +37,14 @@ bool has_op_of(const Group& group, std::span<const Subject> subjects) {
          });
 }
 
+// It lists a kernel that another run may bring.
+bool is_for_others(const Terms& terms, std::span<const Subject> subjects) {
+  return std::ranges::any_of(terms.kernels, [&](const std::string& listed) {
+    return std::ranges::none_of(subjects,
+                                [&](const Subject& each) { return each.is_listed_as(listed); });
+  });
+}
+
 // Those that the user wrote or chose, and that no kernel of the run takes.
 std::set<std::string> dropped_groups(const RunPlan& plan) {
   std::set<std::string> taken, warnings;
@@ -46,7 +54,8 @@ std::set<std::string> dropped_groups(const RunPlan& plan) {
     };
     if (std::ranges::any_of(plan.subjects, takes)) {
       taken.insert(group.terms.name);
-    } else if (const Terms& terms = group.terms; terms.is_named && terms.kernels.empty() &&
+    } else if (const Terms& terms = group.terms; terms.is_named &&
+                                                 !is_for_others(terms, plan.subjects) &&
                                                  terms.expect != "anything" && !plan.names_its_op) {
       warnings.insert(
           fmt::format("{}: no kernel of this run does {}; add one, or choose with --op or --only",

@@ -128,7 +128,8 @@ def test_bad_files_get_one_line_with_the_file_and_the_cause(ulpwise, capture, tm
     assert "has shape [3, 50]" in ulpwise.refusal("check", capture(tensors={"x": X, "y": Y[:3]}))
     assert "format 1" in ulpwise.refusal("check", capture(ulpwise_format="2"))
     assert "No such file" in ulpwise.refusal("check", "absent")
-    assert len(ulpwise.records("check", "absent", capture(), status=2)) == 1
+    records = ulpwise.records("check", "absent", capture(), status=2)
+    assert [record["outcome"] for record in records] == ["inconclusive", "pass"]
 
 
 def test_numpy_files_and_raw_dumps(ulpwise, tmp_path):

@@ -1,9 +1,12 @@
 """A run is green if nothing failed, all that was named was judged, and each kernel was judged."""
 
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 HOST = ("--target", "host")
 SOURCE = Path(__file__).with_name("stateful_plugin.c")
@@ -81,6 +84,8 @@ def test_each_kernel_must_be_judged(judge):
         (LONG + ", kernels: sofmax", "", 3),
         (LONG + ", kernels: mine", "kernels: [mine]", 0),
         ("op: gemm", "", 3),
+        ("op: gemm, kernels: softmax-tile", "", 3),
+        ("op: gemm, kernels: [softmax-tile, gemm]", "", 0),
         ("op: softmax, shape: [2, 3]", "", 3),
         ("op: softmax, cols: 7", "tolerances: {e4m3: {atol: 1}}", 3),
         ("op: softmax, cols: 7, atol: 0", "", 1),
@@ -120,6 +125,7 @@ def test_every_plugin_runs_and_no_other_flag_is_dropped(ulpwise, build_plugin):
         ("mine+./mine.so", "pass"),
     ]
     assert "--atol is given more than once" in ulpwise.refusal(*words, "--atol", 0, "--atol", 1)
+    assert "a --plugin of its own" in ulpwise.refusal("run", "--plugin", wrong, sound)
 
 
 @pytest.mark.parametrize(
@@ -131,12 +137,26 @@ def test_every_plugin_runs_and_no_other_flag_is_dropped(ulpwise, build_plugin):
         ("- {function: matmul, M: 8, N: 8, K: 8}", 3),
         ("hipblaslt-bench -m 8 --frobnicate 3", 3),
         ("hipblaslt-bench -m 8 --sizem 9", 3),
+        ("$ ckProfiler gemm 1 0 1 8 8 8", 3),
+        ("me@box:~$ HIP_VISIBLE_DEVICES=0 ckProfiler gemm 1 0 1 8 8 8", 3),
+        ("./bin/tile_example_gemm_basic", 3),
+        ("./hipblaslt-test --gtest_filter=*matmul*", 3),
+        ("Repro #2: hipblaslt-bench -m 8 --frobnicate 3", 3),
+        ("bash-5.1 # rocblas-bench -f gemm", 3),
+        ("# hipblaslt-bench -m 8 --frobnicate 3", 0),
+        ("hipblaslt-bench -m 4 -n 4 -k 4 # --frobnicate 3", 0),
+        ("For example, the benchmark fails at 3 of 4 sizes over 128", 0),
         ("To see it, run make -j 8 and then:", 0),
         ("mpirun -n 1 -c 2 hipblaslt-bench -m 4 -n 4 -k 4 2>&1 | tee -a log", 0),
     ],
 )
 def test_pasted_lines(judge, line, status):
     judge(suite=f"hipblaslt-bench -m 8 -n 8 -k 8\nAnd:\n{line}\n", status=status)
+
+
+def test_each_quoted_line_is_a_case(judge):
+    lines = [f"hipblaslt-bench -m {m} -n 4 -k 4" for m in (3, 4)]
+    assert "2 passed" in judge(*lines, status=0)
 
 
 def test_a_baseline_pins_the_range(judge, ulpwise, tmp_path):
@@ -168,3 +188,51 @@ def test_a_run_that_left_no_result_is_not_lost_among_others(ulpwise, tmp_path):
     ulpwise("run", *TILE, "--rows", 1, "--cols", 5, *HOST, "--out", "out")
     (tmp_path / "died.jsonl").touch()
     assert "holds no result" in ulpwise("report", "out", "died.jsonl", status=3).stderr
+
+
+@pytest.mark.parametrize(("excused", "status"), [("kernel: mine", 0), ("name: easy", 3)])
+def test_known_failures_count_alike_in_a_run_and_in_its_tests(
+    judge, ulpwise, build_plugin, excused, status
+):
+    words = ("--plugin", build_plugin(SOURCE, "-DFACTOR=2"), "--dtype", "fp32")
+    words += TILE if status == 0 else ()
+    suite = f"cases: [{EASY}]\nknown_failures: [{{{excused}, reason: r}}]"
+    judge(*words, suite=suite, status=status)
+    case = ulpwise("run", "s.yaml", *words, "--test", "list").stdout.split()[0]
+    ulpwise("run", "s.yaml", *words, *HOST, "--test", case, status=status)
+
+
+def test_every_capture_counts(ulpwise, tmp_path):
+    for name, x in [("sound", 0), ("nan", np.nan)]:
+        row = np.full((1, 2), x, np.float32)
+        save_file({"x": row, "y": row + 0.5}, tmp_path / name, {"op": "softmax"})
+    ulpwise("check", "sound", "nan", status=3)
+    ulpwise("check", "sound", "nan", "--expect", "inconclusive")
+    ulpwise("check", "nan", "--expect", "inconclusive", status=3)
+    (tmp_path / "r").write_text(ulpwise("check", "sound", "absent", "--json", status=2).stdout)
+    assert "absent: cannot read" in ulpwise("report", "r", status=3).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_refused"),
+    [
+        ("SUITE a KERNEL b BASELINE c LABELS ${unset} ARGS ${unset}", False),
+        ("SUITE a SUITE b KERNEL c", True),
+        ("SUITE a KERNEL b BASELINE c BASELINE d", True),
+        ('SUITE a KERNEL b BASELINE "${unset}"', True),
+        ('SUITE a PLUGIN "${unset}" KERNEL b', True),
+        ("SUITE a KERNEL b PLUGIN ${unset}", True),
+    ],
+)
+def test_cmake_drops_no_argument(tmp_path, arguments, is_refused):
+    (tmp_path / "CMakeLists.txt").write_text(
+        f"""cmake_minimum_required(VERSION 3.22)
+        project(mine NONE)
+        add_executable(ulpwise::ulpwise IMPORTED)
+        set_target_properties(ulpwise::ulpwise PROPERTIES IMPORTED_LOCATION /bin/true)
+        include({Path(__file__).parents[2]}/cmake/ulpwise-suites.cmake)
+        ulpwise_add_suite(mine {arguments})"""
+    )
+    words = ["cmake", "-G", "Ninja", "."]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "ulpwise_add_suite(mine)" in done.stderr) == (is_refused, is_refused)
