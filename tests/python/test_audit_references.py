@@ -243,3 +243,9 @@ def test_one_of_pytorchs_operators_may_have_a_reference():
     with ulpwise.audit({torch.ops.aten.gelu: lambda x, **_: F.silu(x)}) as audit:
         F.gelu(torch.randn(4, 16))
     assert outcomes(audit, "gelu") == ["fail"]
+
+
+@pytest.mark.parametrize("factors", [[0], [0, 1]])
+def test_a_reference_must_meet_something_but_zeros(factors):
+    audit = audited(scaled, scaled, lambda layer, x: sum(layer(x * each) for each in factors))
+    assert bool(audit) == (1 in factors), str(audit)

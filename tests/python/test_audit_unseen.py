@@ -115,6 +115,19 @@ def test_nan_is_not_green():
         assert [v.outcome for v in audit.verdicts] == ["pass"]
 
 
+@pytest.mark.parametrize("value", [torch.inf, -torch.inf])
+def test_infinities_are_not_green(value):
+    audit, _ = audited(nn.Threshold(100, value))
+    assert not audit and "NaN or infinite" in str(audit)
+
+
+def test_a_masked_block_inside_a_model_is_no_alarm():
+    x = torch.randn(1, 4, 4)
+    with ulpwise.audit() as audit:
+        torch.baddbmm(torch.full_like(x, -torch.inf), x, x), x @ x
+    assert audit, str(audit)
+
+
 def test_an_exception_while_judging_is_not_green(monkeypatch):
     x = torch.randn(8, 8)
     with ulpwise.audit() as audit:

@@ -534,3 +534,54 @@ def test_no_tolerance_passes_a_reference_that_changes_nothing():
     keywords = {"atol": 1, "gate": "tolerance"}
     verdict = ulpwise.check_kernel(lambda x: None, lambda x: x.mul_(1), randn(4, 8), **keywords)
     assert verdict.outcome == "inconclusive"
+
+
+def test_zeros_that_come_of_zeros_are_no_pass():
+    x, zeros = randn(4, 8), torch.zeros(4, 8, device=DEVICE)
+    for verdict in (
+        ulpwise.check_kernel(torch.neg, torch.relu, zeros),
+        ulpwise.check_kernel(torch.mul, gated, x, zeros),
+        ulpwise.check_function(torch.relu, zeros, zeros),
+        ulpwise.check_kernel(torch.square, torch.square, x, grad_outputs=zeros),
+        ulpwise.check_kernel(lambda y, x: y.zero_(), lambda y, x: y.mul_(x), x, zeros),
+    ):
+        assert verdict.outcome == "inconclusive" and "all zeros" in str(verdict)
+    assert not ulpwise.run_suite(torch.relu, torch.relu, zeros)
+    assert ulpwise.check_kernel(torch.cos, torch.sin, zeros).outcome == "fail"
+
+
+def test_other_zeros_are_judged():
+    x, zeros = randn(4, 8), torch.zeros(4, 8, device=DEVICE)
+    for function, inputs, keywords in (
+        (torch.zeros_like, [zeros], {}),
+        (torch.relu, [-x.abs()], {}),
+        (torch.add, [x, zeros], {}),
+        (torch.mul, [x, zeros.bool()], {}),
+        (torch.relu, [-x.abs()], {"backward": True}),
+        (lambda x: (x.sin(), x.cos()), [x], {"grad_outputs": [x, zeros]}),
+        (lambda x: x.float() * 2, [x.to(torch.float8_e4m3fn)], {}),
+    ):
+        ulpwise.assert_kernel(function, function, *inputs, **keywords)
+
+
+class Stepping(nn.Module):
+    steps = 0
+
+    def __init__(self):
+        super().__init__()
+        self.n, self.is_first, self.counts = 0, True, {"calls": 0}
+
+    def forward(self, x):
+        self.n += 1
+        self.steps += 1
+        self.counts["calls"] += 1
+        factor, self.is_first = self.n + self.steps + self.counts["calls"] + self.is_first, False
+        return x * factor
+
+
+def test_plain_counts_are_put_back_if_the_reference_keeps_one():
+    reference = Stepping()
+    for kernel in (reference, Stepping()):
+        ulpwise.assert_kernel(kernel, reference, randn(4, 8))
+        assert (kernel.n, kernel.steps, kernel.is_first, kernel.counts["calls"]) == (0, 0, True, 0)
+    assert "not-repeatable" in causes(Stepping(), lambda x: x * 4, randn(4, 8))

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from .. import _core
 from .._checks import Arguments, Verdict, amended, verdict_of
 from .._core import BadInput
+from .._functions.judging import ZERO_GRADIENT, ZERO_INPUT
 from .._functions.trees import Function, named_outputs, tensors_in
 from .._results import Ledger, Results, saved_if_failed, short_digest, unjudged
 from .allowance import Allowance
@@ -19,10 +20,13 @@ Named = Literal["case", "nothing"]
 Fields = dict[str, str]
 
 
-def _is_all_nan(result: Any) -> bool:
+def _has_no_number(result: Any, may_be_masked: bool) -> bool:
     real = (y for y in named_outputs(result).values() if is_plain(y) and y.is_floating_point())
     first = next((y for y in real if y.numel() > 0), None)
-    return first is not None and bool(first.detach().isnan().all())
+    if first is None:
+        return False
+    y = first.detach().float() if first.element_size() == 1 else first.detach()
+    return not (y.isfinite().any() or (may_be_masked and y.isneginf().all()))
 
 
 def _own_key(key: Any) -> Any:
@@ -126,11 +130,12 @@ class Books:
         except Exception as error:
             self.leave_out(path, call, f"judging it raised {error!r}"[:400], "case")
 
-    def require_numbers(self, path: str, call: str, result: Any) -> bool:
-        """Any kernel passes on NaN."""
-        if is_nan := not is_capturing() and _is_all_nan(result):
-            self.leave_out(path, call, "its result is all NaN, which shows nothing", "case")
-        return not is_nan
+    def require_numbers(self, path: str, call: str, result: Any, is_model: bool = False) -> bool:
+        """Any kernel passes on NaN and infinities. Inside a model, all -inf is a masked block."""
+        if is_void := not is_capturing() and _has_no_number(result, may_be_masked=not is_model):
+            reason = "its result is all NaN or infinite, which shows nothing"
+            self.leave_out(path, call, reason, "case")
+        return not is_void
 
     def judge(
         self,
@@ -145,7 +150,10 @@ class Books:
         with self.trying(path, call, named):
             verdict = judge(self._fields(path, call))
             if verdict.outcome == "fail" or (can_pass and self.require_numbers(path, call, result)):
-                self.verdicts.append(self.ledger.add(verdict, named))
+                # A model meets zeros, as in its first state. Another call must then be judged.
+                is_zero = verdict.record.get("reason") in (ZERO_INPUT, ZERO_GRADIENT)
+                is_owed = is_zero and named == "case"
+                self.verdicts.append(self.ledger.add(verdict, "kernel" if is_owed else named))
                 return verdict.outcome != "inconclusive"
         return False
 

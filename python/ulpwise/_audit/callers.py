@@ -182,7 +182,7 @@ class Callers:
                 result = call(*args, **kwargs)
             listener.reads(result)
             if self._places.is_outermost:
-                self._books.require_numbers(path, type(module).__name__, result)
+                self._books.require_numbers(path, type(module).__name__, result, is_model=True)
         listener.judge_waiting()
         return result
 

@@ -1,8 +1,10 @@
 """One verdict from what a reference did and what a kernel did."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+import torch
 
 from .. import _core
 from .._arrays import memory_of, to_numpy
@@ -20,6 +22,8 @@ from .watch import Fault, bits_of, changed_input, same_bits
 
 _KEYS = ("contract", "arch")
 _ASKED = ("backward", "grad_outputs", "where", "overwrites")
+ZERO_INPUT = "an input is all zeros, and so is every output, which many wrong kernels give too"
+ZERO_GRADIENT = "the incoming gradients are all zeros, so a wrong backward pass would pass too"
 
 
 def sorted_keywords(keywords: Mapping[str, Any], *others: str) -> tuple[Asked, dict[str, Any]]:
@@ -59,6 +63,20 @@ def _idle_weights(expected: Expected) -> Iterator[str]:
             yield f"'{name}' is all {x.max():g}s, which hides how it is used; give it random values"
 
 
+def _are_zeros(tensors: Iterable[Any]) -> list[bool]:
+    """Of each that holds values. A mask holds none, nor do integers beside real numbers."""
+    numbers = [x for x in tensors if x.numel() and x.dtype != torch.bool]
+    return [not (x != 0).any() for x in [x for x in numbers if x.is_floating_point()] or numbers]
+
+
+def _unshown(verdict: Verdict, reason: str) -> Verdict:
+    """For a pass that says nothing of the kernel."""
+    fields: dict[str, Any] = {"outcome": "inconclusive", "reason": reason}
+    if tolerance := verdict.record.get("tolerance"):
+        fields["tolerance"] = tolerance | {"outcome": "inconclusive"}
+    return amended(verdict, **fields)
+
+
 def _on_values(
     expected: Expected, got: dict[str, Any], how: dict[str, Any], fields: dict[str, Any]
 ) -> Verdict:
@@ -75,6 +93,11 @@ def _on_values(
     keys |= {"op": "formula", "formula": traced.formula, "kernel": fields["kernel"]}
     verdict = verdict_of(*_core.check(memories, keys, options))
     verdict = amended(verdict, gaps=[*verdict.gaps, *_idle_weights(expected)], **fields)
+    operands = [x for name, x in traced.tensors.items() if name not in got]
+    if verdict and expected.incoming and all(_are_zeros(expected.incoming.values())):
+        verdict = _unshown(verdict, ZERO_GRADIENT)
+    elif verdict and set(_are_zeros(got.values())) == {True} and any(_are_zeros(operands)):
+        verdict = _unshown(verdict, ZERO_INPUT)
     return saved_if_failed(verdict, how.get("save_failures"), memories, keys, options)
 
 
@@ -141,10 +164,7 @@ def judged(
     faults += _missing_gradients(expected, calls[0], verdict)
     if verdict and forward and expected.changes_nothing:
         reason = "the reference changes nothing here, so a kernel that does nothing would pass too"
-        unshown: dict[str, Any] = {"outcome": "inconclusive", "reason": reason}
-        if tolerance := verdict.record.get("tolerance"):
-            unshown["tolerance"] = tolerance | {"outcome": "inconclusive"}
-        verdict = amended(verdict, **unshown)
+        verdict = _unshown(verdict, reason)
     return with_faults(verdict, faults)
 
 

@@ -70,6 +70,9 @@ class _Launch:
 
     def undo(self) -> None:
         synchronise()
+        # Where the reference keeps no count, a kernel's second call must be right with its own.
+        if counts := self.expected.state.counts:
+            self.scope.put_back_counts(flags=counts)
         self.scope.put_back(self.names, self.watch.restore())
 
     def observed(self) -> Observed:

@@ -14,6 +14,7 @@ from .trees import Path, parts_of
 
 _LIBRARIES = {*sys.stdlib_module_names, "torch", "triton", "numpy", "ulpwise", "_pytest"}
 _MODULE_MACHINERY = vars(torch.nn.Module()).keys()
+_PLAIN = (bool, int, float)
 _MOST_STEPS = 8  # From a function to a tensor, not counting those inside a module.
 
 
@@ -94,6 +95,12 @@ def _resetter(value: Any) -> Callable[[], None]:
     return reset
 
 
+def _plain_state(value: Any) -> dict[Any, Any]:
+    """An object's or a dict's numbers and flags."""
+    held = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    return {key: x for key, x in _members(value).items() if type(x) in _PLAIN and key in held}
+
+
 def is_dense(x: Any) -> bool:
     is_plain = type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
     return is_plain and not torch.nn.parameter.is_lazy(x) and x.layout == torch.strided
@@ -109,6 +116,7 @@ class Scope:
         self.slots: set[Path] = set()
         self._resets: dict[Path, list[Callable[[], None]]] = collections.defaultdict(list)
         self._training_state: list[Callable[[], None]] = []
+        self._plain: list[tuple[Any, dict[Any, Any]]] = []
         seen: dict[int, Any] = {}
         for root, value in roots.items():
             self._walk(value, (root,), root == "input", seen)
@@ -132,6 +140,8 @@ class Scope:
             is_module = isinstance(value, torch.nn.Module)
             resets = self._training_state if is_training else self._resets[path]
             resets.append(_resetter(value))
+            if not (is_training or is_slot):
+                self._plain.append((value, _plain_state(value)))
             if is_module:
                 reset_mode = functools.partial(setattr, value, "training", value.training)
                 self._training_state.append(reset_mode)
@@ -143,6 +153,24 @@ class Scope:
 
     def now(self) -> "Scope":
         return Scope(**self._roots)
+
+    def put_back_counts(self, flags: Collection[Any] | None = None) -> set[Any]:
+        """Numbers such as `self.steps`, and all flags or those named. Returns the changed keys."""
+        changed = set()
+        for value, before in self._plain:
+            for key, now in _plain_state(value).items():
+                is_other_flag = flags is not None and type(now) is bool and key not in flags
+                if before.get(key) is now or is_other_flag:
+                    continue
+                held = value if isinstance(value, dict) else vars(value)
+                if key in before:
+                    held[key] = before[key]
+                elif held is not value and hasattr(type(value), key):  # It hides the class's.
+                    del held[key]
+                else:
+                    continue
+                changed.add(key)
+        return changed
 
     def put_back(self, paths: Iterable[Path], written: Collection[int]) -> None:
         """The tensors that were at those paths, and each `grad`, mode and optimiser's entry.

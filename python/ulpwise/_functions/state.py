@@ -15,6 +15,7 @@ class State:
     def __init__(self, reference: Function, inputs: dict[str, Any], memory: Memory) -> None:
         self.names: dict[Path, str] = {}
         self.unreached: dict[Path, Any] = {}  # Only the trace has come upon these.
+        self.counts: set[Any] = set()  # The names of the plain numbers and flags that it changed.
         self._reference, self._memory = reference, memory
         self.scope = Scope(input=inputs, reference=reference)
         self._views = {path: x.detach() for path, x in self.scope.tensors.items()}
@@ -90,4 +91,5 @@ class State:
         written = {
             id(x) for x in self.scope.tensors.values() if storage_key(x) in self._memory.changed
         }
+        self.counts = self.scope.put_back_counts()
         self.scope.put_back(self.names, written)
