@@ -100,9 +100,13 @@ def check(op: str, /, **keywords: Any) -> Verdict:
     sample, atol, rtol, tolerance_reference and gate. PyTorch's spellings work too, and `where`
     marks the rows to judge. Raises BadInput.
     """
+    return _observers.handed_over(judged(op, **keywords))
+
+
+def judged(op: str, /, **keywords: Any) -> Verdict:
+    """For a verdict that is a part of another result, which the user is to assert."""
     given = Arguments(op, keywords)
-    verdict = verdict_of(*_core.check(given.memories(), given.keys, given.options))
-    return _observers.handed_over(verdict)
+    return verdict_of(*_core.check(given.memories(), given.keys, given.options))
 
 
 def _assert(op: str, keywords: dict[str, Any]) -> Verdict:

@@ -10,7 +10,7 @@ from . import _core
 from ._adapter import Adapter
 from ._arrays import Array, memory_of, to_numpy
 from ._autograd import backward_of
-from ._checks import Arguments, Verdict, check
+from ._checks import Arguments, Verdict, judged
 from ._kernel import Declined, Kernel
 from ._observers import Finding, handed_over
 
@@ -163,11 +163,11 @@ def check_dropout(
 
     contract = ",".join(filter(None, [subject.contract, keywords.get("contract")])) or None
     problem = keywords | {"keep": keep, "contract": contract}
-    forward = check("sdpa", **problem, o=runs.forward(runs.arrays, runs.dropout))
+    forward = judged("sdpa", **problem, o=runs.forward(runs.arrays, runs.dropout))
     backward = None
     if do is not None:
         inputs = runs.arrays | {"do": np.ascontiguousarray(to_numpy(do))}
         gradients = {f"d{name}": np.zeros_like(inputs[name]) for name in "qkv"}
         runs.launch(backward_of(subject), inputs, gradients, runs.dropout)
-        backward = check("sdpa-backward", **problem, do=do, **gradients)
+        backward = judged("sdpa-backward", **problem, do=do, **gradients)
     return handed_over(DropoutReport(keep, share, forward, backward, faults, notes))

@@ -1,6 +1,8 @@
 """Lets the pytest plug-in see each verdict of a test, and give every run its baseline."""
 
 import contextlib
+import gc
+import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -8,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 _observers: list[tuple[Callable[[Any], None], Path | None]] = []
 
 _unread: list[list["Finding"]] = []  # One list for each test that is running.
+kept: list[tuple[str, list["Finding"]]] = []  # Unread, with the test that they have outlived.
 
 baseline: Path | None = None
 
@@ -19,8 +22,9 @@ class Finding:
 
         def __getattribute__(self, name):
             # A test that looks at one such result knows of failures, and may expect others.
-            if _unread and any(self is each for each in _unread[-1]):
-                _unread[-1].clear()
+            for unread in (*_unread, *(findings for _, findings in kept)):
+                if any(self is each for each in unread):
+                    unread.clear()
             return super().__getattribute__(name)
 
 
@@ -41,6 +45,19 @@ def unread_failures() -> Iterator[list[Finding]]:
         yield _unread[-1]
     finally:
         _unread.pop()
+
+
+def forgotten(unread: list[Finding], test: str) -> str:
+    """The account of one that nobody can read any more. Those in a cache or a fixture are kept."""
+    accounts = [(weakref.ref(each), str(each)) for each in unread]
+    if not accounts:
+        return ""
+    unread.clear()
+    gc.collect()
+    if alive := [each for reference, _ in accounts if (each := reference()) is not None]:
+        kept.append((test, alive))
+        return ""
+    return accounts[0][1]
 
 
 @contextlib.contextmanager

@@ -83,13 +83,23 @@ def pytest_runtest_protocol(item: pytest.Item) -> Iterator[None]:
 def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
     with _observers.unread_failures() as unread:
         yield
-    if unread:
-        pytest.fail(f"the test never asserts this result:\n{unread[0]}", pytrace=False)
+    if account := _observers.forgotten(unread, item.nodeid):
+        pytest.fail(f"the test never asserts this result, or `not` it:\n{account}", pytrace=False)
     case = getattr(getattr(item, "callspec", None), "params", {}).get("case")
     if isinstance(case, SuiteCase):
         judged = {verdict.record.get("id") for verdict in item.stash.get(SEEN, [])}
         if case.name.rpartition("_")[2] not in judged:
             pytest.fail("the test did not judge its case: it must call case.run()", pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(nextitem: pytest.Item | None) -> Iterator[None]:
+    yield
+    if nextitem is None:
+        kept, _observers.kept = _observers.kept, []
+        accounts = [f"{test} keeps a result that nothing asserts:\n{x[0]}" for test, x in kept if x]
+        if accounts:
+            pytest.fail("\n".join(accounts), pytrace=False)
 
 
 class Pins:
