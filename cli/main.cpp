@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/record.hpp"
+#include "sweeps/runs/earlier_results.hpp"
 
 namespace ulpwise {
 namespace {
@@ -62,6 +63,12 @@ std::vector<std::string> with_switch_values_attached(const std::vector<std::stri
   return attached;
 }
 
+EarlierResults results_to_replace(const CLI::App& app, const Arguments& arguments) {
+  const bool runs = app.got_subcommand("run") || app.got_subcommand("sweep");
+  const bool lists = arguments.text("list", "false") != "false" || arguments.text("test") == "list";
+  return EarlierResults(runs && !lists ? arguments.options : Keys{});
+}
+
 int run(const std::vector<std::string>& words) {
   CLI::App app("Is this GPU kernel as accurate as its stated arithmetic allows?", "ulpwise");
   app.set_version_flag("--version", "ulpwise " + ulpwise_version());
@@ -77,9 +84,18 @@ int run(const std::vector<std::string>& words) {
     app.parse(std::vector(attached.rbegin(), attached.rend()));
   } catch (const CLI::Success& request) {
     return app.exit(request);
+  } catch (const std::exception& error) {
+    results_to_replace(app, arguments).disown(error.what());
+    throw;
   }
-  for (const Command& command : commands) {
-    if (app.got_subcommand(command.name)) return command.run(arguments);
+  const EarlierResults earlier = results_to_replace(app, arguments);
+  try {
+    for (const Command& command : commands) {
+      if (app.got_subcommand(command.name)) return command.run(arguments);
+    }
+  } catch (const std::exception& error) {
+    earlier.disown(error.what());
+    throw;
   }
   fmt::print(stderr, "{}", app.help());
   return exit_bad_input;

@@ -21,8 +21,8 @@ constexpr std::array<ReportForm, 4> forms{{{"html", ".html", html_report},
                                            {"csv", ".csv", csv_report},
                                            {"markdown", ".md", markdown_report}}};
 
-StoredResults results_in(const std::string& path) {
-  StoredResults stored = read_results(path);
+StoredResults results_in(const std::string& path, bool of_last_run = true) {
+  StoredResults stored = read_results(path, of_last_run);
   const auto tell = [&](std::int64_t count, std::string_view what) {
     if (count > 0)
       print(stderr, fmt::format("ulpwise: {}: {}: {}\n", printable(path), what, count));
@@ -70,7 +70,7 @@ int report(const Arguments& arguments) {
 
 int compare(const Arguments& arguments) {
   if (arguments.operands.size() != 2) refuse("compare takes two result files or folders: OLD NEW");
-  const StoredResults before = results_in(arguments.operands[0]);
+  const StoredResults before = results_in(arguments.operands[0], /*of_last_run=*/false);
   const StoredResults after = results_in(arguments.operands[1]);
   const RunComparison comparison = compare_runs(before.records, after.records);
   print(stdout, comparison.text);

@@ -4,6 +4,7 @@
 #include "python/exchange.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/judging_options.hpp"
+#include "sweeps/runs/earlier_results.hpp"
 
 namespace ulpwise::python {
 namespace {
@@ -65,6 +66,11 @@ Outcomes outcomes_of(const Ledger& ledger, const std::string& summary) {
 }
 
 void bind_ledger(nb::module_& module) {
+  nb::class_<EarlierResults>(module, "EarlierResults")
+      .def(nb::init<const Keys&>())
+      .def("disown", [](const EarlierResults& earlier, const std::string& reason) {
+        earlier.disown(reason);
+      });
   nb::class_<DrivenLedger>(module, "Ledger")
       .def(nb::init<const Keys&, const std::vector<CaseName>&,
                     const std::function<std::string(const std::string&)>&>())

@@ -98,19 +98,34 @@ struct ShardTally {
 
 }  // namespace
 
-StoredResults read_results(const std::filesystem::path& path) {
+bool is_results_file(const std::filesystem::path& path) {
+  return path.filename().string().starts_with("results") && path.extension() == ".jsonl";
+}
+
+std::filesystem::path refusal_beside(const std::filesystem::path& results) {
+  return results.string() + ".refused";
+}
+
+StoredResults read_results(const std::filesystem::path& path, bool of_last_run) {
   std::set<std::filesystem::path> files;
   if (!is_directory(path)) {
     files.insert(path);
   } else {
     for (const auto& entry : std::filesystem::directory_iterator(path)) {
-      const std::string name = entry.path().filename();
-      if (name.starts_with("results") && name.ends_with(".jsonl")) files.insert(entry.path());
+      if (is_results_file(entry.path())) files.insert(entry.path());
     }
     if (files.empty()) refuse("{}: the folder holds no results*.jsonl", printable(path.string()));
   }
   StoredResults stored{.files = {files.begin(), files.end()}};
-  for (const std::filesystem::path& file : files) read_file(file, stored);
+  for (const std::filesystem::path& file : files) {
+    std::ifstream refusal(refusal_beside(file));
+    if (std::string reason; of_last_run && std::getline(refusal, reason)) {
+      stored.records.push_back(
+          {.kernel = file.filename(), .omissions = {"the last run did not start: " + reason}});
+    } else {
+      read_file(file, stored);
+    }
+  }
   merge_doubles(stored);
   return stored;
 }

@@ -17,8 +17,13 @@ struct StoredResults {
   std::int64_t doubled = 0;  // Results that a run held twice. The worse of the two was kept.
 };
 
-// A folder stands for the results*.jsonl in it.
-StoredResults read_results(const std::filesystem::path& path);
+bool is_results_file(const std::filesystem::path& path);
+// While this file exists, it says why the last run that was to replace `results` did not start.
+std::filesystem::path refusal_beside(const std::filesystem::path& results);
+
+// A folder stands for the results*.jsonl in it. With `of_last_run`, a refusal stands for the file
+// that it is beside.
+StoredResults read_results(const std::filesystem::path& path, bool of_last_run = false);
 
 // Each record reaches the system before append() returns, so a kill loses none.
 class ResultsWriter {

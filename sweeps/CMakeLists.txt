@@ -20,6 +20,7 @@ ulpwise_layer(sweeps
   runner/shrink.cpp
   runner/trial.cpp
   runs/case_tests.cpp
+  runs/earlier_results.cpp
   runs/folder_lock.cpp
   runs/ledger.cpp
   runs/plan.cpp

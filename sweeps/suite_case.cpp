@@ -4,10 +4,12 @@
 #include <algorithm>
 
 #include "cases/suites/suite_file.hpp"
+#include "cases/suites/warnings.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/bench/local_bench.hpp"
 #include "sweeps/runs/case_tests.hpp"
+#include "sweeps/runs/earlier_results.hpp"
 
 namespace ulpwise {
 
@@ -38,6 +40,8 @@ std::string SuiteCase::name() const {
 
 CaseResult SuiteCase::run(const KernelFactory& make_kernel, const SuiteOptions& options) const {
   using Status = CaseResult::Status;
+  const std::string id = stable_id(details_->job->identity());
+  const EarlierResults earlier({{"out", options.out}, {"test", id}});
   try {
     LocalBench bench(open_target({}),
                      {.make_kernel = [&](const std::string&) { return make_kernel(); }});
@@ -53,7 +57,7 @@ CaseResult SuiteCase::run(const KernelFactory& make_kernel, const SuiteOptions& 
     details_->tests->run(*details_->job, runner, ledger);
 
     Record record = ledger.records().at(0);
-    record.replay = "--gtest_filter='*" + stable_id(details_->job->identity()) + "'";
+    record.replay = "--gtest_filter='*" + id + "'";
     std::string account = describe(record);
     for (const std::string& warning : record.warnings)
       account += fmt::format("warning: {}\n", printable(warning));
@@ -63,7 +67,11 @@ CaseResult SuiteCase::run(const KernelFactory& make_kernel, const SuiteOptions& 
                                   : Status::skipped,
             account + standing.text()};
   } catch (const NoDevice& error) {
+    earlier.disown(error.what());
     return {Status::no_device, error.what()};
+  } catch (const std::exception& error) {
+    earlier.disown(error.what());
+    throw;
   }
 }
 

@@ -14,6 +14,7 @@ from ._results import omission, short_digest
 from ._suites import SuiteCase
 
 SHADOW = "ulpwise shadow"
+GATHERER = "ulpwise report"
 WRONG = ("fail", "crashed")
 PASSED_TESTS = "passed-tests.json"  # In a report's folder: those in which a verdict passed.
 SEEN = pytest.StashKey[list[Verdict]]()
@@ -40,6 +41,30 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+def _only_lists(options: Any) -> bool:
+    """An editor lists the tests with the project's flags, and must not replace its last report."""
+    lists = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+    return any(
+        getattr(options, x, False) for x in (*lists, "cacheshow", "markers", "help", "version")
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest that does not import, or a bad flag, ends pytest before there is a report."""
+    options = early_config.known_args_namespace
+    if options.ulpwise_report is None or _only_lists(options):
+        return
+    folder = early_config.invocation_params.dir / options.ulpwise_report
+    earlier = _core.EarlierResults({"out": str(folder)})
+
+    def end() -> None:
+        if not early_config.pluginmanager.has_plugin(GATHERER):
+            earlier.disown("pytest stopped before it collected any test")
+
+    early_config.add_cleanup(end)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     folder, baseline = (
         None if given is None else (config.invocation_params.dir / given).resolve()
@@ -58,11 +83,9 @@ def pytest_configure(config: pytest.Config) -> None:
                 config.pluginmanager.register(Pins(json.loads(tests.read_bytes())))
             except (OSError, ValueError, TypeError) as error:
                 raise pytest.UsageError(f"--ulpwise-baseline: {tests}: {error}") from error
-    # An editor lists the tests with the project's flags, and must not replace its last report.
-    lists = ("collectonly", "setuponly", "setupplan", "showfixtures", "markers", "help")
-    if folder is not None and not any(config.getoption(flag, False) for flag in lists):
+    if folder is not None and not _only_lists(config.option):
         try:
-            config.pluginmanager.register(Gatherer(config, folder))
+            config.pluginmanager.register(Gatherer(config, folder), GATHERER)
         except (OSError, _core.BadInput) as error:
             raise pytest.UsageError(f"--ulpwise-report: {error}") from error
     if config.getoption("ulpwise_shadow"):

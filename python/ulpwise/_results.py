@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -77,6 +77,18 @@ def saved_if_failed(
 def shared_options() -> dict[str, str]:
     """What pytest's flags say of every run."""
     return {} if _observers.baseline is None else {"shared_baseline": str(_observers.baseline)}
+
+
+@contextlib.contextmanager
+def replacing(keywords: Mapping[str, Any], **others: str) -> Iterator[None]:
+    """If the block raises before its run starts, what is in `out` does not pass for that run."""
+    options = {key: as_text(x) for key in ("out", "shard") if (x := keywords.get(key)) is not None}
+    earlier = _core.EarlierResults(options | others)
+    try:
+        yield
+    except BaseException as error:
+        earlier.disown(ascii(error))
+        raise
 
 
 class Ledger:

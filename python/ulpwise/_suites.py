@@ -14,7 +14,7 @@ from ._checks import JUDGING_OPTIONS, Verdict, as_text
 from ._functions import run_against
 from ._kernel import Kernel
 from ._origin import function_name, replay_words
-from ._results import LEDGER_OPTIONS, Results, results_from, shared_options
+from ._results import LEDGER_OPTIONS, Results, replacing, results_from, shared_options
 
 SuiteName = str | os.PathLike[str] | None
 
@@ -111,10 +111,11 @@ def run_suite(subject: Any, suite: Any = None, /, *example: Any, **keywords: Any
     Any function may be given with a PyTorch reference in place of the suite, and example inputs.
     With op="sdpa-backward", a differentiable sdpa kernel runs the backward cases; and so on.
     """
-    if callable(suite):
-        return run_against(subject, suite, example, keywords)
-    _require_no_example(example)
-    return _run(subject, suite, keywords)
+    with replacing(keywords):
+        if callable(suite):
+            return run_against(subject, suite, example, keywords)
+        _require_no_example(example)
+        return _run(subject, suite, keywords)
 
 
 def sweep(subject: Any, name: Any = None, /, *example: Any, **keywords: Any) -> Results:
@@ -122,10 +123,11 @@ def sweep(subject: Any, name: Any = None, /, *example: Any, **keywords: Any) -> 
 
     As for run_suite, a reference and example inputs may stand in place of the name.
     """
-    if callable(name):
-        return run_against(subject, name, example, {"over": "magnitude"} | keywords)
-    _require_no_example(example)
-    return _run(subject, name, keywords, sweep="true")
+    with replacing(keywords):
+        if callable(name):
+            return run_against(subject, name, example, {"over": "magnitude"} | keywords)
+        _require_no_example(example)
+        return _run(subject, name, keywords, sweep="true")
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,9 @@ class SuiteCase:
         __tracebackhide__ = True
         import pytest
 
-        results = _run(self._subject, self._suite, self._keywords | {"case": self.name}, self._part)
+        keywords = self._keywords | {"case": self.name}
+        with replacing(keywords, test=self.name.rpartition("_")[2]):
+            results = _run(self._subject, self._suite, keywords, self._part)
         verdict = results.verdicts[0]
         if not results:
             pytest.fail(f"{verdict}\n{results.summary}".rstrip(), pytrace=False)
@@ -171,12 +175,13 @@ def parametrize(
     """
     import pytest
 
-    if ids not in ("hash", "keys"):
-        _core.refuse_unknown("ids", ids, ["hash", "keys"])
-    options, keys = _sorted_keywords(_adapter_for(subject, keywords), suite, keywords)
-    if "out" in options:
-        options["content"] = _digest.digest_of(subject)
-    expansion = _core.Expansion(options, keys)
+    with replacing(keywords):
+        if ids not in ("hash", "keys"):
+            _core.refuse_unknown("ids", ids, ["hash", "keys"])
+        options, keys = _sorted_keywords(_adapter_for(subject, keywords), suite, keywords)
+        if "out" in options:
+            options["content"] = _digest.digest_of(subject)
+        expansion = _core.Expansion(options, keys)
     names = expansion.names()
     cases = [
         SuiteCase(short, subject, suite, keywords, (expansion, i))

@@ -83,6 +83,7 @@ void Ledger::open(RunFacts facts, const Rerun& rerun) {
   // An older report must not stand beside results that it does not show.
   std::error_code absent;
   std::filesystem::remove(report_path(), absent);
+  std::filesystem::remove(refusal_beside(path), absent);
   writer_.emplace(path);
 }
 

@@ -115,3 +115,22 @@ def test_different_failures_get_different_captures(tmp_path):
         given = _checks.Arguments("softmax", softmax_of("a", nudge))
         saved_if_failed(judged("a", nudge), tmp_path, given.memories(), given.keys, {})
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("start", ["suite", "traced", "sweep", "parametrize", "audit"])
+def test_a_refused_run_keeps_the_last_one_and_is_not_green(tmp_path, start):
+    torch = pytest.importorskip("torch")
+    kernel = ulpwise.kernel("softmax")(lambda x: x)
+    refused = {
+        "suite": lambda: ulpwise.run_suite(kernel, colls=5, out=tmp_path),
+        "traced": lambda: ulpwise.run_suite(torch.sin, torch.mm, torch.ones(2), out=tmp_path),
+        "sweep": lambda: ulpwise.sweep(kernel, "none-such", out=tmp_path),
+        "parametrize": lambda: ulpwise.parametrize(kernel, "none-such", out=tmp_path),
+        "audit": lambda: ulpwise.audit(baseline=tmp_path / "absent", out=tmp_path).__enter__(),
+    }
+    assert run(out=tmp_path)
+    with pytest.raises((ulpwise.BadInput, TypeError)):
+        refused[start]()
+    assert report_status(tmp_path) == 3 and not (tmp_path / "index.html").exists()
+    assert "3 results reused" in run(out=tmp_path, resume=True).summary
+    assert report_status(tmp_path) == 0

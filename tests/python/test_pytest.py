@@ -62,7 +62,8 @@ def run(tmp_path):
         words = [sys.executable, "-m", "pytest", "-v", *plugin, *flags]
         environment = os.environ | {"WIDEST": str(widest)}
         done = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True)
-        assert f"= {counts} in " in done.stdout, done.stdout + done.stderr
+        is_as_said = f"= {counts} in " in done.stdout if counts else done.returncode == 4
+        assert is_as_said, done.stdout + done.stderr
         return done.stdout
 
     return output_of
@@ -150,3 +151,36 @@ def test_one_report_holds_every_verdict_and_the_shadow_changes_none(run, tmp_pat
     replay = [sys.executable, "-m", *failure["replay"].split()]
     assert subprocess.run(replay, capture_output=True).returncode == 1
     assert "test_alone" in (tmp_path / "out/index.html").read_text()
+
+
+@pytest.mark.parametrize("mistake", ["conftest", "--ulpwise-baseline=absent", "--none-such"])
+def test_a_report_does_not_pass_for_a_session_that_did_not_start(run, tmp_path, mistake):
+    run("--ulpwise-report=out", source=SUITE, counts="2 passed")
+    if mistake == "conftest":
+        (tmp_path / "conftest.py").write_text("import absent")
+    run("--ulpwise-report=out", mistake.replace("conftest", "."), source=SUITE, counts=None)
+    assert "the last run did not start" in report_of(tmp_path / "out")
+    (tmp_path / "conftest.py").write_text("")
+    run("--ulpwise-report=out", source=SUITE, counts="2 passed")
+    assert "ulpwise: Passed" in report_of(tmp_path / "out")
+
+
+def test_a_result_that_outlives_its_test_may_be_asserted_later(run):
+    source = """
+import functools, numpy as np, pytest, ulpwise
+x = np.zeros((2, 4), np.float32)
+
+@functools.cache
+def verdicts(): return [ulpwise.check_softmax(x=x, y=x + y) for y in (0.25, 1)]
+def test_right(): assert verdicts()[0]
+def test_wrong(): assert not verdicts()[1]
+
+@pytest.fixture
+def caught():
+    yield (verdicts := [])
+    assert not any(verdicts)
+def test_in_teardown(caught): caught.append(ulpwise.check_softmax(x=x, y=x))
+"""
+    run(source=source, counts="3 passed")
+    text = run("-k", "not wrong", source=source, counts="2 passed, 1 deselected, 1 error")
+    assert "test_right keeps a result that nothing asserts" in text

@@ -9,7 +9,7 @@ from typing import Any
 from .._checks import JUDGING_OPTIONS, Verdict
 from .._core import BadInput
 from .._observers import Finding, handed_over
-from .._results import Results
+from .._results import Results, replacing
 
 _LEDGER_OPTIONS = ("out", "baseline")
 _WORST_FIRST = ("fail", "inconclusive", "pass")
@@ -46,9 +46,9 @@ class Audit(Finding):
         from .callers import Callers
         from .listener import Listener
 
-        listener = Listener(self._books)
-        callers = Callers(listener)
-        with contextlib.ExitStack() as stack:
+        with replacing(self._ledger_options), contextlib.ExitStack() as stack:
+            listener = Listener(self._books)
+            callers = Callers(listener)
             stack.enter_context(self._books.opened(**self._ledger_options))
             stack.callback(listener.judge_waiting)
             stack.enter_context(callers.tapped())
@@ -117,4 +117,5 @@ def audit(
     stops after that long. `out` is a folder for the records, the report and captures of failures,
     and `baseline` the results of an earlier audit. Other keywords are those of check().
     """
-    return Audit(references or {}, seconds, overwrites, keywords)
+    with replacing(keywords):
+        return Audit(references or {}, seconds, overwrites, keywords)
