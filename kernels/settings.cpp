@@ -37,4 +37,22 @@ void validate_settings(const Keys& settings) {
   }
 }
 
+bool reads_setting(std::string_view kernel, const Keys& settings, std::string_view name) {
+  kernel = kernel_named(kernel).sound_name();
+  if (kernel != "gemm") {
+    return (name == "math" && kernel == "cublaslt") ||
+           (name == "rescale" && kernel_named(kernel).op == "sdpa") ||
+           (name == "workgroups" && kernel == "attention-persistent") ||
+           (name == "splits" && kernel == "attention-decode");
+  }
+  const std::string schedule = chosen(settings, "schedule");
+  const bool splits = schedule == "split-k", streams = schedule == "stream-k";
+  if (name == "workgroups") return schedule != "data-parallel";
+  if (name == "assignment") return streams || schedule == "persistent";
+  if (name == "reduction") return streams || splits;
+  if (name == "splits")
+    return splits || (streams && chosen(settings, "assignment") == "work-queue");
+  return name == "schedule" || name == "depth_u";
+}
+
 }  // namespace ulpwise

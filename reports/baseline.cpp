@@ -58,6 +58,7 @@ std::vector<Record> BaselineResults::missing_from(const std::set<CaseName>& plan
     Record& record = missing.emplace_back(Record{.id = was.id,
                                                  .kernel = was.kernel,
                                                  .name = was.name,
+                                                 .test = was.test,
                                                  .problem = was.problem,
                                                  .replay = was.replay,
                                                  .target = was.target});

@@ -41,7 +41,18 @@ std::string markdown_text(std::string_view text) {
   return fmt::format("<code>{}</code>", markdown_escaped(text));
 }
 
-std::string junit_case(const Record& record) {
+// A runner's record that has no `test` is told from its group's others by all its keys.
+std::string junit_name(const Record& record) {
+  if (!record.test.empty()) return record.test;
+  std::string name = record.name;
+  for (const auto& [key, value] : record.problem) {
+    if (key != "op" && key != "formula" && (record.name.empty() || !record.target.empty()))
+      name += fmt::format("{}{}={}", name.empty() ? "" : "-", key, value);
+  }
+  return name.empty() ? record.kernel : name;
+}
+
+std::string junit_case(const Record& record, const std::string& name) {
   const Outcome outcome = gated_outcome(record);
   std::string inner;
   if (is_alarm(record)) {
@@ -62,9 +73,8 @@ std::string junit_case(const Record& record) {
     remarks += fmt::format("warning: {}\n", warning);
   if (!remarks.empty())
     inner += fmt::format("<system-out>{}</system-out>", markup_escaped(remarks));
-  return fmt::format("<testcase classname=\"{}\" name=\"{} {}\">{}</testcase>\n",
-                     markup_escaped(record.kernel), markup_escaped(record.name),
-                     markup_escaped(record.id), inner);
+  return fmt::format("<testcase classname=\"{}\" name=\"{}\">{}</testcase>\n",
+                     markup_escaped(record.kernel), markup_escaped(name), inner);
 }
 
 }  // namespace
@@ -96,8 +106,11 @@ std::string markdown_escaped(std::string_view text) {
 std::string junit_report(std::span<const Record> records) {
   std::string cases;
   std::int64_t skipped = 0, unaccepted = 0;
+  std::map<CaseName, int> uses;  // CI takes two cases of one name for one.
   for (const Record& record : records) {
-    cases += junit_case(record);
+    const std::string name = junit_name(record);
+    const int use = ++uses[{record.kernel, name}];
+    cases += junit_case(record, use == 1 ? name : fmt::format("{} ({})", name, use));
     if (objection_to(record)) {
       ++unaccepted;
     } else if (!is_alarm(record) && gated_outcome(record) != Outcome::pass) {

@@ -77,6 +77,7 @@ void fields(auto& field, Record& record) {
   field.when(!record.warnings.empty())("warnings", record.warnings);
   field.when(findings.misbehaved)("misbehaved", findings.misbehaved);
   field.when(record.planted)("planted", record.planted);
+  field.when(!record.test.empty())("test", record.test);
   field.when(!record.outputs_digest.empty())("outputs_digest", record.outputs_digest);
   field("named", record.named);
   field.when(!record.requests.empty())("requests", record.requests);

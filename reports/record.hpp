@@ -37,6 +37,7 @@ struct Record {
   std::string id;  // Stable: the same case has the same id on any machine and for any kernel.
   std::string kernel;
   std::string name;  // Of the case's group in its suite.
+  std::string test;  // That name and the case's keys, as a test framework shows them.
   Keys problem;      // Plain keys, `op` and `dtype` among them.
   Findings findings;
   std::string replay;

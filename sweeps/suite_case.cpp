@@ -23,6 +23,7 @@ std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const std::st
   RunPlan plan{.suite = load_suite(suite),
                .subjects = {{kernel_name, kernel_name, normalised(op, '-')}}};
   plan.jobs = jobs_of(plan.suite);
+  std::ranges::move(idle_known_failures(plan.suite), std::back_inserter(plan.suite.warnings));
   const auto tests = std::make_shared<CaseTests>(std::move(plan));
   std::vector<SuiteCase> cases;
   for (const Job* job : tests->jobs())

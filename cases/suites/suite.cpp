@@ -88,6 +88,17 @@ bool share_a_kernel(const Terms& one, const Terms& other) {
                             other.kernels.end(), overlap) != one.kernels.end();
 }
 
+// Of a case that two groups have, as much may go unjudged as each of the user's allows.
+void join_expectations(Terms& earlier, const Terms& later) {
+  if (earlier.is_named && later.is_named) {
+    if (earlier.expect == "anything" || later.expect.empty()) earlier.expect = later.expect;
+  } else if (later.is_named ||
+             (!earlier.is_named && earlier.expect.empty() && earlier.kernels == later.kernels)) {
+    earlier.expect = later.expect;
+  }
+  earlier.is_named |= later.is_named;
+}
+
 // A kernel runs one job of each identity, so a tolerance that would be lost goes to the earlier
 // job, or else gives the later one an identity of its own.
 class DistinctJobs {
@@ -96,9 +107,7 @@ class DistinctJobs {
     std::vector<std::size_t>& twins = by_identity_[keys_text(job.identity())];
     for (const std::size_t twin : twins) {
       Terms& earlier = jobs_[twin].terms;
-      if (share_a_kernel(earlier, job.terms)) earlier.is_named |= job.terms.is_named;
-      if (earlier.kernels == job.terms.kernels && earlier.expect.empty())
-        earlier.expect = job.terms.expect;
+      if (share_a_kernel(earlier, job.terms)) join_expectations(earlier, job.terms);
       const bool covered = implies(earlier.tolerance, job.terms.tolerance);
       if (earlier.kernels == job.terms.kernels) {
         if (covered) return;
@@ -229,14 +238,18 @@ bool KnownFailure::is_specific() const {
   return !is_blank(kernel) && !is_blank(name) && (kernel || name || !keys.empty());
 }
 
+bool KnownFailure::covers(const Job& job) const {
+  return (!name || normalised(*name) == normalised(job.terms.name)) &&
+         (keys.empty() || has_keys(job, keys));
+}
+
 std::optional<std::string> known_failure(const Suite& suite, const Job& job,
                                          std::string_view kernel, Outcome outcome) {
   for (const KnownFailure& known : suite.known_failures) {
     if (outcome != Outcome::pass && std::ranges::count(known.outcomes, name_of(outcome)) == 0)
       continue;
     if (!known.is_specific() || (known.kernel && !lists_kernel(*known.kernel, kernel))) continue;
-    if (known.name && normalised(*known.name) != normalised(job.terms.name)) continue;
-    if (known.keys.empty() || has_keys(job, known.keys)) return known.reason;
+    if (known.covers(job)) return known.reason;
   }
   return std::nullopt;
 }

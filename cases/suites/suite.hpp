@@ -44,6 +44,8 @@ struct Group {
   bool is_imported = false;  // An importer chose its keys, and not a person.
 };
 
+struct Job;
+
 struct KnownFailure {
   std::optional<std::string> kernel, name;  // One that is left out matches any.
   std::string reason;
@@ -54,6 +56,8 @@ struct KnownFailure {
   // False if the kernel or the name is blank, or if nothing at all is named. It excuses nothing
   // then.
   bool is_specific() const;
+  // By its group and its keys, whatever the kernel.
+  bool covers(const Job& job) const;
 };
 
 struct Suite {

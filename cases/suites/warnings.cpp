@@ -97,7 +97,38 @@ std::optional<std::string> why_unmatched(const KnownFailure& known, const Suite&
   return std::nullopt;
 }
 
+bool covers_a_case(const KnownFailure& known, const Suite& suite, const Axes& overrides) {
+  return std::ranges::any_of(suite.groups, [&](const Group& group) {
+    if (known.name && normalised(*known.name) != normalised(group.terms.name)) return false;
+    bool found = false;
+    try {
+      visit_cases(group, overrides, [&](const Keys& keys) {
+        found = known.covers({Case(keys), group.terms, keys});
+        return !found;
+      });
+    } catch (const BadInput&) {
+      return false;  // The overrides are for other groups.
+    }
+    return found;
+  });
+}
+
+std::string excuses_nothing(const KnownFailure& known, std::string_view why) {
+  return fmt::format("{}: this known failure excuses nothing: {}", known.place, why);
+}
+
 }  // namespace
+
+std::vector<std::string> idle_known_failures(const Suite& suite, const Axes& overrides) {
+  std::vector<std::string> all;
+  if (suite.known_failures.empty() || case_count(suite, overrides) > most_cases) return all;
+  for (const KnownFailure& known : suite.known_failures) {
+    if (!why_unmatched(known, suite) && !covers_a_case(known, suite, {}) &&
+        !covers_a_case(known, suite, overrides))
+      all.push_back(excuses_nothing(known, "no case has its keys"));
+  }
+  return all;
+}
 
 std::vector<std::string> likely_mistakes(const Suite& suite) {
   std::vector<std::string> all;
@@ -116,8 +147,7 @@ std::vector<std::string> likely_mistakes(const Suite& suite) {
     return all;
   }
   for (const KnownFailure& known : suite.known_failures) {
-    if (const auto why = why_unmatched(known, suite))
-      all.push_back(fmt::format("{}: this known failure excuses nothing: {}", known.place, *why));
+    if (const auto why = why_unmatched(known, suite)) all.push_back(excuses_nothing(known, *why));
   }
   return all;
 }

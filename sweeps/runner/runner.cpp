@@ -1,6 +1,7 @@
 #include "sweeps/runner/runner.hpp"
 
 #include "kernels/catalogue.hpp"
+#include "kernels/settings.hpp"
 #include "oracle/check.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "reports/outcomes.hpp"
@@ -40,6 +41,18 @@ bool Subject::takes(const Job& job) const {
   return job.test_case.op() == op && is_among(job.terms.kernels);
 }
 
+bool Subject::ignores(const Case& test_case, std::string_view setting) const {
+  return is_builtin(address) && !reads_setting(address, test_case.settings(), setting);
+}
+
+std::string test_name(const Job& job) {
+  std::string name = job.terms.name;
+  for (const auto& [key, value] : job.identity()) {
+    if (key != "op") name += fmt::format("{}{}={}", name.empty() ? "" : "-", key, value);
+  }
+  return name;
+}
+
 TrialOptions Runner::options_for(const Job& job) const {
   TrialOptions trial = options_.trial;
   trial.contract = job.terms.contract.with(trial.contract);
@@ -57,6 +70,9 @@ std::string Runner::replay_of(const Subject& subject, const Job& job) const {
   if (subject.replay_words.empty()) return "";
   Keys keys = job.identity();
   keys.erase("op");
+  for (const auto& [setting, value] : job.test_case.settings()) {
+    if (subject.ignores(job.test_case, setting)) keys.erase(setting);
+  }
   for (const auto& [key, value] : options_.replay_keys) keys[key] = value;
   if (keys.contains("profile")) keys["profile"] = std::filesystem::absolute(keys["profile"]);
   const TrialOptions trial = options_for(job);
@@ -76,6 +92,7 @@ Record Runner::record_of(const Subject& subject, const Job& job, const Trial& tr
   Record record{.id = stable_id(job.identity()),
                 .kernel = subject.name,
                 .name = job.terms.name,
+                .test = test_name(job),
                 .problem = job.test_case.keys(),
                 .findings = trial.findings,
                 .replay = replay_of(subject, job),

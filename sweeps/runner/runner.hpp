@@ -30,7 +30,13 @@ struct Subject {
   // An empty list is for all.
   bool is_among(std::span<const std::string> only) const;
   bool takes(const Job& job) const;
+  // Whether that schedule setting of the case has no effect. Only a built-in kernel is known so
+  // well.
+  bool ignores(const Case& test_case, std::string_view setting) const;
 };
+
+// The group's name and the keys, such as "decode-dtype=bf16-seq_kv=64".
+std::string test_name(const Job& job);
 
 struct RunnerOptions {
   TrialOptions trial;  // Its tolerance and contract apply on top of each job's.

@@ -6,6 +6,7 @@
 #include "cases/recipe.hpp"
 #include "cases/suites/warnings.hpp"
 #include "kernels/catalogue.hpp"
+#include "kernels/settings.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/runs/runs.hpp"
@@ -96,6 +97,50 @@ std::vector<std::string> mistakes_in_flags(const Suite& suite, const Axes& flags
   return common.value_or(std::vector<std::string>{});
 }
 
+// Flags are for the kernels of this run.
+void warn_of_idle_settings(const Axes& flags, RunPlan& plan) {
+  for (const SettingEntry& setting : schedule_settings()) {
+    const auto uses = [&](const Task& task) {
+      return !task.first->ignores(task.second->test_case, setting.name);
+    };
+    if (flags.contains(setting.name) && std::ranges::none_of(plan.tasks(), uses)) {
+      plan.suite.warnings.push_back(fmt::format(
+          "{} has no effect: no kernel of this run reads it in these cases", setting.name));
+    }
+  }
+}
+
+// A suite may be for others too, so a setting is idle only if no built-in kernel would read it.
+std::set<std::string> idle_settings_in_groups(const RunPlan& plan) {
+  std::set<std::string> warnings;
+  for (const Group& group : plan.suite.groups) {
+    const auto takes = [&](const Subject& subject) { return has_op_of(group, {&subject, 1}); };
+    const auto is_own = [&](const Subject& each) {
+      return takes(each) && !is_builtin(each.address);
+    };
+    if (!group.terms.is_named || group.is_imported || !has_op_of(group, plan.subjects) ||
+        is_for_others(group.terms, plan.subjects) || std::ranges::any_of(plan.subjects, is_own))
+      continue;
+    for (const SettingEntry& setting : schedule_settings()) {
+      const auto has_it = [&](const Axes& axes) { return axes.contains(setting.name); };
+      if (!has_it(group.axes) && std::ranges::none_of(group.each, has_it)) continue;
+      bool is_read = false;
+      visit_cases(group, {}, [&](const Keys& keys) {
+        const Case test_case(keys);
+        is_read = std::ranges::any_of(kernel_catalogue(), [&](const KernelEntry& entry) {
+          return entry.op == test_case.op() && !entry.is_fault() &&
+                 reads_setting(entry.name, test_case.settings(), setting.name);
+        });
+        return !is_read;
+      });
+      if (!is_read)
+        warnings.insert(
+            fmt::format("{}: {} has no effect on a built-in kernel", group.place, setting.name));
+    }
+  }
+  return warnings;
+}
+
 bool has_tolerance(const Job& job) { return job.terms.tolerance.has_value(); }
 
 bool is_known_kernel(std::string_view listed, std::span<const Subject> subjects) {
@@ -130,9 +175,12 @@ std::string configuration_of(const RunPlan& plan, const Runner& runner) {
 void RunPlan::choose_jobs(const Axes& overrides, std::string_view only) {
   // A mistake anywhere in a suite is refused, though only some of its groups will run.
   if (!suite.name.empty()) jobs = jobs_of(suite);
+  std::ranges::move(idle_known_failures(suite, overrides), std::back_inserter(suite.warnings));
   is_selection = !only.empty();
   if (is_selection) keep_groups(suite, split(only, ","));
   std::ranges::move(dropped_groups(*this), std::back_inserter(suite.warnings));
+  if (!overrides.contains("schedule") && !overrides.contains("assignment"))
+    std::ranges::move(idle_settings_in_groups(*this), std::back_inserter(suite.warnings));
   if (!suite.name.empty() && overrides.empty() && only.empty()) return;
   std::erase_if(suite.groups, [&](const Group& group) { return !has_op_of(group, subjects); });
   if (!suite.groups.empty()) jobs = jobs_of(suite, overrides);
@@ -147,6 +195,7 @@ void RunPlan::choose_jobs(const Axes& overrides, std::string_view only) {
   }
   for (const std::string& mistake : mistakes_in_flags(suite, overrides))
     suite.warnings.push_back(mistake);
+  warn_of_idle_settings(overrides, *this);
 }
 
 void RunPlan::keep_case(std::string_view name) {
@@ -187,16 +236,26 @@ void RunPlan::require_tolerance(const RunnerOptions& options) const {
 
 std::vector<std::string> RunPlan::warnings() const {
   std::vector<std::string> all = suite.warnings;
+  const auto require_known = [&](const std::string& listed, const std::string& subject) {
+    if (is_known_kernel(listed, subjects) || std::ranges::count(suite.kernels, listed) > 0) return;
+    all.push_back(fmt::format(
+        "{} is for {}, which is no kernel that is built in, in this run, or among the file's "
+        "'kernels'",
+        subject, in_quotes(listed)));
+  };
   for (const Group& group : suite.groups) {
     if (!has_op_of(group, subjects)) continue;
-    for (const std::string& listed : group.terms.kernels) {
-      if (is_known_kernel(listed, subjects) || std::ranges::count(suite.kernels, listed) > 0)
-        continue;
-      all.push_back(fmt::format(
-          "{}: the group {} is for {}, which is no kernel that is built in, in this run, "
-          "or among the file's 'kernels'",
-          group.place, in_quotes(group.terms.name), in_quotes(listed)));
-    }
+    for (const std::string& listed : group.terms.kernels)
+      require_known(listed, group.place + ": the group " + in_quotes(group.terms.name));
+  }
+  for (const KnownFailure& known : suite.known_failures) {
+    const auto is_at_stake = [&](const Job& job) {
+      return std::ranges::any_of(subjects, [&](const Subject& each) { return each.takes(job); }) &&
+             known.covers(job);
+    };
+    if (known.kernel && known.is_specific() && !is_known_kernel(*known.kernel, subjects) &&
+        std::ranges::any_of(jobs, is_at_stake))
+      require_known(*known.kernel, known.place + ": this known failure");
   }
   // Every record holds them.
   constexpr std::size_t most_warnings = 20;
@@ -272,14 +331,6 @@ std::string short_name(const Job& job) {
   std::replace_if(
       name.begin(), name.end(), [](unsigned char letter) { return std::isalnum(letter) == 0; },
       '_');
-  return name;
-}
-
-std::string test_name(const Job& job) {
-  std::string name = job.terms.name;
-  for (const auto& [key, value] : job.identity()) {
-    if (key != "op") name += fmt::format("{}{}={}", name.empty() ? "" : "-", key, value);
-  }
   return name;
 }
 

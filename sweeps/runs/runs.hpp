@@ -24,7 +24,7 @@ struct RunPlan {
   void require_work() const;
   // Refuses a gate that no job has a tolerance for.
   void require_tolerance(const RunnerOptions& options) const;
-  // The suite's own, and one for each kernel that a group lists and nobody knows.
+  // The suite's own, and one for each kernel that it lists and nobody knows.
   std::vector<std::string> warnings() const;
   // Each kernel with each distinct job that is for it.
   std::vector<Task> tasks() const;
@@ -47,8 +47,6 @@ std::string summary_of(const RunPlan& plan, const Runner& runner, const Ledger& 
 
 // The group's name and the id, in letters, digits and underscores.
 std::string short_name(const Job& job);
-// The group's name and the keys, such as "decode-dtype=bf16-seq_kv=64".
-std::string test_name(const Job& job);
 // By its test_name(), or by the end of its short_name().
 bool is_called(const Job& job, std::string_view name);
 

@@ -236,3 +236,92 @@ def test_cmake_drops_no_argument(tmp_path, arguments, is_refused):
     words = ["cmake", "-G", "Ninja", "."]
     done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, "ulpwise_add_suite(mine)" in done.stderr) == (is_refused, is_refused)
+
+
+@pytest.mark.parametrize(
+    "mistake", ["--plugin absent.so", "--device-defect none-such", "--colls 5", "--baseline absent"]
+)
+def test_earlier_results_outlive_a_refused_run_and_do_not_pass_for_it(ulpwise, tmp_path, mistake):
+    words = ("run", *TILE, *HOST, "--cols", 5, "--out", "out")
+    ulpwise(*words)
+    earlier = (tmp_path / "out/results.jsonl").read_bytes()
+    for _ in range(2):
+        ulpwise.refusal(*words, *mistake.split())
+    for results in ("out", "out/results.jsonl"):
+        assert "the last run did not start" in ulpwise("report", results, status=3).stdout
+    assert not (tmp_path / "out/index.html").exists()
+    assert (tmp_path / "out/results.jsonl").read_bytes() == earlier
+    ulpwise(*words[:-2], "--baseline", "out")
+    assert "1 results reused" in ulpwise(*words, "--resume").stdout
+    ulpwise.refusal(*words, "--list", "--plugin", "absent.so")
+    ulpwise("report", "out")
+
+
+@pytest.mark.parametrize("flag", ["--shard", "--test"])
+def test_a_refused_part_answers_for_itself_alone(ulpwise, flag):
+    words = ("run", *TILE, *HOST, "--cols", "5,6", "--out", "out", flag)
+    parts = ["0/2", "1/2"] if flag == "--shard" else ulpwise(*words, "list").stdout.split()[::2]
+    for part in parts:
+        ulpwise(*words, part)
+    ulpwise.refusal(*words, parts[0], "--plugin", "absent.so")
+    ulpwise("report", "out", status=1)
+    ulpwise(*words, parts[0])
+    ulpwise("report", "out")
+
+
+@pytest.mark.parametrize(
+    ("other", "status"),
+    [("", 3), ("kernels: softmax-tile", 3), ("expect: inconclusive", 3), ("expect: anything", 0)],
+)
+def test_an_expectation_covers_its_own_group_alone(judge, other, status):
+    groups = [f"{{{LONG}, expect: anything}}", f"{{{LONG}, {other}}}"]
+    for order in (groups, groups[::-1]):
+        judge(*TILE, suite=f"cases: [{EASY}, {', '.join(order)}]", status=status)
+
+
+@pytest.mark.parametrize(
+    ("known", "more", "flags", "status"),
+    [
+        ("kernel: sofmax", "", "", 3),
+        ("kernel: softmax", "", "", 0),
+        ("kernel: mine", "kernels: [mine]", "", 0),
+        ("cols: 50", "", "", 3),
+        ("name: easy, dtype: fp64", "", "", 3),
+        ("cols: 50", "", "--cols 50", 0),
+        ("cols: 5", "", "--cols 50", 0),
+    ],
+)
+def test_a_known_failure_must_be_of_some_kernel_and_case(judge, known, more, flags, status):
+    suite = f"cases: [{EASY}]\nknown_failures: [{{{known}, reason: r}}]\n{more}"
+    text = judge(*TILE, *flags.split(), suite=suite, status=status)
+    assert ("s.yaml:2: this known failure" in text) == (status == 3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        ("softmax --rows 1 --cols 5 --schedule stream-k", 3),
+        ("gemm --m 4 --n 4 --k 8 --math tf32", 3),
+        ("gemm --m 4 --n 4 --k 8 --reduction tree", 3),
+        ("gemm --m 4 --n 4 --k 8 --reduction tree --schedule data-parallel,split-k", 0),
+        ("attention --seq-q 1 --seq-kv 8 --splits 2", 3),
+        ("attention,attention-decode --seq-q 1 --seq-kv 8 --splits 2", 0),
+    ],
+)
+def test_a_schedule_flag_must_have_an_effect(judge, flags, status):
+    assert ("has no effect" in judge("--kernel", *flags.split(), status=status)) == (status == 3)
+
+
+def test_a_suite_may_hold_the_settings_of_another_kernel(judge, ulpwise):
+    judge(*TILE, suite=f"cases: [{EASY[:-1]}, splits: 2}}]", status=3)
+    suite = "cases: [{op: sdpa, seq_q: 1, seq_kv: 8, splits: 2}]"
+    judge("--kernel", "attention", suite=suite, status=0)
+    (record,) = ulpwise.records("run", "s.yaml", "--kernel", "attention", *HOST)
+    assert ulpwise.shell(record["replay"]).returncode == 0
+
+
+def test_junit_names_cases_as_ctest_does(judge, ulpwise):
+    judge(*TILE, "--cols", "5,6", suite=f"cases: [{EASY}]", status=0)
+    tests = ulpwise("run", "s.yaml", *TILE, "--cols", "5,6", "--test", "list").stdout.split()[1::2]
+    cases = ElementTree.fromstring(ulpwise("report", "out", "--format", "junit").stdout)[0]
+    assert [case.get("name") for case in cases] == tests and "cols=5" in tests[0]
