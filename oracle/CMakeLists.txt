@@ -8,15 +8,27 @@ ulpwise_layer(oracle
   budget/sum.cpp
   catalogue.cpp
   check.cpp
-  cross_entropy/cross_entropy.cpp
   definition.cpp
+  formula/algebra.cpp
   formula/array.cpp
+  formula/array_products.cpp
+  formula/choices.cpp
+  formula/clauses.cpp
+  formula/cutting.cpp
+  formula/directions.cpp
+  formula/dot_errors.cpp
+  formula/dots.cpp
   formula/errors.cpp
   formula/evaluator.cpp
+  formula/floors.cpp
   formula/formula.cpp
   formula/functions.cpp
   formula/gradient.cpp
+  formula/judged_tile.cpp
+  formula/lanes.cpp
   formula/library.cpp
+  formula/loading.cpp
+  formula/masks.cpp
   formula/node.cpp
   formula/operation.cpp
   formula/plan.cpp
@@ -24,26 +36,19 @@ ulpwise_layer(oracle
   formula/program.cpp
   formula/reduction_errors.cpp
   formula/residuals.cpp
+  formula/roles.cpp
+  formula/scans.cpp
+  formula/screening.cpp
+  formula/screening_plan.cpp
+  formula/softmax_errors.cpp
   formula/sources.cpp
   formula/split.cpp
+  formula/stages.cpp
   formula/tile_budgets.cpp
   formula/value.cpp
   formula/values.cpp
-  gemm/activation.cpp
-  gemm/arguments.cpp
-  gemm/dequantising.cpp
-  gemm/dot_products.cpp
-  gemm/formula.cpp
-  gemm/gemm.cpp
-  gemm/magnitudes.cpp
-  gemm/operand.cpp
-  gemm/output_blocks.cpp
-  gemm/quantised_tile.cpp
-  gemm/reductions.cpp
-  gemm/refined_sums.cpp
-  gemm/tile.cpp
-  gemm/vocabulary.cpp
-  glu/glu.cpp
+  judge/branching.cpp
+  judge/direction_test.cpp
   judge/error_picture.cpp
   judge/escalation.cpp
   judge/holding.cpp
@@ -58,9 +63,6 @@ ulpwise_layer(oracle
   judge/survey.cpp
   judge/tally.cpp
   judge/tolerance.cpp
-  moe/moe.cpp
-  norm/layer_norm.cpp
-  norm/rms_norm.cpp
   numbers/coarse_parts.cpp
   numbers/correct_rounding.cpp
   numbers/format.cpp
@@ -73,6 +75,21 @@ ulpwise_layer(oracle
   numbers/store.cpp
   numbers/type.cpp
   operation.cpp
+  operations/cross_entropy.cpp
+  operations/gemm/arguments.cpp
+  operations/gemm/formula.cpp
+  operations/gemm/vocabulary.cpp
+  operations/glu.cpp
+  operations/layer_norm.cpp
+  operations/moe.cpp
+  operations/rms_norm.cpp
+  operations/rope.cpp
+  operations/sdpa/arguments.cpp
+  operations/sdpa/backward_formula.cpp
+  operations/sdpa/formula.cpp
+  operations/sdpa/graph.cpp
+  operations/sdpa/vocabulary.cpp
+  operations/softmax.cpp
   other_conventions.cpp
   parallel.cpp
   problem/convention.cpp
@@ -82,39 +99,12 @@ ulpwise_layer(oracle
   problem/stored.cpp
   problem/tensor.cpp
   problem/text.cpp
-  rope/rope.cpp
-  sdpa/arguments.cpp
-  sdpa/backward/budgets.cpp
-  sdpa/backward/estimates.cpp
-  sdpa/backward/heads.cpp
-  sdpa/backward/operation.cpp
-  sdpa/backward/terms.cpp
-  sdpa/backward_formula.cpp
-  sdpa/close_sums.cpp
-  sdpa/columns.cpp
-  sdpa/estimate.cpp
-  sdpa/formula.cpp
-  sdpa/graph.cpp
-  sdpa/merge.cpp
-  sdpa/refined_rows.cpp
-  sdpa/repeated_keys.cpp
-  sdpa/row.cpp
-  sdpa/row_floors.cpp
-  sdpa/sdpa.cpp
-  sdpa/vocabulary.cpp
-  sdpa/weighted_mean.cpp
-  sdpa/weights.cpp
-  softmax/formula.cpp
-  softmax/refined_row.cpp
-  softmax/rows.cpp
-  softmax/softmax.cpp
-  softmax/vocabulary.cpp
   stored/call.cpp
   stored/reader.cpp
   stored/steps.cpp
   verdict.cpp)
 # These passes turn the rules' selects into branches, which GCC then cannot vectorise.
-set_source_files_properties(formula/functions.cpp sdpa/backward/terms.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+set_source_files_properties(formula/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre;-fno-tree-sink;-fno-thread-jumps>")
 # The bounds on these steps hold with or without fused multiply-adds.
 set_source_files_properties(numbers/row_math.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON

@@ -56,6 +56,13 @@ const Definition& definition_of(const Problem& problem) {
   return definitions()[&vocabulary_of(problem.op()) - vocabularies().data()];
 }
 
+Shape shape_in(const Formula& formula, std::string_view name) {
+  for (auto& [output, shape] : output_shapes(formula)) {
+    if (output == name) return std::move(shape);
+  }
+  refuse("output '{}' is the gradient of a tensor that is missing", name);
+}
+
 // That of an output which the question lacks and must hold, if there is one.
 std::optional<std::string> missing_output(const Question& question) {
   const Problem& problem = question.problem();
@@ -84,13 +91,12 @@ const std::vector<Vocabulary>& vocabularies() {
   return all;
 }
 
-Formula formula_of(const Problem& problem) { return definition_of(problem).formula(problem); }
+Formula formula_of(const Problem& problem) {
+  return engine::Access::catalogued(definition_of(problem).formula(problem));
+}
 
 Shape output_shape(const Problem& problem, std::string_view name) {
-  for (auto& [output, shape] : output_shapes(formula_of(problem))) {
-    if (output == name) return std::move(shape);
-  }
-  refuse("output '{}' is the gradient of a tensor that is missing", name);
+  return shape_in(formula_of(problem), name);
 }
 
 Question::Question(Problem problem) : problem_(std::move(problem)) {
@@ -134,12 +140,9 @@ std::unique_ptr<Operation> make_operation(const Question& question, const Evalua
   const Problem& problem = question.problem();
   for (const std::string& name : question.outputs())
     require_output_type(name, problem.tensor(name).type());
-  if (question.is_in_catalogue()) {
-    if (const auto accelerator = definition_of(problem).accelerator)
-      return accelerator(problem, evaluation);
-    for (const std::string& name : question.outputs()) output_shape(problem, name);
-  }
-  return make_formula_operation(question.formula(), evaluation);
+  const Formula formula = question.formula();
+  for (const std::string& name : question.outputs()) shape_in(formula, name);
+  return make_formula_operation(formula, evaluation);
 }
 
 PreciseFormula precise_formula_of(const Question& question) {

@@ -12,8 +12,6 @@ struct Definition {
   Vocabulary vocabulary;
   // For a resolved problem, which need not hold its outputs.
   std::function<Formula(const Problem&)> formula;
-  // Optional: the same values and budgets, faster.
-  std::unique_ptr<Operation> (*accelerator)(const Problem&, const Evaluation&) = nullptr;
 };
 
 // NAME-backward, which takes the first output's gradient and gives those of `trained`.

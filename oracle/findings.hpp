@@ -5,6 +5,7 @@
 #include <ulpwise/tensor.hpp>
 #include <ulpwise/verdict.hpp>
 
+#include <algorithm>
 #include <limits>
 #include <optional>
 #include <string>
@@ -73,6 +74,10 @@ struct OutputFindings {
   double aggregate_used = 0;
   double gain_used = 0;
   double gain = 0;  // The weighted mean signed relative error, in unit roundoffs of the type.
+  double direction_used = 0;  // 0 where that test was not needed.
+  // If it fails, and scaling one value leaves only rounding: that value, and by what share.
+  std::string direction;
+  double direction_gain = 0;
 
   // Over the elements whose got and exact values are both finite. In a large output, the rms
   // figures and the histogram come from a fixed sample of its rows.
@@ -97,7 +102,12 @@ struct OutputFindings {
   ErrorMap map;
   std::vector<std::int64_t> ulp_histogram;
 
-  bool failed() const { return elements_off > 0 || aggregate_used > 1 || gain_used > 1; }
+  double budget_used() const {
+    return std::max({element_used, aggregate_used, gain_used, direction_used});
+  }
+  bool failed() const {
+    return elements_off > 0 || aggregate_used > 1 || gain_used > 1 || direction_used > 1;
+  }
 };
 
 struct Findings {

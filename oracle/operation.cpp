@@ -5,16 +5,11 @@
 
 namespace ulpwise {
 
-Line Evaluation::line(std::int64_t first, std::int64_t step, std::int64_t count, bool edge,
-                      std::string_view output) const {
-  // The name goes above any index. Names that collide only have more lines judged in a diagnosis.
+// The name goes above any index. Names that collide only have more lines judged in a diagnosis.
+std::int64_t key_of_line(std::string_view output, std::int64_t first) {
   std::int64_t name = 0;
   for (const char letter : output) name = (name * 31 + letter) % 16381;
-  Line made{
-      .first = first, .step = step, .count = count, .key = first + (name << 48), .output = output};
-  made.may_cancel = lines_may_cancel;
-  if (choose) made.care = choose(made, edge);
-  return made;
+  return first + (name << 48);
 }
 
 void require_within_limit(std::int64_t length, std::string_view what) {
@@ -39,13 +34,6 @@ bool is_tile_edge(std::int64_t row, std::int64_t count) {
     if (borders(tile) || borders((count - 1) & -tile)) return true;
   }
   return row == 0 || row == count - 1;
-}
-
-std::int64_t rows_per_block(std::int64_t total, std::int64_t most, const Evaluation& evaluation) {
-  constexpr std::int64_t enough_blocks = 32;
-  const auto span = static_cast<std::int64_t>(most / std::max(evaluation.share, 0x1p-10));
-  return std::clamp<std::int64_t>(ceil_div(total, enough_blocks), 1,
-                                  std::max<std::int64_t>(span, 1));
 }
 
 }  // namespace ulpwise

@@ -10,7 +10,6 @@
 #include <memory>
 
 #include "oracle/budget/budget.hpp"
-#include "oracle/numbers/double_double.hpp"
 #include "oracle/numbers/matrix.hpp"
 
 namespace ulpwise {
@@ -28,20 +27,18 @@ enum class Hidden {
   unjudged,  // Kernels differ on it, as under a bias of the lowest number: any finite value passes.
 };
 
-// Whether a bias or a logit of that type is meant as a mask. Some models halve the lowest number.
-inline bool is_lowest(double value, Type type) { return value <= -format_of(type).max_finite / 2; }
-
 // Elements of one output that belong together, by their row-major indices.
 struct Line {
   std::int64_t first = 0;
   std::int64_t step = 1;
   std::int64_t count = 0;
   Care care = Care::study;
-  // Lines with one key are chosen together. One with -1 is always studied.
-  std::int64_t key = -1;
+  std::int64_t key = -1;  // Lines with one key are chosen together.
   Hidden hidden = Hidden::no;
-  std::string_view output = {};  // As given to Evaluation::line.
-  bool may_cancel = false;       // As in Evaluation.
+  std::string_view output = {};
+  // Whether ordinary inputs make some whole lines cancel to far below their terms, as the first
+  // rows of a causal dQ do. Their wide budgets are then a gap, and block no pass unless many are.
+  bool may_cancel = false;
 
   std::int64_t index(std::int64_t column) const { return first + column * step; }
 };
@@ -65,8 +62,9 @@ struct RowEstimates {
 // A whole patch at the price of a bare reference. Most elements need nothing more.
 struct Estimates {
   Matrix value;
-  Matrix radius;  // As in Bounded.
-  Matrix floor;   // At most two thirds of each element's budget, or its cap.
+  // As in Bounded. Zero where it is negligible beside the budget, as for any kernel in fp32.
+  Matrix radius;
+  Matrix floor;  // At most two thirds of each element's budget, or its cap.
 
   void resize(std::int64_t rows, std::int64_t columns) {
     for (Matrix* matrix : {&value, &radius, &floor}) matrix->resize(rows, columns);
@@ -74,25 +72,39 @@ struct Estimates {
   RowEstimates row(std::int64_t i) const { return {value.row(i), radius.row(i), floor.row(i)}; }
 };
 
+struct Cell {
+  std::int64_t row = 0, column = 0;
+};
+
+using Expect = std::function<Expectation(std::int64_t row, std::int64_t column)>;
+
+// Where a comparison, a rounding or an order is in doubt, a budget spans all its outcomes. A kernel
+// takes one of them, and must match that.
+struct Branches {
+  std::vector<std::int64_t> rows;  // Those that a choice in doubt may reach.
+  // With each such choice made one way, as the number seeds it. 0 makes them as exact values do.
+  std::function<Expect(std::int64_t outcome)> under;
+  bool are_searched = false;  // Whether it is worth trying any but that one.
+};
+
 // Some lines of one output, all of one length. Its functions may cache, so it serves one thread.
 struct Patch {
   std::string_view output;
   std::vector<Line> lines;
-  std::function<Expectation(std::int64_t row, std::int64_t column)> expect;
-  std::function<const Estimates&()> estimate;  // Optional.
-  // Optional: tries for higher floors in one row of the estimates, and says whether it could.
-  std::function<bool(std::int64_t row)> raise_floors;
-  // Optional: a row for an fp64 output, sooner than the formula gives it; or nothing.
-  std::function<std::vector<Refined>(std::int64_t row)> refine;
-  // Optional: a costlier budget that is never narrower.
-  std::function<Budget(std::int64_t row, std::int64_t column)> close_budget;
-  // Whether the budgets are all about the same multiple of their floors.
-  bool floors_track_budgets = false;
-  // Whether all its full budgets together cost only about as much as its estimates.
-  bool budgets_are_cheap = false;
+  Expect expect;
+  std::function<const Estimates&()> estimate;
+  // The estimates' floors may be zero until they are asked for: by their cells, or all with none.
+  std::function<void(std::span<const Cell>)> raise_floors;
+  // Names the rows that `expect` will be asked about, in order. Together they cost far less.
+  std::function<void(std::span<const std::int64_t> rows)> prepare;
+  // Whether the kernel computes in less than fp64, and so errs 2^29 times as much as the values do.
+  bool is_far_finer = false;
   // Whether the values are logarithms, which are plainly wrong when off by a half, whatever they
   // are.
   bool logarithm = false;
+  // Whether the formula itself puts infinities in the output, as a mask does.
+  bool has_masks = false;
+  Branches branches = {};  // Optional.
 };
 
 struct Evaluation {
@@ -100,16 +112,29 @@ struct Evaluation {
   bool budgets = true;  // Without, an operation may leave them empty.
   // Chooses among the lines. An edge is a line at the border of a tile or a mask.
   std::function<Care(const Line&, bool edge)> choose;
-  // The share of lines that are not skipped, so that blocks can be made larger to match.
-  double share = 1;
-  // Whether ordinary inputs make some whole lines cancel to far below their terms, as the first
-  // rows of a causal dQ do. Their wide budgets are then a gap, and block no pass unless many are.
-  bool lines_may_cancel = false;
+  bool skips_lines = false;  // Whether it may skip any.
+  // Whether budgets allow for all that is costly to find out, and seldom matters: which products
+  // round alike, and every error of what is kept. They are never narrower for it.
+  bool looks_closely = false;
+};
 
-  // The line of `output` that starts at `first`, chosen on its own. With no name it is a line of
-  // the first output, whose care and key other outputs' lines may copy.
-  Line line(std::int64_t first, std::int64_t step, std::int64_t count, bool edge,
-            std::string_view output = {}) const;
+// The key of the line of that output which starts at `first`.
+std::int64_t key_of_line(std::string_view output, std::int64_t first);
+
+// Some elements of one output, with the lanes of their errors and how each direction moves them.
+struct Tangents {
+  std::string output;
+  std::vector<std::int64_t> indices;
+  std::vector<double> exact;
+  Matrix drawn, along;  // A row for each element; a column for each lane, or each direction.
+};
+
+struct DirectionSample {
+  std::vector<std::string> names;
+  std::vector<bool> may_be_scaled;  // A constant may multiply the step that each moves.
+  double admitted_gain = 0;         // A sound kernel may be off by so much along any one of those.
+  double spreads = 0;               // The limit, in spreads of the lanes.
+  std::vector<Tangents> parts;
 };
 
 class Operation {
@@ -118,7 +143,13 @@ class Operation {
 
   virtual std::int64_t block_count() const = 0;
   virtual std::vector<Patch> evaluate(std::int64_t block) const = 0;
-  virtual bool saturates(std::string_view /*output*/) const { return false; }
+  virtual bool saturates(std::string_view output) const = 0;
+  // Whether its budgets could be wider under Evaluation::looks_closely.
+  virtual bool may_look_closer(std::string_view output) const = 0;
+  // For any verdict on it.
+  virtual std::vector<std::string> notes() const = 0;
+  // Empty where the other tests see all that these would.
+  virtual DirectionSample directions() const { return {}; }
 };
 
 // The shape that an output of a resolved problem must have. Throws BadInput.
@@ -134,8 +165,5 @@ double finite_number(const Problem& problem, std::string_view key);
 // Whether a row is the first or last of `count`, or borders on the first or last tile of a usual
 // size.
 bool is_tile_edge(std::int64_t row, std::int64_t count);
-// How many of `total` rows a block spans: at most `most` after sampling, and few enough to keep
-// many cores busy.
-std::int64_t rows_per_block(std::int64_t total, std::int64_t most, const Evaluation& evaluation);
 
 }  // namespace ulpwise

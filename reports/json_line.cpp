@@ -29,6 +29,9 @@ void fields(auto& field, OutputFindings& output) {
   field("elements_off", output.elements_off)("wrong_class", output.wrong_class);
   field("element_used", output.element_used)("aggregate_used", output.aggregate_used);
   field("gain_used", output.gain_used)("gain", output.gain)("max_error", output.max_error);
+  field.when(output.direction_used > 0)("direction_used", output.direction_used);
+  field.when(!output.direction.empty())("direction", output.direction)("direction_gain",
+                                                                       output.direction_gain);
   field("rms_error", output.rms_error)("rms_exact", output.rms_exact)("rms_budget",
                                                                       output.rms_budget);
   field("justified_atol", output.justified_atol)("justified_rtol", output.justified_rtol);

@@ -61,6 +61,10 @@ std::string output_lines(const OutputFindings& output) {
                                  std::abs(output.gain), output.gain < 0 ? "low" : "high",
                                  output.gain_used));
   }
+  if (output.direction_used > 1) {
+    text += line("trend", fmt::format("errors follow a scaling of one step, by {:.3g} x the limit",
+                                      output.direction_used));
+  }
   return text;
 }
 

@@ -14,7 +14,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t length_bytes = 8;
-constexpr std::size_t max_header_bytes = 1 << 20;
+constexpr std::size_t max_header_bytes = 100'000'000;  // The format's own limit.
 
 struct StoredType {
   std::string_view name;
@@ -130,7 +130,7 @@ Json parse_header(std::string_view file, std::uint64_t& length) {
     refuse("the file is truncated: its header takes {} bytes, and it has {}", length, file.size());
   }
   if (length > max_header_bytes)
-    refuse("its header of {} bytes is over the limit of 1 MiB", length);
+    refuse("its header of {} bytes is over the limit of 100 MB", length);
   Json header = Json::parse(file.substr(length_bytes, length), nullptr, false);
   if (!header.is_object()) refuse("its header is not valid JSON");
   return header;

@@ -9,17 +9,12 @@
 
 namespace ulpwise {
 
-struct ProbabilityRounding {
-  double relative = 0;  // The most that a normal probability is off by, relatively.
-  double absolute = 0;  // The most that one below `smallest_normal` is off by.
-  double smallest_normal = 0;
-  bool truncated = false;
-  // As `absolute`, for a kernel that divides by the sum first, and so rounds smaller numbers.
-  double normalised = 0;
-};
-
 // A 16-bit denominator is allowed the error of this many roundings. A longer chain stalls.
 constexpr double most_narrow_steps = 256;
+
+// A kernel that takes exp(x - m) as exp2 may scale each by log2 e first, and so round a number as
+// large as m. Past this, that loses the digits which subtracting is meant to keep, and is a fault.
+constexpr double most_shift_scaled_first = 1024;
 
 // The most that tanh(z) is off by. Documented for NVIDIA's tanh.approx: 2^-11, relative. From 10
 // on, tanh rounds to 1 in fp32. A library's is good to 2 ulps.
@@ -37,7 +32,6 @@ struct Arithmetic {
   double truncation_loss = 0;
   bool short_accumulator = false;
   double promoted_every = 0;  // Products, after which that is added to an fp32 sum; 0 for never.
-  bool dequantises = false;
   bool inexact_unit = false;  // No sum on the matrix unit is exact.
   bool interleaved = false;
   bool sequential_sum = false;
@@ -46,19 +40,17 @@ struct Arithmetic {
   bool flushes_operands = false;
   bool flushes_sums = false;
   bool hardware_tanh = false;
-  double score_roundoff = 0;  // Zero where scores stay in the compute type.
-  double sum_roundoff = 0;    // Of the softmax denominator.
-  ProbabilityRounding probabilities;
-  std::optional<Format> exponentials;  // Where a softmax stores them before it divides.
+  double sum_roundoff = 0;  // Of a plain sum, such as a softmax's denominator.
 
   double u() const { return compute.unit_roundoff; }
-  double tanh_error(double z) const { return ulpwise::tanh_error(u(), hardware_tanh, z); }
   // Whether every sum of multiples of `quantum` that stays within `magnitude` is exact.
   bool sums_exactly(double magnitude, double quantum) const;
   // No sum is exact whose magnitude times this is over its quantum.
   double coarsest_sum_roundoff() const;
   // For the sums that the clauses on accumulators and partials do not speak of.
   Arithmetic in_compute_type() const;
+  // For the roundings that `sum_roundoff` adds.
+  Arithmetic in_sum_type() const;
 };
 
 // For an operation that multiplies matrices of types `left` and `right`.

@@ -22,6 +22,12 @@ ULPWISE_VECTORISED double net_rounding(std::span<const double> terms, double spa
 
 }  // namespace
 
+// A sum of bounded, independent errors passes z sigma with probability under 2 exp(-z^2 / 2).
+// This z keeps that under 2e-5 for all the elements together.
+double sigmas_for(std::int64_t elements) {
+  return std::max(usual_sigmas, std::sqrt(2 * std::log(1e5 * std::max<std::int64_t>(elements, 1))));
+}
+
 // While a sum stays within a binade it is a multiple of one spacing, 2 * step at most. Adding a
 // term then errs by the term's remainder on that grid, whatever the sum is. So terms within a
 // spacing of each other may err alike, and add linearly; and no term errs by more than itself.
@@ -47,14 +53,16 @@ double effective_steps(std::span<const double> terms, double step) {
 // The chains' sums add up to the whole, so no more than k of them reach a k-th of it, and with that
 // a k-th of the widest spacing. What is alike in their errors is the net rounding of the terms on
 // such a grid. An online kernel scales the terms, so grids between the powers of two are tried too.
-double effective_steps(std::span<const double> terms, double step, double chains) {
+double effective_steps(std::span<const double> terms, double step, double chains,
+                       double widest_share) {
   // fp64 cannot measure the roundings of its own sums.
   if (chains <= 1 || !(step > 0x1p-40 * largest_magnitude(terms)) || std::isinf(step))
     return effective_steps(terms, step);
   constexpr int grids = 16;
   double alike = 0;
   for (int grid = 0; grid < grids; ++grid) {
-    const double k = std::pow(4 * chains, static_cast<double>(grid) / grids);
+    const double k =
+        std::pow(4 * chains * widest_share, static_cast<double>(grid) / grids) / widest_share;
     const double net = std::abs(net_rounding(terms, 2 * step / k)) * 2 / k;
     alike = std::max(alike, std::min(1.0, k / chains) * net);
   }

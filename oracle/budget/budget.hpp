@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
 #include <span>
 
 #include "oracle/numbers/format.hpp"
@@ -13,6 +14,7 @@ namespace ulpwise {
 
 // sqrt(x^2 + y^2) without overflow or underflow, at a fraction of std::hypot's cost.
 inline double in_quadrature(double x, double y) {
+  if (x == 0 || y == 0) return x + y;
   const double squares = x * x + y * y;
   if (squares > 1e-290 && squares < 1e290) return std::sqrt(squares);
   const auto [small, large] = std::minmax(x, y);
@@ -24,6 +26,12 @@ inline double in_quadrature(double x, double y) {
 // Multiples of sigma. The element test allows the usual one, and more in a large output: the most
 // at the limit of 2^40 elements. sigmas_for() derives both.
 constexpr double usual_sigmas = 6, most_sigmas = 9;
+
+// The share of a budget that its floor may be. An element that uses more has its share reported.
+constexpr double floor_share = 0.66;
+
+// The element test's multiple, for an output of this many elements.
+double sigmas_for(std::int64_t elements);
 
 struct Term {
   const char* name;
@@ -45,6 +53,16 @@ inline Term at_most(const char* name, double bound) { return {.name = name, .dri
 
 class Budget {
  public:
+  Budget() = default;
+  // Of terms that have been added up, and are known by the largest of them.
+  Budget(const Term& all, double largest_size)
+      : sigma_(all.sigma),
+        drift_(all.drift),
+        worst_(all.worst),
+        lean_(all.lean),
+        largest_size_(largest_size),
+        largest_name_(all.name) {}
+
   Budget& add(const Term& term) {
     const double worst = std::min(term.worst, most_sigmas * term.sigma + term.drift);
     sigma_ = in_quadrature(sigma_, term.sigma);
@@ -88,7 +106,9 @@ class Budget {
 // The n for which sigma = step * sqrt(n / 3) bounds a running sum of `terms`, each of whose
 // roundings is at most `step`. It is their count, unless some round alike.
 double effective_steps(std::span<const double> terms, double step);
-// The same for terms that are dealt evenly to several chains, whose sums are then joined.
-double effective_steps(std::span<const double> terms, double step, double chains);
+// The same for terms that are dealt evenly to several chains, whose sums are then joined. None has
+// more than that share of their magnitude.
+double effective_steps(std::span<const double> terms, double step, double chains,
+                       double widest_share);
 
 }  // namespace ulpwise

@@ -11,6 +11,7 @@ namespace {
 constexpr double short_accumulator_error = 0x1p-13;  // Of one product, against the partial sum.
 constexpr std::int64_t short_block = 32;             // Products that it takes at once.
 constexpr double max_partials = 32;
+constexpr std::size_t fewest_lanes = 8;
 // Partial sums average half their bound, and over a binade an ulp averages 1 / (2 ln 2) = 0.72 of
 // its largest share of the value. That is 0.36, rounded up.
 constexpr double mean_ulp_share = 0.4;
@@ -86,11 +87,28 @@ void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmet
   if (sum.quantum < tiny) budget.add(at_most("underflow", std::min(n * tiny, 2 * sum.magnitude)));
 }
 
-double longest_chain(std::int64_t length, bool along_last_axis, const Arithmetic& arithmetic) {
-  constexpr double fewest_lanes = 8, short_row = 1024;
+double longest_chain(std::int64_t length, const Arithmetic& arithmetic) {
   const auto count = static_cast<double>(length);
-  return arithmetic.sequential_sum || !along_last_axis ? count
-                                                       : std::max(short_row, count / fewest_lanes);
+  return arithmetic.sequential_sum ? count : std::max(short_row, count / fewest_lanes);
+}
+
+Chains::Chains(std::span<const double> terms, double chain)
+    : steps(std::min(static_cast<double>(terms.size()), chain)) {
+  if (static_cast<double>(terms.size()) <= chain || chain <= short_row) return;
+  std::array<double, fewest_lanes> runs{}, lanes{};
+  const std::size_t length = ceil_div(std::ssize(terms), fewest_lanes);
+  for (std::size_t run = 0; run < fewest_lanes; ++run) {
+    for (std::size_t i = run * length; i < std::min((run + 1) * length, terms.size()); ++i) {
+      runs[run] += std::abs(terms[i]);
+      lanes[i % fewest_lanes] += std::abs(terms[i]);
+    }
+  }
+  const double whole = std::reduce(runs.begin(), runs.end());
+  const double squares = std::max(squared_norm(runs), squared_norm(lanes)) / whole / whole;
+  if (!(squares < 1)) return;
+  // As many partial sums as a short row has may then be joined in any way.
+  steps = std::min(chain, short_row + squares * chain);
+  widest_share = std::max(largest(runs), largest(lanes)) / whole;
 }
 
 double error_in_order(std::span<const double> terms, double sum, double sigma, double chain,
@@ -111,15 +129,6 @@ double tf32_loss(std::span<const double> a, std::span<const double> b) {
 double split_low(double x) { return std::abs(format_of(Type::bf16).round(below_high_part(x))); }
 
 double split_rest(double x) { return std::abs(below_high_part(below_high_part(x))); }
-
-double split_loss(std::span<const double> a, std::span<const double> b) {
-  double loss = 0;
-  for (std::size_t k = 0; k < a.size(); ++k) {
-    loss += split_low(a[k]) * split_low(b[k]) + split_rest(a[k]) * std::abs(b[k]) +
-            std::abs(a[k]) * split_rest(b[k]);
-  }
-  return loss;
-}
 
 // Each product is cut toward zero, so a surplus of either sign adds up.
 double short_accumulator_surplus(std::span<const double> products, double bound) {
@@ -148,10 +157,10 @@ PromotedRuns::PromotedRuns(std::span<const double> products, std::int64_t interv
 
 // With n roundings the error is at most n u / (1 - n u) * sum |a b| (Higham, Accuracy and Stability
 // of Numerical Algorithms, 3.1). The 1.01 also covers a magnitude that was summed in fp32.
-Bounded fp64_sum(double value, const Sum& sum, double roundings, bool may_overflow) {
-  if (!std::isfinite(sum.magnitude)) return {value, may_overflow ? infinity : 0};
+Bounded fp64_sum(double value, const Sum& sum, double roundings) {
+  if (!std::isfinite(sum.magnitude)) return {value, infinity};
   if (1.01 * sum.magnitude * fp64_roundoff < sum.quantum) return {value};
-  const double underflow = sum.quantum < 0x1p-1000 ? sum.steps * fp64_underflow : 0;
+  const double underflow = sum.quantum < 0x1p-1000 ? sum.steps * 0x1p-1020 : 0;
   return {value, 1.01 * roundings * fp64_roundoff * sum.magnitude + underflow};
 }
 

@@ -9,6 +9,9 @@ namespace ulpwise {
 
 constexpr double tf32_error = 0x1p-10;  // Of one operand, cut or rounded.
 
+// A sum of up to so many terms may be taken in any way.
+constexpr double short_row = 1024;
+
 struct Sum {
   double steps = 0;
   double magnitude = 0;        // sum |a b|
@@ -36,19 +39,30 @@ inline double partial_sum_bound(double swing, double widest_segment, double magn
   return std::max(swing + widest_segment / 2, arithmetic.interleaved ? magnitude : 0);
 }
 
+// Where signs cancel a weighted sum wanders, and is mostly under half its bound. That matters only
+// where its roundings are the largest term.
+inline double least_usual_share(const Arithmetic& arithmetic) {
+  return arithmetic.accumulator.bits() == 16 ? 0.5 : 1;
+}
+
 void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmetic);
 
 // The most terms of a sum that one thread may add in turn. A CPU's vectors have 8 lanes, and a
-// GPU's waves more. Along any axis but the last, libraries put their lanes across the sums instead.
-double longest_chain(std::int64_t length, bool along_last_axis, const Arithmetic& arithmetic);
+// GPU's waves more.
+double longest_chain(std::int64_t length, const Arithmetic& arithmetic);
+// Long chains have partial sums of their own share of the terms' magnitude, and not of it all.
+// These figures are for 8 runs or 8 interleaved lanes, whichever is worse.
+struct Chains {
+  Chains(std::span<const double> terms, double chain);
+
+  double steps;  // So many at the size of the whole err as much.
+  double widest_share = 1;
+};
 // The error of one thread that adds all the terms in order, where `sigma` does not cover it.
 double error_in_order(std::span<const double> terms, double sum, double sigma, double chain,
                       const Arithmetic& arithmetic);
 
-// A matrix unit aligns a subnormal by its exponent field, as if it were the smallest normal.
-inline double alignment_floor(Type operand, const Arithmetic& arithmetic) {
-  return arithmetic.truncation_loss > 0 ? format_of(operand).min_normal : 0;
-}
+// What is under `floor`, and not zero, counts as that.
 inline double aligned_size(double x, double floor) {
   const double size = std::abs(x);
   return size < floor && size > 0 ? floor : size;
@@ -60,7 +74,6 @@ double tf32_loss(std::span<const double> a, std::span<const double> b);
 // low(a) low(b), and each one's rest times the other.
 double split_low(double x);
 double split_rest(double x);
-double split_loss(std::span<const double> a, std::span<const double> b);
 // What a short accumulator loses beyond its usual term, when most products have one sign.
 double short_accumulator_surplus(std::span<const double> products, double bound);
 // Follows a short accumulator that starts afresh every `interval` products.
@@ -72,6 +85,6 @@ struct PromotedRuns {
 };
 
 // A sum's value in fp64, where no product passes through more than `roundings` roundings.
-Bounded fp64_sum(double value, const Sum& sum, double roundings, bool may_overflow);
+Bounded fp64_sum(double value, const Sum& sum, double roundings);
 
 }  // namespace ulpwise

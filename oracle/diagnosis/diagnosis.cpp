@@ -108,6 +108,14 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
       std::ranges::count(findings.passes_under, flushing) > 0 &&
       std::ranges::all_of(findings.outputs, has_only_zeros))
     result = {{{std::string(flushing), "all that is off is zero, where the exact value is tiny"}}};
+  const auto scaled = std::ranges::find_if(
+      findings.outputs, [](const OutputFindings& output) { return !output.direction.empty(); });
+  if (result.causes.empty() && scaled != findings.outputs.end()) {
+    result = {
+        {{"scaled-step", fmt::format("{} is {:.3g}% too {}: that explains all but rounding",
+                                     scaled->direction, 100 * std::abs(scaled->direction_gain),
+                                     scaled->direction_gain < 0 ? "small" : "large")}}};
+  }
   const bool unexplained = result.causes.empty();
   findings.causes.insert(findings.causes.end(), result.causes.begin(), result.causes.end());
   for (const Cause& cause : patterns_in(judgement, unexplained)) {

@@ -91,7 +91,11 @@ Evaluator evaluator_for(const Program& program, Wanted wanted, const Plan& plan,
     }
     return hull;
   };
-  return {program, wanted, {plan}, part_needed, with_kept_errors};
+  return {program,
+          wanted,
+          {plan},
+          part_needed,
+          with_kept_errors ? Kept::in_full : Kept::without_errors};
 }
 
 double shared_work(const Program& program, const Plan& plan, const Box& box) {
@@ -150,7 +154,8 @@ Box piece_extents(const Program& program, const Result& result) {
 
 Piece::Piece(const Program& program, Plan plan, const Box& box, const Evaluator& evaluator)
     : plan_(std::move(plan)), values_(program, box, numbers_of(program)) {
-  for (const int step : plan_.kept) values_.value[step] = box.part_of(evaluator.kept(step).value);
+  for (const int step : plan_.kept)
+    values_.value[step] = box.part_of(evaluator.kept().at(step).value);
   for (const int step : plan_.steps) values_.compute(step);
 }
 

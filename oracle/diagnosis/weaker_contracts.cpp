@@ -32,7 +32,7 @@ double work_behind_any_line(const Question& question, const Contract& contract,
           program.whole().size(result.axes) * 64 < elements / 64)
         most = std::max(most, engine::work_of(program, program.cone(result.step), program.whole()));
     }
-    return most;
+    return most * static_cast<double>(program.whole().count[engine::lane_axis]);
   } catch (const BadInput&) {
     return infinity;
   }

@@ -1,6 +1,10 @@
 #include "oracle/formula/array.hpp"
 
+#include <numeric>
+#include <utility>
+
 #include "oracle/formula/functions.hpp"
+#include "oracle/problem/shape.hpp"
 #include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
@@ -51,21 +55,48 @@ void transpose(Stepped from, Panel<double> out) {
   }
 }
 
-ULPWISE_VECTORISED double total_of(std::span<const double> run) {
-  double sum = 0;
-#pragma omp simd reduction(+ : sum) simdlen(16)
-  for (std::size_t i = 0; i < run.size(); ++i) sum += run[i];
-  return sum;
+template <typename Use>
+void with_fold(Fold how, Use use) {
+  if (how == Fold::sum) return use([](double x) { return x; });
+  if (how == Fold::magnitudes) return use([](double x) { return std::abs(x); });
+  if (how == Fold::squares) return use([](double x) { return x * x; });
+  use([](double x) { return x != 0 ? 1. : 0.; });
 }
 
-ULPWISE_VECTORISED NarrowMatrix narrowed(Panel<double> wide) {
-  NarrowMatrix narrow;
-  narrow.resize(wide.rows, wide.columns);
-  float* out = narrow.data();
+ULPWISE_VECTORISED double fold_run(Fold how, std::span<const double> run) {
+  if (how == Fold::quantum) {
+    double quantum = infinity;
+#pragma omp simd reduction(min : quantum)
+    for (std::size_t i = 0; i < run.size(); ++i) {
+      const double bit = lowest_bit(run[i]);
+      quantum = bit < quantum ? bit : quantum;
+    }
+    return quantum;
+  }
+  double result = 0;
+  with_fold(how, [&](auto term) {
+    double sum = 0;
+#pragma omp simd reduction(+ : sum) simdlen(16)
+    for (std::size_t i = 0; i < run.size(); ++i) sum += term(run[i]);
+    result = sum;
+  });
+  return result;
+}
+
+ULPWISE_VECTORISED void fold_rows(Fold how, Panel<double> rows, double* results) {
+  const auto fold = [&](double start, auto next) {
+    std::fill_n(results, rows.columns, start);
+    for (std::int64_t i = 0; i < rows.rows; ++i) {
+      const double* row = rows.data + i * rows.columns;
 #pragma omp simd
-  for (std::int64_t i = 0; i < wide.rows * wide.columns; ++i)
-    out[i] = static_cast<float>(wide.data[i]);
-  return narrow;
+      for (std::int64_t j = 0; j < rows.columns; ++j) results[j] = next(results[j], row[j]);
+    }
+  };
+  if (how == Fold::quantum)
+    return fold(infinity, [](double least, double x) {
+      return lowest_bit(x) < least ? lowest_bit(x) : least;
+    });
+  with_fold(how, [&](auto term) { fold(0, [=](double sum, double x) { return sum + term(x); }); });
 }
 
 // The longest run at the end of `order` along which the array has one step. Takes it off `order`.
@@ -85,7 +116,7 @@ Array combined(const Box& box, Combine how, const Array& x, const Array& y) {
   const Array left = box.dense(x, result.axes);
   Order outer = order_of(result.axes);
   const auto [length, step] = take_run(box, outer, y);
-  if (step > 1) return combined(box, how, left, box.dense(y, result.axes));
+  if (step > 1 || step < 0) return combined(box, how, left, box.dense(y, result.axes));
   std::int64_t done = 0;
   box.for_each_offset(outer, y.strides, [&, length = length, step = step](std::int64_t offset) {
     combine_run(how, left.data + done, {y.data + offset, step},
@@ -95,6 +126,8 @@ Array combined(const Box& box, Combine how, const Array& x, const Array& y) {
   return result;
 }
 
+}  // namespace
+
 Order joined(std::initializer_list<AxisSet> groups) {
   Order order;
   for (const AxisSet group : groups) {
@@ -103,8 +136,6 @@ Order joined(std::initializer_list<AxisSet> groups) {
   return order;
 }
 
-}  // namespace
-
 Order order_of(AxisSet axes) {
   Order order;
   order.reserve(std::popcount(axes));
@@ -112,10 +143,43 @@ Order order_of(AxisSet axes) {
   return order;
 }
 
+Order innermost(AxisSet axes, int last) { return joined({axes & ~only(last), only(last)}); }
+
+double total_of(std::span<const double> run) { return fold_run(Fold::sum, run); }
+
 Array scalar(double value) {
   Array result = Box().make(AxisSet{0});
   *result.data = value;
   return result;
+}
+
+Array advanced(Array array, int axis, std::int64_t by) {
+  if (array && (array.axes & only(axis)) != 0) array.data += by * array.strides[axis];
+  return array;
+}
+
+Box Box::slice(int axis, Range part) const {
+  if (axis == picked_axis) return picking(axis, picks.subspan(part.first, part.count));
+  Box box = *this;
+  box.first[axis] += part.first;
+  box.count[axis] = part.count;
+  return box;
+}
+
+Box Box::picking(int axis, std::span<const std::int64_t> places) const {
+  Box box = *this;
+  box.first[axis] = places.front();
+  box.count[axis] = std::ssize(places);
+  box.picked_axis = places.back() - places.front() < std::ssize(places) ? -1 : axis;
+  box.picks = places;
+  return box;
+}
+
+Array Box::positions(int axis) const {
+  Array places = make(only(axis));
+  for (std::int64_t i = 0; i < count[axis]; ++i)
+    places.data[i] = static_cast<double>(axis == picked_axis ? picks[i] : first[axis] + i);
+  return places;
 }
 
 std::int64_t Box::size(AxisSet axes) const {
@@ -160,7 +224,7 @@ Array Box::dense(const Array& array, const Order& order) const {
     return result;
   }
   for_each_offset(outer, array.strides, [&, length = length, step = step](std::int64_t offset) {
-    if (step <= 1) {
+    if (step == 0 || step == 1) {
       copy_run({array.data + offset, step}, std::span(out, length));
     } else {
       for (std::int64_t i = 0; i < length; ++i) out[i] = array.data[offset + i * step];
@@ -173,18 +237,108 @@ Array Box::dense(const Array& array, const Order& order) const {
 Array Box::part_of(Array whole) const {
   if (!whole) return whole;
   for (const int axis : order_of(whole.axes)) whole.data += first[axis] * whole.strides[axis];
-  return whole;
+  if (picked_axis < 0 || (whole.axes & only(picked_axis)) == 0) return whole;
+  Array picked = make(whole.axes);
+  const Box one = slice(picked_axis, {0, 1});
+  for (std::int64_t i = 0; i < count[picked_axis]; ++i)
+    one.copy(advanced(whole, picked_axis, picks[i] - picks[0]), advanced(picked, picked_axis, i));
+  return picked;
+}
+
+Order Box::layout_of(const Array& array) const {
+  Order order = order_of(array.axes);
+  std::ranges::sort(order, {}, [&](int axis) {
+    const bool varies = count[axis] > 1 && array.strides[axis] != 0;
+    return std::tuple(varies, varies ? -std::abs(array.strides[axis]) : 0, axis);
+  });
+  return order;
+}
+
+void Box::for_each_run(const Order& order, std::span<const Array> arrays,
+                       const RunVisitor& visit) const {
+  constexpr std::int64_t shortest = 16, longest = 1024;
+  Order outer = order;
+  std::erase_if(outer, [&](int axis) { return count[axis] == 1; });
+  std::int64_t all = 1, length = 1;
+  for (const int axis : outer) all *= count[axis];
+  if (all == 0) return;
+  const int last = outer.empty() ? 0 : outer.back();
+  std::vector<Array> lying(arrays.begin(), arrays.end());
+  std::vector<std::int64_t> steps;
+  for (Array& array : lying) {
+    if (!array) array = scalar(0);
+    const std::int64_t step = array.strides[last];
+    const bool is_in_short_runs = !outer.empty() && array.axes != 0 && count[last] < shortest;
+    if (!outer.empty() && (is_in_short_runs || step < 0 || step > 1)) array = dense(array, order);
+    steps.push_back(outer.empty() ? 1 : array.strides[last]);
+  }
+  const auto goes_on = [&](int axis) {
+    for (std::size_t i = 0; i < lying.size(); ++i) {
+      if (lying[i].strides[axis] != steps[i] * length) return false;
+    }
+    return true;
+  };
+  for (; !outer.empty() && goes_on(outer.back()); outer.pop_back()) length *= count[outer.back()];
+
+  const std::int64_t piece = std::min(length, longest);
+  Matrix repeated;
+  repeated.resize(std::ssize(lying), ceil_div(piece, shortest) * shortest);
+  std::vector<const double*> runs(lying.size()), written(lying.size());
+  for (std::int64_t row = 0; row < all / length; ++row) {
+    for (std::size_t i = 0; i < lying.size(); ++i) runs[i] = lying[i].data;
+    std::int64_t rest = row;
+    for (auto axis = outer.rbegin(); axis != outer.rend(); ++axis) {
+      const std::int64_t place =
+          axis + 1 == outer.rend() ? rest : std::exchange(rest, rest / count[*axis]) % count[*axis];
+      for (std::size_t i = 0; i < lying.size(); ++i) runs[i] += place * lying[i].strides[*axis];
+    }
+    for (std::int64_t i = 0; i < std::ssize(lying); ++i) {
+      if (steps[i] != 0) continue;
+      if (std::exchange(written[i], runs[i]) != runs[i]) copy_run({runs[i], 0}, repeated.row(i));
+      runs[i] = &repeated(i, 0);
+    }
+    for (std::int64_t done = 0; done < length; done += piece) {
+      for (std::size_t i = 0; i < lying.size() && done > 0; ++i) runs[i] += steps[i] * piece;
+      visit(runs.data(), std::min(piece, length - done), row * length + done);
+    }
+  }
 }
 
 void Box::copy(const Array& from, const Array& to) const {
   const Array source = dense(from, to.axes);
   const double* next = source.data;
-  for_each_offset(order_of(to.axes), to.strides,
-                  [&](std::int64_t offset) { to.data[offset] = *next++; });
+  Order outer = order_of(to.axes);
+  const auto [length, step] = take_run(*this, outer, to);
+  for_each_offset(outer, to.strides, [&, length = length, step = step](std::int64_t offset) {
+    for (std::int64_t i = 0; i < length; ++i) to.data[offset + i * step] = *next++;
+  });
 }
 
 Array Box::with_innermost(const Array& x, int axis) const {
-  return dense(x, joined({x.axes & ~only(axis), only(axis)}));
+  return dense(x, innermost(x.axes, axis));
+}
+
+Array Box::by_index(const Array& x, const Array& index, int axis, int to,
+                    const std::function<double(std::span<const double>)>& function) const {
+  if (!x) return x;
+  const AxisSet outer = (x.axes | index.axes) & ~only(axis);
+  const Array terms = dense(x, innermost(outer, axis)),
+              places = dense(index, innermost(outer, axis));
+  const Array result = make(innermost(outer, to));
+  std::vector<std::vector<double>> runs(count[to]);
+  double* next = result.data;
+  for (std::int64_t row = 0; row < size(outer); ++row) {
+    for (std::int64_t i = row * count[axis]; i < (row + 1) * count[axis]; ++i) {
+      const double place = places.data[i] - static_cast<double>(first[to]);
+      if (place >= 0 && place < static_cast<double>(count[to]))
+        runs[static_cast<std::size_t>(place)].push_back(terms.data[i]);
+    }
+    for (std::vector<double>& run : runs) {
+      *next++ = function(run);
+      run.clear();
+    }
+  }
+  return dense(result, result.axes);
 }
 
 Array Box::plus(const Array& x, const Array& y) const {
@@ -199,33 +353,36 @@ Array Box::magnitude(const Array& x) const {
   return x ? combined(*this, Combine::magnitude, x, x) : x;
 }
 
-Array Box::total(const Array& x, int axis) const { return x ? along(x, axis, total_of) : x; }
+Array Box::total(const Array& x, int axis) const {
+  const Array sums = folded(x, axis, Fold::sum);
+  return sums ? dense(sums, sums.axes) : sums;
+}
 
-Array Box::dot(const Array& x, const Array& y, int axis, bool in_fp32) const {
-  if (!x || !y) return {};
-  const AxisSet summed = only(axis), both = x.axes & y.axes & ~summed;
-  const AxisSet down = x.axes & ~both & ~summed, across = y.axes & ~both & ~summed;
-  const Array left = dense(x, joined({both, down, summed}));
-  // As y lies, since transposing it would cost more than a product with few rows.
-  const bool is_across_inner = std::ranges::any_of(
-      order_of(across), [&](int other) { return count[other] > 1 && y.strides[other] == 1; });
-  const Array right =
-      dense(y, is_across_inner ? joined({both, summed, across}) : joined({both, across, summed}));
-  const Product form = is_across_inner ? Product::assign : Product::assign_transposed;
-  Array result = make(joined({both, down, across}));
-  const std::int64_t m = size(down), n = size(across), k = count[axis];
-  for (std::int64_t i = 0; i < size(both); ++i) {
-    const Panel<double> a{left.data + i * m * k, m, k}, out{result.data + i * m * n, m, n};
-    const Panel<double> b{right.data + i * n * k, is_across_inner ? k : n, is_across_inner ? n : k};
-    if (in_fp32) {
-      const NarrowMatrix sums(m, n, 0);
-      multiply(narrowed(a), narrowed(b), sums, form);
-      std::ranges::copy(sums.values(), out.data);
+Array Box::folded(const Array& x, int axis, Fold how) const {
+  if (!x) return x;
+  Array along_axis = x;
+  along_axis.axes |= only(axis);
+  Order order = layout_of(along_axis);
+  const Array lying = dense(x, order);
+  std::int64_t inner = 1;
+  for (auto later = order.rbegin(); *later != axis; ++later) inner *= count[*later];
+  std::erase(order, axis);
+  Array result = make(order);
+  for (std::int64_t done = 0, all = size(result.axes); done < all; done += inner) {
+    double* start = lying.data + done * count[axis];
+    if (inner == 1) {
+      result.data[done] = fold_run(how, std::span(start, count[axis]));
     } else {
-      multiply(a, b, out, form);
+      fold_rows(how, {start, count[axis], inner}, result.data + done);
     }
   }
   return result;
+}
+
+Array Box::running_total(const Array& x, int axis) const {
+  return scanned(x, axis, [](std::span<const double> run, double* sums) {
+    std::partial_sum(run.begin(), run.end(), sums);
+  });
 }
 
 }  // namespace ulpwise::engine

@@ -1,26 +1,37 @@
-// The elementwise steps. reduction_errors.cpp has the others.
+// The elementwise steps. reduction_errors.cpp and dot_errors.cpp have the others.
 #include "oracle/formula/errors.hpp"
 
 #include <numbers>
 #include <numeric>
 
+#include "oracle/formula/choices.hpp"
+#include "oracle/formula/lanes.hpp"
+
 namespace ulpwise::engine {
 namespace {
 
-// The rms of the mean of n roundings, against one's: 1 if all are alike, 1/sqrt(n) if none is.
-double coherence_of(std::span<const double> values, int key_bits) {
-  std::vector<double> counts(values.size());
-  count_alike(values, key_bits, counts.data());
-  return std::sqrt(std::reduce(counts.begin(), counts.end())) / static_cast<double>(values.size());
+// Past so many, a reach that adds them all in size is too wide even for second order.
+constexpr int most_listed = 24;
+
+// The rms of the mean of n roundings, against one's: 1 if all are alike, 1/sqrt(n) if none is. The
+// values are some of the n.
+double coherence_of(std::span<const double> values, int key_bits, double n) {
+  const std::span some = values.first(std::min<std::size_t>(values.size(), 1 << 14));
+  std::vector<double> counts(some.size());
+  count_alike(some, key_bits, counts.data());
+  const auto seen = static_cast<double>(some.size());
+  return std::sqrt((std::reduce(counts.begin(), counts.end()) - seen) / (seen * seen) + 1 / n);
 }
 
 }  // namespace
 
-TileErrors::TileErrors(const TileValues& values)
+TileErrors::TileErrors(TileValues& values, AxisSet row_axes)
     : values_(values),
       program_(values.program),
       box_(values.box),
+      row_axes_(row_axes),
       reach_(program_.size()),
+      listed_(program_.size()),
       in_doubt_(program_.size()),
       own_(program_.size()),
       all_(program_.size()) {}
@@ -39,6 +50,45 @@ Share TileErrors::bounded(int step, Cause cause, const char* name, const Array& 
   return {std::make_shared<const Source>(std::move(source)), bound};
 }
 
+Share TileErrors::remainder(int step, const Array& bound) const {
+  Source source =
+      source_at(step, Cause::second_order, in_doubt_[step] ? either_side_term : "second order");
+  source.drift = source.worst = scalar(1);
+  source.is_remainder = true;
+  return {std::make_shared<const Source>(std::move(source)), bound};
+}
+
+Errors TileErrors::direction_of(int step) const {
+  if (program_[step].direction < 0) return {};
+  Array moved = values_.value[step];
+  if (quantises(*program_[step].node)) {
+    // What the rounding does, where it is not in doubt. There a sound kernel leans against it.
+    moved = box_.map(moved, values_.value[program_[step].operands[0]], std::minus());
+    moved =
+        box_.map(moved, reach_[step], [](double by, double doubt) { return doubt > 0 ? 0 : by; });
+  }
+  return {{std::make_shared<const Source>(Source{.direction = program_[step].direction}), moved}};
+}
+
+// The larger operand of a sum lies on the result's grid, so its rounding follows from the smaller
+// one, to an eighth of a spacing. A recurrence that adds the same term errs alike at each step.
+Array TileErrors::addend_of(int step, const Format& format) const {
+  const bool holds = program_[step].node->is(Function::hold);
+  const Step& sum = program_[holds ? program_[step].operands[0] : step];
+  const bool adds = sum.node->is(Function::add);
+  if (!adds && !sum.node->is(Function::subtract)) return {};
+  const Array &left = values_.value[sum.operands[0]], &right = values_.value[sum.operands[1]];
+  if (!left || !right) return {};  // The sum was kept.
+  const Array smaller = box_.map(left, right, [&](double x, double y) {
+    return std::abs(x) < std::abs(y) ? x : adds ? y : -y;
+  });
+  return box_.map(smaller, values_.value[step], [&](double term, double result) {
+    if (term == 0) return result;
+    const double eighth = format.ulp(result) / 8;
+    return std::copysign((std::floor(std::abs(term) / eighth) + 0.5) * eighth, term);
+  });
+}
+
 // An error of at most `size`, spread evenly, has a sigma of size / sqrt(3).
 Share TileErrors::rounding(int step, const Format& format, const Array& size) const {
   constexpr double even = std::numbers::inv_sqrt3;
@@ -47,12 +97,22 @@ Share TileErrors::rounding(int step, const Format& format, const Array& size) co
   // compute type are never taken as independent; a sum's own error is about as large as they get.
   source.sigma = scalar(even);
   source.lean = source.worst = scalar(1);
-  if (format.unit_roundoff > program_.arithmetic().u()) {
+  if (program_.samples()) {
+    const Function function = program_[step].node->function;
+    source.key_bits = key_bits_of(format);
+    source.alike = addend_of(step, format);
+    source.bias = is_approximate(function) ? static_cast<int>(function) : 0;
+  } else if (format.unit_roundoff > program_.arithmetic().u()) {
     source.independent = source.varies;
     source.key_bits = key_bits_of(format);
+    // Subnormals have the spacing of the lowest binade.
+    source.key = box_.map(source.key, [&](double x) {
+      return x != 0 && std::abs(x) < format.min_normal ? std::abs(x) + format.min_normal : x;
+    });
     const Array values = box_.dense(source.key, source.varies);
     const double alike =
-        coherence_of(std::span(values.data, box_.size(source.varies)), source.key_bits);
+        coherence_of(std::span(values.data, box_.size(source.varies)), source.key_bits,
+                     static_cast<double>(program_.whole().size(source.varies)));
     source.sigma = scalar(even + (1 - even) * std::min(alike, 1.0));
     // Three times the rms, as the worst is only 1.7 times that of one rounding.
     source.lean = scalar(std::min(3 * alike, 1.0));
@@ -65,8 +125,14 @@ void TileErrors::deviate(int step, const Call& call, Runs reaches, Runnable& run
   const Array own = box_.make(axes), underflow = box_.make(axes), second_order = box_.make(axes);
   const Array reach = box_.make(axes);
   const Arithmetic& arithmetic = program_.arithmetic();
+  // The radius tells a result that fp64 did not hold. Where there is none, any may be such.
+  const bool may_be_rounded = program_.samples() && arithmetic.compute.bits() == 64;
+  const Array radius =
+      may_be_rounded
+          ? box_.map(values_.value[step], [](double y) { return fp64_roundoff * std::abs(y); })
+          : values_.radius[step];
   const Present present =
-      engine::deviate(call, reaches, runs.of(values_.radius[step]), arithmetic,
+      engine::deviate(call, reaches, runs.of(radius), arithmetic,
                       {own.data, underflow.data, second_order.data, reach.data});
   if (present.reach) reach_[step] = reach;
   if (program_[step].node->either_side && (present.own || present.second_order))
@@ -79,10 +145,7 @@ void TileErrors::deviate(int step, const Call& call, Runs reaches, Runnable& run
   }
   if (present.underflow)
     own_[step].push_back(bounded(step, Cause::underflow, "underflow", underflow));
-  if (present.second_order) {
-    const char* name = in_doubt_[step] ? either_side_term : "second order";
-    own_[step].push_back(bounded(step, Cause::second_order, name, second_order));
-  }
+  if (present.second_order) own_[step].push_back(remainder(step, second_order));
 }
 
 // A constant is rounded once to the compute type. So is a wider input, and any may be flushed.
@@ -107,25 +170,73 @@ void TileErrors::compute(int index) {
   const Step& step = program_[index];
   const Kind kind = step.node->kind;
   in_doubt_[index] = std::ranges::any_of(step.operands, [&](int used) { return in_doubt_[used]; });
-  if (step.node->whole || box_.size(step.axes) == 0) return set(index, {});
-  if (step.node->constant || kind == Kind::input ||
-      (kind == Kind::gather && program_[step.operands[0]].node->kind == Kind::input)) {
+  if (step.node->whole || box_.size(step.axes) == 0 || (step.is_shift && !program_.samples()))
+    return set(index, Errors{});
+  values_.of(index);
+  for (const int operand : step.operands) {
+    if (kind != Kind::dot && !step.node->is(Function::erring_as) && !program_.reads(index))
+      values_.of(operand);
+  }
+  Errors errors;
+  if (step.node->constant || program_.reads(index)) {
     round_leaf(index);
-    return set(index, own_[index]);
+    errors = own_[index];
+  } else if (step.node->is(Function::erring_as)) {
+    errors = of(step.operands[1]);
+  } else if (kind == Kind::elementwise) {
+    return compute_elementwise(index);
+  } else if (kind == Kind::stored) {
+    const Sampled& whole = program_.viewed(index);
+    set(index, Sampled{{}, box_.part_of(whole.lanes), box_.part_of(whole.reach)});
+    add_errors(box_, *all_[index], direction_of(index), scalar(1));
+    listed_[index] = static_cast<int>(all_[index]->size());
+    return;
+  } else if (kind == Kind::scan) {
+    errors = of_scan(index);
+  } else {
+    errors = kind == Kind::dot      ? of_dot(index)
+             : kind == Kind::gather ? of_gather(index)
+             : kind == Kind::max    ? of_max(index)
+                                    : of_sum(index);
   }
-  if (step.node->is(Function::erring_as)) return set(index, of(step.operands[1]));
-  if (kind == Kind::sum) return set(index, of_sum(index));
-  if (kind == Kind::dot) return set(index, of_dot(index));
-  if (kind == Kind::gather) return set(index, of_gather(index));
-  if (kind == Kind::max) {
-    const Array shift = shift_of_max(box_, values_.value[step.operands[0]],
-                                     reach_[step.operands[0]], values_.value[index], step.along[0]);
-    return set(index,
-               shift ? Errors{bounded(index, Cause::own, step.label.c_str(), shift)} : Errors{});
-  }
+  add_errors(box_, errors, direction_of(index), scalar(1));
+  set(index, std::move(errors));
+  if (kind != Kind::gather || program_.reads(index) || !program_.samples()) return;
+  reach_[index] = values_.gathered(step, reach_[step.operands[0]]);
+}
+
+void TileErrors::compute_as_chosen(int index) {
+  const Step& step = program_[index];
+  if (step.node->is_ranked) return set(index, of(step.operands[0]));
+  is_choice(*step.node) ? set(index, Errors{}) : compute(index);
+}
+
+void TileErrors::compute_elementwise(int index) {
+  const Step& step = program_[index];
   Runnable runs(box_, step.axes);
-  deviate(index, runs.call(step, values_.value, values_.value[index]),
-          runs.of(reach_, step.operands), runs);
+  const SoftmaxMean* softmax = program_.softmax_of(index);
+  // The scores' errors go around the weights, by the softmax's own rule.
+  const bool starts_afresh = softmax != nullptr && index == softmax->exponential;
+  Call call = runs.call(step, values_.value, values_.value[index]);
+  call.never_flushes = softmax != nullptr && index == softmax->mean;
+  // Under lazy rescaling not even the largest weight is exact.
+  const double* slight = starts_afresh ? runs.of(scalar(0x1p-100)) : nullptr;
+  deviate(index, call,
+          starts_afresh ? Runs{slight, slight, slight} : runs.of(reach_, step.operands), runs);
+  if (starts_afresh) return set(index, own_[index]);
+  if (softmax != nullptr && index == softmax->logarithm) {
+    const Errors of_softmax = of_softmax_logarithm(*softmax);
+    add_errors(box_, own_[index], of_softmax, scalar(1));
+    reach_[index] = box_.plus(reach_[index], reach_of(box_, of_softmax));
+  }
+  add_errors(box_, own_[index], direction_of(index), scalar(1));
+  if (!program_.samples()) {
+    listed_[index] = reach_[index] ? 1 : 0;
+    return;
+  }
+  listed_[index] = static_cast<int>(own_[index].size());
+  for (const int operand : step.operands) listed_[index] += listed_[operand];
+  if (listed_[index] > most_listed) condensed(index);
 }
 
 void TileErrors::set(int step, Errors errors) {
@@ -133,7 +244,36 @@ void TileErrors::set(int step, Errors errors) {
   for (const Share& share : errors) {
     if (share.source->name == either_side_term) in_doubt_[step] = true;
   }
+  listed_[step] = program_.samples() ? static_cast<int>(errors.size()) : reach_[step] ? 1 : 0;
   all_[step] = std::move(errors);
+}
+
+void TileErrors::set(int step, const Sampled& sampled) {
+  reach_[step] = sampled.reach;
+  all_[step] = sampled.lanes ? Errors{{sampled_source(), sampled.lanes}} : Errors{};
+  listed_[step] = static_cast<int>(all_[step]->size());
+}
+
+Sampled TileErrors::condensed(int step) {
+  const Errors& errors = of(step);
+  Sampled sampled{values_.of(step), factor_of(errors, sampled_source()), reach_[step]};
+  if (errors.size() > (sampled.lanes ? 1 : 0) || own_[step].size() + 1 < listed_[step]) {
+    sampled.lanes =
+        drawn(box_, program_.whole(), program_[step].axes, sampled.value, errors, program_.seed());
+    // Both bound the error: the one by adding its parts in size, and the other nearly always.
+    if (sampled.reach) {
+      sampled.reach = box_.map(
+          sampled.reach, spread_of(box_, sampled.lanes),
+          [](double reach, double spread) { return std::min(reach, usual_sigmas * spread); });
+    }
+  }
+  set(step, sampled);
+  return sampled;
+}
+
+const Errors& TileErrors::entering(int operand) {
+  if (program_.samples()) condensed(operand);
+  return of(operand);
 }
 
 // One reverse pass over the elementwise steps that have the root's axes. Those with fewer, and the
@@ -147,7 +287,7 @@ const Errors& TileErrors::of(int root) {
   for (int index = root; index >= 0; --index) {
     const Step& step = program_[index];
     const Array by_step = std::move(slope[index]);
-    if (!by_step || !reach_[index]) continue;
+    if (!by_step || listed_[index] == 0) continue;
     if (step.axes != axes || step.node->kind != Kind::elementwise || all_[index]) {
       add_errors(box_, errors, of(index), by_step);
       continue;
@@ -157,7 +297,7 @@ const Errors& TileErrors::of(int root) {
     std::optional<Call> call;
     for (int which = 0; which < std::ssize(step.operands); ++which) {
       const int operand = step.operands[which];
-      if (!reach_[operand]) continue;
+      if (listed_[operand] == 0 || (step.node->is(Function::off_by) && which == 1)) continue;
       if (!call) call = runs.call(step, values_.value, values_.value[index]);
       const Array further = box_.make(axes);
       times_slope(*call, which, runs.of(by_step), further.data);

@@ -1,11 +1,27 @@
 #include "oracle/formula/evaluator.hpp"
 
+#include <mutex>
+#include <utility>
+
+#include "oracle/formula/choices.hpp"
 #include "oracle/formula/errors.hpp"
+#include "oracle/formula/lanes.hpp"
+#include "oracle/formula/masks.hpp"
 #include "oracle/formula/residuals.hpp"
+#include "oracle/formula/screening.hpp"
 #include "oracle/parallel.hpp"
 
 namespace ulpwise::engine {
 namespace {
+
+// In elements of the largest step that leads to a kept one.
+constexpr std::int64_t most_kept_in_full = 1 << 18;
+
+bool is_costly(const Program& program, int kept) {
+  return std::ranges::any_of(program.cone(kept), [&](int step) {
+    return !program[step].is_exact && program.whole().size(program[step].axes) > most_kept_in_full;
+  });
+}
 
 // Tiles have their own sources, so a kept step holds one for each origin, with the factors in it.
 std::map<int, Source> by_origin(const Box& box, const Errors& errors) {
@@ -13,7 +29,10 @@ std::map<int, Source> by_origin(const Box& box, const Errors& errors) {
   for (const Share& share : errors) {
     if (share.source == known_source()) continue;
     const Source& old = *share.source;
-    const Source first{old.origin, old.name, {}, {}, {}, {}, 0, old.independent, {}, old.key_bits};
+    const Source first{.origin = old.origin,
+                       .name = old.name,
+                       .independent = old.independent,
+                       .key_bits = old.key_bits};
     Source& source = sources.try_emplace(old.origin, first).first->second;
     source.independent &= old.independent;
     const Array size = box.magnitude(share.factor);
@@ -38,6 +57,20 @@ Errors part_of_errors(const Box& box, const Errors& whole) {
   return errors;
 }
 
+// The spread, widened for its own uncertainty. The fp64 reference errs along the same lanes, by its
+// share of the kernel's unit roundoff. With no key, the elements are one group: how far they share
+// their errors is left to the tests along directions.
+Share share_of_lanes(const Program& program, const Plan& plan, const Box& box, const Array& lanes) {
+  const double sigmas = sigmas_for(program.whole().size(plan.axes));
+  const double of_reference = 1 + fp64_roundoff / program.arithmetic().u();
+  const double sigma = spreads_for(sigmas) / sigmas * of_reference;
+  return {std::make_shared<const Source>(Source{.origin = sampled_source()->origin,
+                                                .name = "the roundings of all the steps",
+                                                .sigma = scalar(sigma),
+                                                .worst = scalar(most_sigmas * sigma)}),
+          spread_of(box, lanes)};
+}
+
 std::vector<Plan> plans_of_results(const Program& program) {
   std::vector<Plan> plans;
   for (const Result& result : program.results())
@@ -51,71 +84,201 @@ Evaluator::Evaluator(const Program& program, Wanted wanted)
     : Evaluator(program, wanted, plans_of_results(program)) {}
 
 Evaluator::Evaluator(const Program& program, Wanted wanted, std::vector<Plan> plans, Needed needed,
-                     bool with_kept_errors)
+                     Kept kept)
     : program_(program), wanted_(wanted), plans_(std::move(plans)), needed_(std::move(needed)) {
   // All are planned first, so that what is too large is refused at once.
-  std::map<int, Plan> kept;
+  std::vector<Plan> of_kept;
   for (const Plan& plan : plans_) {
-    if (plan.tile_count > 0) plan_kept(plan, kept);
+    if (plan.tile_count > 0)
+      std::ranges::move(plans_of_kept(plan, kept), std::back_inserter(of_kept));
   }
-  if (wanted == Wanted::budgets && !with_kept_errors) wanted_ = Wanted::fp32_values;
-  for (const auto& [step, plan] : kept) kept_[step] = run_whole(plan);
+  if (wanted == Wanted::budgets && kept == Kept::without_errors) wanted_ = Wanted::fp32_values;
+  for (const Plan& plan : of_kept) {
+    if (is_screened_.at(plan.root)) {
+      keep_screened(plan);
+      continue;
+    }
+    Evaluated& whole = kept_[plan.root] = run_whole(plan);
+    if (kept != Kept::floors_if_costly) continue;
+    const Floor floor = floor_of(program.whole(), whole.errors);
+    whole.spread = floor.spread;
+    whole.cap = floor.cap;
+  }
   wanted_ = wanted;
 }
 
-void Evaluator::plan_kept(const Plan& plan, std::map<int, Plan>& plans) const {
-  for (const int step : plan.kept) {
-    if (!plans.contains(step))
-      plan_kept(plans[step] = program_.plan(step, program_[step].axes), plans);
+// Each comes after those that it needs. Steps that are screened share a plan if they have the same
+// axes.
+std::vector<Plan> Evaluator::plans_of_kept(const Plan& plan, Kept kept) {
+  std::vector<Plan> plans;
+  for (auto step = plan.kept.rbegin(); step != plan.kept.rend(); ++step) {
+    if (is_screened_.contains(*step)) continue;
+    const AxisSet axes = program_[*step].axes;
+    const auto is_screened = [&](int other) {
+      return kept == Kept::floors_if_costly && is_costly(program_, other);
+    };
+    std::vector<int> roots{*step};
+    for (const int other : plan.kept) {
+      const bool shares =
+          other != *step && !is_screened_.contains(other) && program_[other].axes == axes;
+      if (shares && is_screened(*step) && is_screened(other) && program_.used_up(other) == 0 &&
+          program_.used_up(*step) == 0)
+        roots.push_back(other);
+    }
+    for (const int root : roots) is_screened_[root] = is_screened(root);
+    Plan own =
+        is_screened(*step) ? program_.screening_plan(roots, axes) : program_.plan(*step, axes);
+    std::ranges::move(plans_of_kept(own, kept), std::back_inserter(plans));
+    plans.push_back(std::move(own));
   }
+  return plans;
 }
 
-Evaluated Evaluator::run(const Plan& plan, const Box& box) const {
-  const bool refines = wanted_ == Wanted::residuals;
+bool Evaluator::keeps_floors(const Plan& plan) const {
+  const std::vector<int> steps = program_.cone(plan.roots);
+  return !plan.kept.empty() && std::ranges::any_of(is_screened_, [&](const auto& step) {
+    return step.second && std::ranges::binary_search(steps, step.first);
+  });
+}
+
+void Evaluator::keep_screened(const Plan& plan) {
+  const bool budgets = wanted_ == Wanted::budgets;
+  const Schedule schedule(program_, plan, kept_, budgets);
+  const Numbers numbers = screening_numbers(program_, wanted_);
+  const auto zeros = [&](bool is_wanted) {
+    return is_wanted ? program_.whole().zeros(plan.axes) : Array{};
+  };
+  std::map<int, Evaluated> made;
+  for (const int root : plan.roots) {
+    made[root] = {.value = zeros(true),
+                  .radius = zeros(numbers != Numbers::fp64),
+                  .spread = zeros(budgets),
+                  .cap = zeros(budgets)};
+  }
+  parallel_for(plan.tile_count, [&](std::int64_t index) {
+    const Box box = program_.box(plan, index);
+    if (box.size(plan.axes) == 0 || (needed_ && !needed_(box))) return;
+    ScreenedTile tile(schedule, box, numbers);
+    for (const auto& [root, whole] : made) {
+      box.copy(tile.values.of(root), box.part_of(whole.value));
+      if (whole.radius) box.copy(tile.values.radius[root], box.part_of(whole.radius));
+      if (!budgets) continue;
+      box.copy(tile.floors.of(root).spread, box.part_of(whole.spread));
+      box.copy(tile.floors.of(root).cap, box.part_of(whole.cap));
+    }
+  });
+  for (auto& [root, whole] : made) {
+    const Source source{.origin = origin_of_floor(root),
+                        .name = program_[root].label.c_str(),
+                        .sigma = whole.spread,
+                        .worst = whole.cap,
+                        .varies = plan.axes,
+                        .independent = plan.axes,
+                        .key = whole.value,
+                        .key_bits = key_bits_of(program_.arithmetic().compute)};
+    if (budgets) whole.errors = {{std::make_shared<const Source>(source), scalar(1)}};
+  }
+  kept_.merge(made);
+}
+
+Numbers screening_numbers(const Program& program, Wanted wanted) {
+  const bool is_far_finer = wanted == Wanted::budgets && program.arithmetic().compute.bits() < 64;
+  return is_far_finer ? Numbers::fp64 : Numbers::fp64_with_rough_radii;
+}
+
+Evaluated Evaluator::run(const Plan& plan, const Box& box,
+                         std::optional<std::uint64_t> outcome) const {
+  return std::move(computed(plan, box, true, outcome).front());
+}
+
+std::vector<Evaluated> Evaluator::run_all(const Plan& plan, const Box& box) const {
+  return computed(plan, box, true);
+}
+
+std::vector<Evaluated> Evaluator::computed(const Plan& plan, const Box& tile, bool is_judged,
+                                           std::optional<std::uint64_t> outcome) const {
+  const bool refines = wanted_ == Wanted::residuals, budgets = wanted_ == Wanted::budgets;
+  // A radius can only be added in size, and so says nothing of a deep formula.
+  // Nor is one needed beside a softmax's budget, which is never zero by chance.
+  const auto is_softmax = [&](int step) { return program_.softmax_of(step) != nullptr; };
+  const bool is_far_finer =
+      program_.arithmetic().compute.bits() < 64 && std::ranges::any_of(plan.steps, is_softmax);
+  const bool has_radii = !refines && !outcome && program_.views().empty() &&
+                         !(budgets && (program_.samples() || is_far_finer));
+  const Box box = trimmed(program_, tile, plan.along);
   TileValues values(program_, box,
                     wanted_ == Wanted::fp32_values ? Numbers::fp32
-                    : refines                      ? Numbers::fp64
-                                                   : Numbers::fp64_with_radii);
+                    : has_radii                    ? Numbers::fp64_with_radii
+                                                   : Numbers::fp64,
+                    budgets ? Measures::for_budgets : Measures::none);
   TileResiduals residuals(values);
-  TileErrors errors(values);
-  const bool budgets = wanted_ == Wanted::budgets;
+  TileErrors errors(values, without_last(program_[plan.root].axes));
   for (const int step : plan.kept) {
     const Evaluated& whole = kept_.at(step);
     values.value[step] = box.part_of(whole.value);
     values.radius[step] = box.part_of(whole.radius);
     residuals.residual[step] = box.part_of(whole.residual);
-    if (budgets) errors.set(step, part_of_errors(box, whole.errors));
+    if (budgets && program_.samples()) {
+      errors.set(step, Sampled{{}, box.part_of(whole.lanes), box.part_of(whole.reach)});
+    } else if (budgets) {
+      errors.set(step, part_of_errors(box, whole.errors));
+    }
   }
   for (const int step : plan.steps) {
+    if (outcome && is_choice(*program_[step].node))
+      choose(values, step, errors.reaches(), *outcome);
+    if (budgets && plan.needs_errors[step])
+      outcome ? errors.compute_as_chosen(step) : errors.compute(step);
+    if (!refines || !plan.needs_value[step]) continue;
     values.compute(step);
-    if (budgets) errors.compute(step);
-    if (refines) residuals.compute(step);
+    residuals.compute(step);
   }
-  return {values.value[plan.root], values.radius[plan.root],
-          budgets ? errors.of(plan.root) : Errors{}, residuals.residual[plan.root]};
+  std::vector<Evaluated> all;
+  for (const int root : plan.roots) {
+    Evaluated& made = all.emplace_back(
+        Evaluated{values.of(root), values.radius[root], {}, residuals.residual[root]});
+    if (!budgets) continue;
+    made.errors = errors.of(root);
+    made.is_in_doubt = errors.is_in_doubt(root);
+    if (!program_.samples()) continue;
+    // An output that may be on either side of a step must say so.
+    std::erase_if(made.errors, [&](const Share& share) {
+      return !is_judged || share.source->name != either_side_term;
+    });
+    const Sampled sampled = errors.condensed(root);
+    made.lanes = sampled.lanes;
+    made.reach = sampled.reach;
+    if (is_judged && made.lanes)
+      made.errors.push_back(share_of_lanes(program_, plan, box, made.lanes));
+  }
+  return all;
 }
 
 Evaluated Evaluator::run_whole(const Plan& plan) const {
   struct Piece {
     Box box;
-    Array value, radius, residual, known;
+    Evaluated made;
+    Array known;
     std::map<int, Source> sources;
   };
   Evaluated whole{program_.whole().zeros(plan.axes)};
   Array known;
   std::map<int, Source> sources;
+  // Lanes are large, and are stored as soon as they are made.
+  std::once_flag has_lanes;
   const auto run_tile = [&](std::int64_t tile) {
     const Box all = program_.box(plan, tile);
     const std::optional<Box> part = needed_ ? needed_(all) : all;
     const Box& box = part ? *part : all;
-    const Evaluated made = part && box.size(plan.axes) > 0 ? run(plan, box) : Evaluated{};
-    const auto known = std::ranges::find(made.errors, known_source(), &Share::source);
-    return Piece{box,
-                 made.value,
-                 made.radius,
-                 made.residual,
-                 known == made.errors.end() ? Array{} : known->factor,
-                 by_origin(box, made.errors)};
+    Evaluated made =
+        part && box.size(plan.axes) > 0 ? computed(plan, box, false).front() : Evaluated{};
+    if (const Array lanes = std::exchange(made.lanes, {})) {
+      std::call_once(has_lanes,
+                     [&] { whole.lanes = program_.whole().zeros(plan.axes | only(lane_axis)); });
+      box.copy(lanes, box.part_of(whole.lanes));
+    }
+    const Errors errors = std::exchange(made.errors, {});
+    return Piece{box, made, factor_of(errors, known_source()), by_origin(box, errors)};
   };
   map_then_fold(plan.tile_count, run_tile, [&](const Piece& piece) {
     const auto store = [&](const Array& part, Array& into) {
@@ -123,13 +286,17 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
       if (!into) into = program_.whole().zeros(plan.axes);
       piece.box.copy(part, piece.box.part_of(into));
     };
-    store(piece.value, whole.value);
-    store(piece.radius, whole.radius);
-    store(piece.residual, whole.residual);
+    for (const auto part :
+         {&Evaluated::value, &Evaluated::radius, &Evaluated::residual, &Evaluated::reach})
+      store(piece.made.*part, whole.*part);
     store(piece.known, known);
     for (const auto& [origin, of_tile] : piece.sources) {
-      const Source first{origin, of_tile.name, {},        {},          {},
-                         {},     plan.axes,    plan.axes, whole.value, of_tile.key_bits};
+      const Source first{.origin = origin,
+                         .name = of_tile.name,
+                         .varies = plan.axes,
+                         .independent = plan.axes,
+                         .key = whole.value,
+                         .key_bits = of_tile.key_bits};
       Source& source = sources.try_emplace(origin, first).first->second;
       source.independent &= of_tile.independent;
       for (const auto part : source_parts) store(of_tile.*part, source.*part);

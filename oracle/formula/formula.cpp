@@ -30,9 +30,9 @@ Tensor with_one_stride_each(const Tensor& tensor, const std::vector<Axis>& axes)
 Formula::Formula(Problem problem) : problem_(std::move(problem)) {}
 
 Axis Formula::axis(std::string name, Shape extents) {
-  if (axis_count_ == engine::max_axes)
-    refuse("axis {} is one more than the limit of {}", name, engine::max_axes);
-  return engine::Access::axis(std::move(name), std::move(extents), axis_count_++);
+  const int id = axis_count_ + axis_count_ / engine::run_of_ids * engine::run_of_ids;
+  ++axis_count_;
+  return engine::Access::axis(std::move(name), std::move(extents), id);
 }
 
 std::pair<Axis, Axis> Formula::rows_and_columns(std::string_view tensor) {

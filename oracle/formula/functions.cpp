@@ -1,4 +1,5 @@
 #include "oracle/formula/rules.hpp"
+#include "oracle/numbers/row_math.hpp"
 #include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
@@ -34,6 +35,8 @@ void with_rule(const Call& call, Use use) {
     case Function::cos: return use(Wave<false>{});
     case Function::exp2: return use(Exp2{});
     case Function::log2: return use(Log2{});
+    case Function::log1p: return use(Log1p{});
+    case Function::expm1: return use(Expm1{});
     case Function::loose: return use(Loose{});
     case Function::maximum: return use(Maximum{});
     case Function::less: return use(Compare<true>{});
@@ -79,12 +82,12 @@ double unless_nan(double bound) { return bound < infinity ? bound : infinity; }
 }  // namespace
 
 const char* name_of(Function function) {
-  constexpr std::array names{"copy",      "rounding", "rounding",    "copy",       "rounding",
-                             "negation",  "addition", "subtraction", "product",    "division",
-                             "root",      "root",     "exponential", "logarithm",  "tanh",
-                             "sigmoid",   "erf",      "sine",        "cosine",     "exponential",
-                             "logarithm", "choice",   "maximum",     "comparison", "comparison",
-                             "choice",    "quotient", "rounding",    "rounding"};
+  constexpr std::array names{
+      "copy",        "rounding",    "rounding", "copy",    "rounding",   "negation",    "addition",
+      "subtraction", "product",     "division", "root",    "root",       "exponential", "logarithm",
+      "tanh",        "sigmoid",     "erf",      "sine",    "cosine",     "exponential", "logarithm",
+      "logarithm",   "exponential", "choice",   "maximum", "comparison", "comparison",  "choice",
+      "quotient",    "rounding",    "rounding"};
   static_assert(names.size() == static_cast<std::size_t>(Function::nearest) + 1);
   return names[static_cast<std::size_t>(function)];
 }
@@ -95,10 +98,17 @@ bool keeps_whole(Function function) {
 }
 
 ULPWISE_VECTORISED void compute(const Call& call) {
-  with_rule(call, [&](auto rule) {
-    const Three operands(call.operands);
-    in_lanes(call.count,
-             [=, y = call.result](std::int64_t i) { y[i] = rule.value(operands.with(0, i)); });
+  const std::span first(call.operands[0], call.count);
+  with_rule(call, [&, y = call.result]<typename Rule>(Rule rule) {
+    if constexpr (std::is_same_v<Rule, rules::Exp>) {
+      write_exponentials(first, 1, y);
+    } else if constexpr (std::is_same_v<Rule, rules::Sigmoid>) {
+      write_exponentials(first, -1, y);
+      in_lanes(call.count, [=](std::int64_t i) { y[i] = 1 / (1 + y[i]); });
+    } else {
+      const Three operands(call.operands);
+      in_lanes(call.count, [=](std::int64_t i) { y[i] = rule.value(operands.with(0, i)); });
+    }
   });
 }
 
@@ -150,9 +160,12 @@ ULPWISE_VECTORISED Present deviate(const Call& call, Runs reaches, const double*
   const rules::Unit unit{format.unit_roundoff, arithmetic.hardware_tanh};
   const double min_normal = format.min_normal;
   with_rule(call, [&]<typename Rule>(Rule rule) {
-    const bool flushes = Rule::rounds == Rounds::approximately || arithmetic.flushes_operands;
+    const bool flushes = (Rule::rounds == Rounds::approximately && !call.never_flushes) ||
+                         arithmetic.flushes_operands;
     const double normal = Rule::rounds == Rounds::never ? 0 : min_normal * (flushes ? 2 : 1);
     const double most_lost = flushes ? normal : format.min_positive;
+    // A stored value that is subnormal is rounded like any other, unless it may vanish.
+    const double finest = std::is_same_v<Rule, rules::Hold> && !flushes ? most_lost / 2 : 0;
     const double lowest_exact = arithmetic.flushes_operands ? min_normal : 0;
     const Three operands(call.operands), bounds(reaches);
     in_lanes(call.count, [=, y = call.result](std::int64_t i) {
@@ -170,11 +183,15 @@ ULPWISE_VECTORISED Present deviate(const Call& call, Runs reaches, const double*
             (lowest_bit(size) < spacing ? 1 : 0) + (size < lowest_exact ? size : 0);
         errs = moved + radius[i] + unheld > 0 ? errs : 0;
       }
+      errs = (Rule::is_exact_point(p) & (by + radius[i] == 0)) ? 0 : errs;
       // The kernel rounds its own value, which may be larger than the exact one.
       const double of_moved = Rule::rounds == Rounds::never ? 0 : unit.u * moved;
-      const double own = influence(errs, unless_nan(rule.own(p, unit) + of_moved));
+      const double usual = unless_nan(rule.own(p, unit) + of_moved);
+      const bool stays = (finest > 0) & (size - moved > finest);
+      const double own = influence(errs, (stays & (finest > usual)) ? finest : usual);
       const double lost = most < most_lost ? most : most_lost;
-      const double underflow = influence(size - moved < normal ? errs : 0, normal > 0 ? lost : 0);
+      const double underflow =
+          influence(((size - moved < normal) & !stays) ? errs : 0, normal > 0 ? lost : 0);
       out.own[i] = own;
       out.underflow[i] = underflow;
       out.second_order[i] = second_order >= negligible * own ? second_order : 0;
@@ -185,15 +202,39 @@ ULPWISE_VECTORISED Present deviate(const Call& call, Runs reaches, const double*
           any_positive(out.second_order, call.count), any_positive(out.reach, call.count)};
 }
 
+ULPWISE_VECTORISED void add_least_errors(const Call& call, const Arithmetic& arithmetic,
+                                         bool is_inexact, const double* slope, double* variances,
+                                         double* sizes) {
+  const Format& format =
+      call.function == Function::hold ? format_of(call.type) : arithmetic.compute;
+  const rules::Unit unit{format.unit_roundoff, arithmetic.hardware_tanh};
+  const double least_spacings = is_inexact ? infinity : 2 * unit.u;
+  with_rule(call, [&]<typename Rule>(Rule rule) {
+    const Three operands(call.operands);
+    in_lanes(call.count, [=, y = call.result](std::int64_t i) {
+      const Point p = operands.with(y[i], i);
+      double error = std::abs(slope[i] * rule.own(p, unit));
+      if constexpr (Rule::rounds == Rounds::correctly)
+        error = lowest_bit(p.y) < binade(p.y) * least_spacings ? error : 0;
+      error = ((error < infinity) & rules::is_finite(p.y) & !Rule::is_exact_point(p)) ? error : 0;
+      variances[i] += error * error * (1. / 3);
+      sizes[i] += error;
+    });
+  });
+}
+
 ULPWISE_VECTORISED void times_slope(const Call& call, int operand, const double* factor,
                                     double* out) {
   with_rule(call, [&](auto rule) {
     const Three operands(call.operands);
-    const double is_a = operand == 0 ? 1 : 0, is_b = operand == 1 ? 1 : 0;
-    in_lanes(call.count, [=, y = call.result](std::int64_t i) {
-      const Each slopes = rule.slopes(operands.with(y[i], i));
-      out[i] = influence(factor[i], is_a > 0 ? slopes.a : is_b > 0 ? slopes.b : slopes.c);
-    });
+    const auto by = [&](auto slope_of) {
+      in_lanes(call.count, [=, y = call.result](std::int64_t i) {
+        out[i] = influence(factor[i], slope_of(rule.slopes(operands.with(y[i], i))));
+      });
+    };
+    if (operand == 0) return by([](Each slopes) { return slopes.a; });
+    if (operand == 1) return by([](Each slopes) { return slopes.b; });
+    by([](Each slopes) { return slopes.c; });
   });
 }
 

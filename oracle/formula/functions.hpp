@@ -29,6 +29,8 @@ enum class Function {
   cos,
   exp2,
   log2,
+  log1p,
+  expm1,
   loose,  // The identity, which may be off by as much as its second operand.
   maximum,
   less,
@@ -43,6 +45,11 @@ const char* name_of(Function function);
 // Whether whole operands give a whole result.
 bool keeps_whole(Function function);
 
+// Whether hardware gives it without rounding correctly, and so may be biased.
+inline bool is_approximate(Function function) {
+  return function >= Function::divide && function <= Function::expm1;
+}
+
 // One run of numbers for each operand. Those that a function lacks repeat its first.
 using Runs = std::array<const double*, 3>;
 
@@ -52,6 +59,7 @@ struct Call {
   std::int64_t count = 0;
   Runs operands{};
   double* result = nullptr;
+  bool never_flushes = false;  // Even on hardware that is approximate, unless the contract does.
 };
 
 void compute(const Call& call);
@@ -76,6 +84,11 @@ struct Present {
 };
 Present deviate(const Call& call, Runs reaches, const double* radius, const Arithmetic& arithmetic,
                 Deviations out);
+
+// Adds a lower bound on the step's own error, times `slope`: its variance, and its size. A step
+// that rounds correctly has none where its type holds the result, unless that `is_inexact` already.
+void add_least_errors(const Call& call, const Arithmetic& arithmetic, bool is_inexact,
+                      const double* slope, double* variances, double* sizes);
 
 // out = factor times the result's slope by an operand.
 void times_slope(const Call& call, int operand, const double* factor, double* out);

@@ -35,6 +35,8 @@ Gradient through_function(const Node& node, const Value& y, std::size_t which, c
     case Function::cos: return -(g * sin(a));
     case Function::exp2: return g * y * log(Value(2));
     case Function::log2: return g / (a * log(Value(2)));
+    case Function::log1p: return g / (1 + a);
+    case Function::expm1: return g * (y + 1);
     case Function::maximum: return which == 0 ? where(b < a, g, 0) : where(b < a, 0, g);
     case Function::where:
       if (which == 0) break;
@@ -67,6 +69,12 @@ Value through_dot(const Node& node, std::size_t which, const Value& g) {
   return summed_down(dot(g, other, longest), spare, to);
 }
 
+// The same axis under a second name.
+Axis twin_of(const Axis& axis) {
+  const int id = Access::id(axis), step = id / run_of_ids % 2 == 0 ? run_of_ids : -run_of_ids;
+  return Access::axis(Access::name(axis) + "'", Access::dims(axis), id + step);
+}
+
 // A scatter: each place gets the sum of the gradients whose indices name it.
 Value through_gather(const Node& node, const Value& g) {
   // An index may run along the axis that it stands for, which is then summed under another name.
@@ -74,8 +82,7 @@ Value through_gather(const Node& node, const Value& g) {
   std::vector<std::pair<Axis, Value>> renamed;
   for (Axis& axis : axes) {
     if (!has_axis(node.along, axis)) continue;
-    const Axis twin = Access::axis(Access::name(axis) + "'", Access::dims(axis),
-                                   (Access::id(axis) + max_axes) % (2 * max_axes));
+    const Axis twin = twin_of(axis);
     renamed.emplace_back(std::exchange(axis, twin), position(twin));
   }
   const auto rename = [&](Value value) {
@@ -84,11 +91,42 @@ Value through_gather(const Node& node, const Value& g) {
     return value;
   };
   Value picked = rename(g);
-  for (std::size_t i = 0; i < node.along.size(); ++i) {
-    const Value index = rename(Access::value(node.operands[i + 1]));
-    picked = where(equal(position(node.along[i]), index), picked, 0);
+  const auto index_of = [&](std::size_t i) { return rename(Access::value(node.operands[i + 1])); };
+  const std::vector<Axis> of_first = Access::node(index_of(0))->axes;
+  const auto writers = std::ranges::find_if(
+      of_first, [&](const Axis& axis) { return !has_axis(node.operands[0]->axes, axis); });
+  for (std::size_t i = node.along.size(); i-- > 0;) {
+    if (i > 0 || writers == of_first.end()) {
+      picked = where(equal(position(node.along[i]), index_of(i)), picked, 0);
+    } else {
+      picked = scatter_add(picked, index_of(0), *writers, node.along[0]);
+      std::erase_if(axes, [&](const Axis& axis) { return has_axis({*writers}, axis); });
+    }
   }
   return summed_down(picked, axes, *node.operands[0]);
+}
+
+Value through_scatter(const Node& node, const Value& g) {
+  const Axis& to = node.along[1];
+  const Value index = Access::value(node.operands[1]);
+  const Value is_inside = (-1 < index) * (index < static_cast<double>(to.extent()));
+  const Value picked = where(is_inside, gather(repeated(g, to), {{to, index * is_inside}}), 0);
+  return summed_down(picked, Access::node(picked)->axes, *node.operands[0]);
+}
+
+Value through_scan(const Node& node, const Value& y, const Value& g) {
+  const Axis& axis = node.along[0];
+  const Value mirror = static_cast<double>(axis.extent() - 1) - position(axis);
+  const auto from_the_end = [&](const Value& terms) {
+    const Value sums = running_sum(gather(repeated(terms, axis), {{axis, mirror}}), axis);
+    return gather(sums, {{axis, mirror}});
+  };
+  if (node.function == Function::add) return from_the_end(g);
+  // The first zero gets the products that have a 1 in its place. Those after it get nothing.
+  const Value x = Access::value(node.operands[0]), is_zero = equal(x, 0);
+  const Value is_first = is_zero * equal(running_sum(is_zero, axis), 1);
+  const Value without_it = running_product(where(is_first, 1, x), axis);
+  return where(is_zero, is_first * from_the_end(g * without_it), from_the_end(g * y) / x);
 }
 
 Gradient through(const NodePtr& node, std::size_t which, const Value& g) {
@@ -97,6 +135,8 @@ Gradient through(const NodePtr& node, std::size_t which, const Value& g) {
   switch (node->kind) {
     case Kind::dot: return through_dot(*node, which, g);
     case Kind::gather: return which == 0 ? Gradient(through_gather(*node, g)) : std::nullopt;
+    case Kind::scatter: return which == 0 ? Gradient(through_scatter(*node, g)) : std::nullopt;
+    case Kind::scan: return through_scan(*node, y, g);
     case Kind::max: return where(equal(x, y), g / sum(equal(x, y), node->along[0]), 0);
     case Kind::elementwise: result = through_function(*node, y, which, g); break;
     case Kind::sloped:

@@ -1,5 +1,6 @@
 #include "oracle/formula/library.hpp"
 
+#include "oracle/formula/algebra.hpp"
 #include "oracle/operation.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -26,11 +27,19 @@ void expand_activation(Problem& problem, const Convention& convention) {
   problem.set("activation", fmt::format("{}-{}", name, convention.gelu));
 }
 
-Exponentials::Exponentials(const Value& x, const Axis& axis, Type stored)
+Exponentials::Exponentials(const Value& x, const Axis& axis, Type stored, bool may_scale_first)
     : max(ulpwise::max(x, axis).named("maximum").without_gradient()),
       shifted((x - max).named("exponent")),
-      terms(exp(shifted).held_in(stored, "rounded-exponentials").named("exponentials")),
+      terms(exp(may_scale_first ? engine::scaled_before_shift(shifted, max) : shifted)
+                .held_in(stored, "rounded-exponentials")
+                .named("exponentials")),
       sum(ulpwise::sum(terms, axis).named("denominator")) {}
+
+Value off_by_rounding_in(Type type, const Value& value, const Value& size, Type inputs) {
+  const Type compute = inputs == Type::fp64 ? Type::fp64 : Type::fp32;
+  return value.off_by_rounding(size *
+                               (format_of(type).unit_roundoff / format_of(compute).unit_roundoff));
+}
 
 // The variance does not depend on the mean to first order, so kernels' backward passes leave that
 // path out. Welford's method takes each deviation from a running mean, with roundings of its own.

@@ -14,11 +14,15 @@ void expand_activation(Problem& problem, const Convention& convention);
 
 // exp(x - max) along an axis, their sum, and the maximum.
 struct Exponentials {
-  Exponentials(const Value& x, const Axis& axis, Type stored = Type::fp64);
+  Exponentials(const Value& x, const Axis& axis, Type stored = Type::fp64,
+               bool may_scale_first = false);
   Value log_sum() const { return max + log(sum); }
 
   Value max, shifted, terms, sum;
 };
+
+// `value`, which may be off by a rounding of `size` in that type, in a kernel with such inputs.
+Value off_by_rounding_in(Type type, const Value& value, const Value& size, Type inputs);
 
 // Of `h` along `n`, where its mean is `centre`.
 Value variance_of(const Value& h, const Value& centre, const Axis& n);

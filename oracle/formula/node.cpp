@@ -34,12 +34,15 @@ std::vector<Axis> axes_of(const Node& node) {
       std::erase_if(axes, [&](const Axis& axis) { return has_axis(node.along, axis); });
     if (node.kind == Kind::sloped) break;
   }
+  if (node.kind == Kind::scatter)
+    std::erase_if(axes, [&](const Axis& axis) { return has_axis({node.along[0]}, axis); });
   return axes;
 }
 
 bool is_whole(const Node& node) {
   switch (node.kind) {
     case Kind::input: return !is_floating(node.type);
+    case Kind::stored: return node.type == Type::int64;
     case Kind::order: return true;
     case Kind::constant:
       return std::abs(node.number) <= 0x1p53 && node.number == std::floor(node.number);
@@ -53,6 +56,41 @@ bool is_whole(const Node& node) {
 Shape without_ones(Shape shape) {
   std::erase(shape, 1);
   return shape;
+}
+
+// One at a time, since a long chain of destructors would overflow the stack.
+void release(const Node* node) {
+  thread_local std::vector<const Node*>* waiting = nullptr;
+  if (waiting != nullptr) return waiting->push_back(node);
+  std::vector<const Node*> nodes{node};
+  waiting = &nodes;
+  while (!nodes.empty()) {
+    const std::unique_ptr<const Node> last(nodes.back());
+    nodes.pop_back();
+  }
+  waiting = nullptr;
+}
+
+// `remake` is given each node, and a copy of it whose operands are the remade ones.
+std::vector<NodePtr> remade(const std::vector<NodePtr>& roots,
+                            const std::function<NodePtr(const NodePtr&, Node)>& remake) {
+  std::unordered_map<const Node*, NodePtr> changed;
+  for (const NodePtr& node : in_order(roots)) {
+    Node copy = *node;
+    for (NodePtr& operand : copy.operands) operand = changed.at(operand.get());
+    changed[node.get()] = remake(node, std::move(copy));
+  }
+  std::vector<NodePtr> result;
+  result.reserve(roots.size());
+  for (const NodePtr& root : roots) result.push_back(changed.at(root.get()));
+  return result;
+}
+
+const Node* unmoved(const Node* node) {
+  while (node->kind == Kind::gather || node->is(Function::copy) || node->is(Function::where) ||
+         node->is(Function::erring_as))
+    node = node->operands[node->is(Function::where) ? 1 : 0].get();
+  return node;
 }
 
 }  // namespace
@@ -75,6 +113,70 @@ std::vector<Axis> Access::stored_axes(const Formula& formula, const Binding& out
     if (id(each) == id(packed->row)) each = axis("tokens", {packed->tokens}, id(each));
   }
   return axes;
+}
+
+void require_within(const Window& window, std::int64_t size) {
+  auto lowest = static_cast<double>(window.offset), highest = lowest;
+  for (std::size_t i = 0; i < window.axes.size(); ++i) {
+    const auto stride = static_cast<double>(window.strides[i]);
+    (stride < 0 ? lowest : highest) += stride * static_cast<double>(window.axes[i].extent() - 1);
+  }
+  if (lowest < 0 || highest >= static_cast<double>(size))
+    refuse("it reaches outside the {} elements of its tensor", size);
+  require_axes("window", shape_of(window.axes), window.axes);
+}
+
+NodePtr view_of(std::shared_ptr<const Store> store, Window window) {
+  require_within(window, store->size);
+  if (store->writes.empty()) refuse("nothing is written to the store");
+  const Type type = store->type;
+  return finished({.kind = Kind::stored,
+                   .along = std::move(window.axes),
+                   .type = type,
+                   .store = std::move(store),
+                   .offset = window.offset,
+                   .strides = std::move(window.strides)});
+}
+
+void Store::add(Write write) {
+  require_within(write.window, size);
+  for (const Axis& axis : write.value->axes) {
+    if (!has_axis(write.window.axes, axis))
+      refuse("it lacks axis {}, which its value has", Access::name(axis));
+  }
+  const Type own =
+      write.value->whole ? Type::int64 : storage_type(*write.value).value_or(Type::fp64);
+  // Whole numbers, such as a padding's zeros, take the type of the rest.
+  if (type == Type::int64 || (own != Type::int64 && format_of(own).bits() > format_of(type).bits()))
+    type = own;
+  depth = std::max(depth, write.value->depth);
+  writes.push_back(std::move(write));
+}
+
+std::optional<Type> storage_type(const Node& value) {
+  const Node* node = unmoved(&value);
+  // A quantised input reaches the matrix unit in its own type, whatever its zero point and scale.
+  const Node* codes = node;
+  while (codes->is(Function::multiply) || codes->is(Function::subtract))
+    codes = unmoved(codes->operands[0].get());
+  if (codes->kind == Kind::input && bytes_per_element(codes->type) == 1 &&
+      codes->type != Type::boolean)
+    return codes->type;
+  if (node->is(Function::multiply) && is_power_of_two(*node->operands[1]) &&
+      node->operands[0]->is(Function::hold))
+    return node->operands[0]->type;
+  const bool is_read =
+      node->kind == Kind::input || (node->kind == Kind::stored && node->type != Type::fp64);
+  const bool is_stored =
+      (is_read && !node->whole) || node->is(Function::hold) || node->is(Function::round);
+  return is_stored ? std::optional(node->type) : std::nullopt;
+}
+
+double smallest_normal_of(const Node& value) {
+  const std::optional<Type> type = storage_type(value);
+  const Node& node = *unmoved(&value);
+  const bool is_scaled = node.is(Function::multiply) || node.is(Function::subtract);
+  return type && is_floating(*type) && !is_scaled ? format_of(*type).min_normal : 0;
 }
 
 Type leading_type(const Formula& formula) {
@@ -102,17 +204,17 @@ NodePtr finished(Node node) {
   node.axes = axes_of(node);
   node.whole = is_whole(node);
   node.constant = node.axes.empty() && node.along.empty() && node.kind != Kind::input &&
-                  std::ranges::all_of(node.operands, &Node::constant);
-  node.depth = 0;
+                  !node.store && std::ranges::all_of(node.operands, &Node::constant);
+  node.depth = node.store ? node.store->depth : 0;
   for (const NodePtr& operand : node.operands)
     node.depth = std::max(node.depth, operand->depth + 1);
-  if (node.depth > max_depth)
-    refuse("the formula is more than {} steps deep at '{}'", max_depth, title_of(node));
+  if (node.depth > max_steps)
+    refuse("the formula has more than a million steps, at '{}'", title_of(node));
   double elements = 1;
   for (const Axis& axis : node.axes) elements *= static_cast<double>(axis.extent());
   if (elements > max_elements)
     refuse("'{}' has {:.3g} elements, over the limit of 2^40", title_of(node), elements);
-  return std::make_shared<const Node>(std::move(node));
+  return {std::make_unique<const Node>(std::move(node)).release(), release};
 }
 
 std::string title_of(const Node& node) {
@@ -120,7 +222,10 @@ std::string title_of(const Node& node) {
   switch (node.kind) {
     case Kind::elementwise: return name_of(node.function);
     case Kind::sum:
+    case Kind::scan:
+    case Kind::scatter:
     case Kind::dot: return "accumulation";
+    case Kind::stored: return "earlier value";
     case Kind::max: return "largest element";
     case Kind::order: return "order";
     case Kind::gather: return "gather";
@@ -143,6 +248,12 @@ Shape shape_of(const std::vector<Axis>& axes) {
   return shape;
 }
 
+std::int64_t elements_of(const std::vector<Axis>& axes) {
+  std::int64_t elements = 1;
+  for (const Axis& axis : axes) elements = element_count({elements, axis.extent()});
+  return elements;
+}
+
 void require_axes(std::string_view name, const Shape& shape, const std::vector<Axis>& axes) {
   std::vector<Axis> distinct;
   std::vector<std::string_view> names;
@@ -160,30 +271,39 @@ void require_axes(std::string_view name, const Shape& shape, const std::vector<A
 std::vector<NodePtr> in_order(const std::vector<NodePtr>& roots) {
   std::vector<NodePtr> order;
   std::unordered_set<const Node*> seen;
-  const std::function<void(const NodePtr&)> visit = [&](const NodePtr& node) {
-    if (!seen.insert(node.get()).second) return;
-    if (seen.size() > max_nodes)
-      refuse("the formula has more than {} steps, at '{}'", max_nodes, title_of(*node));
-    for (const NodePtr& operand : node->operands) visit(operand);
-    order.push_back(node);
+  std::vector<std::pair<const NodePtr*, std::size_t>> path;  // With the operands that are done.
+  const auto enter = [&](const NodePtr& node) {
+    if (seen.insert(node.get()).second) path.emplace_back(&node, 0);
+    if (std::ssize(seen) > max_steps)
+      refuse("the formula has more than a million steps, at '{}'", title_of(*node));
   };
-  for (const NodePtr& root : roots) visit(root);
+  for (const NodePtr& root : roots) {
+    for (enter(root); !path.empty();) {
+      const NodePtr& node = *path.back().first;
+      if (const std::size_t next = path.back().second++; next < node->operands.size()) {
+        enter(node->operands[next]);
+      } else {
+        order.push_back(node);
+        path.pop_back();
+      }
+    }
+  }
   return order;
 }
 
 std::vector<NodePtr> rewritten(const std::vector<NodePtr>& roots,
                                const std::function<NodePtr(const NodePtr&)>& change) {
-  std::unordered_map<const Node*, NodePtr> changed;
-  for (const NodePtr& node : in_order(roots)) {
-    Node copy = *node;
-    for (NodePtr& operand : copy.operands) operand = changed.at(operand.get());
-    changed[node.get()] =
-        change(copy.operands == node->operands ? node : finished(std::move(copy)));
-  }
-  std::vector<NodePtr> result;
-  result.reserve(roots.size());
-  for (const NodePtr& root : roots) result.push_back(changed.at(root.get()));
-  return result;
+  return remade(roots, [&](const NodePtr& node, Node copy) {
+    return change(copy.operands == node->operands ? node : finished(std::move(copy)));
+  });
+}
+
+std::vector<NodePtr> with_axes(const std::vector<NodePtr>& roots,
+                               const std::function<Axis(const Axis&)>& change) {
+  return remade(roots, [&](const NodePtr&, Node copy) {
+    for (Axis& axis : copy.along) axis = change(axis);
+    return finished(std::move(copy));
+  });
 }
 
 }  // namespace ulpwise::engine

@@ -1,108 +1,384 @@
 #include "oracle/formula/operation.hpp"
 
-#include <cstring>
-#include <utility>
-
-#include "oracle/formula/evaluator.hpp"
-#include "oracle/formula/tile_budgets.hpp"
+#include "oracle/formula/choices.hpp"
+#include "oracle/formula/directions.hpp"
+#include "oracle/formula/judged_tile.hpp"
+#include "oracle/numbers/row_math.hpp"
 #include "oracle/parallel.hpp"
 
 namespace ulpwise {
 namespace engine {
 namespace {
 
-// A tile of a result, as lines along its last axis.
-std::vector<Line> lines_of_tile(const Program& program, const Result& result, const Box& box,
-                                const Evaluation& evaluation) {
-  if (box.size(result.axes) == 0) return {};
-  Order outer = order_of(result.axes);
-  const std::int64_t count = outer.empty() ? 1 : box.count[outer.back()];
-  const std::int64_t step = outer.empty() ? 1 : result.strides[outer.back()];
-  if (!outer.empty()) outer.pop_back();
-  const std::int64_t row_stride =
-      outer.empty() ? 1 : std::max<std::int64_t>(result.strides[outer.back()], 1);
-  const std::int64_t rows = outer.empty() ? 1 : program.whole().count[outer.back()];
-  std::vector<Line> lines;
-  const auto add_line = [&](std::int64_t first) {
-    const bool is_edge = is_tile_edge(first / row_stride % rows, rows);
-    lines.push_back(evaluation.line(first, step, count, is_edge, result.name));
-  };
-  box.for_each_offset(outer, result.strides, add_line, program.index_of(result, box.first));
-  return lines;
+// In elements computed. A search takes some dozens of times that, so a large output has only some
+// of its tiles searched, spread evenly.
+constexpr double most_work_searched = 4e6;
+
+constexpr std::int64_t studied_together = 24;  // Rows.
+
+// How far the choices in doubt may move each element. The lanes do not tell those from the rest.
+Array doubt_in(const Box& box, Errors errors) {
+  std::erase_if(errors, [](const Share& share) {
+    return share.source->name != either_side_term &&
+           share.source->origin != sampled_source()->origin;
+  });
+  return reach_of(box, errors);
 }
 
-struct JudgedTile {
-  Estimates estimates;
-  TileBudgets budgets;
-  bool has_floors = false;
-};
+// A screen has no lanes, and makes no choices.
+bool can_screen(const Program& program) {
+  for (int step = 0; step < program.size(); ++step) {
+    if (is_choice(*program[step].node)) return false;
+  }
+  return !program.samples();
+}
 
-// A block is one tile of one output.
+bool share_rows_and_products(const Program& program, const ResultGroup& group,
+                             const Result& other) {
+  const Result& first = *group.results.front();
+  const AxisSet rows = group.row_axes(), columns = other.axes & ~rows;
+  if (rows == 0 || (other.axes & rows) != rows ||
+      (columns != 0 && columns != std::bit_floor(other.axes)) ||
+      program.whole().size(first.axes | other.axes) == 0)
+    return false;
+  const std::vector<int> steps = program.cone(first.step);
+  return std::ranges::any_of(program.cone(other.step), [&](int step) {
+    return program[step].node->kind == Kind::dot && std::ranges::binary_search(steps, step);
+  });
+}
+
+std::vector<ResultGroup> groups_of(const Program& program) {
+  std::vector<ResultGroup> groups;
+  for (const Result& result : program.results()) {
+    const auto group = std::ranges::find_if(groups, [&](const ResultGroup& each) {
+      return can_screen(program) && share_rows_and_products(program, each, result);
+    });
+    (group == groups.end() ? groups.emplace_back() : *group).results.push_back(&result);
+  }
+  return groups;
+}
+
+// A result with one axis is a few lines, all of which are studied.
+bool is_screened(const Program& program, const ResultGroup& group) {
+  const auto is_dot = [&](int step) { return program[step].node->kind == Kind::dot; };
+  return can_screen(program) &&
+         (group.row_axes() != 0 ||
+          std::ranges::none_of(program.cone(group.results.front()->step), is_dot));
+}
+
+Plan plan_of(const Program& program, const ResultGroup& group) {
+  const Result& first = *group.results.front();
+  if (!is_screened(program, group)) return program.plan(first.step, first.axes);
+  std::vector<int> roots;
+  AxisSet axes = 0;
+  for (const Result* result : group.results) {
+    roots.push_back(result->step);
+    axes |= result->axes;
+  }
+  return program.screening_plan(roots, axes, axes == first.axes ? 0 : axes & ~group.row_axes());
+}
+
+// The lines of a tile, for each result of the group. They share their keys and their care.
+std::vector<std::vector<Line>> lines_of_tile(const Program& program, const ResultGroup& group,
+                                             const Box& box, const Evaluation& evaluation,
+                                             bool may_cancel) {
+  const AxisSet row_axes = group.row_axes();
+  const Order outer = order_of(row_axes);
+  std::vector<std::vector<Line>> all;
+  for (const Result* result : group.results) {
+    const AxisSet columns = result->axes & ~row_axes;
+    const std::int64_t step = columns == 0 ? 1 : result->strides[std::countr_zero(columns)];
+    std::vector<Line>& lines = all.emplace_back();
+    const auto add_line = [&](std::int64_t first) {
+      const std::int64_t key =
+          all.size() == 1 ? key_of_line(result->name, first) : all.front()[lines.size()].key;
+      lines.push_back({.first = first,
+                       .step = step,
+                       .count = box.size(columns),
+                       .key = key,
+                       .output = result->name,
+                       .may_cancel = may_cancel});
+    };
+    box.for_each_offset(outer, result->strides, add_line, program.index_of(*result, box.first));
+  }
+  if (!evaluation.choose) return all;
+
+  const bool knows_edges = evaluation.skips_lines && program.edge_step() >= 0 &&
+                           (program[program.edge_step()].axes & ~row_axes) == 0;
+  const Array edges =
+      knows_edges
+          ? box.dense(TileValues(program, box, Numbers::fp64).of(program.edge_step()), row_axes)
+          : Array{};
+  for (std::int64_t i = 0; i < box.size(row_axes); ++i) {
+    const bool is_edge = evaluation.skips_lines &&
+                         (outer.empty() || (edges && edges.data[i] != 0) ||
+                          is_tile_edge(box.first[outer.back()] + i % box.count[outer.back()],
+                                       program.whole().count[outer.back()]));
+    Care care = Care::skip;
+    for (std::size_t which = 0; which < all.size(); ++which) {
+      if (which > 0 && (care != Care::skip || group.results[which]->axes == row_axes)) continue;
+      care = std::min(evaluation.choose(all[which][i], is_edge),
+                      which == 0 ? Care::study : Care::screen);
+    }
+    for (std::vector<Line>& lines : all) lines[i].care = care;
+  }
+  return all;
+}
+
+std::vector<std::string> notes_on(Stages& stages) {
+  std::vector<std::string> notes;
+  const Program& last = stages.last();
+  for (const std::string& clause : last.contract().clauses()) {
+    if (std::ranges::none_of(stages.programs(),
+                             [&](const Program* program) { return program->matches(clause); }))
+      notes.push_back("the clause " + clause + " matches no step here, and so admits nothing");
+  }
+  if (last.samples() && last.arithmetic().compute.bits() == 64)
+    notes.emplace_back("the fp64 reference's own error is estimated, and the budget allows for it");
+  return notes;
+}
+
+// A block is one tile of one group.
 class FormulaOperation final : public Operation {
  public:
   FormulaOperation(const Formula& formula, const Evaluation& evaluation)
-      : program_(formula, evaluation.contract),
+      : formula_(formula),
+        traits_(Access::traits(formula)),
         evaluation_(evaluation),
-        evaluator_(program_, evaluation.budgets ? Wanted::budgets : Wanted::enclosures) {}
+        stages_(formula, evaluation.contract),
+        directions_(evaluation.budgets && program_.samples() ? add_directions(stages_)
+                                                             : Directions{}),
+        notes_(notes_on(stages_)),
+        groups_(groups_of(program_)),
+        evaluator_(evaluator()) {
+    for (std::size_t i = 0; i < groups_.size(); ++i) {
+      ResultGroup& group = groups_[i];
+      group.plan = &evaluator_.plans()[i];
+      if (is_screened(program_, group))
+        group.schedule.emplace(program_, *group.plan, evaluator_.kept(), evaluation.budgets);
+      add_tilings(group);
+    }
+  }
+
+  bool saturates(std::string_view output) const override {
+    return std::ranges::count(traits_.saturated, output) > 0;
+  }
+
+  std::vector<std::string> notes() const override { return notes_; }
+
+  bool may_look_closer(std::string_view output) const override {
+    const Result& result = program_.result(output);
+    const auto is_its_own = [&](const ResultGroup& group) {
+      return std::ranges::count(group.results, &result) > 0;
+    };
+    return !evaluation_.looks_closely &&
+           (evaluator_.keeps_floors(*std::ranges::find_if(groups_, is_its_own)->plan) ||
+            std::ranges::any_of(program_.cone(result.step), [&](int step) {
+              return program_.may_look_closer(program_[step]);
+            }));
+  }
+
+  // Errors that are listed are sampled for this alone.
+  DirectionSample directions() const override {
+    if (program_.samples()) return sample_along(directions_, program_, evaluator_);
+    if (Access::is_catalogued(formula_)) return {};
+    Stages stages(formula_, evaluation_.contract);
+    const Directions directions = add_directions(stages);
+    if (directions.names.empty()) return {};
+    return sample_along(directions, stages.last(), stages.run(Wanted::budgets));
+  }
 
   std::int64_t block_count() const override {
     std::int64_t count = 0;
-    for (const Plan& plan : evaluator_.plans()) count += plan.tile_count;
+    for (const Tiling& tiling : tilings_) count += tiling.tiles.tile_count;
     return count;
   }
 
   std::vector<Patch> evaluate(std::int64_t block) const override {
-    std::size_t which = 0;
-    for (; block >= evaluator_.plans()[which].tile_count; ++which)
-      block -= evaluator_.plans()[which].tile_count;
-    const Plan& plan = evaluator_.plans()[which];
-    const Result& result = program_.results()[which];
-    const Box box = program_.box(plan, block);
-    std::vector<Line> lines = lines_of_tile(program_, result, box, evaluation_);
-    std::vector<std::int64_t> rows;  // Of the tile, for each line that is not skipped.
-    for (std::int64_t row = 0; row < std::ssize(lines); ++row) {
-      if (lines[row].care != Care::skip) rows.push_back(row);
+    const Tiling* tiling = tilings_.data();
+    for (; block >= tiling->tiles.tile_count; ++tiling) block -= tiling->tiles.tile_count;
+    const ResultGroup* group = tiling->group;
+    // Under a causal mask the last rows cost most, so they go first.
+    if (group->plan->along.visible >= 0) block = tiling->tiles.tile_count - 1 - block;
+    const Box box = program_.box(tiling->tiles, block);
+    if (box.size(group->plan->axes) == 0) return {};
+    auto lines = lines_of_tile(program_, *group, box, evaluation_, traits_.lines_may_cancel);
+    const auto is_left_out = [&](const Line& line) {
+      return line.care == Care::skip || line.care == tiling->left_out;
+    };
+    std::vector<std::int64_t> rows;  // Of the tile, for each line that is judged.
+    for (std::int64_t row = 0; row < std::ssize(lines[0]); ++row) {
+      if (!is_left_out(lines[0][row])) rows.push_back(row);
     }
     if (rows.empty()) return {};
-    std::erase_if(lines, [](const Line& line) { return line.care == Care::skip; });
+    for (std::vector<Line>& own : lines) std::erase_if(own, is_left_out);
+    const auto tile = std::make_shared<JudgedTile>(program_, evaluator_, *group, box, rows,
+                                                   screening_numbers(program_, wanted()));
+    mark_hidden(*tile, *group, lines);
 
-    Evaluated made = evaluator_.run(plan, box);
-    const auto tile = std::make_shared<JudgedTile>(
-        JudgedTile{{}, TileBudgets(box, result.axes, std::move(made.errors))});
-    const std::int64_t columns = lines.front().count, all_rows = box.size(result.axes) / columns;
-    const auto pick_rows = [rows, columns](const double* all, Matrix& picked) {
-      for (std::int64_t i = 0; i < std::ssize(rows); ++i)
-        std::memmove(&picked(i, 0), all + rows[i] * columns, columns * sizeof(double));
-      picked.resize(std::ssize(rows), columns);
-    };
-    tile->estimates.resize(all_rows, columns);
-    pick_rows(box.dense(made.value, result.axes).data, tile->estimates.value);
-    pick_rows(box.dense(made.radius, result.axes).data, tile->estimates.radius);
-
-    const auto expect = [tile, rows](std::int64_t i, std::int64_t j) {
-      Expectation expected{{tile->estimates.value(i, j), tile->estimates.radius(i, j)}};
-      if (std::isfinite(expected.exact.value)) tile->budgets.fill(expected, rows[i], j);
-      return expected;
-    };
-    const auto estimate = [tile, pick_rows]() -> const Estimates& {
-      if (!std::exchange(tile->has_floors, true)) {
-        tile->budgets.write_floors(tile->estimates.floor);
-        pick_rows(tile->estimates.floor.data(), tile->estimates.floor);
-      }
-      return tile->estimates;
-    };
-    return {{.output = result.name,
-             .lines = std::move(lines),
-             .expect = expect,
-             .estimate = estimate,
-             .floors_track_budgets = true,
-             .logarithm = result.is_logarithm}};
+    std::vector<Patch> patches;
+    for (std::size_t which = 0; which < lines.size(); ++which) {
+      const Result& result = *group->results[which];
+      // A result with no columns goes with the first of the others'.
+      if (which > 0 && result.axes == group->row_axes() &&
+          box.first[std::bit_width(group->results[0]->axes) - 1] > 0)
+        continue;
+      patches.push_back(
+          {.output = result.name,
+           .lines = std::move(lines[which]),
+           .expect = std::bind_front(&JudgedTile::expect, tile, which),
+           .estimate = std::bind_front(&JudgedTile::estimates, tile, which),
+           .raise_floors = std::bind_front(&JudgedTile::raise_floors, tile, which),
+           .prepare = std::bind_front(&JudgedTile::prepare, tile),
+           .is_far_finer = program_.arithmetic().compute.bits() < 64,
+           .logarithm = result.is_logarithm,
+           .has_masks = !Access::is_catalogued(formula_) && has_masks(program_, result)});
+    }
+    if (!group->schedule)
+      patches[0].branches = branches_of(*group->plan, block, rows, tile->whole());
+    return patches;
   }
 
  private:
-  Program program_;
+  // A group's tiles, for its lines but those of one kind.
+  struct Tiling {
+    const ResultGroup* group;
+    Plan tiles;
+    Care left_out = Care::skip;
+  };
+
+  // A product reads its other operand once for all the rows of a batch. So where a tile has only a
+  // few rows to study, those of several tiles go together.
+  void add_tilings(const ResultGroup& group) {
+    const Plan& plan = *group.plan;
+    const int rows = static_cast<int>(std::bit_width(group.row_axes())) - 1;
+    const auto is_dot = [&](int step) { return program_[step].node->kind == Kind::dot; };
+    const auto sums_rows = [&](int step) {
+      return (program_.used_up(step) & group.row_axes()) != 0;
+    };
+    std::int64_t span = 1;
+    if (group.schedule && rows >= 0 && plan.tile_count > 1 &&
+        std::ranges::any_of(plan.steps, is_dot) && std::ranges::none_of(plan.steps, sums_rows)) {
+      const Box first = program_.box(plan, 0);
+      const std::vector<Line> lines =
+          lines_of_tile(program_, group, first, evaluation_, false).front();
+      if (std::ssize(lines) == plan.tile[rows])
+        span = studied_together / (std::ranges::count(lines, Care::study, &Line::care) + 1);
+    }
+    if (span < 2 || plan.tile[rows] >= program_.whole().count[rows])
+      return tilings_.push_back({&group, plan});
+    Plan larger = plan;
+    const std::int64_t tiles = ceil_div(program_.whole().count[rows], plan.tile[rows]);
+    larger.tile[rows] *= span;
+    larger.tile_count = plan.tile_count / tiles * ceil_div(tiles, span);
+    tilings_.push_back({&group, larger, Care::screen});
+    tilings_.push_back({&group, plan, Care::study});
+  }
+
+  Wanted wanted() const { return evaluation_.budgets ? Wanted::budgets : Wanted::enclosures; }
+
+  Evaluator evaluator() {
+    if (evaluation_.looks_closely) stages_.programs().back()->look_closely();
+    if (!can_screen(program_)) return stages_.run(wanted());
+    std::vector<Plan> plans;
+    plans.reserve(groups_.size());
+    for (const ResultGroup& group : groups_) plans.push_back(plan_of(program_, group));
+    const bool keeps =
+        std::ranges::any_of(plans, [](const Plan& plan) { return !plan.kept.empty(); });
+    const Evaluator::Needed needed =
+        keeps && evaluation_.skips_lines ? tiles_needed(plans) : nullptr;
+    return {program_, wanted(), std::move(plans), needed,
+            evaluation_.looks_closely ? Kept::in_full : Kept::floors_if_costly};
+  }
+
+  // Of what is kept, only the tiles that meet one with a line to judge, along the axes that nothing
+  // sums.
+  Evaluator::Needed tiles_needed(const std::vector<Plan>& plans) const {
+    std::vector<std::pair<Box, AxisSet>> judged;
+    for (std::size_t i = 0; i < plans.size(); ++i) {
+      const AxisSet unsummed = unsummed_axes(program_, plans[i]);
+      for (std::int64_t tile = 0; !plans[i].kept.empty() && tile < plans[i].tile_count; ++tile) {
+        const Box box = program_.box(plans[i], tile);
+        if (box.size(plans[i].axes) == 0) continue;
+        const auto lines = lines_of_tile(program_, groups_[i], box, evaluation_, false).front();
+        if (std::ranges::count(lines, Care::skip, &Line::care) < std::ssize(lines))
+          judged.emplace_back(box, unsummed);
+      }
+    }
+    return [judged](const Box& tile) {
+      const auto meets = [&](const std::pair<Box, AxisSet>& other) {
+        const Box& box = other.first;
+        return std::ranges::all_of(order_of(other.second), [&](int axis) {
+          return box.first[axis] < tile.first[axis] + tile.count[axis] &&
+                 tile.first[axis] < box.first[axis] + box.count[axis];
+        });
+      };
+      return std::ranges::any_of(judged, meets) ? std::optional(tile) : std::nullopt;
+    };
+  }
+
+  void mark_hidden(JudgedTile& tile, const ResultGroup& group,
+                   std::vector<std::vector<Line>>& lines) const {
+    const int step = program_.hidden_step();
+    if (step < 0 || (program_[step].axes & ~group.row_axes()) != 0) return;
+    const bool screens =
+        !evaluation_.budgets || std::ranges::count(lines[0], Care::screen, &Line::care) > 0;
+    const std::vector<double> hidden = tile.by_row(step, screens);
+    for (std::vector<Line>& own : lines) {
+      for (std::size_t i = 0; i < own.size(); ++i)
+        own[i].hidden = static_cast<Hidden>(static_cast<int>(hidden[i]));
+    }
+  }
+
+  // `rows` are those of the tile that are judged.
+  Branches branches_of(const Plan& plan, std::int64_t tile, const std::vector<std::int64_t>& rows,
+                       const Evaluated& made) const {
+    if (!made.is_in_doubt || !can_branch(program_, plan)) return {};
+    const Box box = program_.box(plan, tile);
+    const std::int64_t columns = plan.axes == 0 ? 1 : box.count[order_of(plan.axes).back()];
+    const bool ranks = std::ranges::any_of(
+        plan.steps, [&](int step) { return program_[step].node->kind == Kind::order; });
+    Branches branches;
+    // A step of a fine grid is left to the budget. An index is wrong however near it is.
+    const Array values = box.dense(made.value, plan.axes);
+    const Array doubt = box.dense(doubt_in(box, made.errors), plan.axes);
+    for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
+      const std::int64_t first = rows[i] * columns;
+      const double size = largest_magnitude(std::span(values.data + first, columns));
+      const double least = ranks && !program_.samples() ? 0 : size / 8;
+      if (std::isinf(size) || largest_magnitude(std::span(doubt.data + first, columns)) > least)
+        branches.rows.push_back(i);
+    }
+    branches.under = [this, &plan, box, rows, columns](std::int64_t outcome) -> Expect {
+      Evaluated chosen = evaluator_.run(plan, box, outcome);
+      const auto budgets = std::make_shared<TileBudgets>(box, plan.axes, std::move(chosen.errors));
+      return [budgets, rows, columns, exact = box.dense(chosen.value, plan.axes)](std::int64_t i,
+                                                                                  std::int64_t j) {
+        Expectation expected{{exact.data[rows[i] * columns + j]}};
+        if (std::isfinite(expected.exact.value)) budgets->fill(expected, rows[i], j);
+        return expected;
+      };
+    };
+    double work = 0;
+    for (const int step : plan.steps)
+      work += static_cast<double>(box.size(program_[step].axes) * box.count[lane_axis]);
+    const double share =
+        (ranks ? 8 : 1) * most_work_searched / (work * static_cast<double>(plan.tile_count));
+    branches.are_searched = std::floor(share * static_cast<double>(tile + 1)) >
+                            std::floor(share * static_cast<double>(tile));
+    return branches;
+  }
+
+  Formula formula_;
+  Traits traits_;
   Evaluation evaluation_;
+  Stages stages_;
+  const Program& program_ = stages_.last();
+  Directions directions_;
+  std::vector<std::string> notes_;
+  std::vector<ResultGroup> groups_;
   Evaluator evaluator_;
+  std::vector<Tiling> tilings_;
 };
 
 }  // namespace
@@ -120,8 +396,9 @@ Tensors outputs_in_fp32(Formula formula, const std::map<std::string, Type>& stor
     formula =
         formula.edited(name, [type = type](const Value& value) { return value.rounded_to(type); });
   }
-  const Program program(formula, {});
-  const Evaluator evaluator(program, Wanted::fp32_values);
+  Stages stages(formula, {});
+  const Program& program = stages.last();
+  const Evaluator evaluator = stages.run(Wanted::fp32_values);
   Tensors outputs;
   for (std::size_t which = 0; which < program.results().size(); ++which) {
     const Result& result = program.results()[which];

@@ -1,5 +1,5 @@
 // Chooses tiles that stay in cache, and what must be kept whole. They depend on the formula alone.
-#include "oracle/formula/program.hpp"
+#include "oracle/formula/masks.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -8,8 +8,21 @@ namespace {
 
 // In elements of one array. A tile holds some dozens, and a matrix product needs larger ones.
 constexpr std::int64_t cached_elements = 1 << 12;
+constexpr std::int64_t sampled_elements = 1 << 16;
 constexpr std::int64_t multiplied_elements = 1 << 19;
 constexpr std::int64_t shortest_run = 32;
+
+// Those that the roots' follow from, by `operands`, as far as the kept steps.
+template <typename Operands>
+std::vector<bool> reached(const Program& program, const Plan& plan, Operands operands) {
+  std::vector<bool> is_reached(program.size());
+  for (const int root : plan.roots) is_reached[root] = true;
+  for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
+    if (!is_reached[*step]) continue;
+    for (const int operand : std::invoke(operands, program, *step)) is_reached[operand] = true;
+  }
+  return is_reached;
+}
 
 }  // namespace
 
@@ -18,24 +31,54 @@ bool Program::reads(int step) const {
   return (at.node->kind == Kind::gather ? steps_[at.operands[0]] : at).node->kind == Kind::input;
 }
 
+// How many numbers a tile holds for each element of the step.
+std::int64_t Program::weight_of(int step) const {
+  const Node& node = *steps_[step].node;
+  return reads(step) || node.store || node.whole ? 1 : whole_.count[lane_axis];
+}
+
 AxisSet Program::used_up(int step) const {
   const Kind kind = steps_[step].node->kind;
-  if (reads(step) || kind == Kind::position || kind == Kind::elementwise) return 0;
+  if (reads(step) || kind == Kind::stored || kind == Kind::position || kind == Kind::elementwise)
+    return 0;
   AxisSet axes = 0;
   for (const int axis : steps_[step].along) axes |= only(axis);
   return axes;
 }
 
-// A gather reads an input where it lies, so a table or a cache is never loaded whole.
+// A gather reads an input where it lies, so a table or a cache is never loaded whole. A softmax's
+// rule goes back to its scores.
 std::vector<int> Program::needs(int step) const {
   std::vector<int> operands = steps_[step].operands;
+  if (steps_[step].node->kind == Kind::gather && reads(step)) operands.erase(operands.begin());
+  if (const SoftmaxMean* softmax = softmax_of(step);
+      softmax != nullptr && (step == softmax->dot || step == softmax->logarithm))
+    operands.insert(operands.end(), {softmax->exponent, softmax->weights});
+  return operands;
+}
+
+std::vector<int> Program::read_by(int step) const {
+  std::vector<int> operands = steps_[step].operands;
+  if (passes_value_on(*steps_[step].node)) operands.resize(1);
   if (steps_[step].node->kind == Kind::gather && reads(step)) operands.erase(operands.begin());
   return operands;
 }
 
-std::vector<int> Program::cone(int root) const {
+std::vector<int> Program::erring_into(int step) const {
+  const Node& node = *steps_[step].node;
+  std::vector<int> operands = needs(step);
+  if (steps_[step].is_shift && !samples_) return {};
+  if (node.is(Function::off_by)) return {operands[0]};
+  if (node.is(Function::erring_as)) return {operands[1]};
+  if (node.kind == Kind::dot)
+    std::erase_if(operands, [&](int operand) { return steps_[operand].is_exact; });
+  return operands;
+}
+
+std::vector<int> Program::cone(const std::vector<int>& roots) const {
+  const int root = std::ranges::max(roots);
   std::vector<bool> needed(root + 1);
-  needed[root] = true;
+  for (const int each : roots) needed[each] = true;
   std::vector<int> steps;
   for (int step = root; step >= 0; --step) {
     if (!needed[step]) continue;
@@ -47,8 +90,8 @@ std::vector<int> Program::cone(int root) const {
 }
 
 // Cuts the outer axes first. Rows that are summed stay whole, unless there is nothing else to cut.
-Box Program::tile_for(int root, AxisSet axes, std::int64_t most) const {
-  const std::vector<int> steps = cone(root);
+Box Program::tile_for(const std::vector<int>& steps, AxisSet axes, std::int64_t most) const {
+  const int root = steps.back();
   AxisSet summed = 0;
   for (const int step : steps) summed |= used_up(step);
   Box tile = whole_;
@@ -59,7 +102,7 @@ Box Program::tile_for(int root, AxisSet axes, std::int64_t most) const {
     for (const int step : steps) {
       const AxisSet of_step = steps_[step].axes;
       if ((of_step & only(axis)) == 0) continue;
-      per_index = std::max(per_index, tile.size(of_step & ~only(axis)));
+      per_index = std::max(per_index, tile.size(of_step & ~only(axis)) * weight_of(step));
       if (of_step >> axis == 1 && of_step != only(axis) && axis == order.back())
         least = shortest_run;
     }
@@ -75,13 +118,21 @@ Plan Program::plan(int root, AxisSet axes) const {
   const std::vector<int> all = cone(root);
   const bool multiplies =
       std::ranges::any_of(all, [&](int step) { return steps_[step].node->kind == Kind::dot; });
-  const std::int64_t most = multiplies ? multiplied_elements : cached_elements;
-  return plan(root, axes, tile_for(root, axes, most), most);
+  const std::int64_t most = multiplies ? multiplied_elements
+                            : samples_ ? sampled_elements
+                                       : cached_elements;
+  return plan(root, axes, tile_for(all, axes, most), most);
 }
 
 Plan Program::plan(int root, AxisSet axes, const Box& tile, std::int64_t most) const {
-  const std::vector<int> all = cone(root);
-  Plan plan{.root = root, .axes = axes, .tile = tile.count};
+  return plan({root}, axes, tile, most, Keeps::earliest);
+}
+
+Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile, std::int64_t most,
+                   Keeps keeps) const {
+  const std::vector<int> all = cone(roots);
+  const int root = all.back();
+  Plan plan{.root = roots.front(), .roots = roots, .axes = axes, .tile = tile.count};
   AxisSet cut = 0;
   for (const int axis : order_of(axes)) {
     plan.tile_count *= ceil_div(whole_.count[axis], std::max<std::int64_t>(tile.count[axis], 1));
@@ -93,7 +144,7 @@ Plan Program::plan(int root, AxisSet axes, const Box& tile, std::int64_t most) c
   std::vector<std::int64_t> largest(root + 1);
   for (const int step : all) {
     summed[step] = used_up(step);
-    largest[step] = tile.size(steps_[step].axes);
+    largest[step] = tile.size(steps_[step].axes) * weight_of(step);
     for (const int operand : needs(step)) {
       summed[step] |= summed[operand];
       largest[step] = std::max(largest[step], largest[operand]);
@@ -103,19 +154,22 @@ Plan Program::plan(int root, AxisSet axes, const Box& tile, std::int64_t most) c
     const AxisSet own = steps_[step].axes;
     if ((used_up(step) & cut) != 0) return true;
     if (whole_.size(own) > most_kept_) return false;
+    if (keeps == Keeps::latest) return (summed[step] & cut & ~own) != 0;
     const bool is_same_in_all_tiles = (own & cut) == 0 && (summed[step] & cut) != 0;
     const bool has_smaller_tiles =
-        tile.size(own & ~axes) > 1 && largest[step] > 4 * std::max(most, tile.size(own));
+        tile.size(own & ~axes) > 1 &&
+        largest[step] > 4 * std::max(most, tile.size(own) * weight_of(step));
     return is_same_in_all_tiles || has_smaller_tiles;
   };
 
   std::vector<bool> needed(root + 1);
-  needed[root] = true;
+  for (const int each : roots) needed[each] = true;
   for (int step = root; step >= 0; --step) {
     if (!needed[step]) continue;
-    const bool kept = step != root && is_kept(step);
+    const bool kept = std::ranges::count(roots, step) == 0 && is_kept(step);
+    const bool is_streamed = keeps == Keeps::latest && steps_[step].is_exact;
     if (const std::int64_t held = (kept ? whole_ : tile).size(steps_[step].axes);
-        held > most_kept_) {
+        held > most_kept_ && !is_streamed) {
       refuse("the formula is too large: '{}' needs {} elements at once", steps_[step].label, held);
     }
     (kept ? plan.kept : plan.steps).push_back(step);
@@ -123,6 +177,9 @@ Plan Program::plan(int root, AxisSet axes, const Box& tile, std::int64_t most) c
     for (const int operand : needs(step)) needed[operand] = true;
   }
   std::ranges::reverse(plan.steps);
+  plan.along = long_axis_of(*this, plan.steps, axes);
+  plan.needs_value = reached(*this, plan, &Program::read_by);
+  plan.needs_errors = reached(*this, plan, &Program::erring_into);
   return plan;
 }
 
@@ -152,9 +209,35 @@ Box Program::box(const Plan& plan, std::int64_t tile) const {
   return box;
 }
 
+// Adding in size widens an error by the root of the length at a product, where signs cancel, and
+// at most doubles it at a plain sum. The operations of the catalogue route their own errors so that
+// this does not happen, and only those that enter them count.
+bool is_deep(const Program& program) {
+  constexpr int exact = -1, of_sum = 1, of_product = 2, deep = 2 * of_product;
+  std::vector<int> passed(program.size(), exact);
+  for (int index = 0; index < program.size(); ++index) {
+    const Step& step = program[index];
+    const Node& node = *step.node;
+    if (node.whole || node.constant || program.reads(index)) continue;
+    int& most = passed[index];
+    for (const int operand : step.operands) most = std::max(most, passed[operand]);
+    if (most != exact && program.used_up(index) != 0 && node.kind != Kind::gather) {
+      const Step& terms = program[step.operands[0]];
+      const bool weighs = terms.node->is(Function::multiply) &&
+                          terms.operands[0] != terms.operands[1] && !node.is_catalogued;
+      most += node.kind == Kind::max || node.kind == Kind::order ? 0
+              : node.kind == Kind::dot || weighs                 ? of_product
+                                                                 : of_sum;
+    }
+    if (most >= deep) return true;
+    if (!node.is_catalogued && node.kind != Kind::gather) most = std::max(most, 0);
+  }
+  return false;
+}
+
 AxisSet unsummed_axes(const Program& program, const Plan& plan) {
   AxisSet axes = plan.axes;
-  for (const int step : program.cone(plan.root)) axes &= ~program.used_up(step);
+  for (const int step : program.cone(plan.roots)) axes &= ~program.used_up(step);
   return axes;
 }
 

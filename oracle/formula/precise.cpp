@@ -29,8 +29,7 @@ struct SharedSums {
     for (int index = 0; index < program.size(); ++index) {
       const Node& node = *program[index].node;
       const std::vector<int>& operands = program[index].operands;
-      const bool reduces = node.kind == Kind::sum || node.kind == Kind::max ||
-                           node.kind == Kind::dot || node.kind == Kind::order;
+      const bool reduces = program.used_up(index) != 0 && node.kind != Kind::gather;
       const bool is_exact = node.kind != Kind::elementwise || node.whole ||
                             node.function <= Function::negate || node.function >= Function::maximum;
       is_plain.push_back(!reduces && node.kind != Kind::pi && is_exact &&
@@ -73,18 +72,17 @@ class Walk {
   }
 
  private:
+  double index(int whole) {
+    return shared_->is_plain[whole] ? plain(whole) : mpfr_get_d(value(whole).head.low, MPFR_RNDN);
+  }
+
   // Calls `use` where a gather's indices lead.
   template <typename Use>
   auto at_indices(const Step& gather, Use use) {
     const PerAxis before = at_;
     PerAxis moved = at_;
-    for (std::size_t i = 0; i < gather.along.size(); ++i) {
-      const int operand = gather.operands[i + 1];
-      const double index = shared_->is_plain[operand]
-                               ? plain(operand)
-                               : mpfr_get_d(value(operand).head.low, MPFR_RNDN);
-      moved[gather.along[i]] = program_.checked_index(gather, i, index);
-    }
+    for (std::size_t i = 0; i < gather.along.size(); ++i)
+      moved[gather.along[i]] = program_.checked_index(gather, i, index(gather.operands[i + 1]));
     at_ = moved;
     auto result = use(gather.operands[0]);
     at_ = before;
@@ -114,12 +112,15 @@ class Walk {
   Split reduced(const Step& step) {
     const Node& node = *step.node;
     const int axis = step.along[0], left = step.operands.front(), right = step.operands.back();
-    const bool is_dot = node.kind == Kind::dot;
+    const bool is_dot = node.kind == Kind::dot, multiplies = node.function == Function::multiply;
     const bool are_plain = shared_->is_plain[left] && shared_->is_plain[right];
-    Split result{Interval(node.kind == Kind::max ? -infinity : 0, bits_)};
+    Split result{Interval(node.kind == Kind::max ? -infinity : multiplies ? 1 : 0, bits_)};
     const std::int64_t before = at_[axis];
-    for (at_[axis] = 0; at_[axis] < program_.whole().count[axis]; ++at_[axis]) {
-      if (are_plain && node.kind != Kind::max) {
+    const std::int64_t end = node.kind == Kind::scan ? before + 1 : program_.whole().count[axis];
+    for (at_[axis] = 0; at_[axis] < end; ++at_[axis]) {
+      if (node.kind == Kind::scatter && index(right) != static_cast<double>(at_[step.along[1]]))
+        continue;
+      if (are_plain && node.kind != Kind::max && !multiplies) {
         const double x = plain(left);
         if (x != 0 || !node.skips_zero_weights)
           result.head.add_product(x, is_dot ? plain(right) : 1);
@@ -127,7 +128,9 @@ class Walk {
       }
       const Split x = value(left);
       if (node.kind == Kind::max) {
-        if (!x.head.is_nan()) result = larger(x, result);
+        if (keeps_nan(node) || !x.head.is_nan()) result = larger(x, result);
+      } else if (multiplies) {
+        result = result * x;
       } else if (!x.is_zero() || (is_dot && !node.skips_zero_weights)) {
         result = result + (is_dot ? x * value(right) : x);
       }

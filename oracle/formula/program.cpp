@@ -3,7 +3,12 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "oracle/formula/algebra.hpp"
+#include "oracle/formula/clauses.hpp"
+#include "oracle/formula/cutting.hpp"
+#include "oracle/formula/lanes.hpp"
 #include "oracle/operation.hpp"
+#include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise::engine {
@@ -39,85 +44,175 @@ Type narrowest_type(const Formula& formula) {
   return narrowest;
 }
 
-// Whether the axis runs along the rows of an input that has several.
-bool is_last_axis(const Axis& axis, const NodePtr& terms) {
-  return std::ranges::any_of(in_order({terms}), [&](const NodePtr& node) {
-    if (node->kind != Kind::input || node->along.size() < 2) return false;
-    auto last = node->along.rbegin();
-    while (last->extent() == 1 && last + 1 != node->along.rend()) ++last;
-    return Access::id(*last) == Access::id(axis);
-  });
+bool is_alias(const Node& node) { return node.is(Function::copy) && node.along.empty(); }
+
+// Numbers the axes from 0, with the outputs' first and in their order.
+void renumber(std::vector<NodePtr>& roots, std::vector<Access::Binding>& outputs) {
+  std::map<int, int> ids;
+  const auto renumbered = [&](const Axis& axis) {
+    const int id = ids.try_emplace(Access::id(axis), std::ssize(ids)).first->second;
+    if (id == axis_ids) refuse("one step of the formula needs more than {} axes", axis_ids);
+    return Access::with_dims(Access::axis(Access::name(axis), {axis.extent()}, id),
+                             Access::dims(axis));
+  };
+  for (Access::Binding& output : outputs)
+    std::ranges::transform(output.axes, output.axes.begin(), renumbered);
+  roots = with_axes(roots, renumbered);
 }
 
-bool is_alias(const Node& node) { return node.is(Function::copy) && node.along.empty(); }
+bool has_high_id(const std::vector<Axis>& axes) {
+  return std::ranges::any_of(axes, [](const Axis& axis) { return Access::id(axis) >= axis_ids; });
+}
+
+// Whether it is a product with a positive factor that is apt to underflow.
+bool underflows_in_product(const Node& node, int depth = 4) {
+  if (node.is(Function::exp) || node.is(Function::sigmoid) || node.is(Function::erfc)) return true;
+  if (passes_value_on(node)) return underflows_in_product(*node.operands[0], depth);
+  const auto underflows = [&](const NodePtr& factor) {
+    return underflows_in_product(*factor, depth - 1);
+  };
+  return depth > 0 &&
+         ((node.is(Function::divide) && underflows(node.operands[0])) ||
+          (node.is(Function::multiply) && std::ranges::any_of(node.operands, underflows)));
+}
+
+PerAxis strides_along(const std::vector<Axis>& axes) {
+  PerAxis strides{};
+  std::int64_t stride = 1;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); stride *= axis++->extent())
+    strides[Access::id(*axis)] = stride;
+  return strides;
+}
 
 }  // namespace
 
-Program::Program(const Formula& formula, const Contract& contract)
-    : contract_(contract),
-      narrowest_output_(narrowest_type(formula)),
-      arithmetic_(scalar_arithmetic(contract, engine::leading_type(formula), narrowest_output_)) {
-  const std::vector<Access::Binding> outputs = held_outputs(formula);
-  std::vector<NodePtr> roots;
-  roots.reserve(outputs.size());
-  for (const auto& output : outputs) roots.push_back(Access::node(output.value));
-  roots = rewritten(roots, [&](const NodePtr& node) {
-    const bool applies = node->clause.empty() || contract.has(node->clause);
-    if (node->kind == Kind::variant) return node->operands[applies ? 1 : 0];
-    if (node->kind == Kind::sloped) return node->operands[0];
-    if (!node->is(Function::hold)) return node;
-    if (format_of(node->type).unit_roundoff <= arithmetic_.u()) return node->operands[0];
-    Node idle = *node;
-    idle.function = Function::copy;
-    return applies ? node : finished(std::move(idle));
-  });
-
-  if (const Packing* packing = Access::packing(formula)) packing_ = *packing;
+Program::Program(Contract contract, Type leading, Type narrowest_output)
+    : contract_(std::move(contract)),
+      leading_type_(leading),
+      narrowest_output_(narrowest_output),
+      arithmetic_(scalar_arithmetic(contract_, leading, narrowest_output)) {
   whole_.count.fill(1);
+}
+
+Program::Program(const Formula& formula, const Contract& contract)
+    : Program(last_stage(formula, contract)) {
+  if (!views_.empty()) refuse("a formula this long is computed in stages, and in fp64 alone");
+}
+
+Program Program::last_stage(const Formula& formula, const Contract& contract) {
+  Program program(contract, engine::leading_type(formula), narrowest_type(formula));
+  for (const auto& [name, tensor] : formula.problem().tensors()) {
+    if (tensor.type() == Type::fp16) program.sixteen_bit_ = Type::fp16;
+  }
+  if (const Packing* packing = Access::packing(formula)) program.packing_ = *packing;
+  program.is_catalogued_ = Access::is_catalogued(formula);
+  program.add_outputs(formula);
+  program.add_labels();
+  if (!program.views_.empty() || (!program.is_catalogued_ && is_deep(program)))
+    program.sample(0, 0);
+  return program;
+}
+
+Program Program::stage(const Store::Write& write) const {
+  Program program(contract_, leading_type_, narrowest_output_);
+  program.sixteen_bit_ = sixteen_bit_;
+  std::vector<Access::Binding> outputs{{"", Access::value(write.value), write.window.axes}};
+  program.add_steps(outputs, true);
+  program.add_labels();
+  return program;
+}
+
+void Program::add_outputs(const Formula& formula) {
+  std::vector<Access::Binding> outputs = held_outputs(formula);
+  const Traits traits = Access::traits(formula);
+  const std::size_t count = outputs.size();
+  for (const std::optional<Value>& remark : {traits.hidden, traits.is_edge}) {
+    if (remark) outputs.push_back({"", *remark, {}});
+  }
+  add_steps(outputs, false);
+  if (traits.hidden) hidden_step_ = results_[count].step;
+  if (traits.is_edge) edge_step_ = results_.back().step;
+  results_.resize(count);
+  outputs.erase(outputs.begin() + static_cast<std::ptrdiff_t>(count), outputs.end());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    Result& result = results_[i];
+    // The judge allows for the rounding to the output's type, and a second changes nothing.
+    while (steps_[result.step].node->is(Function::hold) &&
+           steps_[result.step].node->type == formula.problem().tensor(result.name).type()) {
+      result.step = steps_[result.step].operands[0];
+    }
+    result.keeps_sign = underflows_in_product(*steps_[result.step].node);
+    result.strides = strides_along(Access::stored_axes(formula, outputs[i]));
+    if (steps_[result.step].name.empty()) steps_[result.step].name = result.name;
+  }
+}
+
+void Program::add_steps(std::vector<Access::Binding>& outputs, bool renumbers) {
+  std::vector<NodePtr> roots;
+  for (const auto& output : outputs) {
+    roots.push_back(Access::node(output.value));
+    renumbers = renumbers || has_high_id(output.axes);
+  }
+  roots = under_contract(in_stages(roots), contract_, arithmetic_, sixteen_bit_, rewritten_by_);
+  if (!is_catalogued_) roots = with_ordinary_algebra(roots);
+  if (renumbers || std::ranges::any_of(in_order(roots), has_high_id, &Node::along))
+    renumber(roots, outputs);
+
   const auto note_extents = [&](const std::vector<Axis>& axes) {
     for (const Axis& axis : axes) whole_.count[Access::id(axis)] = axis.extent();
   };
   std::unordered_map<const Node*, int> step_of;
   std::int64_t elements = 0;
-  for (const NodePtr& node : in_order(roots)) {
+  const std::vector<NodePtr> nodes = in_order(roots);
+  steps_.reserve(nodes.size());
+  for (const NodePtr& node : nodes) {
     if (is_alias(*node)) {
       const int step = step_of[node.get()] = step_of.at(node->operands[0].get());
       if (steps_[step].name.empty()) steps_[step].name = node->name;
       if (!node->clause.empty()) steps_[step].weaker_holds[node->clause] = node->type;
       continue;
     }
+    if (node->store) views_.push_back(size());
     step_of[node.get()] = size();
     Step& step =
         steps_.emplace_back(Step{.node = node, .axes = set_of(node->axes), .name = node->name});
     for (const NodePtr& operand : node->operands)
       step.operands.push_back(step_of.at(operand.get()));
     for (const Axis& axis : node->along) step.along.push_back(Access::id(axis));
-    step.along_last_axis =
-        node->kind == Kind::sum && is_last_axis(node->along[0], node->operands[0]);
     note_extents(node->axes);
-    if (node->tensor) elements += node->tensor->size();
+    elements += node->tensor ? node->tensor->size() : node->store ? node->store->size : 0;
   }
 
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const auto& [name, value, axes, is_logarithm] = outputs[i];
-    const Tensor& tensor = formula.problem().tensor(name);
     note_extents(axes);
-    Result result{name, step_of.at(roots[i].get()), set_of(axes), {}, is_logarithm};
-    // The judge allows for the rounding to the output's type, and a second changes nothing.
-    while (steps_[result.step].node->is(Function::hold) &&
-           steps_[result.step].node->type == tensor.type()) {
-      result.step = steps_[result.step].operands[0];
-    }
-    std::int64_t stride = 1;
-    const std::vector<Axis> stored = Access::stored_axes(formula, outputs[i]);
-    for (auto axis = stored.rbegin(); axis != stored.rend(); stride *= axis++->extent())
-      result.strides[Access::id(*axis)] = stride;
-    if (steps_[result.step].name.empty()) steps_[result.step].name = name;
-    results_.push_back(std::move(result));
-    elements += tensor.size();
+    results_.push_back({name, step_of.at(roots[i].get()), set_of(axes), {}, is_logarithm});
+    elements += elements_of(axes);
   }
   most_kept_ = std::max<std::int64_t>(4 * elements, 1 << 24);
-  add_labels();
+  add_roles();
+}
+
+void Program::bind(int view, const Sampled& store) {
+  const Node& node = *steps_[view].node;
+  const auto part = [&](Array all, std::int64_t width) {
+    if (!all) return all;
+    Array seen{.axes = steps_[view].axes, .data = all.data + node.offset * width};
+    for (std::size_t i = 0; i < node.strides.size(); ++i)
+      seen.strides[steps_[view].along[i]] = node.strides[i] * width;
+    seen.memory = std::move(all.memory);
+    return seen;
+  };
+  Array lanes = part(store.lanes, whole_.count[lane_axis]);
+  lanes.axes |= only(lane_axis);
+  lanes.strides[lane_axis] = 1;
+  viewed_[view] = {part(store.value, 1), std::move(lanes), part(store.reach, 1)};
+}
+
+void Program::sample(std::uint64_t seed, std::int64_t directions) {
+  samples_ = true;
+  seed_ = seed;
+  whole_.count[lane_axis] = drawn_lanes + directions;
 }
 
 // A step is known by its primitive and the nearest named value that it leads to.
@@ -161,27 +256,33 @@ PerAxis Program::place_of(const Result& result, std::int64_t index) const {
 }
 
 Arithmetic Program::arithmetic_of_dot(const Step& step) const {
-  const auto unmoved = [](const Node* node) {
-    while (node->kind == Kind::gather || node->is(Function::copy) || node->is(Function::where) ||
-           node->is(Function::erring_as))
-      node = node->operands[node->is(Function::where) ? 1 : 0].get();
-    return node;
+  const auto type_of = [&](const NodePtr& operand) {
+    return storage_type(*operand).value_or(arithmetic_.compute.bits() == 64 ? Type::fp64
+                                                                            : Type::fp32);
   };
-  const auto type_of = [&](const Node* node) {
-    node = unmoved(node);
-    // A quantised input reaches the matrix unit in its own type, whatever its zero point and scale.
-    const Node* codes = node;
-    while (codes->is(Function::multiply) || codes->is(Function::subtract))
-      codes = unmoved(codes->operands[0].get());
-    if (codes->kind == Kind::input && bytes_per_element(codes->type) == 1 &&
-        codes->type != Type::boolean)
-      return codes->type;
-    const bool is_stored = (node->kind == Kind::input && !node->whole) ||
-                           node->is(Function::hold) || node->is(Function::round);
-    return is_stored ? node->type : arithmetic_.compute.bits() == 64 ? Type::fp64 : Type::fp32;
-  };
-  return matrix_arithmetic(contract_, type_of(step.node->operands[0].get()),
-                           type_of(step.node->operands[1].get()), narrowest_output_);
+  const Arithmetic arithmetic =
+      matrix_arithmetic(contract_, type_of(step.node->operands[0]), type_of(step.node->operands[1]),
+                        narrowest_output_);
+  return step.gives_scores ? arithmetic.in_compute_type() : arithmetic;
+}
+
+bool Program::matches(const std::string& clause) const {
+  return rewritten_by_.contains(clause) || std::ranges::any_of(steps_, [&](const Step& step) {
+           return bears_on(clause, *step.node,
+                           step.node->kind == Kind::dot ? arithmetic_of_dot(step) : arithmetic_);
+         });
+}
+
+const SoftmaxMean* Program::softmax_of(int step) const {
+  return samples_ || steps_[step].softmax < 0 ? nullptr : &softmaxes_[steps_[step].softmax];
+}
+
+bool Program::may_look_closer(const Step& dot) const {
+  if (samples_ || dot.node->kind != Kind::dot || dot.node->whole) return false;
+  const Arithmetic arithmetic = arithmetic_of_dot(dot);
+  const bool are_exact = steps_[dot.operands[0]].is_exact && steps_[dot.operands[1]].is_exact;
+  const bool is_matrix_product = dot.node->in_parts && !dot.node->skips_zero_weights;
+  return arithmetic.tf32 || (is_matrix_product && (are_exact || arithmetic.short_accumulator));
 }
 
 std::int64_t Program::checked_index(const Step& gather, std::size_t which, double index) const {

@@ -40,8 +40,7 @@ Parts parts_of(const Box& box, const Array& value, const Array& residual, const 
                int axis) {
   const std::int64_t count = box.count[axis];
   const int bits = coarse_bits(count);
-  Order layout = order_of(value.axes & ~only(axis));
-  layout.push_back(axis);
+  const Order layout = innermost(value.axes, axis);
   Parts parts{box.make(layout), box.make(layout)};
   std::int64_t done = 0;
   parts.largest = box.along(value, axis, [&](std::span<const double> run) {
@@ -76,7 +75,7 @@ void TileResiduals::compute_elementwise(int index) {
   const Step& step = values_.program[index];
   const auto is_inexact = [&](int operand) { return residual[operand] || values_.radius[operand]; };
   const Function function = step.node->function;
-  if (function < Function::round || function == Function::loose) {
+  if (passes_value_on(*step.node) || function == Function::loose) {
     residual[index] = residual[step.operands[0]];
     values_.radius[index] = values_.radius[step.operands[0]];
     return;
@@ -99,21 +98,48 @@ void TileResiduals::compute_elementwise(int index) {
 void TileResiduals::compute_sum(int index) {
   const Step& step = values_.program[index];
   const int axis = step.along[0], operand = step.operands[0];
-  const Array sums = box_.dense(values_.value[index], step.axes), own = box_.make(step.axes);
-  const auto whole = [&](const Array& x) { return x ? box_.dense(x, step.axes | only(axis)) : x; };
+  const Order order = TileValues::run_order(step);
+  const Array sums = box_.dense(values_.value[index], order), own = box_.make(order);
   std::int64_t next = 0;
   const Array made =
-      box_.along(whole(values_.value[operand]), axis, [&](std::span<const double> run) {
+      values_.by_runs(step, values_.value[operand], [&](std::span<const double> run) {
         const Bounded of_sum = residual_of_sum(run, sums.data[next]);
         own.data[next++] = of_sum.radius;
         return of_sum.value;
       });
-  const Array of_terms = whole(residual[operand]);
   const Array roundings = scalar((static_cast<double>(box_.count[axis]) + 2) * fp64_roundoff);
-  residual[index] = box_.plus(made, box_.total(of_terms, axis));
+  const Array lost = box_.times(box_.magnitude(residual[operand]), roundings);
+  residual[index] = box_.plus(made, values_.summed(step, residual[operand]));
   values_.radius[index] =
-      box_.plus(box_.plus(own, box_.times(box_.total(box_.magnitude(of_terms), axis), roundings)),
-                box_.total(whole(values_.radius[operand]), axis));
+      box_.plus(own, values_.summed(step, box_.plus(lost, values_.radius[operand])));
+}
+
+void TileResiduals::compute_scan(int index) {
+  const Step& step = values_.program[index];
+  const int operand = step.operands[0];
+  const Array &terms = values_.value[operand], &radius = values_.radius[operand];
+  const Array roundings =
+      scalar((2 * static_cast<double>(box_.count[step.along[0]]) + 4) * fp64_roundoff);
+  Array own = lost_in_scan(box_, step, terms, values_.value[index]);
+  const bool adds = step.node->function == Function::add;
+  if (!adds) {
+    // What a product lost is as if its factor had been off. Near underflow that tells nothing.
+    const Array relative = box_.map(own, values_.value[index], [](double lost, double y) {
+      return lost == 0 ? 0 : std::abs(y) > 0x1p-900 ? lost / y : infinity;
+    });
+    own = box_.times(relative, terms);
+  }
+  const Array moved = box_.plus(own, residual[operand]), size = box_.magnitude(moved);
+  const Array lost = box_.plus(box_.times(size, roundings), radius);
+  if (adds) {
+    residual[index] = values_.summed(step, moved);
+    values_.radius[index] = values_.summed(step, lost);
+    return;
+  }
+  residual[index] = values_.through_product(index, moved, [](double w) { return w; });
+  values_.radius[index] =
+      box_.plus(values_.through_product(index, lost, [](double w) { return std::abs(w); }),
+                values_.beyond_first_order(index, box_.plus(size, radius)));
 }
 
 void TileResiduals::compute_max(int index) {
@@ -161,7 +187,9 @@ void TileResiduals::compute(int index) {
     case Kind::gather: residual[index] = values_.gathered(step, residual[step.operands[0]]); return;
     case Kind::elementwise: return compute_elementwise(index);
     case Kind::max: compute_max(index); break;
-    case Kind::sum: compute_sum(index); break;
+    case Kind::sum:
+    case Kind::scatter: compute_sum(index); break;
+    case Kind::scan: compute_scan(index); break;
     case Kind::dot: compute_dot(index); break;
     default: return;
   }

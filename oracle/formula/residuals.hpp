@@ -18,6 +18,7 @@ class TileResiduals {
  private:
   void compute_elementwise(int index);
   void compute_sum(int index);
+  void compute_scan(int index);
   void compute_max(int index);
   void compute_dot(int index);
 

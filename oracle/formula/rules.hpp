@@ -1,6 +1,6 @@
 // Each elementwise primitive's error rule, written once. A rule gives:
 //
-//   value       the function, in fp64
+//   value       the function, in fp64; exp and the sigmoid take theirs from write_exponentials()
 //   slopes      its derivative by each operand
 //   remainder   a bound on what the slopes miss when the operands move by up to `r`
 //   in_fp64     a bound on the error of `value` itself
@@ -69,6 +69,8 @@ struct Exact {
   static double in_fp64(Point /*p*/) { return 0; }
   static double residual(Point /*p*/) { return 0; }
   static double own(Point /*p*/, Unit /*unit*/) { return 0; }
+  // Whether every kernel is exact here, given these very operands.
+  static bool is_exact_point(Point /*p*/) { return false; }
   // Positive if a result that is not finite might be wrong: it overflowed, or it hangs on a
   // doubtful sign. An operand that is certainly NaN settles it.
   static double doubt(Point p, Each r) {
@@ -166,7 +168,12 @@ struct Divide : Approximated {
     const double error = may_underflow ? lost : std::abs(residual(p));
     return ((p.a == 0) | !is_finite(p.b)) ? 0 : error + (may_underflow ? of_libm(p.y) : 0);
   }
-  static double own(Point p, Unit unit) { return 4 * unit.u * std::abs(p.y); }
+  // A power of two has an exact reciprocal, so a tie of a quantiser's exact values stays one.
+  static double own(Point p, Unit unit) {
+    const bool is_exact =
+        (std::abs(p.b) == binade(p.b)) & (lowest_bit(p.y) > unit.u * std::abs(p.y));
+    return is_exact ? 0 : 4 * unit.u * std::abs(p.y);
+  }
 };
 
 // 2 ulps, as x rsqrt(x).
@@ -223,7 +230,7 @@ inline double residual_of_exp(double x, double y) {
 }
 
 struct Exp : Approximated {
-  static double value(Point p) { return std::exp(p.a); }
+  static bool is_exact_point(Point p) { return p.a == 0; }
   static double residual(Point p) { return residual_of_exp(p.a, p.y); }
   static Each slopes(Point p) { return {p.y}; }
   // exp(r) - 1 - r is under 0.72 r^2 up to r = 1.
@@ -238,6 +245,7 @@ struct Exp : Approximated {
 
 // 3 ulps; near 1, an absolute 2^-21.41, which is 6 u.
 struct Log : Approximated {
+  static bool is_exact_point(Point p) { return p.a == 1; }
   static double value(Point p) { return std::log(p.a); }
   static double residual(Point p) { return beyond(std::log(wide(p.a)), p.y); }
   static Each slopes(Point p) { return {1 / p.a}; }
@@ -259,7 +267,7 @@ struct Exp2 : Approximated {
   static Each slopes(Point p) { return {p.y * std::numbers::ln2}; }
   static double remainder(Point p, Each r) { return Exp::remainder(natural(p), {0.7 * r.a}); }
   static double in_fp64(Point p) { return is_exact(p) ? 0 : Exp::in_fp64(p); }
-  static double own(Point p, Unit unit) { return Exp::own(natural(p), unit); }
+  static double own(Point p, Unit unit) { return is_exact(p) ? 0 : Exp::own(natural(p), unit); }
 };
 
 struct Log2 : Approximated {
@@ -271,6 +279,32 @@ struct Log2 : Approximated {
   static double in_fp64(Point p) { return is_exact(p) ? 0 : of_libm(p.y); }
   // A natural logarithm and a product with a rounded constant.
   static double own(Point p, Unit unit) { return is_exact(p) ? 0 : 1.5 * Log::own(p, unit); }
+};
+
+// log1p and expm1 keep their digits near zero, which is what they are for. From 1/4 on a kernel may
+// as well write them out, with one more rounding; below, it is held to that relative error.
+inline double share_of_written_out(double x) { return std::abs(x) < 0.25 ? 4 * std::abs(x) : 1; }
+
+struct Log1p : Approximated {
+  static Point shifted(Point p) { return {1 + p.a, 0, 0, p.y}; }
+  static double value(Point p) { return std::log1p(p.a); }
+  static double residual(Point p) { return beyond(std::log1p(wide(p.a)), p.y); }
+  static Each slopes(Point p) { return Log::slopes(shifted(p)); }
+  static double remainder(Point p, Each r) { return Log::remainder(shifted(p), r); }
+  static double own(Point p, Unit unit) {
+    return Log::own(p, unit) * share_of_written_out(p.a) * 7 / 6;
+  }
+};
+
+struct Expm1 : Approximated {
+  static Point shifted(Point p) { return {p.a, 0, 0, std::exp(p.a)}; }
+  static double value(Point p) { return std::expm1(p.a); }
+  static double residual(Point p) { return beyond(std::expm1(wide(p.a)), p.y); }
+  static Each slopes(Point p) { return Exp::slopes(shifted(p)); }
+  static double remainder(Point p, Each r) { return Exp::remainder(shifted(p), r); }
+  static double own(Point p, Unit unit) {
+    return Exp::own(shifted(p), unit) * share_of_written_out(p.a) + 2 * unit.u * std::abs(p.y);
+  }
 };
 
 // For a sigmoid at x. Its second derivative is under its first, which changes by a factor of
@@ -297,7 +331,6 @@ struct Tanh : Approximated {
 // whose error is absolute.
 struct Sigmoid : Approximated {
   static constexpr bool slope_cancels = true;
-  static double value(Point p) { return 1 / (1 + std::exp(-p.a)); }
   static double residual(Point p) { return beyond(1 / (1 + std::exp(wide(-p.a))), p.y); }
   static Each slopes(Point p) { return {p.y * (1 - p.y)}; }
   static double remainder(Point p, Each r) { return sigmoid_remainder(p.a, slopes(p).a, r.a); }

@@ -1,60 +1,71 @@
 #include "oracle/formula/sources.hpp"
 
+#include "oracle/formula/lanes.hpp"
+#include "oracle/numbers/scrambled.hpp"
+
 namespace ulpwise::engine {
 namespace {
 
-Array alike_along(const Box& box, const Source& source, int axis) {
-  const Array keys = box.with_innermost(source.key, axis);
-  Order order = order_of(keys.axes & ~only(axis));
-  order.push_back(axis);
-  Array counts = box.make(order);
-  const std::int64_t length = box.count[axis];
-  for (std::int64_t first = 0; first < box.size(keys.axes); first += length)
-    count_alike(std::span(keys.data + first, length), source.key_bits, counts.data + first);
-  return counts;
-}
-
 // The r errors that are alike add linearly, and by Cauchy and Schwarz their sum's variance is at
 // most r times the sum of their variances.
-Array independent_sigma(const Box& box, const Share& share, const Contraction& contraction,
-                        const Array& linear) {
+Array variance_of(const Box& box, const Share& share, const Contraction& contraction) {
   const Source& source = *share.source;
+  if (!contraction.squared || !source.sigma || (source.independent & contraction.used_up) == 0)
+    return {};
   const Array each = box.times(share.factor, source.sigma);
-  const Array alike = alike_along(box, source, std::countr_zero(contraction.used_up));
-  const Array variance = contraction.squared(box.times(box.times(each, each), alike));
-  return box.map(variance, linear, [](double squares, double most) {
-    const bool squares_fit = most > 1e-140 && most < 1e140;
-    return squares_fit ? std::min(std::sqrt(squares), most) : most;
-  });
+  const Array alike =
+      box.scanned(source.key, std::countr_zero(contraction.used_up),
+                  [&](auto run, double* counts) { count_alike(run, source.key_bits, counts); });
+  return contraction.squared(box.times(box.times(each, each), alike));
 }
 
-Share collapsed(const Box& box, const Share& share, const Contraction& contraction) {
-  const Source& old = *share.source;
-  auto source = std::make_shared<Source>(old);
-  const Array size = box.magnitude(share.factor);
-  Array total;
-  for (const auto part : source_parts) {
-    if (!(old.*part)) continue;
-    if (((old.*part).axes & contraction.used_up) != 0) {
-      (*source).*part = contraction.in_magnitude(box.times(size, old.*part));
-      continue;
+// A source that varies along the axes that are used up, with the sums that it calls for.
+class Collapsing {
+ public:
+  Collapsing(const Box& box, const Share& share, const Contraction& contraction)
+      : share_(share), variance_(variance_of(box, share, contraction)) {
+    const Array size = box.magnitude(share.factor);
+    for (const auto part : source_parts) {
+      const Array& old = (*share.source).*part;
+      if ((old.axes & contraction.used_up) != 0) {
+        sums_.*part = contraction.in_magnitude(box.times(size, old));
+      } else if (old && !total_) {
+        total_ = contraction.in_magnitude(size);
+      }
     }
-    if (!total) total = contraction.in_magnitude(size);
-    (*source).*part = box.times(total, old.*part);
   }
-  if (contraction.squared && old.sigma && (old.independent & contraction.used_up) != 0)
-    source->sigma = independent_sigma(box, share, contraction, source->sigma);
-  source->varies =
-      ((old.varies | share.factor.axes) & ~contraction.used_up) | contraction.weights_vary;
-  source->independent = old.independent & ~contraction.used_up;
-  // Equal results come from equal operands.
-  source->key = contraction.result;
-  if (contraction.rearranges && (old.varies & contraction.used_up & ~old.independent) == 0) {
-    source->independent |= contraction.weights_vary & ~(old.varies & ~old.independent);
-    source->key = contraction.with_signs(old.key);
+
+  Share result(const Box& box, const Contraction& contraction) const {
+    const Source& old = *share_.source;
+    auto source = std::make_shared<Source>(old);
+    for (const auto part : source_parts)
+      (*source).*part = sums_.*part ? sums_.*part : box.times(total_, old.*part);
+    if (variance_) {
+      source->sigma = box.map(variance_, source->sigma, [](double squares, double most) {
+        const bool squares_fit = most > 1e-140 && most < 1e140;
+        return squares_fit ? std::min(std::sqrt(squares), most) : most;
+      });
+      source->worst = box.map(
+          source->worst, box.plus(box.times(source->sigma, scalar(most_sigmas)), source->drift),
+          [](double worst, double unlikely) { return std::min(worst, unlikely); });
+    }
+    source->varies =
+        ((old.varies | share_.factor.axes) & ~contraction.used_up) | contraction.weights_vary;
+    source->independent = old.independent & ~contraction.used_up;
+    // Equal results come from equal operands.
+    source->key = contraction.result;
+    if (contraction.rearranges && (old.varies & contraction.used_up & ~old.independent) == 0) {
+      source->independent |= contraction.weights_vary & ~(old.varies & ~old.independent);
+      source->key = contraction.with_signs(old.key);
+    }
+    return {std::move(source), scalar(1)};
   }
-  return {std::move(source), scalar(1)};
-}
+
+ private:
+  const Share& share_;
+  Array variance_, total_;
+  Source sums_;
+};
 
 }  // namespace
 
@@ -63,19 +74,56 @@ const std::shared_ptr<const Source>& known_source() {
   return source;
 }
 
+const std::shared_ptr<const Source>& sampled_source() {
+  static const auto source = std::make_shared<const Source>(Source{.origin = -2});
+  return source;
+}
+
+Array factor_of(const Errors& errors, const std::shared_ptr<const Source>& source) {
+  const auto found = std::ranges::find(errors, source, &Share::source);
+  return found == errors.end() ? Array{} : found->factor;
+}
+
 std::uint64_t key_of(double value, int bits) {
   return std::bit_cast<std::uint64_t>(std::abs(value)) >> (52 - bits);
 }
 
-// Keys that share a slot count as alike, which adds a quarter to a count on average.
+// Values that are spread evenly meet in a bin by chance, and their errors then cancel against those
+// of the bin half an ulp away. So only the share of the meetings that the two bins do not have in
+// common counts, with large values weighing most; or a bin's own surplus, where that is beyond
+// doubt. This also takes out the keys that only share a slot.
 void count_alike(std::span<const double> run, int bits, double* counts) {
+  constexpr std::uint64_t half_an_ulp = 4;
   const int slot_bits = std::bit_width(std::min<std::size_t>(4 * run.size(), 1 << 22) | 1);
   std::vector<std::int32_t> slots(std::size_t{1} << slot_bits);
-  const auto slot_of = [&](double value) -> std::int32_t& {
-    return slots[key_of(value, bits) * 0x9e3779b97f4a7c15 >> (64 - slot_bits)];
+  const auto slot_of = [&](std::uint64_t key) -> std::int32_t& {
+    return slots[scrambled(key) >> (64 - slot_bits)];
   };
-  for (const double value : run) slot_of(value) += value != 0 ? 1 : 0;
-  for (const double value : run) *counts++ = std::max(slot_of(value), 1);
+  const auto counts_at_all = [](double value) { return value != 0 && std::abs(value) < infinity; };
+  double most = 0;
+  for (const double value : run) {
+    if (!counts_at_all(value)) continue;
+    ++slot_of(key_of(value, bits));
+    most = std::max(most, std::abs(value));
+  }
+  std::vector<float> by_chance(run.size());
+  double met = 0, met_by_chance = 0;
+  for (std::size_t i = 0; i < run.size(); ++i) {
+    counts[i] = 0;
+    if (!counts_at_all(run[i])) continue;
+    const std::uint64_t key = key_of(run[i], bits);
+    const double share = run[i] / most, weight = share * share;
+    counts[i] = slot_of(key) - 1;
+    by_chance[i] = static_cast<float>(slot_of(key + half_an_ulp));
+    met += weight * counts[i];
+    met_by_chance += weight * by_chance[i];
+  }
+  const double real = met > met_by_chance ? 1 - met_by_chance / met : 0;
+  for (std::size_t i = 0; i < run.size(); ++i) {
+    const double surplus = counts[i] - by_chance[i];
+    const bool is_beyond_doubt = surplus > 0 && surplus * surplus > 8 * (counts[i] + by_chance[i]);
+    counts[i] = 1 + std::max(real * counts[i], is_beyond_doubt ? surplus : 0);
+  }
 }
 
 void add_errors(const Box& box, Errors& errors, const Errors& more, const Array& factor) {
@@ -95,18 +143,26 @@ void add_errors(const Box& box, Errors& errors, const Errors& more, const Array&
 
 Array reach_of(const Box& box, const Errors& errors) {
   Array reach;
-  for (const Share& share : errors)
-    reach = box.plus(reach, box.times(box.magnitude(share.factor), share.source->worst));
+  for (const Share& share : errors) {
+    reach = box.plus(reach, share.source == sampled_source()
+                                ? box.times(spread_of(box, share.factor), scalar(usual_sigmas))
+                                : box.times(box.magnitude(share.factor), share.source->worst));
+  }
   return reach ? box.map(reach, [](double x) { return x < infinity ? x : infinity; }) : reach;
 }
 
 Errors contracted(const Box& box, const Errors& errors, const Contraction& contraction) {
   Errors result;
+  std::vector<Collapsing> collapsing;
   for (const Share& share : errors) {
-    result.push_back((share.source->varies & contraction.used_up) == 0
-                         ? Share{share.source, contraction.with_signs(share.factor)}
-                         : collapsed(box, share, contraction));
+    if ((share.source->varies & contraction.used_up) == 0) {
+      result.push_back({share.source, contraction.with_signs(share.factor)});
+    } else {
+      collapsing.emplace_back(box, share, contraction);
+    }
   }
+  if (contraction.finish) contraction.finish();
+  for (const Collapsing& each : collapsing) result.push_back(each.result(box, contraction));
   return result;
 }
 

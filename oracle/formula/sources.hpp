@@ -23,6 +23,16 @@ struct Source {
   // Elements round alike where `key` agrees in its leading fraction bits.
   Array key;
   int key_bits = 0;
+
+  // The rest say how it is drawn into lanes.
+  Array
+      alike;  // Where this agrees in all its bits, the roundings are alike. `key` stands in for it.
+  // Sources with one number here lean together, as all uses of one hardware function do. 0 for one
+  // that is rounded correctly, and does not lean.
+  int bias = 0;
+  static constexpr int of_sum = -1;  // Each sum leans on its own.
+  bool is_remainder = false;  // It bounds what first order misses at the very end of the reach.
+  int direction = -1;         // It is no error, and goes to that direction's own lane.
 };
 inline constexpr std::array source_parts{&Source::sigma, &Source::drift, &Source::worst,
                                          &Source::lean};
@@ -33,18 +43,24 @@ struct Share {
 };
 using Errors = std::vector<Share>;
 
+// Steps' own sources count up from zero, and the two below take -1 and -2.
+inline int origin_of_floor(int step) { return -3 - step; }
 // The source that is 1 everywhere. Its factor is an Expectation's `known_error`.
 const std::shared_ptr<const Source>& known_source();
+// The source whose factor is the lanes of all the errors that were drawn.
+const std::shared_ptr<const Source>& sampled_source();
+// Empty if the source is not among them.
+Array factor_of(const Errors& errors, const std::shared_ptr<const Source>& source);
 
 // Values within an eighth of an ulp of each other are taken to round alike.
 inline int key_bits_of(const Format& format) { return std::min(format.fraction_bits + 3, 52); }
 std::uint64_t key_of(double value, int bits);
-// For each element of the run, how many round like it.
+// For each element of the run, how many round like it, beyond those that do so by chance.
 void count_alike(std::span<const double> run, int bits, double* counts);
 
 // Adds `more` times `factor`.
 void add_errors(const Box& box, Errors& errors, const Errors& more, const Array& factor);
-// A bound on the whole error.
+// A bound on the whole error, or where it was sampled, on nearly all.
 Array reach_of(const Box& box, const Errors& errors);
 
 // A linear step that uses up some axes, as it acts on an array over its operand's axes.
@@ -54,7 +70,8 @@ struct Contraction {
   std::function<Array(const Array&)> with_signs, in_magnitude, squared;
   AxisSet weights_vary = 0;  // Along these axes of the result.
   Array result;
-  bool rearranges = false;  // As in Node.
+  bool rearranges = false;       // As in Node.
+  std::function<void()> finish;  // If there is one, the three give arrays that only this writes.
 };
 // The errors of the result, given the operand's.
 Errors contracted(const Box& box, const Errors& errors, const Contraction& contraction);

@@ -177,6 +177,9 @@ Split apply(Function function, Type type, const Split& x, const Split& y) {
     case Function::exp2: return rising(mpfr_exp2, x.value());
     case Function::log2:
       return is_in_domain_or_not(x.value()) ? rising(mpfr_log2, x.value()) : unsettled(x);
+    case Function::log1p:
+      return is_in_domain_or_not((x + one).value()) ? rising(mpfr_log1p, x.value()) : unsettled(x);
+    case Function::expm1: return rising(mpfr_expm1, x.value());
     case Function::floor:
     case Function::nearest: return to_integer(function == Function::floor, x.value());
     case Function::maximum: return larger(x, y);

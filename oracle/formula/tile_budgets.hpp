@@ -12,28 +12,23 @@ class TileBudgets {
   TileBudgets(const Box& box, AxisSet axes, Errors errors);
 
   // As in Estimates.
-  void write_floors(Matrix& floors) const;
+  Array floors() const;
   // Sets the budget and the group.
   void fill(Expectation& expected, std::int64_t row, std::int64_t column);
 
  private:
-  struct Cursor {
-    const double* start = nullptr;
-    std::int64_t step = 0;
-    double operator[](std::int64_t column) const {
-      return start == nullptr ? 0 : start[column * step];
-    }
-  };
-  struct ShareRow {
-    Cursor factor, sigma, drift, worst, lean, key;
-  };
-  void go_to(std::int64_t row);
+  const double* place_in(const Array& array, std::int64_t row, std::int64_t column) const;
+  // Adds up the budgets of a run of one row.
+  void go_to(std::int64_t row, std::int64_t column);
 
   Box box_;
   AxisSet axes_;
+  Order outer_;
+  int last_;
   Errors errors_;  // By origin.
   std::int64_t row_ = -1;
-  std::vector<ShareRow> rows_;
+  Range run_;
+  Matrix totals_;  // For each element of the run.
 };
 
 }  // namespace ulpwise::engine

@@ -79,6 +79,12 @@ Value Value::without_gradient() const { return value_of({.kind = engine::Kind::s
 Value engine::taken_as_exact(const Value& x) { return elementwise(Function::erring_as, {x, 0}); }
 Value engine::error_of(const Value& x) { return elementwise(Function::erring_as, {0, x}); }
 
+Value engine::either_side(const Value& step) {
+  Node node = *Access::node(step);
+  node.either_side = true;
+  return Access::value(finished(std::move(node)));
+}
+
 Value operator-(const Value& x) { return elementwise(Function::negate, {x}); }
 Value operator+(const Value& x, const Value& y) { return elementwise(Function::add, {x, y}); }
 Value operator-(const Value& x, const Value& y) { return elementwise(Function::subtract, {x, y}); }
@@ -139,12 +145,43 @@ Value mean(const Value& x, const Axis& axis) {
   return sum(x, axis) / Value(static_cast<double>(axis.extent())).named("count");
 }
 
+Value running_sum(const Value& x, const Axis& axis) {
+  return reduced({.kind = engine::Kind::scan, .function = Function::add}, {x}, axis);
+}
+
+Value running_product(const Value& x, const Axis& axis) {
+  return reduced({.kind = engine::Kind::scan, .function = Function::multiply}, {x}, axis);
+}
+
+Value product(const Value& x, const Axis& axis) {
+  if (axis.extent() == 0) return 1;
+  return gather(running_product(x, axis), {{axis, static_cast<double>(axis.extent() - 1)}});
+}
+
+Value scatter_add(const Value& x, const Value& index, const Axis& axis, const Axis& to) {
+  require_whole(index, "a scatter");
+  require_within_limit(axis.extent(), fmt::format("the length of axis {}", Access::name(axis)));
+  const Value terms = repeated(x, axis), places = repeated(index, axis);
+  for (const Value& operand : {terms, places}) {
+    if (engine::has_axis(Access::node(operand)->axes, to))
+      refuse("'{}' already has axis {}", title_of(*Access::node(operand)), Access::name(to));
+  }
+  return value_of({.kind = engine::Kind::scatter, .along = {axis, to}}, {terms, places});
+}
+
 Value max(const Value& x, const Axis& axis) {
   return reduced({.kind = engine::Kind::max}, {x}, axis);
 }
 
 Value dot(const Value& x, const Value& y, const Axis& axis) {
   return reduced({.kind = engine::Kind::dot}, {x, y}, axis);
+}
+
+Value engine::dot_in_parts(const Value& x, const Value& y, const Axis& axis,
+                           bool skips_zero_weights) {
+  return reduced(
+      {.kind = engine::Kind::dot, .skips_zero_weights = skips_zero_weights, .in_parts = true},
+      {x, y}, axis);
 }
 
 Value weighted_sum(const Value& weights, const Value& values, const Axis& axis) {

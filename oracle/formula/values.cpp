@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "oracle/budget/sum.hpp"
-#include "oracle/numbers/load.hpp"
+#include "oracle/formula/dots.hpp"
+#include "oracle/formula/masks.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/vectorised.hpp"
@@ -13,21 +14,11 @@
 namespace ulpwise::engine {
 namespace {
 
-ULPWISE_VECTORISED double quantum_of(std::span<const double> run) {
-  double quantum = infinity;
-#pragma omp simd reduction(min : quantum)
-  for (std::size_t i = 0; i < run.size(); ++i) {
-    const double bit = lowest_bit(run[i]);
-    quantum = bit < quantum ? bit : quantum;
-  }
-  return quantum;
-}
-
 // In pieces, so that no term passes through many roundings.
-ULPWISE_VECTORISED Bounded enclosed_sum(std::span<const double> run) {
+ULPWISE_VECTORISED Bounded enclosed_sum(std::span<const double> run, double quantum) {
   constexpr std::int64_t piece = 1024;
   const std::int64_t count = std::ssize(run);
-  Sum sum{.steps = static_cast<double>(count), .quantum = quantum_of(run)};
+  Sum sum{.steps = static_cast<double>(count), .quantum = quantum};
   double total = 0, not_finite = 0;
   for (std::int64_t first = 0; first < count; first += piece) {
     double part = 0, magnitude = 0;
@@ -40,9 +31,8 @@ ULPWISE_VECTORISED Bounded enclosed_sum(std::span<const double> run) {
     total += part;
     sum.magnitude += magnitude;
   }
-  if (not_finite != 0) return {not_finite};
-  return fp64_sum(total, sum, static_cast<double>(std::min(count, piece + count / piece + 1)),
-                  true);
+  if (not_finite != 0 || sum.magnitude == 0) return {not_finite};
+  return fp64_sum(total, sum, static_cast<double>(std::min(count, piece + count / piece + 1)));
 }
 
 ULPWISE_VECTORISED bool is_all_zero(std::span<const double> run) {
@@ -57,35 +47,9 @@ ULPWISE_VECTORISED void round_to_fp32(std::span<double> run) {
   for (std::size_t i = 0; i < run.size(); ++i) run[i] = static_cast<float>(run[i]);
 }
 
-bool is_finite(const Box& box, const Array& array) {
-  const Array all = box.dense(array, array.axes);
-  return std::all_of(all.data, all.data + box.size(all.axes),
-                     [](double x) { return std::isfinite(x); });
-}
-
-PerAxis strides_of_input(const Step& input) {
-  PerAxis strides{};
-  for (std::size_t i = 0; i < input.along.size(); ++i)
-    strides[input.along[i]] = input.node->tensor->strides()[i];
-  return strides;
-}
-
-std::int64_t corner_of(const Box& box, AxisSet axes, const PerAxis& strides) {
-  std::int64_t corner = 0;
-  for (const int axis : order_of(axes)) corner += box.first[axis] * strides[axis];
-  return corner;
-}
-
-// What the values that are not finite add to a sum that skips zero weights: 0, an infinity or NaN.
-Array of_infinite_values(const Box& box, const Array& weights, const Array& values, int axis) {
-  const Array positive = box.map(weights, [](double w) { return w > 0 ? 1. : 0.; });
-  const Array negative = box.map(weights, [](double w) { return w < 0 ? 1. : 0.; });
-  const Array rising = box.map(values, [](double v) { return v < infinity ? 0. : 1.; });
-  const Array falling = box.map(values, [](double v) { return v > -infinity ? 0. : 1.; });
-  return box.map(
-      box.plus(box.dot(positive, rising, axis), box.dot(negative, falling, axis)),
-      box.plus(box.dot(positive, falling, axis), box.dot(negative, rising, axis)),
-      [](double up, double down) { return (up > 0 ? infinity : 0) - (down > 0 ? infinity : 0); });
+ULPWISE_VECTORISED void write_finite(std::span<const double> run, double* out) {
+#pragma omp simd
+  for (std::size_t i = 0; i < run.size(); ++i) out[i] = std::abs(run[i]) < infinity ? run[i] : 0;
 }
 
 }  // namespace
@@ -108,109 +72,146 @@ Call Runnable::call(const Step& step, const std::vector<Array>& values, const Ar
           of(result)};
 }
 
-TileValues::TileValues(const Program& program, const Box& box, Numbers numbers)
+TileValues::TileValues(const Program& program, const Box& box, Numbers numbers, Measures measures)
     : program(program),
       box(box),
+      numbers(numbers),
+      measures(measures),
       value(program.size()),
-      radius(program.size()),
-      in_fp32_(numbers == Numbers::fp32),
-      encloses_(numbers == Numbers::fp64_with_radii) {}
+      radius(program.size()) {}
 
-// For each element of a gather's result, its offset in something that has these axes and strides.
-Array TileValues::places(const Step& gather, AxisSet axes, const PerAxis& strides) const {
-  Array offsets = scalar(0);
-  for (std::size_t i = 0; i < gather.along.size(); ++i) {
-    const int axis = gather.along[i];
-    if ((axes & only(axis)) == 0) continue;
-    axes &= ~only(axis);
-    offsets = box.plus(offsets, box.map(value[gather.operands[i + 1]], [&](double index) {
-      return static_cast<double>(program.checked_index(gather, i, index) * strides[axis]);
-    }));
-  }
-  const Array rest = box.make(axes);
-  double* next = rest.data;
-  box.for_each_offset(order_of(axes), strides,
-                      [&](std::int64_t offset) { *next++ = static_cast<double>(offset); });
-  return box.dense(box.plus(offsets, rest), offsets.axes | axes);
+TileValues::TileValues(TileValues& whole, int axis, Range part, bool computes_all)
+    : TileValues(whole.program, whole.box.slice(axis, part), whole.numbers, whole.measures) {
+  whole_ = &whole;
+  axis_ = axis;
+  part_ = part;
+  computes_all_ = computes_all;
 }
 
-Array TileValues::gathered(const Step& gather, const Array& array) const {
-  if (!array) return array;
-  return box.map(places(gather, array.axes, array.strides),
-                 [&](double offset) { return array.data[static_cast<std::int64_t>(offset)]; });
+bool TileValues::computes(int step) const {
+  return whole_ == nullptr || (!whole_->value[step] &&
+                               (program[step].axes & ~program.used_up(step) & only(axis_)) != 0 &&
+                               (computes_all_ || program[step].is_exact));
 }
 
-// An input, or a gather from one.
-Array TileValues::loaded(const Step& step) const {
-  const bool gathers = step.node->kind == Kind::gather;
-  const Step& input = gathers ? program[step.operands[0]] : step;
-  const Tensor& tensor = *input.node->tensor;
-  const PerAxis strides = strides_of_input(input);
-  Array result = box.make(step.axes);
-  const std::int64_t size = box.size(step.axes);
-  if (size == 0) return result;
-  if (!gathers) {
-    Order outer = order_of(step.axes);
-    const std::int64_t length = outer.empty() ? 1 : box.count[outer.back()];
-    const std::int64_t stride = outer.empty() ? 0 : strides[outer.back()];
-    if (!outer.empty()) outer.pop_back();
-    double* next = result.data;
-    const auto load_run = [&](std::int64_t offset) {
-      load(tensor, offset, stride, std::span(std::exchange(next, next + length), length));
-    };
-    box.for_each_offset(outer, strides, load_run, corner_of(box, step.axes, strides));
-    return result;
-  }
-  AxisSet direct = input.axes;
-  for (const int axis : step.along) direct &= ~only(axis);
-  const std::int64_t corner = corner_of(box, direct, strides);
-  return box.dense(loaded_at(box, tensor, places(step, input.axes, strides), corner), step.axes);
+int TileValues::side_taken(int step) const {
+  const auto found = sides_taken_.find(step);
+  return found == sides_taken_.end() ? 0 : found->second;
 }
 
-Array loaded_at(const Box& box, const Tensor& tensor, const Array& offsets, std::int64_t corner) {
-  Array result = box.make(offsets.axes);
-  const Array in_order = box.dense(offsets, offsets.axes);
-  const double* at = in_order.data;
-  for (std::int64_t first = 0, end = 1, size = box.size(offsets.axes); first < size;
-       first = end++) {
-    const double stride = end < size ? at[end] - at[first] : 0;
-    while (end < size && at[end] - at[end - 1] == stride) ++end;
-    load(tensor, corner + static_cast<std::int64_t>(at[first]), static_cast<std::int64_t>(stride),
-         std::span(result.data + first, end - first));
+Array TileValues::as_step(int step, Array array) const {
+  if (whole_ == nullptr) return box.dense(array, program[step].axes);
+  array.axes |= program[step].axes;
+  return array;
+}
+
+int TileValues::settled_side(int where) {
+  const int condition = program[where].operands[0];
+  Truth truth = whole_ != nullptr && program[condition].is_exact
+                    ? truth_over(*whole_, condition, axis_, part_)
+                    : Truth::unknown;
+  if (truth == Truth::unknown) truth = truth_of(box, of(condition));
+  return truth == Truth::unknown || radius[condition] ? 0 : truth == Truth::always ? 1 : 2;
+}
+
+const Array& TileValues::of(int step) {
+  if (value[step]) return value[step];
+  if (!computes(step)) {
+    value[step] = advanced(whole_->of(step), axis_, part_.first);
+    radius[step] = advanced(whole_->radius[step], axis_, part_.first);
+  } else if (const int side = program[step].node->is(Function::where) ? settled_side(step) : 0) {
+    const int taken = program[step].operands[sides_taken_[step] = side];
+    value[step] = as_step(step, of(taken));
+    radius[step] = radius[taken];
+  } else {
+    compute(step);
   }
-  return result;
+  return value[step];
+}
+
+Array TileValues::by_runs(const Step& sum, const Array& terms,
+                          const std::function<double(std::span<const double>)>& function) const {
+  if (sum.node->kind == Kind::sum) return box.along(terms, sum.along[0], function);
+  return box.by_index(terms, value[sum.operands[1]], sum.along[0], sum.along[1], function);
+}
+
+Order TileValues::run_order(const Step& sum) {
+  return sum.node->kind == Kind::sum ? order_of(sum.axes) : innermost(sum.axes, sum.along[1]);
+}
+
+Array TileValues::summed(const Step& sum, const Array& terms) const {
+  if (sum.node->kind == Kind::scan) return box.running_total(terms, sum.along[0]);
+  return sum.node->kind == Kind::sum ? box.total(terms, sum.along[0])
+                                     : by_runs(sum, terms, total_of);
+}
+
+// A softmax is the same whatever is taken from all its scores, so that may as well be the largest's
+// true value. Its exponent is then exactly zero, and the others' radii already allow for that.
+Array TileValues::radius_entering(int index, int operand) const {
+  const SoftmaxMean* softmax = program.softmax_of(index);
+  if (softmax == nullptr || index != softmax->exponential || numbers != Numbers::fp64_with_radii ||
+      !radius[operand])
+    return radius[operand];
+  const Array others = box.scanned(value[operand], softmax->axis, [](auto run, double* marks) {
+    std::fill_n(marks, run.size(), 1);
+    if (const auto top = std::ranges::find(run, 0); top != run.end()) marks[top - run.begin()] = 0;
+  });
+  return box.times(radius[operand], others);
 }
 
 void TileValues::compute_elementwise(int index) {
   const Step& step = program[index];
-  if (step.node->is(Function::erring_as)) {
-    value[index] = box.dense(value[step.operands[0]], step.axes);
-    radius[index] = radius[step.operands[0]];
-    return;
+  std::array<Array, 6> arrays;  // The operands, and their radii.
+  const std::size_t count = step.operands.size();
+  Order order = axis_ >= 0 && (step.axes & only(axis_)) != 0 ? innermost(step.axes, axis_)
+                                                             : order_of(step.axes);
+  for (std::size_t i = count; i-- > 0;) {
+    arrays[i] = value[step.operands[i]];
+    const auto varies = [&](int axis) {
+      return box.count[axis] == 1 || arrays[i].strides[axis] != 0;
+    };
+    if (whole_ != nullptr && arrays[i].axes == step.axes && std::ranges::all_of(order, varies))
+      order = box.layout_of(arrays[i]);
   }
-  value[index] = box.make(step.axes);
-  Runnable runs(box, step.axes);
-  const Call call = runs.call(step, value, value[index]);
-  engine::compute(call);
-  if (!encloses_ || step.node->whole) return;
-  const Array bound = box.make(step.axes);
-  enclose(call, runs.of(radius, step.operands), bound.data);
-  if (!is_all_zero(std::span(bound.data, call.count))) radius[index] = bound;
+  const bool encloses = has_radii() && !step.node->whole;
+  for (std::size_t i = 0; i < count && encloses; ++i)
+    arrays[count + i] = radius_entering(index, step.operands[i]);
+  const Array result = value[index] = box.make(order), bound = encloses ? box.make(order) : Array{};
+  bool is_exact = true;
+  const auto operands = [&](const double* const* runs) {
+    return Runs{runs[0], runs[count > 1 ? 1 : 0], runs[count > 2 ? 2 : 0]};
+  };
+  box.for_each_run(order, std::span(arrays).first(encloses ? 2 * count : count),
+                   [&](const double* const* runs, std::int64_t length, std::int64_t done) {
+                     const Call call{step.node->function, step.node->type, length, operands(runs),
+                                     result.data + done};
+                     engine::compute(call);
+                     if (!encloses) return;
+                     enclose(call, operands(runs + count), bound.data + done);
+                     is_exact = is_exact && is_all_zero(std::span(bound.data + done, length));
+                   });
+  radius[index] = is_exact ? Array{} : bound;
 }
 
 void TileValues::compute_sum(int index) {
   const Step& step = program[index];
-  const int axis = step.along[0];
-  const Array own = box.make(value[step.operands[0]].axes & ~only(axis));
-  double* next = own.data;
-  value[index] = box.along(value[step.operands[0]], axis, [&](std::span<const double> run) {
-    const Bounded sum = enclosed_sum(run);
-    *next++ = sum.radius;
+  const Array& terms = value[step.operands[0]];
+  if (!has_radii() || step.node->whole) {
+    value[index] = summed(step, terms);
+    return;
+  }
+  const Array own = box.make(run_order(step));
+  const bool may_be_exact = !radius[step.operands[0]];
+  const Array quanta = box.dense(
+      may_be_exact ? box.folded(terms, step.along[0], Fold::quantum) : Array{}, run_order(step));
+  std::int64_t next = 0;
+  value[index] = by_runs(step, terms, [&](std::span<const double> run) {
+    const Bounded sum = enclosed_sum(run, quanta.data[next]);
+    own.data[next++] = sum.radius;
     return sum.value;
   });
-  if (!encloses_ || step.node->whole) return;
   // An infinite sum is certain unless a term is lost altogether.
-  const Array bound = box.plus(own, box.total(radius[step.operands[0]], axis));
+  const Array bound = box.plus(own, summed(step, radius[step.operands[0]]));
   radius[index] = box.map(value[index], bound, [](double sum, double r) {
     return std::isfinite(sum) || std::isinf(r) ? r : 0;
   });
@@ -219,79 +220,57 @@ void TileValues::compute_sum(int index) {
 void TileValues::compute_max(int index) {
   const Step& step = program[index];
   const int axis = step.along[0], operand = step.operands[0];
-  value[index] = box.along(value[operand], axis, largest);
-  if (encloses_)
+  value[index] = box.along(value[operand], axis, [&](std::span<const double> run) {
+    const auto is_nan = [](double x) { return std::isnan(x); };
+    return keeps_nan(*step.node) && std::ranges::count_if(run, is_nan) > 0 ? not_a_number
+                                                                           : largest(run);
+  });
+  if (numbers == Numbers::fp64_with_radii) {
     radius[index] = shift_of_max(box, value[operand], radius[operand], value[index], axis);
-}
-
-void TileValues::compute_order(int index) {
-  const Step& step = program[index];
-  const int axis = step.along[0];
-  const Array runs = box.with_innermost(value[step.operands[0]], axis);
-  Order layout = order_of(step.axes & ~only(axis));
-  layout.push_back(axis);
-  const Array places = box.make(layout);
-  for (std::int64_t first = 0; first < box.size(step.axes); first += box.count[axis])
-    write_order(std::span(runs.data + first, box.count[axis]), places.data + first);
-  value[index] = box.dense(places, step.axes);
-}
-
-void TileValues::compute_dot(int index) {
-  const Step& step = program[index];
-  const int axis = step.along[0];
-  const Array &x = value[step.operands[0]], &y = value[step.operands[1]];
-  const bool in_fp32 = in_fp32_ && !step.node->whole;
-  Array sums = box.dot(x, y, axis, in_fp32);
-  const bool skips = step.node->skips_zero_weights && !is_finite(box, sums) && !is_finite(box, y);
-  const Array read = skips ? finite_part(box, y) : y;
-  if (skips) sums = box.plus(box.dot(x, read, axis, in_fp32), of_infinite_values(box, x, y, axis));
-  value[index] = box.dense(sums, step.axes);
-  if (!encloses_) return;
-
-  const Array &x_radius = radius[step.operands[0]], &y_radius = radius[step.operands[1]];
-  const Array x_size = box.magnitude(x), y_size = box.magnitude(y);
-  const auto steps = static_cast<double>(box.count[axis]);
-  const Array own =
-      box.map(box.dot(x_size, box.magnitude(read), axis), quantum_of_products(box, x, read, axis),
-              [&](double size, double quantum) {
-                const Sum sum{.steps = steps, .magnitude = size, .quantum = quantum};
-                return fp64_sum(0, sum, steps, true).radius;
-              });
-  const Array carried = box.plus(box.dot(x_radius, box.plus(y_size, y_radius), axis),
-                                 box.dot(x_size, y_radius, axis));
-  radius[index] =
-      box.map(box.plus(own, carried), [](double r) { return r < infinity ? r : infinity; });
+  } else if (has_radii() && radius[operand]) {
+    radius[index] = box.along(radius[operand], axis, largest_magnitude);
+  }
 }
 
 void TileValues::compute(int index) {
   const Step& step = program[index];
+  if (step.node->kind != Kind::dot) {
+    for (const int operand : program.read_by(index)) of(operand);
+  }
+  if (passes_value_on(*step.node)) {
+    value[index] = as_step(index, value[step.operands[0]]);
+    radius[index] = radius[step.operands[0]];
+    return;
+  }
   switch (step.node->kind) {
     case Kind::pi:
       value[index] = scalar(std::numbers::pi);
-      if (encloses_) radius[index] = scalar(with_roundings(std::numbers::pi, 1).radius);
+      if (has_radii()) radius[index] = scalar(with_roundings(std::numbers::pi, 1).radius);
       break;
-    case Kind::position:
-      value[index] = box.make(step.axes);
-      std::iota(value[index].data, value[index].data + box.count[step.along[0]],
-                static_cast<double>(box.first[step.along[0]]));
-      break;
-    case Kind::input: value[index] = loaded(step); break;
+    case Kind::position: value[index] = box.positions(step.along[0]); break;
+    case Kind::input:
     case Kind::gather:
-      if (program[step.operands[0]].node->kind == Kind::input) {
-        value[index] = loaded(step);
+      if (program.reads(index)) {
+        value[index] = as_step(index, loaded(step));
       } else {
         value[index] = gathered(step, value[step.operands[0]]);
         radius[index] = gathered(step, radius[step.operands[0]]);
+        return;
       }
       break;
     case Kind::elementwise: compute_elementwise(index); break;
-    case Kind::sum: compute_sum(index); break;
+    case Kind::stored: value[index] = box.part_of(program.viewed(index).value); return;
+    case Kind::sum:
+    case Kind::scatter: compute_sum(index); break;
+    case Kind::scan: compute_scan(index); break;
     case Kind::max: compute_max(index); break;
-    case Kind::order: compute_order(index); break;
-    case Kind::dot: compute_dot(index); break;
+    case Kind::order:
+      value[index] = box.scanned(value[step.operands[0]], step.along[0], write_order);
+      break;
+    case Kind::dot: compute_dot(*this, index); break;
     default: value[index] = scalar(step.node->number);
   }
-  if (in_fp32_ && !step.node->whole && !step.node->constant)
+  if (numbers == Numbers::fp32 && !step.node->whole && !step.node->constant)
     round_to_fp32(std::span(value[index].data, box.size(value[index].axes)));
 }
 
@@ -315,11 +294,10 @@ void write_order(std::span<const double> run, double* places) {
 }
 
 Array finite_part(const Box& box, const Array& x) {
-  return box.map(x, [](double value) { return std::abs(value) < infinity ? value : 0; });
-}
-
-Array quantum_of_products(const Box& box, const Array& x, const Array& y, int axis) {
-  return box.times(box.along(x, axis, quantum_of), box.along(y, axis, quantum_of));
+  const Order order = box.layout_of(x);
+  Array finite = box.make(order);
+  write_finite(std::span(box.dense(x, order).data, box.size(x.axes)), finite.data);
+  return finite;
 }
 
 }  // namespace ulpwise::engine

@@ -13,9 +13,7 @@ void Escalation::turn_to(const Patch& patch) {
 }
 
 std::span<const Refined> Escalation::refined(std::int64_t row) {
-  if (std::exchange(refined_row_, row) == row) return refined_;
-  refined_ = patch_->refine ? patch_->refine(row) : std::vector<Refined>();
-  if (refined_.empty()) refined_ = refinement_->of_line(patch_->lines[row]);
+  if (std::exchange(refined_row_, row) != row) refined_ = refinement_->of_line(patch_->lines[row]);
   return refined_;
 }
 

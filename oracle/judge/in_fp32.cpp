@@ -15,6 +15,11 @@ class InFp32 final : public Operation {
 
   std::int64_t block_count() const override { return exact_->block_count(); }
   bool saturates(std::string_view output) const override { return exact_->saturates(output); }
+  std::vector<std::string> notes() const override { return exact_->notes(); }
+  DirectionSample directions() const override { return exact_->directions(); }
+  bool may_look_closer(std::string_view output) const override {
+    return exact_->may_look_closer(output);
+  }
 
   std::vector<Patch> evaluate(std::int64_t block) const override {
     std::vector<Patch> patches = exact_->evaluate(block);
@@ -27,7 +32,13 @@ class InFp32 final : public Operation {
         const Line& line = patch.lines[i];
         load(values_.find(patch.output)->second, line.first, line.step, made->value.row(i));
       }
-      if (budgets_ && patch.estimate) made->floor = patch.estimate().floor.mapped(std::identity());
+      patch.raise_floors = [made, raise = patch.raise_floors,
+                            estimate = patch.estimate](std::span<const Cell> cells) {
+        raise(cells);
+        const Matrix& floors = estimate().floor;
+        if (cells.empty()) made->floor = floors.copy();
+        for (const auto [i, j] : cells) made->floor(i, j) = floors(i, j);
+      };
       patch.estimate = [made]() -> const Estimates& { return *made; };
       patch.expect = [made, expect = patch.expect, budgets = budgets_](std::int64_t i,
                                                                        std::int64_t j) {

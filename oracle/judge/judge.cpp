@@ -1,6 +1,8 @@
 #include "oracle/judge/judge.hpp"
 
 #include "oracle/budget/chip.hpp"
+#include "oracle/judge/branching.hpp"
+#include "oracle/judge/direction_test.hpp"
 #include "oracle/judge/in_fp32.hpp"
 #include "oracle/judge/line_choice.hpp"
 #include "oracle/judge/patch_judge.hpp"
@@ -46,8 +48,7 @@ struct BlockResult {
 void conclude(Findings& findings) {
   double elements = 0, judged = 0, off = 0;
   for (const OutputFindings& output : findings.outputs) {
-    findings.budget_used = std::max(
-        {findings.budget_used, output.element_used, output.aggregate_used, output.gain_used});
+    findings.budget_used = std::max(findings.budget_used, output.budget_used());
     double size = 1;
     for (const std::int64_t extent : output.shape) size *= static_cast<double>(extent);
     elements += size;
@@ -85,7 +86,7 @@ void add_notes(Findings& findings, const JudgeOptions& options) {
 class Judge {
  public:
   Judge(const Question& question, std::span<const Tensors> answers, const Contract& contract,
-        const JudgeOptions& options)
+        const JudgeOptions& options, bool looks_closely)
       : names_(question.outputs()),
         answers_(answers.begin(), answers.end()),
         contract_(contract),
@@ -95,7 +96,10 @@ class Judge {
       for (auto& [name, tensor] : outputs) tensor = row_major(tensor);
     }
     const LineChoice choice(question, answers_, options);
-    const Evaluation evaluation{.contract = contract, .choose = choice, .share = choice.share()};
+    const Evaluation evaluation{.contract = contract,
+                                .choose = choice,
+                                .skips_lines = choice.share() < 1 || options.only_lines != nullptr,
+                                .looks_closely = looks_closely};
     operation_ = options.precision == Precision::fp32 ? make_operation_in_fp32(question, evaluation)
                                                       : make_operation(question, evaluation);
     if (options.precision == Precision::fp64) refined_ = RefinedFormula::of(question);
@@ -117,17 +121,23 @@ class Judge {
           }
         });
 
+    const DirectionSample directions =
+        options_.only_lines == nullptr ? operation_->directions() : DirectionSample{};
     std::vector<Judgement> judgements;
     for (std::size_t i = 0; i < totals.size(); ++i) {
       AnswerScore score = settled(std::move(totals[i]), answers_[i]);
-      Judgement& judgement =
-          judgements.emplace_back(Judgement{findings_of(score), studied, std::move(score.off)});
+      Judgement& judgement = judgements.emplace_back(
+          Judgement{findings_of(score, answers_[i], directions), studied, std::move(score.off)});
       for (const std::string& name : names_) {
         judgement.casts.push_back(cast_of(name));
         judgement.places_off.push_back(tally_of(score, name).places_off());
       }
     }
     return judgements;
+  }
+
+  bool may_look_closer(std::string_view output) const {
+    return operation_->may_look_closer(output);
   }
 
  private:
@@ -144,7 +154,7 @@ class Judge {
         surveyed > least_surveyed && static_cast<double>(surveyed * sparse_failure) > judged) {
       AnswerScore whole = total.exact;
       whole.merge(total.estimated);
-      if (findings_of(whole).outcome() == Outcome::fail) return whole;
+      if (!whole.off.empty()) return whole;
     }
     map_then_fold(
         std::ssize(total.surveyed_blocks),
@@ -155,10 +165,13 @@ class Judge {
     return std::move(total.exact);
   }
 
-  Findings findings_of(AnswerScore& score) const {
+  Findings findings_of(AnswerScore& score, const Tensors& answer,
+                       const DirectionSample& directions) const {
     Findings findings{.contract = contract_};
-    for (const std::string& name : names_)
-      findings.outputs.push_back(tally_of(score, name).findings(name));
+    for (const std::string& name : names_) {
+      test_directions(directions, answer.find(name)->second, cast_of(name),
+                      findings.outputs.emplace_back(tally_of(score, name).findings(name)));
+    }
     conclude(findings);
     for (const OutputFindings& output : findings.outputs) {
       const Holding& holding = tally_of(score, output.name).holding();
@@ -166,6 +179,7 @@ class Judge {
         findings.conclusion.add(Outcome::inconclusive, *reason);
       holding.add_remarks(output, findings);
     }
+    std::ranges::copy(operation_->notes(), std::back_inserter(findings.notes));
     add_notes(findings, options_);
     if (score.surveyed > 0) {
       findings.notes.emplace_back(
@@ -203,8 +217,12 @@ class Judge {
       }
       for (std::size_t i = 0; i < answers.size(); ++i) {
         AnswerScore& score = result.scores[i];
-        score.surveyed += PatchJudge(patch, answers[i].find(patch.output)->second,
-                                     cast_of(patch.output), options_, escalation)
+        const Tensor& got = answers[i].find(patch.output)->second;
+        const OutputCast cast = cast_of(patch.output);
+        std::optional<Patch> chosen;
+        if (!patch.branches.rows.empty() && options_.precision == Precision::fp64)
+          chosen = with_outcomes_chosen(patch, got, cast);
+        score.surveyed += PatchJudge(chosen ? *chosen : patch, got, cast, options_, escalation)
                               .judge_into(tally_of(score, patch.output), score.off, may_survey);
       }
     }
@@ -220,6 +238,26 @@ class Judge {
   std::unique_ptr<Operation> operation_;
 };
 
+// Whether a closer look could not excuse the failure. Its worst line decides, where it has one.
+bool stands(const Judgement& failure, const Judge& first, const Question& question,
+            const Tensors& answer, JudgeOptions options) {
+  for (const OutputFindings& output : failure.findings.outputs) {
+    const bool fails = output.elements_off > 0 || output.budget_used() > 1;
+    if (output.wrong_class > 0 || (fails && !first.may_look_closer(output.name))) return true;
+  }
+  if (failure.off.empty() || options.only_lines != nullptr) return false;
+  const ElementOff worst = std::ranges::max(failure.off, {}, &ElementOff::budget_used);
+  // Errors that are all alike exceed independent ones by the root of their number at most.
+  if (worst.budget_used > std::sqrt(max_reduction) && std::isfinite(worst.budget_used)) return true;
+  const std::set line{worst.line_key};
+  options.only_lines = &line;
+  options.stops_early = true;
+  return !Judge(question, {&answer, 1}, failure.findings.contract, options, true)
+              .run()
+              .front()
+              .off.empty();
+}
+
 }  // namespace
 
 Tensors outputs_of(const Question& question) {
@@ -231,7 +269,15 @@ Tensors outputs_of(const Question& question) {
 
 std::vector<Judgement> judge_each(const Question& question, std::span<const Tensors> answers,
                                   const Contract& contract, const JudgeOptions& options) {
-  return Judge(question, answers, contract, options).run();
+  const Judge first(question, answers, contract, options, false);
+  std::vector<Judgement> judgements = first.run();
+  for (std::size_t i = 0; i < answers.size(); ++i) {
+    if (judgements[i].findings.outcome() == Outcome::fail &&
+        !stands(judgements[i], first, question, answers[i], options))
+      judgements[i] =
+          std::move(Judge(question, answers.subspan(i, 1), contract, options, true).run().front());
+  }
+  return judgements;
 }
 
 Judgement judge(const Question& question, const Contract& contract, const JudgeOptions& options) {

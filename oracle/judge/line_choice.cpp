@@ -1,6 +1,7 @@
 #include "oracle/judge/line_choice.hpp"
 
 #include "oracle/numbers/load.hpp"
+#include "oracle/numbers/scrambled.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -11,9 +12,7 @@ constexpr double studied_elements = 1 << 15;
 constexpr double studied_lines = 64;
 
 double uniform_hash(std::uint64_t bits) {
-  bits = (bits ^ bits >> 31) * 0x9e3779b97f4a7c15 + 0x632be59bd9b4e019;
-  bits = (bits ^ bits >> 29) * 0xbf58476d1ce4e5b9;
-  return static_cast<double>(((bits ^ bits >> 32) * 0x94d049bb133111eb) >> 11) * 0x1p-53;
+  return static_cast<double>((scrambled(bits) * 0x94d049bb133111eb) >> 11) * 0x1p-53;
 }
 
 bool holds_nan(const Tensor& tensor) {
@@ -34,15 +33,10 @@ LineChoice::LineChoice(const Question& question, std::span<const Tensors> answer
   for (const std::string& name : names)
     sizes_[name] = static_cast<double>(problem.tensor(name).size());
   const Tensor& first = problem.tensor(names.front());
-  sizes_[""] = static_cast<double>(first.size());
   for (const Tensors& outputs : answers) {
     for (const auto& [name, tensor] : outputs) {
       scanned_.emplace(name, tensor);
-      if (tensor.shape() == first.shape()) {
-        scanned_.emplace("", tensor);
-      } else if (share_ < 1 && holds_nan(tensor)) {
-        share_ = 1;
-      }
+      if (share_ < 1 && tensor.shape() != first.shape() && holds_nan(tensor)) share_ = 1;
     }
   }
 }
@@ -62,6 +56,8 @@ Care LineChoice::operator()(const Line& line, bool edge) const {
     return options_.only_lines->contains(line.key) ? Care::study : Care::skip;
   }
   const double draw = uniform_hash(line.key + (options_.seed << 41));
+  // However small the sample, something is studied.
+  if (draw >= share_ && line.first == 0) return Care::study;
   if (draw >= share_) return edge || looks_unwritten(line) ? Care::screen : Care::skip;
   const double elements = sizes_.find(line.output)->second;
   const double wanted = std::max(studied_elements, studied_lines * static_cast<double>(line.count));

@@ -3,19 +3,24 @@
 #include <utility>
 
 #include "oracle/numbers/load.hpp"
+#include "oracle/numbers/scrambled.hpp"
 #include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {
 
-// Once this many in a patch are off even by their close budgets, no other can change the verdict.
-constexpr int max_close_failures = 4;
 // With no more than one line in so many strained, their full budgets cost about as much as the
 // estimates did.
 constexpr std::size_t few_strained = 32;
+// An element's floor costs about so many times as much alone as with all the others.
+constexpr std::int64_t few_open = 6;
+constexpr double gross_floors = 64;
 // The share of a budget that the reference's radius may be. The element test allows for it in full.
 // With residuals it is some ten times the real error, which is all that the other tests see.
 constexpr double small_radius = 0x1p-10, small_refined_radius = 0x1p-5;
+// The reference is a sound kernel in fp64, so it errs by 2^-29 of an fp32 kernel's budget, to first
+// order. Where a radius is far wider than that, this share of the budget stands in for it.
+constexpr double share_of_reference = 0x1p-20;
 
 ULPWISE_VECTORISED void take_closer(std::span<const Refined> line, RowEstimates row) {
 #pragma omp simd
@@ -52,9 +57,49 @@ bool PatchJudge::refine(const StrainedLine& strained) {
   return true;
 }
 
+// Most elements are the rounded value itself, so only the others get floors.
+void PatchJudge::screen_with_floors(std::span<StrainedLine> lines) {
+  if (lines.empty()) return;
+  const std::int64_t columns = patch_.lines.front().count;
+  std::int64_t open = 0;
+  for (const StrainedLine& line : lines) open += columns - line.screened.passed;
+  const bool are_few = open * few_open < columns * std::ssize(patch_.lines);
+  std::vector<Cell> cells;
+  for (const StrainedLine& line : lines.first(are_few ? lines.size() : 0)) {
+    const auto is_open = [](double inner_error) { return inner_error != passes_screen; };
+    auto next = line.inner_errors.begin();
+    for (std::int64_t left = columns - line.screened.passed; left > 0; --left, ++next) {
+      next = std::find_if(next, line.inner_errors.end(), is_open);
+      cells.push_back({line.row, next - line.inner_errors.begin()});
+    }
+  }
+  patch_.raise_floors(cells);
+  std::span<const Cell> rest = cells;
+  const SizeRule size_of(patch_.logarithm);
+  for (StrainedLine& line : lines) {
+    const auto screen_whole = [&] {
+      line.screened = screen(line.got, estimates(), line.row, cast_, size_of, line.inner_errors);
+    };
+    if (const std::size_t count = columns - line.screened.passed; are_few) {
+      screen_again(line.got, estimates(), rest.first(count), cast_, size_of, line.inner_errors,
+                   line.screened);
+      rest = rest.subspan(count);
+    } else {
+      screen_whole();
+    }
+    if (line.screened.passed < columns && refine(line)) screen_whole();
+  }
+}
+
 std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, bool may_survey) {
   const std::int64_t columns = patch_.lines.front().count;
-  std::vector<StrainedLine> strained;
+  std::vector<StrainedLine> in_full, strained;
+  const auto count_screened = [&](const StrainedLine& line) {
+    tally.add_screened(line.screened.passed, line.screened.max_error);
+    if (line.screened.passed == columns)
+      tally.end_line(holding_of_screened(line), patch_.lines[line.row]);
+    return line.screened.passed == columns;
+  };
   StrainedLine next;
   for (std::int64_t row = 0; row < std::ssize(patch_.lines); ++row) {
     const Line& line = patch_.lines[row];
@@ -63,45 +108,40 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
     next.inner_errors.resize(columns);
     load(output_, line.first, line.step, next.got);
     next.screened = {};
-    if (line.hidden == Hidden::unjudged) {
+    const bool is_unjudged = line.hidden == Hidden::unjudged;
+    if (is_unjudged || line.care == Care::study || options_.precision == Precision::mpfr) {
       for (std::int64_t column = 0; column < columns; ++column)
-        next.inner_errors[column] = std::isfinite(next.got[column]) ? passes_screen : infinity;
-      tally.add_screened(std::ranges::count(next.inner_errors, passes_screen), 0);
-      judge_in_full(next, tally, off);
+        next.inner_errors[column] =
+            is_unjudged && std::isfinite(next.got[column]) ? passes_screen : infinity;
+      const std::int64_t passed = std::ranges::count(next.inner_errors, passes_screen);
+      tally.add_screened(passed, 0);
+      passed == columns ? judge_in_full(next, tally, off)
+                        : in_full.push_back(std::exchange(next, {}));
       continue;
     }
-    if (line.care == Care::study || !patch_.estimate || options_.precision == Precision::mpfr) {
-      std::fill(next.inner_errors.begin(), next.inner_errors.end(), infinity);
-      judge_in_full(next, tally, off);
-      continue;
-    }
-    const auto screened = [&] {
-      return screen(next.got, estimates(), row, cast_, SizeRule(patch_.logarithm),
-                    next.inner_errors);
-    };
-    next.screened = screened();
-    if (next.screened.passed < columns && patch_.raise_floors && patch_.raise_floors(row))
-      next.screened = screened();
-    if (next.screened.passed < columns && refine(next)) next.screened = screened();
-    tally.add_screened(next.screened.passed, next.screened.max_error);
-    if (next.screened.passed < columns) {
+    next.screened =
+        screen(next.got, estimates(), row, cast_, SizeRule(patch_.logarithm), next.inner_errors);
+    if (next.screened.passed < columns || !count_screened(next))
       strained.push_back(std::exchange(next, {}));
-    } else {
-      tally.end_line(holding_of_screened(next), line);
-    }
   }
+  screen_with_floors(strained);
+  std::erase_if(strained, count_screened);
 
   const auto lies_in_a_row = [&](const Line& line) {
     const std::int64_t length = output_.rank() > 0 ? output_.shape().back() : 0;
     return line.step == 1 && length > 0 && line.first % length + columns <= length;
   };
-  if (may_survey && patch_.floors_track_budgets &&
-      strained.size() * few_strained > patch_.lines.size() &&
-      std::ranges::all_of(patch_.lines, lies_in_a_row)) {
-    return survey_into(strained, tally, off) * columns;
-  }
-  for (const StrainedLine& line : strained) judge_in_full(line, tally, off);
-  return 0;
+  const bool surveys = may_survey && strained.size() * few_strained > patch_.lines.size() &&
+                       std::ranges::all_of(patch_.lines, lies_in_a_row);
+  const std::int64_t surveyed = surveys ? survey_into(strained, tally, off) : 0;
+  std::ranges::move(strained, std::back_inserter(in_full));
+  std::ranges::sort(in_full, {}, &StrainedLine::row);
+  std::vector<std::int64_t> rows;
+  rows.reserve(in_full.size());
+  for (const StrainedLine& line : in_full) rows.push_back(line.row);
+  patch_.prepare(rows);
+  for (const StrainedLine& line : in_full) judge_in_full(line, tally, off);
+  return surveyed * columns;
 }
 
 // An element that passed the screen was held to its floor, however wide its budget is.
@@ -110,7 +150,7 @@ LineHolding PatchJudge::holding_of_screened(const StrainedLine& strained) {
   const Screened& screened = strained.screened;
   LineHolding holding(patch_.logarithm);
   const double mean = patch_.logarithm ? 0 : screened.sizes / static_cast<double>(line.count);
-  if (screened.loosest <= plainly_wrong * mean) {
+  if (screened.loosest <= plainly_wrong * mean || screened.passed == 0) {
     holding.add_held(screened.passed, screened.sizes);
     return holding;
   }
@@ -133,8 +173,12 @@ void PatchJudge::judge_in_full(const StrainedLine& strained, Tally& tally,
     if (strained.inner_errors[column] == passes_screen) continue;
     const Comparison element = compare(strained.row, column, strained.got[column]);
     tally.add(element, studied);
-    holding.add({element.index, element.exact.high, element.limit, element.budget.largest_term(),
-                 cast_.format.ulp(element.exact.high) * (cast_.may_truncate ? 1 : 0.5)});
+    if (patch_.has_masks && std::isinf(element.exact.high)) {
+      holding.add_held(1, 0);
+    } else {
+      holding.add({element.index, element.exact.high, element.limit, element.budget.largest_term(),
+                   cast_.format.ulp(element.exact.high) * (cast_.may_truncate ? 1 : 0.5)});
+    }
     if (!element.off) continue;
     const ElementOff entry{std::string(patch_.output), element.index, line.key,
                            element.budget_used()};
@@ -149,44 +193,51 @@ void PatchJudge::judge_in_full(const StrainedLine& strained, Tally& tally,
 }
 
 // The element that is farthest beyond its floor gets its full budget, which sets the multiple for
-// the rest. So nothing is counted as off unless that one truly is.
-std::int64_t PatchJudge::survey_into(std::span<StrainedLine> lines, Tally& tally,
+// the rest. The judge lets a survey stand only if some such element truly is off.
+std::int64_t PatchJudge::survey_into(std::vector<StrainedLine>& lines, Tally& tally,
                                      std::vector<ElementOff>& off) {
   const Estimates& estimates = this->estimates();
-  std::vector<const StrainedLine*> known;
-  StrainedLine* worst_line = nullptr;
-  Strain worst;
-  for (StrainedLine& line : lines) {
-    const Strain strain = strain_of(line, estimates, cast_.format, patch_.budgets_are_cheap);
-    if (strain.has_unknowns) {
-      judge_in_full(line, tally, off);
-      continue;
+  patch_.prepare({});
+  for (const bool trusts_zeros : {true, false}) {
+    std::set<std::int64_t> known;
+    StrainedLine* worst_line = nullptr;
+    Strain worst;
+    for (StrainedLine& line : lines) {
+      const Strain strain = strain_of(line, estimates, cast_.format, trusts_zeros);
+      if (strain.has_unknowns) continue;
+      known.insert(line.row);
+      if (strain.floors <= worst.floors) continue;
+      worst = strain;
+      worst_line = &line;
     }
-    known.push_back(&line);
-    if (strain.floors <= worst.floors) continue;
-    worst = strain;
-    worst_line = &line;
-  }
-  if (worst_line == nullptr) return 0;
+    if (worst_line == nullptr) return 0;
+    const auto survey_by = [&](double multiple) {
+      return static_cast<std::int64_t>(std::erase_if(lines, [&](const StrainedLine& line) {
+        if (known.contains(line.row))
+          survey(line, patch_.lines[line.row], estimates, multiple, tally);
+        return known.contains(line.row);
+      }));
+    };
+    // Where one budget costs as much as the whole patch's screen, a gross failure has only some
+    // checked.
+    const bool is_gross = worst.floors > gross_floors && worst.floors < infinity;
+    if (is_gross && patch_.lines.size() < few_strained / 2 &&
+        scrambled(patch_.lines.front().key) % few_strained != 0)
+      return survey_by(1 / floor_share);
+    const Comparison element =
+        compare(worst_line->row, worst.column, worst_line->got[worst.column]);
+    const double floor = estimates.floor(worst_line->row, worst.column);
+    if (trusts_zeros && floor == 0 && element.limit > 0 && std::isfinite(element.got)) continue;
+    if (!element.off) return 0;
 
-  const Comparison element = compare(worst_line->row, worst.column, worst_line->got[worst.column]);
-  const double floor = estimates.floor(worst_line->row, worst.column);
-  if (patch_.budgets_are_cheap && (!element.off || (floor == 0 && element.limit > 0))) {
-    for (const StrainedLine* line : known) judge_in_full(*line, tally, off);
-    return 0;
-  }
-  tally.add(element, false);
-  worst_line->inner_errors[worst.column] = passes_screen;
-  if (element.off) {
+    tally.add(element, false);
+    worst_line->inner_errors[worst.column] = passes_screen;
     off.push_back({std::string(patch_.output), element.index, patch_.lines[worst_line->row].key,
                    element.budget_used()});
+    const double multiple = element.limit / floor;  // A floor of zero tells nothing.
+    return survey_by(std::isfinite(multiple) ? multiple : 1);
   }
-  double multiple = element.limit / floor;
-  if (!std::isfinite(multiple)) multiple = 1;  // Its floor is zero, and tells nothing.
-  if (!element.off) multiple = std::max(multiple, 1.001 * worst.floors);
-  for (const StrainedLine* line : known)
-    survey(*line, patch_.lines[line->row], estimates, multiple, tally);
-  return std::ssize(known);
+  return 0;
 }
 
 // Whether fp64's own error could change the element test, or is not small beside the budget.
@@ -215,6 +266,9 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
                      .group = expected.group,
                      .limit = expected.budget.limit(sigmas_)};
   double radius = expected.exact.safe_radius(), small = small_radius;
+  if (patch_.is_far_finer && element.limit > 0 && std::isfinite(element.exact.high))
+    radius =
+        std::isfinite(element.limit) ? std::min(radius, share_of_reference * element.limit) : 0;
   if (radius > small * element.limit && escalation_.refines(cast_) &&
       !is_plainly_off(std::abs(got - element.exact.high), radius, element.limit)) {
     if (const Refined& refined = escalation_.refined(row)[column]; refined.radius < radius) {
@@ -228,13 +282,6 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
       known != 0 &&
       cast_.inner_error(got, {element.exact.high, element.exact.low + known}) <= element.limit) {
     element.limit = element.budget.add(at_most("order of summing", std::abs(known))).limit(sigmas_);
-  }
-  const double usual_limit = element.budget.limit(line.care == Care::study ? 1 : 3);
-  if (patch_.close_budget && close_failures_ < max_close_failures &&
-      element.inner_error > usual_limit) {
-    element.budget = patch_.close_budget(row, column);
-    element.limit = element.budget.limit(sigmas_);
-    close_failures_ += element.inner_error > element.limit + radius ? 1 : 0;
   }
   if (is_open(element, radius, small)) {
     const double tolerance = std::isfinite(element.limit) ? element.limit * 0x1p-40 : 0;

@@ -22,7 +22,9 @@ class PatchJudge {
   bool refine(const StrainedLine& strained);
   LineHolding holding_of_screened(const StrainedLine& line);
   void judge_in_full(const StrainedLine& strained, Tally& tally, std::vector<ElementOff>& off);
-  std::int64_t survey_into(std::span<StrainedLine> lines, Tally& tally,
+  void screen_with_floors(std::span<StrainedLine> lines);
+  // Takes the lines that it surveys out of `lines`, and returns how many they were.
+  std::int64_t survey_into(std::vector<StrainedLine>& lines, Tally& tally,
                            std::vector<ElementOff>& off);
   Comparison compare(std::int64_t row, std::int64_t column, double got);
   bool is_open(const Comparison& element, double radius, double small) const;
@@ -33,7 +35,6 @@ class PatchJudge {
   const JudgeOptions& options_;
   Escalation& escalation_;
   double sigmas_;
-  int close_failures_ = 0;
   std::optional<Estimates> refined_;
 };
 

@@ -9,17 +9,24 @@
 namespace ulpwise {
 namespace {
 
-struct EstimatedLine {
+struct EstimatedPatch {
   const Patch& patch;
-  std::int64_t row;
-  std::span<const double> values, radii;
+  const Estimates& estimates;
   bool saturates;
 };
 
-// Gives `write` each line's estimates, which say nothing where the operation has none.
+// For the elements that their estimates leave open, in order.
+void prepare_for(const Patch& patch, std::span<const Cell> cells) {
+  std::vector<std::int64_t> rows;
+  for (const Cell& cell : cells) {
+    if (rows.empty() || rows.back() != cell.row) rows.push_back(cell.row);
+  }
+  patch.prepare(rows);
+}
+
 template <typename Write>
-void for_each_line(const Question& question, Precision precision, const Baseline& baseline,
-                   bool refines, Write write) {
+void for_each_patch(const Question& question, Precision precision, const Baseline& baseline,
+                    bool refines, Write write) {
   const Evaluation evaluation{.budgets = false};
   const auto operation = precision == Precision::fp32
                              ? make_operation_in_fp32(question, evaluation, baseline)
@@ -31,16 +38,8 @@ void for_each_line(const Question& question, Precision precision, const Baseline
     for (const Patch& patch : operation->evaluate(block)) {
       if (patch.lines.empty() || patch.lines.front().count == 0) continue;
       escalation.turn_to(patch);
-      const std::vector<double> unknown(patch.lines.front().count, infinity);
-      for (std::int64_t i = 0; i < std::ssize(patch.lines); ++i) {
-        EstimatedLine line{patch, i, unknown, unknown, operation->saturates(patch.output)};
-        if (patch.estimate) {
-          const Estimates& estimates = patch.estimate();
-          line.values = estimates.value.row(i);
-          line.radii = estimates.radius.row(i);
-        }
-        write(line, escalation);
-      }
+      write(EstimatedPatch{patch, patch.estimate(), operation->saturates(patch.output)},
+            escalation);
     }
   });
 }
@@ -67,29 +66,32 @@ Problem reference_for(const Question& given, Precision precision) {
     question = question.with({{name, Tensor(like.type(), like.shape())}});
   }
   const Problem& result = question.problem();
-  const auto write = [&](const EstimatedLine& estimated, Escalation& escalation) {
-    const Patch& patch = estimated.patch;
-    const Line& line = patch.lines[estimated.row];
+  const auto write = [&](const EstimatedPatch& estimated, Escalation& escalation) {
+    const auto& [patch, estimates, saturates] = estimated;
     const Tensor& output = result.tensor(patch.output);
-    const OutputCast cast{format_of(output.type()), estimated.saturates};
-    const auto by_mpfr = [&](std::int64_t j) {
-      return escalation.round(patch.output, line.index(j), cast);
-    };
-    if (precision == Precision::mpfr) {
-      for (std::int64_t j = 0; j < line.count; ++j) output.set(line.index(j), by_mpfr(j));
-      return;
+    const OutputCast cast{format_of(output.type()), saturates};
+    std::vector<Cell> open;
+    for (std::int64_t i = 0; i < std::ssize(patch.lines); ++i) {
+      const Line& line = patch.lines[i];
+      for (std::int64_t j = 0; j < line.count && precision == Precision::mpfr; ++j)
+        output.set(line.index(j), escalation.round(patch.output, line.index(j), cast));
+      if (precision == Precision::mpfr) continue;
+      for (const std::int64_t j : store_certain(output, line.first, line.step,
+                                                estimates.value.row(i), estimates.radius.row(i))) {
+        std::optional<double> rounded = correctly_rounded(
+            {estimates.value(i, j), estimates.radius(i, j)}, cast.format, cast.saturates);
+        if (!rounded && escalation.refines(cast)) rounded = nearest_to(escalation.refined(i)[j]);
+        rounded ? output.set(line.index(j), *rounded) : open.push_back({i, j});
+      }
     }
-    for (const std::int64_t j :
-         store_certain(output, line.first, line.step, estimated.values, estimated.radii)) {
-      std::optional<double> rounded =
-          correctly_rounded({estimated.values[j], estimated.radii[j]}, cast.format, cast.saturates);
-      if (!rounded && escalation.refines(cast))
-        rounded = nearest_to(escalation.refined(estimated.row)[j]);
-      if (!rounded) rounded = rounded_in_fp64(patch.expect(estimated.row, j), cast);
-      output.set(line.index(j), rounded ? *rounded : by_mpfr(j));
+    prepare_for(patch, open);
+    for (const auto [i, j] : open) {
+      const std::int64_t index = patch.lines[i].index(j);
+      const std::optional<double> rounded = rounded_in_fp64(patch.expect(i, j), cast);
+      output.set(index, rounded ? *rounded : escalation.round(patch.output, index, cast));
     }
   };
-  for_each_line(question, precision, {}, precision == Precision::fp64, write);
+  for_each_patch(question, precision, {}, precision == Precision::fp64, write);
   return result;
 }
 
@@ -111,26 +113,37 @@ PlainReference plain_reference(const Question& question, Precision precision,
     made.values.emplace(name, Tensor(Type::fp64, resolved.tensor(name).shape()));
     made.specified.emplace(name, Tensor(Type::boolean, resolved.tensor(name).shape()));
   }
-  for_each_line(
-      question, precision, baseline, false,
-      [&](const EstimatedLine& estimated, Escalation& escalation) {
-        const Patch& patch = estimated.patch;
-        const Line& line = patch.lines[estimated.row];
-        auto* values = reinterpret_cast<double*>(made.values.find(patch.output)->second.data());
-        auto* specified = reinterpret_cast<bool*>(made.specified.find(patch.output)->second.data());
-        const Format& format = format_of(resolved.tensor(patch.output).type());
-        const bool saturates = estimated.saturates || format.is_integer();
-        for (std::int64_t j = 0; j < line.count; ++j) {
-          Bounded exact{estimated.values[j], estimated.radii[j]};
-          specified[line.index(j)] = line.hidden != Hidden::unjudged;
-          if (line.hidden == Hidden::unjudged && std::isfinite(exact.value)) exact.radius = 0;
-          if (std::isinf(exact.radius)) exact = patch.expect(estimated.row, j).exact;
-          if (std::isinf(exact.radius) || precision == Precision::mpfr)
-            exact.value = escalation.settle(patch.output, line.index(j), 0).high;
-          values[line.index(j)] =
-              saturates ? std::clamp(exact.value, format.lowest(), format.max_finite) : exact.value;
-        }
-      });
+  const auto write = [&](const EstimatedPatch& estimated, Escalation& escalation) {
+    const Patch& patch = estimated.patch;
+    auto* values = reinterpret_cast<double*>(made.values.find(patch.output)->second.data());
+    auto* specified = reinterpret_cast<bool*>(made.specified.find(patch.output)->second.data());
+    const Format& format = format_of(resolved.tensor(patch.output).type());
+    const bool saturates = estimated.saturates || format.is_integer();
+    const auto store = [&](std::int64_t index, double value) {
+      values[index] = saturates ? std::clamp(value, format.lowest(), format.max_finite) : value;
+    };
+    std::vector<Cell> open;
+    for (std::int64_t i = 0; i < std::ssize(patch.lines); ++i) {
+      const Line& line = patch.lines[i];
+      for (std::int64_t j = 0; j < line.count; ++j) {
+        const double value = estimated.estimates.value(i, j);
+        const bool is_known = estimated.estimates.radius(i, j) < infinity ||
+                              (line.hidden == Hidden::unjudged && std::isfinite(value));
+        specified[line.index(j)] = line.hidden != Hidden::unjudged;
+        is_known&& precision != Precision::mpfr ? store(line.index(j), value)
+                                                : open.push_back({i, j});
+      }
+    }
+    prepare_for(patch, open);
+    for (const auto [i, j] : open) {
+      const std::int64_t index = patch.lines[i].index(j);
+      const Bounded exact =
+          precision == Precision::mpfr ? Bounded{0, infinity} : patch.expect(i, j).exact;
+      store(index, std::isinf(exact.radius) ? escalation.settle(patch.output, index, 0).high
+                                            : exact.value);
+    }
+  };
+  for_each_patch(question, precision, baseline, false, write);
   return made;
 }
 

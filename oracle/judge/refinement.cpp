@@ -29,9 +29,11 @@ std::unique_ptr<const RefinedFormula> RefinedFormula::of(const Question& questio
   };
   if (std::ranges::none_of(question.outputs(), is_fp64)) return nullptr;
   try {
+    // Its budgets allow for the reference's own error.
+    if (engine::Program(question.formula(), {}).samples()) return nullptr;
     return std::make_unique<const RefinedFormula>(question.formula());
   } catch (const BadInput&) {
-    return nullptr;  // MPFR takes any size.
+    return nullptr;  // Too large to be refined whole.
   }
 }
 

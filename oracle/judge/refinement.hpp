@@ -4,6 +4,7 @@
 
 #include "oracle/catalogue.hpp"
 #include "oracle/formula/evaluator.hpp"
+#include "oracle/numbers/double_double.hpp"
 
 namespace ulpwise {
 

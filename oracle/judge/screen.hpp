@@ -21,5 +21,9 @@ struct Screened {
 // Gives each other element about its inner error, or infinity where that is not a number.
 Screened screen(std::span<const double> got, const Estimates& estimates, std::int64_t row,
                 const OutputCast& cast, SizeRule size_of, std::span<double> inner_errors);
+// For those cells of one row that did not pass, once their floors are higher.
+void screen_again(std::span<const double> got, const Estimates& estimates,
+                  std::span<const Cell> cells, const OutputCast& cast, SizeRule size_of,
+                  std::span<double> inner_errors, Screened& screened);
 
 }  // namespace ulpwise

@@ -4,12 +4,6 @@
 
 namespace ulpwise {
 
-// A sum of bounded, independent errors passes z sigma with probability under 2 exp(-z^2 / 2).
-// This z keeps that under 2e-5 for all the elements together.
-double sigmas_for(std::int64_t elements) {
-  return std::max(usual_sigmas, std::sqrt(2 * std::log(1e5 * std::max<std::int64_t>(elements, 1))));
-}
-
 double Comparison::budget_used() const {
   if (off && (limit == 0 || std::isinf(inner_error))) return infinity;
   return inner_error == 0 || limit == 0 ? 0 : inner_error / limit;

@@ -9,9 +9,6 @@
 
 namespace ulpwise {
 
-// The element test's multiple of sigma, for an output of this many elements.
-double sigmas_for(std::int64_t elements);
-
 // For each axis and index, 1 if any element there is off.
 using PlacesOff = std::vector<std::vector<char>>;
 

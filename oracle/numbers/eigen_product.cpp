@@ -16,12 +16,13 @@ void multiply(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form,
   const Eigen::Map<const Matrix> left(a.data, a.rows, a.columns);
   const Eigen::Map<const Matrix> right(b.data, b.rows, b.columns);
   Eigen::Map<Matrix> result(out.data, out.rows, out.columns);
-  if (form != Product::add) result.setZero();
-  if (form == Product::assign_transposed) {
-    result.noalias() += left * right.transpose();
-  } else {
-    result.noalias() += left * right;
-  }
+  if (form == Product::assign || form == Product::assign_transposed) result.setZero();
+  const auto add = [&](const auto& matrix) {
+    // For so few rows, packing the matrix would cost more than reading it again.
+    if (a.rows >= 4) return static_cast<void>(result.noalias() += left * matrix);
+    for (std::int64_t i = 0; i < a.rows; ++i) result.row(i).noalias() += left.row(i) * matrix;
+  };
+  form >= Product::assign_transposed ? add(right.transpose()) : add(right);
   if (extremes.lowest == nullptr) return;
   Eigen::Map<Matrix> lowest(extremes.lowest, out.rows, out.columns);
   Eigen::Map<Matrix> highest(extremes.highest, out.rows, out.columns);

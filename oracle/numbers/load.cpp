@@ -115,18 +115,6 @@ double load(const Tensor& tensor, std::int64_t offset) {
   return value;
 }
 
-void load(const Tensor& matrix, Range rows, Range columns, Matrix& out) {
-  const std::int64_t down = matrix.strides()[0], across = matrix.strides()[1];
-  const std::int64_t corner = rows.first * down + columns.first * across;
-  out.resize(rows.count, columns.count);
-  if (columns.count == 1) return load(matrix, corner, down, out.values());
-  for (std::int64_t i = 0; i < rows.count; ++i) {
-    if (i + runs_ahead < rows.count)
-      prefetch(matrix, corner + (i + runs_ahead) * down, across, columns.count);
-    load(matrix, corner + i * down, across, out.row(i));
-  }
-}
-
 void prefetch(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::int64_t count) {
   if (stride != 1) return;
   const auto bytes = static_cast<std::int64_t>(bytes_per_element(tensor.type()));

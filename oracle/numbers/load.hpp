@@ -9,11 +9,9 @@ namespace ulpwise {
 
 double load(const Tensor& tensor, std::int64_t offset);
 void load(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::span<double> out);
-// Part of a tensor with two axes.
-void load(const Tensor& matrix, Range rows, Range columns, Matrix& out);
 
 // The hardware does not foresee short runs that lie far apart. Ask for each so many runs ahead.
-constexpr std::int64_t runs_ahead = 4;
+constexpr std::int64_t runs_ahead = 4, longest_prefetched = 512;
 void prefetch(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::int64_t count);
 
 // The tensor itself where it is row-major, and otherwise a copy that is.

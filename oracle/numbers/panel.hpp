@@ -18,6 +18,7 @@ enum class Product {
   assign,             // out = a b
   add,                // out += a b
   assign_transposed,  // out = a b^T
+  add_transposed,     // out += a b^T
 };
 
 // The least and the most that each element of `out` has been after a product. They may be null.

@@ -10,7 +10,7 @@ namespace {
 // This takes 0.37 ns an element on a Zen 5, and glibc's vector exp 0.80 ns.
 // exp(x) = 2^k exp(r) with |r| <= ln(2) / 2. The first part of ln 2 has 32 bits, so its product
 // with k is exact. Taylor's series to r^13 leaves 2^-57, and is summed in pairs for a short chain.
-double exp_of_negative(double x) {
+double exp_in_range(double x) {
   constexpr double to_integer = 0x1.8p52;
   const double shifted = x * std::numbers::log2e + to_integer;
   const double k = shifted - to_integer;
@@ -55,18 +55,21 @@ ULPWISE_VECTORISED double squared_norm(std::span<const double> x) {
 ULPWISE_VECTORISED double exponentiate(std::span<double> row, double shift) {
   double sum = 0;
 #pragma omp simd reduction(+ : sum)
-  for (std::size_t i = 0; i < row.size(); ++i) sum += row[i] = exp_of_negative(row[i] - shift);
+  for (std::size_t i = 0; i < row.size(); ++i) sum += row[i] = exp_in_range(row[i] - shift);
   return sum;
 }
 
-ULPWISE_VECTORISED void multiply_by(std::span<double> row, double factor) {
-#pragma omp simd
-  for (std::size_t i = 0; i < row.size(); ++i) row[i] *= factor;
-}
-
-ULPWISE_VECTORISED void multiply_by(std::span<float> row, float factor) {
-#pragma omp simd
-  for (std::size_t i = 0; i < row.size(); ++i) row[i] *= factor;
+ULPWISE_VECTORISED void write_exponentials(std::span<const double> x, double factor, double* out) {
+  double most = 0;
+#pragma omp simd reduction(max : most)
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const double argument = factor * x[i];
+    out[i] = exp_in_range(argument);
+    most = argument > most ? argument : most;
+  }
+  for (std::size_t i = 0; most > -lowest_exponent && i < x.size(); ++i) {
+    if (factor * x[i] > -lowest_exponent) out[i] = std::exp(factor * x[i]);
+  }
 }
 
 }  // namespace ulpwise

@@ -21,7 +21,7 @@ double squared_norm(std::span<const double> x);
 // Apart from its rounding, each result is within 8 unit roundoffs. NaN stays NaN.
 double exponentiate(std::span<double> row, double shift);
 
-void multiply_by(std::span<double> row, double factor);
-void multiply_by(std::span<float> row, float factor);
+// out = exp(factor x) for a factor of 1 or -1, as closely, and for any x.
+void write_exponentials(std::span<const double> x, double factor, double* out);
 
 }  // namespace ulpwise

@@ -26,9 +26,10 @@ SpareBlock take_block(std::size_t bytes) {
   if (bytes >= smallest_spare && !spares_are_gone) {
     // In eighths of an octave, so that tiles of nearly one size share their blocks.
     bytes |= std::bit_floor(bytes) / 8 - 1;
-    if (auto found = spares.blocks.extract(bytes)) {
+    // The one that was freed last may still be in cache.
+    if (const auto [first, past] = spares.blocks.equal_range(bytes); first != past) {
       spares.bytes -= bytes;
-      return {found.mapped().release(), {bytes}};
+      return {spares.blocks.extract(std::prev(past)).mapped().release(), {bytes}};
     }
   }
   return {std::make_unique_for_overwrite<std::byte[]>(bytes).release(), {bytes}};

@@ -136,11 +136,12 @@ class Strip {
 template <typename T>
 void multiply(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form,
               Extremes<T> extremes) {
+  const bool adds = form == Product::add || form == Product::add_transposed;
   for (std::int64_t step = 0; step == 0 || step < a.columns; step += strip_depth) {
     const bool is_last = step + strip_depth >= a.columns;
     for (std::int64_t column = 0; column < out.columns; column += Strip<T>::width) {
-      Strip<T>(b, form == Product::assign_transposed, step, column)
-          .multiply(a, out, form == Product::add || step > 0, is_last ? extremes : Extremes<T>{});
+      Strip<T>(b, form >= Product::assign_transposed, step, column)
+          .multiply(a, out, adds || step > 0, is_last ? extremes : Extremes<T>{});
     }
   }
 }

@@ -9,6 +9,7 @@ namespace ulpwise {
 
 constexpr std::size_t max_rank = 8;
 constexpr std::int64_t max_elements = std::int64_t{1} << 40;
+constexpr std::int64_t max_steps = 1'000'000;  // Of a formula.
 
 constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t step) {
   return (count + step - 1) / step;

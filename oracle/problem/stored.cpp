@@ -1,5 +1,8 @@
 #include "oracle/problem/stored.hpp"
 
+#include <algorithm>
+
+#include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -7,6 +10,8 @@ namespace ulpwise {
 bool stores_formula(const Problem& problem) { return normalised(problem.op()) == "formula"; }
 
 std::vector<std::vector<std::string>> stored_lines(const Problem& problem) {
+  if (std::ranges::count(problem.text("formula"), '\n') > max_steps)
+    refuse("the formula has more than a million steps");
   std::vector<std::vector<std::string>> lines;
   for (const std::string& line : split(problem.text("formula"), "\n"))
     lines.push_back(split(line, " \t"));

@@ -64,7 +64,16 @@ class Call {
     } else if (!line.takes("-")) {
       values_.emplace(name, line.value());
     }
-    problem_.set(name, Tensor::view(type, shape, &zero, Shape(shape.size(), 0)));
+    // A formula may depend on a tensor's elements, as on an expert layer's routing.
+    const Node* given = values_.contains(name) ? Access::node(values_.at(name)).get() : nullptr;
+    const bool is_read = given != nullptr && given->tensor && given->type == type &&
+                         std::ranges::equal(given->along, axes, {}, Access::id, Access::id);
+    Shape strides(shape.size(), 0);
+    for (std::size_t dim = 0, next = 0; is_read && dim < shape.size(); ++dim) {
+      if (shape[dim] != 1) strides[dim] = given->tensor->strides()[next++];
+    }
+    problem_.set(name, is_read ? given->tensor->restrided(shape, strides)
+                               : Tensor::view(type, shape, &zero, strides));
   }
 
   void match(const std::string& name, std::vector<Axis> own) {
@@ -113,6 +122,7 @@ class Call {
         node.operands[i] = Access::node(repeated(operand(i), axis));
     }
     if (!node.clause.empty() && contract_.has(node.clause)) node.clause.clear();
+    node.is_catalogued = true;
     if (!node.name.empty()) node.name += fmt::format(" ({})", source_);
     return Access::value(engine::finished(std::move(node)));
   }

@@ -12,6 +12,8 @@ struct Scope {
   FormulaOf of_catalogue = nullptr;
   std::map<std::string, Axis, std::less<>> axes;
   std::map<std::string, Value, std::less<>> values;
+  // A store may be written until it is first viewed.
+  std::map<std::string, std::pair<std::shared_ptr<engine::Store>, bool>, std::less<>> stores;
 
   // Makes it on first use. Ids go by the order of making.
   const Axis& axis(const std::string& name, std::int64_t extent);
@@ -32,6 +34,9 @@ class Line {
   Type type();
   Axis axis();
   Value value();
+  // OFFSET, and then AXIS STRIDE to the end of the line.
+  engine::Window window();
+  std::shared_ptr<engine::Store> store(bool to_write);
 
   Scope& scope;
 

@@ -1,6 +1,5 @@
 #include <fmt/ranges.h>
 
-#include "oracle/formula/array.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/stored.hpp"
 #include "oracle/problem/text.hpp"
@@ -12,7 +11,6 @@ namespace stored {
 
 const Axis& Scope::axis(const std::string& name, std::int64_t extent) {
   if (const auto found = axes.find(name); found != axes.end()) return found->second;
-  if (axes.size() == engine::axis_ids) refuse("it has more than {} axes", engine::axis_ids);
   if (extent < 0) refuse("axis {} has an extent of {}", name, extent);
   const Axis made = engine::Access::axis(name, {extent}, static_cast<int>(axes.size()));
   return axes.emplace(name, made).first->second;
@@ -51,7 +49,33 @@ Value Line::value() {
   return scope.values.at(name);
 }
 
+engine::Window Line::window() {
+  engine::Window window{.offset = integer()};
+  while (!is_done()) {
+    window.axes.push_back(axis());
+    window.strides.push_back(integer());
+  }
+  return window;
+}
+
+std::shared_ptr<engine::Store> Line::store(bool to_write) {
+  const std::string name = word();
+  if (!scope.stores.contains(name)) refuse("{} is not a store", in_quotes(name));
+  auto& [found, was_viewed] = scope.stores.at(name);
+  if (to_write && was_viewed) refuse("{} is written after it was viewed", in_quotes(name));
+  was_viewed = !to_write;
+  return found;
+}
+
 namespace {
+
+void add_store(Line& line) {
+  const std::string name = line.word();
+  const auto store =
+      std::make_shared<engine::Store>(engine::Store{element_count({line.integer()})});
+  if (!line.scope.stores.try_emplace(name, store, false).second)
+    refuse("store {} is defined twice", in_quotes(name));
+}
 
 void add_output(Formula& formula, Line& line, bool is_logarithm) {
   const std::string name = line.word();
@@ -71,6 +95,12 @@ void read(Formula& formula, Line& line) {
     const std::string name = line.word();
     if (line.scope.axes.contains(name)) refuse("axis {} is defined twice", in_quotes(name));
     line.scope.axis(name, line.integer());
+  } else if (line.takes("store")) {
+    add_store(line);
+  } else if (line.takes("write")) {
+    const std::shared_ptr<engine::Store> store = line.store(true);
+    const Value value = line.value();
+    store->add({engine::Access::node(value), line.window()});
   } else if (line.takes("output")) {
     add_output(formula, line, false);
   } else if (line.takes("logarithm")) {

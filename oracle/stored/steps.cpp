@@ -8,6 +8,7 @@ namespace ulpwise::stored {
 namespace {
 
 using engine::Access;
+using engine::either_side;
 using engine::Function;
 using engine::Kind;
 using engine::Node;
@@ -21,12 +22,6 @@ Value applied(Function function, const std::vector<Value>& operands) {
   return made({.kind = Kind::elementwise, .function = function}, operands);
 }
 
-Value either_side(const Value& step) {
-  Node node = *Access::node(step);
-  node.either_side = true;
-  return made(std::move(node), {});
-}
-
 Value floor_of(const Value& x) { return either_side(applied(Function::floor, {x})); }
 Value is_less(const Value& x, const Value& y) { return either_side(x < y); }
 Value minimum(const Value& x, const Value& y) { return -maximum(-x, -y); }
@@ -35,24 +30,20 @@ Value minimum(const Value& x, const Value& y) { return -maximum(-x, -y); }
 Value read(Line& line, const Problem& problem) {
   const std::string name = line.word();
   const Tensor tensor = row_major(problem.tensor(name));
-  const std::int64_t offset = line.integer();
-  std::vector<Axis> axes;
-  Shape extents, strides;
-  auto lowest = static_cast<double>(offset), highest = lowest;
-  while (!line.is_done()) {
-    extents.push_back(axes.emplace_back(line.axis()).extent());
-    const auto stride = static_cast<double>(strides.emplace_back(line.integer()));
-    (stride < 0 ? lowest : highest) += stride * static_cast<double>(extents.back() - 1);
-  }
-  if (lowest < 0 || highest >= static_cast<double>(tensor.size()))
-    refuse("it reads outside tensor '{}'", name);
-  engine::require_axes(name, extents, axes);
-  return made({.kind = Kind::input,
-               .along = axes,
-               .type = tensor.type(),
-               .tensor = tensor.restrided(extents, strides, offset),
-               .name = name},
-              {});
+  const engine::Window window = line.window();
+  engine::require_within(window, tensor.size());
+  return made(
+      {.kind = Kind::input,
+       .along = window.axes,
+       .type = tensor.type(),
+       .tensor = tensor.restrided(engine::shape_of(window.axes), window.strides, window.offset),
+       .name = name},
+      {});
+}
+
+Value viewed(Line& line) {
+  const std::shared_ptr<const engine::Store> store = line.store(false);
+  return Access::value(engine::view_of(store, line.window()));
 }
 
 Value gathered(Line& line) {
@@ -92,8 +83,8 @@ Value power(const Value& x, double exponent) {
 // Terms that atomics add to a tensor of `type`, so that each partial sum is rounded to it. In any
 // order, none passes the larger of the positive and the negative terms' totals. n terms take n - 1
 // roundings, of which the caller holds the last.
-Value stored_sum(const Value& terms, const Value& count, const Axis& axis, Type type) {
-  const Value total = sum(terms, axis), bound = (sum(abs(terms), axis) + abs(total)) * 0.5;
+Value added_in(const Value& total, const Value& magnitude, const Value& count, Type type) {
+  const Value bound = (magnitude + abs(total)) * 0.5;
   const double in_fp32_roundings = format_of(type).unit_roundoff / 0x1p-24;
   return total.off_by_rounding(bound * maximum(count - 2, 0) * in_fp32_roundings);
 }
@@ -119,9 +110,8 @@ const std::map<std::string_view, Unary> unary{
     {"trunc", [](const Value& x) { return floor_of(maximum(x, 0)) - floor_of(maximum(-x, 0)); }},
     {"exp2", [](const Value& x) { return applied(Function::exp2, {x}); }},
     {"log2", [](const Value& x) { return applied(Function::log2, {x}); }},
-    // Kernels write these as they are spelt, and so lose what cancels.
-    {"log1p", [](const Value& x) { return log(1 + x); }},
-    {"expm1", [](const Value& x) { return exp(x) - 1; }},
+    {"log1p", [](const Value& x) { return applied(Function::log1p, {x}); }},
+    {"expm1", [](const Value& x) { return applied(Function::expm1, {x}); }},
     {"erf", [](const Value& x) { return 1 - erfc(x); }},
 };
 
@@ -136,6 +126,14 @@ const std::map<std::string_view, Binary> binary{
     {"less", is_less},
     {"off-by", [](const Value& x, const Value& size) { return x.off_by_rounding(size); }},
     {"equal", [](const Value& x, const Value& y) { return either_side(equal(x, y)); }},
+    {"ranked",
+     [](const Value& index, const Value& by) {
+       return made({.kind = Kind::elementwise,
+                    .function = Function::loose,
+                    .either_side = true,
+                    .is_ranked = true},
+                   {index, by});
+     }},
     {"loose",
      [](const Value& x, const Value& by) {
        return either_side(applied(Function::loose, {x, by}));
@@ -159,18 +157,36 @@ Value step_from(const std::string& verb, const Value& x, Line& line) {
   if (verb == "round") return either_side(x.rounded_to(line.type()));
   if (verb == "power") return power(x, line.number());
   if (verb == "sum") return sum(x, line.axis());
+  if (verb == "running-sum") return running_sum(x, line.axis());
+  if (verb == "running-product") return running_product(x, line.axis());
+  if (verb == "product") return product(x, line.axis());
   if (verb == "variance") {
     const Axis axis = line.axis();
     return variance_of(x, mean(x, axis), axis);
   }
   if (verb == "max") return max(x, line.axis());
+  if (verb == "max-or-nan") {
+    Value most = max(x, line.axis());
+    Node node = *Access::node(most);
+    if (node.kind != Kind::max) return most;
+    node.function = Function::maximum;
+    return made(std::move(node), {});
+  }
   if (verb == "order") return made({.kind = Kind::order, .along = {line.axis()}}, {x});
-  if (verb != "where" && verb != "dot" && verb != "stored-sum")
+  if (verb != "where" && verb != "dot" && verb != "matmul" && verb != "scatter-add" &&
+      verb != "added-in" && verb != "stored-sum")
     refuse("{} is not a step", in_quotes(verb));
   const Value y = line.value();
   if (verb == "where") return where(x, y, line.value());
+  if (verb == "added-in") {
+    const Value count = line.value();
+    return added_in(x, y, count, line.type());
+  }
   const Axis axis = line.axis();
-  return verb == "dot" ? dot(x, y, axis) : stored_sum(x, y, axis, line.type());
+  if (verb == "matmul") return engine::dot_in_parts(x, y, axis);
+  if (verb == "scatter-add") return scatter_add(x, y, axis, line.axis());
+  return verb == "dot" ? dot(x, y, axis)
+                       : added_in(sum(x, axis), sum(abs(x), axis), y, line.type());
 }
 
 }  // namespace
@@ -178,6 +194,7 @@ Value step_from(const std::string& verb, const Value& x, Line& line) {
 Value step_of(Line& line, const Problem& problem) {
   const std::string verb = line.word();
   if (verb == "read") return read(line, problem);
+  if (verb == "view") return viewed(line);
   if (verb == "position") return position(line.axis());
   if (verb == "gather") return gathered(line);
   if (verb == "call") return call_of(line);

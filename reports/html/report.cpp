@@ -116,8 +116,7 @@ std::string failure(const Record& record) {
                                  markup_escaped(causes.empty() ? "no known cause" : causes[0].name),
                                  markup_escaped(describe(record)));
   for (const OutputFindings& output : record.findings.outputs) {
-    if (std::max({output.element_used, output.aggregate_used, output.gain_used}) > 1)
-      html += heat_map(output) + ulp_histogram(output);
+    if (output.budget_used() > 1) html += heat_map(output) + ulp_histogram(output);
   }
   return html + "</article>\n";
 }

@@ -31,7 +31,7 @@ def test_a_constant_is_fitted_and_the_evidence_is_one_line(judged):
 
 def test_noise_of_a_clauses_size_is_not_given_its_name(judged):
     record = judged(softmax(X) * (1 + 2e-3 * random.normal(size=(24, 1))))
-    assert record["causes"] == [] and "16-bit-sum" in record["passes_under"]
+    assert record["causes"] == [] and "fp16-partials" in record["passes_under"]
     assert any("enters at 'denominator'" in note for note in record["notes"])
 
 

@@ -141,9 +141,8 @@ def test_a_log_with_an_error_line_that_is_not_understood_is_not_clean(ulpwise, l
 
 
 def test_the_outside_crash_logs_name_their_kernels(ulpwise, outside_data):
-    logs = sorted((outside_data / "amd").glob("*.log"))
-    assert len(logs) == 4
-    for path in logs:
+    for name in ("gpu-hang", "invalid-isa", "memory-fault-error", "queue-error"):
+        path = outside_data / "amd" / f"{name}.log"
         text = ulpwise("triage", path, status=1).stdout
         assert ("gather_pages" if "fault" in path.name else "scale_rows") in text
         assert "unknown-error" not in text

@@ -177,7 +177,7 @@ TEST(AttentionBackward, SubtleFaultsFailAndTheirClausesAdmitThem) {
            {"+16-bit-dp", "inputs=aligned with=o+lse", nullptr},
            {"+overflowing-padding", "offset=-100 seq_kv=80", nullptr},
            {"+truncated-ds", "seq_kv=96 inputs=heavy-tailed with=o+lse", "truncated-probabilities"},
-           {"+truncated-p", "seq_kv=96", "truncated-probabilities"},
+           {"+truncated-p", "seq_kv=96 with=o+lse", "truncated-probabilities"},
            {"+truncated-output", "seq_kv=96", "truncated-output"},
            {"-deterministic+16-bit-atomics", "seq_kv=1024 with=dq", "16-bit-atomics"}}) {
     EXPECT_EQ(outcome("", keys, ""), Outcome::pass) << keys;

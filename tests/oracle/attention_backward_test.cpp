@@ -4,7 +4,8 @@
 #include "oracle/catalogue.hpp"
 #include "oracle/findings.hpp"
 #include "oracle/numbers/load.hpp"
-#include "oracle/sdpa/sdpa.hpp"
+#include "oracle/problem/vocabulary.hpp"
+#include "tests/support/patches.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace ulpwise {
@@ -17,7 +18,7 @@ Tensor indices(const std::vector<double>& values) {
   return filled(Type::int32, {std::ssize(values)}, [&](std::int64_t i) { return values[i]; });
 }
 
-// A forward problem without its outputs. `everything` adds what only the formula covers.
+// A forward problem without its outputs. `everything` adds a softcap and dropout.
 Problem random_attention(Random& random, Type type, std::int64_t longest, bool everything) {
   const std::int64_t kv_heads = 1 + random.below(2), heads = kv_heads * (1 + random.below(2));
   const std::int64_t queries = 1 + random.below(longest), keys = 1 + random.below(longest);
@@ -97,33 +98,12 @@ TEST(AttentionBackward, GivesTheForwardReferencesSlopes) {
   }
 }
 
-struct Element {
-  Expectation expected;
-  double estimate = 0, floor = 0;
-};
-
-std::map<std::pair<std::string, std::int64_t>, Element> elements_of(const Operation& operation) {
-  std::map<std::pair<std::string, std::int64_t>, Element> elements;
-  for (std::int64_t block = 0; block < operation.block_count(); ++block) {
-    for (const Patch& patch : operation.evaluate(block)) {
-      for (std::int64_t i = 0; i < std::ssize(patch.lines); ++i) {
-        for (std::int64_t j = 0; j < patch.lines[i].count; ++j) {
-          elements[{std::string(patch.output), patch.lines[i].index(j)}] = {
-              patch.expect(i, j), patch.estimate ? patch.estimate().value(i, j) : 0,
-              patch.estimate ? patch.estimate().floor(i, j) : 0};
-        }
-      }
-    }
-  }
-  return elements;
-}
-
-TEST(AttentionBackward, TheAcceleratorHasTheFormulasValuesAndAboutItsBudgets) {
-  std::vector<double> ratios;
+TEST(AttentionBackward, ItsScreenHasItsValuesAndFloorsUnderItsBudgets) {
+  std::int64_t useful = 0;
   for (int seed = 0; seed < 30; ++seed) {
     Random random(seed);
     const Type type = random.among({Type::bf16, Type::fp16});
-    Problem forward = random_attention(random, type, seed == 1 ? 300 : 24, false);
+    Problem forward = random_attention(random, type, seed < 4 ? 400 : 24, false);
     Problem results = Problem(forward).set("o", reference(forward).tensor("o"));
     results.set("lse", Tensor(Type::fp32, output_shape(results, "lse")));
     results = reference(results);
@@ -132,34 +112,28 @@ TEST(AttentionBackward, TheAcceleratorHasTheFormulasValuesAndAboutItsBudgets) {
     if (seed % 3 > 0) problem.set("o", results.tensor("o"));
     if (seed % 3 > 1) problem.set("lse", results.tensor("lse"));
 
-    const auto tiled = make_tiled_sdpa_backward(problem, {});
-    ASSERT_NE(tiled, nullptr) << "seed " << seed;
-    const auto fast = elements_of(*tiled);
-    const auto slow = elements_of(*make_operation(formula_of(problem), {}));
-    ASSERT_EQ(fast.size(), slow.size()) << "seed " << seed;
-    for (const auto& [place, element] : fast) {
-      const Expectation &got = element.expected, &wanted = slow.at(place).expected;
-      const double radius = got.exact.radius + wanted.exact.safe_radius();
-      const double limit = got.budget.limit(usual_sigmas);
-      ASSERT_NEAR(got.exact.value, wanted.exact.value, radius) << place.first << seed;
-      ASSERT_NEAR(element.estimate, wanted.exact.value, radius) << place.first << seed;
-      ASSERT_LE(element.floor, limit) << place.first << seed;
-      if (limit > 0) ratios.push_back(limit / wanted.budget.limit(usual_sigmas));
-    }
+    for_each_patch(*make_operation(problem, {}), [&](const Patch& patch) {
+      for (const auto [i, j] : cells_of(patch)) {
+        const Expectation wanted = patch.expect(i, j);
+        const double limit = wanted.budget.limit(usual_sigmas),
+                     floor = patch.estimate().floor(i, j);
+        ASSERT_NEAR(patch.estimate().value(i, j), wanted.exact.value, 1e-6 * limit)
+            << patch.output << seed;
+        ASSERT_LE(floor, limit) << patch.output << seed;
+        useful += floor > limit / 4 ? 1 : 0;
+      }
+    });
   }
-  std::ranges::sort(ratios);
-  ASSERT_GT(ratios.size(), 10000);
-  EXPECT_GT(ratios[ratios.size() / 1000], 0.5);
-  EXPECT_NEAR(ratios[ratios.size() / 2], 1, 0.3);
-  EXPECT_LT(ratios[ratios.size() * 99 / 100], 4);
+  EXPECT_GT(useful, 10000);
 }
 
-// Too many pairs for the formula to take over. Scores are of about that size.
+// Scores are of about that size. One small column keeps their sums from being exact in any order.
 Problem long_backward(double scores) {
   Random random(2);
   const auto normal = [&] { return random.normal(Type::bf16, {1, 1, 1040, 16}); };
-  const Tensor q =
-      filled(Type::bf16, {1, 1, 1040, 16}, [&](auto) { return 4 * scores * random.normal(); });
+  const Tensor q = filled(Type::bf16, {1, 1, 1040, 16}, [&](auto i) {
+    return (i % 16 == 0 ? 0x1p-10 : 4 * scores) * random.normal();
+  });
   const Problem forward("sdpa", {{"q", q}, {"k", normal()}, {"v", normal()}},
                         {{"causal", "top-left"}});
   return backward_problem(Problem(forward).set("scale", 1. / 16), normal(), {"q", "k", "v"});
@@ -218,10 +192,9 @@ Problem with_moved_scores(Problem problem, double share, bool flushes = false) {
   return problem;
 }
 
-TEST(AttentionBackward, LargeScoresStayOnTheTiledPathAndStillShowAWrongGradient) {
+TEST(AttentionBackward, LargeScoresStillShowAWrongGradient) {
   for (const double scores : {1e3, 1e4}) {
     Problem problem = with_moved_scores(long_backward(scores), 16 * 0x1p-24);
-    ASSERT_NE(make_tiled_sdpa_backward(problem, {}), nullptr);
     const Verdict sound = check(problem, {}, {.diagnose = false});
     EXPECT_NE(sound.outcome(), Outcome::fail) << scores;
     EXPECT_GT(sound.findings().budget_used, 0.01) << scores;
@@ -230,23 +203,16 @@ TEST(AttentionBackward, LargeScoresStayOnTheTiledPathAndStillShowAWrongGradient)
   }
 }
 
-TEST(AttentionBackward, AFlushedDsNeedsItsClauseAndNoFormula) {
+TEST(AttentionBackward, AFlushedDsNeedsItsClause) {
   const Problem problem = with_moved_scores(long_backward(100), 0, true);
   const Contract flushing("flush-subnormals");
-  ASSERT_NE(make_tiled_sdpa_backward(problem, {flushing}), nullptr);
   EXPECT_EQ(check(problem, {}, {.diagnose = false}).outcome(), Outcome::fail);
   EXPECT_NE(check(problem, flushing, {.diagnose = false}).outcome(), Outcome::fail);
-  problem.tensor("k").set(7, 1e-39);
-  EXPECT_EQ(make_tiled_sdpa_backward(problem, {flushing}), nullptr);
 }
 
 TEST(AttentionBackward, ScoresThatFp32CannotTellApartGiveNoPassButShowANan) {
   const Problem problem = with_moved_scores(long_backward(1e9), 0);
   const auto outcome = [&] { return check(problem, {}, {.diagnose = false}).outcome(); };
-  EXPECT_EQ(outcome(), Outcome::inconclusive);
-  for (const char* name : {"dq", "dk", "dv"}) {
-    for (std::int64_t n = 0; n < problem.tensor(name).size(); ++n) problem.tensor(name).set(n, 1);
-  }
   EXPECT_EQ(outcome(), Outcome::inconclusive);
   problem.tensor("dk").set(5000, NAN);
   EXPECT_EQ(outcome(), Outcome::fail);

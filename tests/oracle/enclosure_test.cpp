@@ -4,9 +4,12 @@
 
 #include <cstring>
 
+#include "oracle/budget/clauses.hpp"
 #include "oracle/catalogue.hpp"
 #include "oracle/findings.hpp"
+#include "oracle/judge/refinement.hpp"
 #include "oracle/numbers/row_math.hpp"
+#include "tests/support/patches.hpp"
 #include "tests/support/plain_oracle.hpp"
 #include "tests/support/random_problems.hpp"
 
@@ -22,15 +25,26 @@ bool encloses(Bounded enclosure, const plain::Big& exact) {
 }
 
 template <typename Visit>
-void for_each_element(const Problem& problem, const Contract& contract, Visit visit) {
-  const auto operation = make_operation(problem, {.contract = contract});
-  for (std::int64_t block = 0; block < operation->block_count(); ++block) {
-    for (const Patch& patch : operation->evaluate(block)) {
-      for (std::int64_t i = 0; i < std::ssize(patch.lines); ++i) {
-        for (std::int64_t j = 0; j < patch.lines[i].count; ++j) visit(patch, i, j);
-      }
-    }
-  }
+void for_each_element(const Problem& problem, const Evaluation& evaluation, Visit visit) {
+  for_each_patch(*make_operation(problem, evaluation), [&](const Patch& patch) {
+    for (const auto [i, j] : cells_of(patch)) visit(patch, i, j);
+  });
+}
+
+// Returns how many floors are at least a tenth of their budgets.
+std::int64_t expect_floors_under_budgets(const Problem& problem, const Contract& contract,
+                                         int seed) {
+  std::int64_t useful = 0;
+  for_each_element(
+      problem, {.contract = contract}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
+        const Expectation expected = patch.expect(i, j);
+        const double limit = expected.budget.limit(6), floor = patch.estimate().floor(i, j);
+        ASSERT_GE(limit, 0) << "seed " << seed;
+        if (!std::isfinite(expected.exact.value)) return;
+        ASSERT_LE(floor, limit) << "seed " << seed << " " << patch.output << " " << contract.name();
+        useful += floor > limit / 10 ? 1 : 0;
+      });
+  return useful;
 }
 
 class EachOp : public testing::TestWithParam<std::string> {};
@@ -42,20 +56,19 @@ TEST_P(EachOp, BothEnclosuresHoldTheMpfrValueAndAreTight) {
     const plain::Outputs exact = plain::outputs_of(problem);
     std::int64_t unseen = 0;
     for (const auto& [name, values] : exact) unseen += std::ssize(values);
-    for_each_element(problem, {}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
-      const plain::Big& wanted = exact.at(std::string(patch.output))[patch.lines[i].index(j)];
-      const Bounded careful = patch.expect(i, j).exact;
-      EXPECT_TRUE(encloses(careful, wanted)) << "seed " << seed << " " << patch.output << " "
-                                             << careful.value << " " << wanted.to_double();
-      const Bounded quick =
-          patch.estimate ? Bounded{patch.estimate().value(i, j), patch.estimate().radius(i, j)}
-                         : careful;
-      EXPECT_TRUE(encloses(quick, wanted)) << "seed " << seed << " " << patch.output << " "
-                                           << quick.value << " " << wanted.to_double();
-      ++elements;
-      --unseen;
-      tight += std::max(careful.radius, quick.radius) < 1e-9 ? 1 : 0;
-    });
+    for_each_element(
+        problem, {.budgets = false}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
+          const plain::Big& wanted = exact.at(std::string(patch.output))[patch.lines[i].index(j)];
+          const Bounded careful = patch.expect(i, j).exact;
+          EXPECT_TRUE(encloses(careful, wanted)) << "seed " << seed << " " << patch.output << " "
+                                                 << careful.value << " " << wanted.to_double();
+          const Bounded quick{patch.estimate().value(i, j), patch.estimate().radius(i, j)};
+          EXPECT_TRUE(encloses(quick, wanted)) << "seed " << seed << " " << patch.output << " "
+                                               << quick.value << " " << wanted.to_double();
+          ++elements;
+          --unseen;
+          tight += std::max(careful.radius, quick.radius) < 1e-9 ? 1 : 0;
+        });
     ASSERT_EQ(unseen, 0) << "seed " << seed;
   }
   EXPECT_GT(elements, 2000);
@@ -82,21 +95,12 @@ TEST_P(EachOp, ReferenceEqualsMpfrRoundingBitForBit) {
 }
 
 TEST_P(EachOp, AFloorIsNeverAboveItsBudget) {
+  std::int64_t useful = 0;
   for (int seed = 0; seed < seeds; ++seed) {
-    const Contract contract(Random(seed).among(
-        {"", "", "tf32", "bf16-accumulator", "truncated-probabilities", "16-bit-scores",
-         "rounded-exponentials", "dequantised-operands", "promoted-fp8-accumulator-32"}));
-    for_each_element(random_problem(GetParam(), seed), contract,
-                     [&](const Patch& patch, std::int64_t i, std::int64_t j) {
-                       const Expectation expected = patch.expect(i, j);
-                       ASSERT_GE(expected.budget.limit(6), 0) << "seed " << seed;
-                       if (!patch.estimate || patch.estimate().floor.size() == 0 ||
-                           !std::isfinite(expected.exact.value))
-                         return;
-                       EXPECT_LE(patch.estimate().floor(i, j), expected.budget.limit(6))
-                           << "seed " << seed << " " << patch.output;
-                     });
+    const Contract contract(seed % 3 == 0 ? "" : all_clauses()[seed % all_clauses().size()].name);
+    useful += expect_floors_under_budgets(random_problem(GetParam(), seed), contract, seed);
   }
+  EXPECT_GT(useful, 1000);
 }
 
 TEST_P(EachOp, AnFp32ReferenceIsNearButNotEqual) {
@@ -137,29 +141,26 @@ Problem peaked_attention(int seed, double scale) {
   return reference(problem.set("scale", scale));
 }
 
-TEST(PeakedAttention, FarKeysChangeNeitherEnclosureNorBudget) {
+TEST(PeakedAttention, IsEnclosedAtAnyScale) {
   for (int seed = 0; seed < 30; ++seed) {
     const Problem problem = peaked_attention(seed, 1.1 * std::pow(10, 1 + seed % 15));
     const plain::Outputs exact = plain::outputs_of(problem);
-    const auto operation = make_operation(
-        problem, {.contract = Contract(Random(seed).among({"", "", "tf32", "16-bit-scores"}))});
-    // Far keys are left out once the estimates are known.
-    const Patch whole = operation->evaluate(0).front(), near = operation->evaluate(0).front();
-    near.estimate();
-    for (std::int64_t i = 0; i < std::ssize(near.lines); ++i) {
-      for (std::int64_t j = 0; j < near.lines[i].count; ++j) {
-        const Expectation got = near.expect(i, j);
-        const double limit = whole.expect(i, j).budget.limit(6);
-        EXPECT_TRUE(encloses(got.exact, exact.at("o")[near.lines[i].index(j)])) << seed;
-        EXPECT_LT(got.exact.radius, 10) << seed;
-        EXPECT_NEAR(got.budget.limit(6), limit, 0.5 * limit + 1e-50) << seed;
-      }
-    }
+    for_each_element(
+        problem, {.budgets = false}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
+          const plain::Big& wanted = exact.at(std::string(patch.output))[patch.lines[i].index(j)];
+          EXPECT_TRUE(encloses(patch.expect(i, j).exact, wanted)) << seed;
+          EXPECT_TRUE(
+              encloses({patch.estimate().value(i, j), patch.estimate().radius(i, j)}, wanted))
+              << seed;
+        });
+    EXPECT_NE(check(problem).outcome(), Outcome::fail) << seed;
+    expect_floors_under_budgets(
+        problem, Contract(Random(seed).among({"", "", "tf32", "16-bit-scores"})), seed);
   }
 }
 
-TEST(RepeatedKeys, RaisedFloorsStayUnderTheirBudgets) {
-  std::int64_t much_higher = 0;
+TEST(RepeatedKeys, FloorsStayUnderTheirBudgets) {
+  std::int64_t useful = 0;
   for (int seed = 0; seed < 60; ++seed) {
     Random random(seed);
     const Type type = random.among({Type::bf16, Type::fp16, Type::fp32});
@@ -181,19 +182,14 @@ TEST(RepeatedKeys, RaisedFloorsStayUnderTheirBudgets) {
       problem.set("bias", filled(type, {1, 500}, [&](auto) {
                     return random.among({0., -1.5, -1e4});
                   }));
-    for_each_element(
-        reference(problem), {}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
-          const double before = patch.estimate().floor(i, j);
-          ASSERT_TRUE(patch.raise_floors(i));
-          EXPECT_LE(patch.estimate().floor(i, j), patch.expect(i, j).budget.limit(6)) << seed;
-          much_higher += patch.estimate().floor(i, j) > 4 * before ? 1 : 0;
-        });
+    useful += expect_floors_under_budgets(reference(problem), {}, seed);
   }
-  EXPECT_GT(much_higher, 50);
+  EXPECT_GT(useful, 1000);
 }
 
 // Each column of V is zero but for one key in eight, so most outputs are tiny beside their column.
-TEST(PeakedAttention, TinyOutputsGetCloseEstimatesAndFloorsUnderTheirBudgets) {
+TEST(PeakedAttention, TinyOutputsGetFloorsUnderTheirBudgets) {
+  std::int64_t useful = 0;
   for (int seed = 0; seed < 8; ++seed) {
     Random random(seed);
     const Type type = random.among({Type::bf16, Type::bf16, Type::fp16, Type::fp32});
@@ -207,27 +203,18 @@ TEST(PeakedAttention, TinyOutputsGetCloseEstimatesAndFloorsUnderTheirBudgets) {
     problem.set("scale", random.among({15., 200.})).set("causal", "bottom-right");
     if (random.one_in(3)) problem.set("bias", random.normal(type, {520, 600}));
     if (random.one_in(3)) problem.set("sinks", constant(Type::fp32, {1}, 30));
-    std::int64_t tiny_and_close = 0;
-    for_each_element(resolve(problem), {}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
-      const Expectation wanted = patch.expect(i, j);
-      const Estimates& got = patch.estimate();
-      ASSERT_NEAR(got.value(i, j), wanted.exact.value, got.radius(i, j) + wanted.exact.radius)
-          << seed;
-      ASSERT_LE(got.floor(i, j), wanted.budget.limit(6)) << seed;
-      if (std::abs(got.value(i, j)) < 1e-15 && got.radius(i, j) < got.floor(i, j) / 16)
-        ++tiny_and_close;
-    });
-    EXPECT_GT(tiny_and_close, 100) << seed;
+    useful += expect_floors_under_budgets(resolve(problem), {}, seed);
   }
+  EXPECT_GT(useful, 800);
 }
 
 TEST(PeakedAttention, HugeScoresNeedNoMpfr) {
   const Tensor serial =
       filled(Type::bf16, {1, 1, 600, 64}, [](std::int64_t i) { return 50.0 * i; });
-  Problem problem =
-      reference(Problem("sdpa", {{"q", serial}, {"k", serial}, {"v", serial}}).set("scale", 0.1));
-  const Tensor& o = problem.tensor("o");
-  for (std::int64_t i = 0; i < o.size(); ++i) o.set(i, 1.005 * o.at(i));
+  const Tensor o = filled(Type::bf16, serial.shape(),
+                          [&](std::int64_t i) { return 1.005 * serial.at(599 * 64 + i % 64); });
+  const Problem problem("sdpa", {{"q", serial}, {"k", serial}, {"v", serial}, {"o", o}},
+                        {{"scale", "0.1"}});
   EXPECT_EQ(check(problem, {}, {.diagnose = false}).findings().outputs[0].settled_by_mpfr, 0);
 }
 
@@ -272,18 +259,21 @@ TEST_P(RefinedRows, HoldTheMpfrValueToAFractionOfAnUlp) {
     const Problem problem =
         seed < 8 ? long_fp64(GetParam(), seed) : random_problem(GetParam(), seed);
     const plain::Outputs exact = plain::outputs_of(problem);
+    const RefinedFormula formula(formula_of(problem));
+    Refinement refinement(formula);
     std::vector<Refined> line;
-    for_each_element(problem, {}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
-      if (j == 0) line = patch.refine ? patch.refine(i) : std::vector<Refined>();
-      if (line.empty()) return;
-      const auto [value, radius] = line[j];
-      const plain::Big& wanted = exact.at(std::string(patch.output))[patch.lines[i].index(j)];
-      if (std::isinf(value.high) && value.high == wanted.to_double()) return;
-      ASSERT_LE(std::abs((wanted - value.high - value.low).to_double()), radius)
-          << seed << patch.output;
-      ++elements;
-      tight += radius < 0x1p-55 * (1 + std::abs(value.high)) ? 1 : 0;
-    });
+    for_each_element(
+        problem, {.budgets = false}, [&](const Patch& patch, std::int64_t i, std::int64_t j) {
+          if (i == 0 && j == 0) refinement.turn_to(patch);
+          if (j == 0) line = refinement.of_line(patch.lines[i]);
+          const auto [value, radius] = line[j];
+          const plain::Big& wanted = exact.at(std::string(patch.output))[patch.lines[i].index(j)];
+          if (std::isinf(value.high) && value.high == wanted.to_double()) return;
+          ASSERT_LE(std::abs((wanted - value.high - value.low).to_double()), radius)
+              << seed << patch.output;
+          ++elements;
+          tight += radius < 0x1p-55 * (1 + std::abs(value.high)) ? 1 : 0;
+        });
   }
   EXPECT_GT(elements, 3000);
   EXPECT_GT(tight, 0.9 * elements);

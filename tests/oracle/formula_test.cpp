@@ -1,4 +1,4 @@
-// The formula engine, on formulas of the tests' own and on those that have accelerators.
+// The formula engine, on formulas of the tests' own.
 #include <gmock/gmock.h>
 #include <ulpwise/formula.hpp>
 
@@ -9,6 +9,7 @@
 #include "oracle/formula/operation.hpp"
 #include "oracle/numbers/correct_rounding.hpp"
 #include "oracle/numbers/interval.hpp"
+#include "tests/support/patches.hpp"
 #include "tests/support/random_problems.hpp"
 
 namespace ulpwise {
@@ -20,18 +21,14 @@ using Expectations = std::map<std::string, std::map<std::int64_t, Expectation>>;
 
 Expectations expectations_of(const Operation& operation) {
   Expectations all;
-  for (std::int64_t block = 0; block < operation.block_count(); ++block) {
-    for (const Patch& patch : operation.evaluate(block)) {
-      for (std::int64_t i = 0; i < std::ssize(patch.lines); ++i) {
-        for (std::int64_t j = 0; j < patch.lines[i].count; ++j) {
-          const Expectation expected = patch.expect(i, j);
-          all[std::string(patch.output)][patch.lines[i].index(j)] = expected;
-          if (!patch.estimate || !std::isfinite(expected.exact.value)) continue;
-          EXPECT_LE(patch.estimate().floor(i, j), expected.budget.limit(6) * (1 + 1e-9));
-        }
-      }
+  for_each_patch(operation, [&](const Patch& patch) {
+    for (const auto [i, j] : cells_of(patch)) {
+      const Expectation expected = all[std::string(patch.output)][patch.lines[i].index(j)] =
+          patch.expect(i, j);
+      if (!std::isfinite(expected.exact.value)) continue;
+      EXPECT_LE(patch.estimate().floor(i, j), expected.budget.limit(6) * (1 + 1e-9));
     }
-  }
+  });
   return all;
 }
 
@@ -63,6 +60,13 @@ std::vector<Body> smooth_bodies() {
       },
       [](auto x, auto, auto n) {
         return weighted_sum(where(0 < x, x, 0), log(square(x) + 1), n) + x;
+      },
+      [](auto x, auto, auto n) {
+        return running_sum(sigmoid(x), n) * running_product(1 + tanh(x) / 64, n);
+      },
+      [](auto x, auto rows, auto n) {
+        const Value by_pair = scatter_add(dot(x, x, rows), quotient(position(n), 2), n, rows);
+        return x * product(1 + sigmoid(x) / 64, n) + by_pair;
       },
   };
 }
@@ -270,18 +274,10 @@ TEST(Formula, WhatIsMalformedOrTooLargeIsRefusedByName) {
           "different formulas");
   refuses(
       [](auto x, auto, auto) {
-        while (true) x = exp(x).named("tower");
+        while (true) x = -x;
         return x;
       },
-      "256 steps deep");
-  refuses(
-      [](auto x, auto, auto) {
-        std::vector<Value> terms(8192, x);
-        for (std::size_t i = 0; i + 1 < terms.size(); i += 2)
-          terms.push_back(terms[i] + terms[i + 1]);
-        return terms.back();
-      },
-      "more than 4096 steps");
+      "more than a million steps");
 
   Formula f(Problem("test", {{"x", x}, {"y", Tensor(Type::fp32, {3, 2})}}));
   const auto [rows, n] = f.rows_and_columns("x");
@@ -296,46 +292,6 @@ TEST(Formula, WhatIsMalformedOrTooLargeIsRefusedByName) {
               }),
               says("'y' has shape [3, 2]"));
 }
-
-class EachAccelerator : public testing::TestWithParam<std::string> {};
-
-// The derivations are independent and differ in detail: a formula finds more steps exact, and lets
-// nothing cancel between two sums.
-TEST_P(EachAccelerator, HasItsFormulasValuesAndAboutItsBudgets) {
-  std::vector<double> ratios;
-  for (int seed = 0; seed < 200; ++seed) {
-    const Problem problem = random_problem(GetParam(), seed);
-    Expectations slow = expectations_of(*make_operation(formula_of(problem), {}));
-    for (const auto& [name, elements] : expectations_of(*make_operation(problem, {}))) {
-      ASSERT_EQ(elements.size(), slow[name].size()) << "seed " << seed;
-      for (const auto& [index, fast] : elements) {
-        const Expectation& wanted = slow[name][index];
-        const double radius = fast.exact.safe_radius() + wanted.exact.safe_radius();
-        if (std::isinf(radius) || (std::isnan(fast.exact.value) && std::isnan(wanted.exact.value)))
-          continue;
-        if (fast.exact.value != wanted.exact.value) {
-          ASSERT_NEAR(fast.exact.value, wanted.exact.value, radius) << "seed " << seed << name;
-        }
-        if (const double limit = fast.budget.limit(6); limit > 0)
-          ratios.push_back(limit / wanted.budget.limit(6));
-      }
-    }
-  }
-  std::ranges::sort(ratios);
-  ASSERT_GT(ratios.size(), 500);
-  const auto at = [&](double share) {
-    return ratios[static_cast<std::size_t>(share * (ratios.size() - 1))];
-  };
-  EXPECT_GT(at(0.01), 1. / 16);
-  EXPECT_GT(at(0.5), 0.5);
-  EXPECT_LT(at(0.5), 2);
-  // Sums of 4-bit numbers are often exact, unless a kernel scales them first as the tiles allow.
-  EXPECT_LT(at(GetParam() == "served-gemm" ? 0.7 : 0.85), 16);
-}
-
-INSTANTIATE_TEST_SUITE_P(Formula, EachAccelerator,
-                         testing::Values("sdpa", "sdpa-merge", "softmax", "gemm", "served-gemm"),
-                         [](const auto& info) { return std::to_string(info.index); });
 
 }  // namespace
 }  // namespace ulpwise

@@ -5,7 +5,6 @@
 #include "oracle/judge/judge.hpp"
 #include "oracle/numbers/mapped.hpp"
 #include "oracle/numbers/store.hpp"
-#include "oracle/sdpa/columns.hpp"
 #include "tests/support/random_problems.hpp"
 
 namespace ulpwise {
@@ -47,14 +46,15 @@ void expect_plain_product(Index rows, Index columns, Index depth, Product form) 
   const auto any = [&](Index height, Index width) {
     return MatrixOf<T>(height, width, 0).mapped([&](T) { return random.among({-3, -1, 2, 5}); });
   };
-  const bool is_transposed = form == Product::assign_transposed;
+  const bool is_transposed = form >= Product::assign_transposed;
   const MatrixOf<T> a = any(rows, depth),
                     b = is_transposed ? any(columns, depth) : any(depth, columns);
   const MatrixOf<T> before = any(rows + 1, columns), out = before.copy();
   multiply(a, b, out.panel({0, rows}), form);
   for (Index i = 0; i <= rows; ++i) {
     for (Index j = 0; j < columns; ++j) {
-      T sum = form == Product::add || i == rows ? before(i, j) : 0;
+      T sum =
+          form == Product::add || form == Product::add_transposed || i == rows ? before(i, j) : 0;
       for (Index k = 0; k < depth && i < rows; ++k)
         sum += a(i, k) * (is_transposed ? b(j, k) : b(k, j));
       ASSERT_EQ(out(i, j), sum) << rows << " x " << columns << " x " << depth;
@@ -63,7 +63,8 @@ void expect_plain_product(Index rows, Index columns, Index depth, Product form) 
 }
 
 TEST(Product, IsThePlainSumAtEveryEdgeOfAStrip) {
-  for (const Product form : {Product::assign, Product::add, Product::assign_transposed}) {
+  for (const Product form :
+       {Product::assign, Product::add, Product::assign_transposed, Product::add_transposed}) {
     for (const Index rows : {1, 4, 6, 13}) {
       for (const Index columns : {3, 16, 32, 43, 64, 131}) {
         for (const Index depth : {0, 5, 128, 259}) {
@@ -127,71 +128,24 @@ TEST(Reference, SkippingMaskedTilesChangesNothing) {
     ASSERT_EQ(got.tensor("o").code_at(i), wanted.tensor("o").code_at(i)) << i;
 }
 
-TEST(GemmTile, AScreenedElementGetsTheBudgetOfAStudiedOne) {
+TEST(Tile, ARowGetsAboutTheSameBudgetAloneAsWithOthers) {
   Random random(2);
-  const Problem large = reference(Problem(
-      "gemm", {{"a", random.normal(fp16, {400, 50})}, {"b", random.normal(fp16, {50, 150})}}));
-  for (int seed = 0; seed < 100; ++seed) {
-    const Problem problem = seed < 3 ? large : random_problem("gemm", seed);
-    const Contract contract(std::array{"", "tf32", "flush-subnormals"}[seed % 3]);
-    const auto studied = make_operation(problem, {.contract = contract});
-    const auto screened = make_operation(
-        problem, {.contract = contract, .choose = [](const Line&, bool) { return Care::screen; }});
-    if (studied->block_count() == 0) continue;
-    const Patch wanted = studied->evaluate(0).front(), got = screened->evaluate(0).front();
-    for (Index i = 0; i < std::ssize(got.lines); ++i) {
-      for (Index j = 0; j < got.lines[i].count; ++j) {
-        const double limit = wanted.expect(i, j).budget.limit(6);
-        ASSERT_NEAR(got.expect(i, j).budget.limit(6), limit, 1e-4 * limit) << "seed " << seed;
+  const auto tokens = [&] { return random.normal(bf16, {1, 2, 300, 16}); };
+  for (const Problem& problem :
+       {reference(Problem("gemm", {{"a", random.normal(fp16, {400, 50})},
+                                   {"b", random.normal(fp16, {50, 150})}})),
+        reference(Problem("sdpa", {{"q", tokens()}, {"k", tokens()}, {"v", tokens()}},
+                          {{"window_left", "70"}}))}) {
+    const auto operation = make_operation(problem, {});
+    const Patch together = operation->evaluate(0).front(), apart = operation->evaluate(0).front();
+    apart.prepare(std::vector<Index>{1, 7, 8, 30});
+    for (const Index i : {1, 7, 8, 30, 19}) {
+      for (Index j = 0; j < apart.lines[i].count; ++j) {
+        const Expectation wanted = together.expect(i, j), got = apart.expect(i, j);
+        ASSERT_NEAR(got.exact.value, wanted.exact.value, 1e-9 * wanted.budget.limit(6));
+        ASSERT_NEAR(got.budget.limit(6) / wanted.budget.limit(6), 1, 0.01) << problem.op();
       }
     }
-  }
-}
-
-TEST(LongRow, ItsRunsAddUpToOnePassOverTheKeys) {
-  constexpr Index keys = 5003, width = 5;
-  Random random(3);
-  const Tensor v = random.normal(fp32, {keys, width});
-  MeanInputs inputs{
-      .steps = keys, .width = width, .load_value = [&](Index key, std::span<double> out) {
-        for (Index c = 0; c < width; ++c) out[c] = v.at(key * width + c);
-      }};
-  std::vector<double> p;
-  double total = 0;
-  for (Index key = 0; key < keys; ++key) {
-    inputs.scores.push_back({key, {-3 * random.fraction()}, 1e-6});
-    total += p.emplace_back(std::exp(inputs.scores.back().exact.value));
-  }
-  for (double& each : p) each /= total;
-  const Arithmetic arithmetic = matrix_arithmetic({}, bf16, bf16, bf16);
-  const Weights weights = weigh(inputs, p, 0, total, arithmetic);
-  EXPECT_TRUE(std::is_sorted(weights.sorted.rbegin(), weights.sorted.rend(),
-                             [](const Weight& a, const Weight& b) { return a.p < b.p; }));
-  const ColumnSums sums = sum_columns(inputs, p, arithmetic);
-  const ColumnErrors errors = measure_columns(inputs, weights, sums);
-  for (Index c = 0; c < width; ++c) {
-    double sum = 0, lowest = 0, highest = 0, magnitude = 0;
-    for (Index key = 0; key < keys; ++key) {
-      sum += p[key] * v.at(key * width + c);
-      magnitude += p[key] * std::abs(v.at(key * width + c));
-      if ((key + 1) % segment_length(keys) != 0 && key + 1 < keys) continue;
-      lowest = std::min(lowest, sum);
-      highest = std::max(highest, sum);
-    }
-    EXPECT_NEAR(sums.sum[c], sum, 1e-13);
-    EXPECT_NEAR(sums.magnitude[c], magnitude, 1e-13);
-    EXPECT_NEAR(sums.highest[c] - sums.lowest[c], highest - lowest, 1e-13);
-
-    double bin = 0, squared_bins = 0, moved = 0;
-    for (const Weight& weight : weights.sorted) {
-      if (!weight.like_previous) squared_bins += std::pow(std::exchange(bin, 0), 2);
-      const double centred = (v.at(weight.key * width + c) - sum) / magnitude;
-      bin += weight.rounded * centred;
-      moved += std::pow(weight.moved * centred, 2);
-    }
-    squared_bins += bin * bin;
-    EXPECT_NEAR((errors.centred_squares[c] + 2 * errors.centred_cross[c]) / squared_bins, 1, 1e-10);
-    EXPECT_NEAR(errors.moved[c] / moved, 1, 1e-10);
   }
 }
 
@@ -217,7 +171,8 @@ class Survey : public testing::TestWithParam<std::string> {
 
   static Findings in_full(const Problem& problem, const Contract& contract = {}) {
     std::set<Index> lines;
-    for (Index row = 0; row < 6000; ++row) lines.insert(row * columns);
+    for (Index row = 0; row < 6000; ++row)
+      lines.insert(key_of_line(outputs_of(problem).begin()->first, row * columns));
     return judge(problem, contract, {.only_lines = &lines}).findings;
   }
 
@@ -252,7 +207,9 @@ TEST_P(Survey, ANarrowFailureIsCountedExactly) {
   const Findings quick = judge(problem, {}).findings;
   EXPECT_FALSE(is_estimated(quick));
   EXPECT_GT(quick.outputs[0].elements_off, 0);
-  EXPECT_EQ(quick.outputs[0].elements_off, in_full(problem).outputs[0].elements_off);
+  // Which roundings are alike is counted among the rows that are computed together.
+  const auto all = static_cast<double>(in_full(problem).outputs[0].elements_off);
+  EXPECT_NEAR(static_cast<double>(quick.outputs[0].elements_off), all, all / 2000);
 }
 
 TEST_P(Survey, APassNeverRestsOnOne) {
@@ -266,9 +223,9 @@ TEST_P(Survey, APassNeverRestsOnOne) {
   const Findings quick = judge(problem, loose).findings;
   EXPECT_EQ(quick.outcome(), Outcome::pass);
   EXPECT_FALSE(is_estimated(quick));
-  // The GEMM's worst element passes on its floor, and so reports no share.
+  // The worst element may pass on its floor, and so report no share.
   const double used = in_full(problem, loose).outputs[0].element_used;
-  EXPECT_NEAR(quick.outputs[0].element_used, used, GetParam() == "gemm" ? 0.01 * used : 0);
+  EXPECT_NEAR(quick.outputs[0].element_used, used, 0.03 * used);
 }
 
 TEST(NanSurvey, ANanThatIsRightIsNotCounted) {

@@ -119,8 +119,8 @@ def test_a_relus_slope_may_be_either_where_the_sum_may_have_either_sign():
 
     x = torch.arange(3.0, 43.0)
     for first in (0, 0.1):
-        verdict = ulpwise.assert_function(slope, x, torch.tensor([first, *[0.1] * 39]))
-        assert "either side of a step" in verdict.gaps[0]
+        assert not ulpwise.assert_function(slope, x, torch.tensor([first, *[0.1] * 39])).gaps
+    assert ulpwise.check_function(slope, x, torch.tensor([0.05, *[0.1] * 39])).outcome == "fail"
     assert ulpwise.check_function(slope, x, torch.tensor([0.1, 0, *[0.1] * 38])).outcome == "fail"
 
 
@@ -173,7 +173,7 @@ def test_a_saved_failure_replays_and_a_damaged_formula_is_refused(tmp_path):
         tensors, keys = {name: file.get_tensor(name) for name in list(file.keys())}, file.metadata()
     for old, new, status, words in (
         ("\n", " \r\n\r\n", 1, ""),
-        ("read x 0", "read x 1", 2, "reads outside tensor 'x'"),
+        ("read x 0", "read x 1", 2, "reaches outside"),
         (" rsqrt v", " cbrt v", 2, "'cbrt' is not a step"),
         ("output y", "output z", 2, "missing tensor 'z'"),
         ("axis n32 32", "", 2, "'n32' is not an axis"),

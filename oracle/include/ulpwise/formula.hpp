@@ -15,6 +15,7 @@ namespace ulpwise {
 namespace engine {
 struct Node;
 struct Packing;
+struct Traits;
 struct Access;
 }  // namespace engine
 
@@ -100,6 +101,12 @@ Value repeated(const Value& x, const Axis& axis);
 
 Value sum(const Value& x, const Axis& axis);
 Value mean(const Value& x, const Axis& axis);
+// These keep the axis: each place has the sum, or the product, of those up to it.
+Value running_sum(const Value& x, const Axis& axis);
+Value running_product(const Value& x, const Axis& axis);
+Value product(const Value& x, const Axis& axis);
+// For each place along `to`, the sum over `axis` of the x whose index is that place.
+Value scatter_add(const Value& x, const Value& index, const Axis& axis, const Axis& to);
 // Passes over NaN. -inf along an empty axis.
 Value max(const Value& x, const Axis& axis);
 // sum(x * y, axis), on a matrix unit where the types allow it.
@@ -147,8 +154,10 @@ class Formula {
 
   Problem problem_;
   int axis_count_ = 0;
+  bool is_catalogued_ = false;
   std::vector<Binding> inputs_, outputs_;
   std::shared_ptr<const engine::Packing> packing_;
+  std::shared_ptr<const engine::Traits> traits_;
 };
 
 // As for a built-in operation. reference() adds the first output if the problem holds none.

@@ -14,8 +14,9 @@ from .indices import along
 from .memory import Memory, is_integral
 from .operators import TYPES, Site
 from .recorder import Recorder
-from .steps import Axis, Output, before_rounding, text_of, unused_axis
-from .symbolic import Symbolic
+from .stages import cut_into_stages
+from .steps import Output, before_rounding, text_of
+from .symbolic import Symbolic, whole_axes
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,7 @@ def call_reference(reference: Callable[[], Any]) -> Any:
 
 
 def _output(name: str, contents: Symbolic, dtype: Any) -> Output:
-    axes: list[Axis] = []
-    for extent in contents.shape:
-        axes.append(unused_axis(extent, axes))
+    axes = whole_axes(contents.shape)
     value = contents.at([along(axis) for axis in axes])
     if dtype in TYPES:
         value = before_rounding(value, TYPES[dtype])
@@ -80,12 +79,13 @@ class Trace:
         `instead` pairs inputs with other values for them.
         """
         contents = {name: self._contents(name, wanted[name], y) for name, y in got.items()}
+        cut_into_stages(list(contents.values()))
+        is_double = self._recorder.float_types == {torch.float64}
         try:
             outputs = [_output(name, each, got[name].dtype) for name, each in contents.items()]
+            formula, read = text_of(outputs, "fp64" if is_double else "fp32")
         except RecursionError:
-            raise BadInput("the reference is too deep to trace; judge its parts") from None
-        is_double = self._recorder.float_types == {torch.float64}
-        formula, read = text_of(outputs, "fp64" if is_double else "fp32")
+            raise BadInput("the reference's arithmetic on indices is too deep to trace") from None
         given = self.memory.tensors | {self.memory.name_of(x): other for x, other in instead}
         tensors = {}
         for name in sorted(read):

@@ -146,7 +146,7 @@ def norm_gradients(
     return gradients
 
 
-@dataclass
+@dataclass(eq=False)
 class _Statistic(Symbolic):
     """A layer norm's mean or rstd. Its backward pass is not told eps, and finds it here."""
 

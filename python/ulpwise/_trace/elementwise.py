@@ -67,7 +67,7 @@ def _truth(x: Step) -> Step:
 
 
 for _name in (
-    *("sqrt", "rsqrt", "exp", "exp2", "expm1", "log", "log2", "log1p"),
+    *("sqrt", "rsqrt", "exp", "exp2", "log", "log2"),
     *("tanh", "sigmoid", "erf", "erfc", "sin", "cos"),
 ):
     _register(_name, _verb(_name))
@@ -83,6 +83,7 @@ _register("log10", lambda x: step("log", x) / step("log", 10))
 _register("silu", _verb("activation", "silu"))
 _register("silu_backward", lambda dy, x: dy * step("slope", "silu", x))
 _register("ldexp", lambda x, n: x * step("exp2", n))
+_register("lerp", lambda x, y, weight: x + (y - x) * weight)
 _register("where", where, rounds=False)
 _register("logical_not", lambda x: where(x, 0, 1))
 _register("logical_and", lambda x, y: where(x, _truth(y), 0))
@@ -107,6 +108,16 @@ def _bitwise(site: Site, *operands: Any) -> Any:
         site.refuse(" on integers that a rounding decides")
     kind = site.inner.removeprefix("bitwise_")
     return RULES[f"logical_{kind}"](site, *operands)
+
+
+@translates("log1p", "expm1")
+def _near_zero(site: Site, x: Symbolic) -> Symbolic:
+    if site.operator == site.inner:
+        return mapped(site, _verb(site.inner), x)
+    # Inside an activation, such as softplus or ELU, kernels write it out.
+    if site.inner == "log1p":
+        return mapped(site, lambda a: step("log", a + 1), x)
+    return mapped(site, lambda a: step("exp", a) - 1, x)
 
 
 @translates("add")

@@ -6,7 +6,7 @@ from typing import Any
 from .indices import Index, Place, offset_of, place_of
 from .operators import Site
 from .steps import Step, all_of, where
-from .symbolic import Symbolic, stored
+from .symbolic import Symbolic, derived, stored
 
 
 def is_integral(tensor: Any) -> bool:
@@ -162,6 +162,6 @@ class Memory:
                 conditions.append(index.is_within(shape[dim]))
             return where(all_of([*conditions, rest.is_within(1)]), contents.at(own), old.at(place))
 
-        block.contents = Symbolic(
-            old.shape, old.dtype, element, old.is_costly or contents.is_costly
-        )
+        block.contents = new = derived(old, element, old, contents)
+        new.name, new.strides = f"{site.operator} ({site.source})", old_strides
+        new.parts = [(old, 0, old_strides), (contents, first, strides)]

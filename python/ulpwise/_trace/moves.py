@@ -1,11 +1,13 @@
 """Operators that move elements: joining, padding, gathering and scattering."""
 
+import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from .indices import Index, Place, along, axes_in, place_of, with_index
+from .indices import Index, Place, along, axes_in, place_of, row_major_strides, with_index
 from .operators import RULES, TYPES, Site, kept_in, translates
 from .steps import Axis, Step, all_of, number, step, unused_axis, where
 from .symbolic import Symbolic, costly, derived, looked_up, value_at
@@ -28,7 +30,13 @@ def _join(site: Site, parts: list[Symbolic], dim: int) -> Symbolic:
         is_first = step("less", place[dim].step(), border)
         return where(is_first, joined(first, place), joined(second, later))
 
-    return derived(site, lambda place: joined(parts, place), *parts)
+    result, strides = (
+        derived(site, lambda at: joined(parts, at), *parts),
+        row_major_strides(site.shape),
+    )
+    starts = itertools.accumulate((part.shape[dim] * strides[dim] for part in parts), initial=0)
+    result.parts = [(part, start, strides) for part, start in zip(parts, starts, strict=False)]
+    return result
 
 
 def padded_at(x: Symbolic, place: Sequence[Index], outside: Step) -> Step:
@@ -83,6 +91,27 @@ def _from_the_end(index: Symbolic, place: Sequence[Index], extent: int) -> Step:
     return where(step("less", value, 0), value + extent, value) if value.whole else value
 
 
+@dataclass
+class Writers:
+    """Those along `axis` write to a place if their `index` is its `target`, and the rest `fits`."""
+
+    axis: Axis
+    source: Place
+    index: Step
+    target: Index
+    fits: Step
+
+    def hits(self) -> Step:
+        return all_of([self.fits, step("equal", self.index, self.target.step())])
+
+    def total(self, terms: Step) -> Step:
+        """An index in doubt is compared with every place, so that either side passes."""
+        to = self.target.axis()
+        if to is None or not (self.index.whole and self.fits.whole):
+            return step("sum", where(self.hits(), terms, 0), self.axis)
+        return step("scatter-add", terms, where(self.fits, self.index, -1), self.axis, to)
+
+
 class _Indexing:
     """NumPy's x[indices]: the indices are broadcast together, and stand for their dimensions."""
 
@@ -105,12 +134,14 @@ class _Indexing:
         own = tuple(Index() if dim in self.indices else next(rest) for dim in range(self.x.rank))
         return looked_up(self.x, own, self.steps(among), among + own)
 
-    def writers(self, place: Place) -> tuple[Step, Place, Axis]:
+    def writers(self, place: Place) -> Writers:
         axis = unused_axis(torch.Size(self.shape).numel(), axes_in(place))
         among = place_of(along(axis), self.shape)
-        hits = (step("equal", at, place[dim].step()) for dim, at in self.steps(among).items())
+        (first, index), *others = self.steps(among).items()
+        fits = all_of(step("equal", at, place[dim].step()) for dim, at in others)
         rest = tuple(index for dim, index in enumerate(place) if dim not in self.indices)
-        return all_of(hits), rest[: self.first] + among + rest[self.first :], axis
+        source = rest[: self.first] + among + rest[self.first :]
+        return Writers(axis, source, index, place[first], fits)
 
 
 @translates("index", "_unsafe_index")
@@ -125,45 +156,40 @@ RULES["index_select"] = lambda site, x, dim, index: _index(
     site, x, [*[None] * (dim % x.rank), index.reshaped(index.shape or (1,))]
 )
 
-# For a place: whether each writer along an axis writes there, the writer's place, and that axis.
-Writers = Callable[[Place], tuple[Step, Place, Axis]]
 
-
-def added_in_place(site: Site, terms: Step, count: Step, axis: Axis) -> Step:
+def added_in_place(site: Site, total: Step, magnitude: Step, count: Step) -> Step:
     """The sum of `count` terms that are added one by one to an element of the result."""
     if site.dtype in (torch.float16, torch.bfloat16):
-        return step("stored-sum", terms, count, axis, TYPES[site.dtype])
-    return step("sum", terms, axis)
+        return step("added-in", total, magnitude, count, TYPES[site.dtype])
+    return total
 
 
-def _scattered(site: Site, x: Any, values: Any, writers: Writers, adds: bool) -> Symbolic:
+def _scattered(
+    site: Site, x: Any, values: Any, writers_of: Callable[[Place], Writers], dim: int, adds: bool
+) -> Symbolic:
     def element(place: Place) -> Step:
-        hits, source, axis = writers(place)
-        written, count = value_at(values, source), step("sum", hits, axis)
+        writers, before = writers_of(place), value_at(x, place)
+        written, count = value_at(values, writers.source), writers.total(number(1))
         if not isinstance(values, Symbolic):
             written = kept_in(written, site.dtype)
-        terms = where(hits, written, 0)
-        before = value_at(x, place)
+        total = writers.total(written)
         if not adds:
-            one = step("sum", terms, axis)
-            if hits.whole:
+            if (hits := writers.hits()).whole:
                 # Of several that write to one place any may win, and all lie between the extremes.
                 top, low = (
-                    step("max", where(hits, v, -torch.inf), axis) for v in (written, -written)
+                    step("max", where(hits, v, -torch.inf), writers.axis)
+                    for v in (written, -written)
                 )
-                one = where(step("less", 1, count), step("loose", top, top + low), one)
-            return site.named(where(step("less", 0.5, count), one, before))
-        if before is number(0):
-            return site.result(added_in_place(site, terms, count, axis))
-        if site.dtype.itemsize != 2:
-            return site.result(before + step("sum", terms, axis))
-        # What was there is part of every partial sum.
-        parts = (
-            added_in_place(site, part, count + 1, axis) for part in (terms, before / axis.extent)
-        )
-        return site.result(step("add", *parts))
+                total = where(step("less", 1, count), step("loose", top, top + low), total)
+            return site.named(where(step("less", 0.5, count), total, before))
+        magnitude = writers.total(step("abs", written))
+        if before is not number(0):
+            total, magnitude, count = before + total, step("abs", before) + magnitude, count + 1
+        return site.result(added_in_place(site, total, magnitude, count))
 
-    return costly(site, element)
+    result = costly(site, element)
+    result.needs_axes = (dim,)
+    return result
 
 
 @translates("index_put", "_unsafe_index_put", "_index_put_impl")
@@ -173,7 +199,8 @@ def _put(site: Site, x: Symbolic, indices: Any, values: Symbolic, adds: bool, *_
         return derived(
             site, lambda at: where(mask.at(at[: mask.rank]), values.at(at), x.at(at)), x, mask
         )
-    return _scattered(site, x, values, _Indexing(site, x, indices).writers, adds)
+    indexing = _Indexing(site, x, indices)
+    return _scattered(site, x, values, indexing.writers, next(iter(indexing.indices)), adds)
 
 
 @translates("scatter", "scatter_add")
@@ -184,14 +211,14 @@ def _scatter(
     if reduce not in ("", "add"):
         site.refuse(f" with reduce={reduce}")
 
-    def writers(place: Place) -> tuple[Step, Place, Axis]:
+    def writers(place: Place) -> Writers:
         axis = unused_axis(index.shape[dim], axes_in(place))
         pairs = list(zip(with_index(place, dim, along(axis)), index.shape, strict=True))
         source = tuple(at.clamped(extent) for at, extent in pairs)
-        is_hit = step("equal", index.at(source), place[dim].step())
-        return all_of([*(at.is_within(extent) for at, extent in pairs), is_hit]), source, axis
+        fits = all_of(at.is_within(extent) for at, extent in pairs)
+        return Writers(axis, source, index.at(source), place[dim], fits)
 
-    return _scattered(site, x, values, writers, site.inner == "scatter_add" or reduce == "add")
+    return _scattered(site, x, values, writers, dim, site.inner == "scatter_add" or reduce == "add")
 
 
 @translates("embedding_dense_backward")
@@ -202,8 +229,9 @@ def _embedding_backward(
         site.refuse(" with scale_grad_by_freq")
     indexing = _Indexing(site, derived(site, dy.at), [index])
 
-    def writers(place: Place) -> tuple[Step, Place, Axis]:
-        hits, source, axis = indexing.writers(place)
-        return where(step("equal", place[0].step(), padding), 0, hits), source, axis
+    def writers(place: Place) -> Writers:
+        found = indexing.writers(place)
+        found.fits = where(step("equal", found.index, padding), 0, 1)
+        return found
 
-    return _scattered(site, 0, dy, writers, True)
+    return _scattered(site, 0, dy, writers, 0, True)

@@ -43,7 +43,7 @@ class Site:
 
 def kept_in(value: Step, dtype: Any) -> Step:
     """A kernel may skip a rounding to 16 bits. One to 8 bits quantises, and is the meaning."""
-    if not dtype.is_floating_point and value.verb == "sum" and not value.whole:
+    if not dtype.is_floating_point and value.verb in ("sum", "running-sum") and not value.whole:
         return step("nearest", value)  # Integers add exactly, even those that a comparison gave.
     if not dtype.is_floating_point or dtype.itemsize > 2:
         return value

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .memory import Memory, is_integral
 from .operators import RULES, TYPES, Site
-from .symbolic import Symbolic
+from .symbolic import Moved, Symbolic
 
 _LIBRARIES = tuple(
     os.path.dirname(file) + os.sep for file in (torch.__file__, os.path.dirname(__file__))
@@ -230,6 +230,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         )
         made = apply(site)
         made = [made] if isinstance(made, Symbolic) else list(made)
+        operands = [each for each in tree_leaves(site.arguments) if isinstance(each, Symbolic)]
+        for each in filter(None, made):
+            if (
+                each.operands[0] if isinstance(each, Moved) else each
+            ) not in operands and each not in operands:
+                each.name, each.operands = f"{operator} ({source})", operands
         for tensor, contents in zip(results, [*made, *[None] * len(results)], strict=False):
             if isinstance(tensor, torch.Tensor):
                 unusable = Symbolic(

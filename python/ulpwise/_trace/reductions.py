@@ -8,7 +8,7 @@ from typing import Any
 from .indices import Index, Place, along, axes_in, place_of, with_index
 from .operators import RULES, Site, dims_of, kept_in, translates
 from .steps import Axis, Step, number, step, unused_axis, where
-from .symbolic import Symbolic, costly
+from .symbolic import Symbolic, costly, product
 
 
 def run_along(x: Symbolic, place: Place, dims: list[int]) -> tuple[Place, Axis]:
@@ -56,7 +56,7 @@ def _mean(x: Step, axis: Axis) -> Step:
 
 
 def largest(x: Step, axis: Axis) -> Step:
-    return step("max", x, axis)
+    return step("max-or-nan", x, axis)
 
 
 def smallest(x: Step, axis: Axis) -> Step:
@@ -66,7 +66,7 @@ def smallest(x: Step, axis: Axis) -> Step:
 def _register(name: str, reduce: Callable[[Step, Axis], Step], rounds: bool) -> None:
     def rule(site: Site, x: Symbolic, dims: Any = None, *_: Any, **__: Any) -> Symbolic:
         result = reduced(site, x, dims, reduce, rounds)
-        result.is_logarithm = x.is_logarithm and name != "sum"
+        result.is_logarithm = x.is_logarithm and name not in ("sum", "prod")
         return result
 
     RULES[name] = rule
@@ -74,6 +74,7 @@ def _register(name: str, reduce: Callable[[Step, Axis], Step], rounds: bool) -> 
 
 _register("sum", _total, True)
 _register("mean", _mean, True)
+_register("prod", lambda x, axis: step("product", x, axis), True)
 _register("amax", largest, False)
 _register("amin", smallest, False)
 _register("any", lambda x, axis: largest(where(x, 1, 0), axis), False)
@@ -141,18 +142,20 @@ def _log_sum(site: Site, x: Symbolic, dims: Any, *_: Any) -> Symbolic:
     return result
 
 
-@translates("cumsum")
-def _running_sum(site: Site, x: Symbolic, dim: int, **_: Any) -> Symbolic:
-    def element(place: Place) -> Step:
-        if x.rank == 0:
-            return site.result(x.at(place))
-        own = dim % x.rank
-        axis = unused_axis(x.shape[own], axes_in(place))
-        is_later = step("less", place[own].step(), along(axis).step())
-        terms = where(is_later, 0, x.at(with_index(place, own, along(axis))))
-        return site.result(_total(terms, axis))
+@translates("cumsum", "cumprod")
+def _scan(site: Site, x: Symbolic, dim: int, **_: Any) -> Symbolic:
+    verb, dims = (
+        "running-sum" if site.inner == "cumsum" else "running-product",
+        dims_of(dim, x.rank),
+    )
 
-    return costly(site, element)
+    def element(place: Place) -> Step:
+        axis = place[dims[0]].axis() if dims else None
+        return site.result(x.at(place) if axis is None else step(verb, x.at(place), axis))
+
+    result = costly(site, element)
+    result.needs_axes = tuple(dims)
+    return result
 
 
 def _product(a: Symbolic, b: Symbolic, place: Place) -> Step:
@@ -160,12 +163,12 @@ def _product(a: Symbolic, b: Symbolic, place: Place) -> Step:
     k = along(axis)
     if b.rank == 1:
         return step("dot", a.at((*place, k)), b.at((k,)), axis)
-    return step("dot", a.at((*place[:-1], k)), b.at((*place[:-2], k, place[-1])), axis)
+    return step("matmul", a.at((*place[:-1], k)), b.at((*place[:-2], k, place[-1])), axis)
 
 
 @translates("mm", "bmm", "mv", "dot", "_int_mm")
 def _multiply(site: Site, a: Symbolic, b: Symbolic, *_: Any) -> Symbolic:
-    return costly(site, lambda place: site.result(_product(a, b, place)))
+    return product(site, lambda place: site.result(_product(a, b, place)))
 
 
 @translates("addmm", "baddbmm", "addmv")
@@ -174,10 +177,10 @@ def _multiply_and_add(
 ) -> Symbolic:
     # PyTorch's linear layer stores the product before it adds the bias, for some strides.
     def element(place: Place) -> Step:
-        product = site.result(_product(a, b, place) * alpha)
-        return site.result(product + c.at(place) * beta) if beta else product
+        total = site.result(_product(a, b, place) * alpha)
+        return site.result(total + c.at(place) * beta) if beta else total
 
-    return costly(site, element)
+    return product(site, element)
 
 
 @translates("_scaled_mm")
@@ -188,7 +191,7 @@ def _scaled_multiply(
         site.refuse(" with block scales or an 8-bit result")
 
     def element(place: Place) -> Step:
-        product = _product(a, b, place) * a_scale.at(place) * b_scale.at(place)
-        return site.result(product if bias is None else product + bias.at(place))
+        total = _product(a, b, place) * a_scale.at(place) * b_scale.at(place)
+        return site.result(total if bias is None else total + bias.at(place))
 
-    return costly(site, element)
+    return product(site, element)

@@ -69,7 +69,7 @@ class Selection:
         ):
             # apart * (1 - apart) is zero, with the comparison's doubt.
             doubt = doubt + where(exists, (1 - apart) * (apart if self.is_stable else 1), 0)
-        return step("loose", index, doubt * self.x.shape[self.dim])
+        return step("ranked", index, doubt * self.x.shape[self.dim])
 
     def judged_index(self, place: Place) -> Step:
         """The kernel's, if it alone names an element of that rank; else the exact one."""

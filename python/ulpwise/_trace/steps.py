@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import graphlib
 import itertools
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from typing import Any
 KEEPS_WHOLE = {
     *("add", "subtract", "multiply", "negate", "abs", "maximum", "minimum", "quotient", "position"),
     *("less", "equal", "where", "floor", "ceil", "trunc", "nearest", "sum", "max", "gather"),
+    *("running-sum", "scatter-add", "max-or-nan"),
 }
 
 
@@ -38,6 +40,9 @@ class Step:
         self.verb, self.words, self.whole = verb, words, whole
         self.operands = [word for word in words if isinstance(word, Step)]
 
+    def needs(self) -> list[Step]:
+        return self.operands
+
     def __add__(self, other: Operand) -> Step:
         return step("add", self, other)
 
@@ -56,6 +61,22 @@ class Step:
 
     def __neg__(self) -> Step:
         return step("negate", self)
+
+
+class Store(Step):
+    """A tensor that the oracle computes whole before anything views it.
+
+    Each write is a value, and its window's words. They are asked for only if the store is viewed.
+    """
+
+    def __init__(
+        self, size: int, writes: Callable[[], list[tuple[Step, list[Axis | str]]]]
+    ) -> None:
+        self.verb, self.words, self.whole = "store", (str(size),), False
+        self.writes = functools.cache(writes)
+
+    def needs(self) -> list[Step]:
+        return [value for value, _ in self.writes()]
 
 
 Operand = Step | float
@@ -105,7 +126,7 @@ def before_rounding(value: Step, type_name: str) -> Step:
         return value.operands[0]
     # Rounding commutes with these, in the operands at those places.
     places = {"name": [0], "gather": [0], "negate": [0], "abs": [0], "max": [0], "where": [1, 2]}
-    places |= {"maximum": [0, 1], "minimum": [0, 1]}
+    places |= {"max-or-nan": [0], "maximum": [0, 1], "minimum": [0, 1]}
     words = list(value.words)
     for place in places.get(value.verb, []):
         if isinstance(operand := words[place], Step):
@@ -125,7 +146,7 @@ def _in_order(roots: Iterable[Step]) -> dict[Step, str]:
     labels: dict[Step, str] = {}
     pending = list(roots)[::-1]
     while pending:
-        if waiting := [each for each in pending[-1].operands if each not in labels]:
+        if waiting := [each for each in pending[-1].needs() if each not in labels]:
             pending += waiting[::-1]
         else:
             labels.setdefault(pending.pop(), f"v{len(labels)}")
@@ -143,14 +164,21 @@ def text_of(outputs: list[Output], compute_type: str) -> tuple[str, set[str]]:
             order.add(axis, *output.axes[:place])
     with contextlib.suppress(graphlib.CycleError):
         axes = list(order.static_order())
-    axes += [word for each in labels for word in each.words if isinstance(word, Axis)]
+
+    steps: list[tuple[Step | Axis | str, ...]] = []
+    for each in labels:
+        if isinstance(each, Store):
+            steps.append(("store", each, *each.words))
+            steps += [("write", each, value, *window) for value, window in each.writes()]
+        else:
+            steps.append((each, each.verb, *each.words))
+    for output in outputs:
+        verb = "logarithm" if output.is_logarithm else "output"
+        steps.append((verb, output.name, output.value, *output.axes))
+    axes += [word for words in steps for word in words if isinstance(word, Axis)]
 
     lines = [f"compute {compute_type}"]
     lines += [f"axis {axis} {axis.extent}" for axis in dict.fromkeys(axes)]
-    for each, label in labels.items():
-        words = (labels[word] if isinstance(word, Step) else str(word) for word in each.words)
-        lines.append(" ".join([label, each.verb, *words]))
-    for output in outputs:
-        verb = "logarithm" if output.is_logarithm else "output"
-        lines.append(" ".join([verb, output.name, labels[output.value], *map(str, output.axes)]))
+    for words in steps:
+        lines.append(" ".join(labels[w] if isinstance(w, Step) else str(w) for w in words))
     return "\n".join(lines), {str(each.words[0]) for each in labels if each.verb == "read"}

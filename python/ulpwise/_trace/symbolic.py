@@ -40,6 +40,17 @@ class Symbolic:
     selection: Any = None  # Whose indices it is.
     # The real tensor, if it holds integers that no rounding has touched.
     known: Any = None
+    # The rest serve to cut a long reference into stages.
+    operands: Sequence[Symbolic] = ()
+    name: str = ""  # Of the operator that computed it. One that only moves elements has none.
+    # If it is made of others: their places in memory that has `strides`, later ones on top.
+    parts: Sequence[tuple[Symbolic, int, Sequence[int]]] = ()
+    strides: Sequence[int] | None = None
+    view: Symbolic | None = None  # Of the store that holds it.
+    is_product: bool = False  # Of matrices.
+    # Wanted along other axes, it is gathered. Computed again it would get errors of its own.
+    is_computed_once: bool = False
+    _first: Place | None = field(default=None, init=False)
     _made: dict[Place, Step] = field(default_factory=dict, init=False)
 
     @property
@@ -48,23 +59,40 @@ class Symbolic:
 
     def at(self, place: Sequence[Index]) -> Step:
         """Dimensions are broadcast, by NumPy's rules."""
+        return self.computed_at(place) if self.view is None else self.view.at(place)
+
+    def computed_at(self, place: Sequence[Index]) -> Step:
         own = place[len(place) - self.rank :]
         own = tuple(i if n > 1 else Index() for i, n in zip(own, self.shape, strict=True))
         if own not in self._made:
-            self._made[own] = self._gathered(own, self._dims_to_gather(own))
+            self._made[own] = self._once(own) if self.is_computed_once else self._anew(own)
         return self._made[own]
 
-    def _dims_to_gather(self, place: Place) -> list[int]:
-        def is_whole_axis(dim: int) -> bool:
-            axis, others = place[dim].axis(), axes_in(place[:dim] + place[dim + 1 :])
-            return axis is not None and axis.extent == self.shape[dim] and axis not in others
+    def _anew(self, place: Place) -> Step:
+        return self._gathered(place, self._dims_to_gather(place))
 
+    def _once(self, place: Place) -> Step:
+        if self._first is None:
+            is_whole = all(self._is_whole_axis(place, dim) for dim in range(self.rank))
+            self._first = place if is_whole else tuple(map(along, whole_axes(self.shape)))
+            self._made[self._first] = self.element(self._first)
+        words: list[Axis | Step] = []
+        for first, index in zip(self._first, place, strict=True):
+            if first != index and (axis := first.axis()):
+                words += [axis, index.step()]
+        return step("gather", self._made[self._first], *words) if words else self._made[place]
+
+    def _is_whole_axis(self, place: Place, dim: int) -> bool:
+        axis, others = place[dim].axis(), axes_in(place[:dim] + place[dim + 1 :])
+        is_own = axis is not None and axis.extent == self.shape[dim] and axis not in others
+        return is_own or self.shape[dim] == 1
+
+    def _dims_to_gather(self, place: Place) -> list[int]:
         repeats = math.prod(axis.extent for axis in axes_in(place)) > math.prod(self.shape)
         return [
             dim
             for dim, index in enumerate(place)
-            if self.shape[dim] > 1
-            and not is_whole_axis(dim)
+            if not self._is_whole_axis(place, dim)
             and (dim in self.needs_axes or (self.is_costly and (index.divides or repeats)))
         ]
 
@@ -77,7 +105,7 @@ class Symbolic:
             axis = unused_axis(self.shape[dim], axes_in(whole + place))
             whole = with_index(whole, dim, along(axis))
             words += [axis, place[dim].step()]
-        return step("gather", self.at(whole), *words)
+        return step("gather", self.computed_at(whole), *words)
 
     def axis_for(self, place: Place, dim: int, used: Iterable[Axis] = ()) -> Axis:
         """One to run along `dim`: that on which it is already computed, so errors stay shared."""
@@ -98,6 +126,7 @@ class Symbolic:
             lambda place: self.at(source(place)),
             self.is_costly,
             is_logarithm=self.is_logarithm,
+            operands=[self],
         )
 
     def reshaped(self, shape: Sequence[int]) -> Symbolic:
@@ -116,27 +145,46 @@ class Moved(Symbolic):
 
 def derived(like: Any, element: Element, *operands: Any) -> Symbolic:
     """With the shape and type of `like`."""
-    is_costly = any(each.is_costly for each in operands if isinstance(each, Symbolic))
-    return Symbolic(tuple(like.shape), like.dtype, element, is_costly)
+    tensors = [each for each in operands if isinstance(each, Symbolic)]
+    is_costly = any(each.is_costly for each in tensors)
+    return Symbolic(tuple(like.shape), like.dtype, element, is_costly, operands=tensors)
 
 
 def costly(like: Any, element: Element) -> Symbolic:
     return Symbolic(tuple(like.shape), like.dtype, element, True)
 
 
+def product(like: Any, element: Element) -> Symbolic:
+    return Symbolic(tuple(like.shape), like.dtype, element, True, is_product=True)
+
+
 def value_at(operand: Symbolic | float, place: Sequence[Index]) -> Step:
     return operand.at(place) if isinstance(operand, Symbolic) else number(operand)
 
 
+def window_of(offset: Index) -> list[Axis | str]:
+    """The words for the elements at an offset that is a sum of axes times strides."""
+    words: list[Axis | str] = [str(offset.constant)]
+    for axis, stride in offset.terms.items():
+        words += [axis, str(stride)] if isinstance(axis, Axis) else []
+    return words
+
+
 def stored(name: str, shape: Sequence[int], dtype: Any) -> Symbolic:
     """A row-major tensor of the problem."""
-    strides, whole = row_major_strides(shape), not dtype.is_floating_point
+    whole = not dtype.is_floating_point
 
     def read(offset: Index) -> Step:
-        words = [word for a, n in offset.terms.items() if isinstance(a, Axis) for word in (a, n)]
-        text = [word if isinstance(word, Axis) else str(word) for word in words]
-        return step("read", name, str(offset.constant), *text, whole=whole)
+        if 0 in shape:
+            return number(0)  # It is only ever summed over.
+        return step("read", name, *window_of(offset), whole=whole)
 
+    return in_memory(read, shape, row_major_strides(shape), dtype)
+
+
+def in_memory(
+    read: Callable[[Index], Step], shape: Sequence[int], strides: Sequence[int], dtype: Any
+) -> Symbolic:
     def is_strided(index: Index) -> bool:
         return all(isinstance(atom, Axis) for atom in index.terms)
 
@@ -153,6 +201,13 @@ def stored(name: str, shape: Sequence[int], dtype: Any) -> Symbolic:
         return step("gather", read(offset_of(direct, strides)), *words)
 
     return Symbolic(tuple(shape), dtype, element)
+
+
+def whole_axes(shape: Sequence[int]) -> list[Axis]:
+    axes: list[Axis] = []
+    for extent in shape:
+        axes.append(unused_axis(extent, axes))
+    return axes
 
 
 def looked_up(x: Symbolic, place: Place, indices: dict[int, Step], outer: Place) -> Step:

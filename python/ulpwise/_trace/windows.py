@@ -12,7 +12,7 @@ from .moves import added_in_place, padded_at
 from .operators import Site, translates
 from .selections import Selection
 from .steps import Axis, Step, all_of, number, step, unused_axis, where
-from .symbolic import Symbolic, costly, derived
+from .symbolic import Symbolic, costly, derived, product
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def _convolution(site: Site, x: Symbolic, weight: Symbolic, bias: Any, *_: Any) 
         total = site.result(convolve(x, weight, _window_of(site), site.arguments["groups"], place))
         return total if bias is None else site.result(total + bias.at(place[1:2]))
 
-    return costly(site, element)
+    return product(site, element)
 
 
 @translates("convolution_backward")
@@ -159,9 +159,8 @@ class _Pool:
                 place[-self.rank :], tap, self.pooled[-self.rank :]
             )
             terms = where(is_read, share(place[: -self.rank] + reader, along(axis)), 0)
-            return self.site.result(
-                added_in_place(self.site, terms, step("sum", is_read, axis), axis)
-            )
+            sums = (step("sum", each, axis) for each in (terms, step("abs", terms), is_read))
+            return self.site.result(added_in_place(self.site, *sums))
 
         return costly(self.site, element)
 
@@ -204,7 +203,9 @@ def _upsample_backward(site: Site, dy: Symbolic, *_: Any) -> Symbolic:
 def _largest(site: Site, *_: Any) -> Any:
     pool = _Pool(site, site.shape)
     taps = pool.taps(-math.inf)
-    values = costly(site, lambda at: pool.over_taps("max", at, lambda tap: taps.at((*at, tap))))
+    values = costly(
+        site, lambda at: pool.over_taps("max-or-nan", at, lambda tap: taps.at((*at, tap)))
+    )
     # The backward pass finds the places again, and nothing else may use them.
     indices = derived(replace(site, dtype=torch.int64), lambda _: site.refuse("'s indices"))
     return values, indices

@@ -1,0 +1,89 @@
+#include "oracle/formula/algebra.hpp"
+
+#include <algorithm>
+
+namespace ulpwise::engine {
+namespace {
+
+const NodePtr& as_computed(const NodePtr& node) {
+  const bool passes_on = (node->is(Function::copy) && node->along.empty()) ||
+                         node->is(Function::hold) || node->is(Function::off_by);
+  return passes_on ? as_computed(node->operands[0]) : node;
+}
+
+bool is_shared_in(const Node& part, const Node& whole) {
+  return part.axes.size() < whole.axes.size();
+}
+
+// The m of x + m or x - m, where many x share it.
+std::optional<Value> shift_in(const NodePtr& value) {
+  const Node& sum = *as_computed(value);
+  if (sum.whole || (!sum.is(Function::add) && !sum.is(Function::subtract))) return std::nullopt;
+  for (std::size_t i = 0; i < 2; ++i) {
+    if (is_shared_in(*sum.operands[i], sum) && !is_shared_in(*sum.operands[1 - i], sum))
+      return Access::value(sum.operands[i]);
+  }
+  return std::nullopt;
+}
+
+NodePtr with_operand(const Node& node, std::size_t which, const Value& operand) {
+  Node changed = node;
+  changed.operands[which] = Access::node(operand);
+  return finished(std::move(changed));
+}
+
+// (x - m) s may be x s + (b - m s), as a batch norm's is. Each of those three may be as large as m
+// s.
+NodePtr folded(const NodePtr& node) {
+  for (std::size_t which = 0; which < node->operands.size(); ++which) {
+    const std::optional<Value> shift = shift_in(node->operands[which]);
+    const Value shifted = Access::value(node->operands[which]);
+    if (shift && node->is(Function::exp))
+      return with_operand(*node, which, scaled_before_shift(shifted, *shift));
+    if (shift && may_move_scale(*node, which))
+      return with_operand(*node, which, shifted.off_by_rounding(3 * *shift));
+  }
+  return node;
+}
+
+// a + w (b - a) may be (1 - w) a + w b. Each product has two roundings, and w b is under |a| + |y|.
+NodePtr blended(const NodePtr& node) {
+  for (std::size_t which = 0; which < 2; ++which) {
+    const NodePtr& start = node->operands[which];
+    const Node& product = *as_computed(node->operands[1 - which]);
+    const auto leaves_start = [&](const NodePtr& factor) {
+      const Node& difference = *as_computed(factor);
+      return difference.is(Function::subtract) &&
+             as_computed(difference.operands[1]) == as_computed(start);
+    };
+    if (!product.is(Function::multiply) || std::ranges::none_of(product.operands, leaves_start))
+      continue;
+    const Value y = Access::value(node);
+    return Access::node(y.off_by_rounding(4 * Access::value(start)).off_by_rounding(2 * y));
+  }
+  return node;
+}
+
+}  // namespace
+
+bool may_move_scale(const Node& product, std::size_t operand) {
+  const bool scales =
+      product.is(Function::multiply) || (product.is(Function::divide) && operand == 0);
+  if (!scales || product.is_catalogued) return false;
+  const Node& scale = *as_computed(product.operands[1 - operand]);
+  return is_shared_in(scale, product) && !is_power_of_two(scale);
+}
+
+Value scaled_before_shift(const Value& difference, const Value& shift) {
+  return difference.off_by_rounding(maximum(-abs(shift), -most_shift_scaled_first));
+}
+
+std::vector<NodePtr> with_ordinary_algebra(const std::vector<NodePtr>& roots) {
+  return rewritten(roots, [](const NodePtr& node) {
+    if (node->kind != Kind::elementwise || node->whole || node->constant || node->is_catalogued)
+      return node;
+    return node->is(Function::add) ? blended(node) : folded(node);
+  });
+}
+
+}  // namespace ulpwise::engine

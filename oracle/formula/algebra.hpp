@@ -1,0 +1,16 @@
+// The ordinary algebra by which a sound kernel may depart from a formula as it is written. Each
+// rule adds the roundings of the other form. The operations of the catalogue state their own.
+#pragma once
+
+#include "oracle/formula/node.hpp"
+
+namespace ulpwise::engine {
+
+std::vector<NodePtr> with_ordinary_algebra(const std::vector<NodePtr>& roots);
+// Whether a kernel may move this product's scale into the terms of its other operand.
+bool may_move_scale(const Node& product, std::size_t operand);
+
+// x - shift, as the argument of an exponential.
+Value scaled_before_shift(const Value& difference, const Value& shift);
+
+}  // namespace ulpwise::engine

@@ -1,0 +1,166 @@
+#include "oracle/formula/directions.hpp"
+
+#include <fmt/format.h>
+
+#include "oracle/formula/lanes.hpp"
+#include "oracle/parallel.hpp"
+
+namespace ulpwise::engine {
+namespace {
+
+constexpr std::size_t most_directions = 2 * drawn_lanes;
+constexpr std::int64_t sampled_for_directions = 1 << 14;  // Elements of each output.
+
+bool is_narrow(const Node& node) {
+  return node.is(Function::hold) && format_of(node.type).bits() <= 16;
+}
+
+bool multiplies_narrow_values(const Program& program) {
+  std::vector<bool> follows(program.size());
+  for (int index = 0; index < program.size(); ++index) {
+    const Step& step = program[index];
+    follows[index] = is_narrow(*step.node) ||
+                     std::ranges::any_of(step.operands, [&](int used) { return follows[used]; });
+    if (follows[index] && step.node->kind == Kind::dot && !step.node->is_catalogued) return true;
+  }
+  return false;
+}
+
+// A gain passes through products and sums unchanged. It first matters where its value is added to
+// another, or enters a function that is not a power.
+bool tells_gains_apart(const Node& reader) {
+  if (reader.kind != Kind::elementwise || reader.whole || reader.constant) return false;
+  const Function function = reader.function;
+  return function == Function::add || function == Function::subtract ||
+         (function >= Function::exp && function <= Function::expm1);
+}
+
+// The step that computed the value.
+int behind_roundings(const Program& program, int step) {
+  while (program[step].node->is(Function::hold) || program[step].node->is(Function::off_by))
+    step = program[step].operands[0];
+  return step;
+}
+
+bool adds(const Node& node) {
+  return node.is(Function::add) || node.is(Function::subtract) || node.kind == Kind::scatter;
+}
+
+struct MovedStep {
+  int step;
+  std::string name;
+  bool may_be_scaled = true;  // No constant stands between one addition and the next.
+};
+
+std::vector<MovedStep> moved_steps(const Program& program, bool has_outputs) {
+  std::vector<MovedStep> steps;
+  const auto add_gain = [&](int step, const std::string& name, bool is_added = false) {
+    step = behind_roundings(program, step);
+    const Node& node = *program[step].node;
+    if (!node.whole && !quantises(node)) steps.push_back({step, name, !is_added || !adds(node)});
+  };
+  for (const Result& result : program.results()) {
+    if (has_outputs) add_gain(result.step, fmt::format("'{}'", result.name));
+  }
+  for (int index = program.size(); index-- > 0;) {
+    const Step& step = program[index];
+    if (quantises(*step.node))
+      steps.push_back({index, fmt::format("the rounding in '{}'", step.name)});
+    if (!tells_gains_apart(*step.node) || step.node->is_catalogued) continue;
+    for (const int operand : step.operands) {
+      const Step& used = program[operand];
+      if (used.node->kind == Kind::max) continue;
+      add_gain(operand,
+               used.is_named ? fmt::format("'{}'", used.name)
+                             : fmt::format("an operand of '{}'", step.name),
+               adds(*step.node));
+    }
+  }
+  return steps;
+}
+
+Tangents tangents_of(const Program& program, const Result& result, const Box& box,
+                     const Evaluated& made) {
+  Tangents part{result.name};
+  if (!made.lanes) return part;
+  box.for_each_offset(
+      order_of(result.axes), result.strides,
+      [&](std::int64_t index) { part.indices.push_back(index); },
+      program.index_of(result, box.first));
+  const std::int64_t count = box.size(result.axes), width = box.count[lane_axis];
+  const Array exact = box.dense(made.value, result.axes);
+  const Array lanes = box.dense(made.lanes, result.axes | only(lane_axis));
+  part.exact.assign(exact.data, exact.data + count);
+  part.drawn.resize(count, drawn_lanes);
+  part.along.resize(count, width - drawn_lanes);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double* row = lanes.data + i * width;
+    std::copy(row, row + drawn_lanes, &part.drawn(i, 0));
+    std::copy(row + drawn_lanes, row + width, &part.along(i, 0));
+  }
+  return part;
+}
+
+}  // namespace
+
+// Steps of one name, as those of one line in a loop are, share a direction. The last get theirs
+// first.
+Directions add_directions(Stages& stages) {
+  Directions directions;
+  std::vector<Program*> programs = stages.programs();
+  for (const Program* program : programs) {
+    for (int step = 0; step < program->size(); ++step) {
+      if (const Node& node = *(*program)[step].node; is_narrow(node)) {
+        directions.unit_roundoff =
+            std::max(directions.unit_roundoff, format_of(node.type).unit_roundoff);
+      }
+    }
+  }
+  if (directions.unit_roundoff == 0 ||
+      (!stages.last().samples() && !multiplies_narrow_values(stages.last())))
+    return {};
+  std::ranges::reverse(programs);
+  std::vector<std::string>& names = directions.names;
+  for (Program* program : programs) {
+    for (const auto& [step, name, may_be_scaled] :
+         moved_steps(*program, program == programs.front())) {
+      if ((*program)[step].direction >= 0) continue;
+      const auto place = std::ranges::find(names, name) - names.begin();
+      if (place == most_directions) continue;
+      if (place == std::ssize(names)) names.push_back(name);
+      directions.may_be_scaled.resize(names.size());
+      if (may_be_scaled) directions.may_be_scaled[place] = true;
+      program->set_direction(step, static_cast<int>(place));
+    }
+  }
+  stages.sample(std::ssize(names));
+  return directions;
+}
+
+DirectionSample sample_along(const Directions& directions, const Program& program,
+                             const Evaluator& evaluator) {
+  if (directions.names.empty()) return {};
+  std::vector<std::pair<std::size_t, std::int64_t>> tiles;  // By the result.
+  for (std::size_t which = 0; which < program.results().size(); ++which) {
+    const Plan& plan = evaluator.plans()[which];
+    if (plan.tile_count == 0) continue;
+    const std::int64_t size = std::max<std::int64_t>(program.box(plan, 0).size(plan.axes), 1);
+    const std::int64_t count = std::min(plan.tile_count, ceil_div(sampled_for_directions, size));
+    for (std::int64_t i = 0; i < count; ++i)
+      tiles.emplace_back(which, (2 * i + 1) * plan.tile_count / (2 * count));
+  }
+  DirectionSample sample{.names = directions.names,
+                         .may_be_scaled = directions.may_be_scaled,
+                         .admitted_gain = directions.unit_roundoff,
+                         .spreads = spreads_for(usual_sigmas),
+                         .parts = std::vector<Tangents>(tiles.size())};
+  parallel_for(std::ssize(tiles), [&](std::int64_t i) {
+    const Plan& plan = evaluator.plans()[tiles[i].first];
+    const Box box = program.box(plan, tiles[i].second);
+    sample.parts[i] =
+        tangents_of(program, program.results()[tiles[i].first], box, evaluator.run(plan, box));
+  });
+  return sample;
+}
+
+}  // namespace ulpwise::engine

@@ -1,0 +1,497 @@
+#include "oracle/formula/floors.hpp"
+
+#include <utility>
+
+#include "oracle/budget/sum.hpp"
+#include "oracle/numbers/row_math.hpp"
+#include "oracle/vectorised.hpp"
+
+namespace ulpwise::engine {
+namespace {
+
+constexpr std::int64_t longest_run = 1024;
+// In a longer dot, the compute type's roundings of the terms are small beside those of the sum.
+constexpr std::int64_t most_fine_terms = 1024;
+
+ULPWISE_VECTORISED void add_leaf(std::span<const double> slopes, const double* spreads,
+                                 const double* caps, double* variances, double* sizes) {
+#pragma omp simd
+  for (std::size_t i = 0; i < slopes.size(); ++i) {
+    const double slope = std::abs(slopes[i]), spread = slope * spreads[i], cap = slope * caps[i];
+    variances[i] += spread < infinity ? spread * spread : 0;
+    sizes[i] += cap < infinity ? cap : 0;
+  }
+}
+
+ULPWISE_VECTORISED void add_runs(std::span<const double> x, const double* y, double* sums) {
+#pragma omp simd
+  for (std::size_t i = 0; i < x.size(); ++i) sums[i] = x[i] + y[i];
+}
+
+// Squares that overflow say nothing, and ones that underflow only lower the floor.
+ULPWISE_VECTORISED void take_roots(std::span<double> variances, double* sizes) {
+#pragma omp simd
+  for (std::size_t i = 0; i < variances.size(); ++i) {
+    variances[i] = variances[i] < infinity ? std::sqrt(variances[i]) : 0;
+    sizes[i] = sizes[i] < usual_sigmas * variances[i] ? sizes[i] : usual_sigmas * variances[i];
+  }
+}
+
+ULPWISE_VECTORISED void write_floors(std::span<const double> spreads, const double* caps,
+                                     double* floors) {
+#pragma omp simd
+  for (std::size_t i = 0; i < spreads.size(); ++i) {
+    const double usual = floor_share * usual_sigmas * spreads[i], cap = 0.999 * caps[i];
+    floors[i] = usual < cap ? usual : cap;
+  }
+}
+
+ULPWISE_VECTORISED Array sizes_of(const Box& box, const Array& variances) {
+  Array sizes = box.make(box.layout_of(variances));
+  const double* in = variances.data;
+  double* out = sizes.data;
+  const std::int64_t count = box.size(sizes.axes);
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) out[i] = in[i] < 1e300 ? std::sqrt(3 * in[i]) : 0;
+  return sizes;
+}
+
+// Whether more sizes could raise a floor.
+ULPWISE_VECTORISED bool is_capped(std::span<const double> variances, const double* sizes) {
+  constexpr double sigmas = floor_share * usual_sigmas;
+  double capped = 0;
+#pragma omp simd reduction(+ : capped)
+  for (std::size_t i = 0; i < variances.size(); ++i)
+    capped += sizes[i] * sizes[i] < sigmas * sigmas * variances[i] ? 1. : 0.;
+  return capped > 0;
+}
+
+// Runs of the sums, their swings and quanta, and of the spread and cap for each unit of swing. The
+// true quantum divides the sum, so a swing that is too wide for that shows it to be inexact.
+ULPWISE_VECTORISED void write_dot_floors(const double* const* runs, double coarsest,
+                                         std::span<double> spreads, double* caps) {
+  const double *sums = runs[0], *swings = runs[1], *quanta = runs[2], *rates = runs[3],
+               *cap_rates = runs[4];
+#pragma omp simd
+  for (std::size_t i = 0; i < spreads.size(); ++i) {
+    const double swing = std::abs(swings[i]), bit = lowest_bit(sums[i]);
+    const bool errs = (swing * coarsest > (bit < quanta[i] ? bit : quanta[i])) &
+                      (swing + std::abs(sums[i]) < infinity);
+    spreads[i] = errs ? swing * rates[i] : 0;
+    caps[i] = errs ? swing * cap_rates[i] : 0;
+  }
+}
+
+// Runs of a sum's own floor, of what its terms pass on, and of a softmax's mean and what they pass
+// to its total. Each is a spread or a variance, and then a cap.
+ULPWISE_VECTORISED void write_with_terms(const double* const* runs, std::span<double> spreads,
+                                         double* caps) {
+  const double *own = runs[0], *own_caps = runs[1], *variances = runs[2], *sizes = runs[3],
+               *means = runs[4];
+  const double *total_variances = runs[5], *total_sizes = runs[6];
+#pragma omp simd
+  for (std::size_t i = 0; i < spreads.size(); ++i) {
+    const double mean = std::abs(means[i]), cap = sizes[i] - mean * total_sizes[i];
+    const double centred = std::sqrt(variances[i]) - mean * std::sqrt(total_variances[i]);
+    const bool counts = (centred > 0) & (centred < 1e150) & (cap > 0);
+    const double passed = counts ? centred : 0, both = std::sqrt(own[i] * own[i] + passed * passed);
+    spreads[i] = both < infinity ? both : own[i];
+    caps[i] =
+        own_caps[i] + ((counts & (cap < usual_sigmas * passed)) ? cap : usual_sigmas * passed);
+  }
+}
+
+double spread_in(const Budget& budget) { return budget.sigma() + budget.drift() / usual_sigmas; }
+
+}  // namespace
+
+// The elementwise steps that lead to a root, as far as they vary along some axes. It takes one
+// reverse pass over them for a run of elements at a time.
+class TileFloors::Region {
+ public:
+  Region(TileFloors& floors, int root, AxisSet varying, bool only_coarse)
+      : floors_(floors), varying_(varying), only_coarse_(only_coarse), summed_later_(root + 1) {
+    const Program& program = floors.program_;
+    std::vector<bool> is_reached(root + 1);
+    is_reached[root] = true;
+    for (int step = root; step >= 0; --step) {
+      if (!is_reached[step]) continue;
+      for (const int operand : program[step].operands) {
+        is_reached[operand] = true;
+        if (program[step].node->kind != Kind::max)
+          summed_later_[operand] |= summed_later_[step] | program.used_up(step);
+      }
+    }
+    enter(root);
+    for (auto next = entries_.begin(); next != entries_.end(); ++next)
+      expand(next->first, next->second);
+    slopes_.resize(std::ssize(entries_) + 2, longest_run);
+    std::ranges::fill(slopes_.row(0), 1);
+  }
+
+  bool is_empty() const { return earliest < 0; }
+
+  // `runs` are of `arrays`.
+  void write(const double* const* runs, std::int64_t count, double* variances, double* sizes) {
+    std::fill_n(variances, count, 0);
+    std::fill_n(sizes, count, 0);
+    for (auto& [step, entry] : entries_) entry.slope = nullptr;
+    entries_.begin()->second.slope = slopes_.data();
+    for (auto& [step, entry] : entries_) {
+      const double* const* own = runs + entry.first_array;
+      if (entry.is_leaf) add_leaf(std::span(entry.slope, count), own[0], own[1], variances, sizes);
+      if (entry.is_leaf || (!entry.errs && entry.into.empty())) continue;
+      const Step& at = floors_.program_[step];
+      Call call{at.node->function, at.node->type, count};
+      for (std::size_t i = 0; entry.has_call && i < call.operands.size(); ++i)
+        call.operands[i] = own[1 + (i < at.operands.size() ? i : 0)];
+      // It is only read.
+      if (entry.has_call) call.result = const_cast<double*>(own[0]);
+      if (entry.errs)
+        add_least_errors(call, floors_.program_.arithmetic(), entry.is_inexact, entry.slope,
+                         variances, sizes);
+      for (const int which : entry.into)
+        pass_on(entry, call, which, entries_.at(at.operands[which]));
+    }
+  }
+
+  std::vector<Array> arrays;
+  int earliest = -1;
+
+ private:
+  struct Entry {
+    std::int64_t row = 0;  // Of its slopes.
+    std::int64_t first_array = 0;
+    bool is_leaf = false, errs = false, is_inexact = false, keeps_slope = false, has_call = false;
+    std::vector<int> into;  // Which operands.
+    const double* slope = nullptr;
+  };
+
+  // An error that the terms of a sum share passes through it with its sign, and may cancel the
+  // rest.
+  bool counts(int index) const {
+    const Step& step = floors_.program_[index];
+    return !step.is_exact && !step.is_shift && !step.node->whole && !step.node->constant &&
+           !floors_.program_.reads(index) &&
+           ((varying_ | summed_later_[index]) & ~step.axes) == 0 &&
+           (!only_coarse_ || step.follows_coarse);
+  }
+
+  void enter(int step) { entries_.try_emplace(step, Entry{.row = std::ssize(entries_) + 2}); }
+
+  void expand(int index, Entry& entry) {
+    if (!counts(index)) return;
+    TileValues& values = floors_.values_;
+    const Program& program = floors_.program_;
+    const Step& step = program[index];
+    entry.first_array = std::ssize(arrays);
+    if (!values.computes(index)) return;
+    values.of(index);
+    if (step.node->kind != Kind::elementwise || floors_.floors_.contains(index)) {
+      const Floor& floor = floors_.of(index);
+      entry.is_leaf = static_cast<bool>(floor.spread);
+      if (entry.is_leaf) earliest = index;
+      arrays.insert(arrays.end(), {floor.spread, floor.cap});
+      return;
+    }
+    const int side = values.side_taken(index);
+    const std::vector<int> erring = floored_operands(program, index);
+    for (int which = 0; which < std::ssize(step.operands); ++which) {
+      const int operand = step.operands[which];
+      if ((side != 0 && which != side) || !counts(operand) ||
+          std::ranges::count(erring, operand) == 0)
+        continue;
+      if (passes_value_on(*step.node) && which != (step.node->is(Function::erring_as) ? 1 : 0))
+        continue;
+      entry.into.push_back(which);
+      enter(operand);
+    }
+    const Function function = step.node->function;
+    entry.keeps_slope = side != 0 || passes_value_on(*step.node);
+    entry.errs = (step.is_coarse || !only_coarse_) && function < Function::loose &&
+                 function != Function::copy && function != Function::erring_as &&
+                 function != Function::round;
+    entry.is_inexact =
+        function == Function::hold && program.softmax_of(step.operands[0]) != nullptr;
+    entry.has_call = entry.errs || (!entry.keeps_slope && !entry.into.empty());
+    if (entry.errs) earliest = index;
+    if (!entry.has_call) return;
+    arrays.push_back(values.of(index));
+    for (const int operand : step.operands) arrays.push_back(values.of(operand));
+  }
+
+  void pass_on(const Entry& from, const Call& call, int which, Entry& to) {
+    double *own = &slopes_(to.row, 0), *fresh = to.slope == nullptr ? own : &slopes_(1, 0);
+    if (!from.keeps_slope) times_slope(call, which, from.slope, fresh);
+    const double* more = from.keeps_slope ? from.slope : fresh;
+    if (to.slope != nullptr) add_runs(std::span(more, call.count), to.slope, own);
+    to.slope = to.slope == nullptr ? more : own;
+  }
+
+  TileFloors& floors_;
+  AxisSet varying_;
+  bool only_coarse_;
+  std::vector<AxisSet> summed_later_;             // By step: on its ways to the root.
+  std::map<int, Entry, std::greater<>> entries_;  // By step.
+  Matrix slopes_;                                 // After a row of ones, and one to work in.
+};
+
+std::vector<int> floored_operands(const Program& program, int index) {
+  const Step& step = program[index];
+  const Node& node = *step.node;
+  const SoftmaxMean* softmax = program.softmax_of(index);
+  if (softmax != nullptr && index == softmax->mean) return {softmax->dot};
+  if (softmax != nullptr && index == softmax->logarithm) return {softmax->total};
+  if (node.is(Function::where)) return {step.operands[1], step.operands[2]};
+  const bool is_flat =
+      quantises(node) || (node.kind == Kind::elementwise && node.function > Function::maximum);
+  return is_flat ? std::vector<int>() : program.erring_into(index);
+}
+
+Floor floor_of(const Box& box, const Errors& errors) {
+  Floor floor;
+  for (const Share& share : errors) {
+    const Array size = box.magnitude(share.factor), sigma = box.times(size, share.source->sigma);
+    if (!sigma) continue;
+    floor.spread = box.map(floor.spread, sigma, in_quadrature);
+    floor.cap = box.plus(floor.cap, box.map(box.times(size, share.source->worst), sigma,
+                                            [](double worst, double own) {
+                                              return std::min(worst, usual_sigmas * own);
+                                            }));
+  }
+  return floor;
+}
+
+Floor TileFloors::of_elementwise(int step) {
+  Region region(*this, step, 0, false);
+  if (region.is_empty()) return {};
+  const Order order = box_.layout_of(values_.of(step));
+  Floor floor{box_.make(order), box_.make(order)};
+  box_.for_each_run(order, region.arrays,
+                    [&](const double* const* runs, std::int64_t count, std::int64_t done) {
+                      region.write(runs, count, floor.spread.data + done, floor.cap.data + done);
+                      take_roots(std::span(floor.spread.data + done, count), floor.cap.data + done);
+                    });
+  return floor;
+}
+
+const TileFloors::Variances& TileFloors::entering(int operand, int axis, bool only_coarse) {
+  const auto [entry, is_new] = entering_.try_emplace({operand, only_coarse});
+  if (!is_new || program_[operand].is_exact) return entry->second;
+  Region region(*this, operand, only(axis), only_coarse);
+  if (region.is_empty()) return entry->second;
+  const Order order = box_.layout_of(values_.of(operand));
+  const Array variances = box_.make(order);
+  std::array<double, longest_run> sizes;
+  box_.for_each_run(order, region.arrays,
+                    [&](const double* const* runs, std::int64_t count, std::int64_t done) {
+                      region.write(runs, count, variances.data + done, sizes.data());
+                    });
+  return entry->second = {variances, region.earliest};
+}
+
+void TileFloors::add_terms(int index, TileFloors& part) {
+  const Step& step = program_[index];
+  const Box& box = part.box_;
+  const int axis = step.along[0];
+  if (step.node->kind == Kind::max || step.node->whole) return;
+  Terms& terms = terms_[index];
+  const auto add_alone = [&](const Variances& errors, Sums& sums) {
+    if (!errors.of_terms) return;
+    sums.variance = box.plus(sums.variance, box.total(errors.of_terms, axis));
+    sums.size = box.plus(sums.size, box.total(sizes_of(box, errors.of_terms), axis));
+  };
+  if (step.node->kind == Kind::sum) {
+    const Array& values = part.values_.of(step.operands[0]);
+    terms.magnitude = box.plus(terms.magnitude, box.folded(values, axis, Fold::magnitudes));
+    terms.count = box.plus(terms.count, box.folded(values, axis, Fold::nonzeros));
+    return add_alone(part.entering(step.operands[0], axis, true), terms.passed);
+  }
+  const auto is_coarse = [&](int operand) { return program_[operand].follows_coarse; };
+  const bool only_coarse =
+      box_.count[axis] > most_fine_terms || std::ranges::any_of(step.operands, is_coarse);
+  const SoftmaxMean* softmax = program_.softmax_of(index);
+  for (int side = 0; side < 2; ++side) {
+    const Variances& errors = part.entering(step.operands[side], axis, only_coarse);
+    if (!errors.of_terms) continue;
+    const Array& other = part.values_.of(step.operands[1 - side]);
+    Sums& passed = terms.passed;
+    const auto add = [&](const Array& of_terms, int power, Array& sums) {
+      side == 0 ? box.add_least_dot(of_terms, 1, other, power, axis, sums)
+                : box.add_least_dot(other, power, of_terms, 1, axis, sums);
+    };
+    add(errors.of_terms, 2, passed.variance);
+    // Once the sizes are enough, they seldom fall short again.
+    terms.is_capped =
+        !passed.size ||
+        ((terms.is_capped || ++terms.parts % 4 == 0) &&
+         is_capped(std::span(passed.variance.data, box.size(step.axes)), passed.size.data));
+    if (terms.is_capped) add(sizes_of(box, errors.of_terms), 1, passed.size);
+    if (softmax != nullptr && side == 0 && errors.earliest <= softmax->exponent)
+      add_alone(errors, terms.alone);
+  }
+}
+
+// The scores' errors meet the values less their mean, which the triangle inequality allows for.
+Floor TileFloors::with_terms(int index, const Floor& own) {
+  const Terms& terms = terms_.at(index);
+  if (!terms.passed.variance) return own;
+  const SoftmaxMean* softmax = terms.alone.variance ? program_.softmax_of(index) : nullptr;
+  const Array mean = softmax != nullptr ? values_.of(softmax->mean) : Array{};
+  // Their first order says nothing once they are large.
+  const Array of_scores =
+      softmax == nullptr
+          ? Array{}
+          : box_.map(terms.alone.size, values_.of(softmax->total), [](double moved, double total) {
+              return moved < total / 8 ? moved : infinity;
+            });
+  const std::array arrays{own.spread,        own.cap, terms.passed.variance,
+                          terms.passed.size, mean,    terms.alone.variance,
+                          of_scores};
+  Floor floor{box_.make(program_[index].axes), box_.make(program_[index].axes)};
+  box_.for_each_run(order_of(floor.spread.axes), arrays,
+                    [&](const double* const* runs, std::int64_t count, std::int64_t done) {
+                      write_with_terms(runs, std::span(floor.spread.data + done, count),
+                                       floor.cap.data + done);
+                    });
+  return floor;
+}
+
+Floor TileFloors::of_sum(int index) {
+  const Step& step = program_[index];
+  const Terms& terms = terms_.at(index);
+  const Arithmetic arithmetic = program_.softmax_of(index) != nullptr
+                                    ? program_.arithmetic().in_compute_type()
+                                    : program_.arithmetic();
+  const Array sums = box_.dense(values_.of(index), step.axes),
+              magnitudes = box_.dense(terms.magnitude, step.axes);
+  const Array counts = box_.dense(terms.count, step.axes);
+  const Floor own{box_.make(step.axes), box_.make(step.axes)};
+  for (std::int64_t i = 0; i < box_.size(step.axes); ++i) {
+    Sum sum = Sum::unordered(std::min(counts.data[i], short_row), sums.data[i], magnitudes.data[i],
+                             infinity);
+    Budget budget;
+    if (!arithmetic.sums_exactly(sum.magnitude, lowest_bit(sums.data[i])))
+      add_accumulation(budget, sum, arithmetic);
+    sum.steps = std::min(sum.steps, most_narrow_steps);
+    if (arithmetic.sum_roundoff > arithmetic.u())
+      add_accumulation(budget, sum, arithmetic.in_sum_type());
+    own.spread.data[i] = spread_in(budget);
+    own.cap.data[i] = budget.limit(usual_sigmas);
+  }
+  return with_terms(index, own);
+}
+
+// The accumulation terms grow at least in proportion to the swing. A weighted sum's is sampled at
+// other places for a budget, where it may come out a quarter less.
+Floor TileFloors::of_dot(int index) {
+  const Step& step = program_[index];
+  const Arithmetic arithmetic = program_.arithmetic_of_dot(step);
+  const Array sums = values_.of(index);
+  const DotSizes& sizes = values_.sizes[index];
+  const bool weighs = step.node->skips_zero_weights;
+  const auto per_swing = [&](double steps) {
+    Budget budget;
+    const double share = arithmetic.promoted_every < steps ? arithmetic.promoted_every / steps : 0;
+    const Sum sum{.steps = steps,
+                  .magnitude = 1,
+                  .bound = 1,
+                  .quantum = 1,
+                  .usual_share = weighs ? least_usual_share(arithmetic) : 1,
+                  .promoted_size = share};
+    if (steps > 0) add_accumulation(budget, sum, arithmetic);
+    return budget.scaled(weighs ? 0.75 : 1);
+  };
+  const Array terms =
+      sizes.terms ? sizes.terms : scalar(static_cast<double>(box_.count[step.along[0]]));
+  const std::array arrays{
+      sums, sizes.swing ? sizes.swing : sums, sizes.quantum ? sizes.quantum : scalar(infinity),
+      box_.map(terms, [&](double steps) { return spread_in(per_swing(steps)); }),
+      box_.map(terms, [&](double steps) { return per_swing(steps).limit(usual_sigmas); })};
+  const Order order = box_.layout_of(sums);
+  const Floor own{box_.make(order), box_.make(order)};
+  box_.for_each_run(
+      order, arrays, [&](const double* const* runs, std::int64_t count, std::int64_t done) {
+        write_dot_floors(runs, 0.99 * arithmetic.coarsest_sum_roundoff(),
+                         std::span(own.spread.data + done, count), own.cap.data + done);
+      });
+  return with_terms(index, own);
+}
+
+// It may move as far as its largest element does.
+Floor TileFloors::of_max(int index) {
+  const Step& step = program_[index];
+  if (!values_.value[step.operands[0]]) return {};
+  const Array caps = of(step.operands[0]).cap;
+  if (!caps) return {};
+  const Array is_largest =
+      box_.map(values_.value[step.operands[0]], values_.of(index), std::equal_to());
+  const Array cap = box_.along(box_.times(is_largest, caps), step.along[0], largest_magnitude);
+  return {box_.times(cap, scalar(1 / usual_sigmas)), cap};
+}
+
+const Floor& TileFloors::of(int index) {
+  if (const auto known = floors_.find(index); known != floors_.end()) return known->second;
+  const Step& step = program_[index];
+  const Kind kind = step.node->kind;
+  Floor floor;
+  if (step.is_exact || step.node->whole || program_.reads(index)) return floors_[index];
+  if (kind == Kind::elementwise) {
+    floor = of_elementwise(index);
+  } else if (kind == Kind::sum || kind == Kind::dot) {
+    if (!terms_.contains(index)) add_terms(index, *this);
+    floor = kind == Kind::sum ? of_sum(index) : of_dot(index);
+  } else if (kind == Kind::max) {
+    floor = of_max(index);
+  } else if (kind == Kind::gather) {
+    const Floor& all = of(step.operands[0]);
+    floor = {values_.gathered(step, all.spread), values_.gathered(step, all.cap)};
+  }
+  return floors_[index] = std::move(floor);
+}
+
+Array TileFloors::all_of(int step) {
+  const Floor& floor = of(step);
+  if (!floor.spread) return {};
+  const Array spreads = box_.dense(floor.spread, program_[step].axes),
+              caps = box_.dense(floor.cap, spreads.axes);
+  Array floors = box_.make(spreads.axes);
+  write_floors(std::span(spreads.data, box_.size(spreads.axes)), caps.data, floors.data);
+  return floors;
+}
+
+std::vector<double> TileFloors::at(int step, AxisSet axes, std::span<const Cell> cells) {
+  std::vector<double> floors(cells.size());
+  Region region(*this, step, 0, false);
+  if (region.is_empty()) return floors;
+  Order outer = order_of(axes);
+  const int last = outer.empty() ? 0 : outer.back();
+  if (!outer.empty()) outer.pop_back();
+  const std::size_t count = region.arrays.size();
+  std::vector<std::vector<std::int64_t>> row_starts(count);
+  for (std::size_t i = 0; i < count; ++i)
+    box_.for_each_offset(outer, region.arrays[i].strides,
+                         [&](std::int64_t start) { row_starts[i].push_back(start); });
+
+  Matrix picked;
+  picked.resize(static_cast<std::int64_t>(count) + 1, longest_run);
+  std::vector<const double*> runs(count);
+  for (std::int64_t first = 0; first < std::ssize(cells); first += longest_run) {
+    const auto some = cells.subspan(first, std::min(longest_run, std::ssize(cells) - first));
+    for (std::size_t i = 0; i < count; ++i) {
+      const Array& array = region.arrays[i];
+      double* next = &picked(static_cast<std::int64_t>(i) + 1, 0);
+      runs[i] = next;
+      if (!array) continue;
+      for (const Cell& cell : some)
+        *next++ = array.data[row_starts[i][cell.row] + cell.column * array.strides[last]];
+    }
+    const std::span spreads(floors.data() + first, some.size());
+    region.write(runs.data(), std::ssize(some), spreads.data(), picked.data());
+    take_roots(spreads, picked.data());
+    write_floors(spreads, picked.data(), spreads.data());
+  }
+  return floors;
+}
+
+}  // namespace ulpwise::engine

@@ -1,0 +1,115 @@
+// Inputs and gathers, over one tile.
+#include "oracle/formula/values.hpp"
+#include "oracle/numbers/load.hpp"
+
+namespace ulpwise::engine {
+namespace {
+
+PerAxis strides_of_input(const Step& input) {
+  PerAxis strides{};
+  for (std::size_t i = 0; i < input.along.size(); ++i)
+    strides[input.along[i]] = input.node->tensor->strides()[i];
+  return strides;
+}
+
+// Of those axes, the one along which the tensor is best read in runs; or -1.
+int axis_of_runs(const Box& box, AxisSet axes, const PerAxis& strides) {
+  constexpr std::int64_t shortest_run = 4;
+  const auto cost = [&](int axis) {
+    return std::pair(strides[axis] == 0, std::abs(strides[axis]));
+  };
+  int best = -1;
+  for (const int axis : order_of(axes)) {
+    if (axis != box.picked_axis && box.count[axis] >= shortest_run &&
+        (best < 0 || cost(axis) <= cost(best)))
+      best = axis;
+  }
+  return best;
+}
+
+}  // namespace
+
+// What a gather's indices add to an offset in something with these strides.
+Array TileValues::offsets_of(const Step& gather, const PerAxis& strides) const {
+  Array offsets = scalar(0);
+  for (std::size_t i = 0; i < gather.along.size(); ++i) {
+    offsets = box.plus(offsets, box.map(value[gather.operands[i + 1]], [&](double index) {
+      return static_cast<double>(program.checked_index(gather, i, index) *
+                                 strides[gather.along[i]]);
+    }));
+  }
+  return offsets;
+}
+
+Array TileValues::gathered(const Step& gather, const Array& array) const {
+  if (!array) return array;
+  AxisSet direct = array.axes & ~only(lane_axis);
+  for (const int axis : gather.along) direct &= ~only(axis);
+  const Array rest = box.make(direct);
+  double* next = rest.data;
+  box.for_each_offset(order_of(direct), array.strides,
+                      [&](std::int64_t offset) { *next++ = static_cast<double>(offset); });
+  const bool varies = direct != (array.axes & ~only(lane_axis));
+  const Array offsets = varies ? box.plus(offsets_of(gather, array.strides), rest) : rest;
+  Array result = box.make(offsets.axes | (array.axes & only(lane_axis)));
+  const std::int64_t lanes = box.size(array.axes & only(lane_axis)),
+                     step = array.strides[lane_axis];
+  for (std::int64_t i = 0, count = box.size(offsets.axes); i < count; ++i) {
+    const double* from = array.data + static_cast<std::int64_t>(offsets.data[i]);
+    for (std::int64_t lane = 0; lane < lanes; ++lane)
+      result.data[i * lanes + lane] = from[lane * step];
+  }
+  return result;
+}
+
+// An input, or a gather from one, laid out as its tensor is.
+Array TileValues::loaded(const Step& step) const {
+  if (box.size(step.axes) == 0) return box.make(step.axes);
+  const bool gathers = step.node->kind == Kind::gather;
+  const Step& input = gathers ? program[step.operands[0]] : step;
+  const Tensor& tensor = *input.node->tensor;
+  const PerAxis strides = strides_of_input(input);
+  Array offsets = gathers ? offsets_of(step, strides) : scalar(0);
+  AxisSet direct = input.axes;
+  for (std::size_t i = 0; gathers && i < step.along.size(); ++i) direct &= ~only(step.along[i]);
+  const int along = axis_of_runs(box, direct & ~offsets.axes, strides);
+  std::int64_t corner = 0;
+  for (const int axis : order_of(direct)) {
+    if (axis == along || box.count[axis] == 1) {
+      corner += box.first[axis] * strides[axis];
+    } else {
+      offsets = box.plus(
+          offsets, box.times(box.positions(axis), scalar(static_cast<double>(strides[axis]))));
+    }
+  }
+  if (along < 0) return loaded_at(box, tensor, box.dense(offsets, step.axes), corner);
+
+  offsets = box.dense(offsets, step.axes & ~only(along));
+  Array result = box.make(innermost(step.axes, along));
+  const std::int64_t runs = box.size(offsets.axes), length = box.count[along];
+  const auto start = [&](std::int64_t run) {
+    return corner + static_cast<std::int64_t>(offsets.data[run]);
+  };
+  for (std::int64_t run = 0; run < runs; ++run) {
+    if (run + runs_ahead < runs && length <= longest_prefetched)
+      prefetch(tensor, start(run + runs_ahead), strides[along], length);
+    load(tensor, start(run), strides[along], std::span(result.data + run * length, length));
+  }
+  return result;
+}
+
+Array loaded_at(const Box& box, const Tensor& tensor, const Array& offsets, std::int64_t corner) {
+  Array result = box.make(offsets.axes);
+  const Array in_order = box.dense(offsets, offsets.axes);
+  const double* at = in_order.data;
+  for (std::int64_t first = 0, end = 1, size = box.size(offsets.axes); first < size;
+       first = end++) {
+    const double stride = end < size ? at[end] - at[first] : 0;
+    while (end < size && at[end] - at[end - 1] == stride) ++end;
+    load(tensor, corner + static_cast<std::int64_t>(at[first]), static_cast<std::int64_t>(stride),
+         std::span(result.data + first, end - first));
+  }
+  return result;
+}
+
+}  // namespace ulpwise::engine

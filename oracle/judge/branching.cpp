@@ -1,0 +1,156 @@
+#include "oracle/judge/branching.hpp"
+
+#include <map>
+
+#include "oracle/numbers/load.hpp"
+#include "oracle/numbers/scrambled.hpp"
+#include "oracle/parallel.hpp"
+
+namespace ulpwise {
+namespace {
+
+// Outcomes are drawn. So few come from at most three choices, each of whose ways is drawn at least
+// one time in 8 and as a rule in 3, and so many draws then meet them all.
+constexpr std::size_t most_outcomes = 8;
+constexpr std::int64_t most_draws = 512;
+
+// The outcomes that were seen, of a line or an element, until there are too many.
+class Seen {
+ public:
+  void add(std::uint64_t outcome) {
+    if (are_few() && std::ranges::count(names_, outcome) == 0) names_.push_back(outcome);
+  }
+  bool are_few() const { return names_.size() <= most_outcomes; }
+
+ private:
+  std::vector<std::uint64_t> names_;
+};
+
+struct Matching {
+  const OutputCast& cast;
+  double sigmas;
+
+  bool operator()(double got, const Expectation& expected) const {
+    const double error = cast.inner_error(got, {expected.exact.value});
+    return !std::isinf(error) && error <= expected.budget.limit(sigmas);
+  }
+};
+
+class LineSearch {
+ public:
+  LineSearch(std::int64_t row, std::vector<double> got)
+      : row_(row), got_(std::move(got)), fitting_(got_.size()), seen_by_element_(got_.size()) {}
+
+  void consider(const Expect& outcome, const Matching& matches) {
+    std::vector<Expectation> line;
+    std::uint64_t name = 0;
+    std::int64_t off = 0;
+    for (std::int64_t j = 0; j < std::ssize(got_); ++j) {
+      const Expectation& expected = line.emplace_back(outcome(row_, j));
+      // The same terms in another order are the same outcome.
+      const auto own = std::bit_cast<std::uint32_t>(static_cast<float>(expected.exact.value));
+      name = scrambled(name + own);
+      const bool fits = matches(got_[j], expected);
+      off += fits ? 0 : 1;
+      if (fitting_[j]) continue;
+      seen_by_element_[j].add(own);
+      if (fits) fitting_[j] = expected;
+    }
+    seen_.add(name);
+    if (nearest_.empty() || off < off_) {
+      nearest_ = std::move(line);
+      off_ = off;
+    }
+  }
+
+  bool is_settled() const {
+    if (off_ == 0) return true;
+    for (std::size_t j = 0; j < got_.size() && !seen_.are_few(); ++j) {
+      if (!fitting_[j] && seen_by_element_[j].are_few()) return false;
+    }
+    return !seen_.are_few();
+  }
+
+  // A line of many choices is matched an element at a time.
+  std::vector<std::optional<Expectation>> result(bool has_seen_all) const {
+    std::vector<std::optional<Expectation>> chosen = fitting_;
+    const bool is_whole = off_ == 0 || (has_seen_all && seen_.are_few());
+    for (std::size_t j = 0; j < got_.size(); ++j) {
+      if (is_whole || (has_seen_all && !chosen[j] && seen_by_element_[j].are_few()))
+        chosen[j] = nearest_[j];
+    }
+    return chosen;
+  }
+
+  std::int64_t row() const { return row_; }
+
+ private:
+  std::int64_t row_;
+  std::vector<double> got_;
+  std::vector<Expectation> nearest_;
+  std::int64_t off_ = -1;
+  std::vector<std::optional<Expectation>> fitting_;
+  Seen seen_;
+  std::vector<Seen> seen_by_element_;
+};
+
+struct Chosen {
+  std::map<std::int64_t, std::vector<std::optional<Expectation>>> rows;
+  std::optional<Estimates> estimates;
+};
+
+// A line that is off under the budget for all outcomes is off under each. But no budget spans a
+// change of class, as from a mask's -inf to a number.
+std::vector<LineSearch> lines_to_search(const Patch& patch, const Tensor& output,
+                                        const Matching& matches) {
+  std::vector<LineSearch> lines;
+  for (const std::int64_t row : patch.branches.rows) {
+    const Line& line = patch.lines[row];
+    std::vector<double> got(line.count);
+    load(output, line.first, line.step, got);
+    bool is_off = false;
+    for (std::int64_t j = 0; j < line.count && !is_off; ++j) {
+      const Expectation expected = patch.expect(row, j);
+      is_off = std::isfinite(got[j] + expected.exact.value) && !matches(got[j], expected);
+    }
+    if (!is_off) lines.emplace_back(row, std::move(got));
+  }
+  return lines;
+}
+
+}  // namespace
+
+Patch with_outcomes_chosen(const Patch& patch, const Tensor& got, const OutputCast& cast) {
+  const Matching matches{cast, sigmas_for(got.size())};
+  std::vector<LineSearch> lines = lines_to_search(patch, got, matches);
+  const std::int64_t draws = patch.branches.are_searched ? most_draws : 1;
+  for (std::int64_t draw = 0; draw < draws; ++draw) {
+    if (std::ranges::all_of(lines, &LineSearch::is_settled)) break;
+    stop_if_asked();
+    const Expect outcome = patch.branches.under(draw);
+    for (LineSearch& line : lines) {
+      if (!line.is_settled()) line.consider(outcome, matches);
+    }
+  }
+
+  const auto chosen = std::make_shared<Chosen>();
+  for (const LineSearch& line : lines) chosen->rows[line.row()] = line.result(draws == most_draws);
+  Patch result = patch;
+  result.expect = [chosen, &patch](std::int64_t i, std::int64_t j) {
+    const auto row = chosen->rows.find(i);
+    return row != chosen->rows.end() && row->second[j] ? *row->second[j] : patch.expect(i, j);
+  };
+  // Those rows are unknown to the screen, and so get their full budgets.
+  result.estimate = [chosen, &patch]() -> const Estimates& {
+    if (!chosen->estimates) {
+      const Estimates& plain = patch.estimate();
+      chosen->estimates = {plain.value.copy(), plain.radius.copy(), plain.floor.copy()};
+      for (const auto& row : chosen->rows)
+        std::ranges::fill(chosen->estimates->radius.row(row.first), infinity);
+    }
+    return *chosen->estimates;
+  };
+  return result;
+}
+
+}  // namespace ulpwise
