@@ -248,3 +248,17 @@ def test_a_sum_over_an_empty_axis_is_zero():
 
     assert outcome(reference, torch.randn(3, 0), torch.ones(3, 3)) == "pass"
     assert outcome(reference, torch.randn(3, 0), torch.zeros(3, 3)) == "fail"
+
+
+@pytest.mark.parametrize("dropout", [0.1, 0.3])
+def test_dropouts_factor_may_be_held_in_16_bits(dropout):
+    """As in PyTorch's memory-efficient kernel, which multiplies its rounded weights by it."""
+    q, k, v = torch.randn(3, 1, 2, 128, 64).half()
+    keep = torch.rand(1, 2, 128, 128) > dropout
+    scores = q.float() @ k.float().mT / 8
+    weights = (scores - scores.amax(-1, keepdim=True)).exp()
+    for off, wanted in ((1, "pass"), (1.002, "fail")):
+        kept = weights.half() * keep * torch.tensor(off / (1 - dropout)).half()
+        o = (kept.float() @ v.float() / weights.sum(-1, keepdim=True)).half()
+        verdict = ulpwise.check_sdpa(q=q, k=k, v=v, o=o, keep=keep, dropout=dropout)
+        assert verdict.outcome == wanted

@@ -60,8 +60,12 @@ Formula sdpa_formula(const Problem& problem) {
   };
   const Value mean =
       engine::dot_in_parts(g.kept(soft.weights), v, g.j, true).named("weighted sum") / soft.total;
-  g.f.output("o",
-             where(soft.is_empty, 0, g.descaled(g.rescaled(truncated(mean, mean)), "v_descale")),
+  Value o = g.rescaled(truncated(mean, mean));
+  // A kernel may multiply its rounded probabilities by dropout's factor, held in their type.
+  const double factor = g.problem.has("keep") ? 1 / (1 - g.problem.number("dropout")) : 1;
+  if (format_of(g.stored()).bits() == 16 && format_of(g.stored()).round(factor) != factor)
+    o = off_by_rounding_in(g.stored(), o, o, g.arguments.q_type);
+  g.f.output("o", where(soft.is_empty, 0, g.descaled(o, "v_descale")),
              g.in_layout(g.b, {g.h}, g.i, g.dv, g.query_tokens.has_value()));
   engine::Access::set_traits(g.f, traits_of(g, scores, is_alone));
   const Value lse = soft.lse(g.arguments.lse, scores.taken_out);
