@@ -1,6 +1,7 @@
 #include "oracle/formula/library.hpp"
 
 #include "oracle/formula/algebra.hpp"
+#include "oracle/numbers/format.hpp"
 #include "oracle/operation.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -34,6 +35,14 @@ Exponentials::Exponentials(const Value& x, const Axis& axis, Type stored, bool m
                 .held_in(stored, "rounded-exponentials")
                 .named("exponentials")),
       sum(ulpwise::sum(terms, axis).named("denominator")) {}
+
+// A constant of the engine is only rounded to the compute type, so this one is an input.
+Value number_in(Type type, double number) {
+  if (round_to(type, number) == number || std::isnan(number)) return number;
+  const Tensor cell = Tensor::of(Type::fp64, {}, {&number, 1});
+  return engine::value_of({.kind = engine::Kind::input, .tensor = cell, .name = "constant"})
+      .held_in(type);
+}
 
 Value off_by_rounding_in(Type type, const Value& value, const Value& size, Type inputs) {
   const Type compute = inputs == Type::fp64 ? Type::fp64 : Type::fp32;

@@ -21,6 +21,8 @@ struct Exponentials {
   Value max, shifted, terms, sum;
 };
 
+// A constant that a kernel may round to that type.
+Value number_in(Type type, double number);
 // `value`, which may be off by a rounding of `size` in that type, in a kernel with such inputs.
 Value off_by_rounding_in(Type type, const Value& value, const Value& size, Type inputs);
 

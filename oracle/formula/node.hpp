@@ -155,6 +155,10 @@ struct Access {
   }
 };
 
+// The node, finished, with these operands after its own.
+Value value_of(Node node, const std::vector<Value>& operands = {});
+Value elementwise(Function function, const std::vector<Value>& operands);
+
 // Errors that pass through two sums add in size. These two route them through one sum that means
 // the same: the first is x without its errors, and the second is zero with them.
 Value taken_as_exact(const Value& x);

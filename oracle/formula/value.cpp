@@ -7,16 +7,9 @@ namespace ulpwise {
 namespace {
 
 using engine::Access;
+using engine::elementwise;
 using engine::Function;
-
-Value value_of(engine::Node node, const std::vector<Value>& operands = {}) {
-  for (const Value& operand : operands) node.operands.push_back(Access::node(operand));
-  return Access::value(engine::finished(std::move(node)));
-}
-
-Value elementwise(Function function, const std::vector<Value>& operands) {
-  return value_of({.kind = engine::Kind::elementwise, .function = function}, operands);
-}
+using engine::value_of;
 
 Value reduced(engine::Node node, const std::vector<Value>& operands, const Axis& axis) {
   require_within_limit(axis.extent(), fmt::format("the length of axis {}", Access::name(axis)));
@@ -48,6 +41,15 @@ std::string known_clause(std::string_view clause) {
 }
 
 }  // namespace
+
+Value engine::value_of(Node node, const std::vector<Value>& operands) {
+  for (const Value& operand : operands) node.operands.push_back(Access::node(operand));
+  return Access::value(finished(std::move(node)));
+}
+
+Value engine::elementwise(Function function, const std::vector<Value>& operands) {
+  return value_of({.kind = Kind::elementwise, .function = function}, operands);
+}
 
 Value::Value(double constant) : node_(engine::finished({.number = constant})) {}
 

@@ -9,20 +9,13 @@ namespace {
 
 using engine::Access;
 using engine::either_side;
+using engine::elementwise;
 using engine::Function;
 using engine::Kind;
 using engine::Node;
+using engine::value_of;
 
-Value made(Node node, const std::vector<Value>& operands) {
-  for (const Value& operand : operands) node.operands.push_back(Access::node(operand));
-  return Access::value(engine::finished(std::move(node)));
-}
-
-Value applied(Function function, const std::vector<Value>& operands) {
-  return made({.kind = Kind::elementwise, .function = function}, operands);
-}
-
-Value floor_of(const Value& x) { return either_side(applied(Function::floor, {x})); }
+Value floor_of(const Value& x) { return either_side(elementwise(Function::floor, {x})); }
 Value is_less(const Value& x, const Value& y) { return either_side(x < y); }
 Value minimum(const Value& x, const Value& y) { return -maximum(-x, -y); }
 
@@ -32,13 +25,12 @@ Value read(Line& line, const Problem& problem) {
   const Tensor tensor = row_major(problem.tensor(name));
   const engine::Window window = line.window();
   engine::require_within(window, tensor.size());
-  return made(
+  return value_of(
       {.kind = Kind::input,
        .along = window.axes,
        .type = tensor.type(),
        .tensor = tensor.restrided(engine::shape_of(window.axes), window.strides, window.offset),
-       .name = name},
-      {});
+       .name = name});
 }
 
 Value viewed(Line& line) {
@@ -57,14 +49,7 @@ Value gathered(Line& line) {
   } while (!line.is_done());
   Node node = *Access::node(gather(along_all, indices));
   node.rearranges = true;
-  return made(std::move(node), {});
-}
-
-// A constant that a kernel may round to a type. A constant of the engine is only rounded to fp32.
-Value number_in(Type type, double number) {
-  if (round_to(type, number) == number || std::isnan(number)) return number;
-  const Tensor cell = Tensor::of(Type::fp64, {}, {&number, 1});
-  return made({.kind = Kind::input, .tensor = cell, .name = "constant"}, {}).held_in(type);
+  return value_of(std::move(node));
 }
 
 // Products keep the sign and are exact for small integers. Libraries' pow is exp(y log x) at worst.
@@ -105,13 +90,13 @@ const std::map<std::string_view, Unary> unary{
     {"sin", sin},
     {"cos", cos},
     {"floor", floor_of},
-    {"nearest", [](const Value& x) { return either_side(applied(Function::nearest, {x})); }},
+    {"nearest", [](const Value& x) { return either_side(elementwise(Function::nearest, {x})); }},
     {"ceil", [](const Value& x) { return -floor_of(-x); }},
     {"trunc", [](const Value& x) { return floor_of(maximum(x, 0)) - floor_of(maximum(-x, 0)); }},
-    {"exp2", [](const Value& x) { return applied(Function::exp2, {x}); }},
-    {"log2", [](const Value& x) { return applied(Function::log2, {x}); }},
-    {"log1p", [](const Value& x) { return applied(Function::log1p, {x}); }},
-    {"expm1", [](const Value& x) { return applied(Function::expm1, {x}); }},
+    {"exp2", [](const Value& x) { return elementwise(Function::exp2, {x}); }},
+    {"log2", [](const Value& x) { return elementwise(Function::log2, {x}); }},
+    {"log1p", [](const Value& x) { return elementwise(Function::log1p, {x}); }},
+    {"expm1", [](const Value& x) { return elementwise(Function::expm1, {x}); }},
     {"erf", [](const Value& x) { return 1 - erfc(x); }},
 };
 
@@ -128,7 +113,7 @@ const std::map<std::string_view, Binary> binary{
     {"equal", [](const Value& x, const Value& y) { return either_side(equal(x, y)); }},
     {"ranked",
      [](const Value& index, const Value& by) {
-       return made({.kind = Kind::elementwise,
+       return value_of({.kind = Kind::elementwise,
                     .function = Function::loose,
                     .either_side = true,
                     .is_ranked = true},
@@ -136,7 +121,7 @@ const std::map<std::string_view, Binary> binary{
      }},
     {"loose",
      [](const Value& x, const Value& by) {
-       return either_side(applied(Function::loose, {x, by}));
+       return either_side(elementwise(Function::loose, {x, by}));
      }},
 };
 
@@ -170,9 +155,9 @@ Value step_from(const std::string& verb, const Value& x, Line& line) {
     Node node = *Access::node(most);
     if (node.kind != Kind::max) return most;
     node.function = Function::maximum;
-    return made(std::move(node), {});
+    return value_of(std::move(node));
   }
-  if (verb == "order") return made({.kind = Kind::order, .along = {line.axis()}}, {x});
+  if (verb == "order") return value_of({.kind = Kind::order, .along = {line.axis()}}, {x});
   if (verb != "where" && verb != "dot" && verb != "matmul" && verb != "scatter-add" &&
       verb != "added-in" && verb != "stored-sum")
     refuse("{} is not a step", in_quotes(verb));

@@ -9,12 +9,6 @@ namespace {
 
 Value no_more_than(const Value& x, const Value& most) { return -maximum(-x, -most); }
 
-Value applied(engine::Function function, const Value& x) {
-  return engine::Access::value(engine::finished({.kind = engine::Kind::elementwise,
-                                                 .function = function,
-                                                 .operands = {engine::Access::node(x)}}));
-}
-
 // In a grouped GEMM, M or K counts within the group, and is as long as the longest group.
 class GemmFormula {
  public:
@@ -217,13 +211,13 @@ class GemmFormula {
       return gather(of_block, {{block, quotient(position(n_), width).named("output block")}});
     };
     if (format.exponent_only) {
-      const Value logarithm = applied(engine::Function::log2, maximum(scale, format.min_normal));
+      const Value logarithm = engine::elementwise(engine::Function::log2, {maximum(scale, format.min_normal)});
       const auto floor = [](const Value& x) {
-        return engine::either_side(applied(engine::Function::floor, x));
+        return engine::either_side(engine::elementwise(engine::Function::floor, {x}));
       };
       const Value exponent = blocks.rounds_down ? floor(logarithm) : -floor(-logarithm);
-      scale = applied(engine::Function::exp2, exponent).named("output scale");
-      f_.output("d", d * by_column(applied(engine::Function::exp2, -exponent)), {batch_, m_, n_});
+      scale = engine::elementwise(engine::Function::exp2, {exponent}).named("output scale");
+      f_.output("d", d * by_column(engine::elementwise(engine::Function::exp2, {-exponent})), {batch_, m_, n_});
     } else {
       scale = scale.named("output scale");
       const Value stored = by_column(engine::either_side(scale.rounded_to(blocks.scale_type)));

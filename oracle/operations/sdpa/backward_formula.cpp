@@ -33,7 +33,7 @@ class BackwardFormula : AttentionGraph {
   }
 
   Formula build() {
-    const SoftWeights forward(scores_.masked, j, stored(), sink_);
+    const SoftWeights forward = soft_weights(scores_, sink_);
     const Value lse = (problem.has("lse") ? given_lse() : forward.log_sum()).named("lse");
     const Value delta =
         (problem.has("o") ? dot(do_, by_query("o", dv), dv) : delta_after(forward)).named("delta");
@@ -44,7 +44,7 @@ class BackwardFormula : AttentionGraph {
     const Value ds = visible(p * (dp_ - delta).named("dP - delta")).named("dS");
 
     add_dq_and_dk(ds);
-    const Value of_values = weighted_sum(kept(p), do_, i).named("dV of a head");
+    const Value of_values = weighted_sum(kept(rounded_again(p)), do_, i).named("dV of a head");
     add_by_key("dv", truncated(rescaled(of_values), 1), dv);
     if (problem.has("bias")) add_dbias(ds);
     if (sink_) {

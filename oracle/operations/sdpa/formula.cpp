@@ -50,7 +50,7 @@ Formula sdpa_formula(const Problem& problem) {
   if (problem.has("sinks")) sink = g.f.input("sinks", {g.h});
   const Value is_alone = sink ? equal(*sink, -infinity) : 1;
   const AttentionGraph::Scores scores = g.scores_of(q, k, is_alone);
-  const SoftWeights soft(scores.masked, g.j, g.stored(), sink);
+  const SoftWeights soft = g.soft_weights(scores, sink);
   // Truncation loses from 0 to 2 u of each weight: a rounding to nearest, and u of them all.
   const auto truncated = [&](const Value& value, const Value& size) {
     const Value cut = off_by_rounding_in(g.stored(), value, size, g.arguments.q_type)
@@ -60,11 +60,7 @@ Formula sdpa_formula(const Problem& problem) {
   };
   const Value mean =
       engine::dot_in_parts(g.kept(soft.weights), v, g.j, true).named("weighted sum") / soft.total;
-  Value o = g.rescaled(truncated(mean, mean));
-  // A kernel may multiply its rounded probabilities by dropout's factor, held in their type.
-  const double factor = g.problem.has("keep") ? 1 / (1 - g.problem.number("dropout")) : 1;
-  if (format_of(g.stored()).bits() == 16 && format_of(g.stored()).round(factor) != factor)
-    o = off_by_rounding_in(g.stored(), o, o, g.arguments.q_type);
+  const Value o = g.rescaled(truncated(mean, mean));
   g.f.output("o", where(soft.is_empty, 0, g.descaled(o, "v_descale")),
              g.in_layout(g.b, {g.h}, g.i, g.dv, g.query_tokens.has_value()));
   engine::Access::set_traits(g.f, traits_of(g, scores, is_alone));

@@ -35,7 +35,7 @@ Value shifted(const Value& scores, const Value& shift) {
 }
 
 SoftWeights::SoftWeights(const Value& scores, const Axis& keys, Type stored,
-                         const std::optional<Value>& sink) {
+                         const std::optional<Value>& sink, bool rounds_twice) {
   top = (sink ? maximum(max(scores, keys), *sink) : max(scores, keys)).named("maximum");
   shift = where(equal(top, -infinity), 0, top).without_gradient();
   const Value exact = exp(shifted(scores, shift).named("exponent"));
@@ -49,7 +49,7 @@ SoftWeights::SoftWeights(const Value& scores, const Axis& keys, Type stored,
     weights = weights.or_under("offset-maximum", held(stored, 1 / most_lowered))
                   .or_under("fp8-probabilities", in_fp8);
   }
-  weights = weights.named("probabilities");
+  weights = (rounds_twice ? weights.held_in(stored) : weights).named("probabilities");
   total =
       (sink ? sum(weights, keys) + exp(*sink - shift) : sum(weights, keys)).named("denominator");
   is_empty = equal(total, 0).named("empty rows");
@@ -93,6 +93,14 @@ AttentionGraph::AttentionGraph(const Problem& problem, Heads heads)
   if (!problem.has("keep")) return;
   keep_ = broadcast_to("keep", {b, h, i, j}).named("kept");
   rescale_ = (1 / (1 - Value(problem.number("dropout")))).named("dropout rescale");
+  const double factor = 1 / (1 - problem.number("dropout"));
+  rescale_rounds_ = format_of(stored()).bits() == 16 && factor != binade(factor);
+  if (rescale_rounds_) rescale_ = rescale_ + engine::error_of(number_in(stored(), factor));
+}
+
+SoftWeights AttentionGraph::soft_weights(const Scores& scores,
+                                         const std::optional<Value>& sink) const {
+  return {scores.masked, j, stored(), sink, rescale_rounds_};
 }
 
 std::optional<Axis> AttentionGraph::tokens_of(const char* name, const char* offsets,

@@ -10,7 +10,7 @@ namespace ulpwise {
 // The softmax of scores, before its division. A score of -inf has a weight of zero.
 struct SoftWeights {
   SoftWeights(const Value& scores, const Axis& keys, Type stored,
-              const std::optional<Value>& sink = std::nullopt);
+              const std::optional<Value>& sink = std::nullopt, bool rounds_twice = false);
   Value log_sum() const { return shift + log(total); }
   Value lse(const LseForm& form, const std::optional<Value>& more = std::nullopt) const;
 
@@ -54,11 +54,13 @@ class AttentionGraph {
   // sink.
   Scores scores_of(const Value& q, const Value& k,
                    const std::optional<Value>& is_alone = std::nullopt);
+  SoftWeights soft_weights(const Scores& scores, const std::optional<Value>& sink) const;
   // A bias that is no higher is meant as a mask. Some models halve the lowest number.
   double lowest_bias() const;
   // Zero where dropout drops it.
   Value kept(const Value& value) const { return keep_ ? where(*keep_, value, 0) : value; }
   Value rescaled(const Value& value) const { return keep_ ? value * rescale_ : value; }
+  Value rounded_again(const Value& p) const { return rescale_rounds_ ? p.held_in(stored()) : p; }
   // That in which probabilities meet the values.
   Type stored() const {
     return bytes_per_element(arguments.v_type) == 1 ? Type::bf16 : arguments.v_type;
@@ -85,6 +87,8 @@ class AttentionGraph {
   Value head_;
   std::optional<Value> keep_;
   Value rescale_ = 1;
+  // A kernel may hold that in the probabilities' type, and round their product with it.
+  bool rescale_rounds_ = false;
   std::vector<std::pair<Axis, Value>> query_place_, key_place_;
   std::vector<Axis> key_axes_;  // Of k's tensor.
 };
