@@ -1,7 +1,13 @@
 """Is this GPU kernel as accurate as its stated arithmetic allows, and if not, what is wrong?"""
 
 from ._audit import Audit, audit
-from ._checks import (
+from ._core import BadInput
+from ._core import version as __version__
+from ._functions import assert_function, assert_kernel, check_function, check_kernel
+from ._kernels.dropout import DropoutReport, check_dropout, recover_keep
+from ._kernels.kernel import Declined, Kernel, kernel
+from ._suites import SuiteCase, parametrize, run_suite, sweep
+from ._verdicts.checks import (
     Verdict,
     assert_gemm,
     assert_sdpa,
@@ -15,13 +21,7 @@ from ._checks import (
     reference,
     save_capture,
 )
-from ._core import BadInput
-from ._core import version as __version__
-from ._dropout import DropoutReport, check_dropout, recover_keep
-from ._functions import assert_function, assert_kernel, check_function, check_kernel
-from ._kernel import Declined, Kernel, kernel
-from ._results import Results
-from ._suites import SuiteCase, parametrize, run_suite, sweep
+from ._verdicts.results import Results
 
 __all__ = [
     "Audit",

@@ -8,10 +8,11 @@ from typing import Any
 
 import pytest
 
-from . import _core, _observers
-from ._checks import Verdict
-from ._results import omission, short_digest
+from . import _core
 from ._suites import SuiteCase
+from ._verdicts import observers
+from ._verdicts.checks import Verdict
+from ._verdicts.results import omission, short_digest
 
 SHADOW = "ulpwise shadow"
 GATHERER = "ulpwise report"
@@ -75,8 +76,8 @@ def pytest_configure(config: pytest.Config) -> None:
             raise pytest.UsageError(f"--ulpwise-baseline: there is no {baseline}")
         if folder in (baseline, baseline.parent):
             raise pytest.UsageError("--ulpwise-report would replace the baseline")
-        _observers.baseline = baseline
-        config.add_cleanup(lambda: setattr(_observers, "baseline", None))
+        observers.baseline = baseline
+        config.add_cleanup(lambda: setattr(observers, "baseline", None))
         tests = (baseline if baseline.is_dir() else baseline.parent) / PASSED_TESTS
         if tests.exists():
             try:
@@ -96,7 +97,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_runtest_protocol(item: pytest.Item) -> Iterator[None]:
     seen = item.stash[SEEN] = []
     try:
-        with _observers.observing(seen.append):
+        with observers.observing(seen.append):
             return (yield)
     finally:
         seen.clear()  # A failure holds on to its tensors.
@@ -104,9 +105,9 @@ def pytest_runtest_protocol(item: pytest.Item) -> Iterator[None]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
-    with _observers.unread_failures() as unread:
+    with observers.unread_failures() as unread:
         yield
-    if account := _observers.forgotten(unread, item.nodeid):
+    if account := observers.forgotten(unread, item.nodeid):
         pytest.fail(f"the test never asserts this result, or `not` it:\n{account}", pytrace=False)
     case = getattr(getattr(item, "callspec", None), "params", {}).get("case")
     if isinstance(case, SuiteCase):
@@ -119,7 +120,7 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
 def pytest_runtest_teardown(nextitem: pytest.Item | None) -> Iterator[None]:
     yield
     if nextitem is None:
-        kept, _observers.kept = _observers.kept, []
+        kept, observers.kept = observers.kept, []
         accounts = [f"{test} keeps a result that nothing asserts:\n{x[0]}" for test, x in kept if x]
         if accounts:
             pytest.fail("\n".join(accounts), pytrace=False)
@@ -187,7 +188,7 @@ class Gatherer:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Iterator[None]:
         self.seen = []
-        with _observers.observing(
+        with observers.observing(
             lambda seen: self.keep(seen, item.nodeid), self.folder / "failures"
         ):
             return (yield)
@@ -267,7 +268,7 @@ class Shadow:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self) -> Iterator[None]:
-        with _observers.observing(lambda verdict: self.pending.append(_comparison(verdict))):
+        with observers.observing(lambda verdict: self.pending.append(_comparison(verdict))):
             return (yield)
 
     @pytest.hookimpl(wrapper=True)

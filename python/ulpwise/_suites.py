@@ -7,14 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from . import _core, _digest, _observers
-from ._adapter import Adapter
-from ._autograd import backward_of
-from ._checks import JUDGING_OPTIONS, Verdict, as_text
+from . import _core
 from ._functions import run_against
-from ._kernel import Kernel
-from ._origin import function_name, replay_words
-from ._results import LEDGER_OPTIONS, Results, replacing, results_from, shared_options
+from ._kernels.adapter import Adapter
+from ._kernels.autograd import backward_of
+from ._kernels.kernel import Kernel
+from ._kernels.origin import function_name, replay_words
+from ._verdicts import digest, observers
+from ._verdicts.checks import JUDGING_OPTIONS, Verdict, as_text
+from ._verdicts.results import LEDGER_OPTIONS, Results, replacing, results_from, shared_options
 
 SuiteName = str | os.PathLike[str] | None
 
@@ -82,7 +83,7 @@ def _run(
     adapter = _adapter_for(subject, keywords)
     if interception is not None:
         keywords, part = interception(subject, keywords), (None, 0)
-    keywords = {"save_failures": _observers.failures_folder()} | keywords
+    keywords = {"save_failures": observers.failures_folder()} | keywords
     replay = replay_words(subject)
     if replay and adapter.kernel is not subject:
         replay.append(f"--op={adapter.kernel.op}")
@@ -93,11 +94,11 @@ def _run(
     }
     with contextlib.ExitStack() as run:
         if "out" in options and part[0] is None:
-            options["content"] = run.enter_context(_digest.running(subject))
+            options["content"] = run.enter_context(digest.running(subject))
         results = results_from(_core.run(adapter, options, keys, adapter.versions, *part))
     for verdict in results.verdicts:
-        _observers.show(verdict)
-    return _observers.handed_over(results)
+        observers.show(verdict)
+    return observers.handed_over(results)
 
 
 def _require_no_example(example: tuple[Any, ...]) -> None:
@@ -180,7 +181,7 @@ def parametrize(
             _core.refuse_unknown("ids", ids, ["hash", "keys"])
         options, keys = _sorted_keywords(_adapter_for(subject, keywords), suite, keywords)
         if "out" in options:
-            options["content"] = _digest.digest_of(subject)
+            options["content"] = digest.digest_of(subject)
         expansion = _core.Expansion(options, keys)
     names = expansion.names()
     cases = [

@@ -13,9 +13,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import BadInput, Kernel, Results, _suites
-from ._adapter import Adapter
-from ._origin import function_name, ordinal_of
+from . import _suites
+from ._core import BadInput
+from ._kernels.adapter import Adapter
+from ._kernels.kernel import Kernel
+from ._kernels.origin import function_name, ordinal_of
+from ._verdicts.results import Results
 
 
 def keywords_in(words: list[str]) -> dict[str, str]:

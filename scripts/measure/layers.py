@@ -11,7 +11,7 @@ import sys
 import torch
 import ulpwise
 from ulpwise import Declined, pytorch
-from ulpwise._pytorch_layers import _cross_entropy, gradients, require_one_type
+from ulpwise.pytorch._layers import _cross_entropy, gradients, require_one_type
 
 
 def on(op, contract=""):

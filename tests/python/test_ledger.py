@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pytest
 import ulpwise
-from ulpwise import _checks
-from ulpwise._results import Ledger, saved_if_failed, unjudged
+from ulpwise._verdicts import checks
+from ulpwise._verdicts.results import Ledger, saved_if_failed, unjudged
 
 PLAN = dict.fromkeys(["a", "b", "c"], "mine")
 
@@ -21,7 +21,7 @@ def softmax_of(case, nudge=0.0):
 
 
 def judged(case, nudge=0.0):
-    return _checks.amended(ulpwise.check_softmax(**softmax_of(case, nudge)), kernel="mine", id=case)
+    return checks.amended(ulpwise.check_softmax(**softmax_of(case, nudge)), kernel="mine", id=case)
 
 
 def declined(case, kernel="mine"):
@@ -112,7 +112,7 @@ def test_a_baseline_fails_a_pass_that_is_declined_or_gone(tmp_path):
 
 def test_different_failures_get_different_captures(tmp_path):
     for nudge in (0.01, 0.02, 0.02):
-        given = _checks.Arguments("softmax", softmax_of("a", nudge))
+        given = checks.Arguments("softmax", softmax_of("a", nudge))
         saved_if_failed(judged("a", nudge), tmp_path, given.memories(), given.keys, {})
     assert len(list(tmp_path.iterdir())) == 2
 

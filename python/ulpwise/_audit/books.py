@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from typing import Any, Literal
 
 from .. import _core
-from .._checks import Arguments, Verdict, amended, verdict_of
 from .._core import BadInput
 from .._functions.judging import ZERO_GRADIENT, ZERO_INPUT
 from .._functions.trees import Function, named_outputs, tensors_in
-from .._results import Ledger, Results, saved_if_failed, short_digest, unjudged
+from .._verdicts.checks import Arguments, Verdict, amended, verdict_of
+from .._verdicts.results import Ledger, Results, saved_if_failed, short_digest, unjudged
 from .allowance import Allowance
 from .unseen import is_capturing, is_plain
 

@@ -8,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .._functions.trees import Function, tensors_in
-from .._trace.recorder import in_parts, is_composite, named_arguments
+from .._trace import in_parts, is_composite, named_arguments
 from .arithmetic import Arithmetic, use_of
 from .books import Books
 from .gradients import custom_function

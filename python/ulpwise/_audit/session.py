@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from .._checks import JUDGING_OPTIONS, Verdict
 from .._core import BadInput
-from .._observers import Finding, handed_over
-from .._results import Results, replacing
+from .._verdicts.checks import JUDGING_OPTIONS, Verdict
+from .._verdicts.observers import Finding, handed_over
+from .._verdicts.results import Results, replacing
 
 _LEDGER_OPTIONS = ("out", "baseline")
 _WORST_FIRST = ("fail", "inconclusive", "pass")

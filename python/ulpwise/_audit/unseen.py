@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import (
 
 from .._functions.scope import is_dense
 from .._functions.trees import tensors_in
-from .._trace.recorder import named_arguments
+from .._trace import named_arguments
 
 _READ_NO_VALUES = ("_like", "resize_", "record_stream", "set_")
 

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from .._checks import Verdict
 from .._core import BadInput
 from .._functions.judging import judge_observed
 from .._functions.observed import Observed
 from .._functions.trees import Call, Function, leaves_of, name_at, named_outputs
+from .._verdicts.checks import Verdict
 from .arithmetic import Arithmetic
 from .books import Books, Fields, Named
 from .gradients import Inputs, Watch

@@ -6,9 +6,9 @@ The other modules here import PyTorch, which the package does not need until one
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._checks import Verdict, _asserted
-from .._observers import handed_over
-from .._results import Results
+from .._verdicts.checks import Verdict, _asserted
+from .._verdicts.observers import handed_over
+from .._verdicts.results import Results
 
 Function = Callable[..., Any]
 Keywords = Mapping[str, Any] | None

@@ -9,8 +9,7 @@ from typing import Any
 import torch
 
 from .._core import BadInput
-from .._trace import Trace
-from .._trace.memory import storage_key
+from .._trace import Trace, storage_key
 from . import rows
 from .gradients import Graph, incoming_for, writable
 from .scope import Scope

@@ -8,9 +8,9 @@ import torch
 
 from .. import _core
 from .._arrays import memory_of, to_numpy
-from .._checks import JUDGING_OPTIONS, Verdict, amended, as_text, verdict_of
 from .._core import BadInput
-from .._results import saved_if_failed, unjudged
+from .._verdicts.checks import JUDGING_OPTIONS, Verdict, amended, as_text, verdict_of
+from .._verdicts.results import saved_if_failed, unjudged
 from .expected import Asked, Expected
 from .gradients import LOSS_GRADIENT, trained, unscaled
 from .launch import launch

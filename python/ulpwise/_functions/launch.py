@@ -8,7 +8,7 @@ import torch
 from torch.nn import Parameter
 
 from .._core import BadInput
-from .._trace.memory import storage_key
+from .._trace import storage_key
 from .expected import Expected
 from .gradients import Graph, writable
 from .observed import Observed, WrongResult, copy_of, in_memory, returned_by

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from .._trace.memory import storage_key
+from .._trace import storage_key
 from .expected import Expected
 from .rows import kept
 from .scope import is_dense

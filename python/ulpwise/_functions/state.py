@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from .._trace.memory import Memory, storage_key
+from .._trace import Memory, storage_key
 from .scope import Scope
 from .trees import Function, Path, name_at
 

@@ -4,10 +4,10 @@ import dataclasses
 import hashlib
 from typing import Any
 
-from .._checks import Verdict, as_text
 from .._core import BadInput
-from .._kernel import Declined
-from .._results import LEDGER_OPTIONS, Ledger, Results, unjudged
+from .._kernels.kernel import Declined
+from .._verdicts.checks import Verdict, as_text
+from .._verdicts.results import LEDGER_OPTIONS, Ledger, Results, unjudged
 from .expected import Expected
 from .gradients import trained
 from .judging import expect, judged, sorted_keywords, with_faults

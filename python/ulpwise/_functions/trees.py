@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._trace.memory import storage_key
+from .._trace import storage_key
 
 Function = Callable[..., Any]
 Path = tuple[Any, ...]  # The keys that lead to a value.

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .._trace.memory import storage_key
+from .._trace import storage_key
 from .trees import layout_of
 
 Fault = tuple[str, str]  # The name of a cause, and a sentence of evidence.

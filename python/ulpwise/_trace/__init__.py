@@ -11,12 +11,14 @@ from .._core import BadInput
 from . import calls, elementwise, moves, reductions, selections, windows  # noqa: F401
 from .catalogued import Catalogued
 from .indices import along
-from .memory import Memory, is_integral
+from .memory import Memory, is_integral, storage_key
 from .operators import TYPES, Site
-from .recorder import Recorder
+from .recorder import Recorder, in_parts, is_composite, named_arguments
 from .stages import cut_into_stages
 from .steps import Output, before_rounding, text_of
 from .symbolic import Symbolic, whole_axes
+
+__all__ = ["Memory", "Trace", "in_parts", "is_composite", "named_arguments", "storage_key"]
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from . import _core, _digest, _observers
-from ._checks import Verdict, amended, as_text, verdict_of
+from .. import _core
+from . import digest, observers
+from .checks import Verdict, amended, as_text, verdict_of
 
 FAILURES_SHOWN = 3
 LEDGER_OPTIONS = ("out", "resume", "shard", "baseline", "strict")
 
 
 @dataclass(frozen=True)
-class Results(_observers.Finding):
+class Results(observers.Finding):
     """It is true where the command would exit with 0. Its str() starts with the summary."""
 
     verdicts: list[Verdict] = field(repr=False)
@@ -65,7 +66,7 @@ def saved_if_failed(
     verdict: Verdict, folder: Any, memories: Any, keys: dict[str, str], options: dict[str, str]
 ) -> Verdict:
     """With a replay line, if it failed and there is a folder for its capture: this, or pytest's."""
-    folder = _observers.failures_folder() if folder is None else folder
+    folder = observers.failures_folder() if folder is None else folder
     if folder is None or verdict.outcome != "fail":
         return verdict
     name = verdict.record["kernel"], verdict.record["id"]
@@ -76,7 +77,7 @@ def saved_if_failed(
 
 def shared_options() -> dict[str, str]:
     """What pytest's flags say of every run."""
-    return {} if _observers.baseline is None else {"shared_baseline": str(_observers.baseline)}
+    return {} if observers.baseline is None else {"shared_baseline": str(observers.baseline)}
 
 
 @contextlib.contextmanager
@@ -118,7 +119,7 @@ class Ledger:
 
         with contextlib.ExitStack() as opening:
             if "out" in options and cases:
-                options["content"] = opening.enter_context(_digest.running([code, _core.__file__]))
+                options["content"] = opening.enter_context(digest.running([code, _core.__file__]))
             self._kept = _core.Ledger(shared_options() | options, cases, digest_now)
             self._running = opening.pop_all()
         self._shown = 0
@@ -145,7 +146,7 @@ class Ledger:
         line = json.dumps(verdict.record | {"named": named, "expect": expect})
         stored = verdict_of(*self._kept.add(line))
         self._shown += 1
-        _observers.show(stored)
+        observers.show(stored)
         return stored
 
     def omit(self, kernel: str, name: str, reason: str) -> None:
@@ -155,7 +156,7 @@ class Ledger:
         """Those that were reused, and those that the baseline adds."""
         for verdict in self.results.verdicts[self._shown :]:
             self._shown += 1
-            _observers.show(verdict)
+            observers.show(verdict)
 
     def close(self) -> None:
         with self._running:

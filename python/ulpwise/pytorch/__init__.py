@@ -6,17 +6,16 @@ kernels. `python -m ulpwise.pytorch` runs a suite on all that the machine has.
 
 import functools
 import math
-import sys
 import warnings
 from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ._autograd import backward_of
-from ._kernel import Declined, kernel
-from ._pytorch_gemms import grouped_matmul, int4_matmul, int_matmul, matmul, moe, scaled_matmul
-from ._pytorch_layers import (
+from .._kernels.autograd import backward_of
+from .._kernels.kernel import Declined, kernel
+from ._gemms import grouped_matmul, int4_matmul, int_matmul, matmul, moe, scaled_matmul
+from ._layers import (
     cross_entropy,
     cross_entropy_backward,
     glu,
@@ -29,7 +28,7 @@ from ._pytorch_layers import (
     rope,
     rope_backward,
 )
-from ._pytorch_libraries import on_library
+from ._libraries import on_library
 
 __all__ = [
     "blas_matmul",
@@ -181,8 +180,3 @@ def softmax(x: Any, axis: int, log: bool) -> Any:
 blas_matmul = on_library("blas_matmul", matmul)
 lt_matmul = on_library("lt_matmul", matmul)
 ck_matmul = on_library("ck_matmul", matmul)
-
-if __name__ == "__main__":
-    from ._pytorch_command import main
-
-    sys.exit(main())

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from ._kernel import Declined, kernel
+from .._kernels.kernel import Declined, kernel
 
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "silu": functional.silu,

@@ -23,7 +23,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ._arrays import to_numpy
+from .._arrays import to_numpy
 
 # Past so many objects the digest is unique, so that nothing is reused on a guess.
 MOST_OBJECTS = 200_000
@@ -36,7 +36,8 @@ PLAIN = (type(None), bool, int, float, complex, bytes, range, type(...))
 @functools.cache
 def _installed_folders() -> tuple[str, ...]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.join(folder, "") for folder in [*folders, os.path.dirname(__file__)])
+    folders.append(str(Path(__file__).parents[1]))
+    return tuple(os.path.join(folder, "") for folder in folders)
 
 
 def _file_of(module_name: object) -> str | None:

@@ -11,11 +11,14 @@ from typing import NamedTuple
 
 import torch
 
-from . import BadInput, Declined, pytorch, run_suite
-from .__main__ import PROGRAM
-from ._pytorch_libraries import LIBRARIES, preferring
-from ._results import Ledger
-from .replay import keywords_in
+from .. import pytorch
+from ..__main__ import PROGRAM
+from .._core import BadInput
+from .._kernels.kernel import Declined
+from .._suites import run_suite
+from .._verdicts.results import Ledger
+from ..replay import keywords_in
+from ._libraries import LIBRARIES, preferring
 
 GPU_ONLY = ("efficient_", "cudnn_", "flex_")
 

@@ -6,8 +6,8 @@ import shlex
 import sys
 from collections import defaultdict
 
-from ._digest import is_installed
-from ._kernel import Kernel
+from .._verdicts.digest import is_installed
+from .kernel import Kernel
 
 # By origin and name, the kernels that were run, in order.
 _seen: defaultdict[tuple[str, str], list[Kernel]] = defaultdict(list)
@@ -45,7 +45,10 @@ def ordinal_of(subject: Kernel, origin: str = "") -> int:
 def replay_words(subject: Kernel) -> list[str]:
     """The replay line without its case. Empty for a kernel that no file holds."""
     command = ["python", "-m", "ulpwise.replay"]
-    name, module = function_name(subject), getattr(subject.function, "__module__", "")
+    name, module = function_name(subject), str(getattr(subject.function, "__module__", ""))
+    # A package's own name for it outlasts that of the private module which defines it.
+    public = module.partition("._")[0]
+    module = public if getattr(sys.modules.get(public), name, None) is subject else module
     is_importable = module != "__main__" and getattr(sys.modules.get(module), name, None) is subject
     caller = _caller()
     if is_importable and (caller is None or is_installed(module)):

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ._kernel import Declined, Kernel
+from .._kernels.kernel import Declined, Kernel
 
 # By a kernel's name, the setting in torch.backends.cuda and its value. On ROCm, cublas is rocBLAS
 # and cublaslt is hipBLASLt.

@@ -9,9 +9,10 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from . import _core, _observers
-from ._arrays import Array, Memory, memory_of, numpy_type, to_numpy
-from ._spellings import in_own_words
+from .. import _core
+from .._arrays import Array, Memory, memory_of, numpy_type, to_numpy
+from . import observers
+from .spellings import in_own_words
 
 Outcome = Literal["pass", "fail", "inconclusive", "declined", "crashed"]
 
@@ -19,7 +20,7 @@ JUDGING_OPTIONS = ("precision", "sample", "atol", "rtol", "tolerance_reference",
 
 
 @dataclass(frozen=True)
-class Verdict(_observers.Finding):
+class Verdict(observers.Finding):
     """Its str() is the full account. It is true only for a pass."""
 
     outcome: Outcome
@@ -100,7 +101,7 @@ def check(op: str, /, **keywords: Any) -> Verdict:
     sample, atol, rtol, tolerance_reference and gate. PyTorch's spellings work too, and `where`
     marks the rows to judge. Raises BadInput.
     """
-    return _observers.handed_over(judged(op, **keywords))
+    return observers.handed_over(judged(op, **keywords))
 
 
 def judged(op: str, /, **keywords: Any) -> Verdict:
@@ -135,7 +136,7 @@ def check_gemm(**keywords: Any) -> Verdict:
 
 def _asserted(verdict: Verdict) -> Verdict:
     __tracebackhide__ = True
-    _observers.show(verdict)
+    observers.show(verdict)
     if not verdict:
         raise AssertionError(str(verdict))
     return verdict

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from . import _core
-from ._adapter import Adapter
-from ._arrays import Array, memory_of, to_numpy
-from ._autograd import backward_of
-from ._checks import Arguments, Verdict, judged
-from ._kernel import Declined, Kernel
-from ._observers import Finding, handed_over
+from .. import _core
+from .._arrays import Array, memory_of, to_numpy
+from .._verdicts.checks import Arguments, Verdict, judged
+from .._verdicts.observers import Finding, handed_over
+from .adapter import Adapter
+from .autograd import backward_of
+from .kernel import Declined, Kernel
 
 SIGMAS = 6
 # A kernel that compares random bytes keeps a whole number of 256ths.

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, to_numpy
-from ._core import BadInput
+from .._arrays import Array, to_numpy
+from .._core import BadInput
 
 # The tensors that have a row for each row of the first.
 ROWS = {

@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import _core
-from ._kernel import Declined, Kernel
-from ._origin import function_name
+from .. import _core
+from .kernel import Declined, Kernel
+from .origin import function_name
 
 Forward = Callable[[dict[str, Any]], Any]
 

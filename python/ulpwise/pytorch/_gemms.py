@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from ._kernel import Declined, kernel
-from ._pytorch_layers import glu, require_one_type
+from .._kernels.kernel import Declined, kernel
+from ._layers import glu, require_one_type
 
 gemm_kernel = kernel("gemm", framework="torch")
 

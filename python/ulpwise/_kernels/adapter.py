@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from . import _core
-from ._arrays import (
+from .. import _core
+from .._arrays import (
     Array,
     InputCopy,
     Memory,
@@ -22,7 +22,7 @@ from ._arrays import (
     to_numpy,
     type_for,
 )
-from ._kernel import Declined, Kernel
+from .kernel import Declined, Kernel
 
 # The copy for a device includes the gaps between elements.
 MOST_ELEMENTS = 1 << 29

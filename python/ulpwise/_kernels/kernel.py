@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ._core import BadInput
+from .._core import BadInput
 
 Framework = Literal["numpy", "torch", "jax"]
 

@@ -1,0 +1,1 @@
+"""Python functions as kernels for the operations of the catalogue."""
