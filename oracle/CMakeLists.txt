@@ -36,6 +36,7 @@ ulpwise_layer(oracle
   formula/program.cpp
   formula/reduction_errors.cpp
   formula/residuals.cpp
+  formula/result_groups.cpp
   formula/roles.cpp
   formula/scans.cpp
   formula/screening.cpp

@@ -104,7 +104,8 @@ struct Patch {
   bool logarithm = false;
   // Whether the formula itself puts infinities in the output, as a mask does.
   bool has_masks = false;
-  Branches branches = {};  // Optional.
+  // For rows that were prepared. Empty unless the formula has choices that can be made another way.
+  std::function<std::vector<Branches>(std::span<const std::int64_t> rows)> branches = {};
 };
 
 struct Evaluation {

@@ -17,10 +17,14 @@ namespace {
 // In elements of the largest step that leads to a kept one.
 constexpr std::int64_t most_kept_in_full = 1 << 18;
 
-bool is_costly(const Program& program, int kept) {
-  return std::ranges::any_of(program.cone(kept), [&](int step) {
+// A floor says nothing of a choice in doubt.
+bool is_worth_screening(const Program& program, int kept) {
+  const std::vector<int> steps = program.cone(kept);
+  const auto is_large = [&](int step) {
     return !program[step].is_exact && program.whole().size(program[step].axes) > most_kept_in_full;
-  });
+  };
+  return std::ranges::any_of(steps, is_large) &&
+         std::ranges::none_of(steps, [&](int step) { return is_choice(*program[step].node); });
 }
 
 // Tiles have their own sources, so a kept step holds one for each origin, with the factors in it.
@@ -115,7 +119,7 @@ std::vector<Plan> Evaluator::plans_of_kept(const Plan& plan, Kept kept) {
     if (is_screened_.contains(*step)) continue;
     const AxisSet axes = program_[*step].axes;
     const auto is_screened = [&](int other) {
-      return kept == Kept::floors_if_costly && is_costly(program_, other);
+      return kept == Kept::floors_if_costly && is_worth_screening(program_, other);
     };
     std::vector<int> roots{*step};
     for (const int other : plan.kept) {
@@ -186,13 +190,13 @@ Numbers screening_numbers(const Program& program, Wanted wanted) {
   return is_far_finer ? Numbers::fp64 : Numbers::fp64_with_rough_radii;
 }
 
-Evaluated Evaluator::run(const Plan& plan, const Box& box,
-                         std::optional<std::uint64_t> outcome) const {
-  return std::move(computed(plan, box, true, outcome).front());
+Evaluated Evaluator::run(const Plan& plan, const Box& box) const {
+  return std::move(computed(plan, box, true).front());
 }
 
-std::vector<Evaluated> Evaluator::run_all(const Plan& plan, const Box& box) const {
-  return computed(plan, box, true);
+std::vector<Evaluated> Evaluator::run_all(const Plan& plan, const Box& box,
+                                          std::optional<std::uint64_t> outcome) const {
+  return computed(plan, box, true, outcome);
 }
 
 std::vector<Evaluated> Evaluator::computed(const Plan& plan, const Box& tile, bool is_judged,

@@ -40,10 +40,10 @@ class Evaluator {
 
   // By result.
   const std::vector<Plan>& plans() const { return plans_; }
-  // With an outcome, the choices are made so, and are not in doubt.
-  Evaluated run(const Plan& plan, const Box& box, std::optional<std::uint64_t> outcome = {}) const;
-  // For each of its roots.
-  std::vector<Evaluated> run_all(const Plan& plan, const Box& box) const;
+  Evaluated run(const Plan& plan, const Box& box) const;
+  // For each of its roots. With an outcome, the choices are made so, and are not in doubt.
+  std::vector<Evaluated> run_all(const Plan& plan, const Box& box,
+                                 std::optional<std::uint64_t> outcome = {}) const;
   // Over all its tiles.
   Evaluated run_whole(const Plan& plan) const;
   const std::map<int, Evaluated>& kept() const { return kept_; }

@@ -10,8 +10,8 @@ namespace ulpwise::engine {
 namespace {
 
 constexpr std::int64_t longest_run = 1024;
-// In a longer dot, the compute type's roundings of the terms are small beside those of the sum.
-constexpr std::int64_t most_fine_terms = 1024;
+// Past so many, the compute type's roundings of the terms are small beside those of a dot, or a sum.
+constexpr std::int64_t most_fine_terms = 1024, most_fine_terms_of_sum = 128;
 
 ULPWISE_VECTORISED void add_leaf(std::span<const double> slopes, const double* spreads,
                                  const double* caps, double* variances, double* sizes) {
@@ -44,16 +44,6 @@ ULPWISE_VECTORISED void write_floors(std::span<const double> spreads, const doub
     const double usual = floor_share * usual_sigmas * spreads[i], cap = 0.999 * caps[i];
     floors[i] = usual < cap ? usual : cap;
   }
-}
-
-ULPWISE_VECTORISED Array sizes_of(const Box& box, const Array& variances) {
-  Array sizes = box.make(box.layout_of(variances));
-  const double* in = variances.data;
-  double* out = sizes.data;
-  const std::int64_t count = box.size(sizes.axes);
-#pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i) out[i] = in[i] < 1e300 ? std::sqrt(3 * in[i]) : 0;
-  return sizes;
 }
 
 // Whether more sizes could raise a floor.
@@ -281,13 +271,12 @@ const TileFloors::Variances& TileFloors::entering(int operand, int axis, bool on
   Region region(*this, operand, only(axis), only_coarse);
   if (region.is_empty()) return entry->second;
   const Order order = box_.layout_of(values_.of(operand));
-  const Array variances = box_.make(order);
-  std::array<double, longest_run> sizes;
+  const Sums terms{box_.make(order), box_.make(order)};
   box_.for_each_run(order, region.arrays,
                     [&](const double* const* runs, std::int64_t count, std::int64_t done) {
-                      region.write(runs, count, variances.data + done, sizes.data());
+                      region.write(runs, count, terms.variance.data + done, terms.size.data + done);
                     });
-  return entry->second = {variances, region.earliest};
+  return entry->second = {terms, region.earliest};
 }
 
 void TileFloors::add_terms(int index, TileFloors& part) {
@@ -297,15 +286,16 @@ void TileFloors::add_terms(int index, TileFloors& part) {
   if (step.node->kind == Kind::max || step.node->whole) return;
   Terms& terms = terms_[index];
   const auto add_alone = [&](const Variances& errors, Sums& sums) {
-    if (!errors.of_terms) return;
-    sums.variance = box.plus(sums.variance, box.total(errors.of_terms, axis));
-    sums.size = box.plus(sums.size, box.total(sizes_of(box, errors.of_terms), axis));
+    if (!errors.of_terms.variance) return;
+    sums.variance = box.plus(sums.variance, box.total(errors.of_terms.variance, axis));
+    sums.size = box.plus(sums.size, box.total(errors.of_terms.size, axis));
   };
   if (step.node->kind == Kind::sum) {
     const Array& values = part.values_.of(step.operands[0]);
     terms.magnitude = box.plus(terms.magnitude, box.folded(values, axis, Fold::magnitudes));
     terms.count = box.plus(terms.count, box.folded(values, axis, Fold::nonzeros));
-    return add_alone(part.entering(step.operands[0], axis, true), terms.passed);
+    const bool only_coarse = box_.count[axis] > most_fine_terms_of_sum;
+    return add_alone(part.entering(step.operands[0], axis, only_coarse), terms.passed);
   }
   const auto is_coarse = [&](int operand) { return program_[operand].follows_coarse; };
   const bool only_coarse =
@@ -313,20 +303,20 @@ void TileFloors::add_terms(int index, TileFloors& part) {
   const SoftmaxMean* softmax = program_.softmax_of(index);
   for (int side = 0; side < 2; ++side) {
     const Variances& errors = part.entering(step.operands[side], axis, only_coarse);
-    if (!errors.of_terms) continue;
+    if (!errors.of_terms.variance) continue;
     const Array& other = part.values_.of(step.operands[1 - side]);
     Sums& passed = terms.passed;
     const auto add = [&](const Array& of_terms, int power, Array& sums) {
       side == 0 ? box.add_least_dot(of_terms, 1, other, power, axis, sums)
                 : box.add_least_dot(other, power, of_terms, 1, axis, sums);
     };
-    add(errors.of_terms, 2, passed.variance);
+    add(errors.of_terms.variance, 2, passed.variance);
     // Once the sizes are enough, they seldom fall short again.
     terms.is_capped =
         !passed.size ||
         ((terms.is_capped || ++terms.parts % 4 == 0) &&
          is_capped(std::span(passed.variance.data, box.size(step.axes)), passed.size.data));
-    if (terms.is_capped) add(sizes_of(box, errors.of_terms), 1, passed.size);
+    if (terms.is_capped) add(errors.of_terms.size, 1, passed.size);
     if (softmax != nullptr && side == 0 && errors.earliest <= softmax->exponent)
       add_alone(errors, terms.alone);
   }

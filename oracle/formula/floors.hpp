@@ -37,9 +37,8 @@ class TileFloors {
   struct Sums {
     Array variance, size;
   };
-  // Of the terms of a sum. A term's size is at least the root of 3 times its variance.
   struct Variances {
-    Array of_terms;
+    Sums of_terms;
     int earliest = 0;  // The first step that adds to them.
   };
   // What a sum's or a dot's terms bring. `alone` is without the other operand.

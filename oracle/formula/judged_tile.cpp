@@ -3,13 +3,32 @@
 #include <numeric>
 #include <utility>
 
+#include "oracle/formula/choices.hpp"
 #include "oracle/formula/masks.hpp"
+#include "oracle/numbers/row_math.hpp"
 
 namespace ulpwise::engine {
 namespace {
 
 // In elements of one array of a batch, which holds some dozens. A product needs more rows at once.
 constexpr std::int64_t batch_elements = 1 << 13, multiplied_batch_elements = 1 << 15;
+// In elements computed. A search among outcomes takes some dozens of times that, so a large output
+// has only some of its tiles searched, spread evenly.
+constexpr double most_work_searched = 4e6;
+
+// How far the choices in doubt may move each element. The lanes do not tell those from the rest.
+Array doubt_in(const Box& box, Errors errors) {
+  std::erase_if(errors, [](const Share& share) {
+    return share.source->name != either_side_term &&
+           share.source->origin != sampled_source()->origin;
+  });
+  return reach_of(box, errors);
+}
+
+bool ranks(const Program& program, const Plan& plan) {
+  return std::ranges::any_of(plan.steps,
+                             [&](int step) { return program[step].node->kind == Kind::order; });
+}
 
 }  // namespace
 
@@ -125,6 +144,59 @@ Expectation JudgedTile::expect(std::size_t result, std::int64_t row, std::int64_
   return expected;
 }
 
+std::map<const JudgedTile::Batch*, std::vector<std::int64_t>> JudgedTile::in_doubt(
+    std::size_t result, std::span<const std::int64_t> rows) {
+  std::map<const Batch*, std::vector<std::int64_t>> found;
+  std::map<const Batch*, Array> doubts;
+  const std::int64_t length = columns(result);
+  const bool gives_indices = ranks(program_, *group_.plan) && !program_.samples();
+  for (const std::int64_t row : rows) {
+    const Batch& batch = batch_of(row);
+    const Evaluated& made = batch.made[result];
+    if (!made.is_in_doubt) continue;
+    Array& doubt = doubts[&batch];
+    if (!doubt) doubt = batch.box.dense(doubt_in(batch.box, made.errors), made.value.axes);
+    const auto largest_in = [&](const Array& array) {
+      return largest_magnitude(std::span(array.data + places_[row].row * length, length));
+    };
+    // A step of a fine grid is left to the budget. An index is wrong however near it is.
+    const double size = largest_in(made.value);
+    if (std::isinf(size) || largest_in(doubt) > (gives_indices ? 0 : size / 8))
+      found[&batch].push_back(row);
+  }
+  return found;
+}
+
+std::vector<Branches> JudgedTile::branches(std::size_t result, std::int64_t tile,
+                                           std::span<const std::int64_t> rows) {
+  const Plan& plan = *group_.plan;
+  std::vector<Branches> all;
+  for (auto& [batch, own] : in_doubt(result, rows)) {
+    const Box& box = batch->box;
+    const auto under = [this, result, &box](std::int64_t outcome) -> Expect {
+      const AxisSet axes = group_.results[result]->axes;
+      Evaluated chosen = std::move(evaluator_.run_all(*group_.plan, box, outcome)[result]);
+      const auto budgets = std::make_shared<TileBudgets>(box, axes, std::move(chosen.errors));
+      return [this, result, &box, budgets, exact = box.dense(chosen.value, axes)](std::int64_t i,
+                                                                                  std::int64_t j) {
+        Expectation expected{{exact.data[places_[i].row * columns(result) + j]}};
+        const Cell cell = in_result(result, box, {places_[i].row, j});
+        if (std::isfinite(expected.exact.value)) budgets->fill(expected, cell.row, cell.column);
+        return expected;
+      };
+    };
+    double work = 0;
+    for (const int step : plan.steps)
+      work += static_cast<double>(box.size(program_[step].axes) * box.count[lane_axis]);
+    const double share = (ranks(program_, plan) ? 8 : 1) * most_work_searched /
+                         (work * static_cast<double>(plan.tile_count));
+    all.push_back({std::move(own), under,
+                   std::floor(share * static_cast<double>(tile + 1)) >
+                       std::floor(share * static_cast<double>(tile))});
+  }
+  return all;
+}
+
 // Only the rows that are judged, if they lie along one axis and are not nearly all.
 Box JudgedTile::box_of_rows() {
   const std::int64_t all = box_.size(row_axes_);
@@ -165,6 +237,13 @@ const Estimates& JudgedTile::estimates(std::size_t result) {
   pick_rows(of, box_, batch.made[result].value, made.value);
   pick_rows(of, box_, batch.made[result].radius, made.radius);
   pick_rows(of, box_, batch.budgets[result].floors(), made.floor);
+  if (!group_.can_branch) return made;
+  // These floors may span several outcomes, so such rows are unknown to the screen.
+  std::vector<std::int64_t> all(rows_.size());
+  std::iota(all.begin(), all.end(), 0);
+  for (const auto& [of_batch, rows] : in_doubt(result, all)) {
+    for (const std::int64_t row : rows) std::ranges::fill(made.radius.row(row), infinity);
+  }
   return made;
 }
 

@@ -4,20 +4,10 @@
 
 #include <deque>
 
-#include "oracle/formula/screening.hpp"
+#include "oracle/formula/result_groups.hpp"
 #include "oracle/formula/tile_budgets.hpp"
 
 namespace ulpwise::engine {
-
-// Results that share their rows, and so a plan: attention's output and its LSE, or dK and dV. Rows
-// are the places along all the first one's axes but its last.
-struct ResultGroup {
-  std::vector<const Result*> results;
-  const Plan* plan = nullptr;
-  std::optional<Schedule> schedule;  // Without, each tile gets its full budgets at once.
-
-  AxisSet row_axes() const { return without_last(results.front()->axes); }
-};
 
 class JudgedTile {
  public:
@@ -30,11 +20,12 @@ class JudgedTile {
   void raise_floors(std::size_t result, std::span<const Cell> cells);
   void prepare(std::span<const std::int64_t> rows);
   Expectation expect(std::size_t result, std::int64_t row, std::int64_t column);
+  // `tile` is this one's number among the plan's.
+  std::vector<Branches> branches(std::size_t result, std::int64_t tile,
+                                 std::span<const std::int64_t> rows);
 
   // A step's value for each row. It is cheapest from the screen, if there will be one.
   std::vector<double> by_row(int step, bool from_screen);
-  // Over the whole box, for a group with no schedule.
-  const Evaluated& whole() { return batch_of(0).made.front(); }
 
  private:
   // Some rows, with their full budgets.
@@ -53,6 +44,9 @@ class JudgedTile {
   Box box_of(std::span<const std::int64_t> rows, std::vector<std::int64_t>& picks) const;
   std::vector<std::int64_t> rows_to_go_with(std::int64_t row) const;
   Batch& batch_of(std::int64_t row);
+  // Those of `rows` that a choice in doubt may move, by their batches.
+  std::map<const Batch*, std::vector<std::int64_t>> in_doubt(std::size_t result,
+                                                             std::span<const std::int64_t> rows);
   Box box_of_rows();
   ScreenedTile& screen();
   void pick_rows(const Result& result, const Box& box, const Array& array,

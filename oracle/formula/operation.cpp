@@ -3,127 +3,13 @@
 #include "oracle/formula/choices.hpp"
 #include "oracle/formula/directions.hpp"
 #include "oracle/formula/judged_tile.hpp"
-#include "oracle/numbers/row_math.hpp"
 #include "oracle/parallel.hpp"
 
 namespace ulpwise {
 namespace engine {
 namespace {
 
-// In elements computed. A search takes some dozens of times that, so a large output has only some
-// of its tiles searched, spread evenly.
-constexpr double most_work_searched = 4e6;
-
 constexpr std::int64_t studied_together = 24;  // Rows.
-
-// How far the choices in doubt may move each element. The lanes do not tell those from the rest.
-Array doubt_in(const Box& box, Errors errors) {
-  std::erase_if(errors, [](const Share& share) {
-    return share.source->name != either_side_term &&
-           share.source->origin != sampled_source()->origin;
-  });
-  return reach_of(box, errors);
-}
-
-// A screen has no lanes, and makes no choices.
-bool can_screen(const Program& program) {
-  for (int step = 0; step < program.size(); ++step) {
-    if (is_choice(*program[step].node)) return false;
-  }
-  return !program.samples();
-}
-
-bool share_rows_and_products(const Program& program, const ResultGroup& group,
-                             const Result& other) {
-  const Result& first = *group.results.front();
-  const AxisSet rows = group.row_axes(), columns = other.axes & ~rows;
-  if (rows == 0 || (other.axes & rows) != rows ||
-      (columns != 0 && columns != std::bit_floor(other.axes)) ||
-      program.whole().size(first.axes | other.axes) == 0)
-    return false;
-  const std::vector<int> steps = program.cone(first.step);
-  return std::ranges::any_of(program.cone(other.step), [&](int step) {
-    return program[step].node->kind == Kind::dot && std::ranges::binary_search(steps, step);
-  });
-}
-
-std::vector<ResultGroup> groups_of(const Program& program) {
-  std::vector<ResultGroup> groups;
-  for (const Result& result : program.results()) {
-    const auto group = std::ranges::find_if(groups, [&](const ResultGroup& each) {
-      return can_screen(program) && share_rows_and_products(program, each, result);
-    });
-    (group == groups.end() ? groups.emplace_back() : *group).results.push_back(&result);
-  }
-  return groups;
-}
-
-// A result with one axis is a few lines, all of which are studied.
-bool is_screened(const Program& program, const ResultGroup& group) {
-  const auto is_dot = [&](int step) { return program[step].node->kind == Kind::dot; };
-  return can_screen(program) &&
-         (group.row_axes() != 0 ||
-          std::ranges::none_of(program.cone(group.results.front()->step), is_dot));
-}
-
-Plan plan_of(const Program& program, const ResultGroup& group) {
-  const Result& first = *group.results.front();
-  if (!is_screened(program, group)) return program.plan(first.step, first.axes);
-  std::vector<int> roots;
-  AxisSet axes = 0;
-  for (const Result* result : group.results) {
-    roots.push_back(result->step);
-    axes |= result->axes;
-  }
-  return program.screening_plan(roots, axes, axes == first.axes ? 0 : axes & ~group.row_axes());
-}
-
-// The lines of a tile, for each result of the group. They share their keys and their care.
-std::vector<std::vector<Line>> lines_of_tile(const Program& program, const ResultGroup& group,
-                                             const Box& box, const Evaluation& evaluation,
-                                             bool may_cancel) {
-  const AxisSet row_axes = group.row_axes();
-  const Order outer = order_of(row_axes);
-  std::vector<std::vector<Line>> all;
-  for (const Result* result : group.results) {
-    const AxisSet columns = result->axes & ~row_axes;
-    const std::int64_t step = columns == 0 ? 1 : result->strides[std::countr_zero(columns)];
-    std::vector<Line>& lines = all.emplace_back();
-    const auto add_line = [&](std::int64_t first) {
-      const std::int64_t key =
-          all.size() == 1 ? key_of_line(result->name, first) : all.front()[lines.size()].key;
-      lines.push_back({.first = first,
-                       .step = step,
-                       .count = box.size(columns),
-                       .key = key,
-                       .output = result->name,
-                       .may_cancel = may_cancel});
-    };
-    box.for_each_offset(outer, result->strides, add_line, program.index_of(*result, box.first));
-  }
-  if (!evaluation.choose) return all;
-
-  const bool knows_edges = evaluation.skips_lines && program.edge_step() >= 0 &&
-                           (program[program.edge_step()].axes & ~row_axes) == 0;
-  const Array edges =
-      knows_edges
-          ? box.dense(TileValues(program, box, Numbers::fp64).of(program.edge_step()), row_axes)
-          : Array{};
-  for (std::int64_t i = 0; i < box.size(row_axes); ++i) {
-    const bool is_edge = evaluation.skips_lines &&
-                         (outer.empty() || (edges && edges.data[i] != 0) ||
-                          is_tile_edge(box.first[outer.back()] + i % box.count[outer.back()],
-                                       program.whole().count[outer.back()]));
-    Care care = Care::skip;
-    for (std::size_t which = 0; which < all.size(); ++which) {
-      if (which > 0 && (care != Care::skip || group.results[which]->axes == row_axes)) continue;
-      care = std::min(evaluation.choose(all[which][i], is_edge),
-                      which == 0 ? Care::study : Care::screen);
-    }
-    for (std::vector<Line>& lines : all) lines[i].care = care;
-  }
-  return all;
-}
 
 std::vector<std::string> notes_on(Stages& stages) {
   std::vector<std::string> notes;
@@ -154,6 +40,7 @@ class FormulaOperation final : public Operation {
     for (std::size_t i = 0; i < groups_.size(); ++i) {
       ResultGroup& group = groups_[i];
       group.plan = &evaluator_.plans()[i];
+      group.can_branch = evaluation.budgets && can_branch(program_, *group.plan);
       if (is_screened(program_, group))
         group.schedule.emplace(program_, *group.plan, evaluator_.kept(), evaluation.budgets);
       add_tilings(group);
@@ -233,9 +120,9 @@ class FormulaOperation final : public Operation {
            .is_far_finer = program_.arithmetic().compute.bits() < 64,
            .logarithm = result.is_logarithm,
            .has_masks = !Access::is_catalogued(formula_) && has_masks(program_, result)});
+      if (group->can_branch)
+        patches.back().branches = std::bind_front(&JudgedTile::branches, tile, which, block);
     }
-    if (!group->schedule)
-      patches[0].branches = branches_of(*group->plan, block, rows, tile->whole());
     return patches;
   }
 
@@ -279,7 +166,7 @@ class FormulaOperation final : public Operation {
 
   Evaluator evaluator() {
     if (evaluation_.looks_closely) stages_.programs().back()->look_closely();
-    if (!can_screen(program_)) return stages_.run(wanted());
+    if (program_.samples()) return stages_.run(wanted());
     std::vector<Plan> plans;
     plans.reserve(groups_.size());
     for (const ResultGroup& group : groups_) plans.push_back(plan_of(program_, group));
@@ -328,45 +215,6 @@ class FormulaOperation final : public Operation {
       for (std::size_t i = 0; i < own.size(); ++i)
         own[i].hidden = static_cast<Hidden>(static_cast<int>(hidden[i]));
     }
-  }
-
-  // `rows` are those of the tile that are judged.
-  Branches branches_of(const Plan& plan, std::int64_t tile, const std::vector<std::int64_t>& rows,
-                       const Evaluated& made) const {
-    if (!made.is_in_doubt || !can_branch(program_, plan)) return {};
-    const Box box = program_.box(plan, tile);
-    const std::int64_t columns = plan.axes == 0 ? 1 : box.count[order_of(plan.axes).back()];
-    const bool ranks = std::ranges::any_of(
-        plan.steps, [&](int step) { return program_[step].node->kind == Kind::order; });
-    Branches branches;
-    // A step of a fine grid is left to the budget. An index is wrong however near it is.
-    const Array values = box.dense(made.value, plan.axes);
-    const Array doubt = box.dense(doubt_in(box, made.errors), plan.axes);
-    for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
-      const std::int64_t first = rows[i] * columns;
-      const double size = largest_magnitude(std::span(values.data + first, columns));
-      const double least = ranks && !program_.samples() ? 0 : size / 8;
-      if (std::isinf(size) || largest_magnitude(std::span(doubt.data + first, columns)) > least)
-        branches.rows.push_back(i);
-    }
-    branches.under = [this, &plan, box, rows, columns](std::int64_t outcome) -> Expect {
-      Evaluated chosen = evaluator_.run(plan, box, outcome);
-      const auto budgets = std::make_shared<TileBudgets>(box, plan.axes, std::move(chosen.errors));
-      return [budgets, rows, columns, exact = box.dense(chosen.value, plan.axes)](std::int64_t i,
-                                                                                  std::int64_t j) {
-        Expectation expected{{exact.data[rows[i] * columns + j]}};
-        if (std::isfinite(expected.exact.value)) budgets->fill(expected, rows[i], j);
-        return expected;
-      };
-    };
-    double work = 0;
-    for (const int step : plan.steps)
-      work += static_cast<double>(box.size(program_[step].axes) * box.count[lane_axis]);
-    const double share =
-        (ranks ? 8 : 1) * most_work_searched / (work * static_cast<double>(plan.tile_count));
-    branches.are_searched = std::floor(share * static_cast<double>(tile + 1)) >
-                            std::floor(share * static_cast<double>(tile));
-    return branches;
   }
 
   Formula formula_;

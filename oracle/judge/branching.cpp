@@ -1,7 +1,5 @@
 #include "oracle/judge/branching.hpp"
 
-#include <map>
-
 #include "oracle/numbers/load.hpp"
 #include "oracle/numbers/scrambled.hpp"
 #include "oracle/parallel.hpp"
@@ -94,17 +92,12 @@ class LineSearch {
   std::vector<Seen> seen_by_element_;
 };
 
-struct Chosen {
-  std::map<std::int64_t, std::vector<std::optional<Expectation>>> rows;
-  std::optional<Estimates> estimates;
-};
-
 // A line that is off under the budget for all outcomes is off under each. But no budget spans a
 // change of class, as from a mask's -inf to a number.
-std::vector<LineSearch> lines_to_search(const Patch& patch, const Tensor& output,
+std::vector<LineSearch> lines_to_search(const Patch& patch, const Branches& branches, const Tensor& output,
                                         const Matching& matches) {
   std::vector<LineSearch> lines;
-  for (const std::int64_t row : patch.branches.rows) {
+  for (const std::int64_t row : branches.rows) {
     const Line& line = patch.lines[row];
     std::vector<double> got(line.count);
     load(output, line.first, line.step, got);
@@ -120,37 +113,24 @@ std::vector<LineSearch> lines_to_search(const Patch& patch, const Tensor& output
 
 }  // namespace
 
-Patch with_outcomes_chosen(const Patch& patch, const Tensor& got, const OutputCast& cast) {
+ChosenOutcomes outcomes_chosen(const Patch& patch, std::span<const std::int64_t> rows,
+                               const Tensor& got, const OutputCast& cast) {
   const Matching matches{cast, sigmas_for(got.size())};
-  std::vector<LineSearch> lines = lines_to_search(patch, got, matches);
-  const std::int64_t draws = patch.branches.are_searched ? most_draws : 1;
-  for (std::int64_t draw = 0; draw < draws; ++draw) {
-    if (std::ranges::all_of(lines, &LineSearch::is_settled)) break;
-    stop_if_asked();
-    const Expect outcome = patch.branches.under(draw);
-    for (LineSearch& line : lines) {
-      if (!line.is_settled()) line.consider(outcome, matches);
+  ChosenOutcomes chosen;
+  for (const Branches& branches : patch.branches(rows)) {
+    std::vector<LineSearch> lines = lines_to_search(patch, branches, got, matches);
+    const std::int64_t draws = branches.are_searched ? most_draws : 1;
+    for (std::int64_t draw = 0; draw < draws; ++draw) {
+      if (std::ranges::all_of(lines, &LineSearch::is_settled)) break;
+      stop_if_asked();
+      const Expect outcome = branches.under(draw);
+      for (LineSearch& line : lines) {
+        if (!line.is_settled()) line.consider(outcome, matches);
+      }
     }
+    for (const LineSearch& line : lines) chosen[line.row()] = line.result(draws == most_draws);
   }
-
-  const auto chosen = std::make_shared<Chosen>();
-  for (const LineSearch& line : lines) chosen->rows[line.row()] = line.result(draws == most_draws);
-  Patch result = patch;
-  result.expect = [chosen, &patch](std::int64_t i, std::int64_t j) {
-    const auto row = chosen->rows.find(i);
-    return row != chosen->rows.end() && row->second[j] ? *row->second[j] : patch.expect(i, j);
-  };
-  // Those rows are unknown to the screen, and so get their full budgets.
-  result.estimate = [chosen, &patch]() -> const Estimates& {
-    if (!chosen->estimates) {
-      const Estimates& plain = patch.estimate();
-      chosen->estimates = {plain.value.copy(), plain.radius.copy(), plain.floor.copy()};
-      for (const auto& row : chosen->rows)
-        std::ranges::fill(chosen->estimates->radius.row(row.first), infinity);
-    }
-    return *chosen->estimates;
-  };
-  return result;
+  return chosen;
 }
 
 }  // namespace ulpwise

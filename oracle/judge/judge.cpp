@@ -1,7 +1,6 @@
 #include "oracle/judge/judge.hpp"
 
 #include "oracle/budget/chip.hpp"
-#include "oracle/judge/branching.hpp"
 #include "oracle/judge/direction_test.hpp"
 #include "oracle/judge/in_fp32.hpp"
 #include "oracle/judge/line_choice.hpp"
@@ -219,10 +218,7 @@ class Judge {
         AnswerScore& score = result.scores[i];
         const Tensor& got = answers[i].find(patch.output)->second;
         const OutputCast cast = cast_of(patch.output);
-        std::optional<Patch> chosen;
-        if (!patch.branches.rows.empty() && options_.precision == Precision::fp64)
-          chosen = with_outcomes_chosen(patch, got, cast);
-        score.surveyed += PatchJudge(chosen ? *chosen : patch, got, cast, options_, escalation)
+        score.surveyed += PatchJudge(patch, got, cast, options_, escalation)
                               .judge_into(tally_of(score, patch.output), score.off, may_survey);
       }
     }

@@ -95,6 +95,8 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
   const std::int64_t columns = patch_.lines.front().count;
   std::vector<StrainedLine> in_full, strained;
   const auto count_screened = [&](const StrainedLine& line) {
+    // A line must match one outcome of its choices as a whole.
+    if (branches() && line.screened.passed < columns) return false;
     tally.add_screened(line.screened.passed, line.screened.max_error);
     if (line.screened.passed == columns)
       tally.end_line(holding_of_screened(line), patch_.lines[line.row]);
@@ -131,15 +133,22 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
     const std::int64_t length = output_.rank() > 0 ? output_.shape().back() : 0;
     return line.step == 1 && length > 0 && line.first % length + columns <= length;
   };
-  const bool surveys = may_survey && strained.size() * few_strained > patch_.lines.size() &&
+  // No budget spans a choice between a mask's infinity and a number.
+  const bool surveys = may_survey && !(branches() && patch_.has_masks) && strained.size() * few_strained > patch_.lines.size() &&
                        std::ranges::all_of(patch_.lines, lies_in_a_row);
   const std::int64_t surveyed = surveys ? survey_into(strained, tally, off) : 0;
+  for (StrainedLine& line : strained) {
+    if (!branches()) break;
+    line.screened = {};
+    std::ranges::fill(line.inner_errors, infinity);
+  }
   std::ranges::move(strained, std::back_inserter(in_full));
   std::ranges::sort(in_full, {}, &StrainedLine::row);
   std::vector<std::int64_t> rows;
   rows.reserve(in_full.size());
   for (const StrainedLine& line : in_full) rows.push_back(line.row);
   patch_.prepare(rows);
+  if (branches()) chosen_ = outcomes_chosen(patch_, rows, output_, cast_);
   for (const StrainedLine& line : in_full) judge_in_full(line, tally, off);
   return surveyed * columns;
 }
@@ -213,9 +222,10 @@ std::int64_t PatchJudge::survey_into(std::vector<StrainedLine>& lines, Tally& ta
     if (worst_line == nullptr) return 0;
     const auto survey_by = [&](double multiple) {
       return static_cast<std::int64_t>(std::erase_if(lines, [&](const StrainedLine& line) {
-        if (known.contains(line.row))
-          survey(line, patch_.lines[line.row], estimates, multiple, tally);
-        return known.contains(line.row);
+        if (!known.contains(line.row)) return false;
+        if (branches()) tally.add_screened(line.screened.passed, line.screened.max_error);
+        survey(line, patch_.lines[line.row], estimates, multiple, tally);
+        return true;
       }));
     };
     // Where one budget costs as much as the whole patch's screen, a gross failure has only some
@@ -258,7 +268,10 @@ bool PatchJudge::is_open(const Comparison& element, double radius, double small)
 
 Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got) {
   const Line& line = patch_.lines[row];
-  const Expectation expected = patch_.expect(row, column);
+  const auto chosen = chosen_.find(row);
+  const Expectation expected = chosen != chosen_.end() && chosen->second[column]
+                                   ? *chosen->second[column]
+                                   : patch_.expect(row, column);
   Comparison element{.index = line.index(column),
                      .got = got,
                      .exact = {expected.exact.value},

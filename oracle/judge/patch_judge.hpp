@@ -2,6 +2,7 @@
 // the rest get their full budget, and MPFR where fp64 leaves them open.
 #pragma once
 
+#include "oracle/judge/branching.hpp"
 #include "oracle/judge/escalation.hpp"
 #include "oracle/judge/judge.hpp"
 #include "oracle/judge/survey.hpp"
@@ -19,6 +20,7 @@ class PatchJudge {
 
  private:
   const Estimates& estimates();
+  bool branches() const { return patch_.branches && options_.precision == Precision::fp64; }
   bool refine(const StrainedLine& strained);
   LineHolding holding_of_screened(const StrainedLine& line);
   void judge_in_full(const StrainedLine& strained, Tally& tally, std::vector<ElementOff>& off);
@@ -36,6 +38,7 @@ class PatchJudge {
   Escalation& escalation_;
   double sigmas_;
   std::optional<Estimates> refined_;
+  ChosenOutcomes chosen_;
 };
 
 }  // namespace ulpwise
