@@ -55,6 +55,7 @@ ulpwise_layer(oracle
   judge/holding.cpp
   judge/in_fp32.cpp
   judge/judge.cpp
+  judge/keep_masks.cpp
   judge/line_choice.cpp
   judge/output_cast.cpp
   judge/patch_judge.cpp

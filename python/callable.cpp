@@ -5,6 +5,7 @@
 #include "cases/suites/suite_file.hpp"
 #include "cases/suites/values.hpp"
 #include "oracle/catalogue.hpp"
+#include "oracle/judge/keep_masks.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "python/watching.hpp"
 #include "sweeps/bench/local_bench.hpp"
@@ -215,6 +216,12 @@ void bind_callables(nb::module_& module) {
       .def("names", &Expansion::names);
   module.def("run", run_callable, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());
+  module.def("judge_keep_masks", [](const Memory& keep, const Memory& keep_later,
+                                    const Memory& visible, double dropout) {
+    const MaskFindings found =
+        judge_keep_masks(tensor_in(keep), tensor_in(keep_later), tensor_in(visible), dropout);
+    return std::tuple(found.share_kept, found.faults, found.notes);
+  });
 }
 
 }  // namespace ulpwise::python

@@ -1,6 +1,5 @@
 """Attention kernels that draw their own dropout mask. No generator is imitated: it is read back."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,10 +12,6 @@ from .._verdicts.observers import Finding, handed_over
 from .adapter import Adapter
 from .autograd import backward_of
 from .kernel import Declined, Kernel
-
-SIGMAS = 6
-# A kernel that compares random bytes keeps a whole number of 256ths.
-BYTE_STEP = 1 / 256
 
 
 class SeededRuns:
@@ -111,29 +106,6 @@ class DropoutReport(Finding):
         return [each for each in (self.forward, self.backward) if each is not None]
 
 
-def _reach(share: float, count: Any) -> Any:
-    """How far the share of `count` independent draws may stray, by Bernstein's inequality."""
-    return SIGMAS * np.sqrt(share * (1 - share) / count) + SIGMAS**2 / 3 / count
-
-
-def _likeness(masks: Array, visible: Array, share: float, what: str) -> list[str]:
-    """A fault if any two of the masks agree more often than independent ones can."""
-    kept, dropped, seen = (
-        each.reshape(len(masks), -1).astype(np.float64)
-        for each in (masks & visible, ~masks & visible, visible)
-    )
-    pairs = np.triu_indices(len(masks), 1)
-    shared = np.maximum((seen @ seen.T)[pairs], 1)
-    agreeing = (kept @ kept.T + dropped @ dropped.T)[pairs] / shared
-    usual = share**2 + (1 - share) ** 2
-    limits = usual + _reach(usual, shared)
-    if np.any(agreeing > limits):
-        return [f"two {what} agree on {agreeing.max():.1%} of their masks, not {usual:.1%}"]
-    if len(masks) > 1 and limits.min() >= 1:
-        return [f"too few probabilities are dropped to tell whether two {what} share a mask"]
-    return []
-
-
 def check_dropout(
     subject: Kernel, /, *, do: Any = None, seed: int = 0, **keywords: Any
 ) -> DropoutReport:
@@ -143,23 +115,10 @@ def check_dropout(
     forward pass's mask. Raises Declined if the kernel does.
     """
     runs = SeededRuns(subject, seed, keywords)
-    keep, visible = runs.weighted(runs.dropout), runs.weighted(0.0)
-    count, nominal = max(int(visible.sum()), 1), 1 - runs.dropout
-    share = float((keep & visible).sum() / count)
-
-    faults, notes = [], []
-    account = f"it keeps {share:.3%} of {count} probabilities, where {nominal:.3%} is nominal"
-    if abs(share - nominal) > _reach(nominal, count) + BYTE_STEP:
-        faults.append(account)
-    elif abs(share - nominal) > _reach(nominal, count):
-        notes.append(
-            f"{account}, as a kernel that compares bytes does; "
-            f"the nominal rescale then leaves a bias of {share / nominal - 1:+.2%}"
-        )
-    heads = (math.prod(keep.shape[:2]), -1)
-    faults += _likeness(keep.reshape(heads), visible.reshape(heads), share, "heads")
-    calls = np.stack([keep, runs.weighted(runs.dropout, later_call=True)])
-    faults += _likeness(calls, np.stack([visible, visible]), share, "calls")
+    keep = runs.weighted(runs.dropout)
+    masks = keep, runs.weighted(runs.dropout, later_call=True), runs.weighted(0.0)
+    keep_now, keep_later, visible = (memory_of("keep", mask) for mask in masks)
+    share, faults, notes = _core.judge_keep_masks(keep_now, keep_later, visible, runs.dropout)
 
     contract = ",".join(filter(None, [subject.contract, keywords.get("contract")])) or None
     problem = keywords | {"keep": keep, "contract": contract}
