@@ -40,11 +40,21 @@ def numpy_type(type_name: str) -> np.dtype[Any]:
     return np.dtype(getattr(ml_dtypes, name, name))
 
 
+def _unpacked(pairs: Array) -> Array:
+    """Two fp4 numbers to a byte, the low one first, along the axis that is dense in memory."""
+    pairs = np.atleast_1d(pairs)
+    axis = max(range(pairs.ndim), key=lambda i: (pairs.strides[i] == 1, i))
+    shape = (*pairs.shape[:axis], 2 * pairs.shape[axis], *pairs.shape[axis + 1 :])
+    return np.stack([pairs & 15, pairs >> 4], axis + 1).reshape(shape).view(numpy_type("e2m1"))
+
+
 def to_numpy(value: Any) -> Array:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         tensor = value.detach().resolve_neg().cpu()
         name = str(tensor.dtype).removeprefix("torch.")
+        if name == "float4_e2m1fn_x2":
+            return _unpacked(tensor.view(torch.uint8).numpy())
         if hasattr(ml_dtypes, name):
             bits = tensor.view(torch.int16 if tensor.element_size() == 2 else torch.uint8)
             return np.asarray(bits.numpy()).view(numpy_type(name))

@@ -53,3 +53,11 @@ def test_where_leaves_out_padding_rows_and_no_others():
         assert check(y, where=REAL) and check(y).outcome == "fail"
         y[1, 6] *= 1.01
         assert check(y, where=REAL).outcome == "fail"
+
+
+def test_pytorchs_packed_fp4_is_two_numbers_along_its_dense_axis():
+    a = torch.tensor([[0x21, 0x43]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    d = torch.tensor([[0.5, 1, 1.5, 2]])
+    assert ulpwise.check_gemm(a=a, b=torch.eye(4), d=d)
+    b = torch.tensor([[0x21, 0x43], [0x12, 0x00]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    assert ulpwise.check_gemm(a=a, b=b.t(), d=torch.tensor([[7.5, 1]]))

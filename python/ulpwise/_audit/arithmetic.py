@@ -8,7 +8,9 @@ Use = tuple[str, Any, Any]  # The kind of an operator, and its operands' device 
 
 
 def use_of(name: str, tensors: list[Any]) -> set[Use]:
-    multiplies = name.endswith("mm") or "scaled_dot_product" in name
+    multiplies = (
+        any(part.endswith("mm") for part in name.split("_")) or "scaled_dot_product" in name
+    )
     kind = "matmul" if multiplies else "conv" if "convolution" in name else ""
     return {(kind, x.device, x.dtype) for x in tensors[:1]}
 

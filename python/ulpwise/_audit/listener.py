@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from .._functions.trees import Function, tensors_in
-from .._trace import in_parts, is_composite, named_arguments
+from .._functions.trees import Function, map_tensors, tensors_in
+from .._trace import in_parts, is_composite, named_arguments, storage_key
 from .arithmetic import Arithmetic, use_of
 from .books import Books
 from .gradients import custom_function
@@ -131,8 +131,9 @@ class Listener(Onlooker):
                 self.books.leave_out(path, label, "ulpwise has no formula for it")
             return func(*args, **kwargs)
         given = named_arguments(func, args, kwargs)
-        if (out := kwargs.get("out")) is not None:  # It may be an input too.
-            given = {key: x.clone() if x is out else x for key, x in given.items()}
+        # What it writes may be an input too.
+        written = {storage_key(given[x.name]) for x in func._schema.arguments if x.is_write}
+        given = map_tensors(lambda x: x.clone() if storage_key(x) in written else x, given)
         result = func(*args, **kwargs)
         op = ""
         with self.books.trying(path, label):

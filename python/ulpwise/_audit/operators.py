@@ -10,12 +10,14 @@ Problem = tuple[str, dict[str, Any]]
 # These have no operation of their own, and are traced: each is its own reference.
 TRACED = {
     *("mv", "addmv", "dot", "_scaled_mm", "_safe_softmax", "convolution", "convolution_backward"),
+    *("addmv_", "addbmm", "addbmm_", "_addmm_activation"),
     *("nll_loss_forward", "nll_loss_backward", "nll_loss2d_forward", "nll_loss2d_backward"),
     *("mse_loss", "mse_loss_backward", "smooth_l1_loss", "smooth_l1_loss_backward"),
     *("huber_loss", "huber_loss_backward", "binary_cross_entropy_with_logits"),
     *("binary_cross_entropy", "binary_cross_entropy_backward"),
     *("native_group_norm", "native_group_norm_backward", "native_batch_norm", "cudnn_batch_norm"),
     *("native_batch_norm_backward", "cudnn_batch_norm_backward"),
+    *("miopen_batch_norm", "miopen_batch_norm_backward"),
 }
 # An operator with one of these in its name is of a kind that a user expects to see judged.
 KINDS = (
@@ -37,7 +39,7 @@ class Translator:
         self._eps: dict[int, float] = {}  # By the address of the rstd that a norm saves.
 
     def rule_for(self, name: str) -> Callable[[str, dict[str, Any], Any], Problem] | None:
-        if name in ("mm", "bmm", "addmm", "baddbmm"):
+        if name in ("mm", "bmm", "addmm", "addmm_", "baddbmm", "baddbmm_"):
             return _gemm
         if name.removesuffix("_backward_data") in ("_softmax", "_log_softmax"):
             return _softmax
@@ -84,10 +86,14 @@ def _softmax(name: str, given: dict[str, Any], result: Any) -> Problem:
 def _attention(name: str, given: dict[str, Any], result: Any) -> Problem:
     if given.get("dropout_p"):
         raise BadInput("it has dropout, whose mask PyTorch does not return")
+    # FlashAttention aligns its mask with the last key. Its namesake for the CPU does not.
+    is_flash = name.removesuffix("_backward") == "_scaled_dot_product_flash_attention"
+    corner = "bottom-right" if is_flash else "top-left"
     problem = {
         **{"q": given["query"], "k": given["key"], "v": given["value"]},
         "attn_mask": given.get("attn_mask", given.get("attn_bias")),
-        "is_causal": given.get("is_causal"),
+        **{key: given.get(key) for key in ("q_descale", "k_descale", "v_descale")},
+        "causal": corner if given.get("is_causal") else None,
         "scale": given.get("scale"),
     }
     if "backward" not in name:
