@@ -32,6 +32,7 @@ CheckOptions check_options_in(const Keys& options) {
     return parse_number(text_in(options, name, fallback), name);
   };
   CheckOptions check{.precision = precision_in(options, "precision"),
+                     .diagnose = parse_flag(text_in(options, "diagnose", "true"), "diagnose"),
                      .sample = number("sample", "1")};
   if (!(check.sample > 0 && check.sample <= 1)) refuse("sample must be above 0 and at most 1");
   if (options.contains("atol") || options.contains("rtol")) {

@@ -1,14 +1,15 @@
 """Suites, sweeps and pytest parameters over a Kernel."""
 
 import contextlib
+import functools
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from . import _core
-from ._functions import run_against
+from ._functions import suite_against
 from ._kernels.adapter import Adapter
 from ._kernels.autograd import backward_of
 from ._kernels.kernel import Kernel
@@ -114,7 +115,7 @@ def run_suite(subject: Any, suite: Any = None, /, *example: Any, **keywords: Any
     """
     with replacing(keywords):
         if callable(suite):
-            return run_against(subject, suite, example, keywords)
+            return observers.handed_over(suite_against(subject, suite, example, keywords).run())
         _require_no_example(example)
         return _run(subject, suite, keywords)
 
@@ -126,7 +127,8 @@ def sweep(subject: Any, name: Any = None, /, *example: Any, **keywords: Any) -> 
     """
     with replacing(keywords):
         if callable(name):
-            return run_against(subject, name, example, {"over": "magnitude"} | keywords)
+            swept = suite_against(subject, name, example, {"over": "magnitude"} | keywords)
+            return observers.handed_over(swept.run())
         _require_no_example(example)
         return _run(subject, name, keywords, sweep="true")
 
@@ -136,10 +138,8 @@ class SuiteCase:
     """One case of a suite, for pytest."""
 
     name: str
-    _subject: Kernel = field(repr=False)
-    _suite: SuiteName = field(repr=False)
     _keywords: dict[str, Any] = field(repr=False)
-    _part: tuple[_core.Expansion | None, int] = field(default=(None, 0), repr=False, compare=False)
+    _results: Callable[[], Results] = field(repr=False, compare=False)
 
     def run(self) -> Verdict:
         """Fails the test wherever the whole run would not be green, and says why.
@@ -149,9 +149,10 @@ class SuiteCase:
         __tracebackhide__ = True
         import pytest
 
-        keywords = self._keywords | {"case": self.name}
-        with replacing(keywords, test=self.name.rpartition("_")[2]):
-            results = _run(self._subject, self._suite, keywords, self._part)
+        with replacing(self._keywords, test=self.name.rpartition("_")[2]):
+            results = self._results()
+        if not results.verdicts:
+            pytest.skip("the reference is not defined on this case")
         verdict = results.verdicts[0]
         if not results:
             pytest.fail(f"{verdict}\n{results.summary}".rstrip(), pytrace=False)
@@ -162,16 +163,41 @@ class SuiteCase:
         return verdict
 
 
+NamedCase = tuple[str, SuiteCase]  # With its keys, as a test's id.
+
+
+def _cases_of(subject: Kernel, suite: SuiteName, keywords: dict[str, Any]) -> Iterator[NamedCase]:
+    options, keys = _sorted_keywords(_adapter_for(subject, keywords), suite, keywords)
+    if "out" in options:
+        options["content"] = digest.digest_of(subject)
+    expansion = _core.Expansion(options, keys)
+    for i, (short, readable) in enumerate(expansion.names()):
+        run = functools.partial(_run, subject, suite, keywords | {"case": short}, (expansion, i))
+        yield readable, SuiteCase(short, keywords, run)
+
+
+def _cases_against(
+    kernel: Any, reference: Any, example: tuple[Any, ...], keywords: dict[str, Any]
+) -> Iterator[NamedCase]:
+    suite = suite_against(kernel, reference, example, keywords)
+    for short, readable in suite.names().items():
+        yield (
+            readable.replace(" ", "-"),
+            SuiteCase(short, keywords, functools.partial(suite.run, short)),
+        )
+
+
 def parametrize(
-    subject: Kernel,
-    suite: SuiteName = "smoke",
+    subject: Any,
+    suite: Any = "smoke",
     /,
-    *,
+    *example: Any,
     ids: Literal["hash", "keys"] = "keys",
     **keywords: Any,
 ) -> Any:
     """Decorates `def test_name(case): case.run()`, to make one test of each case.
 
+    As for run_suite, a reference and example inputs may stand in place of the suite.
     A test's id is its group and its keys, or with ids="hash" a hash of the keys.
     """
     import pytest
@@ -179,14 +205,10 @@ def parametrize(
     with replacing(keywords):
         if ids not in ("hash", "keys"):
             _core.refuse_unknown("ids", ids, ["hash", "keys"])
-        options, keys = _sorted_keywords(_adapter_for(subject, keywords), suite, keywords)
-        if "out" in options:
-            options["content"] = digest.digest_of(subject)
-        expansion = _core.Expansion(options, keys)
-    names = expansion.names()
-    cases = [
-        SuiteCase(short, subject, suite, keywords, (expansion, i))
-        for i, (short, _) in enumerate(names)
-    ]
-    chosen = [short if ids == "hash" else readable for short, readable in names]
-    return pytest.mark.parametrize("case", cases, ids=chosen)
+        if callable(suite):
+            cases = list(_cases_against(subject, suite, example, keywords))
+        else:
+            _require_no_example(example)
+            cases = list(_cases_of(subject, suite, keywords))
+    chosen = [case.name if ids == "hash" else readable for readable, case in cases]
+    return pytest.mark.parametrize("case", [case for _, case in cases], ids=chosen)

@@ -83,6 +83,7 @@ def copied(tree: Any, dtype: Any = None) -> Any:
 def in_fp64(reference: Any, types: list[Any], *inputs: Any) -> Any:
     """With the results, and what it writes, rounded to their own types."""
     wide, left = copied(inputs, torch.float64), iter(types)
+    wide = tree_map_only(torch.dtype, lambda t: torch.float64 if t.is_floating_point else t, wide)
     result = tree_map_only(torch.Tensor, lambda y: y.to(next(left)), reference(*wide))
     for x, written in zip(tensors_in(inputs), tensors_in(wide), strict=True):
         x.copy_(written)

@@ -174,3 +174,38 @@ def test_a_kernel_that_exits_has_crashed():
     assert {verdict.outcome for verdict in results.verdicts} == {"crashed"}
     with pytest.raises(RuntimeError, match=r"sys\.exit"):
         ulpwise.check_kernel(lambda x: sys.exit(0), doubled, torch.randn(4, 8))
+
+
+def ends_of(marks):
+    """How each test would end."""
+    ends = {}
+    for name, case in zip(marks.kwargs["ids"], marks.args[1], strict=True):
+        try:
+            ends[name] = case.run().outcome
+        except (pytest.skip.Exception, pytest.fail.Exception) as end:
+            ends[name] = type(end).__name__
+    return ends
+
+
+def test_parametrize_makes_a_test_of_each_variation(tmp_path):
+    def top_two(x):
+        return x.topk(2).values
+
+    def kernel(x):
+        if x.shape[1] > 20:
+            raise ulpwise.Declined("too wide")
+        return top_two(x[:, :8])
+
+    x = torch.randn(4, 8, generator=torch.Generator().manual_seed(1))
+    keys = {"free": {"x": "_ cols"}, "magnitude": 1, "out": tmp_path}
+    ends = ends_of(ulpwise.parametrize(kernel, top_two, x.sort().values.flip(1), **keys))
+    assert [ends[f"cols={n}"] for n in (1, 7, 9, 35)] == ["Skipped", "pass", "Failed", "Skipped"]
+    assert ends["cols=8"] == "pass" and len(list(tmp_path.glob("*.jsonl"))) == len(ends)
+
+
+def test_parametrize_is_not_green_if_every_test_would_be_skipped():
+    def kernel(x):
+        raise ulpwise.Declined("never")
+
+    marks = ulpwise.parametrize(kernel, torch.exp, torch.randn(4), seed=0, expect="anything")
+    assert set(ends_of(marks).values()) == {"Failed"}

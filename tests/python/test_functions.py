@@ -183,3 +183,30 @@ def test_a_saved_failure_replays_and_a_damaged_formula_is_refused(tmp_path):
         )
         done = command("check", tmp_path / "changed")
         assert done.returncode == status and words in done.stderr, done.stderr
+
+
+def in_fp32(x, w):
+    return (x.float() @ w.float()).exp()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_kernel_may_round_an_fp32_result_once_to_its_inputs_type(dtype):
+    torch.manual_seed(0)
+    x, w = torch.randn(16, 32).to(dtype), (torch.randn(32, 24) / 8).to(dtype)
+    ulpwise.assert_kernel(lambda x, w: in_fp32(x, w).to(dtype), in_fp32, x, w, backward=True)
+    twice = ulpwise.check_kernel(lambda x, w: (x @ w).exp(), in_fp32, x, w)
+    assert twice.outcome == "fail" and "wrong-result" not in twice.causes
+
+
+@pytest.mark.parametrize(
+    ("given", "returned"),
+    [
+        (torch.float32, torch.float16),
+        (torch.float16, torch.bfloat16),
+        (torch.float8_e5m2, torch.float8_e5m2),
+    ],
+)
+def test_but_not_to_a_narrower_one_nor_to_8_bits(given, returned):
+    x = torch.randn(8, 8).to(given)
+    verdict = ulpwise.check_kernel(lambda x, w: in_fp32(x, w).to(returned), in_fp32, x, x)
+    assert verdict.causes == ["wrong-result"]

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from .. import _core
 from .._core import BadInput
 from .._functions.judging import ZERO_GRADIENT, ZERO_INPUT
+from .._functions.self_check import Mistranslated
 from .._functions.trees import Function, named_outputs, tensors_in
 from .._verdicts.checks import Arguments, Verdict, amended, verdict_of
 from .._verdicts.results import Ledger, Results, saved_if_failed, short_digest, unjudged
@@ -125,6 +126,8 @@ class Books:
         try:
             with self._allowance.spending():
                 yield
+        except Mistranslated as refusal:  # It may hide a fault, so the audit is not green.
+            self.leave_out(path, call, str(refusal), "case")
         except BadInput as refusal:
             self.leave_out(path, call, str(refusal).partition("\n")[0], named)
         except Exception as error:

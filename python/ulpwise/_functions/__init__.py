@@ -4,11 +4,13 @@ The other modules here import PyTorch, which the package does not need until one
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._verdicts.checks import Verdict, _asserted
 from .._verdicts.observers import handed_over
-from .._verdicts.results import Results
+
+if TYPE_CHECKING:
+    from .suites import Suite
 
 Function = Callable[..., Any]
 Keywords = Mapping[str, Any] | None
@@ -71,9 +73,9 @@ def assert_kernel(
     return _asserted(check_kernel(kernel, reference, *inputs, **keywords))
 
 
-def run_against(
+def suite_against(
     kernel: Function, reference: Function, inputs: tuple[Any, ...], keywords: dict[str, Any]
-) -> Results:
+) -> "Suite":
     from .suites import Suite
 
-    return handed_over(Suite(kernel, reference, inputs, dict(keywords)).run())
+    return Suite(kernel, reference, inputs, dict(keywords))

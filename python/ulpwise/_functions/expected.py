@@ -1,8 +1,9 @@
 """Runs a reference, once, and keeps all that it did: its result, its writes and its gradients."""
 
+import contextlib
 import functools
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,15 +36,16 @@ class Expected:
         self.reference, self.call, self.asked = reference, call, asked
         self.trace = Trace()
         self.incoming: dict[str, Any] = {}  # Gradients, by the name of the output.
-        self.loss_gradients: list[Any] = []  # The same as traced, if all are ulpwise's for losses.
+        self.traced_incoming: dict[str, Any] = {}  # The copies of them that the trace knows.
+        self.is_loss = False  # All of them are ulpwise's own, for single numbers.
         self.trained: dict[str, Any] = {}  # What has a gradient, beside the inputs.
         self.masks: dict[str, Any] = {}  # By output: true in the rows that are judged.
         self.unused: dict[str, Any] = {}  # By output: true where it held NaN, and still does.
         writes_leaves = asked.backward or not torch.is_grad_enabled()
         # A reference may differentiate, unless its weights were made where nothing can.
         weights = Scope(reference=reference).tensors if torch.is_inference_mode_enabled() else {}
-        only_infers = not asked.backward and any(x.is_inference() for x in weights.values())
-        with torch.inference_mode(only_infers), torch.set_grad_enabled(not only_infers):
+        self._only_infers = not asked.backward and any(x.is_inference() for x in weights.values())
+        with self.modes():
             start, leaves = torch.autograd._get_sequence_nr(), call.copied(keeps_strides=False)
             given = writable(leaves) if writes_leaves else leaves
             self.state = State(reference, given.values, self.trace.memory)
@@ -52,11 +54,19 @@ class Expected:
             finally:
                 self.state.put_back()
             self._compare(after)
+        operands = (*call.tensors.values(), *self.state.weights())
+        self.input_types = {x.dtype for x in operands if x.is_floating_point()}
         known = [*self.state.names.values(), *self.incoming, *(f"d{y}" for y in self.incoming)]
         known += [name for name in numbers_in(given.values) if name not in call.values]
         if unknown := [name for name in asked.overwrites if name not in known]:
             choices = ", ".join(dict.fromkeys(known))
             raise BadInput(f"overwrites: no '{unknown[0]}' is known; choose from {choices}")
+
+    @contextlib.contextmanager
+    def modes(self) -> Iterator[None]:
+        """Those in which the reference runs."""
+        with torch.inference_mode(self._only_infers), torch.set_grad_enabled(not self._only_infers):
+            yield
 
     def _run(self, leaves: Call, given: Call, start: int) -> dict[str, Any]:
         """Returns copies of what was written."""
@@ -94,6 +104,8 @@ class Expected:
         # By output, the tensor whose recorded contents it must hold.
         self.wanted = {name: y.detach() for name, y in outputs.items()}
         after = {name: x.detach().clone() for name, x in written.items()}
+        # What those held when it had run, since its state will be put back.
+        self.own = {name: y.clone() for name, y in self.wanted.items()}
         for name, mask in self.masks.items():
             self.hide(name, mask)
         if self.asked.backward:
@@ -124,8 +136,8 @@ class Expected:
             raise BadInput("backward=True, but no output of the reference has a gradient")
         self.incoming = {name: rows.kept(dy, self.masks.get(name)) for name, dy in incoming.items()}
         given = {name: dy.contiguous().clone() for name, dy in self.incoming.items()}
-        if asked.grad_outputs is None and all(dy.numel() == 1 for dy in given.values()):
-            self.loss_gradients = list(given.values())
+        self.traced_incoming = given
+        self.is_loss = asked.grad_outputs is None and all(dy.numel() == 1 for dy in given.values())
         self.trace.memory.name({f"d{name}": dy for name, dy in given.items()})
         inputs = {name: x for name, x in leaves.tensors.items() if x.requires_grad}
         found = [x for x in self.state.scope.tensors.values() if id(x) in graph.leaves]
@@ -136,7 +148,8 @@ class Expected:
         for name, gradient in self.trace.record(lambda: graph.gradients(given, of)).items():
             if gradient is None:
                 gradient = self.trace.record(functools.partial(torch.zeros_like, of[name]))
-            self.wanted[self.gradient_name(name)] = gradient.detach()
+            output = self.gradient_name(name)
+            self.wanted[output] = self.own[output] = gradient.detach()
 
     def gradient_name(self, name: str) -> str:
         return f"d{name}_input" if f"d{name}" in self.written.values() else f"d{name}"
@@ -145,6 +158,7 @@ class Expected:
         """The output is to hold zeros where the mask is false."""
         y, mask = self.wanted[name], mask.to(self.wanted[name].device).contiguous().clone()
         self.wanted[name] = self.trace.record(lambda: rows.kept(y, mask))
+        self.own[name] = rows.kept(self.own[name], mask)
 
     def _compare(self, after: dict[str, Any]) -> None:
         """What was written, with what was there before."""

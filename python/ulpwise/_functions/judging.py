@@ -6,21 +6,20 @@ from typing import Any
 
 import torch
 
-from .. import _core
-from .._arrays import memory_of, to_numpy
 from .._core import BadInput
-from .._verdicts.checks import JUDGING_OPTIONS, Verdict, amended, as_text, verdict_of
+from .._verdicts.checks import JUDGING_OPTIONS, Verdict, amended
 from .._verdicts.results import saved_if_failed, unjudged
 from .expected import Asked, Expected
-from .gradients import LOSS_GRADIENT, trained, unscaled
+from .gradients import trained
 from .launch import launch
 from .observed import Observed, WrongResult
 from .poison import POISONS, holds_poison
 from .rows import gradient_mask
+from .self_check import self_checked
 from .trees import Call, Function, name_of
+from .values import KEYS, Problem
 from .watch import Fault, bits_of, changed_input, same_bits
 
-_KEYS = ("contract", "arch")
 _ASKED = ("backward", "grad_outputs", "where", "overwrites")
 ZERO_INPUT = "an input is all zeros, and so is every output, which many wrong kernels give too"
 ZERO_GRADIENT = "the incoming gradients are all zeros, so a wrong backward pass would pass too"
@@ -29,7 +28,7 @@ ZERO_GRADIENT = "the incoming gradients are all zeros, so a wrong backward pass 
 def sorted_keywords(keywords: Mapping[str, Any], *others: str) -> tuple[Asked, dict[str, Any]]:
     """What is asked of the call, and how it is to be judged. `others` are named in a refusal."""
     given = {name: value for name, value in keywords.items() if value is not None}
-    known = (*JUDGING_OPTIONS, *_KEYS, *_ASKED, "save_failures")
+    known = (*JUDGING_OPTIONS, *KEYS, *_ASKED, "save_failures")
     if unknown := [name for name in given if name not in known]:
         raise BadInput(
             f"unknown keyword '{unknown[0]}'; choose from {', '.join([*known, *others])}. The "
@@ -80,25 +79,15 @@ def _unshown(verdict: Verdict, reason: str) -> Verdict:
 def _on_values(
     expected: Expected, got: dict[str, Any], how: dict[str, Any], fields: dict[str, Any]
 ) -> Verdict:
-    forward = (*expected.returned.values(), *expected.written.values())
-    gradients = {name: y for name, y in got.items() if name not in forward}
-    instead = []
-    if expected.loss_gradients and (stored := unscaled(gradients)):
-        got, instead = got | stored, [(dy, dy / LOSS_GRADIENT) for dy in expected.loss_gradients]
-    traced = expected.trace.problem(expected.wanted, got, instead)
-    arrays = {name: to_numpy(tensor) for name, tensor in traced.tensors.items()}
-    memories = {name: memory_of(name, array) for name, array in arrays.items()}
-    options = {name: as_text(how[name]) for name in JUDGING_OPTIONS if name in how}
-    keys = {name: as_text(how[name]) for name in _KEYS if name in how}
-    keys |= {"op": "formula", "formula": traced.formula, "kernel": fields["kernel"]}
-    verdict = verdict_of(*_core.check(memories, keys, options))
+    problem = Problem(expected, got, how, fields["kernel"])
+    verdict = problem.verdict()
     verdict = amended(verdict, gaps=[*verdict.gaps, *_idle_weights(expected)], **fields)
-    operands = [x for name, x in traced.tensors.items() if name not in got]
     if verdict and expected.incoming and all(_are_zeros(expected.incoming.values())):
         verdict = _unshown(verdict, ZERO_GRADIENT)
-    elif verdict and set(_are_zeros(got.values())) == {True} and any(_are_zeros(operands)):
+    elif verdict and set(_are_zeros(got.values())) == {True} and any(_are_zeros(problem.operands)):
         verdict = _unshown(verdict, ZERO_INPUT)
-    return saved_if_failed(verdict, how.get("save_failures"), memories, keys, options)
+    verdict, folder = self_checked(verdict, expected, got, how), how.get("save_failures")
+    return saved_if_failed(verdict, folder, problem.memories, problem.keys, problem.options)
 
 
 def with_faults(verdict: Verdict, faults: list[Fault]) -> Verdict:

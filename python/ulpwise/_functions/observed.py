@@ -58,7 +58,7 @@ class Observed:
         result = returned_by(expected, self.result, self.after)
         if expected.result.get((), ()) is None and self._returns_only_state:
             result = expected.result
-        if reason := difference(result, expected.result):
+        if reason := difference(result, expected.result, expected.input_types):
             raise WrongResult(reason)
         outputs = expected.outputs_of(result, self.after)
         for path, name in expected.twins.items():
@@ -76,7 +76,9 @@ class Observed:
             elif gradient is not None and gradient.any():
                 raise WrongResult(f"'{of}' gets a gradient, but in the reference it gets none")
         for name, y in outputs.items():
-            if reason := misfit(name, y, expected.wanted[name]):
+            # State that is kept narrower would be read back so, by the next call.
+            types = expected.input_types if name in expected.returned.values() else ()
+            if reason := misfit(name, y, expected.wanted[name], types):
                 raise WrongResult(reason)
             if name in expected.unused:
                 marks = torch.where(y.isnan(), 0, torch.nan).to(y.dtype)

@@ -1,13 +1,14 @@
 """Suites and sweeps for a kernel with a PyTorch reference."""
 
 import dataclasses
+import functools
 import hashlib
 from typing import Any
 
 from .._core import BadInput
 from .._kernels.kernel import Declined
-from .._verdicts.checks import Verdict, as_text
-from .._verdicts.results import LEDGER_OPTIONS, Ledger, Results, unjudged
+from .._verdicts.checks import Verdict, amended, as_text
+from .._verdicts.results import LEDGER_OPTIONS, Ledger, Results, short_digest, unjudged
 from .expected import Expected
 from .gradients import trained
 from .judging import expect, judged, sorted_keywords, with_faults
@@ -17,6 +18,7 @@ from .trees import Call, Function, name_of
 from .variations import VARIED, Case, Example
 
 _OWN_KEYWORDS = ("kwargs", "free", "fixed", "over", "expect")
+_JUDGED = ("pass", "fail", "crashed")
 
 
 def _first_line(error: Exception) -> str:
@@ -111,25 +113,44 @@ class Suite:
         fault = "wrongly-declined", evidence
         return with_faults(unjudged("fail", f"it declines: {reason}", **fields), [fault])
 
-    def run(self) -> Results:
-        asked = self.asked
+    def run(self, only: str | None = None) -> Results:
+        """`only` is the id of one case, whose test keeps a file of its own among the others'."""
+        asked, kernel, options = self.asked, name_of(self.kernel), dict(self.options)
         how = sorted(
             (key, as_text(each)) for key, each in self.how.items() if key != "save_failures"
         )
+        configuration = repr((how, asked.backward, asked.overwrites, self.expect))
+        cases = self.cases if only is None else {only: self.cases[only]}
+        if only is not None:
+            options["part"] = f"{short_digest(kernel, configuration)}-{only}"
+            options["shared_baseline"] = options.pop("baseline", None)
         with Ledger(
-            planned=dict.fromkeys(self.cases, name_of(self.kernel)),
-            configuration=repr((how, asked.backward, asked.overwrites, self.expect)),
+            planned=dict.fromkeys(cases, kernel),
+            configuration=configuration,
             code=(self.kernel, self.reference, self.example.call.values, vars(asked)),
             rerun=self._verdict,
-            **self.options,
+            **options,
         ) as ledger:
-            for case_id, (_, is_named) in self.cases.items():
+            for case_id, (_, is_named) in cases.items():
                 if not ledger.wants(case_id):
                     continue
                 if (verdict := self._verdict(case_id)) is None:
                     ledger.leave_out(case_id)
-                elif is_named:
+                    continue
+                if only is not None and verdict.outcome not in _JUDGED and not self._is_ever_judged:
+                    verdict = amended(verdict, omissions=["nothing passed"])
+                if is_named:
                     ledger.add(verdict, "case", self.expect)
                 else:
                     ledger.add(verdict)
         return ledger.results
+
+    @functools.cached_property
+    def _is_ever_judged(self) -> bool:
+        """Tests that are all skipped would look green."""
+        verdicts = map(self._verdict, self.cases)
+        return any(each is not None and each.outcome in _JUDGED for each in verdicts)
+
+    def names(self) -> dict[str, str]:
+        """Of the cases, by id."""
+        return {case_id: self._fields(case)["name"] for case_id, (case, _) in self.cases.items()}

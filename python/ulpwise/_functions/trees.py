@@ -7,7 +7,7 @@ import math
 import numbers
 import re
 import types
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -112,8 +112,11 @@ def named_outputs(result: Any) -> dict[str, Any]:
     return {name: leaves[path] for path, name in output_names(leaves).items()}
 
 
-def misfit(name: str, got: Any, wanted: Any) -> str | None:
-    """Why a tensor cannot stand for the reference's, whatever its values. It may be wider."""
+def misfit(name: str, got: Any, wanted: Any, input_types: Collection[Any]) -> str | None:
+    """Why a tensor cannot stand for the reference's, whatever its values.
+
+    It may be wider. It may be narrower, down to 16 bits, if it is as precise as one of the inputs.
+    """
     if type(got) not in (torch.Tensor, torch.nn.Parameter, type(wanted)):
         return f"'{name}' is a {type(got).__name__}, but the reference gives a plain tensor"
     if got.layout != torch.strided or got.is_meta:
@@ -127,6 +130,10 @@ def misfit(name: str, got: Any, wanted: Any) -> str | None:
     is_wider = got.is_floating_point() and got.dtype.itemsize > wanted.dtype.itemsize
     if is_wider or not (wanted.is_floating_point() or got.is_complex()):
         return None
+    if got.is_floating_point() and 2 <= got.dtype.itemsize < wanted.dtype.itemsize:
+        steps = [torch.finfo(each).eps for each in input_types]
+        if torch.finfo(got.dtype).eps <= max(steps, default=0):
+            return None
     return (
         f"'{name}' is {got.dtype}, but the reference gives {wanted.dtype}; if the kernel may "
         f"round there, end the reference with .to({got.dtype})"
@@ -140,7 +147,9 @@ def is_same_value(got: Any, wanted: Any) -> bool:
     return bool(np.array_equal(got, wanted))
 
 
-def difference(got: dict[Path, Any], wanted: dict[Path, Any]) -> str | None:
+def difference(
+    got: dict[Path, Any], wanted: dict[Path, Any], input_types: Collection[Any]
+) -> str | None:
     """The first way in which two results differ, but for the values in their tensors."""
 
     def place(path: Path) -> str:
@@ -157,7 +166,7 @@ def difference(got: dict[Path, Any], wanted: dict[Path, Any]) -> str | None:
         is_tensor = isinstance(leaf, torch.Tensor)
         if is_tensor != (path in names) or not (is_tensor or is_same_value(leaf, wanted[path])):
             return f"{place(path)} is {shown(leaf)}, but the reference gives {shown(wanted[path])}"
-        if is_tensor and (reason := misfit(names[path], leaf, wanted[path])):
+        if is_tensor and (reason := misfit(names[path], leaf, wanted[path], input_types)):
             return reason
     return None
 

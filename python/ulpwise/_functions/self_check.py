@@ -1,0 +1,178 @@
+"""Holds a trace to its reference's own result, so that no kernel is blamed for a mistranslation."""
+
+import contextlib
+import functools
+import inspect
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map
+
+from .._core import BadInput
+from .._verdicts.checks import Verdict, amended
+from .expected import Asked, Expected
+from .launch import launch
+from .observed import WrongResult
+from .poison import POISONS
+from .trees import Call, Function, name_of, tensors_in
+from .values import KEYS, Problem
+
+# A result is grossly off if it is this many budgets away, and has lost half of its digits.
+GROSS_BUDGETS = 16
+_UNREPEATABLE = "the reference gives another result when it is run again; its first was taken"
+_LIBRARIES = tuple(
+    f"{each}{os.sep}" for each in (Path(torch.__file__).parent, Path(__file__).parents[1])
+)
+
+
+class Mistranslated(BadInput):
+    def __init__(self, what: str, verdict: Verdict) -> None:
+        output = next(filter(_is_gross, verdict.record["outputs"]))
+        worst = output["worst"]
+        super().__init__(
+            f"cannot trace {what}: in {output['name']}{worst['position']} PyTorch gives "
+            f"{float(worst['got']):.6g}, and ulpwise's formula {float(worst['exact']):.6g}. "
+            "That is ulpwise's fault, and says nothing of the kernel; write that step another way"
+        )
+
+
+def _is_gross(output: dict[str, Any]) -> bool:
+    if not output["elements_off"]:
+        return False
+    got, exact, used = (float(output["worst"][key]) for key in ("got", "exact", "budget_used"))
+    half_of_the_digits = 2.0 ** {"fp64": -26, "fp32": -12}.get(output["type"], -5)
+    return used > GROSS_BUDGETS and not abs(got - exact) < half_of_the_digits * abs(exact)
+
+
+def _is_grossly_off(verdict: Verdict) -> bool:
+    return any(map(_is_gross, verdict.record["outputs"]))
+
+
+def _is_near(got: Any, own: Any) -> bool:
+    """In half of the digits. An element that has cancelled is held to the size of a usual one."""
+    if not (got.is_floating_point() and own.is_floating_point()):
+        return bool((got.to(own.device).double() == own.double()).all())
+    share = max(torch.finfo(y.dtype).eps for y in (got, own)) ** 0.5
+    wide = torch.float64 if share < 2**-12 else torch.float32
+    got, own = got.to(own.device, wide), own.to(wide)
+    usual = own.reshape(-1)[:: own.numel() // 4096 | 1].abs().nan_to_num(0, 0).median()
+    return bool(torch.allclose(got, own, share, share * float(usual), equal_nan=True))
+
+
+def _is_as_traced(got: dict[str, Any], expected: Expected, names: Iterable[str]) -> bool:
+    return all(_is_near(got[name], expected.own[name]) for name in names if name in got)
+
+
+def _own_result(reference: Function, expected: Expected) -> dict[str, Any]:
+    """With no tracer, which runs some operators in parts, and some gradients not at all."""
+    with expected.modes(), torch.compiler.set_stance("force_eager"):
+        return launch(reference, expected, POISONS[0]).outputs(expected)
+
+
+def _judged(expected: Expected, own: dict[str, Any], how: dict[str, Any]) -> Verdict:
+    return Problem(expected, own, how, "the reference").verdict(diagnose="false")
+
+
+def _on_the_cpu_in_fp64(value: Any) -> Any:
+    """Rounding then explains no difference, and nor does a fault of the GPU's kernel."""
+    if isinstance(value, torch.Tensor):
+        wide = value.detach().to("cpu", _on_the_cpu_in_fp64(value.dtype))
+        return wide.requires_grad_(value.requires_grad)
+    if isinstance(value, torch.dtype) and value.is_floating_point and value.itemsize > 1:
+        return torch.float64
+    return torch.device("cpu") if isinstance(value, torch.device) else value
+
+
+def _source_line() -> str:
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "_searched":
+        if not frame.f_code.co_filename.startswith(_LIBRARIES):
+            return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+        frame = frame.f_back
+    return "the reference"
+
+
+def _are_finite(values: Any) -> bool:
+    return all(x.float().isfinite().all() for x in tensors_in(values) if x.is_floating_point())
+
+
+class _Search(TorchFunctionMode):  # type: ignore[misc]
+    """Judges each of PyTorch's calls alone, on the inputs that it really gets."""
+
+    def __init__(self, backward: bool, how: dict[str, Any]) -> None:
+        super().__init__()
+        self._backward, self._how = backward, how
+        self.mistranslated: Mistranslated | None = None
+        self.excuse = ""  # The first way in which PyTorch itself strays from the formula.
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self.mistranslated is not None or name_of(func) == "__get__":
+            return func(*args, **kwargs)
+        place = f"{name_of(func).strip('_')}, at {_source_line()}"
+        verdict = self._alone(func, args, kwargs)
+        if verdict is not None and verdict.outcome == "fail":
+            wide = self._alone(func, *tree_map(_on_the_cpu_in_fp64, (args, kwargs)))
+            if wide is not None and _is_grossly_off(wide):
+                self.mistranslated = Mistranslated(place, wide)
+            self.excuse = self.excuse or f"PyTorch's {place}, is less accurate than its types say"
+        was_finite = _are_finite((args, kwargs))
+        result = func(*args, **kwargs)
+        if verdict is not None and was_finite and not _are_finite(result):
+            numbers = [x for x in (*args, *kwargs.values()) if isinstance(x, float)]
+            if all(abs(x) < float("inf") for x in numbers):
+                self.excuse = self.excuse or f"its {place}, leaves the range of its type"
+        return result
+
+    def _alone(self, func: Any, args: Any, kwargs: Any) -> Verdict | None:
+        """None for a call that computes nothing, or that cannot run so."""
+
+        def operator(*args: Any, **kwargs: Any) -> Any:
+            return func(*args, **kwargs)
+
+        is_trained = self._backward and any(x.requires_grad for x in tensors_in((args, kwargs)))
+        for backward in (True, False) if is_trained else (False,):
+            with contextlib.suppress(Exception):
+                expected = Expected(operator, Call.of(operator, args, kwargs), Asked(backward))
+                return _judged(expected, _own_result(operator, expected), self._how)
+        return None
+
+
+def _searched(search: _Search, reference: Function, /, *args: Any, **kwargs: Any) -> Any:
+    with search:
+        return reference(*args, **kwargs)
+
+
+def self_checked(
+    verdict: Verdict, expected: Expected, got: dict[str, Any], how: dict[str, Any]
+) -> Verdict:
+    """With a note if the reference fails too. Raises Mistranslated."""
+    # What is near a result that is within budget is not grossly off, and needs no judging.
+    if verdict.outcome != "fail" and _is_as_traced(got, expected, got):
+        return verdict
+    how = {key: how[key] for key in (*KEYS, "profile", "sample") if key in how}
+    notes = verdict.record.get("notes", [])
+    try:
+        own = _own_result(expected.reference, expected)
+    except WrongResult:
+        return amended(verdict, notes=[*notes, _UNREPEATABLE])
+    if (own_verdict := _judged(expected, own, how)).outcome != "fail":
+        return verdict
+    search, is_gross = _Search(expected.asked.backward, how), _is_grossly_off(own_verdict)
+    if is_gross:
+        with contextlib.suppress(WrongResult):
+            _own_result(functools.partial(_searched, search, expected.reference), expected)
+    if search.mistranslated is not None:
+        raise search.mistranslated
+    forward = (*expected.returned.values(), *expected.written.values())
+    if not search.excuse and not _is_as_traced(own, expected, forward):
+        return amended(verdict, notes=[*notes, _UNREPEATABLE])
+    if not search.excuse and is_gross:
+        raise Mistranslated("the reference, though each operator alone is right", own_verdict)
+    note = "the reference fails too" if verdict.outcome == "fail" else "the reference itself fails"
+    note += f", at {own_verdict.budget_used:.3g} times its budget"
+    return amended(verdict, notes=[": ".join(filter(None, [note, search.excuse])), *notes])

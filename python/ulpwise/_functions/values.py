@@ -1,0 +1,41 @@
+"""Outputs and a trace, as a problem for the oracle."""
+
+from typing import Any
+
+from .. import _core
+from .._arrays import memory_of, to_numpy
+from .._verdicts.checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
+from .expected import Expected
+from .gradients import LOSS_GRADIENT, unscaled
+
+KEYS = ("contract", "arch")
+
+
+class Problem:
+    """That `got` is what the reference computes. It keeps the arrays alive."""
+
+    def __init__(
+        self, expected: Expected, got: dict[str, Any], how: dict[str, Any], kernel: str
+    ) -> None:
+        forward = (*expected.returned.values(), *expected.written.values())
+        gradients = {name: y for name, y in got.items() if name not in forward}
+        if expected.is_loss and (stored := unscaled(gradients)):
+            got = got | stored
+            instead = [(dy, dy / LOSS_GRADIENT) for dy in expected.traced_incoming.values()]
+        else:
+            # A narrower output got its incoming gradient in its own type.
+            instead = [
+                (dy, dy.to(got[name].dtype).to(dy.dtype))
+                for name, dy in expected.traced_incoming.items()
+                if name in got and got[name].element_size() < dy.element_size()
+            ]
+        traced = expected.trace.problem(expected.wanted, got, instead)
+        self.operands = [x for name, x in traced.tensors.items() if name not in got]
+        self._arrays = {name: to_numpy(tensor) for name, tensor in traced.tensors.items()}
+        self.memories = {name: memory_of(name, array) for name, array in self._arrays.items()}
+        self.options = {name: as_text(how[name]) for name in JUDGING_OPTIONS if name in how}
+        self.keys = {name: as_text(how[name]) for name in KEYS if name in how}
+        self.keys |= {"op": "formula", "formula": traced.formula, "kernel": kernel}
+
+    def verdict(self, **options: str) -> Verdict:
+        return verdict_of(*_core.check(self.memories, self.keys, self.options | options))
