@@ -1,6 +1,6 @@
 """KernelBench's problems, shrunk, against themselves and with a gain that is slightly off.
 
-python scripts/measure/kernelbench.py FOLDER [--dtype bfloat16] [--jobs N]
+python scripts/measure/kernelbench.py FOLDER [--dtype bfloat16] [--compiled] [--jobs N]
 
 FOLDER holds level1, level2 and level3 of a checkout. Its files are run, so it must be trusted.
 """
@@ -8,13 +8,17 @@ FOLDER holds level1, level2 and level3 of a checkout. Its files are run, so it m
 import argparse
 import ast
 import collections
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
+import copy
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-MOST_ELEMENTS, MOST_MULTIPLICATIONS, MOST_SECONDS = 2**21, 2e8, 60
+import torch
+import ulpwise
+from torch.utils.flop_counter import FlopCounterMode
+from workers import Finding, findings
+
+MOST_ELEMENTS, MOST_MULTIPLICATIONS = 2**21, 2e8
 
 
 class Shrinker(ast.NodeTransformer):
@@ -40,9 +44,6 @@ def shrunk(source: str, limit: int) -> dict[str, Any]:
 
 
 def small_problem(source: str) -> dict[str, Any] | None:
-    import torch
-    from torch.utils.flop_counter import FlopCounterMode
-
     for limit in (128, 64, 32, 16):
         try:
             with torch.device("meta"), FlopCounterMode(display=False) as counter:
@@ -60,53 +61,51 @@ def small_problem(source: str) -> dict[str, Any] | None:
     return None
 
 
-def judge(path: Path, dtype_name: str) -> str:
-    import torch
-    import ulpwise
+class Case(NamedTuple):
+    path: Path
+    dtype: str
+    is_compiled: bool
 
+    def __str__(self) -> str:
+        return f"{self.path.parent.name}/{self.path.stem}"
+
+
+def judge(case: Case) -> Finding:
     torch.manual_seed(0)
-    dtype, device = getattr(torch, dtype_name), "cuda" if torch.cuda.is_available() else "cpu"
+    torch.compiler.reset()
+    dtype, device = getattr(torch, case.dtype), "cuda" if torch.cuda.is_available() else "cpu"
     torch.backends.cudnn.allow_tf32 = False
-    if (problem := small_problem(path.read_text())) is None:
-        return "not shrunk"
+    if (problem := small_problem(case.path.read_text())) is None:
+        return "not shrunk", ""
     model = problem["Model"](*problem["get_init_inputs"]()).to(device, dtype).eval()
     inputs = [
         x.to(device, dtype if x.is_floating_point() else x.dtype) if torch.is_tensor(x) else x
         for x in problem["get_inputs"]()
     ]
     with torch.no_grad():
-        got = model(*inputs)
+        got = (torch.compile(model) if case.is_compiled else model)(*copy.deepcopy(inputs))
         try:
             verdict = ulpwise.check_function(model, inputs, got)
         except ulpwise.BadInput as refusal:
-            return f"refused\t{refusal}"
+            return "refused", str(refusal)
         if not verdict or not got.is_floating_point() or not got.any():
-            return f"{verdict.outcome}\t{' '.join(str(verdict).split())[:400]}"
+            return verdict.outcome, str(verdict)
         gain = 1.001 if dtype == torch.float32 else 1.02
-        is_missed = bool(ulpwise.check_function(model, inputs, got * gain))
-    return f"pass{', also with the gain' * is_missed}\t{verdict.budget_used:.2f}"
-
-
-def in_own_process(path: Path, dtype: str) -> str:
-    words = [sys.executable, __file__, str(path), "--dtype", dtype]
-    try:
-        done = subprocess.run(words, capture_output=True, text=True, timeout=MOST_SECONDS)
-        line = done.stdout.strip() or f"crashed\t{done.returncode} {done.stderr[-300:]!r}"
-    except subprocess.TimeoutExpired:
-        line = "too slow"
-    print(f"{path.parent.name}/{path.stem}\t{line}", flush=True)
-    return line.partition("\t")[0]
+        with_gain = ulpwise.check_function(model, inputs, got * gain).outcome
+    return "pass" if with_gain == "fail" else "pass, also with the gain", str(verdict)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--compiled", action="store_true", help="judge torch.compile's result")
+    parser.add_argument("--only", default="", help="a part of a problem's level and name")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--seconds", type=int, default=60, help="for one problem")
     given = parser.parse_args()
-    if given.folder.is_file():
-        print(judge(given.folder, given.dtype))
-        sys.exit()
-    with ThreadPoolExecutor(given.jobs) as pool:
-        paths = sorted(given.folder.glob("level[123]/*.py"))
-        print(collections.Counter(pool.map(lambda path: in_own_process(path, given.dtype), paths)))
+    paths = sorted(given.folder.glob("level[123]/*.py"), reverse=True)  # The longest start first.
+    cases = [Case(path, given.dtype, given.compiled) for path in paths]
+    cases = [case for case in cases if re.search(given.only, str(case))]
+    found = findings(judge, cases, given.jobs, given.seconds)
+    print(dict(collections.Counter(outcome for _, (outcome, _) in found).most_common()))
