@@ -45,6 +45,7 @@ ulpwise_layer(oracle
   formula/sources.cpp
   formula/split.cpp
   formula/stages.cpp
+  formula/sum_floors.cpp
   formula/tile_budgets.cpp
   formula/value.cpp
   formula/values.cpp

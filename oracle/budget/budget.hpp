@@ -40,7 +40,7 @@ struct Term {
   // The worst case, where one is proven. It caps the element's budget.
   double worst = infinity;
   // How much of the random part may lean the same way in every element. Only the gain test, which
-  // averages over them all, can see it.
+  // averages over them all, can see it. It is negative where the drift bounds a rare tail.
   double lean = 0;
 };
 

@@ -46,6 +46,34 @@ NodePtr folded(const NodePtr& node) {
   return node;
 }
 
+// Whether the two are w and 1 - w.
+bool are_complementary(const NodePtr& first, const NodePtr& second) {
+  const Node &w = *as_computed(first), &rest = *as_computed(second);
+  if (w.kind == Kind::constant && rest.kind == Kind::constant)
+    return std::abs(w.number + rest.number - 1) < 0x1p-24;
+  return rest.is(Function::subtract) && as_computed(rest.operands[1]).get() == &w &&
+         as_computed(rest.operands[0])->kind == Kind::constant &&
+         as_computed(rest.operands[0])->number == 1;
+}
+
+// w a + (1 - w) b may start from the heavier of the two, as b + w (a - b). The weight, the
+// difference and their product are then rounded.
+NodePtr interpolated(const NodePtr& node) {
+  for (std::size_t which = 0; which < 2; ++which) {
+    const Node &left = *as_computed(node->operands[which]),
+               &right = *as_computed(node->operands[1 - which]);
+    if (!left.is(Function::multiply) || !right.is(Function::multiply)) break;
+    for (const auto& [i, j] : {std::pair{0, 0}, {0, 1}, {1, 0}, {1, 1}}) {
+      if (!are_complementary(left.operands[i], right.operands[j])) continue;
+      const auto of = [](const Node& product, int k) { return Access::value(product.operands[k]); };
+      const Value lighter = maximum(-abs(of(left, i)), -abs(of(right, j)));
+      return Access::node(
+          Access::value(node).off_by_rounding(3 * lighter * (of(left, 1 - i) - of(right, 1 - j))));
+    }
+  }
+  return node;
+}
+
 // a + w (b - a) may be (1 - w) a + w b. Each product has two roundings, and w b is under |a| + |y|.
 NodePtr blended(const NodePtr& node) {
   for (std::size_t which = 0; which < 2; ++which) {
@@ -61,7 +89,7 @@ NodePtr blended(const NodePtr& node) {
     const Value y = Access::value(node);
     return Access::node(y.off_by_rounding(4 * Access::value(start)).off_by_rounding(2 * y));
   }
-  return node;
+  return interpolated(node);
 }
 
 }  // namespace

@@ -145,7 +145,7 @@ Order order_of(AxisSet axes) {
 
 Order innermost(AxisSet axes, int last) { return joined({axes & ~only(last), only(last)}); }
 
-double total_of(std::span<const double> run) { return fold_run(Fold::sum, run); }
+double folded(std::span<const double> run, Fold how) { return fold_run(how, run); }
 
 Array scalar(double value) {
   Array result = Box().make(AxisSet{0});

@@ -163,6 +163,7 @@ struct RightMatrices {
   std::int64_t rows, columns;
 };
 
-double total_of(std::span<const double> run);
+double folded(std::span<const double> run, Fold how);
+inline double total_of(std::span<const double> run) { return folded(run, Fold::sum); }
 
 }  // namespace ulpwise::engine

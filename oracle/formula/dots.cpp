@@ -1,6 +1,7 @@
 #include "oracle/formula/dots.hpp"
 
 #include "oracle/budget/sum.hpp"
+#include "oracle/formula/masks.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/vectorised.hpp"
 
@@ -157,7 +158,7 @@ void RunningDot::add_product(const Box& box, const Pair& factors, Array& sums,
   sums = box.plus(sums, box.dot(x, y, axis_, true));
 }
 
-void RunningDot::add(TileValues& part) {
+bool RunningDot::add(TileValues& part) {
   const Box& box = part.box;
   Pair operands{part.of(step_.operands[0]), part.of(step_.operands[1])};
   const Pair radii{part.radius[step_.operands[0]], part.radius[step_.operands[1]]};
@@ -171,6 +172,9 @@ void RunningDot::add(TileValues& part) {
         of_infinities_, of_infinite_values(box, true_weights(part, index_), operands[1], axis_));
     operands[1] = finite_part(box, operands[1]);
   }
+  if (step_.node->skips_zero_weights && segments_ > 0 && !radii[0] &&
+      truth_of(box, operands[0]) == Truth::never)
+    return false;
   const bool is_measured = whole_.measures != Measures::none && !step_.node->whole;
   // Beside a coarse rounding of the terms, the sum's own errors add little to a floor.
   const bool has_swing = whole_.measures == Measures::for_budgets
@@ -189,17 +193,17 @@ void RunningDot::add(TileValues& part) {
   if (is_measured || whole_.has_radii()) add_sizes(box, operands, radii);
   longest_ = std::max(longest_, box.count[axis_]);
   ++segments_;
+  return true;
 }
 
 void RunningDot::add_sizes(const Box& box, const Pair& operands, const Pair& radii) {
   const bool is_thorough =
       whole_.numbers == Numbers::fp64_with_radii || whole_.measures == Measures::for_budgets;
-  const bool are_exact =
-      whole_.program[step_.operands[0]].is_exact && whole_.program[step_.operands[1]].is_exact;
   for (int side = 0; side < 2; ++side) {
-    if (whole_.measures == Measures::for_budgets && (radii[0] || radii[1] || is_inexact_)) {
+    if ((whole_.measures == Measures::for_budgets && (radii[0] || radii[1])) ||
+        (whole_.measures != Measures::none && is_inexact_)) {
       quanta_[side] = scalar(0);
-    } else if (is_thorough || (are_exact && segments_ == 0 && whole_.cut_axis() < 0)) {
+    } else if (is_thorough || (segments_ == 0 && whole_.cut_axis() < 0)) {
       const Array own = box.folded(operands[side], axis_, Fold::quantum);
       quanta_[side] = segments_ == 0 ? own : box.map(quanta_[side], own, [](double x, double y) {
         return std::min(x, y);

@@ -145,7 +145,24 @@ void TileErrors::deviate(int step, const Call& call, Runs reaches, Runnable& run
   }
   if (present.underflow)
     own_[step].push_back(bounded(step, Cause::underflow, "underflow", underflow));
-  if (present.second_order) own_[step].push_back(remainder(step, second_order));
+  if (!present.second_order) return;
+  own_[step].push_back(remainder(step, second_order));
+  const bool is_convex = call.function == Function::divide || call.function == Function::rsqrt ||
+                         call.function == Function::log;
+  const int bent = is_convex ? program_[step].operands.back() : -1;
+  if (bent < 0 || program_.samples() || in_doubt_[step] || !reach_[bent]) return;
+  // A convex remainder shrinks at least as fast as the error does, which is seldom near its reach.
+  // So on average it is that much less, and only the average is a gain.
+  Array usual;
+  for (const Share& share : of(bent)) {
+    usual = box_.plus(usual, box_.times(box_.magnitude(share.factor),
+                                        box_.plus(share.source->sigma, share.source->drift)));
+  }
+  Source source = *own_[step].back().source;
+  source.lean = box_.map(usual, reach_[bent], [](double mean, double most) {
+    return mean < most && most < infinity ? mean / most - 1 : 0;
+  });
+  own_[step].back().source = std::make_shared<const Source>(std::move(source));
 }
 
 // A constant is rounded once to the compute type. So is a wider input, and any may be flushed.

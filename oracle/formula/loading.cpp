@@ -5,6 +5,8 @@
 namespace ulpwise::engine {
 namespace {
 
+constexpr std::int64_t shortest_run = 4;
+
 PerAxis strides_of_input(const Step& input) {
   PerAxis strides{};
   for (std::size_t i = 0; i < input.along.size(); ++i)
@@ -14,7 +16,6 @@ PerAxis strides_of_input(const Step& input) {
 
 // Of those axes, the one along which the tensor is best read in runs; or -1.
 int axis_of_runs(const Box& box, AxisSet axes, const PerAxis& strides) {
-  constexpr std::int64_t shortest_run = 4;
   const auto cost = [&](int axis) {
     return std::pair(strides[axis] == 0, std::abs(strides[axis]));
   };
@@ -27,12 +28,43 @@ int axis_of_runs(const Box& box, AxisSet axes, const PerAxis& strides) {
   return best;
 }
 
+// An index that picks among a few neighbours in the tensor, as a quantised block's does its scale.
+// They are read once, and then spread along the index's axis.
+struct Spread {
+  int which = -1, axis = -1;
+  Range read;
+  std::vector<std::int32_t> picks;
+};
+
+// For the tensor's innermost axis, if it has such an index.
+Spread spread_of(const TileValues& values, const Step& gather, const Step& input) {
+  const int last = input.along.empty() ? -1 : input.along.back();
+  const auto which = std::ranges::find(gather.along, last) - gather.along.begin();
+  if (which == std::ssize(gather.along)) return {};
+  const Array& index = values.value[gather.operands[which + 1]];
+  AxisSet others = input.axes & ~only(last);
+  for (std::ptrdiff_t i = 0; i < std::ssize(gather.along); ++i)
+    others |= i == which ? 0 : values.value[gather.operands[i + 1]].axes;
+  if (!std::has_single_bit(index.axes) || (index.axes & others) != 0) return {};
+  const Array in_order = values.box.dense(index, index.axes);
+  const std::span places(in_order.data, values.box.size(index.axes));
+  const auto [least, most] = std::ranges::minmax(places);
+  if (std::ssize(places) < shortest_run || !(most - least < static_cast<double>(places.size())))
+    return {};
+  Spread spread{static_cast<int>(which), std::countr_zero(index.axes),
+                Range::between(values.program.checked_index(gather, which, least),
+                               values.program.checked_index(gather, which, most) + 1)};
+  for (const double place : places) spread.picks.push_back(static_cast<std::int32_t>(place - least));
+  return spread;
+}
+
 }  // namespace
 
 // What a gather's indices add to an offset in something with these strides.
-Array TileValues::offsets_of(const Step& gather, const PerAxis& strides) const {
+Array TileValues::offsets_of(const Step& gather, const PerAxis& strides, int left_out) const {
   Array offsets = scalar(0);
-  for (std::size_t i = 0; i < gather.along.size(); ++i) {
+  for (int i = 0; i < std::ssize(gather.along); ++i) {
+    if (i == left_out) continue;
     offsets = box.plus(offsets, box.map(value[gather.operands[i + 1]], [&](double index) {
       return static_cast<double>(program.checked_index(gather, i, index) *
                                  strides[gather.along[i]]);
@@ -69,10 +101,11 @@ Array TileValues::loaded(const Step& step) const {
   const Step& input = gathers ? program[step.operands[0]] : step;
   const Tensor& tensor = *input.node->tensor;
   const PerAxis strides = strides_of_input(input);
-  Array offsets = gathers ? offsets_of(step, strides) : scalar(0);
+  const Spread spread = gathers ? spread_of(*this, step, input) : Spread{};
+  Array offsets = gathers ? offsets_of(step, strides, spread.which) : scalar(0);
   AxisSet direct = input.axes;
   for (std::size_t i = 0; gathers && i < step.along.size(); ++i) direct &= ~only(step.along[i]);
-  const int along = axis_of_runs(box, direct & ~offsets.axes, strides);
+  const int along = spread.axis >= 0 ? spread.axis : axis_of_runs(box, direct & ~offsets.axes, strides);
   std::int64_t corner = 0;
   for (const int axis : order_of(direct)) {
     if (axis == along || box.count[axis] == 1) {
@@ -90,10 +123,20 @@ Array TileValues::loaded(const Step& step) const {
   const auto start = [&](std::int64_t run) {
     return corner + static_cast<std::int64_t>(offsets.data[run]);
   };
+  std::vector<double> read(spread.read.count);
   for (std::int64_t run = 0; run < runs; ++run) {
+    double* out = result.data + run * length;
+    if (run > 0 && start(run) == start(run - 1)) {
+      std::copy_n(out - length, length, out);
+    } else if (spread.axis >= 0) {
+      const std::int64_t stride = strides[input.along.back()];
+      load(tensor, start(run) + spread.read.first * stride, stride, read);
+      std::ranges::transform(spread.picks, out, [&](std::int32_t pick) { return read[pick]; });
+    } else {
     if (run + runs_ahead < runs && length <= longest_prefetched)
       prefetch(tensor, start(run + runs_ahead), strides[along], length);
-    load(tensor, start(run), strides[along], std::span(result.data + run * length, length));
+    load(tensor, start(run), strides[along], std::span(out, length));
+    }
   }
   return result;
 }

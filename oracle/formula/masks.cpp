@@ -94,9 +94,14 @@ bool hides_all_terms(const Program& program, std::span<const int> steps, int axi
 Truth truth_of(const Box& box, const Array& condition) {
   const Array all = box.dense(condition, box.layout_of(condition));
   const std::span values(all.data, box.size(all.axes));
-  const auto differs = [&](double x) { return (x != 0) != (values[0] != 0); };
-  if (values.empty() || std::ranges::any_of(values, differs)) return Truth::unknown;
-  return values[0] != 0 ? Truth::always : Truth::never;
+  if (values.empty()) return Truth::unknown;
+  const bool holds = values[0] != 0;
+  for (std::size_t first = 0; first < values.size(); first += 512) {
+    const auto some = values.subspan(first, std::min<std::size_t>(512, values.size() - first));
+    if (folded(some, Fold::nonzeros) != (holds ? static_cast<double>(some.size()) : 0))
+      return Truth::unknown;
+  }
+  return holds ? Truth::always : Truth::never;
 }
 
 Truth truth_over(TileValues& whole, int condition, int axis, Range part) {

@@ -10,6 +10,8 @@ namespace ulpwise::engine {
 namespace {
 
 constexpr double residual_of_pi = 0x1.1a62633145c07p-53;
+// The rests are multiplied in segments, so that no term passes through many roundings.
+constexpr std::int64_t rest_segment = 128;
 constexpr double underflowed = 0x1p-1000;
 
 ULPWISE_VECTORISED Bounded residual_of_sum(std::span<const double> run, double sum) {
@@ -52,7 +54,8 @@ Parts parts_of(const Box& box, const Array& value, const Array& residual, const 
   parts.rest = box.plus(parts.rest, residual);
   parts.magnitude = box.total(box.magnitude(value), axis);
   // The rest is summed in plain fp64, and the coarse part is at most twice its element.
-  const Array roundings = scalar(2 * (static_cast<double>(count) + 8) * fp64_roundoff);
+  const std::int64_t chain = std::min(count, rest_segment) + 2 * (count / rest_segment) + 8;
+  const Array roundings = scalar(2 * static_cast<double>(chain) * fp64_roundoff);
   const Array lost = box.plus(box.times(box.magnitude(parts.rest), roundings), radius);
   parts.most_lost = box.along(lost, axis, largest_magnitude);
   parts.all_lost = box.total(lost, axis);
@@ -168,8 +171,14 @@ void TileResiduals::compute_dot(int index) {
   const Array ahead =
       box_.map(box_.dot(x.coarse, y.coarse, axis), values_.value[index], std::minus());
   const Array whole_y = box_.plus(y.coarse, y.rest);
-  residual[index] = box_.plus(box_.plus(ahead, box_.dot(x.coarse, y.rest, axis)),
-                              box_.dot(x.rest, whole_y, axis));
+  Array rests;
+  for (std::int64_t first = 0; first < box_.count[axis]; first += rest_segment) {
+    const Box segment = box_.slice(axis, Range{first, rest_segment}.within({0, box_.count[axis]}));
+    const auto here = [&](const Array& part) { return advanced(part, axis, first); };
+    segment.add_dot(here(x.coarse), here(y.rest), axis, rests);
+    segment.add_dot(here(x.rest), here(whole_y), axis, rests);
+  }
+  residual[index] = box_.plus(ahead, rests);
   const double tiny = static_cast<double>(box_.count[axis]) * underflowed;
   values_.radius[index] = box_.map(
       box_.plus(lost_of(box_, x, y), lost_of(box_, y, x)), ahead,

@@ -142,7 +142,7 @@ void ScreenedTile::run(const Schedule::Pass& pass, std::vector<Part>& parts) {
     TileFloors some_floors(some);
     for (const int step : pass.reductions) {
       if (program[step].node->kind == Kind::dot) {
-        dots.try_emplace(step, values, step).first->second.add(some);
+        if (!dots.try_emplace(step, values, step).first->second.add(some)) continue;
       } else {
         add_partial_result(step, some, others[step].first, others[step].second);
       }

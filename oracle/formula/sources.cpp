@@ -142,11 +142,16 @@ void add_errors(const Box& box, Errors& errors, const Errors& more, const Array&
 }
 
 Array reach_of(const Box& box, const Errors& errors) {
+  const auto limit_of = [&](const Source& source) {
+    if (!source.sigma) return source.worst;
+    return box.map(source.worst, box.plus(box.times(source.sigma, scalar(usual_sigmas)), source.drift),
+                   [](double worst, double usual) { return usual < worst ? usual : worst; });
+  };
   Array reach;
   for (const Share& share : errors) {
     reach = box.plus(reach, share.source == sampled_source()
                                 ? box.times(spread_of(box, share.factor), scalar(usual_sigmas))
-                                : box.times(box.magnitude(share.factor), share.source->worst));
+                                : box.times(box.magnitude(share.factor), limit_of(*share.source)));
   }
   return reach ? box.map(reach, [](double x) { return x < infinity ? x : infinity; }) : reach;
 }

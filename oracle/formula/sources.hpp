@@ -60,7 +60,7 @@ void count_alike(std::span<const double> run, int bits, double* counts);
 
 // Adds `more` times `factor`.
 void add_errors(const Box& box, Errors& errors, const Errors& more, const Array& factor);
-// A bound on the whole error, or where it was sampled, on nearly all.
+// A bound on the whole error, with each random part taken to 6 sigma.
 Array reach_of(const Box& box, const Errors& errors);
 
 // A linear step that uses up some axes, as it acts on an array over its operand's axes.

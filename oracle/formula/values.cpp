@@ -35,13 +35,6 @@ ULPWISE_VECTORISED Bounded enclosed_sum(std::span<const double> run, double quan
   return fp64_sum(total, sum, static_cast<double>(std::min(count, piece + count / piece + 1)));
 }
 
-ULPWISE_VECTORISED bool is_all_zero(std::span<const double> run) {
-  double others = 0;
-#pragma omp simd reduction(+ : others)
-  for (std::size_t i = 0; i < run.size(); ++i) others += run[i] == 0 ? 0. : 1.;
-  return others == 0;
-}
-
 ULPWISE_VECTORISED void round_to_fp32(std::span<double> run) {
 #pragma omp simd
   for (std::size_t i = 0; i < run.size(); ++i) run[i] = static_cast<float>(run[i]);
@@ -173,7 +166,10 @@ void TileValues::compute_elementwise(int index) {
     if (whole_ != nullptr && arrays[i].axes == step.axes && std::ranges::all_of(order, varies))
       order = box.layout_of(arrays[i]);
   }
-  const bool encloses = has_radii() && !step.node->whole;
+  // What a kernel in fp32 computes exactly, fp64 does too.
+  const bool is_held_exactly =
+      step.is_exact && measures != Measures::none && program.arithmetic().compute.bits() < 64;
+  const bool encloses = has_radii() && !step.node->whole && !is_held_exactly;
   for (std::size_t i = 0; i < count && encloses; ++i)
     arrays[count + i] = radius_entering(index, step.operands[i]);
   const Array result = value[index] = box.make(order), bound = encloses ? box.make(order) : Array{};
@@ -188,7 +184,7 @@ void TileValues::compute_elementwise(int index) {
                      engine::compute(call);
                      if (!encloses) return;
                      enclose(call, operands(runs + count), bound.data + done);
-                     is_exact = is_exact && is_all_zero(std::span(bound.data + done, length));
+                     is_exact = is_exact && folded(std::span(bound.data + done, length), Fold::nonzeros) == 0;
                    });
   radius[index] = is_exact ? Array{} : bound;
 }

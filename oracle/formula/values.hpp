@@ -77,7 +77,7 @@ class TileValues {
   std::map<int, DotSizes> sizes;
 
  private:
-  Array offsets_of(const Step& gather, const PerAxis& strides) const;
+  Array offsets_of(const Step& gather, const PerAxis& strides, int left_out = -1) const;
   Array loaded(const Step& step) const;
   int settled_side(int where);
   Array radius_entering(int index, int operand) const;

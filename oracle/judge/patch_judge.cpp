@@ -16,8 +16,9 @@ constexpr std::size_t few_strained = 32;
 constexpr std::int64_t few_open = 6;
 constexpr double gross_floors = 64;
 // The share of a budget that the reference's radius may be. The element test allows for it in full.
-// With residuals it is some ten times the real error, which is all that the other tests see.
-constexpr double small_radius = 0x1p-10, small_refined_radius = 0x1p-5;
+// With residuals it is some ten times the real error, which is all that the other tests see:
+// a seventh of a sigma, or 1% more rms.
+constexpr double small_radius = 0x1p-10, small_refined_radius = 0x1p-2;
 // The reference is a sound kernel in fp64, so it errs by 2^-29 of an fp32 kernel's budget, to first
 // order. Where a radius is far wider than that, this share of the budget stands in for it.
 constexpr double share_of_reference = 0x1p-20;

@@ -1,8 +1,8 @@
 #include "oracle/numbers/load.hpp"
 
-#include <array>
 #include <cstring>
 
+#include "oracle/numbers/format.hpp"
 #include "oracle/vectorised.hpp"
 
 #if defined(__x86_64__)
@@ -47,18 +47,29 @@ float from_fp16(std::uint16_t code) {
 }
 #endif
 
-// What each code means, for a type of one byte.
-const float* values_of_codes(Type type) {
-  using Table = std::array<float, 256>;
-  static const auto tables = [] {
-    std::array<Table, static_cast<std::size_t>(Type::uint4) + 1> all{};
-    for (std::size_t each = 0; each < all.size(); ++each) {
-      for (std::size_t code = 0; code < Table().size(); ++code)
-        all[each][code] = static_cast<float>(decode(static_cast<Type>(each), code));
-    }
-    return all;
-  }();
-  return tables.at(static_cast<std::size_t>(type)).data();
+// A type of one byte. Its sign and magnitude are taken as fp16's are. A table would not vectorise.
+void decode_bytes(Type type, const std::byte* start, std::int64_t stride, std::span<double> out) {
+  const Format& format = format_of(type);
+  const int bits = format.bits(), sign = format.has_sign() ? 1 << (bits - 1) : 0;
+  const int all = (1 << bits) - 1;
+  if (format.is_integer())
+    return decode_run<std::uint8_t>(start, stride, out,
+                                    [=](int code) { return ((code & all) ^ sign) - sign; });
+  const int shift = 23 - format.fraction_bits, rebias = (127 - format.bias) << 23;
+  const int normal = 1 << format.fraction_bits;
+  const auto least = static_cast<float>(format.min_positive);
+  const auto most = static_cast<float>(format.max_finite);
+  const int infinite = format.specials == Specials::ieee ? (sign - 1) & -normal : -1;
+  const int nan = format.specials == Specials::nan_for_minus_0 ? sign : -1;
+  decode_run<std::uint8_t>(start, stride, out, [=](int code) {
+    using Limits = std::numeric_limits<float>;
+    const int magnitude = code & (sign - 1);
+    const float subnormal = static_cast<float>(magnitude) * least;
+    float size = magnitude < normal ? subnormal : std::bit_cast<float>((magnitude << shift) + rebias);
+    size = ((size > most) | ((code & all) == nan)) ? Limits::quiet_NaN() : size;
+    size = magnitude == infinite ? Limits::infinity() : size;
+    return (code & sign) != 0 ? -size : size;
+  });
 }
 
 // The common types, without a branch.
@@ -78,9 +89,12 @@ ULPWISE_VECTORISED bool decode_common(Type type, const std::byte* start, std::in
     decode_run<std::int32_t>(start, stride, out, [](std::int32_t value) { return value; });
   } else if (type == Type::boolean) {
     decode_run<std::uint8_t>(start, stride, out, [](int code) { return code != 0 ? 1 : 0; });
+  } else if (type == Type::e8m0) {
+    decode_run<std::uint8_t>(start, stride, out, [](std::uint64_t code) {
+      return code == 0xff ? not_a_number : std::bit_cast<double>((code + 1023 - 127) << 52);
+    });
   } else if (bytes_per_element(type) == 1) {
-    const float* values = values_of_codes(type);
-    decode_run<std::uint8_t>(start, stride, out, [=](int code) { return values[code]; });
+    decode_bytes(type, start, stride, out);
   } else {
     return false;
   }

@@ -18,5 +18,5 @@ def test_the_smallest_errors_caught_stand_beside_those_made(ulpwise):
 
     narrow = table["bf16", "16-bit-sum"]
     assert narrow["needs_clause"] and narrow["kernel"] == "softmax+16-bit-sum"
-    assert narrow["uniform"]["made"] < narrow["uniform"]["caught"] < 0.3
+    assert narrow["uniform"]["made"] < narrow["uniform"]["caught"] < 0.15
     assert "| softmax y | bf16 | 16-bit-sum |" in ulpwise(*words).stdout

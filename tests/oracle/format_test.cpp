@@ -64,15 +64,18 @@ TEST(Formats, TheWideOnesRoundAsMpfrDoesOnRandomValues) {
 }
 
 TEST(Formats, TheVectorisedLoadAgreesOnEveryCode) {
-  for (const Type type : {fp16, bf16}) {
-    const Tensor codes(type, {65536});
-    for (int code = 0; code < 65536; ++code) codes.set_code(code, code);
-    std::vector<double> values(65536);
+  for (int each = 0; each <= static_cast<int>(uint4); ++each) {
+    const auto type = static_cast<Type>(each);
+    if (bytes_per_element(type) > 2) continue;
+    const Tensor codes(type, {std::int64_t{1} << (8 * bytes_per_element(type))});
+    for (int code = 0; code < codes.size(); ++code) codes.set_code(code, code);
+    std::vector<double> values(codes.size());
     load(codes, 0, 1, values);
-    for (int code = 0; code < 65536; ++code) {
-      ASSERT_TRUE(values[code] == codes.at(code) ||
-                  (std::isnan(values[code]) && std::isnan(codes.at(code))))
-          << code;
+    for (int code = 0; code < codes.size(); ++code) {
+      const double got = values[code], exact = decode(type, code);
+      ASSERT_TRUE(std::isnan(exact) ? std::isnan(got)
+                                    : got == exact && std::signbit(got) == std::signbit(exact))
+          << name_of(type) << " " << code;
     }
   }
 }

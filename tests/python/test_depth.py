@@ -153,6 +153,11 @@ def by_exp2(x):
 
 ALGEBRA = {
     "lerp": (lambda a, b: a.lerp(b, 0.1), lambda a, b: 0.9 * a + 0.1 * b),
+    "as a lerp": (lambda a, b: 0.5 * a + 0.5 * b, lambda a, b: a.lerp(b, 0.5)),
+    "gate as a lerp": (
+        lambda a, b: (z := b.T.abs().clamp(max=1)) * a + (1 - z) * b,
+        lambda a, b: b.lerp(a, b.T.abs().clamp(max=1)),
+    ),
     "moved scale": (lambda a, b: a @ b * 0.3, lambda a, b: (a * 0.3) @ b),
     "exp2": (lambda a, b: (a + 40).softmax(-1), lambda a, b: by_exp2(a + 40)),
     "folded norm": (

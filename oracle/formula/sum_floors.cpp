@@ -1,0 +1,192 @@
+// The floors of sums and dots. floors.cpp has those of the other steps.
+#include "oracle/budget/sum.hpp"
+#include "oracle/formula/floors.hpp"
+#include "oracle/vectorised.hpp"
+
+namespace ulpwise::engine {
+namespace {
+
+// Past so many, the compute type's roundings of the terms are small beside those of a dot, or a sum.
+constexpr std::int64_t most_fine_terms = 1024, most_fine_terms_of_sum = 128;
+
+// Whether more sizes could raise a floor, as they could where there have been no terms yet.
+ULPWISE_VECTORISED bool is_capped(std::span<const double> variances, const double* sizes) {
+  constexpr double sigmas = floor_share * usual_sigmas;
+  double capped = 0;
+#pragma omp simd reduction(+ : capped)
+  for (std::size_t i = 0; i < variances.size(); ++i)
+    capped += sizes[i] * sizes[i] <= sigmas * sigmas * variances[i] ? 1. : 0.;
+  return capped > 0;
+}
+
+// Runs of the sums, their swings and quanta, and of the spread and cap for each unit of swing. The
+// true quantum divides the sum, so a swing that is too wide for that shows it to be inexact.
+ULPWISE_VECTORISED void write_dot_floors(const double* const* runs, double coarsest,
+                                         std::span<double> spreads, double* caps) {
+  const double *sums = runs[0], *swings = runs[1], *quanta = runs[2], *rates = runs[3],
+               *cap_rates = runs[4];
+#pragma omp simd
+  for (std::size_t i = 0; i < spreads.size(); ++i) {
+    const double swing = std::abs(swings[i]), bit = lowest_bit(sums[i]);
+    const bool errs = (swing * coarsest > (bit < quanta[i] ? bit : quanta[i])) &
+                      (swing + std::abs(sums[i]) < infinity);
+    spreads[i] = errs ? swing * rates[i] : 0;
+    caps[i] = errs ? swing * cap_rates[i] : 0;
+  }
+}
+
+// Runs of a sum's own floor, of what its terms pass on, and of a softmax's mean and what they pass
+// to its total. Each is a spread or a variance, and then a cap.
+ULPWISE_VECTORISED void write_with_terms(const double* const* runs, std::span<double> spreads,
+                                         double* caps) {
+  const double *own = runs[0], *own_caps = runs[1], *variances = runs[2], *sizes = runs[3],
+               *means = runs[4];
+  const double *total_variances = runs[5], *total_sizes = runs[6];
+#pragma omp simd
+  for (std::size_t i = 0; i < spreads.size(); ++i) {
+    const double mean = std::abs(means[i]), cap = sizes[i] - mean * total_sizes[i];
+    const double centred = std::sqrt(variances[i]) - mean * std::sqrt(total_variances[i]);
+    const bool counts = (centred > 0) & (centred < 1e150) & (cap > 0);
+    const double passed = counts ? centred : 0, both = std::sqrt(own[i] * own[i] + passed * passed);
+    spreads[i] = both < infinity ? both : own[i];
+    caps[i] =
+        own_caps[i] + ((counts & (cap < usual_sigmas * passed)) ? cap : usual_sigmas * passed);
+  }
+}
+
+double spread_in(const Budget& budget) { return budget.sigma() + budget.drift() / usual_sigmas; }
+
+}  // namespace
+
+void TileFloors::add_terms(int index, TileFloors& part) {
+  const Step& step = program_[index];
+  const Box& box = part.box_;
+  const int axis = step.along[0];
+  if (step.node->kind == Kind::max || step.node->whole) return;
+  Terms& terms = terms_[index];
+  const auto add_alone = [&](const Variances& errors, Sums& sums) {
+    if (!errors.of_terms.variance) return;
+    sums.variance = box.plus(sums.variance, box.total(errors.of_terms.variance, axis));
+    sums.size = box.plus(sums.size, box.total(errors.of_terms.size, axis));
+  };
+  if (step.node->kind == Kind::sum) {
+    const Array& values = part.values_.of(step.operands[0]);
+    terms.magnitude = box.plus(terms.magnitude, box.folded(values, axis, Fold::magnitudes));
+    terms.count = box.plus(terms.count, box.folded(values, axis, Fold::nonzeros));
+    const bool only_coarse = box_.count[axis] > most_fine_terms_of_sum;
+    return add_alone(part.entering(step.operands[0], axis, only_coarse), terms.passed);
+  }
+  const auto is_coarse = [&](int operand) { return program_[operand].follows_coarse; };
+  // Beside a kernel in fp64, the reference's radius uses up a floor that leaves much out.
+  const bool is_long =
+      box_.count[axis] > most_fine_terms && program_.arithmetic().compute.bits() < 64;
+  const bool only_coarse = is_long || std::ranges::any_of(step.operands, is_coarse);
+  const SoftmaxMean* softmax = program_.softmax_of(index);
+  for (int side = 0; side < 2; ++side) {
+    const Variances& errors = part.entering(step.operands[side], axis, only_coarse);
+    if (!errors.of_terms.variance) continue;
+    const Array& other = part.values_.of(step.operands[1 - side]);
+    Sums& passed = terms.passed;
+    const auto add = [&](const Array& of_terms, int power, Array& sums) {
+      side == 0 ? box.add_least_dot(of_terms, 1, other, power, axis, sums)
+                : box.add_least_dot(other, power, of_terms, 1, axis, sums);
+    };
+    add(errors.of_terms.variance, 2, passed.variance);
+    // Once the sizes are enough, they seldom fall short again.
+    terms.is_capped =
+        !passed.size ||
+        ((terms.is_capped || ++terms.parts % 4 == 0) &&
+         is_capped(std::span(passed.variance.data, box.size(step.axes)), passed.size.data));
+    if (terms.is_capped) add(errors.of_terms.size, 1, passed.size);
+    if (softmax != nullptr && side == 0 && errors.earliest <= softmax->exponent)
+      add_alone(errors, terms.alone);
+  }
+}
+
+// The scores' errors meet the values less their mean, which the triangle inequality allows for.
+Floor TileFloors::with_terms(int index, const Floor& own) {
+  const Terms& terms = terms_.at(index);
+  if (!terms.passed.variance) return own;
+  const SoftmaxMean* softmax = terms.alone.variance ? program_.softmax_of(index) : nullptr;
+  const Array mean = softmax != nullptr ? values_.of(softmax->mean) : Array{};
+  // Their first order says nothing once they are large.
+  const Array of_scores =
+      softmax == nullptr
+          ? Array{}
+          : box_.map(terms.alone.size, values_.of(softmax->total), [](double moved, double total) {
+              return moved < total / 8 ? moved : infinity;
+            });
+  const std::array arrays{own.spread,        own.cap, terms.passed.variance,
+                          terms.passed.size, mean,    terms.alone.variance,
+                          of_scores};
+  Floor floor{box_.make(program_[index].axes), box_.make(program_[index].axes)};
+  box_.for_each_run(order_of(floor.spread.axes), arrays,
+                    [&](const double* const* runs, std::int64_t count, std::int64_t done) {
+                      write_with_terms(runs, std::span(floor.spread.data + done, count),
+                                       floor.cap.data + done);
+                    });
+  return floor;
+}
+
+Floor TileFloors::of_sum(int index) {
+  const Step& step = program_[index];
+  const Terms& terms = terms_.at(index);
+  const Arithmetic arithmetic = program_.softmax_of(index) != nullptr
+                                    ? program_.arithmetic().in_compute_type()
+                                    : program_.arithmetic();
+  const Array sums = box_.dense(values_.of(index), step.axes),
+              magnitudes = box_.dense(terms.magnitude, step.axes);
+  const Array counts = box_.dense(terms.count, step.axes);
+  const Floor own{box_.make(step.axes), box_.make(step.axes)};
+  for (std::int64_t i = 0; i < box_.size(step.axes); ++i) {
+    Sum sum = Sum::unordered(std::min(counts.data[i], short_row), sums.data[i], magnitudes.data[i],
+                             infinity);
+    Budget budget;
+    if (!arithmetic.sums_exactly(sum.magnitude, lowest_bit(sums.data[i])))
+      add_accumulation(budget, sum, arithmetic);
+    sum.steps = std::min(sum.steps, most_narrow_steps);
+    if (arithmetic.sum_roundoff > arithmetic.u())
+      add_accumulation(budget, sum, arithmetic.in_sum_type());
+    own.spread.data[i] = spread_in(budget);
+    own.cap.data[i] = budget.limit(usual_sigmas);
+  }
+  return with_terms(index, own);
+}
+
+// The accumulation terms grow at least in proportion to the swing. A weighted sum's is sampled at
+// other places for a budget, where it may come out a quarter less.
+Floor TileFloors::of_dot(int index) {
+  const Step& step = program_[index];
+  const Arithmetic arithmetic = program_.arithmetic_of_dot(step);
+  const Array sums = values_.of(index);
+  const DotSizes& sizes = values_.sizes[index];
+  const bool weighs = step.node->skips_zero_weights;
+  const auto per_swing = [&](double steps) {
+    Budget budget;
+    const double share = arithmetic.promoted_every < steps ? arithmetic.promoted_every / steps : 0;
+    const Sum sum{.steps = steps,
+                  .magnitude = 1,
+                  .bound = 1,
+                  .quantum = 1,
+                  .usual_share = weighs ? least_usual_share(arithmetic) : 1,
+                  .promoted_size = share};
+    if (steps > 0) add_accumulation(budget, sum, arithmetic);
+    return budget.scaled(weighs ? 0.75 : 1);
+  };
+  const Array terms =
+      sizes.terms ? sizes.terms : scalar(static_cast<double>(box_.count[step.along[0]]));
+  const std::array arrays{
+      sums, sizes.swing ? sizes.swing : sums, sizes.quantum ? sizes.quantum : scalar(infinity),
+      box_.map(terms, [&](double steps) { return spread_in(per_swing(steps)); }),
+      box_.map(terms, [&](double steps) { return per_swing(steps).limit(usual_sigmas); })};
+  const Order order = box_.layout_of(sums);
+  const Floor own{box_.make(order), box_.make(order)};
+  box_.for_each_run(
+      order, arrays, [&](const double* const* runs, std::int64_t count, std::int64_t done) {
+        write_dot_floors(runs, 0.99 * arithmetic.coarsest_sum_roundoff(),
+                         std::span(own.spread.data + done, count), own.cap.data + done);
+      });
+  return with_terms(index, own);
+}
+
+}  // namespace ulpwise::engine
