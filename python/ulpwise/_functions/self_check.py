@@ -58,9 +58,13 @@ def _is_near(got: Any, own: Any) -> bool:
         return bool((got.to(own.device).double() == own.double()).all())
     share = max(torch.finfo(y.dtype).eps for y in (got, own)) ** 0.5
     wide = torch.float64 if share < 2**-12 else torch.float32
-    got, own = got.to(own.device, wide), own.to(wide)
-    usual = own.reshape(-1)[:: own.numel() // 4096 | 1].abs().nan_to_num(0, 0).median()
-    return bool(torch.allclose(got, own, share, share * float(usual), equal_nan=True))
+    got, own = got.to(own.device).reshape(-1), own.reshape(-1)
+    usual = float(own[:: len(own) // 4096 | 1].to(wide).abs().nan_to_num(0, 0).median())
+    piece = 2**16 if own.is_cpu else len(own)  # It stays in the cache.
+    return all(
+        torch.allclose(x.to(wide), y.to(wide), share, share * usual, equal_nan=True)
+        for x, y in zip(got.split(piece), own.split(piece), strict=True)
+    )
 
 
 def _is_as_traced(got: dict[str, Any], expected: Expected, names: Iterable[str]) -> bool:
