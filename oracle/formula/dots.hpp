@@ -8,7 +8,8 @@ namespace ulpwise::engine {
 class RunningDot {
  public:
   RunningDot(TileValues& whole, int step);
-  // The next segment, which may be the whole. False if its weights are all zero, and it was skipped.
+  // The next segment, which may be the whole. False if its weights are all zero, and it was
+  // skipped.
   bool add(TileValues& part);
   // Gives the whole its value, radius and sizes.
   void finish();

@@ -36,7 +36,8 @@ std::map<int, Source> by_origin(const Box& box, const Errors& errors) {
     const Source first{.origin = old.origin,
                        .name = old.name,
                        .independent = old.independent,
-                       .key_bits = old.key_bits};
+                       .key_bits = old.key_bits,
+                       .of_terms = old.of_terms ? old.of_terms : old.key};
     Source& source = sources.try_emplace(old.origin, first).first->second;
     source.independent &= old.independent;
     const Array size = box.magnitude(share.factor);
@@ -56,6 +57,7 @@ Errors part_of_errors(const Box& box, const Errors& whole) {
     Source source = *share.source;
     for (const auto part : source_parts) source.*part = box.part_of(source.*part);
     source.key = box.part_of(source.key);
+    source.of_terms = box.part_of(source.of_terms);
     errors.push_back({std::make_shared<const Source>(std::move(source)), share.factor});
   }
   return errors;
@@ -304,6 +306,7 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
       Source& source = sources.try_emplace(origin, first).first->second;
       source.independent &= of_tile.independent;
       for (const auto part : source_parts) store(of_tile.*part, source.*part);
+      if (of_tile.independent != 0) store(of_tile.of_terms, source.of_terms);
     }
   });
   if (known) whole.errors.push_back({known_source(), known});

@@ -54,7 +54,8 @@ Spread spread_of(const TileValues& values, const Step& gather, const Step& input
   Spread spread{static_cast<int>(which), std::countr_zero(index.axes),
                 Range::between(values.program.checked_index(gather, which, least),
                                values.program.checked_index(gather, which, most) + 1)};
-  for (const double place : places) spread.picks.push_back(static_cast<std::int32_t>(place - least));
+  for (const double place : places)
+    spread.picks.push_back(static_cast<std::int32_t>(place - least));
   return spread;
 }
 
@@ -105,7 +106,8 @@ Array TileValues::loaded(const Step& step) const {
   Array offsets = gathers ? offsets_of(step, strides, spread.which) : scalar(0);
   AxisSet direct = input.axes;
   for (std::size_t i = 0; gathers && i < step.along.size(); ++i) direct &= ~only(step.along[i]);
-  const int along = spread.axis >= 0 ? spread.axis : axis_of_runs(box, direct & ~offsets.axes, strides);
+  const int along =
+      spread.axis >= 0 ? spread.axis : axis_of_runs(box, direct & ~offsets.axes, strides);
   std::int64_t corner = 0;
   for (const int axis : order_of(direct)) {
     if (axis == along || box.count[axis] == 1) {
@@ -133,9 +135,9 @@ Array TileValues::loaded(const Step& step) const {
       load(tensor, start(run) + spread.read.first * stride, stride, read);
       std::ranges::transform(spread.picks, out, [&](std::int32_t pick) { return read[pick]; });
     } else {
-    if (run + runs_ahead < runs && length <= longest_prefetched)
-      prefetch(tensor, start(run + runs_ahead), strides[along], length);
-    load(tensor, start(run), strides[along], std::span(out, length));
+      if (run + runs_ahead < runs && length <= longest_prefetched)
+        prefetch(tensor, start(run + runs_ahead), strides[along], length);
+      load(tensor, start(run), strides[along], std::span(out, length));
     }
   }
   return result;

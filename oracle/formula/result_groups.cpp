@@ -83,10 +83,10 @@ std::vector<std::vector<Line>> lines_of_tile(const Program& program, const Resul
   int across = -1;  // The axis along which neighbouring rows lie.
   for (const int axis : outer) across = program.whole().count[axis] > 1 ? axis : across;
   for (std::int64_t i = 0; i < box.size(row_axes); ++i) {
-    const bool is_edge = evaluation.skips_lines &&
-                         (across < 0 || (edges && edges.data[i] != 0) ||
-                          is_tile_edge(box.first[across] + i % box.count[across],
-                                       program.whole().count[across]));
+    const bool is_edge =
+        evaluation.skips_lines &&
+        (across < 0 || (edges && edges.data[i] != 0) ||
+         is_tile_edge(box.first[across] + i % box.count[across], program.whole().count[across]));
     Care care = Care::skip;
     for (std::size_t which = 0; which < all.size(); ++which) {
       if (which > 0 && (care != Care::skip || group.results[which]->axes == row_axes)) continue;

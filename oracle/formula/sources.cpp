@@ -6,6 +6,16 @@
 namespace ulpwise::engine {
 namespace {
 
+// A weighted mean of each run's sizes, which agrees between runs that agree throughout. A few places
+// have most of the weight, so that long runs do not all come to the same.
+Array signature_of(const Box& box, const Array& keys, int axis) {
+  const Array weights = box.map(box.positions(axis), [](double place) {
+    const auto bits = scrambled(static_cast<std::uint64_t>(place) + 1) >> 11;
+    return std::pow(static_cast<double>(bits) * 0x1p-53, 8);
+  });
+  return box.total(box.times(box.magnitude(keys), weights), axis);
+}
+
 // The r errors that are alike add linearly, and by Cauchy and Schwarz their sum's variance is at
 // most r times the sum of their variances.
 Array variance_of(const Box& box, const Share& share, const Contraction& contraction) {
@@ -14,7 +24,7 @@ Array variance_of(const Box& box, const Share& share, const Contraction& contrac
     return {};
   const Array each = box.times(share.factor, source.sigma);
   const Array alike =
-      box.scanned(source.key, std::countr_zero(contraction.used_up),
+      box.scanned(source.of_terms ? source.of_terms : source.key, std::countr_zero(contraction.used_up),
                   [&](auto run, double* counts) { count_alike(run, source.key_bits, counts); });
   return contraction.squared(box.times(box.times(each, each), alike));
 }
@@ -54,6 +64,13 @@ class Collapsing {
     source->independent = old.independent & ~contraction.used_up;
     // Equal results come from equal operands.
     source->key = contraction.result;
+    const bool is_coarse = old.key_bits < key_bits_of(format_of(Type::fp32));
+    if (!contraction.squared) {
+      source->of_terms = old.of_terms ? contraction.with_signs(old.of_terms) : Array{};
+    } else if (is_coarse && source->independent != 0) {
+      source->of_terms = signature_of(box, old.of_terms ? old.of_terms : old.key,
+                                      std::countr_zero(contraction.used_up));
+    }
     if (contraction.rearranges && (old.varies & contraction.used_up & ~old.independent) == 0) {
       source->independent |= contraction.weights_vary & ~(old.varies & ~old.independent);
       source->key = contraction.with_signs(old.key);
@@ -144,7 +161,8 @@ void add_errors(const Box& box, Errors& errors, const Errors& more, const Array&
 Array reach_of(const Box& box, const Errors& errors) {
   const auto limit_of = [&](const Source& source) {
     if (!source.sigma) return source.worst;
-    return box.map(source.worst, box.plus(box.times(source.sigma, scalar(usual_sigmas)), source.drift),
+    return box.map(source.worst,
+                   box.plus(box.times(source.sigma, scalar(usual_sigmas)), source.drift),
                    [](double worst, double usual) { return usual < worst ? usual : worst; });
   };
   Array reach;

@@ -23,6 +23,8 @@ struct Source {
   // Elements round alike where `key` agrees in its leading fraction bits.
   Array key;
   int key_bits = 0;
+  // For sums of such errors: it agrees where their terms all rounded alike, whatever their weights.
+  Array of_terms;
 
   // The rest say how it is drawn into lanes.
   Array

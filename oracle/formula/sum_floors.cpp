@@ -6,7 +6,8 @@
 namespace ulpwise::engine {
 namespace {
 
-// Past so many, the compute type's roundings of the terms are small beside those of a dot, or a sum.
+// Past so many, the compute type's roundings of the terms are small beside those of a dot, or a
+// sum.
 constexpr std::int64_t most_fine_terms = 1024, most_fine_terms_of_sum = 128;
 
 // Whether more sizes could raise a floor, as they could where there have been no terms yet.

@@ -184,7 +184,8 @@ void TileValues::compute_elementwise(int index) {
                      engine::compute(call);
                      if (!encloses) return;
                      enclose(call, operands(runs + count), bound.data + done);
-                     is_exact = is_exact && folded(std::span(bound.data + done, length), Fold::nonzeros) == 0;
+                     is_exact = is_exact &&
+                                folded(std::span(bound.data + done, length), Fold::nonzeros) == 0;
                    });
   radius[index] = is_exact ? Array{} : bound;
 }

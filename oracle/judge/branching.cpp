@@ -94,8 +94,8 @@ class LineSearch {
 
 // A line that is off under the budget for all outcomes is off under each. But no budget spans a
 // change of class, as from a mask's -inf to a number.
-std::vector<LineSearch> lines_to_search(const Patch& patch, const Branches& branches, const Tensor& output,
-                                        const Matching& matches) {
+std::vector<LineSearch> lines_to_search(const Patch& patch, const Branches& branches,
+                                        const Tensor& output, const Matching& matches) {
   std::vector<LineSearch> lines;
   for (const std::int64_t row : branches.rows) {
     const Line& line = patch.lines[row];

@@ -135,7 +135,8 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
     return line.step == 1 && length > 0 && line.first % length + columns <= length;
   };
   // No budget spans a choice between a mask's infinity and a number.
-  const bool surveys = may_survey && !(branches() && patch_.has_masks) && strained.size() * few_strained > patch_.lines.size() &&
+  const bool surveys = may_survey && !(branches() && patch_.has_masks) &&
+                       strained.size() * few_strained > patch_.lines.size() &&
                        std::ranges::all_of(patch_.lines, lies_in_a_row);
   const std::int64_t surveyed = surveys ? survey_into(strained, tally, off) : 0;
   for (StrainedLine& line : strained) {

@@ -65,7 +65,8 @@ void decode_bytes(Type type, const std::byte* start, std::int64_t stride, std::s
     using Limits = std::numeric_limits<float>;
     const int magnitude = code & (sign - 1);
     const float subnormal = static_cast<float>(magnitude) * least;
-    float size = magnitude < normal ? subnormal : std::bit_cast<float>((magnitude << shift) + rebias);
+    float size =
+        magnitude < normal ? subnormal : std::bit_cast<float>((magnitude << shift) + rebias);
     size = ((size > most) | ((code & all) == nan)) ? Limits::quiet_NaN() : size;
     size = magnitude == infinite ? Limits::infinity() : size;
     return (code & sign) != 0 ? -size : size;

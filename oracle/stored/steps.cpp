@@ -114,10 +114,10 @@ const std::map<std::string_view, Binary> binary{
     {"ranked",
      [](const Value& index, const Value& by) {
        return value_of({.kind = Kind::elementwise,
-                    .function = Function::loose,
-                    .either_side = true,
-                    .is_ranked = true},
-                   {index, by});
+                        .function = Function::loose,
+                        .either_side = true,
+                        .is_ranked = true},
+                       {index, by});
      }},
     {"loose",
      [](const Value& x, const Value& by) {

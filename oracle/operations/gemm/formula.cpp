@@ -211,13 +211,15 @@ class GemmFormula {
       return gather(of_block, {{block, quotient(position(n_), width).named("output block")}});
     };
     if (format.exponent_only) {
-      const Value logarithm = engine::elementwise(engine::Function::log2, {maximum(scale, format.min_normal)});
+      const Value logarithm =
+          engine::elementwise(engine::Function::log2, {maximum(scale, format.min_normal)});
       const auto floor = [](const Value& x) {
         return engine::either_side(engine::elementwise(engine::Function::floor, {x}));
       };
       const Value exponent = blocks.rounds_down ? floor(logarithm) : -floor(-logarithm);
       scale = engine::elementwise(engine::Function::exp2, {exponent}).named("output scale");
-      f_.output("d", d * by_column(engine::elementwise(engine::Function::exp2, {-exponent})), {batch_, m_, n_});
+      f_.output("d", d * by_column(engine::elementwise(engine::Function::exp2, {-exponent})),
+                {batch_, m_, n_});
     } else {
       scale = scale.named("output scale");
       const Value stored = by_column(engine::either_side(scale.rounded_to(blocks.scale_type)));
