@@ -32,6 +32,7 @@ ulpwise_layer(oracle
   formula/node.cpp
   formula/operation.cpp
   formula/plan.cpp
+  formula/pooling.cpp
   formula/precise.cpp
   formula/program.cpp
   formula/reduction_errors.cpp

@@ -36,6 +36,12 @@ Array scalar(double value);
 // The array from that place along the axis on.
 Array advanced(Array array, int axis, std::int64_t by);
 
+// An array's sizes, to the power of 1 or 2.
+struct Powers {
+  const Array& of;
+  int power;
+};
+
 // What a run of numbers comes to. Its quantum is the largest power of two that divides them all.
 enum class Fold { sum, magnitudes, squares, nonzeros, quantum };
 
@@ -131,10 +137,8 @@ struct Box {
   // as the sums do.
   void add_dot(const Array& x, const Array& y, int axis, Array& sums,
                Extremes<double> extremes = {}) const;
-  // The same for a lower bound on the dot of their sizes, each to a power of 1 or 2, at fp32's
-  // speed.
-  void add_least_dot(const Array& x, int x_power, const Array& y, int y_power, int axis,
-                     Array& sums) const;
+  // The same for a lower bound on a multiple of the dot, at fp32's speed.
+  void add_least_dot(const Powers& x, const Powers& y, double factor, int axis, Array& sums) const;
 };
 
 // A dot's axes: those of both operands, of the first alone, and of the second alone.

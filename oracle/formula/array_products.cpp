@@ -106,13 +106,13 @@ Array Box::dot(const Array& x, const Array& y, int axis, bool in_fp32) const {
   return sums;
 }
 
-void Box::add_least_dot(const Array& x, int x_power, const Array& y, int y_power, int axis,
+void Box::add_least_dot(const Powers& x, const Powers& y, double factor, int axis,
                         Array& sums) const {
   // fp32 loses under a roundoff for each term.
   const double kept = std::max(0.0, 1 - static_cast<double>(count[axis] + 4) * 0x1p-24);
-  for_each_matrix(*this, x, y, axis, sums, [&](auto a, auto b, Product form, Panel<double> out) {
-    const Shares left = shares_of(a, x_power), right = shares_of(b, y_power);
-    multiply_in_fp32(left.values, right.values, form, kept * left.unit * right.unit, out);
+  for_each_matrix(*this, x.of, y.of, axis, sums, [&](auto a, auto b, Product form, Panel<double> out) {
+    const Shares left = shares_of(a, x.power), right = shares_of(b, y.power);
+    multiply_in_fp32(left.values, right.values, form, factor * kept * left.unit * right.unit, out);
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include "oracle/formula/choices.hpp"
 #include "oracle/formula/lanes.hpp"
+#include "oracle/formula/pooling.hpp"
 
 namespace ulpwise::engine {
 namespace {
@@ -56,6 +57,14 @@ Share TileErrors::remainder(int step, const Array& bound) const {
   source.drift = source.worst = scalar(1);
   source.is_remainder = true;
   return {std::make_shared<const Source>(std::move(source)), bound};
+}
+
+// A sum of n terms may make what is pooled the root of n larger against the rest: an eighth of it.
+void TileErrors::pool(int step, Errors& errors) const {
+  if (program_.samples() || !program_[step].leads_to_dot) return;
+  const auto longest = static_cast<double>(std::ranges::max(program_.whole().count));
+  pool_slight_sources(box_, program_[step].axes, 1 / (8 * std::sqrt(longest)),
+                      source_at(step, Cause::pooled, "slight roundings"), errors);
 }
 
 Errors TileErrors::direction_of(int step) const {
@@ -217,6 +226,7 @@ void TileErrors::compute(int index) {
                                     : of_sum(index);
   }
   add_errors(box_, errors, direction_of(index), scalar(1));
+  pool(index, errors);
   set(index, std::move(errors));
   if (kind != Kind::gather || program_.reads(index) || !program_.samples()) return;
   reach_[index] = values_.gathered(step, reach_[step.operands[0]]);
@@ -321,6 +331,7 @@ const Errors& TileErrors::of(int root) {
       slope[operand] = box_.plus(slope[operand], further);
     }
   }
+  pool(root, errors);
   return all_[root].emplace(std::move(errors));
 }
 

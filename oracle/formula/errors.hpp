@@ -26,7 +26,7 @@ class TileErrors {
 
  private:
   // A step has up to one source of each.
-  enum class Cause { second_order, own, underflow, rescaling, left, right, scores, weights, count };
+  enum class Cause { second_order, own, underflow, rescaling, left, right, scores, weights, pooled, count };
 
   Source source_at(int step, Cause cause, const char* name) const;
   Share bounded(int step, Cause cause, const char* name, const Array& bound) const;
@@ -34,6 +34,7 @@ class TileErrors {
   Share rounding(int step, const Format& format, const Array& size) const;
   Array addend_of(int step, const Format& format) const;
   Source accumulation(int step, const std::vector<Budget>& budgets, const Order& order) const;
+  void pool(int step, Errors& errors) const;
   Errors direction_of(int step) const;
   // Those of an operand of a step that uses up an axis.
   const Errors& entering(int operand);

@@ -69,6 +69,8 @@ class TileFloors::Region {
   }
 
   bool is_empty() const { return earliest < 0; }
+  // Whether the root's own rounding is all, and no element is spared it.
+  bool is_one_rounding() const { return entries_.size() == 1 && entries_.begin()->second.is_inexact; }
 
   // `runs` are of `arrays`.
   void write(const double* const* runs, std::int64_t count, double* variances, double* sizes) {
@@ -219,6 +221,8 @@ const TileFloors::Variances& TileFloors::entering(int operand, int axis, bool on
   if (!is_new || program_[operand].is_exact) return entry->second;
   Region region(*this, operand, only(axis), only_coarse);
   if (region.is_empty()) return entry->second;
+  if (region.is_one_rounding())
+    return entry->second = {{}, operand, format_of(program_[operand].node->type).unit_roundoff};
   const Order order = box_.layout_of(values_.of(operand));
   const Sums terms{box_.make(order), box_.make(order)};
   box_.for_each_run(order, region.arrays,

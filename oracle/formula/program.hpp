@@ -27,6 +27,7 @@ struct Step {
   bool is_exact = false;  // Nor does any error. So it can be computed again wherever it is needed.
   // It, or an elementwise step before it, errs by far more than the compute type does.
   bool is_coarse = false, follows_coarse = false;
+  bool leads_to_dot = false;  // Other than a softmax's, whose rule merges its errors anyway.
   int softmax = -1;  // The one that it is a step of.
   bool is_shift =
       false;  // A softmax takes it from all its scores, and so its errors do not matter.

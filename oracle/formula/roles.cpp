@@ -122,6 +122,12 @@ void Program::add_roles() {
     }
     softmaxes_.push_back(*softmax);
   }
+  for (int index = size(); index-- > 0;) {
+    const Step& step = steps_[index];
+    for (const int operand : erring_into(index))
+      steps_[operand].leads_to_dot |=
+          step.leads_to_dot || (step.node->kind == Kind::dot && step.softmax < 0);
+  }
 }
 
 }  // namespace ulpwise::engine

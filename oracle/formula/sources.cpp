@@ -6,6 +6,8 @@
 namespace ulpwise::engine {
 namespace {
 
+constexpr double few_draws = 32;
+
 // A weighted mean of each run's sizes, which agrees between runs that agree throughout. A few places
 // have most of the weight, so that long runs do not all come to the same.
 Array signature_of(const Box& box, const Array& keys, int axis) {
@@ -16,24 +18,31 @@ Array signature_of(const Box& box, const Array& keys, int axis) {
   return box.total(box.times(box.magnitude(keys), weights), axis);
 }
 
-// The r errors that are alike add linearly, and by Cauchy and Schwarz their sum's variance is at
-// most r times the sum of their variances.
-Array variance_of(const Box& box, const Share& share, const Contraction& contraction) {
-  const Source& source = *share.source;
+// For each error, how many are alike with it. Empty unless they are otherwise independent.
+Array alike_counts(const Box& box, const Source& source, const Contraction& contraction) {
   if (!contraction.squared || !source.sigma || (source.independent & contraction.used_up) == 0)
     return {};
-  const Array each = box.times(share.factor, source.sigma);
-  const Array alike =
-      box.scanned(source.of_terms ? source.of_terms : source.key, std::countr_zero(contraction.used_up),
-                  [&](auto run, double* counts) { count_alike(run, source.key_bits, counts); });
-  return contraction.squared(box.times(box.times(each, each), alike));
+  return box.scanned(source.of_terms ? source.of_terms : source.key,
+                     std::countr_zero(contraction.used_up),
+                     [&](auto run, double* counts) { count_alike(run, source.key_bits, counts); });
 }
 
 // A source that varies along the axes that are used up, with the sums that it calls for.
 class Collapsing {
  public:
   Collapsing(const Box& box, const Share& share, const Contraction& contraction)
-      : share_(share), variance_(variance_of(box, share, contraction)) {
+      : share_(share) {
+    // The r errors that are alike add linearly, and by Cauchy and Schwarz their sum's variance is
+    // at most r times the sum of their variances.
+    if (const Array alike = alike_counts(box, *share.source, contraction)) {
+      const Array each = box.times(share.factor, share.source->sigma);
+      variance_ = contraction.squared(box.times(box.times(each, each), alike));
+      const auto length = static_cast<double>(box.size(contraction.used_up));
+      if (share.source->of_terms)
+        are_few_ = box.map(box.total(alike, std::countr_zero(contraction.used_up)), [&](double sum) {
+          return sum > 2 * length && sum * few_draws > length * length ? 1. : 0.;
+        });
+    }
     const Array size = box.magnitude(share.factor);
     for (const auto part : source_parts) {
       const Array& old = (*share.source).*part;
@@ -64,10 +73,13 @@ class Collapsing {
     source->independent = old.independent & ~contraction.used_up;
     // Equal results come from equal operands.
     source->key = contraction.result;
+    if (are_few_)
+      source->key = box.map(source->key, are_few_, [](double key, double few) { return few > 0 ? 1 : key; });
     const bool is_coarse = old.key_bits < key_bits_of(format_of(Type::fp32));
-    if (!contraction.squared) {
-      source->of_terms = old.of_terms ? contraction.with_signs(old.of_terms) : Array{};
-    } else if (is_coarse && source->independent != 0) {
+    source->of_terms = {};
+    if (old.of_terms && !contraction.squared) {
+      source->of_terms = contraction.with_signs(old.of_terms);
+    } else if (is_coarse && contraction.squared && source->independent != 0) {
       source->of_terms = signature_of(box, old.of_terms ? old.of_terms : old.key,
                                       std::countr_zero(contraction.used_up));
     }
@@ -81,6 +93,7 @@ class Collapsing {
  private:
   const Share& share_;
   Array variance_, total_;
+  Array are_few_;  // Whether the terms are so alike that all the results share a few errors.
   Source sums_;
 };
 

@@ -66,9 +66,13 @@ void TileFloors::add_terms(int index, TileFloors& part) {
   if (step.node->kind == Kind::max || step.node->whole) return;
   Terms& terms = terms_[index];
   const auto add_alone = [&](const Variances& errors, Sums& sums) {
-    if (!errors.of_terms.variance) return;
-    sums.variance = box.plus(sums.variance, box.total(errors.of_terms.variance, axis));
-    sums.size = box.plus(sums.size, box.total(errors.of_terms.size, axis));
+    Sums more{box.total(errors.of_terms.variance, axis), box.total(errors.of_terms.size, axis)};
+    if (const double u = errors.roundoff; u > 0) {
+      const Array& own = part.values_.of(step.operands[0]);
+      more = {box.times(box.folded(own, axis, Fold::squares), scalar(u * u / 3)),
+              box.times(box.folded(own, axis, Fold::magnitudes), scalar(u))};
+    }
+    sums = {box.plus(sums.variance, more.variance), box.plus(sums.size, more.size)};
   };
   if (step.node->kind == Kind::sum) {
     const Array& values = part.values_.of(step.operands[0]);
@@ -85,12 +89,15 @@ void TileFloors::add_terms(int index, TileFloors& part) {
   const SoftmaxMean* softmax = program_.softmax_of(index);
   for (int side = 0; side < 2; ++side) {
     const Variances& errors = part.entering(step.operands[side], axis, only_coarse);
-    if (!errors.of_terms.variance) continue;
+    const double u = errors.roundoff;
+    if (!errors.of_terms.variance && u == 0) continue;
+    const Array& own = part.values_.of(step.operands[side]);
     const Array& other = part.values_.of(step.operands[1 - side]);
     Sums& passed = terms.passed;
-    const auto add = [&](const Array& of_terms, int power, Array& sums) {
-      side == 0 ? box.add_least_dot(of_terms, 1, other, power, axis, sums)
-                : box.add_least_dot(other, power, of_terms, 1, axis, sums);
+    const auto add = [&](const Array& written, int power, Array& sums) {
+      const Powers first = u > 0 ? Powers{own, power} : Powers{written, 1}, second{other, power};
+      const double factor = u == 0 ? 1 : power == 2 ? u * u / 3 : u;
+      box.add_least_dot(side == 0 ? first : second, side == 0 ? second : first, factor, axis, sums);
     };
     add(errors.of_terms.variance, 2, passed.variance);
     // Once the sizes are enough, they seldom fall short again.

@@ -127,6 +127,25 @@ TEST(AttentionBackward, ItsScreenHasItsValuesAndFloorsUnderItsBudgets) {
   EXPECT_GT(useful, 10000);
 }
 
+// Under nearly equal weights all rows of O are nearly equal, and round alike. With dO and Q of one
+// sign, delta's errors then add up in dK.
+TEST(AttentionBackward, AdmitsRowsOfOThatRoundAlike) {
+  for (int seed = 0; seed < 8; ++seed) {
+    Random random(seed);
+    const auto positive = [&](std::int64_t rows) {
+      return filled(Type::fp16, {1, 1, rows, 16}, [&](auto) { return random.fraction(); });
+    };
+    const Problem forward("sdpa", {{"q", positive(1024)}, {"k", positive(48)}, {"v", positive(48)}},
+                          {{"scale", "0.002"}});
+    const Problem problem = backward_problem(forward, positive(1024), {"k"});
+    const Tensor stored = reference(forward).tensor("o");
+    const Tensor dk = reference(Problem(problem).set("o", stored)).tensor("dk");
+    const Verdict verdict = check(Problem(problem).set("dk", dk));
+    EXPECT_EQ(verdict.outcome(), Outcome::pass) << seed;
+    EXPECT_LT(verdict.budget_used(), 0.6) << seed;
+  }
+}
+
 // Scores are of about that size. One small column keeps their sums from being exact in any order.
 Problem long_backward(double scores) {
   Random random(2);
