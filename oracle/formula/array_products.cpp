@@ -110,10 +110,12 @@ void Box::add_least_dot(const Powers& x, const Powers& y, double factor, int axi
                         Array& sums) const {
   // fp32 loses under a roundoff for each term.
   const double kept = std::max(0.0, 1 - static_cast<double>(count[axis] + 4) * 0x1p-24);
-  for_each_matrix(*this, x.of, y.of, axis, sums, [&](auto a, auto b, Product form, Panel<double> out) {
-    const Shares left = shares_of(a, x.power), right = shares_of(b, y.power);
-    multiply_in_fp32(left.values, right.values, form, factor * kept * left.unit * right.unit, out);
-  });
+  for_each_matrix(*this, x.of, y.of, axis, sums,
+                  [&](auto a, auto b, Product form, Panel<double> out) {
+                    const Shares left = shares_of(a, x.power), right = shares_of(b, y.power);
+                    multiply_in_fp32(left.values, right.values, form,
+                                     factor * kept * left.unit * right.unit, out);
+                  });
 }
 
 }  // namespace ulpwise::engine

@@ -26,7 +26,18 @@ class TileErrors {
 
  private:
   // A step has up to one source of each.
-  enum class Cause { second_order, own, underflow, rescaling, left, right, scores, weights, pooled, count };
+  enum class Cause {
+    second_order,
+    own,
+    underflow,
+    rescaling,
+    left,
+    right,
+    scores,
+    weights,
+    pooled,
+    count
+  };
 
   Source source_at(int step, Cause cause, const char* name) const;
   Share bounded(int step, Cause cause, const char* name, const Array& bound) const;

@@ -70,7 +70,9 @@ class TileFloors::Region {
 
   bool is_empty() const { return earliest < 0; }
   // Whether the root's own rounding is all, and no element is spared it.
-  bool is_one_rounding() const { return entries_.size() == 1 && entries_.begin()->second.is_inexact; }
+  bool is_one_rounding() const {
+    return entries_.size() == 1 && entries_.begin()->second.is_inexact;
+  }
 
   // `runs` are of `arrays`.
   void write(const double* const* runs, std::int64_t count, double* variances, double* sizes) {

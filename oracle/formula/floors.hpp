@@ -40,7 +40,8 @@ class TileFloors {
   struct Variances {
     Sums of_terms;
     int earliest = 0;  // The first step that adds to them.
-    // If it is not zero, the terms err by this share of their own sizes, and nothing is written out.
+    // If it is not zero, the terms err by this share of their own sizes, and nothing is written
+    // out.
     double roundoff = 0;
   };
   // What a sum's or a dot's terms bring. `alone` is without the other operand.

@@ -9,7 +9,8 @@ namespace {
 // The pool has four parts to carry on, where most sources have one.
 constexpr std::size_t fewest_pooled = 4;
 
-ULPWISE_VECTORISED void add_sized(const double* factors, const double* part, std::span<double> sums) {
+ULPWISE_VECTORISED void add_sized(const double* factors, const double* part,
+                                  std::span<double> sums) {
 #pragma omp simd
   for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += influence(std::abs(factors[i]), part[i]);
 }

@@ -28,7 +28,7 @@ struct Step {
   // It, or an elementwise step before it, errs by far more than the compute type does.
   bool is_coarse = false, follows_coarse = false;
   bool leads_to_dot = false;  // Other than a softmax's, whose rule merges its errors anyway.
-  int softmax = -1;  // The one that it is a step of.
+  int softmax = -1;           // The one that it is a step of.
   bool is_shift =
       false;  // A softmax takes it from all its scores, and so its errors do not matter.
   // Of a dot: whether it gives a softmax's scores, and whether a kernel may scale its terms in

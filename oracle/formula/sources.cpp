@@ -8,8 +8,8 @@ namespace {
 
 constexpr double few_draws = 32;
 
-// A weighted mean of each run's sizes, which agrees between runs that agree throughout. A few places
-// have most of the weight, so that long runs do not all come to the same.
+// A weighted mean of each run's sizes, which agrees between runs that agree throughout. A few
+// places have most of the weight, so that long runs do not all come to the same.
 Array signature_of(const Box& box, const Array& keys, int axis) {
   const Array weights = box.map(box.positions(axis), [](double place) {
     const auto bits = scrambled(static_cast<std::uint64_t>(place) + 1) >> 11;
@@ -30,8 +30,7 @@ Array alike_counts(const Box& box, const Source& source, const Contraction& cont
 // A source that varies along the axes that are used up, with the sums that it calls for.
 class Collapsing {
  public:
-  Collapsing(const Box& box, const Share& share, const Contraction& contraction)
-      : share_(share) {
+  Collapsing(const Box& box, const Share& share, const Contraction& contraction) : share_(share) {
     // The r errors that are alike add linearly, and by Cauchy and Schwarz their sum's variance is
     // at most r times the sum of their variances.
     if (const Array alike = alike_counts(box, *share.source, contraction)) {
@@ -39,9 +38,10 @@ class Collapsing {
       variance_ = contraction.squared(box.times(box.times(each, each), alike));
       const auto length = static_cast<double>(box.size(contraction.used_up));
       if (share.source->of_terms)
-        are_few_ = box.map(box.total(alike, std::countr_zero(contraction.used_up)), [&](double sum) {
-          return sum > 2 * length && sum * few_draws > length * length ? 1. : 0.;
-        });
+        are_few_ =
+            box.map(box.total(alike, std::countr_zero(contraction.used_up)), [&](double sum) {
+              return sum > 2 * length && sum * few_draws > length * length ? 1. : 0.;
+            });
     }
     const Array size = box.magnitude(share.factor);
     for (const auto part : source_parts) {
@@ -71,10 +71,12 @@ class Collapsing {
     source->varies =
         ((old.varies | share_.factor.axes) & ~contraction.used_up) | contraction.weights_vary;
     source->independent = old.independent & ~contraction.used_up;
-    // Equal results come from equal operands.
-    source->key = contraction.result;
+    // Equal results come from equal operands. A plain sum of sums keeps what those shared.
+    const bool sums_sums = old.of_terms && contraction.squared && contraction.weights_vary == 0;
+    source->key = sums_sums ? contraction.with_signs(old.key) : contraction.result;
     if (are_few_)
-      source->key = box.map(source->key, are_few_, [](double key, double few) { return few > 0 ? 1 : key; });
+      source->key =
+          box.map(source->key, are_few_, [](double key, double few) { return few > 0 ? 1 : key; });
     const bool is_coarse = old.key_bits < key_bits_of(format_of(Type::fp32));
     source->of_terms = {};
     if (old.of_terms && !contraction.squared) {
