@@ -42,7 +42,7 @@ Source TileErrors::source_at(int step, Cause cause, const char* name) const {
           .name = name,
           .varies = program_[step].axes,
           .key = values_.value[step],
-          .key_bits = key_bits_of(program_.arithmetic().compute)};
+          .key_bits = key_bits_of(program_.arithmetic_of(program_[step]).compute)};
 }
 
 Share TileErrors::bounded(int step, Cause cause, const char* name, const Array& bound) const {
@@ -111,7 +111,7 @@ Share TileErrors::rounding(int step, const Format& format, const Array& size) co
     source.key_bits = key_bits_of(format);
     source.alike = addend_of(step, format);
     source.bias = is_approximate(function) ? static_cast<int>(function) : 0;
-  } else if (format.unit_roundoff > program_.arithmetic().u()) {
+  } else if (format.unit_roundoff > program_.arithmetic_of(program_[step]).u()) {
     source.independent = source.varies;
     source.key_bits = key_bits_of(format);
     // Subnormals have the spacing of the lowest binade.
@@ -133,9 +133,10 @@ void TileErrors::deviate(int step, const Call& call, Runs reaches, Runnable& run
   const AxisSet axes = program_[step].axes;
   const Array own = box_.make(axes), underflow = box_.make(axes), second_order = box_.make(axes);
   const Array reach = box_.make(axes);
-  const Arithmetic& arithmetic = program_.arithmetic();
+  const Arithmetic arithmetic = program_.arithmetic_of(program_[step]);
   // The radius tells a result that fp64 did not hold. Where there is none, any may be such.
-  const bool may_be_rounded = program_.samples() && arithmetic.compute.bits() == 64;
+  const bool may_be_rounded =
+      program_.samples() && arithmetic.compute.bits() == 64 && !program_[step].node->compute;
   const Array radius =
       may_be_rounded
           ? box_.map(values_.value[step], [](double y) { return fp64_roundoff * std::abs(y); })
@@ -177,7 +178,7 @@ void TileErrors::deviate(int step, const Call& call, Runs reaches, Runnable& run
 // A constant is rounded once to the compute type. So is a wider input, and any may be flushed.
 void TileErrors::round_leaf(int step) {
   const Step& at = program_[step];
-  const Arithmetic& arithmetic = program_.arithmetic();
+  const Arithmetic arithmetic = program_.arithmetic_of(program_[step]);
   const Node& node = at.node->kind == Kind::gather ? *program_[at.operands[0]].node : *at.node;
   Type type = arithmetic.compute.bits() == 64 ? Type::fp64 : Type::fp32;
   const bool fits = !node.constant && format_of(node.type).bits() <= arithmetic.compute.bits();

@@ -1,4 +1,4 @@
-#include "oracle/formula/rules.hpp"
+#include "oracle/formula/bit_rules.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/vectorised.hpp"
 
@@ -15,6 +15,7 @@ void with_rule(const Call& call, Use use) {
   // clang-format off
   switch (call.function) {
     case Function::copy:
+    case Function::decided:
     case Function::erring_as: return use(Copy{});
     case Function::hold: return use(Hold{});
     case Function::off_by: return use(OffBy{});
@@ -36,13 +37,17 @@ void with_rule(const Call& call, Use use) {
     case Function::exp2: return use(Exp2{});
     case Function::log2: return use(Log2{});
     case Function::log1p: return use(Log1p{});
+    case Function::atan2: return use(Atan2{});
     case Function::expm1: return use(Expm1{});
     case Function::loose: return use(Loose{});
+    case Function::decoded: return use(Decoded{{}, call.type});
     case Function::maximum: return use(Maximum{});
     case Function::less: return use(Compare<true>{});
     case Function::equal: return use(Compare<false>{});
     case Function::where: return use(Where{});
     case Function::quotient: return use(Quotient{});
+    case Function::code: return use(Code{{}, call.type});
+    case Function::bit_and: return use(BitAnd{});
     case Function::floor: return use(ToInteger<true>{});
     case Function::nearest: return use(ToInteger<false>{});
   }
@@ -83,11 +88,12 @@ double unless_nan(double bound) { return bound < infinity ? bound : infinity; }
 
 const char* name_of(Function function) {
   constexpr std::array names{
-      "copy",        "rounding",    "rounding", "copy",    "rounding",   "negation",    "addition",
-      "subtraction", "product",     "division", "root",    "root",       "exponential", "logarithm",
-      "tanh",        "sigmoid",     "erf",      "sine",    "cosine",     "exponential", "logarithm",
-      "logarithm",   "exponential", "choice",   "maximum", "comparison", "comparison",  "choice",
-      "quotient",    "rounding",    "rounding"};
+      "copy",        "rounding",    "rounding",  "copy",       "rounding",   "negation",
+      "addition",    "subtraction", "product",   "division",   "root",       "root",
+      "exponential", "logarithm",   "tanh",      "sigmoid",    "erf",        "sine",
+      "cosine",      "exponential", "logarithm", "logarithm",  "arctangent", "exponential",
+      "choice",      "bit cast",    "maximum",   "comparison", "comparison", "choice",
+      "quotient",    "bit cast",    "bit mask",  "choice",     "rounding",   "rounding"};
   static_assert(names.size() == static_cast<std::size_t>(Function::nearest) + 1);
   return names[static_cast<std::size_t>(function)];
 }

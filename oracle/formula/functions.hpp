@@ -30,13 +30,18 @@ enum class Function {
   exp2,
   log2,
   log1p,
+  atan2,
   expm1,
-  loose,  // The identity, which may be off by as much as its second operand.
+  loose,    // The identity, which may be off by as much as its second operand.
+  decoded,  // The number that has this code in a type.
   maximum,
   less,
   equal,
   where,
   quotient,
+  code,     // The bits of the nearest number of a type, as an integer with no sign.
+  bit_and,  // Of integers, in two's complement.
+  decided,  // An integer that may be in doubt, taken as certain.
   floor,
   nearest,  // To even on a tie.
 };
@@ -55,7 +60,7 @@ using Runs = std::array<const double*, 3>;
 
 struct Call {
   Function function = Function::copy;
-  Type type = Type::fp64;  // Of a hold or a rounding.
+  Type type = Type::fp64;  // Of a hold, a rounding or a code.
   std::int64_t count = 0;
   Runs operands{};
   double* result = nullptr;

@@ -36,11 +36,16 @@ Gradient through_function(const Node& node, const Value& y, std::size_t which, c
     case Function::exp2: return g * y * log(Value(2));
     case Function::log2: return g / (a * log(Value(2)));
     case Function::log1p: return g / (1 + a);
+    case Function::atan2: return g * (which == 0 ? b : -a) / (square(a) + square(b));
     case Function::expm1: return g * (y + 1);
     case Function::maximum: return which == 0 ? where(b < a, g, 0) : where(b < a, 0, g);
     case Function::where:
       if (which == 0) break;
       return which == 1 ? where(a, g, 0) : where(a, 0, g);
+    case Function::decoded:
+    case Function::code:
+    case Function::bit_and:
+    case Function::decided:
     case Function::floor:
     case Function::nearest:
     case Function::less:

@@ -48,6 +48,7 @@ bool is_whole(const Node& node) {
       return std::abs(node.number) <= 0x1p53 && node.number == std::floor(node.number);
     case Kind::pi: return false;
     default:
+      if (node.is(Function::decided)) return true;
       return (node.kind != Kind::elementwise || keeps_whole(node.function)) &&
              std::ranges::all_of(node.operands, &Node::whole);
   }

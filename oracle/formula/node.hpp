@@ -67,6 +67,8 @@ struct Node {
   std::vector<Axis> along;
   double number = 0;
   Type type = Type::fp64;  // Of an input, a hold or a rounding.
+  // What it is computed in, where that is not the formula's own. Integers are computed in fp64.
+  std::optional<Type> compute;
   std::optional<Tensor> tensor;
   std::shared_ptr<const Store> store;
   std::int64_t offset = 0;  // In the store, with one stride for each axis of `along`.

@@ -255,10 +255,16 @@ PerAxis Program::place_of(const Result& result, std::int64_t index) const {
   return place;
 }
 
+Arithmetic Program::arithmetic_of(const Step& step) const {
+  const std::optional<Type> own = step.node->compute;
+  return own ? scalar_arithmetic(contract_, *own, narrowest_output_) : arithmetic_;
+}
+
 Arithmetic Program::arithmetic_of_dot(const Step& step) const {
+  const bool is_double = step.node->compute.value_or(leading_type_) == Type::fp64;
   const auto type_of = [&](const NodePtr& operand) {
-    return storage_type(*operand).value_or(arithmetic_.compute.bits() == 64 ? Type::fp64
-                                                                            : Type::fp32);
+    if (is_double && !is_catalogued_) return Type::fp64;
+    return storage_type(*operand).value_or(is_double ? Type::fp64 : Type::fp32);
   };
   const Arithmetic arithmetic =
       matrix_arithmetic(contract_, type_of(step.node->operands[0]), type_of(step.node->operands[1]),

@@ -113,6 +113,7 @@ class Program {
   // Whether that clause of the contract changes what some step may do.
   bool matches(const std::string& clause) const;
   const Arithmetic& arithmetic() const { return arithmetic_; }
+  Arithmetic arithmetic_of(const Step& step) const;
   Arithmetic arithmetic_of_dot(const Step& step) const;
   // Throws BadInput unless the index lies on that axis of a gather.
   std::int64_t checked_index(const Step& gather, std::size_t which, double index) const;

@@ -145,7 +145,7 @@ Errors TileErrors::of_sum(int index) {
                  order);
   const Arithmetic arithmetic =
       softmax != nullptr ? program_.arithmetic_of_dot(program_[softmax->dot]).in_compute_type()
-                         : program_.arithmetic();
+                         : program_.arithmetic_of(step);
   const double chain = scatters || softmax != nullptr
                            ? static_cast<double>(box_.count[axis])
                            : longest_chain(program_.whole().count[axis], arithmetic);
@@ -165,7 +165,7 @@ Errors TileErrors::of_sum(int index) {
     add_errors(box_, errors, {{known_source(), scalar(1)}}, in_order);
   if (is_softmax) {
     const Array bound = box_.along(terms, axis, [&](std::span<const double> run) {
-      return rescaling_error(run, program_.arithmetic().u());
+      return rescaling_error(run, program_.arithmetic_of(step).u());
     });
     errors.push_back(bounded(index, Cause::rescaling, "rescaling", bound));
   }
@@ -200,10 +200,10 @@ Errors TileErrors::of_scan(int index) {
   for (std::int64_t first = 0; first < box_.size(step.axes); first += box_.count[axis]) {
     const std::span<const double> run(terms.data + first, box_.count[axis]);
     if (adds) {
-      add_running_errors(run, results.data + first, magnitudes.data + first, program_.arithmetic(),
-                         budgets);
+      add_running_errors(run, results.data + first, magnitudes.data + first,
+                         program_.arithmetic_of(step), budgets);
     } else {
-      add_running_product_errors(run, results.data + first, program_.arithmetic(), budgets);
+      add_running_product_errors(run, results.data + first, program_.arithmetic_of(step), budgets);
     }
   }
   Source own = accumulation(index, budgets, order);

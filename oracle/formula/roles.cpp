@@ -9,7 +9,7 @@ using Readers = std::vector<std::vector<int>>;
 
 bool is_exact(const Program& program, const Step& step) {
   const Node& node = *step.node;
-  const Format& compute = program.arithmetic().compute;
+  const Format compute = program.arithmetic_of(step).compute;
   if (!step.is_pure || node.kind == Kind::stored) return false;
   if (node.kind == Kind::constant) return node.whole || compute.round(node.number) == node.number;
   if (node.kind == Kind::input) return node.whole || format_of(node.type).bits() <= compute.bits();

@@ -375,6 +375,25 @@ struct Wave : Approximated {
   static double own(Point p, Unit unit) { return unit.u * (8 + 2 * std::abs(p.a)); }
 };
 
+// The angle of the point (b, a): 3 ulps. asin and acos, good to 2, are written with it.
+struct Atan2 : Approximated {
+  static bool is_exact_point(Point p) { return p.y == 0; }
+  static double value(Point p) { return std::atan2(p.a, p.b); }
+  static double residual(Point p) { return beyond(std::atan2(wide(p.a), wide(p.b)), p.y); }
+  static Each slopes(Point p) {
+    const double length = std::hypot(p.a, p.b);
+    return length > 0 && is_finite(length) ? Each{p.b / length / length, -p.a / length / length}
+                                           : Each{};
+  }
+  // It is the imaginary part of a logarithm, which jumps by 2 pi on the negative axis.
+  static double remainder(Point p, Each r) {
+    const double q = (r.a + r.b) / std::hypot(p.a, p.b);
+    const bool may_jump = r.a > 0 && std::abs(p.a) <= r.a && p.b < 0;
+    return q < 0.5 && !may_jump ? q * q : 2 * std::numbers::pi + 1;
+  }
+  static double own(Point p, Unit unit) { return 6 * unit.u * std::abs(p.y); }
+};
+
 struct Maximum : Exact {
   static double value(Point p) { return ((p.a > p.b) | (p.a != p.a)) ? p.a : p.b; }
   static Each slopes(Point p) { return {p.a > p.b ? 1. : 0., p.a > p.b ? 0. : 1.}; }

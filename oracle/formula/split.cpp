@@ -124,6 +124,31 @@ Split to_integer(bool is_floor, const Interval& x) {
   return {x.constant(is_floor ? above : std::nearbyint(above - 0.5))};
 }
 
+// Away from the negative axis, an angle's extremes over a box are at its corners.
+Split angle(const Interval& y, const Interval& x) {
+  if (!y.is_point() && !has_sign(y) && !x.is_positive()) return unsettled({y});
+  Interval result = y, corner = y;
+  for (const bool is_high : {false, true}) {
+    mpfr_ptr end = is_high ? result.high : result.low;
+    for (int i = 0; i < 4; ++i) {
+      mpfr_atan2(corner.low, i < 2 ? y.low : y.high, i % 2 == 0 ? x.low : x.high,
+                 is_high ? MPFR_RNDU : MPFR_RNDD);
+      if (i == 0 || (mpfr_less_p(corner.low, end) != 0) != is_high)
+        mpfr_set(end, corner.low, MPFR_RNDN);
+    }
+  }
+  return {result};
+}
+
+// Of numbers that doubles hold.
+Split in_fp64(Function function, Type type, const Split& x, const Split& y) {
+  if (!x.head.is_nan() && (!x.value().is_point() || !y.value().is_point())) return unsettled(x);
+  const double a = mpfr_get_d(x.value().low, MPFR_RNDN), b = mpfr_get_d(y.value().low, MPFR_RNDN);
+  double result = 0;
+  compute({function, type, 1, {&a, &b, &a}, &result});
+  return {x.head.constant(result)};
+}
+
 }  // namespace
 
 Split operator+(const Split& x, const Split& y) {
@@ -185,9 +210,14 @@ Split apply(Function function, Type type, const Split& x, const Split& y) {
     case Function::maximum: return larger(x, y);
     case Function::less: return compared(-1, x, y);
     case Function::equal: return compared(0, x, y);
-    case Function::quotient:
-      return {x.head.constant(
-          std::floor(mpfr_get_d(x.head.low, MPFR_RNDN) / mpfr_get_d(y.head.low, MPFR_RNDN)))};
+    case Function::atan2: return angle(x.value(), y.value());
+    case Function::code: {
+      const Split rounded = apply(Function::round, type, x, x);
+      return in_fp64(function, type, rounded, rounded);
+    }
+    case Function::decoded:
+    case Function::bit_and:
+    case Function::quotient: return in_fp64(function, type, x, y);
     default: return x;
   }
 }

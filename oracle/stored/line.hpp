@@ -39,6 +39,7 @@ class Line {
   std::shared_ptr<engine::Store> store(bool to_write);
 
   Scope& scope;
+  std::vector<engine::NodePtr> operands;  // The values that have been taken.
 
  private:
   std::vector<std::string> words_;

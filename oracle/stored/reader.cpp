@@ -46,7 +46,7 @@ Axis Line::axis() {
 Value Line::value() {
   const std::string name = word();
   if (!scope.values.contains(name)) refuse("{} is not an earlier value", in_quotes(name));
-  return scope.values.at(name);
+  return engine::Access::value(operands.emplace_back(engine::Access::node(scope.values.at(name))));
 }
 
 engine::Window Line::window() {

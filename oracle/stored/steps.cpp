@@ -13,6 +13,7 @@ using engine::elementwise;
 using engine::Function;
 using engine::Kind;
 using engine::Node;
+using engine::NodePtr;
 using engine::value_of;
 
 Value floor_of(const Value& x) { return either_side(elementwise(Function::floor, {x})); }
@@ -74,6 +75,32 @@ Value added_in(const Value& total, const Value& magnitude, const Value& count, T
   return total.off_by_rounding(bound * maximum(count - 2, 0) * in_fp32_roundings);
 }
 
+Value recast(const Value& x, bool to_code, Type type) {
+  if (!is_floating(type) || type == Type::fp64) refuse("{} has no codes here", name_of(type));
+  const Function function = to_code ? Function::code : Function::decoded;
+  return value_of(
+      {.kind = Kind::elementwise, .function = function, .type = type, .either_side = to_code}, {x});
+}
+
+// With `type` for the arithmetic of the steps that are not yet in `done`.
+NodePtr computed_in(Type type, const NodePtr& node, std::map<const Node*, NodePtr>& done) {
+  if (const auto found = done.find(node.get()); found != done.end()) return found->second;
+  Node copy = *node;
+  copy.compute = type;
+  for (NodePtr& operand : copy.operands) operand = computed_in(type, operand, done);
+  return done[node.get()] = engine::finished(std::move(copy));
+}
+
+Value step_in_type(Line& line, const Problem& problem) {
+  const Type type = line.type();
+  if (type != Type::fp32 && type != Type::fp64) refuse("no step is computed in {}", name_of(type));
+  if (line.takes("in")) refuse("it has two types");
+  const Value value = step_of(line, problem);
+  std::map<const Node*, NodePtr> done;
+  for (const NodePtr& operand : line.operands) done[operand.get()] = operand;
+  return Access::value(computed_in(type, Access::node(value), done));
+}
+
 using Unary = Value (*)(const Value&);
 using Binary = Value (*)(const Value&, const Value&);
 
@@ -97,6 +124,7 @@ const std::map<std::string_view, Unary> unary{
     {"log2", [](const Value& x) { return elementwise(Function::log2, {x}); }},
     {"log1p", [](const Value& x) { return elementwise(Function::log1p, {x}); }},
     {"expm1", [](const Value& x) { return elementwise(Function::expm1, {x}); }},
+    {"decided", [](const Value& x) { return elementwise(Function::decided, {x}); }},
     {"erf", [](const Value& x) { return 1 - erfc(x); }},
 };
 
@@ -106,6 +134,14 @@ const std::map<std::string_view, Binary> binary{
     {"multiply", [](const Value& x, const Value& y) { return x * y; }},
     {"divide", [](const Value& x, const Value& y) { return x / y; }},
     {"quotient", quotient},
+    {"atan2",
+     [](const Value& y, const Value& x) {
+       return elementwise(Function::atan2, {y, x});
+     }},
+    {"bit-and",
+     [](const Value& x, const Value& y) {
+       return elementwise(Function::bit_and, {x, y});
+     }},
     {"maximum", maximum},
     {"minimum", minimum},
     {"less", is_less},
@@ -140,6 +176,7 @@ Value step_from(const std::string& verb, const Value& x, Line& line) {
   if (verb == "name") return x.named(line.rest());
   if (verb == "hold") return x.held_in(line.type());
   if (verb == "round") return either_side(x.rounded_to(line.type()));
+  if (verb == "code" || verb == "decoded") return recast(x, verb == "code", line.type());
   if (verb == "power") return power(x, line.number());
   if (verb == "sum") return sum(x, line.axis());
   if (verb == "running-sum") return running_sum(x, line.axis());
@@ -178,6 +215,7 @@ Value step_from(const std::string& verb, const Value& x, Line& line) {
 
 Value step_of(Line& line, const Problem& problem) {
   const std::string verb = line.word();
+  if (verb == "in") return step_in_type(line, problem);
   if (verb == "read") return read(line, problem);
   if (verb == "view") return viewed(line);
   if (verb == "position") return position(line.axis());
