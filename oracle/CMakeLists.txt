@@ -148,6 +148,27 @@ target_include_directories(ulpwise_diagnosis PRIVATE include)
 target_link_libraries(ulpwise_diagnosis PRIVATE OpenMP::OpenMP_CXX)
 target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_diagnosis>)
 
+add_library(ulpwise_lowering OBJECT
+  lowering/calls.cpp
+  lowering/conversions.cpp
+  lowering/elementwise.cpp
+  lowering/graph.cpp
+  lowering/indexing.cpp
+  lowering/indices.cpp
+  lowering/memory.cpp
+  lowering/reductions.cpp
+  lowering/selection.cpp
+  lowering/site.cpp
+  lowering/stages.cpp
+  lowering/steps.cpp
+  lowering/symbolic.cpp
+  lowering/windows.cpp)
+ulpwise_configure(ulpwise_lowering)
+ulpwise_in_batches(ulpwise_lowering)
+ulpwise_lightly_optimised(ulpwise_lowering)
+target_include_directories(ulpwise_lowering PRIVATE include)
+target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_lowering>)
+
 # A matrix product for each vector width, and Eigen's for thin shapes; matrix.cpp picks at run time.
 function(ulpwise_products width source)
   set(products ulpwise_products_${width})

@@ -1,9 +1,12 @@
 // The oracle for Python. Options arrive as text, under the names that the command line has.
+#include <nanobind/stl/variant.h>
+
 #include <algorithm>
 
 #include "cases/files/capture.hpp"
 #include "cases/inputs/patterns.hpp"
 #include "cases/keys.hpp"
+#include "oracle/lowering/graph.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "python/watching.hpp"
 #include "reports/formats.hpp"
@@ -104,6 +107,24 @@ void fill(const Memory& memory, const std::string& family, const std::string& na
   }
 }
 
+using Recorded = std::tuple<std::string, std::string, std::string, std::vector<lowering::Argument>,
+                            std::vector<std::pair<std::string, Shape>>>;
+
+// The fields of the structs in oracle/lowering/graph.hpp, as tuples.
+auto lowered(std::vector<Recorded> recorded,
+             const std::vector<std::tuple<std::string, lowering::TensorId, std::string>>& wanted) {
+  const WatchedCheck watched;
+  std::vector<lowering::Operator> graph;
+  std::vector<lowering::Output> outputs;
+  graph.reserve(recorded.size());
+  outputs.reserve(wanted.size());
+  for (auto& [rule, name, source, arguments, results] : recorded)
+    graph.push_back({rule, name, source, std::move(arguments), std::move(results)});
+  for (const auto& [name, tensor, type] : wanted) outputs.push_back({name, tensor, type});
+  const auto [formula, read, choices, sets] = lowering::lower(graph, outputs);
+  return std::tuple(formula, read, choices, sets);
+}
+
 }  // namespace
 }  // namespace ulpwise::python
 
@@ -115,6 +136,8 @@ NB_MODULE(_core, module) {
   const nb::exception<ulpwise::BadInput> bad_input(module, "BadInput", PyExc_ValueError);
   module.attr("version") = ulpwise::ulpwise_version();
   module.def("check", check_tensors, Released());
+  module.def("lower", lowered, Released());
+  module.def("rule_names", ulpwise::lowering::rule_names);
   module.def("reference", reference_outputs);
   module.def("save_capture", save_capture, Released());
   module.def("resolved_keys", resolved_keys);

@@ -5,6 +5,8 @@ Memory = tuple[str, list[int], list[int], int]
 Entry = tuple[str, str, str]
 # The exit status, the summary, the records, and which of them failed.
 Outcomes = tuple[int, str, list[Entry], list[bool]]
+# A rule, the operator's name and line, its arguments, and its results' types and shapes.
+Operator = tuple[str, str, str, list[object], list[tuple[str, tuple[int, ...]]]]
 
 version: str
 
@@ -16,6 +18,10 @@ def check(
 def reference(
     tensors: dict[str, Memory], keys: dict[str, str], options: dict[str, str], /
 ) -> dict[str, tuple[str, list[int], bytearray]]: ...
+def lower(
+    graph: list[Operator], outputs: list[tuple[str, int, str]], /
+) -> tuple[str, list[str], list[str], list[tuple[str, int, bool]]]: ...
+def rule_names() -> list[str]: ...
 def save_capture(path: str, tensors: dict[str, Memory], keys: dict[str, str], /) -> None: ...
 def fill(
     tensor: Memory, family: str, name: str, seed: int, magnitude: float, offset: float, /

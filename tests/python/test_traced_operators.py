@@ -1,15 +1,10 @@
 """Each translation is held to PyTorch's own result, which must pass, and must fail if spoilt."""
 
-import itertools
-import random
-
 import pytest
 import torch
 import ulpwise
 from torch import nn
 from torch.nn import functional as F
-from ulpwise._trace.indices import Division, Index, along, place_of
-from ulpwise._trace.steps import Axis
 
 PICKS = torch.tensor([2, 0, 2, 3])
 ROWS = torch.tensor([True, False, True, True])
@@ -96,36 +91,3 @@ def test_a_transformer_layer_is_traced_whole():
     x = torch.randn(2, 10, 32)
     ulpwise.assert_function(layer, x, layer(x))
     assert ulpwise.check_function(layer, x, layer(x) * 1.01).outcome == "fail"
-
-
-def value_of(index, at):
-    def of_atom(atom):
-        if isinstance(atom, Division):
-            return divmod(value_of(atom.of, at), atom.by)[atom.is_remainder]
-        return at[atom]
-
-    return index.constant + sum(times * of_atom(atom) for atom, times in index.terms.items())
-
-
-def test_simplified_indices_keep_their_values():
-    choose = random.Random(0)
-    axes = [Axis(3, 0), Axis(4, 0), Axis(6, 0)]
-    places = [dict(zip(axes, at, strict=True)) for at in itertools.product(*map(range, (3, 4, 6)))]
-    for _ in range(200):
-        index, values = Index(), [0] * len(places)
-        for _ in range(4):
-            axis, by = choose.choice(axes), choose.choice([1, 2, 3, 4, 6, 12, 24])
-            times, shift, part = (
-                choose.choice([-4, -1, 1, 2, 6]),
-                choose.randint(-5, 5),
-                choose.randint(0, 1),
-            )
-            index = divmod(index * times + along(axis) + shift, by)[part]
-            values = [
-                divmod(v * times + at[axis] + shift, by)[part]
-                for v, at in zip(values, places, strict=True)
-            ]
-            assert [value_of(index, at) for at in places] == values
-            assert index.lowest <= min(values) and max(values) <= index.highest
-    first, second = place_of(along(axes[2]), (2, 3))
-    assert first * 3 + second == along(axes[2])

@@ -1,4 +1,4 @@
-"""Turns a PyTorch function into a stored formula. It translates, and computes no budget."""
+"""Records what a PyTorch function computes, operator by operator. The oracle lowers the record."""
 
 import re
 from collections.abc import Callable
@@ -7,16 +7,10 @@ from typing import Any
 
 import torch
 
-from .._core import BadInput
-from . import calls, elementwise, moves, reductions, selections, windows  # noqa: F401
-from .catalogued import Catalogued
-from .indices import along
-from .memory import Memory, is_integral, storage_key
-from .operators import TYPES, Site
+from .. import _core
+from .functions import Functions
+from .memory import PACKED, REALS, TYPES, Memory, Site, is_integral, storage_key
 from .recorder import Recorder, in_parts, is_composite, named_arguments
-from .stages import cut_into_stages
-from .steps import Output, before_rounding, text_of
-from .symbolic import Symbolic, whole_axes
 
 __all__ = ["Memory", "Trace", "in_parts", "is_composite", "named_arguments", "storage_key"]
 
@@ -32,21 +26,20 @@ def call_reference(reference: Callable[[], Any]) -> Any:
     return reference()
 
 
-def _output(name: str, contents: Symbolic, dtype: Any) -> Output:
-    axes = whole_axes(contents.shape)
-    value = contents.at([along(axis) for axis in axes])
-    if dtype in TYPES:
-        value = before_rounding(value, TYPES[dtype])
-    return Output(name, value, tuple(a for a in axes if a.extent > 1), contents.is_logarithm)
-
-
 def _storable(tensor: Any, is_output: bool) -> Any:
     """In a type that the oracle takes, with the same values."""
-    if is_output and (is_integral(tensor) or TYPES.get(tensor.dtype) == "e8m0"):
+    tensor = (tensor.view(torch.uint8) if tensor.dtype == PACKED else tensor).contiguous()
+    if is_output and (is_integral(tensor) or REALS.get(tensor.dtype) == "e8m0"):
         wide = tensor.double()
-        return wide.float() if wide.abs().max() < 2**24 else wide
-    is_taken = tensor.dtype in (*TYPES, torch.bool, torch.uint8, torch.int32)
+        return wide.float() if (wide.abs() < 2**24).all() else wide
+    is_taken = tensor.dtype in (*REALS, torch.bool, torch.uint8, torch.int32)
     return tensor if is_taken else tensor.long()
+
+
+def _in_halves(integers: Any) -> Any:
+    """A double would not tell those of 64 bits apart."""
+    bits = integers.view(torch.int64) if integers.itemsize == 8 else integers.long()
+    return torch.stack([bits >> 32, bits & 0xFFFFFFFF], -1)
 
 
 class Trace:
@@ -55,23 +48,11 @@ class Trace:
     def __init__(self) -> None:
         self.memory = Memory()
         self._recorder = Recorder(self.memory)
-        # By output: the input that holds the kernel's own choice of indices, and its test.
-        self._choices: dict[str, tuple[str, Symbolic]] = {}
 
     def record(self, work: Callable[[], Any]) -> Any:
         # Compiled code that meets a dispatch mode would stay eager for good.
-        with torch.compiler.set_stance("force_eager"), self._recorder, Catalogued(self._recorder):
+        with torch.compiler.set_stance("force_eager"), self._recorder, Functions(self._recorder):
             return call_reference(work)
-
-    def _contents(self, name: str, wanted: Any, got: Any) -> Symbolic:
-        contents = self.memory.read(wanted, Site(name, "", "the return", (), None, {}))
-        if contents.selection is not None and contents.selection.chosen is None:
-            test = contents.selection.judged(self.memory.add_input(f"{name}_chosen", got.long()))
-            self._choices[name] = next(reversed(self.memory.tensors)), test
-        if name in self._choices:
-            choice, contents = self._choices[name]
-            self.memory.tensors[choice] = got.long().cpu().contiguous()
-        return contents
 
     def problem(
         self, wanted: dict[str, Any], got: dict[str, Any], instead: list[tuple[Any, Any]]
@@ -80,17 +61,21 @@ class Trace:
 
         `instead` pairs inputs with other values for them.
         """
-        contents = {name: self._contents(name, wanted[name], y) for name, y in got.items()}
-        cut_into_stages(list(contents.values()))
-        is_double = self._recorder.float_types == {torch.float64}
-        try:
-            outputs = [_output(name, each, got[name].dtype) for name, each in contents.items()]
-            formula, read = text_of(outputs, "fp64" if is_double else "fp32")
-        except RecursionError:
-            raise BadInput("the reference's arithmetic on indices is too deep to trace") from None
-        given = self.memory.tensors | {self.memory.name_of(x): other for x, other in instead}
+        memory, got, outputs = self.memory, dict(got), []
+        for name, y in got.items():
+            node = memory.read(wanted[name], Site(name, "the return"))
+            if wanted[name].itemsize == 8 and memory.is_known(wanted[name]):
+                exact = memory.as_given(wanted[name])
+                if (exact.double().abs() >= 2**53).any():
+                    node, got[name] = memory.add_input(name, _in_halves(exact)), _in_halves(y)
+            outputs.append((name, node, TYPES[y.dtype]))
+        formula, read, choices, sets = _core.lower(memory.graph, outputs)
+        given = memory.tensors | {memory.name_of(x): other for x, other in instead}
+        given |= {f"{name}_chosen": got[name].long() for name in choices}
+        for name, dim, descending in sets:
+            got[name] = got[name].sort(dim, descending).values
         tensors = {}
-        for name in sorted(read):
+        for name in read:
             free = name
             while free in got or (free != name and free in read):
                 free += "_given"

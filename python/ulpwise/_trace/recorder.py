@@ -1,30 +1,25 @@
-"""Runs a reference once, and notes what each operator that it reaches computes."""
+"""Runs a reference once, and notes each operator that it reaches."""
 
 import contextlib
 import functools
-import inspect
 import os
+import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import torch
 from torch._decomp import core_aten_decompositions, decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .memory import Memory, is_integral
-from .operators import RULES, TYPES, Site
-from .symbolic import Moved, Symbolic
+from .memory import REALS, TYPES, Memory, Site, is_integral, storage_key
+from .operators import ROUND_INSIDE, SWITCHES, Row, rows
+from .parts import PARTS, each_of
+from .paths import Path
 
-_LIBRARIES = tuple(
-    os.path.dirname(file) + os.sep for file in (torch.__file__, os.path.dirname(__file__))
-)
+_TORCH, _TRACER = (os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
 _ALIASES = {"_unsafe_view", "lift_fresh", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk"}
-_ON_DATA = {
-    "_local_scalar_dense": ": it turns a tensor into a Python value, as control flow on data does",
-    "equal": ": it turns tensors into a Python value, as control flow on data does",
-    **dict.fromkeys(("nonzero", "masked_select"), ": its shape depends on the data"),
-}
+_LARGEST_EXACT = 2.0**53
 
 
 @functools.cache
@@ -34,26 +29,28 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
 
 def source_line() -> str | None:
     """The reference's innermost line that is neither PyTorch's nor this package's."""
-    frame, fallback = inspect.currentframe(), None
-    while frame is not None and frame.f_code.co_name != "call_reference":
-        file = frame.f_code.co_filename
-        line = f"{os.path.basename(file)}:{frame.f_lineno}"
-        if not file.startswith(_LIBRARIES) and file != contextlib.__file__:
-            return line
-        if frame.f_code.co_name == "forward" and file.startswith(_LIBRARIES[0]):
-            fallback = fallback or line
-        frame = frame.f_back
+    frame: FrameType | None = sys._getframe()
+    fallback = None
+    while frame is not None and (code := frame.f_code).co_name != "call_reference":
+        file = code.co_filename
+        is_own = not file.startswith((_TORCH, _TRACER)) and file != contextlib.__file__
+        if is_own or (code.co_name == "forward" and file.startswith(_TORCH) and not fallback):
+            fallback = f"{os.path.basename(file)}:{frame.f_lineno}"
+        frame = None if is_own else frame.f_back
     return fallback
+
+
+@functools.cache
+def _defaults(func: Any) -> dict[str, Any]:
+    return {each.name: each.default_value for each in func._schema.arguments}
 
 
 def named_arguments(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """With the defaults."""
-    return {
-        each.name: args[place] if place < len(args) else kwargs.get(each.name, each.default_value)
-        for place, each in enumerate(func._schema.arguments)
-    }
+    return _defaults(func) | dict(zip(_defaults(func), args, strict=False)) | kwargs
 
 
+@functools.cache
 def is_composite(func: Any) -> bool:
     """PyTorch runs it as other operators. A mode sees it whole where autograd is switched off."""
     has = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
@@ -65,26 +62,52 @@ def in_parts(func: Any, args: Any, kwargs: Any) -> Any:
     return func._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
 
 
-def _tensors_in(tree: Any) -> list[Any]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+def _tensors_in(*values: Any) -> list[Any]:
+    lists = (value if isinstance(value, list | tuple) else (value,) for value in values)
+    return [x for each in lists for x in each if isinstance(x, torch.Tensor)]
+
+
+@functools.cache
+def _saturates(dtype: Any, device: Any) -> bool:
+    """That depends on the version of PyTorch, and on the device."""
+    if dtype.itemsize > 1 or dtype not in REALS:
+        return False
+    return bool(torch.full((), 1e38, device=device).to(dtype).float() == torch.finfo(dtype).max)
+
+
+@functools.cache
+def _kind_of(func: Any) -> tuple[str, str]:
+    """Its name, and how it is recorded."""
+    name, schema = func.overloadpacket.__name__, func._schema
+    kinds = {
+        "unseen": func.namespace in ("prim", "profiler") or name.startswith(("sym_", "_assert")),
+        "composite": (func.is_view or name in rows()) and is_composite(func),
+        "view": func.is_view or torch.Tag.inplace_view in func.tags or name in _ALIASES,
+        "random": torch.Tag.nondeterministic_seeded in func.tags and name not in rows(),
+        "each": name.startswith("_foreach_"),
+        "out": any(each.is_out for each in schema.arguments),
+        "in place": name.endswith("_") and schema.is_mutable,
+    }
+    return name, next((kind for kind, holds in kinds.items() if holds), "plain")
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, memory: Memory) -> None:
         super().__init__()
-        self.memory = memory
-        self.float_types: set[Any] = set()
-        self._is_paused = False
-        self._outer: tuple[str, str] | None = None  # The operator that is being decomposed.
+        self.memory, self.path = memory, Path(memory)
+        self.is_paused = False
+        self._outer: Site | None = None  # The operator that is being taken apart.
+        self._held: Any = None  # The 16-bit type in which that one stores its steps.
         self._sources: dict[int, str] = {}  # By the number of the autograd node.
+        self._eps: dict[int, float] = {}  # Of a layer norm, by the memory of its rstd.
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        before, self._is_paused = self._is_paused, True
+        before, self.is_paused = self.is_paused, True
         try:
             yield
         finally:
-            self._is_paused = before
+            self.is_paused = before
 
     def source(self) -> str:
         node = torch._C._current_autograd_node()
@@ -95,150 +118,179 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         return line
 
     def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if self._is_paused or func.namespace in ("prim", "profiler"):
+        kwargs, (name, kind) = kwargs or {}, _kind_of(func)
+        if self.is_paused or kind == "unseen":
             return func(*args, **kwargs)
-        name = func.overloadpacket.__name__
-        operator, source = self._outer or (
-            name.strip("_").removeprefix("to_copy") or "to",
-            self.source(),
-        )
-        site = Site(operator, name, source, (), None, named_arguments(func, args, kwargs))
-        inputs = _tensors_in((args, kwargs))
-        are_known = [self.memory.is_known(tensor) for tensor in inputs]
+        site = self._outer or Site(name.strip("_").removeprefix("to_copy") or "to", self.source())
         if name == "lift_fresh":
             self.memory.note_literal(args[0])
-        if func.is_view and is_composite(func):  # Such as reshape, which may copy.
-            with self._inside(site):
-                return in_parts(func, args, kwargs)
-        if func.is_view or torch.Tag.inplace_view in func.tags or name in _ALIASES:
+        inputs = _tensors_in(*args, *kwargs.values())
+        if any(x.layout != torch.strided for x in inputs):
+            site.refuse("it has a sparse tensor; give it a dense one")
+        is_known = all([self.memory.is_known(x) for x in inputs])  # noqa: C419
+        if kind == "view":
             result = func(*args, **kwargs)
             # Memory that no operator was seen to fill would be taken for an input.
             if not all(map(self.memory.holds, _tensors_in(result))):
-                site.refuse(", which copies where it should give a view")
+                site.refuse("it copies where it should give a view; use clone()")
             return result
-        if torch.Tag.nondeterministic_seeded in func.tags and name not in RULES:
-            site.refuse(": it draws random numbers")
-        if outs := [each.name for each in func._schema.arguments if each.is_out]:
-            return self._into(site, func, args, kwargs, outs)
-        if name.endswith("_") and func._schema.is_mutable:
-            return self._in_place(site, func, args, kwargs, all(are_known))
-        if all(are_known) and func.namespace == "aten":
-            result = func(*args, **kwargs)
-            if all(map(is_integral, _tensors_in(result))):
-                for tensor in _tensors_in(result):
-                    self.memory.take_as_given(tensor, "integers")
-                return result
-        if name in _ON_DATA:
-            site.refuse(_ON_DATA[name])
-        if name in RULES and func.namespace == "aten":
-            return self._translated(site, func, args, kwargs)
-        with self._inside(site):
-            result = _decompositions().get(func, func.decompose)(*args, **kwargs)
-        if result is NotImplemented:
-            site.refuse(
-                f": {func} is outside the operators that ulpwise translates"
-                if func.namespace != "aten" or name.strip("_") != operator
-                else ", which is outside the operators that ulpwise translates"
-            )
-        return result
+        if kind == "random":
+            site.refuse("it draws random numbers; draw them first, and pass them as an input")
+        if kind == "composite":
+            return self._inside(site, in_parts, func, args, kwargs)
+        if kind == "each":
+            return self._inside(site, each_of, name, args, kwargs)
+        if kind == "out":
+            return self._into(site, func, args, kwargs)
+        if kind == "in place":
+            return self._in_place(site, func, args, kwargs, is_known)
+        return self._computed(site, func, args, kwargs, is_known)
 
-    @contextlib.contextmanager
-    def _inside(self, site: Site) -> Iterator[None]:
-        before, self._outer = self._outer, (site.operator, site.source)
+    def _inside(self, site: Site, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        before, self._outer = (self._outer, self._held), site
+        if site.operator in ROUND_INSIDE and before[0] is None:
+            self._held = next((x.dtype for x in _tensors_in(*args) if x.itemsize == 2), None)
         try:
             with self:
-                yield
+                return work(*args, **kwargs)
         finally:
-            self._outer = before
+            self._outer, self._held = before
 
-    def _into(self, site: Site, func: Any, args: Any, kwargs: Any, outs: list[str]) -> Any:
+    def _computed(self, site: Site, func: Any, args: Any, kwargs: Any, is_known: bool) -> Any:
+        name, given = _kind_of(func)[0], named_arguments(func, args, kwargs)
+        is_aten = func.namespace == "aten"
+        if is_aten and (is_known or name.endswith("_like") or name.startswith("new_")):
+            result = func(*args, **kwargs)
+            if all(map(is_integral, _tensors_in(result))):
+                return self._as_given(result)
+        if name == "_local_scalar_dense":
+            return self.path.value_of(args[0], site)
+        if is_aten and name in PARTS:
+            result = self._inside(site, PARTS[name], *given.values())
+            if result is not NotImplemented:
+                return result
+        switch = given.pop(SWITCHES[name], None) if name in SWITCHES else None
+        if is_aten and (row := rows().get(f"{name}:{switch}" if switch else name)):
+            # Any order will do, and the formula's is the sorted one.
+            result = func(*(given | {"sorted": True}).values()) if name == "topk" else None
+            result = func(*args, **kwargs) if result is None else result
+            self.record(site, row, given, _defaults(func), result)
+            return result
+        result = self._inside(site, _decompositions().get(func, func.decompose), *args, **kwargs)
+        if result is not NotImplemented:
+            return result
+        inputs = _tensors_in(*given.values())
+        if is_aten and all(map(is_integral, inputs)):  # Such as nonzero, unique and bincount.
+            result = func(*args, **kwargs)
+            if all(map(is_integral, _tensors_in(result))):
+                for x in inputs:
+                    self.path.depends_on(x, site)
+                return self._as_given(result)
+        site.refuse(f"ulpwise has no rule for {func}; write it with simpler operators")
+
+    def _as_given(self, result: Any) -> Any:
+        for tensor in _tensors_in(result):
+            self.memory.take_as_given(tensor)
+        return result
+
+    def _into(self, site: Site, func: Any, args: Any, kwargs: Any) -> Any:
         """An operator with out= is the plain one, and a copy."""
-        targets = [kwargs[name] for name in outs]
-        with self._inside(site):
-            made = func.overloadpacket(*args, **{n: v for n, v in kwargs.items() if n not in outs})
-            for target, value in zip(targets, _tensors_in(made), strict=True):
-                if target.shape != value.shape:
-                    site.refuse(" with an out= that it would resize")
-                target.copy_(value)
+        targets = [kwargs.pop(each.name) for each in func._schema.arguments if each.is_out]
+        if not _tensors_in(*args):  # It makes a tensor from nothing.
+            kwargs |= {"dtype": targets[0].dtype, "device": targets[0].device}
+        made = self._inside(site, func.overloadpacket, *args, **kwargs)
+        for target, value in zip(targets, _tensors_in(made), strict=True):
+            self.memory.about_to_change(target)
+            if target.shape != value.shape and target.numel():
+                site.refuse("it would resize its out=; give that the result's shape")
+            if target.shape != value.shape:
+                target.resize_(value.shape)
+            self._copy(site, target, value)
         return tuple(targets) if targets[1:] else targets[0]
 
     def _in_place(self, site: Site, func: Any, args: Any, kwargs: Any, is_known: bool) -> Any:
-        target = args[0]
+        target, name = args[0], _kind_of(func)[0]
+        if not isinstance(target, torch.Tensor):
+            site.refuse("it is fused; give the optimiser foreach=True, or neither")
         self.memory.about_to_change(target)
         if is_known:
-            func(*args, **kwargs)
-            self.memory.take_as_given(target, "integers")
-            return target
-        if site.inner == "copy_":
-            value = args[1]
-        elif (functional := getattr(torch.ops.aten, site.inner[:-1], None)) is None:
-            site.refuse(" in place")
-        else:
-            with self._inside(site):
-                value = functional(*args, **kwargs)
-        site = Site(site.operator, "copy", site.source, tuple(target.shape), target.dtype, {})
-        self.memory.write(target, RULES["clone"](site, self.memory.read(value, site)), site)
+            return self._as_given(func(*args, **kwargs))
+        if name == "copy_":
+            return self._copy(site, target, args[1])
+        plain = getattr(torch.ops.aten, f"__{name[3:]}" if name[:3] == "__i" else name[:-1], None)
+        if func.namespace != "aten" or plain is None:
+            site.refuse(f"ulpwise has no rule for {func}; write it with simpler operators")
+        return self._copy(site, target, self._inside(site, plain, *args, **kwargs))
+
+    def _copy(self, site: Site, target: Any, value: Any) -> Any:
+        node = self._argument(value, site)
+        if (getattr(value, "dtype", None), getattr(value, "shape", 0)) != (
+            target.dtype,
+            target.shape,
+        ):
+            saturates = float(_saturates(target.dtype, target.device))
+            node = self.memory.add("convert", site, [node, saturates], self._typed(target, site))
+        self.memory.write(target, node, site)
         return torch.ops.aten.copy_.default(target, value)
 
-    def _translated(self, site: Site, func: Any, args: Any, kwargs: Any) -> Any:
-        result = func(*args, **kwargs)
-        arguments = dict(site.arguments)
-        if "indices" in arguments and isinstance(arguments["indices"], list):
-            arguments["indices"] = self._without_known_masks(arguments["indices"])
-        keywords = {each.name for each in func._schema.arguments if each.kwarg_only}
+    def _typed(self, tensor: Any, site: Site) -> tuple[str, tuple[int, ...]]:
+        if not isinstance(tensor, torch.Tensor):
+            return "", ()
+        if tensor.dtype not in TYPES or tensor.layout != torch.strided:
+            site.refuse("its result is complex or sparse; use dense, real tensors")
+        is_held = self._held is not None and tensor.dtype == torch.float32
+        return TYPES[self._held if is_held else tensor.dtype], tuple(tensor.shape)
 
-        def apply(site: Site) -> Any:
-            given = site.arguments.items()
-            positional = (value for name, value in given if name not in keywords)
-            return RULES[site.inner](site, *positional, **{n: v for n, v in given if n in keywords})
-
-        self.record(site.operator, site.inner, site.source, arguments, result, apply)
-        return result
-
-    def _without_known_masks(self, indices: list[Any]) -> list[Any]:
-        plain: list[Any] = []
-        for index in indices:
-            if index is None or index.dtype != torch.bool or not self.memory.is_known(index):
-                plain.append(index)
-                continue
-            for column in index.nonzero().unbind(1):
-                plain.append(column.clone())
-                self.memory.take_as_given(plain[-1], "integers")
-        return plain
+    def _argument(self, value: Any, site: Site) -> Any:
+        if isinstance(value, torch.Tensor):
+            return self.memory.read(value, site)
+        if isinstance(value, list | tuple):
+            return [self._argument(each, site) for each in value]
+        if isinstance(value, complex):
+            site.refuse("it has a complex number; use real ones")
+        if isinstance(value, float) and value in self.path.numbers:
+            return self.path.come_back(self.path.numbers[value])
+        return float(value) if isinstance(value, int | float) else value
 
     def record(
-        self,
-        operator: str,
-        inner: str,
-        source: str,
-        arguments: dict[str, Any],
-        result: Any,
-        apply: Callable[[Site], Any],
+        self, site: Site, row: Row, given: dict[str, Any], defaults: dict[str, Any], result: Any
     ) -> None:
-        """Binds the real results to what `apply` makes of the arguments."""
+        """Binds the real results to the rule's."""
         results = list(result) if isinstance(result, tuple | list) else [result]
-        first = _tensors_in(results)[0]
-        site = Site(operator, inner, source, tuple(first.shape), first.dtype, {})
-        for tensor in _tensors_in((arguments, first)):
-            if not is_integral(tensor) and tensor.dtype not in TYPES:
-                site.refuse(f" on {tensor.dtype}")
-            if not is_integral(tensor):
-                self.float_types.add(tensor.dtype)
-        site.arguments.update(
-            tree_map_only(torch.Tensor, lambda tensor: self.memory.read(tensor, site), arguments)
-        )
-        made = apply(site)
-        made = [made] if isinstance(made, Symbolic) else list(made)
-        operands = [each for each in tree_leaves(site.arguments) if isinstance(each, Symbolic)]
-        for each in filter(None, made):
-            if (
-                each.operands[0] if isinstance(each, Moved) else each
-            ) not in operands and each not in operands:
-                each.name, each.operands = f"{operator} ({source})", operands
-        for tensor, contents in zip(results, [*made, *[None] * len(results)], strict=False):
+        first, unread = _tensors_in(results)[0], dict(given)
+        given = given | {"saturates": _saturates(first.dtype, first.device)}
+        if "rstd" in given:  # A layer norm's backward pass is not told eps.
+            if storage_key(given["rstd"]) not in self._eps:
+                site.refuse("its forward pass was not traced; call that in the reference too")
+            given["eps"] = self._eps[storage_key(given["rstd"])]
+        elif row.rule == "norm" and "grad_out" not in given and results[1:]:
+            self._eps[storage_key(results[2])] = given["eps"]
+        arguments: list[Any] = []
+        for word in row.read:
+            if word[0] == "'" or word in ("0", "1", "nan"):
+                arguments.append(word[1:] if word[0] == "'" else float(word))
+                continue
+            name = next((each for each in word.split("|") if each in given), word)
+            arguments.append(self._argument(given.get(name), site))
+            unread.pop(name, None)
+        for name, value in unread.items():
+            is_tensor = isinstance(value, torch.Tensor)
+            if name not in row.harmless and (is_tensor or value != defaults.get(name)):
+                site.refuse(f"ulpwise has no rule for its argument {name}; leave that out")
+        if first.dtype == torch.int64:
+            self._require_exact(site, [first, *given.values()])
+        types = [self._typed(each, site) for each in results]
+        node = self.memory.add(row.rule, site, arguments, *types)
+        for place, tensor in enumerate(results):
             if isinstance(tensor, torch.Tensor):
-                unusable = Symbolic(
-                    tuple(tensor.shape), tensor.dtype, lambda _: site.refuse("'s other results")
+                self.memory.create(tensor, node + place, site)
+
+    def _require_exact(self, site: Site, values: list[Any]) -> None:
+        """The ends of the type stand for infinities, and are let through."""
+        numbers = [torch.tensor(each) for each in values if type(each) is int and abs(each) < 2**63]
+        for x in (x for x in _tensors_in(*values, *numbers) if x.dtype == torch.int64):
+            if ((size := x.double().abs()) > _LARGEST_EXACT).logical_and(size < 2.0**63).any():
+                site.refuse(
+                    "integers that follow from real numbers are followed up to 2^53; "
+                    "keep them in two halves"
                 )
-                self.memory.create(tensor, contents or unusable, site)
