@@ -91,7 +91,7 @@ class TileFloors::Region {
       // It is only read.
       if (entry.has_call) call.result = const_cast<double*>(own[0]);
       if (entry.errs)
-        add_least_errors(call, floors_.program_.arithmetic(), entry.is_inexact, entry.slope,
+        add_least_errors(call, floors_.program_.arithmetic_of(at), entry.is_inexact, entry.slope,
                          variances, sizes);
       for (const int which : entry.into)
         pass_on(entry, call, which, entries_.at(at.operands[which]));

@@ -137,17 +137,25 @@ def test_any_of_tied_elements_may_be_chosen(indices, outcome):
 @pytest.mark.parametrize(
     ("reference", "words"),
     [
-        (lambda x: torch.fft.rfft(x).real, "cannot trace fft_r2c"),
-        (lambda x: x if x.sum() > 0 else -x, "control flow on data"),
-        (lambda x: x[x > 0], "a mask that depends on the data"),
-        (lambda x: F.dropout(x), "random numbers"),
-        (lambda x: torch.tensor(x.numpy()), "cannot trace numpy"),
-        (lambda x: x.view(torch.int32) * 1.0, "on the bits"),
+        (lambda x: torch.fft.rfft(x).real, "fft_r2c, at LINE: ulpwise has no rule"),
+        (lambda x: F.dropout(x), "LINE: it draws random numbers; draw them first"),
+        (lambda x: torch.tensor(x.numpy()), "numpy, at LINE: it takes the data out"),
+        (lambda x: (x * 2).long() << 60, "LINE: integers .* up to 2.53"),
+        (
+            lambda x: (x * 2).view(torch.int64).float().repeat(1, 1)[:, :1] + x,
+            "LINE: .* up to 32 bits",
+        ),
+        (
+            lambda x: torch._scaled_mm(
+                *[x.to(torch.float8_e4m3fn)] * 2, *[x[0, 0]] * 2, None, x[0, 0]
+            ),
+            "scale_result",
+        ),
     ],
 )
 def test_what_cannot_be_traced_is_refused_by_name(reference, words):
     x = torch.randn(4, 4)
-    with pytest.raises(ulpwise.BadInput, match=rf"{words}.*test_functions.py:\d+"):
+    with pytest.raises(ulpwise.BadInput, match=words.replace("LINE", r"test_functions.py:\d+")):
         ulpwise.check_function(reference, x, x)
 
 

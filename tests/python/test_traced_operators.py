@@ -61,6 +61,32 @@ FUNCTIONS = {
     ),
     "losses": lambda x: F.mse_loss(x, x * x) + F.smooth_l1_loss(x, -x) + F.l1_loss(x, 2 * x),
     "masked attention": lambda x: F.scaled_dot_product_attention(x, x, x, x[0, :, :6].detach()),
+    "solves": lambda x: torch.linalg.solve_triangular(
+        x[..., :6] / 8, x, upper=True, unitriangular=True
+    ),
+    "solves on the right": lambda x: torch.linalg.solve_triangular(
+        x[0, :, :6] + 9 * torch.eye(6), x.mT, upper=False, left=False
+    ),
+    "trigonometry": lambda x: x.tan().atan() + (x / 5).asin() + x.cosh() + (x / 5).atanh(),
+    "remainders": lambda x: x % 0.7 + x.fmod(0.3) + x.hypot(x.flip(0)) + x.atan2(x.flip(1)),
+    "products": lambda x: x.prod(1) + x.cumprod(1)[:, 2],
+    "scatter_reduce": lambda x: sum(
+        x.scatter_reduce(0, PICKS.view(4, 1, 1).expand(4, 6, 8), x * 2, way, include_self=keeps)
+        for way, keeps in [("amax", True), ("amin", False), ("mean", False), ("prod", True)]
+    ),
+    "bags": lambda x: sum(
+        F.embedding_bag(PICKS, x[0], torch.tensor([0, 1, 1]), mode=mode)
+        for mode in ("sum", "mean", "max")
+    ),
+    "adaptive pooling": lambda x: (
+        F.adaptive_avg_pool2d(x, (4, 3)) + F.adaptive_max_pool2d(x, (4, 3))
+    ),
+    "pooling's places": lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True),
+    "interpolation": lambda x: F.interpolate(x[None], (7, 11), mode="bilinear"),
+    "grid_sample": lambda x: F.grid_sample(x[None], x[None, ..., :2] / 2, align_corners=False),
+    "medians": lambda x: (x.median(1), x.kthvalue(2)),
+    "a mask from data": lambda x: x[x > 0.5].sum() * x if x.sum() < 1e3 else x,
+    "no axes or elements": lambda x: x[0, 0, 0].max(0).values.cumsum(0) + x[:, :0].sum(1),
     "gradient": with_a_gradient,
 }
 

@@ -68,7 +68,7 @@ class Trace:
                 exact = memory.as_given(wanted[name])
                 if (exact.double().abs() >= 2**53).any():
                     node, got[name] = memory.add_input(name, _in_halves(exact)), _in_halves(y)
-            outputs.append((name, node, TYPES[y.dtype]))
+            outputs.append((name, node, TYPES[y.dtype].replace("e8m0", "fp32")))
         formula, read, choices, sets = _core.lower(memory.graph, outputs)
         given = memory.tensors | {memory.name_of(x): other for x, other in instead}
         given |= {f"{name}_chosen": got[name].long() for name in choices}

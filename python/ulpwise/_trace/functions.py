@@ -13,7 +13,7 @@ from .operators import rows
 from .recorder import Recorder
 
 _EXPORTS = {
-    getattr(torch.Tensor, name) for name in "numpy tolist data_ptr __array__ __dlpack__".split()
+    getattr(torch.Tensor, n) for n in ("numpy", "tolist", "data_ptr", "__array__", "__dlpack__")
 }
 _SHOWS = torch.Tensor.__repr__, torch.Tensor.__format__
 _RECURRENT = torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu

@@ -22,9 +22,9 @@ _ATTENTION = (
 SWITCHES = {"div": "rounding_mode", "gelu": "approximate", "gelu_backward": "approximate"}
 SWITCHES |= {"scatter": "reduce", "round": "decimals"}
 
-_SAME_NAME = """sqrt rsqrt exp exp2 expm1 log log2 log10 log1p tanh sigmoid erf erfc sin cos tan asin
-    acos sinh cosh asinh acosh atanh abs floor ceil trunc reciprocal relu silu sign signbit isinf
-    isnan maximum minimum remainder fmod hypot atan2 ldexp"""
+_SAME_NAME = """sqrt rsqrt exp exp2 expm1 log log2 log10 log1p tanh sigmoid erf erfc sin cos tan
+    asin acos sinh cosh asinh acosh atanh abs floor ceil trunc reciprocal relu silu sign signbit
+    isinf isnan maximum minimum remainder fmod hypot atan2 ldexp"""
 
 TABLE = {name: f"{name} self other" for name in _SAME_NAME.split()} | {
     "add": "add self other alpha",

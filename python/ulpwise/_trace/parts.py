@@ -286,10 +286,13 @@ def _round(x: Any, decimals: int = 0) -> Any:
     return ((_wide(x) * scale).round() / scale).to(x.dtype) if decimals else NotImplemented
 
 
+def _on_truths(way: str, *operands: Any) -> Any:
+    are_truths = all(getattr(x, "dtype", None) == torch.bool for x in operands)
+    return getattr(torch, f"logical_{way}")(*operands) if are_truths else NotImplemented
+
+
 for _name in ("not", "and", "or", "xor"):
-    PARTS[f"bitwise_{_name}"] = lambda *xs, logical=getattr(torch, f"logical_{_name}"): (
-        logical(*xs) if all(getattr(x, "dtype", None) == torch.bool for x in xs) else NotImplemented
-    )
+    PARTS[f"bitwise_{_name}"] = functools.partial(_on_truths, _name)
 for _name, _of_two in (("max", torch.maximum), ("min", torch.minimum)):
     PARTS[_name] = lambda x, y=None, _keeps=False, of_two=_of_two: (
         of_two(x, y) if torch.is_tensor(y) else NotImplemented

@@ -1,0 +1,227 @@
+"""References as their authors write them: with loops, writes, branches, bits and mixed types."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+import ulpwise
+from torch import nn
+from torch.nn import functional as F
+from torch.nn.attention.bias import causal_lower_right
+
+BF16, F8 = torch.bfloat16, torch.float8_e4m3fn
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def outcome(reference, inputs, got, **keywords):
+    return ulpwise.check_function(reference, inputs, got, **keywords).outcome
+
+
+def outcomes(reference, inputs, *kernels, **keywords):
+    return [ulpwise.check_kernel(k, reference, *inputs, **keywords).outcome for k in kernels]
+
+
+def test_a_loop_that_writes_slices_is_traced_with_its_gradients():
+    def by_token(q, k, v, gate, fade=1.0):
+        state, out = q.new_zeros(q.shape[1], v.shape[1]), torch.zeros_like(v)
+        for t in range(len(q)):
+            state = (state + k[t, :, None] * v[t]) * (gate[t] * fade).exp()
+            out[t] = q[t] @ state
+        return out
+
+    def at_once(q, k, v, gate, fade=1.0):
+        total = gate.double().cumsum(0) * fade
+        return (
+            (q.double() @ k.double().T * (total[:, None] - total + gate * fade).exp()).tril()
+            @ v.double()
+        ).float()
+
+    inputs = *torch.randn(3, 96, 4), -torch.rand(96) / 8
+    faulty = lambda *xs: at_once(*xs, 1.001)  # noqa: E731
+    assert outcomes(by_token, inputs, at_once, faulty, backward=True) == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("kind", [torch.optim.AdamW, torch.optim.RMSprop, torch.optim.SGD])
+def test_an_optimiser_steps_with_foreach(kind):
+    def step(weights, gradients, foreach=True, rate=0.01):
+        weights = [w.clone() for w in weights]
+        optimiser = kind(weights, rate, weight_decay=0.1, foreach=foreach)
+        for w, gradient in zip(weights, gradients, strict=True):
+            w.grad = gradient.clone()
+        nn.utils.clip_grad_norm_(weights, 1, foreach=foreach)
+        optimiser.step()
+        optimiser.step()
+        return weights
+
+    inputs = [[torch.randn(8, 4), torch.randn(5)] for _ in range(2)]
+    assert outcome(step, tuple(inputs), step(*inputs, False)) == "pass"
+    assert outcome(step, tuple(inputs), step(*inputs, False, 0.0101)) == "fail"
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_a_recurrent_module_is_held_to_the_library(kind):
+    module, x = kind(6, 8, 2, bidirectional=True), torch.randn(5, 3, 6)
+    assert outcome(module, x, module(x)) == "pass"
+    assert outcome(module, x, module(x * 1.001)) == "fail"
+
+
+def experts(x, scores, weights):
+    share, chosen = scores.softmax(-1).topk(2, sorted=False)
+    out = torch.zeros_like(x)
+    for expert in chosen.unique().tolist():
+        token, slot = torch.where(chosen == expert)
+        out.index_add_(0, token, x[token] @ weights[expert] * share[token, slot, None])
+    return out
+
+
+def test_a_loop_over_experts_follows_these_inputs():
+    def dense(x, scores, weights, gain=1):
+        share = scores.softmax(-1)
+        share = share * (share >= share.topk(2).values[:, 1:])
+        return torch.einsum("te,td,edf->tf", share * gain, x, weights)
+
+    inputs = torch.randn(24, 8), torch.randn(24, 4), torch.randn(4, 8, 8)
+    assert outcome(experts, inputs, dense(*inputs)) == "pass"
+    assert outcome(experts, inputs, dense(*inputs, 1.001)) == "fail"
+
+
+def test_a_number_from_item_keeps_its_errors():
+    def reference(x):
+        return x / max((x * x).sum().item() ** 0.5 / 3, 1e-8)
+
+    x = torch.randn(512).to(BF16)
+    exact = x.double() / (x.double().norm() / 3)
+    for rounding in (1 - 2**-9, 1 + 2**-9):
+        assert outcome(reference, x, (exact * rounding).to(BF16)) == "pass"
+    assert outcome(reference, x, (exact * 1.03).to(BF16)) == "fail"
+    x = x.float()
+    by_rows = lambda x: torch.tensor([row.sum() for row in x.view(8, 64)])  # noqa: E731
+    assert outcome(by_rows, x, x.view(8, 64).double().sum(1).float()) == "pass"
+    with pytest.raises(ulpwise.BadInput, match="out of PyTorch"):
+        outcome(lambda x: torch.from_numpy(np.tanh(np.asarray(x))), x, x)
+
+
+def fp4_by_bits(x, ties=0):
+    """The exponents of blocks of 32 as e8m0, and two codes of 4 bits to a byte."""
+    blocks = x.float().view(len(x), -1, 32)
+    exponent = (blocks.abs().amax(-1, True).view(torch.int32) >> 23 & 0xFF) - 2
+    scaled = blocks / (exponent << 23).view(torch.float32)
+    edges = torch.tensor([0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5])
+    codes = torch.bucketize(scaled.abs(), edges, right=bool(ties)).to(torch.uint8)
+    codes = (codes | (scaled < 0).to(torch.uint8) << 3).flatten(1)
+    packed = codes[:, ::2] | codes[:, 1::2] << 4
+    return exponent.to(torch.uint8).view(torch.float8_e8m0fnu), packed
+
+
+def test_a_quantiser_that_packs_bits_is_held_to_each_of_them():
+    x = torch.randn(8, 64).to(BF16)
+    scales, packed = fp4_by_bits(x)
+    assert outcome(fp4_by_bits, x, (scales, packed)) == "pass"
+    assert outcome(fp4_by_bits, x, fp4_by_bits(x, 1)) == "fail"
+    assert outcome(fp4_by_bits, x, (scales, packed << 4 | packed >> 4)) == "fail"
+
+    def as_pairs(x, ties=0):
+        return fp4_by_bits(x, ties)[1].view(torch.float4_e2m1fn_x2).T.contiguous().view(torch.uint8)
+
+    assert outcomes(as_pairs, [x], as_pairs, lambda x: as_pairs(x, 1)) == ["pass", "fail"]
+
+
+def codes(x, dtype=torch.int32):
+    return (x * 8).round().to(dtype)
+
+
+INTEGERS = {
+    "wraps": lambda x: (codes(x, torch.int8).to(torch.uint8) - 8) * 3,
+    "wraps with a sign": lambda x: codes(x, torch.int8) * 19 + 100,
+    "divides": lambda x: codes(x) // 4 + codes(x) % -3 + torch.fmod(codes(x), 5),
+    "truncates": lambda x: torch.div(codes(x), -3, rounding_mode="trunc"),
+    "masks": lambda x: (codes(x) & 0x55) + (codes(x) ^ codes(x.flip(0))) + ~codes(x, torch.uint8),
+    "shifts": lambda x: (codes(x) << 28) + (codes(x) >> (codes(x) & 3)),
+    "past 32 bits": lambda x: (codes(x, torch.int64) << 40) + codes(x),
+    "joins bytes": lambda x: codes(x, torch.int8).view(torch.int32),
+    "splits words": lambda x: (x * 2).view(torch.int16),
+    "rounds by bits": lambda x: ((x * 2).view(torch.int32) + 0x8000 & -0x10000) >> 16,
+    "an input's bits": lambda x: x.view(torch.int64) * 0x9E3779B97F4A7C1,
+}
+
+
+@pytest.mark.parametrize("name", INTEGERS)
+def test_integers_are_exact_at_their_own_width(name):
+    function, x = INTEGERS[name], torch.randn(8, 16)
+    got = function(x)
+    assert outcome(function, x, got) == "pass"
+    got[3, 1] ^= 1
+    assert outcome(function, x, got) == "fail"
+
+
+def test_an_unsorted_top_k_is_a_set():
+    def reference(x):
+        return x.topk(3, sorted=False)
+
+    x = torch.tensor([[0.0, 5, 3, 1, 3, 4, 3]])
+    for places, wanted in ([2, 5, 1], "pass"), ([1, 6, 5], "pass"), ([1, 2, 4], "fail"):
+        assert outcome(reference, x, (x[:, places], torch.tensor([places]))) == wanted
+        assert outcome(lambda x: reference(x)[0], x, x[:, places]) == wanted
+    assert outcome(reference, x, (x[:, [1, 5, 2]], torch.tensor([[5, 1, 2]]))) == "fail"
+
+
+def top_p(logits, p=0.9):
+    rising, places = logits.sort(-1)
+    dropped = rising.softmax(-1).cumsum(-1) <= 1 - p
+    return logits.masked_fill(dropped.scatter(-1, places, dropped), -math.inf)
+
+
+def test_top_p_over_a_vocabulary():
+    logits = torch.randn(4, 2000) * 3
+    assert outcome(top_p, logits, top_p(logits.double()).float()) == "pass"
+    assert outcome(top_p, logits, top_p(logits, 0.905)) == "fail"
+
+
+def test_each_step_is_held_to_its_own_type():
+    def masked(x, w):
+        return (x * (x > 0).float()).exp() @ w
+
+    def with_a_float_norm(x, w):
+        return F.normalize(x.float().exp(), dim=-1).double() @ w
+
+    x, w = torch.randn(2, 16, 16, dtype=torch.float64)
+    for reference, in_fp32 in (masked, "fail"), (with_a_float_norm, "pass"):
+        assert outcome(reference, (x, w), reference(x, w)) == "pass"
+        assert outcome(reference, (x, w), reference(x.float().double(), w)) == in_fp32
+        assert outcome(reference, (x, w), reference(x * (1 + 1e-4), w)) == "fail"
+    accurate = lambda x: x.double().exp().sum(-1).float()  # noqa: E731
+    assert outcome(accurate, x.float(), x.float().exp().sum(-1)) == "pass"
+
+
+def test_a_causal_bias_is_its_mask():
+    q, k, v = torch.randn(1, 2, 4, 16), *torch.randn(2, 1, 2, 12, 16)
+    bias, mask = causal_lower_right(4, 12), torch.ones(4, 12, dtype=torch.bool).tril(8)
+    for given, wanted in (mask, "pass"), (None, "fail"):
+        got = F.scaled_dot_product_attention(q, k, v, given)
+        assert (
+            outcome(lambda *x: F.scaled_dot_product_attention(*x, bias), (q, k, v), got) == wanted
+        )
+
+
+SPECIAL = {
+    "sort": lambda x: (x.sort(-1), x.sort(dim=-1, descending=True, stable=True)),
+    "extremes": lambda x: (x.topk(2, largest=False), x.max(-1), x.min(-1), x.cummax(-1)),
+    "lerp": lambda x: (x.lerp(x.flip(0), 0.1), x.lerp(x.flip(0), 0.9), x.lerp(x.flip(0), x / 3)),
+    "powers": lambda x: (x[..., None] ** torch.arange(4), x.relu() ** (x > 0)),
+    "casts": lambda x: ((x * 200).to(F8), x.relu().to(torch.float8_e8m0fnu)),
+    "inverses": lambda x: (x.asinh(), x.atan(), (x / 4).acos(), x.sinh(), (x + 5).acosh()),
+}
+
+
+@pytest.mark.parametrize("name", SPECIAL)
+def test_nan_and_infinity_go_where_pytorch_puts_them(name):
+    x = torch.randn(16, 8)
+    x[0, 3], x[1, 2], x[1, 5], x[2, 0], x[2, 6] = math.nan, math.inf, math.nan, -math.inf, math.inf
+    function = SPECIAL[name]
+    assert outcome(function, x, function(x)) == "pass"
+    assert outcome(function, x, function(x.nan_to_num(0.5, 1, -1))) == "fail"
