@@ -142,7 +142,7 @@ class Row(NamedTuple):
 
 @functools.cache
 def rows() -> dict[str, Row]:
-    found = {}
+    found: dict[str, Row] = {}
     for names, text in TABLE.items():
         read, _, harmless = text.partition(";")
         rule, *words = read.split()
