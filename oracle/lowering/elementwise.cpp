@@ -146,7 +146,7 @@ std::map<std::string, Mapping> mappings() {
       {"negate", {[](In in) { return in.are_integers() ? in.site.result(-in.x) : -in.x; }, false}},
       {"power", {power}},
       {"lerp", {blend}},
-      {"ldexp", {[](In in) { return in.x * step("exp2", in.y); }}},
+      {"ldexp", {[](In in) { return in.x * kept_in(step("exp2", in.y), in.site.type); }}},
       {"log10", {[](In in) { return log(in.x) / log(10); }}},
       {"log1p", {near_zero}},
       {"expm1", {near_zero}},

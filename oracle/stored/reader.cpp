@@ -124,6 +124,11 @@ Formula stored_formula(const Problem& problem, FormulaOf of_catalogue) {
       stored::Line line(words, scope);
       stored::read(formula, line);
     } catch (const BadInput& error) {
+      // A call ends with the line that it came from, which says more than its words do.
+      const auto source = std::ranges::find(words, "from");
+      if (source != words.end() && source + 1 != words.end())
+        refuse("in the call at {}: {}",
+               printable(fmt::format("{}", fmt::join(source + 1, words.end(), " "))), error.what());
       refuse("in the formula, at {}: {}", in_quotes(fmt::format("{}", fmt::join(words, " "))),
              error.what());
     }

@@ -131,7 +131,8 @@ TABLE = {name: f"{name} self other" for name in _SAME_NAME.split()} | {
 }
 
 # In 16 bits, PyTorch's kernels for these store some of their steps in the tensors' own type.
-ROUND_INSIDE = {"mse_loss", "huber_loss", "smooth_l1_loss", "linalg_cross"}
+ROUND_INSIDE = {"mse_loss", "huber_loss", "smooth_l1_loss", "binary_cross_entropy", "linalg_cross"}
+ROUND_INSIDE |= {"addr", "logit", "xlogy", "special_xlog1py", "special_entr"}
 
 
 class Row(NamedTuple):

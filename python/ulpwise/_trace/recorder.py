@@ -134,7 +134,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             if not all(map(self.memory.holds, _tensors_in(result))):
                 site.refuse("it copies where it should give a view; use clone()")
             return result
-        if kind == "random":
+        if kind == "random" and named_arguments(func, args, kwargs).get("training", True):
             site.refuse("it draws random numbers; draw them first, and pass them as an input")
         if kind == "composite":
             return self._inside(site, in_parts, func, args, kwargs)

@@ -1,0 +1,74 @@
+"""Adaptive pooling, and the gradients of resampling."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+
+from .table import PARTS, aten, stands_for, widened
+
+
+def _adaptive_taps(x: Any, sizes: list[int], outside: float) -> tuple[Any, Any, Any]:
+    """Each output's window along a last dimension, its places in x, and which of those count."""
+    rank, places, counts = len(sizes), 0, torch.ones((), dtype=torch.bool, device=x.device)
+    for dim, (extent, size) in enumerate(zip(x.shape[-rank:], sizes, strict=True)):
+        outputs = torch.arange(size, device=x.device)[:, None]
+        start, end = outputs * extent // size, -((outputs + 1) * -extent // size)
+        at = start + torch.arange(int((end - start).max()), device=x.device)
+        shape = [1] * (2 * rank)
+        shape[dim], shape[rank + dim] = at.shape
+        places = places * extent + at.minimum(end - 1).view(shape)
+        counts = counts & (at < end).view(shape)
+    places, counts = places.flatten(rank), counts.flatten(rank)  # type: ignore[attr-defined]
+    return torch.where(counts, x.flatten(-rank)[..., places], outside), places, counts
+
+
+@stands_for("_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
+def _adaptive_mean(x: Any, sizes: list[int]) -> Any:
+    taps, _, counts = _adaptive_taps(widened(x), sizes, 0)
+    return (taps.sum(-1) / counts.sum(-1)).to(x.dtype)
+
+
+@stands_for("adaptive_max_pool2d", "adaptive_max_pool3d")
+def _adaptive_max(x: Any, sizes: list[int]) -> Any:
+    taps, places, _ = _adaptive_taps(x, sizes, -math.inf)
+    values, chosen = taps.max(-1, True)
+    return values[..., 0], places.expand_as(taps).gather(-1, chosen)[..., 0]
+
+
+def _gradients(forward: Callable[..., Any], dy: Any, *inputs: Any) -> Any:
+    with torch.overrides.enable_reentrant_dispatch(), torch.enable_grad():
+        leaves = [x.detach().requires_grad_() for x in inputs]
+        return torch.autograd.grad(forward(*leaves), leaves, dy, materialize_grads=True)
+
+
+def _resampling_gradient(name: str, dy: Any, size: list[int], shape: list[int], *rest: Any) -> Any:
+    forward = decomposition_table[getattr(aten, name).default]
+    # A GPU adds an interpolation's shares by atomics, in the gradient's own type.
+    terms = widened(dy) if "nearest" in name else dy
+    return _gradients(lambda x: forward(x, size, *rest), terms, terms.new_zeros(shape))[0].to(
+        dy.dtype
+    )
+
+
+for _name in (
+    *(f"{kind}{n}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for n in (1, 2, 3)),
+    *(f"upsample_{kind}" for kind in ("linear1d", "bilinear2d", "trilinear3d", "bicubic2d")),
+):
+    PARTS[f"{_name}_backward"] = functools.partial(_resampling_gradient, _name)
+for _rank in (2, 3):
+    PARTS[f"_adaptive_avg_pool{_rank}d_backward"] = lambda dy, x, rank=_rank: _gradients(
+        lambda x: _adaptive_mean(x, dy.shape[-rank:]), dy, x
+    )[0]
+    PARTS[f"adaptive_max_pool{_rank}d_backward"] = lambda dy, x, _indices, rank=_rank: _gradients(
+        lambda x: _adaptive_max(x, dy.shape[-rank:])[0], dy, x
+    )[0]
+
+
+@stands_for("grid_sampler_2d_backward")
+def _sampling_gradients(dy: Any, x: Any, grid: Any, *rest: Any) -> Any:
+    forward = decomposition_table[aten.grid_sampler_2d.default]
+    return _gradients(lambda x, grid: forward(x, grid, *rest[:3]), dy, x, grid)
