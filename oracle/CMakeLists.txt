@@ -155,6 +155,7 @@ add_library(ulpwise_lowering OBJECT
   lowering/graph.cpp
   lowering/indexing.cpp
   lowering/indices.cpp
+  lowering/masked.cpp
   lowering/memory.cpp
   lowering/reductions.cpp
   lowering/selection.cpp

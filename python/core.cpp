@@ -111,8 +111,9 @@ using Recorded = std::tuple<std::string, std::string, std::string, std::vector<l
                             std::vector<std::pair<std::string, Shape>>>;
 
 // The fields of the structs in oracle/lowering/graph.hpp, as tuples.
-auto lowered(std::vector<Recorded> recorded,
-             const std::vector<std::tuple<std::string, lowering::TensorId, std::string>>& wanted) {
+auto lowered(
+    std::vector<Recorded> recorded,
+    const std::vector<std::tuple<std::string, lowering::TensorId, std::string, bool>>& wanted) {
   const WatchedCheck watched;
   std::vector<lowering::Operator> graph;
   std::vector<lowering::Output> outputs;
@@ -120,9 +121,10 @@ auto lowered(std::vector<Recorded> recorded,
   outputs.reserve(wanted.size());
   for (auto& [rule, name, source, arguments, results] : recorded)
     graph.push_back({rule, name, source, std::move(arguments), std::move(results)});
-  for (const auto& [name, tensor, type] : wanted) outputs.push_back({name, tensor, type});
-  const auto [formula, read, choices, sets] = lowering::lower(graph, outputs);
-  return std::tuple(formula, read, choices, sets);
+  for (const auto& [name, tensor, type, has_minus_infinity] : wanted)
+    outputs.push_back({name, tensor, type, has_minus_infinity});
+  const auto [formula, read, choices, masks, sets] = lowering::lower(std::move(graph), outputs);
+  return std::tuple(formula, read, choices, masks, sets);
 }
 
 }  // namespace

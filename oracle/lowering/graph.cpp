@@ -1,5 +1,6 @@
 #include "oracle/lowering/graph.hpp"
 
+#include "oracle/lowering/masked.hpp"
 #include "oracle/lowering/selection.hpp"
 #include "oracle/lowering/site.hpp"
 #include "oracle/lowering/stages.hpp"
@@ -35,9 +36,7 @@ std::vector<TensorId> operands_of(const Operator& call) {
 class Lowering {
  public:
   Lowering(const std::vector<Operator>& graph, const std::vector<Output>& outputs) {
-    std::vector<std::size_t> makers;
-    for (std::size_t i = 0; i < graph.size(); ++i)
-      makers.insert(makers.end(), graph[i].results.size(), i);
+    const std::vector<std::size_t> makers = makers_of(graph);
     std::vector<bool> is_needed(graph.size());
     for (const Output& output : outputs) is_needed[makers.at(output.tensor)] = true;
     for (std::size_t i = graph.size(); i-- > 0;) {
@@ -113,11 +112,25 @@ std::vector<std::string> rule_names() {
   return names;
 }
 
-Lowered lower(const std::vector<Operator>& graph, const std::vector<Output>& outputs) {
-  const Lowering lowering(graph, outputs);
+std::vector<std::size_t> makers_of(const std::vector<Operator>& graph) {
+  std::vector<std::size_t> makers;
+  for (std::size_t i = 0; i < graph.size(); ++i)
+    makers.insert(makers.end(), graph[i].results.size(), i);
+  return makers;
+}
+
+Lowered lower(std::vector<Operator> graph, std::vector<Output> outputs) {
   Lowered lowered;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].has_minus_infinity) continue;
+    if (const std::optional<Output> mask = part_from_its_mask(graph, outputs[i])) {
+      lowered.masks.push_back(outputs[i].name);
+      outputs.push_back(*mask);
+    }
+  }
+  const Lowering lowering(graph, outputs);
   Tensors contents;
-  for (const auto& [name, id, type] : outputs) {
+  for (const auto& [name, id, type, has_minus_infinity] : outputs) {
     Tensor& x = contents.emplace_back(lowering.tensors[id]);
     if (!x->selection || x->selection->chosen || x->type.is_real()) continue;
     x = judged_choice(x, name + "_chosen");

@@ -33,6 +33,7 @@ struct Output {
   std::string name;
   TensorId tensor = 0;
   std::string type;  // That of the kernel's.
+  bool has_minus_infinity = false;
 };
 
 struct Lowered {
@@ -40,13 +41,17 @@ struct Lowered {
   std::vector<std::string> read;  // The inputs that it reads.
   // Outputs that are the indices of a selection. Each must also be given as the input NAME_chosen.
   std::vector<std::string> choices;
+  // Outputs that need another, NAME_masked, which says where they are -inf. It is an input too.
+  std::vector<std::string> masks;
   // Outputs that are a set along a dimension, and whether they must be given in descending order.
   std::vector<std::tuple<std::string, int, bool>> sets;
 };
 
+// For each tensor, the operator that makes it.
+std::vector<std::size_t> makers_of(const std::vector<Operator>& graph);
 // The rules' names.
 std::vector<std::string> rule_names();
 // Throws BadInput, which names the operator and its line.
-Lowered lower(const std::vector<Operator>& graph, const std::vector<Output>& outputs);
+Lowered lower(std::vector<Operator> graph, std::vector<Output> outputs);
 
 }  // namespace ulpwise::lowering

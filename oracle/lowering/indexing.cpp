@@ -1,5 +1,6 @@
 // Gathers and scatters. An index that a rounding may turn is followed as its exact value says.
 // Wherever it is in doubt, what it picks or places may be anything else that it could have.
+#include "oracle/lowering/selection.hpp"
 #include "oracle/lowering/site.hpp"
 
 namespace ulpwise::lowering {
@@ -166,6 +167,10 @@ Tensor scattered(const Site& site, const Tensor& given, std::int64_t dimension,
   if (size_of(index->shape) == 0) return given;
   const int dim = dim_of(x, dimension);
   Tensor result = site.giving(x->shape).summed([=](const Place& place) {
+    const Selection* by = index->selection.get();
+    if (by != nullptr && !by->chosen && way.empty() && by->dim == dim && by->x->shape == x->shape &&
+        index->shape == by->shape() && x->shape[dim] > 1)
+      return site.named(by->scattered(place, values, x));
     const Axis axis = index->axis_for(place, dim, axes_in(place));
     Place own = with(place, dim, along(axis));
     const Step at = padded_at(index, own, -1);

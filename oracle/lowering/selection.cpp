@@ -20,6 +20,12 @@ class Ranking {
   }
   Step key(const Index& rank) const { return at(keys, index(rank)); }
   Step exists(const Index& rank) const { return rank.is_within(axis.extent); }
+  // Whether the element of that rank and the next may change places: 1, or 0 with an error of 1.
+  Step may_swap(const Index& rank, bool is_stable) const {
+    const Step apart = less(key(rank + 1), key(rank));
+    // apart (1 - apart) is zero, with the comparison's doubt.
+    return where(both(exists(rank), exists(rank + 1)), (1 - apart) * (is_stable ? apart : 1), 0);
+  }
 
   const Axis axis;
   const Step elements, keys;
@@ -36,6 +42,9 @@ class Ranking {
 
   Step order_;
 };
+
+// And so has no error.
+bool is_read(const Step& x) { return x->verb == "read" || (x->verb == "gather" && is_read(x.operand())); }
 
 Step chosen_at(const Selection& of, const Place& place) {
   return clamped(of.chosen->at(place), {0, of.x->shape[of.dim] - 1.0});
@@ -91,13 +100,15 @@ Tensors extreme_and_place(const Site& site, const Tensor& x, std::optional<doubl
 Step Selection::value(const Place& place) const {
   const Ranking ranking(*this, place);
   if (chosen && order == Order::any) return ranking.at(ranking.elements, chosen_at(*this, place));
+  const Step own = ranking.at(ranking.elements, ranking.index(place[dim]));
+  if (is_read(own)) return own;
   const auto neighbour = [&](int side, double none) {
     const Index rank = place[dim] + (descending ? side : -side);
     const Step other = ranking.at(ranking.elements, ranking.index(rank));
     return where(ranking.exists(rank),
                  x->type.is_real() ? where(is_nan(other), none, other) : other, none);
   };
-  const Step own = ranking.at(ranking.elements, ranking.index(place[dim]));
+  
   return minimum(maximum(own, neighbour(1, -infinity)), neighbour(-1, infinity));
 }
 
@@ -106,14 +117,47 @@ Step Selection::index(const Place& place) const {
   const Ranking ranking(*this, place);
   const Index& rank = place[dim];
   if (order == Order::stable && ranking.keys->whole) return ranking.index(rank);
-  Step doubt = 0;
-  for (const Index& first : {rank - 1, rank}) {
-    const Step apart = less(ranking.key(first + 1), ranking.key(first));
-    // apart (1 - apart) is zero, with the comparison's doubt.
-    const Step is_tied = (1 - apart) * (order == Order::stable ? apart : 1);
-    doubt = doubt + where(both(ranking.exists(first), ranking.exists(first + 1)), is_tied, 0);
-  }
+  const bool is_stable = order == Order::stable;
+  const Step doubt = ranking.may_swap(rank - 1, is_stable) + ranking.may_swap(rank, is_stable);
   return step("ranked", ranking.index(rank), doubt * x->shape[dim]);
+}
+
+// Equal keys form a run, in any order. Within one, a value moves by no more than all its changes
+// from rank to rank. Where a run is within its errors of the next, it may become any other.
+Step Selection::scattered(const Place& place, const Tensor& values, const Tensor& before) const {
+  const Axis to = *place[dim].axis(), ranks = unused_axis(to.extent, axes_in(place));
+  const Index rank = along(ranks);
+  const Ranking ranking(*this, with(place, dim, rank));
+  const auto value_at = [&](const Index& at) {
+    return values->at(with(place, dim, at.clamped(count)));
+  };
+  const auto may_swap = [&](const Index& at) {
+    return ranking.may_swap(at, order == Order::stable);
+  };
+  const auto is_tied = [&](const Index& at) {
+    return step("decided", equal(ranking.key(at), ranking.key(at + 1)));
+  };
+  const Step run = clamped(step("running-sum", 1 - is_tied(rank - 1), ranks), {0, to.extent - 1.0});
+  const auto over_run = [&](const Step& terms) {
+    return step("gather", step("scatter-add", terms, run, ranks, to), to, run);
+  };
+  const Step value = value_at(rank),
+             next = step("gather", value, ranks, (rank + 1).clamped(to.extent).value());
+  const Step leaves = over_run(where(is_tied(rank), 0, may_swap(rank)) +
+                               where(is_tied(rank - 1), 0, may_swap(rank - 1)));
+  Step slack = over_run(where(is_tied(rank), where(may_swap(rank), abs(next - value), 0), 0)) +
+               where(leaves, step("max", value, ranks) + step("max", -value, ranks), 0);
+  Step own = value;
+  if (count < to.extent) {
+    const Step old = before->at(
+        with(place, dim, lookup(ranking.index(rank), to.extent, with(place, dim, rank))));
+    const Step crosses = where(equal(run, step("gather", run, ranks, Step(count))), 1, leaves);
+    own = where(rank.is_within(count), value, old);
+    slack = where(rank.is_within(count), slack, 0) +
+            where(may_swap(count - 1), where(crosses, abs(old - value) + slack, 0), 0);
+  }
+  const Step inverse = step("scatter-add", rank.value(), ranking.index(rank), ranks, to);
+  return step("gather", step("ranked", own, slack), ranks, inverse);
 }
 
 Step Selection::judged_index(const Place& place) const {

@@ -36,6 +36,10 @@ def _storable(tensor: Any, is_output: bool) -> Any:
     return tensor if is_taken else tensor.long()
 
 
+def _has_minus_infinity(y: Any) -> bool:
+    return y.dtype in REALS and y.itemsize > 1 and bool(y.isneginf().any())
+
+
 def _in_halves(integers: Any) -> Any:
     """A double would not tell those of 64 bits apart."""
     bits = integers.view(torch.int64) if integers.itemsize == 8 else integers.long()
@@ -68,9 +72,12 @@ class Trace:
                 exact = memory.as_given(wanted[name])
                 if (exact.double().abs() >= 2**53).any():
                     node, got[name] = memory.add_input(name, _in_halves(exact)), _in_halves(y)
-            outputs.append((name, node, TYPES[y.dtype].replace("e8m0", "fp32")))
-        formula, read, choices, sets = _core.lower(memory.graph, outputs)
-        given = memory.tensors | {memory.name_of(x): other for x, other in instead}
+            has_minus_infinity = any(map(_has_minus_infinity, (y, wanted[name])))
+            outputs.append((name, node, TYPES[y.dtype].replace("e8m0", "fp32"), has_minus_infinity))
+        formula, read, choices, masks, sets = _core.lower(memory.graph, outputs)
+        masked = {f"{name}_masked": got[name].isneginf() for name in masks}
+        got |= masked
+        given = memory.tensors | masked | {memory.name_of(x): other for x, other in instead}
         given |= {f"{name}_chosen": got[name].long() for name in choices}
         for name, dim, descending in sets:
             got[name] = got[name].sort(dim, descending).values

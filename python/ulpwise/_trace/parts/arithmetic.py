@@ -16,6 +16,11 @@ PARTS["fmin"] = lambda x, y: torch.where(x.isnan(), y, torch.where(y.isnan(), x,
 PARTS["angle"] = lambda x: torch.where(x.isnan(), x, (x < 0) * torch.full_like(x * 1.0, math.pi))
 
 
+@stands_for("rrelu_with_noise")
+def _rrelu(x: Any, _noise: Any, low: float, high: float, is_training: bool, _generator: Any) -> Any:
+    return NotImplemented if is_training else torch.nn.functional.leaky_relu(x, (low + high) / 2)
+
+
 @stands_for("frexp")
 def _fraction_and_exponent(x: Any) -> Any:
     """From the bits, in fp32. Its subnormals are scaled into range first."""

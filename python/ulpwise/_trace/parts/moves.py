@@ -49,6 +49,12 @@ def _masked_scatter(x: Any, mask: Any, source: Any) -> Any:
     return x.reshape(-1).index_put((places,), source.reshape(-1)[: len(places)]).view(x.shape)
 
 
+@stands_for("masked_scatter_backward")
+def _masked_scatter_gradient(dy: Any, mask: Any, shape: list[int]) -> Any:
+    picked = dy.masked_select(mask)
+    return functional.pad(picked, (0, math.prod(shape) - len(picked))).view(shape)
+
+
 PARTS["nonzero"] = lambda x: (x != 0).nonzero() if x.dtype != torch.bool else NotImplemented
 PARTS["equal"] = lambda x, y: x.shape == y.shape and bool((x == y).all())
 PARTS["allclose"] = lambda x, y, *tolerances: bool(torch.isclose(x, y, *tolerances).all())

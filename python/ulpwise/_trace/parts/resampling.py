@@ -1,4 +1,4 @@
-"""Adaptive pooling, and the gradients of resampling."""
+"""Adaptive pooling, and the gradients that autograd finds from a forward pass in parts."""
 
 import functools
 import math
@@ -66,6 +66,19 @@ for _rank in (2, 3):
     PARTS[f"adaptive_max_pool{_rank}d_backward"] = lambda dy, x, _indices, rank=_rank: _gradients(
         lambda x: _adaptive_max(x, dy.shape[-rank:])[0], dy, x
     )[0]
+
+
+def _gradient_of(name: str, dy: Any, x: Any, *rest: Any) -> Any:
+    return _gradients(lambda x: decomposition_table[getattr(aten, name).default](x, *rest), dy, x)[0]
+
+
+for _name in ("softshrink", "hardshrink", *(f"replication_pad{n}d" for n in (1, 2, 3))):
+    PARTS[f"{_name}_backward"] = functools.partial(_gradient_of, _name)
+
+
+@stands_for("_cdist_backward")
+def _distance_gradient(dy: Any, x: Any, y: Any, p: float, _distances: Any) -> Any:
+    return _gradients(lambda x: PARTS["_cdist_forward"](x, y, p, None), dy, x)[0]
 
 
 @stands_for("grid_sampler_2d_backward")
