@@ -25,9 +25,11 @@ Array doubt_in(const Box& box, Errors errors) {
   return reach_of(box, errors);
 }
 
-bool ranks(const Program& program, const Plan& plan) {
-  return std::ranges::any_of(plan.steps,
-                             [&](int step) { return program[step].node->kind == Kind::order; });
+bool ranks(const Program& program, const Plan& plan, std::int64_t least = 0) {
+  return std::ranges::any_of(plan.steps, [&](int step) {
+    return program[step].node->kind == Kind::order &&
+           program[step].node->along[0].extent() >= least;
+  });
 }
 
 }  // namespace
@@ -188,8 +190,11 @@ std::vector<Branches> JudgedTile::branches(std::size_t result, std::int64_t tile
     double work = 0;
     for (const int step : plan.steps)
       work += static_cast<double>(box.size(program_[step].axes) * box.count[lane_axis]);
-    const double share = (ranks(program_, plan) ? 8 : 1) * most_work_searched /
-                         (work * static_cast<double>(plan.tile_count));
+    // A long order has so many ties in a row that the draws would miss some of their outcomes.
+    const double share = (ranks(program_, plan, 8192) ? 0
+                          : ranks(program_, plan)     ? 8
+                                                      : 1) *
+                         most_work_searched / (work * static_cast<double>(plan.tile_count));
     all.push_back({std::move(own), under,
                    std::floor(share * static_cast<double>(tile + 1)) >
                        std::floor(share * static_cast<double>(tile))});

@@ -141,7 +141,7 @@ Floor TileFloors::of_sum(int index) {
   const Terms& terms = terms_.at(index);
   const Arithmetic arithmetic = program_.softmax_of(index) != nullptr
                                     ? program_.arithmetic().in_compute_type()
-                                    : program_.arithmetic();
+                                    : program_.arithmetic_of(step);
   const Array sums = box_.dense(values_.of(index), step.axes),
               magnitudes = box_.dense(terms.magnitude, step.axes);
   const Array counts = box_.dense(terms.count, step.axes);

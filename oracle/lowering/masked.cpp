@@ -43,7 +43,8 @@ class MaskParting {
     std::optional<std::size_t> filled;
     for (const std::size_t i : mover->moved) {
       if (mask.rule == "where" && is_minus_infinity(mask.arguments[i])) filled = i;
-      std::tie(mask.arguments[i], values.arguments[i]) = parted(Argument(mask.arguments[i]), moves - 1);
+      std::tie(mask.arguments[i], values.arguments[i]) =
+          parted(Argument(mask.arguments[i]), moves - 1);
     }
     // What a fill hides is as good as 0, and needs no choice.
     if (filled) values = {.rule = "convert", .arguments = {values.arguments[3 - *filled]}};

@@ -44,7 +44,9 @@ class Ranking {
 };
 
 // And so has no error.
-bool is_read(const Step& x) { return x->verb == "read" || (x->verb == "gather" && is_read(x.operand())); }
+bool is_read(const Step& x) {
+  return x->verb == "read" || (x->verb == "gather" && is_read(x.operand()));
+}
 
 Step chosen_at(const Selection& of, const Place& place) {
   return clamped(of.chosen->at(place), {0, of.x->shape[of.dim] - 1.0});
@@ -108,7 +110,7 @@ Step Selection::value(const Place& place) const {
     return where(ranking.exists(rank),
                  x->type.is_real() ? where(is_nan(other), none, other) : other, none);
   };
-  
+
   return minimum(maximum(own, neighbour(1, -infinity)), neighbour(-1, infinity));
 }
 

@@ -1,5 +1,6 @@
 """References as their authors write them: with loops, writes, branches, bits and mixed types."""
 
+import functools
 import math
 
 import numpy as np
@@ -9,6 +10,8 @@ import ulpwise
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.attention.bias import causal_lower_right
+from ulpwise._trace import Trace
+from ulpwise._trace.operators import rows
 
 BF16, F8 = torch.bfloat16, torch.float8_e4m3fn
 
@@ -176,10 +179,56 @@ def top_p(logits, p=0.9):
     return logits.masked_fill(dropped.scatter(-1, places, dropped), -math.inf)
 
 
-def test_top_p_over_a_vocabulary():
-    logits = torch.randn(4, 2000) * 3
-    assert outcome(top_p, logits, top_p(logits.double()).float()) == "pass"
-    assert outcome(top_p, logits, top_p(logits, 0.905)) == "fail"
+@pytest.mark.parametrize("dtype", [torch.float32, BF16])
+def test_top_p_over_a_vocabulary_may_break_ties_its_own_way(dtype):
+    logits = (torch.randn(1, 32000) * 3).to(dtype).float()
+    assert outcome(top_p, logits, top_p(logits.double().flip(1)).flip(1).float()) == "pass"
+    assert outcome(top_p, logits, top_p(logits, 0.91)) == "fail"
+    assert outcome(top_p, logits, top_p(logits) * 1.0001) == "fail"
+
+
+def test_of_a_top_k_that_is_scattered_only_those_tied_with_the_last_are_free():
+    def reference(x):
+        values, places = x.topk(3)
+        return torch.full_like(x, -math.inf).scatter(1, places, values)
+
+    x = torch.rand(1, 9000)
+    x[0, :7] = torch.tensor([9, 9, 5, 5, 5, 4, 4])
+    for kept, wanted in (
+        ([0, 1, 2], "pass"),
+        ([0, 1, 4], "pass"),
+        ([0, 1, 5], "fail"),
+        ([0, 2, 3], "fail"),
+    ):
+        got = torch.full_like(x, -math.inf)
+        got[0, kept] = x[0, kept]
+        assert outcome(reference, x, got) == wanted
+
+
+@pytest.mark.parametrize("share", [0.001, 0.5, 0.999])
+def test_a_running_mean_may_be_a_lerp(share):
+    def reference(mean, x):
+        return (1 - share) * mean + share * x
+
+    mean, x = torch.randn(2, 4096)
+    assert outcome(reference, (mean, x), mean.lerp(x, share)) == "pass"
+    assert outcome(reference, (mean, x), mean + share * (x - mean)) == "pass"
+    assert outcome(reference, (mean, x), mean.lerp(x, share * (1 - 1e-4))) == "fail"
+
+
+def test_a_condition_within_its_budget_of_turning_is_found():
+    def clipped(x, most):
+        return x / 2 if x.square().sum() > most else x
+
+    x = torch.randn(64)
+    for most, is_in_doubt in (float(x.square().sum()), True), (1.0, False):
+        trace = Trace()
+        trace.record(functools.partial(clipped, x, most))
+        assert ("test_traced_programs.py" in (trace.turn_in_doubt() or "")) == is_in_doubt
+
+
+def test_each_row_of_the_table_has_its_rule():
+    assert {row.rule for row in rows().values()} <= set(ulpwise._core.rule_names())
 
 
 def test_each_step_is_held_to_its_own_type():

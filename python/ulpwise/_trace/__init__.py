@@ -1,5 +1,6 @@
 """Records what a PyTorch function computes, operator by operator. The oracle lowers the record."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 
 from .. import _core
+from .._arrays import memory_of, to_numpy
 from .functions import Functions
 from .memory import PACKED, REALS, TYPES, Memory, Site, is_integral, storage_key
 from .recorder import Recorder, in_parts, is_composite, named_arguments
@@ -57,6 +59,29 @@ class Trace:
         # Compiled code that meets a dispatch mode would stay eager for good.
         with torch.compiler.set_stance("force_eager"), self._recorder, Functions(self._recorder):
             return call_reference(work)
+
+    def turn_in_doubt(self) -> str | None:
+        """Where a sound kernel may take another path: a condition within its budget of turning."""
+        memory, changes = self.memory, dict[Site, list[Any]]()
+        for node, (taken, site) in self._recorder.path.turns.items():
+            shape = tuple(taken.shape)
+            differs = memory.add(
+                "unequal", site, [node, memory.add_input("taken", taken)], ("bool", shape)
+            )
+            changes.setdefault(site, []).append(memory.add("sum", site, [differs], ("fp64", (1,))))
+        for site, counts in changes.items():
+            node = memory.add("join", site, [counts, 0.0], ("fp64", (len(counts),)))
+            formula, read, *_ = _core.lower(memory.graph, [("_changes", node, "fp64", False)])
+            # No count is a half, so that passes only where its budget is not zero.
+            tensors = {name: _storable(memory.tensors[name], False) for name in read}
+            tensors["_changes"] = torch.full((len(counts),), 0.5, dtype=torch.float64)
+            memories = {name: memory_of(name, to_numpy(x)) for name, x in tensors.items()}
+            record = _core.check(
+                memories, {"op": "formula", "formula": formula}, {"diagnose": "false"}
+            )[0]
+            if json.loads(record)["outputs"][0]["elements_off"] < len(counts):
+                return f"{site.operator}, at {site.source}"
+        return None
 
     def problem(
         self, wanted: dict[str, Any], got: dict[str, Any], instead: list[tuple[Any, Any]]

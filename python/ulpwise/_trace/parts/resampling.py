@@ -69,7 +69,9 @@ for _rank in (2, 3):
 
 
 def _gradient_of(name: str, dy: Any, x: Any, *rest: Any) -> Any:
-    return _gradients(lambda x: decomposition_table[getattr(aten, name).default](x, *rest), dy, x)[0]
+    return _gradients(lambda x: decomposition_table[getattr(aten, name).default](x, *rest), dy, x)[
+        0
+    ]
 
 
 for _name in ("softshrink", "hardshrink", *(f"replication_pad{n}d" for n in (1, 2, 3))):
