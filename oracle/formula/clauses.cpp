@@ -5,17 +5,20 @@
 namespace ulpwise::engine {
 namespace {
 
+NodePtr held_as_factor(const NodePtr& value, Type type, bool is_catalogued) {
+  return finished({.kind = Kind::elementwise,
+                   .function = Function::hold,
+                   .operands = {value},
+                   .type = type,
+                   .is_catalogued = is_catalogued});
+}
+
 NodePtr with_held_operands(const NodePtr& product, Type type) {
   Node held = *product;
   for (NodePtr& operand : held.operands) {
     const std::optional<Type> own = storage_type(*operand);
-    if (!operand->whole && (!own || format_of(*own).bits() > 16)) {
-      operand = finished({.kind = Kind::elementwise,
-                          .function = Function::hold,
-                          .operands = {operand},
-                          .type = type,
-                          .is_catalogued = held.is_catalogued});
-    }
+    if (!operand->whole && (!own || format_of(*own).bits() > 16))
+      operand = held_as_factor(operand, type, held.is_catalogued);
   }
   return finished(std::move(held));
 }
@@ -33,7 +36,11 @@ NodePtr with_held_factors(const NodePtr& terms, Type type, bool only_outer) {
   };
   const bool matches = terms->is(Function::multiply) &&
                        (!only_outer || std::ranges::all_of(terms->operands, is_narrower));
-  return matches ? with_held_operands(terms, type) : terms;
+  if (!matches) return terms;
+  const NodePtr held = with_held_operands(terms, type);
+  // Such a kernel folds the decay into one factor, and so rounds it even if it came in 16 bits.
+  const bool is_rounded_anew = only_outer && !terms->whole && held->operands == terms->operands;
+  return is_rounded_anew ? held_as_factor(terms, type, terms->is_catalogued) : held;
 }
 
 NodePtr with_sixteen_bit_operands(const NodePtr& node, Type type) {

@@ -211,6 +211,24 @@ def test_a_chunked_kernel_passes_against_its_recurrence_under_that_clause():
     assert outcome(reference, inputs, chunked(*inputs) * 1.02, **clause) == "fail"
 
 
+def test_it_may_fold_a_decay_into_a_factor_that_came_in_16_bits():
+    def reference(k, v, gates):
+        state = torch.zeros(16, 16)
+        for key, value, gate in zip(k.float(), v.float(), gates, strict=True):
+            state = state * gate.exp()[:, None] + key[:, None] * value
+        return state
+
+    def chunked(k, v, gates):
+        faded = k * (gates.sum(0) - gates.cumsum(0)).exp()
+        return faded.to(BF16).float().T @ v.float()
+
+    k, v, gates = *torch.randn(2, 64, 16).to(BF16), -torch.rand(64, 16) / 8
+    inputs, clause = (k, v, gates), {"contract": "16-bit-operands"}
+    assert outcome(reference, inputs, chunked(*inputs)) == "fail"
+    assert outcome(reference, inputs, chunked(*inputs), **clause) == "pass"
+    assert outcome(reference, inputs, chunked(k, v, gates * 1.03), **clause) == "fail"
+
+
 def test_a_clause_that_matches_nothing_is_said_to():
     x = torch.randn(4, 32)
     verdict = ulpwise.check_softmax(x=x, y=x.softmax(-1), contract="tf32,16-bit-sum")
