@@ -44,7 +44,10 @@ def inputs_of(case: Case, device: str) -> dict[str, Any]:
         given = {"q": F.normalize(q, dim=-1), "k": F.normalize(k, dim=-1), "v": v}
         given["beta"] = torch.randn(shape[:3]).sigmoid()
         given["g"] = gate if case.family == "kda" else gate[..., 0].contiguous()
-    return {name: x.to(device, x.dtype if name == "g" else dtype) for name, x in given.items()}
+    given = {name: x.to(device, x.dtype if name == "g" else dtype) for name, x in given.items()}
+    if not case.given.no_state:
+        given["initial_state"] = torch.randn(1, *shape[2:], shape[3]).to(device)
+    return given
 
 
 def leave_untuned() -> None:
@@ -96,6 +99,7 @@ if __name__ == "__main__":
     parser.add_argument("--heads", type=int, default=1)
     parser.add_argument("--width", type=int, default=64)
     parser.add_argument("--dtype", default="bfloat16")
+    parser.add_argument("--no-state", action="store_true", help="start from a state of zeros")
     parser.add_argument("--only", default="", help="a part of a kernel's name and pass")
     parser.add_argument("--untuned", action="store_true", help=leave_untuned.__doc__)
     parser.add_argument("--jobs", type=int, default=1)
