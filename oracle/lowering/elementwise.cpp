@@ -136,7 +136,8 @@ Step other_leg(const Step& x) { return sqrt((1 - x) * (x + 1)); }
 // The x and w of x w, where w is a plain number from 0 to 1.
 std::optional<std::pair<Step, double>> share_in(const Step& term) {
   if (term->verb == "name" || term->verb == "hold") return share_in(term.operand());
-  const std::optional<double> w = term->verb == "multiply" ? number_in(term.operand(1)) : std::nullopt;
+  const std::optional<double> w =
+      term->verb == "multiply" ? number_in(term.operand(1)) : std::nullopt;
   return w && *w > 0 && *w < 1 ? std::optional(std::pair(term.operand(), *w)) : std::nullopt;
 }
 

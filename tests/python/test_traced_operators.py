@@ -1,5 +1,8 @@
 """Each translation is held to PyTorch's own result, which must pass, and must fail if spoilt."""
 
+import functools
+import random
+
 import pytest
 import torch
 import ulpwise
@@ -117,3 +120,42 @@ def test_a_transformer_layer_is_traced_whole():
     x = torch.randn(2, 10, 32)
     ulpwise.assert_function(layer, x, layer(x))
     assert ulpwise.check_function(layer, x, layer(x) * 1.01).outcome == "fail"
+
+
+def some_view(x, choose):
+    for _ in range(choose.randint(0, 3)):
+        if not x.ndim:
+            break
+        dim, other = choose.randrange(x.ndim), choose.randrange(x.ndim)
+        start, way = choose.randrange(x.shape[dim]), choose.randrange(6)
+        if way == 0:
+            x = x.transpose(dim, other)
+        elif way == 1:
+            x = x.select(dim, start)
+        elif way == 2 and dim != other:
+            x = x.diagonal(0, dim, other)
+        elif way == 3 and x.is_contiguous():
+            x = x.view(choose.choice([n for n in (1, 2, 3, 4, 8) if x.numel() % n == 0]), -1)
+        else:
+            x = x[(slice(None),) * dim + (slice(start, None, choose.randint(1, 3)),)]
+    return x
+
+
+def some_program(seed, steps, x):
+    choose, tensors = random.Random(seed), [x.clone(), x.mT.clone(), torch.zeros_like(x)]
+    for _ in range(steps):
+        target, source = (some_view(choose.choice(tensors), choose) for _ in range(2))
+        row = torch.cat([source.flatten(), x.flatten().flip(0)])[: target.numel()].view(
+            target.shape
+        )
+        target.copy_(row) if choose.random() < 0.5 else target.sub_(row).mul_(0.5)
+    return tensors
+
+
+@pytest.mark.parametrize("steps", [4, 40], ids=["in one stage", "in stages"])
+def test_random_views_and_writes_keep_their_places(steps):
+    x = torch.randn(3, 4, 6, generator=torch.Generator().manual_seed(0))
+    for seed in range(100 // steps):
+        program = functools.partial(some_program, seed, steps)
+        verdict = ulpwise.check_kernel(program, program, x, backward=True)
+        assert verdict.outcome != "fail" and verdict.budget_used < 1, (seed, verdict)
