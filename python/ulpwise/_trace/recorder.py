@@ -220,7 +220,10 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         plain = getattr(torch.ops.aten, f"__{name[3:]}" if name[:3] == "__i" else name[:-1], None)
         if func.namespace != "aten" or plain is None:
             site.refuse(f"ulpwise has no rule for {func}; write it with simpler operators")
-        return self._copy(site, target, self._inside(site, plain, *args, **kwargs))
+        value = self._inside(site, plain, *args, **kwargs)
+        if value.shape != target.shape:
+            site.refuse("it would resize its tensor; give that the result's shape")
+        return self._copy(site, target, value)
 
     def _copy(self, site: Site, target: Any, value: Any) -> Any:
         node = self._argument(value, site)
