@@ -50,7 +50,9 @@ def test_in_bf16_a_factor_that_is_1_percent_off_fails_along_its_direction(name):
     verdict = ulpwise.check_function(reference, inputs, reference(*fused, off=1.01).to(BF16))
     output = verdict.record["outputs"][0]
     assert verdict.outcome == "fail" and output["direction_used"] > 1
-    assert verdict.record["causes"][0] in ("mm-factor", "weights3-factor", "wrong-constant-of-mul")
+    # A factor anywhere along a chain of products explains it as well.
+    assert verdict.causes[0].endswith(("-factor", "wrong-constant-of-mul"))
+    assert {"weights3-factor", "mm-factor", "wrong-constant-of-mul"} & set(verdict.causes)
     if name == "decoder-bf16":
         assert output["direction_gain"] == pytest.approx(0.01, rel=0.2)
 
