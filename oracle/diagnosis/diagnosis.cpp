@@ -94,7 +94,8 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
       }
       result = std::move(next);
     } catch (const BadInput& refusal) {
-      result.notes.push_back(fmt::format("no cause was looked for: {}", refusal.what()));
+      std::string note = fmt::format("no cause was looked for: {}", refusal.what());
+      if (std::ranges::count(result.notes, note) == 0) result.notes.push_back(std::move(note));
     }
   }
   findings.passes_under = clauses_that_pass(question, judgement, options, result.causes, clauses);

@@ -10,8 +10,9 @@ std::string story_of(const Edit& edit, const Parameters& parameters) {
     const bool is_whole = parameter == std::round(parameter) && std::abs(parameter) < 1e7;
     // A factor near 1 needs the digits of its distance from 1.
     const int digits = std::abs(parameter - 1) < 0.01 ? 7 : 4;
+    const std::string text = fmt::format("{:.{}g}", parameter, is_whole ? 8 : digits);
     story.replace(at, parameter_mark.size(),
-                  fmt::format("{:.{}g}", parameter, is_whole ? 8 : digits));
+                  story.ends_with(", not " + text) ? fmt::format("{:.9g}", parameter) : text);
   }
   return story;
 }

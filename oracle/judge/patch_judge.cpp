@@ -150,7 +150,9 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
   rows.reserve(in_full.size());
   for (const StrainedLine& line : in_full) rows.push_back(line.row);
   patch_.prepare(rows);
-  if (branches()) chosen_ = outcomes_chosen(patch_, rows, output_, cast_);
+  // The budget that spans all outcomes will do for a first trial.
+  if (branches() && (!options_.stops_early || patch_.has_masks))
+    chosen_ = outcomes_chosen(patch_, rows, output_, cast_);
   for (const StrainedLine& line : in_full) judge_in_full(line, tally, off);
   return surveyed * columns;
 }
