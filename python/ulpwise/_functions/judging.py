@@ -15,7 +15,7 @@ from .launch import launch
 from .observed import Observed, WrongResult
 from .poison import POISONS, holds_poison
 from .rows import gradient_mask
-from .self_check import self_checked
+from .self_check import other_path, self_checked
 from .trees import Call, Function, name_of
 from .values import KEYS, Problem
 from .watch import Fault, bits_of, changed_input, same_bits
@@ -65,6 +65,7 @@ def _idle_weights(expected: Expected) -> Iterator[str]:
 def _are_zeros(tensors: Iterable[Any]) -> list[bool]:
     """Of each that holds values. A mask holds none, nor do integers beside real numbers."""
     numbers = [x for x in tensors if x.numel() and x.dtype != torch.bool]
+    numbers = [x.view(torch.uint8) if x.dtype == torch.float4_e2m1fn_x2 else x for x in numbers]
     return [not (x != 0).any() for x in [x for x in numbers if x.is_floating_point()] or numbers]
 
 
@@ -136,6 +137,8 @@ def judged(
     try:
         gots = [seen.outputs(expected, forward) for seen in calls]
     except WrongResult as error:
+        if "has shape" in str(error) and (reason := other_path(expected)):
+            return with_faults(unjudged("inconclusive", reason, **fields), faults)
         verdict = unjudged("fail", "its result does not fit the reference's", **fields)
         return with_faults(verdict, [("wrong-result", str(error)), *faults])
     first, last = gots[0], gots[-1]

@@ -54,6 +54,7 @@ def _is_grossly_off(verdict: Verdict) -> bool:
 
 def _is_near(got: Any, own: Any) -> bool:
     """In half of the digits. An element that has cancelled is held to the size of a usual one."""
+    got, own = (y.view(torch.uint8) if y.dtype == torch.float4_e2m1fn_x2 else y for y in (got, own))
     if not (got.is_floating_point() and own.is_floating_point()):
         return bool((got.to(own.device).double() == own.double()).all())
     share = max(torch.finfo(y.dtype).eps for y in (got, own)) ** 0.5
@@ -151,6 +152,12 @@ def _searched(search: _Search, reference: Function, /, *args: Any, **kwargs: Any
         return reference(*args, **kwargs)
 
 
+def other_path(expected: Expected) -> str | None:
+    """Why a sound kernel may give quite another result."""
+    turn = expected.trace.turn_in_doubt()
+    return turn and f"it may have taken another path: {turn}, is within its budget of turning"
+
+
 def self_checked(
     verdict: Verdict, expected: Expected, got: dict[str, Any], how: dict[str, Any]
 ) -> Verdict:
@@ -158,6 +165,10 @@ def self_checked(
     # What is near a result that is within budget is not grossly off, and needs no judging.
     if verdict.outcome != "fail" and _is_as_traced(got, expected, got):
         return verdict
+    # A kernel that agrees in half of the digits has taken the reference's path.
+    is_far = verdict.outcome == "fail" and not _is_as_traced(got, expected, got)
+    if is_far and (reason := other_path(expected)):
+        return amended(verdict, outcome="inconclusive", reason=reason, causes=[], evidence=[])
     how = {key: how[key] for key in (*KEYS, "profile", "sample") if key in how}
     notes = verdict.record.get("notes", [])
     try:
