@@ -47,7 +47,7 @@ Tensor mapped(Site site, const Mapping& mapping, const Tensors& operands) {
     const auto element = [&](std::size_t i) {
       if (i >= operands.size() || !operands[i]) return Step(1);
       Symbolic& x = *operands[i];
-      const Step value = x.at(place);
+      Step value = x.at(place);
       if (!x.is_number)
         return x.type == common || x.type.is_boolean() ? value : kept_in(value, common);
       if (value.is(0) || value.is(1)) return value;
@@ -144,7 +144,7 @@ std::optional<std::pair<Step, double>> share_in(const Step& term) {
 // (1 - w) a + w b may be a + w (b - a), which rounds the weight, the difference and their product.
 Step sum_of(In in) {
   if (in.site.type.is_boolean()) return maximum(in.x, in.y);
-  const Step term = in.y * in.z, sum = in.x + term;
+  Step term = in.y * in.z, sum = in.x + term;
   const auto a = share_in(in.x), b = share_in(term);
   if (!a || !b || std::abs(a->second + b->second - 1) > 0x1p-50) return sum;
   return step("off-by", sum, (b->first - a->first) * (3 * b->second));

@@ -97,7 +97,15 @@ struct Writers {
   Axis axis;
   Step terms, index;
   Index target;
+  // The part of their index that is certain, and that of the target.
+  Step group = 0, target_group = 0;
 
+  // Over those whose index, if it is in doubt, might be the target.
+  Step sum_in_group(const Step& each) const {
+    const std::optional<Axis> to = target.axis();
+    if (!to || group.is(0)) return total(each, axis);
+    return step("gather", step("scatter-add", each, group, axis, *to), *to, target_group);
+  }
   Step hits() const { return equal(index, target.value()); }
   Step sum(const Step& each) const {
     if (const auto to = target.axis()) return step("scatter-add", each, decided(index), axis, *to);
@@ -120,10 +128,9 @@ Step overwritten(const Writers& writers, const Step& before) {
     const Step sum = writers.sum(terms), mean = sum / count, away = terms - writers.found(mean);
     value = where(less(1, count), step("loose", mean, step("sqrt", writers.sum(away * away))), sum);
   }
-  const Step doubt = doubt_of(writers.index), result = where(is_written, value, before);
+  Step doubt = doubt_of(writers.index), result = where(is_written, value, before);
   if (doubt.is(0)) return result;
-  // Indices in doubt are those of a selection, which never names a place twice.
-  return unless_in_doubt(where(is_written, writers.sum(doubt), total(doubt, writers.axis)), result,
+  return unless_in_doubt(writers.sum_in_group(doubt), result,
                          minimum(-step("max", -terms, writers.axis), before),
                          maximum(step("max", terms, writers.axis), before));
 }
@@ -145,12 +152,12 @@ Step combined(const Site& site, const Writers& writers, const Step& before, cons
   } else {
     Step magnitude = writers.sum(abs(terms)), added = count;
     value = writers.sum(terms);
-    if (!doubt.is(0)) value = value + total(where(doubt, abs(terms), 0), writers.axis);
+    if (!doubt.is(0)) value = value + writers.sum_in_group(where(doubt, abs(terms), 0));
     if (includes_before && !before.is(0))
       value = before + value, magnitude = abs(before) + magnitude, added = count + 1;
     value = added_in_place(site, value, magnitude, added);
     if (way == "mean") {
-      const Step number = count + total(doubt, writers.axis) + (includes_before ? 1 : 0);
+      const Step number = count + writers.sum_in_group(doubt) + (includes_before ? 1 : 0);
       value =
           site.type.is_real() ? site.result(value) / number : step("floor", (value + 0.5) / number);
     }
@@ -191,17 +198,21 @@ Tensor put(const Site& site, const Tensor& x, const Tensors& indices, const Tens
   const Site in_a_row = site.giving(Shape{size_of(extents)} | by.those(x->shape, false));
   const Tensor row = in_a_row.summed([=](const Place& place) {
     const auto [among, axis] = run_over(by.shape, place);
-    std::optional<Step> index;
-    const std::int64_t* stride = strides.data();
-    for (const auto& [dim, at] : by.steps(among)) {
-      index = index ? *index + at * *stride : at * *stride;
-      ++stride;
-    }
-    claim(*index, Compute::integers);
-    const Place others = slice(place, 1);
+    const Place others = slice(place, 1), own = place_of(place[0], extents);
     const Step terms = values->at(slice(others, 0, by.first) | among | slice(others, by.first));
-    return combined(site, {axis, terms, *index, place[0]},
-                    x->at(by.merged(place_of(place[0], extents), others)), adds ? "sum" : "", true);
+    Writers writers{axis, terms, 0, place[0]};
+    const auto add_to = [](Step& sum, const Step& term) { sum = sum.is(0) ? term : sum + term; };
+    std::size_t i = 0;
+    for (const auto& [dim, index] : by.steps(among)) {
+      add_to(writers.index, index * strides[i]);
+      if (index->whole) {
+        add_to(writers.group, index * strides[i]);
+        add_to(writers.target_group, (own[i] * strides[i]).value());
+      }
+      ++i;
+    }
+    claim(writers.index, Compute::integers);
+    return combined(site, writers, x->at(by.merged(own, others)), adds ? "sum" : "", true);
   });
   row->needs_axes = {0};
   return moved(row, site.shape, [=](const Place& place) {

@@ -55,7 +55,7 @@ Step chosen_at(const Selection& of, const Place& place) {
 // Its values and its indices.
 Tensors results_of(const Site& site, const Selection& made) {
   const auto of = std::make_shared<Selection>(made);
-  const Tensors results{
+  Tensors results{
       site.giving(of->shape(), of->x->type).summed([=](const Place& at) {
         return site.named(of->value(at));
       }),
@@ -102,7 +102,7 @@ Tensors extreme_and_place(const Site& site, const Tensor& x, std::optional<doubl
 Step Selection::value(const Place& place) const {
   const Ranking ranking(*this, place);
   if (chosen && order == Order::any) return ranking.at(ranking.elements, chosen_at(*this, place));
-  const Step own = ranking.at(ranking.elements, ranking.index(place[dim]));
+  Step own = ranking.at(ranking.elements, ranking.index(place[dim]));
   if (is_read(own)) return own;
   const auto neighbour = [&](int side, double none) {
     const Index rank = place[dim] + (descending ? side : -side);

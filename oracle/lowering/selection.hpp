@@ -19,8 +19,7 @@ struct Selection {
   Step index(const Place& place) const;
   // The kernel's, if it alone names an element that may stand there; else the exact one.
   Step judged_index(const Place& place) const;
-  // `before`, with `values` written to the places of their ranks. The place has an axis along
-  // `dim`.
+  // `before`, with `values` written to the places of their ranks. It needs an axis along `dim`.
   Step scattered(const Place& place, const Tensor& values, const Tensor& before) const;
 
   Tensor x;

@@ -96,7 +96,7 @@ void choose_stores(const std::vector<Symbolic*>& tensors, const Tensors& outputs
       std::ranges::copy(sources_of(operand), std::back_inserter(behind));
     // Parts are written one by one, so each is a use.
     std::ranges::sort(behind);
-    if (x->parts.empty()) behind.erase(std::ranges::unique(behind).begin(), behind.end());
+    if (x->parts.empty()) behind.erase(std::unique(behind.begin(), behind.end()), behind.end());
     if (!can_be_stored(*x)) continue;
     for (const Symbolic* source : behind) ++uses[source].count;
     if (x->under) uses[x->under.get()].is_written_over = true;

@@ -16,7 +16,10 @@ struct Axis {
   std::int64_t extent = 1;
   int ordinal = 0;  // Among the axes of that extent.
 
-  auto operator<=>(const Axis&) const = default;
+  bool operator==(const Axis&) const = default;
+  bool operator<(Axis other) const {
+    return std::pair(extent, ordinal) < std::pair(other.extent, other.ordinal);
+  }
 };
 using Axes = std::set<Axis>;
 

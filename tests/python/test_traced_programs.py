@@ -66,9 +66,12 @@ def test_an_optimiser_steps_with_foreach(kind):
     assert outcome(step, tuple(inputs), step(*inputs, False, 0.0101)) == "fail"
 
 
-@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.LSTMCell, nn.GRUCell])
 def test_a_recurrent_module_is_held_to_the_library(kind):
-    module, x = kind(6, 8, 2, bidirectional=True), torch.randn(5, 3, 6)
+    is_cell = issubclass(kind, nn.RNNCellBase)
+    module = kind(6, 8) if is_cell else kind(6, 8, 2, bidirectional=True)
+    x = torch.randn((3, 6) if is_cell else (5, 3, 6))
+    ulpwise.assert_kernel(module, module, x, backward=True)
     assert outcome(module, x, module(x)) == "pass"
     assert outcome(module, x, module(x * 1.001)) == "fail"
 
@@ -203,6 +206,20 @@ def test_of_a_top_k_that_is_scattered_only_those_tied_with_the_last_are_free():
         got = torch.full_like(x, -math.inf)
         got[0, kept] = x[0, kept]
         assert outcome(reference, x, got) == wanted
+
+
+@pytest.mark.parametrize("adds", [False, True])
+def test_an_index_in_doubt_frees_only_its_own_row(adds):
+    def reference(x):
+        return x.index_put((torch.arange(len(x)), (x * 3).argmax(1)), torch.tensor(9.0), adds)
+
+    x = torch.rand(256, 64)
+    x[0, :2] = 1.1
+    got = reference(x)
+    got[0, :2] = got[0, :2].flip(0)
+    assert outcome(reference, x, got) == "pass"
+    got[5, x[5].argmin()] += 1
+    assert outcome(reference, x, got) == "fail"
 
 
 @pytest.mark.parametrize("share", [0.001, 0.5, 0.999])

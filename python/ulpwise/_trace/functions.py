@@ -10,13 +10,14 @@ from torch.utils._pytree import tree_leaves
 
 from .memory import Site, is_integral
 from .operators import rows
+from .parts import recurrent
 from .recorder import Recorder
 
 _EXPORTS = {
     getattr(torch.Tensor, n) for n in ("numpy", "tolist", "data_ptr", "__array__", "__dlpack__")
 }
 _SHOWS = torch.Tensor.__repr__, torch.Tensor.__format__
-_RECURRENT = torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu
+_RECURRENT = torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu, torch.lstm_cell, torch.gru_cell
 _ATTENTION = {
     "query": None,
     "key": None,
@@ -71,12 +72,8 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
             if is_plain and (given["input"].ndim, given["target"].ndim) == (2, 1):
                 given["input"] = _as_autocast_would(given["input"], True)
                 return self._whole(func, given, ["input"])
-        if func in _RECURRENT:  # The libraries' own run a whole layer as one operator.
-            with (
-                torch.backends.cudnn.flags(enabled=False),
-                torch.backends.mkldnn.flags(False, None, None, None),
-            ):
-                return func(*args, **kwargs)
+        if func in _RECURRENT:
+            return recurrent(func.__name__, args, kwargs)
         if (func is torch.tensor or func is torch.as_tensor) and args:
             return self._literal(func, args, kwargs)
         if func in _EXPORTS or func in _SHOWS:  # These read memory without an operator.

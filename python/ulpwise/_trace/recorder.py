@@ -159,6 +159,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _computed(self, site: Site, func: Any, args: Any, kwargs: Any, is_known: bool) -> Any:
         name, given = _kind_of(func)[0], named_arguments(func, args, kwargs)
         is_aten = func.namespace == "aten"
+        # Resampling's places follow from the sizes alone, and PyTorch's are the meaning.
+        is_known = is_known or ("upsample" in site.operator and name == "_to_copy")
         if is_aten and (is_known or name.endswith("_like") or name.startswith("new_")):
             result = func(*args, **kwargs)
             if all(map(is_integral, _tensors_in(result))):

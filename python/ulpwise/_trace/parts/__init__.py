@@ -9,9 +9,10 @@ from typing import Any
 import torch
 
 from . import arithmetic, moves, orders, resampling  # noqa: F401
+from .recurrent import recurrent
 from .table import PARTS, aten
 
-__all__ = ["PARTS", "each_of"]
+__all__ = ["PARTS", "each_of", "recurrent"]
 
 
 def each_of(name: str, args: Any, kwargs: dict[str, Any]) -> Any:
