@@ -3,7 +3,7 @@
 python scripts/measure/opinfo.py [--device cuda] [--dtype float32] [--only REGEX] [--jobs N]
 
 It needs expecttest. An operator counts under the worst outcome of its samples. A failure is
-PyTorch's own if the same operator passes once it is run in fp64 and rounded.
+PyTorch's own if the verdict says so, and the operator passes once it is run in fp64 and rounded.
 """
 
 import argparse
@@ -117,6 +117,7 @@ def judge_sample(op: Any, sample: Any) -> Finding | None:
         is_pytorchs = ulpwise.check_kernel(rounded, reference, *inputs).outcome != "fail"
     except RuntimeError:  # It has no fp64 form.
         is_pytorchs = False
+    is_pytorchs &= "the reference fails too" in str(verdict)
     return "PyTorch's own" if is_pytorchs else "failed", str(verdict)
 
 
@@ -154,12 +155,16 @@ if __name__ == "__main__":
     parser.add_argument("--dtype", nargs="+", default=["float32", "bfloat16"])
     parser.add_argument("--only", default=".*", help="names of operators")
     parser.add_argument("--samples", type=int, default=8, help="the most of one operator")
-    parser.add_argument("--seed", type=int, default=0, help="chooses those")
+    parser.add_argument("--operators", type=int, help="only so many, each in one type")
+    parser.add_argument("--seed", type=int, default=0, help="chooses among those")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seconds", type=int, default=60, help="for one operator and type")
     given = parser.parse_args()
     chosen = cases(given.dtype, given.device, given.samples, given.seed)
     chosen = [case for case in chosen if re.fullmatch(given.only, case.name)]
+    chosen = (
+        random.Random(given.seed).sample(chosen, given.operators) if given.operators else chosen
+    )
     counts = {dtype: collections.Counter[str]() for dtype in given.dtype}
     for case, (outcome, _) in findings(judge, chosen, given.jobs, given.seconds):
         counts[case.dtype][outcome] += 1

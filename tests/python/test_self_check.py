@@ -124,3 +124,16 @@ def test_packed_fp4_is_judged_by_its_bits():
 
     assert ulpwise.check_kernel(packed, packed, X)
     assert ulpwise.check_kernel(lambda x: packed(x, 1), packed, X).outcome == "fail"
+
+
+def test_a_reference_that_views_its_input_is_run_again_on_a_dense_one():
+    verdict = ulpwise.check_kernel(lambda x: x.flatten() * 3, lambda x: x.view(-1) * 2, X.T)
+    assert verdict.outcome == "fail" and "reference" not in " ".join(verdict.record["notes"])
+
+
+def test_one_that_reads_beside_its_input_is_refused():
+    def first_row(x):
+        return x.as_strided((64,), (1,), 0) * 1
+
+    with pytest.raises(ulpwise.BadInput, match="where its inputs lie"):
+        ulpwise.check_kernel(first_row, first_row, X[1:])

@@ -47,7 +47,8 @@ def expect(reference: Function, call: Call, asked: Asked) -> Expected:
     if asked.backward and expected.masks:
         masks, inputs = dict(expected.masks), call.tensors
         # The trace knows its gradients' formulas, and not their values.
-        for of, gradient in launch(reference, expected, POISONS[0]).gradients.items():
+        own = launch(reference, expected, POISONS[0], keeps_strides=False)
+        for of, gradient in own.gradients.items():
             mask = gradient_mask(gradient, masks) if of in inputs and gradient is not None else None
             if mask is not None:
                 expected.masks[expected.gradient_name(of)] = mask

@@ -18,12 +18,15 @@ from .trees import Function, Path, is_same_value, leaves_of, numbers_in
 from .watch import Watch, bits_of, same_bits
 
 
-def launch(kernel: Function, expected: Expected, poison: int) -> Observed:
+def launch(
+    kernel: Function, expected: Expected, poison: int, keeps_strides: bool = True
+) -> Observed:
+    """A reference gets row-major inputs, as it did when it was traced."""
     with contextlib.ExitStack() as stack:
         if expected.asked.backward:
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())
-        call = _Launch(kernel, expected, poison)
+        call = _Launch(kernel, expected, poison, keeps_strides)
         try:
             return call.observed()
         except SystemExit as error:  # With a status of 0, the user's script would look green.
@@ -33,9 +36,12 @@ def launch(kernel: Function, expected: Expected, poison: int) -> Observed:
 
 
 class _Launch:
-    def __init__(self, kernel: Function, expected: Expected, poison: int) -> None:
+    def __init__(
+        self, kernel: Function, expected: Expected, poison: int, keeps_strides: bool
+    ) -> None:
         self.kernel, self.expected, self.poison = kernel, expected, poison
-        self.start, self.leaves = torch.autograd._get_sequence_nr(), expected.call.copied()
+        self.start = torch.autograd._get_sequence_nr()
+        self.leaves = expected.call.copied(keeps_strides)
         for name, mask in expected.buffers.items():
             x = self.leaves.tensors[name]
             bits_of(x).masked_fill_(mask, poison_bits(poison, x))

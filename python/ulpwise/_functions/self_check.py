@@ -72,10 +72,12 @@ def _is_as_traced(got: dict[str, Any], expected: Expected, names: Iterable[str])
     return all(_is_near(got[name], expected.own[name]) for name in names if name in got)
 
 
-def _own_result(reference: Function, expected: Expected) -> dict[str, Any]:
+def _own_result(
+    reference: Function, expected: Expected, keeps_strides: bool = False
+) -> dict[str, Any]:
     """With no tracer, which runs some operators in parts, and some gradients not at all."""
     with expected.modes(), torch.compiler.set_stance("force_eager"):
-        return launch(reference, expected, POISONS[0]).outputs(expected)
+        return launch(reference, expected, POISONS[0], keeps_strides).outputs(expected)
 
 
 def _judged(expected: Expected, own: dict[str, Any], how: dict[str, Any]) -> Verdict:
@@ -152,6 +154,17 @@ def _searched(search: _Search, reference: Function, /, *args: Any, **kwargs: Any
         return reference(*args, **kwargs)
 
 
+def _follows_the_layout(got: dict[str, Any], expected: Expected) -> bool:
+    """Whether `got` is what the reference gives where its inputs lie as they were given."""
+    if all(x.is_contiguous() and not x.storage_offset() for x in expected.call.tensors.values()):
+        return False
+    with contextlib.suppress(Exception):
+        own = _own_result(expected.reference, expected, keeps_strides=True)
+        is_alike = all(_is_near(y, own[name]) for name, y in got.items())
+        return is_alike and not _is_as_traced(own, expected, expected.returned.values())
+    return False
+
+
 def other_path(expected: Expected) -> str | None:
     """Why a sound kernel may give quite another result."""
     turn = expected.trace.turn_in_doubt()
@@ -169,11 +182,16 @@ def self_checked(
     is_far = verdict.outcome == "fail" and not _is_as_traced(got, expected, got)
     if is_far and (reason := other_path(expected)):
         return amended(verdict, outcome="inconclusive", reason=reason, causes=[], evidence=[])
+    if is_far and _follows_the_layout(got, expected):
+        raise BadInput(
+            "the reference's result depends on where its inputs lie in memory, as with as_strided; "
+            "give it the tensor that they are views of"
+        )
     how = {key: how[key] for key in (*KEYS, "profile", "sample") if key in how}
     notes = verdict.record.get("notes", [])
     try:
         own = _own_result(expected.reference, expected)
-    except WrongResult:
+    except Exception:  # It keeps state that cannot be put back, such as an iterator.
         return amended(verdict, notes=[*notes, _UNREPEATABLE])
     if (own_verdict := _judged(expected, own, how)).outcome != "fail":
         return verdict
