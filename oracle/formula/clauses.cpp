@@ -5,20 +5,19 @@
 namespace ulpwise::engine {
 namespace {
 
-NodePtr held_as_factor(const NodePtr& value, Type type, bool is_catalogued) {
-  return finished({.kind = Kind::elementwise,
-                   .function = Function::hold,
-                   .operands = {value},
-                   .type = type,
-                   .is_catalogued = is_catalogued});
-}
-
-NodePtr with_held_operands(const NodePtr& product, Type type) {
+// A chunked kernel folds a decay into either factor of an outer product, and so rounds that factor
+// even if it came in 16 bits.
+NodePtr with_held_operands(const NodePtr& product, Type type, bool are_decayed = false) {
   Node held = *product;
   for (NodePtr& operand : held.operands) {
     const std::optional<Type> own = storage_type(*operand);
-    if (!operand->whole && (!own || format_of(*own).bits() > 16))
-      operand = held_as_factor(operand, type, held.is_catalogued);
+    if (operand->whole || (own && format_of(*own).bits() <= 16 && !are_decayed)) continue;
+    const Value factor = Access::value(operand);
+    operand = Access::node(value_of({.kind = Kind::elementwise,
+                                     .function = Function::hold,
+                                     .type = type,
+                                     .is_catalogued = held.is_catalogued},
+                                    {are_decayed ? factor.off_by_rounding(factor) : factor}));
   }
   return finished(std::move(held));
 }
@@ -36,11 +35,7 @@ NodePtr with_held_factors(const NodePtr& terms, Type type, bool only_outer) {
   };
   const bool matches = terms->is(Function::multiply) &&
                        (!only_outer || std::ranges::all_of(terms->operands, is_narrower));
-  if (!matches) return terms;
-  const NodePtr held = with_held_operands(terms, type);
-  // Such a kernel folds the decay into one factor, and so rounds it even if it came in 16 bits.
-  const bool is_rounded_anew = only_outer && !terms->whole && held->operands == terms->operands;
-  return is_rounded_anew ? held_as_factor(terms, type, terms->is_catalogued) : held;
+  return matches ? with_held_operands(terms, type, only_outer) : terms;
 }
 
 NodePtr with_sixteen_bit_operands(const NodePtr& node, Type type) {

@@ -213,15 +213,16 @@ def test_a_chunked_kernel_passes_against_its_recurrence_under_that_clause():
     assert outcome(reference, inputs, chunked(*inputs) * 1.02, **clause) == "fail"
 
 
-def test_it_may_fold_a_decay_into_a_factor_that_came_in_16_bits():
+@pytest.mark.parametrize("scale", [1, 0.25])
+def test_it_may_fold_a_decay_into_a_factor_that_came_in_16_bits(scale):
     def reference(k, v, gates):
         state = torch.zeros(16, 16)
-        for key, value, gate in zip(k.float(), v.float(), gates, strict=True):
+        for key, value, gate in zip(k.float() * scale, v.float(), gates, strict=True):
             state = state * gate.exp()[:, None] + key[:, None] * value
         return state
 
     def chunked(k, v, gates):
-        faded = k * (gates.sum(0) - gates.cumsum(0)).exp()
+        faded = k * scale * (gates.sum(0) - gates.cumsum(0)).exp()
         return faded.to(BF16).float().T @ v.float()
 
     k, v, gates = *torch.randn(2, 64, 16).to(BF16), -torch.rand(64, 16) / 8
