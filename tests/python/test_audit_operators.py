@@ -63,3 +63,14 @@ def test_gemms_in_place_and_their_kin_are_judged():
     assert audit and [verdict.outcome for verdict in audit.verdicts] == ["pass"] * 5, audit
     in_place = aten.addmm_.default
     assert outcomes(in_place, lambda c, a, b: c.copy_(a @ b), c, a, a) == ["fail"]
+
+
+@pytest.mark.parametrize(("gain", "outcome"), [(1, "pass"), (1.001, "fail")])
+def test_miopens_batch_norm_is_judged(gain, outcome):
+    def batch_norm(x, weight, *rest):
+        return aten.native_batch_norm(x, weight * gain, *rest)
+
+    given = randn(4, 3, 5, 5), randn(3), randn(3).flip(0), torch.zeros(3), torch.ones(3)
+    assert outcomes(aten.miopen_batch_norm.default, batch_norm, *given, True, 0.1, 1e-5) == [
+        outcome
+    ]

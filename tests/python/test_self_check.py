@@ -118,6 +118,7 @@ def test_and_may_then_give_another_shape():
         assert ulpwise.check_function(large, (X, least), y).outcome == outcome
 
 
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="it cannot copy that type")
 def test_packed_fp4_is_judged_by_its_bits():
     def packed(x, off=0):
         return ((x > 0).to(torch.uint8) * 17 + off).view(torch.float4_e2m1fn_x2)
