@@ -150,6 +150,16 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
       largest[step] = std::max(largest[step], largest[operand]);
     }
   }
+  // As the input of a convolution, whose every tile gathers from all of it.
+  const auto is_drawn_again = [&](int step) {
+    const Step& at = steps_[step];
+    std::int64_t repeats = 1;
+    for (const int axis : order_of(cut & ~at.axes))
+      repeats *= ceil_div(whole_.count[axis], std::max<std::int64_t>(tile.count[axis], 1));
+    const bool has_work = at.node->store ? at.direction >= 0 : weight_of(step) > 1;
+    return samples_ && has_work && !at.is_exact && repeats > 2 &&
+           tile.size(at.axes) * whole_.count[lane_axis] > most / 4;
+  };
   const auto is_kept = [&](int step) {
     const AxisSet own = steps_[step].axes;
     if ((used_up(step) & cut) != 0) return true;
@@ -159,7 +169,7 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
     const bool has_smaller_tiles =
         tile.size(own & ~axes) > 1 &&
         largest[step] > 4 * std::max(most, tile.size(own) * weight_of(step));
-    return is_same_in_all_tiles || has_smaller_tiles;
+    return is_same_in_all_tiles || has_smaller_tiles || is_drawn_again(step);
   };
 
   std::vector<bool> needed(root + 1);
