@@ -9,6 +9,7 @@ import argparse
 import ast
 import collections
 import copy
+import math
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from workers import Finding, findings
 
 MOST_ELEMENTS, MOST_MULTIPLICATIONS = 2**21, 2e8
+# The most for a size, and for a batch. Some networks take images of one size only.
+SIZES = [(128, 4), (64, 4), (32, 4), (16, 4), (8, 4), (4, 4), (64, 1), (256, 1)]
 
 
 class Shrinker(ast.NodeTransformer):
@@ -33,32 +36,40 @@ class Shrinker(ast.NodeTransformer):
         return node
 
 
-def shrunk(source: str, limit: int) -> dict[str, Any]:
+def shrunk(source: str, limit: int, batch: int) -> dict[str, Any]:
     tree = ast.parse(source)
     for line in tree.body:
         if isinstance(line, ast.Assign):
-            Shrinker(4 if "batch" in ast.unparse(line.targets[0]) else limit).visit(line)
+            Shrinker(batch if "batch" in ast.unparse(line.targets[0]) else limit).visit(line)
+        elif isinstance(line, ast.FunctionDef) and line.name == "get_inputs":
+            Shrinker(limit).visit(line)
     scope: dict[str, Any] = {}
     exec(compile(tree, "problem.py", "exec"), scope)
     return scope
 
 
+def excess(source: str, limit: int, batch: int) -> float:
+    """Over 1 if it is too large, and infinite if those sizes do not fit one another."""
+    try:
+        with torch.device("meta"), FlopCounterMode(display=False) as counter:
+            problem = shrunk(source, limit, batch)
+            model, inputs = problem["Model"](*problem["get_init_inputs"]()), problem["get_inputs"]()
+            tensors = [x for x in (*inputs, model.eval()(*inputs)) if torch.is_tensor(x)]
+    except Exception:
+        return math.inf
+    elements = sum(x.numel() for x in tensors)
+    return max(elements / MOST_ELEMENTS, counter.get_total_flops() / 2 / MOST_MULTIPLICATIONS)
+
+
 def small_problem(source: str) -> dict[str, Any] | None:
-    for limit in (128, 64, 32, 16):
-        try:
-            with torch.device("meta"), FlopCounterMode(display=False) as counter:
-                problem = shrunk(source, limit)
-                model, inputs = (
-                    problem["Model"](*problem["get_init_inputs"]()),
-                    problem["get_inputs"](),
-                )
-                tensors = [x for x in (*inputs, model(*inputs)) if torch.is_tensor(x)]
-        except Exception:  # These sizes do not fit one another.
-            continue
-        is_small = sum(x.numel() for x in tensors) <= MOST_ELEMENTS
-        if is_small and counter.get_total_flops() <= 2 * MOST_MULTIPLICATIONS:
-            return shrunk(source, limit)
-    return None
+    """The first that is small enough, or else the smallest that runs."""
+    excesses = {}
+    for sizes in SIZES:
+        excesses[sizes] = excess(source, *sizes)
+        if excesses[sizes] <= 1:
+            break
+    sizes = min(excesses, key=excesses.__getitem__)
+    return shrunk(source, *sizes) if excesses[sizes] < math.inf else None
 
 
 class Case(NamedTuple):
