@@ -132,7 +132,7 @@ def test_a_quantiser_that_packs_bits_is_held_to_each_of_them():
     assert outcome(fp4_by_bits, x, (scales, packed << 4 | packed >> 4)) == "fail"
 
     def as_pairs(x, ties=0):
-        return fp4_by_bits(x, ties)[1].view(torch.float4_e2m1fn_x2).T.contiguous().view(torch.uint8)
+        return fp4_by_bits(x, ties)[1].view(torch.float4_e2m1fn_x2)
 
     assert outcomes(as_pairs, [x], as_pairs, lambda x: as_pairs(x, 1)) == ["pass", "fail"]
 
