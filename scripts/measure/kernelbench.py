@@ -19,7 +19,7 @@ import ulpwise
 from torch.utils.flop_counter import FlopCounterMode
 from workers import Finding, findings
 
-MOST_ELEMENTS, MOST_MULTIPLICATIONS = 2**21, 2e8
+MOST_ELEMENTS, MOST_MULTIPLICATIONS = 2**18, 1e7
 # The most for a size, and for a batch. Some networks take images of one size only.
 SIZES = [(128, 4), (64, 4), (32, 4), (16, 4), (8, 4), (4, 4), (64, 1), (256, 1)]
 
