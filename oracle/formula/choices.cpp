@@ -1,5 +1,6 @@
 #include "oracle/formula/choices.hpp"
 
+#include "oracle/formula/copies.hpp"
 #include "oracle/numbers/scrambled.hpp"
 
 namespace ulpwise::engine {
@@ -90,16 +91,19 @@ void choose(TileValues& values, int index, const std::vector<Array>& reaches,
   for (std::size_t i = 0; i < moved.size(); ++i) values.value[step.operands[i]] = moved[i];
   values.compute(index);
   for (std::size_t i = exact.size(); i-- > 0;) values.value[step.operands[i]] = exact[i];
-  if (exact.size() < 2 || outcome % 2 != 0) return;
-  // Sides that a kernel may find equal are so in some outcomes.
-  const Array both = box.plus(reaches[step.operands[0]], reaches[step.operands[1]]);
-  const Array meet =
-      box.map(box.map(moved[0], moved[1], std::minus()), both,
-              [](double gap, double reach) { return std::abs(gap) <= reach ? 1 : 0; });
-  const Array are_equal = box.map(exact[0], exact[1], std::equal_to());
+  if (exact.size() < 2) return;
+  // Sides that a kernel may find equal are so in some outcomes, and a value and its copy in all.
+  Array meet = certain_ties(values, index, reaches);
+  if (outcome % 2 == 0) {
+    const Array both = box.plus(reaches[step.operands[0]], reaches[step.operands[1]]);
+    meet = box.plus(box.map(exact[0], exact[1], std::equal_to()),
+                    box.map(box.map(moved[0], moved[1], std::minus()), both, [](double gap, double reach) {
+                      return std::abs(gap) <= reach ? 1 : 0;
+                    }));
+  }
   const double if_equal = step.node->is(Function::equal) ? 1 : 0;
   values.value[index] =
-      box.map(values.value[index], box.plus(meet, are_equal),
+      box.map(values.value[index], meet,
               [&](double result, double met) { return met > 0 ? if_equal : result; });
 }
 

@@ -46,6 +46,21 @@ bool adds(const Node& node) {
   return node.is(Function::add) || node.is(Function::subtract) || node.kind == Kind::scatter;
 }
 
+// By step: whether it is a multiple of a 16-bit value, among whose factors a kernel may have rounded
+// a constant. A recurrence's decay in fp32 is none, and a gain on that would hide all others.
+std::vector<bool> multiples_of_narrow_values(const Program& program) {
+  std::vector<bool> found(program.size());
+  for (int index = 0; index < program.size(); ++index) {
+    const Step& step = program[index];
+    const Node& node = *step.node;
+    const bool is_stored_narrow = node.store && format_of(node.type).bits() <= 16;
+    found[index] = is_narrow(node) || is_stored_narrow ||
+                   (!tells_gains_apart(node) &&
+                    std::ranges::any_of(step.operands, [&](int used) { return found[used]; }));
+  }
+  return found;
+}
+
 struct MovedStep {
   int step;
   std::string name;
@@ -54,13 +69,18 @@ struct MovedStep {
 
 std::vector<MovedStep> moved_steps(const Program& program, bool has_outputs) {
   std::vector<MovedStep> steps;
+  const std::vector<bool> is_narrow_multiple = multiples_of_narrow_values(program);
   const auto add_gain = [&](int step, const std::string& name, bool is_added = false) {
+    const bool has_constant = is_narrow_multiple[step];
     step = behind_roundings(program, step);
     const Node& node = *program[step].node;
-    if (!node.whole && !quantises(node)) steps.push_back({step, name, !is_added || !adds(node)});
+    if (!node.whole && !quantises(node)) steps.push_back({step, name, has_constant && (!is_added || !adds(node))});
   };
   for (const Result& result : program.results()) {
-    if (has_outputs) add_gain(result.step, fmt::format("'{}'", result.name));
+    if (!has_outputs) break;
+    const std::size_t earlier = steps.size();
+    add_gain(result.step, fmt::format("'{}'", result.name));
+    if (steps.size() > earlier) steps.back().may_be_scaled = true;
   }
   for (int index = program.size(); index-- > 0;) {
     const Step& step = program[index];
@@ -121,15 +141,18 @@ Directions add_directions(Stages& stages) {
     return {};
   std::ranges::reverse(programs);
   std::vector<std::string>& names = directions.names;
+  std::map<std::pair<std::string, bool>, std::size_t> places;
   for (Program* program : programs) {
     for (const auto& [step, name, may_be_scaled] :
          moved_steps(*program, program == programs.front())) {
       if ((*program)[step].direction >= 0) continue;
-      const auto place = std::ranges::find(names, name) - names.begin();
+      const auto [entry, is_new] = places.try_emplace({name, may_be_scaled}, names.size());
+      const std::size_t place = entry->second;
       if (place == most_directions) continue;
-      if (place == std::ssize(names)) names.push_back(name);
-      directions.may_be_scaled.resize(names.size());
-      if (may_be_scaled) directions.may_be_scaled[place] = true;
+      if (is_new) {
+        names.push_back(name);
+        directions.may_be_scaled.push_back(may_be_scaled);
+      }
       program->set_direction(step, static_cast<int>(place));
     }
   }

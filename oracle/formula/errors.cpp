@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "oracle/formula/choices.hpp"
+#include "oracle/formula/copies.hpp"
 #include "oracle/formula/lanes.hpp"
 #include "oracle/formula/pooling.hpp"
 
@@ -249,8 +250,14 @@ void TileErrors::compute_elementwise(int index) {
   call.never_flushes = softmax != nullptr && index == softmax->mean;
   // Under lazy rescaling not even the largest weight is exact.
   const double* slight = starts_afresh ? runs.of(scalar(0x1p-100)) : nullptr;
-  deviate(index, call,
-          starts_afresh ? Runs{slight, slight, slight} : runs.of(reach_, step.operands), runs);
+  Runs reaches = starts_afresh ? Runs{slight, slight, slight} : runs.of(reach_, step.operands);
+  if (const Array certain = certain_ties(values_, index, reach_)) {
+    for (std::size_t i = 0; i < reaches.size(); ++i) {
+      reaches[i] = runs.of(box_.map(reach_[step.operands[i % 2]], certain,
+                                    [](double reach, double is_tie) { return is_tie > 0 ? 0 : reach; }));
+    }
+  }
+  deviate(index, call, reaches, runs);
   if (starts_afresh) return set(index, own_[index]);
   if (softmax != nullptr && index == softmax->logarithm) {
     const Errors of_softmax = of_softmax_logarithm(*softmax);

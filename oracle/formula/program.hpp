@@ -28,6 +28,9 @@ struct Step {
   // It, or an elementwise step before it, errs by far more than the compute type does.
   bool is_coarse = false, follows_coarse = false;
   bool leads_to_dot = false;  // Other than a softmax's, whose rule merges its errors anyway.
+  bool compares_copies = false;
+  // It picks among elements of one expression with no sum, so equal ones stay equal in a kernel.
+  bool picks_equals_alike = false;
   int softmax = -1;           // The one that it is a step of.
   bool is_shift =
       false;  // A softmax takes it from all its scores, and so its errors do not matter.

@@ -1,6 +1,6 @@
 // What each step of a program is to the steps around it.
 #include "oracle/formula/algebra.hpp"
-#include "oracle/formula/program.hpp"
+#include "oracle/formula/copies.hpp"
 
 namespace ulpwise::engine {
 namespace {
@@ -122,6 +122,7 @@ void Program::add_roles() {
     }
     softmaxes_.push_back(*softmax);
   }
+  mark_copies(steps_);
   for (int index = size(); index-- > 0;) {
     const Step& step = steps_[index];
     for (const int operand : erring_into(index))

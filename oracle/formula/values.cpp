@@ -283,11 +283,15 @@ Array shift_of_max(const Box& box, const Array& values, const Array& by, const A
 }
 
 void write_order(std::span<const double> run, double* places) {
-  std::iota(places, places + run.size(), 0.0);
-  std::stable_sort(places, places + run.size(), [&](double i, double j) {
-    const double x = run[static_cast<std::size_t>(i)], y = run[static_cast<std::size_t>(j)];
-    return x > y || (std::isnan(x) && !std::isnan(y));
-  });
+  // Keys that order as integers, the largest number's least.
+  std::vector<std::pair<std::int64_t, std::int64_t>> keyed(run.size());
+  for (std::int64_t i = 0; i < std::ssize(run); ++i) {
+    const auto size = std::bit_cast<std::int64_t>(std::abs(run[i]));
+    const std::int64_t first = std::numeric_limits<std::int64_t>::min();
+    keyed[i] = {std::isnan(run[i]) ? first : run[i] > 0 ? -size : size, i};
+  }
+  std::ranges::sort(keyed);
+  std::ranges::transform(keyed, places, [](auto each) { return static_cast<double>(each.second); });
 }
 
 Array finite_part(const Box& box, const Array& x) {

@@ -17,6 +17,7 @@ struct Convention {
   std::string_view layout = "bhsd";
   std::string_view empty_lse = "-inf";
   std::string_view lse_base = "e";
+  bool causal_alibi_shifts_lse = false;
   std::string_view bias_axis = "n";
   std::string_view activation_nan = "keep";
   std::string_view gelu = {};  // What plain `gelu` means; empty where that would be a guess.

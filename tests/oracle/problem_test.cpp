@@ -33,6 +33,14 @@ void expect_refusal(const Problem& problem, const std::string& words) {
   EXPECT_THAT([&] { check(problem); }, testing::ThrowsMessage<BadInput>(testing::HasSubstr(words)));
 }
 
+TEST(Conventions, RefuseAnLseThatTheLibraryShifts) {
+  Problem problem = attention({{"convention", "flash-attention-2"}, {"causal", "true"}});
+  problem.set("alibi_slopes", Tensor(Type::fp32, {1}));
+  EXPECT_NO_THROW(resolve(problem));
+  EXPECT_THROW(resolve(Problem(problem).set("lse", Tensor(Type::fp32, {1}))), BadInput);
+  EXPECT_NO_THROW(resolve(problem.set("lse", Tensor(Type::fp32, {1})).set("causal", "false")));
+}
+
 TEST(Conventions, ResolveToPlainKeys) {
   const auto under = [](const char* name) {
     return resolve(attention({{"convention", name}, {"causal", "true"}, {"window_left", "4"}}))

@@ -232,6 +232,58 @@ def test_it_may_fold_a_decay_into_a_factor_that_came_in_16_bits(scale):
     assert outcome(reference, inputs, chunked(k, v, gates * 1.03), **clause) == "fail"
 
 
+def test_a_decay_in_fp32_hides_no_gain_on_a_recurrence():
+    def reference(q, k, v, gates):
+        state, rows = torch.zeros(16, 16), []
+        for query, key, value, gate in zip(q.float(), k.float(), v.float(), gates, strict=True):
+            state = state * gate.exp()[:, None] + key[:, None] * value
+            rows.append((query[:, None] * state).sum(0))
+        return torch.stack(rows)
+
+    inputs = *torch.randn(3, 256, 16).to(BF16), -torch.rand(256, 16) / 16
+    clause = {"contract": "16-bit-operands"}
+    assert outcome(reference, inputs, reference(*inputs) * 1.002, **clause) == "pass"
+    assert outcome(reference, inputs, reference(*inputs) * 1.007, **clause) == "fail"
+
+
+def kept_above(logits, k):
+    scores = logits / 0.7
+    return scores.masked_fill(scores < scores.topk(k)[0][:, -1:], -torch.inf).softmax(-1)
+
+
+def only_largest(x, w, factor=1):
+    p = (x @ w).softmax(-1)
+    return p * (p == p.amax(-1, keepdim=True)) * factor
+
+
+def ranks_of(x, more=0):
+    h = x * 1.1
+    return (h[:, :, None] > h[:, None, :]).sum(-1) + more
+
+
+@pytest.mark.parametrize(
+    ("reference", "wrong"),
+    [
+        (lambda x, w: kept_above(x, 10), lambda x, w: kept_above(x, 9)),
+        (only_largest, lambda x, w: only_largest(x, w, 0)),
+        (lambda x, w: ranks_of(x), lambda x, w: ranks_of(x, 1)),
+    ],
+)
+def test_a_value_ties_with_its_own_copy(reference, wrong):
+    inputs = torch.randn(8, 32), torch.randn(32, 16) / 6
+    assert outcome(reference, inputs, reference(*inputs)) == "pass"
+    assert outcome(reference, inputs, wrong(*inputs)) == "fail"
+
+
+def test_a_near_tie_may_still_make_another_element_the_copy():
+    def reference(x, w):
+        return only_largest(x.to(BF16), w.to(BF16)).float()
+
+    x, w = torch.randn(512, 32).to(BF16).float(), (torch.randn(32, 16) / 24).to(BF16).float()
+    assert not torch.equal(reference(x, w) > 0, only_largest(x, w) > 0)
+    assert outcome(reference, (x, w), reference(x, w)) != "fail"
+
+
 def test_a_clause_that_matches_nothing_is_said_to():
     x = torch.randn(4, 32)
     verdict = ulpwise.check_softmax(x=x, y=x.softmax(-1), contract="tf32,16-bit-sum")

@@ -89,6 +89,15 @@ void expand_sdpa(Problem& problem, const Convention& convention) {
   if (!problem.has("align") && !convention.align.empty()) {
     problem.set("align", std::string(convention.align));
   }
+  const bool is_causal = problem.has("window_right") && problem.integer("window_right") == 0 &&
+                         !problem.has("window_left");
+  if (convention.causal_alibi_shifts_lse && is_causal && problem.has("alibi_slopes") &&
+      problem.has("lse")) {
+    refuse(
+        "with causal ALiBi, the LSE of '{}' is too high by the slope times the row's diagonal; "
+        "leave 'lse' out, or take that off and name no convention",
+        convention.name);
+  }
   if (problem.has("softcap") && problem.number("softcap") == 0) problem.erase("softcap");
 
   if (problem.has("scale")) return;
