@@ -94,17 +94,17 @@ void choose(TileValues& values, int index, const std::vector<Array>& reaches,
   if (exact.size() < 2) return;
   // Sides that a kernel may find equal are so in some outcomes, and a value and its copy in all.
   Array meet = certain_ties(values, index, reaches);
-  if (outcome % 2 == 0) {
+  if (outcome % 2 == 0) meet = box.map(exact[0], exact[1], std::equal_to());
+  // The copy may be that of any of some near elements.
+  if (outcome % 2 == 0 || (step.compares_copies && outcome % 4 == 1)) {
     const Array both = box.plus(reaches[step.operands[0]], reaches[step.operands[1]]);
-    meet = box.plus(box.map(exact[0], exact[1], std::equal_to()),
-                    box.map(box.map(moved[0], moved[1], std::minus()), both, [](double gap, double reach) {
-                      return std::abs(gap) <= reach ? 1 : 0;
-                    }));
+    meet = box.plus(meet, box.map(box.map(moved[0], moved[1], std::minus()), both,
+                                  [](double gap, double reach) { return std::abs(gap) <= reach ? 1 : 0; }));
   }
   const double if_equal = step.node->is(Function::equal) ? 1 : 0;
-  values.value[index] =
-      box.map(values.value[index], meet,
-              [&](double result, double met) { return met > 0 ? if_equal : result; });
+  values.value[index] = box.map(values.value[index], meet, [&](double result, double met) {
+    return met > 0 ? if_equal : result;
+  });
 }
 
 }  // namespace ulpwise::engine

@@ -98,12 +98,13 @@ void mark_copies(std::vector<Step>& steps) {
     }
     if (!node.constant && (picked_operands(step).empty() || own.picks.size() > most_expressions))
       own = {own.hash, {own.hash}, step.is_pure && !node.store};
-    step.picks_equals_alike =
-        own.are_pure && own.picks.size() == 1 &&
-        std::ranges::none_of(picked_operands(step), [&](int used) { return all[used].picks.empty(); });
+    step.picks_equals_alike = own.are_pure && own.picks.size() == 1 &&
+                              std::ranges::none_of(picked_operands(step), [&](int used) {
+                                return all[used].picks.empty();
+                              });
     if (!node.is(Function::less) && !node.is(Function::equal)) continue;
-    const auto [few, many] = std::ranges::minmax(
-        {step.operands[0], step.operands[1]}, {}, [&](int side) { return all[side].picks.size(); });
+    const auto [few, many] = std::ranges::minmax({step.operands[0], step.operands[1]}, {},
+                                                 [&](int side) { return all[side].picks.size(); });
     step.compares_copies =
         all[few].picks.size() == 1 && all[many].picks.contains(*all[few].picks.begin());
   }

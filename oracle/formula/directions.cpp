@@ -46,8 +46,9 @@ bool adds(const Node& node) {
   return node.is(Function::add) || node.is(Function::subtract) || node.kind == Kind::scatter;
 }
 
-// By step: whether it is a multiple of a 16-bit value, among whose factors a kernel may have rounded
-// a constant. A recurrence's decay in fp32 is none, and a gain on that would hide all others.
+// By step: whether it is a multiple of a 16-bit value, among whose factors a kernel may have
+// rounded a constant. A recurrence's decay in fp32 is none, and a gain on that would hide all
+// others.
 std::vector<bool> multiples_of_narrow_values(const Program& program) {
   std::vector<bool> found(program.size());
   for (int index = 0; index < program.size(); ++index) {
@@ -74,7 +75,8 @@ std::vector<MovedStep> moved_steps(const Program& program, bool has_outputs) {
     const bool has_constant = is_narrow_multiple[step];
     step = behind_roundings(program, step);
     const Node& node = *program[step].node;
-    if (!node.whole && !quantises(node)) steps.push_back({step, name, has_constant && (!is_added || !adds(node))});
+    if (!node.whole && !quantises(node))
+      steps.push_back({step, name, has_constant && (!is_added || !adds(node))});
   };
   for (const Result& result : program.results()) {
     if (!has_outputs) break;

@@ -253,8 +253,9 @@ void TileErrors::compute_elementwise(int index) {
   Runs reaches = starts_afresh ? Runs{slight, slight, slight} : runs.of(reach_, step.operands);
   if (const Array certain = certain_ties(values_, index, reach_)) {
     for (std::size_t i = 0; i < reaches.size(); ++i) {
-      reaches[i] = runs.of(box_.map(reach_[step.operands[i % 2]], certain,
-                                    [](double reach, double is_tie) { return is_tie > 0 ? 0 : reach; }));
+      reaches[i] =
+          runs.of(box_.map(reach_[step.operands[i % 2]], certain,
+                           [](double reach, double is_tie) { return is_tie > 0 ? 0 : reach; }));
     }
   }
   deviate(index, call, reaches, runs);

@@ -31,7 +31,7 @@ struct Step {
   bool compares_copies = false;
   // It picks among elements of one expression with no sum, so equal ones stay equal in a kernel.
   bool picks_equals_alike = false;
-  int softmax = -1;           // The one that it is a step of.
+  int softmax = -1;  // The one that it is a step of.
   bool is_shift =
       false;  // A softmax takes it from all its scores, and so its errors do not matter.
   // Of a dot: whether it gives a softmax's scores, and whether a kernel may scale its terms in

@@ -275,13 +275,12 @@ def test_a_value_ties_with_its_own_copy(reference, wrong):
     assert outcome(reference, inputs, wrong(*inputs)) == "fail"
 
 
-def test_a_near_tie_may_still_make_another_element_the_copy():
-    def reference(x, w):
-        return only_largest(x.to(BF16), w.to(BF16)).float()
-
-    x, w = torch.randn(512, 32).to(BF16).float(), (torch.randn(32, 16) / 24).to(BF16).float()
-    assert not torch.equal(reference(x, w) > 0, only_largest(x, w) > 0)
-    assert outcome(reference, (x, w), reference(x, w)) != "fail"
+def test_either_of_two_near_elements_may_be_the_copy():
+    x, w = torch.randn(64, 32), torch.randn(32, 8) / 5
+    w = torch.cat([w, w * (1 + 1e-7 * torch.randn_like(w))], 1)
+    got = only_largest(x, w)
+    assert (got > 0).ne(only_largest(x.double(), w.double()) > 0).any()
+    assert outcome(only_largest, (x, w), got) == "pass"
 
 
 def test_a_clause_that_matches_nothing_is_said_to():
