@@ -68,6 +68,7 @@ def test_gemms_in_place_and_their_kin_are_judged():
 @pytest.mark.parametrize(("gain", "outcome"), [(1, "pass"), (1.001, "fail")])
 def test_miopens_batch_norm_is_judged(gain, outcome):
     def batch_norm(x, weight, *rest):
+        assert x.dtype == torch.float32  # MIOpen's cannot be run again in fp64 on the CPU.
         return aten.native_batch_norm(x, weight * gain, *rest)
 
     given = randn(4, 3, 5, 5), randn(3), randn(3).flip(0), torch.zeros(3), torch.ones(3)

@@ -211,6 +211,8 @@ def test_a_kernel_may_round_an_fp32_result_once_to_its_inputs_type(dtype):
     [
         (torch.float32, torch.float16),
         (torch.float16, torch.bfloat16),
+        (torch.bfloat16, torch.float16),
+        (torch.float8_e5m2, torch.float16),
         (torch.float8_e5m2, torch.float8_e5m2),
     ],
 )
@@ -218,3 +220,14 @@ def test_but_not_to_a_narrower_one_nor_to_8_bits(given, returned):
     x = torch.randn(8, 8).to(given)
     verdict = ulpwise.check_kernel(lambda x, w: in_fp32(x, w).to(returned), in_fp32, x, x)
     assert verdict.causes == ["wrong-result"]
+
+
+def test_only_the_data_that_is_read_sets_the_type_of_a_narrower_output():
+    def outcome(reference, *inputs):
+        return ulpwise.check_function(reference, inputs, reference(*inputs).bfloat16()).outcome
+
+    x = torch.randn(8, 8)
+    assert outcome(lambda x, w: x.exp(), x, x.bfloat16()) == "fail"
+    assert outcome(lambda x, s: x.exp() * s, x, torch.tensor(2.0).bfloat16()) == "fail"
+    assert outcome(lambda x, w: x.exp() * w, x, x.bfloat16()) == "pass"
+    assert outcome(in_fp32, x.to(torch.float8_e4m3fn), x.to(torch.float8_e4m3fn)) == "pass"

@@ -274,6 +274,34 @@ def test_a_causal_bias_is_its_mask():
         )
 
 
+def test_a_causal_bias_may_be_made_in_the_reference_or_under_an_audit():
+    def reference(q, k):
+        return F.scaled_dot_product_attention(q, k, k, causal_lower_right(4, 9))
+
+    def top_left(q, k):
+        return F.scaled_dot_product_attention(q, k, k, is_causal=True)
+
+    inputs = torch.randn(1, 2, 4, 16), torch.randn(1, 2, 9, 16)
+    assert outcomes(reference, inputs, reference, top_left) == ["pass", "fail"]
+    with ulpwise.audit() as audit:
+        reference(*inputs)
+    assert audit, audit
+
+
+def test_what_outlives_the_call_is_not_reshaped_in_place():
+    x, weight = torch.randn(2, 4, 8)
+    for reference in (
+        lambda out, x: torch.mul(x, 2, out=out),
+        lambda out, x: x.t_() * 2,
+        lambda out, x: out.resize_(4, 8).copy_(x),
+        lambda out, x: weight.unsqueeze_(0) * x,
+    ):
+        with pytest.raises(ulpwise.BadInput, match=r"at test_traced_programs.py:\d+: it .*res"):
+            ulpwise.check_kernel(reference, reference, torch.empty(0), x)
+    assert weight.shape == (4, 8)
+    assert outcome(lambda x: (x[:].t_() * 2).unsqueeze_(0), x, x.T[None] * 2) == "pass"
+
+
 SPECIAL = {
     "sort": lambda x: (x.sort(-1), x.sort(dim=-1, descending=True, stable=True)),
     "extremes": lambda x: (x.topk(2, largest=False), x.max(-1), x.min(-1), x.cummax(-1)),

@@ -12,7 +12,7 @@ from .._trace import in_parts, is_composite, named_arguments, storage_key
 from .arithmetic import Arithmetic, use_of
 from .books import Books
 from .gradients import custom_function
-from .operators import KINDS, TRACED, TRACED_AS, Translator
+from .operators import KINDS, TRACED, Translator
 from .places import Places
 from .unseen import Onlooker, is_capturing, is_plain
 from .whole import Pairing, Whole, is_in_transform
@@ -112,10 +112,9 @@ class Listener(Onlooker):
             return func(*args, **kwargs)
         if name in TRACED:
             made: list[bool] = []
-            meaning = getattr(torch.ops.aten, TRACED_AS[name]) if name in TRACED_AS else func
             pairing = Pairing(
                 label,
-                lambda *args, **kwargs: _judged_results(label, meaning(*args, **kwargs), made),
+                lambda *args, **kwargs: _judged_results(label, func(*args, **kwargs), made),
                 "nothing",
                 has_backward=False,
                 may_write="batch_norm" in name,

@@ -19,8 +19,6 @@ TRACED = {
     *("native_batch_norm_backward", "cudnn_batch_norm_backward"),
     *("miopen_batch_norm", "miopen_batch_norm_backward"),
 }
-# These are traced as another, which has the same arguments and meaning.
-TRACED_AS = {"miopen_batch_norm": "native_batch_norm"}
 # An operator with one of these in its name is of a kind that a user expects to see judged.
 KINDS = (
     "attention",

@@ -43,6 +43,7 @@ class Audit(Finding):
         self.unjudged: dict[tuple[str, str], list[str]] = self._books.unjudged
 
     def __enter__(self) -> "Audit":
+        from .._trace import causal_biases
         from .callers import Callers
         from .listener import Listener
 
@@ -52,6 +53,7 @@ class Audit(Finding):
             stack.enter_context(self._books.opened(**self._ledger_options))
             stack.callback(listener.judge_waiting)
             stack.enter_context(callers.tapped())
+            stack.enter_context(causal_biases())
             stack.enter_context(listener)
             self._running = stack.pop_all()
         return self

@@ -54,8 +54,10 @@ class Expected:
             finally:
                 self.state.put_back()
             self._compare(after)
-        operands = (*call.tensors.values(), *self.state.weights())
-        self.input_types = {x.dtype for x in operands if x.is_floating_point()}
+        operands = (*given.tensors.values(), *self.state.weights())
+        read = [x for x in operands if x.is_floating_point() and self.trace.memory.was_read(x)]
+        # A lone scale says nothing of the precision of the data.
+        self.input_types = {x.dtype for x in [x for x in read if x.numel() > 1] or read}
         known = [*self.state.names.values(), *self.incoming, *(f"d{y}" for y in self.incoming)]
         known += [name for name in numbers_in(given.values) if name not in call.values]
         if unknown := [name for name in asked.overwrites if name not in known]:

@@ -19,6 +19,7 @@ class State:
         self._reference, self._memory = reference, memory
         self.scope = Scope(input=inputs, reference=reference)
         self._views = {path: x.detach() for path, x in self.scope.tensors.items()}
+        memory.lasting = {id(x) for x in self.scope.tensors.values()}
         for path, x in self._views.items():
             memory.name({name_at(path[1:]): x})
 

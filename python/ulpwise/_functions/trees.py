@@ -115,7 +115,8 @@ def named_outputs(result: Any) -> dict[str, Any]:
 def misfit(name: str, got: Any, wanted: Any, input_types: Collection[Any]) -> str | None:
     """Why a tensor cannot stand for the reference's, whatever its values.
 
-    It may be wider. It may be narrower, down to 16 bits, if it is as precise as one of the inputs.
+    It may be wider. It may be narrower, down to 16 bits, in an input's type, or in one that is
+    wider than that and has fp32's range.
     """
     if type(got) not in (torch.Tensor, torch.nn.Parameter, type(wanted)):
         return f"'{name}' is a {type(got).__name__}, but the reference gives a plain tensor"
@@ -131,8 +132,8 @@ def misfit(name: str, got: Any, wanted: Any, input_types: Collection[Any]) -> st
     if is_wider or not (wanted.is_floating_point() or got.is_complex()):
         return None
     if got.is_floating_point() and 2 <= got.dtype.itemsize < wanted.dtype.itemsize:
-        steps = [torch.finfo(each).eps for each in input_types]
-        if torch.finfo(got.dtype).eps <= max(steps, default=0):
+        widens = any(each.itemsize < got.dtype.itemsize for each in input_types)
+        if got.dtype in input_types or (widens and got.dtype != torch.float16):
             return None
     return (
         f"'{name}' is {got.dtype}, but the reference gives {wanted.dtype}; if the kernel may "

@@ -10,11 +10,20 @@ import torch
 
 from .. import _core
 from .._arrays import memory_of, to_numpy
+from .biases import causal_biases
 from .functions import Functions
 from .memory import PACKED, REALS, TYPES, Memory, Site, is_integral, storage_key
 from .recorder import Recorder, in_parts, is_composite, named_arguments
 
-__all__ = ["Memory", "Trace", "in_parts", "is_composite", "named_arguments", "storage_key"]
+__all__ = [
+    "Memory",
+    "Trace",
+    "causal_biases",
+    "in_parts",
+    "is_composite",
+    "named_arguments",
+    "storage_key",
+]
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,8 @@ class Trace:
 
     def record(self, work: Callable[[], Any]) -> Any:
         # Compiled code that meets a dispatch mode would stay eager for good.
-        with torch.compiler.set_stance("force_eager"), self._recorder, Functions(self._recorder):
+        eager = torch.compiler.set_stance("force_eager")
+        with eager, causal_biases(), self._recorder, Functions(self._recorder):
             return call_reference(work)
 
     def turn_in_doubt(self) -> str | None:

@@ -82,6 +82,7 @@ class Memory:
         self.changed: set[int] = set()
         # Views of what the reference was given, which it wrote before it read anything there.
         self.filled: list[Any] = []
+        self.lasting: set[int] = set()  # The identities of the tensors that outlive the call.
         self._count = 0
         self._blocks: dict[int, _Block] = {}
         self._keys: dict[int, Any] = {}  # These keep a key from being used again, but no data.

@@ -67,6 +67,10 @@ def _tensors_in(*values: Any) -> list[Any]:
     return [x for each in lists for x in each if isinstance(x, torch.Tensor)]
 
 
+def _layout_of(x: Any) -> tuple[Any, ...]:
+    return x.shape, x.stride(), x.storage_offset()
+
+
 @functools.cache
 def _saturates(dtype: Any, device: Any) -> bool:
     """That depends on the version of PyTorch, and on the device."""
@@ -129,7 +133,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             site.refuse("it has a sparse tensor; give it a dense one")
         is_known = all([self.memory.is_known(x) for x in inputs])  # noqa: C419
         if kind == "view":
+            is_lasting = torch.Tag.inplace_view in func.tags and id(args[0]) in self.memory.lasting
+            before = (storage_key(args[0]), _layout_of(args[0])) if is_lasting else None
             result = func(*args, **kwargs)
+            if before and before[0] == storage_key(args[0]) and before[1] != _layout_of(args[0]):
+                args[0].as_strided_(*before[1])
+                site.refuse("it reshapes an input or a weight in place; take a view of it")
             # Memory that no operator was seen to fill would be taken for an input.
             if not all(map(self.memory.holds, _tensors_in(result))):
                 site.refuse("it copies where it should give a view; use clone()")
@@ -203,7 +212,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         made = self._inside(site, func.overloadpacket, *args, **kwargs)
         for target, value in zip(targets, _tensors_in(made), strict=True):
             self.memory.about_to_change(target)
-            if target.shape != value.shape and target.numel():
+            is_fixed = target.numel() or id(target) in self.memory.lasting
+            if target.shape != value.shape and is_fixed:
                 site.refuse("it would resize its out=; give that the result's shape")
             if target.shape != value.shape:
                 target.resize_(value.shape)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .table import PARTS, stands_for, widened
+from .table import PARTS, aten, stands_for, widened
 
 PARTS["copysign"] = lambda x, y: torch.where(torch.as_tensor(y).signbit(), -x.abs(), x.abs()).to(
     torch.result_type(x, y * 1.0)
@@ -14,6 +14,7 @@ PARTS["copysign"] = lambda x, y: torch.where(torch.as_tensor(y).signbit(), -x.ab
 PARTS["fmax"] = lambda x, y: torch.where(x.isnan(), y, torch.where(y.isnan(), x, x.maximum(y)))
 PARTS["fmin"] = lambda x, y: torch.where(x.isnan(), y, torch.where(y.isnan(), x, x.minimum(y)))
 PARTS["angle"] = lambda x: torch.where(x.isnan(), x, (x < 0) * torch.full_like(x * 1.0, math.pi))
+PARTS["miopen_batch_norm"] = aten.native_batch_norm
 
 
 @stands_for("rrelu_with_noise")
