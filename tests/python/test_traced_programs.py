@@ -244,6 +244,72 @@ def test_a_condition_within_its_budget_of_turning_is_found():
         assert ("test_traced_programs.py" in (trace.turn_in_doubt() or "")) == is_in_doubt
 
 
+def test_an_item_keeps_its_error_when_it_is_stored():
+    def by_row(x):
+        sums = torch.empty(len(x))
+        for i, row in enumerate(x):
+            sums[i] = row.sum().item()
+        return sums
+
+    x = torch.randn(8, 512)
+    for reference in by_row, lambda x: x.new_tensor([row.sum().item() for row in x]):
+        assert outcome(reference, x, x.double().sum(1).float()) == "pass"
+        assert outcome(reference, x, x.sum(1) * 1.0001) == "fail"
+
+
+def test_an_item_that_is_returned_is_judged_with_its_error():
+    x = torch.randn(4096)
+    for reference in lambda x: x.sum().item(), lambda x: (x * x, x.sum().item() / 3):
+        kernels = [lambda x, f=reference, k=k: f(x.double() * k) for k in (1, 1.001)]
+        assert outcomes(reference, [x], *kernels) == ["pass", "fail"]
+    assert outcomes(reference, [x], *kernels, backward=True) == ["pass", "fail"]
+
+
+def test_an_error_that_is_lost_in_python_excuses_only_what_it_could_explain():
+    def reference(x):
+        return x - math.fabs(x.mean().item())
+
+    x = torch.randn(8, 512) / 100 + 1
+    mean = x.mean()
+    verdict = ulpwise.check_function(reference, x, x - mean.nextafter(mean + 1) - 2**-22)
+    assert verdict.outcome == "inconclusive" and "keep it a tensor" in str(verdict)
+    assert outcome(reference, x, x - mean * 1.01) == "fail"
+
+
+def test_a_number_that_steers_nothing_hides_no_fault():
+    def guarded(x):
+        total = x.exp().sum()
+        assert not math.isnan(total.item()) and total and int(total / 1e9) == 0
+        return x.exp() * total.item()
+
+    def radam(p, g, lr=0.01):
+        p = nn.Parameter(p.clone())
+        p.grad = g.clone()
+        torch.optim.RAdam([p], lr=lr, foreach=True).step()
+        return p.detach()
+
+    x, g = torch.randn(2, 8, 32)
+    assert [outcome(guarded, x, guarded(x) * k) for k in (1, 1.0001, -1)] == [
+        "pass",
+        "fail",
+        "fail",
+    ]
+    assert [outcome(radam, (x, g), radam(x, g, lr)) for lr in (0.01, 0.02)] == ["pass", "fail"]
+
+
+def test_a_result_in_the_open_order_of_a_top_k_is_refused_with_its_line():
+    def gates(x):
+        values, places = x.softmax(-1).topk(4, sorted=False)
+        return values / values.sum(-1, keepdim=True), places
+
+    x = torch.randn(8, 32)
+    shares, places = (each.roll(1, -1) for each in gates(x))
+    assert outcome(gates, x, (shares, places)) == "pass"
+    assert outcome(gates, x, (shares * 2, places)) == "fail"
+    with pytest.raises(ulpwise.BadInput, match=r"topk, at test_traced_programs.py:\d+"):
+        outcome(lambda x: gates(x)[0], x, shares)
+
+
 def test_each_row_of_the_table_has_its_rule():
     assert {row.rule for row in rows().values()} <= set(ulpwise._core.rule_names())
 

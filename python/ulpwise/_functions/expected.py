@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .._core import BadInput
-from .._trace import Trace, storage_key
+from .._trace import Trace, Variant, storage_key
 from . import rows
 from .gradients import Graph, incoming_for, writable
 from .scope import Scope
@@ -32,9 +32,11 @@ class Asked:
 
 
 class Expected:
-    def __init__(self, reference: Function, call: Call, asked: Asked) -> None:
+    def __init__(
+        self, reference: Function, call: Call, asked: Asked, variant: Variant | None = None
+    ) -> None:
         self.reference, self.call, self.asked = reference, call, asked
-        self.trace = Trace()
+        self.trace = Trace(variant)
         self.incoming: dict[str, Any] = {}  # Gradients, by the name of the output.
         self.traced_incoming: dict[str, Any] = {}  # The copies of them that the trace knows.
         self.is_loss = False  # All of them are ulpwise's own, for single numbers.
@@ -73,7 +75,12 @@ class Expected:
     def _run(self, leaves: Call, given: Call, start: int) -> dict[str, Any]:
         """Returns copies of what was written."""
         inputs, before = given.tensors, numbers_in(given.values)
-        self.result = leaves_of(self.trace.record(lambda: given.to(self.reference)))
+        result = leaves_of(self.trace.record(lambda: given.to(self.reference)))
+        is_fp64 = {x.dtype for x in inputs.values() if x.is_floating_point()} == {torch.float64}
+        dtype = torch.float64 if is_fp64 else torch.float32
+        self.result = {path: self.trace.as_tensor(leaf, dtype) for path, leaf in result.items()}
+        # The computed numbers that it returns, which are judged as tensors.
+        self.items = [path for path, leaf in result.items() if leaf is not self.result[path]]
         # Those that it changed in its arguments, such as a count of steps.
         self.numbers = {
             name: number

@@ -15,7 +15,7 @@ from .launch import launch
 from .observed import Observed, WrongResult
 from .poison import POISONS, holds_poison
 from .rows import gradient_mask
-from .self_check import other_path, self_checked
+from .self_check import lost_error, other_path, self_checked
 from .trees import Call, Function, name_of
 from .values import KEYS, Problem
 from .watch import Fault, bits_of, changed_input, same_bits
@@ -138,7 +138,9 @@ def judged(
     try:
         gots = [seen.outputs(expected, forward) for seen in calls]
     except WrongResult as error:
-        if "has shape" in str(error) and (reason := other_path(expected)):
+        if "has shape" in str(error) and (
+            reason := other_path(expected) or lost_error(expected, {})
+        ):
             return with_faults(unjudged("inconclusive", reason, **fields), faults)
         verdict = unjudged("fail", "its result does not fit the reference's", **fields)
         return with_faults(verdict, [("wrong-result", str(error)), *faults])

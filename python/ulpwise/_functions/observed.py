@@ -31,7 +31,8 @@ def returned_by(expected: Expected, result: dict[Path, Any], after: Any) -> dict
     """To return what was written and to return None are the same."""
     if result.get((), ()) is None and expected.twins.keys() == expected.result.keys():
         return {path: after.get(name) for path, name in expected.twins.items()}
-    return result
+    numbers = [path for path in expected.items if isinstance(result.get(path), float)]
+    return result | {p: torch.tensor(result[p], dtype=expected.result[p].dtype) for p in numbers}
 
 
 class Observed:

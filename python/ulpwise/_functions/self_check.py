@@ -13,13 +13,16 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
 from .._core import BadInput
+from .._trace import Variant
 from .._verdicts.checks import Verdict, amended
 from .expected import Asked, Expected
 from .launch import launch
 from .observed import WrongResult
 from .poison import POISONS
+from .rows import kept
 from .trees import Call, Function, name_of, tensors_in
 from .values import KEYS, Problem
+from .watch import same_bits
 
 # A result is grossly off if it is this many budgets away, and has lost half of its digits.
 GROSS_BUDGETS = 16
@@ -165,10 +168,66 @@ def _follows_the_layout(got: dict[str, Any], expected: Expected) -> bool:
     return False
 
 
+def _variant(expected: Expected, variant: Variant) -> dict[str, Any] | None:
+    """The reference's result. None if it cannot run so."""
+    with contextlib.suppress(Exception):
+        own = Expected(expected.reference, expected.call, expected.asked, variant).own
+        hidden = expected.masks.keys() - expected.returned.values() - {*expected.written.values()}
+        return own | {name: kept(own[name], expected.masks[name]) for name in hidden}
+    return None
+
+
+def _lines(sites: Iterable[Any]) -> str:
+    return ", ".join(list(dict.fromkeys(site.source for site in sites))[:4])
+
+
+def _is_from_a_lost_error(expected: Expected, got: dict[str, Any]) -> bool:
+    """Whether numbers that became constants, off in half of their digits, move the result so far.
+
+    With nothing in `got`, whether they change its shape.
+    """
+    share, own = 2.0 ** (-5 if expected.trace.has_16_bit_steps() else -12), expected.own
+    runs = [run for side in (-1, 1) if (run := _variant(expected, Variant(side * share)))]
+    if any(name not in run or run[name].shape != own[name].shape for run in runs for name in own):
+        return True
+    moved = [name for name in got if not all(same_bits(run[name], own[name]) for run in runs)]
+    for name in moved:
+        y, middle = got[name].to(own[name].device).double(), own[name].double()
+        reach = torch.stack([run[name].double() - middle for run in runs]).abs().amax(0)
+        nearest = torch.where((y - middle).abs() <= reach, y, middle)
+        if not _is_near(got[name], nearest.to(own[name].dtype)):
+            return False
+    return bool(moved) and _is_as_traced(got, expected, got.keys() - moved)
+
+
 def other_path(expected: Expected) -> str | None:
     """Why a sound kernel may give quite another result."""
     turn = expected.trace.turn_in_doubt()
-    return turn and f"it may have taken another path: {turn}, is within its budget of turning"
+    return turn and (
+        f"it may have taken another path: {turn}, is within its budget of turning; use inputs "
+        "that are further from that, or write the reference with torch.where or a mask"
+    )
+
+
+def lost_error(expected: Expected, got: dict[str, Any]) -> str | None:
+    """Why the budgets may be too narrow for `got`."""
+    if not (expected.trace.exits and _is_from_a_lost_error(expected, got)):
+        return None
+    return (
+        f"a number from item(), at {_lines(expected.trace.exits)}, loses its errors in Python, "
+        "as in math.sqrt, and they may explain the difference; keep it a tensor"
+    )
+
+
+def _require_any_order(expected: Expected, got: dict[str, Any], how: dict[str, Any]) -> None:
+    """No kernel is to fail for its order in an unsorted top-k."""
+    if not expected.trace.unsorted or not (run := _variant(expected, Variant(reverses=True))):
+        return
+    if _is_grossly_off(_judged(expected, {name: run[name] for name in got}, how)):
+        raise BadInput(
+            f"cannot trace topk, at {_lines(expected.trace.unsorted)}: the result depends on its "
+            "order, which sorted=False leaves open; return its indices as they are too, or sort"
+        )
 
 
 def self_checked(
@@ -180,14 +239,17 @@ def self_checked(
         return verdict
     # A kernel that agrees in half of the digits has taken the reference's path.
     is_far = verdict.outcome == "fail" and not _is_as_traced(got, expected, got)
-    if is_far and (reason := other_path(expected)):
+    how = {key: how[key] for key in (*KEYS, "profile", "sample") if key in how}
+    reason = other_path(expected) if is_far else None
+    if verdict.outcome == "fail" and (reason := reason or lost_error(expected, got)):
         return amended(verdict, outcome="inconclusive", reason=reason, causes=[], evidence=[])
     if is_far and _follows_the_layout(got, expected):
         raise BadInput(
             "the reference's result depends on where its inputs lie in memory, as with as_strided; "
             "give it the tensor that they are views of"
         )
-    how = {key: how[key] for key in (*KEYS, "profile", "sample") if key in how}
+    if is_far:
+        _require_any_order(expected, got, how)
     notes = verdict.record.get("notes", [])
     try:
         own = _own_result(expected.reference, expected)
@@ -195,6 +257,8 @@ def self_checked(
         return amended(verdict, notes=[*notes, _UNREPEATABLE])
     if (own_verdict := _judged(expected, own, how)).outcome != "fail":
         return verdict
+    if expected.trace.unsorted and not is_far:  # PyTorch's own order is not the formula's.
+        _require_any_order(expected, got, how)
     search, is_gross = _Search(expected.asked.backward, how), _is_grossly_off(own_verdict)
     if is_gross:
         with contextlib.suppress(WrongResult):

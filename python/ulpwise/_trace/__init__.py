@@ -13,11 +13,12 @@ from .._arrays import memory_of, to_numpy
 from .biases import causal_biases
 from .functions import Functions
 from .memory import PACKED, REALS, TYPES, Memory, Site, is_integral, storage_key
-from .recorder import Recorder, in_parts, is_composite, named_arguments
+from .recorder import Recorder, Variant, in_parts, is_composite, named_arguments
 
 __all__ = [
     "Memory",
     "Trace",
+    "Variant",
     "causal_biases",
     "in_parts",
     "is_composite",
@@ -60,9 +61,19 @@ def _in_halves(integers: Any) -> Any:
 class Trace:
     """What a reference computed. It is recorded once, and serves for any number of kernel calls."""
 
-    def __init__(self) -> None:
+    def __init__(self, variant: Variant | None = None) -> None:
         self.memory = Memory()
-        self._recorder = Recorder(self.memory)
+        self._recorder = Recorder(self.memory, variant or Variant())
+        self.exits, self.unsorted = self._recorder.path.exits, self._recorder.unsorted
+
+    def as_tensor(self, value: Any, dtype: Any) -> Any:
+        """A number that came from item(), with its errors. Anything else is left as it is."""
+        if not self._recorder.path.is_followed(value):
+            return value
+        return self.record(lambda: torch.full((), value, dtype=dtype))
+
+    def has_16_bit_steps(self) -> bool:
+        return any(kind in ("bf16", "fp16") for call in self.memory.graph for kind, _ in call[-1])
 
     def record(self, work: Callable[[], Any]) -> Any:
         # Compiled code that meets a dispatch mode would stay eager for good.

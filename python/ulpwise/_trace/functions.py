@@ -16,6 +16,7 @@ from .recorder import Recorder
 _EXPORTS = {
     getattr(torch.Tensor, n) for n in ("numpy", "tolist", "data_ptr", "__array__", "__dlpack__")
 }
+_DECIDES = {torch.Tensor.__int__: torch.trunc, torch.Tensor.__bool__: lambda x: x != 0}
 _SHOWS = torch.Tensor.__repr__, torch.Tensor.__format__
 _RECURRENT = torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu, torch.lstm_cell, torch.gru_cell
 _ATTENTION = {
@@ -48,7 +49,7 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, path = kwargs or {}, self.recorder.path
-        with path.call((*args, *kwargs.values())):
+        with path.call((args, kwargs)):
             result = self._caught(func, args, kwargs)
             result = func(*args, **kwargs) if result is NotImplemented else result
             if func is torch.Tensor.item or func is torch.Tensor.__float__:
@@ -75,7 +76,13 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
         if func in _RECURRENT:
             return recurrent(func.__name__, args, kwargs)
         if (func is torch.tensor or func is torch.as_tensor) and args:
-            return self._literal(func, args, kwargs)
+            return self._literal(func, args[0], args, kwargs)
+        if func is torch.Tensor.new_tensor and args[1:]:
+            return self._literal(func, args[1], args, kwargs)
+        if func is torch.Tensor.__setitem__ and self.recorder.path.is_followed(args[2]):
+            return func(*args[:2], args[0].new_full((), args[2]))
+        if func in _DECIDES and args[0].is_floating_point():  # The decision may turn, not the real.
+            return func(_DECIDES[func](args[0].double()))
         if func in _EXPORTS or func in _SHOWS:  # These read memory without an operator.
             with self.recorder.paused():
                 site = Site(func.__name__.strip("_"), self.recorder.source())
@@ -86,10 +93,10 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
                 return func(*args, **kwargs)
         return NotImplemented
 
-    def _literal(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _literal(self, func: Any, data: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Computed numbers in a list would be taken for constants."""
-        leaves, is_followed = tree_leaves(args[0]), self.recorder.path.is_followed
-        if isinstance(args[0], torch.Tensor) or not any(
+        leaves, is_followed = tree_leaves(data), self.recorder.path.is_followed
+        if isinstance(data, torch.Tensor) or not any(
             torch.is_tensor(x) or is_followed(x) for x in leaves
         ):
             return NotImplemented

@@ -2,24 +2,24 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from torch.utils._pytree import tree_leaves, tree_map_only
+
 from .memory import Memory, Site
+
+_GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples' fractions lie far apart.
 
 
 class Number(float):
     """What item() gives of a computed tensor. Arithmetic on it is traced, and so are its errors."""
 
     tensor: Any
-    come_back: Callable[[], int]
 
     def _through(self, function: Callable[..., Any], *operands: Any) -> Any:
         if not all(isinstance(each, int | float) for each in operands):
             return NotImplemented
-        for each in operands:
-            if isinstance(each, Number):
-                each.come_back()
         return function(*(getattr(each, "tensor", each) for each in operands)).item()
 
     def __reduce__(self) -> Any:
@@ -52,13 +52,20 @@ for _name in (
 
 
 class Path:
-    def __init__(self, memory: Memory) -> None:
+    """`nudge` moves each computed number by about that share while it is in Python's hands.
+
+    An operator that gets it back sees its true value, so only uses that the trace loses are moved.
+    """
+
+    def __init__(self, memory: Memory, nudge: float) -> None:
         # The graph's tensors on whose very values the rest was recorded: those values, and where.
         self.turns: dict[int, tuple[Any, Site]] = {}
         # The computed numbers among the arguments of the present call, and their tensors.
         self.numbers: dict[float, int] = {}
-        self._memory = memory
-        self._left: dict[int, tuple[float, int]] = {}  # By the number's identity.
+        self.exits: dict[Site, None] = {}  # Where computed reals left for Python, in order.
+        self._memory, self._nudge = memory, nudge
+        self._left: dict[int, tuple[float, float, int]] = {}  # By identity: as given, and true.
+        self._true: dict[float, float] = {}  # Of the present call's nudged numbers.
 
     def depends_on(self, tensor: Any, site: Site) -> int | None:
         if self._memory.is_given(tensor) or not tensor.numel():
@@ -82,22 +89,34 @@ class Path:
         """For what the present call took from that tensor."""
         if not isinstance(value, float) or (node := self.numbers.get(value)) is None:
             return value
+        self.exits[self.turns.pop(node)[1]] = None
+        # Unequal shares do not cancel in a ratio. A count, as of an optimiser's steps, is exact.
+        share = self._nudge * (1 + len(self._left) * _GOLDEN_RATIO % 1)
+        is_count = value.is_integer() and abs(value) < 2**16 and tensor.itemsize > 2
+        given = value if is_count else value * (1 + share)
         if may_subclass:
-            value = Number(value)
-            value.tensor = tensor.detach().double().reshape(()).clone()
-            value.come_back = lambda: self.come_back(node)
-        self._left[id(value)] = value, node
-        return value
+            given = Number(given)
+            given.tensor = tensor.detach().double().reshape(()).clone()
+        self._left[id(given)] = given, value, node
+        return given
+
+    def unnudged(self, arguments: Any) -> Any:
+        if not self._true:
+            return arguments
+        return tree_map_only(float, lambda x: self._true.get(x, x), arguments)
 
     def is_followed(self, value: Any) -> bool:
         return id(value) in self._left
 
     @contextlib.contextmanager
-    def call(self, arguments: Iterable[Any]) -> Iterator[None]:
+    def call(self, arguments: Any) -> Iterator[None]:
         """An operator sees a number's value alone, so that is looked up while this lasts."""
-        found = (self._left.get(id(each)) for each in arguments) if self._left else ()
-        before, self.numbers = self.numbers, {float(each[0]): each[1] for each in found if each}
+        leaves = tree_leaves(arguments) if self._left else []
+        found = [self._left[id(each)] for each in leaves if self.is_followed(each)]
+        before = self.numbers, self._true
+        self.numbers = {true: node for _, true, node in found}
+        self._true = {float(given): true for given, true, _ in found if self._nudge}
         try:
             yield
         finally:
-            self.numbers = before
+            self.numbers, self._true = before

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch._decomp import core_aten_decompositions, decomposition_table
@@ -95,10 +95,19 @@ def _kind_of(func: Any) -> tuple[str, str]:
     return name, next((kind for kind, holds in kinds.items() if holds), "plain")
 
 
+class Variant(NamedTuple):
+    """Another run that is as right as the plain one. It shows what the result depends on."""
+
+    nudge: float = 0  # The share by which computed numbers are off while Python holds them.
+    reverses: bool = False  # An unsorted top-k gives its best last.
+
+
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, variant: Variant) -> None:
         super().__init__()
-        self.memory, self.path = memory, Path(memory)
+        self.memory, self.path = memory, Path(memory, variant.nudge)
+        self.unsorted: list[Site] = []  # Top-ks whose order is free.
+        self._reverses = variant.reverses
         self.is_paused = False
         self._outer: Site | None = None  # The operator that is being taken apart.
         self._held: Any = None  # The 16-bit type in which that one stores its steps.
@@ -122,7 +131,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         return line
 
     def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, (name, kind) = kwargs or {}, _kind_of(func)
+        (args, kwargs), (name, kind) = self.path.unnudged((args, kwargs or {})), _kind_of(func)
         if self.is_paused or kind == "unseen":
             return func(*args, **kwargs)
         site = self._outer or Site(name.strip("_").removeprefix("to_copy") or "to", self.source())
@@ -182,9 +191,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 return result
         switch = given.pop(SWITCHES[name], None) if name in SWITCHES else None
         if is_aten and (row := rows().get(f"{name}:{switch}" if switch else name)):
-            # Any order will do, and the formula's is the sorted one.
-            result = func(*(given | {"sorted": True}).values()) if name == "topk" else None
-            result = func(*args, **kwargs) if result is None else result
+            is_unsorted = name == "topk" and not given["sorted"]
+            result = self._unsorted(site, given) if is_unsorted else func(*args, **kwargs)
             self.record(site, row, given, _defaults(func), result)
             return result
         result = self._inside(site, _decompositions().get(func, func.decompose), *args, **kwargs)
@@ -198,6 +206,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                     self.path.depends_on(x, site)
                 return self._as_given(result)
         site.refuse(f"ulpwise has no rule for {func}; write it with simpler operators")
+
+    def _unsorted(self, site: Site, given: dict[str, Any]) -> Any:
+        """Any order will do, and the formula's is the sorted one."""
+        self.unsorted.append(site)
+        result = torch.ops.aten.topk.default(*(given | {"sorted": True}).values())
+        return tuple(x.flip(given["dim"]) for x in result) if self._reverses else result
 
     def _as_given(self, result: Any) -> Any:
         for tensor in _tensors_in(result):
