@@ -310,6 +310,18 @@ def test_a_result_in_the_open_order_of_a_top_k_is_refused_with_its_line():
         outcome(lambda x: gates(x)[0], x, shares)
 
 
+def test_no_kernel_is_blamed_for_what_the_reference_leaves_unwritten():
+    def roots(x, columns):
+        out = torch.empty_like(x)
+        out[:, :columns] = x[:, :columns].sqrt()
+        return out
+
+    x = torch.randn(8, 32)
+    with pytest.raises(ulpwise.BadInput, match=r"y\[0, 30\] .* test_traced_programs.py:\d+"):
+        outcome(roots, (x, 30), x.sqrt())
+    assert outcome(roots, (x, 32), x.abs().sqrt()) == "fail"
+
+
 def test_each_row_of_the_table_has_its_rule():
     assert {row.rule for row in rows().values()} <= set(ulpwise._core.rule_names())
 

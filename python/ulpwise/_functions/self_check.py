@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -230,6 +231,20 @@ def _require_any_order(expected: Expected, got: dict[str, Any], how: dict[str, A
         )
 
 
+def _require_written(expected: Expected, verdict: Verdict) -> None:
+    """The formula takes what the reference leaves unwritten for NaN, which is no kernel's fault."""
+    off = [output for output in verdict.record["outputs"] if output["elements_off"]]
+    if not expected.trace.empties or not any(math.isnan(float(y["worst"]["exact"])) for y in off):
+        return
+    nans, ones = (_variant(expected, Variant(blank=blank)) or {} for blank in (math.nan, 1.0))
+    for name in [y["name"] for y in off if y["name"] in nans.keys() & ones.keys()]:
+        if (places := (nans[name].isnan() & ~ones[name].isnan()).nonzero()).numel():
+            raise BadInput(
+                f"the reference's {name}{places[0].tolist()} comes from memory that it never "
+                f"wrote, made at {_lines(expected.trace.empties)}; fill it, or leave that part out"
+            )
+
+
 def self_checked(
     verdict: Verdict, expected: Expected, got: dict[str, Any], how: dict[str, Any]
 ) -> Verdict:
@@ -237,6 +252,8 @@ def self_checked(
     # What is near a result that is within budget is not grossly off, and needs no judging.
     if verdict.outcome != "fail" and _is_as_traced(got, expected, got):
         return verdict
+    if verdict.outcome == "fail":
+        _require_written(expected, verdict)
     # A kernel that agrees in half of the digits has taken the reference's path.
     is_far = verdict.outcome == "fail" and not _is_as_traced(got, expected, got)
     how = {key: how[key] for key in (*KEYS, "profile", "sample") if key in how}

@@ -65,6 +65,7 @@ class Trace:
         self.memory = Memory()
         self._recorder = Recorder(self.memory, variant or Variant())
         self.exits, self.unsorted = self._recorder.path.exits, self._recorder.unsorted
+        self.empties = self._recorder.empties
 
     def as_tensor(self, value: Any, dtype: Any) -> Any:
         """A number that came from item(), with its errors. Anything else is left as it is."""

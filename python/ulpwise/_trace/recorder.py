@@ -100,6 +100,7 @@ class Variant(NamedTuple):
 
     nudge: float = 0  # The share by which computed numbers are off while Python holds them.
     reverses: bool = False  # An unsorted top-k gives its best last.
+    blank: float | None = None  # What empty() holds.
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
@@ -107,7 +108,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self.memory, self.path = memory, Path(memory, variant.nudge)
         self.unsorted: list[Site] = []  # Top-ks whose order is free.
-        self._reverses = variant.reverses
+        self.empties: list[Site] = []  # The reference's own, of real types.
+        self._variant = variant
         self.is_paused = False
         self._outer: Site | None = None  # The operator that is being taken apart.
         self._held: Any = None  # The 16-bit type in which that one stores its steps.
@@ -193,6 +195,10 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if is_aten and (row := rows().get(f"{name}:{switch}" if switch else name)):
             is_unsorted = name == "topk" and not given["sorted"]
             result = self._unsorted(site, given) if is_unsorted else func(*args, **kwargs)
+            if "empty" in name and self._outer is None and result.dtype in REALS:
+                self.empties.append(site)
+                if self._variant.blank is not None:
+                    result.fill_(self._variant.blank)
             self.record(site, row, given, _defaults(func), result)
             return result
         result = self._inside(site, _decompositions().get(func, func.decompose), *args, **kwargs)
@@ -211,7 +217,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         """Any order will do, and the formula's is the sorted one."""
         self.unsorted.append(site)
         result = torch.ops.aten.topk.default(*(given | {"sorted": True}).values())
-        return tuple(x.flip(given["dim"]) for x in result) if self._reverses else result
+        return tuple(x.flip(given["dim"]) for x in result) if self._variant.reverses else result
 
     def _as_given(self, result: Any) -> Any:
         for tensor in _tensors_in(result):
