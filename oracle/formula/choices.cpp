@@ -98,8 +98,9 @@ void choose(TileValues& values, int index, const std::vector<Array>& reaches,
   // The copy may be that of any of some near elements.
   if (outcome % 2 == 0 || (step.compares_copies && outcome % 4 == 1)) {
     const Array both = box.plus(reaches[step.operands[0]], reaches[step.operands[1]]);
-    meet = box.plus(meet, box.map(box.map(moved[0], moved[1], std::minus()), both,
-                                  [](double gap, double reach) { return std::abs(gap) <= reach ? 1 : 0; }));
+    meet = box.plus(
+        meet, box.map(box.map(moved[0], moved[1], std::minus()), both,
+                      [](double gap, double reach) { return std::abs(gap) <= reach ? 1 : 0; }));
   }
   const double if_equal = step.node->is(Function::equal) ? 1 : 0;
   values.value[index] = box.map(values.value[index], meet, [&](double result, double met) {

@@ -105,8 +105,11 @@ void mark_copies(std::vector<Step>& steps) {
     if (!node.is(Function::less) && !node.is(Function::equal)) continue;
     const auto [few, many] = std::ranges::minmax({step.operands[0], step.operands[1]}, {},
                                                  [&](int side) { return all[side].picks.size(); });
+    // Two gathers, as of neighbours in an order, are of different elements.
+    const bool are_two =
+        steps[few].node->kind == Kind::gather && steps[many].node->kind == Kind::gather;
     step.compares_copies =
-        all[few].picks.size() == 1 && all[many].picks.contains(*all[few].picks.begin());
+        !are_two && all[few].picks.size() == 1 && all[many].picks.contains(*all[few].picks.begin());
   }
 }
 
