@@ -5,7 +5,7 @@
 namespace ulpwise::engine {
 namespace {
 
-constexpr std::int64_t shortest_run = 4;
+constexpr std::int64_t shortest_read = 4;
 
 PerAxis strides_of_input(const Step& input) {
   PerAxis strides{};
@@ -21,7 +21,7 @@ int axis_of_runs(const Box& box, AxisSet axes, const PerAxis& strides) {
   };
   int best = -1;
   for (const int axis : order_of(axes)) {
-    if (axis != box.picked_axis && box.count[axis] >= shortest_run &&
+    if (axis != box.picked_axis && box.count[axis] >= shortest_read &&
         (best < 0 || cost(axis) <= cost(best)))
       best = axis;
   }
@@ -49,7 +49,7 @@ Spread spread_of(const TileValues& values, const Step& gather, const Step& input
   const Array in_order = values.box.dense(index, index.axes);
   const std::span places(in_order.data, values.box.size(index.axes));
   const auto [least, most] = std::ranges::minmax(places);
-  if (std::ssize(places) < shortest_run || !(most - least < static_cast<double>(places.size())))
+  if (std::ssize(places) < shortest_read || !(most - least < static_cast<double>(places.size())))
     return {};
   Spread spread{static_cast<int>(which), std::countr_zero(index.axes),
                 Range::between(values.program.checked_index(gather, which, least),

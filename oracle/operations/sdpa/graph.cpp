@@ -92,10 +92,11 @@ AttentionGraph::AttentionGraph(const Problem& problem, Heads heads)
   place_keys();
   if (!problem.has("keep")) return;
   keep_ = broadcast_to("keep", {b, h, i, j}).named("kept");
-  rescale_ = (1 / (1 - Value(problem.number("dropout")))).named("dropout rescale");
+  rescale_ = 1 / (1 - Value(problem.number("dropout")));
   const double factor = 1 / (1 - problem.number("dropout"));
   rescale_rounds_ = format_of(stored()).bits() == 16 && factor != binade(factor);
   if (rescale_rounds_) rescale_ = rescale_ + engine::error_of(number_in(stored(), factor));
+  rescale_ = rescale_.named("dropout rescale");
 }
 
 SoftWeights AttentionGraph::soft_weights(const Scores& scores,
