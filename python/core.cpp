@@ -112,7 +112,7 @@ using Recorded = std::tuple<std::string, std::string, std::string, std::vector<l
 
 // The fields of the structs in oracle/lowering/graph.hpp, as tuples.
 auto lowered(
-    std::vector<Recorded> recorded,
+    const std::vector<Recorded>& recorded,
     const std::vector<std::tuple<std::string, lowering::TensorId, std::string, bool>>& wanted) {
   const WatchedCheck watched;
   std::vector<lowering::Operator> graph;

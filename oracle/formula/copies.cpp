@@ -37,7 +37,7 @@ class Switches {
     // It was kept, and what it picked from is not at hand.
     if (std::ranges::any_of(operands, [&](int used) { return !values_.value[used]; }))
       return scalar(1);
-    const Array first = of(operands[0]);
+    Array first = of(operands[0]);
     if (step.node->kind == Kind::gather) return values_.gathered(step, first);
     if (step.node->kind == Kind::max) {
       const Array near = are_near(operands[0], index, step.picks_equals_alike);
@@ -103,8 +103,8 @@ void mark_copies(std::vector<Step>& steps) {
                                 return all[used].picks.empty();
                               });
     if (!node.is(Function::less) && !node.is(Function::equal)) continue;
-    const auto [few, many] = std::ranges::minmax({step.operands[0], step.operands[1]}, {},
-                                                 [&](int side) { return all[side].picks.size(); });
+    int few = step.operands[0], many = step.operands[1];
+    if (all[many].picks.size() < all[few].picks.size()) std::swap(few, many);
     // Two gathers, as of neighbours in an order, are of different elements.
     const bool are_two =
         steps[few].node->kind == Kind::gather && steps[many].node->kind == Kind::gather;
