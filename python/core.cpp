@@ -120,7 +120,7 @@ auto lowered(
   graph.reserve(recorded.size());
   outputs.reserve(wanted.size());
   for (auto& [rule, name, source, arguments, results] : recorded)
-    graph.push_back({rule, name, source, std::move(arguments), std::move(results)});
+    graph.push_back({rule, name, source, arguments, results});
   for (const auto& [name, tensor, type, has_minus_infinity] : wanted)
     outputs.push_back({name, tensor, type, has_minus_infinity});
   const auto [formula, read, choices, masks, sets] = lowering::lower(std::move(graph), outputs);
