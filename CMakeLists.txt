@@ -31,6 +31,7 @@ include(cmake/ulpwise-suites.cmake)
 add_subdirectory(cases)
 add_subdirectory(kernels)
 add_subdirectory(sweeps)
+add_subdirectory(bringup)
 add_subdirectory(cli)
 include(cmake/package.cmake)
 

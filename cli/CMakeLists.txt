@@ -12,7 +12,7 @@ ulpwise_configure(ulpwise_commands)
 ulpwise_in_batches(ulpwise_commands)
 target_compile_options(ulpwise_commands PRIVATE -O0)  # They only read flags.
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(ulpwise_commands PUBLIC ulpwise::sweeps PRIVATE CLI11::CLI11)
+target_link_libraries(ulpwise_commands PUBLIC ulpwise_bringup PRIVATE CLI11::CLI11)
 
 add_executable(ulpwise)
 ulpwise_configure(ulpwise)

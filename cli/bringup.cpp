@@ -3,11 +3,11 @@
 
 #include <cstring>
 
+#include "bringup/checklist.hpp"
+#include "bringup/triage/triage.hpp"
 #include "cases/files/bytes.hpp"
 #include "cli/commands.hpp"
 #include "cli/run_options.hpp"
-#include "sweeps/bringup/checklist.hpp"
-#include "sweeps/triage/triage.hpp"
 
 namespace ulpwise {
 namespace {

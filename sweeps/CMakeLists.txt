@@ -2,17 +2,10 @@ ulpwise_layer(sweeps
   bench/guarded_span.cpp
   bench/guarded_tensor.cpp
   bench/local_bench.cpp
-  bringup/arithmetic.cpp
-  bringup/checklist.cpp
-  bringup/conversions.cpp
-  bringup/kernels.cpp
-  bringup/matrix_unit.cpp
-  bringup/memory.cpp
-  bringup/profile.cpp
-  bringup/unit_experiments.cpp
   captures.cpp
   files.cpp
   judging_options.cpp
+  profile.cpp
   runner/experiments.cpp
   runner/history.cpp
   runner/outputs.cpp
@@ -31,11 +24,6 @@ ulpwise_layer(sweeps
   scorecard/sensitivity.cpp
   scorecard/summary.cpp
   scorecard/usual_rules.cpp
-  triage/allocations.cpp
-  triage/fatal_messages.cpp
-  triage/launches.cpp
-  triage/log_entries.cpp
-  triage/triage.cpp
   worker/channel.cpp
   worker/process.cpp
   worker/serve.cpp

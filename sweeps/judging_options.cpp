@@ -2,8 +2,8 @@
 
 #include "oracle/judge/tolerance.hpp"
 #include "oracle/problem/text.hpp"
-#include "sweeps/bringup/profile.hpp"
 #include "sweeps/files.hpp"
+#include "sweeps/profile.hpp"
 
 namespace ulpwise {
 namespace {

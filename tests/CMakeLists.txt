@@ -30,7 +30,7 @@ else()
   add_library(fuzz_readers OBJECT cases/fuzz_readers.cpp)
 endif()
 ulpwise_configure(fuzz_readers)
-target_link_libraries(fuzz_readers PRIVATE ulpwise::sweeps)
+target_link_libraries(fuzz_readers PRIVATE ulpwise_bringup)
 
 set(ULPWISE_TEST_PYTHON "" CACHE FILEPATH "A Python with tests/requirements.txt, for the tests of the program")
 if(ULPWISE_TEST_PYTHON)

@@ -8,8 +8,7 @@
 #include <cstring>
 
 #include "oracle/problem/text.hpp"
-#include "sweeps/triage/fatal_messages.hpp"
-#include "sweeps/triage/scanning.hpp"
+#include "sweeps/worker/fatal_messages.hpp"
 
 namespace ulpwise {
 namespace {
@@ -53,12 +52,13 @@ Cause cause_of_death(int status, const std::string& output, const std::vector<Re
   if (signal == SIGSEGV || signal == SIGBUS)
     return {cause::memory_fault, fault_place(output, regions)};
   // ROCm's runtime reports what befell the GPU, and then aborts.
+  const auto printed = [&](std::string_view text) { return output.find(text) != output.npos; };
   const bool gpu_fault = std::ranges::any_of(fatal_messages, [&](const FatalMessage& message) {
-    return message.kind == cause::memory_fault && contains(output, message.start);
+    return message.kind == cause::memory_fault && printed(message.start);
   });
-  return {gpu_fault                      ? cause::memory_fault
-          : contains(output, "GPU Hang") ? cause::hang
-                                         : cause::aborted,
+  return {gpu_fault             ? cause::memory_fault
+          : printed("GPU Hang") ? cause::hang
+                                : cause::aborted,
           fmt::format("the worker died of signal {} ({}){}", signal, strsignal(signal),
                       last_words(output))};
 }

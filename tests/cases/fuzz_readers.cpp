@@ -1,11 +1,11 @@
 // A libFuzzer target for every file reader. The first byte picks the reader. scripts/fuzz runs it.
 #include <ulpwise/oracle.hpp>
 
+#include "bringup/triage/triage.hpp"
 #include "cases/files/array_file.hpp"
 #include "cases/files/capture.hpp"
 #include "cases/suites/suite_file.hpp"
 #include "reports/formats.hpp"
-#include "sweeps/triage/triage.hpp"
 
 namespace ulpwise {
 namespace {

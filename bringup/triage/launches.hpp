@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "sweeps/triage/allocations.hpp"
+#include "bringup/triage/allocations.hpp"
 
 namespace ulpwise {
 

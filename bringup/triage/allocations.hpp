@@ -5,7 +5,7 @@
 #include <deque>
 #include <map>
 
-#include "sweeps/triage/triage.hpp"
+#include "bringup/triage/triage.hpp"
 
 namespace ulpwise {
 

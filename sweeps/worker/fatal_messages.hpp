@@ -3,7 +3,6 @@
 #pragma once
 
 #include <array>
-#include <string>
 #include <string_view>
 
 namespace ulpwise {
@@ -23,12 +22,5 @@ constexpr auto fatal_messages = std::to_array<FatalMessage>({
     {"Device::callbackQueue", "queue-abort"},
     {"hipErrorNoBinaryForGpu: Unable", "no-code-object"},
 });
-
-// The one that the text starts with, or null.
-const FatalMessage* fatal_message_at(std::string_view text);
-// What a message's HSA status or reason suggests; empty if nothing is known.
-std::string meaning_of(std::string_view message);
-// Whether the text has a word such as "error" or "aborted".
-bool sounds_like_an_error(std::string_view text);
 
 }  // namespace ulpwise

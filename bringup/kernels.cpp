@@ -1,8 +1,8 @@
+#include "bringup/examiner.hpp"
 #include "cases/suites/suite_file.hpp"
 #include "kernels/catalogue.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
-#include "sweeps/bringup/examiner.hpp"
 #include "sweeps/runs/runs.hpp"
 
 namespace ulpwise {

@@ -1,7 +1,7 @@
 // Finds a matrix instruction's arithmetic by experiment.
 #pragma once
 
-#include "sweeps/bringup/examiner.hpp"
+#include "bringup/examiner.hpp"
 
 namespace ulpwise {
 

@@ -1,13 +1,13 @@
-#include "sweeps/bringup/checklist.hpp"
+#include "bringup/checklist.hpp"
 
 #include <fmt/ranges.h>
 
 #include <array>
 #include <cstring>
 
+#include "bringup/examiner.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
-#include "sweeps/bringup/examiner.hpp"
 
 namespace ulpwise {
 namespace {

@@ -1,11 +1,11 @@
-#include "sweeps/triage/log_entries.hpp"
+#include "bringup/triage/log_entries.hpp"
 
 #include <array>
 #include <cstring>
 #include <string>
 
+#include "bringup/triage/meanings.hpp"
 #include "oracle/problem/text.hpp"
-#include "sweeps/triage/fatal_messages.hpp"
 
 namespace ulpwise {
 namespace {

@@ -6,7 +6,7 @@
 #include "kernels/probes/probe.hpp"
 #include "reports/checklist.hpp"
 #include "sweeps/bench/bench.hpp"
-#include "sweeps/bringup/profile.hpp"
+#include "sweeps/profile.hpp"
 
 namespace ulpwise {
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "reports/checklist.hpp"
-#include "sweeps/bringup/profile.hpp"
+#include "sweeps/profile.hpp"
 #include "sweeps/worker/worker_bench.hpp"
 
 namespace ulpwise {

@@ -1,16 +1,16 @@
-#include "sweeps/triage/triage.hpp"
+#include "bringup/triage/triage.hpp"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "bringup/triage/allocations.hpp"
+#include "bringup/triage/launches.hpp"
+#include "bringup/triage/log_entries.hpp"
+#include "bringup/triage/meanings.hpp"
+#include "bringup/triage/scanning.hpp"
 #include "oracle/problem/text.hpp"
-#include "sweeps/triage/allocations.hpp"
-#include "sweeps/triage/fatal_messages.hpp"
-#include "sweeps/triage/launches.hpp"
-#include "sweeps/triage/log_entries.hpp"
-#include "sweeps/triage/scanning.hpp"
 
 namespace ulpwise {
 namespace {

@@ -1,4 +1,4 @@
-#include "sweeps/bringup/profile.hpp"
+#include "sweeps/profile.hpp"
 
 #include <array>
 #include <cmath>

@@ -1,11 +1,11 @@
-#include "sweeps/triage/launches.hpp"
+#include "bringup/triage/launches.hpp"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "sweeps/triage/scanning.hpp"
+#include "bringup/triage/scanning.hpp"
 
 namespace ulpwise {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "bringup/examiner.hpp"
 #include "oracle/problem/text.hpp"
-#include "sweeps/bringup/examiner.hpp"
 
 namespace ulpwise {
 namespace {

@@ -1,4 +1,4 @@
-#include "sweeps/bringup/unit_experiments.hpp"
+#include "bringup/unit_experiments.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "sweeps/triage/allocations.hpp"
+#include "bringup/triage/allocations.hpp"
 
 #include <fmt/format.h>
 

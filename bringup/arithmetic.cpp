@@ -1,9 +1,9 @@
 #include <array>
 
+#include "bringup/examiner.hpp"
 #include "cases/inputs/site.hpp"
 #include "oracle/numbers/format.hpp"
 #include "oracle/problem/text.hpp"
-#include "sweeps/bringup/examiner.hpp"
 
 namespace ulpwise {
 namespace {

@@ -1,12 +1,12 @@
-#include "sweeps/triage/fatal_messages.hpp"
+#include "bringup/triage/meanings.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>
 
+#include "bringup/triage/scanning.hpp"
 #include "oracle/problem/text.hpp"
-#include "sweeps/triage/scanning.hpp"
 
 namespace ulpwise {
 namespace {

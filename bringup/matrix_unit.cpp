@@ -2,9 +2,9 @@
 // published of it.
 #include <cmath>
 
+#include "bringup/unit_experiments.hpp"
 #include "oracle/budget/chip.hpp"
 #include "oracle/problem/text.hpp"
-#include "sweeps/bringup/unit_experiments.hpp"
 
 namespace ulpwise {
 namespace {
