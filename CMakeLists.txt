@@ -28,6 +28,7 @@ endif()
 
 include(cmake/gpu.cmake)
 include(cmake/ulpwise-suites.cmake)
+add_subdirectory(device)
 add_subdirectory(cases)
 add_subdirectory(kernels)
 add_subdirectory(sweeps)

@@ -50,7 +50,7 @@ void examine_type(const Examiner& examiner, Type type, Probe widen, Probe narrow
       name + " to fp32", "every code exact",
       wrong == codes.end() ? fmt::format("{} codes exact", codes.size())
                            : fmt::format("code {:#x} gives {}", *wrong, number_in(wide[*wrong])),
-      wrong == codes.end(), "Check the denormal mode, and widen() in kernels/device/numbers.hpp");
+      wrong == codes.end(), "Check the denormal mode, and widen() in device/numbers.hpp");
 
   const Words edges = edges_of(type), narrowed = examiner.probe(narrow, edges);
   const std::string plain = first_mismatch(type, edges, narrowed, {});
@@ -66,7 +66,7 @@ void examine_type(const Examiner& examiner, Type type, Probe widen, Probe narrow
     examiner.deviate(what, expected, "it rounds toward zero: " + plain, "truncating-conversion");
   } else {
     examiner.observe(what, expected, plain, false,
-                     "Check the rounding mode, and narrow() in kernels/device/numbers.hpp");
+                     "Check the rounding mode, and narrow() in device/numbers.hpp");
   }
 }
 
@@ -88,7 +88,7 @@ void examine_conversions(const Examiner& examiner) {
                                : two == 1 ? "FNUZ"
                                           : "neither",
                                two),
-                   ocp || two == 1, "Check kernels/device/native_fp8.hpp");
+                   ocp || two == 1, "Check kernels/tensors/native_fp8.hpp");
   examine_type(examiner, ocp ? Type::e4m3 : Type::e4m3fnuz, Probe::widen_e4m3, Probe::narrow_e4m3);
   examine_type(examiner, ocp ? Type::e5m2 : Type::e5m2fnuz, Probe::widen_e5m2, Probe::narrow_e5m2);
 }

@@ -25,7 +25,7 @@ class UnitExaminer {
     const bool laid_out = std::abs(got - exact) < 0.01;
     examiner_.observe(name_ + " operand layout", "the right product of integers",
                       laid_out ? "right" : error, laid_out,
-                      "Hold lane_layout.hpp and native_dot.hpp, in kernels/device, against the "
+                      "Hold device/lane_layout.hpp and kernels/tensors/native_dot.hpp against the "
                       "chip's manual");
     if (!laid_out) return;
 
@@ -73,7 +73,7 @@ class UnitExaminer {
                       : rounded ? "rounded"
                                 : fmt::format("{:a} is taken as {:a}", x, taken),
                       cut || rounded || taken == x,
-                      "Check tf32_dot in kernels/device/native_dot.hpp");
+                      "Check tf32_dot in kernels/tensors/native_dot.hpp");
   }
 
   const Examiner& examiner_;

@@ -55,7 +55,7 @@ void examine_memory(const Examiner& examiner) {
     std::fill_n(&wanted[first], lanes, word_of(sum));
   }
   expect_words(examiner, "shuffles", examiner.probe(Probe::shuffle, numbers, probe_threads), wanted,
-               "Check shuffle_xor and the wave size in kernels/device/gpu/primitives.hpp");
+               "Check shuffle_xor and the wave size in device/gpu/primitives.hpp");
 
   for (std::size_t i = 0; i < data.size(); ++i) wanted[i] = data[i ^ (probe_threads - 1)];
   expect_words(examiner, "barriers and shared memory",

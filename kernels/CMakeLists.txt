@@ -42,39 +42,25 @@ ulpwise_in_batches(ulpwise_launchers)
 ulpwise_lightly_optimised(ulpwise_launchers)
 target_link_libraries(ulpwise_launchers PUBLIC ulpwise::kernels)
 
-set(runtime_sources device/gpu/guarded_memory.cpp device/gpu/mapping.cpp device/gpu/target.cpp)
+list(TRANSFORM device_sources PREPEND kernels/)
+set(runtime_sources device/gpu/guarded_memory.cpp device/gpu/mapping.cpp kernels/targets/gpu.cpp)
 
-# CMake gives a file one language, so each target reaches the sources through files of its own.
 function(ulpwise_target name extension)
   add_library(ulpwise_target_${name} STATIC $<TARGET_OBJECTS:ulpwise_launchers>)
   ulpwise_configure(ulpwise_target_${name})
   ulpwise_export(target_${name})
   target_link_libraries(ulpwise_target_${name} PUBLIC ulpwise::kernels)
-  foreach(source IN LISTS ARGN)
-    set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${name}/${source}.${extension})
-    file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"kernels/${source}\"  // NOLINT\n")
-    target_sources(ulpwise_target_${name} PRIVATE ${wrapper})
-  endforeach()
+  ulpwise_sources_for(ulpwise_target_${name} ${name} ${extension} ${ARGN})
 endfunction()
 
 ulpwise_target(host cpp ${device_sources})
-target_sources(ulpwise_target_host PRIVATE
-  device/host/matrix_unit.cpp
-  device/host/rdna.cpp
-  device/host/scheduler.cpp
-  device/host/target.cpp
-  device/host/wave.cpp)
-target_link_libraries(ulpwise_target_host PRIVATE Boost::context)
+target_sources(ulpwise_target_host PRIVATE targets/host.cpp)
+target_link_libraries(ulpwise_target_host PRIVATE ulpwise::device_host)
 ulpwise_in_batches(ulpwise_target_host)
 
 if(ULPWISE_CUDA)
-  find_package(CUDAToolkit REQUIRED)
   ulpwise_target(cuda cu ${device_sources})
-  target_sources(ulpwise_target_cuda PRIVATE ${runtime_sources})
-  # CMake before 3.25.2 does not know that nvcc has C++20.
-  target_compile_options(ulpwise_target_cuda PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;--fmad=false>")
-  target_link_libraries(ulpwise_target_cuda PRIVATE CUDA::cudart_static)
+  ulpwise_sources_for(ulpwise_target_cuda cuda cpp ${runtime_sources})
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
     # Only wgmma reaches Hopper's fp8 unit, and only code for sm_90a may use it.
     set(chips ${CMAKE_CUDA_ARCHITECTURES})
@@ -101,16 +87,15 @@ if(ULPWISE_HIP)
   # HIP's headers are read again for each chip, and take far longer than a small kernel does. So the
   # small ones share a file, and the names that are local to them must differ.
   set(large ${device_sources})
-  list(FILTER large INCLUDE REGEX "^(gemm/gemm|sdpa/|probes/)")
+  list(FILTER large INCLUDE REGEX "^kernels/(gemm/gemm|sdpa/|probes/)")
   ulpwise_target(hip hip ${large} ${runtime_sources})
   set(small ${device_sources})
   list(REMOVE_ITEM small ${large})
-  list(TRANSFORM small REPLACE ".+" "#include \"kernels/\\0\"\n")
+  list(TRANSFORM small REPLACE ".+" "#include \"\\0\"\n")
   string(JOIN "" includes ${small})
   file(CONFIGURE OUTPUT hip/small_kernels.hip CONTENT "${includes}")
   target_sources(ulpwise_target_hip PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/hip/small_kernels.hip)
   # These hold no kernel, so one pass of the compiler does for any number of chips.
   list(TRANSFORM runtime_sources REPLACE ".+" "${CMAKE_CURRENT_BINARY_DIR}/hip/\\0.hip")
   set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS --cuda-host-only)
-  target_compile_options(ulpwise_target_hip PRIVATE "$<$<COMPILE_LANGUAGE:HIP>:-std=c++20;-ffp-contract=off>")
 endif()

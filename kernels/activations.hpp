@@ -1,7 +1,7 @@
 // The functions that several kernels apply to single values, in fp32.
 #pragma once
 
-#include "kernels/device/device.hpp"
+#include "device/device.hpp"
 #include "kernels/hooks.hpp"
 
 namespace ulpwise::device {

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "kernels/device/machine.hpp"
+#include "device/machine.hpp"
 #include "kernels/hooks.hpp"
 
 namespace ulpwise {

@@ -6,7 +6,7 @@
 
 #include <ulpwise/type.hpp>
 
-#include "kernels/device/view.hpp"
+#include "kernels/tensors/view.hpp"
 
 namespace ulpwise {
 

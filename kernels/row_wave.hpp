@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "kernels/device/memory.hpp"
 #include "kernels/faults/planted_hooks.hpp"
 #include "kernels/rows.hpp"
+#include "kernels/tensors/memory.hpp"
 
 namespace ulpwise::device {
 

@@ -1,9 +1,9 @@
 // Tensors as rows, for kernels that give each row to one wave.
 #pragma once
 
-#include "kernels/device/machine.hpp"
-#include "kernels/device/view.hpp"
+#include "device/machine.hpp"
 #include "kernels/hooks.hpp"
+#include "kernels/tensors/view.hpp"
 
 namespace ulpwise::device {
 

@@ -1,8 +1,8 @@
 // Brings a block of 32 rows into shared memory, for the kernels that use the matrix tile.
 #pragma once
 
-#include "kernels/device/memory.hpp"
 #include "kernels/hooks.hpp"
+#include "kernels/tensors/memory.hpp"
 
 namespace ulpwise::device {
 

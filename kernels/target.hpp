@@ -6,8 +6,10 @@
 
 #include <cstdint>
 #include <memory>
-#include <stdexcept>
 #include <string>
+
+#include "device/errors.hpp"
+#include "device/guards.hpp"
 
 namespace ulpwise {
 
@@ -29,29 +31,6 @@ struct DeviceInfo {
   int wave_size = 0;
   Keys versions;
   std::string unguarded;  // Why tensors have no guard pages, and what that misses; or empty.
-};
-
-// No device can be opened; what() says why.
-class NoDevice : public std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-// A launch ended in a memory fault, a trap or a hang. The process cannot use the device again.
-// On `host`, and with some drivers, a memory fault ends the process with a signal instead.
-class DeviceFault : public std::runtime_error {
- public:
-  // what() is "CAUSE: message", where the cause is memory-fault, abort or hang.
-  DeviceFault(const std::string& cause, const std::string& message)
-      : std::runtime_error(cause + ": " + message) {}
-};
-
-constexpr std::size_t guard_bytes = std::size_t{2} << 20;
-
-// At least the bytes asked for, with at least guard_bytes of unmapped addresses before and after.
-struct GuardedMemory {
-  std::shared_ptr<std::byte> start;
-  std::size_t bytes = 0;
-  std::size_t margin = 0;  // On a device that cannot leave them unmapped, the bytes there instead.
 };
 
 class Target {

@@ -4,7 +4,7 @@
 
 #include <initializer_list>
 
-#include "kernels/device/view.hpp"
+#include "kernels/tensors/view.hpp"
 
 namespace ulpwise {
 

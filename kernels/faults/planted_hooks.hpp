@@ -1,8 +1,8 @@
 // The hooks of a kernel with a planted fault.
 #pragma once
 
-#include "kernels/device/numbers.hpp"
 #include "kernels/hooks.hpp"
+#include "kernels/tensors/types.hpp"
 
 namespace ulpwise::device {
 

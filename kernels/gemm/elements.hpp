@@ -1,7 +1,7 @@
 // Loads and stores for the types that only a GEMM has: integers, fp6, fp4 and e8m0.
 #pragma once
 
-#include "kernels/device/memory.hpp"
+#include "kernels/tensors/memory.hpp"
 
 namespace ulpwise::device {
 

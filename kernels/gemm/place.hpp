@@ -2,8 +2,8 @@
 // the most tiles that any could need, and the spare ones are empty.
 #pragma once
 
-#include "kernels/device/memory.hpp"
 #include "kernels/gemm/arguments.hpp"
+#include "kernels/tensors/memory.hpp"
 
 namespace ulpwise::device {
 

@@ -1,7 +1,7 @@
 // How the workgroups that share a tile join their sums.
 #pragma once
 
-#include "kernels/device/matrix_tile.hpp"
+#include "device/matrix_tile.hpp"
 #include "kernels/gemm/epilogue.hpp"
 #include "kernels/gemm/place.hpp"
 

@@ -1,8 +1,8 @@
-#include "kernels/device/matrix_tile.hpp"
-#include "kernels/device/memory.hpp"
-#include "kernels/device/native_dot.hpp"
-#include "kernels/device/native_fp8.hpp"
+#include "device/matrix_tile.hpp"
 #include "kernels/probes/arguments.hpp"
+#include "kernels/tensors/memory.hpp"
+#include "kernels/tensors/native_dot.hpp"
+#include "kernels/tensors/native_fp8.hpp"
 
 namespace ulpwise::device {
 namespace {

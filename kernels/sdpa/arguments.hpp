@@ -1,8 +1,8 @@
 #pragma once
 
-#include "kernels/device/machine.hpp"
-#include "kernels/device/view.hpp"
+#include "device/machine.hpp"
 #include "kernels/hooks.hpp"
+#include "kernels/tensors/view.hpp"
 
 namespace ulpwise::device {
 

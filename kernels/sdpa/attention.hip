@@ -3,8 +3,8 @@
 //
 // Contract: the default. P is rounded once to the input type, the denominator is summed before that
 // rounding, and all else is fp32.
+#include "device/matrix_tile.hpp"
 #include "kernels/activations.hpp"
-#include "kernels/device/matrix_tile.hpp"
 #include "kernels/faults/planted_hooks.hpp"
 #include "kernels/sdpa/merge.hpp"
 #include "kernels/sdpa/row_softmax.hpp"

@@ -1,8 +1,8 @@
 // One workgroup's P and dS for 32 queries and 32 keys, and their products with dO, Q and K.
 #pragma once
 
+#include "device/matrix_tile.hpp"
 #include "kernels/activations.hpp"
-#include "kernels/device/matrix_tile.hpp"
 #include "kernels/sdpa/backward_arguments.hpp"
 #include "kernels/sdpa/query_block.hpp"
 #include "kernels/staging.hpp"

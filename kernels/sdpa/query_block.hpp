@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "kernels/device/memory.hpp"
 #include "kernels/sdpa/arguments.hpp"
+#include "kernels/tensors/memory.hpp"
 
 namespace ulpwise::device {
 

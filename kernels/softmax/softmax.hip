@@ -1,8 +1,8 @@
 // Two softmax kernels. Contract: the default; everything is fp32, with hardware exp2 and
 // reciprocal.
-#include "kernels/device/memory.hpp"
 #include "kernels/faults/planted_hooks.hpp"
 #include "kernels/softmax/arguments.hpp"
+#include "kernels/tensors/memory.hpp"
 
 namespace ulpwise::device {
 namespace {

@@ -58,7 +58,7 @@ Reply reply_of(Answer answer) {
     return answer();
   } catch (const Crash& crash) {
     return {.kind = Reply::Kind::crash, .cause = crash.cause()};
-  } catch (const BadInput& error) {
+  } catch (const std::invalid_argument& error) {
     return failure(Reply::Kind::bad_input, error);
   } catch (const NoDevice& error) {
     return failure(Reply::Kind::no_device, error);

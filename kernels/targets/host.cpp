@@ -8,8 +8,8 @@
 #include <cstring>
 #include <system_error>
 
+#include "device/host/scheduler.hpp"
 #include "kernels/builtin.hpp"
-#include "kernels/device/host/scheduler.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -31,7 +31,8 @@ class HostTarget final : public Target {
   explicit HostTarget(const TargetOptions& options)
       : wave_size_(options.wave_size),
         order_seed_(options.order_seed),
-        scheduler_(options.wave_size, device::host::matrix_unit_named(options.matrix_unit),
+        scheduler_(options.wave_size,
+                   entry_named(device::host::matrix_units(), options.matrix_unit, "matrix unit"),
                    defect_named(options.defect)) {
     scheduler_.seed(order_seed_);
     if (wave_size_ != 32 && wave_size_ != 64)

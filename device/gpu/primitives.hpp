@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/device/gpu/runtime.hpp"
+#include "device/gpu/runtime.hpp"
 
 #define ULPWISE_DEVICE __device__ inline
 #define ULPWISE_UNROLL _Pragma("unroll")

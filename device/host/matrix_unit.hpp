@@ -5,8 +5,8 @@
 #include <span>
 #include <string_view>
 
-#include "kernels/device/host/primitives.hpp"
-#include "kernels/device/lane_layout.hpp"
+#include "device/host/primitives.hpp"
+#include "device/lane_layout.hpp"
 
 namespace ulpwise::device::host {
 
@@ -39,7 +39,7 @@ void rdna4(Matrix& d, const Matrix& a, const Matrix& b, int min_exponent);
 void keep_non_finite(Matrix& d, const Matrix& a, const Matrix& b, const Matrix& c);
 
 // Throws BadInput.
-const MatrixUnit& matrix_unit_named(std::string_view name);
+const std::array<MatrixUnit, 5>& matrix_units();
 
 // d += a b by one rounded FMA for each k, which is how every chip treats fp32.
 void chain_fmas(Matrix& d, const Matrix& a, const Matrix& b);

@@ -13,8 +13,8 @@
 #include <random>
 #include <vector>
 
-#include "kernels/device/host/matrix_unit.hpp"
-#include "kernels/device/host/wave.hpp"
+#include "device/host/matrix_unit.hpp"
+#include "device/host/wave.hpp"
 
 namespace ulpwise::device::host {
 

@@ -2,13 +2,13 @@
 // that is spread over its lanes.
 #pragma once
 
-#include "kernels/device/lane_layout.hpp"
-#include "kernels/device/numbers.hpp"
+#include "device/lane_layout.hpp"
+#include "device/numbers.hpp"
 
 #if defined(__CUDACC__) || defined(__HIP__)
-#include "kernels/device/gpu/matrix_instruction.hpp"
+#include "device/gpu/matrix_instruction.hpp"
 #else
-#include "kernels/device/host/matrix_instruction.hpp"
+#include "device/host/matrix_instruction.hpp"
 #endif
 
 namespace ulpwise::device {

@@ -1,9 +1,9 @@
 // The wave-wide instructions on `host`.
 #include <cstring>
 
-#include "kernels/device/host/matrix_instruction.hpp"
-#include "kernels/device/host/scheduler.hpp"
-#include "oracle/vectorised.hpp"
+#include "device/host/matrix_instruction.hpp"
+#include "device/host/scheduler.hpp"
+#include "device/vectorised.hpp"
 
 namespace ulpwise::device {
 namespace host {
@@ -64,10 +64,10 @@ template <LaneLayout layout, typename T>
   const Matrix a = gather<layout, holder_of_a>(operands.a);
   const Matrix b = gather<layout, holder_of_b>(operands.b);
   Matrix d = gather<layout, holder_of_d>(wave.c);
-  if constexpr (type_of<T> == Type::fp32) {
+  if constexpr (std::is_same_v<T, float>) {
     chain_fmas(d, a, b);
   } else {
-    unit.multiply_add(d, a, b, type_of<T> == Type::fp16 ? -14 : -126);
+    unit.multiply_add(d, a, b, std::is_same_v<T, Fp16> ? -14 : -126);
   }
   for_each_position([&](int row, int column) {
     const Holder holder = holder_of_d(layout, row, column);

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "kernels/target.hpp"
+#include "device/guards.hpp"
 
 namespace ulpwise::device {
 

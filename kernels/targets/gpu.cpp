@@ -6,9 +6,9 @@
 #include <array>
 #include <optional>
 
+#include "device/gpu/guarded_memory.hpp"
+#include "device/gpu/runtime.hpp"
 #include "kernels/builtin.hpp"
-#include "kernels/device/gpu/guarded_memory.hpp"
-#include "kernels/device/gpu/runtime.hpp"
 #include "kernels/vendor/adapters.hpp"
 
 namespace ulpwise {
@@ -23,14 +23,8 @@ DeviceInfo describe(const hipDeviceProp_t& properties) {
   require_success<NoDevice>(hipRuntimeGetVersion(&runtime), "read the runtime's version");
   DeviceInfo info{.name = properties.name, .wave_size = properties.warpSize};
   info.versions = {{"driver", std::to_string(driver)}, {"runtime", std::to_string(runtime)}};
-#if defined(__HIP__)
-  info.target = "hip";
-  info.arch = properties.gcnArchName;
-  info.arch = info.arch.substr(0, info.arch.find(':'));  // Drops features, as in gfx90a:xnack-.
-#else
-  info.target = "cuda";
-  info.arch = "sm_" + std::to_string(properties.major * 10 + properties.minor);
-#endif
+  info.target = device::target_name;
+  info.arch = device::arch_of(properties);
 #if defined(ULPWISE_HAS_CUBLASLT)
   info.versions["cublaslt"] = cublaslt_version();
 #endif
@@ -128,22 +122,6 @@ class GpuTarget final : public Target {
 };
 
 }  // namespace
-
-void device::require_launched() {
-  const hipError_t status = hipGetLastError();
-  int index = 0;
-  hipDeviceProp_t properties{};
-  if ((status == hipErrorNoBinaryForGpu || status == hipErrorInvalidDeviceFunction ||
-       status == hipErrorInvalidImage) &&
-      hipGetDevice(&index) == hipSuccess &&
-      hipGetDeviceProperties(&properties, index) == hipSuccess) {
-    const DeviceInfo info = describe(properties);
-    throw BadInput("this build has no code for " + info.arch + " (" + hipGetErrorString(status) +
-                   "); add the chip to CMAKE_" + (info.target == "hip" ? "HIP" : "CUDA") +
-                   "_ARCHITECTURES");
-  }
-  require_success(status, "launch the kernel");
-}
 
 std::unique_ptr<Target> open_target(const TargetOptions& options) {
   return std::make_unique<GpuTarget>(options.device, options.wraps_device);

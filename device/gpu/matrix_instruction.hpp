@@ -1,8 +1,8 @@
 // One 16 x 16 x 16 product on tensor cores, MFMA or WMMA, with operands as in lane_layout.hpp.
 #pragma once
 
-#include "kernels/device/lane_layout.hpp"
-#include "kernels/device/numbers.hpp"
+#include "device/lane_layout.hpp"
+#include "device/numbers.hpp"
 
 namespace ulpwise::device {
 
@@ -44,7 +44,7 @@ ULPWISE_DEVICE void matrix_instruction(Fragment<float>& tile, Fragment<T> a, Fra
   ULPWISE_UNROLL
   for (int half = 0; half < 2; ++half) {
     float* d = tile.slot + 4 * half;
-    if constexpr (type_of<T> == Type::fp16) {
+    if constexpr (std::is_same_v<T, Fp16>) {
       ULPWISE_MMA("f16");
     } else {
       ULPWISE_MMA("bf16");
@@ -78,7 +78,7 @@ ULPWISE_DEVICE void matrix_instruction(Fragment<float>& tile, Fragment<T, slots>
   using Shorts = short __attribute__((ext_vector_type(slots)));
   Floats d;
   __builtin_memcpy(&d, tile.slot, sizeof d);
-  if constexpr (type_of<T> == Type::fp16) {
+  if constexpr (std::is_same_v<T, Fp16>) {
     d = ULPWISE_FP16(same_bits<Halves>(a), same_bits<Halves>(b), d);
   } else {
     d = ULPWISE_BF16(same_bits<Shorts>(a), same_bits<Shorts>(b), d);

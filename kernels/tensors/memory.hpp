@@ -1,8 +1,8 @@
 // Loads and stores on tensors whose type is known only at run time.
 #pragma once
 
-#include "kernels/device/numbers.hpp"
-#include "kernels/device/view.hpp"
+#include "kernels/tensors/types.hpp"
+#include "kernels/tensors/view.hpp"
 
 namespace ulpwise::device {
 

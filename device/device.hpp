@@ -18,9 +18,9 @@
 #pragma once
 
 #if defined(__CUDACC__) || defined(__HIP__)
-#include "kernels/device/gpu/primitives.hpp"
+#include "device/gpu/primitives.hpp"
 #else
-#include "kernels/device/host/primitives.hpp"
+#include "device/host/primitives.hpp"
 #endif
 
 #include <limits>

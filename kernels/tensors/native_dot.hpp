@@ -5,11 +5,11 @@
 // where this build has none.
 #pragma once
 
-#include "kernels/device/numbers.hpp"
+#include "kernels/tensors/types.hpp"
 
 #if !defined(__CUDACC__) && !defined(__HIP__)
-#include "kernels/device/host/scheduler.hpp"
-#include "kernels/device/native_fp8.hpp"
+#include "device/host/scheduler.hpp"
+#include "kernels/tensors/native_fp8.hpp"
 #endif
 
 namespace ulpwise::device {

@@ -1,10 +1,10 @@
-#include "kernels/device/host/scheduler.hpp"
+#include "device/host/scheduler.hpp"
 
 #include <algorithm>
 #include <cstring>
 #include <numeric>
 
-#include "kernels/target.hpp"
+#include "device/errors.hpp"
 
 namespace ulpwise::device {
 namespace host {

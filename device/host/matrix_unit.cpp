@@ -1,13 +1,12 @@
 // Every inner loop runs along a row of 16 and has no branch, so that it becomes vector code.
-#include "kernels/device/host/matrix_unit.hpp"
+#include "device/host/matrix_unit.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 
-#include "oracle/problem/text.hpp"
-#include "oracle/vectorised.hpp"
+#include "device/vectorised.hpp"
 
 namespace ulpwise::device::host {
 namespace {
@@ -179,7 +178,7 @@ float DotModel::operator()(std::span<const float> a, std::span<const float> b, f
   return addend;
 }
 
-const MatrixUnit& matrix_unit_named(std::string_view name) {
+const std::array<MatrixUnit, 5>& matrix_units() {
   using enum LaneLayout;
   static const std::array<MatrixUnit, 5> units{{
       {"hopper", "sm_90", Fp8::ocp, hopper, mma, {32, 32, 13}, {8, 8, 25}},
@@ -188,7 +187,7 @@ const MatrixUnit& matrix_unit_named(std::string_view name) {
       {"rdna3", "gfx1100", Fp8::none, rdna3, wmma_gfx11},
       {"rdna4", "gfx1201", Fp8::ocp, rdna4, wmma_gfx12, {16, 8, 24, true}},
   }};
-  return entry_named(units, name, "matrix unit");
+  return units;
 }
 
 ULPWISE_VECTORISED void chain_fmas(Matrix& d, const Matrix& a, const Matrix& b) {

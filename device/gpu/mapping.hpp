@@ -1,7 +1,7 @@
 // The runtime's virtual memory management. Both functions throw std::runtime_error.
 #pragma once
 
-#include "kernels/target.hpp"
+#include "device/guards.hpp"
 
 namespace ulpwise::device {
 

@@ -7,7 +7,7 @@
 #include <functional>
 #include <utility>
 
-#include "kernels/device/lane_layout.hpp"
+#include "device/lane_layout.hpp"
 
 #define ULPWISE_DEVICE inline
 #define ULPWISE_UNROLL

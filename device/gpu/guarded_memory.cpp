@@ -1,4 +1,4 @@
-#include "kernels/device/gpu/guarded_memory.hpp"
+#include "device/gpu/guarded_memory.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,8 @@
 #include <chrono>
 #include <thread>
 
-#include "kernels/device/gpu/mapping.hpp"
-#include "kernels/device/gpu/runtime.hpp"
+#include "device/gpu/mapping.hpp"
+#include "device/gpu/runtime.hpp"
 
 namespace ulpwise::device {
 namespace {

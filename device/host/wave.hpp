@@ -4,8 +4,8 @@
 #include <array>
 #include <tuple>
 
-#include "kernels/device/lane_layout.hpp"
-#include "kernels/device/numbers.hpp"
+#include "device/lane_layout.hpp"
+#include "device/numbers.hpp"
 
 namespace ulpwise::device::host {
 

@@ -1,8 +1,8 @@
-#include "kernels/device/gpu/mapping.hpp"
+#include "device/gpu/mapping.hpp"
 
 #include <algorithm>
 
-#include "kernels/device/gpu/runtime.hpp"
+#include "device/gpu/runtime.hpp"
 
 #if defined(__HIP__)
 

@@ -2,8 +2,8 @@
 // the model.
 #pragma once
 
-#include "kernels/device/lane_layout.hpp"
-#include "kernels/device/numbers.hpp"
+#include "device/lane_layout.hpp"
+#include "device/numbers.hpp"
 
 namespace ulpwise::device {
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "kernels/device/host/matrix_unit.hpp"
-#include "oracle/vectorised.hpp"
+#include "device/host/matrix_unit.hpp"
+#include "device/vectorised.hpp"
 
 namespace ulpwise::device::host {
 namespace {

@@ -2,11 +2,9 @@
 // where it has them, and owe nothing to the oracle's.
 #pragma once
 
-#include <ulpwise/type.hpp>
-
 #include <cstdint>
 
-#include "kernels/device/device.hpp"
+#include "device/device.hpp"
 
 namespace ulpwise::device {
 
@@ -16,13 +14,6 @@ struct Fp16 {
 struct Bf16 {
   std::uint16_t code;
 };
-
-template <typename T>
-constexpr Type type_of = Type::fp32;
-template <>
-inline constexpr Type type_of<Fp16> = Type::fp16;
-template <>
-inline constexpr Type type_of<Bf16> = Type::bf16;
 
 template <typename To, typename From>
 ULPWISE_DEVICE To same_bits(From from) {
@@ -44,15 +35,7 @@ struct SmallFormat {
   bool unsigned_zero;  // The code of -0 is the one NaN.
 };
 
-constexpr SmallFormat small_format(Type type) {
-  switch (type) {
-    case Type::e4m3: return {3, 7, 0x7e, false, false};
-    case Type::e5m2: return {2, 15, 0x7b, true, false};
-    case Type::e4m3fnuz: return {3, 8, 0x7f, false, true};
-    case Type::e5m2fnuz: return {2, 16, 0x7f, false, true};
-    default: return {10, 15, 0x7bff, true, false};
-  }
-}
+constexpr SmallFormat fp16_format() { return {10, 15, 0x7bff, true, false}; }
 
 ULPWISE_DEVICE float magnitude_of(unsigned code, SmallFormat format) {
   const int bits = format.fraction_bits;
@@ -90,7 +73,7 @@ ULPWISE_DEVICE float widen(Fp16 x) {
 #elif defined(__HIP_DEVICE_COMPILE__)
   return same_bits<_Float16>(x);
 #else
-  const float magnitude = magnitude_of(x.code & 0x7fff, small_format(Type::fp16));
+  const float magnitude = magnitude_of(x.code & 0x7fff, fp16_format());
   return same_bits<float>(same_bits<unsigned>(magnitude) | (x.code & 0x8000U) << 16);
 #endif
 }
@@ -124,30 +107,9 @@ ULPWISE_DEVICE Fp16 narrow(float x) {
   narrowed = same_bits<Fp16>(static_cast<_Float16>(x));
 #else
   const unsigned sign = same_bits<unsigned>(x) >> 16 & 0x8000;
-  narrowed.code = x != x ? 0x7fff : sign | code_of(fabsf(x), small_format(Type::fp16));
+  narrowed.code = x != x ? 0x7fff : sign | code_of(fabsf(x), fp16_format());
 #endif
   return narrowed;
-}
-
-ULPWISE_OUT_OF_LINE float widen_fp8(std::uint8_t code, Type type) {
-  const SmallFormat format = small_format(type);
-  if (format.unsigned_zero && code == 0x80) return NAN;
-  const float magnitude = magnitude_of(code & 0x7f, format);
-  return (code & 0x80) != 0 ? -magnitude : magnitude;
-}
-
-ULPWISE_OUT_OF_LINE std::uint8_t narrow_fp8(float x, Type type) {
-  const SmallFormat format = small_format(type);
-  if (x != x) return format.unsigned_zero ? 0x80 : 0x7f;
-  const unsigned code = code_of(fabsf(x), format);
-  if (format.unsigned_zero && code == 0) return 0;
-  return code | (same_bits<unsigned>(x) >> 24 & 0x80);
-}
-
-ULPWISE_DEVICE float largest_finite(Type type) {
-  if (type == Type::fp32) return std::numeric_limits<float>::max();
-  if (type == Type::bf16) return widen(Bf16{0x7f7f});
-  return magnitude_of(small_format(type).largest_code, small_format(type));
 }
 
 }  // namespace ulpwise::device

@@ -1,7 +1,7 @@
 // The chip's own fp8 conversions, in whichever flavour it has. Only bring-up uses them.
 #pragma once
 
-#include "kernels/device/numbers.hpp"
+#include "kernels/tensors/types.hpp"
 
 namespace ulpwise::device {
 

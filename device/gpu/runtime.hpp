@@ -43,7 +43,36 @@ void require_success(hipError_t status, const std::string& action) {
   if (status != hipSuccess) throw Error("cannot " + action + ": " + hipGetErrorString(status));
 }
 
-// Call it just after a launch. Throws BadInput if the build has no code for the chip.
-void require_launched();
+#if defined(__HIP__)
+constexpr const char* target_name = "hip";
+constexpr const char* list_of_chips = "CMAKE_HIP_ARCHITECTURES";
+// Without its features, as in gfx90a:xnack-.
+inline std::string arch_of(const hipDeviceProp_t& properties) {
+  const std::string name = properties.gcnArchName;
+  return name.substr(0, name.find(':'));
+}
+#else
+constexpr const char* target_name = "cuda";
+constexpr const char* list_of_chips = "CMAKE_CUDA_ARCHITECTURES";
+inline std::string arch_of(const hipDeviceProp_t& properties) {
+  return "sm_" + std::to_string(properties.major * 10 + properties.minor);
+}
+#endif
+
+// Call it just after a launch. Throws std::invalid_argument if the build has no code for the chip.
+inline void require_launched() {
+  const hipError_t status = hipGetLastError();
+  if (status == hipSuccess) return;
+  int index = 0;
+  hipDeviceProp_t properties{};
+  if ((status == hipErrorNoBinaryForGpu || status == hipErrorInvalidDeviceFunction ||
+       status == hipErrorInvalidImage) &&
+      hipGetDevice(&index) == hipSuccess &&
+      hipGetDeviceProperties(&properties, index) == hipSuccess) {
+    throw std::invalid_argument("this build has no code for " + arch_of(properties) + " (" +
+                                hipGetErrorString(status) + "); add the chip to " + list_of_chips);
+  }
+  require_success(status, "launch the kernel");
+}
 
 }  // namespace ulpwise::device
