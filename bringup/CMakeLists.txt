@@ -7,7 +7,9 @@ add_library(ulpwise_bringup STATIC
   matrix_unit.cpp
   memory.cpp
   triage/allocations.cpp
+  triage/driver_log.cpp
   triage/launches.cpp
+  triage/library_errors.cpp
   triage/log_entries.cpp
   triage/meanings.cpp
   triage/triage.cpp

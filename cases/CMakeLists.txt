@@ -23,6 +23,7 @@ ulpwise_layer(cases
   importers/import.cpp
   importers/importers.cpp
   importers/miopen_driver.cpp
+  importers/script.cpp
   importers/tensilelite.cpp
   importers/tensilelite_case.cpp
   importers/tensilelite_file.cpp

@@ -162,6 +162,11 @@ Case::Case(const Keys& given) : Problem(spelt(given)) {
   if (const double work = recipe_of(op()).work(*this); work > most_work) {
     refuse("the case needs {:.3g} multiplications; the limit is 2^42", work);
   }
+  if (has("variant") && !wants_every_variant()) {
+    for (const auto& [key, value] : keys_of_variant(text("variant"))) {
+      if (is_case_key(op(), key)) refuse("variant cannot set {}, which is a key of the case", key);
+    }
+  }
   const Problem resolved = outline(*this).problem;
   for (const auto& [key, value] : problem_keys()) erase(key);
   for (const auto& [key, value] : resolved.keys()) set(key, value);
@@ -197,7 +202,12 @@ Keys Case::problem_keys() const {
 Keys Case::settings() const {
   Keys chosen = keys();
   std::erase_if(chosen, [](const auto& key) { return !find_named(setting_keys(), key.first); });
+  if (has("variant") && !wants_every_variant()) chosen.merge(keys_of_variant(text("variant")));
   return chosen;
+}
+
+bool Case::wants_every_variant() const {
+  return has("variant") && text("variant") == every_variant;
 }
 
 bool Case::includes(std::string_view tensor) const { return asks_for(*this, tensor); }

@@ -26,8 +26,9 @@ class Case : private Problem {
   Keys essential_keys() const;
   // The keys of the operation's own vocabulary.
   Keys problem_keys() const;
-  // Schedule settings, which mean something only to a kernel.
+  // Schedule settings and the keys in `variant`, which mean something only to a kernel.
   Keys settings() const;
+  bool wants_every_variant() const;
   // Whether `with` names this optional tensor.
   bool includes(std::string_view tensor) const;
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "cases/per_tensor.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -26,7 +27,24 @@ std::string spell_type(std::string_view value, const CaseKey& /*key*/) {
 
 std::string spell_name(std::string_view value, const CaseKey& /*key*/) { return normalised(value); }
 
+std::string spell_variant(std::string_view value, const CaseKey& /*key*/) {
+  if (normalised(value) == every_variant) return std::string(every_variant);
+  return PerTensor{.named = keys_of_variant(value)}.text();
+}
+
 }  // namespace
+
+Keys keys_of_variant(std::string_view variant) {
+  Keys keys;
+  for (const std::string& item : split(variant, "+ ")) {
+    const std::vector<std::string> halves = split(item, ":=");
+    if (halves.size() != 2 || item.find_first_of(",;") != item.npos ||
+        !keys.emplace(normalised(halves[0]), halves[1]).second)
+      refuse("variant takes all, or KEY:VALUE+KEY:VALUE with each key once, not {}",
+             in_quotes(variant));
+  }
+  return keys;
+}
 
 std::string spell_size(std::string_view value, const CaseKey& key) {
   return std::to_string(count_from(0, value, key.name));
@@ -88,7 +106,7 @@ std::span<const CaseKey> common_keys() {
 }
 
 std::span<const CaseKey> setting_keys() {
-  static constexpr std::array<CaseKey, 8> table{{
+  static constexpr std::array<CaseKey, 9> table{{
       {"schedule", spell_choice, "", "How tiles are dealt to workgroups",
        "data-parallel persistent split-k stream-k"},
       {"assignment", spell_choice, "", "How workgroups find their work",
@@ -99,6 +117,8 @@ std::span<const CaseKey> setting_keys() {
       {"depth_u", spell_positive, "", "Elements of K in one iteration"},
       {"rescale", spell_choice, "", "When online softmax rescales", "eager lazy"},
       {"math", spell_choice, "", "Whether a vendor's GEMM may take fp32 as tf32", "default tf32"},
+      {"variant", spell_variant, "",
+       "Keys that only the kernel knows, as in solution_index:7+wgm:8; or all that it lists"},
   }};
   return table;
 }

@@ -1,6 +1,8 @@
 // The keys that a case has beyond its operation's vocabulary.
 #pragma once
 
+#include <ulpwise/problem.hpp>
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -30,6 +32,11 @@ std::string spell_later(std::string_view value, const CaseKey& key);
 // "2x3x5" as its numbers, none of them negative. Throws BadInput.
 std::vector<std::int64_t> parse_sizes(std::string_view text, std::string_view what);
 std::string sizes_text(const std::vector<std::int64_t>& sizes);
+
+// As the value of `variant`: each one that the kernel lists.
+constexpr std::string_view every_variant = "all";
+// Of "solution_index:7+wgm:8". Throws BadInput.
+Keys keys_of_variant(std::string_view variant);
 
 std::span<const CaseKey> common_keys();
 // Their spelling is checked here, so that a mistake in a suite is found before anything runs.

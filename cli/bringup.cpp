@@ -90,7 +90,7 @@ Command bringup_command() {
 
 Command triage_command() {
   return {"triage",
-          "Read an AMD_LOG_LEVEL or MIOpen log of a crash",
+          "Read the log of a crash: AMD_LOG_LEVEL's, MIOpen's, dmesg or a framework's error",
           "LOG",
           "The log, or - for standard input",
           {{"json", "Print one JSON object", ""}},

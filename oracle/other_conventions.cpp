@@ -26,6 +26,11 @@ Keys changes_under(const Convention& convention, const Problem& problem) {
   if (problem.has("lse")) {
     change("empty_lse", convention.empty_lse);
     change("lse_base", convention.lse_base);
+    if (problem.has("alibi_slopes") &&
+        convention.causal_alibi_shifts_lse != problem.has("alibi_shifts_lse") &&
+        problem.has("window_right") && problem.integer("window_right") == 0 &&
+        !problem.has("window_left"))
+      changes["alibi_shifts_lse"] = convention.causal_alibi_shifts_lse ? "true" : "false";
   }
   if (problem.has("q") && convention.scale != DefaultScale::must_be_given) {
     const double usual = 1 / std::sqrt(static_cast<double>(problem.tensor("q").shape().back()));

@@ -23,6 +23,13 @@ inline std::string_view up_to(std::string_view text, std::string_view stops) {
   return text.substr(0, text.find_first_of(stops));
 }
 
+inline std::string quote_of(std::string_view text) {
+  constexpr std::size_t longest_quote = 300;
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  text = text.substr(0, longest_quote);
+  return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
+}
+
 // A demangled name has blanks and brackets of its own, inside its <> and ().
 inline std::string kernel_name_in(std::string_view text) {
   if (text.starts_with("void ")) text.remove_prefix(5);

@@ -6,7 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "bringup/triage/allocations.hpp"
+#include "bringup/triage/driver_log.hpp"
 #include "bringup/triage/launches.hpp"
+#include "bringup/triage/library_errors.hpp"
 #include "bringup/triage/log_entries.hpp"
 #include "bringup/triage/meanings.hpp"
 #include "bringup/triage/scanning.hpp"
@@ -15,14 +17,7 @@
 namespace ulpwise {
 namespace {
 
-constexpr std::size_t most_findings = 100, most_threads = 4096, most_unknown = 10,
-                      longest_quote = 300;
-
-std::string quote_of(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  text = text.substr(0, longest_quote);
-  return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
-}
+constexpr std::size_t most_findings = 100, most_threads = 4096, most_unknown = 10;
 
 class LogReader {
  public:
@@ -33,8 +28,7 @@ class LogReader {
       // A queue error's second line.
       read_fatal({.kind = "memory-fault"}, entry);
     } else if (entry.starts_with("MIOpen(")) {
-      launches_.read_miopen(entry);
-      if (contains(entry, "): Error") || contains(entry, "): Fatal")) note_unknown(entry);
+      if (!libraries_.read(entry)) launches_.read_miopen(entry);
     } else if (is_runtime_entry(entry)) {
       const std::size_t bracket = entry.find(']');
       const bool has_thread = bracket != entry.npos && contains(entry.substr(0, bracket), "tid:");
@@ -44,7 +38,7 @@ class LogReader {
       // Levels 0 and 1 are those of errors.
       if (entry[1] <= '1') note_unknown(has_thread || contains(entry, " us:") ? message : entry);
       if (entry[1] > '1') read_runtime(message, thread);
-    } else {
+    } else if (!driver_.read(entry) && !libraries_.read(entry)) {
       if (sounds_like_an_error(entry)) note_unknown(entry);
       return;
     }
@@ -54,8 +48,10 @@ class LogReader {
   std::vector<TriageFinding> findings() {
     if (!recognised_)
       refuse(
-          "it has no line of the HIP runtime or of MIOpen; record one with AMD_LOG_LEVEL=4 or "
-          "MIOPEN_LOG_LEVEL=6");
+          "it has no line of the HIP runtime, MIOpen or the amdgpu driver, and no framework's "
+          "error; record a log with AMD_LOG_LEVEL=4 or MIOPEN_LOG_LEVEL=6");
+    for (TriageFinding& finding : driver_.findings(allocations_)) add(std::move(finding));
+    for (const TriageFinding& finding : libraries_.findings()) add(finding);
     for (const auto& [what, count] : errors_) {
       findings_.push_back(
           {"hip-error",
@@ -152,6 +148,8 @@ class LogReader {
   bool recognised_ = false;
   Allocations allocations_;
   Launches launches_;
+  DriverLog driver_;
+  LibraryErrors libraries_;
   std::map<std::uint64_t, std::string> calls_;  // The arguments of each thread's open call.
   std::map<std::string, std::int64_t> errors_;
   std::vector<TriageFinding> findings_;

@@ -1,4 +1,4 @@
-// Reads AMD_LOG_LEVEL and MIOpen logs.
+// Reads the logs of the HIP runtime, MIOpen, the amdgpu driver and frameworks.
 #pragma once
 
 #include <cstdio>
@@ -13,7 +13,7 @@ struct TriageFinding {
   std::vector<std::string> seen, inferred;
 };
 
-// Throws BadInput, also for a log with no line of either library.
+// Throws BadInput, also for a log with no line of theirs.
 std::vector<TriageFinding> triage(std::FILE* log);
 
 std::string describe(const std::vector<TriageFinding>& findings);

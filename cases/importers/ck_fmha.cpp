@@ -11,7 +11,8 @@ namespace ulpwise {
 namespace {
 
 constexpr std::string_view ck_tuning =
-    "-v -kname -warmup -repeat -timer -json -jsonfile -num_splits -deterministic -drop_seed "
+    "-v -kname -warmup -repeat -timer -json -jsonfile -num_splits -pack_gqa -deterministic "
+    "-drop_seed "
     "-drop_offset -drop_prefs -rotary_interleaved -range_q -range_k -range_v -range_p -range_o";
 
 class FmhaLine {
@@ -55,7 +56,8 @@ class FmhaLine {
 
   void read_sizes() {
     const auto read = [&](const char* key, const char* option, const std::string& fallback) {
-      const std::string given = options_.take(option, "-1");
+      std::string given = options_.take(option, "-1");
+      if (given.ends_with(',')) given.pop_back();  // CK's own scripts have "-d=16,".
       if (given.find(',') != std::string::npos) options_.unsupported(option, given);
       keys_[key] = parse_integer(given, option) < 0 ? fallback : given;
     };
@@ -104,12 +106,13 @@ class FmhaLine {
   void read_bias() {
     const std::string given = normalised(options_.take("-bias", "n"));
     const std::size_t colon = given.find(':');
+    const std::string kind = given.substr(0, colon);
     const std::int64_t rank =
         colon == given.npos ? 0 : parse_integer(given.substr(colon + 1), "-bias");
-    if (given.starts_with('a') || given == "2") {
+    if (given.starts_with('a') || kind == "2") {
       with_ += "+alibi_slopes";
       if (rank > 0) keys_["unshared"] = "true";
-    } else if (given.starts_with('e') || given == "1") {
+    } else if (given.starts_with('e') || kind == "1") {
       with_ += "+bias";
       const std::int64_t matrix = element_count({size("seq_q"), size("seq_kv")});
       if (rank < 2)

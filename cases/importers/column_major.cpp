@@ -1,6 +1,7 @@
 #include "cases/importers/column_major.hpp"
 
 #include "cases/per_tensor.hpp"
+#include "oracle/numbers/format.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -12,8 +13,37 @@ Shape ColumnMajorGemm::shape_of(std::string_view name) const {
   return shape;
 }
 
+void ColumnMajorGemm::multiply_in(const std::string& name, const std::string& type,
+                                  Import& imported) {
+  Matrix& matrix = matrices.at(name);
+  if (matrix.type == type) return;
+  if (!is_floating(type_named(matrix.type)) || !is_floating(type_named(type)))
+    refuse("multiplying {} as {} is not supported", matrix.type, type);
+  const Format &from = format_of(type_named(matrix.type)), &to = format_of(type_named(type));
+  if (from.fraction_bits <= to.fraction_bits && from.max_finite <= to.max_finite) return;
+  narrows = true;
+  matrix.values = "integers";
+  imported.note(
+      fmt::format("a matrix of {} that is multiplied as {} holds small integers, so that rounding "
+                  "is not tested",
+                  matrix.type, type));
+}
+
+void ColumnMajorGemm::space_biases(std::int64_t stride, Keys& keys) {
+  if (stride == 0 || batch == 1) return;
+  if (other_types.contains("bias")) keys["unshared"] = "true";
+  for (const char* name : {"bias", "bias_grad"}) {
+    if (other_types.contains(name) && stride != -1)
+      other_strides[name] = fmt::format("{}x1", stride);
+  }
+}
+
 Keys ColumnMajorGemm::keys() const {
   PerTensor types, strides{"transposed", other_strides}, inputs{.named = other_values};
+  // The tools scale a matrix before they round it, which a power of two leaves exact.
+  for (const char* name : {"a_scale", "b_scale", "a_global_scale", "b_global_scale"}) {
+    if (narrows && other_types.contains(name)) inputs.named[name] = "2";
+  }
   std::string with;
   for (const auto& [name, matrix] : matrices) {
     const Shape shape = shape_of(name);

@@ -7,6 +7,8 @@
 
 namespace ulpwise {
 
+constexpr double most_imported_cases = 100000;
+
 class Import {
  public:
   explicit Import(std::string_view arch) : arch_(arch.substr(0, arch.find('@'))) {}
@@ -60,7 +62,17 @@ bool is_option(std::string_view word);
 
 // All throw BadInput. `words` follow the program's name.
 using ReadCommand = Keys(std::span<const std::string> words, Terms& terms, Import& imported);
-ReadCommand read_hipblaslt_bench, read_miopen_driver, read_ck_forward, read_ck_backward;
+ReadCommand read_hipblaslt_bench, read_rocblas_bench, read_miopen_driver, read_ck_forward,
+    read_ck_backward;
+// An entry of hipBLASLt's YAML log, as the options of hipblaslt-bench.
+std::vector<std::string> options_in_logged_call(std::string_view entry);
 void read_tensilelite(std::string_view text, const std::string& file, Import& imported);
+
+struct KnownProgram {
+  std::string_view name;
+  ReadCommand* read;
+};
+// The one whose name the word ends in, or null.
+const KnownProgram* program_named(std::string_view word);
 
 }  // namespace ulpwise

@@ -1,99 +1,17 @@
-// Finds the commands in a pasted text, as a shell would cut it up.
+// Finds the problems in a pasted text.
 #include "cases/importers/importers.hpp"
+
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 
 #include "cases/importers/import.hpp"
+#include "cases/importers/script.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
 namespace {
-
-struct KnownProgram {
-  std::string_view name;
-  ReadCommand* read;
-};
-
-constexpr std::array<KnownProgram, 4> known_programs{{{"hipblaslt-bench", read_hipblaslt_bench},
-                                                      {"MIOpenDriver", read_miopen_driver},
-                                                      {"tile_example_fmha_fwd", read_ck_forward},
-                                                      {"tile_example_fmha_bwd", read_ck_backward}}};
-
-const KnownProgram* program_named(std::string_view word) {
-  std::string name = normalised(word);
-  if (name.ends_with(".exe")) name.resize(name.size() - 4);
-  const auto* const found = std::ranges::find_if(known_programs, [&](const KnownProgram& each) {
-    return name.ends_with(normalised(each.name));
-  });
-  return found == known_programs.end() ? nullptr : found;
-}
-
-// With line feeds alone, no byte-order mark, and spaces for a web page's no-break spaces.
-std::string as_typed(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> changes{
-      {{"\xef\xbb\xbf", ""}, {"\xc2\xa0", " "}, {"\r\n", "\n"}, {"\r", "\n"}}};
-  std::string typed;
-  while (!text.empty()) {
-    const auto* const change = std::ranges::find_if(
-        changes, [&](const auto& each) { return text.starts_with(each.first); });
-    typed += change == changes.end() ? text.substr(0, 1) : change->second;
-    text.remove_prefix(change == changes.end() ? 1 : change->first.size());
-  }
-  return typed;
-}
-
-bool is_redirection(std::string_view word) { return word == ">" || word == "<"; }
-bool ends_command(std::string_view word) { return word == ";" || word == "|" || word == "&"; }
-
-// A # that follows prose or a prompt starts no comment: "Repro #2: hipblaslt-bench ...".
-bool may_precede_comment(std::string_view text) {
-  const std::vector<std::string> words = split(text, " \t");
-  return words.empty() || std::ranges::any_of(words, is_option) ||
-         program_named(words.back()) != nullptr;
-}
-
-// Each of ; | & < > is a word of its own, and the 2 of 2> is none.
-std::vector<std::string> words_in(std::string_view line, bool continues) {
-  std::string spaced = " ";
-  std::size_t unread = 0;
-  for (const char letter : line) {
-    if (letter == '#' && (spaced.back() == ' ' || spaced.back() == '\t')) {
-      if (continues || may_precede_comment(std::string_view(spaced).substr(unread))) break;
-      unread = spaced.size();
-    }
-    if (letter == '>' && (spaced.ends_with(" 1") || spaced.ends_with(" 2"))) spaced.pop_back();
-    const std::string_view text(&letter, 1);
-    spaced += is_redirection(text) || ends_command(text) ? fmt::format(" {} ", text) : text;
-  }
-  return split(spaced, " \t\\`\"'");
-}
-
-struct PastedLine {
-  int number;
-  std::vector<std::string> words;
-};
-
-// A line goes on past a backslash, or cmd.exe's ^, and onto one that starts with an option. A
-// terminal's prompt for that, or a quotation's mark, is left out.
-std::vector<PastedLine> lines_in(std::string_view text) {
-  std::vector<PastedLine> lines;
-  bool continues = false;
-  for (int number = 1; !text.empty(); ++number) {
-    std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    line.remove_prefix(std::min(line.find_first_not_of("> \t"), line.size()));
-    line = line.substr(0, line.find_last_not_of(" \t") + 1);
-    const bool goes_on = line.ends_with('\\') || line.ends_with('^');
-    const std::vector<std::string> words =
-        words_in(line.substr(0, line.size() - (goes_on ? 1 : 0)), continues);
-    if (words.empty()) continue;
-    if (lines.empty() || !(continues || is_option(words[0]))) lines.push_back({number});
-    lines.back().words.insert(lines.back().words.end(), words.begin(), words.end());
-    continues = goes_on;
-  }
-  return lines;
-}
 
 // Takes the command's own words from the front of `rest`.
 std::vector<std::string> arguments_in(std::span<const std::string>& rest) {
@@ -133,7 +51,7 @@ std::optional<std::string> unknown_program_in(std::span<const std::string> words
   std::string first;
   int sizes = 0;
   for (std::size_t i = 1; i < words.size(); ++i) {
-    // As rocBLAS and hipBLASLt log a call in YAML.
+    // As rocBLAS logs a call in YAML.
     if (words[0] == "-" && words[i].ends_with("function:")) return "a logged call";
     if (!is_option(words[i])) continue;
     if (first.empty() && is_benchmark(words[i - 1])) return words[i - 1];
@@ -153,6 +71,33 @@ std::optional<std::string> unknown_program_in(std::span<const std::string> words
   return std::nullopt;
 }
 
+// The program may only be built, copied or spoken of.
+bool is_run(std::span<const std::string> before, std::span<const std::string> arguments) {
+  const std::span<const std::string> command = command_in(before);
+  if (command.empty()) return true;
+  const std::vector<std::string> handlers = split("ninja make cmake find ls cp chmod which", " ");
+  return std::ranges::count(handlers, command[0]) == 0 && std::ranges::any_of(arguments, is_option);
+}
+
+// Takes an entry of hipBLASLt's YAML log from the front of `rest`, on however many lines it stands.
+std::optional<std::string> logged_call_in(std::span<const PastedLine>& rest) {
+  const auto text_of = [](const PastedLine& line) {
+    return fmt::format("{}", fmt::join(line.words, " "));
+  };
+  if (rest[0].words.empty() || rest[0].words[0] != "-") return std::nullopt;
+  std::string entry = text_of(rest[0]).substr(1);
+  const bool has_braces = entry.starts_with(" {");
+  std::size_t lines = 1;
+  for (; lines < rest.size() && !entry.ends_with('}'); ++lines) {
+    const std::vector<std::string>& words = rest[lines].words;
+    if (words.empty() || words[0] == "-" || !(has_braces || words[0].ends_with(':'))) break;
+    entry += (has_braces ? " " : ", ") + text_of(rest[lines]);
+  }
+  if (entry.find("function: matmul") == entry.npos) return std::nullopt;
+  rest = rest.subspan(lines);
+  return has_braces ? entry : "{" + entry + "}";
+}
+
 void read_commands(const PastedLine& line, const std::string& place, Import& imported) {
   for (std::span<const std::string> rest = line.words; !rest.empty();) {
     const auto end = std::ranges::find_if(rest, [](const std::string& word) {
@@ -169,12 +114,28 @@ void read_commands(const PastedLine& line, const std::string& place, Import& imp
     // The program's own output starts with its name too, as in "hipblaslt-bench INFO:".
     if (!rest.empty() && rest[0].ends_with(':')) continue;
     const std::vector<std::string> arguments = arguments_in(rest);
+    if (!is_run(before, arguments)) continue;
     imported.attempt(place, program->name,
                      [&](Terms& terms) { return program->read(arguments, terms, imported); });
   }
 }
 
 }  // namespace
+
+const KnownProgram* program_named(std::string_view word) {
+  static constexpr auto known_programs =
+      std::to_array<KnownProgram>({{"hipblaslt-bench", read_hipblaslt_bench},
+                                   {"rocblas-bench", read_rocblas_bench},
+                                   {"MIOpenDriver", read_miopen_driver},
+                                   {"tile_example_fmha_fwd", read_ck_forward},
+                                   {"tile_example_fmha_bwd", read_ck_backward}});
+  std::string name = normalised(word);
+  if (name.ends_with(".exe")) name.resize(name.size() - 4);
+  const auto* const found = std::ranges::find_if(known_programs, [&](const KnownProgram& each) {
+    return name.ends_with(normalised(each.name));
+  });
+  return found == known_programs.end() ? nullptr : found;
+}
 
 std::optional<Suite> import_suite(std::string_view text, const std::string& file,
                                   std::string_view arch) {
@@ -188,9 +149,19 @@ std::optional<Suite> import_suite(std::string_view text, const std::string& file
     read_tensilelite(typed, file, imported);
     return std::move(imported).finish();
   }
-  for (const PastedLine& line : lines)
-    read_commands(line, lines.size() > 1 ? fmt::format("{}:{}", file, line.number) : file,
-                  imported);
+  const std::vector<PastedLine> commands = commands_in(lines, file);
+  for (std::span<const PastedLine> rest = commands; !rest.empty();) {
+    const std::string place = lines.size() > 1 ? fmt::format("{}:{}", file, rest[0].number) : file;
+    if (imported.count() > most_imported_cases) refuse("{}: it has over 100,000 cases", file);
+    if (const std::optional<std::string> call = logged_call_in(rest)) {
+      imported.attempt(place, "hipblaslt-bench", [&](Terms& terms) {
+        return read_hipblaslt_bench(options_in_logged_call(*call), terms, imported);
+      });
+    } else {
+      read_commands(rest[0], place, imported);
+      rest = rest.subspan(1);
+    }
+  }
   if (imported.count() == 0) return std::nullopt;
   return std::move(imported).finish();
 }

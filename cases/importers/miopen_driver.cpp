@@ -1,4 +1,6 @@
 #include "cases/importers/import.hpp"
+#include "cases/keys.hpp"
+#include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -28,6 +30,11 @@ Keys read_miopen_driver(std::span<const std::string> words, Terms& /*terms*/, Im
       {"log", algorithm == "log" ? "true" : "false"},
       {"alpha", options.take("-A --alpha", "1")},
       {"beta", options.take("-B --beta", "0")}};
+  if (options.looked_up("--layout", "nchw", {{"nchw", ""}, {"nhwc", "nhwc"}}) == "nhwc") {
+    const Shape shape = parse_sizes(keys["shape"], "shape");
+    const std::int64_t row = element_count({shape[3], shape[1]});
+    keys["strides"] = sizes_text({element_count({shape[2], row}), 1, row, shape[1]});
+  }
   options.finish("-V --verify -t --time -i --iter -w --wall", imported);
   return keys;
 }

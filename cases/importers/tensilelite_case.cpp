@@ -43,7 +43,7 @@ const Keys initialisations{
 // They choose among kernels that give the same result.
 constexpr std::string_view harmless_keys =
     "batched stridedbatched activationhpa activationguard activationnoguard supportuserargs "
-    "supportdeviceuserarguments biasdatatypelist icacheflush";
+    "supportdeviceuserarguments biasdatatypelist icacheflush customkernels";
 
 class CaseReader {
  public:
@@ -55,7 +55,9 @@ class CaseReader {
     type_.looked_up("OperationType", "gemm", {{"gemm", ""}});
     terms.contract =
         Contract(type_.looked_up("F32XdlMathOp", "s", {{"s", ""}, {"0", ""}, {"x", "tf32"}}));
-    read_matrices();
+    if (type_.is_set("GroupedGemm"))
+      imported.note("GroupedGemm: each member of the group runs as a case of its own");
+    read_matrices(imported);
     read_activation();
     read_bias();
     read_scales(imported);
@@ -103,7 +105,7 @@ class CaseReader {
     return globals_.meaning(key, code, initialisations);
   }
 
-  void read_matrices() {
+  void read_matrices(Import& imported) {
     const std::vector<std::string> multiplied = split(type_of("DataType", "fp32"), " ");
     const std::string& input = multiplied.front();
     const std::string output = type_of("DestDataType", input);
@@ -128,14 +130,11 @@ class CaseReader {
     const std::string both = globals_.one("DataInitTypeAB", "-1");
     for (const std::string name : {"A", "B"}) {
       const std::string& taken = name == "A" ? multiplied.front() : multiplied.back();
-      // A matrix may be stored in fewer bits than it is multiplied in, which changes nothing.
       const std::string stored = type_of("DataType" + name, taken);
-      const Format &from = format_of(type_named(stored)), &to = format_of(type_named(taken));
-      if (from.fraction_bits > to.fraction_bits || from.max_finite > to.max_finite)
-        type_.unsupported("DataType" + name, fmt::format("rounding {} to {}", stored, taken));
       gemm_.matrices[normalised(name)] = {stored,
                                           values_of(name, stored, both == "-1" ? "3" : both,
                                                     name == "A" ? gemm_.trans_a : gemm_.trans_b)};
+      gemm_.multiply_in(normalised(name), taken, imported);
     }
     gemm_.matrices["c"] = {output, values_of("C", output, "3")};
     gemm_.matrices["d"] = {output};
@@ -181,9 +180,7 @@ class CaseReader {
     // [[2, stride]] is for the batch index: 0 shares one bias, and -1 packs one for each.
     if (stride.front().empty()) return;
     if (stride.size() != 2 || stride[0] != "2") type_.unsupported("SetConstStrideBias", stride[0]);
-    if (stride[1] == "0" || gemm_.batch == 1) return;
-    keys_["unshared"] = "true";
-    if (stride[1] != "-1") gemm_.other_strides["bias"] = stride[1] + "x1";
+    gemm_.space_biases(parse_integer(stride[1], "SetConstStrideBias"), keys_);
   }
 
   void add_scale(const std::string& tensor, const std::string& name, const std::string& fallback) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cases/importers/import.hpp"
 #include "cases/suites/yaml.hpp"
 #include "oracle/problem/text.hpp"
 

@@ -64,6 +64,4 @@ Test parse_test(std::string_view text, const std::string& file);
 // M, N, batch and K, and maybe the leading dimensions of D, C, A and B.
 std::vector<Shape> sizes_in(const Entry& entry);
 
-constexpr double most_imported_cases = 100000;
-
 }  // namespace ulpwise::tensilelite

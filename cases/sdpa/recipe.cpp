@@ -44,9 +44,6 @@ void complete_sdpa(Problem& keys) {
     also_with(keys, "q_offsets+kv_offsets");
   }
   if (!asks_for(keys, "block_table")) keys.erase("page_size").erase("pages");
-  if (asks_for(keys, "q_offsets") && (asks_for(keys, "bias") || asks_for(keys, "mask"))) {
-    refuse("with: packed queries take no bias or mask");
-  }
 }
 
 TensorPlan token_tensor(std::string name, Type type, const SharedSequences& sequences,
@@ -190,6 +187,8 @@ std::vector<Need> sdpa_needs() {
       {"pages", "has no effect without block_table in 'with'", is_paged},
       {"lse_base", "has no effect without lse in 'with'", has_lse},
       {"empty_lse", "has no effect without lse in 'with'", has_lse},
+      {"alibi_shifts_lse", "has no effect without lse and alibi_slopes in 'with'",
+       [](const Case& c) { return c.includes("lse") && c.includes("alibi_slopes"); }},
       {"align", "masks nothing without a window; a causal mask is causal: ALIGNMENT",
        [](const Case& c) {
          return c.has("window_left") || c.has("window_right") || c.includes("alibi_slopes");

@@ -21,6 +21,12 @@ bool is_compound(std::string_view key) {
 std::vector<std::string> values_in_range(std::string_view text, std::string_view key) {
   const std::size_t dots = text.find("..");
   if (dots == std::string_view::npos || is_compound(key)) return {std::string(text)};
+  if (key == "variant") {  // The range is that of its last key.
+    const std::size_t start = text.find_last_of(":=", dots) + 1;
+    std::vector<std::string> values = values_in_range(text.substr(start), "a variant's key");
+    for (std::string& value : values) value.insert(0, text.substr(0, start));
+    return values;
+  }
   const std::size_t mark = text.find_first_of(":*", dots);
   const bool has_step = mark != std::string_view::npos;
   const double first = parse_number(text.substr(0, dots), key);

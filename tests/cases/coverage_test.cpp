@@ -38,6 +38,7 @@ Names features_of(const Vocabulary& vocabulary) {
       features.insert(fmt::format("{}={}", key.name, choice));
   }
   if (vocabulary.name == "rope-backward") features.erase("x");  // It is not read.
+  features.erase("alibi_shifts_lse");  // One library's habit, which no other kernel need know.
   return features;
 }
 

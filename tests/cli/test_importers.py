@@ -92,8 +92,6 @@ def test_a_tensilelite_test_runs_with_or_without_its_indentation(ulpwise, tmp_pa
 def test_an_option_that_changes_the_result_is_refused_by_name(ulpwise, tmp_path):
     (tmp_path / "t.yaml").write_text(TENSILE.replace("UseE: True", "Sparse: 1"))
     assert "t.yaml:15: Sparse" in ulpwise.refusal("run", "t.yaml")
-    (tmp_path / "t.yaml").write_text(TENSILE.replace("UseE: True", "DataTypeA: s"))
-    assert "rounding fp32 to fp16" in ulpwise.refusal("run", "t.yaml")
     assert "--grouped_gemm" in ulpwise.refusal("run", "hipblaslt-bench -m 8 --grouped_gemm")
     assert "--alphai 1" in ulpwise.refusal("run", "hipblaslt-bench --alphai 1")
     assert "-p_drop 0.1" in ulpwise.refusal("run", "tile_example_fmha_fwd -p_drop=0.1")
@@ -178,9 +176,10 @@ def test_a_bench_line_keeps_column_major_data_and_the_bias_axis(ulpwise, tmp_pat
             "bias_axis": "m",
             "strides": "transposed+a:1x56",
             "trans_a": True,
+            "variant": "solution_index:7",
         }
         assert wanted.items() <= record["problem"].items() and record["kernel"] == "gemm"
-    assert "--api_method, --solution_index" in ulpwise("run", line, "--target", "host").stdout
+    assert "timing: --api_method" in ulpwise("run", line, "--target", "host").stdout
 
 
 BENCH = "hipblaslt-bench -m 24 -n 16 -k 64 "
@@ -192,6 +191,10 @@ BENCH = "hipblaslt-bench -m 24 -n 16 -k 64 "
         ("--batch_count 3 --stride_a 0 --any_stride", {"strides": "transposed+a:0x1x24"}),
         ("--batch_count 3 --stride_a 0 --lda 1 --ldb 1", {"strides": "transposed"}),
         ("--beta 1 --c_equal_d", {"in_place": "c", "beta": 1}),
+        ("--bias_vector --bias_stride 0 --batch_count 2", {"strides": "transposed"}),
+        ("--bias_vector --bias_stride 32 --batch_count 2", {"strides": "transposed+bias:32x1"}),
+        ("--scaleAlpha_vector --scaleA 1", {"with": "a_global_scale+a_scale+c"}),
+        ("--compute_type f32_bf16_r", {"inputs": "normal+a:integers+b:integers+c:uniform"}),
         ("--alphai 0.0 --betai 0 --batch_mode 0 -r bf16_r", {"dtype": "bf16"}),
         (
             "--a_type f8_r --b_type f8_r --scaleA 1 --scaleB 2",
@@ -234,9 +237,77 @@ def test_a_bench_line_keeps_its_last_option_however_it_was_pasted(ulpwise, tmp_p
     assert listed(ulpwise, "report.txt")[0] == listed(ulpwise, BENCH + "--beta 2")[0]
 
 
-def test_the_outside_bench_lines_all_pass(ulpwise, outside_data):
-    records = ulpwise.records("run", outside_data / "amd/bench-lines.txt", "--target", "host")
-    assert [record["outcome"] for record in records] == ["pass"] * 7
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("bench-lines.txt", 7), ("ck-variable.txt", 2), ("more-options.txt", 6),
+     ("hipblaslt-profile.yaml", 1)],
+)  # fmt: skip
+def test_the_outside_lines_all_pass(ulpwise, outside_data, name, count):
+    records = ulpwise.records("run", outside_data / "amd" / name, "--target", "host")
+    assert [record["outcome"] for record in records] == ["pass"] * count
+
+
+def test_a_script_has_its_variables_and_loops_expanded(ulpwise, tmp_path):
+    (tmp_path / "smoke.sh").write_text("""\
+#!/bin/sh
+ninja -j 8 tile_example_fmha_fwd
+EXE="$(find . -name tile_example_fmha_fwd -type f | head -n 1)"  # Wherever it is.
+export COMMON='-b=1 -h=1 -v=1'
+for prec in "fp16" bf16 ; do
+  for d in 32 64; do S=$d; $EXE -prec=$prec -d=${d} -s=$S $COMMON; done
+done
+$EXE -d=16, -s=5 $COMMON
+""")
+    cases, notes = listed(ulpwise, "smoke.sh")
+    assert "refused" not in notes
+    assert [(case["dtype"], case["head_dim"], case["seq_q"]) for case in cases] == [
+        *((dtype, d, d) for dtype in ("fp16", "bf16") for d in ("32", "64")),
+        ("fp16", "16", "5"),
+    ]
+    (tmp_path / "smoke.sh").write_text("A=x\n" + "A=$A$A\n" * 40 + BENCH)
+    assert "expands to over" in ulpwise.refusal("run", "smoke.sh")
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda fields: "- { " + ", ".join(fields) + " }\n",
+        lambda fields: "- {" + ",\n  ".join(sorted(fields)) + "}\n",
+        lambda fields: "- " + "\n  ".join(fields) + "\n",
+    ],
+)
+def test_hipblaslts_yaml_log_is_read_as_its_bench_line(ulpwise, tmp_path, save):
+    fields = (
+        "function: matmul, M: 24, N: 16, K: 64, transA: T, beta: -0.5, bias_vector: true, "
+        "use_e: false, swizzleA: false, a_type: f32_r, b_type: f32_r, aux_type: invalid, "
+        "compute_type: c_xf32_r, algo_method: 2, call_count: 9, solution_index: "
+    )
+    (tmp_path / "log").write_text("".join(save((fields + i).split(", ")) for i in "34"))
+    line = BENCH + "--transA T --beta -0.5 --bias_vector --a_type s --b_type s "
+    line += "--compute_type x --solution_index "
+    assert listed(ulpwise, "log")[0] == listed(ulpwise, line + "3", line + "4")[0]
+    assert len(listed(ulpwise, "log")[0]) == 2
+
+
+def test_a_rocblas_line(ulpwise):
+    line = "rocblas-bench -m 24 -n 16 -k 64 --transposeB T --beta 1 --ldc 32 "
+    [plain] = ulpwise.records("run", line + "-f gemm -r h", "--target", "host")
+    wanted = {"trans_b": True, "in_place": "c", "strides": "transposed+c:1x32+d:1x32"}
+    assert wanted.items() <= plain["problem"].items() and "fp16-accumulator" in plain["replay"]
+    more = "-f gemm_strided_batched_ex --a_type h --b_type h --compute_type s --batch_count 2"
+    [mixed] = ulpwise.records("run", line + more, "--target", "host")
+    assert mixed["problem"]["types"] == "c:fp32+d:fp32" and "accumulator" not in mixed["replay"]
+
+
+def test_tensilelites_grouped_and_mixed_type_tests(ulpwise, tmp_path):
+    text = TENSILE.replace("DataType: h", "DataType: f8\nDataTypeA: h\nDestDataType: h")
+    text = text.replace("UseE: True", "GroupedGemm: True").replace("# One", "\nExact: [9, 8, 7] #")
+    (tmp_path / "t.yaml").write_text(text)
+    cases, notes = listed(ulpwise, "t.yaml")
+    assert {case["m"] for case in cases} == {"40", "9"} and "a case of its own" in notes
+    # A is rounded to e4m3 before it is multiplied, which its sines would not survive.
+    assert cases[0]["dtype"] == "fp16" and "a:integers+b:cos" in cases[0]["inputs"]
+    ulpwise("run", "t.yaml", "--target", "host")
 
 
 def test_a_line_of_cks_attention_example(ulpwise):
@@ -246,6 +317,9 @@ def test_a_line_of_cks_attention_example(ulpwise):
     assert wanted.items() <= record["problem"].items() and record["problem"]["layout"] == "bshd"
     for more in ("-bias=e:1 -vlayout=c -operm=0", "-mode=1 -bias=a -mask=xt:8"):
         assert ulpwise.records("run", line + more)[0]["outcome"] == "pass"
+    for bias in ("e", "1:1", "1:2"):
+        [record] = ulpwise.records("run", line.replace("-b=1", "-b=5") + f"-mode=1 -bias={bias}")
+        assert record["problem"]["with"] == "bias+kv_offsets+q_offsets"
 
 
 def test_a_miopen_driver_line(ulpwise):
@@ -261,3 +335,5 @@ def test_a_miopen_driver_line(ulpwise):
         "beta": 0.5,
     }
     assert wanted.items() <= record["problem"].items()
+    [record] = ulpwise.records("run", line.replace("-m 0", "--layout NHWC"), "--target", "host")
+    assert record["problem"]["strides"] == "60x1x20x5"

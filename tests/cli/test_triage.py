@@ -130,14 +130,58 @@ def test_each_fatal_message_is_a_finding_with_the_kernel(ulpwise, line, kind, wo
     [
         RUNTIME + "Something new went wrong",
         "Aborted (core dumped)",
-        "RuntimeError: HIP error: invalid device function",
-        "amdgpu 0000:c3:00.0: [gfxhub] page fault (src_id:0 ring:24)",
-        "MIOpen(HIP): Error [Do] 'amd_comgr_do_action' 1",
     ],
 )
 def test_a_log_with_an_error_line_that_is_not_understood_is_not_clean(ulpwise, line):
     [finding] = findings(ulpwise, log(MESSAGES) + line + "\n")
     assert finding["kind"] == "unknown-error" and line.endswith(finding["seen"][0])
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "words"),
+    [
+        ("RuntimeError: HIP error: invalid device function", "framework-error", "this chip"),
+        ("torch.AcceleratorError: HIP error: an illegal memory access was", "framework-error",
+         "AMD_SERIALIZE_KERNEL"),
+        ("torch.OutOfMemoryError: HIP out of memory. Tried to", "framework-error", "ran out"),
+        ("rocBLAS error: Cannot read /x/TensileLibrary.dat", "blas-error", "this chip"),
+        ("MIOpen(HIP): Error [Do] 'amd_comgr_do_action' 1", "miopen-error", "compile"),
+        ("MIOpen: Error [BuildHip] 6\na.hpp:1:2: fatal error: 'cmath' file not found\n"
+         "RuntimeError: miopenStatusUnknownError", "miopen-error", "lacks a header"),
+        ("[9.1] amdgpu 0000:03:00.0: amdgpu: GPU reset begin!", "gpu-reset", "did not end"),
+    ],
+)  # fmt: skip
+def test_a_librarys_or_a_frameworks_own_error(ulpwise, text, kind, words):
+    [finding] = findings(ulpwise, text)
+    assert finding["kind"] == kind and words in " ".join(finding["inferred"])
+
+
+def test_the_kernel_logs_page_faults_are_one_finding(ulpwise):
+    def fault(page, status):
+        return "".join(
+            f"[ 12.5] amdgpu 0000:c3:00.0: amdgpu: {line}\n"
+            for line in (
+                "[gfxhub0] no-retry page fault (src_id:0 ring:24 vmid:3 pasid:7)",
+                " for process train pid 4 thread train pid 4)",
+                f"  in page starting at address {page:#018x} from IH client 0x1b (UTCL2)",
+                f"VM_L2_PROTECTION_FAULT_STATUS:{status:#010x}",
+                "\t Faulty UTCL2 client ID: TCP (0x8)",
+                "\t WALKER_ERROR: 0x0",
+            )
+        )
+
+    text = fault(0x7F0000301000, 0x341051) + fault(0x7F0000300000, 0)
+    [alone] = findings(ulpwise, text)
+    assert alone["kind"] == "page-fault" and alone["seen"][:5] == [
+        "the driver logged 2 page faults, first at 0x7f0000301000, "
+        "from 0x7f0000300000 to 0x7f0000301000",
+        "by a kernel's load or store (TCP)",
+        "in the process train",
+        "on a write",
+        "on the GPU at 0000:c3:00.0",
+    ]
+    assert "on a read" in findings(ulpwise, fault(0x1000, 0x301031))[0]["seen"]
+    assert "overrun of the allocation" in findings(ulpwise, log(MESSAGES) + text)[0]["inferred"][0]
 
 
 def test_the_outside_crash_logs_name_their_kernels(ulpwise, outside_data):
@@ -146,6 +190,9 @@ def test_the_outside_crash_logs_name_their_kernels(ulpwise, outside_data):
         text = ulpwise("triage", path, status=1).stdout
         assert ("gather_pages" if "fault" in path.name else "scale_rows") in text
         assert "unknown-error" not in text
+    for name, kind in (("dmesg-page-fault", "page-fault"), ("miopen-compile", "miopen-error")):
+        [finding] = findings(ulpwise, (outside_data / "amd" / f"{name}.log").read_text())
+        assert finding["kind"] == kind
 
 
 def test_exit_statuses_and_a_log_cut_short(ulpwise):

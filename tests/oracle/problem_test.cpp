@@ -33,12 +33,43 @@ void expect_refusal(const Problem& problem, const std::string& words) {
   EXPECT_THAT([&] { check(problem); }, testing::ThrowsMessage<BadInput>(testing::HasSubstr(words)));
 }
 
-TEST(Conventions, RefuseAnLseThatTheLibraryShifts) {
-  Problem problem = attention({{"convention", "flash-attention-2"}, {"causal", "true"}});
-  problem.set("alibi_slopes", Tensor(Type::fp32, {1}));
-  EXPECT_NO_THROW(resolve(problem));
-  EXPECT_THROW(resolve(Problem(problem).set("lse", Tensor(Type::fp32, {1}))), BadInput);
-  EXPECT_NO_THROW(resolve(problem.set("lse", Tensor(Type::fp32, {1})).set("causal", "false")));
+TEST(Conventions, FlashAttention2ShiftsItsLseUnderCausalAlibi) {
+  Random random(2);
+  const Tensor slopes(fp32, {1});
+  slopes.set(0, 0.25);
+  // Bottom-right, row i has its diagonal at key i + 4.
+  const Problem call("sdpa",
+                     {{"q", random.normal(bf16, {1, 5, 1, 16})},
+                      {"k", random.normal(bf16, {1, 9, 1, 16})},
+                      {"v", random.normal(bf16, {1, 9, 1, 16})},
+                      {"alibi_slopes", slopes},
+                      {"o", Tensor(bf16, {1, 5, 1, 16})},
+                      {"lse", Tensor(fp32, {1, 1, 5})}},
+                     {{"causal", "true"}});
+  const auto under = [&](const char* library, const Tensors& tensors) {
+    return Problem("sdpa", tensors, call.keys()).set("convention", library);
+  };
+  const Problem plain = reference(under("ck", call.tensors()));
+  const Problem shifted = reference(under("flash-attention-2", call.tensors()));
+  for (int row = 0; row < 5; ++row)
+    EXPECT_NEAR(shifted.tensor("lse").at(row) - plain.tensor("lse").at(row), 0.25 * (row + 4),
+                1e-6);
+  EXPECT_EQ(check(under("flash-attention-2", shifted.tensors())).outcome(), Outcome::pass);
+  EXPECT_EQ(check(under("flash-attention-2", plain.tensors())).outcome(), Outcome::fail);
+  EXPECT_THAT(check(under("ck", shifted.tensors())).findings().notes,
+              testing::Contains(testing::HasSubstr("alibi_shifts_lse=true")));
+  EXPECT_FALSE(resolve(under("flash-attention-2", call.tensors()).set("causal", "false"))
+                   .has("alibi_shifts_lse"));
+
+  // The backward kernel is given that LSE, and takes the shift off again.
+  const Tensor gradient = random.normal(bf16, {1, 5, 1, 16});
+  const auto backward = [&](const Problem& forward) {
+    return reference(Problem("sdpa-backward", forward.tensors(), forward.keys())
+                         .set("do", gradient)
+                         .set("dq", Tensor(fp32, gradient.shape())));
+  };
+  EXPECT_EQ(check(backward(shifted).set("dq", backward(plain).tensor("dq"))).outcome(),
+            Outcome::pass);
 }
 
 TEST(Conventions, ResolveToPlainKeys) {

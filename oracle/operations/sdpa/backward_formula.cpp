@@ -34,7 +34,7 @@ class BackwardFormula : AttentionGraph {
 
   Formula build() {
     const SoftWeights forward = soft_weights(scores_, sink_);
-    const Value lse = (problem.has("lse") ? given_lse() : forward.log_sum()).named("lse");
+    const Value lse = (problem.has("lse") ? given_lse(scores_) : forward.log_sum()).named("lse");
     const Value delta =
         (problem.has("o") ? dot(do_, by_query("o", dv), dv) : delta_after(forward)).named("delta");
     // The memory-efficient kernel forms dS from the rounded P.

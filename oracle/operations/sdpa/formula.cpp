@@ -64,7 +64,9 @@ Formula sdpa_formula(const Problem& problem) {
   g.f.output("o", where(soft.is_empty, 0, g.descaled(o, "v_descale")),
              g.in_layout(g.b, {g.h}, g.i, g.dv, g.query_tokens.has_value()));
   engine::Access::set_traits(g.f, traits_of(g, scores, is_alone));
-  const Value lse = soft.lse(g.arguments.lse, scores.taken_out);
+  std::optional<Value> more = scores.taken_out;
+  if (scores.lse_shift) more = more ? *more + *scores.lse_shift : scores.lse_shift;
+  const Value lse = soft.lse(g.arguments.lse, more);
   return g.f.logarithm("lse", truncated(lse, g.arguments.lse.base_two ? std::numbers::log2e : 1),
                        {g.b, g.h, g.i});
 }

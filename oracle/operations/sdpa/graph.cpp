@@ -166,11 +166,12 @@ Value AttentionGraph::by_key(const std::string& name, const Axis& size) {
   return (cache * by).held_in(narrow, "dequantised-operands").named("scaled " + name);
 }
 
-Value AttentionGraph::given_lse() {
+Value AttentionGraph::given_lse(const Scores& scores) {
   const Value lse =
       read(f.input("lse", query_tokens ? std::vector{h, *query_tokens} : std::vector{b, h, i}),
            query_place_);
-  return arguments.lse.base_two ? lse * log(Value(2)) : lse;
+  const Value natural = arguments.lse.base_two ? lse * log(Value(2)) : lse;
+  return scores.lse_shift ? natural - *scores.lse_shift : natural;
 }
 
 std::vector<Axis> AttentionGraph::varying_axes(const std::string& name,
@@ -262,6 +263,7 @@ AttentionGraph::Scores AttentionGraph::scores_of(const Value& q, const Value& k,
     const Value slope = broadcast_to("alibi_slopes", {b, h});
     scores = narrow((scores - slope * abs(ahead))
                         .off_by_rounding(2 * slope * maximum(position(j), abs(diagonal))));
+    if (problem.has("alibi_shifts_lse")) made.lse_shift = (slope * diagonal).named("LSE shift");
   }
   made.masked = where(visible, scores, Value(-infinity).named("masked score")).named("scores");
   return made;

@@ -31,6 +31,7 @@ class AttentionGraph {
     std::optional<Value> tanh;       // Of a softcap.
     Value diagonal, largest_bias;    // Of each row; the second among the keys that it sees.
     std::optional<Value> taken_out;  // Of each row's scores.
+    std::optional<Value> lse_shift;  // In the LSE of a kernel whose ALiBi adds slope * key.
   };
 
   AttentionGraph(const Problem& problem, Heads heads);
@@ -38,7 +39,7 @@ class AttentionGraph {
   // A tensor that is laid out as q is, or as k is, with `size` for its last axis.
   Value by_query(const std::string& name, const Axis& size);
   Value by_key(const std::string& name, const Axis& size);
-  Value given_lse();
+  Value given_lse(const Scores& scores);
   // By NumPy's rules, which the arguments have checked.
   Value broadcast_to(const std::string& name, const std::vector<Axis>& axes);
   std::vector<Axis> varying_axes(const std::string& name, const std::vector<Axis>& axes) const;

@@ -91,13 +91,12 @@ void expand_sdpa(Problem& problem, const Convention& convention) {
   }
   const bool is_causal = problem.has("window_right") && problem.integer("window_right") == 0 &&
                          !problem.has("window_left");
-  if (convention.causal_alibi_shifts_lse && is_causal && problem.has("alibi_slopes") &&
-      problem.has("lse")) {
-    refuse(
-        "with causal ALiBi, the LSE of '{}' is too high by the slope times the row's diagonal; "
-        "leave 'lse' out, or take that off and name no convention",
-        convention.name);
-  }
+  if (convention.causal_alibi_shifts_lse && is_causal && !problem.has("alibi_shifts_lse"))
+    problem.set("alibi_shifts_lse", "true");
+  if (problem.has("alibi_shifts_lse") &&
+      !(parse_flag(problem.text("alibi_shifts_lse"), "alibi_shifts_lse") &&
+        problem.has("alibi_slopes") && problem.has("lse")))
+    problem.erase("alibi_shifts_lse");
   if (problem.has("softcap") && problem.number("softcap") == 0) problem.erase("softcap");
 
   if (problem.has("scale")) return;
@@ -164,6 +163,8 @@ Vocabulary sdpa_vocabulary() {
                "bhsd bshd"},
               lse_base,
               empty_lse,
+              {"alibi_shifts_lse", KeyKind::flag, "",
+               "The LSE is higher by the ALiBi slope times the row's diagonal"},
           },
       .expand = expand_sdpa,
   };
