@@ -72,6 +72,7 @@ std::vector<Option> judging_options() {
           {"arch", "The chip whose matrix unit it ran on, such as sm_90 or gfx942", "CHIP", group},
           {"profile", "Derive the budgets from this device profile, which bringup wrote", "FILE",
            group},
+          {"oracle", "What screens the elements: auto, cpu or gpu (auto)", "NAME", group},
           {"precision", "Of the reference: fp32, fp64 or mpfr (fp64)", "NAME", group},
           {"sample", "Judge about this share of the rows, with all edges (1)", "SHARE", group},
           {"atol", "Also judge by |got - reference| <= atol + rtol |reference|", "NUMBER", group},

@@ -21,6 +21,7 @@ ulpwise_layer(oracle
   formula/dots.cpp
   formula/errors.cpp
   formula/evaluator.cpp
+  formula/floor_paths.cpp
   formula/floors.cpp
   formula/formula.cpp
   formula/functions.cpp
@@ -51,10 +52,12 @@ ulpwise_layer(oracle
   formula/tile_budgets.cpp
   formula/value.cpp
   formula/values.cpp
+  judge/block_judge.cpp
   judge/branching.cpp
   judge/direction_test.cpp
   judge/error_picture.cpp
   judge/escalation.cpp
+  judge/gpu_judge.cpp
   judge/holding.cpp
   judge/in_fp32.cpp
   judge/judge.cpp
@@ -148,6 +151,23 @@ ulpwise_in_batches(ulpwise_diagnosis)
 target_include_directories(ulpwise_diagnosis PRIVATE include)
 target_link_libraries(ulpwise_diagnosis PRIVATE OpenMP::OpenMP_CXX)
 target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_diagnosis>)
+
+# What plans a GPU's work, and needs none to build. gpu/CMakeLists.txt has what runs there.
+add_library(ulpwise_gpu_plans OBJECT
+  gpu/assembly.cpp
+  gpu/floors.cpp
+  gpu/launcher.cpp
+  gpu/remote.cpp
+  gpu/screen.cpp
+  gpu/term.cpp
+  gpu/tiling.cpp
+  gpu/values.cpp
+  gpu/walks.cpp)
+ulpwise_configure(ulpwise_gpu_plans)
+ulpwise_in_batches(ulpwise_gpu_plans)
+ulpwise_lightly_optimised(ulpwise_gpu_plans)
+target_include_directories(ulpwise_gpu_plans PRIVATE include)
+target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_gpu_plans>)
 
 add_library(ulpwise_lowering OBJECT
   lowering/calls.cpp

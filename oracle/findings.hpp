@@ -121,6 +121,7 @@ struct Findings {
   bool misbehaved = false;  // The runner saw more than wrong values.
   std::vector<std::string> notes;
   std::optional<ToleranceFindings> tolerance;  // Where one was given.
+  std::string screened_on;                     // The GPU, if one screened it.
   double coverage = 1;                         // The share of the elements that was judged.
   // What was asked for and not checked, a sentence each. None of it changes the outcome.
   std::vector<std::string> gaps;

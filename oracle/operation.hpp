@@ -97,6 +97,9 @@ struct Patch {
   std::function<void(std::span<const Cell>)> raise_floors;
   // Names the rows that `expect` will be asked about, in order. Together they cost far less.
   std::function<void(std::span<const std::int64_t> rows)> prepare;
+  // For a patch that is kept for later answers, and those of its block: finishes the estimates, and
+  // frees what led to them.
+  std::function<void()> shed;
   // Whether the kernel computes in less than fp64, and so errs 2^29 times as much as the values do.
   bool is_far_finer = false;
   // Whether the values are logarithms, which are plainly wrong when off by a half, whatever they

@@ -36,8 +36,12 @@ void Watcher::tell(std::int64_t done, std::int64_t planned) {
   watch_(done, planned);
 }
 
+void tell_progress(std::int64_t done, std::int64_t planned) {
+  if (watcher != nullptr) watcher->tell(done, planned);
+}
+
 void stop_if_asked() {
-  if (watcher != nullptr) watcher->tell(0, 0);
+  tell_progress(0, 0);
   if (own_loop_failed != nullptr && *own_loop_failed) throw Abandoned();
 }
 

@@ -16,6 +16,9 @@ void parallel_for(std::int64_t count, const std::function<void(std::int64_t)>& b
 // For one step of a loop that may take long. Throws if the watcher does, or another step has.
 void stop_if_asked();
 
+// For work that goes on elsewhere, while this thread waits. Throws if the watcher does.
+void tell_progress(std::int64_t done, std::int64_t planned);
+
 // While it lives, the loops that this thread starts call `watch` on it, some ten times a second,
 // with the work that is done and planned, or zeros. If `watch` throws, so does the loop.
 class Watcher {

@@ -12,4 +12,8 @@
 // Keeps a short loop whole until the vectoriser has seen it.
 #define ULPWISE_ALONG_ROW _Pragma("GCC unroll 1")
 // Unrolls a short loop, so that arithmetic on its index is done by the compiler.
+#if defined(__CUDACC__)
+#define ULPWISE_WHOLE_ROW
+#else
 #define ULPWISE_WHOLE_ROW _Pragma("GCC unroll 16")
+#endif

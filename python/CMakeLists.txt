@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS core.cpp callable.cpp ledger.cpp)
 ulpwise_configure(_core)
+target_include_directories(_core SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(_core PRIVATE ulpwise::sweeps ulpwise::target_host)
 # A library may come from outside the loader's paths, as in a conda environment.
 set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,4 +1,5 @@
 // The oracle for Python. Options arrive as text, under the names that the command line has.
+#include <dlpack/dlpack.h>
 #include <nanobind/stl/variant.h>
 
 #include <algorithm>
@@ -6,28 +7,66 @@
 #include "cases/files/capture.hpp"
 #include "cases/inputs/patterns.hpp"
 #include "cases/keys.hpp"
+#include "oracle/gpu/remote.hpp"
 #include "oracle/lowering/graph.hpp"
+#include "oracle/problem/shape.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "python/watching.hpp"
 #include "reports/formats.hpp"
 #include "sweeps/captures.hpp"
+#include "sweeps/gpus.hpp"
 #include "sweeps/judging_options.hpp"
 
 namespace ulpwise::python {
 namespace {
 
-Capture capture_of(const Memories& memories, const Keys& keys) {
+// For the tensors that are on a GPU: its target and index.
+using Places = std::map<std::string, std::pair<std::string, int>>;
+
+Capture capture_of(const Memories& memories, const Keys& keys, const Places& places = {}) {
   Safetensors contents{.metadata = keys};
-  for (const auto& [name, memory] : memories) contents.tensors.emplace(name, tensor_in(memory));
+  for (const auto& [name, memory] : memories) {
+    Tensor tensor = tensor_in(memory);
+    if (const auto place = places.find(name); place != places.end())
+      tensor = gpu::Remote::attached(gpu_for(place->second.first, place->second.second), tensor);
+    contents.tensors.emplace(name, std::move(tensor));
+  }
   return capture_from(std::move(contents));
 }
 
-Entry check_tensors(const Memories& memories, const Keys& keys, const Keys& options) {
+// The reference of the first check that is given it, for those that follow.
+struct Kept {
+  std::optional<Expected> expected;
+};
+
+Entry check_tensors(const Memories& memories, const Keys& keys, const Keys& options,
+                    const Places& places, Kept* kept) {
   const WatchedCheck watched;
-  Capture capture = capture_of(memories, keys);
+  Capture capture = capture_of(memories, keys, places);
   capture.contract = capture.contract.with(contract_in(options));
-  return entry_of(
-      judge_capture(capture, "the output", check_options_in(options), gate_in(options)));
+  const CheckOptions how = check_options_in(options, gpu::gpu_of(capture.problem.tensors()));
+  const Expected* expected = nullptr;
+  if (kept != nullptr)
+    expected = kept->expected
+                   ? &*kept->expected
+                   : &kept->expected.emplace(expect(capture.problem, capture.contract, how));
+  return entry_of(judge_capture(capture, "the output", how, gate_in(options), expected));
+}
+
+bool opens_gpu(const std::string& target, int index) try {
+  return gpu_for(target, index) != nullptr;
+} catch (const BadInput&) {
+  return false;
+}
+
+// The shape, the strides and the address in a DLPack capsule, which is left to its owner.
+std::tuple<Shape, Shape, std::uintptr_t> dlpack_layout(const nb::capsule& capsule) {
+  const DLTensor& tensor = static_cast<const DLManagedTensor*>(capsule.data())->dl_tensor;
+  const Shape shape(tensor.shape, tensor.shape + tensor.ndim);
+  return {shape,
+          tensor.strides != nullptr ? Shape(tensor.strides, tensor.strides + tensor.ndim)
+                                    : row_major_strides(shape),
+          reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset};
 }
 
 // Each output as its type, shape and row-major bytes.
@@ -137,7 +176,11 @@ NB_MODULE(_core, module) {
   using Released = nb::call_guard<nb::gil_scoped_release>;
   const nb::exception<ulpwise::BadInput> bad_input(module, "BadInput", PyExc_ValueError);
   module.attr("version") = ulpwise::ulpwise_version();
-  module.def("check", check_tensors, Released());
+  nb::class_<Kept>(module, "Kept").def(nb::init<>());
+  module.def("check", check_tensors, nb::arg("memories"), nb::arg("keys"), nb::arg("options"),
+             nb::arg("places") = Places(), nb::arg("kept").none() = nb::none(), Released());
+  module.def("opens_gpu", opens_gpu, Released());
+  module.def("dlpack_layout", dlpack_layout);
   module.def("lower", lowered, Released());
   module.def("rule_names", ulpwise::lowering::rule_names);
   module.def("reference", reference_outputs);

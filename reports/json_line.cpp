@@ -76,6 +76,7 @@ void fields(auto& field, Record& record) {
   field("tolerance", findings.tolerance)("gate", record.gate)("replay", record.replay);
   field("target", record.target)("device", record.device)("versions", record.versions);
   field.when(!findings.passes_under.empty())("passes_under", findings.passes_under);
+  field.when(!findings.screened_on.empty())("screened_on", findings.screened_on);
   field.when(!findings.gaps.empty())("gaps", findings.gaps);
   field.when(!record.warnings.empty())("warnings", record.warnings);
   field.when(findings.misbehaved)("misbehaved", findings.misbehaved);

@@ -4,6 +4,7 @@ ulpwise_layer(sweeps
   bench/local_bench.cpp
   captures.cpp
   files.cpp
+  gpus.cpp
   judging_options.cpp
   profile.cpp
   runner/experiments.cpp
@@ -32,7 +33,7 @@ ulpwise_lightly_optimised(ulpwise_sweeps)
 find_package(Threads REQUIRED)
 target_link_libraries(ulpwise_sweeps
   PUBLIC ulpwise::cases ulpwise::kernels ulpwise::reports
-  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads)
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads ${CMAKE_DL_LIBS})
 
 # Only workers open a device, so there is one for each target that was built.
 foreach(target host cuda hip)

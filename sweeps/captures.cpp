@@ -22,8 +22,10 @@ std::string digest_of_bits(const Tensor& tensor) {
 
 std::string digest_of_outputs(const Problem& problem) {
   Keys digests;
-  for (const std::string& name : output_names(problem))
+  for (const std::string& name : output_names(problem)) {
+    if (problem.tensor(name).is_on_gpu()) return "";
     digests[name] = digest_of_bits(problem.tensor(name));
+  }
   return stable_id(digests);
 }
 
@@ -45,14 +47,18 @@ std::filesystem::path save_failure(const std::filesystem::path& folder, const Ca
 }
 
 Record judge_capture(const Capture& capture, const std::string& label, const CheckOptions& options,
-                     const std::string& gate) {
+                     const std::string& gate, const Expected* expected) {
   if (!gate.empty() && gate != "budget" && !options.tolerance)
     refuse("the gate {} needs --atol or --rtol", gate);
   const Problem& problem = capture.problem;
+  Tensors outputs;
+  for (const std::string& name : output_names(problem)) outputs.emplace(name, problem.tensor(name));
+  const Verdict verdict =
+      expected != nullptr ? expected->check(outputs) : check(problem, capture.contract, options);
   Record record{.kernel = capture.kernel.empty() ? label : capture.kernel,
                 .name = capture.kernel.empty() ? "" : label,
                 .problem = problem.keys(),
-                .findings = check(problem, capture.contract, options).findings(),
+                .findings = verdict.findings(),
                 .outputs_digest = digest_of_outputs(problem),
                 .named = "case",
                 .omissions = capture.unused};

@@ -8,12 +8,12 @@
 
 namespace ulpwise {
 
-// `label` names the kernel where the capture does not. `gate` is as gate_in() gives it. Throws
-// BadInput.
+// `label` names the kernel where the capture does not. `gate` is as gate_in() gives it. `expected`
+// is of the same inputs. Throws BadInput.
 Record judge_capture(const Capture& capture, const std::string& label, const CheckOptions& options,
-                     const std::string& gate);
+                     const std::string& gate, const Expected* expected = nullptr);
 
-// Of the bits of a resolved problem's outputs.
+// Of the bits of a resolved problem's outputs. Empty if they are on a GPU, where they stay.
 std::string digest_of_outputs(const Problem& problem);
 
 // Writes a failure's capture. Its name starts with the kernel and the id, and ends in a digest of

@@ -3,6 +3,7 @@
 #include "oracle/judge/tolerance.hpp"
 #include "oracle/problem/text.hpp"
 #include "sweeps/files.hpp"
+#include "sweeps/gpus.hpp"
 #include "sweeps/profile.hpp"
 
 namespace ulpwise {
@@ -27,7 +28,7 @@ Precision precision_in(const Keys& options, std::string_view name) {
   return static_cast<Precision>(choice_in(options, name, {"fp32", "fp64", "mpfr"}, "fp64"));
 }
 
-CheckOptions check_options_in(const Keys& options) {
+CheckOptions check_options_in(const Keys& options, std::shared_ptr<Gpu> gpu) {
   const auto number = [&](std::string_view name, std::string_view fallback) {
     return parse_number(text_in(options, name, fallback), name);
   };
@@ -35,6 +36,11 @@ CheckOptions check_options_in(const Keys& options) {
                      .diagnose = parse_flag(text_in(options, "diagnose", "true"), "diagnose"),
                      .sample = number("sample", "1")};
   if (!(check.sample > 0 && check.sample <= 1)) refuse("sample must be above 0 and at most 1");
+  // `host` runs a GPU's code on the CPU, to test it.
+  const std::size_t oracle = choice_in(options, "oracle", {"auto", "cpu", "gpu", "host"}, "auto");
+  check.oracle = oracle == 0 ? Oracle::automatic : oracle == 1 ? Oracle::cpu : Oracle::gpu;
+  if (check.oracle == Oracle::gpu)
+    check.gpu = gpu ? std::move(gpu) : gpu_for(oracle == 2 ? "auto" : "host");
   if (options.contains("atol") || options.contains("rtol")) {
     check.tolerance = {number("atol", "0"), number("rtol", "0"),
                        precision_in(options, "tolerance_reference")};
@@ -66,8 +72,8 @@ RunnerOptions runner_options_in(const Keys& options) {
                        .tolerance_reference = precision_in(options, "tolerance_reference"),
                        .gate = gate_in(options),
                        .shrink = flag("shrink")};
-  for (const char* name :
-       {"arch", "precision", "sample", "tolerance_reference", "gate", "ignore_limits", "profile"}) {
+  for (const char* name : {"arch", "precision", "oracle", "sample", "tolerance_reference", "gate",
+                           "ignore_limits", "profile"}) {
     if (options.contains(name)) runner.replay_keys[name] = options.at(name);
   }
   if (options.contains("save_failures"))

@@ -7,7 +7,8 @@
 namespace ulpwise {
 
 Precision precision_in(const Keys& options, std::string_view name);
-CheckOptions check_options_in(const Keys& options);
+// `gpu` is one that holds tensors, if any does.
+CheckOptions check_options_in(const Keys& options, std::shared_ptr<Gpu> gpu = {});
 // Empty if none is chosen.
 std::string gate_in(const Keys& options);
 // From `profile`, `contract` and `arch`.

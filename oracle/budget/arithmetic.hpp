@@ -18,7 +18,7 @@ constexpr double most_shift_scaled_first = 1024;
 
 // The most that tanh(z) is off by. Documented for NVIDIA's tanh.approx: 2^-11, relative. From 10
 // on, tanh rounds to 1 in fp32. A library's is good to 2 ulps.
-inline double tanh_error(double u, bool in_hardware, double z) {
+ULPWISE_SHARED inline double tanh_error(double u, bool in_hardware, double z) {
   const double size = std::abs(z), relative = in_hardware ? 0x1p-11 : 0;
   return (size < 10 ? (size < 1 ? size : 1) * relative : 0) + 4 * u;
 }

@@ -6,7 +6,7 @@
 namespace ulpwise::engine::rules {
 
 // Anything else comes only from a cast that is undefined.
-inline std::int64_t as_integer(double x) {
+ULPWISE_SHARED inline std::int64_t as_integer(double x) {
   return std::abs(x) < 0x1p62 ? static_cast<std::int64_t>(x) : 0;
 }
 
@@ -18,7 +18,7 @@ struct Code : Exact {
   Type type;
   double of(double x) const { return static_cast<double>(encode(type, x)); }
   double value(Point p) const { return of(p.a); }
-  static Each slopes(Point /*p*/) { return {}; }
+  ULPWISE_SHARED static Each slopes(Point /*p*/) { return {}; }
   double remainder(Point p, Each r) const {
     if (!is_finite(p.a)) return 0;
     const double by = r.a + 2 * fp64_roundoff * std::abs(p.a);
@@ -33,7 +33,7 @@ struct Decoded : Exact {
     return decode(type, static_cast<std::uint64_t>(as_integer(code)));
   }
   double value(Point p) const { return of(p.a); }
-  static Each slopes(Point /*p*/) { return {}; }
+  ULPWISE_SHARED static Each slopes(Point /*p*/) { return {}; }
   double remainder(Point p, Each r) const {
     const double by = whole_steps(r.a), half = power_of_two(format_of(type).bits() - 1);
     const double low = p.a - by, high = p.a + by;
@@ -45,8 +45,10 @@ struct Decoded : Exact {
 };
 
 struct BitAnd : Exact {
-  static double value(Point p) { return static_cast<double>(as_integer(p.a) & as_integer(p.b)); }
-  static Each slopes(Point /*p*/) { return {}; }
+  ULPWISE_SHARED static double value(Point p) {
+    return static_cast<double>(as_integer(p.a) & as_integer(p.b));
+  }
+  ULPWISE_SHARED static Each slopes(Point /*p*/) { return {}; }
   // The highest bit in which the ends of its range differ, and all those below.
   static std::uint64_t loose_bits(double x, double reach) {
     const double by = whole_steps(reach);

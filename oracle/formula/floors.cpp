@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "oracle/formula/floor_rules.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/vectorised.hpp"
 
@@ -12,11 +13,8 @@ constexpr std::int64_t longest_run = 1024;
 ULPWISE_VECTORISED void add_leaf(std::span<const double> slopes, const double* spreads,
                                  const double* caps, double* variances, double* sizes) {
 #pragma omp simd
-  for (std::size_t i = 0; i < slopes.size(); ++i) {
-    const double slope = std::abs(slopes[i]), spread = slope * spreads[i], cap = slope * caps[i];
-    variances[i] += spread < infinity ? spread * spread : 0;
-    sizes[i] += cap < infinity ? cap : 0;
-  }
+  for (std::size_t i = 0; i < slopes.size(); ++i)
+    floor_rules::add_floor(slopes[i], spreads[i], caps[i], variances[i], sizes[i]);
 }
 
 ULPWISE_VECTORISED void add_runs(std::span<const double> x, const double* y, double* sums) {
@@ -24,22 +22,16 @@ ULPWISE_VECTORISED void add_runs(std::span<const double> x, const double* y, dou
   for (std::size_t i = 0; i < x.size(); ++i) sums[i] = x[i] + y[i];
 }
 
-// Squares that overflow say nothing, and ones that underflow only lower the floor.
 ULPWISE_VECTORISED void take_roots(std::span<double> variances, double* sizes) {
 #pragma omp simd
-  for (std::size_t i = 0; i < variances.size(); ++i) {
-    variances[i] = variances[i] < infinity ? std::sqrt(variances[i]) : 0;
-    sizes[i] = sizes[i] < usual_sigmas * variances[i] ? sizes[i] : usual_sigmas * variances[i];
-  }
+  for (std::size_t i = 0; i < variances.size(); ++i) floor_rules::take_root(variances[i], sizes[i]);
 }
 
 ULPWISE_VECTORISED void write_floors(std::span<const double> spreads, const double* caps,
                                      double* floors) {
 #pragma omp simd
-  for (std::size_t i = 0; i < spreads.size(); ++i) {
-    const double usual = floor_share * usual_sigmas * spreads[i], cap = 0.999 * caps[i];
-    floors[i] = usual < cap ? usual : cap;
-  }
+  for (std::size_t i = 0; i < spreads.size(); ++i)
+    floors[i] = floor_rules::floor_from(spreads[i], caps[i]);
 }
 
 }  // namespace
@@ -49,18 +41,7 @@ ULPWISE_VECTORISED void write_floors(std::span<const double> spreads, const doub
 class TileFloors::Region {
  public:
   Region(TileFloors& floors, int root, AxisSet varying, bool only_coarse)
-      : floors_(floors), varying_(varying), only_coarse_(only_coarse), summed_later_(root + 1) {
-    const Program& program = floors.program_;
-    std::vector<bool> is_reached(root + 1);
-    is_reached[root] = true;
-    for (int step = root; step >= 0; --step) {
-      if (!is_reached[step]) continue;
-      for (const int operand : program[step].operands) {
-        is_reached[operand] = true;
-        if (program[step].node->kind != Kind::max)
-          summed_later_[operand] |= summed_later_[step] | program.used_up(step);
-      }
-    }
+      : floors_(floors), paths_(floors.program_, root, varying, only_coarse) {
     enter(root);
     for (auto next = entries_.begin(); next != entries_.end(); ++next)
       expand(next->first, next->second);
@@ -110,20 +91,10 @@ class TileFloors::Region {
     const double* slope = nullptr;
   };
 
-  // An error that the terms of a sum share passes through it with its sign, and may cancel the
-  // rest.
-  bool counts(int index) const {
-    const Step& step = floors_.program_[index];
-    return !step.is_exact && !step.is_shift && !step.node->whole && !step.node->constant &&
-           !floors_.program_.reads(index) &&
-           ((varying_ | summed_later_[index]) & ~step.axes) == 0 &&
-           (!only_coarse_ || step.follows_coarse);
-  }
-
   void enter(int step) { entries_.try_emplace(step, Entry{.row = std::ssize(entries_) + 2}); }
 
   void expand(int index, Entry& entry) {
-    if (!counts(index)) return;
+    if (!paths_.counts(index)) return;
     TileValues& values = floors_.values_;
     const Program& program = floors_.program_;
     const Step& step = program[index];
@@ -138,24 +109,15 @@ class TileFloors::Region {
       return;
     }
     const int side = values.side_taken(index);
-    const std::vector<int> erring = floored_operands(program, index);
-    for (int which = 0; which < std::ssize(step.operands); ++which) {
-      const int operand = step.operands[which];
-      if ((side != 0 && which != side) || !counts(operand) ||
-          std::ranges::count(erring, operand) == 0)
-        continue;
-      if (passes_value_on(*step.node) && which != (step.node->is(Function::erring_as) ? 1 : 0))
-        continue;
+    const FloorPaths::Role role = paths_.role_of(index);
+    for (const int which : role.into) {
+      if (side != 0 && which != side) continue;
       entry.into.push_back(which);
-      enter(operand);
+      enter(step.operands[which]);
     }
-    const Function function = step.node->function;
     entry.keeps_slope = side != 0 || passes_value_on(*step.node);
-    entry.errs = (step.is_coarse || !only_coarse_) && function < Function::loose &&
-                 function != Function::copy && function != Function::erring_as &&
-                 function != Function::round;
-    entry.is_inexact =
-        function == Function::hold && program.softmax_of(step.operands[0]) != nullptr;
+    entry.errs = role.errs;
+    entry.is_inexact = role.is_inexact;
     entry.has_call = entry.errs || (!entry.keeps_slope && !entry.into.empty());
     if (entry.errs) earliest = index;
     if (!entry.has_call) return;
@@ -172,24 +134,10 @@ class TileFloors::Region {
   }
 
   TileFloors& floors_;
-  AxisSet varying_;
-  bool only_coarse_;
-  std::vector<AxisSet> summed_later_;             // By step: on its ways to the root.
+  FloorPaths paths_;
   std::map<int, Entry, std::greater<>> entries_;  // By step.
   Matrix slopes_;                                 // After a row of ones, and one to work in.
 };
-
-std::vector<int> floored_operands(const Program& program, int index) {
-  const Step& step = program[index];
-  const Node& node = *step.node;
-  const SoftmaxMean* softmax = program.softmax_of(index);
-  if (softmax != nullptr && index == softmax->mean) return {softmax->dot};
-  if (softmax != nullptr && index == softmax->logarithm) return {softmax->total};
-  if (node.is(Function::where)) return {step.operands[1], step.operands[2]};
-  const bool is_flat =
-      quantises(node) || (node.kind == Kind::elementwise && node.function > Function::maximum);
-  return is_flat ? std::vector<int>() : program.erring_into(index);
-}
 
 Floor floor_of(const Box& box, const Errors& errors) {
   Floor floor;

@@ -2,6 +2,7 @@
 // most sources left out, and with the rest added in quadrature, which no rule undercuts.
 #pragma once
 
+#include "oracle/formula/floor_paths.hpp"
 #include "oracle/formula/sources.hpp"
 #include "oracle/formula/values.hpp"
 #include "oracle/operation.hpp"
@@ -13,9 +14,6 @@ struct Floor {
   Array spread, cap;
 };
 Floor floor_of(const Box& box, const Errors& errors);
-
-// The operands whose errors a floor follows into the step.
-std::vector<int> floored_operands(const Program& program, int step);
 
 class TileFloors {
  public:

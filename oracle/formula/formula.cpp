@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "oracle/formula/gradient.hpp"
+#include "oracle/numbers/load.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -18,7 +19,7 @@ Tensor with_one_stride_each(const Tensor& tensor, const std::vector<Axis>& axes)
       if (tensor.shape()[--dim] == 1) continue;
       if (covered == 1) strides[i] = tensor.strides()[dim];
       if (tensor.strides()[dim] != strides[i] * covered)
-        return with_one_stride_each(tensor.clone(), axes);
+        return with_one_stride_each(row_major(tensor), axes);
       covered *= tensor.shape()[dim];
     }
   }

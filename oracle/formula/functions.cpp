@@ -1,4 +1,5 @@
-#include "oracle/formula/bit_rules.hpp"
+#include "oracle/formula/all_rules.hpp"
+#include "oracle/formula/floor_rules.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/vectorised.hpp"
 
@@ -11,47 +12,7 @@ using rules::Rounds;
 
 template <typename Use>
 void with_rule(const Call& call, Use use) {
-  using namespace rules;
-  // clang-format off
-  switch (call.function) {
-    case Function::copy:
-    case Function::decided:
-    case Function::erring_as: return use(Copy{});
-    case Function::hold: return use(Hold{});
-    case Function::off_by: return use(OffBy{});
-    case Function::round: return use(Round{{}, format_of(call.type)});
-    case Function::negate: return use(Negate{});
-    case Function::add: return use(Add<1>{});
-    case Function::subtract: return use(Add<-1>{});
-    case Function::multiply: return use(rules::Multiply{});
-    case Function::divide: return use(Divide{});
-    case Function::sqrt: return use(Sqrt{});
-    case Function::rsqrt: return use(Rsqrt{});
-    case Function::exp: return use(Exp{});
-    case Function::log: return use(Log{});
-    case Function::tanh: return use(Tanh{});
-    case Function::sigmoid: return use(Sigmoid{});
-    case Function::erfc: return use(Erfc{});
-    case Function::sin: return use(Wave<true>{});
-    case Function::cos: return use(Wave<false>{});
-    case Function::exp2: return use(Exp2{});
-    case Function::log2: return use(Log2{});
-    case Function::log1p: return use(Log1p{});
-    case Function::atan2: return use(Atan2{});
-    case Function::expm1: return use(Expm1{});
-    case Function::loose: return use(Loose{});
-    case Function::decoded: return use(Decoded{{}, call.type});
-    case Function::maximum: return use(Maximum{});
-    case Function::less: return use(Compare<true>{});
-    case Function::equal: return use(Compare<false>{});
-    case Function::where: return use(Where{});
-    case Function::quotient: return use(Quotient{});
-    case Function::code: return use(Code{{}, call.type});
-    case Function::bit_and: return use(BitAnd{});
-    case Function::floor: return use(ToInteger<true>{});
-    case Function::nearest: return use(ToInteger<false>{});
-  }
-  // clang-format on
+  rules::with_rule(call.function, call.type, format_of(call.type), use);
 }
 
 // The body is a function of its own because OpenMP would keep a loop's local structs in memory.
@@ -214,17 +175,11 @@ ULPWISE_VECTORISED void add_least_errors(const Call& call, const Arithmetic& ari
   const Format& format =
       call.function == Function::hold ? format_of(call.type) : arithmetic.compute;
   const rules::Unit unit{format.unit_roundoff, arithmetic.hardware_tanh};
-  const double least_spacings = is_inexact ? infinity : 2 * unit.u;
-  with_rule(call, [&]<typename Rule>(Rule rule) {
+  with_rule(call, [&](auto rule) {
     const Three operands(call.operands);
     in_lanes(call.count, [=, y = call.result](std::int64_t i) {
-      const Point p = operands.with(y[i], i);
-      double error = std::abs(slope[i] * rule.own(p, unit));
-      if constexpr (Rule::rounds == Rounds::correctly)
-        error = lowest_bit(p.y) < binade(p.y) * least_spacings ? error : 0;
-      error = ((error < infinity) & rules::is_finite(p.y) & !Rule::is_exact_point(p)) ? error : 0;
-      variances[i] += error * error * (1. / 3);
-      sizes[i] += error;
+      const double least = rules::least_error(rule, operands.with(y[i], i), unit, is_inexact);
+      floor_rules::add_rounding(slope[i] * least, variances[i], sizes[i]);
     });
   });
 }

@@ -99,6 +99,8 @@ void add_least_errors(const Call& call, const Arithmetic& arithmetic, bool is_in
 void times_slope(const Call& call, int operand, const double* factor, double* out);
 
 // A product in which zero wins over infinity and NaN: what has no influence carries no error.
-inline double influence(double x, double y) { return ((x == 0) | (y == 0)) ? 0 : x * y; }
+ULPWISE_SHARED inline double influence(double x, double y) {
+  return ((x == 0) | (y == 0)) ? 0 : x * y;
+}
 
 }  // namespace ulpwise::engine

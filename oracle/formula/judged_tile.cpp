@@ -124,6 +124,7 @@ JudgedTile::Batch& JudgedTile::batch_of(std::int64_t row) {
     Evaluated& made = batch.made[i];
     made.value = batch.box.dense(made.value, axes);
     made.radius = batch.box.dense(made.radius, axes);
+    made.lanes = {};
     batch.budgets.emplace_back(batch.box, axes, made.errors);
   }
   for (std::int64_t i = 0; i < std::ssize(rows); ++i) places_[rows[i]] = {&batch, i};
@@ -253,7 +254,7 @@ const Estimates& JudgedTile::estimates(std::size_t result) {
 }
 
 void JudgedTile::raise_floors(std::size_t result, std::span<const Cell> cells) {
-  if (!group_.schedule || !group_.schedule->has_floors) return;
+  if (!screen_ || !group_.schedule->has_floors) return;
   const Matrix& floors = estimates(result).floor;
   const Result& of = *group_.results[result];
   if (cells.empty())
@@ -264,6 +265,12 @@ void JudgedTile::raise_floors(std::size_t result, std::span<const Cell> cells) {
     own.push_back(in_result(result, screen_->values.box, {screened_row(cell.row), cell.column}));
   const std::vector<double> found = screen_->floors.at(of.step, of.axes, own);
   for (std::size_t i = 0; i < cells.size(); ++i) floors(cells[i].row, cells[i].column) = found[i];
+}
+
+void JudgedTile::shed() {
+  for (std::size_t result = 0; screen_ && result < estimates_.size(); ++result)
+    raise_floors(result, {});
+  screen_.reset();
 }
 
 std::vector<double> JudgedTile::by_row(int step, bool from_screen) {

@@ -19,6 +19,7 @@ class JudgedTile {
   const Estimates& estimates(std::size_t result);
   void raise_floors(std::size_t result, std::span<const Cell> cells);
   void prepare(std::span<const std::int64_t> rows);
+  void shed();
   Expectation expect(std::size_t result, std::int64_t row, std::int64_t column);
   // `tile` is this one's number among the plan's.
   std::vector<Branches> branches(std::size_t result, std::int64_t tile,

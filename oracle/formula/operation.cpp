@@ -117,6 +117,7 @@ class FormulaOperation final : public Operation {
            .estimate = std::bind_front(&JudgedTile::estimates, tile, which),
            .raise_floors = std::bind_front(&JudgedTile::raise_floors, tile, which),
            .prepare = std::bind_front(&JudgedTile::prepare, tile),
+           .shed = std::bind_front(&JudgedTile::shed, tile),
            .is_far_finer = program_.arithmetic().compute.bits() < 64,
            .logarithm = result.is_logarithm,
            .has_masks = !Access::is_catalogued(formula_) && has_masks(program_, result)});

@@ -164,7 +164,7 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
     const AxisSet own = steps_[step].axes;
     if ((used_up(step) & cut) != 0) return true;
     if (whole_.size(own) > most_kept_) return false;
-    if (keeps == Keeps::latest) return (summed[step] & cut & ~own) != 0;
+    if (keeps != Keeps::earliest) return (summed[step] & cut & ~own) != 0;
     const bool is_same_in_all_tiles = (own & cut) == 0 && (summed[step] & cut) != 0;
     const bool has_smaller_tiles =
         tile.size(own & ~axes) > 1 &&
@@ -177,7 +177,8 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
   for (int step = root; step >= 0; --step) {
     if (!needed[step]) continue;
     const bool kept = std::ranges::count(roots, step) == 0 && is_kept(step);
-    const bool is_streamed = keeps == Keeps::latest && steps_[step].is_exact;
+    const bool is_streamed =
+        keeps == Keeps::latest_of_fused || (keeps == Keeps::latest && steps_[step].is_exact);
     if (const std::int64_t held = (kept ? whole_ : tile).size(steps_[step].axes);
         held > most_kept_ && !is_streamed) {
       refuse("the formula is too large: '{}' needs {} elements at once", steps_[step].label, held);

@@ -137,6 +137,10 @@ class Program {
   Plan plan(int root, AxisSet axes, const Box& tile, std::int64_t most) const;
   // With tiles for a screen, which takes long sums a part at a time. The axes in `whole` stay so.
   Plan screening_plan(const std::vector<int>& roots, AxisSet axes, AxisSet whole = 0) const;
+  // For a GPU, which holds only some of a tile's steps. The caller sees that those fit.
+  Plan fused_plan(const std::vector<int>& roots, AxisSet axes, const Box& tile) const {
+    return plan(roots, axes, tile, 0, Keeps::latest_of_fused);
+  }
   // The steps that some need, in order and with themselves.
   std::vector<int> cone(int root) const { return cone(std::vector{root}); }
   std::vector<int> cone(const std::vector<int>& roots) const;
@@ -163,7 +167,7 @@ class Program {
   Box tile_for(const std::vector<int>& steps, AxisSet axes, std::int64_t most) const;
   Box screening_tile(const std::vector<int>& steps, AxisSet axes, AxisSet whole) const;
   // What to keep: the first steps that must be, or the last that can stand for them.
-  enum class Keeps { earliest, latest };
+  enum class Keeps { earliest, latest, latest_of_fused };
   Plan plan(const std::vector<int>& roots, AxisSet axes, const Box& tile, std::int64_t most,
             Keeps keeps) const;
   void add_labels();

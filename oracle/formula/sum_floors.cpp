@@ -1,14 +1,10 @@
 // The floors of sums and dots. floors.cpp has those of the other steps.
-#include "oracle/budget/sum.hpp"
+#include "oracle/formula/floor_rules.hpp"
 #include "oracle/formula/floors.hpp"
 #include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {
-
-// Past so many, the compute type's roundings of the terms are small beside those of a dot, or a
-// sum.
-constexpr std::int64_t most_fine_terms = 1024, most_fine_terms_of_sum = 128;
 
 // Whether more sizes could raise a floor, as they could where there have been no terms yet.
 ULPWISE_VECTORISED bool is_capped(std::span<const double> variances, const double* sizes) {
@@ -20,19 +16,16 @@ ULPWISE_VECTORISED bool is_capped(std::span<const double> variances, const doubl
   return capped > 0;
 }
 
-// Runs of the sums, their swings and quanta, and of the spread and cap for each unit of swing. The
-// true quantum divides the sum, so a swing that is too wide for that shows it to be inexact.
-ULPWISE_VECTORISED void write_dot_floors(const double* const* runs, double coarsest,
+// Runs of the sums, their swings and quanta, and of the spread and cap for each unit of swing.
+ULPWISE_VECTORISED void write_dot_floors(const double* const* runs, double roundoff,
                                          std::span<double> spreads, double* caps) {
   const double *sums = runs[0], *swings = runs[1], *quanta = runs[2], *rates = runs[3],
                *cap_rates = runs[4];
 #pragma omp simd
   for (std::size_t i = 0; i < spreads.size(); ++i) {
-    const double swing = std::abs(swings[i]), bit = lowest_bit(sums[i]);
-    const bool errs = (swing * coarsest > (bit < quanta[i] ? bit : quanta[i])) &
-                      (swing + std::abs(sums[i]) < infinity);
-    spreads[i] = errs ? swing * rates[i] : 0;
-    caps[i] = errs ? swing * cap_rates[i] : 0;
+    const double swing = floor_rules::erring_swing(sums[i], swings[i], quanta[i], roundoff);
+    spreads[i] = swing * rates[i];
+    caps[i] = swing * cap_rates[i];
   }
 }
 
@@ -43,19 +36,16 @@ ULPWISE_VECTORISED void write_with_terms(const double* const* runs, std::span<do
   const double *own = runs[0], *own_caps = runs[1], *variances = runs[2], *sizes = runs[3],
                *means = runs[4];
   const double *total_variances = runs[5], *total_sizes = runs[6];
+  const auto write = [=](std::size_t i) {
+    double passed = std::sqrt(variances[i]), size = sizes[i], spread = own[i], cap = own_caps[i];
+    floor_rules::centre(means[i], total_variances[i], total_sizes[i], passed, size);
+    floor_rules::add_terms(passed, size, spread, cap);
+    spreads[i] = spread;
+    caps[i] = cap;
+  };
 #pragma omp simd
-  for (std::size_t i = 0; i < spreads.size(); ++i) {
-    const double mean = std::abs(means[i]), cap = sizes[i] - mean * total_sizes[i];
-    const double centred = std::sqrt(variances[i]) - mean * std::sqrt(total_variances[i]);
-    const bool counts = (centred > 0) & (centred < 1e150) & (cap > 0);
-    const double passed = counts ? centred : 0, both = std::sqrt(own[i] * own[i] + passed * passed);
-    spreads[i] = both < infinity ? both : own[i];
-    caps[i] =
-        own_caps[i] + ((counts & (cap < usual_sigmas * passed)) ? cap : usual_sigmas * passed);
-  }
+  for (std::size_t i = 0; i < spreads.size(); ++i) write(i);
 }
-
-double spread_in(const Budget& budget) { return budget.sigma() + budget.drift() / usual_sigmas; }
 
 }  // namespace
 
@@ -65,6 +55,7 @@ void TileFloors::add_terms(int index, TileFloors& part) {
   const int axis = step.along[0];
   if (step.node->kind == Kind::max || step.node->whole) return;
   Terms& terms = terms_[index];
+  const bool only_coarse = counts_only_coarse(program_, index, box_.count[axis]);
   const auto add_alone = [&](const Variances& errors, Sums& sums) {
     Sums more{box.total(errors.of_terms.variance, axis), box.total(errors.of_terms.size, axis)};
     if (const double u = errors.roundoff; u > 0) {
@@ -78,14 +69,8 @@ void TileFloors::add_terms(int index, TileFloors& part) {
     const Array& values = part.values_.of(step.operands[0]);
     terms.magnitude = box.plus(terms.magnitude, box.folded(values, axis, Fold::magnitudes));
     terms.count = box.plus(terms.count, box.folded(values, axis, Fold::nonzeros));
-    const bool only_coarse = box_.count[axis] > most_fine_terms_of_sum;
     return add_alone(part.entering(step.operands[0], axis, only_coarse), terms.passed);
   }
-  const auto is_coarse = [&](int operand) { return program_[operand].follows_coarse; };
-  // Beside a kernel in fp64, the reference's radius uses up a floor that leaves much out.
-  const bool is_long =
-      box_.count[axis] > most_fine_terms && program_.arithmetic().compute.bits() < 64;
-  const bool only_coarse = is_long || std::ranges::any_of(step.operands, is_coarse);
   const SoftmaxMean* softmax = program_.softmax_of(index);
   for (int side = 0; side < 2; ++side) {
     const Variances& errors = part.entering(step.operands[side], axis, only_coarse);
@@ -111,19 +96,15 @@ void TileFloors::add_terms(int index, TileFloors& part) {
   }
 }
 
-// The scores' errors meet the values less their mean, which the triangle inequality allows for.
 Floor TileFloors::with_terms(int index, const Floor& own) {
   const Terms& terms = terms_.at(index);
   if (!terms.passed.variance) return own;
   const SoftmaxMean* softmax = terms.alone.variance ? program_.softmax_of(index) : nullptr;
   const Array mean = softmax != nullptr ? values_.of(softmax->mean) : Array{};
-  // Their first order says nothing once they are large.
   const Array of_scores =
       softmax == nullptr
           ? Array{}
-          : box_.map(terms.alone.size, values_.of(softmax->total), [](double moved, double total) {
-              return moved < total / 8 ? moved : infinity;
-            });
+          : box_.map(terms.alone.size, values_.of(softmax->total), floor_rules::if_small<double>);
   const std::array arrays{own.spread,        own.cap, terms.passed.variance,
                           terms.passed.size, mean,    terms.alone.variance,
                           of_scores};
@@ -139,48 +120,25 @@ Floor TileFloors::with_terms(int index, const Floor& own) {
 Floor TileFloors::of_sum(int index) {
   const Step& step = program_[index];
   const Terms& terms = terms_.at(index);
-  const Arithmetic arithmetic = program_.softmax_of(index) != nullptr
-                                    ? program_.arithmetic().in_compute_type()
-                                    : program_.arithmetic_of(step);
   const Array sums = box_.dense(values_.of(index), step.axes),
               magnitudes = box_.dense(terms.magnitude, step.axes);
   const Array counts = box_.dense(terms.count, step.axes);
   const Floor own{box_.make(step.axes), box_.make(step.axes)};
   for (std::int64_t i = 0; i < box_.size(step.axes); ++i) {
-    Sum sum = Sum::unordered(std::min(counts.data[i], short_row), sums.data[i], magnitudes.data[i],
-                             infinity);
-    Budget budget;
-    if (!arithmetic.sums_exactly(sum.magnitude, lowest_bit(sums.data[i])))
-      add_accumulation(budget, sum, arithmetic);
-    sum.steps = std::min(sum.steps, most_narrow_steps);
-    if (arithmetic.sum_roundoff > arithmetic.u())
-      add_accumulation(budget, sum, arithmetic.in_sum_type());
+    const Budget budget = own_budget_of_sum(program_, index, counts.data[i], sums.data[i],
+                                            magnitudes.data[i], lowest_bit(sums.data[i]));
     own.spread.data[i] = spread_in(budget);
     own.cap.data[i] = budget.limit(usual_sigmas);
   }
   return with_terms(index, own);
 }
 
-// The accumulation terms grow at least in proportion to the swing. A weighted sum's is sampled at
-// other places for a budget, where it may come out a quarter less.
 Floor TileFloors::of_dot(int index) {
   const Step& step = program_[index];
   const Arithmetic arithmetic = program_.arithmetic_of_dot(step);
   const Array sums = values_.of(index);
   const DotSizes& sizes = values_.sizes[index];
-  const bool weighs = step.node->skips_zero_weights;
-  const auto per_swing = [&](double steps) {
-    Budget budget;
-    const double share = arithmetic.promoted_every < steps ? arithmetic.promoted_every / steps : 0;
-    const Sum sum{.steps = steps,
-                  .magnitude = 1,
-                  .bound = 1,
-                  .quantum = 1,
-                  .usual_share = weighs ? least_usual_share(arithmetic) : 1,
-                  .promoted_size = share};
-    if (steps > 0) add_accumulation(budget, sum, arithmetic);
-    return budget.scaled(weighs ? 0.75 : 1);
-  };
+  const auto per_swing = [&](double terms) { return budget_per_swing(program_, index, terms); };
   const Array terms =
       sizes.terms ? sizes.terms : scalar(static_cast<double>(box_.count[step.along[0]]));
   const std::array arrays{
@@ -191,7 +149,7 @@ Floor TileFloors::of_dot(int index) {
   const Floor own{box_.make(order), box_.make(order)};
   box_.for_each_run(
       order, arrays, [&](const double* const* runs, std::int64_t count, std::int64_t done) {
-        write_dot_floors(runs, 0.99 * arithmetic.coarsest_sum_roundoff(),
+        write_dot_floors(runs, arithmetic.coarsest_sum_roundoff(),
                          std::span(own.spread.data + done, count), own.cap.data + done);
       });
   return with_terms(index, own);

@@ -5,21 +5,10 @@
 #include <map>
 
 #include "oracle/findings.hpp"
+#include "oracle/judge/element_screen.hpp"
 #include "oracle/operation.hpp"
 
 namespace ulpwise {
-
-// A value is plainly wrong when it is off by this share of its size.
-constexpr double plainly_wrong = 0.5;
-
-// An error in a logarithm is a factor, so its size is 1, until it is too large for a type to hold
-// it that closely.
-struct SizeRule {
-  explicit SizeRule(bool logarithm) : least(logarithm ? 1 : 0), rate(logarithm ? 1.0 / 16 : 1) {}
-  double operator()(double value) const { return least + rate * std::abs(value); }
-
-  double least, rate;
-};
 
 struct HeldElement {
   std::int64_t index = 0;

@@ -2,47 +2,13 @@
 
 #include "oracle/budget/chip.hpp"
 #include "oracle/judge/direction_test.hpp"
-#include "oracle/judge/in_fp32.hpp"
+#include "oracle/judge/gpu_judge.hpp"
 #include "oracle/judge/line_choice.hpp"
-#include "oracle/judge/patch_judge.hpp"
 #include "oracle/numbers/load.hpp"
-#include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
 namespace {
-
-// A failure that strains no more elements than this, or one in so many, is counted exactly.
-constexpr std::int64_t least_surveyed = 1 << 17;
-constexpr std::int64_t sparse_failure = 32;
-
-// Of one answer, over some blocks.
-struct AnswerScore {
-  std::map<std::string_view, Tally> tallies;
-  std::vector<ElementOff> off;
-  std::int64_t surveyed = 0;  // Elements.
-
-  void merge(const AnswerScore& other) {
-    for (const auto& [name, tally] : other.tallies) {
-      if (const auto [entry, is_new] = tallies.try_emplace(name, tally); !is_new)
-        entry->second.merge(tally);
-    }
-    off.insert(off.end(), other.off.begin(), other.off.end());
-    surveyed += other.surveyed;
-  }
-};
-
-// The blocks with a survey are kept apart, since they may have to be judged again.
-struct AnswerTotal {
-  AnswerScore exact, estimated;
-  std::vector<std::int64_t> surveyed_blocks;
-};
-
-struct BlockResult {
-  std::int64_t block = 0;
-  std::vector<AnswerScore> scores;
-  std::vector<std::int64_t> studied_lines;
-};
 
 void conclude(Findings& findings) {
   double elements = 0, judged = 0, off = 0;
@@ -82,164 +48,138 @@ void add_notes(Findings& findings, const JudgeOptions& options) {
   }
 }
 
-class Judge {
+}  // namespace
+
+// One reference, under one degree of care.
+class Judge::Look {
  public:
-  Judge(const Question& question, std::span<const Tensors> answers, const Contract& contract,
-        const JudgeOptions& options, bool looks_closely)
-      : names_(question.outputs()),
-        answers_(answers.begin(), answers.end()),
+  Look(const Question& question, const Contract& contract, JudgeOptions options, bool looks_closely,
+       bool keeps)
+      : question_(question),
         contract_(contract),
-        options_(options),
-        precise_(precise_formula_of(question)) {
-    for (Tensors& outputs : answers_) {
+        options_(std::move(options)),
+        looks_closely_(looks_closely),
+        keeps_(keeps) {}
+
+  std::vector<Judgement> run(std::span<const Tensors> given) {
+    std::vector<Tensors> answers(given.begin(), given.end());
+    for (Tensors& outputs : answers) {
       for (auto& [name, tensor] : outputs) tensor = row_major(tensor);
     }
-    const LineChoice choice(question, answers_, options);
-    const Evaluation evaluation{.contract = contract,
-                                .choose = choice,
-                                .skips_lines = choice.share() < 1 || options.only_lines != nullptr,
-                                .looks_closely = looks_closely};
-    operation_ = options.precision == Precision::fp32 ? make_operation_in_fp32(question, evaluation)
-                                                      : make_operation(question, evaluation);
-    if (options.precision == Precision::fp64) refined_ = RefinedFormula::of(question);
-  }
-
-  std::vector<Judgement> run() const {
-    std::vector<AnswerTotal> totals(answers_.size());
     std::set<std::int64_t> studied;
-    const bool is_large = !answers_.empty() && elements() > least_surveyed;
-    map_then_fold(
-        operation_->block_count(),
-        [&](std::int64_t block) { return judge_block(block, answers_, is_large); },
-        [&](const BlockResult& result) {
-          studied.insert(result.studied_lines.begin(), result.studied_lines.end());
-          for (std::size_t i = 0; i < totals.size(); ++i) {
-            const AnswerScore& score = result.scores[i];
-            (score.surveyed > 0 ? totals[i].estimated : totals[i].exact).merge(score);
-            if (score.surveyed > 0) totals[i].surveyed_blocks.push_back(result.block);
-          }
-        });
-
-    const DirectionSample directions =
-        options_.only_lines == nullptr ? operation_->directions() : DirectionSample{};
+    std::vector<AnswerScore> scores = scores_of(answers, studied);
     std::vector<Judgement> judgements;
-    for (std::size_t i = 0; i < totals.size(); ++i) {
-      AnswerScore score = settled(std::move(totals[i]), answers_[i]);
+    for (std::size_t i = 0; i < scores.size(); ++i) {
       Judgement& judgement = judgements.emplace_back(
-          Judgement{findings_of(score, answers_[i], directions), studied, std::move(score.off)});
+          Judgement{findings_of(scores[i], answers[i]), studied, std::move(scores[i].off)});
       for (const std::string& name : names_) {
-        judgement.casts.push_back(cast_of(name));
-        judgement.places_off.push_back(tally_of(score, name).places_off());
+        judgement.casts.push_back(blocks().cast_of(name));
+        judgement.places_off.push_back(blocks().tally_of(scores[i], name).places_off());
       }
     }
     return judgements;
   }
 
   bool may_look_closer(std::string_view output) const {
-    return operation_->may_look_closer(output);
+    return blocks().operation().may_look_closer(output);
   }
 
  private:
-  std::int64_t elements() const {
-    std::int64_t count = 0;
-    for (const auto& [name, output] : answers_.front()) count += output.size();
-    return count;
+  const BlockJudge& blocks() const { return on_gpu_ ? on_gpu_->study() : on_cpu_.value(); }
+
+  Evaluation evaluation_for(std::span<const Tensors> answers, const JudgeOptions& options) const {
+    const LineChoice choice(question_, answers, options);
+    return {.contract = contract_,
+            .choose = choice,
+            .skips_lines = choice.share() < 1 || options.only_lines != nullptr,
+            .looks_closely = looks_closely_};
   }
 
-  // A survey stands only where the verdict is a failure without it, and a wide one.
-  AnswerScore settled(AnswerTotal total, const Tensors& answer) const {
-    const double judged = options_.sample * static_cast<double>(elements());
-    if (const std::int64_t surveyed = total.estimated.surveyed;
-        surveyed > least_surveyed && static_cast<double>(surveyed * sparse_failure) > judged) {
-      AnswerScore whole = total.exact;
-      whole.merge(total.estimated);
-      if (!whole.off.empty()) return whole;
+  std::vector<AnswerScore> scores_of(std::span<const Tensors> answers,
+                                     std::set<std::int64_t>& studied) {
+    const auto sample_directions = [&] {
+      if (!directions_)
+        directions_ =
+            options_.only_lines == nullptr ? blocks().operation().directions() : DirectionSample{};
+    };
+    if (options_.gpu && options_.only_lines == nullptr && !on_cpu_) {
+      try {
+        // A GPU screens every line, whatever share was asked for.
+        if (!on_gpu_)
+          on_gpu_.emplace(question_, evaluation_for({}, {.seed = options_.seed}), options_, keeps_);
+        return on_gpu_->scores_of(answers, studied, sample_directions);
+      } catch (const gpu::Unfit& unfit) {
+        why_on_cpu_ = unfit.what();
+        on_gpu_.reset();
+      }
     }
-    map_then_fold(
-        std::ssize(total.surveyed_blocks),
-        [&](std::int64_t i) {
-          return judge_block(total.surveyed_blocks[i], {&answer, 1}, false);
-        },
-        [&](const BlockResult& result) { total.exact.merge(result.scores.front()); });
-    return std::move(total.exact);
+    if (!on_cpu_) {
+      on_cpu_.emplace(question_, evaluation_for(keeps_ ? answers.first(0) : answers, options_),
+                      options_, BlockJudge::Habits{.keeps_patches = keeps_});
+    }
+    std::vector<AnswerScore> scores = on_cpu_->scores_of(answers, studied);
+    sample_directions();
+    return scores;
   }
 
-  Findings findings_of(AnswerScore& score, const Tensors& answer,
-                       const DirectionSample& directions) const {
+  Findings findings_of(AnswerScore& score, const Tensors& answer) const {
+    const auto tally_of = [&](std::string_view name) -> const Tally& {
+      return blocks().tally_of(score, name);
+    };
     Findings findings{.contract = contract_};
     for (const std::string& name : names_) {
-      test_directions(directions, answer.find(name)->second, cast_of(name),
-                      findings.outputs.emplace_back(tally_of(score, name).findings(name)));
+      test_directions(directions_.value(), answer.find(name)->second, blocks().cast_of(name),
+                      findings.outputs.emplace_back(tally_of(name).findings(name)));
     }
     conclude(findings);
+    if (!score.disagreement.empty())
+      findings.conclusion.add(Outcome::inconclusive, score.disagreement);
     for (const OutputFindings& output : findings.outputs) {
-      const Holding& holding = tally_of(score, output.name).holding();
+      const Holding& holding = tally_of(output.name).holding();
       if (const auto reason = holding.blindness(output))
         findings.conclusion.add(Outcome::inconclusive, *reason);
       holding.add_remarks(output, findings);
     }
-    std::ranges::copy(operation_->notes(), std::back_inserter(findings.notes));
+    std::ranges::copy(blocks().operation().notes(), std::back_inserter(findings.notes));
     add_notes(findings, options_);
+    if (on_gpu_) findings.screened_on = options_.gpu->name();
+    if (!why_on_cpu_.empty()) findings.notes.push_back("judged on the CPU, since " + why_on_cpu_);
     if (score.surveyed > 0) {
       findings.notes.emplace_back(
           "the failure is certain, and so wide that the count and map of what is off are "
           "estimates");
     }
-    for (OutputFindings& output : findings.outputs) {
-      if (findings.outcome() == Outcome::fail) tally_of(score, output.name).add_pictures(output);
-    }
+    if (findings.outcome() != Outcome::fail) return findings;
+    if (!score.disagreement.empty()) findings.notes.push_back(score.disagreement);
+    for (OutputFindings& output : findings.outputs) tally_of(output.name).add_pictures(output);
     return findings;
   }
 
-  OutputCast cast_of(std::string_view output) const {
-    return {.format = format_of(answers_.front().find(output)->second.type()),
-            .saturates = operation_->saturates(output),
-            .may_truncate = contract_.has("truncated-output"),
-            .may_flush = contract_.has("flush-subnormals"),
-            .may_round_ties_away = contract_.has("ties-away")};
-  }
-
-  Tally& tally_of(AnswerScore& score, std::string_view output) const {
-    return score.tallies.try_emplace(output, answers_.front().find(output)->second, cast_of(output))
-        .first->second;
-  }
-
-  BlockResult judge_block(std::int64_t block, std::span<const Tensors> answers,
-                          bool may_survey) const {
-    BlockResult result{.block = block, .scores = std::vector<AnswerScore>(answers.size())};
-    Escalation escalation(precise_, refined_.get());
-    for (const Patch& patch : operation_->evaluate(block)) {
-      if (patch.lines.empty() || patch.lines.front().count == 0) continue;
-      escalation.turn_to(patch);
-      for (const Line& line : patch.lines) {
-        if (line.care == Care::study && line.key >= 0) result.studied_lines.push_back(line.key);
-      }
-      for (std::size_t i = 0; i < answers.size(); ++i) {
-        AnswerScore& score = result.scores[i];
-        const Tensor& got = answers[i].find(patch.output)->second;
-        const OutputCast cast = cast_of(patch.output);
-        score.surveyed += PatchJudge(patch, got, cast, options_, escalation)
-                              .judge_into(tally_of(score, patch.output), score.off, may_survey);
-      }
-    }
-    return result;
-  }
-
-  std::vector<std::string> names_;
-  std::vector<Tensors> answers_;
+  const Question& question_;
+  std::vector<std::string> names_ = question_.outputs();
   const Contract& contract_;
-  const JudgeOptions& options_;
-  PreciseFormula precise_;
-  std::unique_ptr<const RefinedFormula> refined_;
-  std::unique_ptr<Operation> operation_;
+  JudgeOptions options_;
+  bool looks_closely_, keeps_;
+  std::optional<GpuJudge> on_gpu_;
+  std::optional<BlockJudge> on_cpu_;
+  std::string why_on_cpu_;
+  std::optional<DirectionSample> directions_;
 };
 
+Judge::Judge(Question question, Contract contract, JudgeOptions options, bool keeps)
+    : question_(std::move(question)),
+      contract_(std::move(contract)),
+      options_(std::move(options)),
+      first_(std::make_unique<Look>(question_, contract_, options_, false, keeps)) {}
+
+Judge::~Judge() = default;
+
 // Whether a closer look could not excuse the failure. Its worst line decides, where it has one.
-bool stands(const Judgement& failure, const Judge& first, const Question& question,
-            const Tensors& answer, JudgeOptions options) {
+bool Judge::stands(const Judgement& failure, const Tensors& answer) const {
+  JudgeOptions options = options_;
   for (const OutputFindings& output : failure.findings.outputs) {
     const bool fails = output.elements_off > 0 || output.budget_used() > 1;
-    if (output.wrong_class > 0 || (fails && !first.may_look_closer(output.name))) return true;
+    if (output.wrong_class > 0 || (fails && !first_->may_look_closer(output.name))) return true;
   }
   if (failure.off.empty() || options.only_lines != nullptr) return false;
   const ElementOff worst = std::ranges::max(failure.off, {}, &ElementOff::budget_used);
@@ -248,13 +188,18 @@ bool stands(const Judgement& failure, const Judge& first, const Question& questi
   const std::set line{worst.line_key};
   options.only_lines = &line;
   options.stops_early = true;
-  return !Judge(question, {&answer, 1}, failure.findings.contract, options, true)
-              .run()
-              .front()
-              .off.empty();
+  return !Look(question_, contract_, options, true, false).run({&answer, 1}).front().off.empty();
 }
 
-}  // namespace
+std::vector<Judgement> Judge::judge_each(std::span<const Tensors> answers) {
+  std::vector<Judgement> judgements = first_->run(answers);
+  for (std::size_t i = 0; i < answers.size(); ++i) {
+    if (judgements[i].findings.outcome() == Outcome::fail && !stands(judgements[i], answers[i]))
+      judgements[i] = std::move(
+          Look(question_, contract_, options_, true, false).run(answers.subspan(i, 1)).front());
+  }
+  return judgements;
+}
 
 Tensors outputs_of(const Question& question) {
   Tensors outputs;
@@ -263,22 +208,9 @@ Tensors outputs_of(const Question& question) {
   return outputs;
 }
 
-std::vector<Judgement> judge_each(const Question& question, std::span<const Tensors> answers,
-                                  const Contract& contract, const JudgeOptions& options) {
-  const Judge first(question, answers, contract, options, false);
-  std::vector<Judgement> judgements = first.run();
-  for (std::size_t i = 0; i < answers.size(); ++i) {
-    if (judgements[i].findings.outcome() == Outcome::fail &&
-        !stands(judgements[i], first, question, answers[i], options))
-      judgements[i] =
-          std::move(Judge(question, answers.subspan(i, 1), contract, options, true).run().front());
-  }
-  return judgements;
-}
-
 Judgement judge(const Question& question, const Contract& contract, const JudgeOptions& options) {
   const Tensors outputs = outputs_of(question);
-  return std::move(judge_each(question, {&outputs, 1}, contract, options).front());
+  return std::move(Judge(question, contract, options).judge_each({&outputs, 1}).front());
 }
 
 }  // namespace ulpwise

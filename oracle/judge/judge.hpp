@@ -17,6 +17,7 @@ struct JudgeOptions {
   const std::set<std::int64_t>* only_lines = nullptr;
   // Whether to leave a line at its first element that is off, where only the outcome is wanted.
   bool stops_early = false;
+  std::shared_ptr<Gpu> gpu = {};  // That screens the lines, if one does.
 };
 
 struct ElementOff {
@@ -36,10 +37,28 @@ struct Judgement {
   std::vector<PlacesOff> places_off;
 };
 
-// Judges each set of outputs against one reference. It names no cause.
-std::vector<Judgement> judge_each(const Question& question, std::span<const Tensors> answers,
-                                  const Contract& contract, const JudgeOptions& options);
-// The same for the outputs that the problem holds.
+// Judges outputs against one reference. It names no cause.
+class Judge {
+ public:
+  // With `keeps`, values and budgets stay for later calls.
+  Judge(Question question, Contract contract, JudgeOptions options, bool keeps = false);
+  Judge(const Judge&) = delete;
+  ~Judge();
+
+  // Each has the names, types and shapes of the question's own outputs.
+  std::vector<Judgement> judge_each(std::span<const Tensors> answers);
+
+ private:
+  class Look;
+  bool stands(const Judgement& failure, const Tensors& answer) const;
+
+  Question question_;
+  Contract contract_;
+  JudgeOptions options_;
+  std::unique_ptr<Look> first_;
+};
+
+// For the outputs that the problem holds.
 Judgement judge(const Question& question, const Contract& contract,
                 const JudgeOptions& options = {});
 

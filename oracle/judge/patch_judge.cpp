@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "oracle/gpu/jobs.hpp"
 #include "oracle/numbers/load.hpp"
 #include "oracle/numbers/scrambled.hpp"
 #include "oracle/vectorised.hpp"
@@ -36,12 +37,14 @@ ULPWISE_VECTORISED void take_closer(std::span<const Refined> line, RowEstimates 
 }  // namespace
 
 PatchJudge::PatchJudge(const Patch& patch, const Tensor& output, const OutputCast& cast,
-                       const JudgeOptions& options, Escalation& escalation)
+                       const JudgeOptions& options, Escalation& escalation,
+                       std::vector<JudgedLine>* listed)
     : patch_(patch),
       output_(output),
       cast_(cast),
       options_(options),
       escalation_(escalation),
+      listed_(listed),
       sigmas_(sigmas_for(output.size())) {}
 
 const Estimates& PatchJudge::estimates() { return refined_ ? *refined_ : patch_.estimate(); }
@@ -99,9 +102,10 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
     // A line must match one outcome of its choices as a whole.
     if (branches() && line.screened.passed < columns) return false;
     tally.add_screened(line.screened.passed, line.screened.max_error);
-    if (line.screened.passed == columns)
-      tally.end_line(holding_of_screened(line), patch_.lines[line.row]);
-    return line.screened.passed == columns;
+    if (line.screened.passed < columns) return false;
+    tally.end_line(holding_of_screened(line), patch_.lines[line.row]);
+    if (listed_ != nullptr) listed_->push_back(listing_of_screened(line));
+    return true;
   };
   StrainedLine next;
   for (std::int64_t row = 0; row < std::ssize(patch_.lines); ++row) {
@@ -157,6 +161,17 @@ std::int64_t PatchJudge::judge_into(Tally& tally, std::vector<ElementOff>& off, 
   return surveyed * columns;
 }
 
+JudgedLine PatchJudge::listing_of_screened(const StrainedLine& strained) {
+  const Line& line = patch_.lines[strained.row];
+  JudgedLine listing{line.output, line.first, line.key, line.care == Care::study};
+  if (line.hidden != Hidden::no || chosen_.contains(strained.row)) listing.checksum = not_a_number;
+  for (std::int64_t column = 0; strained.screened.passed > 0 && column < line.count; ++column) {
+    if (strained.inner_errors[column] == passes_screen)
+      listing.checksum += gpu::checksum_weight(column) * estimates().value(strained.row, column);
+  }
+  return listing;
+}
+
 // An element that passed the screen was held to its floor, however wide its budget is.
 LineHolding PatchJudge::holding_of_screened(const StrainedLine& strained) {
   const Line& line = patch_.lines[strained.row];
@@ -182,10 +197,18 @@ void PatchJudge::judge_in_full(const StrainedLine& strained, Tally& tally,
   const std::size_t earlier = off.size();
   const bool studied = line.care == Care::study && line.hidden != Hidden::unjudged;
   LineHolding holding = holding_of_screened(strained);
+  JudgedLine* listing =
+      listed_ != nullptr ? &listed_->emplace_back(listing_of_screened(strained)) : nullptr;
   for (std::int64_t column = 0; column < line.count; ++column) {
     if (strained.inner_errors[column] == passes_screen) continue;
     const Comparison element = compare(strained.row, column, strained.got[column]);
     tally.add(element, studied);
+    if (listing != nullptr) {
+      listing->is_off = listing->is_off || element.off;
+      listing->checksum += gpu::checksum_weight(column) * element.exact.high;
+      listing->limits += element.limit;
+      listing->widest_limit = std::max(listing->widest_limit, element.limit);
+    }
     if (patch_.has_masks && std::isinf(element.exact.high)) {
       holding.add_held(1, 0);
     } else {

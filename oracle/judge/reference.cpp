@@ -1,5 +1,6 @@
 #include <ulpwise/formula.hpp>
 
+#include "oracle/gpu/remote.hpp"
 #include "oracle/judge/escalation.hpp"
 #include "oracle/judge/in_fp32.hpp"
 #include "oracle/judge/reference.hpp"
@@ -98,10 +99,12 @@ Problem reference_for(const Question& given, Precision precision) {
 }  // namespace
 
 Problem reference(const Problem& problem, Precision precision) {
+  const gpu::Remote::Reading reading(problem.tensors());
   return reference_for(resolve(problem), precision);
 }
 
 Problem reference(const Formula& formula, Precision precision) {
+  const gpu::Remote::Reading reading(formula.problem().tensors());
   return reference_for(formula, precision);
 }
 

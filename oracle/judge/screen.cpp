@@ -5,48 +5,21 @@
 namespace ulpwise {
 namespace {
 
-// The test of one element of a row.
-class ElementScreen {
+class RowScreen {
  public:
-  struct Result {
-    bool passes;
-    double error, inner_error, size, loose_floor;
-  };
-
-  ElementScreen(const Estimates& estimates, std::int64_t row, const OutputCast& cast,
-                SizeRule size_of)
+  RowScreen(const Estimates& estimates, std::int64_t row, const OutputCast& cast, SizeRule size_of)
       : value_(estimates.value.row(row).data()),
         radius_(estimates.radius.row(row).data()),
         floor_(estimates.floor.row(row).data()),
-        lowest_(cast.format.min_normal),
-        highest_(cast.format.max_finite),
-        u_(cast.format.unit_roundoff),
-        toward_zero_(cast.may_truncate ? 2 * u_ : u_),
-        size_of_(size_of) {}
+        test_(cast.format, cast.may_truncate, size_of) {}
 
-  Result operator()(double got, std::int64_t j) const {
-    const double error = std::abs(got - value_[j]);
-    const double nearest_zero = std::abs(value_[j]) - radius_[j];
-    const bool is_smaller = std::abs(got) < nearest_zero;
-    double size = is_smaller ? std::abs(got) : nearest_zero;
-    size = size > lowest_ ? size : lowest_;
-    size = size < highest_ ? size : highest_;
-    const double of_cast = binade(size) * (is_smaller ? toward_zero_ : u_);
-    const bool passes = error + 1.001 * radius_[j] < (of_cast + floor_[j]) * (1 - 0x1p-30);
-    const double beyond = error > of_cast ? error - of_cast : 0, own = size_of_(value_[j]);
-    return {.passes = passes,
-            .error = passes ? error : 0,
-            .inner_error = passes             ? passes_screen
-                           : error < infinity ? beyond
-                                              : infinity,
-            .size = passes ? own : 0,
-            .loose_floor = (passes & (floor_[j] > plainly_wrong * own)) ? floor_[j] : 0};
+  ElementScreen::Result operator()(double got, std::int64_t j) const {
+    return test_(got, value_[j], radius_[j], floor_[j]);
   }
 
  private:
   const double *value_, *radius_, *floor_;
-  double lowest_, highest_, u_, toward_zero_;
-  SizeRule size_of_;
+  ElementScreen test_;
 };
 
 }  // namespace
@@ -54,7 +27,7 @@ class ElementScreen {
 ULPWISE_VECTORISED Screened screen(std::span<const double> got, const Estimates& estimates,
                                    std::int64_t row, const OutputCast& cast, SizeRule size_of,
                                    std::span<double> inner_errors) {
-  const ElementScreen test(estimates, row, cast, size_of);
+  const RowScreen test(estimates, row, cast, size_of);
   double passed = 0, max_error = 0, sizes = 0, loosest = 0;
   // A function of its own, because OpenMP would keep a loop's local structs in memory.
   const auto add = [=](std::int64_t j, double& count, double& most, double& sum, double& widest) {
@@ -73,7 +46,7 @@ ULPWISE_VECTORISED Screened screen(std::span<const double> got, const Estimates&
 void screen_again(std::span<const double> got, const Estimates& estimates,
                   std::span<const Cell> cells, const OutputCast& cast, SizeRule size_of,
                   std::span<double> inner_errors, Screened& screened) {
-  const ElementScreen test(estimates, cells.front().row, cast, size_of);
+  const RowScreen test(estimates, cells.front().row, cast, size_of);
   for (const Cell& cell : cells) {
     const ElementScreen::Result result = test(got[cell.column], cell.column);
     inner_errors[cell.column] = result.inner_error;

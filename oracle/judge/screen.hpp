@@ -7,9 +7,6 @@
 
 namespace ulpwise {
 
-// In place of the inner error of an element that is surely within budget.
-constexpr double passes_screen = -1;
-
 struct Screened {
   std::int64_t passed = 0;
   // Of those that passed:

@@ -57,7 +57,7 @@ inline Bounded with_roundings(double value, double roundings) {
 }
 
 // The largest power of two that divides `value`: infinity for 0, and 0 if it is not finite.
-inline double lowest_bit(double value) {
+ULPWISE_SHARED inline double lowest_bit(double value) {
   const double magnitude = std::abs(value);
   const auto bits = std::bit_cast<std::uint64_t>(magnitude);
   const double rest = (bits << 12) == 0 ? 0 : std::bit_cast<double>(bits & (bits - 1));

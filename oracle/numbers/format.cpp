@@ -97,29 +97,6 @@ const Format& format_of(Type type) { return formats.at(static_cast<std::size_t>(
 
 bool is_floating(Type type) { return !format_of(type).is_integer(); }
 
-double Format::round_any(double value, Conversion conversion) const {
-  const bool truncate = conversion.rounding == Rounding::toward_zero;
-  if (is_integer()) {
-    const double whole = truncate ? std::trunc(value) : std::rint(value);
-    return std::isnan(value) || whole == 0 ? 0 : std::clamp(whole, lowest(), max_finite);
-  }
-  // A format with no NaN takes its largest value instead, as CUDA and ONNX do.
-  if (std::isnan(value)) return specials == Specials::none ? max_finite : not_a_number;
-  if (exponent_only && value <= 0) return not_a_number;
-  if (exponent_only && value < min_normal) return min_normal;
-
-  // Scaling by a power of two is exact, so this is the only rounding.
-  const double step = ulp(value);
-  const double rounded = (truncate ? std::trunc(value / step) : std::rint(value / step)) * step;
-  if (rounded == 0 && specials == Specials::nan_for_minus_0) return 0;
-  if (std::abs(rounded) <= max_finite) return rounded;
-
-  if (conversion.saturate || specials == Specials::none || (truncate && std::isfinite(value))) {
-    return std::copysign(max_finite, value);
-  }
-  return specials == Specials::ieee ? std::copysign(infinity, value) : not_a_number;
-}
-
 double decode(Type type, std::uint64_t code) {
   switch (type) {
     case Type::fp64: return std::bit_cast<double>(code);

@@ -8,6 +8,8 @@
 #include <cmath>
 #include <limits>
 
+#include "device/shared.hpp"
+
 namespace ulpwise {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -31,7 +33,7 @@ constexpr double power_of_two(int exponent) {
 }
 
 // The greatest power of two that is not above a normal |value|.
-inline double binade(double value) {
+ULPWISE_SHARED inline double binade(double value) {
   constexpr std::uint64_t exponent_field = std::uint64_t{0x7ff} << 52;
   return std::bit_cast<double>(std::bit_cast<std::uint64_t>(value) & exponent_field);
 }
@@ -52,18 +54,22 @@ struct Format {
   double min_positive = power_of_two(min_exponent - fraction_bits);
   double max_finite = largest();
 
-  bool is_integer() const { return integers != Integers::no; }
-  bool has_sign() const { return !exponent_only && integers != Integers::without_sign; }
+  ULPWISE_SHARED bool is_integer() const { return integers != Integers::no; }
+  ULPWISE_SHARED bool has_sign() const {
+    return !exponent_only && integers != Integers::without_sign;
+  }
   int bits() const { return exponent_bits + fraction_bits + (has_sign() ? 1 : 0); }
-  double lowest() const { return !has_sign() ? 0 : is_integer() ? -max_finite - 1 : -max_finite; }
+  ULPWISE_SHARED double lowest() const {
+    return !has_sign() ? 0 : is_integer() ? -max_finite - 1 : -max_finite;
+  }
 
   // The spacing of values at and just above |value|.
-  double ulp(double value) const {
+  ULPWISE_SHARED double ulp(double value) const {
     return binade(std::clamp(std::abs(value), min_normal, max_finite)) * (2 * unit_roundoff);
   }
 
   // To an integer type it always saturates, and NaN gives 0.
-  double round(double value, Conversion conversion = {}) const {
+  ULPWISE_SHARED double round(double value, Conversion conversion = {}) const {
     if (conversion.rounding == Rounding::nearest_even && std::abs(value) <= max_finite &&
         fraction_bits < 32 && !exponent_only && !is_integer()) {
       // The sum's own spacing is this format's at `value`.
@@ -74,7 +80,28 @@ struct Format {
   }
 
  private:
-  double round_any(double value, Conversion conversion) const;
+  ULPWISE_SHARED double round_any(double value, Conversion conversion) const {
+    const bool truncate = conversion.rounding == Rounding::toward_zero;
+    if (is_integer()) {
+      const double whole = truncate ? std::trunc(value) : std::rint(value);
+      return std::isnan(value) || whole == 0 ? 0 : std::clamp(whole, lowest(), max_finite);
+    }
+    // A format with no NaN takes its largest value instead, as CUDA and ONNX do.
+    if (std::isnan(value)) return specials == Specials::none ? max_finite : not_a_number;
+    if (exponent_only && value <= 0) return not_a_number;
+    if (exponent_only && value < min_normal) return min_normal;
+
+    // Scaling by a power of two is exact, so this is the only rounding.
+    const double step = ulp(value);
+    const double rounded = (truncate ? std::trunc(value / step) : std::rint(value / step)) * step;
+    if (rounded == 0 && specials == Specials::nan_for_minus_0) return 0;
+    if (std::abs(rounded) <= max_finite) return rounded;
+
+    if (conversion.saturate || specials == Specials::none || (truncate && std::isfinite(value))) {
+      return std::copysign(max_finite, value);
+    }
+    return specials == Specials::ieee ? std::copysign(infinity, value) : not_a_number;
+  }
 
   constexpr double largest() const {
     const int top = (1 << exponent_bits) - 1 - bias;

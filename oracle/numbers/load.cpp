@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "oracle/gpu/remote.hpp"
+#include "oracle/numbers/codes.hpp"
 #include "oracle/numbers/format.hpp"
 #include "oracle/vectorised.hpp"
 
@@ -26,13 +28,6 @@ void decode_run(const std::byte* start, std::int64_t stride, std::span<double> o
   } else {
     for (std::int64_t i = 0; i < count; ++i) out[i] = value_at(i * stride);
   }
-}
-
-float from_fp16(std::uint16_t code) {
-  const int magnitude = code & 0x7fff;
-  const int rebiased = (magnitude << 13) + ((magnitude >= 0x7c00 ? 224 : 112) << 23);
-  const int subnormal = std::bit_cast<int>(static_cast<float>(magnitude) * 0x1p-24F);
-  return std::bit_cast<float>((magnitude < 0x400 ? subnormal : rebiased) | (code & 0x8000U) << 16);
 }
 
 #if defined(__x86_64__)
@@ -78,7 +73,7 @@ ULPWISE_VECTORISED bool decode_common(Type type, const std::byte* start, std::in
                                       std::span<double> out) {
   if (type == Type::bf16) {
     decode_run<std::uint16_t>(start, stride, out,
-                              [](std::uint32_t code) { return std::bit_cast<float>(code << 16); });
+                              [](std::uint32_t code) { return from_bf16(code); });
   } else if (type == Type::fp16) {
     decode_run<std::uint16_t>(start, stride, out,
                               [](std::uint16_t code) { return from_fp16(code); });
@@ -102,25 +97,37 @@ ULPWISE_VECTORISED bool decode_common(Type type, const std::byte* start, std::in
   return true;
 }
 
+void decode_at(Type type, const std::byte* start, std::int64_t stride, std::span<double> out) {
+  const auto bytes = static_cast<std::int64_t>(bytes_per_element(type));
+#if defined(__x86_64__)
+  if (type == Type::fp16 && stride == 1 && __builtin_cpu_supports("avx2")) {
+    const std::size_t done = decode_by_f16c(start, out);
+    start += done * bytes;
+    out = out.subspan(done);
+  }
+#endif
+  if (out.empty() || decode_common(type, start, stride, out)) return;
+  for (double& value : out) {
+    std::uint64_t code = 0;
+    std::memcpy(&code, start, bytes);
+    value = decode(type, code);
+    start += stride * bytes;
+  }
+}
+
 }  // namespace
 
 void load(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::span<double> out) {
   const auto bytes = static_cast<std::int64_t>(bytes_per_element(tensor.type()));
-#if defined(__x86_64__)
-  if (tensor.type() == Type::fp16 && stride == 1 && __builtin_cpu_supports("avx2")) {
-    const std::size_t done = decode_by_f16c(tensor.data() + offset * bytes, out);
-    offset += static_cast<std::int64_t>(done);
-    out = out.subspan(done);
-  }
-#endif
-  if (out.empty() || decode_common(tensor.type(), tensor.data() + offset * bytes, stride, out)) {
-    return;
-  }
-  for (double& value : out) {
-    std::uint64_t code = 0;
-    std::memcpy(&code, tensor.data() + offset * bytes, bytes);
-    value = decode(tensor.type(), code);
-    offset += stride;
+  const gpu::Remote* remote = gpu::Remote::of(tensor);
+  if (remote == nullptr)
+    return decode_at(tensor.type(), tensor.data() + offset * bytes, stride, out);
+  while (!out.empty()) {
+    const gpu::Remote::Run run = remote->run_from(gpu::Remote::address_of(tensor) + offset * bytes,
+                                                  stride * bytes, std::ssize(out));
+    decode_at(tensor.type(), run.start, stride, out.first(run.count));
+    out = out.subspan(run.count);
+    offset += run.count * stride;
   }
 }
 
@@ -131,12 +138,15 @@ double load(const Tensor& tensor, std::int64_t offset) {
 }
 
 void prefetch(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::int64_t count) {
-  if (stride != 1) return;
+  if (stride != 1 || tensor.is_on_gpu()) return;
   const auto bytes = static_cast<std::int64_t>(bytes_per_element(tensor.type()));
   for (std::int64_t at = offset * bytes; at < (offset + count) * bytes; at += cache_line)
     __builtin_prefetch(tensor.data() + at);
 }
 
-Tensor row_major(const Tensor& tensor) { return tensor.is_row_major() ? tensor : tensor.clone(); }
+Tensor row_major(const Tensor& tensor) {
+  if (tensor.is_row_major()) return tensor;
+  return tensor.is_on_gpu() ? gpu::packed(tensor) : tensor.clone();
+}
 
 }  // namespace ulpwise

@@ -14,7 +14,7 @@ void load(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::s
 constexpr std::int64_t runs_ahead = 4, longest_prefetched = 512;
 void prefetch(const Tensor& tensor, std::int64_t offset, std::int64_t stride, std::int64_t count);
 
-// The tensor itself where it is row-major, and otherwise a copy that is.
+// The tensor itself where it is row-major, and otherwise a copy that is, which stays on a GPU.
 Tensor row_major(const Tensor& tensor);
 
 }  // namespace ulpwise

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "oracle/gpu/remote.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -75,11 +76,14 @@ std::byte* Tensor::address_of(std::int64_t index) const {
 
 std::uint64_t Tensor::code_at(std::int64_t index) const {
   std::uint64_t code = 0;
-  std::memcpy(&code, address_of(index), bytes_per_element(type_));
+  const std::byte* address = address_of(index);
+  std::memcpy(&code, remote_ ? remote_->run_from(address, 0, 1).start : address,
+              bytes_per_element(type_));
   return code;
 }
 
 void Tensor::set_code(std::int64_t index, std::uint64_t code) const {
+  if (remote_) refuse("a tensor that is on a GPU cannot be written to");
   std::memcpy(address_of(index), &code, bytes_per_element(type_));
 }
 
@@ -91,10 +95,15 @@ void Tensor::set(std::int64_t index, double value, Conversion conversion) const 
 
 Tensor Tensor::restrided(Shape shape, Shape strides, std::int64_t offset) const {
   const std::byte* start = data_ + offset * static_cast<std::int64_t>(bytes_per_element(type_));
-  return view(type_, std::move(shape), start, std::move(strides), owner_);
+  Tensor other = view(type_, std::move(shape), start, std::move(strides), owner_);
+  other.remote_ = remote_;
+  return other;
 }
 
+std::byte* Tensor::copied() const { return remote_->copy_of(data_); }
+
 Tensor Tensor::clone() const {
+  if (remote_) return gpu::downloaded(*this);
   Tensor copy(type_, shape_);
   if (row_major_ && size_ > 0) {
     std::memcpy(copy.data_, data_, size_ * bytes_per_element(type_));

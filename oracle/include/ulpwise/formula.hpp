@@ -163,6 +163,8 @@ class Formula {
 // As for a built-in operation. reference() adds the first output if the problem holds none.
 Verdict check(const Formula& formula, const Contract& contract = {},
               const CheckOptions& options = {});
+Expected expect(const Formula& formula, const Contract& contract = {},
+                const CheckOptions& options = {});
 Problem reference(const Formula& formula, Precision precision = Precision::fp64);
 
 }  // namespace ulpwise

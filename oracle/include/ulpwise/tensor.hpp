@@ -10,6 +10,10 @@
 
 namespace ulpwise {
 
+namespace gpu {
+class Remote;
+}
+
 using Shape = std::vector<std::int64_t>;
 
 // A typed, strided window on memory. Copies share their elements, as pointers do.
@@ -30,7 +34,9 @@ class Tensor {
   const Shape& strides() const { return strides_; }
   int rank() const { return static_cast<int>(shape_.size()); }
   std::int64_t size() const { return size_; }
-  std::byte* data() const { return data_; }
+  // Of one that is on a GPU, that of a copy on the host.
+  std::byte* data() const { return remote_ ? copied() : data_; }
+  bool is_on_gpu() const { return remote_ != nullptr; }
   bool is_row_major() const { return row_major_; }
 
   // `index` counts elements in row-major order, whatever the strides.
@@ -41,12 +47,15 @@ class Tensor {
 
   // The same memory under another shape, starting `offset` elements further on.
   Tensor restrided(Shape shape, Shape strides, std::int64_t offset = 0) const;
-  // A row-major copy.
+  // A row-major copy, on the host.
   Tensor clone() const;
 
  private:
+  friend class gpu::Remote;
+
   Tensor(Type type, Shape shape, Shape strides);
   std::byte* address_of(std::int64_t index) const;
+  std::byte* copied() const;
 
   Type type_;
   Shape shape_;
@@ -55,6 +64,7 @@ class Tensor {
   bool row_major_ = true;
   std::byte* data_ = nullptr;
   std::shared_ptr<const void> owner_;
+  std::shared_ptr<gpu::Remote> remote_;
 };
 
 }  // namespace ulpwise

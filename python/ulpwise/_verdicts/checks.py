@@ -10,13 +10,23 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from .. import _core
-from .._arrays import Array, Memory, memory_of, numpy_type, to_numpy
+from .._arrays import Array, numpy_type
 from . import observers
+from .loans import Loan
 from .spellings import in_own_words
 
 Outcome = Literal["pass", "fail", "inconclusive", "declined", "crashed"]
 
-JUDGING_OPTIONS = ("precision", "sample", "atol", "rtol", "tolerance_reference", "gate", "profile")
+JUDGING_OPTIONS = (
+    "oracle",
+    "precision",
+    "sample",
+    "atol",
+    "rtol",
+    "tolerance_reference",
+    "gate",
+    "profile",
+)
 
 
 @dataclass(frozen=True)
@@ -71,35 +81,29 @@ def as_text(value: Any) -> str:
 
 
 class Arguments:
-    """Keywords sorted into tensors, keys and options. It keeps the arrays alive."""
+    """Keywords sorted into tensors, keys and options."""
 
     def __init__(self, op: str, keywords: dict[str, Any]) -> None:
         tensor_names, _ = _core.names_of(op)
-        self.arrays: dict[str, Array] = {}
+        self.arrays: dict[str, Any] = {}
         self.keys = {"op": op}
         self.options: dict[str, str] = {}
         for name, value in in_own_words(op, keywords).items():
             if value is None:
                 continue
             if name in tensor_names or getattr(value, "ndim", 0) > 0:
-                array = to_numpy(value)
                 # A Python number among scales is what a kernel would get: an fp32.
-                self.arrays[name] = (
-                    array.astype(np.float32) if type(value) in (int, float) else array
-                )
+                self.arrays[name] = np.float32(value) if type(value) in (int, float) else value
             else:
                 (self.options if name in JUDGING_OPTIONS else self.keys)[name] = as_text(value)
-
-    def memories(self) -> dict[str, Memory]:
-        return {name: memory_of(name, array) for name, array in self.arrays.items()}
 
 
 def check(op: str, /, **keywords: Any) -> Verdict:
     """Judges the outputs among the keywords.
 
-    They are the operation's tensors and keys, and contract, arch, profile, convention, precision,
-    sample, atol, rtol, tolerance_reference and gate. PyTorch's spellings work too, and `where`
-    marks the rows to judge. Raises BadInput.
+    They are the operation's tensors and keys, and contract, arch, profile, convention, oracle,
+    precision, sample, atol, rtol, tolerance_reference and gate. PyTorch's spellings work too, and
+    `where` marks the rows to judge. Raises BadInput.
     """
     return observers.handed_over(judged(op, **keywords))
 
@@ -107,7 +111,8 @@ def check(op: str, /, **keywords: Any) -> Verdict:
 def judged(op: str, /, **keywords: Any) -> Verdict:
     """For a verdict that is a part of another result, which the user is to assert."""
     given = Arguments(op, keywords)
-    return verdict_of(*_core.check(given.memories(), given.keys, given.options))
+    loan = Loan(given.arrays, given.options.get("oracle", "auto"))
+    return verdict_of(*_core.check(loan.memories, given.keys, given.options, loan.places))
 
 
 def _assert(op: str, keywords: dict[str, Any]) -> Verdict:
@@ -165,7 +170,8 @@ def assert_gemm(**keywords: Any) -> Verdict:
 def reference(op: str, /, **keywords: Any) -> dict[str, Array]:
     """The correctly rounded outputs, by name. Outputs that are given lend only type and shape."""
     given = Arguments(op, keywords)
-    outputs = _core.reference(given.memories(), given.keys, given.options)
+    loan = Loan(given.arrays)
+    outputs = _core.reference(loan.memories, given.keys, given.options)
     return {
         name: np.frombuffer(data, np.uint8).view(numpy_type(type_name)).reshape(shape)
         for name, (type_name, shape, data) in outputs.items()
@@ -175,4 +181,5 @@ def reference(op: str, /, **keywords: Any) -> dict[str, Array]:
 def save_capture(path: str | os.PathLike[str], op: str, /, **keywords: Any) -> None:
     """Writes a capture for `ulpwise check`."""
     given = Arguments(op, keywords)
-    _core.save_capture(os.fspath(path), given.memories(), given.keys | given.options)
+    loan = Loan(given.arrays)
+    _core.save_capture(os.fspath(path), loan.memories, given.keys | given.options)

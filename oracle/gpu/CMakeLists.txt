@@ -1,0 +1,31 @@
+# ulpwise::oracle_NAME defines open_gpu() for a target. The program and Python load the same code as
+# a module, and only when it is needed, so they start on a machine with no GPU.
+function(ulpwise_oracle_for name extension)
+  add_library(ulpwise_oracle_${name} STATIC)
+  ulpwise_configure(ulpwise_oracle_${name})
+  ulpwise_export(oracle_${name})
+  ulpwise_sources_for(ulpwise_oracle_${name} ${name} ${extension} oracle/gpu/programs/open.hip)
+  target_include_directories(ulpwise_oracle_${name} PRIVATE ${PROJECT_SOURCE_DIR}/oracle/include)
+  target_link_libraries(ulpwise_oracle_${name} INTERFACE ulpwise::oracle PRIVATE ${ARGN})
+
+  add_library(ulpwise-oracle-${name} MODULE module.cpp)
+  ulpwise_configure(ulpwise-oracle-${name})
+  target_link_libraries(ulpwise-oracle-${name} PRIVATE ulpwise_oracle_${name})
+  set_target_properties(ulpwise-oracle-${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                                          INSTALL_RPATH_USE_LINK_PATH ON)
+  set_property(GLOBAL APPEND PROPERTY ULPWISE_WORKERS ulpwise-oracle-${name})
+  if(SKBUILD)
+    install(TARGETS ulpwise-oracle-${name} DESTINATION ulpwise/bin COMPONENT python)
+  else()
+    install(TARGETS ulpwise-oracle-${name} DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT runtime)
+  endif()
+endfunction()
+
+ulpwise_oracle_for(host cpp ulpwise::device_host)
+ulpwise_lightly_optimised(ulpwise_oracle_host)
+if(ULPWISE_CUDA)
+  ulpwise_oracle_for(cuda cu)
+endif()
+if(ULPWISE_HIP)
+  ulpwise_oracle_for(hip hip)
+endif()

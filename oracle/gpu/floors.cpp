@@ -1,0 +1,213 @@
+// Floors as terms. floor_paths.hpp says which errors count, and floor_rules.hpp how they add up.
+#include "oracle/budget/sum.hpp"
+#include "oracle/formula/floor_rules.hpp"
+#include "oracle/gpu/tile.hpp"
+#include "oracle/problem/shape.hpp"
+
+namespace ulpwise::gpu {
+namespace {
+
+using engine::Function;
+using engine::Kind;
+using engine::Step;
+namespace floor_rules = engine::floor_rules;
+
+// A shorter sum has too few places at which to catch its swing, so its terms' sizes are added up.
+constexpr std::int64_t least_terms_for_peaks = 512;
+// Budgets are looked up for counts of terms that rise by a quarter of a binade.
+constexpr int counts_in_binade = 4, binades_of_counts = 27;
+
+}  // namespace
+
+bool has_own_floor(const engine::Program& program, int dot) {
+  const Step& step = program[dot];
+  return !step.node->whole && std::ranges::none_of(step.operands, [&](int operand) {
+    return program[operand].follows_coarse;
+  });
+}
+
+Floor Tile::floor(int step) {
+  if (const auto known = floors_.find(step); known != floors_.end()) return known->second;
+  const auto kept = whole_.kept.find(step);
+  if (kept == whole_.kept.end()) return floors_[step] = computed_floor(step);
+  const auto part = [&](const Strided& all) {
+    return all.data != nullptr ? Term(part_of(box_, all), program_[step].axes) : 0;
+  };
+  return floors_[step] = {part(kept->second[1]), part(kept->second[2])};
+}
+
+Floor Tile::computed_floor(int index) {
+  const Step& step = program_[index];
+  if (step.is_exact || step.node->whole || program_.reads(index)) return {};
+  switch (step.node->kind) {
+    case Kind::elementwise: {
+      auto [spread, cap] = reaching(index, 0, false);
+      floor_rules::take_root(spread, cap);
+      return {spread, cap};
+    }
+    case Kind::sum: return floor_of_sum(index);
+    case Kind::dot: return floor_of_dot(index);
+    case Kind::max: {
+      // It may move as far as its largest element does.
+      const Term caps = floor(step.operands[0]).cap;
+      if (caps.is(0)) return {};
+      const Term is_largest = applied(Function::equal, {value(step.operands[0]), value(index)});
+      const Term cap = launcher_.folded(is_largest * caps, Op::largest, step.along[0]);
+      return {cap * (1 / usual_sigmas), cap};
+    }
+    case Kind::gather: {
+      const Floor all = floor(step.operands[0]);
+      if (!all.spread.is(0) && !all.cap.is(0)) launcher_.store({all.spread, all.cap});
+      return {gathered(step, all.spread), gathered(step, all.cap)};
+    }
+    default: return {};
+  }
+}
+
+// One reverse pass over the elementwise steps that lead to the root.
+Tile::Moments Tile::reaching(int root, AxisSet varying, bool only_coarse) {
+  const engine::FloorPaths paths(program_, root, varying, only_coarse);
+  Moments sums;
+  std::map<int, Term, std::greater<>> slopes{{root, 1}};
+  for (const auto& [index, slope] : slopes) {
+    if (!paths.counts(index)) continue;
+    const Step& step = program_[index];
+    const engine::Node& node = *step.node;
+    if (node.kind != Kind::elementwise || whole_.kept.contains(index)) {
+      const Floor leaf = floor(index);
+      floor_rules::add_floor(slope, leaf.spread, leaf.cap, sums.variance, sums.size);
+      continue;
+    }
+    const auto by_rule = [&, at = index](Op op, int which) {
+      const Type type = node.is(Function::hold)                             ? node.type
+                        : program_.arithmetic_of(step).compute.bits() == 64 ? Type::fp64
+                                                                            : Type::fp32;
+      const Term second = step.operands.size() > 1 ? value(step.operands[1]) : 0;
+      return Term({op, node.function, type, which, {value(step.operands[0]), second, value(at)}});
+    };
+    const engine::FloorPaths::Role role = paths.role_of(index);
+    if (role.errs)
+      floor_rules::add_rounding(slope * by_rule(Op::least_error, role.is_inexact ? 1 : 0),
+                                sums.variance, sums.size);
+    for (const int which : role.into) {
+      Term& sum = slopes[step.operands[which]];
+      sum = sum + (passes_value_on(node) ? slope : influence(slope, by_rule(Op::slope, which)));
+    }
+  }
+  return sums;
+}
+
+// Budgets grow with the count of terms, so one for a lower count will do.
+Floor Tile::per_swing(const Term& swing, const Term& terms,
+                      const std::function<Budget(double)>& budget) const {
+  if (const auto count = terms->number)
+    return {swing * engine::spread_in(budget(*count)), swing * budget(*count).limit(usual_sigmas)};
+  constexpr int counts = counts_in_binade * binades_of_counts;
+  std::array<double, 2 * counts> table{};
+  for (int i = 0; i < counts; ++i) {
+    const Budget own = budget(std::floor(std::exp2(static_cast<double>(i) / counts_in_binade)));
+    table[i] = engine::spread_in(own);
+    table[counts + i] = own.limit(usual_sigmas);
+  }
+  const Term binades = applied(Function::log2, {applied(Function::maximum, {terms, 1})});
+  const Term place = applied(Function::floor, {lesser(binades * counts_in_binade, counts - 1)});
+  const Term spreads = launcher_.looked_up(table, place);
+  return {swing * spreads, swing * Term({.operands = {place + counts}, .array = spreads->array})};
+}
+
+Floor Tile::floor_of_sum(int index) {
+  const Step& step = program_[index];
+  const int axis = step.along[0];
+  const Term terms = value(step.operands[0]), sum = value(index);
+  const Moments errors =
+      reaching(step.operands[0], only(axis), counts_only_coarse(program_, index, box_.count[axis]));
+  std::vector<Wanted> wanted{{abs(terms), Op::total}, {0 < abs(terms), Op::total}};
+  if (!errors.variance.is(0))
+    wanted.insert(wanted.end(), {{errors.variance, Op::total}, {errors.size, Op::total}});
+  const std::vector<Term> totals = launcher_.folded(wanted, axis);
+  // As Sum::unordered has it, for which a sum of 0 with a magnitude of 2 is the unit.
+  const Term bound =
+      floor_rules::erring_swing<Term>(sum, (totals[0] + abs(sum)) * 0.5, infinity,
+                                      program_.arithmetic_of(step).in_compute_type().u());
+  Floor floor = per_swing(bound, totals[1], [&](double count) {
+    return own_budget_of_sum(program_, index, count, 0, 2, 0);
+  });
+  if (totals.size() > 2)
+    floor_rules::add_terms(sqrt(totals[2]), totals[3], floor.spread, floor.cap);
+  return floor;
+}
+
+Floor Tile::own_floor_of_dot(int index) {
+  const Step& step = program_[index];
+  const int axis = step.along[0];
+  const std::int64_t count = box_.count[axis];
+  const Term x = value(step.operands[0]), y = value(step.operands[1]), sum = value(index);
+  // No partial sum passes the bound that a budget takes, wherever it is caught.
+  Term swing = peaks_[index];
+  if (swing.is(0) || count < least_terms_for_peaks) {
+    const Term magnitude = launcher_.dot({x, 1}, {y, 1}, axis);
+    Term bound = (magnitude + abs(sum)) * 0.5;
+    // The widest segment is no narrower than their mean.
+    const auto segments = static_cast<double>(ceil_div(count, segment_length(count)));
+    if (step.node->in_parts) bound = lesser(bound, abs(sum) + magnitude * (0.5 / segments));
+    swing = applied(Function::maximum, {swing, bound});
+  }
+  const auto quantum_of = [&](const Term& factor) {
+    return launcher_.folded(lowest_bit(factor), Op::least, axis);
+  };
+  const bool is_inexact = program_.softmax_of(index) != nullptr || step.gives_scores;
+  swing = floor_rules::erring_swing(sum, swing, is_inexact ? 0 : quantum_of(x) * quantum_of(y),
+                                    program_.arithmetic_of_dot(step).coarsest_sum_roundoff());
+  const Term terms = step.node->skips_zero_weights ? launcher_.folded(0 < abs(x), Op::total, axis)
+                                                   : static_cast<double>(count);
+  return per_swing(swing, terms,
+                   [&](double each) { return budget_per_swing(program_, index, each); });
+}
+
+Floor Tile::floor_of_dot(int index) {
+  const Step& step = program_[index];
+  const int axis = step.along[0];
+  Floor floor = has_own_floor(program_, index) ? own_floor_of_dot(index) : Floor{};
+  const bool only_coarse = counts_only_coarse(program_, index, box_.count[axis]);
+  Moments passed, to_total;
+  for (int side = 0; side < 2; ++side) {
+    const int operand = step.operands[side];
+    const engine::FloorPaths paths(program_, operand, only(axis), only_coarse);
+    const Term other = value(step.operands[1 - side]);
+    const auto add = [&](const Term& variance, const Term& size) {
+      passed = {passed.variance + variance, passed.size + size};
+    };
+    // One rounding that spares no term needs nothing written out.
+    if (const auto role = paths.role_of(operand);
+        paths.counts(operand) && role.is_inexact && role.into.empty()) {
+      const double u = format_of(program_[operand].node->type).unit_roundoff;
+      add(launcher_.dot({value(operand), 2}, {other, 2}, axis) * (u * u / 3),
+          launcher_.dot({value(operand), 1}, {other, 1}, axis) * u);
+      continue;
+    }
+    const Moments errors = reaching(operand, only(axis), only_coarse);
+    if (errors.variance.is(0)) continue;
+    if (side == 0 && program_.softmax_of(index) != nullptr) {
+      const std::vector<Term> totals = launcher_.folded({{errors.variance},
+                                                         {errors.size},
+                                                         {errors.variance, Op::total},
+                                                         {errors.size, Op::total}},
+                                                        axis);
+      to_total = {totals[0], totals[1]};
+    }
+    launcher_.store({errors.variance, errors.size});
+    add(launcher_.dot({errors.variance}, {other, 2}, axis),
+        launcher_.dot({errors.size}, {other, 1}, axis));
+  }
+  if (passed.variance.is(0)) return floor;
+  Term spread = sqrt(passed.variance);
+  if (const engine::SoftmaxMean* softmax = program_.softmax_of(index); !to_total.variance.is(0)) {
+    floor_rules::centre(value(softmax->mean), to_total.variance,
+                        floor_rules::if_small(to_total.size, value(softmax->total)), spread,
+                        passed.size);
+  }
+  floor_rules::add_terms(spread, passed.size, floor.spread, floor.cap);
+  return floor;
+}
+
+}  // namespace ulpwise::gpu

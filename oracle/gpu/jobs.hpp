@@ -1,0 +1,141 @@
+// The four kinds of work that a GPU is given, as plain data. programs/ has their code.
+#pragma once
+
+#include "oracle/formula/functions.hpp"
+#include "oracle/judge/element_screen.hpp"
+
+namespace ulpwise::gpu {
+
+constexpr int most_outer_axes = 8, walk_threads = 128;
+
+// Rows that lie along some axes, each a run along one more. Some threads share each part of a run.
+struct Walk {
+  int rank = 0;
+  std::int64_t extents[most_outer_axes] = {};  // The innermost first.
+  std::int64_t rows = 1, length = 1, part_length = 1, parts = 1;
+  int lanes = 1;
+
+  std::int64_t workgroups() const {
+    return (rows * lanes + walk_threads - 1) / walk_threads * parts;
+  }
+};
+
+// Where an array lies along a walk, in elements. With no data, each element is its own offset.
+struct Lie {
+  std::byte* data = nullptr;
+  Type type = Type::fp64;
+  std::int64_t start = 0;
+  std::int64_t strides[most_outer_axes] = {};
+  std::int64_t step =
+      0;  // Along the run; or from part to part, for a result that a part is folded to.
+};
+
+// In a GPU's memory, by type.
+struct Tables {
+  static constexpr int types = static_cast<int>(Type::uint4) + 1;
+  double of_bytes[types][256];
+  Format formats[types];
+};
+
+enum class Op : std::uint8_t {
+  read,  // An operand adds to the offset, and NaN there gives NaN.
+  // These take a function's rule. The last two take its first two operands, and its result.
+  value,
+  slope,
+  least_error,
+  influence,
+  magnitude,
+  lesser,
+  if_finite,
+  lowest_bit,
+  store,
+  // The rest fold their operand along the run.
+  total,
+  least,
+  largest,
+  largest_or_nan,
+};
+
+// Elementwise steps, which each thread runs on a few elements at a time, with nothing between them
+// written to memory.
+struct Fused {
+  static constexpr int most_instructions = 120, most_arrays = 20, most_constants = 32,
+                       most_slots = 32;
+  // In place of a slot: nothing; the last instruction's result; or the first constant, and down.
+  static constexpr int none = -1, last = -2, constant = -3;
+
+  struct alignas(8) Instruction {
+    Op op;
+    std::uint8_t function, type;
+    // The array that is read or written; the operand of a slope; or whether a result is inexact.
+    std::uint8_t which;
+    std::int8_t operands[3], slot;
+  };
+
+  Walk walk;
+  int instruction_count = 0, array_count = 0;
+  int first_folded = 0;  // Of the arrays. The last instructions write those, one each.
+  Instruction instructions[most_instructions] = {};
+  Lie arrays[most_arrays];
+  double constants[most_constants] = {};
+  bool hardware_tanh = false;
+  const Tables* tables = nullptr;
+};
+
+// Sums of products of two fp64 arrays, each taken as it is or as a power of its size.
+struct Product {
+  static constexpr int side = 128, threads = 256;
+
+  // Axes that count as one, with their strides in the two operands and in the result.
+  struct Axes {
+    int rank = 0;
+    std::int64_t count = 1;
+    std::int64_t extents[most_outer_axes] = {}, strides[3][most_outer_axes] = {};
+  };
+  struct Factor {
+    const double* data = nullptr;
+    std::int64_t step = 0;  // From term to term.
+    int power = 0;
+  };
+
+  Axes batches, sides[2];
+  Factor factors[2];
+  std::int64_t terms = 0;
+  double* sums = nullptr;
+  double* peaks = nullptr;  // If wanted: a size that each running sum reaches.
+
+  constexpr std::int64_t tiles_along(int which) const {
+    return (sides[which].count + side - 1) / side;
+  }
+};
+
+// What the screen found in one line of an output.
+struct LineSummary {
+  double checksum;      // Of the values, by checksum_weight().
+  float sizes, floors;  // Sums.
+  float max_error;
+  float worst;          // The most that an element is off by, in floors.
+  std::int32_t column;  // Of that one.
+  std::int32_t open;    // The elements that did not pass; -1 for a line that was not screened.
+};
+
+// Unequal, so that values which change places show.
+constexpr double checksum_weight(std::int64_t column) {
+  return 0.5 + static_cast<double>(column * 37 & 63) / 128;
+}
+
+// Each part of the walk is a line.
+struct Screen {
+  Walk walk;
+  Lie got, value, floor, summaries;
+  ElementScreen test;
+  const Tables* tables = nullptr;
+};
+
+struct Copy {
+  Walk walk;
+  Lie from, to;
+  int bytes = 0;  // Of an element.
+};
+
+}  // namespace ulpwise::gpu
