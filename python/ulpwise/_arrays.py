@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._core import BadInput
+from ._windows import untouched_zeros, windows_of
 
 Array = NDArray[Any]
 Memory = tuple[str, list[int], list[int], int]
@@ -109,24 +110,36 @@ class InputCopy:
     """An input for a kernel, with the same strides, and the same poison in its gaps."""
 
     def __init__(self, framework: str, device: str, memory: Memory) -> None:
-        self.original = flat_array(memory)
-        flat = self.original.copy()
-        self.bytes: Any = flat.view(np.uint8)
-        self.array: Any = strided(flat, memory)
-        if framework == "jax":
-            self.array = __import__("jax").numpy.asarray(self.array)
-        elif framework == "torch":
-            import torch
+        flat = flat_array(memory)
+        self.original = flat.view(np.uint8)
+        self.windows = windows_of(memory[1], memory[2], flat.itemsize, 0, flat.nbytes)
+        self.bytes: Any
+        if framework == "torch" and device != "cpu":
+            torch = __import__("torch")
+            self.bytes = torch.empty(flat.nbytes, dtype=torch.uint8, device=device)
+            for window in self.windows:
+                window.of(self.bytes).copy_(torch.from_numpy(window.of(self.original)))
+        elif len(self.windows) <= 1:
+            self.bytes = self.original.copy()
+        else:
+            self.bytes = untouched_zeros(flat.nbytes)
+            for window in self.windows:
+                window.of(self.bytes)[...] = window.of(self.original)
+        self.array = self._view(framework, device, memory)
 
-            dtype = type_for(framework, memory[0])
-            if flat.size == 0:
-                self.array = torch.empty(memory[1], dtype=dtype, device=device)
-            else:
-                self.bytes = torch.from_numpy(self.bytes).to(device)
-                self.array = self.bytes.view(dtype).as_strided(memory[1], memory[2])
+    def _view(self, framework: str, device: str, memory: Memory) -> Any:
+        dtype = type_for(framework, memory[0])
+        if framework == "torch":
+            torch = __import__("torch")
+            if not self.windows:
+                return torch.empty(memory[1], dtype=dtype, device=device)
+            return torch.as_tensor(self.bytes).view(dtype).as_strided(*memory[1:3])
+        array = strided(self.bytes.view(dtype), memory)
+        return __import__("jax").numpy.asarray(array) if framework == "jax" else array
 
     def write_back(self) -> None:
         """Lets the runner's guards see what the kernel wrote."""
-        now, before = to_numpy(self.bytes), self.original.view(np.uint8)
-        if not np.array_equal(now, before):
-            before[...] = now
+        for window in self.windows:
+            now, before = to_numpy(window.of(self.bytes)), window.of(self.original)
+            if not np.array_equal(now, before):
+                before[...] = now

@@ -1,4 +1,4 @@
-"""How CMake finds ROCm. Nothing is built. .ci/compile-hip makes the toolchain, and sets HIPFLAGS."""
+"""How CMake finds ROCm. Nothing is built. .ci/compile-hip makes the toolchain and sets HIPFLAGS."""
 
 import os
 import subprocess

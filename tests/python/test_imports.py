@@ -5,7 +5,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[2] / "python" / "ulpwise"
 LAYERS = [
-    "_core",
+    "_core _windows",
     "_arrays",
     "_verdicts",
     "_kernels _trace",

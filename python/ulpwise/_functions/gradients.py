@@ -1,6 +1,5 @@
 """Which gradients are asked for, and what is fed to the backward pass."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import torch
 
 from .._core import BadInput
 from .inputs import generated, resized
+from .storage import with_same_strides
 from .trees import Call
 
 # 1 would hide a kernel that ignores it. With a power of two, a kernel may round its gradients
@@ -28,7 +28,7 @@ def trained(call: Call) -> Call:
         is_real = x.is_floating_point() and x.element_size() > 1
         if is_parameter(x) or not is_real:
             return x
-        return (copy.deepcopy(x) if x.is_inference() else x).detach().requires_grad_()
+        return (with_same_strides(x.detach()) if x.is_inference() else x).detach().requires_grad_()
 
     if any(x.requires_grad and not is_parameter(x) for x in call.tensors.values()):
         return call
@@ -37,7 +37,7 @@ def trained(call: Call) -> Call:
 
 
 class _Same(torch.autograd.Function):  # type: ignore[misc]
-    forward = staticmethod(lambda _, x: copy.deepcopy(x.detach()))
+    forward = staticmethod(lambda _, x: with_same_strides(x.detach()))
     backward = staticmethod(lambda _, dy: dy)
 
 

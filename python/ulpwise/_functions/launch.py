@@ -1,7 +1,6 @@
 """Calls a kernel on fresh copies and poisoned memory, sees what it does, and undoes it."""
 
 import contextlib
-import copy
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from .gradients import Graph, writable
 from .observed import Observed, WrongResult, copy_of, in_memory, returned_by
 from .poison import poison_bits, poisoned, synchronise
 from .scope import Scope, counterpart
+from .storage import with_same_strides
 from .trees import Function, Path, is_same_value, leaves_of, numbers_in
 from .watch import Watch, bits_of, same_bits
 
@@ -165,7 +165,7 @@ class _Launch:
     def _backward(self, graph: Graph, seen: Observed) -> list[Any]:
         """Returns the gradients themselves."""
         incoming = {
-            name: copy.deepcopy(dy).to(graph.outputs[name])
+            name: with_same_strides(dy).to(graph.outputs[name])
             for name, dy in self.expected.incoming.items()
             if name in graph.outputs
         }

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from .._trace import storage_key
+from .storage import with_same_strides
 
 Function = Callable[..., Any]
 Path = tuple[Any, ...]  # The keys that lead to a value.
@@ -217,7 +218,9 @@ class Call:
             key = name if x.requires_grad else layout_of(x)
             if key not in made:
                 plain = x.detach()
-                made[key] = copy.deepcopy(plain) if keeps_strides else plain.contiguous().clone()
+                made[key] = (
+                    with_same_strides(plain) if keeps_strides else plain.contiguous().clone()
+                )
             return made[key].requires_grad_(x.requires_grad)
 
         return self.mapped(fresh)

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 
 from .._trace import storage_key
+from .._windows import Window
+from .storage import blank_flags, bytes_behind, is_mostly_unused, windows_around
 from .trees import layout_of
 
 Fault = tuple[str, str]  # The name of a cause, and a sentence of evidence.
@@ -21,11 +23,6 @@ def same_bits(a: Any, b: Any) -> bool:
     return bool(a.dtype == b.dtype and torch.equal(bits_of(a), bits_of(b).to(a.device)))
 
 
-def _memory_of(x: Any) -> Any:
-    """Gaps included. Writing to it does not count as a change for autograd."""
-    return torch.empty(0, dtype=torch.uint8, device=x.device).set_(x.untyped_storage())
-
-
 def _part(per_byte: Any, x: Any) -> Any:
     """With a last axis for the bytes of an element."""
     size = x.element_size()
@@ -36,8 +33,8 @@ def _part(per_byte: Any, x: Any) -> Any:
 def overlap(a: Any, b: Any) -> bool:
     if storage_key(a) != storage_key(b):
         return False
-    marks = torch.zeros_like(_memory_of(a))
-    _part(marks, a).fill_(1)
+    marks = blank_flags([a, b])
+    _part(marks, a).fill_(True)
     return bool(_part(marks, b).any())
 
 
@@ -54,22 +51,52 @@ def changed_input(name: str, changes: Any) -> Fault | None:
     )
 
 
+class _Storage:
+    """All of it is watched, or if it is mostly unused, the parts around the views."""
+
+    def __init__(self, views: list[Any]) -> None:
+        self._views, memory = views, bytes_behind(views[0])
+        self._windows = [Window((len(memory),), (1,), 0)]
+        if is_mostly_unused(views):
+            self._windows = [each for x in views for each in windows_around(x, least_gap=1)]
+        self._parts = [(each, each.of(memory), each.of(memory).clone()) for each in self._windows]
+
+    def changes(self) -> Any:
+        """A flag for each byte, or None if none has changed."""
+        changed = [part for part in self._parts if not torch.equal(*part[1:])]
+        if not changed:
+            return None
+        flags = blank_flags(self._views)
+        for window, now, before in changed:
+            window.of(flags).copy_(now != before)
+        return flags
+
+    def has_any(self, flags: Any) -> bool:
+        return any(window.of(flags).any() for window in self._windows)
+
+    def restore(self) -> None:
+        for _, now, before in self._parts:
+            if not torch.equal(now, before):
+                now.copy_(before)
+
+
 class Watch:
     def __init__(self, tensors: Iterable[Any]) -> None:
         self._views = {id(x): (x, x.detach()) for x in tensors}
-        memories = {storage_key(x): _memory_of(x) for x, _ in self._views.values()}
-        self._memories = {key: (memory, memory.clone()) for key, memory in memories.items()}
+        sharing: dict[int, list[Any]] = {}
+        for _, view in self._views.values():
+            sharing.setdefault(storage_key(view), []).append(view)
+        self._storages = {key: _Storage(views) for key, views in sharing.items()}
 
     def _is_moved(self, x: Any) -> bool:
         """By `x.data = y`, or by a change of shape in place."""
         return bool(layout_of(x) != layout_of(self._views[id(x)][1]))
 
-    def _changes(self, x: Any) -> Any:
-        now, before = self._memories[storage_key(self._views[id(x)][1])]
-        return now != before
-
     def is_changed(self, x: Any) -> bool:
-        return self._is_moved(x) or bool(_part(self._changes(x), x).any())
+        if self._is_moved(x):
+            return True
+        changes = self._storages[storage_key(x)].changes()
+        return changes is not None and bool(_part(changes, x).any())
 
     def stray_write(self, name: str, x: Any, now: Any, allowed: list[Any]) -> Fault | None:
         """One to the memory of `x`, outside all of `allowed`. `now` stands where `x` stood."""
@@ -78,11 +105,13 @@ class Watch:
             is_kept = now is not None and (any(now is y for y in allowed) or same_bits(now, view))
             if not is_kept:
                 return "input-changed", f"it replaces or reshapes '{name}'; {_advice(name)}"
-        changes = self._changes(x)
+        storage = self._storages[storage_key(view)]
+        if (changes := storage.changes()) is None:
+            return None
         for y in allowed:
             if storage_key(y) == storage_key(view):
                 _part(changes, y).fill_(False)
-        if not changes.any():
+        if not storage.has_any(changes):
             return None
         return changed_input(name, _part(changes, view).any(-1)) or (
             "out-of-bounds-write",
@@ -95,7 +124,6 @@ class Watch:
         for x, view in self._views.values():
             if self._is_moved(x):
                 x.data = view
-        for now, before in self._memories.values():
-            if not torch.equal(now, before):
-                now.copy_(before)
+        for storage in self._storages.values():
+            storage.restore()
         return changed

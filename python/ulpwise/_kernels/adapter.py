@@ -17,15 +17,11 @@ from .._arrays import (
     Memory,
     flat_array,
     memory_of,
-    span_of,
     strided,
     to_numpy,
     type_for,
 )
 from .kernel import Declined, Kernel
-
-# The copy for a device includes the gaps between elements.
-MOST_ELEMENTS = 1 << 29
 
 
 def _typed(key: str, text: str) -> Any:
@@ -161,8 +157,6 @@ class Adapter:
         for type_name, *_layout in tensors.values():
             if type_for(self.kernel.framework, type_name) is None:
                 return f"{self.kernel.framework} has no type that holds one {type_name} element"
-        if any(span_of(memory) > MOST_ELEMENTS for memory in tensors.values()):
-            return "strides that span gigabytes cannot be copied to it"
         return None
 
     def launch(
