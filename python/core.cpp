@@ -110,6 +110,15 @@ std::pair<std::vector<std::string>, Keys> names_of(const std::string& op) {
   return names;
 }
 
+std::vector<std::string> all_outputs_of(const std::string& op) {
+  std::vector<std::string> names;
+  for (const TensorEntry& entry : vocabulary_of(op).tensors) {
+    if (entry.role == Role::output || entry.role == Role::optional_output)
+      names.emplace_back(entry.name);
+  }
+  return names;
+}
+
 std::vector<std::string> optional_outputs_of(const std::string& op) {
   std::vector<std::string> names;
   for (const TensorEntry& entry : vocabulary_of(op).tensors) {
@@ -187,6 +196,7 @@ NB_MODULE(_core, module) {
   module.def("save_capture", save_capture, Released());
   module.def("resolved_keys", resolved_keys);
   module.def("names_of", names_of);
+  module.def("outputs_of", all_outputs_of);
   module.def("optional_outputs_of", optional_outputs_of);
   module.def("setting_names", setting_names);
   module.def("refuse_unknown", [](const std::string& what, const std::string& name,

@@ -18,13 +18,19 @@ std::string digest_of_bits(const Tensor& tensor) {
   return std::to_string(std::hash<std::string_view>()(bits));
 }
 
+Tensors outputs_in(const Problem& problem) {
+  Tensors outputs;
+  for (const std::string& name : output_names(problem)) outputs.emplace(name, problem.tensor(name));
+  return outputs;
+}
+
 }  // namespace
 
 std::string digest_of_outputs(const Problem& problem) {
   Keys digests;
-  for (const std::string& name : output_names(problem)) {
-    if (problem.tensor(name).is_on_gpu()) return "";
-    digests[name] = digest_of_bits(problem.tensor(name));
+  for (const auto& [name, tensor] : outputs_in(problem)) {
+    if (tensor.is_on_gpu()) return "";
+    digests[name] = digest_of_bits(tensor);
   }
   return stable_id(digests);
 }
@@ -51,10 +57,8 @@ Record judge_capture(const Capture& capture, const std::string& label, const Che
   if (!gate.empty() && gate != "budget" && !options.tolerance)
     refuse("the gate {} needs --atol or --rtol", gate);
   const Problem& problem = capture.problem;
-  Tensors outputs;
-  for (const std::string& name : output_names(problem)) outputs.emplace(name, problem.tensor(name));
-  const Verdict verdict =
-      expected != nullptr ? expected->check(outputs) : check(problem, capture.contract, options);
+  const Verdict verdict = expected != nullptr ? expected->check(outputs_in(problem))
+                                              : check(problem, capture.contract, options);
   Record record{.kernel = capture.kernel.empty() ? label : capture.kernel,
                 .name = capture.kernel.empty() ? "" : label,
                 .problem = problem.keys(),

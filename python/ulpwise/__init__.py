@@ -3,6 +3,7 @@
 from ._audit import Audit, audit
 from ._core import BadInput
 from ._core import version as __version__
+from ._expect import expect
 from ._functions import assert_function, assert_kernel, check_function, check_kernel
 from ._kernels.dropout import DropoutReport, check_dropout, recover_keep
 from ._kernels.kernel import Declined, Kernel, kernel
@@ -48,6 +49,7 @@ __all__ = [
     "check_sdpa",
     "check_sdpa_backward",
     "check_softmax",
+    "expect",
     "kernel",
     "parametrize",
     "recover_keep",

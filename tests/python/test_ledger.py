@@ -113,7 +113,7 @@ def test_a_baseline_fails_a_pass_that_is_declined_or_gone(tmp_path):
 def test_different_failures_get_different_captures(tmp_path):
     for nudge in (0.01, 0.02, 0.02):
         given = checks.Arguments("softmax", softmax_of("a", nudge))
-        saved_if_failed(judged("a", nudge), tmp_path, given.memories(), given.keys, {})
+        saved_if_failed(judged("a", nudge), tmp_path, given.arrays, given.keys, {})
     assert len(list(tmp_path.iterdir())) == 2
 
 

@@ -163,7 +163,7 @@ class Books:
     def judge_problem(self, path: str, op: str, keywords: dict[str, Any], result: Any) -> None:
         def judge(fields: Fields) -> Verdict:
             given = Arguments(op, keywords | {"kernel": op})
-            parts = given.memories(), given.keys, given.options
+            parts = given.arrays, given.keys, given.options
             verdict = amended(verdict_of(*_core.check(*parts)), **fields)
             return saved_if_failed(verdict, self.captures, *parts)
 

@@ -11,6 +11,7 @@ import torch
 
 from .._core import BadInput
 from .._trace import Trace, Variant, storage_key
+from .._verdicts.loans import Keeper
 from . import rows
 from .gradients import Graph, incoming_for, writable
 from .scope import Scope
@@ -37,6 +38,8 @@ class Expected:
     ) -> None:
         self.reference, self.call, self.asked = reference, call, asked
         self.trace = Trace(variant)
+        self.keeper: Keeper | None = None  # For one that judges many kernels.
+        self.is_confirmed = False  # A result near its own has been within budget.
         self.incoming: dict[str, Any] = {}  # Gradients, by the name of the output.
         self.traced_incoming: dict[str, Any] = {}  # The copies of them that the trace knows.
         self.is_loss = False  # All of them are ulpwise's own, for single numbers.

@@ -86,10 +86,14 @@ def _on_values(
     verdict = amended(verdict, gaps=[*verdict.gaps, *_idle_weights(expected)], **fields)
     if verdict and expected.incoming and all(_are_zeros(expected.incoming.values())):
         verdict = _unshown(verdict, ZERO_GRADIENT)
-    elif verdict and set(_are_zeros(got.values())) == {True} and any(_are_zeros(problem.operands)):
+    elif (
+        verdict
+        and set(_are_zeros(got.values())) == {True}
+        and any(_are_zeros(problem.operands.values()))
+    ):
         verdict = _unshown(verdict, ZERO_INPUT)
     verdict, folder = self_checked(verdict, expected, got, how), how.get("save_failures")
-    return saved_if_failed(verdict, folder, problem.memories, problem.keys, problem.options)
+    return saved_if_failed(verdict, folder, problem.tensors, problem.keys, problem.options)
 
 
 def with_faults(verdict: Verdict, faults: list[Fault]) -> Verdict:
@@ -186,7 +190,13 @@ def judge_observed(
         given = {name.removeprefix("d"): dy for name, dy in incoming.items()}
         asked = dataclasses.replace(asked, backward=True, grad_outputs=given)
         return judged(Expected(reference, call, asked), [seen], how, fields, forward=False)
-    expected, inputs = Expected(reference, call, asked), call.tensors
+    return judge_against(Expected(reference, call, asked), seen, how, **fields)
+
+
+def judge_against(
+    expected: Expected, seen: Observed, how: dict[str, Any], **fields: Any
+) -> Verdict:
+    inputs, asked = expected.call.tensors, expected.asked
     if unknown := seen.after.keys() - expected.state.names.values():
         raise BadInput(f"written: the reference has no '{min(unknown)}'")
     for path, name in expected.twins.items():

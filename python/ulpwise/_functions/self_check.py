@@ -250,13 +250,14 @@ def self_checked(
 ) -> Verdict:
     """With a note if the reference fails too. Raises Mistranslated."""
     # What is near a result that is within budget is not grossly off, and needs no judging.
-    if verdict.outcome != "fail" and _is_as_traced(got, expected, got):
+    if verdict.outcome != "fail" and (expected.is_confirmed or _is_as_traced(got, expected, got)):
+        expected.is_confirmed = expected.keeper is not None and got.keys() == expected.wanted.keys()
         return verdict
     if verdict.outcome == "fail":
         _require_written(expected, verdict)
     # A kernel that agrees in half of the digits has taken the reference's path.
     is_far = verdict.outcome == "fail" and not _is_as_traced(got, expected, got)
-    how = {key: how[key] for key in (*KEYS, "profile", "sample") if key in how}
+    how = {key: how[key] for key in (*KEYS, "oracle", "profile", "sample") if key in how}
     reason = other_path(expected) if is_far else None
     if verdict.outcome == "fail" and (reason := reason or lost_error(expected, got)):
         return amended(verdict, outcome="inconclusive", reason=reason, causes=[], evidence=[])

@@ -3,8 +3,8 @@
 from typing import Any
 
 from .. import _core
-from .._arrays import memory_of, to_numpy
 from .._verdicts.checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
+from .._verdicts.loans import Loan
 from .expected import Expected
 from .gradients import LOSS_GRADIENT, unscaled
 
@@ -12,7 +12,7 @@ KEYS = ("contract", "arch")
 
 
 class Problem:
-    """That `got` is what the reference computes. It keeps the arrays alive."""
+    """That `got` is what the reference computes."""
 
     def __init__(
         self, expected: Expected, got: dict[str, Any], how: dict[str, Any], kernel: str
@@ -30,12 +30,19 @@ class Problem:
                 if name in got and got[name].element_size() < dy.element_size()
             ]
         traced = expected.trace.problem(expected.wanted, got, instead)
-        self.operands = [x for name, x in traced.tensors.items() if name not in got]
-        self._arrays = {name: to_numpy(tensor) for name, tensor in traced.tensors.items()}
-        self.memories = {name: memory_of(name, array) for name, array in self._arrays.items()}
+        self.tensors = traced.tensors
+        self.operands = {name: x for name, x in traced.tensors.items() if name not in got}
+        # A formula that reads a kernel's own choices is no reference for the next.
+        self._keeper = None if instead or traced.reads_outputs else expected.keeper
         self.options = {name: as_text(how[name]) for name in JUDGING_OPTIONS if name in how}
         self.keys = {name: as_text(how[name]) for name in KEYS if name in how}
         self.keys |= {"op": "formula", "formula": traced.formula, "kernel": kernel}
 
     def verdict(self, **options: str) -> Verdict:
-        return verdict_of(*_core.check(self.memories, self.keys, self.options | options))
+        if self._keeper is not None and not options:
+            outputs = {name: y for name, y in self.tensors.items() if name not in self.operands}
+            return verdict_of(*self._keeper.check(self.operands, outputs, self.keys, self.options))
+        loan = Loan(self.tensors, self.options.get("oracle", "auto"))
+        return verdict_of(
+            *_core.check(loan.memories, self.keys, self.options | options, loan.places)
+        )

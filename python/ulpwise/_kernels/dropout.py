@@ -8,6 +8,7 @@ import numpy as np
 from .. import _core
 from .._arrays import Array, memory_of, to_numpy
 from .._verdicts.checks import Arguments, Verdict, judged
+from .._verdicts.loans import Loan
 from .._verdicts.observers import Finding, handed_over
 from .adapter import Adapter
 from .autograd import backward_of
@@ -22,11 +23,11 @@ class SeededRuns:
             raise TypeError('mark the function with @ulpwise.kernel("sdpa")')
         self.subject, self.seed = subject, seed
         given = Arguments("sdpa", keywords)
-        self.arrays = {name: np.ascontiguousarray(array) for name, array in given.arrays.items()}
+        self.arrays = {name: np.ascontiguousarray(to_numpy(x)) for name, x in given.arrays.items()}
         if self.arrays.keys() & {"keep", "o", "lse", "q_offsets", "kv_offsets", "block_table"}:
             raise _core.BadInput("give the inputs alone, neither packed nor paged, and no 'keep'")
-        given.arrays["keep"] = np.ones(1, bool)
-        self.keys = _core.resolved_keys(given.memories(), given.keys)
+        loan = Loan(given.arrays | {"keep": np.ones(1, bool)})
+        self.keys = _core.resolved_keys(loan.memories, given.keys)
         self.dropout = float(self.keys["dropout"])
 
     def by_head(self, array: Array) -> Array:

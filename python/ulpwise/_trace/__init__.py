@@ -31,6 +31,7 @@ __all__ = [
 class Traced:
     formula: str
     tensors: dict[str, Any]  # That it reads, and the outputs.
+    reads_outputs: bool  # Whether some that it reads were made from those.
 
 
 def call_reference(reference: Callable[[], Any]) -> Any:
@@ -136,4 +137,5 @@ class Trace:
             if free != name:
                 formula = re.sub(rf"(?m)^(\w+ read) {name} ", rf"\1 {free} ", formula)
             tensors[free] = _storable(given[name], False)
-        return Traced(formula, tensors | {name: _storable(y, True) for name, y in got.items()})
+        tensors |= {name: _storable(y, True) for name, y in got.items()}
+        return Traced(formula, tensors, bool(masks or choices))

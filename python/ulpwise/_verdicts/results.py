@@ -11,6 +11,7 @@ from typing import Any, Literal
 from .. import _core
 from . import digest, observers
 from .checks import Verdict, amended, as_text, verdict_of
+from .loans import Loan
 
 FAILURES_SHOWN = 3
 LEDGER_OPTIONS = ("out", "resume", "shard", "baseline", "strict")
@@ -63,14 +64,15 @@ def omission(kernel: str, name: str, reason: str) -> Verdict:
 
 
 def saved_if_failed(
-    verdict: Verdict, folder: Any, memories: Any, keys: dict[str, str], options: dict[str, str]
+    verdict: Verdict, folder: Any, arrays: Any, keys: dict[str, str], options: dict[str, str]
 ) -> Verdict:
     """With a replay line, if it failed and there is a folder for its capture: this, or pytest's."""
     folder = observers.failures_folder() if folder is None else folder
     if folder is None or verdict.outcome != "fail":
         return verdict
     name = verdict.record["kernel"], verdict.record["id"]
-    path = _core.save_failure(os.fspath(folder), name, memories, keys)
+    loan = Loan(arrays)
+    path = _core.save_failure(os.fspath(folder), name, loan.memories, keys)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     return amended(verdict, replay=_core.shell_command(["ulpwise", "check", path, *flags]))
 

@@ -1,0 +1,32 @@
+"""A traced reference, kept for many kernels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._core import BadInput
+from .._verdicts.checks import Verdict
+from .._verdicts.loans import Keeper
+from .._verdicts.observers import handed_over
+from .judging import expect, judge_against, judge_kernel, sorted_keywords
+from .observed import Observed
+from .trees import Call, Function
+
+
+class ExpectedCall:
+    def __init__(
+        self, reference: Function, inputs: Any, kwargs: Any, keywords: Mapping[str, Any]
+    ) -> None:
+        asked, self._how = sorted_keywords(keywords)
+        self._expected = expect(reference, Call.of(reference, inputs, kwargs).copied(True), asked)
+        self._expected.keeper = Keeper()
+
+    def check(self, outputs: Any, /, *, written: Mapping[str, Any] | None = None) -> Verdict:
+        """As check_function, for a kernel's whole result."""
+        if self._expected.asked.backward:
+            raise BadInput("gradients need a kernel to call: use check_kernel")
+        seen = Observed(outputs, dict(written or {}))
+        return handed_over(judge_against(self._expected, seen, self._how))
+
+    def check_kernel(self, kernel: Function, /) -> Verdict:
+        """As ulpwise.check_kernel."""
+        return handed_over(judge_kernel(kernel, self._expected, self._how))

@@ -1,0 +1,69 @@
+"""One reference for many kernels; and the GPU's screen of traced references, on the target host."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import ulpwise
+
+
+def normal(*shape, dtype=torch.bfloat16):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(dtype)
+
+
+def rms_norm(x, weight):
+    h = x.float()
+    return (h * torch.rsqrt(h.pow(2).mean(-1, keepdim=True) + 1e-6)).to(x.dtype) * weight
+
+
+REFERENCES = {
+    "rms-norm": (rms_norm, [(600, 256), (256,)]),
+    "swiglu": (lambda gate, up: F.silu(gate) * up, [(600, 256), (600, 256)]),
+    "linear": (lambda x, w, b: F.gelu(F.linear(x, w, b)), [(600, 40), (256, 40), (256,)]),
+    "mlp": (lambda x, a, b: F.gelu(x @ a) @ b, [(600, 32), (32, 48), (48, 256)]),
+    "conv": (lambda x, w: F.conv2d(x, w, padding=1), [(4, 3, 64, 64), (10, 3, 3, 3)]),
+    "columns": (lambda x: (x - x.mean(0)) * x.abs().amax(0), [(600, 256)]),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("name", REFERENCES)
+def test_the_screen_passes_a_sound_result_and_finds_one_wrong_element(name, dtype):
+    reference, shapes = REFERENCES[name]
+    inputs = [normal(*shape, dtype=dtype) for shape in shapes]
+    expected, y = ulpwise.expect(reference, *inputs, oracle="host"), reference(*inputs)
+    sound = expected.check(y)
+    assert sound and sound.record["screened_on"] and not sound.record["notes"], sound
+    y = y.contiguous()
+    y.view(-1)[y.abs().argmax()] *= 1.25
+    assert expected.check(y).record["outputs"][0]["elements_off"] == 1
+
+
+def test_it_keeps_its_own_inputs_and_follows_the_output_type():
+    x, weight = normal(64, 256, dtype=torch.float32), normal(256, dtype=torch.float32)
+    expected, y = ulpwise.expect(rms_norm, x, weight), rms_norm(x, weight)
+    x.zero_()
+    assert expected.check(y)
+    assert expected.check(y * 1.001).outcome == "fail"
+    assert expected.check(y[1:]).causes == ["wrong-result"]
+    assert expected.check_kernel(rms_norm)
+    assert expected.check_kernel(lambda x, weight: rms_norm(x.half(), weight)).outcome == "fail"
+
+
+def test_an_operation_by_name():
+    a, b = (normal(*shape, dtype=torch.float16).numpy() for shape in [(40, 64), (64, 48)])
+    d = a.astype(np.float32) @ b.astype(np.float32)
+    expected = ulpwise.expect("gemm", a=a, b=b)
+    a[:] = 0
+    assert expected.check(d) and expected.check(d=d.astype(np.float16))
+    assert expected.check(d * np.float32(1.001)).outcome == "fail"
+    with pytest.raises(ulpwise.BadInput, match="'a' is no output"):
+        expected.check(d, a=a)
+
+
+def test_what_the_gpu_lacks_is_judged_on_the_cpu_and_says_so():
+    x = normal(8, 64, dtype=torch.float32)
+    verdict = ulpwise.check_function(lambda x: x.cumsum(-1), [x], x.cumsum(-1), oracle="host")
+    assert verdict and "screened_on" not in verdict.record
+    assert "judged on the CPU, since only the CPU has the step" in verdict.record["notes"][0]
