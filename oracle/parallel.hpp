@@ -35,10 +35,9 @@ class Watcher {
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
 };
 
-// Maps in parallel, and folds in index order on the calling thread.
+// Maps in parallel, so many at a time, and folds in index order on the calling thread.
 template <typename Map, typename Fold>
-void map_then_fold(std::int64_t count, Map map, Fold fold) {
-  constexpr std::int64_t batch = 512;
+void map_then_fold(std::int64_t count, Map map, Fold fold, std::int64_t batch = 512) {
   for (std::int64_t first = 0; first < count; first += batch) {
     std::vector<decltype(map(first))> results(std::min(batch, count - first));
     parallel_for(

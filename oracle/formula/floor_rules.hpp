@@ -15,13 +15,19 @@ inline double select(bool condition, double then, double otherwise) {
 }
 ULPWISE_SHARED inline double lesser(double x, double y) { return x < y ? x : y; }
 // A size that overflowed, or is NaN, says nothing.
-ULPWISE_SHARED inline double if_finite(double size) { return size < infinity ? size : 0; }
+ULPWISE_SHARED inline double finite_size(double x, double factor) {
+  const double size = abs(x * factor);
+  return size < infinity ? size : 0;
+}
+ULPWISE_SHARED inline double plus_square(double sum, double x, double weight) {
+  return sum + x * x * weight;
+}
 
-// One rounding of at most that size.
+// One rounding of at most that size, times a slope.
 template <typename Number>
-void add_rounding(const Number& error, Number& variance, Number& size) {
-  const Number most = if_finite(abs(error));
-  variance = variance + most * most * (1. / 3);
+void add_rounding(const Number& slope, const Number& error, Number& variance, Number& size) {
+  const Number most = finite_size(error, slope);
+  variance = plus_square(variance, most, 1. / 3);
   size = size + most;
 }
 
@@ -29,15 +35,14 @@ void add_rounding(const Number& error, Number& variance, Number& size) {
 template <typename Number>
 void add_floor(const Number& slope, const Number& spread, const Number& cap, Number& variance,
                Number& size) {
-  const Number rate = abs(slope), moved = if_finite(rate * spread);
-  variance = variance + moved * moved;
-  size = size + if_finite(rate * cap);
+  variance = plus_square(variance, finite_size(spread, slope), 1);
+  size = size + finite_size(cap, slope);
 }
 
 // Turns the two sums into a spread and a cap. Squares that underflow only lower the floor.
 template <typename Number>
 void take_root(Number& variance, Number& size) {
-  variance = sqrt(if_finite(variance));
+  variance = sqrt(finite_size(variance, 1));
   size = lesser(size, usual_sigmas * variance);
 }
 

@@ -179,7 +179,7 @@ ULPWISE_VECTORISED void add_least_errors(const Call& call, const Arithmetic& ari
     const Three operands(call.operands);
     in_lanes(call.count, [=, y = call.result](std::int64_t i) {
       const double least = rules::least_error(rule, operands.with(y[i], i), unit, is_inexact);
-      floor_rules::add_rounding(slope[i] * least, variances[i], sizes[i]);
+      floor_rules::add_rounding(slope[i], least, variances[i], sizes[i]);
     });
   });
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 namespace ulpwise::gpu {
 namespace {
@@ -9,33 +10,36 @@ namespace {
 using Key = const Term::Node*;
 Key key_of(const Term& term) { return term.operator->(); }
 
+// The first operand comes last, so that it is at hand.
 void add_terms(const Term& term, std::set<Key>& seen, std::vector<Term>& terms) {
   if (term->number || !seen.insert(key_of(term)).second) return;
-  for (const Term& operand : term->operands) add_terms(operand, seen, terms);
+  for (auto operand = term->operands.rbegin(); operand != term->operands.rend(); ++operand)
+    add_terms(*operand, seen, terms);
   terms.push_back(term);
 }
 
-// Slots are memory, so a result that only the next instruction needs gets none.
+// Slots are memory, so a result that is only the next instruction's first operand gets none.
 class Slots {
  public:
   explicit Slots(Fused& job) : job_(job) {}
 
   void will_read(const Term& term) { ++uses_[key_of(term)]; }
 
-  std::int8_t read(const Term& term) {
-    if (const auto number = term->number) return constant(*number);
+  std::int16_t read(const Term& term, bool is_first) {
     const Key key = key_of(term);
+    const bool is_at_hand = is_first && std::exchange(last_, key) == key;
+    if (const auto number = term->number) return constant(*number);
     const auto slot = slots_.find(key);
     if (--uses_[key] == 0 && slot != slots_.end()) free_.insert(slot->second);
-    return static_cast<std::int8_t>(key == last_ ? Fused::last : slot->second);
+    return static_cast<std::int16_t>(is_at_hand ? Fused::last : slot->second);
   }
 
-  // `at_once` is how often it is read before another result is made.
-  std::int8_t write(const Term& term, std::int64_t at_once) {
+  // `at_once` is how often it is read while it is still at hand.
+  std::int16_t write(const Term& term, std::int64_t at_once) {
     last_ = key_of(term);
-    if (uses_[last_] == at_once) return Fused::none;
+    if (uses_[last_] == at_once) return -1;
     if (free_.empty()) free_.insert(slot_count_++);
-    return static_cast<std::int8_t>(slots_[last_] = free_.extract(free_.begin()).value());
+    return static_cast<std::int16_t>(slots_[last_] = free_.extract(free_.begin()).value());
   }
 
   bool fit() const {
@@ -43,12 +47,12 @@ class Slots {
   }
 
  private:
-  std::int8_t constant(double number) {
+  std::int16_t constant(double number) {
     const int index =
         constants_.try_emplace(std::bit_cast<std::uint64_t>(number), constants_.size())
             .first->second;
     job_.constants[index % Fused::most_constants] = number;
-    return static_cast<std::int8_t>(Fused::constant - index);
+    return static_cast<std::int16_t>(~index);
   }
 
   Fused& job_;
@@ -84,21 +88,24 @@ std::optional<std::vector<Strided>> assemble(std::span<const Wanted> wanted, Fus
     Fused::Instruction& next = job.instructions[job.instruction_count++];
     next = {.op = op,
             .which = static_cast<std::uint8_t>(which),
-            .operands = {Fused::none, Fused::none, Fused::none},
-            .slot = Fused::none};
-    for (std::size_t i = 0; i < operands.size(); ++i) next.operands[i] = slots.read(operands[i]);
+            .operands = {Fused::last, -1, -1},
+            .slot = -1};
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      next.operands[i] = slots.read(operands[i], i == 0);
     return next;
   };
   for (std::size_t i = 0; i < terms.size(); ++i) {
     const Term& term = terms[i];
-    Fused::Instruction& next =
-        add(term->op, term->op == Op::read ? arrays.size() : term->which, term->operands);
-    if (term->op == Op::read) arrays.push_back(term->array);
+    const bool reads = term->op == Op::read || term->op == Op::gather;
+    Fused::Instruction& next = add(term->op, reads ? arrays.size() : term->which, term->operands);
+    if (reads) arrays.push_back(term->array);
     next.function = static_cast<std::uint8_t>(term->function);
     next.type = static_cast<std::uint8_t>(term->type);
-    next.slot =
-        slots.write(term, std::ranges::count(i + 1 < terms.size() ? terms[i + 1]->operands : ends,
-                                             key_of(term), key_of));
+    const bool is_last = i + 1 == terms.size();
+    const std::vector<Term>& coming = is_last ? ends : terms[i + 1]->operands;
+    const auto other = std::ranges::find_if(
+        coming, [&](const Term& each) { return key_of(each) != key_of(term); });
+    next.slot = slots.write(term, std::min(other - coming.begin(), is_last ? std::ssize(ends) : 1));
   }
   job.first_folded = job.array_count = static_cast<int>(arrays.size());
   for (const Wanted& each : wanted) {

@@ -17,6 +17,15 @@ constexpr std::int64_t least_terms_for_peaks = 512;
 // Budgets are looked up for counts of terms that rise by a quarter of a binade.
 constexpr int counts_in_binade = 4, binades_of_counts = 27;
 
+// Whether some step's errors reach both.
+bool meet(const engine::Program& program, int first, int second) {
+  const std::vector<int> steps = program.cone(first);
+  return std::ranges::any_of(program.cone(second), [&](int step) {
+    return !program[step].is_exact && !program[step].node->constant &&
+           std::ranges::binary_search(steps, step);
+  });
+}
+
 }  // namespace
 
 bool has_own_floor(const engine::Program& program, int dot) {
@@ -73,7 +82,14 @@ Tile::Moments Tile::reaching(int root, AxisSet varying, bool only_coarse) {
     if (!paths.counts(index)) continue;
     const Step& step = program_[index];
     const engine::Node& node = *step.node;
-    if (node.kind != Kind::elementwise || whole_.kept.contains(index)) {
+    const auto shares_errors = [&, at = index](const auto& other) {
+      return other.first < at && meet(program_, at, other.first);
+    };
+    // A row's scale, say, whose own errors need not be followed for each column.
+    const bool stands_apart = varying == 0 &&
+                              box_.size(step.axes) < box_.size(program_[root].axes) &&
+                              std::ranges::none_of(slopes, shares_errors);
+    if (node.kind != Kind::elementwise || whole_.kept.contains(index) || stands_apart) {
       const Floor leaf = floor(index);
       floor_rules::add_floor(slope, leaf.spread, leaf.cap, sums.variance, sums.size);
       continue;
@@ -87,11 +103,14 @@ Tile::Moments Tile::reaching(int root, AxisSet varying, bool only_coarse) {
     };
     const engine::FloorPaths::Role role = paths.role_of(index);
     if (role.errs)
-      floor_rules::add_rounding(slope * by_rule(Op::least_error, role.is_inexact ? 1 : 0),
+      floor_rules::add_rounding(slope, by_rule(Op::least_error, role.is_inexact ? 1 : 0),
                                 sums.variance, sums.size);
     for (const int which : role.into) {
       Term& sum = slopes[step.operands[which]];
-      sum = sum + (passes_value_on(node) ? slope : influence(slope, by_rule(Op::slope, which)));
+      const Term own = passes_value_on(node) || node.is(Function::add) ? 1
+                       : node.is(Function::multiply) ? value(step.operands[1 - which])
+                                                     : by_rule(Op::slope, which);
+      sum = sum + influence(slope, own);
     }
   }
   return sums;
@@ -112,7 +131,8 @@ Floor Tile::per_swing(const Term& swing, const Term& terms,
   const Term binades = applied(Function::log2, {applied(Function::maximum, {terms, 1})});
   const Term place = applied(Function::floor, {lesser(binades * counts_in_binade, counts - 1)});
   const Term spreads = launcher_.looked_up(table, place);
-  return {swing * spreads, swing * Term({.operands = {place + counts}, .array = spreads->array})};
+  return {swing * spreads,
+          swing * Term({.op = Op::gather, .operands = {place + counts}, .array = spreads->array})};
 }
 
 Floor Tile::floor_of_sum(int index) {

@@ -38,7 +38,8 @@ struct Tables {
 };
 
 enum class Op : std::uint8_t {
-  read,  // An operand adds to the offset, and NaN there gives NaN.
+  read,
+  gather,  // Its operand adds to the offset, and NaN there gives NaN.
   // These take a function's rule. The last two take its first two operands, and its result.
   value,
   slope,
@@ -46,7 +47,8 @@ enum class Op : std::uint8_t {
   influence,
   magnitude,
   lesser,
-  if_finite,
+  finite_size,
+  plus_square,
   lowest_bit,
   store,
   // The rest fold their operand along the run.
@@ -59,17 +61,19 @@ enum class Op : std::uint8_t {
 // Elementwise steps, which each thread runs on a few elements at a time, with nothing between them
 // written to memory.
 struct Fused {
-  static constexpr int most_instructions = 120, most_arrays = 20, most_constants = 32,
-                       most_slots = 32;
-  // In place of a slot: nothing; the last instruction's result; or the first constant, and down.
-  static constexpr int none = -1, last = -2, constant = -3;
+  static constexpr int most_instructions = 100, most_arrays = 20, most_constants = 32,
+                       most_slots = 20;
+  // An operand is a slot, or the complement of a constant's index. The first may instead be this:
+  // the last result.
+  static constexpr int last = most_slots;
 
-  struct alignas(8) Instruction {
+  struct Instruction {
     Op op;
     std::uint8_t function, type;
     // The array that is read or written; the operand of a slope; or whether a result is inexact.
     std::uint8_t which;
-    std::int8_t operands[3], slot;
+    std::int16_t operands[3];
+    std::int16_t slot;  // For the result, or -1.
   };
 
   Walk walk;

@@ -188,7 +188,8 @@ Term Launcher::dot(Factor x, Factor y, int axis, Term* peaks) const {
 Term Launcher::looked_up(std::span<const double> table, const Term& place) const {
   const Buffer memory = allocated(gpu_, table.size_bytes());
   gpu_->upload(memory.get(), table.data(), table.size_bytes());
-  return Term({.operands = {place}, .array = {.data = memory.get(), .memory = memory}});
+  return Term(
+      {.op = Op::gather, .operands = {place}, .array = {.data = memory.get(), .memory = memory}});
 }
 
 }  // namespace ulpwise::gpu

@@ -1,6 +1,6 @@
 #include "oracle/gpu/term.hpp"
 
-#include "oracle/formula/floor_rules.hpp"
+#include "oracle/numbers/bounded.hpp"
 
 namespace ulpwise::gpu {
 
@@ -52,9 +52,12 @@ Term abs(const Term& x) {
   return Term({.op = Op::magnitude, .operands = {x}});
 }
 
-Term if_finite(const Term& size) {
-  if (const auto number = size->number) return engine::floor_rules::if_finite(*number);
-  return Term({.op = Op::if_finite, .operands = {size}});
+Term finite_size(const Term& x, const Term& factor) {
+  return x.is(0) || factor.is(0) ? 0 : Term({.op = Op::finite_size, .operands = {x, factor}});
+}
+
+Term plus_square(const Term& sum, const Term& x, double weight) {
+  return x.is(0) ? sum : Term({.op = Op::plus_square, .operands = {x, sum, weight}});
 }
 
 Term lowest_bit(const Term& x) {

@@ -30,9 +30,7 @@ class Term {
   // Copies share it, so all of them read the result once it has been stored.
   Node* operator->() const { return node_.get(); }
   bool is(double number) const { return node_->number == number; }
-  bool is_read() const {
-    return node_->op == Op::read && node_->operands.empty() && !node_->number;
-  }
+  bool is_read() const { return node_->op == Op::read && !node_->number; }
   bool is_stored() const {
     return is_read() && node_->array.data != nullptr && node_->array.type == Type::fp64;
   }
@@ -53,7 +51,8 @@ Term select(const Term& condition, const Term& then, const Term& otherwise);
 Term sqrt(const Term& x);
 Term abs(const Term& x);
 Term lesser(const Term& x, const Term& y);
-Term if_finite(const Term& size);
+Term finite_size(const Term& x, const Term& factor);
+Term plus_square(const Term& sum, const Term& x, double weight);
 Term lowest_bit(const Term& x);
 Term influence(const Term& x, const Term& y);
 

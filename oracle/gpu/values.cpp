@@ -38,7 +38,7 @@ Term Tile::gathered(const Step& gather, Strided array, AxisSet axes) {
     offset = offset + select((-1 < index) & (index < extent), index * stride, not_a_number);
     axes &= ~only(gather.along[i]);
   }
-  return Term({.operands = {offset}, .axes = axes, .array = std::move(array)});
+  return Term({.op = Op::gather, .operands = {offset}, .axes = axes, .array = std::move(array)});
 }
 
 Term Tile::gathered(const Step& gather, const Term& all) {

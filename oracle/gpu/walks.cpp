@@ -8,7 +8,7 @@ namespace ulpwise::gpu {
 namespace {
 
 // For one thread. Fewer would not repay finding its row.
-constexpr std::int64_t least_elements = 16, most_elements = 64;
+constexpr std::int64_t least_elements = 32, most_elements = 64;
 // Neighbours that read one sector of memory together.
 constexpr std::int64_t fewest_lanes = 8;
 

@@ -12,6 +12,9 @@ namespace {
 constexpr std::int64_t least_surveyed = 1 << 17;
 constexpr std::int64_t sparse_failure = 32;
 
+// In blocks. Beside a GPU few have a line to judge, and a small batch would leave cores idle.
+constexpr std::int64_t dense_batch = 512, sparse_batch = 1 << 15;
+
 }  // namespace
 
 void AnswerScore::merge(const AnswerScore& other) {
@@ -56,7 +59,8 @@ std::vector<AnswerScore> BlockJudge::scores_of(std::span<const Tensors> answers,
           (score.surveyed > 0 ? totals[i].estimated : totals[i].exact).merge(score);
           if (score.surveyed > 0) totals[i].surveyed_blocks.push_back(result.block);
         }
-      });
+      },
+      habits_.lists_lines ? sparse_batch : dense_batch);
   if (habits_.keeps_patches)
     std::erase_if(blocks_, [&](std::int64_t block) { return kept_[block].value().empty(); });
   std::vector<AnswerScore> scores;

@@ -2,6 +2,7 @@
 
 #include <future>
 #include <unordered_set>
+#include "/tmp/eng/tick.hpp"  //DBG
 
 #include "oracle/parallel.hpp"
 #include "oracle/problem/shape.hpp"
@@ -65,6 +66,7 @@ class GpuJudge::Settlement {
     take_in(score_.lines);
     std::vector<OpenLine> open;
     count_passed(&open);
+    tick("open", open.size());  // DBG
     if (open.empty()) return score_.merge(passed_);
     if (open.size() > most_counted) {
       const double least_off = judge_sample(open);
@@ -243,13 +245,28 @@ GpuJudge::GpuJudge(const Question& question, Evaluation evaluation, const JudgeO
 std::vector<AnswerScore> GpuJudge::scores_of(std::span<const Tensors> answers,
                                              std::set<std::int64_t>& studied,
                                              const std::function<void()>& meanwhile) {
+  tick("start");  // DBG
+  if (getenv("NOGPU")) {
+    study_.emplace(question_, evaluation_, options_, BlockJudge::Habits{keeps_, true});
+    tick("built");
+    auto s = study_->scores_of(answers, studied);
+    tick("studied");
+    meanwhile();
+    tick("dirs");
+    return s;
+  }  // DBG
   RunningScreen running(screen_, answers);
   if (!study_) study_.emplace(question_, evaluation_, options_, BlockJudge::Habits{keeps_, true});
+  tick("built");  // DBG
   std::vector<AnswerScore> scores = study_->scores_of(answers, studied);
+  tick("studied");  // DBG
   meanwhile();
+  tick("directions");  // DBG
   const std::vector<gpu::Summaries> summaries = running.summaries();
+  tick("gpu");  // DBG
   for (std::size_t i = 0; i < answers.size(); ++i)
     Settlement(*this, answers[i], summaries[i], scores[i]).run();
+  tick("settled");  // DBG
   return scores;
 }
 

@@ -14,6 +14,9 @@ from ._windows import untouched_zeros, windows_of
 Array = NDArray[Any]
 Memory = tuple[str, list[int], list[int], int]
 
+# On a GPU. A smaller array is copied in about the time that asking for a page of it takes.
+LEAST_BYTES_LEFT = 2**20
+
 # NumPy, ml_dtypes and PyTorch agree on these names.
 TYPE_NAMES = {
     "fp64": "float64",

@@ -9,7 +9,7 @@
 namespace ulpwise::gpu {
 
 struct FusedProgram {
-  static constexpr int width = 4;  // Elements that a thread takes at once.
+  static constexpr int width = 8;  // Elements that a thread takes at once.
   using Instruction = Fused::Instruction;
   struct Shared {
     double folded[walk_threads];
@@ -30,10 +30,12 @@ struct FusedProgram {
     return (y > x || (op == Op::largest_or_nan && y != y)) ? y : x;
   }
 
-  ULPWISE_DEVICE void by_rule(Instruction now, const Numbers& a, const Numbers& b, const Numbers& c,
-                              Numbers& y) const {
+  // Each function takes its first operand in `y`, and leaves its result there.
+  template <typename Fetch>
+  ULPWISE_DEVICE void by_rule(const Instruction& now, Fetch operand, Numbers& y) const {
     namespace rules = engine::rules;
     const Format& format = job.tables->formats[now.type];
+    const Numbers b = operand(1), c = operand(2);
     rules::with_rule(
         static_cast<engine::Function>(now.function), static_cast<Type>(now.type), format,
         [&]<typename Rule>(const Rule& rule) {
@@ -41,91 +43,95 @@ struct FusedProgram {
           if constexpr (!std::is_same_v<Rule, rules::Code> &&
                         !std::is_same_v<Rule, rules::Decoded>) {
             if (now.op == Op::value)
-              return each([&](int i) { y.at[i] = rule.value({a.at[i], b.at[i], c.at[i], 0}); });
+              return each([&](int i) { y.at[i] = rule.value({y.at[i], b.at[i], c.at[i], 0}); });
           }
           if (now.op == Op::slope) {
             return each([&](int i) {
-              const rules::Each slopes = rule.slopes({a.at[i], b.at[i], 0, c.at[i]});
+              const rules::Each slopes = rule.slopes({y.at[i], b.at[i], 0, c.at[i]});
               y.at[i] = now.which == 0 ? slopes.a : now.which == 1 ? slopes.b : slopes.c;
             });
           }
           const rules::Unit unit{format.unit_roundoff, job.hardware_tanh};
           each([&](int i) {
             y.at[i] =
-                rules::least_error(rule, {a.at[i], b.at[i], 0, c.at[i]}, unit, now.which != 0);
+                rules::least_error(rule, {y.at[i], b.at[i], 0, c.at[i]}, unit, now.which != 0);
           });
         });
   }
 
-  // For the `count` elements from `first` on. Past those it repeats the first, and writes nothing.
+  ULPWISE_DEVICE void read(const Lie& array, std::int64_t start, int count, bool gathers,
+                           Numbers& y) const {
+    const std::int64_t step = job.walk.lanes * array.step;
+    with_reader(array, job.tables, [&](auto at) {
+      if (count == width && !gathers) return each([&](int i) { y.at[i] = at(start + i * step); });
+      each([&](int i) {
+        const double more = gathers ? y.at[i] : 0;
+        if (i < count && more == more)
+          y.at[i] = at(start + i * step + static_cast<std::int64_t>(more));
+      });
+    });
+  }
+
+  // For the `count` elements from `first` on. The rest are not read or written.
   ULPWISE_DEVICE void run(std::int64_t first, int count, const std::int64_t* starts,
                           double* folded) const {
+    namespace floor_rules = engine::floor_rules;
     Numbers slots[Fused::most_slots], y{};
     ULPWISE_ROLLED
     for (int next = 0; next < job.instruction_count; ++next) {
-      const Instruction now = job.instructions[next];
-      const auto fetch = [&](int from, Numbers& numbers) {
-        if (from >= 0) {
-          numbers = slots[from];
-        } else if (from <= Fused::constant) {
-          each([&, number = job.constants[Fused::constant - from]](int i) {
-            numbers.at[i] = number;
-          });
-        }
+      const Instruction& now = job.instructions[next];
+      const auto operand = [&](int which) {
+        const int from = now.operands[which];
+        if (from >= 0) return slots[from];
+        Numbers repeated;
+        each([&, number = job.constants[~from]](int i) { repeated.at[i] = number; });
+        return repeated;
       };
-      Numbers a = y, b = y, c = y;
-      fetch(now.operands[0], a);
-      if (now.operands[1] != Fused::none) {
-        fetch(now.operands[1], b);
-        fetch(now.operands[2], c);
+      const auto with_second = [&](auto function) {
+        each([&, b = operand(1)](int i) { y.at[i] = function(y.at[i], b.at[i]); });
+      };
+      const auto is = [&](engine::Function function) {
+        return now.op == Op::value && now.function == static_cast<int>(function);
+      };
+      if (now.operands[0] != Fused::last) y = operand(0);
+      // The commonest come first, and fetch no more than they need.
+      if (now.op == Op::read || now.op == Op::gather) {
+        const Lie& array = job.arrays[now.which];
+        read(array, starts[now.which] + first * array.step, count, now.op == Op::gather, y);
+      } else if (is(engine::Function::multiply)) {
+        with_second([](double a, double b) {
+          return engine::rules::Multiply::value({a, b, 0, 0});
+        });
+      } else if (is(engine::Function::add)) {
+        with_second([](double a, double b) { return engine::rules::Add<1>::value({a, b, 0, 0}); });
+      } else if (now.op <= Op::least_error) {
+        by_rule(now, operand, y);
+      } else if (now.op >= Op::total) {
+        double so_far = folded[now.which];
+        each([&](int i) { so_far = i < count ? fold(now.op, so_far, y.at[i]) : so_far; });
+        folded[now.which] = so_far;
+      } else if (now.op == Op::store) {
+        const Lie& array = job.arrays[now.which];
+        double* to = reinterpret_cast<double*>(array.data) + starts[now.which] + first * array.step;
+        each([&, step = job.walk.lanes * array.step](int i) {
+          if (i < count) to[i * step] = y.at[i];
+        });
+      } else if (now.op == Op::finite_size) {
+        with_second([](double a, double b) { return floor_rules::finite_size(a, b); });
+      } else if (now.op == Op::plus_square) {
+        each([&, sum = operand(1), weight = job.constants[~now.operands[2]]](int i) {
+          y.at[i] = floor_rules::plus_square(sum.at[i], y.at[i], weight);
+        });
+      } else if (now.op == Op::influence) {
+        with_second([](double a, double b) { return engine::influence(a, b); });
+      } else if (now.op == Op::lesser) {
+        with_second([](double a, double b) { return floor_rules::lesser(a, b); });
+      } else {
+        each([&](int i) {
+          y.at[i] = now.op == Op::magnitude ? std::abs(y.at[i]) : lowest_bit(y.at[i]);
+        });
       }
-      switch (now.op) {
-        case Op::read: {
-          const Lie& array = job.arrays[now.which];
-          const std::int64_t start = starts[now.which] + first * array.step,
-                             step = job.walk.lanes * array.step;
-          const bool gathers = now.operands[0] != Fused::none;
-          std::int64_t offsets[width];
-          each([&](int i) { offsets[i] = i < count ? start + i * step : start; });
-          if (gathers)
-            each([&](int i) {
-              offsets[i] += a.at[i] == a.at[i] ? static_cast<std::int64_t>(a.at[i]) : 0;
-            });
-          with_reader(array, job.tables,
-                      [&](auto read) { each([&](int i) { y.at[i] = read(offsets[i]); }); });
-          if (gathers) each([&](int i) { y.at[i] = a.at[i] == a.at[i] ? y.at[i] : a.at[i]; });
-          break;
-        }
-        case Op::value:
-        case Op::slope:
-        case Op::least_error: by_rule(now, a, b, c, y); break;
-        case Op::influence:
-          each([&](int i) { y.at[i] = engine::influence(a.at[i], b.at[i]); });
-          break;
-        case Op::magnitude: each([&](int i) { y.at[i] = std::abs(a.at[i]); }); break;
-        case Op::lesser:
-          each([&](int i) { y.at[i] = engine::floor_rules::lesser(a.at[i], b.at[i]); });
-          break;
-        case Op::if_finite:
-          each([&](int i) { y.at[i] = engine::floor_rules::if_finite(a.at[i]); });
-          break;
-        case Op::lowest_bit: each([&](int i) { y.at[i] = lowest_bit(a.at[i]); }); break;
-        case Op::store: {
-          const Lie& array = job.arrays[now.which];
-          double* to =
-              reinterpret_cast<double*>(array.data) + starts[now.which] + first * array.step;
-          each([&](int i) {
-            if (i < count) to[i * job.walk.lanes * array.step] = a.at[i];
-          });
-          break;
-        }
-        default: {
-          double so_far = folded[now.which];
-          each([&](int i) { so_far = i < count ? fold(now.op, so_far, a.at[i]) : so_far; });
-          folded[now.which] = so_far;
-        }
-      }
-      if (now.slot != Fused::none) slots[now.slot] = y;
+      if (now.slot >= 0) slots[now.slot] = y;
     }
   }
 

@@ -12,7 +12,6 @@ struct ProductProgram {
   static constexpr int loads = side * depth / Product::threads;
   // With 4 more, the 4 terms by 4 rows that half a wave reads lie in different banks.
   static constexpr int stride = side + 4;
-  static constexpr int steps_between_peaks = 4;
   // So many rows of tiles run side by side, and share their operands in the cache.
   static constexpr std::int64_t band = 12;
 
@@ -118,24 +117,32 @@ struct ProductProgram {
     const bool has_sums = top + row < job.sides[0].count && left + column < job.sides[1].count;
     device::Fp64Tile sums[down][across] = {};
     Peaks peaks[down][across][2] = {};
-    a.load(job.factors[0], job.terms);
-    b.load(job.factors[1], job.terms);
-    const auto steps = static_cast<int>((job.terms + depth - 1) / depth);
-    for (int step = 0; step < steps; ++step) {
-      auto& terms = shared.terms[step % 2];
-      a.store(job.factors[0], terms[0]);
-      b.store(job.factors[1], terms[1]);
+    // Stores the terms of one step, and asks for those of the next.
+    const auto pass_on = [&](int step) {
+      a.store(job.factors[0], shared.terms[step & 1][0]);
+      b.store(job.factors[1], shared.terms[step & 1][1]);
       a.load(job.factors[0], job.terms - (step + 1) * depth);
       b.load(job.factors[1], job.terms - (step + 1) * depth);
+    };
+    a.load(job.factors[0], job.terms);
+    b.load(job.factors[1], job.terms);
+    pass_on(0);
+    const auto steps = static_cast<int>((job.terms + depth - 1) / depth);
+    const int between_peaks = steps > 128 ? 16 : 4;
+    for (int step = 0; step < steps; ++step) {
       device::barrier();
-      if (!has_sums) continue;
+      if (!has_sums) {
+        pass_on(step + 1);
+        continue;
+      }
+      const auto& terms = shared.terms[step & 1];
       each_tile([&](int i, int j) {
+        // In the shadow of the products.
+        if (i == down / 2 && j == 0) pass_on(step + 1);
         device::multiply_add(sums[i][j], terms[0] + row + i * device::fp64_tile_rows,
                              terms[1] + column + j * device::fp64_tile_columns, stride);
       });
-      if (job.peaks == nullptr ||
-          (steps - 1 - step) % (steps_between_peaks * (steps > 128 ? 4 : 1)) != 0)
-        continue;
+      if (job.peaks == nullptr || ((steps - 1 - step) & (between_peaks - 1)) != 0) continue;
       each_tile([&](int i, int j) {
         peaks[i][j][0].reach(sums[i][j].slot[0], sums[i][j].slot[1]);
         peaks[i][j][1].reach(sums[i][j].slot[2], sums[i][j].slot[3]);

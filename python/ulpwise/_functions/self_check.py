@@ -63,13 +63,20 @@ def _is_near(got: Any, own: Any) -> bool:
         return bool((got.to(own.device).double() == own.double()).all())
     share = max(torch.finfo(y.dtype).eps for y in (got, own)) ** 0.5
     wide = torch.float64 if share < 2**-12 else torch.float32
+    if got.dtype == own.dtype == torch.bfloat16 and not own.is_cpu:
+        wide = own.dtype  # It has the range, and half the bytes.
     got, own = got.to(own.device).reshape(-1), own.reshape(-1)
     usual = float(own[:: len(own) // 4096 | 1].to(wide).abs().nan_to_num(0, 0).median())
     piece = 2**16 if own.is_cpu else len(own)  # It stays in the cache.
-    return all(
-        torch.allclose(x.to(wide), y.to(wide), share, share * usual, equal_nan=True)
-        for x, y in zip(got.split(piece), own.split(piece), strict=True)
-    )
+
+    def are_near(x: Any, y: Any) -> bool:
+        # allclose takes three times as many passes, for NaN and infinities.
+        if (x - y).abs_().sub_(y.abs(), alpha=share).max() <= share * usual:
+            return True
+        return bool(torch.allclose(x, y, share, share * usual, equal_nan=True))
+
+    pieces = zip(got.split(piece), own.split(piece), strict=True)
+    return all(are_near(x.to(wide), y.to(wide)) for x, y in pieces if y.numel())
 
 
 def _is_as_traced(got: dict[str, Any], expected: Expected, names: Iterable[str]) -> bool:

@@ -11,6 +11,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from .._arrays import TYPE_NAMES
 from .._core import BadInput
+from .._arrays import LEAST_BYTES_LEFT
 
 if TYPE_CHECKING:
     from .._core import Operator
@@ -105,7 +106,8 @@ class Memory:
             name = f"{name}_{len(self.tensors)}"
         while name in self.tensors:
             name += "_"
-        self.tensors[name] = copy = tensor.detach().to("cpu", copy=True)
+        stays = tensor.is_floating_point() and tensor.nbytes >= LEAST_BYTES_LEFT
+        self.tensors[name] = copy = tensor.detach().to(tensor.device if stays else "cpu", copy=True)
         has_ends = is_integral(copy) and copy.numel() and copy.dtype != PACKED
         ends = [float(end) for end in copy.double().aminmax()] if has_ends else []
         # One of another type is refused where it is used.

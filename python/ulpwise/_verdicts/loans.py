@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from .. import _core
-from .._arrays import Memory, memory_of, to_numpy
+from .._arrays import LEAST_BYTES_LEFT, Memory, memory_of, to_numpy
 
 Place = tuple[str, int]  # A target, and a GPU's index.
 
-_LEAST_BYTES_LEFT = 2**20  # A smaller array is copied in the time that asking for a page takes.
 _DLPACK_TARGETS = {2: "cuda", 10: "hip"}
 
 
@@ -42,7 +41,7 @@ class Loan:
         self.memories: dict[str, Memory] = {}
         self.places: dict[str, Place] = {}
         self._owners = []
-        least = {"auto": _LEAST_BYTES_LEFT, "gpu": 1}.get(oracle.strip().lower())
+        least = {"auto": LEAST_BYTES_LEFT, "gpu": 1}.get(oracle.strip().lower())
         for name, value in arrays.items():
             if least and getattr(value, "nbytes", 0) >= least and (place := _place_of(value)):
                 owner, self.memories[name] = _on_gpu(value)
