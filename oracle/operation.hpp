@@ -85,6 +85,7 @@ struct Branches {
   // With each such choice made one way, as the number seeds it. 0 makes them as exact values do.
   std::function<Expect(std::int64_t outcome)> under;
   bool are_searched = false;  // Whether it is worth trying any but that one.
+  bool may_pack = false;      // Whether its integers may be words of several fields.
 };
 
 // Some lines of one output, all of one length. Its functions may cache, so it serves one thread.

@@ -56,8 +56,9 @@ bool are_complementary(const NodePtr& first, const NodePtr& second) {
          as_computed(rest.operands[0])->number == 1;
 }
 
-// w a + (1 - w) b may start from the heavier of the two, as b + w (a - b). The weight, the
-// difference and their product are then rounded.
+// w a + (1 - w) b may be b + w (a - b). The weight, the difference and their product are then
+// rounded. A running mean, whose weights are constants, starts from its first term. A gate starts
+// from the heavier of the two, as PyTorch's lerp does.
 NodePtr interpolated(const NodePtr& node) {
   for (std::size_t which = 0; which < 2; ++which) {
     const Node &left = *as_computed(node->operands[which]),
@@ -66,9 +67,10 @@ NodePtr interpolated(const NodePtr& node) {
     for (const auto& [i, j] : {std::pair{0, 0}, {0, 1}, {1, 0}, {1, 1}}) {
       if (!are_complementary(left.operands[i], right.operands[j])) continue;
       const auto of = [](const Node& product, int k) { return Access::value(product.operands[k]); };
-      const Value lighter = maximum(-abs(of(left, i)), -abs(of(right, j)));
+      const Value w = abs(of(left, i)), rest = abs(of(right, j));
+      const Value moved = Access::node(w)->constant ? rest : maximum(-w, -rest);
       return Access::node(
-          Access::value(node).off_by_rounding(3 * lighter * (of(left, 1 - i) - of(right, 1 - j))));
+          Access::value(node).off_by_rounding(3 * moved * (of(left, 1 - i) - of(right, 1 - j))));
     }
   }
   return node;

@@ -70,8 +70,8 @@ bool has_masks(const Program& program, const Result& result) {
   return masks[result.step];
 }
 
-void choose(TileValues& values, int index, const std::vector<Array>& reaches,
-            std::uint64_t outcome) {
+void choose(TileValues& values, int index, TileErrors& errors, std::uint64_t outcome) {
+  const std::vector<Array>& reaches = errors.reaches();
   const Step& step = values.program[index];
   const Box& box = values.box;
   for (const int operand : step.operands) values.of(operand);
@@ -93,7 +93,7 @@ void choose(TileValues& values, int index, const std::vector<Array>& reaches,
   for (std::size_t i = exact.size(); i-- > 0;) values.value[step.operands[i]] = exact[i];
   if (exact.size() < 2) return;
   // Sides that a kernel may find equal are so in some outcomes, and a value and its copy in all.
-  Array meet = certain_ties(values, index, reaches);
+  Array meet = certain_ties(values, index, errors);
   if (outcome % 2 == 0) meet = box.map(exact[0], exact[1], std::equal_to());
   // The copy may be that of any of some near elements.
   if (outcome % 2 == 0 || (step.compares_copies && outcome % 4 == 1)) {

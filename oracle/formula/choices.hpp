@@ -1,7 +1,7 @@
 // The outcomes of the choices that are in doubt: comparisons, roundings and orders.
 #pragma once
 
-#include "oracle/formula/values.hpp"
+#include "oracle/formula/errors.hpp"
 
 namespace ulpwise::engine {
 
@@ -13,8 +13,8 @@ bool can_branch(const Program& program, const Plan& plan);
 // Whether the result holds an infinity of the formula's own where a condition says so.
 bool has_masks(const Program& program, const Result& result);
 
-// Computes a choice from operands that `outcome` has moved about within their reaches, which are by
-// step. Equal numbers move alike in every step and tile, so one choice is made one way.
-void choose(TileValues& values, int step, const std::vector<Array>& reaches, std::uint64_t outcome);
+// Computes a choice from operands that `outcome` has moved about within their reaches. Equal
+// numbers move alike in every step and tile, so one choice is made one way.
+void choose(TileValues& values, int step, TileErrors& errors, std::uint64_t outcome);
 
 }  // namespace ulpwise::engine

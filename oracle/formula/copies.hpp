@@ -2,15 +2,21 @@
 // element, a kernel finds them equal however far it is off, so the tie is in no doubt.
 #pragma once
 
-#include "oracle/formula/values.hpp"
+#include "oracle/formula/errors.hpp"
 
 namespace ulpwise::engine {
 
-// Sets `compares_copies` and `picks_equals_alike`, once the steps know whether they are pure.
+// Whether its elements are some of its operands', but for a sign.
+bool only_picks(const Node& node);
+
+// Sets what Step says of copies, once the steps know whether they are pure.
 void mark_copies(std::vector<Step>& steps);
 
-// 1 where such a comparison ties, and no kernel could have picked another element.
-// `reaches` are by step.
-Array certain_ties(TileValues& values, int step, const std::vector<Array>& reaches);
+// Of a copy that is compared: positive where a kernel may pick another element than the exact
+// values do. `reaches` are by step.
+Array switches_of(TileValues& values, int step, const std::vector<Array>& reaches);
+
+// Positive where such a comparison ties, and no kernel could have picked another element.
+Array certain_ties(TileValues& values, int step, TileErrors& errors);
 
 }  // namespace ulpwise::engine

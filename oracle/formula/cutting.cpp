@@ -4,7 +4,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "oracle/formula/array.hpp"
+#include "oracle/formula/copies.hpp"
 
 namespace ulpwise::engine {
 namespace {
@@ -68,7 +68,8 @@ std::vector<NodePtr> in_stages(const std::vector<NodePtr>& roots) {
   return rewritten(roots, [&](const NodePtr& node) {
     Cone cone = cone_of(*node, cones);
     const std::int64_t elements = elements_of(node->axes);
-    const std::int64_t slack = elements > most_stored ? 2 : 1;
+    // A copy stays in the stage of its original, with which it may be compared.
+    const std::int64_t slack = elements > most_stored || only_picks(*node) ? 2 : 1;
     const bool is_long = cone.depth > slack * usual_depth || cone.steps > slack * usual_steps ||
                          std::ssize(cone.axes) > slack * usual_axes;
     const bool is_cut = is_long && elements > 0 && cone.depth > 0;

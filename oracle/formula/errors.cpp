@@ -251,7 +251,7 @@ void TileErrors::compute_elementwise(int index) {
   // Under lazy rescaling not even the largest weight is exact.
   const double* slight = starts_afresh ? runs.of(scalar(0x1p-100)) : nullptr;
   Runs reaches = starts_afresh ? Runs{slight, slight, slight} : runs.of(reach_, step.operands);
-  if (const Array certain = certain_ties(values_, index, reach_)) {
+  if (const Array certain = certain_ties(values_, index, *this)) {
     for (std::size_t i = 0; i < reaches.size(); ++i) {
       reaches[i] =
           runs.of(box_.map(reach_[step.operands[i % 2]], certain,

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "oracle/formula/choices.hpp"
-#include "oracle/formula/errors.hpp"
+#include "oracle/formula/copies.hpp"
 #include "oracle/formula/lanes.hpp"
 #include "oracle/formula/masks.hpp"
 #include "oracle/formula/residuals.hpp"
@@ -223,6 +223,7 @@ std::vector<Evaluated> Evaluator::computed(const Plan& plan, const Box& tile, bo
     const Evaluated& whole = kept_.at(step);
     values.value[step] = box.part_of(whole.value);
     values.radius[step] = box.part_of(whole.radius);
+    values.switches[step] = box.part_of(whole.switches);
     residuals.residual[step] = box.part_of(whole.residual);
     if (budgets && program_.samples()) {
       errors.set(step, Sampled{{}, box.part_of(whole.lanes), box.part_of(whole.reach)});
@@ -231,8 +232,7 @@ std::vector<Evaluated> Evaluator::computed(const Plan& plan, const Box& tile, bo
     }
   }
   for (const int step : plan.steps) {
-    if (outcome && is_choice(*program_[step].node))
-      choose(values, step, errors.reaches(), *outcome);
+    if (outcome && is_choice(*program_[step].node)) choose(values, step, errors, *outcome);
     if (budgets && plan.needs_errors[step])
       outcome ? errors.compute_as_chosen(step) : errors.compute(step);
     if (!refines || !plan.needs_value[step]) continue;
@@ -246,6 +246,7 @@ std::vector<Evaluated> Evaluator::computed(const Plan& plan, const Box& tile, bo
     if (!budgets) continue;
     made.errors = errors.of(root);
     made.is_in_doubt = errors.is_in_doubt(root);
+    if (!is_judged) made.switches = switches_of(values, root, errors.reaches());
     if (!program_.samples()) continue;
     // An output that may be on either side of a step must say so.
     std::erase_if(made.errors, [&](const Share& share) {
@@ -292,8 +293,8 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
       if (!into) into = program_.whole().zeros(plan.axes);
       piece.box.copy(part, piece.box.part_of(into));
     };
-    for (const auto part :
-         {&Evaluated::value, &Evaluated::radius, &Evaluated::residual, &Evaluated::reach})
+    for (const auto part : {&Evaluated::value, &Evaluated::radius, &Evaluated::residual,
+                            &Evaluated::reach, &Evaluated::switches})
       store(piece.made.*part, whole.*part);
     store(piece.known, known);
     for (const auto& [origin, of_tile] : piece.sources) {

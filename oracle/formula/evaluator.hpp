@@ -26,6 +26,7 @@ struct Evaluated {
   bool is_in_doubt = false;  // Whether a choice that it follows is.
   Array lanes, reach;        // Where errors are sampled. `errors` then holds their spread.
   Array spread, cap;         // Of a kept step, as in Floor.
+  Array switches;            // Of a kept step, as switches_of() gives them.
 };
 
 class Evaluator {

@@ -162,9 +162,13 @@ std::map<const JudgedTile::Batch*, std::vector<std::int64_t>> JudgedTile::in_dou
     const auto largest_in = [&](const Array& array) {
       return largest_magnitude(std::span(array.data + places_[row].row * length, length));
     };
-    // A step of a fine grid is left to the budget. An index is wrong however near it is.
-    const double size = largest_in(made.value);
-    if (std::isinf(size) || largest_in(doubt) > (gives_indices ? 0 : size / 8))
+    // A step of a fine grid is left to the budget. An index is wrong however near it is, and a
+    // step of a word's field spans all the fields below it.
+    const double size = largest_in(made.value), most = largest_in(doubt);
+    const bool are_integers =
+        std::ranges::all_of(std::span(made.value.data + places_[row].row * length, length),
+                            [](double x) { return x == std::floor(x); });
+    if (std::isinf(size) || most > (gives_indices ? 0 : size / 8) || (are_integers && most >= 2))
       found[&batch].push_back(row);
   }
   return found;
@@ -198,7 +202,8 @@ std::vector<Branches> JudgedTile::branches(std::size_t result, std::int64_t tile
                          most_work_searched / (work * static_cast<double>(plan.tile_count));
     all.push_back({std::move(own), under,
                    std::floor(share * static_cast<double>(tile + 1)) >
-                       std::floor(share * static_cast<double>(tile))});
+                       std::floor(share * static_cast<double>(tile)),
+                   !ranks(program_, plan)});
   }
   return all;
 }

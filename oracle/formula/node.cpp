@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 
+#include "oracle/in_order.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -271,24 +271,11 @@ void require_axes(std::string_view name, const Shape& shape, const std::vector<A
 
 std::vector<NodePtr> in_order(const std::vector<NodePtr>& roots) {
   std::vector<NodePtr> order;
-  std::unordered_set<const Node*> seen;
-  std::vector<std::pair<const NodePtr*, std::size_t>> path;  // With the operands that are done.
-  const auto enter = [&](const NodePtr& node) {
-    if (seen.insert(node.get()).second) path.emplace_back(&node, 0);
-    if (std::ssize(seen) > max_steps)
+  visit_in_order(roots, [&](const NodePtr& node) {
+    if (std::ssize(order) == max_steps)
       refuse("the formula has more than a million steps, at '{}'", title_of(*node));
-  };
-  for (const NodePtr& root : roots) {
-    for (enter(root); !path.empty();) {
-      const NodePtr& node = *path.back().first;
-      if (const std::size_t next = path.back().second++; next < node->operands.size()) {
-        enter(node->operands[next]);
-      } else {
-        order.push_back(node);
-        path.pop_back();
-      }
-    }
-  }
+    order.push_back(node);
+  });
   return order;
 }
 

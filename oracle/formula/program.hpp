@@ -28,7 +28,9 @@ struct Step {
   // It, or an elementwise step before it, errs by far more than the compute type does.
   bool is_coarse = false, follows_coarse = false;
   bool leads_to_dot = false;  // Other than a softmax's, whose rule merges its errors anyway.
-  bool compares_copies = false;
+  // It is a comparison, or a difference that is compared. Its two sides may be copies of one value.
+  bool compares = false, compares_copies = false;
+  bool is_compared_copy = false;  // It is such a side, or one picks from it.
   // It picks among elements of one expression with no sum, so equal ones stay equal in a kernel.
   bool picks_equals_alike = false;
   int softmax = -1;  // The one that it is a step of.

@@ -71,12 +71,7 @@ class Collapsing {
     source->varies =
         ((old.varies | share_.factor.axes) & ~contraction.used_up) | contraction.weights_vary;
     source->independent = old.independent & ~contraction.used_up;
-    // Equal results come from equal operands. A plain sum of sums keeps what those shared.
-    const bool sums_sums = old.of_terms && contraction.squared && contraction.weights_vary == 0;
-    source->key = sums_sums ? contraction.with_signs(old.key) : contraction.result;
-    if (are_few_)
-      source->key =
-          box.map(source->key, are_few_, [](double key, double few) { return few > 0 ? 1 : key; });
+    source->key = key_of_result(box, contraction);
     const bool is_coarse = old.key_bits < key_bits_of(format_of(Type::fp32));
     source->of_terms = {};
     if (old.of_terms && !contraction.squared) {
@@ -85,14 +80,28 @@ class Collapsing {
       source->of_terms = signature_of(box, old.of_terms ? old.of_terms : old.key,
                                       std::countr_zero(contraction.used_up));
     }
-    if (contraction.rearranges && (old.varies & contraction.used_up & ~old.independent) == 0) {
+    if (stays_independent(contraction))
       source->independent |= contraction.weights_vary & ~(old.varies & ~old.independent);
-      source->key = contraction.with_signs(old.key);
-    }
     return {std::move(source), scalar(1)};
   }
 
  private:
+  bool stays_independent(const Contraction& contraction) const {
+    const Source& old = *share_.source;
+    return contraction.rearranges && (old.varies & contraction.used_up & ~old.independent) == 0;
+  }
+
+  // It agrees between results that err alike. Equal results come from equal operands, but errors
+  // that are only moved keep their keys, and a plain sum of sums keeps what those shared.
+  Array key_of_result(const Box& box, const Contraction& contraction) const {
+    const Source& old = *share_.source;
+    const bool sums_sums = old.of_terms && contraction.squared && contraction.weights_vary == 0;
+    Array key = sums_sums || stays_independent(contraction) ? contraction.with_signs(old.key)
+                                                            : contraction.result;
+    if (!are_few_) return key;
+    return box.map(key, are_few_, [](double own, double few) { return few > 0 ? 1 : own; });
+  }
+
   const Share& share_;
   Array variance_, total_;
   Array are_few_;  // Whether the terms are so alike that all the results share a few errors.

@@ -75,6 +75,7 @@ class TileValues {
   const Measures measures;
   std::vector<Array> value, radius;  // By step.
   std::map<int, DotSizes> sizes;
+  std::map<int, Array> switches;  // Those of switches_of() that are known.
 
  private:
   Array offsets_of(const Step& gather, const PerAxis& strides, int left_out = -1) const;

@@ -34,10 +34,49 @@ struct Matching {
   }
 };
 
+// An integer may pack fields, and a budget that spans the outcomes of one frees all those below it.
+// But a bit that no outcome turns is certain, however many outcomes there are.
+class Word {
+ public:
+  explicit Word(double got) : got_(got) {}
+
+  void add(const Expectation& outcome) {
+    const double x = outcome.exact.value;
+    is_integer_ = is_integer_ && is_integer(x) && outcome.budget.limit(usual_sigmas) == 0;
+    if (!is_integer_) return;
+    ones_ |= bits_of(x);
+    zeros_ |= ~bits_of(x);
+  }
+  // Whether each of its bits is that of some outcome so far.
+  bool is_explained() const { return !is_integer_ || strange_bits() == 0; }
+  // A count may carry past all the outcomes that were drawn, so only lower bits are certain.
+  bool is_wrong() const {
+    return is_integer_ && std::countr_zero(strange_bits()) < std::bit_width(ones_ & zeros_);
+  }
+
+ private:
+  static bool is_integer(double x) { return x == std::floor(x) && std::abs(x) <= 0x1p53; }
+  static std::uint64_t bits_of(double x) { return static_cast<std::int64_t>(x); }
+  std::uint64_t strange_bits() const {
+    return (bits_of(got_) & ~ones_) | (~bits_of(got_) & ~zeros_);
+  }
+
+  double got_;
+  bool is_integer_ = is_integer(got_);
+  std::uint64_t ones_ = 0, zeros_ = 0;  // The bits that some outcome has so.
+};
+
 class LineSearch {
  public:
-  LineSearch(std::int64_t row, std::vector<double> got)
-      : row_(row), got_(std::move(got)), fitting_(got_.size()), seen_by_element_(got_.size()) {}
+  // Unless it is thorough, it goes on only while a word is not explained.
+  LineSearch(std::int64_t row, std::vector<double> got, std::map<std::int64_t, Word> words,
+             bool is_thorough)
+      : row_(row),
+        got_(std::move(got)),
+        words_(std::move(words)),
+        is_thorough_(is_thorough),
+        fitting_(got_.size()),
+        seen_by_element_(got_.size()) {}
 
   void consider(const Expect& outcome, const Matching& matches) {
     std::vector<Expectation> line;
@@ -54,6 +93,7 @@ class LineSearch {
       seen_by_element_[j].add(own);
       if (fits) fitting_[j] = expected;
     }
+    for (auto& [j, word] : words_) word.add(line[j]);
     seen_.add(name);
     if (nearest_.empty() || off < off_) {
       nearest_ = std::move(line);
@@ -62,7 +102,10 @@ class LineSearch {
   }
 
   bool is_settled() const {
-    if (off_ == 0) return true;
+    if (off_ <= 0) return off_ == 0;
+    const auto is_explained = [](const auto& at) { return at.second.is_explained(); };
+    if (!std::ranges::all_of(words_, is_explained)) return false;
+    if (!is_thorough_) return true;
     for (std::size_t j = 0; j < got_.size() && !seen_.are_few(); ++j) {
       if (!fitting_[j] && seen_by_element_[j].are_few()) return false;
     }
@@ -70,12 +113,16 @@ class LineSearch {
   }
 
   // A line of many choices is matched an element at a time.
-  std::vector<std::optional<Expectation>> result(bool has_seen_all) const {
+  std::vector<std::optional<Expectation>> result() const {
+    const bool has_seen_all = is_thorough_ || !is_settled();
     std::vector<std::optional<Expectation>> chosen = fitting_;
     const bool is_whole = off_ == 0 || (has_seen_all && seen_.are_few());
     for (std::size_t j = 0; j < got_.size(); ++j) {
       if (is_whole || (has_seen_all && !chosen[j] && seen_by_element_[j].are_few()))
         chosen[j] = nearest_[j];
+    }
+    for (const auto& [j, word] : words_) {
+      if (has_seen_all && word.is_wrong()) chosen[j] = nearest_[j];
     }
     return chosen;
   }
@@ -85,6 +132,8 @@ class LineSearch {
  private:
   std::int64_t row_;
   std::vector<double> got_;
+  std::map<std::int64_t, Word> words_;  // By column.
+  bool is_thorough_;
   std::vector<Expectation> nearest_;
   std::int64_t off_ = -1;
   std::vector<std::optional<Expectation>> fitting_;
@@ -102,11 +151,13 @@ std::vector<LineSearch> lines_to_search(const Patch& patch, const Branches& bran
     std::vector<double> got(line.count);
     load(output, line.first, line.step, got);
     bool is_off = false;
+    std::map<std::int64_t, Word> words;
     for (std::int64_t j = 0; j < line.count && !is_off; ++j) {
       const Expectation expected = patch.expect(row, j);
       is_off = std::isfinite(got[j] + expected.exact.value) && !matches(got[j], expected);
+      if (branches.may_pack && expected.budget.limit(matches.sigmas) >= 2) words.emplace(j, got[j]);
     }
-    if (!is_off) lines.emplace_back(row, std::move(got));
+    if (!is_off) lines.emplace_back(row, std::move(got), std::move(words), branches.are_searched);
   }
   return lines;
 }
@@ -119,8 +170,7 @@ ChosenOutcomes outcomes_chosen(const Patch& patch, std::span<const std::int64_t>
   ChosenOutcomes chosen;
   for (const Branches& branches : patch.branches(rows)) {
     std::vector<LineSearch> lines = lines_to_search(patch, branches, got, matches);
-    const std::int64_t draws = branches.are_searched ? most_draws : 1;
-    for (std::int64_t draw = 0; draw < draws; ++draw) {
+    for (std::int64_t draw = 0; draw < most_draws; ++draw) {
       if (std::ranges::all_of(lines, &LineSearch::is_settled)) break;
       stop_if_asked();
       const Expect outcome = branches.under(draw);
@@ -128,7 +178,7 @@ ChosenOutcomes outcomes_chosen(const Patch& patch, std::span<const std::int64_t>
         if (!line.is_settled()) line.consider(outcome, matches);
       }
     }
-    for (const LineSearch& line : lines) chosen[line.row()] = line.result(draws == most_draws);
+    for (const LineSearch& line : lines) chosen[line.row()] = line.result();
   }
   return chosen;
 }

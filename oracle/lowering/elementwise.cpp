@@ -133,22 +133,7 @@ Step inverse_sinh(In in) {
 
 Step other_leg(const Step& x) { return sqrt((1 - x) * (x + 1)); }
 
-// The x and w of x w, where w is a plain number from 0 to 1.
-std::optional<std::pair<Step, double>> share_in(const Step& term) {
-  if (term->verb == "name" || term->verb == "hold") return share_in(term.operand());
-  const std::optional<double> w =
-      term->verb == "multiply" ? number_in(term.operand(1)) : std::nullopt;
-  return w && *w > 0 && *w < 1 ? std::optional(std::pair(term.operand(), *w)) : std::nullopt;
-}
-
-// (1 - w) a + w b may be a + w (b - a), which rounds the weight, the difference and their product.
-Step sum_of(In in) {
-  if (in.site.type.is_boolean()) return maximum(in.x, in.y);
-  Step term = in.y * in.z, sum = in.x + term;
-  const auto a = share_in(in.x), b = share_in(term);
-  if (!a || !b || std::abs(a->second + b->second - 1) > 0x1p-50) return sum;
-  return step("off-by", sum, (b->first - a->first) * (3 * b->second));
-}
+Step sum_of(In in) { return in.site.type.is_boolean() ? maximum(in.x, in.y) : in.x + in.y * in.z; }
 
 std::map<std::string, Mapping> mappings() {
   std::map<std::string, Mapping> all{

@@ -1,7 +1,6 @@
 #include "oracle/lowering/stages.hpp"
 
-#include <unordered_set>
-
+#include "oracle/in_order.hpp"
 #include "oracle/parallel.hpp"
 
 namespace ulpwise::lowering {
@@ -15,28 +14,6 @@ constexpr int usual_stage = 6, longest_stage = 12;
 
 template <typename Value>
 using ByTensor = std::unordered_map<const Symbolic*, Value>;
-
-// Each after its operands.
-std::vector<Symbolic*> in_order(const Tensors& outputs) {
-  std::vector<Symbolic*> order;
-  std::unordered_set<const Symbolic*> seen;
-  std::vector<std::pair<Symbolic*, std::size_t>> path;
-  const auto enter = [&](const Tensor& x) {
-    if (seen.insert(x.get()).second) path.emplace_back(x.get(), 0);
-  };
-  for (const Tensor& output : outputs) {
-    for (enter(output); !path.empty();) {
-      Symbolic* x = path.back().first;
-      if (const std::size_t next = path.back().second++; next < x->operands.size()) {
-        enter(x->operands[next]);
-      } else {
-        order.push_back(x);
-        path.pop_back();
-      }
-    }
-  }
-  return order;
-}
 
 // The most tensors that count, on any path to each.
 ByTensor<int> depths_of(const std::vector<Symbolic*>& tensors, bool (*counts)(const Symbolic&)) {
@@ -125,7 +102,8 @@ void choose_stores(const std::vector<Symbolic*>& tensors, const Tensors& outputs
 }  // namespace
 
 void cut_into_stages(const Tensors& outputs, Text& text) {
-  const std::vector<Symbolic*> tensors = in_order(outputs);
+  std::vector<Symbolic*> tensors;
+  visit_in_order(outputs, [&](const Tensor& x) { tensors.push_back(x.get()); });
   ByTensor<int> depths = depths_of(tensors, [](const Symbolic& x) { return !x.name.empty(); });
   const auto is_long = [&](const Symbolic* x) {
     return depths[x] > most_depth || std::ssize(x->parts) > most_parts;

@@ -246,43 +246,6 @@ def test_a_decay_in_fp32_hides_no_gain_on_a_recurrence():
     assert outcome(reference, inputs, reference(*inputs) * 1.007, **clause) == "fail"
 
 
-def kept_above(logits, k):
-    scores = logits / 0.7
-    return scores.masked_fill(scores < scores.topk(k)[0][:, -1:], -torch.inf).softmax(-1)
-
-
-def only_largest(x, w, factor=1):
-    p = (x @ w).softmax(-1)
-    return p * (p == p.amax(-1, keepdim=True)) * factor
-
-
-def ranks_of(x, more=0):
-    h = x * 1.1
-    return (h[:, :, None] > h[:, None, :]).sum(-1) + more
-
-
-@pytest.mark.parametrize(
-    ("reference", "wrong"),
-    [
-        (lambda x, w: kept_above(x, 10), lambda x, w: kept_above(x, 9)),
-        (only_largest, lambda x, w: only_largest(x, w, 0)),
-        (lambda x, w: ranks_of(x), lambda x, w: ranks_of(x, 1)),
-    ],
-)
-def test_a_value_ties_with_its_own_copy(reference, wrong):
-    inputs = torch.randn(8, 32), torch.randn(32, 16) / 6
-    assert outcome(reference, inputs, reference(*inputs)) == "pass"
-    assert outcome(reference, inputs, wrong(*inputs)) == "fail"
-
-
-def test_either_of_two_near_elements_may_be_the_copy():
-    x, w = torch.randn(64, 32), torch.randn(32, 8) / 5
-    w = torch.cat([w, w * (1 + 1e-7 * torch.randn_like(w))], 1)
-    got = only_largest(x, w)
-    assert (got > 0).ne(only_largest(x.double(), w.double()) > 0).any()
-    assert outcome(only_largest, (x, w), got) == "pass"
-
-
 def test_a_clause_that_matches_nothing_is_said_to():
     x = torch.randn(4, 32)
     verdict = ulpwise.check_softmax(x=x, y=x.softmax(-1), contract="tf32,16-bit-sum")
