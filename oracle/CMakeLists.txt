@@ -138,6 +138,7 @@ add_library(ulpwise_diagnosis OBJECT
   diagnosis/piece.cpp
   diagnosis/problem_edits.cpp
   diagnosis/reading.cpp
+  diagnosis/range_edits.cpp
   diagnosis/rounding_edits.cpp
   diagnosis/running_maximum.cpp
   diagnosis/search.cpp

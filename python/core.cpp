@@ -8,6 +8,7 @@
 #include "cases/inputs/patterns.hpp"
 #include "cases/keys.hpp"
 #include "oracle/gpu/remote.hpp"
+#include "oracle/judge/reference.hpp"
 #include "oracle/lowering/graph.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/vocabulary.hpp"
@@ -67,6 +68,12 @@ std::tuple<Shape, Shape, std::uintptr_t> dlpack_layout(const nb::capsule& capsul
           tensor.strides != nullptr ? Shape(tensor.strides, tensor.strides + tensor.ndim)
                                     : row_major_strides(shape),
           reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset};
+}
+
+auto limits(const Memories& memories, const Keys& keys) {
+  const WatchedCheck watched;
+  const Capture capture = capture_of(memories, keys);
+  return limits_of(resolve(capture.problem), capture.contract);
 }
 
 // Each output as its type, shape and row-major bytes.
@@ -190,6 +197,7 @@ NB_MODULE(_core, module) {
              nb::arg("places") = Places(), nb::arg("kept").none() = nb::none(), Released());
   module.def("opens_gpu", opens_gpu, Released());
   module.def("dlpack_layout", dlpack_layout);
+  module.def("limits", limits, Released());
   module.def("lower", lowered, Released());
   module.def("rule_names", ulpwise::lowering::rule_names);
   module.def("reference", reference_outputs);

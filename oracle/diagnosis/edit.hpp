@@ -67,6 +67,9 @@ bool are_alike(const Program& program, AxisSet left, AxisSet right);
 // The step that a value is known by: itself, or the named one that it only passes on.
 int known_as(const Program& program, int step);
 
+// Rounding a step that only passes values on is the same as rounding those, so it is not new.
+bool is_new_value(const Specimen& specimen, int step);
+
 // A change to function(value, first parameter) of each element.
 template <typename Function>
 Change each_element(int step, Function function, int reader = -1) {
@@ -82,6 +85,7 @@ void add_for_each_use(const Specimen& specimen, Edits& edits, const Edit& edit);
 
 // The families.
 void add_rounding_edits(const Specimen& specimen, Edits& edits);
+void add_range_edits(const Specimen& specimen, Edits& edits);
 void add_algebra_edits(const Specimen& specimen, Edits& edits);
 void add_constant_edits(const Specimen& specimen, Edits& edits);
 void add_function_edits(const Specimen& specimen, Edits& edits);

@@ -1,4 +1,4 @@
-// A value that is rounded to a narrower type, or leaves that type's range.
+// A value that is rounded to a narrower type.
 #include <numbers>
 
 #include "oracle/diagnosis/edit.hpp"
@@ -44,11 +44,10 @@ class RoundingEdits {
     for (const NarrowType& type : narrow_types(specimen_)) {
       const Cast nearest{type}, truncating{type, Rounding::toward_zero};
       for (const int step : specimen_.steps()) {
-        if (!is_new_value(step)) continue;
+        if (!is_new_value(specimen_, step)) continue;
         const bool is_likely = program_[step].is_named || type.is_in_sight;
         if (is_likely) add_plain(step, nearest);
         if (program_[step].is_named && type.is_in_sight) add_plain(step, truncating);
-        if (type.is_in_sight) add_range(step, type.type);
         if (type.is_in_sight) add_after_factors(step, nearest);
         add_for_weights(step, nearest);
         if (type.is_in_sight) add_for_weights(step, truncating);
@@ -58,28 +57,14 @@ class RoundingEdits {
     add_dot_operands({{Type::tf32, true}});
     add_dot_operands({{Type::tf32, true}, Rounding::toward_zero});
     add_clauses();
-    add_compute_range();
     add_output_casts();
     for (const int step : specimen_.steps()) {
-      if (is_new_value(step) && program_[step].is_named) add_integers(step);
+      if (is_new_value(specimen_, step) && program_[step].is_named) add_integers(step);
     }
   }
 
  private:
   bool is_output(int step) const { return step == specimen_.first().result->step; }
-
-  // Rounding a step that only passes values on is the same as rounding those.
-  bool is_new_value(int step) const {
-    const Step& at = program_[step];
-    if (!is_real(at) || (at.node->kind == Kind::constant && !at.is_named)) return false;
-    if (at.is_named || program_.reads(step)) return true;
-    const auto is_held = [&](int reader) {
-      return program_[reader].node->is(Function::hold) ||
-             program_[reader].node->is(Function::off_by);
-    };
-    return !at.node->is(Function::where) && !at.node->is(Function::negate) &&
-           at.node->kind != Kind::gather && std::ranges::none_of(specimen_.readers(step), is_held);
-  }
 
   bool changes_nothing(int step, const Cast& cast) const {
     const Piece& piece = specimen_.first().piece;
@@ -190,47 +175,6 @@ class RoundingEdits {
     }
   }
 
-  void add_range(int step, Type type) {
-    const Format& format = format_of(type);
-    const Piece& piece = specimen_.first().piece;
-    const Array values = piece.box().dense(piece.value(step), program_[step].axes);
-    const auto any = [&](auto is_so) {
-      return std::any_of(values.data, values.data + piece.box().size(values.axes),
-                         [&](double value) { return is_so(std::abs(value)); });
-    };
-    const Step& at = subject(step);
-    const auto add = [&](const std::string& cause, std::string_view what, auto function) {
-      edits_.push_back({.cause = cause,
-                        .story = fmt::format("{} {} in {}", mention(at), what, name_of(type)),
-                        .changes = {each_element(step, function)},
-                        .oddity = oddity_of(at),
-                        .explains_specials = true});
-    };
-    if (any([&](double size) { return size > format.max_finite && size < infinity; })) {
-      const std::string name = is_output(step) ? "output" : slug(at);
-      add(name + "-overflow", "overflows", [&format](double x, double) {
-        return std::abs(x) > format.max_finite ? format.round(x) : x;
-      });
-      add(name + "-overflow", "overflows, being held",
-          [&format](double x, double) { return format.round(x); });
-      edits_.back().oddity -= 1;
-      add(name + "-saturated", "stops at the largest value", [&format](double x, double) {
-        return std::clamp(x, -format.max_finite, format.max_finite);
-      });
-    }
-    if (any([&](double size) { return size > 0 && size < format.min_normal; })) {
-      add("flush-subnormals", "is flushed to zero where it is subnormal", flushing(format));
-      if (program_.reads(step)) return;
-      add(slug(at) + "-underflow", "underflows", [&format](double x, double) {
-        return std::abs(x) < format.min_normal ? format.round(x) : x;
-      });
-    }
-  }
-
-  static std::function<double(double, double)> flushing(const Format& format) {
-    return [&format](double x, double) { return std::abs(x) < format.min_normal ? 0 : x; };
-  }
-
   // With one scale for each row, or a fixed one.
   void add_integers(int step) {
     const Step& at = program_[step];
@@ -327,48 +271,6 @@ class RoundingEdits {
     }
   }
 
-  // Pieces are computed in the kernel's own arithmetic, so its overflows need no change.
-  void add_compute_range() {
-    const Piece& piece = specimen_.first().piece;
-    const auto count_infinite = [&](int step) {
-      const Array values = piece.box().dense(piece.value(step), program_[step].axes);
-      return std::count_if(values.data, values.data + piece.box().size(values.axes),
-                           [](double value) { return !std::isfinite(value); });
-    };
-    const auto overflows = [&](int step) {
-      const auto is_finite = [&](int operand) {
-        return !piece.value(operand) || count_infinite(operand) == 0;
-      };
-      return !program_.reads(step) && !program_[step].node->constant && count_infinite(step) > 0 &&
-             std::ranges::all_of(program_[step].operands, is_finite);
-    };
-    if (const auto first = std::ranges::find_if(specimen_.steps(), overflows);
-        first != specimen_.steps().end()) {
-      edits_.push_back({.cause = slug(program_[*first]) + "-overflow",
-                        .story = fmt::format("{} overflows in fp32", mention(program_[*first])),
-                        .oddity = -1,
-                        .explains_specials = true});
-    }
-    const auto flush_reads = [&](int step) {
-      const Step& input =
-          program_[step].node->tensor ? program_[step] : program_[program_[step].operands[0]];
-      return each_element(step, flushing(format_of(input.node->type)));
-    };
-    Edit reads{.cause = "flush-subnormals",
-               .story = "subnormal inputs are read as zero",
-               .oddity = -1,
-               .explains_specials = true};
-    Edit all{.cause = "flush-subnormals",
-             .story = "subnormal fp32 values are flushed to zero",
-             .explains_specials = true};
-    for (const int step : specimen_.steps()) {
-      if (!is_real(program_[step])) continue;
-      if (program_.reads(step)) reads.changes.push_back(flush_reads(step));
-      all.changes.push_back(each_element(step, flushing(format_of(Type::fp32))));
-    }
-    edits_.insert(edits_.end(), {reads, all});
-  }
-
   // Another rounding of the output is the usual one of a value that lies half an ulp away.
   void add_output_casts() {
     const Sample& first = specimen_.first();
@@ -397,6 +299,18 @@ class RoundingEdits {
 };
 
 }  // namespace
+
+bool is_new_value(const Specimen& specimen, int step) {
+  const Program& program = specimen.program();
+  const Step& at = program[step];
+  if (!is_real(at) || (at.node->kind == Kind::constant && !at.is_named)) return false;
+  if (at.is_named || program.reads(step)) return true;
+  const auto is_held = [&](int reader) {
+    return program[reader].node->is(Function::hold) || program[reader].node->is(Function::off_by);
+  };
+  return !at.node->is(Function::where) && !at.node->is(Function::negate) &&
+         at.node->kind != Kind::gather && std::ranges::none_of(specimen.readers(step), is_held);
+}
 
 void add_rounding_edits(const Specimen& specimen, Edits& edits) {
   RoundingEdits(specimen, edits).add_all();

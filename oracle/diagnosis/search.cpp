@@ -82,9 +82,9 @@ bool can_be_combined(const Fitted& fitted) {
 
 Search::Search(const Specimen& specimen) : specimen_(specimen) {
   for (const auto family :
-       {add_problem_edits, add_algebra_edits, add_constant_edits, add_rounding_edits, add_sum_edits,
-        add_padding_edits, add_online_edits, add_function_edits, add_index_edits, add_whole_edits,
-        add_accumulator_edits}) {
+       {add_problem_edits, add_algebra_edits, add_constant_edits, add_rounding_edits,
+        add_range_edits, add_sum_edits, add_padding_edits, add_online_edits, add_function_edits,
+        add_index_edits, add_whole_edits, add_accumulator_edits}) {
     family(specimen_, edits_);
   }
   tried_ = affordable(false);

@@ -79,10 +79,19 @@ void choose(TileValues& values, int index, TileErrors& errors, std::uint64_t out
   if (outcome == 0) return;
   std::vector<Array> exact, moved;
   for (const int operand : step.operands) {
-    // Two sides of a comparison may be equal by chance, and then part; or be one number, and not.
-    const std::uint64_t seed = outcome % 2 == 0 ? outcome : outcome + (exact.size() << 32);
     exact.push_back(values.value[operand]);
-    moved.push_back(moved_about(box, exact.back(), reaches[operand], seed));
+    moved.push_back(moved_about(box, exact.back(), reaches[operand], outcome));
+  }
+  // Two sides of a comparison may be equal by chance, and then part; or be one number, and not.
+  // Any others move as they do everywhere, so that a < b and b < a are never both true.
+  if (exact.size() == 2 && outcome % 2 == 1) {
+    const std::size_t later = step.operands[0] > step.operands[1] ? 0 : 1;
+    const Array apart = moved_about(box, exact[later], reaches[step.operands[later]], ~outcome);
+    const Array ties = box.map(exact[0], exact[1], std::equal_to());
+    const auto only_if = [&](const Array& x, double tie) {
+      return box.map(x, ties, [&](double own, double is) { return is == tie ? own : 0; });
+    };
+    moved[later] = box.plus(only_if(apart, 1), only_if(moved[later], 0));
   }
   if (step.node->kind == Kind::order) {
     values.value[index] = shuffled_order(box, moved[0], step.along[0], outcome);

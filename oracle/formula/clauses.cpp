@@ -31,8 +31,19 @@ NodePtr with_held_factors(const NodePtr& terms, Type type, bool only_outer) {
     return outer.operands == terms->operands ? terms : finished(std::move(outer));
   }
   const auto is_narrower = [&](const NodePtr& factor) {
-    return factor->axes.size() < terms->axes.size();
+    const auto is_long = [](const Axis& axis) { return axis.extent() > 1; };
+    return std::ranges::count_if(factor->axes, is_long) <
+           std::ranges::count_if(terms->axes, is_long);
   };
+  // Autograd writes an outer product as a matrix product of one term. That has held its factors.
+  if (only_outer && terms->kind == Kind::dot && terms->along[0].extent() == 1 &&
+      std::ranges::all_of(terms->operands, is_narrower)) {
+    Node outer = *terms;
+    for (NodePtr& factor : outer.operands) {
+      if (factor->is(Function::hold) && factor->type == type) factor = NodePtr(factor->operands[0]);
+    }
+    return with_held_operands(finished(std::move(outer)), type, true);
+  }
   const bool matches = terms->is(Function::multiply) &&
                        (!only_outer || std::ranges::all_of(terms->operands, is_narrower));
   return matches ? with_held_operands(terms, type, only_outer) : terms;

@@ -150,6 +150,24 @@ PlainReference plain_reference(const Question& question, Precision precision,
   return made;
 }
 
+std::map<std::string, std::vector<double>> limits_of(const Question& question,
+                                                     const Contract& contract) {
+  std::map<std::string, std::vector<double>> limits;
+  for (const std::string& name : question.outputs())
+    limits[name].resize(question.problem().tensor(name).size());
+  const auto operation = make_operation(question, {.contract = contract, .looks_closely = true});
+  parallel_for(operation->block_count(), [&](std::int64_t block) {
+    for (const Patch& patch : operation->evaluate(block)) {
+      std::vector<double>& own = limits.at(std::string(patch.output));
+      for (std::int64_t i = 0; i < std::ssize(patch.lines); ++i) {
+        for (std::int64_t j = 0; j < patch.lines[i].count; ++j)
+          own[patch.lines[i].index(j)] = patch.expect(i, j).budget.limit(usual_sigmas);
+      }
+    }
+  });
+  return limits;
+}
+
 Tensors unrounded_outputs(const Problem& problem, Precision precision, const Baseline& baseline) {
   return plain_reference(resolve(problem), precision, baseline).values;
 }

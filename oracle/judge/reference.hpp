@@ -23,5 +23,8 @@ PlainReference plain_reference(const Question& question, Precision precision = P
 // Its values alone.
 Tensors unrounded_outputs(const Problem& problem, Precision precision = Precision::fp64,
                           const Baseline& baseline = {});
+// By output: how far each element of a sound kernel may be off, in row-major order.
+std::map<std::string, std::vector<double>> limits_of(const Question& question,
+                                                     const Contract& contract);
 
 }  // namespace ulpwise

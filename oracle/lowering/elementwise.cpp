@@ -67,6 +67,13 @@ Step floor(const Step& x) { return step("floor", x); }
 Step is_infinite(const Step& x) { return equal(abs(x), infinity); }
 Step bit_and(const Step& x, const Step& y) { return step("bit-and", x, y); }
 
+// That of a zero shows only in its code.
+Step sign_bit(const Step& x) {
+  return where(equal(x, 0), less(0x1p30, step("code", x, "fp32")), less(x, 0));
+}
+// It keeps the sign of a zero, which a cast to an integer does not.
+Step truncated(const Step& x) { return floor(maximum(-0.0, x)) - floor(maximum(-x, 0)); }
+
 // The plain number that it is, behind its name.
 std::optional<double> number_in(const Step& x) {
   const Step& inner = x->verb == "name" ? x.operand() : x;
@@ -184,7 +191,8 @@ std::map<std::string, Mapping> mappings() {
       {"where", {[](In in) { return where(in.x, in.y, in.z); }, false}},
       {"relu", {[](In in) { return maximum(in.x, 0); }, false}},
       {"sign", {[](In in) { return less(0, in.x) - less(in.x, 0); }, false}},
-      {"signbit", {[](In in) { return where(less(in.x, 0), 1, less(1 / in.x, 0)); }}},
+      {"signbit", {[](In in) { return sign_bit(in.x); }}},
+      {"trunc", {[](In in) { return truncated(in.x); }, false}},
       {"isinf", {[](In in) { return is_infinite(in.x); }}},
       {"isnan", {[](In in) { return is_nan(in.x); }}},
   };
@@ -199,7 +207,7 @@ std::map<std::string, Mapping> mappings() {
   for (const char* verb : {"sqrt", "rsqrt", "exp", "exp2", "log", "log2", "tanh", "sigmoid", "erf",
                            "erfc", "sin", "cos"})
     all[verb] = {[verb](In in) { return step(verb, in.x); }};
-  for (const char* verb : {"abs", "floor", "ceil", "trunc", "nearest"})
+  for (const char* verb : {"abs", "floor", "ceil", "nearest"})
     all[verb] = {.function = [verb](In in) { return step(verb, in.x); }, .rounds = false};
   for (const char* verb : {"maximum", "minimum"})
     all[verb] = {.function = [verb](In in) { return step(verb, in.x, in.y); },

@@ -213,12 +213,12 @@ def test_a_chunked_kernel_passes_against_its_recurrence_under_that_clause():
     assert outcome(reference, inputs, chunked(*inputs) * 1.02, **clause) == "fail"
 
 
-@pytest.mark.parametrize("scale", [1, 0.25])
-def test_it_may_fold_a_decay_into_a_factor_that_came_in_16_bits(scale):
+@pytest.mark.parametrize(("scale", "outer"), [(1, torch.mul), (0.25, torch.mul), (1, torch.mm)])
+def test_it_may_fold_a_decay_into_a_factor_that_came_in_16_bits(scale, outer):
     def reference(k, v, gates):
         state = torch.zeros(16, 16)
         for key, value, gate in zip(k.float() * scale, v.float(), gates, strict=True):
-            state = state * gate.exp()[:, None] + key[:, None] * value
+            state = state * gate.exp()[:, None] + outer(key[:, None], value[None])
         return state
 
     def chunked(k, v, gates):
@@ -230,6 +230,30 @@ def test_it_may_fold_a_decay_into_a_factor_that_came_in_16_bits(scale):
     assert outcome(reference, inputs, chunked(*inputs)) == "fail"
     assert outcome(reference, inputs, chunked(*inputs), **clause) == "pass"
     assert outcome(reference, inputs, chunked(k, v, gates * 1.03), **clause) == "fail"
+
+
+def test_a_gates_gradient_may_be_a_running_sum_where_the_reference_says_so():
+    def gradients(q, k, v, gates, dy, of_gates=lambda g: g):
+        leaves = q, k, gates = [x.detach().requires_grad_() for x in (q, k, gates)]
+        state, rows = torch.zeros(8, 8), []
+        for query, key, value, gate in zip(q, k, v, of_gates(gates), strict=True):
+            state = state * gate.exp()[:, None] + key[:, None] * value
+            rows.append(query @ state)
+        return torch.autograd.grad(torch.stack(rows), leaves, dy)
+
+    def as_differences(g):
+        return g.detach() + (g - g.detach()).cumsum(0).diff(dim=0, prepend=torch.zeros(1, 8))
+
+    def running(q, k, v, gates, dy):
+        dq, dk, _ = gradients(q, k, v, gates, dy)
+        return dq, dk, (q * dq - k * dk).flip(0).cumsum(0).flip(0)
+
+    inputs = *torch.randn(3, 48, 8), -torch.rand(48, 8) / 8, torch.randn(48, 8)
+    dq, dk, dg = running(*inputs)
+    assert outcome(gradients, inputs, (dq, dk, dg)) == "fail"
+    results = [(dq, dk, dg * gain) for gain in (1, 1.0001)]
+    stated = lambda *xs: gradients(*xs, as_differences)  # noqa: E731
+    assert [outcome(stated, inputs, got) for got in results] == ["pass", "fail"]
 
 
 def test_a_decay_in_fp32_hides_no_gain_on_a_recurrence():

@@ -1,4 +1,4 @@
-"""A kernel is all that it does: what it writes, returns and leaves unwritten. On a GPU, if any."""
+"""A kernel is all that it does: what it writes, returns and leaves unwritten."""
 
 import copy
 import dataclasses
@@ -7,30 +7,14 @@ import types
 import pytest
 import torch
 import ulpwise
+from effects import DEVICE, causes, off, randn
 from torch import nn
 from torch.nn import functional as F
-
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-
-
-def randn(*shape):
-    return torch.randn(*shape, device=DEVICE)
-
-
-def causes(kernel, reference, *inputs, **keywords):
-    verdict = ulpwise.check_kernel(kernel, reference, *inputs, **keywords)
-    assert verdict.outcome == "fail", str(verdict)
-    return verdict.causes
-
-
-def off(kernel, reference, *inputs, **keywords):
-    outputs = ulpwise.check_kernel(kernel, reference, *inputs, **keywords).record["outputs"]
-    return [output["name"] for output in outputs if output["elements_off"]]
 
 
 def gated(x, up):
@@ -164,65 +148,6 @@ def test_a_kernels_own_weights_are_left_as_they_were_too():
     assert torch.equal(own.weight, layer.weight)
 
 
-class Averaging(nn.Module):
-    def __init__(self, momentum=0.1):
-        super().__init__()
-        self.momentum = momentum
-        self.register_buffer("mean", torch.zeros(8))
-
-    def forward(self, x):
-        self.mean = self.mean.lerp(x.mean(0), self.momentum)
-        return x * 2
-
-
-@pytest.mark.parametrize("make", [Averaging, lambda momentum: nn.BatchNorm1d(8, 1e-5, momentum)])
-def test_running_statistics_are_judged_and_put_back(make):
-    reference, wrong, x = make(0.1).to(DEVICE), make(0.11).to(DEVICE), randn(32, 8) + 1
-    own, before = copy.deepcopy(reference), copy.deepcopy(reference.state_dict())
-    for kernel in (reference, own, lambda x: own(x)):
-        ulpwise.assert_kernel(kernel, reference, x, backward=True)
-    for kernel in (wrong, lambda x: wrong(x)):
-        assert off(kernel, reference, x)[0].endswith("mean")
-    for module in (reference, own, wrong):
-        torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("steps_before", [0, 1])
-def test_an_optimisers_state_is_judged_and_put_back(steps_before):
-    def optimiser(**keys):
-        p = nn.Parameter(torch.linspace(1, 2, 50, device=DEVICE))
-        p.grad = p.detach().cos()
-        made = torch.optim.SGD([p], 0.5, 0.9, foreach=False)
-        for _ in range(steps_before):
-            made.step()
-        return made, p
-
-    def forgetful():
-        own.step()
-        own.state[own_p]["momentum_buffer"].zero_()
-
-    (theirs, p), (own, own_p) = optimiser(), optimiser()
-    before = p.clone()
-    for kernel in (theirs.step, own.step):
-        ulpwise.assert_kernel(kernel, theirs.step)
-    assert [name.partition("_")[2] for name in off(forgetful, theirs.step)] == ["momentum_buffer"]
-    assert torch.equal(p, before) and torch.equal(own_p, before)
-    assert len(own.state) == len(theirs.state) == steps_before
-
-
-def test_a_module_that_counts_its_steps_starts_each_call_alike():
-    class Counting(Averaging):
-        def forward(self, x):
-            self.momentum /= 2
-            self.mean.lerp_(x.mean(0), self.momentum)
-            self.eval()
-
-    reference, own = Counting().to(DEVICE), Counting().to(DEVICE)
-    for kernel in (reference, own):
-        ulpwise.assert_kernel(kernel, reference, randn(4, 8))
-        assert kernel.momentum == 0.1 and kernel.training
-
-
 def test_a_tensor_that_is_given_twice_stays_one():
     def reference(out, x):
         out.copy_(x + x.roll(1, 0))
@@ -248,22 +173,6 @@ def test_a_nan_may_not_become_a_number():
     x = randn(4, 8)
     x[1, 2] = torch.nan
     assert off(lambda x: x.fmax(torch.zeros_like(x)), torch.relu, x) == ["y"]
-
-
-def test_state_in_a_dict_or_a_closure_may_be_replaced():
-    total = start = randn(30)
-
-    def stepping(rate):
-        def step(state, g):
-            nonlocal total
-            state["m"], state["last"], total = state["m"] * rate + g, g * 2, total + g * rate
-
-        return step
-
-    inputs = {"m": randn(30)}, randn(30)
-    ulpwise.assert_kernel(stepping(0.9), stepping(0.9), *inputs)
-    assert set(off(stepping(0.8), stepping(0.9), *inputs)) == {"state_m", "total"}
-    assert total is start and list(inputs[0]) == ["m"]
 
 
 def test_a_kernel_may_keep_caches_and_workspaces():
@@ -405,131 +314,6 @@ def test_both_functions_take_keyword_arguments():
         ulpwise.check_kernel(reference, reference, randn(4, 8), power=2)
 
 
-def product(backward):
-    """x * w, whose gradients are `backward(dy, x, w)`."""
-
-    class Product(torch.autograd.Function):
-        @staticmethod
-        def forward(context, x, w):
-            context.save_for_backward(x, w)
-            return x * w
-
-        @staticmethod
-        def backward(context, dy):
-            return backward(dy, *context.saved_tensors)
-
-    return lambda x, w: Product.apply(x, w)
-
-
-def test_every_gradient_is_judged_unless_the_user_picks_some():
-    kernel, x, w = product(lambda dy, x, w: (dy, dy * x)), randn(4, 8), randn(4, 8)
-    for weight in (w, nn.Parameter(w), nn.Parameter(w.T).T, nn.Parameter(w, False)):
-        assert off(kernel, lambda x, w: x * w, x, weight, backward=True) == ["dx"]
-    ulpwise.assert_kernel(kernel, torch.mul, x, w.requires_grad_(), backward=True)
-
-
-def test_parameters_in_a_closure_get_gradients():
-    layer, x = nn.Linear(16, 8, device=DEVICE), randn(4, 16)
-    own, turned = copy.deepcopy(layer), (layer.weight * layer.weight).T
-    ulpwise.assert_kernel(lambda x: own(x), lambda x: layer(x), x, backward=True)
-    ulpwise.assert_kernel(lambda x: x @ turned, lambda x: x @ turned, x, backward=True)
-    for kernel in (lambda x: F.linear(x, layer.weight.data, layer.bias), lambda x: layer(x).data):
-        assert causes(kernel, lambda x: layer(x), x, backward=True)[0] == "missing-gradient"
-    turned.sum().backward()
-    assert layer.bias.grad is None and own.weight.grad is None
-
-
-def test_a_backward_pass_may_write_only_to_what_it_returns():
-    inputs = randn(2, 4, 8)
-    in_place = product(lambda dy, x, w: (dy * w, dy.mul_(x)))
-    scratching = product(lambda dy, x, w: (dy * w, dy.mul_(x).clone()))
-    ulpwise.assert_kernel(in_place, torch.mul, *inputs, backward=True)
-    assert causes(scratching, torch.mul, *inputs, backward=True) == ["input-changed"]
-    ulpwise.assert_kernel(scratching, torch.mul, *inputs, backward=True, overwrites="dy")
-
-
-def test_a_backward_pass_may_not_spoil_the_output():
-    class Exp(torch.autograd.Function):
-        @staticmethod
-        def forward(context, x):
-            context.save_for_backward(y := x.exp())
-            return y
-
-        @staticmethod
-        def backward(context, dy):
-            return context.saved_tensors[0].data.mul_(dy).clone()
-
-    assert causes(Exp.apply, torch.exp, randn(4, 8), backward=True) == ["input-changed"]
-    ulpwise.assert_kernel(Exp.apply, torch.exp, randn(4, 8), backward=True, overwrites="y")
-
-
-def test_grad_outputs_are_used_as_given():
-    def dense(dy):
-        return dy.as_strided(dy.shape, (8, 1))
-
-    kernel, inputs = product(lambda dy, x, w: (dense(dy) * w, dy * x)), randn(2, 4, 8)
-    ulpwise.assert_kernel(kernel, torch.mul, *inputs, grad_outputs=randn(4, 8))
-    assert off(kernel, torch.mul, *inputs, grad_outputs=[randn(8, 4).T]) == ["dx0"]
-    with pytest.raises(ulpwise.BadInput, match=r"grad_outputs has shape \(8,\)"):
-        ulpwise.check_kernel(kernel, torch.mul, *inputs, grad_outputs=randn(8))
-
-
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_a_loss_may_store_its_gradient_before_it_scales_it_but_must_scale_it(dtype):
-    def reference(x, labels):
-        return F.cross_entropy(x.float(), labels)
-
-    def fused(scales):
-        class Loss(torch.autograd.Function):
-            @staticmethod
-            def forward(context, x, labels):
-                context.dx = ((x.float().softmax(-1) - F.one_hot(labels, 500)) / len(x)).to(dtype)
-                return reference(x, labels)
-
-            @staticmethod
-            def backward(context, dy):
-                return context.dx * dy if scales else context.dx, None
-
-        return Loss.apply
-
-    inputs = randn(64, 500).to(dtype), torch.arange(64, device=DEVICE)
-    ulpwise.assert_kernel(fused(True), reference, *inputs, backward=True)
-    assert off(fused(False), reference, *inputs, backward=True) == ["dx"]
-
-
-def test_where_hides_rows_and_nothing_that_only_looks_like_them():
-    keep = torch.arange(8, device=DEVICE) < 5
-    hidden = ~keep[:, None]
-
-    def padded(dy, x, w):
-        return (dy * w).masked_fill(hidden, torch.nan), (dy * x)[keep].sum(0)
-
-    def wrong_dw(dy, x, w):
-        return dy * w, (dy * x).sum(0) * keep
-
-    def sums(x):
-        return x * 2, x.sum(0)
-
-    inputs = randn(8, 8), randn(8)
-    ulpwise.assert_kernel(product(padded), torch.mul, *inputs, where=keep, backward=True)
-    assert off(product(wrong_dw), torch.mul, *inputs, where=keep, backward=True) == ["dx1"]
-    assert off(lambda x: (x * 2, x.sum(0) * keep), sums, inputs[0], where=keep) == ["y1"]
-    for where, words in ((keep & False, "hides every row"), (keep.float().log(), "must be a mask")):
-        with pytest.raises(ulpwise.BadInput, match=words):
-            ulpwise.check_kernel(sums, sums, inputs[0], where=where)
-
-
-def test_a_number_that_the_reference_updates_is_an_output():
-    def step(state):
-        state["step"] += 1
-        return state["x"] * 2
-
-    state = {"x": randn(4, 8), "step": 1}
-    ulpwise.assert_kernel(step, step, state)
-    assert causes(lambda state: state["x"] * 2, step, state) == ["wrong-result"]
-    ulpwise.assert_kernel(lambda state: state["x"] * 2, step, state, overwrites="state_step")
-
-
 def test_no_tolerance_passes_a_reference_that_changes_nothing():
     keywords = {"atol": 1, "gate": "tolerance"}
     verdict = ulpwise.check_kernel(lambda x: None, lambda x: x.mul_(1), randn(4, 8), **keywords)
@@ -562,26 +346,3 @@ def test_other_zeros_are_judged():
         (lambda x: x.float() * 2, [x.to(torch.float8_e4m3fn)], {}),
     ):
         ulpwise.assert_kernel(function, function, *inputs, **keywords)
-
-
-class Stepping(nn.Module):
-    steps = 0
-
-    def __init__(self):
-        super().__init__()
-        self.n, self.is_first, self.counts = 0, True, {"calls": 0}
-
-    def forward(self, x):
-        self.n += 1
-        self.steps += 1
-        self.counts["calls"] += 1
-        factor, self.is_first = self.n + self.steps + self.counts["calls"] + self.is_first, False
-        return x * factor
-
-
-def test_plain_counts_are_put_back_if_the_reference_keeps_one():
-    reference = Stepping()
-    for kernel in (reference, Stepping()):
-        ulpwise.assert_kernel(kernel, reference, randn(4, 8))
-        assert (kernel.n, kernel.steps, kernel.is_first, kernel.counts["calls"]) == (0, 0, True, 0)
-    assert "not-repeatable" in causes(Stepping(), lambda x: x * 4, randn(4, 8))

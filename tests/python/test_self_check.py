@@ -92,32 +92,6 @@ def test_an_audit_that_meets_a_mistranslation_is_not_green():
     assert not audit and "ulpwise's fault" in str(audit)
 
 
-def test_a_kernel_may_take_the_other_path_where_a_condition_is_in_doubt():
-    def clipped(x, most):
-        return x / 2 if x.square().sum() > most else x * 1
-
-    def outcome(most, y):
-        return ulpwise.check_function(clipped, (X, most), y).outcome
-
-    edge = float(X.square().sum())
-    assert [outcome(edge, X * gain) for gain in (1, 1.00001, 0.5)] == [
-        "pass",
-        "fail",
-        "inconclusive",
-    ]
-    assert outcome(1.0, X) == "fail"
-
-
-def test_and_may_then_give_another_shape():
-    def large(x, least):
-        return x[x.exp() > least]
-
-    edge = float(X[0, 0].exp())
-    for least, outcome in (edge, "inconclusive"), (1.2345, "fail"):
-        y = X[X.exp() >= edge]
-        assert ulpwise.check_function(large, (X, least), y).outcome == outcome
-
-
 @pytest.mark.skipif(torch.__version__ < "2.10", reason="it cannot copy that type")
 def test_packed_fp4_is_judged_by_its_bits():
     def packed(x, off=0):

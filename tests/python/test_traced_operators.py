@@ -8,6 +8,7 @@ import torch
 import ulpwise
 from torch import nn
 from torch.nn import functional as F
+from torch.testing._internal.two_tensor import TwoTensor
 
 PICKS = torch.tensor([2, 0, 2, 3])
 ROWS = torch.tensor([True, False, True, True])
@@ -87,6 +88,11 @@ FUNCTIONS = {
     "pooling's places": lambda x: F.max_pool2d(x, 3, 2, 1, return_indices=True),
     "interpolation": lambda x: F.interpolate(x[None], (7, 11), mode="bilinear"),
     "grid_sample": lambda x: F.grid_sample(x[None], x[None, ..., :2] / 2, align_corners=False),
+    "volumes": lambda x: F.grid_sample(x[None, None], x[None, None, :1, :, :3], align_corners=True),
+    "reflected volumes": lambda x: F.grid_sample(
+        x[None, None], x[None, None, :1, :, :3], "nearest", "reflection", False
+    ),
+    "signs of zeros": lambda x: x.abs().copysign(x.round()) + x * x.trunc().signbit(),
     "medians": lambda x: (x.median(1), x.kthvalue(2)),
     "a mask from data": lambda x: x[x > 0.5].sum() * x if x.sum() < 1e3 else x,
     "no axes or elements": lambda x: x[0, 0, 0].max(0).values.cumsum(0) + x[:, :0].sum(1),
@@ -120,6 +126,17 @@ def test_a_transformer_layer_is_traced_whole():
     x = torch.randn(2, 10, 32)
     ulpwise.assert_function(layer, x, layer(x))
     assert ulpwise.check_function(layer, x, layer(x) * 1.01).outcome == "fail"
+
+
+def test_a_subclass_is_traced_unless_it_runs_its_own_operators():
+    class Tagged(torch.Tensor):
+        pass
+
+    x = torch.randn(4, 8)
+    ulpwise.assert_kernel(torch.exp, torch.exp, x.as_subclass(Tagged))
+    for reference, given in (torch.exp, TwoTensor(x, x)), (lambda x: TwoTensor(x, x), x):
+        with pytest.raises(ulpwise.BadInput, match="TwoTensor, which runs its own operators"):
+            ulpwise.check_kernel(reference, reference, given)
 
 
 def some_view(x, choose):

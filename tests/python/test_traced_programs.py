@@ -1,6 +1,5 @@
 """References as their authors write them: with loops, writes, branches, bits and mixed types."""
 
-import functools
 import math
 
 import numpy as np
@@ -10,7 +9,6 @@ import ulpwise
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.attention.bias import causal_lower_right
-from ulpwise._trace import Trace
 from ulpwise._trace.operators import rows
 
 BF16, F8 = torch.bfloat16, torch.float8_e4m3fn
@@ -66,6 +64,36 @@ def test_an_optimiser_steps_with_foreach(kind):
     assert outcome(step, tuple(inputs), step(*inputs, False, 0.0101)) == "fail"
 
 
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (torch.optim.Adam, {"amsgrad": True, "maximize": True}),
+        (torch.optim.AdamW, {}),
+        (torch.optim.SGD, {"momentum": 0.9, "nesterov": True}),
+        (torch.optim.Adagrad, {"lr_decay": 0.1}),
+    ],
+)
+def test_an_optimiser_may_be_fused(kind, options):
+    def step(w, gradient, rate=0.01):
+        w = w.clone()
+        w.grad, optimiser = gradient, kind([w], rate, weight_decay=0.1, fused=True, **options)
+        optimiser.step()
+        optimiser.step()
+        return w, optimiser.state[w]
+
+    inputs = tuple(torch.randn(2, 8, 33))
+    assert [outcome(step, inputs, step(*inputs, lr)) for lr in (0.01, 0.0101)] == ["pass", "fail"]
+
+
+def test_packed_sequences_end_at_their_own_lengths():
+    def run(x, lengths=(3, 8, 1)):
+        y, state = module(nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False))
+        return nn.utils.rnn.pad_packed_sequence(y)[0], state
+
+    module, x = nn.LSTM(6, 8, bidirectional=True), torch.randn(8, 3, 6)
+    assert [outcome(run, x, run(x, (3, 8, last))) for last in (1, 2)] == ["pass", "fail"]
+
+
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU, nn.LSTMCell, nn.GRUCell])
 def test_a_recurrent_module_is_held_to_the_library(kind):
     is_cell = issubclass(kind, nn.RNNCellBase)
@@ -110,59 +138,6 @@ def test_a_number_from_item_keeps_its_errors():
     assert outcome(by_rows, x, x.view(8, 64).double().sum(1).float()) == "pass"
     with pytest.raises(ulpwise.BadInput, match="out of PyTorch"):
         outcome(lambda x: torch.from_numpy(np.tanh(np.asarray(x))), x, x)
-
-
-def fp4_by_bits(x, ties=0):
-    """The exponents of blocks of 32 as e8m0, and two codes of 4 bits to a byte."""
-    blocks = x.float().view(len(x), -1, 32)
-    exponent = (blocks.abs().amax(-1, True).view(torch.int32) >> 23 & 0xFF) - 2
-    scaled = blocks / (exponent << 23).view(torch.float32)
-    edges = torch.tensor([0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5])
-    codes = torch.bucketize(scaled.abs(), edges, right=bool(ties)).to(torch.uint8)
-    codes = (codes | (scaled < 0).to(torch.uint8) << 3).flatten(1)
-    packed = codes[:, ::2] | codes[:, 1::2] << 4
-    return exponent.to(torch.uint8).view(torch.float8_e8m0fnu), packed
-
-
-def test_a_quantiser_that_packs_bits_is_held_to_each_of_them():
-    x = torch.randn(8, 64).to(BF16)
-    scales, packed = fp4_by_bits(x)
-    assert outcome(fp4_by_bits, x, (scales, packed)) == "pass"
-    assert outcome(fp4_by_bits, x, fp4_by_bits(x, 1)) == "fail"
-    assert outcome(fp4_by_bits, x, (scales, packed << 4 | packed >> 4)) == "fail"
-
-    def as_pairs(x, ties=0):
-        return fp4_by_bits(x, ties)[1].view(torch.float4_e2m1fn_x2)
-
-    assert outcomes(as_pairs, [x], as_pairs, lambda x: as_pairs(x, 1)) == ["pass", "fail"]
-
-
-def codes(x, dtype=torch.int32):
-    return (x * 8).round().to(dtype)
-
-
-INTEGERS = {
-    "wraps": lambda x: (codes(x, torch.int8).to(torch.uint8) - 8) * 3,
-    "wraps with a sign": lambda x: codes(x, torch.int8) * 19 + 100,
-    "divides": lambda x: codes(x) // 4 + codes(x) % -3 + torch.fmod(codes(x), 5),
-    "truncates": lambda x: torch.div(codes(x), -3, rounding_mode="trunc"),
-    "masks": lambda x: (codes(x) & 0x55) + (codes(x) ^ codes(x.flip(0))) + ~codes(x, torch.uint8),
-    "shifts": lambda x: (codes(x) << 28) + (codes(x) >> (codes(x) & 3)),
-    "past 32 bits": lambda x: (codes(x, torch.int64) << 40) + codes(x),
-    "joins bytes": lambda x: codes(x, torch.int8).view(torch.int32),
-    "splits words": lambda x: (x * 2).view(torch.int16),
-    "rounds by bits": lambda x: ((x * 2).view(torch.int32) + 0x8000 & -0x10000) >> 16,
-    "an input's bits": lambda x: x.view(torch.int64) * 0x9E3779B97F4A7C1,
-}
-
-
-@pytest.mark.parametrize("name", INTEGERS)
-def test_integers_are_exact_at_their_own_width(name):
-    function, x = INTEGERS[name], torch.randn(8, 16)
-    got = function(x)
-    assert outcome(function, x, got) == "pass"
-    got[3, 1] ^= 1
-    assert outcome(function, x, got) == "fail"
 
 
 def test_an_unsorted_top_k_is_a_set():
@@ -231,17 +206,6 @@ def test_a_running_mean_may_be_a_lerp(share):
     assert outcome(reference, (mean, x), mean.lerp(x, share)) == "pass"
     assert outcome(reference, (mean, x), mean + share * (x - mean)) == "pass"
     assert outcome(reference, (mean, x), mean.lerp(x, share * (1 - 1e-4))) == "fail"
-
-
-def test_a_condition_within_its_budget_of_turning_is_found():
-    def clipped(x, most):
-        return x / 2 if x.square().sum() > most else x
-
-    x = torch.randn(64)
-    for most, is_in_doubt in (float(x.square().sum()), True), (1.0, False):
-        trace = Trace()
-        trace.record(functools.partial(clipped, x, most))
-        assert ("test_traced_programs.py" in (trace.turn_in_doubt() or "")) == is_in_doubt
 
 
 def test_an_item_keeps_its_error_when_it_is_stored():

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .._core import BadInput
-from .._trace import Trace, Variant, storage_key
+from .._trace import Site, Trace, Variant, require_plain, storage_key
 from .._verdicts.loans import Keeper
 from . import rows
 from .gradients import Graph, incoming_for, writable
@@ -37,7 +37,8 @@ class Expected:
         self, reference: Function, call: Call, asked: Asked, variant: Variant | None = None
     ) -> None:
         self.reference, self.call, self.asked = reference, call, asked
-        self.trace = Trace(variant)
+        self.variant = variant or Variant()
+        self.trace = Trace(self.variant)
         self.keeper: Keeper | None = None  # For one that judges many kernels.
         self.is_confirmed = False  # A result near its own has been within budget.
         self.incoming: dict[str, Any] = {}  # Gradients, by the name of the output.
@@ -69,6 +70,16 @@ class Expected:
             choices = ", ".join(dict.fromkeys(known))
             raise BadInput(f"overwrites: no '{unknown[0]}' is known; choose from {choices}")
 
+    def varied(self, variant: Variant) -> "Expected | None":
+        """None if the reference cannot run so."""
+        with contextlib.suppress(Exception):
+            other = Expected(self.reference, self.call, self.asked, variant)
+            for name in self.masks.keys() - other.masks.keys():
+                other.masks[name] = self.masks[name]
+                other.hide(name, self.masks[name])
+            return other
+        return None
+
     @contextlib.contextmanager
     def modes(self) -> Iterator[None]:
         """Those in which the reference runs."""
@@ -98,6 +109,8 @@ class Expected:
             path: name for path, y in self.result.items() for name, x in written.items() if x is y
         }
         outputs = self.outputs_of(self.result, written)
+        for name, y in outputs.items():
+            require_plain(y, Site(name, "the return"))
         if not any(y.numel() for y in outputs.values()):
             raise BadInput("the reference neither returns nor writes a tensor that has elements")
         originals = self.call.tensors

@@ -1,21 +1,24 @@
 """One verdict from what a reference did and what a kernel did."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 
 from .._core import BadInput
+from .._verdicts import observers
 from .._verdicts.checks import JUDGING_OPTIONS, Verdict, amended
 from .._verdicts.results import saved_if_failed, unjudged
 from .expected import Asked, Expected
 from .gradients import trained
 from .launch import launch
 from .observed import Observed, WrongResult
+from .other_paths import Search, has_other_paths
 from .poison import POISONS, holds_poison
 from .rows import gradient_mask
-from .self_check import lost_error, other_path, self_checked
+from .self_check import lost_error, self_checked
 from .trees import Call, Function, name_of
 from .values import KEYS, Problem
 from .watch import Fault, bits_of, changed_input, same_bits
@@ -92,7 +95,9 @@ def _on_values(
         and any(_are_zeros(problem.operands.values()))
     ):
         verdict = _unshown(verdict, ZERO_INPUT)
-    verdict, folder = self_checked(verdict, expected, got, how), how.get("save_failures")
+    if not (expected.variant.turns or expected.variant.orders):  # PyTorch takes its own path.
+        verdict = self_checked(verdict, expected, got, how)
+    folder = how.get("save_failures")
     return saved_if_failed(verdict, folder, problem.tensors, problem.keys, problem.options)
 
 
@@ -129,22 +134,23 @@ def _missing_gradients(expected: Expected, seen: Observed, verdict: Verdict) -> 
             yield "missing-gradient", f"no gradient reaches '{of}'"
 
 
-def judged(
+def _badness(verdict: Verdict) -> tuple[bool, bool, float]:
+    return verdict.outcome == "fail", not verdict, verdict.budget_used
+
+
+def _on_path(
     expected: Expected,
     calls: list[Observed],
     how: dict[str, Any],
     fields: dict[str, Any],
-    forward: bool = True,
+    forward: bool,
 ) -> Verdict:
     """Other bits on a second call are no fault, if they too are within budget."""
-    fields = {"name": name_of(expected.reference)} | fields
     faults = [fault for seen in calls for fault in seen.faults]
     try:
         gots = [seen.outputs(expected, forward) for seen in calls]
     except WrongResult as error:
-        if "has shape" in str(error) and (
-            reason := other_path(expected) or lost_error(expected, {})
-        ):
+        if "has shape" in str(error) and (reason := lost_error(expected, {})):
             return with_faults(unjudged("inconclusive", reason, **fields), faults)
         verdict = unjudged("fail", "its result does not fit the reference's", **fields)
         return with_faults(verdict, [("wrong-result", str(error)), *faults])
@@ -159,12 +165,43 @@ def judged(
                 faults.append(
                     ("not-repeatable", "a first call was within budget, and this one is not")
                 )
-            verdict = max(verdict, again, key=lambda v: (v.outcome == "fail", not v, v.budget_used))
+            verdict = max(verdict, again, key=_badness)
     faults += _missing_gradients(expected, calls[0], verdict)
     if verdict and forward and expected.changes_nothing:
         reason = "the reference changes nothing here, so a kernel that does nothing would pass too"
         verdict = _unshown(verdict, reason)
     return with_faults(verdict, faults)
+
+
+def judged(
+    expected: Expected,
+    calls: list[Observed],
+    how: dict[str, Any],
+    fields: dict[str, Any],
+    forward: bool = True,
+) -> Verdict:
+    """Each call must match the whole of one path that a sound kernel may take."""
+    fields = {"name": name_of(expected.reference)} | fields
+    if not expected.trace.steering() and not expected.trace.rankings:
+        return _on_path(expected, calls, how, fields, forward)
+    unsaved = how | {"save_failures": False}
+    on_trial = functools.partial(_on_path, how=unsaved, fields=fields, forward=forward)
+    verdict, path = on_trial(expected, calls), expected
+    is_open = verdict.outcome == "fail" and "never-written" not in verdict.causes
+    if is_open and has_other_paths(expected, how):
+        verdicts = []
+        for seen in calls[:1] if calls[0].is_like(calls[-1]) else calls:
+            path, verdict, excuse = Search(seen, forward, on_trial, how).of(expected)
+            if excuse:
+                verdict = with_faults(unjudged("inconclusive", excuse, **fields), seen.faults)
+            verdicts.append(verdict)
+            if verdict.outcome == "fail":
+                calls = [seen]
+                break
+        verdict = max(verdicts, key=_badness)
+    if verdict.outcome == "fail" and (how.get("save_failures") or observers.failures_folder()):
+        return _on_path(path, calls, how, fields, forward)
+    return verdict
 
 
 def judge_kernel(

@@ -8,7 +8,7 @@ from .._trace import storage_key
 from .expected import Expected
 from .rows import kept
 from .scope import is_dense
-from .trees import Path, difference, leaves_of, misfit
+from .trees import Path, difference, leaves_of, misfit, tensors_in
 from .watch import Fault, bits_of, same_bits
 
 
@@ -53,6 +53,11 @@ class Observed:
         self.returned = {name for name, x in (after or {}).items() if storage_key(x) in keys}
         kept_keys = {storage_key(x) for x in (after or {}).values()}
         self._returns_only_state = len(in_memory(leaves)) == len(leaves) and keys <= kept_keys
+
+    def is_like(self, other: "Observed") -> bool:
+        """Whether their tensors have the same bits."""
+        own, others = (tensors_in([x.result, x.after, x.gradients]) for x in (self, other))
+        return len(own) == len(others) and all(map(same_bits, own, others))
 
     def forward_outputs(self, expected: Expected) -> dict[str, Any]:
         """Raises WrongResult."""

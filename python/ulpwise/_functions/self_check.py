@@ -20,7 +20,6 @@ from .expected import Asked, Expected
 from .launch import launch
 from .observed import WrongResult
 from .poison import POISONS
-from .rows import kept
 from .trees import Call, Function, name_of, tensors_in
 from .values import KEYS, Problem
 from .watch import same_bits
@@ -56,7 +55,7 @@ def _is_grossly_off(verdict: Verdict) -> bool:
     return any(map(_is_gross, verdict.record["outputs"]))
 
 
-def _is_near(got: Any, own: Any) -> bool:
+def is_near(got: Any, own: Any) -> bool:
     """In half of the digits. An element that has cancelled is held to the size of a usual one."""
     got, own = (y.view(torch.uint8) if y.dtype == torch.float4_e2m1fn_x2 else y for y in (got, own))
     if not (got.is_floating_point() and own.is_floating_point()):
@@ -79,8 +78,8 @@ def _is_near(got: Any, own: Any) -> bool:
     return all(are_near(x.to(wide), y.to(wide)) for x, y in pieces if y.numel())
 
 
-def _is_as_traced(got: dict[str, Any], expected: Expected, names: Iterable[str]) -> bool:
-    return all(_is_near(got[name], expected.own[name]) for name in names if name in got)
+def is_as_traced(got: dict[str, Any], expected: Expected, names: Iterable[str]) -> bool:
+    return all(is_near(got[name], expected.own[name]) for name in names if name in got)
 
 
 def _own_result(
@@ -171,18 +170,15 @@ def _follows_the_layout(got: dict[str, Any], expected: Expected) -> bool:
         return False
     with contextlib.suppress(Exception):
         own = _own_result(expected.reference, expected, keeps_strides=True)
-        is_alike = all(_is_near(y, own[name]) for name, y in got.items())
-        return is_alike and not _is_as_traced(own, expected, expected.returned.values())
+        is_alike = all(is_near(y, own[name]) for name, y in got.items())
+        return is_alike and not is_as_traced(own, expected, expected.returned.values())
     return False
 
 
 def _variant(expected: Expected, variant: Variant) -> dict[str, Any] | None:
     """The reference's result. None if it cannot run so."""
-    with contextlib.suppress(Exception):
-        own = Expected(expected.reference, expected.call, expected.asked, variant).own
-        hidden = expected.masks.keys() - expected.returned.values() - {*expected.written.values()}
-        return own | {name: kept(own[name], expected.masks[name]) for name in hidden}
-    return None
+    other = expected.varied(variant)
+    return other.own if other else None
 
 
 def _lines(sites: Iterable[Any]) -> str:
@@ -203,18 +199,9 @@ def _is_from_a_lost_error(expected: Expected, got: dict[str, Any]) -> bool:
         y, middle = got[name].to(own[name].device).double(), own[name].double()
         reach = torch.stack([run[name].double() - middle for run in runs]).abs().amax(0)
         nearest = torch.where((y - middle).abs() <= reach, y, middle)
-        if not _is_near(got[name], nearest.to(own[name].dtype)):
+        if not is_near(got[name], nearest.to(own[name].dtype)):
             return False
-    return bool(moved) and _is_as_traced(got, expected, got.keys() - moved)
-
-
-def other_path(expected: Expected) -> str | None:
-    """Why a sound kernel may give quite another result."""
-    turn = expected.trace.turn_in_doubt()
-    return turn and (
-        f"it may have taken another path: {turn}, is within its budget of turning; use inputs "
-        "that are further from that, or write the reference with torch.where or a mask"
-    )
+    return bool(moved) and is_as_traced(got, expected, got.keys() - moved)
 
 
 def lost_error(expected: Expected, got: dict[str, Any]) -> str | None:
@@ -257,16 +244,15 @@ def self_checked(
 ) -> Verdict:
     """With a note if the reference fails too. Raises Mistranslated."""
     # What is near a result that is within budget is not grossly off, and needs no judging.
-    if verdict.outcome != "fail" and (expected.is_confirmed or _is_as_traced(got, expected, got)):
+    if verdict.outcome != "fail" and (expected.is_confirmed or is_as_traced(got, expected, got)):
         expected.is_confirmed = expected.keeper is not None and got.keys() == expected.wanted.keys()
         return verdict
     if verdict.outcome == "fail":
         _require_written(expected, verdict)
     # A kernel that agrees in half of the digits has taken the reference's path.
-    is_far = verdict.outcome == "fail" and not _is_as_traced(got, expected, got)
+    is_far = verdict.outcome == "fail" and not is_as_traced(got, expected, got)
     how = {key: how[key] for key in (*KEYS, "oracle", "profile", "sample") if key in how}
-    reason = other_path(expected) if is_far else None
-    if verdict.outcome == "fail" and (reason := reason or lost_error(expected, got)):
+    if verdict.outcome == "fail" and (reason := lost_error(expected, got)):
         return amended(verdict, outcome="inconclusive", reason=reason, causes=[], evidence=[])
     if is_far and _follows_the_layout(got, expected):
         raise BadInput(
@@ -291,7 +277,7 @@ def self_checked(
     if search.mistranslated is not None:
         raise search.mistranslated
     forward = (*expected.returned.values(), *expected.written.values())
-    if not search.excuse and not _is_as_traced(own, expected, forward):
+    if not search.excuse and not is_as_traced(own, expected, forward):
         return amended(verdict, notes=[*notes, _UNREPEATABLE])
     if not search.excuse and is_gross:
         raise Mistranslated("the reference, though each operator alone is right", own_verdict)

@@ -36,7 +36,10 @@ def blank_flags(views: Sequence[Any]) -> Any:
 
 def with_same_strides(x: Any) -> Any:
     """A copy of a detached tensor, with its alignment and with what lies around its elements."""
-    is_plain = type(x) is torch.Tensor and x.layout == torch.strided and not x.is_nested
+    kind = type(x)
+    if kind is not torch.Tensor and kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
+        return with_same_strides(x.as_subclass(torch.Tensor)).as_subclass(kind)  # No deepcopy.
+    is_plain = kind is torch.Tensor and x.layout == torch.strided and not x.is_nested
     is_plain = is_plain and not (x.is_meta or x.is_quantized or x.is_conj() or x.is_neg())
     if not is_plain or not x.numel() or not is_mostly_unused([x]):
         return copy.deepcopy(x)

@@ -1,6 +1,5 @@
 """Records what a PyTorch function computes, operator by operator. The oracle lowers the record."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,20 +8,26 @@ from typing import Any
 import torch
 
 from .. import _core
-from .._arrays import memory_of, to_numpy
 from .biases import causal_biases
 from .functions import Functions
-from .memory import PACKED, REALS, TYPES, Memory, Site, is_integral, storage_key
+from .memory import REALS, TYPES, Memory, Site, require_plain, storable, storage_key
 from .recorder import Recorder, Variant, in_parts, is_composite, named_arguments
+from .ties import Ranking
+from .turns import Doubt, Turns
 
 __all__ = [
+    "Doubt",
     "Memory",
+    "Ranking",
+    "Site",
     "Trace",
+    "Turns",
     "Variant",
     "causal_biases",
     "in_parts",
     "is_composite",
     "named_arguments",
+    "require_plain",
     "storage_key",
 ]
 
@@ -39,16 +44,6 @@ def call_reference(reference: Callable[[], Any]) -> Any:
     return reference()
 
 
-def _storable(tensor: Any, is_output: bool) -> Any:
-    """In a type that the oracle takes, with the same values."""
-    tensor = (tensor.view(torch.uint8) if tensor.dtype == PACKED else tensor).contiguous()
-    if is_output and (is_integral(tensor) or REALS.get(tensor.dtype) == "e8m0"):
-        wide = tensor.double()
-        return wide.float() if (wide.abs() < 2**24).all() else wide
-    is_taken = tensor.dtype in (*REALS, torch.bool, torch.uint8, torch.int32)
-    return tensor if is_taken else tensor.long()
-
-
 def _has_minus_infinity(y: Any) -> bool:
     return y.dtype in REALS and y.itemsize > 1 and bool(y.isneginf().any())
 
@@ -62,11 +57,11 @@ def _in_halves(integers: Any) -> Any:
 class Trace:
     """What a reference computed. It is recorded once, and serves for any number of kernel calls."""
 
-    def __init__(self, variant: Variant | None = None) -> None:
+    def __init__(self, variant: Variant) -> None:
         self.memory = Memory()
-        self._recorder = Recorder(self.memory, variant or Variant())
+        self._recorder = Recorder(self.memory, variant)
         self.exits, self.unsorted = self._recorder.path.exits, self._recorder.unsorted
-        self.empties = self._recorder.empties
+        self.empties, self.rankings = self._recorder.empties, self._recorder.ties.rankings
 
     def as_tensor(self, value: Any, dtype: Any) -> Any:
         """A number that came from item(), with its errors. Anything else is left as it is."""
@@ -83,28 +78,12 @@ class Trace:
         with eager, causal_biases(), self._recorder, Functions(self._recorder):
             return call_reference(work)
 
-    def turn_in_doubt(self) -> str | None:
-        """Where a sound kernel may take another path: a condition within its budget of turning."""
-        memory, changes = self.memory, dict[Site, list[Any]]()
-        for node, (taken, site) in self._recorder.path.turns.items():
-            shape = tuple(taken.shape)
-            differs = memory.add(
-                "unequal", site, [node, memory.add_input("taken", taken)], ("bool", shape)
-            )
-            changes.setdefault(site, []).append(memory.add("sum", site, [differs], ("fp64", (1,))))
-        for site, counts in changes.items():
-            node = memory.add("join", site, [counts, 0.0], ("fp64", (len(counts),)))
-            formula, read, *_ = _core.lower(memory.graph, [("_changes", node, "fp64", False)])
-            # No count is a half, so that passes only where its budget is not zero.
-            tensors = {name: _storable(memory.tensors[name], False) for name in read}
-            tensors["_changes"] = torch.full((len(counts),), 0.5, dtype=torch.float64)
-            memories = {name: memory_of(name, to_numpy(x)) for name, x in tensors.items()}
-            record = _core.check(
-                memories, {"op": "formula", "formula": formula}, {"diagnose": "false"}
-            )[0]
-            if json.loads(record)["outputs"][0]["elements_off"] < len(counts):
-                return f"{site.operator}, at {site.source}"
-        return None
+    def steering(self) -> list[Site]:
+        """Where computed values decided what was recorded, in order."""
+        return [turn.site for turn in self._recorder.path.turns.values()]
+
+    def turns(self, keys: dict[str, str]) -> Turns:
+        return Turns(self.memory, list(self._recorder.path.turns.values()), keys)
 
     def problem(
         self, wanted: dict[str, Any], got: dict[str, Any], instead: list[tuple[Any, Any]]
@@ -136,6 +115,6 @@ class Trace:
                 free += "_given"
             if free != name:
                 formula = re.sub(rf"(?m)^(\w+ read) {name} ", rf"\1 {free} ", formula)
-            tensors[free] = _storable(given[name], False)
-        tensors |= {name: _storable(y, True) for name, y in got.items()}
+            tensors[free] = storable(given[name], False)
+        tensors |= {name: storable(y, True) for name, y in got.items()}
         return Traced(formula, tensors, bool(masks or choices))

@@ -41,6 +41,26 @@ def is_integral(tensor: Any) -> bool:
     return tensor.dtype in TYPES and tensor.dtype not in REALS
 
 
+def storable(tensor: Any, is_output: bool) -> Any:
+    """In a type that the oracle takes, with the same values."""
+    tensor = (tensor.view(torch.uint8) if tensor.dtype == PACKED else tensor).contiguous()
+    if is_output and (is_integral(tensor) or REALS.get(tensor.dtype) == "e8m0"):
+        wide = tensor.double()
+        return wide.float() if (wide.abs() < 2**24).all() else wide
+    is_taken = tensor.dtype in (*REALS, torch.bool, torch.uint8, torch.int32)
+    return tensor if is_taken else tensor.long()
+
+
+def require_plain(tensor: Any, site: Site) -> None:
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        name = type(tensor).__name__
+        site.refuse(f"it has a {name}, which runs its own operators; give it plain tensors")
+    if tensor.layout != torch.strided:
+        site.refuse("it has a sparse tensor; give it a dense one")
+    if tensor.is_meta:
+        site.refuse("it has a meta tensor, which holds no values; give it a real one")
+
+
 def storage_key(tensor: Any) -> int:
     return int(tensor.untyped_storage()._cdata)
 

@@ -2,8 +2,8 @@
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -51,19 +51,29 @@ for _name in (
     _forward(_name)
 
 
+class Turn(NamedTuple):
+    """A computed tensor on whose very values the rest was recorded."""
+
+    number: int  # Among all that left for Python.
+    node: int
+    taken: Any
+    site: Site
+
+
 class Path:
     """`nudge` moves each computed number by about that share while it is in Python's hands.
 
     An operator that gets it back sees its true value, so only uses that the trace loses are moved.
+    `turned` gives other values for some turns, by their numbers.
     """
 
-    def __init__(self, memory: Memory, nudge: float) -> None:
-        # The graph's tensors on whose very values the rest was recorded: those values, and where.
-        self.turns: dict[int, tuple[Any, Site]] = {}
+    def __init__(self, memory: Memory, nudge: float, turned: Mapping[int, Any]) -> None:
+        self.turns: dict[int, Turn] = {}  # By the graph's tensor.
         # The computed numbers among the arguments of the present call, and their tensors.
         self.numbers: dict[float, int] = {}
         self.exits: dict[Site, None] = {}  # Where computed reals left for Python, in order.
-        self._memory, self._nudge = memory, nudge
+        self._memory, self._nudge, self._turned = memory, nudge, turned
+        self._count = 0
         self._left: dict[int, tuple[float, float, int]] = {}  # By identity: as given, and true.
         self._true: dict[float, float] = {}  # Of the present call's nudged numbers.
 
@@ -71,7 +81,12 @@ class Path:
         if self._memory.is_given(tensor) or not tensor.numel():
             return None
         node = self._memory.read(tensor, site)
-        self.turns[node] = tensor.detach().to("cpu", copy=True), site
+        self._count += 1
+        if (other := self._turned.get(self._count)) is not None:
+            tensor.data.copy_(other.view(tensor.shape))
+            self._memory.write(tensor, self._memory.add_input("turned", tensor), site)
+        taken = tensor.detach().to("cpu", copy=True)
+        self.turns.setdefault(node, Turn(self._count, node, taken, site))
         return node
 
     def value_of(self, tensor: Any, site: Site) -> Any:
@@ -89,7 +104,7 @@ class Path:
         """For what the present call took from that tensor."""
         if not isinstance(value, float) or (node := self.numbers.get(value)) is None:
             return value
-        self.exits[self.turns.pop(node)[1]] = None
+        self.exits[self.turns.pop(node).site] = None
         # Unequal shares do not cancel in a ratio. A count, as of an optimiser's steps, is exact.
         share = self._nudge * (1 + len(self._left) * _GOLDEN_RATIO % 1)
         is_count = value.is_integer() and abs(value) < 2**16 and tensor.itemsize > 2

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -12,10 +12,11 @@ import torch
 from torch._decomp import core_aten_decompositions, decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .memory import REALS, TYPES, Memory, Site, is_integral, storage_key
+from .memory import REALS, TYPES, Memory, Site, is_integral, require_plain, storage_key
 from .operators import ROUND_INSIDE, SWITCHES, Row, rows
-from .parts import PARTS, each_of
+from .parts import FUSED, PARTS, each_of
 from .paths import Path
+from .ties import Ties
 
 _TORCH, _TRACER = (os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
 _ALIASES = {"_unsafe_view", "lift_fresh", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk"}
@@ -85,10 +86,11 @@ def _kind_of(func: Any) -> tuple[str, str]:
     name, schema = func.overloadpacket.__name__, func._schema
     kinds = {
         "unseen": func.namespace in ("prim", "profiler") or name.startswith(("sym_", "_assert")),
-        "composite": (func.is_view or name in rows()) and is_composite(func),
+        "composite": (func.is_view or name in rows() or name == "argsort") and is_composite(func),
         "view": func.is_view or torch.Tag.inplace_view in func.tags or name in _ALIASES,
         "random": torch.Tag.nondeterministic_seeded in func.tags and name not in rows(),
         "each": name.startswith("_foreach_"),
+        "fused": name in FUSED,
         "out": any(each.is_out for each in schema.arguments),
         "in place": name.endswith("_") and schema.is_mutable,
     }
@@ -101,12 +103,15 @@ class Variant(NamedTuple):
     nudge: float = 0  # The share by which computed numbers are off while Python holds them.
     reverses: bool = False  # An unsorted top-k gives its best last.
     blank: float | None = None  # What empty() holds.
+    turns: Mapping[int, Any] = {}  # As Path takes them.
+    orders: Mapping[int, Any] = {}  # As Ties takes them.
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, memory: Memory, variant: Variant) -> None:
         super().__init__()
-        self.memory, self.path = memory, Path(memory, variant.nudge)
+        self.memory, self.path = memory, Path(memory, variant.nudge, variant.turns)
+        self.ties = Ties(variant.orders)
         self.unsorted: list[Site] = []  # Top-ks whose order is free.
         self.empties: list[Site] = []  # The reference's own, of real types.
         self._variant = variant
@@ -140,8 +145,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if name == "lift_fresh":
             self.memory.note_literal(args[0])
         inputs = _tensors_in(*args, *kwargs.values())
-        if any(x.layout != torch.strided for x in inputs):
-            site.refuse("it has a sparse tensor; give it a dense one")
+        for x in inputs:
+            require_plain(x, site)
         is_known = all([self.memory.is_known(x) for x in inputs])  # noqa: C419
         if kind == "view":
             is_lasting = torch.Tag.inplace_view in func.tags and id(args[0]) in self.memory.lasting
@@ -160,6 +165,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return self._inside(site, in_parts, func, args, kwargs)
         if kind == "each":
             return self._inside(site, each_of, name, args, kwargs)
+        if kind == "fused":
+            return self._inside(site, FUSED[name], named_arguments(func, args, kwargs))
         if kind == "out":
             return self._into(site, func, args, kwargs)
         if kind == "in place":
@@ -184,7 +191,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if is_aten and (is_known or name.endswith("_like") or name.startswith("new_")):
             result = func(*args, **kwargs)
             if all(map(is_integral, _tensors_in(result))):
-                return self._as_given(result)
+                return self._as_given(self.ties.broken(name, site, given, result))
         if name == "_local_scalar_dense":
             return self.path.value_of(args[0], site)
         if is_aten and name in PARTS:
@@ -210,7 +217,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             if all(map(is_integral, _tensors_in(result))):
                 for x in inputs:
                     self.path.depends_on(x, site)
-                return self._as_given(result)
+                return self._as_given(func(*args, **kwargs) if self._variant.turns else result)
         site.refuse(f"ulpwise has no rule for {func}; write it with simpler operators")
 
     def _unsorted(self, site: Site, given: dict[str, Any]) -> Any:
@@ -243,7 +250,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _in_place(self, site: Site, func: Any, args: Any, kwargs: Any, is_known: bool) -> Any:
         target, name = args[0], _kind_of(func)[0]
         if not isinstance(target, torch.Tensor):
-            site.refuse("it is fused; give the optimiser foreach=True, or neither")
+            site.refuse(f"ulpwise has no rule for {func}; write it with simpler operators")
         self.memory.about_to_change(target)
         if is_known:
             return self._as_given(func(*args, **kwargs))

@@ -66,9 +66,12 @@ def omission(kernel: str, name: str, reason: str) -> Verdict:
 def saved_if_failed(
     verdict: Verdict, folder: Any, arrays: Any, keys: dict[str, str], options: dict[str, str]
 ) -> Verdict:
-    """With a replay line, if it failed and there is a folder for its capture: this, or pytest's."""
+    """With a replay line, if it failed and there is a folder for its capture: this, or pytest's.
+
+    A folder of False keeps nothing.
+    """
     folder = observers.failures_folder() if folder is None else folder
-    if folder is None or verdict.outcome != "fail":
+    if folder is None or folder is False or verdict.outcome != "fail":
         return verdict
     name = verdict.record["kernel"], verdict.record["id"]
     loan = Loan(arrays)

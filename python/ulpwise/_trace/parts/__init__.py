@@ -9,10 +9,11 @@ from typing import Any
 import torch
 
 from . import arithmetic, moves, orders, resampling  # noqa: F401
+from .optimisers import FUSED
 from .recurrent import recurrent
 from .table import PARTS, aten
 
-__all__ = ["PARTS", "each_of", "recurrent"]
+__all__ = ["FUSED", "PARTS", "each_of", "recurrent"]
 
 
 def each_of(name: str, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -6,7 +6,19 @@ import torch
 from torch._decomp import decomposition_table, decompositions
 from torch.nn import functional
 
-from .table import aten
+from .table import aten, stands_for
+
+
+@stands_for("_pack_padded_sequence")
+def _packed(x: Any, lengths: Any, is_batch_first: bool) -> Any:
+    """PyTorch checks the lengths, and counts the sequences at each step."""
+    sizes = aten._pack_padded_sequence(
+        torch.empty_like(x, dtype=torch.int8), lengths, is_batch_first
+    )[1]
+    steps = x.transpose(0, 1) if is_batch_first else x
+    return torch.cat(
+        [step[:size] for step, size in zip(steps, sizes.tolist(), strict=False)]
+    ), sizes
 
 
 def _cell(

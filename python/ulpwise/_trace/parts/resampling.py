@@ -1,6 +1,7 @@
 """Adaptive pooling, and the gradients that autograd finds from a forward pass in parts."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -83,7 +84,37 @@ def _distance_gradient(dy: Any, x: Any, y: Any, p: float, _distances: Any) -> An
     return _gradients(lambda x: PARTS["_cdist_forward"](x, y, p, None), dy, x)[0]
 
 
-@stands_for("grid_sampler_2d_backward")
-def _sampling_gradients(dy: Any, x: Any, grid: Any, *rest: Any) -> Any:
-    forward = decomposition_table[aten.grid_sampler_2d.default]
+def _grid_place(at: Any, size: int, padding: int, aligns: bool) -> Any:
+    """`padding` is 0 for zeros, 1 for the border and 2 for reflection."""
+    place = (at + 1) / 2 * (size - 1) if aligns else ((at + 1) * size - 1) / 2
+    if padding == 2 and size > 1:
+        low, span = (0, size - 1) if aligns else (-0.5, size)
+        place = low + span - ((place - low) % (2 * span) - span).abs()
+    return place.clamp(0, size - 1) if padding else place
+
+
+@stands_for("grid_sampler_3d")
+def _sampled_volume(x: Any, grid: Any, is_nearest: int, padding: int, aligns: bool) -> Any:
+    sides = []
+    for size, at in zip(x.shape[2:], widened(grid).unbind(-1)[::-1], strict=True):
+        place = _grid_place(at, size, padding, aligns)
+        low = place.round() if is_nearest else place.floor()
+        taps = [(low, 1)] if is_nearest else [(low, low + 1 - place), (low + 1, place - low)]
+        sides.append([(i.long().clamp(0, size - 1), w * ((i >= 0) & (i < size))) for i, w in taps])
+    batch, values = (
+        torch.arange(len(x), device=x.device).view(-1, 1, 1, 1),
+        widened(x).movedim(1, -1),
+    )
+    terms = [
+        values[batch, i, j, k] * (a * b * c)[..., None]
+        for (i, a), (j, b), (k, c) in itertools.product(*sides)
+    ]
+    return functools.reduce(torch.add, terms).movedim(-1, 1).to(x.dtype).contiguous()
+
+
+def _sampling_gradients(forward: Callable[..., Any], dy: Any, x: Any, grid: Any, *rest: Any) -> Any:
     return _gradients(lambda x, grid: forward(x, grid, *rest[:3]), dy, x, grid)
+
+
+for _rank, _forward in (2, decomposition_table[aten.grid_sampler_2d.default]), (3, _sampled_volume):
+    PARTS[f"grid_sampler_{_rank}d_backward"] = functools.partial(_sampling_gradients, _forward)
