@@ -41,7 +41,7 @@ Words Examiner::probe(Probe which, Words in, std::int64_t columns, std::int64_t 
                    {{"in", placement}, {"out", placement}}}}});
   if (!result.trespasses.empty()) throw Crash(result.trespasses[0]);
   Words out(count);
-  std::memcpy(out.data(), result.outputs[0].at("out").data(), count * sizeof out[0]);
+  std::memcpy(out.data(), result.outputs.at("out").data(), count * sizeof out[0]);
   return out;
 }
 

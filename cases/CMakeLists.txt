@@ -28,6 +28,7 @@ ulpwise_layer(cases
   importers/tensilelite_case.cpp
   importers/tensilelite_file.cpp
   inputs/generate.cpp
+  inputs/generator.cpp
   inputs/patterns.cpp
   inputs/site.cpp
   keys.cpp
@@ -42,6 +43,8 @@ ulpwise_layer(cases
   suites/yaml.cpp
   ${recipe_sources})
 ulpwise_lightly_optimised(ulpwise_cases)
+set_source_files_properties(inputs/generator.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_include_directories(ulpwise_cases PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(ulpwise_cases PUBLIC ulpwise::oracle PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

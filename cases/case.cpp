@@ -15,7 +15,7 @@
 namespace ulpwise {
 namespace {
 
-constexpr double most_work = 0x1p42;
+constexpr double most_work = 0x1p48;
 constexpr std::size_t most_earlier_calls = 16;
 
 template <typename Table>
@@ -160,7 +160,7 @@ Problem spelt(const Keys& given) {
 
 Case::Case(const Keys& given) : Problem(spelt(given)) {
   if (const double work = recipe_of(op()).work(*this); work > most_work) {
-    refuse("the case needs {:.3g} multiplications; the limit is 2^42", work);
+    refuse("the case needs {:.3g} multiplications; the limit is 2^48", work);
   }
   if (has("variant") && !wants_every_variant()) {
     for (const auto& [key, value] : keys_of_variant(text("variant"))) {

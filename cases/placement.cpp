@@ -83,7 +83,7 @@ void require_no_overlap(const Shape& strides, const Shape& shape) {
     }
     reach += static_cast<double>(strides[axis]) * static_cast<double>(shape[axis] - 1);
   }
-  if (reach > 0x1p36) refuse("strides {} reach past 2^36 elements", sizes_text(strides));
+  if (reach > max_elements) refuse("strides {} reach past 2^40 elements", sizes_text(strides));
 }
 
 }  // namespace

@@ -4,9 +4,12 @@
 #include <ulpwise/tensor.hpp>
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+
+#include "cases/inputs/generator.hpp"
 
 namespace ulpwise {
 
@@ -14,6 +17,8 @@ struct Placement {
   Shape strides;  // In elements; none is negative, and only a zero makes elements share an address.
   bool misaligned = false;    // Starts one element past a 16-byte boundary.
   std::string replaces = {};  // Of an output: the input whose memory it has, if any.
+  // Of a large input with no gaps: what makes its elements on the target, in memory order.
+  std::optional<Generator> generator = {};
 };
 
 using Placements = std::map<std::string, Placement, std::less<>>;

@@ -48,10 +48,9 @@ void add_included(const Case& test_case, std::vector<TensorPlan>& plans,
 }
 
 std::function<double(double, const Site&)> adding_offset(const Case& test_case) {
-  // Adding 0 would lose the sign of -0.
-  return [offset = test_case.number("offset")](double value, const Site&) {
-    return offset == 0 ? value : value + offset;
-  };
+  const double offset = test_case.number("offset");
+  if (offset == 0) return {};  // Adding 0 would lose the sign of -0.
+  return [offset](double value, const Site&) { return value + offset; };
 }
 
 Problem resolved_keys(const Case& test_case, const std::vector<TensorPlan>& inputs) {

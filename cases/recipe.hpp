@@ -20,6 +20,8 @@ struct TensorPlan {
   // Sets a site's coordinates from a position in `shape`. False for a slot that must never reach
   // the output. Without it, the last four axes are batch, head, row and column.
   std::function<bool(const Shape& position, Site&)> locate = {};
+  // Unless this is set, `locate` must be linear in the position, and true everywhere or nowhere.
+  bool is_ragged = false;
   // A last change to each value, whatever `inputs` says.
   std::function<double(double value, const Site&)> adjust = {};
   // Shaped like the main tensors, so that a layout for all of those applies to it too.
@@ -55,7 +57,7 @@ struct Recipe {
   std::vector<TensorPlan> (*plan)(const Case&);
   // The multiplications that the case asks for, near enough, beyond a few for each element.
   double (*work)(const Case&) = [](const Case&) { return 0.0; };
-  // Overwrites the inputs that follow from the others.
+  // Replaces the inputs that follow from the others by new tensors.
   void (*derive)(Problem& generated) = nullptr;
 };
 

@@ -85,7 +85,7 @@ class PythonBench final : public LocalBench {
   RoundResult run(const Round& round) override {
     extras_.clear();
     RoundResult result = LocalBench::run(round);
-    for (std::size_t i = 0; i < extras_.size(); ++i) result.outputs[i].merge(extras_[i].outputs);
+    result.outputs.merge(extras_.back().outputs);
     result.omissions = extras_.back().omissions;
     return result;
   }

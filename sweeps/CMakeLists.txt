@@ -2,6 +2,7 @@ ulpwise_layer(sweeps
   bench/guarded_span.cpp
   bench/guarded_tensor.cpp
   bench/local_bench.cpp
+  bench/pieces.cpp
   captures.cpp
   files.cpp
   gpus.cpp
@@ -10,6 +11,7 @@ ulpwise_layer(sweeps
   runner/experiments.cpp
   runner/history.cpp
   runner/outputs.cpp
+  runner/room.cpp
   runner/runner.cpp
   runner/shrink.cpp
   runner/trial.cpp
@@ -41,6 +43,12 @@ foreach(target host cuda hip)
     add_executable(ulpwise-worker-${target} worker/main.cpp)
     ulpwise_configure(ulpwise-worker-${target})
     target_link_libraries(ulpwise-worker-${target} PRIVATE ulpwise::sweeps ulpwise_target_${target})
+    # On host, the CPU's own loop over a generator is quicker than fibers are.
+    if(NOT target STREQUAL "host")
+      string(REPLACE cuda cu extension ${target})
+      ulpwise_sources_for(ulpwise-worker-${target} ${target} ${extension} cases/inputs/generator.hip)
+      target_compile_definitions(ulpwise-worker-${target} PRIVATE ULPWISE_ON_GPU)
+    endif()
     set_property(GLOBAL APPEND PROPERTY ULPWISE_WORKERS ulpwise-worker-${target})
     ulpwise_install_program(ulpwise-worker-${target})
 

@@ -1,9 +1,12 @@
 #include "cases/inputs/generate.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
+#include <numeric>
 #include <optional>
 
+#include "cases/chunks.hpp"
 #include "cases/per_tensor.hpp"
 #include "cases/recipe.hpp"
 #include "oracle/numbers/format.hpp"
@@ -16,7 +19,8 @@ namespace {
 
 using Values = std::function<double(const Site&)>;
 
-constexpr double most_elements = 0x1p29;
+// Below this, a copy to the target costs less than a launch there and its check.
+constexpr std::int64_t least_generated_on_target = 1 << 20;
 constexpr double finite_poison = 30000;
 
 std::optional<double> constant_in(std::string_view text) {
@@ -90,41 +94,104 @@ void advance(Shape& position, const Shape& shape) {
   }
 }
 
-// Returns the indices of the slots that must never reach the output.
-std::vector<std::int64_t> fill(const Tensor& tensor, const Case& test_case, const TensorPlan& plan,
-                               const Shape& strides) {
-  const Values values = values_for(test_case, plan);
-  const double magnitude = is_main_input(test_case, plan) ? test_case.number("magnitude") : 1;
-  const bool is_quantised =
-      is_integer(tensor.type()) &&
-      entry_named(vocabulary_of(test_case.op()).tensors, plan.name, "tensor").holds_values();
-  const Shape& shape = tensor.shape();
-  const Shape steps = serial_steps(shape, strides);
-  Site site{.stream = stream_of(test_case.integer("seed"), plan.name),
-            .type = tensor.type(),
-            .rows = shape.size() < 2 ? 1 : shape.end()[-2],
-            .columns = shape.empty() ? 1 : shape.back()};
+// The values that a case gives one of its inputs.
+class Source {
+ public:
+  Source(const Case& test_case, const TensorPlan& plan, Type type, const Shape& strides)
+      : plan_(plan),
+        values_(values_for(test_case, plan)),
+        magnitude_(is_main_input(test_case, plan) ? test_case.number("magnitude") : 1),
+        is_quantised_(
+            is_integer(type) &&
+            entry_named(vocabulary_of(test_case.op()).tensors, plan.name, "tensor").holds_values()),
+        strides_(strides),
+        serial_steps_(serial_steps(plan.shape, strides)),
+        blank_{.stream = stream_of(test_case.integer("seed"), plan.name),
+               .type = type,
+               .rows = plan.shape.size() < 2 ? 1 : plan.shape.end()[-2],
+               .columns = plan.shape.empty() ? 1 : plan.shape.back()} {}
 
-  std::vector<std::int64_t> unused;
-  Shape position(shape.size()), stored(shape.size());
-  for (std::int64_t index = 0; index < tensor.size(); ++index, advance(position, shape)) {
-    site.serial = 0;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      stored[axis] = strides[axis] == 0 ? 0 : position[axis];
-      site.serial += stored[axis] * steps[axis];
+  // In row-major order. Empty if only fill() can make these values.
+  std::optional<Generator> generator() const {
+    const Pattern* pattern = values_.target<Pattern>();
+    if (pattern == nullptr || plan_.is_ragged || plan_.adjust || !plan_.part_of.empty()) return {};
+    const Shape start(plan_.shape.size());
+    if (element_count(plan_.shape) == 0) return {};
+    Site origin = blank_;
+    if (!locate(start, origin)) return {};
+    std::vector<Generator::Axis> axes;
+    for (std::size_t axis = 0; axis < start.size(); ++axis) {
+      Shape position = start;
+      position[axis] = plan_.shape[axis] > 1 && strides_[axis] != 0 ? 1 : 0;
+      Site next = origin;
+      locate(position, next);
+      axes.push_back({.extent = plan_.shape[axis],
+                      .batch = next.batch - origin.batch,
+                      .head = next.head - origin.head,
+                      .row = next.row - origin.row,
+                      .column = next.column - origin.column,
+                      .serial = next.serial});
     }
-    if (!plan.locate) {
-      locate_by_axes(stored, site);
-    } else if (!plan.locate(stored, site)) {
-      unused.push_back(index);
-      continue;
-    }
-    double value =
-        is_quantised ? quantised(values(site), site.type, magnitude) : values(site) * magnitude;
-    if (plan.adjust) value = plan.adjust(value, site);
-    tensor.set(index, value, {.saturate = std::isfinite(value)});
+    return Generator::of(*pattern, magnitude_, origin, axes);
   }
-  return unused;
+
+  // Returns whether it left out slots that must never reach the output.
+  bool fill(const Tensor& tensor) const {
+    std::atomic<bool> has_unused = false;
+    const auto set = [&](std::int64_t index, const Site& site) {
+      double value = is_quantised_ ? quantised(values_(site), site.type, magnitude_)
+                                   : values_(site) * magnitude_;
+      if (plan_.adjust) value = plan_.adjust(value, site);
+      tensor.set(index, value, {.saturate = std::isfinite(value)});
+    };
+    for_each_slot(set, [&](std::int64_t) {
+      if (!has_unused) has_unused = true;
+    });
+    return has_unused;
+  }
+
+  template <typename Used, typename Unused>
+  void for_each_slot(Used used, Unused unused) const {
+    const Shape& shape = plan_.shape;
+    in_chunks(element_count(shape), [&](std::int64_t first, std::int64_t end) {
+      Site site = blank_;
+      Shape position = position_of(first, shape), stored = position;
+      for (std::int64_t index = first; index < end; ++index, advance(position, shape)) {
+        for (std::size_t axis = 0; axis < shape.size(); ++axis)
+          stored[axis] = strides_[axis] == 0 ? 0 : position[axis];
+        locate(stored, site) ? used(index, site) : unused(index);
+      }
+    });
+  }
+
+ private:
+  bool locate(const Shape& position, Site& site) const {
+    site.serial = std::inner_product(position.begin(), position.end(), serial_steps_.begin(),
+                                     std::int64_t{0});
+    if (plan_.locate) return plan_.locate(position, site);
+    locate_by_axes(position, site);
+    return true;
+  }
+
+  const TensorPlan& plan_;
+  Values values_;
+  double magnitude_;
+  bool is_quantised_;
+  Shape strides_, serial_steps_;
+  Site blank_;
+};
+
+bool is_for_target(const Shape& shape, const Shape& strides) {
+  if (element_count(shape) < least_generated_on_target) return false;
+  const Shape gapless = serial_steps(shape, strides);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1 && strides[axis] != gapless[axis]) return false;
+  }
+  return true;
+}
+
+void give_generator(const std::optional<Generator>& row_major, Placement& placement) {
+  if (row_major) placement.generator = row_major->reordered(axes_by_stride(placement.strides));
 }
 
 void require_present(const PerTensor& choices, std::string_view key, const Problem& problem) {
@@ -166,14 +233,11 @@ Inputs outline(const Case& test_case) {
   const PerTensor types = choices_in(test_case, "types");
   const PerTensor strides = choices_in(test_case, "strides");
   Problem problem(test_case.op(), {}, test_case.problem_keys());
-  double elements = 0;
   for (const TensorPlan& plan : plans) {
     const auto own = types.named.find(plan.name);
     const Type type = own == types.named.end() ? plan.type : type_named(own->second);
     problem.set(plan.name, Tensor::view(type, plan.shape, nullptr));
-    elements += static_cast<double>(element_count(plan.shape));
   }
-  if (elements > most_elements) refuse("the case has {:.3g} elements; the limit is 2^29", elements);
   for (const char* key : {"types", "strides", "inputs"}) {
     require_present(choices_in(test_case, key), key, problem);
   }
@@ -185,10 +249,13 @@ Inputs outline(const Case& test_case) {
     const bool follows = plan.follows_layout && !(written && strides.common == "broadcast");
     const auto own = strides.named.find(plan.name);
     const std::string common = follows ? strides.common : "packed";
-    const Placement placement =
-        place(own == strides.named.end() ? common : own->second, plan.shape);
+    Placement placement = place(own == strides.named.end() ? common : own->second, plan.shape);
     if (written && shares_addresses(plan.shape, placement.strides)) {
       refuse("strides gives output '{}' a stride of 0", plan.name);
+    }
+    if (!written && is_for_target(plan.shape, placement.strides)) {
+      const Type type = inputs.problem.tensor(plan.name).type();
+      give_generator(Source(test_case, plan, type, placement.strides).generator(), placement);
     }
     inputs.placements.emplace(plan.name, placement);
   }
@@ -203,37 +270,65 @@ Inputs generate(const Case& test_case) {
     const Tensor tensor(inputs.problem.tensor(plan.name).type(), plan.shape);
     inputs.problem.set(plan.name, tensor);
     if (is_among(outputs, plan.name)) continue;
-    const auto unused = fill(tensor, test_case, plan, inputs.placements.at(plan.name).strides);
+    const Source source(test_case, plan, tensor.type(), inputs.placements.at(plan.name).strides);
+    if (const auto generator = source.generator()) {
+      generator->fill(tensor.data());
+      continue;
+    }
+    const bool has_unused = source.fill(tensor);
     if (!plan.part_of.empty()) {
       const Tensor& whole = inputs.problem.tensor(plan.part_of);
       if (whole.type() != tensor.type())
         refuse("'{}' must have the type of '{}', of which it is part", plan.name, plan.part_of);
       const Tensor part = whole.restrided(plan.shape, whole.strides());
-      for (std::int64_t i = 0; i < tensor.size(); ++i) tensor.set_code(i, part.code_at(i));
+      in_chunks(tensor.size(), [&](std::int64_t first, std::int64_t end) {
+        for (std::int64_t i = first; i < end; ++i) tensor.set_code(i, part.code_at(i));
+      });
     }
-    if (unused.empty()) continue;
+    if (!has_unused) continue;
     const Tensor twin = tensor.clone();
     const Format& format = format_of(tensor.type());
-    for (const std::int64_t index : unused) {
+    const auto poison = [&](std::int64_t index) {
       tensor.set(index, format.is_integer() ? format.lowest() : not_a_number);
       twin.set(index, format.round(finite_poison, {.saturate = true}));
-    }
+    };
+    source.for_each_slot([](std::int64_t, const Site&) {}, poison);
     inputs.finite_twins.emplace(plan.name, twin);
   }
+  const Tensors made = inputs.problem.tensors();
   if (const auto derive = recipe_of(test_case.op()).derive) derive(inputs.problem);
+  for (const auto& [name, tensor] : made) {
+    if (inputs.problem.tensor(name).data() != tensor.data())
+      inputs.placements.at(name).generator.reset();
+  }
   return inputs;
 }
 
-Problem with_other_data(const Problem& problem) {
+void give_other_data(Problem& problem, Placements& placements) {
   const std::vector<TensorEntry>& entries = vocabulary_of(problem.op()).tensors;
   const std::string name(std::find_if(entries.begin(), entries.end(), is_data)->name);
-  const Tensor other(problem.tensor(name).type(), problem.tensor(name).shape());
-  Site site{.stream = stream_of(0, "other data")};
-  for (; site.column < other.size(); ++site.column) {
-    const double value = uniform(site);
-    other.set(site.column, is_integer(other.type()) ? quantised(value, other.type()) : value);
+  const Type type = problem.tensor(name).type();
+  const Shape shape = problem.tensor(name).shape(), steps = row_major_strides(shape);
+  const Site origin{.stream = stream_of(0, "other data"), .type = type};
+  Placement& placement = placements.at(name);
+  placement.generator.reset();
+  if (is_for_target(shape, placement.strides)) {
+    std::vector<Generator::Axis> axes;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      axes.push_back({.extent = shape[axis], .column = steps[axis]});
+    give_generator(Generator::of(uniform, 1, origin, axes), placement);
   }
-  return Problem(problem).set(name, other);
+  const Tensor other =
+      placement.generator ? Tensor::view(type, shape, nullptr) : Tensor(type, shape);
+  problem.set(name, other);
+  if (placement.generator) return;
+  in_chunks(other.size(), [&](std::int64_t first, std::int64_t end) {
+    Site site = origin;
+    for (site.column = first; site.column < end; ++site.column) {
+      const double value = uniform(site);
+      other.set(site.column, is_integer(type) ? quantised(value, type) : value);
+    }
+  });
 }
 
 std::string spell_values(std::string_view values) {

@@ -18,8 +18,8 @@ struct Inputs {
 Inputs outline(const Case& test_case);
 // Outputs are zeros.
 Inputs generate(const Case& test_case);
-// `problem` with unrelated values in its first input.
-Problem with_other_data(const Problem& problem);
+// Gives the first input unrelated values. If its placement gets a generator, it has no memory.
+void give_other_data(Problem& problem, Placements& placements);
 
 // The name of a pattern, or a number, in its one spelling. Throws BadInput.
 std::string spell_values(std::string_view values);

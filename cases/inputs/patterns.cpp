@@ -8,12 +8,6 @@
 namespace ulpwise {
 namespace {
 
-double heavy_tailed(const Site& site) {
-  Site exponent = site;
-  ++exponent.stream;
-  return std::ldexp(1 + random_fraction(site), static_cast<int>(2 * random_normal(exponent)) - 3);
-}
-
 double any_small_exponent(const Site& site) {
   Site other = site;
   ++other.stream;
@@ -22,23 +16,7 @@ double any_small_exponent(const Site& site) {
   return std::ldexp((draw % 2 == 0 ? 1 : -1) * (1 + random_fraction(site)), -(draw / 2));
 }
 
-double alternating(const Site& site) {
-  const double size = 1 + random_fraction(site) / 8;
-  return (site.row + site.column) % 2 == 0 ? size : -size;
-}
-
 }  // namespace
-
-double small_integer(const Site& site) { return static_cast<double>(random_below(site, 7) - 3); }
-
-double uniform(const Site& site) { return 2 * random_fraction(site) - 1; }
-
-// TensileLite rounds these to fp32 first.
-double sine_of_serial(const Site& site) { return static_cast<float>(sine(site.serial)); }
-
-double cosine_of_serial(const Site& site) { return static_cast<float>(cosine(site.serial)); }
-
-double identity(const Site& site) { return site.row == site.column ? 1 : 0; }
 
 double every_code(const Site& site) {
   const Format& format = format_of(site.type);
@@ -58,16 +36,6 @@ double factor_below_one(const Site& site) {
 
 double factor_above_one(const Site& site) {
   return static_cast<double>(3 + random_below(site, 3)) / 2;
-}
-
-double random_power_of_two(const Site& site) {
-  return std::ldexp(1.0, static_cast<int>(random_below(site, 7)) - 3);
-}
-
-double repeated_rows(const Site& site) {
-  Site first = site;
-  first.row %= 5;
-  return random_normal(first);
 }
 
 std::span<const NamedPattern> patterns() {

@@ -62,6 +62,7 @@ TensorPlan token_tensor(std::string name, Type type, const SharedSequences& sequ
           .type = type,
           .shape = sequences->shape(heads, width),
           .locate = locate,
+          .is_ragged = sequences->is_ragged(),
           .follows_layout = true};
 }
 

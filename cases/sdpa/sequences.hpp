@@ -26,6 +26,10 @@ class Sequences {
   // The token at a position of such a tensor; none in an unused slot.
   std::optional<Token> token_at(const Shape& position) const;
 
+  // Whether tokens lie otherwise than in one full block for each sequence.
+  bool is_ragged() const {
+    return packed_ || page_size_ > 0 || offset(count()) < count() * longest_;
+  }
   std::int64_t count() const { return std::ssize(offsets_) - 1; }
   std::int64_t length(std::int64_t sequence) const;
   std::int64_t offset(std::int64_t sequence) const { return offsets_[sequence]; }

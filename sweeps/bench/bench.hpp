@@ -13,7 +13,9 @@
 namespace ulpwise {
 
 struct Launch {
-  Call call;  // Its tensors are row-major, in ordinary memory.
+  // Its tensors are row-major, in ordinary memory. An output needs none, nor does an input whose
+  // placement has a generator.
+  Call call;
   Placements placements;
 };
 
@@ -42,7 +44,7 @@ struct Round {
 };
 
 struct RoundResult {
-  std::vector<Tensors> outputs;   // Of each launch, row-major.
+  Tensors outputs;                // Of the last launch, row-major.
   std::vector<Cause> trespasses;  // Writes to anything else.
   // Only from a kernel in this process, which may return more than can be judged.
   std::vector<std::string> omissions;

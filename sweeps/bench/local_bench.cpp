@@ -89,12 +89,18 @@ RoundResult LocalBench::launch_and_collect(const Round& round) {
       if (std::ranges::any_of(outputs, replaces_it)) continue;
       const Placement& placement = launch.placements.at(name);
       const std::string& replaced = placement.replaces;
-      placed.emplace_back(*target_, name,
-                          replaced.empty() ? values : launch.call.problem.tensor(replaced),
-                          placement, round.guarding, is_output);
-      call.problem.set(name, placed.back().on_target());
-      if (!replaced.empty()) call.problem.set(replaced, placed.back().on_target());
-      regions.push_back(placed.back().region());
+      const std::string& source = replaced.empty() ? name : replaced;
+      GuardedTensor& tensor =
+          placed.emplace_back(*target_, name, values, placement, round.guarding, is_output);
+      if (is_output && replaced.empty()) {
+        tensor.poison();
+      } else {
+        tensor.put(launch.call.problem.tensor(source), launch.placements.at(source).generator,
+                   hooks_.generate);
+      }
+      call.problem.set(name, tensor.on_target());
+      if (!replaced.empty()) call.problem.set(replaced, tensor.on_target());
+      regions.push_back(tensor.region());
     }
   }
   for (const GuardedSpan& workspace : workspaces_) regions.push_back(workspace.region());
@@ -112,11 +118,10 @@ RoundResult LocalBench::launch_and_collect(const Round& round) {
 
   RoundResult result;
   for (std::vector<GuardedTensor>& placed : tensors) {
-    Tensors& outputs = result.outputs.emplace_back();
     for (GuardedTensor& tensor : placed) {
-      if (auto output = tensor.collect(result.trespasses)) {
-        outputs.emplace(tensor.region().name, std::move(*output));
-      }
+      tensor.inspect(result.trespasses);
+      if (tensor.is_output() && &placed == &tensors.back())
+        result.outputs.emplace(tensor.region().name, tensor.elements());
     }
   }
   for (const GuardedSpan& workspace : workspaces_) workspace.inspect(result.trespasses);

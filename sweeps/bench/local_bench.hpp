@@ -15,6 +15,8 @@ class LocalBench : public Bench {
     std::function<std::unique_ptr<Kernel>(const std::string& name)> make_kernel;
     // Told of every buffer just before a round is launched.
     std::function<void(const std::vector<Region>&)> placed;
+    // launch_generator(), as built for this target. Without it, inputs are all copied there.
+    std::function<LaunchGenerator> generate;
   };
   explicit LocalBench(std::unique_ptr<Target> target, Hooks hooks = {});
 

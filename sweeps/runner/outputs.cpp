@@ -4,7 +4,9 @@
 
 #include <cmath>
 #include <cstring>
+#include <mutex>
 
+#include "cases/chunks.hpp"
 #include "oracle/problem/shape.hpp"
 
 namespace ulpwise {
@@ -30,9 +32,16 @@ struct Tally {
 
   template <typename Condition>
   Tally(const Tensor& tensor, Condition condition) {
-    for (std::int64_t i = 0; i < tensor.size(); ++i) {
-      if (condition(i) && count++ == 0) first = i;
-    }
+    std::mutex adding;
+    in_chunks(tensor.size(), [&](std::int64_t start, std::int64_t end) {
+      std::int64_t found = 0, earliest = 0;
+      for (std::int64_t i = start; i < end; ++i) {
+        if (condition(i) && found++ == 0) earliest = i;
+      }
+      const std::lock_guard lock(adding);
+      if (found > 0 && (count == 0 || earliest < first)) first = earliest;
+      count += found;
+    });
   }
 
   std::string text(const std::string& name, const Tensor& tensor, std::string_view verb) const {

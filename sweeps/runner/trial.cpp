@@ -10,6 +10,7 @@
 #include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "sweeps/runner/outputs.hpp"
+#include "sweeps/runner/room.hpp"
 
 namespace ulpwise {
 namespace {
@@ -58,7 +59,17 @@ class Examination {
   Findings& findings() { return trial_.findings; }
 
   Launch launch_of(const Case& test_case, const Inputs& inputs) const {
-    return {{inputs.problem, test_case.settings(), options_.ignore_limits}, inputs.placements};
+    Problem problem = inputs.problem;
+    for (const std::string& name : output_names(problem)) {
+      const Tensor& output = problem.tensor(name);
+      problem.set(name, Tensor::view(output.type(), output.shape(), nullptr));
+    }
+    return {{problem, test_case.settings(), options_.ignore_limits}, inputs.placements};
+  }
+
+  Inputs generated(const Case& test_case) {
+    require_room(outline(test_case), bench_.info());
+    return generate(test_case);
   }
 
   void examine(const std::string& kernel) {
@@ -71,16 +82,16 @@ class Examination {
     findings().contract = offer_.promises.contract.with(Contract("", modelled ? device.arch : ""))
                               .with(options_.contract);
     if (options_.must_decline) {
-      if (bench_.refuses_late()) run({{launch_of(case_, generate(case_))}}, "");
+      if (bench_.refuses_late()) run({{launch_of(case_, generated(case_))}}, "");
       faults_.push_back({cause::not_declined, "the kernel accepted a case that it must decline"});
       return;
     }
     if (case_.has("after")) make_earlier_calls(kernel);
 
-    const Inputs inputs = generate(case_);
+    const Inputs inputs = generated(case_);
     const Launch launch = launch_of(case_, inputs);
     try {
-      first_ = run({{launch}}, "").back();
+      first_ = run({{launch}}, "");
     } catch (const LateRefusal& refusal) {
       require_other_values_declined(launch, refusal);
       throw;
@@ -109,7 +120,7 @@ class Examination {
   void require_other_values_declined(const Launch& launch, const LateRefusal& refusal) {
     if (options_.may_decline_values) return;
     Launch other = launch;
-    other.call.problem = with_other_data(launch.call.problem);
+    give_other_data(other.call.problem, other.placements);
     if (takes(other, [&] { run({{other}}, "on other values"); })) blame_for_choosing(refusal);
   }
 
@@ -148,13 +159,13 @@ class Examination {
     bench_.load(kernel);  // The question above may have filled a cache.
     for (const Case& earlier : case_.earlier_calls()) {
       if (!takes(launch_of(earlier, outline(earlier)),
-                 [&] { run({{launch_of(earlier, generate(earlier))}}, "in an earlier call"); })) {
+                 [&] { run({{launch_of(earlier, generated(earlier))}}, "in an earlier call"); })) {
         add_once("the kernel declined an earlier call, which was left out", trial_.left_out);
       }
     }
   }
 
-  std::vector<Tensors> run(const Round& round, std::string_view stage) {
+  Tensors run(const Round& round, std::string_view stage) {
     stage_ = stage;
     try {
       RoundResult result = bench_.run(round);
@@ -197,18 +208,19 @@ class Examination {
   }
 
   bool departs(const Round& round, std::string_view stage, const char* cause_name) {
-    const auto changes = departure(run(round, stage).back());
+    const auto changes = departure(run(round, stage));
     if (changes) faults_.push_back({cause_name, fmt::format("{}, {}", stage, *changes)});
     return changes.has_value();
   }
 
   void relaunch(const Launch& launch, const Tensors& finite_twins) {
-    Launch twin = launch, other = launch;
+    Launch twin = launch;
     twin.call.problem = with_tensors(launch.call.problem, finite_twins);
-    other.call.problem = with_other_data(twin.call.problem);
+    Launch other = twin;
+    give_other_data(other.call.problem, other.placements);
 
     // One round changes three things at once. They are taken apart only if it matters.
-    const Tensors second = run({{other, twin}, Guarding::finite_at_start}, on_two_streams).back();
+    const Tensors second = run({{other, twin}, Guarding::finite_at_start}, on_two_streams);
     if (const auto unwritten = never_written(first_, &second)) return add(unwritten);
     if (const auto changes = departure(second)) return explain(*changes, launch, twin);
     if (first_failed_ || !faults_.empty()) return;

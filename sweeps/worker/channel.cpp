@@ -4,7 +4,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 namespace ulpwise {
@@ -14,10 +16,22 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetOptions, device, wraps_device, wave_siz
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, target, name, arch, index, wave_size, versions,
                                    unguarded)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginFacts, name, op, target, files)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, strides, misaligned, replaces)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workspace, bytes, zeroed_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cause, name, evidence)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Region, name, start, bytes)
+
+void to_json(nlohmann::json& json, const Placement& placement) {
+  std::vector<std::uint8_t> generator(placement.generator ? sizeof(Generator) : 0);
+  if (placement.generator) std::memcpy(generator.data(), &*placement.generator, generator.size());
+  json = {placement.strides, placement.misaligned, placement.replaces,
+          nlohmann::json::binary(generator)};
+}
+
+void from_json(const nlohmann::json& json, Placement& placement) {
+  placement = {json.at(0), json.at(1), json.at(2)};
+  if (const auto& generator = json.at(3).get_binary(); !generator.empty())
+    std::memcpy(&placement.generator.emplace(), generator.data(), sizeof(Generator));
+}
 
 namespace {
 
@@ -34,17 +48,30 @@ bool move_all(std::size_t bytes, Move move) {
   return true;
 }
 
-// The tensors of one message, one after another from the start of the shared memory.
+// The tensors of one message, one after another from the start of the shared memory. One that two
+// launches share crosses once.
 class TensorStream {
  public:
   explicit TensorStream(int memory) : memory_(memory) {}
 
-  Json put(const Tensors& tensors) {
+  // Of those that do not cross, the other end gets the type and the shape.
+  template <typename Crosses>
+  Json put(const Tensors& tensors, Crosses crosses) {
     Json all = Json::array();
     for (const auto& [name, tensor] : tensors) {
-      const bool has_elements = tensor.data() != nullptr;
-      all.push_back({name, tensor.type(), tensor.shape(), has_elements});
-      if (has_elements) transfer(tensor.is_row_major() ? tensor : tensor.clone(), pwrite);
+      std::int64_t number = -1;
+      if (crosses(name) && tensor.data() != nullptr) {
+        const auto is_same = [&, &tensor = tensor](const Tensor& other) {
+          return other.data() == tensor.data() && other.type() == tensor.type() &&
+                 other.shape() == tensor.shape() && other.strides() == tensor.strides();
+        };
+        number = std::ranges::find_if(crossed_, is_same) - crossed_.begin();
+        if (number == std::ssize(crossed_)) {
+          transfer(tensor.is_row_major() ? tensor : tensor.clone(), pwrite);
+          crossed_.push_back(tensor);
+        }
+      }
+      all.push_back({name, tensor.type(), tensor.shape(), number});
     }
     return all;
   }
@@ -54,12 +81,19 @@ class TensorStream {
     for (const Json& entry : all) {
       const auto type = entry.at(1).get<Type>();
       const auto shape = entry.at(2).get<Shape>();
-      const bool has_elements = entry.at(3);
-      const Tensor tensor = has_elements ? Tensor(type, shape) : Tensor::view(type, shape, nullptr);
-      if (has_elements) transfer(tensor, pread);
-      tensors.emplace(entry.at(0), tensor);
+      const std::int64_t number = entry.at(3);
+      if (number == std::ssize(crossed_)) transfer(crossed_.emplace_back(type, shape), pread);
+      tensors.emplace(entry.at(0),
+                      number < 0 ? Tensor::view(type, shape, nullptr) : crossed_.at(number));
     }
     return tensors;
+  }
+
+  // Pages that are kept make the next message quicker, but a large case needs them itself.
+  void release() const {
+    constexpr std::size_t most_kept = std::size_t{1} << 30;
+    if (offset_ > most_kept && ftruncate(memory_, most_kept) != 0)
+      throw NoRoom("shared memory could not be given back");
   }
 
  private:
@@ -75,6 +109,7 @@ class TensorStream {
 
   int memory_;
   std::size_t offset_ = 0;
+  std::vector<Tensor> crossed_;
 };
 
 void send_message(int socket, const Json& message) {
@@ -124,8 +159,11 @@ void Channel::send(const Request& request) const {
   TensorStream tensors(memory_);
   Json launches = Json::array();
   for (const auto& [call, placements] : request.round.launches) {
+    const auto crosses = [&, &placements = placements](const std::string& name) {
+      return request.kind == Request::Kind::run && !placements.at(name).generator;
+    };
     launches.push_back({{"op", call.problem.op()},
-                        {"tensors", tensors.put(call.problem.tensors())},
+                        {"tensors", tensors.put(call.problem.tensors(), crosses)},
                         {"keys", call.problem.keys()},
                         {"settings", call.settings},
                         {"ignore_limits", call.ignore_limits},
@@ -155,13 +193,13 @@ std::optional<Request> Channel::receive_request() const {
         {{problem, launch.at("settings").get<Keys>(), launch.at("ignore_limits")},
          launch.at("placements").get<Placements>()});
   }
+  tensors.release();
   return request;
 }
 
 void Channel::send(const Reply& reply) const {
-  TensorStream tensors(memory_);
-  Json outputs = Json::array();
-  for (const Tensors& of_launch : reply.result.outputs) outputs.push_back(tensors.put(of_launch));
+  const Json outputs =
+      TensorStream(memory_).put(reply.result.outputs, [](const std::string&) { return true; });
   send_message(socket_, {{"kind", reply.kind},
                          {"cause", reply.cause},
                          {"info", reply.info},
@@ -183,9 +221,8 @@ std::optional<Reply> Channel::receive_reply() const {
               .result = {.trespasses = message->at("trespasses")},
               .regions = message->at("regions")};
   TensorStream tensors(memory_);
-  for (const Json& outputs : message->at("outputs")) {
-    reply.result.outputs.push_back(tensors.get(outputs));
-  }
+  reply.result.outputs = tensors.get(message->at("outputs"));
+  tensors.release();
   return reply;
 }
 

@@ -1,5 +1,6 @@
 import hashlib
 import json
+from pathlib import Path
 
 import pytest
 from safetensors import safe_open
@@ -144,3 +145,14 @@ def test_every_built_in_suite_can_be_copied(ulpwise, tmp_path):
             ulpwise("run", s, "--kernel", "gemm", "--list").stdout for s in (name, "copy.yaml")
         )
         assert own == copy != ""
+
+
+def test_a_large_case_is_generated_in_the_worker_and_a_huge_one_is_answered_at_once(
+    ulpwise, build_plugin
+):
+    plugin = build_plugin(Path(__file__).parents[1] / "outside/plugin.c")
+    words = ("run", "--plugin", plugin, "--target", "host", "--dtype", "fp32", "--cols", 4099)
+    large, huge = ulpwise.records(*words, "--rows", f"300,{2**27}", status=3)
+    assert (large["outcome"], huge["outcome"]) == ("pass", "inconclusive")
+    assert "GB of the host's memory" in str(huge)
+    assert "limit of 2^40" in ulpwise.refusal(*words, "--rows", 2**29)

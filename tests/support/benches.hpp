@@ -4,6 +4,7 @@
 #include "oracle/problem/text.hpp"
 #include "sweeps/runner/runner.hpp"
 #include "sweeps/worker/worker_bench.hpp"
+#include "tests/support/case_of.hpp"
 #include "tests/support/tensors.hpp"
 
 namespace ulpwise {
@@ -12,14 +13,6 @@ namespace ulpwise {
 inline WorkerOptions worker_for(std::string_view target, TargetOptions options = {}) {
   return choose_worker(std::filesystem::canonical("/proc/self/exe").parent_path() / "../..", target,
                        {.target = std::move(options)});
-}
-
-// From "key=value key=value".
-inline Case case_of(std::string_view text) {
-  Keys keys;
-  for (const std::string& pair : split(text, " "))
-    keys[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
-  return Case(keys);
 }
 
 }  // namespace ulpwise
