@@ -1,6 +1,6 @@
 """KernelBench's problems, shrunk, against themselves and with a gain that is slightly off.
 
-python scripts/measure/kernelbench.py FOLDER [--dtype bfloat16] [--compiled] [--jobs N]
+python scripts/measure/kernelbench.py FOLDER [--dtype bfloat16] [--compiled] [--own-sizes]
 
 FOLDER holds level1, level2 and level3 of a checkout. Its files are run, so it must be trusted.
 """
@@ -11,6 +11,8 @@ import collections
 import copy
 import math
 import re
+import runpy
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,6 +78,7 @@ class Case(NamedTuple):
     path: Path
     dtype: str
     is_compiled: bool
+    oracle: str
 
     def __str__(self) -> str:
         return f"{self.path.parent.name}/{self.path.stem}"
@@ -96,14 +99,32 @@ def judge(case: Case) -> Finding:
     with torch.no_grad():
         got = (torch.compile(model) if case.is_compiled else model)(*copy.deepcopy(inputs))
         try:
-            verdict = ulpwise.check_function(model, inputs, got)
+            verdict = ulpwise.check_function(model, inputs, got, oracle=case.oracle)
         except ulpwise.BadInput as refusal:
             return "refused", str(refusal)
         if not verdict or not got.is_floating_point() or not got.any():
             return verdict.outcome, str(verdict)
         gain = 1.001 if dtype == torch.float32 else 1.02
-        with_gain = ulpwise.check_function(model, inputs, got * gain).outcome
+        with_gain = ulpwise.check_function(model, inputs, got * gain, oracle=case.oracle).outcome
     return "pass" if with_gain == "fail" else "pass, also with the gain", str(verdict)
+
+
+def time_verdict(case: Case) -> Finding:
+    torch.manual_seed(0)
+    torch.backends.cudnn.allow_tf32 = False
+    torch.cuda.empty_cache()
+    problem = runpy.run_path(str(case.path))
+    with torch.device("cuda"), torch.no_grad():
+        model, inputs = problem["Model"](*problem["get_init_inputs"]()).eval(), problem["get_inputs"]()
+        got = model(*copy.deepcopy(inputs))
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    try:
+        with torch.no_grad():
+            verdict = ulpwise.check_function(model, inputs, got, oracle=case.oracle)
+    except ulpwise.BadInput as refusal:
+        return "refused", str(refusal)
+    return verdict.outcome, f"{time.perf_counter() - start:.2f} s: {verdict}"
 
 
 if __name__ == "__main__":
@@ -111,12 +132,14 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--compiled", action="store_true", help="judge torch.compile's result")
+    parser.add_argument("--oracle", default="auto")
+    parser.add_argument("--own-sizes", action="store_true", help="time each on a GPU, unshrunk")
     parser.add_argument("--only", default="", help="a part of a problem's level and name")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seconds", type=int, default=60, help="for one problem")
     given = parser.parse_args()
     paths = sorted(given.folder.glob("level[123]/*.py"), reverse=True)  # The longest start first.
-    cases = [Case(path, given.dtype, given.compiled) for path in paths]
+    cases = [Case(path, given.dtype, given.compiled, given.oracle) for path in paths]
     cases = [case for case in cases if re.search(given.only, str(case))]
-    found = findings(judge, cases, given.jobs, given.seconds)
+    found = findings(time_verdict if given.own_sizes else judge, cases, given.jobs, given.seconds)
     print(dict(collections.Counter(outcome for _, (outcome, _) in found).most_common()))
