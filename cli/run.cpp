@@ -181,6 +181,7 @@ Command scorecard_command() {
           joined({{kernel_option(),
                    {"seeds", "Run the sound kernels on so many seeds (1)", "NUMBER"},
                    {"first_seed", "Starting from this one (0)", "NUMBER"},
+                   {"oracle", "What screens the elements: auto, cpu or gpu (auto)", "NAME"},
                    {"quick", "Leave out the comparison with the usual rules", ""},
                    {"json", "Print one JSON object", ""}},
                   target_options()}),

@@ -48,6 +48,7 @@ ulpwise_layer(oracle
   formula/sources.cpp
   formula/split.cpp
   formula/stages.cpp
+  formula/studied_rows.cpp
   formula/sum_floors.cpp
   formula/tile_budgets.cpp
   formula/value.cpp

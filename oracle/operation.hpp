@@ -27,6 +27,12 @@ enum class Hidden {
   unjudged,  // Kernels differ on it, as under a bias of the lowest number: any finite value passes.
 };
 
+// Of an output whose lines have that length. More would hardly sharpen the aggregate and gain
+// tests, whose errors add linearly within a line.
+inline double elements_to_study(std::int64_t length) {
+  return std::max(0x1p15, 64 * static_cast<double>(length));
+}
+
 // Elements of one output that belong together, by their row-major indices.
 struct Line {
   std::int64_t first = 0;
@@ -39,6 +45,8 @@ struct Line {
   // Whether ordinary inputs make some whole lines cancel to far below their terms, as the first
   // rows of a causal dQ do. Their wide budgets are then a gap, and block no pass unless many are.
   bool may_cancel = false;
+  // How many times as likely to be studied as in an even sample. See StudiedRows.
+  double prominence = 1;
 
   std::int64_t index(std::int64_t column) const { return first + column * step; }
 };

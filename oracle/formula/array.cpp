@@ -200,7 +200,21 @@ Array Box::make(const Order& order) const {
   return array;
 }
 
-Array Box::zeros(AxisSet axes) const { return dense(scalar(0), axes); }
+// A large one costs only the pages that are written.
+Array Box::zeros(AxisSet axes) const {
+  constexpr std::int64_t least_lazy = 1 << 22;
+  if (size(axes) < least_lazy) return dense(scalar(0), axes);
+  const Order order = order_of(axes);
+  Array array{.axes = axes};
+  std::int64_t elements = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); elements *= count[*axis++])
+    array.strides[*axis] = elements;
+  array.memory.reset(
+      static_cast<std::byte*>(std::calloc(elements * sizeof(double) + cache_line, 1)), std::free);
+  if (!array.memory) throw std::bad_alloc();
+  array.data = static_cast<double*>(aligned_start(array.memory.get()));
+  return array;
+}
 
 Array Box::dense(const Array& array, const Order& order) const {
   if (!array) return dense(scalar(0), order);

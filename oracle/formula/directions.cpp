@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "oracle/formula/lanes.hpp"
+#include "oracle/formula/studied_rows.hpp"
 #include "oracle/parallel.hpp"
 
 namespace ulpwise::engine {
@@ -162,18 +163,27 @@ Directions add_directions(Stages& stages) {
   return directions;
 }
 
-DirectionSample sample_along(const Directions& directions, const Program& program,
-                             const Evaluator& evaluator) {
-  if (directions.names.empty()) return {};
-  std::vector<std::pair<std::size_t, std::int64_t>> tiles;  // By the result.
-  for (std::size_t which = 0; which < program.results().size(); ++which) {
-    const Plan& plan = evaluator.plans()[which];
+ResultTiles tiles_for_directions(const Program& program, std::span<const Plan> plans) {
+  ResultTiles tiles;
+  for (std::size_t which = 0; which < plans.size(); ++which) {
+    const Plan& plan = plans[which];
     if (plan.tile_count == 0) continue;
     const std::int64_t size = std::max<std::int64_t>(program.box(plan, 0).size(plan.axes), 1);
     const std::int64_t count = std::min(plan.tile_count, ceil_div(sampled_for_directions, size));
-    for (std::int64_t i = 0; i < count; ++i)
-      tiles.emplace_back(which, (2 * i + 1) * plan.tile_count / (2 * count));
+    const bool spreads = StudiedRows(program, plan, without_last(plan.axes)).are_all();
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t from_an_end = 2 * i < count ? i : plan.tile_count - count + i;
+      tiles.emplace_back(which,
+                         spreads ? (2 * i + 1) * plan.tile_count / (2 * count) : from_an_end);
+    }
   }
+  return tiles;
+}
+
+DirectionSample sample_along(const Directions& directions, const Program& program,
+                             const Evaluator& evaluator) {
+  if (directions.names.empty()) return {};
+  const ResultTiles tiles = tiles_for_directions(program, evaluator.plans());
   DirectionSample sample{.names = directions.names,
                          .may_be_scaled = directions.may_be_scaled,
                          .admitted_gain = directions.unit_roundoff,

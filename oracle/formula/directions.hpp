@@ -18,7 +18,11 @@ struct Directions {
 // Gives each direction a lane, in all the stages, which then sample their errors. It finds none,
 // and changes nothing, where no narrow rounding passes through a product.
 Directions add_directions(Stages& stages);
-// Of some tiles of each output, spread evenly.
+
+// Some tiles of each result, by its place among them: spread evenly, or where studies are dear from
+// both ends.
+using ResultTiles = std::vector<std::pair<std::size_t, std::int64_t>>;
+ResultTiles tiles_for_directions(const Program& program, std::span<const Plan> plans);
 DirectionSample sample_along(const Directions& directions, const Program& program,
                              const Evaluator& evaluator);
 

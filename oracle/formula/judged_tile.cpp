@@ -6,6 +6,7 @@
 #include "oracle/formula/choices.hpp"
 #include "oracle/formula/masks.hpp"
 #include "oracle/numbers/row_math.hpp"
+#include "oracle/parallel.hpp"
 
 namespace ulpwise::engine {
 namespace {
@@ -94,6 +95,11 @@ Box JudgedTile::box_of(std::span<const std::int64_t> rows, std::vector<std::int6
 void JudgedTile::prepare(std::span<const std::int64_t> rows) {
   for (Place& place : places_) place.is_wanted = false;
   for (const std::int64_t row : rows) places_[row].is_wanted = true;
+  std::vector<Batch*> due;
+  for (const std::int64_t row : rows) {
+    if (places_[row].batch == nullptr) due.push_back(&new_batch(row));
+  }
+  if (due.size() > 1) parallel_for(std::ssize(due), [&](std::int64_t i) { compute(*due[i]); });
 }
 
 // None, if the whole box is best.
@@ -113,11 +119,16 @@ std::vector<std::int64_t> JudgedTile::rows_to_go_with(std::int64_t row) const {
   return rows;
 }
 
-JudgedTile::Batch& JudgedTile::batch_of(std::int64_t row) {
-  if (places_[row].batch != nullptr) return *places_[row].batch;
+JudgedTile::Batch& JudgedTile::new_batch(std::int64_t row) {
   Batch& batch = batches_.emplace_back();
   const std::vector<std::int64_t> rows = rows_to_go_with(row);
   batch.box = rows.empty() ? box_ : box_of(rows, batch.picks);
+  for (std::int64_t i = 0; i < std::ssize(rows); ++i) places_[rows[i]] = {&batch, i};
+  for (std::size_t i = 0; rows.empty() && i < rows_.size(); ++i) places_[i] = {&batch, rows_[i]};
+  return batch;
+}
+
+void JudgedTile::compute(Batch& batch) const {
   batch.made = evaluator_.run_all(*group_.plan, batch.box);
   for (std::size_t i = 0; i < batch.made.size(); ++i) {
     const AxisSet axes = group_.results[i]->axes;
@@ -127,8 +138,11 @@ JudgedTile::Batch& JudgedTile::batch_of(std::int64_t row) {
     made.lanes = {};
     batch.budgets.emplace_back(batch.box, axes, made.errors);
   }
-  for (std::int64_t i = 0; i < std::ssize(rows); ++i) places_[rows[i]] = {&batch, i};
-  for (std::size_t i = 0; rows.empty() && i < rows_.size(); ++i) places_[i] = {&batch, rows_[i]};
+}
+
+JudgedTile::Batch& JudgedTile::batch_of(std::int64_t row) {
+  Batch& batch = places_[row].batch != nullptr ? *places_[row].batch : new_batch(row);
+  if (batch.made.empty()) compute(batch);
   return batch;
 }
 

@@ -44,6 +44,8 @@ class JudgedTile {
 
   Box box_of(std::span<const std::int64_t> rows, std::vector<std::int64_t>& picks) const;
   std::vector<std::int64_t> rows_to_go_with(std::int64_t row) const;
+  Batch& new_batch(std::int64_t row);
+  void compute(Batch& batch) const;
   Batch& batch_of(std::int64_t row);
   // Those of `rows` that a choice in doubt may move, by their batches.
   std::map<const Batch*, std::vector<std::int64_t>> in_doubt(std::size_t result,

@@ -24,6 +24,44 @@ std::vector<std::string> notes_on(Stages& stages) {
   return notes;
 }
 
+// Tiles, each with the axes that nothing sums.
+using Regions = std::vector<std::pair<Box, AxisSet>>;
+
+Regions regions_for_directions(const Program& program, std::span<const Plan> plans) {
+  Regions regions;
+  for (const auto& [which, tile] : tiles_for_directions(program, plans))
+    regions.emplace_back(program.box(plans[which], tile), unsummed_axes(program, plans[which]));
+  return regions;
+}
+
+// Of a kept step's tile, the hull of what meets those along their axes.
+Evaluator::Needed needed_for(Regions regions) {
+  return [regions = std::move(regions)](const Box& tile) {
+    std::optional<Box> hull;
+    for (const auto& [box, axes] : regions) {
+      Box part = tile;
+      bool meets = true;
+      for (int axis = 0; meets && axis < axis_ids; ++axis) {
+        if ((axes & only(axis)) == 0) continue;
+        const std::int64_t end =
+            std::min(box.first[axis] + box.count[axis], tile.first[axis] + tile.count[axis]);
+        part.first[axis] = std::max(box.first[axis], tile.first[axis]);
+        part.count[axis] = end - part.first[axis];
+        meets = part.count[axis] > 0;
+      }
+      if (!meets) continue;
+      for (int axis = 0; hull && axis < axis_ids; ++axis) {
+        const std::int64_t end =
+            std::max(part.first[axis] + part.count[axis], hull->first[axis] + hull->count[axis]);
+        part.first[axis] = std::min(part.first[axis], hull->first[axis]);
+        part.count[axis] = end - part.first[axis];
+      }
+      hull = part;
+    }
+    return hull;
+  };
+}
+
 // A block is one tile of one group.
 class FormulaOperation final : public Operation {
  public:
@@ -72,7 +110,13 @@ class FormulaOperation final : public Operation {
     Stages stages(formula_, evaluation_.contract);
     const Directions directions = add_directions(stages);
     if (directions.names.empty()) return {};
-    return sample_along(directions, stages.last(), stages.run(Wanted::budgets));
+    const Program& sampled = stages.last();
+    std::vector<Plan> plans;
+    for (const Result& result : sampled.results())
+      plans.push_back(sampled.plan(result.step, result.axes));
+    const Evaluator::Needed needed = needed_for(regions_for_directions(sampled, plans));
+    return sample_along(directions, sampled,
+                        Evaluator(sampled, Wanted::budgets, std::move(plans), needed));
   }
 
   std::int64_t block_count() const override {
@@ -167,42 +211,40 @@ class FormulaOperation final : public Operation {
 
   Evaluator evaluator() {
     if (evaluation_.looks_closely) stages_.programs().back()->look_closely();
-    if (program_.samples()) return stages_.run(wanted());
+    stages_.compute_stores(wanted());
     std::vector<Plan> plans;
     plans.reserve(groups_.size());
-    for (const ResultGroup& group : groups_) plans.push_back(plan_of(program_, group));
+    for (ResultGroup& group : groups_)
+      group.studied =
+          StudiedRows(program_, plans.emplace_back(plan_of(program_, group)), group.row_axes());
     const bool keeps =
         std::ranges::any_of(plans, [](const Plan& plan) { return !plan.kept.empty(); });
     const Evaluator::Needed needed =
-        keeps && evaluation_.skips_lines ? tiles_needed(plans) : nullptr;
+        keeps && evaluation_.skips_lines ? needed_for(regions_judged(plans)) : nullptr;
+    const bool is_thorough = evaluation_.looks_closely || program_.samples();
     return {program_, wanted(), std::move(plans), needed,
-            evaluation_.looks_closely ? Kept::in_full : Kept::floors_if_costly};
+            is_thorough ? Kept::in_full : Kept::floors_if_costly};
   }
 
-  // Of what is kept, only the tiles that meet one with a line to judge, along the axes that nothing
-  // sums.
-  Evaluator::Needed tiles_needed(const std::vector<Plan>& plans) const {
-    std::vector<std::pair<Box, AxisSet>> judged;
+  Regions regions_judged(const std::vector<Plan>& plans) const {
+    Regions judged =
+        directions_.names.empty() ? Regions() : regions_for_directions(program_, plans);
     for (std::size_t i = 0; i < plans.size(); ++i) {
       const AxisSet unsummed = unsummed_axes(program_, plans[i]);
-      for (std::int64_t tile = 0; !plans[i].kept.empty() && tile < plans[i].tile_count; ++tile) {
+      const auto box_if_judged = [&](std::int64_t tile) -> std::unique_ptr<Box> {
         const Box box = program_.box(plans[i], tile);
-        if (box.size(plans[i].axes) == 0) continue;
+        if (box.size(plans[i].axes) == 0) return nullptr;
         const auto lines = lines_of_tile(program_, groups_[i], box, evaluation_, false).front();
-        if (std::ranges::count(lines, Care::skip, &Line::care) < std::ssize(lines))
-          judged.emplace_back(box, unsummed);
-      }
-    }
-    return [judged](const Box& tile) {
-      const auto meets = [&](const std::pair<Box, AxisSet>& other) {
-        const Box& box = other.first;
-        return std::ranges::all_of(order_of(other.second), [&](int axis) {
-          return box.first[axis] < tile.first[axis] + tile.count[axis] &&
-                 tile.first[axis] < box.first[axis] + box.count[axis];
-        });
+        return std::ranges::count(lines, Care::skip, &Line::care) < std::ssize(lines)
+                   ? std::make_unique<Box>(box)
+                   : nullptr;
       };
-      return std::ranges::any_of(judged, meets) ? std::optional(tile) : std::nullopt;
-    };
+      map_then_fold(plans[i].kept.empty() ? 0 : plans[i].tile_count, box_if_judged,
+                    [&](const std::unique_ptr<Box>& box) {
+                      if (box) judged.emplace_back(*box, unsummed);
+                    });
+    }
+    return judged;
   }
 
   void mark_hidden(JudgedTile& tile, const ResultGroup& group,
@@ -247,7 +289,8 @@ Tensors outputs_in_fp32(Formula formula, const std::map<std::string, Type>& stor
   }
   Stages stages(formula, {});
   const Program& program = stages.last();
-  const Evaluator evaluator = stages.run(Wanted::fp32_values);
+  stages.compute_stores(Wanted::fp32_values);
+  const Evaluator evaluator(program, Wanted::fp32_values);
   Tensors outputs;
   for (std::size_t which = 0; which < program.results().size(); ++which) {
     const Result& result = program.results()[which];

@@ -73,6 +73,12 @@ std::vector<std::vector<Line>> lines_of_tile(const Program& program, const Resul
     box.for_each_offset(outer, result->strides, add_line, program.index_of(*result, box.first));
   }
   if (!evaluation.choose) return all;
+  if (!group.studied.are_all()) {
+    const std::vector<double> prominences = group.studied.prominences(box, row_axes);
+    for (std::vector<Line>& lines : all) {
+      for (std::size_t i = 0; i < lines.size(); ++i) lines[i].prominence = prominences[i];
+    }
+  }
 
   const bool knows_edges = evaluation.skips_lines && program.edge_step() >= 0 &&
                            (program[program.edge_step()].axes & ~row_axes) == 0;

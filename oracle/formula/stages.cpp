@@ -100,7 +100,7 @@ void Stages::sample(std::int64_t directions) {
   }
 }
 
-Evaluator Stages::run(Wanted wanted) {
+void Stages::compute_stores(Wanted wanted) {
   std::unordered_map<const Store*, std::int64_t> readers;
   for (const Program* program : programs()) {
     for (const auto& store : stores_read_by(*program)) ++readers[store.get()];
@@ -128,7 +128,6 @@ Evaluator Stages::run(Wanted wanted) {
   }
   earlier_.clear();
   bind(last_);
-  return {last_, wanted};
 }
 
 }  // namespace ulpwise::engine

@@ -17,8 +17,8 @@ class Stages {
   std::vector<Program*> programs();
   // Has all of them sample their errors, with so many more lanes for directions.
   void sample(std::int64_t directions);
-  // Computes the stores, and gives the last program's evaluator. It may be called once.
-  Evaluator run(Wanted wanted);
+  // For the last program, whose evaluator may then be made. It may be called once.
+  void compute_stores(Wanted wanted);
 
  private:
   struct Stage {

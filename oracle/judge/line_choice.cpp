@@ -7,10 +7,6 @@
 namespace ulpwise {
 namespace {
 
-// More would hardly sharpen the two tests, whose errors add linearly within a line.
-constexpr double studied_elements = 1 << 15;
-constexpr double studied_lines = 64;
-
 double uniform_hash(std::uint64_t bits) {
   return static_cast<double>((scrambled(bits) * 0x94d049bb133111eb) >> 11) * 0x1p-53;
 }
@@ -60,7 +56,7 @@ Care LineChoice::operator()(const Line& line, bool edge) const {
   if (draw >= share_ && line.first == 0) return Care::study;
   if (draw >= share_) return edge || looks_unwritten(line) ? Care::screen : Care::skip;
   const double elements = sizes_.find(line.output)->second;
-  const double wanted = std::max(studied_elements, studied_lines * static_cast<double>(line.count));
+  const double wanted = line.prominence * elements_to_study(line.count);
   return draw * elements < wanted ? Care::study : Care::screen;
 }
 

@@ -115,7 +115,10 @@ def time_verdict(case: Case) -> Finding:
     torch.cuda.empty_cache()
     problem = runpy.run_path(str(case.path))
     with torch.device("cuda"), torch.no_grad():
-        model, inputs = problem["Model"](*problem["get_init_inputs"]()).eval(), problem["get_inputs"]()
+        model, inputs = (
+            problem["Model"](*problem["get_init_inputs"]()).eval(),
+            problem["get_inputs"](),
+        )
         got = model(*copy.deepcopy(inputs))
     torch.cuda.synchronize()
     start = time.perf_counter()

@@ -1,0 +1,25 @@
+// Full budgets for an even sample of a large problem can cost as much as for all of it: the lines
+// need what is kept for every item of a batch, or are few and each very dear. The sample then comes
+// from the first rows and the last, along the axes that nothing sums. That follows from the formula
+// alone, so it is the same whatever screens the other lines.
+#pragma once
+
+#include "oracle/formula/program.hpp"
+
+namespace ulpwise::engine {
+
+class StudiedRows {
+ public:
+  StudiedRows() = default;
+  StudiedRows(const Program& program, const Plan& plan, AxisSet row_axes);
+
+  bool are_all() const { return 2 * at_each_end_ >= count_; }
+  // As in Line, for each row of the box.
+  std::vector<double> prominences(const Box& box, AxisSet row_axes) const;
+
+ private:
+  PerAxis strides_{};
+  std::int64_t count_ = 1, at_each_end_ = 1;
+};
+
+}  // namespace ulpwise::engine
