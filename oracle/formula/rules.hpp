@@ -35,7 +35,9 @@ struct Unit {
 
 constexpr double libm_roundings = 8;
 // Most functions' residuals come from long double, which has at least 11 more bits.
+#if !defined(__HIP_DEVICE_COMPILE__)
 static_assert(std::numeric_limits<long double>::digits >= 64);
+#endif
 constexpr double residual_error = 0x1p-11;
 inline long double wide(double x) { return x; }
 inline double beyond(long double closer, double y) { return static_cast<double>(closer - y); }

@@ -1,5 +1,7 @@
 #include <ulpwise/tensor.hpp>
 
+#include <sys/mman.h>
+
 #include <bit>
 #include <cstdlib>
 #include <cstring>
@@ -27,6 +29,12 @@ void require_addressable(const Shape& shape, const Shape& strides) {
   }
 }
 
+// Filling a large tensor otherwise goes mostly on page faults.
+void prefer_huge_pages(void* memory, std::size_t bytes) {
+  constexpr std::size_t huge = 2 << 20;
+  if (std::align(huge, huge, memory, bytes)) madvise(memory, bytes / huge * huge, MADV_HUGEPAGE);
+}
+
 }  // namespace
 
 Tensor::Tensor(Type type, Shape shape, Shape strides)
@@ -45,6 +53,7 @@ Tensor::Tensor(Type type, Shape shape, Shape strides)
 Tensor::Tensor(Type type, Shape shape) : Tensor(type, std::move(shape), {}) {
   void* memory = std::calloc(size_ + 1, bytes_per_element(type));
   if (memory == nullptr) refuse("not enough memory for a tensor of shape {}", shape_text(shape_));
+  prefer_huge_pages(memory, size_ * bytes_per_element(type));
   owner_.reset(memory, std::free);
   data_ = static_cast<std::byte*>(memory);
 }
