@@ -115,7 +115,7 @@ Bringup bring_up(const std::function<WorkerOptions()>& open, const std::set<std:
         step.blocked_by = fmt::format("step {}", earlier + 1);
     }
     try {
-      if (step.number == 1) bench.emplace(open());
+      if (step.number == 1) result.devices = bench.emplace(open()).info().count;
       if (step.blocked_by.empty()) entry.examine({bench.value(), result.profile, step});
     } catch (const BadInput& error) {
       step.observations.push_back(

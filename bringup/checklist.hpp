@@ -12,6 +12,7 @@ namespace ulpwise {
 struct Bringup {
   Checklist checklist;
   DeviceProfile profile;
+  int devices = 1;  // That the machine has.
 };
 
 // `open` chooses the worker, and throws BadInput to say why there is none. Each step is passed to

@@ -6,6 +6,7 @@
 #include "bringup/checklist.hpp"
 #include "bringup/triage/triage.hpp"
 #include "cases/files/bytes.hpp"
+#include "cases/suites/values.hpp"
 #include "cli/commands.hpp"
 #include "cli/run_options.hpp"
 
@@ -26,35 +27,68 @@ WorkerOptions gpu_worker(Arguments arguments) {
   refuse("{}", fmt::join(reasons, "; "));
 }
 
-int bringup(const Arguments& arguments) {
-  std::set<std::string> accepted;
-  for (const std::string& name : split(arguments.text("accept"), ", "))
-    accepted.emplace(entry_named(known_deviations(), name, "deviation").name);
+// A modelled defect may be for one device, as in poor-exp2:1.
+Arguments for_device(Arguments arguments, int index) {
+  arguments.options["device"] = std::to_string(index);
+  const std::vector<std::string> defect = split(arguments.text("device_defect"), ":");
+  if (defect.size() == 2)
+    arguments.options["device_defect"] =
+        parse_integer(defect[1], "device_defect") == index ? defect[0] : "";
+  return arguments;
+}
+
+Bringup bring_up_one(const Arguments& arguments, const std::set<std::string>& accepted) {
   const std::string target = normalised(arguments.text("target", "auto"));
-  const std::filesystem::path folder = arguments.text("out");
   // Outside a GPU's own failure to open, a wrong option is bad usage and no finding.
   std::optional<WorkerOptions> ready;
   if (target != "auto" && target != "hip" && target != "cuda") ready = worker_in(arguments);
   if (!ready && models_a_device(arguments))
     refuse("the options of a modelled device need --target host");
-  if (!folder.empty()) require_folder(folder);
-
-  const bool json = arguments.flag("json");
-  const Bringup result = bring_up(
+  return bring_up(
       [&] {
         return ready ? *ready : target == "auto" ? gpu_worker(arguments) : worker_in(arguments);
       },
-      accepted, [&](const Step& step) { print(stdout, json ? "" : describe(step)); });
-  const Checklist& checklist = result.checklist;
-  print(stdout,
-        (json ? checklist_json(checklist, result.profile.json()) : printable(checklist.verdict())) +
-            "\n");
-  if (!folder.empty()) {
-    write_text(folder / "bringup.md", checklist_markdown(checklist));
-    write_text(folder / "index.html", checklist_html(checklist));
-    if (!result.profile.device.empty()) write_text(folder / "profile.json", result.profile.json());
+      accepted,
+      [&](const Step& step) { print(stdout, arguments.flag("json") ? "" : describe(step)); });
+}
+
+int bringup(const Arguments& arguments) {
+  constexpr std::int64_t most_devices = 1 << 20;
+  std::set<std::string> accepted;
+  for (const std::string& name : split(arguments.text("accept"), ", "))
+    accepted.emplace(entry_named(known_deviations(), name, "deviation").name);
+  const std::filesystem::path folder = arguments.text("out");
+  if (!folder.empty()) require_folder(folder);
+  std::vector<int> indices;
+  for (const std::string& text : values_in_flag(arguments.text("device", "0"), "device"))
+    indices.push_back(static_cast<int>(
+        std::clamp<std::int64_t>(parse_integer(text, "device"), -1, most_devices)));
+
+  const bool json = arguments.flag("json");
+  std::vector<Checklist> node;
+  std::vector<std::string> profiles;
+  for (std::size_t i = 0; i < indices.size(); ++i) {
+    const int index = indices[i];
+    if (indices.size() > 1 && !json) print(stdout, fmt::format("Device {}\n", index));
+    Bringup result = bring_up_one(for_device(arguments, index), accepted);
+    result.checklist.index = index;
+    node.push_back(result.checklist);
+    profiles.push_back(result.profile.json());
+    while (!arguments.has("device") && std::ssize(indices) < result.devices)
+      indices.push_back(static_cast<int>(indices.size()));
+    if (folder.empty() || result.profile.device.empty()) continue;
+    if (i == 0) write_text(folder / "profile.json", profiles.back());
+    if (indices.size() > 1)
+      write_text(folder / fmt::format("profile-{}.json", index), profiles.back());
   }
-  return checklist.passed() ? 0 : 1;
+  if (json) print(stdout, checklist_json(node, profiles) + "\n");
+  for (const std::string& line : node_summary(node))
+    print(stdout, json ? "" : printable(line) + "\n");
+  if (!folder.empty()) {
+    write_text(folder / "bringup.md", checklist_markdown(node));
+    write_text(folder / "index.html", checklist_html(node));
+  }
+  return node[telling_device(node)].passed() ? 0 : 1;
 }
 
 int triage_log(const Arguments& arguments) {
@@ -84,7 +118,8 @@ Command bringup_command() {
                     .value_name = "NAME",
                     .gathers = true}},
                   target_options()}),
-          "It runs on host only when asked, with --target host.",
+          "It takes every GPU of the machine, unless --device lists some. It runs on host only "
+          "when asked, with --target host.",
           bringup};
 }
 

@@ -1,4 +1,8 @@
 // The commands that run kernels: run, sweep and scorecard.
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
 #include "cli/commands.hpp"
 #include "cli/run_options.hpp"
 #include "kernels/catalogue.hpp"
@@ -45,57 +49,115 @@ void print_notes(std::FILE* to, const RunPlan& plan) {
     print(to, fmt::format("note: {}\n", printable(note)));
 }
 
-// `run_all` takes the runner and the ledger.
-Standing run_plan(const Arguments& arguments, const RunPlan& plan, const auto& run_all) {
-  LedgerOptions keeping = ledger_options_in(arguments.options);
-  const WorkerOptions worker = worker_in(arguments, plan.subjects, keeping.shard);
-  WorkerBench bench(worker);
-  Runner runner(bench, runner_options_in(arguments, worker));
-
-  const bool json = arguments.flag("json"),
-             verbose = arguments.flag("verbose") || arguments.has("test") || plan.jobs.size() == 1;
-  std::FILE* remarks = json ? stderr : stdout;
-  print_notes(remarks, plan);
-  Progress progress;
-  keeping.watch = [&](const Record& record, std::int64_t done, std::int64_t planned) {
-    const Outcome outcome = gated_outcome(record);
-    const bool news =
-        record.sweep.key.empty() && (outcome == Outcome::inconclusive || objection_to(record) ||
-                                     (outcome == Outcome::pass && !record.known_failure.empty()));
-    progress.clear();
-    if (json) {
-      print(stdout, json_line(record) + "\n");
-    } else if (verbose || news || (is_alarm(record) && record.sweep.key.empty())) {
-      print(stdout, describe(record));
-    }
-    progress.show(done, planned);
-  };
-  for (const std::string& file : arguments.all("plugin")) keeping.inputs.emplace_back(file);
-  keeping.inputs.insert(keeping.inputs.end(), arguments.operands.begin(), arguments.operands.end());
-  Ledger ledger(keeping);
-  run_all(runner, ledger);
-  progress.clear();
-  for (const Record& record : ledger.records()) {
-    if (record.run.configuration.empty())
-      print(stdout, json ? json_line(record) + "\n" : describe(record));
+// A worker and its runner, for one run or for many tests.
+class Session {
+ public:
+  Session(const Arguments& arguments, const RunPlan& plan)
+      : arguments_(arguments),
+        plan_(plan),
+        keeping_(ledger_options_in(arguments.options)),
+        worker_(worker_in(arguments, plan.subjects, keeping_.shard)),
+        bench_(worker_),
+        runner_(bench_, runner_options_in(arguments, worker_)) {
+    for (const std::string& file : arguments.all("plugin")) keeping_.inputs.emplace_back(file);
+    keeping_.inputs.insert(keeping_.inputs.end(), arguments.operands.begin(),
+                           arguments.operands.end());
   }
-  print(remarks, summary_of(plan, runner, ledger));
-  return ledger.standing();
+
+  // `run_all` takes the runner and the ledger.
+  Standing run(const auto& run_all, std::FILE* out = stdout) {
+    const bool json = arguments_.flag("json"), verbose = arguments_.flag("verbose") ||
+                                                         arguments_.has("test") ||
+                                                         plan_.jobs.size() == 1;
+    std::FILE* remarks = json && out == stdout ? stderr : out;
+    print_notes(remarks, plan_);
+    Progress progress;
+    LedgerOptions keeping = keeping_;
+    keeping.watch = [&](const Record& record, std::int64_t done, std::int64_t planned) {
+      const Outcome outcome = gated_outcome(record);
+      const bool news =
+          record.sweep.key.empty() && (outcome == Outcome::inconclusive || objection_to(record) ||
+                                       (outcome == Outcome::pass && !record.known_failure.empty()));
+      progress.clear();
+      if (json) {
+        print(out, json_line(record) + "\n");
+      } else if (verbose || news || (is_alarm(record) && record.sweep.key.empty())) {
+        print(out, describe(record));
+      }
+      if (out == stdout) progress.show(done, planned);
+    };
+    Ledger ledger(keeping);
+    run_all(runner_, ledger);
+    progress.clear();
+    for (const Record& record : ledger.records()) {
+      if (record.run.configuration.empty())
+        print(out, json ? json_line(record) + "\n" : describe(record));
+    }
+    print(remarks, summary_of(plan_, runner_, ledger));
+    return ledger.standing();
+  }
+
+ private:
+  const Arguments& arguments_;
+  const RunPlan& plan_;
+  LedgerOptions keeping_;
+  WorkerOptions worker_;
+  WorkerBench bench_;
+  Runner runner_;
+};
+
+// ctest gives a test its GPU as CTEST_RESOURCE_GROUP_0=gpus and
+// CTEST_RESOURCE_GROUP_0_GPUS=id:3,slots:1.
+Arguments on_allotted_gpu(Arguments arguments) {
+  const char* type = std::getenv("CTEST_RESOURCE_GROUP_0");
+  std::string name = fmt::format("CTEST_RESOURCE_GROUP_0_{}", type != nullptr ? type : "");
+  for (char& letter : name) letter = static_cast<char>(std::toupper(letter));
+  const char* allotted = std::getenv(name.c_str());
+  if (const auto words = split(allotted != nullptr ? allotted : "", ":,"); words.size() > 1)
+    arguments.options.emplace(
+        "device", std::to_string(parse_integer(words[1], "a GPU's id in ctest's resource file")));
+  return arguments;
 }
 
-// For ulpwise_add_suite: "--test list" gives each test's id and name, and "--test ID" runs one.
-int run_as_test(const Arguments& arguments) {
+int status_of_test(CaseTests& tests, const Job& job, Session& session, std::FILE* out) {
   constexpr int exit_skipped = 77;
+  const Standing standing =
+      session.run([&](Runner& runner, Ledger& ledger) { tests.run(job, runner, ledger); }, out);
+  return standing.is_green() && !standing.any_passed ? exit_skipped : standing.exit_status();
+}
+
+// Every Nth test from the Ith, in one worker. Each leaves its output in the file ANSWERS-ID, and
+// then its exit status in ANSWERS-ID.status.
+void answer_tests(const Arguments& arguments, CaseTests& tests) {
+  const Shard part = Shard::parse(arguments.text("test"), {});
+  Session session(arguments, tests.plan());
+  for (std::size_t i = part.index; i < tests.jobs().size(); i += part.count) {
+    const Job& job = *tests.jobs()[i];
+    const std::string file =
+        fmt::format("{}-{}", arguments.text("answers"), stable_id(job.identity()));
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> out(std::fopen(file.c_str(), "w"),
+                                                              std::fclose);
+    if (!out) refuse("{}: cannot write it: {}", printable(file), std::strerror(errno));
+    const int status = status_of_test(tests, job, session, out.get());
+    std::ofstream(file + ".status") << status << "\n";
+  }
+}
+
+// For ulpwise_add_suite: "--test list" gives each test's id and name, "--test ID" runs one, and
+// "--test I/N --answers ANSWERS" runs a part of them.
+int run_as_test(const Arguments& arguments) {
   const std::string id = arguments.text("test");
   CaseTests tests(plan_in(arguments));
+  if (arguments.has("answers")) {
+    answer_tests(arguments, tests);
+    return 0;
+  }
   for (const Job* job : tests.jobs()) {
     if (id == "list") {
       print(stdout, fmt::format("{} {}\n", stable_id(job->identity()), printable(test_name(*job))));
     } else if (id == stable_id(job->identity())) {
-      const Standing standing =
-          run_plan(arguments, tests.plan(),
-                   [&](Runner& runner, Ledger& ledger) { tests.run(*job, runner, ledger); });
-      return standing.is_green() && !standing.any_passed ? exit_skipped : standing.exit_status();
+      Session session(arguments, tests.plan());
+      return status_of_test(tests, *job, session, stdout);
     }
   }
   if (id != "list") refuse("the suite has no case {}", in_quotes(id));
@@ -103,10 +165,10 @@ int run_as_test(const Arguments& arguments) {
 }
 
 int run(const Arguments& arguments) {
-  if (arguments.has("test")) return run_as_test(arguments);
+  if (arguments.has("test")) return run_as_test(on_allotted_gpu(arguments));
   const RunPlan plan = plan_in(arguments);
   if (!arguments.flag("list"))
-    return run_plan(arguments, plan, std::bind_front(run_suite, std::cref(plan))).exit_status();
+    return Session(arguments, plan).run(std::bind_front(run_suite, std::cref(plan))).exit_status();
   print_notes(stderr, plan);
   for (const auto& [subject, job] : plan.tasks())
     print(stdout, fmt::format("{} {}\n", short_name(*job), keys_text(job->identity())));
@@ -117,7 +179,7 @@ int sweep(const Arguments& arguments) {
   const RunPlan plan = plan_in(arguments);
   if (plan.suite.swept_key.empty())
     refuse("name a sweep, or a key with --over; 'ulpwise list sweeps' shows them");
-  return run_plan(arguments, plan, std::bind_front(run_sweep, std::cref(plan))).exit_status();
+  return Session(arguments, plan).run(std::bind_front(run_sweep, std::cref(plan))).exit_status();
 }
 
 int scorecard(Arguments arguments) {
@@ -157,6 +219,7 @@ Command run_command() {
                    {"list", "Print the name and keys of each case, and run none", ""},
                    {"case", "Run only the case of this name or id", "NAME"},
                    {"test", "", "ID", ""},
+                   {"answers", "", "PATH", ""},
                    {"shrink", "Reduce each failing case to a small one that still fails", ""}}}),
           list_help,
           run};

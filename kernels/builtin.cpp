@@ -40,8 +40,8 @@ std::unique_ptr<Builtin> make_sound(std::string_view name, const device::Machine
       if (entry.name == name) return folder_makers()[folder](entry.name, machine);
     }
   }
-  refuse("kernel '{}' needs the target cuda, and its vendor's library both in the build and here",
-         name);
+  refuse("kernel '{}' needs the target {}, and its vendor's library both in the build and here",
+         name, kernel_named(name).target());
 }
 
 }  // namespace

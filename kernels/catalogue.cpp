@@ -10,9 +10,10 @@
 namespace ulpwise {
 namespace {
 
-constexpr std::array<KernelEntry, 2> vendor_kernels{{
+constexpr std::array<KernelEntry, 3> vendor_kernels{{
     {"cublaslt", "gemm", "cuBLASLt with its epilogues", true},
     {"cudnn-softmax", "softmax", "cuDNN's softmax", true},
+    {"hipblaslt", "gemm", "hipBLASLt with its epilogues", true},
 }};
 
 }  // namespace
@@ -46,7 +47,7 @@ const KernelEntry& kernel_named(std::string_view name) {
 }
 
 std::span<const SettingEntry> schedule_settings() {
-  static constexpr std::array<SettingEntry, 8> settings{{
+  static constexpr std::array<SettingEntry, 9> settings{{
       {"schedule", "How a GEMM's tiles are dealt out", "data-parallel persistent split-k stream-k"},
       {"assignment", "How a persistent or Stream-K workgroup finds its work",
        "static work-queue hybrid"},
@@ -57,6 +58,7 @@ std::span<const SettingEntry> schedule_settings() {
       {"rescale", "Whether attention rescales at every new maximum, or only past 2^8",
        "eager lazy"},
       {"math", "Whether a vendor's GEMM may take fp32 operands as tf32", "default tf32"},
+      {"variant", "Which of a vendor's algorithms or solutions runs", "all KEY:VALUE"},
   }};
   return settings;
 }

@@ -19,6 +19,10 @@ struct KernelEntry {
   bool is_fault() const { return name != sound_name(); }
   // For a vendor's kernel, the name of its library among a device's versions.
   std::string_view library() const { return name.substr(0, name.find('-')); }
+  // For a vendor's kernel, the one target that it runs on.
+  std::string_view target() const {
+    return !is_vendor ? "" : name.starts_with("hip") ? "hip" : "cuda";
+  }
   // For KERNEL+FAULT, the KERNEL; otherwise the name.
   std::string_view sound_name() const { return name.substr(0, name.find('+')); }
 };

@@ -24,8 +24,12 @@ DLDataType dlpack_type(Type type) {
   return {codes.at(static_cast<std::size_t>(type)), static_cast<std::uint8_t>(bits), 1};
 }
 
+struct LoadedPlugin : UlpwisePlugin {
+  decltype(&ulpwise_variants) variants;
+};
+
 // The library stays loaded, so that whatever it caches lasts across cases as it would in use.
-const UlpwisePlugin& load(const std::string& path) {
+LoadedPlugin load(const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) refuse("cannot load the plug-in: {}", printable(dlerror()));
   const auto entry = reinterpret_cast<decltype(&ulpwise_plugin)>(dlsym(library, "ulpwise_plugin"));
@@ -50,7 +54,8 @@ const UlpwisePlugin& load(const std::string& path) {
     refuse("{}: a plug-in's target is hip, cuda or host, not {}", printable(path),
            in_quotes(plugin->target));
   }
-  return *plugin;
+  return {*plugin,
+          reinterpret_cast<decltype(&ulpwise_variants)>(dlsym(library, "ulpwise_variants"))};
 }
 
 std::set<std::string> loaded_libraries() {
@@ -99,7 +104,7 @@ class PlainCall {
 
 class PluginKernel final : public Kernel {
  public:
-  PluginKernel(const UlpwisePlugin& plugin, int device)
+  PluginKernel(const LoadedPlugin& plugin, int device)
       : plugin_(plugin), state_(plugin.create != nullptr ? plugin.create() : nullptr) {
     const std::string target = normalised(plugin.target);
     device_ = {target == "hip"    ? kDLROCM
@@ -133,6 +138,12 @@ class PluginKernel final : public Kernel {
     return wanted;
   }
 
+  std::vector<std::string> variants(const Call& call) const override {
+    const char* listed =
+        plugin_.variants != nullptr ? plugin_.variants(state_, plain(call)) : nullptr;
+    return split(listed != nullptr ? listed : "", " \t\n");
+  }
+
   void launch(const Call& call, void* workspace, void* stream) override {
     const char* error = plugin_.launch(state_, plain(call), workspace,
                                        device_.device_type == kDLCPU ? nullptr : stream);
@@ -142,7 +153,7 @@ class PluginKernel final : public Kernel {
  private:
   PlainCall plain(const Call& call) const { return {call, device_}; }
 
-  const UlpwisePlugin& plugin_;
+  LoadedPlugin plugin_;
   void* state_;
   DLDevice device_{};
 };
@@ -151,7 +162,7 @@ class PluginKernel final : public Kernel {
 
 PluginFacts plugin_facts(const std::string& path) {
   const std::set<std::string> before = loaded_libraries();
-  const UlpwisePlugin& plugin = load(path);
+  const LoadedPlugin plugin = load(path);
   PluginFacts facts{plugin.name, normalised(plugin.op), normalised(plugin.target)};
   for (const std::string& library : loaded_libraries()) {
     if (!before.contains(library)) facts.files.push_back(library);

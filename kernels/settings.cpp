@@ -31,7 +31,7 @@ void validate_settings(const Keys& settings) {
   for (const SettingEntry& entry : schedule_settings()) {
     if (entry.choices.empty()) {
       count_or(1, settings, entry.name);
-    } else {
+    } else if (entry.name != "variant") {
       chosen(settings, entry.name);
     }
   }
@@ -40,7 +40,7 @@ void validate_settings(const Keys& settings) {
 bool reads_setting(std::string_view kernel, const Keys& settings, std::string_view name) {
   kernel = kernel_named(kernel).sound_name();
   if (kernel != "gemm") {
-    return (name == "math" && kernel == "cublaslt") ||
+    return ((name == "math" || name == "variant") && kernel.ends_with("blaslt")) ||
            (name == "rescale" && kernel_named(kernel).op == "sdpa") ||
            (name == "workgroups" && kernel == "attention-persistent") ||
            (name == "splits" && kernel == "attention-decode");

@@ -26,8 +26,8 @@ struct TargetOptions {
 struct DeviceInfo {
   std::string target;  // host, cuda or hip
   std::string name;
-  std::string arch;  // As Contract takes it; on `host`, the chip that is modelled.
-  int index = 0;
+  std::string arch;          // As Contract takes it; on `host`, the chip that is modelled.
+  int index = 0, count = 1;  // Among the machine's devices.
   int wave_size = 0;
   Keys versions;
   std::string unguarded;  // Why tensors have no guard pages, and what that misses; or empty.

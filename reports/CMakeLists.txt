@@ -2,6 +2,7 @@ ulpwise_layer(reports
   baseline.cpp
   checklist.cpp
   comparison.cpp
+  comparison_forms.cpp
   curves.cpp
   formats.cpp
   headline.cpp
@@ -12,13 +13,16 @@ ulpwise_layer(reports
   html/tables.cpp
   json_line.cpp
   kernel_diagnosis.cpp
+  markdown.cpp
   outcomes.cpp
   progress.cpp
   record.cpp
   remarks.cpp
   results_file.cpp
   standing.cpp
+  summary.cpp
   terminal.cpp
+  variants.cpp
   verdict_text.cpp)
 ulpwise_lightly_optimised(ulpwise_reports)
 target_compile_definitions(ulpwise_reports PRIVATE ULPWISE_VERSION="${PROJECT_VERSION}")

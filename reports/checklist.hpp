@@ -1,6 +1,7 @@
 // A bring-up's results, and their forms.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,14 +27,22 @@ struct Step {
 struct Checklist {
   std::string device;
   std::vector<Step> steps;
+  int index = 0;  // Among the node's devices.
 
   bool passed() const;
   std::string verdict() const;
 };
 
 std::string describe(const Step& step);
-std::string checklist_json(const Checklist& checklist, const std::string& profile_json);
-std::string checklist_markdown(const Checklist& checklist);
-std::string checklist_html(const Checklist& checklist);
+
+// The rest take the checklists of a node's devices. The verdict comes first, and then each way in
+// which some devices differ from most.
+std::vector<std::string> node_summary(std::span<const Checklist> node);
+// The first that failed, or else the first, which stands for all where only one can.
+std::size_t telling_device(std::span<const Checklist> node);
+// `profiles` has each one's, as JSON.
+std::string checklist_json(std::span<const Checklist> node, std::span<const std::string> profiles);
+std::string checklist_markdown(std::span<const Checklist> node);
+std::string checklist_html(std::span<const Checklist> node);
 
 }  // namespace ulpwise

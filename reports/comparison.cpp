@@ -1,6 +1,9 @@
 #include "reports/comparison.hpp"
 
-#include "oracle/problem/text.hpp"
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
 #include "reports/outcomes.hpp"
 #include "reports/results_file.hpp"
 
@@ -34,17 +37,134 @@ double error_growth(const Record& before, const Record& after) {
   return most;
 }
 
-struct Section {
-  std::string_view heading;
-  std::string lines = {};
-  std::int64_t count = 0;
+// A variant that passed, or is new, and now fails. Its case may have failed before, by another.
+const VariantResult* newly_wrong_variant(const Record& before, const Record& after) {
+  std::set<std::string_view> wrong;
+  for (const VariantResult& variant : before.variants) {
+    if (went_wrong(variant.outcome)) wrong.insert(variant.name);
+  }
+  const auto found = std::ranges::find_if(after.variants, [&](const VariantResult& variant) {
+    return went_wrong(variant.outcome) && !wrong.contains(variant.name);
+  });
+  return found == after.variants.end() || before.variants.empty() ? nullptr : &*found;
+}
 
-  void add(const Record& record, const std::string& change) {
-    ++count;
-    lines += fmt::format("  {}: {}\n    {}\n", printable(title_of(record)), printable(change),
-                         printable(record.replay));
+class Section {
+ public:
+  explicit Section(std::string heading) : heading_(std::move(heading)) {}
+
+  // One of the two may be null.
+  void add(const Record* before, const Record* after, const std::string& how) {
+    Group& group = groups_[{(after != nullptr ? after : before)->kernel, how}];
+    if (before != nullptr) group.before.push_back(before);
+    if (after != nullptr) group.after.push_back(after);
+  }
+  bool is_empty() const { return groups_.empty(); }
+
+  ChangeSection summed_up(std::span<const Record> old_run, std::span<const Record> new_run) const {
+    ChangeSection section{heading_};
+    for (const auto& [name, group] : groups_) {
+      const Records& cases = group.after.empty() ? group.before : group.after;
+      const Record* worst = *std::ranges::max_element(
+          cases, {}, [](const Record* each) { return each->findings.budget_used; });
+      section.changes.push_back(
+          {.kernel = name.first,
+           .how = name.second,
+           .which = what_sets_apart(cases, group.after.empty() ? old_run : new_run),
+           .cases = std::ssize(cases),
+           .old_shares = shares_of(group.before),
+           .new_shares = shares_of(group.after),
+           .replay = worst->replay});
+    }
+    std::ranges::stable_sort(section.changes, std::greater(), &Change::cases);
+    return section;
+  }
+
+ private:
+  struct Group {
+    Records before, after;
+  };
+  std::string heading_;
+  std::map<std::pair<std::string, std::string>, Group> groups_;  // By kernel and change.
+};
+
+struct Sections {
+  Section failures{"new failures"}, lost{"passes no longer judged"}, missing{"missing cases"},
+      fixes{"fixes"}, remaining{"failures in both"}, grown{"errors that grew within budget"},
+      shrunk{"errors that shrank"};
+
+  void add(const Record& before, const Record& after) {
+    const Outcome earlier = gated_outcome(before), outcome = gated_outcome(after);
+    const auto with_cause = [](const Record& record) {
+      const Outcome own = gated_outcome(record);
+      return went_wrong(own) ? fmt::format("{} ({})", name_of(own), cause_of(record))
+                             : std::string(name_of(own));
+    };
+    const std::string change = fmt::format("{} -> {}", with_cause(before), with_cause(after));
+    if (went_wrong(outcome) && is_worse(after, before)) {
+      failures.add(&before, &after, change);
+    } else if (const VariantResult* variant = newly_wrong_variant(before, after)) {
+      failures.add(&before, &after, variant->title() + " now fails too");
+    } else if (earlier == Outcome::pass && outcome != Outcome::pass) {
+      lost.add(&before, &after, change);
+    } else if (earlier != Outcome::pass && outcome == Outcome::pass) {
+      fixes.add(&before, &after, change);
+    } else if (went_wrong(outcome)) {
+      remaining.add(&before, &after, with_cause(after));
+    } else if (outcome == Outcome::pass) {
+      // One figure, so that like changes are one group.
+      const double growth = error_growth(before, after), factor = std::max(growth, 1 / growth);
+      const std::string text =
+          fmt::format(fmt::runtime(factor < 9.5 ? "{:.0f}" : "10 or more"), factor);
+      if (growth > notable_growth) grown.add(&before, &after, "rms error x " + text);
+      if (growth > 0 && 1 / growth > notable_growth)
+        shrunk.add(&before, &after, "rms error / " + text);
+    }
   }
 };
+
+// A kernel with a planted fault, or a second build of a plug-in, is NAME+SOMETHING.
+void match_lone_kernels(std::span<Record> before, std::span<const Record> after) {
+  const auto lone_stem = [](std::span<const Record> run) -> std::optional<std::string> {
+    if (run.empty() || std::ranges::count(run, run[0].kernel, &Record::kernel) < std::ssize(run))
+      return std::nullopt;
+    return run[0].kernel.substr(0, run[0].kernel.find('+'));
+  };
+  if (!lone_stem(before) || lone_stem(before) != lone_stem(after)) return;
+  for (Record& record : before) record.kernel = after[0].kernel;
+}
+
+std::vector<std::string> row_of_run(const char* label, std::span<const Record> records) {
+  std::set<std::string> kernels;
+  for (const Record& record : records) kernels.insert(record.kernel);
+  return {label, fmt::format("{}", fmt::join(kernels, ", ")), OutcomeCounts(records).summary(),
+          circumstances_of(records)};
+}
+
+std::vector<std::array<Curve, 2>> paired_curves(std::span<const Record> before,
+                                                std::span<const Record> after) {
+  std::vector<std::array<Curve, 2>> pairs;
+  const std::vector<Curve> old = curves_in(before);
+  for (const Curve& now : curves_in(after)) {
+    for (const Curve& then : old) {
+      if (std::tie(then.key, then.series, then.kernel) == std::tie(now.key, now.series, now.kernel))
+        pairs.push_back({then, now});
+    }
+  }
+  std::ranges::stable_partition(
+      pairs, [](const auto& pair) { return pair[0].ranges() != pair[1].ranges(); });
+  return pairs;
+}
+
+std::string verdict_on(const Standing& standing, const Sections& sections) {
+  if (standing.failed) return "Got worse";
+  if (!standing.shortfalls.empty()) return "Incomplete";
+  if (!standing.is_green()) return "Not all was judged";
+  if (sections.fixes.is_empty())
+    return sections.remaining.is_empty() ? "No regression" : "No regression, and no fix";
+  return sections.remaining.is_empty() ? "Fixed, with no regression"
+                                       : "Partly fixed, with no regression";
+}
 
 // With what the earlier run had too marked as known.
 std::vector<Record> news_in(std::span<const Record> records, const ByCase& earlier) {
@@ -60,57 +180,48 @@ std::vector<Record> news_in(std::span<const Record> records, const ByCase& earli
 
 }  // namespace
 
-RunComparison compare_runs(std::span<const Record> before, std::span<const Record> after) {
-  Section failures{"new failures"}, lost{"passes no longer judged"}, missing{"missing cases"},
-      fixes{"fixes"}, grown{"errors that grew within budget"};
+std::int64_t ChangeSection::cases() const {
+  std::int64_t count = 0;
+  for (const Change& change : changes) count += change.cases;
+  return count;
+}
+
+RunComparison compare_runs(std::vector<Record> before, std::span<const Record> after) {
+  RunComparison result{.runs = {{"Run", "Kernel", "Outcomes", "Circumstances"},
+                                {row_of_run("before", before), row_of_run("after", after)}}};
+  match_lone_kernels(before, after);
   const ByCase old = by_case(before), now = by_case(after);
-  RunComparison result{.standing = standing_of(news_in(after, old))};
-  Standing& standing = result.standing;
-  standing.shortfalls.clear();
-  standing.failed = false;
-  std::int64_t shared = 0;
+  Sections sections;
   for (const auto& [name, record] : now) {
-    const auto found = old.find(name);
-    const Outcome outcome = gated_outcome(*record);
-    const std::string cause =
-        record->findings.causes.empty() ? "" : " (" + record->findings.causes[0].name + ")";
-    if (found == old.end()) {
-      if (is_alarm(*record))
-        failures.add(*record, fmt::format("new case, {}{}", name_of(outcome), cause));
-      continue;
-    }
-    ++shared;
-    const Outcome earlier = gated_outcome(*found->second);
-    const std::string change = fmt::format("{} -> {}{}", name_of(earlier), name_of(outcome), cause);
-    if (went_wrong(outcome) && is_worse(*record, *found->second)) {
-      failures.add(*record, change);
-    } else if (earlier == Outcome::pass && outcome != Outcome::pass) {
-      lost.add(*record, change);
-    } else if (earlier != Outcome::pass && outcome == Outcome::pass) {
-      fixes.add(*record, change);
-    } else if (const double growth = error_growth(*found->second, *record);
-               outcome == Outcome::pass && growth > notable_growth) {
-      grown.add(*record, fmt::format("rms error x {:.3g}, now {:.2f} of budget", growth,
-                                     record->findings.budget_used));
+    if (const auto found = old.find(name); found != old.end()) {
+      ++result.shared;
+      sections.add(*found->second, *record);
+    } else if (is_alarm(*record)) {
+      sections.failures.add(
+          nullptr, record,
+          fmt::format("new case, {} ({})", name_of(gated_outcome(*record)), cause_of(*record)));
     }
   }
+  Standing& standing = result.standing = standing_of(news_in(after, old));
+  standing.shortfalls.clear();
+  standing.failed = !sections.failures.is_empty() || !sections.lost.is_empty();
   for (const auto& [name, record] : old) {
     if (now.contains(name)) continue;
-    missing.add(*record, fmt::format("was {}", name_of(gated_outcome(*record))));
+    sections.missing.add(record, nullptr, fmt::format("was {}", name_of(gated_outcome(*record))));
     standing.failed = standing.failed || gated_outcome(*record) == Outcome::pass;
   }
-  standing.failed = standing.failed || failures.count + lost.count > 0;
-  for (const auto& [label, records] : {std::pair("OLD", before), std::pair("NEW", after)}) {
+  for (const auto& [label, records] :
+       {std::pair("OLD", std::span<const Record>(before)), std::pair("NEW", after)}) {
     for (const std::string& shortfall : shortfalls_of(records))
       standing.shortfalls.push_back(fmt::format("{} is incomplete: {}", label, shortfall));
   }
-  if (shared == 0) standing.objections.emplace_back("the runs have no case in common");
-  std::string counts = fmt::format("{} results in both", shared);
-  for (const Section* section : {&failures, &lost, &missing, &fixes, &grown}) {
-    if (section->count > 0) result.text += fmt::format("{}:\n{}", section->heading, section->lines);
-    counts += fmt::format("; {}: {}", section->heading, section->count);
-  }
-  result.text += standing.text() + counts + (standing.shortfalls.empty() ? "\n" : "; INCOMPLETE\n");
+  if (result.shared == 0) standing.objections.emplace_back("the runs have no case in common");
+  result.verdict = verdict_on(standing, sections);
+  for (const Section* section :
+       {&sections.failures, &sections.lost, &sections.missing, &sections.fixes, &sections.remaining,
+        &sections.grown, &sections.shrunk})
+    result.sections.push_back(section->summed_up(before, after));
+  result.curves = paired_curves(before, after);
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
 
 namespace ulpwise {
@@ -47,7 +48,52 @@ std::string slope_text(const std::vector<CurvePoint>& points, double CurvePoint:
   return fmt::format("{} (slope {:.2f})", name, slope);
 }
 
+// A series is "GROUP, KEY=VALUE KEY=VALUE", with or without its group.
+std::pair<std::string, Keys> parts_of(const std::string& series) {
+  const std::size_t comma = series.rfind(", ", series.find('='));
+  Keys keys;
+  for (const std::string& pair : split(series.substr(comma == series.npos ? 0 : comma + 1), " "))
+    keys[pair.substr(0, pair.find('='))] = pair.substr(pair.find('=') + 1);
+  return {comma == series.npos ? "" : series.substr(0, comma), keys};
+}
+
+// Only what tells a series from the others of its group.
+void give_titles(std::vector<Curve>& curves) {
+  std::map<std::string, std::set<std::string>> series_by_group;
+  std::map<std::vector<std::string>, std::set<std::string>> series_by_value;
+  for (const Curve& curve : curves) {
+    const auto [group, keys] = parts_of(curve.series);
+    series_by_group[group].insert(curve.series);
+    for (const auto& [key, value] : keys) series_by_value[{group, key, value}].insert(curve.series);
+  }
+  for (Curve& curve : curves) {
+    auto [group, keys] = parts_of(curve.series);
+    std::vector<std::string> words;
+    if (!group.empty()) words.push_back(normalised(group, ' '));
+    if (const auto type = keys.extract("dtype")) words.push_back("in " + type.mapped());
+    for (const auto& [key, value] : keys) {
+      if (series_by_value[{group, key, value}].size() < series_by_group[group].size())
+        words.push_back(fmt::format("{} {}", normalised(key, ' '), value));
+    }
+    curve.title = fmt::format("{}", fmt::join(words, ", "));
+  }
+}
+
 }  // namespace
+
+std::string swept_value_text(double value, int digits) {
+  int exponent = 0;
+  const bool is_power = std::frexp(value, &exponent) == 0.5;
+  if (is_power && (value < 0.125 || value > 65536)) return fmt::format("2^{}", exponent - 1);
+  return value == std::trunc(value) && std::abs(value) < 1e5
+             ? fmt::format("{}", value)
+             : fmt::format("{:.{}g}", value, digits);
+}
+
+std::string Curve::heading() const {
+  return fmt::format("Error against {}{}{}", normalised(key, ' '),
+                     title.starts_with("in ") ? " " : ": ", title);
+}
 
 std::string Curve::ranges() const {
   std::vector<std::string> parts;
@@ -55,9 +101,10 @@ std::string Curve::ranges() const {
     const auto past = std::find_if(first, points.end(),
                                    [&](auto& point) { return point.outcome != first->outcome; });
     const std::string_view verb = verb_for(first->outcome);
-    parts.push_back(past - first == 1 ? fmt::format("{} at {:.5g}", verb, first->value)
-                                      : fmt::format("{} from {:.5g} to {:.5g}", verb, first->value,
-                                                    past[-1].value));
+    const std::string from = swept_value_text(first->value);
+    parts.push_back(past - first == 1 ? fmt::format("{} at {}", verb, from)
+                                      : fmt::format("{} from {} to {}", verb, from,
+                                                    swept_value_text(past[-1].value)));
     first = past;
   }
   return fmt::format("{}", fmt::join(parts, "; "));
@@ -86,6 +133,7 @@ std::vector<Curve> curves_in(std::span<const Record> records) {
                      [](auto& left, auto& right) { return left.value < right.value; });
     curves.push_back({std::get<0>(name), std::get<1>(name), std::get<2>(name), std::move(points)});
   }
+  give_titles(curves);
   return curves;
 }
 

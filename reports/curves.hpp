@@ -19,12 +19,18 @@ struct CurvePoint {
 struct Curve {
   std::string key, series, kernel;
   std::vector<CurvePoint> points;  // By rising value.
+  std::string title;               // The series in words, such as "in bf16, head dim 64".
 
-  // Such as "passes from 5.4e-20 to 0.0071; fails from 0.0078 to 16".
+  // Such as "Error against scale, in bf16".
+  std::string heading() const;
+  // Such as "passes from 2^-64 to 0.0071; fails from 0.0078 to 16".
   std::string ranges() const;
   // Such as "error flat (0.02), budget square root (0.48)".
   std::string growth() const;
 };
+
+// A large or small power of two reads 2^-64.
+std::string swept_value_text(double value, int digits = 5);
 
 std::vector<Curve> curves_in(std::span<const Record> records);
 

@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include "oracle/problem/text.hpp"
-#include "reports/curves.hpp"
 #include "reports/outcomes.hpp"
 
 namespace ulpwise {
@@ -34,11 +33,6 @@ std::string csv_cell(std::string_view text) {
     cell += '\'';
   for (const char letter : shown) cell.append(letter == '"' ? 2 : 1, letter);
   return cell + '"';
-}
-
-// Inside <code>, nothing is a mention or a link either.
-std::string markdown_text(std::string_view text) {
-  return fmt::format("<code>{}</code>", markdown_escaped(text));
 }
 
 // A runner's record that has no `test` is told from its group's others by all its keys.
@@ -90,15 +84,6 @@ std::string markup_escaped(std::string_view text) {
     } else {
       result += letter == '\n' ? "\n" : printable({&letter, 1});
     }
-  }
-  return result;
-}
-
-std::string markdown_escaped(std::string_view text) {
-  std::string result;
-  for (const char letter : printable(text)) {
-    const bool mark = std::string_view("\\`*_[]<>|&~#@!$").find(letter) != std::string_view::npos;
-    result += mark ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
   }
   return result;
 }
@@ -179,42 +164,6 @@ std::string csv_report(std::span<const Record> records) {
         csv_cell(fmt::format("{}", fmt::join(record.warnings, "; ")))};
     text += fmt::format("{}\r\n", fmt::join(cells, ","));
   }
-  return text;
-}
-
-std::string markdown_report(std::span<const Record> records) {
-  constexpr std::size_t most_rows = 25;  // A comment on a pull request has a limit.
-  const Headline headline = headline_of(records);
-  std::string text =
-      fmt::format("## ulpwise: {}\n\n{}\n\n", headline.verdict, markdown_text(headline.counts));
-  for (const std::string& reason : split(headline.standing.text(), "\n"))
-    text += fmt::format("- {}\n", markdown_text(reason));
-  for (const std::string& remark : headline.remarks)
-    text += fmt::format("- {}\n", markdown_text(remark));
-
-  std::map<std::string, OutcomeCounts> by_kernel;
-  std::vector<std::string> alarms;
-  for (const Record& record : records) {
-    by_kernel[record.kernel].add(record);
-    if (!is_alarm(record)) continue;
-    alarms.push_back(fmt::format("| {} | {} | {} |\n", markdown_text(title_of(record)),
-                                 markdown_text(first_cause(record)), markdown_text(record.replay)));
-  }
-  text += "\n| Kernel | Outcomes |\n|---|---|\n";
-  for (const auto& [kernel, counts] : by_kernel) {
-    text += fmt::format("| {} | {} |\n", markdown_text(kernel), markdown_text(counts.summary()));
-  }
-  const std::vector<Curve> curves = curves_in(records);
-  if (!curves.empty())
-    text += "\n| Kernel | Series | Key | Range | Growth |\n|---|---|---|---|---|\n";
-  for (const Curve& curve : curves) {
-    text += fmt::format("| {} | {} | {} | {} | {} |\n", markdown_text(curve.kernel),
-                        markdown_text(curve.series), markdown_text(curve.key), curve.ranges(),
-                        curve.growth());
-  }
-  if (!alarms.empty()) text += "\n| Failure | Cause | Replay |\n|---|---|---|\n";
-  for (std::size_t i = 0; i < std::min(alarms.size(), most_rows); ++i) text += alarms[i];
-  if (alarms.size() > most_rows) text += fmt::format("\nAnd {} more.\n", alarms.size() - most_rows);
   return text;
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "reports/standing.hpp"
+#include "reports/summary.hpp"
 
 namespace ulpwise {
 
@@ -19,6 +20,9 @@ std::string markup_escaped(std::string_view text);
 
 // Each mark as an entity, so that nothing is Markdown.
 std::string markdown_escaped(std::string_view text);
+// That, as code unless it is plain words.
+std::string markdown_text(std::string_view text);
+std::string markdown_table(const Table& table);
 
 // The verdict on a whole run, and what to do next.
 struct Headline {

@@ -53,11 +53,17 @@ void fields(auto& field, RunStamp& run) {
                                                                                       run.planned);
   field.when(run.idle > 0)("idle", run.idle);
   field.when(!run.content.empty())("content", run.content);
+  field.when(!run.date.empty())("date", run.date);
   field.when(run.repeat > 0)("repeat", run.repeat);
 }
 
 void fields(auto& field, SweepPoint& point) {
   field("key", point.key)("series", point.series)("value", point.value)("bisected", point.bisected);
+}
+
+void fields(auto& field, VariantResult& variant) {
+  field("name", variant.name)("outcome", variant.outcome)("budget_used", variant.budget_used);
+  field.when(!variant.cause.empty())("cause", variant.cause);
 }
 
 void fields(auto& field, Record& record) {
@@ -92,6 +98,7 @@ void fields(auto& field, Record& record) {
   field.when(record.strict)("strict", record.strict);
   field.when(!record.omissions.empty())("omissions", record.omissions);
   field.when(!record.known_failure.empty())("known_failure", record.known_failure);
+  field.when(!record.variants.empty())("variants", record.variants);
   field.when(!record.run.configuration.empty())("run", record.run);
   field.when(!record.sweep.key.empty())("sweep", record.sweep);
   findings.conclusion = Conclusion(outcome, reason);

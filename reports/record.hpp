@@ -21,6 +21,7 @@ struct RunStamp {
   std::int64_t idle = 0;  // So many of the last shards were left with nothing to do.
   // A digest of the kernel's code and of the program that judged it. Empty if that is not known.
   std::string content;
+  std::string date;         // In UTC, as 2026-01-31. Older results have none.
   std::int64_t repeat = 0;  // How often the run had judged this kernel and case before.
 };
 
@@ -31,6 +32,16 @@ struct SweepPoint {
   std::string series;  // What tells this curve from the kernel's others.
   double value = 0;
   bool bisected = false;
+};
+
+// What one of a kernel's variants made of a case.
+struct VariantResult {
+  std::string name;  // Its keys, or empty for the kernel's own choice.
+  Outcome outcome = Outcome::pass;
+  double budget_used = 0;
+  std::string cause;
+
+  std::string title() const { return name.empty() ? "the kernel's own choice" : name; }
 };
 
 struct Record {
@@ -60,6 +71,7 @@ struct Record {
   std::vector<std::string> warnings;   // About its run as a whole.
   RunStamp run;
   SweepPoint sweep;
+  std::vector<VariantResult> variants;  // With several, the findings are those of the worst.
 };
 
 using CaseName = std::pair<std::string, std::string>;  // A kernel, and the id of a case.

@@ -7,6 +7,7 @@
 #include "reports/formats.hpp"
 #include "reports/kernel_diagnosis.hpp"
 #include "reports/outcomes.hpp"
+#include "reports/variants.hpp"
 
 namespace ulpwise {
 namespace {
@@ -116,6 +117,7 @@ std::vector<std::string> remarks_on(std::span<const Record> records) {
   declined.append_to(lines, "declined");
   inconclusive.append_to(lines, "inconclusive");
   for (auto& [name, hold] : holds) lines.push_back(hold.text(name));
+  std::ranges::move(remarks_on_variants(records), std::back_inserter(lines));
   for (const auto& [kernel, diagnosis] : diagnoses_in(records))
     lines.push_back(describe(kernel, diagnosis));
   return lines;

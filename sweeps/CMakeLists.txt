@@ -15,6 +15,7 @@ ulpwise_layer(sweeps
   runner/runner.cpp
   runner/shrink.cpp
   runner/trial.cpp
+  runner/variants.cpp
   runs/case_tests.cpp
   runs/earlier_results.cpp
   runs/folder_lock.cpp

@@ -82,10 +82,11 @@ RunnerOptions runner_options_in(const Keys& options) {
 }
 
 LedgerOptions ledger_options_in(const Keys& options) {
-  LedgerOptions ledger{.resume = parse_flag(text_in(options, "resume", "false"), "resume"),
-                       .strict = parse_flag(text_in(options, "strict", "false"), "strict"),
-                       .shard = Shard::parse(text_in(options, "shard", "0/1")),
-                       .inputs = {text_in(options, "suite"), text_in(options, "profile")}};
+  LedgerOptions ledger{
+      .resume = parse_flag(text_in(options, "resume", "false"), "resume"),
+      .strict = parse_flag(text_in(options, "strict", "false"), "strict"),
+      .shard = Shard::parse(text_in(options, "shard", "0/1"), text_in(options, "out")),
+      .inputs = {text_in(options, "suite"), text_in(options, "profile")}};
   if (options.contains("out")) ledger.folder = options.at("out");
   for (const char* name : {"shared_baseline", "baseline"}) {
     if (!options.contains(name)) continue;

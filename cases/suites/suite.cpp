@@ -225,6 +225,13 @@ std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides) {
   return jobs.take();
 }
 
+Job Job::with_variant(const std::string& variant) const {
+  Job job = *this;
+  job.test_case = test_case.changed({{"variant", variant}});
+  job.given["variant"] = variant;
+  return job;
+}
+
 bool lists_kernel(std::string_view listed, std::string_view kernel) {
   if (kernel.starts_with(builtin_prefix) &&
       !normalised(listed).starts_with(normalised(builtin_prefix))) {

@@ -86,6 +86,7 @@ struct Job {
 
   // The same on any machine and for any kernel.
   Keys identity() const;
+  Job with_variant(const std::string& variant) const;
   // Whether the user gave this key its value.
   bool names(const std::string& key) const;
 };

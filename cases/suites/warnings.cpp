@@ -103,7 +103,10 @@ bool covers_a_case(const KnownFailure& known, const Suite& suite, const Axes& ov
     bool found = false;
     try {
       visit_cases(group, overrides, [&](const Keys& keys) {
-        found = known.covers({Case(keys), group.terms, keys});
+        const Job job{Case(keys), group.terms, keys};
+        found = known.covers(job.test_case.wants_every_variant() && known.keys.contains("variant")
+                                 ? job.with_variant(known.keys.at("variant"))
+                                 : job);
         return !found;
       });
     } catch (const BadInput&) {

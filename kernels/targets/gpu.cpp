@@ -31,6 +31,9 @@ DeviceInfo describe(const hipDeviceProp_t& properties) {
 #if defined(ULPWISE_HAS_CUDNN)
   info.versions["cudnn"] = cudnn_version();
 #endif
+#if defined(ULPWISE_HAS_HIPBLASLT)
+  info.versions["hipblaslt"] = hipblaslt_version();
+#endif
   std::erase_if(info.versions, [](const auto& entry) { return entry.second.empty(); });
   return info;
 }
@@ -50,6 +53,7 @@ class GpuTarget final : public Target {
     require_success<NoDevice>(hipGetDeviceProperties(&properties, device), "query the GPU");
     info_ = describe(properties);
     info_.index = device;
+    info_.count = count;
     for (hipStream_t& stream : streams_) {
       require_success<NoDevice>(hipStreamCreate(&stream), "create a stream");
     }
@@ -101,6 +105,9 @@ class GpuTarget final : public Target {
 #endif
 #if defined(ULPWISE_HAS_CUDNN)
     if (name == "cudnn-softmax" && info_.versions.contains("cudnn")) return make_cudnn_softmax();
+#endif
+#if defined(ULPWISE_HAS_HIPBLASLT)
+    if (name == "hipblaslt" && info_.versions.contains("hipblaslt")) return make_hipblaslt();
 #endif
     return make_builtin(name, machine_);
   }

@@ -5,7 +5,7 @@
 
 namespace ulpwise {
 
-// The curves share a key and a series.
+// The curves share a key and a series. Empty if no point was judged.
 std::string sweep_plot(std::span<const Curve> curves);
 std::string heat_map(const OutputFindings& output);
 std::string ulp_histogram(const OutputFindings& output);

@@ -14,7 +14,8 @@ header.good { border-color: #0072b2; background: #eaf3fa }
 h1 { margin: .5rem 0 } h2 { margin-top: 2rem; border-bottom: 1px solid #ccc } h3 { margin-bottom: .3rem }
 table { border-collapse: collapse; margin: .6rem 0; font-size: 14px; max-width: 100%; display: block; overflow-x: auto }
 th, td { border: 1px solid #ccc; padding: .2rem .55rem; text-align: left; vertical-align: top }
-td, p, h3, li { overflow-wrap: anywhere } th { background: #f4f4f4 }
+p, h3, li { overflow-wrap: anywhere } td { overflow-wrap: break-word; max-width: 30rem } th { background: #f4f4f4 }
+td span { white-space: nowrap } summary { margin: .5rem 0 }
 td.bad { background: #fbd9bf; font-weight: 700 } td.open { background: #eee; font-style: italic }
 pre { white-space: pre-wrap; overflow-wrap: anywhere; background: #f6f6f6; padding: .6rem; font-size: 12.5px }
 figure { display: inline-block; margin: .3rem 1.5rem .3rem 0; max-width: 350px; vertical-align: top }

@@ -7,6 +7,8 @@
 #include "reports/html/page.hpp"
 #include "reports/html/tables.hpp"
 #include "reports/outcomes.hpp"
+#include "reports/summary.hpp"
+#include "reports/variants.hpp"
 
 namespace ulpwise {
 namespace {
@@ -18,6 +20,7 @@ std::string header(std::span<const Record> records, const Headline& headline) {
                                  headline.standing.is_green() ? "good" : "bad",
                                  headline.standing.is_green() ? "\u2713" : "\u2715",
                                  headline.verdict, markup_escaped(headline.counts));
+  html += fmt::format("<p>{}</p>", markup_escaped(circumstances_of(records)));
   for (const std::string& reason : split(headline.standing.text(), "\n"))
     html += fmt::format("<p><strong>{}</strong></p>", markup_escaped(reason));
   html += fmt::format("<p><strong>Next:</strong> {}</p>", markup_escaped(headline.next_step));
@@ -65,11 +68,24 @@ std::string sweeps(std::span<const Record> records) {
     const std::string plot = sweep_plot({first, past});
     if (html.size() + plot.size() > 2 * part_bytes)
       return html + "<p>More curves are in the results file.</p>";
-    html += fmt::format("<h2>Error against {}: {}</h2>\n{}\n{}", markup_escaped(first->key),
-                        markup_escaped(first->series), plot,
+    html += fmt::format("<h2>{}</h2>\n{}\n{}", markup_escaped(first->heading()), plot,
                         table({"Kernel", "Range", "Growth"}, rows));
   }
   return html;
+}
+
+std::string variants(std::span<const Record> records) {
+  std::vector<std::string> rows;
+  for (const VariantTally& tally : variants_in(records)) {
+    rows.push_back(
+        row({tally.kernel, tally.name, std::to_string(tally.passed), std::to_string(tally.failed),
+             std::to_string(tally.unjudged), fmt::format("{:.3g}", tally.worst_share),
+             fmt::format("{}", fmt::join(tally.causes, ", "))}));
+  }
+  if (rows.empty()) return "";
+  return "<h2>Variants</h2>\n" + table({"Kernel", "Variant", "Passed", "Failed", "Not judged",
+                                        "Most budget used", "Causes"},
+                                       rows);
 }
 
 std::string tolerances(std::span<const Record> records) {
@@ -121,7 +137,7 @@ std::string failure(const Record& record) {
   return html + "</article>\n";
 }
 
-// Alarms come first, and among them the first of each kernel and cause.
+// The first of each kernel and cause is shown, alarms first, and the rest are folded away.
 std::string failures(std::span<const Record> records) {
   std::map<std::string, std::int64_t> earlier;
   std::multimap<std::pair<bool, std::int64_t>, const Record*> ordered;
@@ -134,17 +150,19 @@ std::string failures(std::span<const Record> records) {
                     &record);
   }
   if (ordered.empty()) return "";
-  std::string html = "<h2>Failures</h2>\n";
+  std::string html = "<h2>Failures</h2>\n", alike;
   std::vector<std::string> rest;
   for (const auto& [rank, record] : ordered) {
     const auto& causes = record->findings.causes;
-    if (html.size() < detail_bytes) {
-      html += failure(*record);
+    if (html.size() + alike.size() < detail_bytes) {
+      (rank.second == 0 ? html : alike) += failure(*record);
     } else {
       rest.push_back(
           row({title_of(*record), causes.empty() ? "" : causes[0].name, record->replay}));
     }
   }
+  if (!alike.empty())
+    html += "<details><summary>More failures with those causes</summary>" + alike + "</details>";
   return rest.empty()
              ? html
              : html + "<h3>Further failures</h3>" + table({"Case", "Cause", "Replay"}, rest);
@@ -176,7 +194,7 @@ std::string html_report(std::span<const Record> records) {
   return html_page("ulpwise: " + headline.verdict, header(records, headline) + overview(records) +
                                                        sweeps(records) + failures(records) +
                                                        outcome_grid(records) + tolerances(records) +
-                                                       unjudged(records));
+                                                       unjudged(records) + variants(records));
 }
 
 std::string html_fragment(std::span<const Record> records) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "oracle/numbers/format.hpp"
+#include "oracle/problem/text.hpp"
 #include "reports/formats.hpp"
 #include "reports/html/figures.hpp"
 
@@ -130,7 +131,7 @@ std::string grid(const ValueAxis& x, const DecadeAxis& y, std::string_view title
   std::string svg = label(left, y.top - 8, "start", title);
   for (const double tick : x.ticks()) {
     svg += fmt::format(R"(<path d="M{:.1f} {}V{}" stroke="#ddd"/>)", x.at(tick), y.top, y.bottom);
-    svg += label(x.at(tick), y.bottom + 15, "middle", fmt::format("{:.3g}", tick));
+    svg += label(x.at(tick), y.bottom + 15, "middle", swept_value_text(tick, 3));
   }
   const int decades = static_cast<int>(y.high - y.low);
   for (int decade = 0; decade <= decades; decade += decades / 8 + 1) {
@@ -146,27 +147,30 @@ std::string grid(const ValueAxis& x, const DecadeAxis& y, std::string_view title
 
 std::string sweep_plot(std::span<const Curve> curves) {
   std::set<double> values;
+  bool has_share = false;
   DecadeAxis shares{share_top, share_bottom}, errors{error_top, error_bottom};
   for (const double share : {0.1, 10.0}) shares.include(share);
   for (const Curve& curve : curves) {
     for (const CurvePoint& point : curve.points) {
       if (!point.bisected || values.empty()) values.insert(point.value);
       if (is_drawable(drawn_share(point))) shares.include(drawn_share(point));
+      has_share |= is_drawable(drawn_share(point));
       if (is_drawable(point.error)) errors.include(point.error);
     }
   }
+  if (!has_share) return "";
   if (errors.low > errors.high) errors.include(1e-3);
   const ValueAxis x(values);
   const Curve& first = curves.front();
   std::string svg =
       fmt::format(R"(<rect x="{}" y="{}" width="{}" height="{:.1f}" fill="#fbd9bf"/>)", left,
                   share_top, right - left, shares.at(1) - share_top);
-  svg += grid(x, shares, "Share of the budget used, " + first.series) +
+  svg += grid(x, shares, "Share of the budget used, " + first.title) +
          grid(x, errors, "Relative rms error");
   svg += fmt::format(R"(<path d="M{} {:.1f}H{}" stroke="#000" stroke-width="2"/>)", left,
                      shares.at(1), right);
   svg += label(left + 6, shares.at(1) - 6, "start", "budget: above this line, a case fails") +
-         label((left + right) / 2, error_bottom + 31, "middle", first.key) +
+         label((left + right) / 2, error_bottom + 31, "middle", normalised(first.key, ' ')) +
          label(right, 14, "end",
                "\u25cf pass \u2003 \u2715 fail \u2003 \u25a1 declined or inconclusive");
 

@@ -52,24 +52,12 @@ std::string grid_by_type(std::span<const Record> records, std::vector<std::strin
   return table(headings, rows);
 }
 
-std::string failures_by_cause(std::span<const Record> records) {
-  std::map<std::pair<std::string, std::string>, std::vector<const Record*>> groups;
-  for (const Record& record : records) {
-    const auto& causes = record.findings.causes;
-    if (is_alarm(record))
-      groups[{causes.empty() ? "no known cause" : causes[0].name, record.kernel}].push_back(
-          &record);
+// A browser would break a line inside --head-dim, or an arrow.
+std::string with_flags_whole(std::string html) {
+  for (std::size_t at = html.find(" -"); at != html.npos; at = html.find(" -", at + 1)) {
+    html.insert(std::min(html.find(' ', at + 1), html.size()), "</span>").insert(at + 1, "<span>");
   }
-  std::multimap<std::size_t, std::string, std::greater<>> by_count;
-  for (const auto& [name, failures] : groups) {
-    const auto& causes = failures[0]->findings.causes;
-    by_count.emplace(failures.size(), row({name.first, name.second, std::to_string(failures.size()),
-                                           causes.empty() ? "" : causes[0].evidence}));
-  }
-  std::vector<std::string> rows;
-  rows.reserve(by_count.size());
-  for (const auto& [count, html] : by_count) rows.push_back(html);
-  return rows.empty() ? "" : table({"Cause", "Kernel", "Failures", "In the first of them"}, rows);
+  return html;
 }
 
 }  // namespace
@@ -77,7 +65,7 @@ std::string failures_by_cause(std::span<const Record> records) {
 std::string row(const std::vector<std::string>& cells, std::string_view tag) {
   std::string html = "<tr>";
   for (const std::string& cell : cells)
-    html += fmt::format("<{0}>{1}</{0}>", tag, markup_escaped(cell));
+    html += fmt::format("<{0}>{1}</{0}>", tag, with_flags_whole(markup_escaped(cell)));
   return html + "</tr>\n";
 }
 
@@ -91,6 +79,13 @@ std::string table(const std::vector<std::string>& headings, const std::vector<st
   return html;
 }
 
+std::string table(const Table& plain) {
+  std::vector<std::string> rows;
+  rows.reserve(plain.rows.size());
+  for (const std::vector<std::string>& cells : plain.rows) rows.push_back(row(cells));
+  return rows.empty() ? "" : table(plain.headings, rows);
+}
+
 std::string key_of(const Record& record, const std::string& key) {
   return record.problem.contains(key) ? record.problem.at(key) : "";
 }
@@ -100,7 +95,7 @@ std::string overview(std::span<const Record> records) {
   return "<h2>Overview</h2>\n<p>\"Worst\" is the largest share of a budget that a case used. Past "
          "1 "
          "it fails.</p>\n" +
-         grid_by_type(records, {"Operation"}, operation) + failures_by_cause(records);
+         grid_by_type(records, {"Operation"}, operation) + table(failures_by_cause(records));
 }
 
 std::string outcome_grid(std::span<const Record> records) {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "reports/record.hpp"
+#include "reports/summary.hpp"
 
 namespace ulpwise {
 
@@ -12,6 +12,7 @@ constexpr std::size_t part_bytes = 600'000;
 
 std::string row(const std::vector<std::string>& cells, std::string_view tag = "td");
 std::string table(const std::vector<std::string>& headings, const std::vector<std::string>& rows);
+std::string table(const Table& plain);
 // Empty where the record's problem lacks it.
 std::string key_of(const Record& record, const std::string& key);
 

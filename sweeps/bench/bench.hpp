@@ -24,6 +24,7 @@ struct Offer {
   std::optional<std::string> declined;
   Promises promises;
   Workspace workspace;
+  std::vector<std::string> variants;  // Only where the call asks for all.
 };
 
 // A tensor can touch only one guard at a time, and neither poison shows every fault.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cases/keys.hpp"
 #include "kernels/plugin.hpp"
 #include "kernels/probes/probe.hpp"
 #include "oracle/problem/vocabulary.hpp"
@@ -45,7 +46,11 @@ void LocalBench::load(const std::string& kernel) {
 Offer LocalBench::ask(const Launch& launch) {
   const Call call = outline_of(launch);
   if (auto reason = kernel_->declines(call)) return {.declined = std::move(reason)};
-  return {.promises = kernel_->promises(call), .workspace = kernel_->workspace(call)};
+  Offer offer{.promises = kernel_->promises(call), .workspace = kernel_->workspace(call)};
+  if (const auto variant = call.settings.find("variant");
+      variant != call.settings.end() && variant->second == every_variant)
+    offer.variants = kernel_->variants(call);
+  return offer;
 }
 
 RoundResult LocalBench::run(const Round& round) {

@@ -5,9 +5,11 @@
 #include "oracle/check.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "reports/outcomes.hpp"
+#include "reports/variants.hpp"
 #include "sweeps/captures.hpp"
 #include "sweeps/runner/experiments.hpp"
 #include "sweeps/runner/history.hpp"
+#include "sweeps/runner/outputs.hpp"
 #include "sweeps/runner/shrink.hpp"
 
 namespace ulpwise {
@@ -20,7 +22,7 @@ Subject Subject::builtin(std::string_view name) {
           std::string(entry.op),
           entry.is_fault(),
           {"ulpwise", "run", "--kernel", full},
-          entry.is_vendor ? "cuda" : ""};
+          std::string(entry.target())};
 }
 
 std::string Subject::full_name() const {
@@ -144,11 +146,19 @@ Trial Runner::attempt(const Subject& subject, const Job& job) {
 }
 
 Record Runner::run(const Subject& subject, const Job& job) {
+  if (job.test_case.wants_every_variant()) return run_every_variant(subject, job);
   return conclude(subject, job, attempt(subject, job));
 }
 
 Record Runner::conclude(const Subject& subject, const Job& job, Trial trial) {
   Record record = record_of(subject, job, trial);
+  if (const Case& test_case = job.test_case;
+      test_case.has("variant") && subject.ignores(test_case, "variant")) {
+    record.findings.gaps.push_back(
+        fmt::format("{} has no variants, and ran in its one way", subject.name));
+  } else if (test_case.has("variant")) {
+    record.variants = {result_of_variant(test_case.text("variant"), record)};
+  }
   if (!went_wrong(gated_outcome(record))) return record;
   // Nothing that goes wrong from here on may cost the failure itself.
   try {
@@ -243,23 +253,32 @@ Trial Runner::launch(const Subject& subject, const Job& job) {
 }
 
 void Runner::judge_together(std::span<Trial> trials, const Job& job) const {
-  std::vector<Trial*> finished;
+  // Trials with the same contract and the same bits share an answer.
+  std::vector<std::pair<Trial*, std::size_t>> finished;
   std::vector<Answer> answers;
+  std::map<std::string, std::size_t> places;
   for (Trial& trial : trials) {
-    if (!trial.problem) continue;
-    finished.push_back(&trial);
-    Answer& answer = answers.emplace_back(Answer{.contract = trial.findings.contract});
+    if (!trial.problem || trial.is_judged) continue;
+    Answer answer{.contract = trial.findings.contract};
     for (const std::string& name : output_names(*trial.problem))
       answer.outputs.emplace(name, trial.problem->tensor(name));
+    const std::string digest =
+        answer.contract.name() + answer.contract.arch() + digest_of_outputs(*trial.problem);
+    std::size_t& place = places.try_emplace(digest, answers.size()).first->second;
+    if (place == answers.size() || difference(answers[place].outputs, answer.outputs)) {
+      place = answers.size();
+      answers.push_back(std::move(answer));
+    }
+    finished.emplace_back(&trial, place);
   }
   if (finished.empty()) return;
   try {
     const std::vector<Verdict> verdicts =
-        check_each(finished[0]->problem.value(), answers, options_for(job).check);
-    for (std::size_t i = 0; i < finished.size(); ++i)
-      add_judgement(verdicts[i].findings(), finished[i]->findings);
+        check_each(finished[0].first->problem.value(), answers, options_for(job).check);
+    for (const auto& [trial, place] : finished)
+      add_judgement(verdicts[place].findings(), trial->findings);
   } catch (const BadInput& error) {
-    for (Trial* trial : finished)
+    for (const auto& [trial, place] : finished)
       add_judgement(without_answer(trial->findings.contract, error), trial->findings);
   }
 }

@@ -72,6 +72,8 @@ class Runner {
 
  private:
   TrialOptions options_for(const Job& job) const;
+  // One record for all the variants that the kernel lists, with the findings of the worst.
+  Record run_every_variant(const Subject& subject, const Job& job);
   std::string replay_of(const Subject& subject, const Job& job) const;
   Trial tried(const Subject& subject, const Job& job, const TrialOptions& options);
   void start_afresh();

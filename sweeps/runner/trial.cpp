@@ -76,6 +76,7 @@ class Examination {
     bench_.load(kernel);
     offer_ = bench_.ask(launch_of(case_, outline(case_)));
     if (offer_.declined) return decline(*offer_.declined);
+    trial_.variants = offer_.variants;
     // On `host`, only the built-in kernels go through the model of a matrix unit.
     const DeviceInfo device = bench_.info();
     const bool modelled = device.target != "host" || is_builtin(kernel);
@@ -88,7 +89,8 @@ class Examination {
     }
     if (case_.has("after")) make_earlier_calls(kernel);
 
-    const Inputs inputs = generated(case_);
+    const Inputs inputs =
+        options_.shared_inputs != nullptr ? *options_.shared_inputs : generated(case_);
     const Launch launch = launch_of(case_, inputs);
     try {
       first_ = run({{launch}}, "");
@@ -98,16 +100,21 @@ class Examination {
     }
     trial_.problem = with_tensors(inputs.problem, first_);
     if (options_.scrutiny == Scrutiny::outputs_only) return;
-    add_judgement(judge(first_, options_.check.diagnose), findings());
-    // The outputs held poison, so their zeros were written.
-    std::erase_if(findings().causes,
-                  [](const Cause& guess) { return guess.name == cause::never_written; });
-    first_failed_ = findings().outcome() == Outcome::fail;
+    if (options_.shared_inputs == nullptr) judge_first();
     if (options_.scrutiny == Scrutiny::every_launch) {
       relaunch(launch, inputs.finite_twins);
     } else if (first_failed_) {
       add(never_written(first_, nullptr));
     }
+  }
+
+  void judge_first() {
+    if (std::exchange(trial_.is_judged, true)) return;
+    add_judgement(judge(first_, options_.check.diagnose), findings());
+    // The outputs held poison, so their zeros were written.
+    std::erase_if(findings().causes,
+                  [](const Cause& guess) { return guess.name == cause::never_written; });
+    first_failed_ = findings().outcome() == Outcome::fail;
   }
 
   void decline(const std::string& reason) {
@@ -197,6 +204,7 @@ class Examination {
   std::optional<std::string> departure(const Tensors& outputs) {
     auto changes = difference(first_, outputs);
     if (!changes || offer_.promises.deterministic) return changes;
+    judge_first();
     const Findings again = judge(outputs, false);
     const bool is_alike = (again.outcome() == Outcome::fail) == first_failed_ &&
                           has_wrong_nan(again) == has_wrong_nan(findings());

@@ -8,6 +8,8 @@
 
 namespace ulpwise {
 
+struct Inputs;
+
 // Each does all that the one before does.
 enum class Scrutiny {
   outputs_only,  // One launch, whose values are not judged.
@@ -23,11 +25,16 @@ struct TrialOptions {
   bool may_decline_values = false;
   Scrutiny scrutiny = Scrutiny::every_launch;
   CheckOptions check;
+  // For one of many trials of a problem: its inputs. The values are then left to be judged
+  // together.
+  const Inputs* shared_inputs = nullptr;
 };
 
 struct Trial {
   Findings findings;
-  std::optional<Problem> problem;  // The inputs and the first launch's outputs, if it ended.
+  std::optional<Problem> problem;     // The inputs and the first launch's outputs, if it ended.
+  bool is_judged = false;             // Its values.
+  std::vector<std::string> variants;  // As in an Offer.
   // The cases that the bench had run before it, as a range of its Runner's list.
   std::size_t history_start = 0, history_end = 0;
   std::vector<std::string> omissions;  // As in a Record.

@@ -10,12 +10,14 @@
 namespace ulpwise {
 namespace {
 
-// The other tests and shards of the same run answer for themselves.
+// The other tests and shards of the same run answer for themselves. A part of the tests does not
+// know its files before it has its cases, so it answers for all.
 bool is_of_a_sibling(const std::string& stem, const Keys& options) {
-  if (options.contains("test")) return !stem.ends_with("-" + options.at("test"));
+  if (options.contains("test"))
+    return !options.contains("answers") && !stem.ends_with("-" + options.at("test"));
   if (!options.contains("shard")) return false;
   try {
-    const Shard shard = Shard::parse(options.at("shard"));
+    const Shard shard = Shard::parse(options.at("shard"), options.at("out"));
     const std::string of = fmt::format("-of-{}", shard.count);
     return stem.ends_with(of) && !stem.ends_with(fmt::format("-{}{}", shard.index, of));
   } catch (const BadInput&) {

@@ -1,5 +1,7 @@
 #include "sweeps/runs/ledger.hpp"
 
+#include <fmt/chrono.h>
+
 #include "cases/files/bytes.hpp"
 #include "reports/curves.hpp"
 #include "reports/formats.hpp"
@@ -147,12 +149,15 @@ const Record& Ledger::keep(Record record) {
   const auto content = facts_.contents.find(record.kernel);
   const Record* earlier = find(record.kernel, record.id);
   const bool repeats = earlier != nullptr && earlier->sweep.bisected == record.sweep.bisected;
+  std::string date = record.run.date.empty() ? fmt::format("{:%F}", fmt::gmtime(std::time(nullptr)))
+                                             : record.run.date;
   record.run = {.configuration = facts_.configuration,
                 .shard = shard.index,
                 .shards = shard.count,
                 .planned = facts_.planned,
                 .idle = std::max<std::int64_t>(shard.count - facts_.pieces, 0),
                 .content = content == facts_.contents.end() ? "" : content->second,
+                .date = std::move(date),
                 .repeat = repeats ? earlier->run.repeat + 1 : 0};
   record.strict |= options_.strict;
   // A run with no plan may gather the records of others, which bring their own.
@@ -207,10 +212,17 @@ std::string Ledger::summary(const std::string& label) const {
   std::string text;
   for (const Curve& curve : curves_in(records_)) {
     text += fmt::format("{}, {}, over {}:\n  {}\n  {}\n", printable(curve.kernel),
-                        printable(curve.series), curve.key, curve.ranges(), curve.growth());
+                        printable(curve.title), curve.key, curve.ranges(), curve.growth());
   }
   if (!resumption_.empty()) text += resumption_ + "\n";
   for (const std::string& remark : remarks_on(records_)) text += printable(remark) + "\n";
+  for (const std::vector<std::string>& row : failures_by_cause(records_).rows) {
+    if (row[2] != "1")
+      text += printable(fmt::format("{} failures of {}, {}: {}; budget used: {}", row[2], row[0],
+                                    row[1], row[3], row[4])) +
+              "\n";
+  }
+  if (!records_.empty()) text += printable(circumstances_of(records_)) + "\n";
   text += fmt::format(
       "{}{}\n{}", label,
       is_idle() ? "the other shards have all the work" : OutcomeCounts(records_).summary(),

@@ -310,6 +310,16 @@ void RunPlan::mark_if_known(const Task& task, Record& record) const {
   };
   const Outcome outcome = gated_outcome(record);
   record.known_failure = reason(outcome).value_or("");
+  // Or else each variant that went wrong is listed.
+  if (record.known_failure.empty() && task.second->test_case.wants_every_variant()) {
+    for (const VariantResult& variant : record.variants) {
+      if (!went_wrong(variant.outcome)) continue;
+      const Job job = task.second->with_variant(variant.name.empty() ? "none" : variant.name);
+      record.known_failure =
+          known_failure(suite, job, task.first->full_name(), variant.outcome).value_or("");
+      if (record.known_failure.empty()) break;
+    }
+  }
   if (outcome == Outcome::crashed && record.known_failure.empty() && reason(Outcome::fail))
     record.findings.notes.emplace_back("its known failure does not say 'outcome: crashed'");
 }

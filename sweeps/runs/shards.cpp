@@ -7,6 +7,7 @@
 #include <set>
 
 #include "oracle/problem/text.hpp"
+#include "sweeps/files.hpp"
 
 namespace ulpwise {
 namespace {
@@ -27,8 +28,32 @@ std::optional<std::int64_t> variable(const char* name) {
   return value == nullptr ? std::nullopt : std::optional(parse_integer(value, name));
 }
 
+// A job's place in its array, from 0. Slurm tells of a list such as 1,3,7,8 only its ends and its
+// length, so the jobs between those each claim a place with a link in the folder of results.
+std::int64_t place_in_array(std::int64_t job, std::int64_t jobs,
+                            const std::filesystem::path& folder) {
+  const std::int64_t step =
+      std::max<std::int64_t>(variable("SLURM_ARRAY_TASK_STEP").value_or(1), 1);
+  const std::int64_t first = variable("SLURM_ARRAY_TASK_MIN").value_or(0);
+  const std::int64_t last = variable("SLURM_ARRAY_TASK_MAX").value_or(first + step * (jobs - 1));
+  if (job == first || last - first == step * (jobs - 1)) return (job - first) / step;
+  if (job == last) return jobs - 1;
+  if (jobs == 3) return 1;
+  if (folder.empty())
+    refuse("--shard auto in an unevenly spaced Slurm array needs an --out that its jobs share");
+  require_folder(folder);
+  for (std::int64_t place = 1; place + 1 < jobs; ++place) {
+    const std::filesystem::path claim =
+        folder / fmt::format(".array-{}-{}", variable("SLURM_ARRAY_JOB_ID").value_or(0), place);
+    std::error_code taken;
+    std::filesystem::create_symlink(std::to_string(job), claim, taken);
+    if (std::filesystem::read_symlink(claim, taken) == std::to_string(job)) return place;
+  }
+  refuse("job {} of the Slurm array could claim no shard in {}", job, printable(folder.string()));
+}
+
 // The tasks of each job of an array split that job's share again.
-Shard from_launcher() {
+Shard from_launcher(const std::filesystem::path& folder) {
   std::optional<Shard> shard;
   for (const Launcher& launcher : launchers) {
     const auto rank = variable(launcher.rank), size = variable(launcher.size);
@@ -39,10 +64,8 @@ Shard from_launcher() {
   }
   const auto job = variable("SLURM_ARRAY_TASK_ID"), jobs = variable("SLURM_ARRAY_TASK_COUNT");
   if (job && jobs) {
-    const std::int64_t step =
-        std::max<std::int64_t>(variable("SLURM_ARRAY_TASK_STEP").value_or(1), 1);
     if (!shard) shard = Shard{};
-    shard->index += (*job - variable("SLURM_ARRAY_TASK_MIN").value_or(0)) / step * shard->count;
+    shard->index += place_in_array(*job, *jobs, folder) * shard->count;
     shard->count *= *jobs;
   }
   if (!shard)
@@ -52,12 +75,12 @@ Shard from_launcher() {
 
 }  // namespace
 
-Shard Shard::parse(std::string_view text) {
+Shard Shard::parse(std::string_view text, const std::filesystem::path& folder) {
   const std::vector<std::string> parts = split(text, "/");
   const bool automatic = normalised(text) == "auto";
   if (!automatic && parts.size() != 2) refuse("shard must be I/N or auto, not {}", in_quotes(text));
   const Shard shard =
-      automatic ? from_launcher()
+      automatic ? from_launcher(folder)
                 : Shard{parse_integer(parts[0], "shard"), parse_integer(parts[1], "shard")};
   if (shard.index < 0 || shard.index >= shard.count || shard.count > 100000) {
     refuse("shard {}/{} does not exist: I runs from 0 to N - 1, and N up to 100,000", shard.index,

@@ -25,6 +25,7 @@ std::vector<Series> series_of(const RunPlan& plan) {
   for (const Job& job : plan.jobs) {
     if (!job.given.contains(key))
       refuse("the sweep is over '{}', to which {} gives no values", key, in_quotes(job.terms.name));
+    if (job.test_case.wants_every_variant()) refuse("a sweep takes variants by name, and not all");
     Keys rest = job.given;
     rest.erase(key);
     rest["name"] = job.terms.name;

@@ -13,8 +13,8 @@ namespace ulpwise {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetOptions, device, wraps_device, wave_size, matrix_unit,
                                    order_seed, defect)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, target, name, arch, index, wave_size, versions,
-                                   unguarded)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, target, name, arch, index, count, wave_size,
+                                   versions, unguarded)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginFacts, name, op, target, files)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workspace, bytes, zeroed_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cause, name, evidence)
@@ -140,15 +140,21 @@ std::optional<Json> receive_message(int socket) {
 }
 
 Json json_of(const Offer& offer) {
-  return {{"declines", offer.declined.has_value()},        {"reason", offer.declined.value_or("")},
-          {"clauses", offer.promises.contract.name()},     {"arch", offer.promises.contract.arch()},
-          {"deterministic", offer.promises.deterministic}, {"workspace", offer.workspace}};
+  return {{"declines", offer.declined.has_value()},
+          {"reason", offer.declined.value_or("")},
+          {"clauses", offer.promises.contract.name()},
+          {"arch", offer.promises.contract.arch()},
+          {"deterministic", offer.promises.deterministic},
+          {"workspace", offer.workspace},
+          {"variants", offer.variants}};
 }
 
 Offer offer_in(const Json& json) {
   const Contract contract(json.at("clauses").get<std::string>(),
                           json.at("arch").get<std::string>());
-  Offer offer{.promises = {contract, json.at("deterministic")}, .workspace = json.at("workspace")};
+  Offer offer{.promises = {contract, json.at("deterministic")},
+              .workspace = json.at("workspace"),
+              .variants = json.at("variants")};
   if (json.at("declines")) offer.declined = json.at("reason").get<std::string>();
   return offer;
 }

@@ -30,7 +30,6 @@ FACTS = (
             (8, 24, "nearest", True, True, True),
             {"e5m2fnuz": (16, 24), "tf32": (4, 24)},
         ),
-        ("cdna2", 64, "", (4, 23, "nearest", False, False, True), {}),
         ("rdna3", 32, "", (2, 24, "nearest", False, False, False), {}),
     ],
 )
@@ -41,7 +40,7 @@ def test_the_probes_recover_each_model_and_what_is_published_is_no_deviation(
     assert steps == ["pass"] * 6 and profile["fp8"] == fp8 and not profile["deviations"]
     units = profile["matrix_units"]
     assert tuple(units["bf16"][name] for name in FACTS) == bf16
-    assert units["fp16"]["keeps_subnormals"] == (unit != "cdna2")
+    assert units["fp16"]["keeps_subnormals"]
     for dtype, facts in others.items():
         assert tuple(units[dtype][name] for name in FACTS[:2]) == facts
 
@@ -73,6 +72,27 @@ def test_a_profile_excuses_only_what_was_accepted_by_name(ulpwise, tmp_path):
     assert "16 products a block" in (tmp_path / "p/bringup.md").read_text()
     assert "16 products a block" in (tmp_path / "p/index.html").read_text()
     assert "not a device profile" in ulpwise.refusal(*run[:-1], "p/bringup.md")
+
+
+def test_a_node_says_which_device_differs_and_at_which_step(ulpwise, tmp_path):
+    words = ("--device", "0,3", "--device-defect", "truncating-conversion:3", "--out", "p")
+    words += ("--matrix-unit", "cdna2", "--wave-size", 64)
+    result = json.loads(ulpwise("bringup", "--json", *HOST, *words, status=1).stdout)
+    assert [each["outcome"] for each in result["devices"]] == ["pass", "fail"]
+    banner, own, first, *_ = result["summary"]
+    assert (
+        banner == "Bring-up failed on 1 of 2 devices: device 3 at step 3, Conversions"
+        and result["index"] == 3
+    )
+    assert "at step 3, Conversions: fp32 to" in own and first.startswith(
+        "device 3 differs in fp32 to"
+    )
+    assert f"<h1>{banner}</h1>" in (tmp_path / "p/index.html").read_text()
+    assert json.loads((tmp_path / "p/profile-3.json").read_text())["deviations"]
+    sound = json.loads((tmp_path / "p/profile.json").read_text())
+    units = sound["matrix_units"]
+    assert tuple(units["bf16"][name] for name in FACTS) == (4, 23, "nearest", False, False, True)
+    assert not (sound["deviations"] or sound["fp8"] or units["fp16"]["keeps_subnormals"])
 
 
 def test_with_no_gpu_it_says_why_and_does_not_fall_back(ulpwise):

@@ -115,6 +115,15 @@ def test_report_names_missing_and_doubled_shards(ulpwise):
     assert "from 0 to N - 1" in ulpwise.refusal(*SMALL, "--shard", "3/3")
 
 
+@pytest.mark.parametrize("jobs", [(7, 3, 1), (4, 9, 2, 5, 4, 1)])
+def test_a_slurm_array_may_be_any_list(ulpwise, jobs):
+    array = {"MIN": min(jobs), "MAX": max(jobs), "COUNT": len(set(jobs)), "STEP": 1}
+    for job in jobs:
+        slurm = {f"SLURM_ARRAY_TASK_{name}": str(x) for name, x in (array | {"ID": job}).items()}
+        ulpwise(*SMALL, "--shard", "auto", "--out", "out", env=os.environ | slurm)
+    assert "40 passed" in ulpwise("report", "out").stdout
+
+
 @pytest.mark.skipif(not shutil.which("mpirun.openmpi"), reason="Open MPI is not installed")
 def test_mpirun_gives_the_same_records_as_one_process(ulpwise, tmp_path):
     mpirun = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", "3"]

@@ -43,7 +43,7 @@ def test_a_sweep_finds_where_a_wrong_eps_shows():
         return F.rms_norm(x.float(), (256,), weight.float(), 1e-5).to(x.dtype)
 
     results = ulpwise.sweep(wrong_eps, rms_norm, *norm_inputs(), magnitude=[2**-8, 2**-6, 1, 4])
-    assert "fails from 0.0039062 to 0.015625; passes from 1 to 4" in results.summary
+    assert "fails from 2^-8 to 2^-6; passes from 1 to 4" in results.summary
 
 
 def test_a_kernel_that_raises_or_declines_is_recorded():

@@ -39,6 +39,9 @@ def test_names_stay_text_in_every_form(ulpwise, records, save):
         form: ulpwise("report", name, "--format", form, status=1).stdout
         for form in ("html", "junit", "csv", "markdown")
     }
+    for form in ("html", "markdown"):
+        change = ulpwise("compare", name, name, "--format", form, status=3).stdout
+        assert "<img" not in change and shown in html.unescape(change)
     assert "<img" not in forms["html"] and shown in html.unescape(forms["html"])
     suite = ElementTree.fromstring(forms["junit"])[0]
     assert suite.get("failures") == "1"
@@ -122,6 +125,64 @@ def test_compare_tells_regressions_from_fixes(ulpwise, records, save):
         in ulpwise("compare", save("bad", [passing | {"outcome": "crashed"}]), old).stdout
     )
     ulpwise("compare", save("none", []), "none", status=3)
+
+
+@pytest.fixture
+def before_and_after(ulpwise):
+    """One kernel's sweep, with a fault and without."""
+    flags = ("--over", "scale", "--scale", "2^-64,0.5,2,4", "--seq-q", 16, "--target", "host")
+    for name, kernel in (("before", "attention+prescaled-q"), ("after", "attention")):
+        ulpwise("sweep", *flags, "--kernel", kernel, "--out", name)
+        results = ulpwise.folder / name / "results.jsonl"
+        records = [json.loads(line) for line in results.read_text().splitlines()]
+        own = [each | {"kernel": "mine", "planted": False} for each in records]
+        results.write_text("".join(json.dumps(each) + "\n" for each in own))
+
+
+def test_what_goes_on_a_pull_request(ulpwise, before_and_after, tmp_path):
+    ulpwise("compare", "before", "after", "--out", "change.md")
+    text = (tmp_path / "change.md").read_text()
+    assert text.startswith("## ulpwise: Fixed, with no regression")
+    assert re.search(r"target host \(CPU.*\); \d{4}-\d\d-\d\d; passes used up to 0\.\d\d", text)
+    fixes = text.split("### Fixes")[1].split("###")[0]
+    assert re.search(r"\| 3 \| bf16; scale 0.5, 2, 4 \| [\d.]+ to [\d.]+ \| 0\.\d\d", fixes)
+    assert "| after | passes from 2^-64 to 4 |" in text and "(<change-1.svg>)" in text
+    labels = set(ElementTree.parse(tmp_path / "change-1.svg").getroot().itertext())
+    assert {"before", "after", "2^-64"} <= labels
+
+    ulpwise("compare", "after", "before", "--out", "change.html", status=1)
+    page = (tmp_path / "change.html").read_text()
+    assert "Got worse" in page and "<h2>New failures</h2>" in page and page.count("<svg") == 1
+    assert "<h2>Error against scale in bf16 (mine)</h2>" in page
+    assert "Markdown" in ulpwise.refusal("compare", "before", "after", "--out", "change.csv")
+
+    both = ulpwise("report", "before", "after", status=1)
+    assert "| mine (after) | Error against scale in bf16 | passes from 2^-64 to 4 |" in both.stdout
+    assert "doubled" not in both.stdout and "ulpwise compare" in both.stderr
+
+
+def test_like_failures_are_one_row_and_a_declined_series_has_no_plot(ulpwise, tmp_path):
+    flags = ("--kernel", "gemm+dropped-tail", "--m", 8, "--k", "64,70..74", "--target", "host")
+    text = ulpwise("run", *flags, "--out", "out", status=1).stdout
+    assert "5 failures of gemm+dropped-tail, dropped-tail: bf16; k 70 to 74" in text
+    assert ulpwise("report", "out", status=1).stdout.count("ulpwise run") == 1
+    flags = ("--kernel", "softmax-tile", "--cols", "8,16", "--dtype", "fp32,fp64", "--out", "sweep")
+    ulpwise("sweep", "--over", "cols", *flags, "--expect", "anything", "--target", "host")
+    page = (tmp_path / "sweep/index.html").read_text()
+    assert page.count("<svg") == 1 and "declines from 8 to 16" in page
+
+
+def test_a_variant_that_now_fails_too_is_a_regression(ulpwise, records, save):
+    def with_variants(*outcomes):
+        variants = [{"name": f"tile:{i}", "outcome": each} for i, each in enumerate(outcomes)]
+        return [records[0], records[1] | {"variants": variants}]
+
+    old, new = (
+        save("old", with_variants("fail", "pass")),
+        save("new", with_variants("fail", "fail")),
+    )
+    assert "tile:1 now fails too" in ulpwise("compare", old, new, status=1).stdout
+    assert "failures in both: 1" in ulpwise("compare", new, old).stdout
 
 
 def test_a_report_says_how_much_the_passes_held(ulpwise, records, save):

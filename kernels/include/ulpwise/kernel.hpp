@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace ulpwise {
 
@@ -14,7 +15,8 @@ struct Call {
   // Resolved, with its outputs. In launch() the tensors are in the target's memory; before that,
   // only their types, shapes and strides may be read.
   Problem problem;
-  // Schedule settings, such as workgroups=3. A kernel ignores those that are not its own.
+  // Schedule settings, such as workgroups=3, and the keys of the case's variant. A kernel ignores
+  // settings that are not its own.
   Keys settings;
   // Run even outside the range in which the kernel claims to be accurate.
   bool ignore_limits = false;
@@ -41,6 +43,9 @@ class Kernel {
   virtual std::optional<std::string> declines(const Call& call) const = 0;
   virtual Promises promises(const Call& /*call*/) const { return {}; }
   virtual Workspace workspace(const Call& /*call*/) const { return {}; }
+  // Each way in which it can run the call, such as "tile:64+stages:3". Those keys come back in
+  // Call::settings.
+  virtual std::vector<std::string> variants(const Call& /*call*/) const { return {}; }
   // Queues the work on `stream`. Throws std::exception if it cannot.
   virtual void launch(const Call& call, void* workspace, void* stream) = 0;
 };

@@ -53,6 +53,11 @@ typedef struct UlpwisePlugin {
 
 __attribute__((visibility("default"))) const UlpwisePlugin* ulpwise_plugin(void);
 
+/* Optional. Returns each way in which the kernel can run the call, between blanks, as in
+ * "tile:64+stages:2 tile:128+stages:3". Those keys come back among the call's. */
+__attribute__((visibility("default"))) const char* ulpwise_variants(void* state,
+                                                                    const UlpwiseCall* call);
+
 /* Null if the call has none of that name. */
 static inline const DLTensor* ulpwise_tensor(const UlpwiseCall* call, const char* name) {
   for (size_t i = 0; i < call->tensor_count; ++i) {
