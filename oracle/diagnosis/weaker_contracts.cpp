@@ -86,6 +86,7 @@ std::vector<std::string> clauses_that_pass(const Question& question, const Judge
   });
   std::ranges::sort(by_width);
   JudgeOptions again = options;
+  again.gpu = nullptr;  // It would leave open every line that strains a floor, and not a sample.
   again.sample = std::min(options.sample, share_judged_again(failure.findings));
   std::vector<std::string> passing;
   for (const auto& [width, name] : std::span(by_width).first(most_full_verdicts)) {

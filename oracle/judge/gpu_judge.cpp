@@ -2,7 +2,6 @@
 
 #include <future>
 #include <unordered_set>
-#include "/tmp/eng/tick.hpp"  //DBG
 
 #include "oracle/parallel.hpp"
 #include "oracle/problem/shape.hpp"
@@ -12,7 +11,7 @@ namespace ulpwise {
 namespace {
 
 // Up to so many open lines are all judged. Of more, the CPU first takes the worst and an even
-// spread, and if a quarter of the spread are off, the rest are estimated.
+// spread, and if any is off, the rest are estimated.
 constexpr std::size_t most_counted = 1024, worst_taken = 32, spread_taken = 96;
 constexpr std::int64_t lines_in_task = 1 << 13;
 
@@ -66,7 +65,6 @@ class GpuJudge::Settlement {
     take_in(score_.lines);
     std::vector<OpenLine> open;
     count_passed(&open);
-    tick("open", open.size());  // DBG
     if (open.empty()) return score_.merge(passed_);
     if (open.size() > most_counted) {
       const double least_off = judge_sample(open);
@@ -168,7 +166,7 @@ class GpuJudge::Settlement {
     return off;
   }
 
-  // Gives the most floors by which a line that passed was off; or infinity, if few failed.
+  // Gives the most floors by which a line that passed was off; or infinity, if none failed.
   double judge_sample(std::vector<OpenLine> open) {
     std::vector<OpenLine> sample;
     for (std::size_t i = 0; i < spread_taken; ++i)
@@ -178,15 +176,11 @@ class GpuJudge::Settlement {
     sample.insert(sample.end(), open.begin(), open.begin() + worst_taken);
     const auto off = judge(sample);
     double most_passed = 1;
-    std::size_t failed = 0;
-    for (const OpenLine& line : std::span(sample).first(spread_taken)) {
-      if (off.contains({line.output, line.number})) {
-        ++failed;
-      } else if (std::isfinite(line.summary.worst)) {
+    for (const OpenLine& line : sample) {
+      if (!off.contains({line.output, line.number}) && std::isfinite(line.summary.worst))
         most_passed = std::max<double>(most_passed, line.summary.worst);
-      }
     }
-    if (4 * failed < spread_taken) return infinity;
+    if (off.empty()) return infinity;
     return most_passed;
   }
 
@@ -245,28 +239,13 @@ GpuJudge::GpuJudge(const Question& question, Evaluation evaluation, const JudgeO
 std::vector<AnswerScore> GpuJudge::scores_of(std::span<const Tensors> answers,
                                              std::set<std::int64_t>& studied,
                                              const std::function<void()>& meanwhile) {
-  tick("start");  // DBG
-  if (getenv("NOGPU")) {
-    study_.emplace(question_, evaluation_, options_, BlockJudge::Habits{keeps_, true});
-    tick("built");
-    auto s = study_->scores_of(answers, studied);
-    tick("studied");
-    meanwhile();
-    tick("dirs");
-    return s;
-  }  // DBG
   RunningScreen running(screen_, answers);
   if (!study_) study_.emplace(question_, evaluation_, options_, BlockJudge::Habits{keeps_, true});
-  tick("built");  // DBG
   std::vector<AnswerScore> scores = study_->scores_of(answers, studied);
-  tick("studied");  // DBG
   meanwhile();
-  tick("directions");  // DBG
   const std::vector<gpu::Summaries> summaries = running.summaries();
-  tick("gpu");  // DBG
   for (std::size_t i = 0; i < answers.size(); ++i)
     Settlement(*this, answers[i], summaries[i], scores[i]).run();
-  tick("settled");  // DBG
   return scores;
 }
 

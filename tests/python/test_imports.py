@@ -10,7 +10,7 @@ LAYERS = [
     "_verdicts",
     "_kernels _trace",
     "_functions",
-    "_suites _audit",
+    "_expect _suites _audit",
     "replay _pytest __main__",
     "pytorch",
     "__init__",
