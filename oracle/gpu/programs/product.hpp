@@ -51,12 +51,17 @@ struct ProductProgram {
       }
     }
 
-    ULPWISE_DEVICE void store(const Product::Factor& factor, double* terms) const {
-      ULPWISE_UNROLL
-      for (int i = 0; i < loads; ++i) {
-        const double x = held_[i];
-        terms[place_ + 32 * i] = factor.power == 0 ? x : factor.power == 1 ? std::abs(x) : x * x;
+    // Arithmetic in fp64 would wait behind the products, so a sign is taken off as a bit.
+    ULPWISE_DEVICE void store(const Product::Factor& factor, double* terms) {
+      if (factor.power == 2) {
+        ULPWISE_UNROLL
+        for (double& x : held_) x *= x;
       }
+      const std::uint64_t kept = ~std::uint64_t{0} >> (factor.power == 1 ? 1 : 0);
+      ULPWISE_UNROLL
+      for (int i = 0; i < loads; ++i)
+        terms[place_ + 32 * i] =
+            std::bit_cast<double>(std::bit_cast<std::uint64_t>(held_[i]) & kept);
     }
 
    private:
