@@ -10,11 +10,14 @@ namespace {
 using Key = const Term::Node*;
 Key key_of(const Term& term) { return term.operator->(); }
 
-// The first operand comes last, so that it is at hand.
+// The deepest operand comes first, so that few results wait; of equals the first comes last, and is
+// at hand.
 void add_terms(const Term& term, std::set<Key>& seen, std::vector<Term>& terms) {
   if (term->number || !seen.insert(key_of(term)).second) return;
-  for (auto operand = term->operands.rbegin(); operand != term->operands.rend(); ++operand)
-    add_terms(*operand, seen, terms);
+  std::vector<Term> operands(term->operands.rbegin(), term->operands.rend());
+  std::ranges::stable_sort(operands, std::greater(),
+                           [](const Term& operand) { return operand->depth; });
+  for (const Term& operand : operands) add_terms(operand, seen, terms);
   terms.push_back(term);
 }
 

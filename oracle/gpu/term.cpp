@@ -7,7 +7,19 @@ namespace ulpwise::gpu {
 using engine::Function;
 
 Term::Term(Node node) : node_(std::make_shared<Node>(std::move(node))) {
-  for (const Term& operand : node_->operands) node_->axes |= operand->axes;
+  std::vector<Term>& operands = node_->operands;
+  for (const Term& operand : operands) {
+    node_->axes |= operand->axes;
+    node_->depth = std::max(node_->depth, operand->depth + 1);
+  }
+  // The shallower is computed last, and the first operand is the one that need not be stored.
+  const Op op = node_->op;
+  const bool commutes = op == Op::influence || op == Op::finite_size ||
+                        (op == Op::value && (node_->function == Function::add ||
+                                             node_->function == Function::multiply));
+  if (commutes && !operands[1]->number &&
+      (operands[0]->number || operands[0]->depth > operands[1]->depth))
+    std::swap(operands[0], operands[1]);
 }
 
 Term applied(Function function, std::vector<Term> operands, Type type) {

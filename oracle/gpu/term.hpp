@@ -19,6 +19,7 @@ class Term {
     AxisSet axes = 0;
     std::optional<double> number = {};  // Of a constant.
     Strided array = {};                 // That it reads.
+    int depth = 0;
   };
 
   Term(double number = 0) : node_(std::make_shared<Node>(Node{.number = number})) {}

@@ -23,6 +23,7 @@ REFERENCES = {
     "linear": (lambda x, w, b: F.gelu(F.linear(x, w, b)), [(600, 40), (256, 40), (256,)]),
     "mlp": (lambda x, a, b: F.gelu(x @ a) @ b, [(600, 32), (32, 48), (48, 256)]),
     "conv": (lambda x, w: F.conv2d(x, w, padding=1), [(4, 3, 64, 64), (10, 3, 3, 3)]),
+    "pool": (lambda x: F.avg_pool3d(x.float(), 3, 1).to(x.dtype), [(2, 4, 20, 20, 20)]),
     "columns": (lambda x: (x - x.mean(0)) * x.abs().amax(0), [(600, 256)]),
 }
 
