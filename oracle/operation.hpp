@@ -89,9 +89,10 @@ using Expect = std::function<Expectation(std::int64_t row, std::int64_t column)>
 // Where a comparison, a rounding or an order is in doubt, a budget spans all its outcomes. A kernel
 // takes one of them, and must match that.
 struct Branches {
-  std::vector<std::int64_t> rows;  // Those that a choice in doubt may reach.
+  std::vector<std::int64_t> rows, columns;  // Those that a choice in doubt may reach.
   // With each such choice made one way, as the number seeds it. 0 makes them as exact values do.
-  std::function<Expect(std::int64_t outcome)> under;
+  // It is for those columns of some of those rows.
+  std::function<Expect(std::int64_t outcome, std::span<const std::int64_t> rows)> under;
   bool are_searched = false;  // Whether it is worth trying any but that one.
   bool may_pack = false;      // Whether its integers may be words of several fields.
 };

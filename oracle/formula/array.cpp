@@ -182,6 +182,21 @@ Array Box::positions(int axis) const {
   return places;
 }
 
+Array Box::offsets(AxisSet axes, const PerAxis& strides, std::int64_t corner) const {
+  Array result = make(axes);
+  if (size(axes) == 0) return result;
+  result.data[0] = static_cast<double>(corner);
+  for (; axes != 0; axes = without_last(axes)) {
+    const int axis = static_cast<int>(std::bit_width(axes)) - 1;
+    const std::int64_t inner = result.strides[axis];
+    for (std::int64_t i = 1; i < count[axis]; ++i) {
+      const auto by = static_cast<double>(i * strides[axis]);
+      for (std::int64_t j = 0; j < inner; ++j) result.data[i * inner + j] = result.data[j] + by;
+    }
+  }
+  return result;
+}
+
 std::int64_t Box::size(AxisSet axes) const {
   std::int64_t elements = 1;
   for (; axes != 0; axes &= axes - 1) elements *= count[std::countr_zero(axes)];
@@ -324,7 +339,9 @@ void Box::copy(const Array& from, const Array& to) const {
   Order outer = order_of(to.axes);
   const auto [length, step] = take_run(*this, outer, to);
   for_each_offset(outer, to.strides, [&, length = length, step = step](std::int64_t offset) {
-    for (std::int64_t i = 0; i < length; ++i) to.data[offset + i * step] = *next++;
+    if (step == 1) std::copy_n(next, length, to.data + offset);
+    for (std::int64_t i = 0; step != 1 && i < length; ++i) to.data[offset + i * step] = next[i];
+    next += length;
   });
 }
 
@@ -339,18 +356,24 @@ Array Box::by_index(const Array& x, const Array& index, int axis, int to,
   const Array terms = dense(x, innermost(outer, axis)),
               places = dense(index, innermost(outer, axis));
   const Array result = make(innermost(outer, to));
-  std::vector<std::vector<double>> runs(count[to]);
+  // Sorted by counting: each place's run ends where `ends` says.
+  std::vector<std::int64_t> ends(count[to] + 1);
+  std::vector<double> sorted(count[axis]);
   double* next = result.data;
   for (std::int64_t row = 0; row < size(outer); ++row) {
-    for (std::int64_t i = row * count[axis]; i < (row + 1) * count[axis]; ++i) {
-      const double place = places.data[i] - static_cast<double>(first[to]);
-      if (place >= 0 && place < static_cast<double>(count[to]))
-        runs[static_cast<std::size_t>(place)].push_back(terms.data[i]);
-    }
-    for (std::vector<double>& run : runs) {
-      *next++ = function(run);
-      run.clear();
-    }
+    const auto for_each_term = [&](auto visit) {
+      for (std::int64_t i = row * count[axis]; i < (row + 1) * count[axis]; ++i) {
+        const double place = places.data[i] - static_cast<double>(first[to]);
+        if (place >= 0 && place < static_cast<double>(count[to]))
+          visit(static_cast<std::size_t>(place), terms.data[i]);
+      }
+    };
+    std::ranges::fill(ends, 0);
+    for_each_term([&](std::size_t place, double) { ++ends[place + 1]; });
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    for_each_term([&](std::size_t place, double term) { sorted[ends[place]++] = term; });
+    for (std::int64_t place = 0, start = 0; place < count[to]; start = ends[place++])
+      *next++ = function(std::span(sorted).subspan(start, ends[place] - start));
   }
   return dense(result, result.axes);
 }

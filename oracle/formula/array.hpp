@@ -59,6 +59,8 @@ struct Box {
   Box picking(int axis, std::span<const std::int64_t> places) const;
   // Its places along the axis, as the whole counts them.
   Array positions(int axis) const;
+  // Where each of its elements lies, in something with these strides.
+  Array offsets(AxisSet axes, const PerAxis& strides, std::int64_t corner = 0) const;
   std::int64_t size(AxisSet axes) const;
   // Row-major, with unspecified elements.
   Array make(const Order& order) const;
@@ -137,6 +139,11 @@ struct Box {
   // as the sums do.
   void add_dot(const Array& x, const Array& y, int axis, Array& sums,
                Extremes<double> extremes = {}) const;
+  // The same for weights that have no lanes, and lanes, which are read where they lie. The sums are
+  // made by make_lane_sums(), and only the first segment of the axis replaces what they hold.
+  Array make_lane_sums(AxisSet of_weights, AxisSet of_lanes, int axis) const;
+  void add_lane_dot(const Array& weights, const Array& lanes, int axis, const Array& sums,
+                    bool is_first) const;
   // The same for a lower bound on a multiple of the dot, at fp32's speed.
   void add_least_dot(const Powers& x, const Powers& y, double factor, int axis, Array& sums) const;
 };
@@ -168,6 +175,8 @@ struct RightMatrices {
 };
 
 double folded(std::span<const double> run, Fold how);
-inline double total_of(std::span<const double> run) { return folded(run, Fold::sum); }
+inline double total_of(std::span<const double> run) {
+  return run.size() > 1 ? folded(run, Fold::sum) : run.empty() ? 0 : 0 + run[0];
+}
 
 }  // namespace ulpwise::engine

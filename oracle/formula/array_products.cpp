@@ -106,6 +106,30 @@ Array Box::dot(const Array& x, const Array& y, int axis, bool in_fp32) const {
   return sums;
 }
 
+Array Box::make_lane_sums(AxisSet of_weights, AxisSet of_lanes, int axis) const {
+  const AxisSet places = of_lanes & ~only(axis) & ~only(lane_axis);
+  return make(joined({places, of_weights & ~of_lanes & ~only(axis), only(lane_axis)}));
+}
+
+// The lanes of one place are a matrix as wide as the registers, so each place has its own product.
+void Box::add_lane_dot(const Array& weights, const Array& lanes, int axis, const Array& sums,
+                       bool is_first) const {
+  const AxisSet places = lanes.axes & ~only(axis) & ~only(lane_axis);
+  const AxisSet down = sums.axes & ~places & ~only(lane_axis);
+  const std::int64_t m = size(down), k = count[axis], n = count[lane_axis];
+  const Array left = dense(weights, joined({weights.axes & places, down, only(axis)}));
+  const bool lies_well = lanes.strides[lane_axis] == 1 && lanes.strides[axis] >= n;
+  const Array right =
+      lies_well ? lanes : dense(lanes, joined({places, only(axis), only(lane_axis)}));
+  const Array of_left = offsets(places, left.strides), of_right = offsets(places, right.strides);
+  for (std::int64_t i = 0; i < size(places); ++i) {
+    multiply({left.data + static_cast<std::int64_t>(of_left.data[i]), m, k},
+             {right.data + static_cast<std::int64_t>(of_right.data[i]), k,
+              lies_well ? right.strides[axis] : n},
+             {sums.data + i * m * n, m, n}, is_first ? Product::assign : Product::add);
+  }
+}
+
 void Box::add_least_dot(const Powers& x, const Powers& y, double factor, int axis,
                         Array& sums) const {
   // fp32 loses under a roundoff for each term.

@@ -213,8 +213,8 @@ Errors TileErrors::with_conversion(int index, int side, int operand) {
   });
   errors.push_back({std::make_shared<const Source>(std::move(source)), ulps});
   if (!program_.samples()) return errors;
-  return {{sampled_source(), drawn(box_, program_.whole(), program_[operand].axes,
-                                   values_.of(operand), errors, program_.seed())}};
+  return carried(drawn(box_, program_.whole(), program_[operand].axes, values_.of(operand), errors,
+                       program_.seed()));
 }
 
 Errors TileErrors::passed_through_dot(int index, int side, const Errors& errors,
@@ -255,15 +255,14 @@ Errors TileErrors::of_dot(int index) {
     } else if (!is_exact(side)) {
       const Errors of_operand = with_conversion(index, side, step.operands[side]);
       add_errors(box_, errors, passed_through_dot(index, side, of_operand, products), scalar(1));
-      lanes[side] = factor_of(of_operand, sampled_source());
+      lanes[side] = lanes_in(box_, of_operand);
     }
     products.finish();
     if (!is_exact(side)) reaches[side] = reach_[step.operands[side]];
   }
   if (reaches[0] && reaches[1] && program_.samples()) {
-    add_errors(box_, errors,
-               {{sampled_source(), only_drawn(box_, box_.dot(lanes[0], lanes[1], axis))}},
-               scalar(1));
+    const Array both = only_drawn(box_, box_.dot(lanes[0], lanes[1], axis));
+    errors = carried(box_.plus(lanes_in(box_, errors), both));
   } else if (const Array both = box_.dot(reaches[0], reaches[1], axis)) {
     errors.push_back(remainder(index, both));
   }

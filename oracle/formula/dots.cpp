@@ -335,10 +335,15 @@ Array SharedProducts::formed(const Box& box, const Array& operand, Form form) co
 Array SharedProducts::with(const Array& x, Form form) {
   if (!x) return x;
   const Box& box = values_.box;
-  const AxisSet down = axes_.down | (x.axes & only(lane_axis));
+  if ((x.axes & only(lane_axis)) != 0) {
+    const AxisSet own = values_.program[operand_].axes;
+    Array lanes = x;
+    lanes.axes |= other_axes_;
+    return of_lanes_.emplace_back(Wanted{lanes, box.make_lane_sums(own, lanes.axes, axis_)}).sums;
+  }
   const Wanted& wanted = wanted_[form].emplace_back(
-      Wanted{box.dense(x, joined({axes_.both, down, axes_.summed})),
-             box.make(joined({axes_.both, down, axes_.across})), box.size(down)});
+      Wanted{box.dense(x, joined({axes_.both, axes_.down, axes_.summed})),
+             box.make(axes_.of_sums()), box.size(axes_.down)});
   return wanted.sums;
 }
 
@@ -364,7 +369,7 @@ void SharedProducts::finish() {
   const Box& box = values_.box;
   const std::int64_t batches = box.size(axes_.both), columns = box.size(axes_.across),
                      terms = box.count[axis_];
-  if (wanted_.empty() || batches == 0) return;
+  if ((wanted_.empty() && of_lanes_.empty()) || batches == 0) return;
   std::map<Form, Matrix> sums;
   for (const auto& [form, wanted] : wanted_) {
     std::int64_t rows = 0;
@@ -376,10 +381,15 @@ void SharedProducts::finish() {
   for (std::int64_t first = 0; first == 0 || first < terms; first += length) {
     TileValues part(values_, axis_, Range{first, length}.within({0, terms}), false);
     const Array& operand = part.of(operand_);
-    for (const auto& [form, wanted] : wanted_) {
-      const bool is_in_form = form == Form::itself && is_finite(part.box, operand);
-      add_segment(part.box, first, is_in_form ? operand : formed(part.box, operand, form), wanted,
-                  sums[form]);
+    const auto in = [&](Form form) {
+      const bool is_so = form == Form::itself && is_finite(part.box, operand);
+      return is_so ? operand : formed(part.box, operand, form);
+    };
+    for (const auto& [form, wanted] : wanted_)
+      add_segment(part.box, first, in(form), wanted, sums[form]);
+    for (const Wanted& each : of_lanes_) {
+      part.box.add_lane_dot(in(Form::itself), advanced(each.x, axis_, first), axis_, each.sums,
+                            first == 0);
     }
   }
   for (const auto& [form, wanted] : wanted_) {
@@ -392,6 +402,7 @@ void SharedProducts::finish() {
     }
   }
   wanted_.clear();
+  of_lanes_.clear();
 }
 
 }  // namespace ulpwise::engine

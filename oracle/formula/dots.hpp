@@ -65,6 +65,7 @@ class SharedProducts {
   DotAxes axes_;
   double smallest_normal_;
   std::map<Form, std::vector<Wanted>> wanted_;
+  std::vector<Wanted> of_lanes_;  // With the operand itself.
 };
 
 }  // namespace ulpwise::engine

@@ -229,9 +229,10 @@ void TileErrors::compute(int index) {
   }
   add_errors(box_, errors, direction_of(index), scalar(1));
   pool(index, errors);
-  set(index, std::move(errors));
-  if (kind != Kind::gather || program_.reads(index) || !program_.samples()) return;
-  reach_[index] = values_.gathered(step, reach_[step.operands[0]]);
+  const bool picks_lanes = kind == Kind::gather && !program_.reads(index) && program_.samples();
+  const Array reach =
+      picks_lanes ? values_.gathered(step, reach_[step.operands[0]]) : reach_of(box_, errors);
+  set(index, std::move(errors), reach);
 }
 
 void TileErrors::compute_as_chosen(int index) {
@@ -276,7 +277,12 @@ void TileErrors::compute_elementwise(int index) {
 }
 
 void TileErrors::set(int step, Errors errors) {
-  reach_[step] = reach_of(box_, errors);
+  const Array reach = reach_of(box_, errors);
+  set(step, std::move(errors), reach);
+}
+
+void TileErrors::set(int step, Errors errors, const Array& reach) {
+  reach_[step] = reach;
   for (const Share& share : errors) {
     if (share.source->name == either_side_term) in_doubt_[step] = true;
   }
@@ -285,17 +291,16 @@ void TileErrors::set(int step, Errors errors) {
 }
 
 void TileErrors::set(int step, const Sampled& sampled) {
-  reach_[step] = sampled.reach;
-  all_[step] = sampled.lanes ? Errors{{sampled_source(), sampled.lanes}} : Errors{};
-  listed_[step] = static_cast<int>(all_[step]->size());
+  set(step, carried(sampled.lanes), sampled.reach);
 }
 
-Sampled TileErrors::condensed(int step) {
+Sampled TileErrors::condensed(int step, const Array& into) {
   const Errors& errors = of(step);
-  Sampled sampled{values_.of(step), factor_of(errors, sampled_source()), reach_[step]};
-  if (errors.size() > (sampled.lanes ? 1 : 0) || own_[step].size() + 1 < listed_[step]) {
-    sampled.lanes =
-        drawn(box_, program_.whole(), program_[step].axes, sampled.value, errors, program_.seed());
+  const bool is_drawn = are_drawn(errors);
+  Sampled sampled{values_.of(step), is_drawn ? errors[0].source->lanes : Array{}, reach_[step]};
+  if (!is_drawn && !errors.empty()) {
+    sampled.lanes = drawn(box_, program_.whole(), program_[step].axes, sampled.value, errors,
+                          program_.seed(), into);
     // Both bound the error: the one by adding its parts in size, and the other nearly always.
     if (sampled.reach) {
       sampled.reach = box_.map(

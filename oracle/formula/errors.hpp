@@ -21,8 +21,9 @@ class TileErrors {
   const Errors& of(int step);
   const std::vector<Array>& reaches() const { return reach_; }
   bool is_in_doubt(int step) const { return in_doubt_[step]; }
-  // Draws them all into lanes, which later steps then take. For a program that samples.
-  Sampled condensed(int step);
+  // Draws them all into lanes, which later steps then take. For a program that samples. They go
+  // `into` that array, if there is one and anything is left to draw.
+  Sampled condensed(int step, const Array& into = {});
 
  private:
   // A step has up to one source of each.
@@ -45,6 +46,7 @@ class TileErrors {
   Share rounding(int step, const Format& format, const Array& size) const;
   Array addend_of(int step, const Format& format) const;
   Source accumulation(int step, const std::vector<Budget>& budgets, const Order& order) const;
+  void set(int step, Errors errors, const Array& reach);
   void pool(int step, Errors& errors) const;
   Errors direction_of(int step) const;
   // Those of an operand of a step that uses up an axis.

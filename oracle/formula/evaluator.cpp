@@ -1,6 +1,6 @@
 #include "oracle/formula/evaluator.hpp"
 
-#include <mutex>
+#include <atomic>
 #include <utility>
 
 #include "oracle/formula/choices.hpp"
@@ -70,7 +70,7 @@ Share share_of_lanes(const Program& program, const Plan& plan, const Box& box, c
   const double sigmas = sigmas_for(program.whole().size(plan.axes));
   const double of_reference = 1 + fp64_roundoff / program.arithmetic().u();
   const double sigma = spreads_for(sigmas) / sigmas * of_reference;
-  return {std::make_shared<const Source>(Source{.origin = sampled_source()->origin,
+  return {std::make_shared<const Source>(Source{.origin = origin_of_lanes,
                                                 .name = "the roundings of all the steps",
                                                 .sigma = scalar(sigma),
                                                 .worst = scalar(most_sigmas * sigma)}),
@@ -202,7 +202,8 @@ std::vector<Evaluated> Evaluator::run_all(const Plan& plan, const Box& box,
 }
 
 std::vector<Evaluated> Evaluator::computed(const Plan& plan, const Box& tile, bool is_judged,
-                                           std::optional<std::uint64_t> outcome) const {
+                                           std::optional<std::uint64_t> outcome,
+                                           const Array& for_lanes) const {
   const bool refines = wanted_ == Wanted::residuals, budgets = wanted_ == Wanted::budgets;
   // A radius can only be added in size, and so says nothing of a deep formula.
   // Nor is one needed beside a softmax's budget, which is never zero by chance.
@@ -252,7 +253,8 @@ std::vector<Evaluated> Evaluator::computed(const Plan& plan, const Box& tile, bo
     std::erase_if(made.errors, [&](const Share& share) {
       return !is_judged || share.source->name != either_side_term;
     });
-    const Sampled sampled = errors.condensed(root);
+    const Sampled sampled =
+        errors.condensed(root, program_[root].axes == plan.axes ? for_lanes : Array{});
     made.lanes = sampled.lanes;
     made.reach = sampled.reach;
     if (is_judged && made.lanes)
@@ -271,19 +273,21 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
   Evaluated whole{program_.whole().zeros(plan.axes)};
   Array known;
   std::map<int, Source> sources;
-  // Lanes are large, and are stored as soon as they are made.
-  std::once_flag has_lanes;
+  // Lanes are large, and are drawn where they are to stay.
+  if (wanted_ == Wanted::budgets && program_.samples() && !program_[plan.root].is_exact)
+    whole.lanes = program_.whole().make(plan.axes | only(lane_axis));
+  std::atomic<bool> has_lanes = false;
   const auto run_tile = [&](std::int64_t tile) {
     const Box all = program_.box(plan, tile);
     const std::optional<Box> part = needed_ ? needed_(all) : all;
     const Box& box = part ? *part : all;
-    Evaluated made =
-        part && box.size(plan.axes) > 0 ? computed(plan, box, false).front() : Evaluated{};
-    if (const Array lanes = std::exchange(made.lanes, {})) {
-      std::call_once(has_lanes,
-                     [&] { whole.lanes = program_.whole().zeros(plan.axes | only(lane_axis)); });
-      box.copy(lanes, box.part_of(whole.lanes));
-    }
+    const Array for_lanes = box.part_of(whole.lanes);
+    Evaluated made = part && box.size(plan.axes) > 0
+                         ? computed(plan, box, false, {}, for_lanes).front()
+                         : Evaluated{};
+    if (made.lanes) has_lanes = true;
+    if (for_lanes && made.lanes.data != for_lanes.data) box.copy(made.lanes, for_lanes);
+    made.lanes = {};
     const Errors errors = std::exchange(made.errors, {});
     return Piece{box, made, factor_of(errors, known_source()), by_origin(box, errors)};
   };
@@ -310,6 +314,7 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
       if (of_tile.independent != 0) store(of_tile.of_terms, source.of_terms);
     }
   });
+  if (!has_lanes) whole.lanes = {};
   if (known) whole.errors.push_back({known_source(), known});
   for (auto& [origin, source] : sources)
     whole.errors.push_back({std::make_shared<const Source>(std::move(source)), scalar(1)});

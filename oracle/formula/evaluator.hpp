@@ -55,7 +55,8 @@ class Evaluator {
   std::vector<Plan> plans_of_kept(const Plan& plan, Kept kept);
   void keep_screened(const Plan& plan);
   std::vector<Evaluated> computed(const Plan& plan, const Box& box, bool is_judged,
-                                  std::optional<std::uint64_t> outcome = {}) const;
+                                  std::optional<std::uint64_t> outcome = {},
+                                  const Array& for_lanes = {}) const;
 
   const Program& program_;
   Wanted wanted_;

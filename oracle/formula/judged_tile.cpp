@@ -20,8 +20,7 @@ constexpr double most_work_searched = 4e6;
 // How far the choices in doubt may move each element. The lanes do not tell those from the rest.
 Array doubt_in(const Box& box, Errors errors) {
   std::erase_if(errors, [](const Share& share) {
-    return share.source->name != either_side_term &&
-           share.source->origin != sampled_source()->origin;
+    return share.source->name != either_side_term && share.source->origin != origin_of_lanes;
   });
   return reach_of(box, errors);
 }
@@ -31,6 +30,16 @@ bool ranks(const Program& program, const Plan& plan, std::int64_t least = 0) {
     return program[step].node->kind == Kind::order &&
            program[step].node->along[0].extent() >= least;
   });
+}
+
+// One along which the box's places can be computed apart, or -1. The last comes last.
+int axis_to_pick(const Program& program, const Plan& plan, const Box& box, AxisSet axes) {
+  if (box.picked_axis >= 0) return box.picked_axis;
+  AxisSet free = 0;
+  for (const int axis : order_of(axes)) free |= box.count[axis] > 1 ? only(axis) : 0;
+  for (const int step : plan.steps) free &= ~program.used_up(step);
+  const AxisSet rows = free & without_last(axes);
+  return static_cast<int>(std::bit_width(rows != 0 ? rows : free)) - 1;
 }
 
 }  // namespace
@@ -164,14 +173,13 @@ Expectation JudgedTile::expect(std::size_t result, std::int64_t row, std::int64_
 std::map<const JudgedTile::Batch*, std::vector<std::int64_t>> JudgedTile::in_doubt(
     std::size_t result, std::span<const std::int64_t> rows) {
   std::map<const Batch*, std::vector<std::int64_t>> found;
-  std::map<const Batch*, Array> doubts;
   const std::int64_t length = columns(result);
   const bool gives_indices = ranks(program_, *group_.plan) && !program_.samples();
   for (const std::int64_t row : rows) {
-    const Batch& batch = batch_of(row);
+    Batch& batch = batch_of(row);
     const Evaluated& made = batch.made[result];
     if (!made.is_in_doubt) continue;
-    Array& doubt = doubts[&batch];
+    Array& doubt = batch.doubts[result];
     if (!doubt) doubt = batch.box.dense(doubt_in(batch.box, made.errors), made.value.axes);
     const auto largest_in = [&](const Array& array) {
       return largest_magnitude(std::span(array.data + places_[row].row * length, length));
@@ -188,24 +196,59 @@ std::map<const JudgedTile::Batch*, std::vector<std::int64_t>> JudgedTile::in_dou
   return found;
 }
 
+// A single line, such as an argmax's, has rows of the formula's for its columns.
+std::vector<std::int64_t> JudgedTile::columns_in_doubt(std::size_t result,
+                                                       const Batch& batch) const {
+  const bool are_told_apart = row_axes_ == 0 && !has_masks(program_, *group_.results[result]);
+  std::vector<std::int64_t> found;
+  for (std::int64_t j = 0; j < columns(result); ++j) {
+    if (!are_told_apart || batch.doubts.at(result).data[j] != 0 ||
+        !std::isfinite(batch.made[result].value.data[j]))
+      found.push_back(j);
+  }
+  return found;
+}
+
+// The rows are of one batch. Only their places along one axis are computed.
+Expect JudgedTile::under(std::size_t result, std::span<const std::int64_t> moved,
+                         std::int64_t outcome, std::span<const std::int64_t> rows) const {
+  const Batch& batch = *places_[rows.front()].batch;
+  const AxisSet axes = group_.results[result]->axes;
+  const std::int64_t length = columns(result);
+  const int axis = axis_to_pick(program_, *group_.plan, batch.box, axes);
+  const std::int64_t inner = axis < 0 ? 1 : batch.box.size(axes & ~(2 * only(axis) - 1));
+  const std::int64_t count = axis < 0 ? 1 : batch.box.count[axis];
+  std::vector<std::int64_t> slots(count, -1), picks;  // Each place's among those that are picked.
+  for (const std::int64_t row : rows) {
+    for (const std::int64_t column : moved)
+      slots[(places_[row].row * length + column) / inner % count] = 0;
+  }
+  const Array places = axis < 0 ? scalar(0) : batch.box.positions(axis);
+  for (std::int64_t i = 0; i < count; ++i) {
+    if (slots[i] < 0) continue;
+    slots[i] = std::ssize(picks);
+    picks.push_back(static_cast<std::int64_t>(places.data[i]));
+  }
+  const Box box = axis < 0 ? batch.box : batch.box.picking(axis, picks);
+  Evaluated chosen = std::move(evaluator_.run_all(*group_.plan, box, outcome)[result]);
+  const auto budgets = std::make_shared<TileBudgets>(box, axes, std::move(chosen.errors));
+  return [=, this, exact = box.dense(chosen.value, axes), picked = std::ssize(picks),
+          last = box.size(std::bit_floor(axes))](std::int64_t row, std::int64_t column) {
+    const std::int64_t whole = places_[row].row * length + column,
+                       slot = slots[whole / inner % count];
+    const std::int64_t at = (whole / inner / count * picked + slot) * inner + whole % inner;
+    Expectation expected{{exact.data[at]}};
+    if (std::isfinite(expected.exact.value)) budgets->fill(expected, at / last, at % last);
+    return expected;
+  };
+}
+
 std::vector<Branches> JudgedTile::branches(std::size_t result, std::int64_t tile,
                                            std::span<const std::int64_t> rows) {
   const Plan& plan = *group_.plan;
   std::vector<Branches> all;
   for (auto& [batch, own] : in_doubt(result, rows)) {
     const Box& box = batch->box;
-    const auto under = [this, result, &box](std::int64_t outcome) -> Expect {
-      const AxisSet axes = group_.results[result]->axes;
-      Evaluated chosen = std::move(evaluator_.run_all(*group_.plan, box, outcome)[result]);
-      const auto budgets = std::make_shared<TileBudgets>(box, axes, std::move(chosen.errors));
-      return [this, result, &box, budgets, exact = box.dense(chosen.value, axes)](std::int64_t i,
-                                                                                  std::int64_t j) {
-        Expectation expected{{exact.data[places_[i].row * columns(result) + j]}};
-        const Cell cell = in_result(result, box, {places_[i].row, j});
-        if (std::isfinite(expected.exact.value)) budgets->fill(expected, cell.row, cell.column);
-        return expected;
-      };
-    };
     double work = 0;
     for (const int step : plan.steps)
       work += static_cast<double>(box.size(program_[step].axes) * box.count[lane_axis]);
@@ -214,7 +257,8 @@ std::vector<Branches> JudgedTile::branches(std::size_t result, std::int64_t tile
                           : ranks(program_, plan)     ? 8
                                                       : 1) *
                          most_work_searched / (work * static_cast<double>(plan.tile_count));
-    all.push_back({std::move(own), under,
+    const std::vector<std::int64_t> moved = columns_in_doubt(result, *batch);
+    all.push_back({std::move(own), moved, std::bind_front(&JudgedTile::under, this, result, moved),
                    std::floor(share * static_cast<double>(tile + 1)) >
                        std::floor(share * static_cast<double>(tile)),
                    !ranks(program_, plan)});

@@ -35,6 +35,7 @@ class JudgedTile {
     Box box;
     std::vector<Evaluated> made;
     std::vector<TileBudgets> budgets;
+    std::map<std::size_t, Array> doubts;  // By result, once in_doubt() has seen it.
   };
   struct Place {
     Batch* batch = nullptr;
@@ -50,6 +51,9 @@ class JudgedTile {
   // Those of `rows` that a choice in doubt may move, by their batches.
   std::map<const Batch*, std::vector<std::int64_t>> in_doubt(std::size_t result,
                                                              std::span<const std::int64_t> rows);
+  std::vector<std::int64_t> columns_in_doubt(std::size_t result, const Batch& batch) const;
+  Expect under(std::size_t result, std::span<const std::int64_t> moved, std::int64_t outcome,
+               std::span<const std::int64_t> rows) const;
   Box box_of_rows();
   ScreenedTile& screen();
   void pick_rows(const Result& result, const Box& box, const Array& array,

@@ -19,6 +19,8 @@ constexpr double share_of_bound = 0.25;
 // A remainder is taken at 6 sigma. One that is quadratic averages a 36th of that, with one sign.
 constexpr double mean_of_remainder = 1 / (usual_sigmas * usual_sigmas);
 
+constexpr std::uint64_t sign_bit = std::uint64_t{1} << 63;
+
 // Uniform, as one rounding is, with a variance of 1. With draws of only 1 and -1, two equal terms
 // would cancel in every lane somewhere in a large tensor.
 constexpr DrawTable draw_table = [] {
@@ -28,71 +30,130 @@ constexpr DrawTable draw_table = [] {
   return table;
 }();
 
-// Each element gets its weight times the draws that its id names.
+// Each element gets its weight times the draws that its bits name. Without `bits`, all get those of
+// `same`. These are held as doubles.
 struct Stream {
-  Array weights, ids;
-  std::uint64_t salt = 0;
+  Array weights, bits;
+  std::uint64_t same = 0;
 };
 
-// An id chooses a window of the table, and a sign for each lane.
-ULPWISE_VECTORISED void add_draws(std::span<const Stream> streams, std::span<const double> values,
-                                  const double* earlier, std::int64_t width, double* out) {
-  for (std::size_t i = 0; i < values.size(); ++i) {
+// Each element's lanes, where they lie.
+class LaneRows {
+ public:
+  LaneRows(const Box& box, AxisSet axes, const Array& lanes)
+      : lanes_(lanes.strides[lane_axis] == 1 ? lanes : box.dense(lanes, lanes.axes)),
+        offsets_(box.offsets(axes, lanes_.strides)),
+        last_(box.size(axes) - 1) {}
+
+  double* operator[](std::int64_t i) const {
+    return lanes_.data + static_cast<std::int64_t>(offsets_.data[i]);
+  }
+  // The same, for one who reads them in order. Stores are seldom in cache.
+  double* next(std::int64_t i) const {
+    const double* ahead = (*this)[std::min(i + 8, last_)];
+    for (std::int64_t lane = 0; lane < drawn_lanes; lane += 8) __builtin_prefetch(ahead + lane);
+    return (*this)[i];
+  }
+
+ private:
+  Array lanes_, offsets_;
+  std::int64_t last_;
+};
+
+// Each element gets its weight times these.
+struct Earlier {
+  Array weights;
+  LaneRows lanes;
+};
+
+ULPWISE_VECTORISED void write_bits(std::span<const double> ids, std::uint64_t salt, double* bits) {
+#pragma omp simd
+  for (std::size_t i = 0; i < ids.size(); ++i)
+    bits[i] =
+        std::bit_cast<double>(scrambled(scrambled(std::bit_cast<std::uint64_t>(ids[i])) + salt));
+}
+
+Stream stream_of(const Box& box, const Array& weights, const Array& ids, std::uint64_t salt) {
+  if (!ids) return {weights, {}, scrambled(scrambled(0) + salt)};
+  const Array bits = box.make(ids.axes);
+  write_bits(std::span(box.dense(ids, ids.axes).data, box.size(ids.axes)), salt, bits.data);
+  return {weights, bits};
+}
+
+// The bits choose a window of the table, and a sign for each lane.
+ULPWISE_VECTORISED void add_draws(std::span<const Earlier> earlier, std::span<const Stream> streams,
+                                  std::span<const double> values, std::int64_t width,
+                                  const LaneRows& into) {
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+    double* out = into.next(i);
     std::array<double, drawn_lanes> sums{};
-    if (earlier != nullptr) std::copy_n(earlier + i * width, drawn_lanes, sums.data());
+    std::fill(out + drawn_lanes, out + width, 0);
+    for (const Earlier& each : earlier) {
+      const double weight = each.weights.data[i];
+      if (weight == 0) continue;
+      const double* lanes = each.lanes.next(i);
+#pragma omp simd
+      for (std::int64_t lane = 0; lane < drawn_lanes; ++lane)
+        sums[lane] += influence(weight, lanes[lane]);
+#pragma omp simd
+      for (std::int64_t lane = drawn_lanes; lane < width; ++lane)
+        out[lane] += influence(weight, lanes[lane]);
+    }
     for (const Stream& stream : streams) {
       const double weight = stream.weights.data[i];
       if (weight == 0) continue;
-      const std::uint64_t id = stream.ids ? std::bit_cast<std::uint64_t>(stream.ids.data[i]) : 0;
-      const std::uint64_t bits = scrambled(scrambled(id) + stream.salt);
+      const auto bits =
+          stream.bits ? std::bit_cast<std::uint64_t>(stream.bits.data[i]) : stream.same;
       const double* sizes = draw_table.data() + (bits >> 40) % table_rows;
 #pragma omp simd
       for (std::uint64_t lane = 0; lane < drawn_lanes; ++lane) {
         const auto size = std::bit_cast<std::uint64_t>(sizes[lane]);
-        sums[lane] += weight * std::bit_cast<double>(size | bits >> lane << 63);
+        sums[lane] += weight * std::bit_cast<double>(size | (bits << (63 - lane) & sign_bit));
       }
     }
     // NaN and infinities are matched, and have no error to pass on.
     const double most = std::abs(values[i]) < infinity ? widest_lane : 0;
-    double* lanes = out + i * width;
 #pragma omp simd
     for (std::int64_t lane = 0; lane < drawn_lanes; ++lane)
-      lanes[lane] = std::abs(sums[lane]) < most ? sums[lane] : most;
-    for (std::int64_t lane = drawn_lanes; lane < width; ++lane) {
-      const double along = earlier != nullptr ? earlier[i * width + lane] : 0;
-      lanes[lane] = std::abs(along) < most ? along : 0;
-    }
+      out[lane] = std::abs(sums[lane]) < most ? sums[lane] : most;
+#pragma omp simd
+    for (std::int64_t lane = drawn_lanes; lane < width; ++lane)
+      out[lane] = std::abs(out[lane]) < most ? out[lane] : 0;
   }
 }
 
-ULPWISE_VECTORISED void write_spreads(const double* lanes, std::int64_t width,
-                                      std::span<double> spreads) {
-  for (std::size_t i = 0; i < spreads.size(); ++i, lanes += width) {
-    const auto rms_times = [&](double scale) {
-      double squares = 0;
-#pragma omp simd reduction(+ : squares)
-      for (std::int64_t lane = 0; lane < drawn_lanes; ++lane)
-        squares += (lanes[lane] * scale) * (lanes[lane] * scale);
-      return std::sqrt(squares / drawn_lanes);
-    };
+ULPWISE_VECTORISED void write_spreads(const LaneRows& rows, std::span<double> spreads) {
+  const auto mean_square = [](const double* lanes, double scale) {
+    std::array<double, 8> sums{};
+    ULPWISE_WHOLE_ROW
+    for (std::size_t first = 0; first < drawn_lanes; first += sums.size()) {
+#pragma omp simd
+      for (std::size_t j = 0; j < sums.size(); ++j)
+        sums[j] += (lanes[first + j] * scale) * (lanes[first + j] * scale);
+    }
+    return (((sums[0] + sums[4]) + (sums[2] + sums[6])) +
+            ((sums[1] + sums[5]) + (sums[3] + sums[7]))) /
+           drawn_lanes;
+  };
+  for (std::int64_t i = 0; i < std::ssize(spreads); ++i) {
     constexpr double raise = 0x1p600;  // For squares that underflow.
-    const double rms = rms_times(1);
-    spreads[i] = rms < 0x1p-480 ? rms_times(raise) / raise : rms < widest_lane / 8 ? rms : infinity;
+    const double rms = std::sqrt(mean_square(rows.next(i), 1));
+    spreads[i] = rms < 0x1p-480          ? std::sqrt(mean_square(rows[i], raise)) / raise
+                 : rms < widest_lane / 8 ? rms
+                                         : infinity;
   }
 }
 
 // Each element's row-major index along those axes of the whole.
 Array serials(const Box& box, const Box& whole, AxisSet axes) {
   const Order order = order_of(axes);
-  PerAxis strides{};
-  std::int64_t corner = 0, stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); stride *= whole.count[*axis++])
-    corner += box.first[*axis] * (strides[*axis] = stride);
-  Array result = box.make(axes);
-  double* next = result.data;
-  box.for_each_offset(
-      order, strides, [&](std::int64_t serial) { *next++ = static_cast<double>(serial); }, corner);
-  return result;
+  Array sum = scalar(0);
+  double stride = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    sum = box.plus(sum, box.times(box.positions(*axis), scalar(stride)));
+    stride *= static_cast<double>(whole.count[*axis]);
+  }
+  return sum;
 }
 
 // The parts of one source's draws. Nearly equal values round alike or not, as they happen to fall,
@@ -101,8 +162,11 @@ void add_streams(std::vector<Stream>& streams, const Box& box, const Box& whole,
                  std::uint64_t seed) {
   enum Salt : std::uint64_t { of_values, toward_zero, of_bias };
   const Source& source = *share.source;
+  const auto add = [&](const Array& weights, const Array& ids, std::uint64_t salt) {
+    streams.push_back(stream_of(box, weights, ids, salt));
+  };
   if (share.source == known_source())
-    return streams.push_back({box.times(share.factor, scalar(share_of_bound)), {}, toward_zero});
+    return add(box.times(share.factor, scalar(share_of_bound)), {}, toward_zero);
   const std::uint64_t own = scrambled(scrambled(seed) + source.origin);
   const Array& like = source.alike ? source.alike : source.key;
   const auto scaled = [&](const Array& factor, const Array& part, double weight) {
@@ -117,51 +181,51 @@ void add_streams(std::vector<Stream>& streams, const Box& box, const Box& whole,
   };
   const Array places = serials(box, whole, source.varies);
   if (source.sigma) {
-    streams.push_back({scaled(share.factor, source.sigma, 0.8), places, own});
-    streams.push_back({scaled(with_sign_of(like), source.sigma, 0.6), box.map(like, name_of_value),
-                       scrambled(of_values + (source.key_bits << 2))});
+    add(scaled(share.factor, source.sigma, 0.8), places, own);
+    add(scaled(with_sign_of(like), source.sigma, 0.6), box.map(like, name_of_value),
+        scrambled(of_values + (source.key_bits << 2)));
   }
   if (!source.drift && source.bias == 0) return;
   const Array as_gain = with_sign_of(source.key);
   if (source.drift) {
     const double one_sided = source.is_remainder ? mean_of_remainder : 1;
-    streams.push_back({scaled(share.factor, source.drift, share_of_bound), places, own + 1});
-    streams.push_back({scaled(as_gain, source.drift, share_of_bound * one_sided),
-                       {},
-                       source.is_remainder ? own + 2 : toward_zero});
+    add(scaled(share.factor, source.drift, share_of_bound), places, own + 1);
+    add(scaled(as_gain, source.drift, share_of_bound * one_sided), {},
+        source.is_remainder ? own + 2 : toward_zero);
   }
   if (source.bias != 0 && source.lean) {
-    streams.push_back(
-        {scaled(as_gain, source.lean, share_of_bound),
-         {},
-         source.bias == Source::of_sum ? own + 3 : scrambled(of_bias + (source.bias << 2))});
+    add(scaled(as_gain, source.lean, share_of_bound), {},
+        source.bias == Source::of_sum ? own + 3 : scrambled(of_bias + (source.bias << 2)));
   }
 }
 
 }  // namespace
 
 Array drawn(const Box& box, const Box& whole, AxisSet axes, const Array& value,
-            const Errors& errors, std::uint64_t seed) {
+            const Errors& errors, std::uint64_t seed, const Array& into) {
+  std::vector<Earlier> earlier;
   std::vector<Stream> streams;
   for (const Share& share : errors) {
-    if (share.source != sampled_source() && share.source->direction < 0)
+    if (share.source->lanes) {
+      earlier.push_back({box.dense(share.factor, axes), {box, axes, share.source->lanes}});
+    } else if (share.source->direction < 0) {
       add_streams(streams, box, whole, share, seed);
+    }
   }
   for (Stream& stream : streams) {
     stream.weights = box.dense(stream.weights, axes);
-    if (stream.ids) stream.ids = box.dense(stream.ids, axes);
+    if (stream.bits) stream.bits = box.dense(stream.bits, axes);
   }
   const std::int64_t count = box.size(axes), width = box.count[lane_axis];
-  Array earlier = factor_of(errors, sampled_source()), lanes = box.make(axes | only(lane_axis));
-  if (earlier) earlier = box.dense(earlier, lanes.axes);
-  const Array values = box.dense(value, axes);
-  add_draws(streams, std::span(values.data, count), earlier.data, width, lanes.data);
+  Array lanes = into ? into : box.make(axes | only(lane_axis));
+  const LaneRows rows(box, axes, lanes);
+  add_draws(earlier, streams, std::span(box.dense(value, axes).data, count), width, rows);
   for (const Share& share : errors) {
     if (share.source->direction < 0) continue;
     const Array along = box.dense(share.factor, axes);
-    double* lane = lanes.data + drawn_lanes + share.source->direction;
+    const std::int64_t lane = drawn_lanes + share.source->direction;
     for (std::int64_t i = 0; i < count; ++i)
-      lane[i * width] += std::abs(along.data[i]) < widest_lane ? along.data[i] : 0;
+      rows[i][lane] += std::abs(along.data[i]) < widest_lane ? along.data[i] : 0;
   }
   return lanes;
 }
@@ -175,8 +239,7 @@ Array only_drawn(const Box& box, const Array& lanes) {
 Array spread_of(const Box& box, const Array& lanes) {
   if (!lanes) return lanes;
   Array spreads = box.make(lanes.axes & ~only(lane_axis));
-  write_spreads(box.dense(lanes, lanes.axes).data, box.count[lane_axis],
-                std::span(spreads.data, box.size(spreads.axes)));
+  write_spreads({box, spreads.axes, lanes}, std::span(spreads.data, box.size(spreads.axes)));
   return spreads;
 }
 

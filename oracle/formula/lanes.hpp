@@ -14,7 +14,7 @@ constexpr std::int64_t drawn_lanes = 32;
 // The lanes of these errors of `value`, over those axes. A source gets the same draws wherever it
 // is met, in any tile. `whole` is the box of all the tiles.
 Array drawn(const Box& box, const Box& whole, AxisSet axes, const Array& value,
-            const Errors& errors, std::uint64_t seed);
+            const Errors& errors, std::uint64_t seed, const Array& into = {});
 // With zeros in the lanes of directions.
 Array only_drawn(const Box& box, const Array& lanes);
 // The rms of each element's drawn lanes.

@@ -76,21 +76,24 @@ Array TileValues::offsets_of(const Step& gather, const PerAxis& strides, int lef
 
 Array TileValues::gathered(const Step& gather, const Array& array) const {
   if (!array) return array;
-  AxisSet direct = array.axes & ~only(lane_axis);
-  for (const int axis : gather.along) direct &= ~only(axis);
-  const Array rest = box.make(direct);
-  double* next = rest.data;
-  box.for_each_offset(order_of(direct), array.strides,
-                      [&](std::int64_t offset) { *next++ = static_cast<double>(offset); });
-  const bool varies = direct != (array.axes & ~only(lane_axis));
-  const Array offsets = varies ? box.plus(offsets_of(gather, array.strides), rest) : rest;
+  if (array.strides[lane_axis] > 1) return gathered(gather, box.dense(array, array.axes));
+  const AxisSet axes = array.axes & ~only(lane_axis);
+  Array& offsets = picked_offsets_[{&gather, axes, array.strides}];
+  if (!offsets) {
+    AxisSet direct = axes;
+    for (const int axis : gather.along) direct &= ~only(axis);
+    offsets = box.offsets(direct, array.strides);
+    if (direct != axes) offsets = box.plus(offsets_of(gather, array.strides), offsets);
+  }
   Array result = box.make(offsets.axes | (array.axes & only(lane_axis)));
-  const std::int64_t lanes = box.size(array.axes & only(lane_axis)),
-                     step = array.strides[lane_axis];
+  const std::int64_t lanes = box.size(array.axes & only(lane_axis));
   for (std::int64_t i = 0, count = box.size(offsets.axes); i < count; ++i) {
     const double* from = array.data + static_cast<std::int64_t>(offsets.data[i]);
-    for (std::int64_t lane = 0; lane < lanes; ++lane)
-      result.data[i * lanes + lane] = from[lane * step];
+    if (lanes == 1) {
+      result.data[i] = *from;
+    } else {
+      std::copy_n(from, lanes, result.data + i * lanes);
+    }
   }
   return result;
 }

@@ -1,4 +1,5 @@
 // Chooses tiles that stay in cache, and what must be kept whole. They depend on the formula alone.
+#include "oracle/formula/choices.hpp"
 #include "oracle/formula/masks.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
@@ -34,7 +35,23 @@ bool Program::reads(int step) const {
 // How many numbers a tile holds for each element of the step.
 std::int64_t Program::weight_of(int step) const {
   const Node& node = *steps_[step].node;
-  return reads(step) || node.store || node.whole ? 1 : whole_.count[lane_axis];
+  return reads(step) || node.store || node.whole || steps_[step].is_exact ? 1
+                                                                          : whole_.count[lane_axis];
+}
+
+// As a convolution's windows do.
+bool Program::unfolds(int step) const {
+  const Step& at = steps_[step];
+  return at.node->kind == Kind::gather && weight_of(step) > 1 &&
+         whole_.size(at.axes) > whole_.size(steps_[at.operands[0]].axes);
+}
+
+// Windows are never kept, since their lanes would take many times the memory of what they show.
+bool Program::can_be_kept(int step) const {
+  const Step& at = steps_[step];
+  const auto shows_windows = [&](int operand) { return unfolds(operand); };
+  return whole_.size(at.axes) <= most_kept_ && !unfolds(step) &&
+         !(at.node->is(Function::where) && std::ranges::any_of(at.operands, shows_windows));
 }
 
 AxisSet Program::used_up(int step) const {
@@ -75,7 +92,7 @@ std::vector<int> Program::erring_into(int step) const {
   return operands;
 }
 
-std::vector<int> Program::cone(const std::vector<int>& roots) const {
+std::vector<int> Program::cone(const std::vector<int>& roots, bool ends_at_windows) const {
   const int root = std::ranges::max(roots);
   std::vector<bool> needed(root + 1);
   for (const int each : roots) needed[each] = true;
@@ -83,39 +100,64 @@ std::vector<int> Program::cone(const std::vector<int>& roots) const {
   for (int step = root; step >= 0; --step) {
     if (!needed[step]) continue;
     steps.push_back(step);
+    if (ends_at_windows && unfolds(step)) continue;
     for (const int operand : needs(step)) needed[operand] = true;
   }
   std::ranges::reverse(steps);
   return steps;
 }
 
-// Cuts the outer axes first. Rows that are summed stay whole, unless there is nothing else to cut.
+// Those that the tiles may cut, the cheapest first. A product reads an operand again for each tile
+// along an axis that it lacks. The innermost comes last, so that lines are long.
+Order Program::axes_to_cut(const std::vector<int>& steps, AxisSet axes) const {
+  PerAxis read_again{};
+  AxisSet summed = 0, unfolded = 0;
+  for (const int step : steps) {
+    summed |= used_up(step);
+    if (unfolds(step)) unfolded |= used_up(step);
+    if (steps_[step].node->kind != Kind::dot) continue;
+    for (const int operand : steps_[step].operands) {
+      for (const int axis : order_of(steps_[step].axes & ~steps_[operand].axes))
+        read_again[axis] += whole_.size(steps_[operand].axes) * weight_of(operand);
+    }
+  }
+  // To cut what such a step uses up would be to keep all of it.
+  if ((axes & ~unfolded) != 0) axes &= ~unfolded;
+  Order order = order_of(without_last(axes));
+  std::ranges::stable_sort(order, {}, [&](int axis) { return read_again[axis]; });
+  // Rows that are summed stay whole, unless there is nothing else to cut.
+  if (axes != 0 && (order.empty() || (summed & std::bit_floor(axes)) == 0))
+    order.push_back(static_cast<int>(std::bit_width(axes)) - 1);
+  return order;
+}
+
 Box Program::tile_for(const std::vector<int>& steps, AxisSet axes, std::int64_t most) const {
-  const int root = steps.back();
-  AxisSet summed = 0;
-  for (const int step : steps) summed |= used_up(step);
   Box tile = whole_;
-  const Order order = order_of(axes & ~used_up(root));
-  for (const int axis : order) {
-    if (axis == order.back() && order.size() > 1 && (summed & only(axis)) != 0) break;
+  const AxisSet free = axes & ~used_up(steps.back());
+  AxisSet cut = 0;
+  for (const int axis : axes_to_cut(steps, free)) {
     std::int64_t per_index = tile.size(axes & ~only(axis)), least = 1;
     for (const int step : steps) {
       const AxisSet of_step = steps_[step].axes;
       if ((of_step & only(axis)) == 0) continue;
-      per_index = std::max(per_index, tile.size(of_step & ~only(axis)) * weight_of(step));
-      if (of_step >> axis == 1 && of_step != only(axis) && axis == order.back())
+      // Lanes that many tiles share are kept, and then read where they lie.
+      if (!samples_ || (cut & ~of_step) == 0 || !can_be_kept(step))
+        per_index = std::max(per_index, tile.size(of_step & ~only(axis)) * weight_of(step));
+      if (of_step >> axis == 1 && of_step != only(axis) && only(axis) == std::bit_floor(free))
         least = shortest_run;
     }
     const std::int64_t extent = std::max<std::int64_t>(whole_.count[axis], 1);
     const std::int64_t wanted = std::max(most / std::max<std::int64_t>(per_index, 1), least);
     const bool is_ragged = packing_ && axis == Access::id(packing_->batch);
     tile.count[axis] = is_ragged ? 1 : ceil_div(extent, ceil_div(extent, wanted));
+    if (tile.count[axis] < extent) cut |= only(axis);
   }
   return tile;
 }
 
 Plan Program::plan(int root, AxisSet axes) const {
-  const std::vector<int> all = cone(root);
+  // What windows are taken from is kept, and so has tiles of its own.
+  const std::vector<int> all = cone({root}, true);
   const bool multiplies =
       std::ranges::any_of(all, [&](int step) { return steps_[step].node->kind == Kind::dot; });
   const std::int64_t most = multiplies ? multiplied_elements
@@ -142,34 +184,41 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
   // Of each step with all that it needs: the axes that are used up, and the largest array.
   std::vector<AxisSet> summed(root + 1);
   std::vector<std::int64_t> largest(root + 1);
+  // What follows a choice is not kept, so that its outcomes can be tried.
+  std::vector<bool> is_gathered(root + 1), follows_choice(root + 1);
   for (const int step : all) {
+    const Step& at = steps_[step];
+    if (at.node->kind == Kind::gather && !is_catalogued_) is_gathered[at.operands[0]] = true;
+    follows_choice[step] = is_choice(*at.node);
     summed[step] = used_up(step);
     largest[step] = tile.size(steps_[step].axes) * weight_of(step);
     for (const int operand : needs(step)) {
       summed[step] |= summed[operand];
-      largest[step] = std::max(largest[step], largest[operand]);
+      if (follows_choice[operand]) follows_choice[step] = true;
+      if (!unfolds(step)) largest[step] = std::max(largest[step], largest[operand]);
     }
   }
-  // As the input of a convolution, whose every tile gathers from all of it.
-  const auto is_drawn_again = [&](int step) {
+  // As the input of a convolution, or a cache that was written to: every tile gathers from all of
+  // it.
+  const auto is_made_again = [&](int step) {
     const Step& at = steps_[step];
     std::int64_t repeats = 1;
     for (const int axis : order_of(cut & ~at.axes))
       repeats *= ceil_div(whole_.count[axis], std::max<std::int64_t>(tile.count[axis], 1));
-    const bool has_work = at.node->store ? at.direction >= 0 : weight_of(step) > 1;
-    return samples_ && has_work && !at.is_exact && repeats > 2 &&
-           tile.size(at.axes) * whole_.count[lane_axis] > most / 4;
+    if (repeats <= 2 || tile.size(at.axes) * whole_.count[lane_axis] <= most / 4) return false;
+    if (!samples_) return is_gathered[step] && !follows_choice[step] && !reads(step);
+    return !at.is_exact && (at.node->store ? at.direction >= 0 : weight_of(step) > 1);
   };
   const auto is_kept = [&](int step) {
     const AxisSet own = steps_[step].axes;
     if ((used_up(step) & cut) != 0) return true;
-    if (whole_.size(own) > most_kept_) return false;
+    if (!can_be_kept(step)) return false;
     if (keeps != Keeps::earliest) return (summed[step] & cut & ~own) != 0;
     const bool is_same_in_all_tiles = (own & cut) == 0 && (summed[step] & cut) != 0;
     const bool has_smaller_tiles =
         tile.size(own & ~axes) > 1 &&
         largest[step] > 4 * std::max(most, tile.size(own) * weight_of(step));
-    return is_same_in_all_tiles || has_smaller_tiles || is_drawn_again(step);
+    return is_same_in_all_tiles || has_smaller_tiles || is_made_again(step);
   };
 
   std::vector<bool> needed(root + 1);

@@ -145,7 +145,7 @@ class Program {
   }
   // The steps that some need, in order and with themselves.
   std::vector<int> cone(int root) const { return cone(std::vector{root}); }
-  std::vector<int> cone(const std::vector<int>& roots) const;
+  std::vector<int> cone(const std::vector<int>& roots, bool ends_at_windows = false) const;
   // The operands whose values make a step's, and those whose errors reach it.
   std::vector<int> read_by(int step) const;
   std::vector<int> erring_into(int step) const;
@@ -165,7 +165,10 @@ class Program {
   void add_steps(std::vector<Access::Binding>& outputs, bool renumbers);
   void add_outputs(const Formula& formula);
   std::int64_t weight_of(int step) const;
+  bool unfolds(int step) const;
+  bool can_be_kept(int step) const;
   std::vector<int> needs(int step) const;
+  Order axes_to_cut(const std::vector<int>& steps, AxisSet axes) const;
   Box tile_for(const std::vector<int>& steps, AxisSet axes, std::int64_t most) const;
   Box screening_tile(const std::vector<int>& steps, AxisSet axes, AxisSet whole) const;
   // What to keep: the first steps that must be, or the last that can stand for them.

@@ -234,7 +234,7 @@ Errors TileErrors::of_max(int index) {
   const auto of_largest = [&](const Array& x) {
     return box_.total(box_.times(is_largest, x), axis);
   };
-  Errors errors{{sampled_source(), of_largest(sampled.lanes)}};
+  Errors errors = carried(of_largest(sampled.lanes));
   if (!sampled.reach) return errors;
   const Array closing =
       box_.map(box_.plus(sampled.reach, of_largest(sampled.reach)), is_largest,

@@ -8,6 +8,12 @@ namespace {
 
 constexpr double few_draws = 32;
 
+bool is_one(const Array& x) { return x && x.axes == 0 && *x.data == 1; }
+
+Array product_of(const Box& box, const Array& x, const Array& y) {
+  return is_one(x) ? y : is_one(y) ? x : box.times(x, y);
+}
+
 // A weighted mean of each run's sizes, which agrees between runs that agree throughout. A few
 // places have most of the weight, so that long runs do not all come to the same.
 Array signature_of(const Box& box, const Array& keys, int axis) {
@@ -115,18 +121,26 @@ const std::shared_ptr<const Source>& known_source() {
   return source;
 }
 
-const std::shared_ptr<const Source>& sampled_source() {
-  static const auto source = std::make_shared<const Source>(Source{.origin = -2});
-  return source;
-}
-
 Array factor_of(const Errors& errors, const std::shared_ptr<const Source>& source) {
   const auto found = std::ranges::find(errors, source, &Share::source);
   return found == errors.end() ? Array{} : found->factor;
 }
 
-std::uint64_t key_of(double value, int bits) {
-  return std::bit_cast<std::uint64_t>(std::abs(value)) >> (52 - bits);
+Errors carried(const Array& lanes) {
+  if (!lanes) return {};
+  return {{std::make_shared<const Source>(Source{.origin = origin_of_lanes, .lanes = lanes}),
+           scalar(1)}};
+}
+
+Array lanes_in(const Box& box, const Errors& errors) {
+  Array sum;
+  for (const auto& [source, factor] : errors)
+    sum = box.plus(sum, product_of(box, factor, source->lanes));
+  return sum;
+}
+
+bool are_drawn(const Errors& errors) {
+  return errors.size() == 1 && errors[0].source->lanes && is_one(errors[0].factor);
 }
 
 // Values that are spread evenly meet in a bin by chance, and their errors then cancel against those
@@ -169,10 +183,7 @@ void count_alike(std::span<const double> run, int bits, double* counts) {
 
 void add_errors(const Box& box, Errors& errors, const Errors& more, const Array& factor) {
   for (const Share& share : more) {
-    const auto is_one = [](const Array& x) { return x.axes == 0 && *x.data == 1; };
-    const Array scaled = is_one(factor)         ? share.factor
-                         : is_one(share.factor) ? factor
-                                                : box.times(factor, share.factor);
+    const Array scaled = product_of(box, factor, share.factor);
     const auto same = std::ranges::find(errors, share.source, &Share::source);
     if (same == errors.end()) {
       errors.push_back({share.source, scaled});
@@ -189,12 +200,9 @@ Array reach_of(const Box& box, const Errors& errors) {
                    box.plus(box.times(source.sigma, scalar(usual_sigmas)), source.drift),
                    [](double worst, double usual) { return usual < worst ? usual : worst; });
   };
-  Array reach;
-  for (const Share& share : errors) {
-    reach = box.plus(reach, share.source == sampled_source()
-                                ? box.times(spread_of(box, share.factor), scalar(usual_sigmas))
-                                : box.times(box.magnitude(share.factor), limit_of(*share.source)));
-  }
+  Array reach = box.times(spread_of(box, lanes_in(box, errors)), scalar(usual_sigmas));
+  for (const auto& [source, factor] : errors)
+    reach = box.plus(reach, box.times(box.magnitude(factor), limit_of(*source)));
   return reach ? box.map(reach, [](double x) { return x < infinity ? x : infinity; }) : reach;
 }
 
@@ -202,7 +210,9 @@ Errors contracted(const Box& box, const Errors& errors, const Contraction& contr
   Errors result;
   std::vector<Collapsing> collapsing;
   for (const Share& share : errors) {
-    if ((share.source->varies & contraction.used_up) == 0) {
+    if (share.source->lanes) {
+      result.push_back(carried(contraction.with_signs(lanes_in(box, {share}))).front());
+    } else if ((share.source->varies & contraction.used_up) == 0) {
       result.push_back({share.source, contraction.with_signs(share.factor)});
     } else {
       collapsing.emplace_back(box, share, contraction);

@@ -35,6 +35,7 @@ struct Source {
   static constexpr int of_sum = -1;  // Each sum leans on its own.
   bool is_remainder = false;  // It bounds what first order misses at the very end of the reach.
   int direction = -1;         // It is no error, and goes to that direction's own lane.
+  Array lanes;                // It is errors that have been drawn already.
 };
 inline constexpr std::array source_parts{&Source::sigma, &Source::drift, &Source::worst,
                                          &Source::lean};
@@ -45,18 +46,25 @@ struct Share {
 };
 using Errors = std::vector<Share>;
 
-// Steps' own sources count up from zero, and the two below take -1 and -2.
+// Steps' own sources count up from zero, and the known one takes -1.
+constexpr int origin_of_lanes = -2;
 inline int origin_of_floor(int step) { return -3 - step; }
 // The source that is 1 everywhere. Its factor is an Expectation's `known_error`.
 const std::shared_ptr<const Source>& known_source();
-// The source whose factor is the lanes of all the errors that were drawn.
-const std::shared_ptr<const Source>& sampled_source();
 // Empty if the source is not among them.
 Array factor_of(const Errors& errors, const std::shared_ptr<const Source>& source);
+// Errors that have been drawn. A factor costs them nothing until they are drawn again.
+Errors carried(const Array& lanes);
+// The sum of all such among the errors, times their factors.
+Array lanes_in(const Box& box, const Errors& errors);
+// Whether they are one such, with a factor of 1.
+bool are_drawn(const Errors& errors);
 
 // Values within an eighth of an ulp of each other are taken to round alike.
 inline int key_bits_of(const Format& format) { return std::min(format.fraction_bits + 3, 52); }
-std::uint64_t key_of(double value, int bits);
+inline std::uint64_t key_of(double value, int bits) {
+  return std::bit_cast<std::uint64_t>(std::abs(value)) >> (52 - bits);
+}
 // For each element of the run, how many round like it, beyond those that do so by chance.
 void count_alike(std::span<const double> run, int bits, double* counts);
 

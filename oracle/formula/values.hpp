@@ -92,6 +92,8 @@ class TileValues {
   Range part_;
   bool computes_all_ = false;
   std::map<int, int> sides_taken_;
+  // A gather picks from each part of each source, and most of those lie alike.
+  mutable std::map<std::tuple<const Step*, AxisSet, PerAxis>, Array> picked_offsets_;
 };
 
 // A tensor's elements at these offsets from `corner`.

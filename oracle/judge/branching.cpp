@@ -68,22 +68,24 @@ class Word {
 
 class LineSearch {
  public:
-  // Unless it is thorough, it goes on only while a word is not explained.
-  LineSearch(std::int64_t row, std::vector<double> got, std::map<std::int64_t, Word> words,
-             bool is_thorough)
+  // Unless it is thorough, it goes on only while a word is not explained. `got` is the whole line.
+  LineSearch(std::int64_t row, std::span<const std::int64_t> columns, std::span<const double> got,
+             std::map<std::int64_t, Word> words, bool is_thorough)
       : row_(row),
-        got_(std::move(got)),
+        columns_(columns),
         words_(std::move(words)),
         is_thorough_(is_thorough),
-        fitting_(got_.size()),
-        seen_by_element_(got_.size()) {}
+        fitting_(columns.size()),
+        seen_by_element_(columns.size()) {
+    for (const std::int64_t column : columns) got_.push_back(got[column]);
+  }
 
   void consider(const Expect& outcome, const Matching& matches) {
     std::vector<Expectation> line;
     std::uint64_t name = 0;
     std::int64_t off = 0;
     for (std::int64_t j = 0; j < std::ssize(got_); ++j) {
-      const Expectation& expected = line.emplace_back(outcome(row_, j));
+      const Expectation& expected = line.emplace_back(outcome(row_, columns_[j]));
       // The same terms in another order are the same outcome.
       const auto own = std::bit_cast<std::uint32_t>(static_cast<float>(expected.exact.value));
       name = scrambled(name + own);
@@ -113,16 +115,16 @@ class LineSearch {
   }
 
   // A line of many choices is matched an element at a time.
-  std::vector<std::optional<Expectation>> result() const {
+  std::vector<std::optional<Expectation>> result(std::int64_t length) const {
     const bool has_seen_all = is_thorough_ || !is_settled();
-    std::vector<std::optional<Expectation>> chosen = fitting_;
+    std::vector<std::optional<Expectation>> chosen(length);
     const bool is_whole = off_ == 0 || (has_seen_all && seen_.are_few());
     for (std::size_t j = 0; j < got_.size(); ++j) {
-      if (is_whole || (has_seen_all && !chosen[j] && seen_by_element_[j].are_few()))
-        chosen[j] = nearest_[j];
+      const bool is_off = has_seen_all && !fitting_[j] && seen_by_element_[j].are_few();
+      chosen[columns_[j]] = is_whole || is_off ? nearest_[j] : fitting_[j];
     }
     for (const auto& [j, word] : words_) {
-      if (has_seen_all && word.is_wrong()) chosen[j] = nearest_[j];
+      if (has_seen_all && word.is_wrong()) chosen[columns_[j]] = nearest_[j];
     }
     return chosen;
   }
@@ -131,8 +133,9 @@ class LineSearch {
 
  private:
   std::int64_t row_;
+  std::span<const std::int64_t> columns_;
   std::vector<double> got_;
-  std::map<std::int64_t, Word> words_;  // By column.
+  std::map<std::int64_t, Word> words_;  // By their place among the columns.
   bool is_thorough_;
   std::vector<Expectation> nearest_;
   std::int64_t off_ = -1;
@@ -155,9 +158,12 @@ std::vector<LineSearch> lines_to_search(const Patch& patch, const Branches& bran
     for (std::int64_t j = 0; j < line.count && !is_off; ++j) {
       const Expectation expected = patch.expect(row, j);
       is_off = std::isfinite(got[j] + expected.exact.value) && !matches(got[j], expected);
-      if (branches.may_pack && expected.budget.limit(matches.sigmas) >= 2) words.emplace(j, got[j]);
+      if (!branches.may_pack || !(expected.budget.limit(matches.sigmas) >= 2)) continue;
+      if (const auto place = std::ranges::equal_range(branches.columns, j))
+        words.emplace(place.begin() - branches.columns.begin(), got[j]);
     }
-    if (!is_off) lines.emplace_back(row, std::move(got), std::move(words), branches.are_searched);
+    if (!is_off)
+      lines.emplace_back(row, branches.columns, got, std::move(words), branches.are_searched);
   }
   return lines;
 }
@@ -171,14 +177,19 @@ ChosenOutcomes outcomes_chosen(const Patch& patch, std::span<const std::int64_t>
   for (const Branches& branches : patch.branches(rows)) {
     std::vector<LineSearch> lines = lines_to_search(patch, branches, got, matches);
     for (std::int64_t draw = 0; draw < most_draws; ++draw) {
-      if (std::ranges::all_of(lines, &LineSearch::is_settled)) break;
+      std::vector<std::int64_t> open;
+      for (const LineSearch& line : lines) {
+        if (!line.is_settled()) open.push_back(line.row());
+      }
+      if (open.empty()) break;
       stop_if_asked();
-      const Expect outcome = branches.under(draw);
+      const Expect outcome = branches.under(draw, open);
       for (LineSearch& line : lines) {
         if (!line.is_settled()) line.consider(outcome, matches);
       }
     }
-    for (const LineSearch& line : lines) chosen[line.row()] = line.result();
+    for (const LineSearch& line : lines)
+      chosen[line.row()] = line.result(patch.lines[line.row()].count);
   }
   return chosen;
 }

@@ -32,12 +32,16 @@ bool can_be_stored(const Symbolic& x) {
 }
 
 // A loop of writes into one tensor becomes as many writes to one store.
-void store(Symbolic& x, Text& text) {
+void store(Symbolic& x, const ByTensor<int>& depths, Text& text) {
   std::vector<std::pair<Step, Place>> writes;
   const Place whole = whole_place(x.shape);
   Symbolic* layer = &x;
   for (; layer != nullptr && !layer->parts.empty() && !layer->view; layer = layer->under.get()) {
-    for (const auto& [part, lies_at] : layer->parts)
+    // A recurrence's earliest part is written first, so that its state need not be held.
+    std::vector<Part> parts = layer->parts;
+    std::ranges::stable_sort(parts, std::greater(),
+                             [&](const Part& part) { return depths.at(part.tensor.get()); });
+    for (const auto& [part, lies_at] : parts)
       writes.emplace_back(part->at(whole_place(part->shape)), lies_at);
   }
   if (layer != nullptr && (writes.empty() || layer->constant != 0.0))
@@ -57,7 +61,8 @@ void store(Symbolic& x, Text& text) {
   x.view = in_memory("view", name, x.shape, x.type, is_whole, bounds, x.name);
 }
 
-void choose_stores(const std::vector<Symbolic*>& tensors, const Tensors& outputs, Text& text) {
+void choose_stores(const std::vector<Symbolic*>& tensors, const Tensors& outputs,
+                   const ByTensor<int>& depths, Text& text) {
   struct Uses {
     std::vector<const Symbolic*> behind;  // The nearest that lead to it and that could be stored.
     int count = 0, depth = 0;
@@ -94,7 +99,7 @@ void choose_stores(const std::vector<Symbolic*>& tensors, const Tensors& outputs
     });
     const bool is_long = depth >= (is_small ? usual_stage : longest_stage) && !own.is_returned;
     const bool is_cut = own.count > 1 || (x->parts.empty() ? is_long : !own.is_written_over);
-    if (is_cut) store(*x, text);
+    if (is_cut) store(*x, depths, text);
     own.depth = is_cut || !x->parts.empty() ? 0 : depth;
   }
 }
@@ -108,7 +113,7 @@ void cut_into_stages(const Tensors& outputs, Text& text) {
   const auto is_long = [&](const Symbolic* x) {
     return depths[x] > most_depth || std::ssize(x->parts) > most_parts;
   };
-  if (std::ranges::any_of(tensors, is_long)) return choose_stores(tensors, outputs, text);
+  if (std::ranges::any_of(tensors, is_long)) return choose_stores(tensors, outputs, depths, text);
   depths = depths_of(tensors, [](const Symbolic& x) { return x.cost == Symbolic::Cost::product; });
   for (Symbolic* x : tensors)
     x->is_computed_once = depths[x] > 1 && can_be_stored(*x) && x->type.is_real();

@@ -22,7 +22,7 @@ void multiply(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form,
     if (a.rows >= 4) return static_cast<void>(result.noalias() += left * matrix);
     for (std::int64_t i = 0; i < a.rows; ++i) result.row(i).noalias() += left.row(i) * matrix;
   };
-  form >= Product::assign_transposed ? add(right.transpose()) : add(right);
+  form >= Product::assign_transposed ? add(right.transpose()) : add(right.leftCols(out.columns));
   if (extremes.lowest == nullptr) return;
   Eigen::Map<Matrix> lowest(extremes.lowest, out.rows, out.columns);
   Eigen::Map<Matrix> highest(extremes.highest, out.rows, out.columns);

@@ -89,7 +89,7 @@ using Matrix = MatrixOf<double>;
 // For budget terms, which need few digits.
 using NarrowMatrix = MatrixOf<float>;
 
-// On the calling thread. `out` has its shape already.
+// On the calling thread. `out` has its shape already, and any further columns of b are left out.
 void multiply(Panel<double> a, Panel<double> b, Panel<double> out, Product form,
               Extremes<double> extremes = {});
 void multiply(Panel<float> a, Panel<float> b, Panel<float> out, Product form);

@@ -29,11 +29,12 @@ class Strip {
  public:
   static constexpr std::int64_t lanes = vector_bytes / sizeof(T), width = strip_vectors * lanes;
 
-  Strip(Panel<const T> b, bool is_transposed, std::int64_t step, std::int64_t column)
+  Strip(Panel<const T> b, bool is_transposed, std::int64_t step, std::int64_t column,
+        std::int64_t end)
       : step_(step),
         column_(column),
         depth_(lesser(strip_depth, (is_transposed ? b.columns : b.rows) - step)),
-        columns_(lesser(width, (is_transposed ? b.rows : b.columns) - column)) {
+        columns_(lesser(width, end - column)) {
     if (columns_ < width) std::memset(values_, 0, depth_ * sizeof values_[0]);
     for (std::int64_t k = 0; k < depth_; ++k) {
       if (is_transposed) {
@@ -140,7 +141,7 @@ void multiply(Panel<const T> a, Panel<const T> b, Panel<T> out, Product form,
   for (std::int64_t step = 0; step == 0 || step < a.columns; step += strip_depth) {
     const bool is_last = step + strip_depth >= a.columns;
     for (std::int64_t column = 0; column < out.columns; column += Strip<T>::width) {
-      Strip<T>(b, form >= Product::assign_transposed, step, column)
+      Strip<T>(b, form >= Product::assign_transposed, step, column, out.columns)
           .multiply(a, out, adds || step > 0, is_last ? extremes : Extremes<T>{});
     }
   }
