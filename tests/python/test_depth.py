@@ -1,6 +1,8 @@
 """Long references, small gains in 16 bits, choices in doubt, and the algebra that kernels use."""
 
 import math
+import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -12,6 +14,7 @@ from torch.nn import functional
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "scripts/measure"))
 import depth  # noqa: E402
+import verdict_times  # noqa: E402
 
 BF16 = torch.bfloat16
 
@@ -326,3 +329,34 @@ def test_dropouts_factor_may_be_held_in_16_bits(dropout):
         o = (kept.float() @ v.float() / weights.sum(-1, keepdim=True)).half()
         verdict = ulpwise.check_sdpa(q=q, k=k, v=v, o=o, keep=keep, dropout=dropout)
         assert verdict.outcome == wanted
+
+
+MEMORY_OF_A_CONVOLUTION = """
+import resource, torch, ulpwise
+from verdict_times import residual_block, weight
+def peak(side):
+    inputs = torch.randn(1, 8, side, side), weight(8, 8, 7, 7), weight(8, 8, 7, 7)
+    assert ulpwise.check_function(residual_block, inputs, residual_block(*inputs))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = peak(4)
+print((peak(80) - before) // 1024)
+"""
+
+
+def test_a_deep_convolution_never_holds_all_its_windows():
+    # Their lanes are 80 x 80 x 392 x 32 doubles, or 612 MiB.
+    printed = subprocess.check_output(
+        [sys.executable, "-c", MEMORY_OF_A_CONVOLUTION],
+        cwd=Path(depth.__file__).parent,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+    )
+    assert int(printed) < 200
+
+
+def test_a_write_into_a_large_cache_takes_linear_time():
+    inputs = torch.randn(512, 64, 32), torch.randn(4, 32), torch.tensor([5, 900, 77, 30000])
+    got, start = verdict_times.cache_write(*inputs), time.process_time()
+    assert outcome(verdict_times.cache_write, inputs, got) == "pass"
+    assert time.process_time() - start < 10
+    got[400, 3, 7] *= 1.0001
+    assert outcome(verdict_times.cache_write, inputs, got, diagnose=False) == "fail"
