@@ -274,14 +274,16 @@ Evaluated Evaluator::run_whole(const Plan& plan) const {
   Array known;
   std::map<int, Source> sources;
   // Lanes are large, and are drawn where they are to stay.
-  if (wanted_ == Wanted::budgets && program_.samples() && !program_[plan.root].is_exact)
-    whole.lanes = program_.whole().make(plan.axes | only(lane_axis));
+  if (wanted_ == Wanted::budgets && program_.samples() && !program_[plan.root].is_exact) {
+    const AxisSet axes = plan.axes | only(lane_axis);
+    whole.lanes = needed_ ? program_.whole().zeros(axes) : program_.whole().make(axes);
+  }
   std::atomic<bool> has_lanes = false;
   const auto run_tile = [&](std::int64_t tile) {
     const Box all = program_.box(plan, tile);
     const std::optional<Box> part = needed_ ? needed_(all) : all;
     const Box& box = part ? *part : all;
-    const Array for_lanes = box.part_of(whole.lanes);
+    const Array for_lanes = part ? box.part_of(whole.lanes) : Array{};
     Evaluated made = part && box.size(plan.axes) > 0
                          ? computed(plan, box, false, {}, for_lanes).front()
                          : Evaluated{};
