@@ -8,6 +8,8 @@ namespace {
 
 // In elements of one array, where nothing is multiplied.
 constexpr std::int64_t screened_elements = 1 << 14;
+// Where nothing sums along a line. A study takes some dozens of them, whatever their length.
+constexpr std::int64_t longest_line = 1 << 12;
 // Along the two axes that let a product use its operands many times.
 constexpr std::int64_t widest_product = 272, narrowest_product = 32;
 // In elements: of a part of an array, and of one that is held whole.
@@ -97,9 +99,20 @@ Box Program::screening_tile(const std::vector<int>& steps, AxisSet axes, AxisSet
 
 Plan Program::screening_plan(const std::vector<int>& roots, AxisSet axes, AxisSet whole) const {
   const std::vector<int> steps = cone(roots);
-  if (std::ranges::none_of(steps, [&](int step) { return is_dot(steps_[step]); }))
-    return plan(roots, axes, tile_for(steps, axes, screened_elements), screened_elements,
-                Keeps::earliest);
+  if (std::ranges::none_of(steps, [&](int step) { return is_dot(steps_[step]); })) {
+    Box tile = tile_for(steps, axes, screened_elements);
+    const Order order = order_of(axes);
+    const auto sums_columns = [&](int step) { return (used_up(step) & only(order.back())) != 0; };
+    if (order.size() > 1 && tile.count[order.back()] > longest_line && tile.size(axes) > 0 &&
+        !packing_ && std::ranges::none_of(steps, sums_columns)) {
+      const int columns = order.back(), rows = order[order.size() - 2];
+      const std::int64_t pieces = std::min(ceil_div(tile.count[columns], longest_line),
+                                           ceil_div(whole_.count[rows], tile.count[rows]));
+      tile.count[columns] = ceil_div(tile.count[columns], pieces);
+      tile.count[rows] = std::min(tile.count[rows] * pieces, whole_.count[rows]);
+    }
+    return plan(roots, axes, tile, screened_elements, Keeps::earliest);
+  }
   return plan(roots, axes, screening_tile(steps, axes, whole), held_elements, Keeps::latest);
 }
 
