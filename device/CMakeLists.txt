@@ -19,5 +19,8 @@ function(ulpwise_sources_for library name extension)
     "$<$<COMPILE_LANGUAGE:HIP>:-std=c++20;-ffp-contract=off>")
   if(name STREQUAL "cuda")
     target_link_libraries(${library} PRIVATE CUDA::cudart_static)
+  elseif(name STREQUAL "hip")
+    # CMake takes ROCm's folder for one that the loader searches, wherever it is.
+    target_link_options(${library} PUBLIC "$<BUILD_INTERFACE:-Wl,-rpath=${CMAKE_HIP_COMPILER_ROCM_ROOT}/lib>")
   endif()
 endfunction()
