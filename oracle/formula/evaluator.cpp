@@ -206,10 +206,13 @@ std::vector<Evaluated> Evaluator::computed(const Plan& plan, const Box& tile, bo
                                            const Array& for_lanes) const {
   const bool refines = wanted_ == Wanted::residuals, budgets = wanted_ == Wanted::budgets;
   // A radius can only be added in size, and so says nothing of a deep formula.
-  // Nor is one needed beside a softmax's budget, which is never zero by chance.
-  const auto is_softmax = [&](int step) { return program_.softmax_of(step) != nullptr; };
+  // Nor is one needed beside a softmax's budget, which is never zero by chance. And it would put in
+  // doubt the tie of a value with its own copy, which the budget knows to be certain.
+  const auto needs_none = [&](int step) {
+    return program_.softmax_of(step) != nullptr || program_[step].compares_copies;
+  };
   const bool is_far_finer =
-      program_.arithmetic().compute.bits() < 64 && std::ranges::any_of(plan.steps, is_softmax);
+      program_.arithmetic().compute.bits() < 64 && std::ranges::any_of(plan.steps, needs_none);
   const bool has_radii = !refines && !outcome && program_.views().empty() &&
                          !(budgets && (program_.samples() || is_far_finer));
   const Box box = trimmed(program_, tile, plan.along);

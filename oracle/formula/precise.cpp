@@ -67,13 +67,23 @@ class Walk {
   Precise operator()(std::string_view output, std::int64_t index) {
     const Result& result = program_.result(output);
     at_ = program_.place_of(result, index);
-    const Split found = value(result.step);
-    return {found.head, found.tail ? found.tail->value() : found.head.constant(0)};
+    try {
+      const Split found = value(result.step);
+      return {found.head, found.tail ? found.tail->value() : found.head.constant(0)};
+    } catch (const UnsettledIndex&) {
+      return {Interval::everything(bits_), Interval(0, bits_)};
+    }
   }
 
  private:
+  // It follows a comparison that needs more bits.
+  struct UnsettledIndex : std::exception {};
+
   double index(int whole) {
-    return shared_->is_plain[whole] ? plain(whole) : mpfr_get_d(value(whole).head.low, MPFR_RNDN);
+    if (shared_->is_plain[whole]) return plain(whole);
+    const Interval found = value(whole).head;
+    if (!found.is_finite()) throw UnsettledIndex();
+    return mpfr_get_d(found.low, MPFR_RNDN);
   }
 
   // Calls `use` where a gather's indices lead.

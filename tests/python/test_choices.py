@@ -55,6 +55,20 @@ def test_either_of_two_near_elements_may_be_the_copy():
     assert outcome(only_largest, (x, w), got) == "pass"
 
 
+def test_a_router_that_picks_among_groups_may_return_its_experts_in_any_order():
+    def router(logits):
+        scores = logits.sigmoid().view(len(logits), 4, -1)
+        strength = scores.topk(2).values.sum(-1)
+        kept = torch.zeros_like(strength).scatter(1, strength.topk(2).indices, 1).bool()
+        return scores.masked_fill(~kept[..., None], -torch.inf).flatten(1).topk(4, sorted=False)[1]
+
+    logits = torch.randn(16, 16)
+    got = router(logits).sort().values
+    assert outcome(router, logits, got) == "pass"
+    assert outcome(router, logits[:1], got[:1], precision="mpfr") == "pass"
+    assert outcome(router, logits, logits.topk(4).indices) == "fail"
+
+
 def in_stages(x, w):
     scale = w[0, 0]
     for _ in range(21):
