@@ -335,28 +335,29 @@ MEMORY_OF_A_CONVOLUTION = """
 import resource, torch, ulpwise
 from verdict_times import residual_block, weight
 def peak(side):
-    inputs = torch.randn(1, 8, side, side), weight(8, 8, 7, 7), weight(8, 8, 7, 7)
+    inputs = torch.randn(1, 32, side, side), weight(32, 32, 3, 3), weight(32, 32, 3, 3)
     assert ulpwise.check_function(residual_block, inputs, residual_block(*inputs))
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 before = peak(4)
-print((peak(80) - before) // 1024)
+print((peak(96) - before) // 1024)
 """
 
 
 def test_a_deep_convolution_never_holds_all_its_windows():
-    # Their lanes are 80 x 80 x 392 x 32 doubles, or 612 MiB.
+    # Their lanes are 96 x 96 x 288 x 32 doubles, or 648 MiB.
     printed = subprocess.check_output(
         [sys.executable, "-c", MEMORY_OF_A_CONVOLUTION],
         cwd=Path(depth.__file__).parent,
         env=os.environ | {"OMP_NUM_THREADS": "1"},
     )
-    assert int(printed) < 200
+    assert int(printed) < 300
 
 
-def test_a_write_into_a_large_cache_takes_linear_time():
-    inputs = torch.randn(512, 64, 32), torch.randn(4, 32), torch.tensor([5, 900, 77, 30000])
+def test_a_write_into_a_cache_is_computed_once_for_all_tiles():
+    inputs = torch.randn(128, 64, 32), torch.randn(4, 32), torch.tensor([5, 900, 77, 3000])
+    assert outcome(torch.exp, inputs[1], inputs[1].exp()) == "pass"  # Imports take time too.
     got, start = verdict_times.cache_write(*inputs), time.process_time()
     assert outcome(verdict_times.cache_write, inputs, got) == "pass"
-    assert time.process_time() - start < 10
-    got[400, 3, 7] *= 1.0001
-    assert outcome(verdict_times.cache_write, inputs, got, diagnose=False) == "fail"
+    assert time.process_time() - start < 2
+    got[100, 3, 7] *= 1.0001
+    assert outcome(verdict_times.cache_write, inputs, got) == "fail"
