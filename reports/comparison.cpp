@@ -151,8 +151,8 @@ std::vector<std::array<Curve, 2>> paired_curves(std::span<const Record> before,
         pairs.push_back({then, now});
     }
   }
-  std::ranges::stable_partition(
-      pairs, [](const auto& pair) { return pair[0].ranges() != pair[1].ranges(); });
+  std::ranges::stable_sort(pairs, {},
+                           [](const auto& pair) { return pair[0].ranges() == pair[1].ranges(); });
   return pairs;
 }
 
