@@ -43,7 +43,7 @@ const Keys initialisations{
 // They choose among kernels that give the same result.
 constexpr std::string_view harmless_keys =
     "batched stridedbatched activationhpa activationguard activationnoguard supportuserargs "
-    "supportdeviceuserarguments biasdatatypelist icacheflush customkernels";
+    "supportdeviceuserarguments biasdatatypelist icacheflush customkernels activationfused";
 
 class CaseReader {
  public:

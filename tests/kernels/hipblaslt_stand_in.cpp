@@ -3,6 +3,7 @@
 // K after the last whole 32.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <map>
@@ -19,9 +20,7 @@ struct Description {
   std::int64_t operator[](int number) const {
     return attributes.contains(number) ? attributes.at(number) : 0;
   }
-  const float* floats(int number) const {
-    return reinterpret_cast<const float*>((*this)[number]);
-  }  // NOLINT(performance-no-int-to-ptr)
+  const float* floats(int number) const { return std::bit_cast<const float*>((*this)[number]); }
   std::int64_t offset(std::int64_t batch, std::int64_t row, std::int64_t column,
                       bool transposed = false) const {
     return batch * (*this)[1] + (transposed ? column + row * leading : row + column * leading);
