@@ -10,6 +10,11 @@ class NoDevice : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A device has too little free memory to launch a program.
+class NoMemory : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // A launch ended in a memory fault, a trap or a hang. The process cannot use the device again.
 // On `host`, and with some drivers, a memory fault ends the process with a signal instead.
 class DeviceFault : public std::runtime_error {

@@ -13,6 +13,17 @@ ULPWISE_DEVICE Position fp64_position(int slot) {
   return d_position(LaneLayout::mma, thread_index() % 32, slot);
 }
 
+// Of memory that no program is writing. Its neighbours are fetched into the cache with it.
+ULPWISE_DEVICE double load_ahead(const double* address) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  double number;
+  asm volatile("ld.global.nc.L2::256B.f64 %0, [%1];" : "=d"(number) : "l"(address));
+  return number;
+#else
+  return *address;
+#endif
+}
+
 // tile += a b. In shared memory, term k of a's row i is a[k * stride + i], and b's columns lie
 // likewise. All 32 threads call it together. Every product is fused with its addition.
 ULPWISE_DEVICE void multiply_add(Fp64Tile& tile, const double* a, const double* b, int stride) {

@@ -64,16 +64,13 @@ bool opens_gpu(const std::string& target, int index) try {
 std::tuple<Shape, Shape, std::uintptr_t> dlpack_layout(const nb::capsule& capsule) {
   const DLTensor& tensor = static_cast<const DLManagedTensor*>(capsule.data())->dl_tensor;
   const Shape shape(tensor.shape, tensor.shape + tensor.ndim);
-  return {shape,
-          tensor.strides != nullptr ? Shape(tensor.strides, tensor.strides + tensor.ndim)
-                                    : row_major_strides(shape),
-          reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset};
-}
-
-auto limits(const Memories& memories, const Keys& keys) {
-  const WatchedCheck watched;
-  const Capture capture = capture_of(memories, keys);
-  return limits_of(resolve(capture.problem), capture.contract);
+  Shape strides = tensor.strides != nullptr ? Shape(tensor.strides, tensor.strides + tensor.ndim)
+                                            : row_major_strides(shape);
+  // CuPy divides a negative stride in bytes as if it had no sign.
+  const int bytes = std::max(tensor.dtype.bits / 8, 1);
+  for (std::int64_t& stride : strides)
+    stride = static_cast<std::int64_t>(static_cast<std::uint64_t>(stride) * bytes) / bytes;
+  return {shape, strides, reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset};
 }
 
 // Each output as its type, shape and row-major bytes.

@@ -1,6 +1,8 @@
 // The queue on `hip` and `cuda`. device/queue.hpp describes it.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <memory>
 
 #include "device/errors.hpp"
@@ -17,8 +19,12 @@ class Queue {
                               "open GPU " + std::to_string(index));
     name_ = properties.name;
     const Current current(index_);
-    require_success<NoDevice>(hipStreamCreateWithFlags(&stream_, hipStreamNonBlocking),
-                              "create a stream");
+    const auto create = [](hipStream_t& stream) {
+      require_success<NoDevice>(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking),
+                                "create a stream");
+    };
+    create(stream_);
+    for (hipStream_t& stream : copy_streams_) create(stream);
     hipMemPoolProps kind{};
     kind.allocType = hipMemAllocationTypePinned;
     kind.location = {hipMemLocationTypeDevice, index};
@@ -31,6 +37,7 @@ class Queue {
   Queue(const Queue&) = delete;
   ~Queue() {
     (void)hipStreamDestroy(stream_);
+    for (hipStream_t stream : copy_streams_) (void)hipStreamDestroy(stream);
     (void)hipMemPoolDestroy(pool_);
   }
 
@@ -73,9 +80,10 @@ class Queue {
 
   void download(void* to, const void* from, std::size_t bytes) const {
     const Current current(index_);
-    require_success(hipMemcpyAsync(to, from, bytes, hipMemcpyDeviceToHost, hipStreamPerThread),
+    hipStream_t stream = copy_streams_[copies_++ % copy_streams_.size()];
+    require_success(hipMemcpyAsync(to, from, bytes, hipMemcpyDeviceToHost, stream),
                     "copy from the GPU");
-    require_success(hipStreamSynchronize(hipStreamPerThread), "copy from the GPU");
+    require_success(hipStreamSynchronize(stream), "copy from the GPU");
   }
 
   void fill(void* to, int byte, std::size_t bytes) const {
@@ -121,6 +129,9 @@ class Queue {
   int index_;
   std::string name_;
   hipStream_t stream_{};
+  // They are made beforehand, so that a GPU with no memory to spare can still be read.
+  std::array<hipStream_t, 16> copy_streams_{};
+  mutable std::atomic<std::size_t> copies_ = 0;
   hipMemPool_t pool_{};
 };
 

@@ -14,6 +14,7 @@
 #define hipErrorInvalidDeviceFunction cudaErrorInvalidDeviceFunction
 #define hipErrorInvalidImage cudaErrorInvalidKernelImage
 #define hipErrorNoBinaryForGpu cudaErrorNoKernelImageForDevice
+#define hipErrorOutOfMemory cudaErrorMemoryAllocation
 #define hipFree cudaFree
 #define hipFreeAsync cudaFreeAsync
 #define hipGetDevice cudaGetDevice
@@ -50,13 +51,14 @@
 #define hipStreamCreateWithFlags cudaStreamCreateWithFlags
 #define hipStreamDestroy cudaStreamDestroy
 #define hipStreamNonBlocking cudaStreamNonBlocking
-#define hipStreamPerThread cudaStreamPerThread
 #define hipStreamSynchronize cudaStreamSynchronize
 #define hipSuccess cudaSuccess
 #endif
 
 #include <stdexcept>
 #include <string>
+
+#include "device/errors.hpp"
 
 namespace ulpwise::device {
 
@@ -94,6 +96,7 @@ inline void require_launched() {
     throw std::invalid_argument("this build has no code for " + arch_of(properties) + " (" +
                                 hipGetErrorString(status) + "); add the chip to " + list_of_chips);
   }
+  if (status == hipErrorOutOfMemory) require_success<NoMemory>(status, "launch the kernel");
   require_success(status, "launch the kernel");
 }
 

@@ -11,7 +11,7 @@ namespace {
 constexpr std::int64_t cached_elements = 1 << 12;
 constexpr std::int64_t sampled_elements = 1 << 16;
 constexpr std::int64_t multiplied_elements = 1 << 19;
-constexpr std::int64_t shortest_run = 32;
+constexpr std::int64_t shortest_run = 32, least_read_once = 1 << 22;
 
 // Those that the roots' follow from, by `operands`, as far as the kept steps.
 template <typename Operands>
@@ -209,11 +209,21 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
     if (!samples_) return is_gathered[step] && !follows_choice[step] && !reads(step);
     return !at.is_exact && (at.node->store ? at.direction >= 0 : weight_of(step) > 1);
   };
+  // As attention's delta: a product of two large inputs row by row, which is all reading.
+  const auto is_read_again = [&](int step) {
+    const Step& at = steps_[step];
+    const auto is_large_input = [&](int operand) {
+      return reads(operand) && steps_[operand].axes == (at.axes | used_up(step)) &&
+             whole_.size(steps_[operand].axes) > least_read_once;
+    };
+    return at.node->kind == Kind::dot && (cut & ~at.axes) != 0 &&
+           std::ranges::all_of(at.operands, is_large_input);
+  };
   const auto is_kept = [&](int step) {
     const AxisSet own = steps_[step].axes;
     if ((used_up(step) & cut) != 0) return true;
     if (!can_be_kept(step)) return false;
-    if (keeps != Keeps::earliest) return (summed[step] & cut & ~own) != 0;
+    if (keeps != Keeps::earliest) return (summed[step] & cut & ~own) != 0 || is_read_again(step);
     const bool is_same_in_all_tiles = (own & cut) == 0 && (summed[step] & cut) != 0;
     const bool has_smaller_tiles =
         tile.size(own & ~axes) > 1 &&

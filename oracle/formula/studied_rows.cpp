@@ -41,17 +41,17 @@ StudiedRows::StudiedRows(const Program& program, const Plan& plan, AxisSet row_a
           : work;
   const double share =
       of_even_sample > most_work ? std::max(most_work / work, fewest_elements / elements) : 1;
-  at_each_end_ =
-      static_cast<std::int64_t>(std::ceil(std::min(share, 1.0) * static_cast<double>(count_) / 2));
+  studied_ =
+      static_cast<std::int64_t>(std::ceil(std::min(share, 1.0) * static_cast<double>(count_)));
 }
 
 std::vector<double> StudiedRows::prominences(const Box& box, AxisSet row_axes) const {
   std::vector<double> all;
-  const double raised = static_cast<double>(count_) / static_cast<double>(2 * at_each_end_);
+  const double raised = static_cast<double>(count_) / static_cast<double>(studied_);
   box.for_each_offset(
       order_of(row_axes), strides_,
       [&](std::int64_t row) {
-        all.push_back(row < at_each_end_ || row >= count_ - at_each_end_ ? raised : 0);
+        all.push_back(2 * row < studied_ || row >= count_ - studied_ / 2 ? raised : 0);
       },
       std::inner_product(box.first.begin(), box.first.end(), strides_.begin(), std::int64_t{0}));
   return all;

@@ -13,13 +13,13 @@ class StudiedRows {
   StudiedRows() = default;
   StudiedRows(const Program& program, const Plan& plan, AxisSet row_axes);
 
-  bool are_all() const { return 2 * at_each_end_ >= count_; }
+  bool are_all() const { return studied_ >= count_; }
   // As in Line, for each row of the box.
   std::vector<double> prominences(const Box& box, AxisSet row_axes) const;
 
  private:
   PerAxis strides_{};
-  std::int64_t count_ = 1, at_each_end_ = 1;
+  std::int64_t count_ = 1, studied_ = 1;
 };
 
 }  // namespace ulpwise::engine

@@ -21,6 +21,8 @@ class Unfit : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+constexpr const char* too_little_memory = "the GPU has too little free memory";
+
 }  // namespace gpu
 
 class Gpu {

@@ -190,7 +190,7 @@ std::vector<Summaries> ScreenOnGpu::run(std::span<const Tensors> answers, const 
     auto free = static_cast<double>(gpu().free_bytes());
     const bool keeps = keeps_ && bytes_to_keep < free / 2;
     tile_bytes_ = std::min(0.6 * (keeps ? free - bytes_to_keep : free), most_tile_bytes);
-    if (tile_bytes_ < least_tile_bytes) throw Unfit("the GPU has too little free memory");
+    if (tile_bytes_ < least_tile_bytes) throw Unfit(too_little_memory);
     std::vector<Estimates> all;
     estimate(tell, [&](const Estimates& estimates) {
       screen_all(estimates);

@@ -17,7 +17,7 @@ constexpr std::int64_t fewest_lanes = 8;
 Buffer allocated(const std::shared_ptr<Gpu>& gpu, std::size_t bytes) {
   const auto both =
       std::make_shared<std::pair<std::shared_ptr<Gpu>, Buffer>>(gpu, gpu->allocate(bytes));
-  if (!both->second) throw Unfit("the GPU has too little free memory");
+  if (!both->second) throw Unfit(too_little_memory);
   return {both, both->second.get()};
 }
 
@@ -50,7 +50,7 @@ const Tables* tables_on(Gpu& gpu) {
     for (int code = 0; code < 256; ++code) of_bytes.push_back(decode(type, code));
   }
   Buffer memory = gpu.allocate(sizeof(Tables));
-  if (!memory) throw Unfit("the GPU has too little free memory");
+  if (!memory) throw Unfit(too_little_memory);
   gpu.upload(memory.get(), of_bytes.data(), sizeof(Tables::of_bytes));
   gpu.upload(memory.get() + sizeof(Tables::of_bytes), formats.data(), sizeof(Tables::formats));
   spare.tables = std::move(memory);

@@ -52,6 +52,16 @@ def _unpacked(pairs: Array) -> Array:
     return np.stack([pairs & 15, pairs >> 4], axis + 1).reshape(shape).view(numpy_type("e2m1"))
 
 
+def synchronise() -> None:
+    """Waits for every stream of each GPU that PyTorch uses."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return
+    for device in range(torch.cuda.device_count()):
+        if torch.cuda.memory_reserved(device):
+            torch.cuda.synchronize(device)
+
+
 def to_numpy(value: Any) -> Array:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
@@ -63,6 +73,9 @@ def to_numpy(value: Any) -> Array:
             bits = tensor.view(torch.int16 if tensor.element_size() == 2 else torch.uint8)
             return np.asarray(bits.numpy()).view(numpy_type(name))
         value = tensor.numpy()
+    elif type(value).__module__.startswith("cupy"):
+        value.device.synchronize()
+        value = value.get()
     array = np.asarray(value)
     if array.dtype.byteorder == ">" or any(step % array.itemsize for step in array.strides):
         return array.astype(array.dtype.newbyteorder("="), order="C")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from . import _core
+from ._arrays import synchronise
 from ._core import BadInput
 from ._verdicts.checks import Arguments, Verdict, verdict_of
 from ._verdicts.loans import Keeper
@@ -33,6 +34,7 @@ class ExpectedOperation:
             outputs = dict(**{names[0]: first}, **outputs)
         if wrong := [name for name in outputs if name not in names or name in self._inputs]:
             raise BadInput(f"'{wrong[0]}' is no output here; give it to expect()")
+        synchronise()
         given = Arguments(self._op, self._keywords | outputs)
         got = {name: y for name, y in given.arrays.items() if name in outputs}
         if not got or self._inputs & set(names[:1]):
@@ -57,6 +59,7 @@ def expect(reference: Any, /, *inputs: Any, kwargs: Any = None, **keywords: Any)
     `reference` is a function of PyTorch's, with the keywords of check_kernel; or an operation's
     name, with those of check. It keeps copies of the inputs.
     """
+    synchronise()
     if isinstance(reference, str):
         if inputs or kwargs:
             raise BadInput(f"{reference} takes its tensors by name")

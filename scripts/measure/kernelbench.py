@@ -113,6 +113,9 @@ def time_verdict(case: Case) -> Finding:
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
     torch.cuda.empty_cache()
+    # A process's first trace imports much of PyTorch, and opens the GPU.
+    x = torch.rand(1024, 1024, device="cuda")
+    ulpwise.check_function(torch.exp, [x], x.exp())
     problem = runpy.run_path(str(case.path))
     with torch.device("cuda"), torch.no_grad():
         model, inputs = (

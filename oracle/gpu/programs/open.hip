@@ -1,4 +1,5 @@
 // The oracle's GPU, on whichever target this is compiled for.
+#include "device/errors.hpp"
 #include "device/queue.hpp"
 #include "oracle/gpu/gpu.hpp"
 #include "oracle/gpu/programs/fused.hpp"
@@ -33,6 +34,8 @@ class QueuedGpu final : public Gpu {
       std::visit([&](const auto* own) { start(*own); }, job);
     } catch (const std::invalid_argument& no_code) {
       throw Unfit(no_code.what());
+    } catch (const NoMemory&) {
+      throw Unfit(too_little_memory);
     }
   }
 

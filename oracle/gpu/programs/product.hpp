@@ -46,7 +46,8 @@ struct ProductProgram {
     ULPWISE_DEVICE void load(const Product::Factor& factor, std::int64_t terms_left) {
       ULPWISE_UNROLL
       for (int i = 0; i < loads; ++i) {
-        held_[i] = term_ < terms_left ? *next_[i] : 0;
+        held_[i] = 0;
+        if (term_ < terms_left) held_[i] = device::load_ahead(next_[i]);
         next_[i] += depth * factor.step;
       }
     }

@@ -6,6 +6,7 @@ The other modules here import PyTorch, which the package does not need until one
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from .._arrays import synchronise
 from .._verdicts.checks import Verdict, _asserted
 from .._verdicts.observers import handed_over
 
@@ -36,6 +37,7 @@ def check_function(
     from .observed import Observed
     from .trees import Call
 
+    synchronise()
     call = Call.of(reference, inputs if isinstance(inputs, tuple | list) else [inputs], kwargs)
     seen = Observed(outputs, dict(written or {}))
     return handed_over(judge_observed(reference, call, seen, keywords))
@@ -54,6 +56,7 @@ def check_kernel(
     from .judging import expect, judge_kernel, sorted_keywords
     from .trees import Call
 
+    synchronise()
     asked, how = sorted_keywords(keywords)
     expected = expect(reference, Call.of(reference, inputs, kwargs), asked)
     return handed_over(judge_kernel(kernel, expected, how))

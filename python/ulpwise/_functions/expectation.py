@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .._arrays import synchronise
 from .._core import BadInput
 from .._verdicts.checks import Verdict
 from .._verdicts.loans import Keeper
@@ -24,6 +25,7 @@ class ExpectedCall:
         """As check_function, for a kernel's whole result."""
         if self._expected.asked.backward:
             raise BadInput("gradients need a kernel to call: use check_kernel")
+        synchronise()
         seen = Observed(outputs, dict(written or {}))
         return handed_over(judge_against(self._expected, seen, self._how))
 

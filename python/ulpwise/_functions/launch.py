@@ -6,12 +6,13 @@ from typing import Any
 import torch
 from torch.nn import Parameter
 
+from .._arrays import synchronise
 from .._core import BadInput
 from .._trace import storage_key
 from .expected import Expected
 from .gradients import Graph, writable
 from .observed import Observed, WrongResult, copy_of, in_memory, returned_by
-from .poison import poison_bits, poisoned, synchronise
+from .poison import poison_bits, poisoned
 from .scope import Scope, counterpart
 from .storage import with_same_strides
 from .trees import Function, Path, is_same_value, leaves_of, numbers_in

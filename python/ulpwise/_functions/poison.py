@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from .._arrays import synchronise
 from .watch import bits_of
 
 # One for each call. The first is NaN in nearly every type, and -1 in an integer. The second is
@@ -25,13 +26,6 @@ def poison_bits(byte: int, x: Any) -> int:
 def holds_poison(x: Any, byte: int) -> Any:
     """glibc fills what is freed with the complement, and now and then hands that out as it is."""
     return (bits_of(x) == poison_bits(byte, x)) | (bits_of(x) == ~poison_bits(byte, x))
-
-
-def synchronise() -> None:
-    """Waits for every stream of each GPU that is in use."""
-    for device in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
-        if torch.cuda.memory_reserved(device):
-            torch.cuda.synchronize(device)
 
 
 def _free_gpu_blocks() -> list[Any]:

@@ -66,7 +66,7 @@ def is_near(got: Any, own: Any) -> bool:
         wide = own.dtype  # It has the range, and half the bytes.
     got, own = got.to(own.device).reshape(-1), own.reshape(-1)
     usual = float(own[:: len(own) // 4096 | 1].to(wide).abs().nan_to_num(0, 0).median())
-    piece = 2**16 if own.is_cpu else len(own)  # It stays in the cache.
+    piece = 2**16 if own.is_cpu else 2**27  # It stays in the cache, or takes little memory.
 
     def are_near(x: Any, y: Any) -> bool:
         # allclose takes three times as many passes, for NaN and infinities.

@@ -10,7 +10,7 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from .. import _core
-from .._arrays import Array, numpy_type
+from .._arrays import Array, numpy_type, synchronise
 from . import observers
 from .loans import Loan
 from .spellings import in_own_words
@@ -105,6 +105,7 @@ def check(op: str, /, **keywords: Any) -> Verdict:
     precision, sample, atol, rtol, tolerance_reference and gate. PyTorch's spellings work too, and
     `where` marks the rows to judge. Raises BadInput.
     """
+    synchronise()
     return observers.handed_over(judged(op, **keywords))
 
 

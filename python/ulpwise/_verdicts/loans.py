@@ -1,5 +1,6 @@
 """Lends arrays to the oracle where they lie. Large ones stay on their GPU."""
 
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -9,11 +10,12 @@ from .._arrays import LEAST_BYTES_LEFT, Memory, memory_of, to_numpy
 
 Place = tuple[str, int]  # A target, and a GPU's index.
 
+_PACKED = re.compile(r"(int|float)[246](_|$)")
 _DLPACK_TARGETS = {2: "cuda", 10: "hip"}
 
 
 def _place_of(value: Any) -> Place | None:
-    if not hasattr(value, "__dlpack_device__") or "float4" in str(value.dtype):
+    if not hasattr(value, "__dlpack_device__") or _PACKED.search(str(value.dtype)):
         return None
     devices = getattr(value, "devices", None)  # A JAX array may be spread over several.
     if getattr(value, "is_cpu", False) or (devices is not None and len(devices()) > 1):
