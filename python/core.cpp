@@ -73,6 +73,12 @@ std::tuple<Shape, Shape, std::uintptr_t> dlpack_layout(const nb::capsule& capsul
   return {shape, strides, reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset};
 }
 
+auto limits(const Memories& memories, const Keys& keys) {
+  const WatchedCheck watched;
+  const Capture capture = capture_of(memories, keys);
+  return limits_of(resolve(capture.problem), capture.contract);
+}
+
 // Each output as its type, shape and row-major bytes.
 nb::dict reference_outputs(const Memories& memories, const Keys& keys, const Keys& options) {
   std::optional<Problem> golden;

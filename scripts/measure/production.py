@@ -10,9 +10,8 @@ import time
 
 import torch
 import torch.nn.functional as F
-from torch.nn.attention import SDPBackend, sdpa_kernel
-
 import ulpwise
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 # Documented for the H100 SXM and the H200, in operations and bytes a second.
 FP64_RATE = 67e12

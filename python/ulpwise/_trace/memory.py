@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from .._arrays import TYPE_NAMES
+from .._arrays import LEAST_BYTES_LEFT, TYPE_NAMES
 from .._core import BadInput
-from .._arrays import LEAST_BYTES_LEFT
 
 if TYPE_CHECKING:
     from .._core import Operator
