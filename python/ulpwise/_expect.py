@@ -54,7 +54,7 @@ def expect(
     **keywords: Any,
 ) -> "ExpectedCall": ...
 def expect(reference: Any, /, *inputs: Any, kwargs: Any = None, **keywords: Any) -> Any:
-    """Computes values and budgets once, at the first `.check(outputs)`, and keeps them for the rest.
+    """Computes values and budgets at the first `.check(outputs)`, and keeps them for the rest.
 
     `reference` is a function of PyTorch's, with the keywords of check_kernel; or an operation's
     name, with those of check. It keeps copies of the inputs.
