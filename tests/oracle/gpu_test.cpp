@@ -196,7 +196,8 @@ TEST(Gpu, ReadsWhatItsTensorsHoldNow) {
 TEST(Expected, JudgesEachKernelAsCheckDoes) {
   const auto gpu = std::make_shared<TestGpu>();
   const Problem problem = summed_gemm(Type::fp32, 600, 500, 40);
-  const Tensor right = problem.tensor("d"), wrong = right.clone();
+  const Tensor& right = problem.tensor("d");
+  const Tensor wrong = right.clone();
   wrong.set(123456, right.at(123456) + 1e-3);
   for (const CheckOptions& options : {CheckOptions{.diagnose = false}, on(gpu)}) {
     const Expected expected = expect(problem, {}, options);
