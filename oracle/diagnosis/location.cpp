@@ -122,6 +122,11 @@ std::optional<Cause> condition_of_errors(const Specimen& specimen) {
     const Step& at = specimen.program()[step];
     const bool is_condition = at.node->is(Function::equal) || at.node->is(Function::less);
     if (!at.is_named || !is_condition || (at.axes & ~specimen.first().result->axes) != 0) continue;
+    // Of an output that is the condition itself, as a mask is, that would explain nothing.
+    const Sample& first = specimen.first();
+    if (std::ranges::equal(first.picked(first.piece.box(), first.piece.value(step)), first.elements,
+                           {}, {}, &Observed::exact))
+      continue;
     const auto [off, sound] = sizes_by_outcome(specimen, step);
     if (off == std::set{1.0} && sound == std::set{0.0})
       return Cause{slug(at), fmt::format("exactly the {} are off", at.name)};

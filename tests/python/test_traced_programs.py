@@ -161,7 +161,8 @@ def top_p(logits, p=0.9):
 def test_top_p_over_a_vocabulary_may_break_ties_its_own_way(dtype):
     logits = (torch.randn(1, 32000) * 3).to(dtype).float()
     assert outcome(top_p, logits, top_p(logits.double().flip(1)).flip(1).float()) == "pass"
-    assert outcome(top_p, logits, top_p(logits, 0.91)) == "fail"
+    keeps_more = ulpwise.check_function(top_p, [logits], top_p(logits, 0.91))
+    assert keeps_more.outcome == "fail" and "masked-fill" not in keeps_more.causes
     assert outcome(top_p, logits, top_p(logits) * 1.0001) == "fail"
 
 
