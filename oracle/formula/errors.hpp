@@ -16,6 +16,7 @@ class TileErrors {
   void compute_as_chosen(int step);
   // For a step that was computed elsewhere.
   void set(int step, Errors errors);
+  void set(int step, Errors errors, const Array& reach);
   void set(int step, const Sampled& sampled);
   // All the sources that reach it.
   const Errors& of(int step);
@@ -46,7 +47,6 @@ class TileErrors {
   Share rounding(int step, const Format& format, const Array& size) const;
   Array addend_of(int step, const Format& format) const;
   Source accumulation(int step, const std::vector<Budget>& budgets, const Order& order) const;
-  void set(int step, Errors errors, const Array& reach);
   void pool(int step, Errors& errors) const;
   Errors direction_of(int step) const;
   // Those of an operand of a step that uses up an axis.

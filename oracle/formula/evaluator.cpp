@@ -77,6 +77,16 @@ Share share_of_lanes(const Program& program, const Plan& plan, const Box& box, c
           spread_of(box, lanes)};
 }
 
+// Then nothing needs its reach, for which each tile would read all of it.
+bool is_only_gathered(const Program& program, const Plan& plan, int kept) {
+  return std::ranges::all_of(plan.steps, [&](int index) {
+    const Step& step = program[index];
+    const int picked = step.node->kind == Kind::gather && step.operands[0] == kept ? 1 : 0;
+    return std::ranges::count(step.operands, kept) == picked && !is_choice(*step.node) &&
+           !step.compares_copies && program.softmax_of(index) == nullptr;
+  });
+}
+
 std::vector<Plan> plans_of_results(const Program& program) {
   std::vector<Plan> plans;
   for (const Result& result : program.results())
@@ -231,6 +241,8 @@ std::vector<Evaluated> Evaluator::computed(const Plan& plan, const Box& tile, bo
     residuals.residual[step] = box.part_of(whole.residual);
     if (budgets && program_.samples()) {
       errors.set(step, Sampled{{}, box.part_of(whole.lanes), box.part_of(whole.reach)});
+    } else if (budgets && is_only_gathered(program_, plan, step)) {
+      errors.set(step, part_of_errors(box, whole.errors), {});
     } else if (budgets) {
       errors.set(step, part_of_errors(box, whole.errors));
     }

@@ -1,11 +1,23 @@
 // Inputs and gathers, over one tile.
 #include "oracle/formula/values.hpp"
 #include "oracle/numbers/load.hpp"
+#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {
 
 constexpr std::int64_t shortest_read = 4;
+constexpr std::int64_t widest_hull = 8;  // In elements read for each that is wanted.
+
+ULPWISE_VECTORISED Range hull_of(std::span<const double> offsets) {
+  double least = infinity, most = -infinity;
+#pragma omp simd reduction(min : least) reduction(max : most)
+  for (std::size_t i = 0; i < offsets.size(); ++i) {
+    least = offsets[i] < least ? offsets[i] : least;
+    most = offsets[i] > most ? offsets[i] : most;
+  }
+  return Range::between(static_cast<std::int64_t>(least), static_cast<std::int64_t>(most) + 1);
+}
 
 PerAxis strides_of_input(const Step& input) {
   PerAxis strides{};
@@ -150,8 +162,19 @@ Array loaded_at(const Box& box, const Tensor& tensor, const Array& offsets, std:
   Array result = box.make(offsets.axes);
   const Array in_order = box.dense(offsets, offsets.axes);
   const double* at = in_order.data;
-  for (std::int64_t first = 0, end = 1, size = box.size(offsets.axes); first < size;
-       first = end++) {
+  const std::int64_t size = box.size(offsets.axes);
+  if (size == 0) return result;
+  // A convolution's windows lie close together in short runs, so all that they span is read once.
+  const Range span = hull_of(std::span(at, size));
+  if (span.count <= widest_hull * size && tensor.is_row_major() && !tensor.is_on_gpu()) {
+    Matrix read;
+    read.resize(1, span.count);
+    load(tensor, corner + span.first, 1, read.values());
+    for (std::int64_t i = 0; i < size; ++i)
+      result.data[i] = read(0, static_cast<std::int64_t>(at[i]) - span.first);
+    return result;
+  }
+  for (std::int64_t first = 0, end = 1; first < size; first = end++) {
     const double stride = end < size ? at[end] - at[first] : 0;
     while (end < size && at[end] - at[end - 1] == stride) ++end;
     load(tensor, corner + static_cast<std::int64_t>(at[first]), static_cast<std::int64_t>(stride),

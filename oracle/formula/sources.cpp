@@ -53,7 +53,7 @@ class Collapsing {
     for (const auto part : source_parts) {
       const Array& old = (*share.source).*part;
       if ((old.axes & contraction.used_up) != 0) {
-        sums_.*part = contraction.in_magnitude(box.times(size, old));
+        sums_.*part = contraction.in_magnitude(product_of(box, size, old));
       } else if (old && !total_) {
         total_ = contraction.in_magnitude(size);
       }
