@@ -159,8 +159,9 @@ std::vector<LineSearch> lines_to_search(const Patch& patch, const Branches& bran
       const Expectation expected = patch.expect(row, j);
       is_off = std::isfinite(got[j] + expected.exact.value) && !matches(got[j], expected);
       if (!branches.may_pack || !(expected.budget.limit(matches.sigmas) >= 2)) continue;
-      if (const auto place = std::ranges::equal_range(branches.columns, j))
-        words.emplace(place.begin() - branches.columns.begin(), got[j]);
+      const auto place = std::ranges::lower_bound(branches.columns, j);
+      if (place != branches.columns.end() && *place == j)
+        words.emplace(place - branches.columns.begin(), got[j]);
     }
     if (!is_off)
       lines.emplace_back(row, branches.columns, got, std::move(words), branches.are_searched);

@@ -128,7 +128,8 @@ class _Search(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if self.mistranslated is not None or name_of(func) == "__get__":
+        computes_nothing = name_of(func) == "__get__" or "empty" in name_of(func)
+        if self.mistranslated is not None or computes_nothing:
             return func(*args, **kwargs)
         place = f"{name_of(func).strip('_')}, at {_source_line()}"
         verdict = self._alone(func, args, kwargs)

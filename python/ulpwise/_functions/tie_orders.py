@@ -20,7 +20,8 @@ def _matched(ranking: Ranking, got: Any, own: Any) -> Any:
     keys = ranking.keys.gather(-1, ranking.indices)
     starts = torch.ones_like(keys, dtype=torch.bool)
     starts[..., 1:] = keys[..., 1:] != keys[..., :-1]
-    edges, found = [*starts.flatten().nonzero()[:, 0].tolist(), len(own)], torch.arange(len(own))
+    edges = [*starts.flatten().nonzero()[:, 0].tolist(), len(own)]
+    found = torch.arange(len(own), device="cpu")
     for first, end in zip(edges, edges[1:], strict=False):
         if end - first > 1:
             distances = (torch.cdist(rows, own[first:end], 1) for rows in got[first:end].split(256))

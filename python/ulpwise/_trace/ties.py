@@ -42,9 +42,10 @@ class Ranking:
     def shuffled(self, seed: int) -> Any:
         """Other indices that it admits. Each tied element gives way to another."""
         generator = torch.Generator().manual_seed(seed)
-        mixed = torch.rand(self.keys.shape, generator=generator).argsort()
+        mixed = torch.rand(self.keys.shape, generator=generator, device="cpu").argsort()
         rising, ranks = self.keys.gather(-1, mixed).sort(stable=True)
-        places, following = mixed.gather(-1, ranks), torch.arange(1, rising.shape[-1] + 1)
+        places = mixed.gather(-1, ranks)
+        following = torch.arange(1, rising.shape[-1] + 1, device="cpu")
         first, end = (torch.searchsorted(rising, rising, right=side) for side in (False, True))
         following = places.gather(-1, torch.where(following < end, following, first))
         indices = torch.empty_like(places).scatter(-1, places, following).gather(-1, self.indices)

@@ -53,7 +53,7 @@ class Turns:
         sizes = [turn.taken.numel() for turn in turns]
         rows = [self._elements(turn, 0, size) for turn, size in zip(turns, sizes, strict=True)]
         values = torch.cat([turn.taken.reshape(-1).double() for turn in turns])
-        limits = torch.tensor(self._asked(_core.limits, rows, values)["_changes"])
+        limits = torch.tensor(self._asked(_core.limits, rows, values)["_changes"], device="cpu")
         for turn, own in zip(turns, limits.split(sizes), strict=True):
             self.in_doubt += [Doubt(turn, i, float(own[i])) for i in own.nonzero()[:, 0].tolist()]
 
@@ -62,7 +62,7 @@ class Turns:
         if not doubts:
             return True
         rows = [self._elements(doubt.turn, doubt.element, 1) for doubt in doubts]
-        wanted = torch.tensor(values, dtype=torch.float64)
+        wanted = torch.tensor(values, dtype=torch.float64, device="cpu")
         record = self._asked(_undiagnosed, rows, wanted)[0]
         return not json.loads(record)["outputs"][0]["elements_off"]
 
@@ -80,6 +80,6 @@ class Turns:
         formula, read, *_ = _core.lower(memory.graph, [("_changes", changes, "fp32", False)])
         tensors = {name: storable(memory.tensors[name], False) for name in read}
         arrays = {name: to_numpy(x) for name, x in tensors.items()}
-        arrays["_changes"] = to_numpy(torch.zeros(len(values)))
+        arrays["_changes"] = to_numpy(torch.zeros_like(values).float())
         memories = {name: memory_of(name, array) for name, array in arrays.items()}
         return question(memories, self._keys | {"op": "formula", "formula": formula})
