@@ -12,6 +12,7 @@ from .._functions.judging import ZERO_GRADIENT, ZERO_INPUT
 from .._functions.self_check import Mistranslated
 from .._functions.trees import Function, named_outputs, tensors_in
 from .._verdicts.checks import Arguments, Verdict, amended, verdict_of
+from .._verdicts.loans import Loan
 from .._verdicts.results import Ledger, Results, saved_if_failed, short_digest, unjudged
 from .allowance import Allowance
 from .unseen import is_capturing, is_plain
@@ -163,8 +164,9 @@ class Books:
     def judge_problem(self, path: str, op: str, keywords: dict[str, Any], result: Any) -> None:
         def judge(fields: Fields) -> Verdict:
             given = Arguments(op, keywords | {"kernel": op})
-            parts = given.arrays, given.keys, given.options
-            verdict = amended(verdict_of(*_core.check(*parts)), **fields)
-            return saved_if_failed(verdict, self.captures, *parts)
+            loan = Loan(given.arrays, given.options.get("oracle", "auto"))
+            made = verdict_of(*_core.check(loan.memories, given.keys, given.options, loan.places))
+            verdict = amended(made, **fields)
+            return saved_if_failed(verdict, self.captures, given.arrays, given.keys, given.options)
 
         self.judge(path, op, judge, result)
