@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include "cases/chunks.hpp"
+#include "device/vectorised.hpp"
 #include "oracle/numbers/format.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "device/vectorised.hpp"
 #include "oracle/numbers/row_math.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {

@@ -1,7 +1,7 @@
 #include "oracle/diagnosis/terms.hpp"
 
+#include "device/vectorised.hpp"
 #include "oracle/diagnosis/reading.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 

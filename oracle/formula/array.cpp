@@ -3,9 +3,9 @@
 #include <numeric>
 #include <utility>
 
+#include "device/vectorised.hpp"
 #include "oracle/formula/functions.hpp"
 #include "oracle/problem/shape.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {

@@ -1,7 +1,7 @@
 // Dot products of arrays, as batches of matrix products.
+#include "device/vectorised.hpp"
 #include "oracle/formula/array.hpp"
 #include "oracle/numbers/row_math.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {

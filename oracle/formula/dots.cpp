@@ -1,9 +1,9 @@
 #include "oracle/formula/dots.hpp"
 
+#include "device/vectorised.hpp"
 #include "oracle/budget/sum.hpp"
 #include "oracle/formula/masks.hpp"
 #include "oracle/numbers/row_math.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {

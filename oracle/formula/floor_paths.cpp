@@ -23,6 +23,32 @@ std::vector<int> floored_operands(const Program& program, int index) {
   return is_flat ? std::vector<int>() : program.erring_into(index);
 }
 
+std::vector<bool> errors_that_may_cancel(const Program& program) {
+  std::vector<bool> may_cancel(program.size());
+  if (!program.samples()) return may_cancel;
+  // Where each goes after the elementwise steps: a result, or one operand of another step.
+  using Route = std::pair<int, std::size_t>;
+  std::vector<std::set<Route>> routes(program.size());
+  std::vector<AxisSet> summed_later(program.size());
+  for (const Result& result : program.results()) routes[result.step].emplace(-1, 0);
+  for (int index = program.size(); index-- > 0;) {
+    const Step& step = program[index];
+    if (routes[index].size() > 1 || (summed_later[index] & ~step.axes) != 0)
+      may_cancel[index] = true;
+    for (std::size_t which = 0; which < step.operands.size() && !routes[index].empty(); ++which) {
+      const int operand = step.operands[which];
+      if (step.node->kind == Kind::elementwise) {
+        routes[operand].insert(routes[index].begin(), routes[index].end());
+      } else {
+        routes[operand].emplace(index, which);
+      }
+      summed_later[operand] |= summed_later[index] | program.used_up(index);
+      if (may_cancel[index]) may_cancel[operand] = true;
+    }
+  }
+  return may_cancel;
+}
+
 FloorPaths::FloorPaths(const Program& program, int root, AxisSet varying, bool only_coarse)
     : program_(program), varying_(varying), only_coarse_(only_coarse), summed_later_(root + 1) {
   std::vector<bool> is_reached(root + 1);

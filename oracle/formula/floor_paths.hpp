@@ -10,6 +10,10 @@ namespace ulpwise::engine {
 // The operands whose errors a floor follows into the step.
 std::vector<int> floored_operands(const Program& program, int step);
 
+// By step. A list of sources adds in size what two routes bring to a result, or what the terms of a
+// sum share. In lanes those may cancel, so a floor of a sampled program must leave them out.
+std::vector<bool> errors_that_may_cancel(const Program& program);
+
 // The errors that reach a root through elementwise steps, as far as they vary along some axes.
 class FloorPaths {
  public:

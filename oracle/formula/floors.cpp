@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "device/vectorised.hpp"
 #include "oracle/formula/floor_rules.hpp"
 #include "oracle/numbers/row_math.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {

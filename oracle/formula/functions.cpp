@@ -1,7 +1,7 @@
+#include "device/vectorised.hpp"
 #include "oracle/formula/all_rules.hpp"
 #include "oracle/formula/floor_rules.hpp"
 #include "oracle/numbers/row_math.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {

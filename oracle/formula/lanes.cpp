@@ -2,9 +2,9 @@
 
 #include <numbers>
 
+#include "device/vectorised.hpp"
 #include "oracle/formula/functions.hpp"
 #include "oracle/numbers/scrambled.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {

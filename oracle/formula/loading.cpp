@@ -1,7 +1,7 @@
 // Inputs and gathers, over one tile.
+#include "device/vectorised.hpp"
 #include "oracle/formula/values.hpp"
 #include "oracle/numbers/load.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {

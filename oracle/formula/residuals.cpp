@@ -2,9 +2,9 @@
 
 #include <numbers>
 
+#include "device/vectorised.hpp"
 #include "oracle/numbers/coarse_parts.hpp"
 #include "oracle/numbers/row_math.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {

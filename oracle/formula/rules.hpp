@@ -14,9 +14,9 @@
 
 #include <numbers>
 
+#include "device/vectorised.hpp"
 #include "oracle/formula/functions.hpp"
 #include "oracle/numbers/bounded.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine::rules {
 

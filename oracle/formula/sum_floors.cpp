@@ -1,7 +1,7 @@
 // The floors of sums and dots. floors.cpp has those of the other steps.
+#include "device/vectorised.hpp"
 #include "oracle/formula/floor_rules.hpp"
 #include "oracle/formula/floors.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {

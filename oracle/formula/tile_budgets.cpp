@@ -1,7 +1,7 @@
 #include "oracle/formula/tile_budgets.hpp"
 
+#include "device/vectorised.hpp"
 #include "oracle/formula/functions.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {

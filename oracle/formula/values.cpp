@@ -4,12 +4,12 @@
 #include <numeric>
 #include <utility>
 
+#include "device/vectorised.hpp"
 #include "oracle/budget/sum.hpp"
 #include "oracle/formula/dots.hpp"
 #include "oracle/formula/masks.hpp"
 #include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise::engine {
 namespace {

@@ -47,7 +47,8 @@ Floor Tile::floor(int step) {
 
 Floor Tile::computed_floor(int index) {
   const Step& step = program_[index];
-  if (step.is_exact || step.node->whole || program_.reads(index)) return {};
+  if (step.is_exact || step.node->whole || program_.reads(index) || whole_.may_cancel[index])
+    return {};
   switch (step.node->kind) {
     case Kind::elementwise: {
       auto [spread, cap] = reaching(index, 0, false);
@@ -79,7 +80,7 @@ Tile::Moments Tile::reaching(int root, AxisSet varying, bool only_coarse) {
   Moments sums;
   std::map<int, Term, std::greater<>> slopes{{root, 1}};
   for (const auto& [index, slope] : slopes) {
-    if (!paths.counts(index)) continue;
+    if (!paths.counts(index) || whole_.may_cancel[index]) continue;
     const Step& step = program_[index];
     const engine::Node& node = *step.node;
     const auto shares_errors = [&, at = index](const auto& other) {
@@ -116,17 +117,21 @@ Tile::Moments Tile::reaching(int root, AxisSet varying, bool only_coarse) {
   return sums;
 }
 
-// Budgets grow with the count of terms, so one for a lower count will do.
-Floor Tile::per_swing(const Term& swing, const Term& terms,
+// A budget counts from `terms` to `most`, as the CPU's own tile is trimmed. The least of those will
+// do.
+Floor Tile::per_swing(const Term& swing, const Term& terms, std::int64_t most,
                       const std::function<Budget(double)>& budget) const {
   if (const auto count = terms->number)
     return {swing * engine::spread_in(budget(*count)), swing * budget(*count).limit(usual_sigmas)};
   constexpr int counts = counts_in_binade * binades_of_counts;
   std::array<double, 2 * counts> table{};
-  for (int i = 0; i < counts; ++i) {
-    const Budget own = budget(std::floor(std::exp2(static_cast<double>(i) / counts_in_binade)));
-    table[i] = engine::spread_in(own);
-    table[counts + i] = own.limit(usual_sigmas);
+  double spread = infinity, cap = infinity;
+  for (int i = counts; i-- > 0;) {
+    const Budget own =
+        budget(std::min(std::floor(std::exp2(static_cast<double>(i) / counts_in_binade)),
+                        static_cast<double>(most)));
+    table[i] = spread = std::min(spread, engine::spread_in(own));
+    table[counts + i] = cap = std::min(cap, own.limit(usual_sigmas));
   }
   const Term binades = applied(Function::log2, {applied(Function::maximum, {terms, 1})});
   const Term place = applied(Function::floor, {lesser(binades * counts_in_binade, counts - 1)});
@@ -149,7 +154,7 @@ Floor Tile::floor_of_sum(int index) {
   const Term bound =
       floor_rules::erring_swing<Term>(sum, (totals[0] + abs(sum)) * 0.5, infinity,
                                       program_.arithmetic_of(step).in_compute_type().u());
-  Floor floor = per_swing(bound, totals[1], [&](double count) {
+  Floor floor = per_swing(bound, totals[1], box_.count[axis], [&](double count) {
     return own_budget_of_sum(program_, index, count, 0, 2, 0);
   });
   if (totals.size() > 2)
@@ -167,8 +172,8 @@ Floor Tile::own_floor_of_dot(int index) {
   if (swing.is(0) || count < least_terms_for_peaks) {
     const Term magnitude = launcher_.dot({x, 1}, {y, 1}, axis);
     Term bound = (magnitude + abs(sum)) * 0.5;
-    // The widest segment is no narrower than their mean.
-    const auto segments = static_cast<double>(ceil_div(count, segment_length(count)));
+    // The widest segment is no narrower than their mean. Fewer terms may have one more.
+    const auto segments = static_cast<double>(ceil_div(count, segment_length(count)) + 1);
     if (step.node->in_parts) bound = lesser(bound, abs(sum) + magnitude * (0.5 / segments));
     swing = applied(Function::maximum, {swing, bound});
   }
@@ -178,9 +183,10 @@ Floor Tile::own_floor_of_dot(int index) {
   const bool is_inexact = program_.softmax_of(index) != nullptr || step.gives_scores;
   swing = floor_rules::erring_swing(sum, swing, is_inexact ? 0 : quantum_of(x) * quantum_of(y),
                                     program_.arithmetic_of_dot(step).coarsest_sum_roundoff());
-  const Term terms = step.node->skips_zero_weights ? launcher_.folded(0 < abs(x), Op::total, axis)
-                                                   : static_cast<double>(count);
-  return per_swing(swing, terms,
+  const bool may_be_masked = step.node->skips_zero_weights || !program_.reads(step.operands[0]);
+  const Term terms =
+      may_be_masked ? launcher_.folded(0 < abs(x), Op::total, axis) : static_cast<double>(count);
+  return per_swing(swing, terms, count,
                    [&](double each) { return budget_per_swing(program_, index, each); });
 }
 

@@ -118,9 +118,11 @@ struct LineSummary {
   double checksum;      // Of the values, by checksum_weight().
   float sizes, floors;  // Sums.
   float max_error;
-  float worst;          // The most that an element is off by, in floors.
-  std::int32_t column;  // Of that one.
-  std::int32_t open;    // The elements that did not pass; -1 for a line that was not screened.
+  float worst;                     // The most that an element is off by, in floors.
+  std::int32_t column;             // Of that one.
+  std::uint32_t strained : 30;     // The elements that are beyond their floors.
+  std::uint32_t is_open : 1;       // There are some, or the screen could not tell.
+  std::uint32_t was_left_out : 1;  // As rows past the end of a sequence are. It starts so.
 };
 
 // Unequal, so that values which change places show.

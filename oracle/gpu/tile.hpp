@@ -14,6 +14,7 @@ struct Floor {
 struct Whole {
   std::shared_ptr<Gpu> gpu;
   const engine::Program& program;
+  std::vector<bool> may_cancel = errors_that_may_cancel(program);
   std::map<int, Tensor> inputs = {};
   // Of a kept step: its value, and its floor's spread and cap.
   std::map<int, std::array<Strided, 3>> kept = {};
@@ -51,7 +52,7 @@ class Tile {
   Floor floor_of_sum(int step);
   Floor floor_of_dot(int step);
   Floor own_floor_of_dot(int step);
-  Floor per_swing(const Term& swing, const Term& terms,
+  Floor per_swing(const Term& swing, const Term& terms, std::int64_t most,
                   const std::function<Budget(double)>& budget) const;
 
   Whole& whole_;

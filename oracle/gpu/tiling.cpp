@@ -37,14 +37,18 @@ std::map<int, int> arrays_held(const Program& program, const std::vector<int>& r
 void require_fit(const Program& program) {
   if (!program.views().empty()) throw Unfit("the formula is computed in stages");
   if (program.arithmetic().compute.bits() == 64)
-    throw Unfit("a kernel in fp64 needs a reference beyond fp64");
+    throw Unfit("only the CPU judges fp64 and integer arithmetic");
   if (std::ranges::count(program.whole().count, 0) > 0) throw Unfit("a tensor has no elements");
   for (int index = 0; index < program.size(); ++index) {
     const engine::Node& node = *program[index].node;
-    if (node.kind == Kind::scan || node.kind == Kind::scatter || node.kind == Kind::order ||
-        node.is(engine::Function::code) || node.is(engine::Function::decoded) ||
-        node.compute == Type::fp64)
-      throw Unfit("only the CPU has the step '" + program[index].label + "'");
+    const char* lacking = node.kind == Kind::scan      ? "running sums and products"
+                          : node.kind == Kind::scatter ? "scatters"
+                          : node.kind == Kind::order   ? "ranks"
+                          : node.compute == Type::fp64 ? "steps in fp64"
+                          : node.is(engine::Function::code) || node.is(engine::Function::decoded)
+                              ? "bit casts"
+                              : nullptr;
+    if (lacking != nullptr) throw Unfit(std::string("only the CPU takes ") + lacking);
   }
 }
 

@@ -99,9 +99,8 @@ class GpuJudge::Settlement {
       const double apart = std::abs(summary.checksum - line.checksum);
       const bool has_other_values = apart > allowed && std::isfinite(apart) &&
                                     (line.is_studied || line.is_off || summary.floors > 0);
-      if (!score_.disagreement.empty() ||
-          !(has_other_values || summary.open < 0 ||
-            (line.is_off && summary.open == 0 && !has_high_floors_)))
+      if (!score_.disagreement.empty() || !(has_other_values || summary.was_left_out ||
+                                            (line.is_off && !summary.is_open && !has_high_floors_)))
         continue;
       score_.disagreement = fmt::format(
           "the device is at fault: {} and the CPU disagree on {}{}, so its screen counts for "
@@ -124,8 +123,8 @@ class GpuJudge::Settlement {
         const Range range = Range::piece(task, lines_in_task, lines.count());
         for (std::int64_t number = range.first; number < range.end(); ++number) {
           const gpu::LineSummary summary = gpu::summary_in(summaries_[output], number);
-          if (is_judged_[output][number] || summary.open < 0) continue;
-          if (summary.open > 0) {
+          if (is_judged_[output][number] || summary.was_left_out) continue;
+          if (summary.is_open) {
             found.second.push_back({output, number, summary});
             continue;
           }
@@ -194,13 +193,14 @@ class GpuJudge::Settlement {
         const Line line = lines_[output].line(number);
         const Shape& shape = answer_.find(line.output)->second.shape();
         const double used = multiple < infinity ? summary.worst / multiple : 0;
-        const bool fills_row = 2 * summary.open > line.count && line.step == 1 && !shape.empty() &&
+        const bool fills_row = 2 * std::int64_t{summary.strained} > line.count && line.step == 1 &&
+                               !shape.empty() &&
                                line.first % shape.back() + line.count <= shape.back();
         judge_.study()
             .tally_of(found, line.output)
             .add_surveyed(fills_row ? line.first : line.index(summary.column),
                           {.elements = line.count,
-                           .off = used > 1 ? summary.open : 0,
+                           .off = used > 1 ? std::int64_t{summary.strained} : 0,
                            .max_error = std::isfinite(summary.max_error) ? summary.max_error : 0},
                           std::vector(fills_row ? line.count : 1, used));
         found.surveyed += multiple < infinity ? line.count : 0;

@@ -2,10 +2,10 @@
 
 #include <utility>
 
+#include "device/vectorised.hpp"
 #include "oracle/gpu/jobs.hpp"
 #include "oracle/numbers/load.hpp"
 #include "oracle/numbers/scrambled.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {

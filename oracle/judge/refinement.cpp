@@ -2,8 +2,8 @@
 
 #include <ulpwise/error.hpp>
 
+#include "device/vectorised.hpp"
 #include "oracle/problem/shape.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {

@@ -1,6 +1,6 @@
 #include "oracle/judge/survey.hpp"
 
-#include "oracle/vectorised.hpp"
+#include "device/vectorised.hpp"
 
 namespace ulpwise {
 namespace {

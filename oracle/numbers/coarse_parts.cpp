@@ -1,6 +1,6 @@
 #include "oracle/numbers/coarse_parts.hpp"
 
-#include "oracle/vectorised.hpp"
+#include "device/vectorised.hpp"
 
 namespace ulpwise {
 

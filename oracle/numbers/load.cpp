@@ -2,10 +2,10 @@
 
 #include <cstring>
 
+#include "device/vectorised.hpp"
 #include "oracle/gpu/remote.hpp"
 #include "oracle/numbers/codes.hpp"
 #include "oracle/numbers/format.hpp"
-#include "oracle/vectorised.hpp"
 
 #if defined(__x86_64__)
 #include <immintrin.h>

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "oracle/vectorised.hpp"
+#include "device/vectorised.hpp"
 
 namespace ulpwise {
 namespace {

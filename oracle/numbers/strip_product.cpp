@@ -3,8 +3,8 @@
 // 90 GFLOP/s and not 68 on Ice Lake, and 45 and not 33 on Zen 3.
 #include <cstring>
 
+#include "device/vectorised.hpp"
 #include "oracle/numbers/panel.hpp"
-#include "oracle/vectorised.hpp"
 
 namespace ulpwise {
 namespace {

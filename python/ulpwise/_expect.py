@@ -30,8 +30,8 @@ class ExpectedOperation:
     def check(self, first: Any = None, /, **outputs: Any) -> Verdict:
         """As ulpwise.check, for outputs by their names. The first needs none."""
         names = _core.outputs_of(self._op)
-        if first is not None:
-            outputs = dict(**{names[0]: first}, **outputs)
+        if first is not None and outputs.setdefault(names[0], first) is not first:
+            raise BadInput(f"'{names[0]}' is given twice")
         if wrong := [name for name in outputs if name not in names or name in self._inputs]:
             raise BadInput(f"'{wrong[0]}' is no output here; give it to expect()")
         synchronise()
@@ -40,7 +40,11 @@ class ExpectedOperation:
         if not got or self._inputs & set(names[:1]):
             raise BadInput(f"give the inputs to expect(), and '{names[0]}' to check()")
         inputs = {name: x for name, x in given.arrays.items() if name not in got}
-        return handed_over(verdict_of(*self._keeper.check(inputs, got, given.keys, given.options)))
+        verdict = verdict_of(*self._keeper.check(inputs, got, given.keys, given.options))
+        if read := got.keys() - {output["name"] for output in verdict.record["outputs"]}:
+            self._keeper = Keeper()
+            raise BadInput(f"'{min(read)}' is an input here; give it to expect()")
+        return handed_over(verdict)
 
 
 @overload

@@ -66,4 +66,36 @@ def test_what_the_gpu_lacks_is_judged_on_the_cpu_and_says_so():
     x = normal(8, 64, dtype=torch.float32)
     verdict = ulpwise.check_function(lambda x: x.cumsum(-1), [x], x.cumsum(-1), oracle="host")
     assert verdict and "screened_on" not in verdict.record
-    assert "judged on the CPU, since only the CPU has the step" in verdict.record["notes"][0]
+    assert "judged on the CPU, since only the CPU takes running sums" in verdict.record["notes"][0]
+
+
+def test_an_output_that_a_key_makes_an_input_is_refused():
+    a, b, e = (normal(*shape, dtype=torch.float32) for shape in [(8, 16), (16, 12), (8, 12)])
+    expected = ulpwise.expect("gemm", a=a, b=b, activation="drelu")
+    with pytest.raises(ulpwise.BadInput, match="'e' is an input"):
+        expected.check(a @ b * (e > 0), e=e)
+
+
+def test_a_short_group_is_screened_by_its_own_count_of_terms():
+    a, b = (normal(*shape, dtype=torch.float32).numpy() for shape in [(4, 512), (512, 512)])
+    sizes = np.zeros(96, np.int32)
+    sizes[[0, 20, 37]] = 250, 259, 3
+    problem = {"a": a, "b": b, "k_offsets": np.r_[0, sizes.cumsum()].astype(np.int32)}
+    d = ulpwise.reference("gemm", **problem)["d"].copy()
+    d.view(np.int32)[37, 1, abs(d[37, 1]).argmax()] += 16
+    verdict = ulpwise.check_gemm(**problem, d=d, oracle="host")
+    assert verdict.outcome == "fail" and verdict.record["screened_on"]
+
+
+def test_errors_that_cancel_in_one_row_raise_no_floor():
+    def reference(x, w, gate, c):
+        twice = (x @ w).float()[:, None, :] * torch.stack([torch.ones_like(gate), gate], 1).float()
+        return twice.flatten(1) @ torch.cat([w, -w]).float() @ w.float() + c
+
+    inputs = normal(3000, 48), normal(48, 48) / 7, torch.zeros(3000, 1).bfloat16()
+    inputs[2][1777] = 1
+    inputs += (normal(3000, 48, dtype=torch.float32),)
+    y = reference(*inputs)
+    y[1777, 5] += 1e-3
+    verdict = ulpwise.check_function(reference, inputs, y, oracle="host")
+    assert verdict.outcome == "fail" and verdict.record["screened_on"]

@@ -8,7 +8,7 @@ namespace ulpwise::gpu {
 struct ScreenProgram {
   struct Sums {
     double checksum, sizes, floors, max_error, loosest, worst;
-    std::int32_t column, open;
+    std::int32_t column, open, strained;
   };
   struct Shared {
     Sums sums[walk_threads];
@@ -23,27 +23,27 @@ struct ScreenProgram {
             larger(x.loosest, y.loosest),
             larger(x.worst, y.worst),
             y.worst > x.worst ? y.column : x.column,
-            x.open + y.open};
+            x.open + y.open,
+            x.strained + y.strained};
   }
 
   // As on the CPU, an element that is the rounded value itself is not held to its floor.
   ULPWISE_DEVICE Sums of_element(double got, double value, double floor,
                                  std::int32_t column) const {
     ElementScreen::Result found = job.test(got, value, 0, 0);
-    double worst = 0;
-    if (!found.passes) {
-      found = job.test(got, value, 0, floor);
-      if (!found.passes)
-        worst = found.inner_error < infinity ? found.inner_error / floor : infinity;
-    }
-    return {value * checksum_weight(column),
-            found.size,
-            floor,
-            std::abs(got - value),
-            found.loose_floor,
-            worst,
-            column,
-            found.passes ? 0 : 1};
+    if (!found.passes) found = job.test(got, value, 0, floor);
+    // What becomes of a value past the type's range is for the CPU to say.
+    const bool is_in_range = std::abs(value) < job.test.highest;
+    const bool is_strained = is_in_range && found.inner_error > floor;
+    return {.checksum = value * checksum_weight(column),
+            .sizes = found.size,
+            .floors = is_in_range ? floor : 0,
+            .max_error = std::abs(got - value),
+            .loosest = found.loose_floor,
+            .worst = is_strained ? found.inner_error / floor : 0,
+            .column = column,
+            .open = found.passes ? 0 : 1,
+            .strained = is_strained ? 1 : 0};
   }
 
   ULPWISE_DEVICE void operator()(Shared& shared) const {
@@ -94,7 +94,9 @@ struct ScreenProgram {
         static_cast<float>(sums.max_error),
         static_cast<float>(sums.worst),
         sums.column,
-        sums.open == 0 && is_left ? 1 : sums.open};
+        static_cast<std::uint32_t>(sums.strained),
+        sums.open > 0 || is_left,
+        false};
   }
 
   Screen job;

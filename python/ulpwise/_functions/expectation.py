@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
+from torch.utils._pytree import tree_map_only
+
 from .._arrays import synchronise
 from .._core import BadInput
 from .._verdicts.checks import Verdict
@@ -17,7 +20,7 @@ class ExpectedCall:
     def __init__(
         self, reference: Function, inputs: Any, kwargs: Any, keywords: Mapping[str, Any]
     ) -> None:
-        asked, self._how = sorted_keywords(keywords)
+        asked, self._how = sorted_keywords(tree_map_only(torch.Tensor, torch.clone, dict(keywords)))
         self._expected = expect(reference, Call.of(reference, inputs, kwargs).copied(True), asked)
         self._expected.keeper = Keeper()
 
