@@ -28,6 +28,7 @@ endif()
 
 include(cmake/gpu.cmake)
 include(cmake/ulpwise-suites.cmake)
+include(cmake/ulpwise-hip-on-host.cmake)
 add_subdirectory(device)
 add_subdirectory(oracle/gpu)
 add_subdirectory(cases)

@@ -34,7 +34,12 @@ endfunction()
 # Makes ulpwise_NAME known as ulpwise::NAME, here and once installed. The oracle and each target have
 # an export file of their own, so that a user needs only the dependencies of what they link.
 function(ulpwise_export name)
-  add_library(ulpwise::${name} ALIAS ulpwise_${name})
+  get_target_property(type ulpwise_${name} TYPE)
+  if(type STREQUAL "EXECUTABLE")
+    add_executable(ulpwise::${name} ALIAS ulpwise_${name})
+  else()
+    add_library(ulpwise::${name} ALIAS ulpwise_${name})
+  endif()
   set_target_properties(ulpwise_${name} PROPERTIES EXPORT_NAME ${name})
   set(part runner)
   if(name MATCHES "^(oracle|reports|plugin)$")

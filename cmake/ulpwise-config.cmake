@@ -1,6 +1,6 @@
 # find_package(ulpwise) gives ulpwise::oracle, ulpwise::reports, ulpwise::plugin, the program
 # ulpwise::ulpwise and ulpwise_add_suite(). COMPONENTS host, cuda or hip add ulpwise::suite_host and
-# the like. Only the last two need a GPU toolkit.
+# the like, and what ulpwise_hip_on_host() needs. Only the last two need a GPU toolkit.
 include(CMakeFindDependencyMacro)
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 find_dependency(MPFR)
@@ -9,6 +9,7 @@ find_dependency(fmt)
 find_dependency(OpenMP COMPONENTS CXX)
 include(${CMAKE_CURRENT_LIST_DIR}/ulpwise-oracle.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/ulpwise-suites.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/ulpwise-hip-on-host.cmake)
 
 foreach(ulpwise_target IN LISTS ulpwise_FIND_COMPONENTS)
   set(ulpwise_part ${CMAKE_CURRENT_LIST_DIR}/ulpwise-${ulpwise_target}.cmake)

@@ -1,9 +1,11 @@
 # What runs a kernel's source on the CPU. The GPUs' side is in headers.
-add_library(ulpwise_device_host STATIC host/matrix_unit.cpp host/rdna.cpp host/scheduler.cpp host/wave.cpp)
+add_library(ulpwise_device_host STATIC host/matrix_unit.cpp host/rdna.cpp host/scheduler.cpp host/wave.cpp
+            hip_on_host/scheduled_device.cpp hip_on_host/workgroup.cpp)
 ulpwise_configure(ulpwise_device_host)
 ulpwise_export(device_host)
 ulpwise_in_batches(ulpwise_device_host)
 target_link_libraries(ulpwise_device_host PUBLIC Boost::context)
+add_subdirectory(hip_on_host)
 
 # Compiles sources, named from the project's root, for the target NAME. CMake gives a file one
 # language, so each target reaches them through files of its own.

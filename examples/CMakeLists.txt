@@ -11,6 +11,11 @@ target_link_libraries(softmax_test PRIVATE ulpwise::suite_host GTest::gtest_main
 include(GoogleTest)
 gtest_discover_tests(softmax_test NO_PRETTY_VALUES)
 
+add_library(my_softmax_on_host MODULE)
+ulpwise_hip_on_host(my_softmax_on_host SOURCES plugin/softmax.hip WAVE_SIZE 64)
+target_link_libraries(my_softmax_on_host PRIVATE ulpwise::plugin)
+ulpwise_add_suite(my_softmax_on_host SUITE smoke PLUGIN my_softmax_on_host)
+
 if(GPU)
   set_source_files_properties(plugin/softmax.hip code_object/plugin.hip PROPERTIES LANGUAGE ${GPU})
   set(CMAKE_${GPU}_STANDARD 17)

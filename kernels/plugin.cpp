@@ -7,6 +7,7 @@
 #include <array>
 #include <set>
 
+#include "device/hip_on_host/include/hip/device.hpp"
 #include "oracle/numbers/format.hpp"
 #include "oracle/problem/text.hpp"
 
@@ -54,8 +55,15 @@ LoadedPlugin load(const std::string& path) {
     refuse("{}: a plug-in's target is hip, cuda or host, not {}", printable(path),
            in_quotes(plugin->target));
   }
-  return {*plugin,
-          reinterpret_cast<decltype(&ulpwise_variants)>(dlsym(library, "ulpwise_variants"))};
+  LoadedPlugin loaded{
+      *plugin, reinterpret_cast<decltype(&ulpwise_variants)>(dlsym(library, "ulpwise_variants"))};
+  // HIP source that was built for `host` still names a GPU's target.
+  if (const auto* version = static_cast<const int*>(dlsym(library, "ulpwise_hip_on_host"))) {
+    if (*version != hip_on_host::interface_version)
+      refuse("{} was built for host by another release of ulpwise; rebuild it", printable(path));
+    loaded.target = "host";
+  }
+  return loaded;
 }
 
 std::set<std::string> loaded_libraries() {
@@ -145,8 +153,7 @@ class PluginKernel final : public Kernel {
   }
 
   void launch(const Call& call, void* workspace, void* stream) override {
-    const char* error = plugin_.launch(state_, plain(call), workspace,
-                                       device_.device_type == kDLCPU ? nullptr : stream);
+    const char* error = plugin_.launch(state_, plain(call), workspace, stream);
     if (error != nullptr) throw std::runtime_error(std::string("the launch failed: ") + error);
   }
 

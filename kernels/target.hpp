@@ -19,7 +19,7 @@ struct TargetOptions {
   // The rest applies to `host` alone.
   int wave_size = 32;
   std::string matrix_unit = "hopper";  // hopper, cdna2, cdna3, rdna3 or rdna4
-  std::uint64_t order_seed = 0;  // Chooses the order of threads, afresh at each make_kernel().
+  std::uint64_t order_seed = 0;  // Chooses the order of threads, afresh at each restart_order().
   std::string defect;            // Planted in the device itself, to test bring-up.
 };
 
@@ -47,6 +47,8 @@ class Target {
   virtual void* stream(int index) = 0;
   // Waits for both streams. Throws DeviceFault.
   virtual void synchronize() = 0;
+  // On `host`, so that a replay sees the same orders of threads whatever ran before.
+  virtual void restart_order() {}
   // A built-in kernel, sound or with a planted fault. Throws BadInput if this target lacks it.
   virtual std::unique_ptr<Kernel> make_kernel(const std::string& name) = 0;
 };

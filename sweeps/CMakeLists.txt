@@ -44,8 +44,12 @@ foreach(target host cuda hip)
     add_executable(ulpwise-worker-${target} worker/main.cpp)
     ulpwise_configure(ulpwise-worker-${target})
     target_link_libraries(ulpwise-worker-${target} PRIVATE ulpwise::sweeps ulpwise_target_${target})
-    # On host, the CPU's own loop over a generator is quicker than fibers are.
-    if(NOT target STREQUAL "host")
+    if(target STREQUAL "host")
+      target_link_options(ulpwise-worker-host PRIVATE
+        LINKER:--dynamic-list=${PROJECT_SOURCE_DIR}/device/hip_on_host/exported.list)
+      add_dependencies(ulpwise-worker-host ulpwise_hip_compiler)
+    else()
+      # On host, the CPU's own loop over a generator is quicker than fibers are.
       string(REPLACE cuda cu extension ${target})
       ulpwise_sources_for(ulpwise-worker-${target} ${target} ${extension} cases/inputs/generator.hip)
       target_compile_definitions(ulpwise-worker-${target} PRIVATE ULPWISE_ON_GPU)

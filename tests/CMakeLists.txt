@@ -17,6 +17,7 @@ add_library(ulpwise_plain_oracle STATIC support/plain_numbers.cpp support/plain_
 ulpwise_configure(ulpwise_plain_oracle)
 target_link_libraries(ulpwise_plain_oracle PUBLIC ulpwise::oracle MPFR::MPFR)
 
+add_subdirectory(device)
 add_subdirectory(oracle)
 add_subdirectory(cases)
 add_subdirectory(kernels)
@@ -35,7 +36,7 @@ target_link_libraries(fuzz_readers PRIVATE ulpwise_bringup)
 set(ULPWISE_TEST_PYTHON "" CACHE FILEPATH "A Python with tests/requirements.txt, for the tests of the program")
 if(ULPWISE_TEST_PYTHON)
   file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-       cli/test_*.py oracle/test_*.py released/test_*.py reports/test_*.py)
+       cli/test_*.py device/test_*.py oracle/test_*.py released/test_*.py reports/test_*.py)
   foreach(file IN LISTS files)
     add_test(NAME ${file} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
              COMMAND ${ULPWISE_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider ${file})

@@ -122,7 +122,8 @@ bool Scheduler::give_turn(Workgroup& workgroup) {
   current_ = &workgroup;
   barriers_left_ = 1 + random_() % longest_turn;
   run_next_thread();
-  if (trapped_) fail("abort", "workgroup " + std::to_string(workgroup.index) + " trapped");
+  if (!trapped_.empty())
+    fail("abort", "workgroup " + std::to_string(workgroup.index) + " " + trapped_);
   if (workgroup.unfinished == 0) ++std::exchange(workgroup.source, nullptr)->finished;
   return true;
 }
@@ -130,7 +131,7 @@ bool Scheduler::give_turn(Workgroup& workgroup) {
 void Scheduler::fail(const char* cause, const std::string& message) {
   resident_ = {};
   for (Stream& stream : streams_) stream.clear();
-  trapped_ = false;
+  trapped_.clear();
   throw DeviceFault(cause, message);
 }
 
@@ -146,10 +147,19 @@ void Scheduler::join(std::vector<int>& waiting, int expected) {
 void Scheduler::join_workgroup() {
   const bool last = std::ssize(current_->at_barrier) + 1 == running.thread_count;
   join(current_->at_barrier, running.thread_count);
-  if (last && --barriers_left_ == 0) {
-    current_->ready.push_back(running.thread_index);
-    switch_to(main_);
-  }
+  if (last) pass_barrier();
+}
+
+void Scheduler::pass_barrier() {
+  if (--barriers_left_ != 0) return;
+  wake(running.thread_index);
+  switch_to(main_);
+}
+
+void Scheduler::yield() {
+  static constexpr unsigned always_set = 1;
+  current_->at_flag.push_back({running.thread_index, &always_set});
+  run_next_thread();
 }
 
 void Scheduler::wait_for(const unsigned* flag) {
@@ -158,8 +168,8 @@ void Scheduler::wait_for(const unsigned* flag) {
   run_next_thread();
 }
 
-void Scheduler::trap() {
-  trapped_ = true;
+void Scheduler::trap(const std::string& why) {
+  trapped_ = why;
   switch_to(main_);
 }
 

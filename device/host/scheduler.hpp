@@ -11,6 +11,7 @@
 #include <deque>
 #include <memory>
 #include <random>
+#include <string>
 #include <vector>
 
 #include "device/host/matrix_unit.hpp"
@@ -42,6 +43,7 @@ class Scheduler {
       : wave_size_(wave_size), unit_(unit), defect_(defect) {}
 
   void seed(std::uint64_t seed) { random_.seed(seed); }
+  int wave_size() const { return wave_size_; }
   Stream& stream(int index) { return streams_.at(index); }
   // Runs all that is queued. Throws DeviceFault.
   void run();
@@ -53,7 +55,15 @@ class Scheduler {
   void join_wave() { join(wave().waiting, wave_size_); }
   void join_workgroup();
   void wait_for(const unsigned* flag);
-  void trap();
+  void trap(const std::string& why = "trapped");
+
+  // Parts for other ways to wait. A thread that sleeps runs again only once another wakes it.
+  void sleep() { run_next_thread(); }
+  void wake(int thread) { current_->ready.push_back(thread); }
+  // Lets all else run first.
+  void yield();
+  // Counts a barrier that has opened, which may end the workgroup's turn.
+  void pass_barrier();
 
  private:
   struct FlagWait {
@@ -92,7 +102,7 @@ class Scheduler {
   std::array<Workgroup, resident_workgroups> resident_;
   Workgroup* current_ = nullptr;
   int barriers_left_ = 0;
-  bool trapped_ = false;
+  std::string trapped_;  // Why, or empty.
   // A switch hands the new fiber the old one's continuation, which belongs in *previous_.
   boost::context::fiber main_;
   boost::context::fiber* active_ = &main_;

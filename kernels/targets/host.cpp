@@ -8,6 +8,7 @@
 #include <cstring>
 #include <system_error>
 
+#include "device/hip_on_host/scheduled_device.hpp"
 #include "device/host/scheduler.hpp"
 #include "kernels/builtin.hpp"
 #include "oracle/problem/text.hpp"
@@ -81,9 +82,9 @@ class HostTarget final : public Target {
 
   void synchronize() override { scheduler_.run(); }
 
+  void restart_order() override { scheduler_.seed(order_seed_); }
+
   std::unique_ptr<Kernel> make_kernel(const std::string& name) override {
-    // A replay then sees the same orders, whatever ran before.
-    scheduler_.seed(order_seed_);
     return make_builtin(name, {wave_size_, Scheduler::resident_workgroups});
   }
 
@@ -91,6 +92,7 @@ class HostTarget final : public Target {
   int wave_size_;
   std::uint64_t order_seed_;
   Scheduler scheduler_;
+  hip_on_host::ScheduledDevice for_users_source_{scheduler_};
 };
 
 }  // namespace

@@ -38,6 +38,7 @@ LocalBench::LocalBench(std::unique_ptr<Target> target, Hooks hooks)
 void LocalBench::load(const std::string& kernel) {
   workspaces_.clear();
   kernel_.reset();
+  target_->restart_order();
   kernel_ = hooks_.make_kernel          ? hooks_.make_kernel(kernel)
             : is_plugin_address(kernel) ? make_plugin_kernel(kernel, info().index)
                                         : target_->make_kernel(kernel);

@@ -83,6 +83,7 @@ def test_the_examples_under_ctest(prefix, tmp_path, monkeypatch):
     monkeypatch.setenv("ULPWISE_ALLOW_NO_GPU", "1")
     text = run("ctest", "--test-dir", out, "-j2")
     assert re.search(r"Smoke.*Passed", text) and re.search(r"Smoke.*Skipped", text)
+    assert re.search(r"my_softmax_on_host\.softmax-.*Passed", text)
     assert not gpu or "code_object_softmax.softmax-" in text
 
     source = tmp_path / "googletest/softmax_test.cpp"

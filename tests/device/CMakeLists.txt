@@ -1,0 +1,11 @@
+ulpwise_test(hip_on_host_test)
+ulpwise_hip_on_host(hip_on_host_test SOURCES hip_on_host_test.hip)
+
+add_library(example_on_host MODULE)
+ulpwise_hip_on_host(example_on_host SOURCES ${PROJECT_SOURCE_DIR}/examples/plugin/softmax.hip)
+add_library(block_softmax MODULE)
+ulpwise_hip_on_host(block_softmax SOURCES block_softmax.hip)
+foreach(plugin example_on_host block_softmax)
+  ulpwise_configure(${plugin})
+  target_link_libraries(${plugin} PRIVATE ulpwise::plugin)
+endforeach()
