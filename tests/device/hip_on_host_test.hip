@@ -56,6 +56,16 @@ TEST(HipOnHost, RunsEachThreadOnceInTheOrderOfItsStream) {
                "red__");
 }
 
+__constant__ int table[2];
+
+TEST(HipOnHost, AKernelReadsWhatWasCopiedToASymbol) {
+  const int seven = 7;
+  EXPECT_EQ(hipMemcpyToSymbol(HIP_SYMBOL(table), &seven, 4, 4), hipSuccess);
+  hipMemcpyToSymbol(HIP_SYMBOL(table), &seven, 4, 8);
+  EXPECT_EQ(hipGetLastError(), hipErrorInvalidValue);
+  EXPECT_THAT(results(1, 2, [](int i) { return table[i]; }), ElementsAre(0, 7));
+}
+
 __shared__ int outside_functions;
 
 TEST(HipOnHost, EachWorkgroupHasItsOwnSharedMemoryWhichStartsAsPoison) {

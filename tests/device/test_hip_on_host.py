@@ -10,8 +10,8 @@ HEADERS = Path(__file__).parents[2] / "device/hip_on_host/include"
 
 @pytest.fixture
 def block_softmax(ulpwise, build):
-    def record(mistake, *flags, status):
-        words = ("--plugin", build / "tests/device/libblock_softmax.so", "--dtype", "fp32")
+    def record(mistake, *flags, status, name="block_softmax"):
+        words = ("--plugin", build / f"tests/device/lib{name}.so", "--dtype", "fp32")
         words += ("--rows", 9, "--cols", 700, "--variant", f"mistake:{mistake}", *flags)
         [only] = ulpwise.records("run", *words, status=status)
         return only
@@ -38,6 +38,8 @@ def test_a_missing_barrier_fails(block_softmax, wave_size, seed):
 def test_a_kernel_for_waves_of_32_fails_at_64(block_softmax):
     assert block_softmax(3, status=0)["outcome"] == "pass"
     assert block_softmax(3, "--wave-size", 64, status=1)["outcome"] == "fail"
+    assert block_softmax(0, status=0, name="block_softmax_64")["outcome"] == "pass"
+    assert block_softmax(3, status=1, name="block_softmax_64")["outcome"] == "fail"
 
 
 def test_too_little_dynamic_shared_memory_is_named(block_softmax):

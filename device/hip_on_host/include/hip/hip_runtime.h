@@ -34,6 +34,6 @@
 
 // Tells ulpwise that a plug-in runs on `host`, whatever target it names.
 extern "C" {
-[[gnu::used, gnu::visibility("default")]] inline int ulpwise_hip_on_host =
+[[gnu::weak, gnu::visibility("default")]] int ulpwise_hip_on_host =
     ulpwise::hip_on_host::interface_version;
 }

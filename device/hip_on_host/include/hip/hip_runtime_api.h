@@ -1,9 +1,15 @@
 // The part of HIP's runtime that a kernel's launcher, or its test, calls.
 #pragma once
 
+#include <chrono>
 #include <cstring>
 
 #include "launch.hpp"
+
+#define hipStreamDefault 0
+#define HIP_SYMBOL(name) name
+
+using hipEvent_t = std::chrono::steady_clock::time_point*;
 
 enum hipMemcpyKind {
   hipMemcpyHostToHost,
@@ -56,6 +62,12 @@ inline hipError_t hipFree(void* pointer) {
   return hipSuccess;
 }
 
+template <typename T>
+hipError_t hipHostMalloc(T** pointer, std::size_t bytes, unsigned /*flags*/ = 0) {
+  return hipMalloc(pointer, bytes);
+}
+inline hipError_t hipHostFree(void* pointer) { return hipFree(pointer); }
+
 inline hipError_t hipMemcpy(void* to, const void* from, std::size_t bytes, hipMemcpyKind) {
   hipDeviceSynchronize();
   if (bytes > 0) std::memcpy(to, from, bytes);
@@ -69,6 +81,12 @@ inline hipError_t hipMemcpyAsync(void* to, const void* from, std::size_t bytes, 
   ulpwise::hip_on_host::launch_held(1, 1, 0, stream);
   return hipSuccess;
 }
+template <typename T>
+hipError_t hipMemcpyToSymbol(T& symbol, const void* from, std::size_t bytes, std::size_t offset = 0,
+                             hipMemcpyKind kind = hipMemcpyHostToDevice) {
+  if (offset + bytes > sizeof symbol) return ulpwise::hip_on_host::fail(hipErrorInvalidValue);
+  return hipMemcpy(reinterpret_cast<char*>(&symbol) + offset, from, bytes, kind);
+}
 inline hipError_t hipMemsetAsync(void* to, int byte, std::size_t bytes, hipStream_t stream = {}) {
   if (bytes == 0) return hipSuccess;
   ulpwise::hip_on_host::hold([=] { std::memset(to, byte, bytes); });
@@ -78,6 +96,26 @@ inline hipError_t hipMemsetAsync(void* to, int byte, std::size_t bytes, hipStrea
 inline hipError_t hipMemset(void* to, int byte, std::size_t bytes) {
   hipDeviceSynchronize();
   if (bytes > 0) std::memset(to, byte, bytes);
+  return hipSuccess;
+}
+
+// Recording one waits for all that is queued, and the times are the CPU's.
+inline hipError_t hipEventCreate(hipEvent_t* event) {
+  *event = new std::chrono::steady_clock::time_point;
+  return hipSuccess;
+}
+inline hipError_t hipEventDestroy(hipEvent_t event) {
+  delete event;
+  return hipSuccess;
+}
+inline hipError_t hipEventRecord(hipEvent_t event, hipStream_t = {}) {
+  hipDeviceSynchronize();
+  *event = std::chrono::steady_clock::now();
+  return hipSuccess;
+}
+inline hipError_t hipEventSynchronize(hipEvent_t) { return hipSuccess; }
+inline hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t stop) {
+  *milliseconds = std::chrono::duration<float, std::milli>(*stop - *start).count();
   return hipSuccess;
 }
 
