@@ -27,6 +27,7 @@ DLDataType dlpack_type(Type type) {
 
 struct LoadedPlugin : UlpwisePlugin {
   decltype(&ulpwise_variants) variants;
+  bool takes_stream;  // Plain code on the CPU has none.
 };
 
 // The library stays loaded, so that whatever it caches lasts across cases as it would in use.
@@ -56,12 +57,14 @@ LoadedPlugin load(const std::string& path) {
            in_quotes(plugin->target));
   }
   LoadedPlugin loaded{
-      *plugin, reinterpret_cast<decltype(&ulpwise_variants)>(dlsym(library, "ulpwise_variants"))};
+      *plugin, reinterpret_cast<decltype(&ulpwise_variants)>(dlsym(library, "ulpwise_variants")),
+      normalised(plugin->target) != "host"};
   // HIP source that was built for `host` still names a GPU's target.
   if (const auto* version = static_cast<const int*>(dlsym(library, "ulpwise_hip_on_host"))) {
     if (*version != hip_on_host::interface_version)
       refuse("{} was built for host by another release of ulpwise; rebuild it", printable(path));
     loaded.target = "host";
+    loaded.takes_stream = true;
   }
   return loaded;
 }
@@ -153,7 +156,8 @@ class PluginKernel final : public Kernel {
   }
 
   void launch(const Call& call, void* workspace, void* stream) override {
-    const char* error = plugin_.launch(state_, plain(call), workspace, stream);
+    const char* error =
+        plugin_.launch(state_, plain(call), workspace, plugin_.takes_stream ? stream : nullptr);
     if (error != nullptr) throw std::runtime_error(std::string("the launch failed: ") + error);
   }
 
