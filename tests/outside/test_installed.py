@@ -48,8 +48,8 @@ def plugin(prefix, build_plugin):
 
 
 def test_only_the_public_headers_are_installed(prefix):
-    names = """contract error formula gtest kernel oracle plugin problem report suite tensor type
-        verdict"""
+    names = """contract error formula gpu gtest kernel oracle plugin problem report suite tensor
+        type verdict"""
     assert sorted(path.stem for path in (prefix / "include").rglob("*.h*")) == names.split()
 
 
