@@ -1,6 +1,6 @@
 # The catalogue. A folder NAME defines NAME_recipes(), and its SUITE.yaml holds its groups of that
 # built-in suite.
-set(folders sdpa softmax gemm moe merge norm glu rope cross_entropy)
+set(folders sdpa softmax gemm moe merge norm glu rope cross_entropy conv)
 
 foreach(folder IN LISTS folders)
   file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cpp)

@@ -1,6 +1,6 @@
 # The catalogue. A folder NAME has listing.cpp, which defines NAME_listing(); kernel.cpp, which
 # defines make_NAME(); and its device code in *.hip.
-set(folders softmax sdpa gemm moe merge norm glu rope cross_entropy)
+set(folders softmax sdpa gemm moe merge norm glu rope cross_entropy conv)
 
 set(device_sources probes/probes.hip)
 foreach(folder IN LISTS folders)

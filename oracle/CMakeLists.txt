@@ -84,6 +84,7 @@ ulpwise_layer(oracle
   numbers/store.cpp
   numbers/type.cpp
   operation.cpp
+  operations/conv.cpp
   operations/cross_entropy.cpp
   operations/gemm/arguments.cpp
   operations/gemm/formula.cpp

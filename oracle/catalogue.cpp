@@ -26,6 +26,8 @@ Definition define_rope();
 Definition define_rope_backward();
 Definition define_cross_entropy();
 Definition define_cross_entropy_backward();
+Definition define_conv();
+Definition define_conv_backward();
 
 namespace {
 
@@ -48,6 +50,8 @@ const std::vector<Definition>& definitions() {
       define_rope_backward(),
       define_cross_entropy(),
       define_cross_entropy_backward(),
+      define_conv(),
+      define_conv_backward(),
   };
   return all;
 }

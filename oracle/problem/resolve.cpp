@@ -168,6 +168,10 @@ Keys overlay(const Keys& base, const Keys& overrides) {
     merged.erase("flatten");
   }
   if (overrides.contains("axis") || overrides.contains("flatten")) merged.erase("mode");
+  for (const std::string key : {"stride", "padding", "dilation", "output_padding"}) {
+    if (!overrides.contains(key)) continue;
+    for (const char* dimension : {"_d", "_h", "_w"}) merged.erase(key + dimension);
+  }
   for (const auto& [key, value] : overrides) merged[normalised(key)] = value;
   return merged;
 }

@@ -70,7 +70,7 @@ Names conditions_in(const Case& test_case) {
   if (test_case.number("magnitude") >= 32) conditions.insert("huge");
   std::int64_t length = 0;  // Of the sums, or else of the sequence.
   if (test_case.has("shape")) length = parse_sizes(test_case.text("shape"), "shape").back();
-  for (const char* key : {"seq_q", "seq_kv", "parts", "k", "cols"}) {
+  for (const char* key : {"seq_q", "seq_kv", "parts", "k", "cols", "in_channels"}) {
     if (test_case.has(key)) length = test_case.integer(key);
   }
   if (length >= 4096) conditions.insert("long");

@@ -95,7 +95,9 @@ std::vector<Keys> one_of_each() {
        {"activation", "gelu-tanh"},
        {"with", "bias"}},
       {{"op", "sdpa-merge"}, {"parts", "3"}, {"seq_q", "7"}, {"heads", "1"}, {"head_dim", "16"}},
-      {{"op", "moe"}, {"rows", "9"}, {"cols", "16"}, {"inner", "12"}, {"experts", "5"}}};
+      {{"op", "moe"}, {"rows", "9"}, {"cols", "16"}, {"inner", "12"}, {"experts", "5"}},
+      {{"op", "conv"}, {"image", "5x6"}, {"padding", "1"}, {"with", "bias"}},
+      {{"op", "conv-backward"}, {"image", "5x6"}, {"stride", "2"}, {"groups", "2"}}};
   for (const std::string op :
        {"sdpa", "softmax", "rms-norm", "layer-norm", "glu", "rope", "cross-entropy"}) {
     for (const char* pass : {"", "-backward"}) {
