@@ -38,7 +38,8 @@ std::vector<TensorPlan> plan_conv(const Case& test_case) {
   const bool transposed = test_case.has("transposed") && test_case.flag("transposed");
   const bool channels_last =
       test_case.has("layout") && normalised(test_case.text("layout")) == "nhwc";
-  const auto tensor = [&](std::string name, std::int64_t first, std::int64_t channels, Shape shape) {
+  const auto tensor = [&](std::string name, std::int64_t first, std::int64_t channels,
+                          Shape shape) {
     shape.insert(channels_last ? shape.end() : shape.begin(), channels);
     shape.insert(shape.begin(), first);
     return TensorPlan{
@@ -46,7 +47,8 @@ std::vector<TensorPlan> plan_conv(const Case& test_case) {
   };
   std::vector plans{
       tensor("x", test_case.integer("batch"), in, parse_sizes(test_case.text("image"), "image")),
-      tensor("w", transposed ? in : out, (transposed ? out : in) / groups, filter_sizes(test_case))};
+      tensor("w", transposed ? in : out, (transposed ? out : in) / groups,
+             filter_sizes(test_case))};
   add_included(test_case, plans, {{"bias", result_type(test_case), {out}}});
 
   Problem forward("conv", {}, test_case.problem_keys());

@@ -57,9 +57,10 @@ Keys miopen_conv_problem(CommandOptions& options) {
       {"stride", sizes("--conv_stride_d -#", "-u --conv_stride_h", "-v --conv_stride_w", "1")},
       {"padding", sizes("--pad_d -$", "-p --pad_h", "-q --pad_w", "0")},
       {"dilation", sizes("--dilation_d -^", "-l --dilation_h", "-j --dilation_w", "1")},
-      {"output_padding", sizes("--trans_output_pad_d -%", "-Y --trans_output_pad_h",
-                               "-X --trans_output_pad_w", "0")},
-      {"transposed", options.looked_up("-m --mode", "conv", {{"conv", "false"}, {"trans", "true"}})},
+      {"output_padding",
+       sizes("--trans_output_pad_d -%", "-Y --trans_output_pad_h", "-X --trans_output_pad_w", "0")},
+      {"transposed",
+       options.looked_up("-m --mode", "conv", {{"conv", "false"}, {"trans", "true"}})},
       {"layout", layout("--in_layout -I")}};
   if (layout("--fil_layout -f") != keys["layout"] || layout("--out_layout -O") != keys["layout"])
     refuse("MIOpenDriver: the input, the filter and the output must have one layout");
@@ -81,9 +82,10 @@ Keys miopen_conv(CommandOptions options, const std::string& type, const Terms& t
   forward["dtype"] = type;
   Keys backward = forward;
   forward.insert({{"op", "conv"}, {"with", has_bias ? "bias" : "none"}});
-  backward.insert({{"op", "conv-backward"},
-                   {"with", fmt::format("{}+{}+{}", (passes & 2) != 0 ? "dx" : "",
-                                        (passes & 4) != 0 ? "dw" : "", has_bias ? "bias+dbias" : "")}});
+  backward.insert(
+      {{"op", "conv-backward"},
+       {"with", fmt::format("{}+{}+{}", (passes & 2) != 0 ? "dx" : "",
+                            (passes & 4) != 0 ? "dw" : "", has_bias ? "bias+dbias" : "")}});
   if (passes == 1) return forward;
   if ((passes & 1) != 0)
     imported.attempt("MIOpenDriver", terms.name, [&](Terms& /*terms*/) { return forward; });

@@ -9,7 +9,7 @@ namespace {
 constexpr Index elements_per_wave = 256;
 
 // Indexed by offset.
-ULPWISE_DEVICE inline Row flat(const View& view) { return {{1, 1, 1, 0}, view, 0}; }
+ULPWISE_DEVICE Row flat(const View& view) { return {{1, 1, 1, 0}, view, 0}; }
 
 struct Voxel {
   Index at[3];
@@ -63,7 +63,9 @@ struct Conv {
     const Row w = flat(a.filter.memory);
     const Index filters = a.filter.size[0] / a.groups, channels = a.filter.size[1];  // Of a group.
     float sum = 0;
-    const auto add = [&](float x, float y) { sum = hooks.value(Hook::accumulator, fmaf(x, y, sum)); };
+    const auto add = [&](float x, float y) {
+      sum = hooks.value(Hook::accumulator, fmaf(x, y, sum));
+    };
     if (a.result == ConvArguments::Result::filter) {
       const Index c = first / filters * channels + channel;
       for (Index p = 0; p < hooks.index(Hook::length, a.features.places()); ++p) {

@@ -203,8 +203,9 @@ class ConvFormula {
   Shape result_shape(const Shape& x, const Shape& w) {
     if (groups_ < 1 || w[0] % groups_ != 0 ||
         (transposed_ ? x[channel_] != w[0] : x[channel_] != w[channel_] * groups_)) {
-      refuse("'w' has shape {}, which does not fit {} input channels in {} groups; the layout is {}",
-             shape_text(w), x[channel_], groups_, problem_.text("layout"));
+      refuse(
+          "'w' has shape {}, which does not fit {} input channels in {} groups; the layout is {}",
+          shape_text(w), x[channel_], groups_, problem_.text("layout"));
     }
     Shape y = x;
     y[channel_] = transposed_ ? w[channel_] * groups_ : w[0];

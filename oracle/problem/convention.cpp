@@ -44,7 +44,7 @@ std::span<const Convention> conventions() {
       Convention{.name = "pytorch",
                  .ops = "sdpa softmax softmax-backward gemm rms-norm rms-norm-backward layer-norm "
                         "layer-norm-backward glu glu-backward cross-entropy cross-entropy-backward "
-"conv conv-backward",
+                        "conv conv-backward",
                  .align = "top-left",
                  .empty_lse = "0",
                  .gelu = "erf"},

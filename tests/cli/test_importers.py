@@ -95,7 +95,9 @@ def test_an_option_that_changes_the_result_is_refused_by_name(ulpwise, tmp_path)
     assert "--grouped_gemm" in ulpwise.refusal("run", "hipblaslt-bench -m 8 --grouped_gemm")
     assert "--alphai 1" in ulpwise.refusal("run", "hipblaslt-bench --alphai 1")
     assert "-p_drop 0.1" in ulpwise.refusal("run", "tile_example_fmha_fwd -p_drop=0.1")
-    assert "'conv'" in ulpwise.refusal("run", "MIOpenDriver conv -n 1")
+    assert "'bnorm'" in ulpwise.refusal("run", "MIOpenDriver bnorm -n 1")
+    assert "-z same" in ulpwise.refusal("run", "MIOpenDriver conv -z same")
+    assert "one layout" in ulpwise.refusal("run", "MIOpenDriver conv --in_layout NHWC")
 
 
 def test_each_case_of_each_group_runs_or_is_listed_as_refused(ulpwise, tmp_path):
@@ -337,3 +339,23 @@ def test_a_miopen_driver_line(ulpwise):
     assert wanted.items() <= record["problem"].items()
     [record] = ulpwise.records("run", line.replace("-m 0", "--layout NHWC"), "--target", "host")
     assert record["problem"]["strides"] == "60x1x20x5"
+
+
+def test_miopen_convolutions(ulpwise):
+    def problems(line):
+        records = ulpwise.records("run", f"./bin/MIOpenDriver {line} -t 1", "--target", "host")
+        assert {record["outcome"] for record in records} == {"pass"}
+        return [record["problem"] for record in records]
+
+    line = "convfp16 -n 2 -c 4 -H 5 -W 6 -k 6 -y 3 -x 2 -p 2 -q 1 -u 2 -v 1 -l 1 -j 2 -m conv -g 2"
+    [problem] = problems(line + " -F 4")
+    wanted = {"op": "conv-backward", "dtype": "fp16", "with": "dw", "image": "5x6", "filter": "3x2"}
+    wanted |= {"padding_h": 2, "padding_w": 1, "stride_h": 2, "dilation_w": 2, "groups": 2}
+    assert wanted.items() <= problem.items()
+    assert [each.get("with") for each in problems(line + " -b 1")] == ["bias", "bias+dbias+dw+dx"]
+
+    line = "conv -n 1 -c 2 --in_d 3 -H 4 -W 4 -k 2 --fil_d 2 --conv_stride_d 2 --spatial_dim 3"
+    layouts = " --in_layout NDHWC --fil_layout NDHWC --out_layout NDHWC"
+    [problem] = problems(line + layouts + " -m trans --trans_output_pad_d 1 -F 1")
+    wanted = {"op": "conv", "image": "3x4x4", "filter": "2x3x3", "layout": "nhwc", "stride_d": 2}
+    assert (wanted | {"transposed": True, "output_padding_d": 1}).items() <= problem.items()

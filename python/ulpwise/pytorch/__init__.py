@@ -14,6 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._kernels.autograd import backward_of
 from .._kernels.kernel import Declined, kernel
+from ._convolutions import conv, conv_backward
 from ._gemms import grouped_matmul, int4_matmul, int_matmul, matmul, moe, scaled_matmul
 from ._layers import (
     cross_entropy,
@@ -34,6 +35,8 @@ __all__ = [
     "blas_matmul",
     "ck_attention",
     "ck_matmul",
+    "conv",
+    "conv_backward",
     "cross_entropy",
     "cross_entropy_backward",
     "cudnn_attention",
