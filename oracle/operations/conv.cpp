@@ -105,9 +105,10 @@ class ConvFormula {
     Value is_met = 1;
     for (const auto& [i, stride, padding, dilation] : dimensions_) {
       const Value start = place[i] + padding - tap[i] * dilation, p = quotient(start, stride);
-      const Value meets = equal(p * stride, start) * is_within(p, features_[i]);
+      const Value meets =
+          where(equal(p * stride, start).named("stride test"), is_within(p, features_[i]), 0);
       place[i] = where(meets, p, 0);
-      is_met = is_met * meets;
+      is_met = where(meets, is_met, 0);
     }
     return dot(where(is_met, at(features, features_, place), 0), at(w, filter_, tap), terms);
   }
@@ -122,9 +123,9 @@ class ConvFormula {
       if (padding == 0) continue;
       const Value inside = is_within(place[i], image_[i]);
       place[i] = where(inside, place[i], 0);
-      is_inside = is_inside * inside;
+      is_inside = where(inside, is_inside, 0);
     }
-    return where(is_inside, at(image, image_, place), 0);
+    return where(is_inside.named("padding"), at(image, image_, place), 0);
   }
 
   // A constant for one group, so that all filters share their windows, as in a matrix product.
@@ -134,7 +135,7 @@ class ConvFormula {
 
   static double length(const Axis& axis) { return static_cast<double>(axis.extent()); }
   static Value is_within(const Value& index, const Axis& axis) {
-    return (-1 < index) * (index < length(axis));
+    return where(-1 < index, index < length(axis), 0);
   }
 
   static Shape extents_of(const Axes& axes) {
