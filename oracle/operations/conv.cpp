@@ -105,10 +105,9 @@ class ConvFormula {
     Value is_met = 1;
     for (const auto& [i, stride, padding, dilation] : dimensions_) {
       const Value start = place[i] + padding - tap[i] * dilation, p = quotient(start, stride);
-      const Value meets =
-          where(equal(p * stride, start).named("stride test"), is_within(p, features_[i]), 0);
-      place[i] = where(meets, p, 0);
-      is_met = where(meets, is_met, 0);
+      place[i] = clamped(p, features_[i]);
+      is_met = where(equal(p * stride, start).named("stride test"), is_met, 0);
+      is_met = where(equal(place[i], p).named("edge test"), is_met, 0);
     }
     return dot(where(is_met, at(features, features_, place), 0), at(w, filter_, tap), terms);
   }
@@ -121,11 +120,11 @@ class ConvFormula {
     for (const auto& [i, stride, padding, dilation] : dimensions_) {
       place[i] = place[i] * stride + tap[i] * dilation - padding;
       if (padding == 0) continue;
-      const Value inside = is_within(place[i], image_[i]);
-      place[i] = where(inside, place[i], 0);
-      is_inside = where(inside, is_inside, 0);
+      const Value nearest = clamped(place[i], image_[i]);
+      is_inside = where(equal(nearest, place[i]).named("padding"), is_inside, 0);
+      place[i] = nearest;
     }
-    return where(is_inside.named("padding"), at(image, image_, place), 0);
+    return where(is_inside, at(image, image_, place), 0);
   }
 
   // A constant for one group, so that all filters share their windows, as in a matrix product.
@@ -134,8 +133,8 @@ class ConvFormula {
   }
 
   static double length(const Axis& axis) { return static_cast<double>(axis.extent()); }
-  static Value is_within(const Value& index, const Axis& axis) {
-    return where(-1 < index, index < length(axis), 0);
+  static Value clamped(const Value& index, const Axis& axis) {
+    return -maximum(-maximum(index, 0), 1 - length(axis));
   }
 
   static Shape extents_of(const Axes& axes) {
