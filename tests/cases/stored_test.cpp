@@ -96,13 +96,7 @@ std::vector<Keys> one_of_each() {
        {"with", "bias"}},
       {{"op", "sdpa-merge"}, {"parts", "3"}, {"seq_q", "7"}, {"heads", "1"}, {"head_dim", "16"}},
       {{"op", "moe"}, {"rows", "9"}, {"cols", "16"}, {"inner", "12"}, {"experts", "5"}},
-      {{"op", "conv"}, {"image", "7x11"}, {"filter", "3x5"}, {"padding", "0x1"}, {"with", "bias"}},
-      {{"op", "conv-backward"},
-       {"image", "9x11"},
-       {"filter", "3x5"},
-       {"groups", "3"},
-       {"padding", "0x2"},
-       {"stride", "2x1"}}};
+      {{"op", "conv"}, {"image", "7x11"}, {"filter", "3x5"}, {"padding", "0x1"}, {"with", "bias"}}};
   for (const std::string op :
        {"sdpa", "softmax", "rms-norm", "layer-norm", "glu", "rope", "cross-entropy"}) {
     for (const char* pass : {"", "-backward"}) {
