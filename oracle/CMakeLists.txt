@@ -104,6 +104,7 @@ ulpwise_layer(oracle
   parallel.cpp
   problem/convention.cpp
   problem/problem.cpp
+  problem/remote.cpp
   problem/resolve.cpp
   problem/shape.cpp
   problem/stored.cpp
@@ -160,7 +161,6 @@ add_library(ulpwise_gpu_plans OBJECT
   gpu/assembly.cpp
   gpu/floors.cpp
   gpu/launcher.cpp
-  gpu/remote.cpp
   gpu/screen.cpp
   gpu/term.cpp
   gpu/tiling.cpp

@@ -3,10 +3,10 @@
 #include <ulpwise/formula.hpp>
 
 #include "oracle/diagnosis/diagnosis.hpp"
-#include "oracle/gpu/remote.hpp"
 #include "oracle/judge/judge.hpp"
 #include "oracle/judge/tolerance.hpp"
 #include "oracle/other_conventions.hpp"
+#include "oracle/problem/remote.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 

@@ -1,8 +1,8 @@
-// The four kinds of work that a GPU is given, as plain data. programs/ has their code.
+// The kinds of work that a GPU is given, as plain data. programs/ has their code.
 #pragma once
 
+#include "oracle/budget/element_screen.hpp"
 #include "oracle/formula/functions.hpp"
-#include "oracle/judge/element_screen.hpp"
 
 namespace ulpwise::gpu {
 
@@ -15,6 +15,17 @@ struct Walk {
   std::int64_t rows = 1, length = 1, part_length = 1, parts = 1;
   int lanes = 1;
 
+  // By default each thread gets 64 elements.
+  void cut_into_parts(std::int64_t most = std::int64_t{64} * walk_threads) {
+    // Fewer would not repay a thread for finding its row; but neighbours share a sector of memory.
+    constexpr std::int64_t least_elements = 32, fewest_lanes = 8;
+    part_length = std::min(most, length);
+    parts = (length + part_length - 1) / part_length;
+    const std::int64_t wanted =
+        std::max(part_length / least_elements, std::min(part_length / 2, fewest_lanes));
+    lanes = static_cast<int>(
+        std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(wanted, 1, walk_threads)));
+  }
   std::int64_t workgroups() const {
     return (rows * lanes + walk_threads - 1) / walk_threads * parts;
   }
@@ -136,12 +147,6 @@ struct Screen {
   Lie got, value, floor, summaries;
   ElementScreen test;
   const Tables* tables = nullptr;
-};
-
-struct Copy {
-  Walk walk;
-  Lie from, to;
-  int bytes = 0;  // Of an element.
 };
 
 }  // namespace ulpwise::gpu

@@ -124,7 +124,7 @@ std::vector<Term> Launcher::folded(std::vector<Wanted> wanted, int axis) const {
   for (const Wanted& each : wanted)
     arrays.push_back(each.op == Op::store ? made(gpu_, box_, layout) : made(gpu_, of_parts, order));
   job.walk = walk_over(box_, order, Run::last_axis, arrays, job.arrays);
-  cut_into_parts(job.walk, part_length);
+  job.walk.cut_into_parts(part_length);
   if (is_across) job.walk.lanes = 1;
   gpu_->run(&job);
 

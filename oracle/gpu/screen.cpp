@@ -5,8 +5,8 @@
 
 #include "oracle/formula/floor_rules.hpp"
 #include "oracle/formula/masks.hpp"
-#include "oracle/gpu/remote.hpp"
 #include "oracle/gpu/tiling.hpp"
+#include "oracle/problem/remote.hpp"
 #include "oracle/problem/shape.hpp"
 
 namespace ulpwise::gpu {
@@ -157,7 +157,7 @@ void ScreenOnGpu::screen(const Estimates& estimates, const Tensor& got,
   std::array<Lie, 4> lies;
   Walk walk = walk_over(walked, order, Run::last_axis,
                         std::array{output, estimates.value, estimates.floor, of_lines}, lies);
-  cut_into_parts(walk, lines.width_);
+  walk.cut_into_parts(lines.width_);
   const ElementScreen test(format_of(got.type()), program_.contract().has("truncated-output"),
                            SizeRule(lines.is_logarithm()));
   const Screen job{walk, lies[0], lies[1], lies[2], lies[3], test, tables_on(gpu())};

@@ -1,5 +1,5 @@
-#include "oracle/gpu/remote.hpp"
 #include "oracle/gpu/tile.hpp"
+#include "oracle/problem/remote.hpp"
 
 #include <numbers>
 

@@ -5,21 +5,6 @@
 #include "oracle/problem/shape.hpp"
 
 namespace ulpwise::gpu {
-namespace {
-
-// For one thread. Fewer would not repay finding its row.
-constexpr std::int64_t least_elements = 32, most_elements = 64;
-// Neighbours that read one sector of memory together.
-constexpr std::int64_t fewest_lanes = 8;
-
-}  // namespace
-
-Buffer allocated(const std::shared_ptr<Gpu>& gpu, std::size_t bytes) {
-  const auto both =
-      std::make_shared<std::pair<std::shared_ptr<Gpu>, Buffer>>(gpu, gpu->allocate(bytes));
-  if (!both->second) throw Unfit(too_little_memory);
-  return {both, both->second.get()};
-}
 
 Strided made(const std::shared_ptr<Gpu>& gpu, const Box& box, const Order& order) {
   Strided array;
@@ -77,15 +62,6 @@ std::vector<JoinedAxis> joined_axes(const Box& box, const Order& order,
   return axes;
 }
 
-void cut_into_parts(Walk& walk, std::int64_t length) {
-  walk.part_length = std::min(length, walk.length);
-  walk.parts = ceil_div(walk.length, walk.part_length);
-  const std::int64_t lanes =
-      std::max(walk.part_length / least_elements, std::min(walk.part_length / 2, fewest_lanes));
-  walk.lanes = static_cast<int>(
-      std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(lanes, 1, walk_threads)));
-}
-
 Walk walk_over(const Box& box, const Order& order, Run run, std::span<const Strided> arrays,
                std::span<Lie> lies) {
   const auto outer_end = order.end() - (run == Run::last_axis ? 1 : 0);
@@ -105,7 +81,7 @@ Walk walk_over(const Box& box, const Order& order, Run run, std::span<const Stri
                .step = axes[0].strides[i]};
     for (int axis = 0; axis < walk.rank; ++axis) lies[i].strides[axis] = axes[axis + 1].strides[i];
   }
-  cut_into_parts(walk, most_elements * walk_threads);
+  walk.cut_into_parts();
   return walk;
 }
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "oracle/formula/array.hpp"
-#include "oracle/gpu/gpu.hpp"
+#include "oracle/gpu/jobs.hpp"
+#include "oracle/problem/gpu.hpp"
 
 namespace ulpwise::gpu {
 
@@ -22,8 +23,6 @@ struct Strided {
   std::shared_ptr<const void> memory = {};
 };
 
-// It keeps the GPU open. Throws Unfit.
-Buffer allocated(const std::shared_ptr<Gpu>& gpu, std::size_t bytes);
 // Doubles, row-major along those axes.
 Strided made(const std::shared_ptr<Gpu>& gpu, const Box& box, const Order& order);
 // Of an array over whole axes.
@@ -35,8 +34,6 @@ enum class Run { any, last_axis };
 // Over the axes of `order`, whose last is the run's. Writes how each array lies. Throws Unfit.
 Walk walk_over(const Box& box, const Order& order, Run run, std::span<const Strided> arrays,
                std::span<Lie> lies);
-// Cuts the runs into parts of that length.
-void cut_into_parts(Walk& walk, std::int64_t length);
 
 // Extents, and strides in each array, the innermost first.
 struct JoinedAxis {

@@ -4,8 +4,8 @@
 
 #include <map>
 
+#include "oracle/budget/element_screen.hpp"
 #include "oracle/findings.hpp"
-#include "oracle/judge/element_screen.hpp"
 #include "oracle/operation.hpp"
 
 namespace ulpwise {

@@ -1,11 +1,11 @@
 #include <ulpwise/formula.hpp>
 
-#include "oracle/gpu/remote.hpp"
 #include "oracle/judge/escalation.hpp"
 #include "oracle/judge/in_fp32.hpp"
 #include "oracle/judge/reference.hpp"
 #include "oracle/numbers/store.hpp"
 #include "oracle/parallel.hpp"
+#include "oracle/problem/remote.hpp"
 
 namespace ulpwise {
 namespace {

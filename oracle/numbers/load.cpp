@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "device/vectorised.hpp"
-#include "oracle/gpu/remote.hpp"
 #include "oracle/numbers/codes.hpp"
 #include "oracle/numbers/format.hpp"
+#include "oracle/problem/remote.hpp"
 
 #if defined(__x86_64__)
 #include <immintrin.h>

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "oracle/gpu/remote.hpp"
+#include "oracle/problem/remote.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 

@@ -4,8 +4,8 @@
 #include <ulpwise/formula.hpp>
 
 #include "oracle/findings.hpp"
-#include "oracle/gpu/remote.hpp"
 #include "oracle/gpu/walks.hpp"
+#include "oracle/problem/remote.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "tests/support/random_problems.hpp"
 #include "tests/support/tensors.hpp"

@@ -1,10 +1,11 @@
 // The oracle's GPU, on whichever target this is compiled for.
 #include "device/errors.hpp"
 #include "device/queue.hpp"
-#include "oracle/gpu/gpu.hpp"
 #include "oracle/gpu/programs/fused.hpp"
+#include "oracle/gpu/programs/packing.hpp"
 #include "oracle/gpu/programs/product.hpp"
 #include "oracle/gpu/programs/screen.hpp"
+#include "oracle/problem/gpu.hpp"
 
 namespace ulpwise {
 namespace gpu {
@@ -46,7 +47,10 @@ class QueuedGpu final : public Gpu {
   void start(const Screen& job) {
     queue_.run(ScreenProgram{job}, job.walk.workgroups(), walk_threads);
   }
-  void start(const Copy& job) { queue_.run(CopyProgram{job}, job.walk.workgroups(), walk_threads); }
+  void start(const Packing& job) {
+    const PackingProgram program(job);
+    queue_.run(program, program.walk.workgroups(), walk_threads);
+  }
   void start(const Product& job) {
     queue_.run(ProductProgram{job}, job.batches.count * job.tiles_along(0) * job.tiles_along(1),
                Product::threads);

@@ -88,26 +88,4 @@ ULPWISE_DEVICE T joined_across(int lanes, T own, T* shared, Join join) {
   return own;
 }
 
-struct CopyProgram {
-  struct Shared {};
-
-  ULPWISE_DEVICE void operator()(Shared& /*shared*/) const {
-    const Share share(job.walk);
-    const std::int64_t from = share.start_in(job.from), to = share.start_in(job.to);
-    const auto copy_as = [&](auto code) {
-      using Code = decltype(code);
-      for (std::int64_t j = share.first + share.lane; j < share.end; j += job.walk.lanes) {
-        reinterpret_cast<Code*>(job.to.data)[to + j * job.to.step] =
-            reinterpret_cast<const Code*>(job.from.data)[from + j * job.from.step];
-      }
-    };
-    if (job.bytes == 1) copy_as(std::uint8_t{});
-    if (job.bytes == 2) copy_as(std::uint16_t{});
-    if (job.bytes == 4) copy_as(std::uint32_t{});
-    if (job.bytes == 8) copy_as(std::uint64_t{});
-  }
-
-  Copy job;
-};
-
 }  // namespace ulpwise::gpu

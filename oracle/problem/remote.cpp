@@ -1,10 +1,8 @@
-#include "oracle/gpu/remote.hpp"
+#include "oracle/problem/remote.hpp"
 
 #include <ulpwise/error.hpp>
 
-#include "oracle/gpu/walks.hpp"
-#include "oracle/numbers/load.hpp"
-#include "oracle/problem/shape.hpp"
+#include "oracle/problem/gpu.hpp"
 
 namespace ulpwise {
 namespace gpu {
@@ -34,6 +32,13 @@ std::unique_ptr<std::byte[]> unfilled(std::size_t bytes) {
 }
 
 }  // namespace
+
+Buffer allocated(const std::shared_ptr<Gpu>& gpu, std::size_t bytes) {
+  const auto both =
+      std::make_shared<std::pair<std::shared_ptr<Gpu>, Buffer>>(gpu, gpu->allocate(bytes));
+  if (!both->second) throw Unfit(too_little_memory);
+  return {both, both->second.get()};
+}
 
 Remote::Remote(std::shared_ptr<Gpu> gpu, const std::byte* first, std::size_t bytes)
     : gpu_(std::move(gpu)), first_(first), bytes_(bytes), pages_(bytes / page_bytes + 1) {}
@@ -138,21 +143,10 @@ Tensor packed(const Tensor& tensor) try {
   const std::shared_ptr<Gpu>& gpu = Remote::of(tensor)->gpu();
   const auto bytes = static_cast<int>(bytes_per_element(tensor.type()));
   const Buffer memory = allocated(gpu, tensor.size() * bytes);
-  engine::Box box;
-  engine::Order order;
-  std::array<Strided, 2> arrays{{{Remote::address_of(tensor)}, {memory.get()}}};
-  const Shape strides = row_major_strides(tensor.shape());
-  for (int dim = 0; dim < tensor.rank(); ++dim) {
-    order.push_back(dim);
-    box.count[dim] = tensor.shape()[dim];
-    arrays[0].strides[dim] = tensor.strides()[dim];
-    arrays[1].strides[dim] = strides[dim];
-  }
-  std::array<Lie, 2> lies;
-  const Walk walk = walk_over(box, order, Run::any, arrays, lies);
-  const Copy copy{walk, lies[0], lies[1], bytes};
+  const Packing packing{Remote::address_of(tensor), memory.get(), tensor.shape(), tensor.strides(),
+                        bytes};
   gpu->finish_all();
-  gpu->run(&copy);
+  gpu->run(&packing);
   gpu->finish();
   return Remote::settled(gpu,
                          Tensor::view(tensor.type(), tensor.shape(), memory.get(), {}, memory));
@@ -161,7 +155,7 @@ Tensor packed(const Tensor& tensor) try {
 }
 
 Tensor downloaded(const Tensor& tensor) {
-  Tensor dense = row_major(tensor);
+  Tensor dense = tensor.is_row_major() ? tensor : packed(tensor);
   if (!dense.is_on_gpu()) return dense;
   Tensor copy(tensor.type(), tensor.shape());
   Gpu& gpu = *Remote::of(dense)->gpu();

@@ -8,13 +8,21 @@
 #include <string>
 #include <variant>
 
-#include "oracle/gpu/jobs.hpp"
-
 namespace ulpwise {
 namespace gpu {
 
 using Buffer = std::shared_ptr<std::byte>;
-using Job = std::variant<const Fused*, const Product*, const Screen*, const Copy*>;
+// In gpu/jobs.hpp.
+struct Fused;
+struct Product;
+struct Screen;
+// Copies a strided tensor's elements into row-major order.
+struct Packing {
+  std::byte *from, *to;
+  Shape shape, strides;
+  int bytes;  // Of an element.
+};
+using Job = std::variant<const Fused*, const Product*, const Screen*, const Packing*>;
 
 // The CPU must do the work. what() says why, as a clause.
 class Unfit : public std::runtime_error {
@@ -22,6 +30,9 @@ class Unfit : public std::runtime_error {
 };
 
 constexpr const char* too_little_memory = "the GPU has too little free memory";
+
+// It keeps the GPU open. Throws Unfit.
+Buffer allocated(const std::shared_ptr<Gpu>& gpu, std::size_t bytes);
 
 }  // namespace gpu
 

@@ -67,7 +67,7 @@ class Remote {
 
 // The lowest offset that a tensor reaches, and the number from there to the highest, in elements.
 std::pair<std::int64_t, std::int64_t> span_of(const Tensor& tensor);
-// Row-major copies of a tensor that is on a GPU: there, and on the host.
+// Row-major copies of a tensor that is on a GPU: there, if it is not row-major; and on the host.
 Tensor packed(const Tensor& tensor);
 Tensor downloaded(const Tensor& tensor);
 // The tensor itself if it is on that GPU, and otherwise a copy that is. Throws Unfit.
