@@ -317,7 +317,7 @@ const Estimates& JudgedTile::estimates(std::size_t result) {
 }
 
 void JudgedTile::raise_floors(std::size_t result, std::span<const Cell> cells) {
-  if (!screen_ || !group_.schedule->has_floors) return;
+  if (is_shed_ || !group_.schedule || !group_.schedule->has_floors) return;
   const Matrix& floors = estimates(result).floor;
   const Result& of = *group_.results[result];
   if (cells.empty())
@@ -333,6 +333,7 @@ void JudgedTile::raise_floors(std::size_t result, std::span<const Cell> cells) {
 void JudgedTile::shed() {
   for (std::size_t result = 0; screen_ && result < estimates_.size(); ++result)
     raise_floors(result, {});
+  if (screen_) is_shed_ = true;
   screen_.reset();
 }
 

@@ -78,6 +78,7 @@ class JudgedTile {
   std::deque<Batch> batches_;
   std::vector<std::int64_t> screened_picks_;
   std::optional<ScreenedTile> screen_;
+  bool is_shed_ = false;  // The estimates then have all their floors.
   std::vector<std::optional<Estimates>> estimates_;
 };
 
