@@ -9,6 +9,7 @@ PyTorch's own if the verdict says so, and the operator passes once it is run in 
 import argparse
 import collections
 import functools
+import math
 import random
 import re
 import warnings
@@ -41,6 +42,7 @@ class Case(NamedTuple):
     device: str = "cpu"
     samples: int = 8
     seed: int = 0
+    most_elements: float = math.inf
 
     def __str__(self) -> str:
         return f"{self.name} {self.dtype}"
@@ -126,6 +128,7 @@ def judge(case: Case) -> Finding:
     with warnings.catch_warnings(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         warnings.simplefilter("ignore")
         samples = list(enumerate(op.sample_inputs(case.device, dtype)))
+        samples = [each for each in samples if elements_of(each[1]) <= case.most_elements]
         random.Random(case.seed).shuffle(samples)
         found = [
             (each[0], f"sample {place}: {each[1]}")
@@ -137,6 +140,10 @@ def judge(case: Case) -> Finding:
     outcome, details = min(found, key=lambda each: OUTCOMES.index(each[0]))
     count = sum(each[0] == outcome for each in found)
     return outcome, f"{count} of {len(found)}" + ("" if outcome == "pass" else f"; {details}")
+
+
+def elements_of(sample: Any) -> int:
+    return sample.input.numel() if torch.is_tensor(sample.input) else 0
 
 
 def cases(dtypes: list[str], device: str, samples: int, seed: int) -> list[Case]:
@@ -155,12 +162,14 @@ if __name__ == "__main__":
     parser.add_argument("--dtype", nargs="+", default=["float32", "bfloat16"])
     parser.add_argument("--only", default=".*", help="names of operators")
     parser.add_argument("--samples", type=int, default=8, help="the most of one operator")
+    parser.add_argument("--most-elements", type=float, default=math.inf, help="of a first input")
     parser.add_argument("--operators", type=int, help="only so many, each in one type")
     parser.add_argument("--seed", type=int, default=0, help="chooses among those")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--seconds", type=int, default=60, help="for one operator and type")
     given = parser.parse_args()
     chosen = cases(given.dtype, given.device, given.samples, given.seed)
+    chosen = [case._replace(most_elements=given.most_elements) for case in chosen]
     chosen = [case for case in chosen if re.fullmatch(given.only, case.name)]
     chosen = (
         random.Random(given.seed).sample(chosen, given.operators) if given.operators else chosen
