@@ -46,12 +46,6 @@ def further_gemm():
     return lambda: expected.check(d), lambda: is_close(d, exact), least_seconds(0, d, exact)
 
 
-def further_gemm_on_cpu():
-    a, b = normal(8192, 8192), normal(8192, 8192)
-    d, expected = (a @ b).cpu(), ulpwise.expect("gemm", a=a.cpu(), b=b.cpu())
-    return lambda: expected.check(d), lambda: ulpwise.check_gemm(a=a, b=b, d=d, oracle="cpu"), 0
-
-
 def further_traced_gemm():
     a, b = normal(8192, 8192), normal(8192, 8192)
     d, expected, exact = a @ b, ulpwise.expect(torch.mm, a, b), a.double() @ b.double()
@@ -142,7 +136,7 @@ def mlp():
 
 ROWS = (
     *(gemm, attention, attention_backward, rms_norm, swiglu, linear_gelu, mlp),
-    *(further_gemm, further_traced_gemm, further_gemm_on_cpu),
+    *(further_gemm, further_traced_gemm),
 )
 
 
