@@ -45,7 +45,8 @@ enum class Fault {
   window,  // It was computed with one key too few.
 };
 
-void time_verdict(benchmark::State& state, const Keys& keys, Fault fault, CheckOptions options) {
+void time_verdict(benchmark::State& state, const Keys& keys, Fault fault,
+                  const CheckOptions& options) {
   Problem problem = answered(generate(Case(keys)).problem);
   if (fault == Fault::window) problem.set("window_right", "1");
   if (fault == Fault::gain) spoil(problem);
@@ -108,7 +109,8 @@ void register_all() {
         ->UseRealTime()
         ->Iterations(1);
   };
-  const auto verdict = [&](const std::string& name, const Keys& keys, CheckOptions options = {}) {
+  const auto verdict = [&](const std::string& name, const Keys& keys,
+                           const CheckOptions& options = {}) {
     add(name, time_verdict, keys, Fault::none, options);
   };
   const auto failure = [&](const std::string& name, const Keys& keys, Fault fault) {
