@@ -14,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._kernels.autograd import backward_of
 from .._kernels.kernel import Declined, kernel
-from ._convolutions import conv, conv_backward
+from ._convolutions import conv, conv_backward, tuned_conv, tuned_conv_backward
 from ._gemms import grouped_matmul, int4_matmul, int_matmul, matmul, moe, scaled_matmul
 from ._layers import (
     cross_entropy,
@@ -65,6 +65,8 @@ __all__ = [
     "rope_backward",
     "scaled_matmul",
     "softmax",
+    "tuned_conv",
+    "tuned_conv_backward",
 ]
 
 attention_kernel = kernel("sdpa", framework="torch")

@@ -20,7 +20,7 @@ from .._verdicts.results import Ledger
 from ..replay import keywords_in
 from ._libraries import LIBRARIES, preferring
 
-GPU_ONLY = ("efficient_", "cudnn_", "flex_")
+GPU_ONLY = ("efficient_", "cudnn_", "flex_", "tuned_")
 
 
 def absence(name: str) -> str | None:

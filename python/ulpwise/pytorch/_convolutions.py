@@ -4,13 +4,8 @@ from typing import Any
 
 import torch
 
-from .._kernels.kernel import Declined, kernel
+from .._kernels.kernel import Declined, Kernel
 from ._layers import gradients, require_one_type
-
-
-def _in_full_precision() -> Any:
-    """PyTorch lets cuDNN take fp32 as tf32, unless it is told not to."""
-    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
 
 
 def _convolve(x: Any, w: Any, bias: Any, keys: dict[str, Any]) -> Any:
@@ -27,13 +22,31 @@ def _convolve(x: Any, w: Any, bias: Any, keys: dict[str, Any]) -> Any:
     return torch.convolution(x, w, bias, *window).movedim(1, channels)
 
 
-@kernel("conv", framework="torch")
-def conv(x: Any, w: Any, bias: Any, **keys: Any) -> Any:
-    with _in_full_precision():
-        return _convolve(x, w, bias, keys)
+def _both_passes(name: str, is_tuned: bool) -> tuple[Kernel, Kernel]:
+    def settings(keys: dict[str, Any]) -> Any:
+        """PyTorch lets cuDNN take fp32 as tf32, unless it is told not to."""
+        return torch.backends.cudnn.flags(
+            enabled=True,
+            benchmark=is_tuned,
+            deterministic=not is_tuned,
+            allow_tf32=keys.get("math") == "tf32",
+        )
+
+    def forward(x: Any, w: Any, bias: Any, **keys: Any) -> Any:
+        with settings(keys):
+            return _convolve(x, w, bias, keys)
+
+    def backward(x: Any, w: Any, bias: Any, dy: Any, outputs: list[str], **keys: Any) -> Any:
+        with settings(keys):
+            return gradients(_convolve, dy, outputs, x=x, w=w, bias=bias, keys=keys)
+
+    forward.__name__, backward.__name__ = name, f"{name}_backward"
+    return (
+        Kernel(forward, "conv", "torch", deterministic=not is_tuned),
+        Kernel(backward, "conv-backward", "torch", deterministic=not is_tuned),
+    )
 
 
-@kernel("conv-backward", framework="torch")
-def conv_backward(x: Any, w: Any, bias: Any, dy: Any, outputs: list[str], **keys: Any) -> Any:
-    with _in_full_precision():
-        return gradients(_convolve, dy, outputs, x=x, w=w, bias=bias, keys=keys)
+conv, conv_backward = _both_passes("conv", is_tuned=False)
+# The library times its algorithms on each shape and takes the fastest, which may use atomics.
+tuned_conv, tuned_conv_backward = _both_passes("tuned_conv", is_tuned=True)
