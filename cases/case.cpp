@@ -27,8 +27,11 @@ const auto* find_named(const Table& table, std::string_view name) {
 
 std::vector<CaseKey> own_keys(const Recipe& recipe) {
   std::vector<CaseKey> keys = recipe.keys;
-  keys.insert(keys.end(), common_keys().begin(), common_keys().end());
-  keys.insert(keys.end(), setting_keys().begin(), setting_keys().end());
+  for (const std::span<const CaseKey> shared : {common_keys(), setting_keys()}) {
+    for (const CaseKey& key : shared) {
+      if (find_named(recipe.keys, key.name) == nullptr) keys.push_back(key);
+    }
+  }
   return keys;
 }
 
@@ -41,7 +44,7 @@ const Recipe& recipe_for(const Keys& given) {
 
 [[noreturn]] void refuse_key(const Recipe& recipe, std::string_view key) {
   std::vector<std::string_view> known;
-  for (const KeyEntry& entry : vocabulary_of(recipe.name).keys) known.push_back(entry.name);
+  for (const KeyEntry& entry : vocabulary_of(recipe).keys) known.push_back(entry.name);
   for (const CaseKey& entry : own_keys(recipe)) known.push_back(entry.name);
   refuse_unknown(fmt::format("{} key", recipe.name), key, known);
 }
@@ -74,34 +77,40 @@ std::string spell_family(std::string_view name, const Recipe& recipe) {
 
 // Respells a key of the form "common+tensor:choice".
 template <typename Common, typename Named>
-void spell_per_tensor(Problem& keys, const std::string& key, Common common, Named named) {
+void spell_per_tensor(Problem& keys, const Recipe& recipe, const std::string& key, Common common,
+                      Named named) {
   if (!keys.has(key)) return;
   PerTensor choices = PerTensor::parse(keys.text(key), key);
   choices.common = common(choices.common);
   for (auto& [tensor, choice] : choices.named) {
-    entry_named(vocabulary_of(keys.op()).tensors, tensor, "tensor in " + key);
+    entry_named(vocabulary_of(recipe).tensors, tensor, "tensor in " + key);
     choice = named(choice);
   }
   keys.set(key, choices.text());
 }
 
 void spell_tensor_keys(Problem& keys, const Recipe& recipe) {
+  const bool has_example = recipe.example != nullptr;
+  const auto layout = [&](const std::string& name) {
+    if (has_example && (name.empty() || normalised(name) == example_name))
+      return std::string(example_name);
+    return spell_layout(name.empty() ? "packed" : name);
+  };
   spell_per_tensor(
-      keys, "inputs",
-      [&](const std::string& name) { return name.empty() ? "normal" : spell_family(name, recipe); },
+      keys, recipe, "inputs",
+      [&](const std::string& name) {
+        return spell_family(!name.empty() ? name : has_example ? example_name : "normal", recipe);
+      },
       spell_values);
+  spell_per_tensor(keys, recipe, "strides", layout, layout);
   spell_per_tensor(
-      keys, "strides",
-      [](const std::string& name) { return name.empty() ? "packed" : spell_layout(name); },
-      spell_layout);
-  spell_per_tensor(
-      keys, "types",
+      keys, recipe, "types",
       [](const std::string& name) {
         if (!name.empty()) refuse("types takes TENSOR:TYPE, not {}", in_quotes(name));
         return name;
       },
       [](const std::string& name) { return std::string(name_of(type_named(name))); });
-  if (keys.has("with")) keys.set("with", spell_with(keys.text("with"), vocabulary_of(keys.op())));
+  if (keys.has("with")) keys.set("with", spell_with(keys.text("with"), vocabulary_of(recipe)));
 }
 
 std::vector<Keys> parse_calls(std::string_view after) {
@@ -127,19 +136,18 @@ std::string spell_calls(std::string_view after) {
 }
 
 bool has_choice_none(const Recipe& recipe, std::string_view key) {
-  const KeyEntry* entry = find_named(vocabulary_of(recipe.name).keys, key);
+  const KeyEntry* entry = find_named(vocabulary_of(recipe).keys, key);
   const std::vector<std::string> choices = split(entry != nullptr ? entry->choices : "", " ");
   return std::find(choices.begin(), choices.end(), "none") != choices.end();
 }
 
 // The case's own keys in their one spelling, and the vocabulary's as they were given.
-Problem spelt(const Keys& given) {
-  const Recipe& recipe = recipe_for(given);
+Problem spelt(const Keys& given, const Recipe& recipe) {
   const std::vector<CaseKey> own = own_keys(recipe);
   Problem keys{std::string(recipe.name)};
   for (const auto& [key, value] : overlay(given, {})) {
     const CaseKey* entry = find_named(own, key);
-    if (!is_case_key(recipe.name, key)) refuse_key(recipe, key);
+    if (!is_case_key(recipe, key)) refuse_key(recipe, key);
     if (normalised(value) == "none" && !has_choice_none(recipe, key)) continue;
     keys.set(key, entry != nullptr ? entry->spell(value, *entry) : value);
   }
@@ -158,24 +166,32 @@ Problem spelt(const Keys& given) {
 
 }  // namespace
 
-Case::Case(const Keys& given) : Problem(spelt(given)) {
-  if (const double work = recipe_of(op()).work(*this); work > most_work) {
+Case::Case(const Keys& given, OwnRecipe own)
+    : Problem(spelt(given, own ? *own : recipe_for(given))), own_(std::move(own)) {
+  if (const double work = recipe().work(*this); work > most_work) {
     refuse("the case needs {:.3g} multiplications; the limit is 2^48", work);
   }
   if (has("variant") && !wants_every_variant()) {
     for (const auto& [key, value] : keys_of_variant(text("variant"))) {
-      if (is_case_key(op(), key)) refuse("variant cannot set {}, which is a key of the case", key);
+      if (is_case_key(recipe(), key))
+        refuse("variant cannot set {}, which is a key of the case", key);
     }
   }
   const Problem resolved = outline(*this).problem;
-  for (const auto& [key, value] : problem_keys()) erase(key);
-  for (const auto& [key, value] : resolved.keys()) set(key, value);
+  if (!own_) {
+    for (const auto& [key, value] : problem_keys()) erase(key);
+    for (const auto& [key, value] : resolved.keys()) set(key, value);
+  }
   try {
     earlier_calls();
   } catch (const BadInput& error) {
     refuse("after: {}", error.what());
   }
 }
+
+const Recipe& Case::recipe() const { return own_ ? *own_ : recipe_of(op()); }
+
+const Vocabulary& Case::vocabulary() const { return vocabulary_of(recipe()); }
 
 Keys Case::essential_keys() const {
   Keys essential = keys();
@@ -186,15 +202,15 @@ Keys Case::essential_keys() const {
       }
     }
   };
-  drop_defaults(vocabulary_of(op()).keys);
-  drop_defaults(own_keys(recipe_of(op())));
+  drop_defaults(vocabulary().keys);
+  drop_defaults(own_keys(recipe()));
   return essential;
 }
 
 Keys Case::problem_keys() const {
   Keys chosen = keys();
   std::erase_if(chosen, [&](const auto& key) {
-    return key.first != "convention" && find_named(vocabulary_of(op()).keys, key.first) == nullptr;
+    return key.first != "convention" && find_named(vocabulary().keys, key.first) == nullptr;
   });
   return chosen;
 }
@@ -212,7 +228,7 @@ bool Case::wants_every_variant() const {
 
 bool Case::includes(std::string_view tensor) const { return asks_for(*this, tensor); }
 
-Case Case::changed(const Keys& changes) const { return Case(overlay(keys(), changes)); }
+Case Case::changed(const Keys& changes) const { return with_keys(overlay(keys(), changes)); }
 
 std::vector<Case> Case::earlier_calls() const {
   std::vector<Case> calls;
@@ -224,21 +240,20 @@ std::vector<Case> Case::earlier_calls() const {
   return calls;
 }
 
-bool is_case_key(std::string_view op, std::string_view key) {
-  return key == "op" || key == "convention" ||
-         find_named(own_keys(recipe_of(op)), key) != nullptr ||
-         find_named(vocabulary_of(op).keys, key) != nullptr;
+bool is_case_key(const Recipe& recipe, std::string_view key) {
+  return key == "op" || (key == "convention" && recipe.example == nullptr) ||
+         find_named(own_keys(recipe), key) != nullptr ||
+         find_named(vocabulary_of(recipe).keys, key) != nullptr;
 }
 
-void require_case_key(std::string_view op, std::string_view key, std::string_view value) {
-  const Recipe& recipe = recipe_of(op);
-  if (!is_case_key(op, key)) refuse_key(recipe, key);
+void require_case_key(const Recipe& recipe, std::string_view key, std::string_view value) {
+  if (!is_case_key(recipe, key)) refuse_key(recipe, key);
   if (normalised(value) == "none") return;
   const std::vector<CaseKey> own = own_keys(recipe);
   if (const CaseKey* entry = find_named(own, key)) {
     Problem alone(std::string(recipe.name), {}, {{std::string(key), entry->spell(value, *entry)}});
     spell_tensor_keys(alone, recipe);
-  } else if (const KeyEntry* plain = find_named(vocabulary_of(op).keys, key)) {
+  } else if (const KeyEntry* plain = find_named(vocabulary_of(recipe).keys, key)) {
     if (plain->kind == KeyKind::number || plain->kind == KeyKind::integer) parse_number(value, key);
   }
 }

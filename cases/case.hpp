@@ -4,15 +4,21 @@
 
 #include <ulpwise/problem.hpp>
 
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace ulpwise {
 
+struct Recipe;
+struct Vocabulary;
+// That of an operation from outside the catalogue. Null for any other.
+using OwnRecipe = std::shared_ptr<const Recipe>;
+
 class Case : private Problem {
  public:
   // Expands shorthands, fills in defaults and checks the whole. `op` is required. Throws BadInput.
-  explicit Case(const Keys& given);
+  explicit Case(const Keys& given, OwnRecipe own = {});
 
   using Problem::flag;
   using Problem::has;
@@ -21,6 +27,9 @@ class Case : private Problem {
   using Problem::number;
   using Problem::op;
   using Problem::text;
+
+  const Recipe& recipe() const;
+  const Vocabulary& vocabulary() const;
 
   // The keys that make this case again: type, sizes, and whatever is not at its default.
   Keys essential_keys() const;
@@ -34,13 +43,18 @@ class Case : private Problem {
 
   // The value "none" unsets a key that has no such choice. Throws BadInput.
   Case changed(const Keys& changes) const;
+  // Another case of its operation, from these keys alone. Throws BadInput.
+  Case with_keys(const Keys& keys) const { return Case(keys, own_); }
   // The calls that `after` puts before this one, in order.
   std::vector<Case> earlier_calls() const;
+
+ private:
+  OwnRecipe own_;
 };
 
-bool is_case_key(std::string_view op, std::string_view key);
+bool is_case_key(const Recipe& recipe, std::string_view key);
 // Throws BadInput for an unknown key, or for a value that is wrong whatever the other keys are.
-void require_case_key(std::string_view op, std::string_view key, std::string_view value);
+void require_case_key(const Recipe& recipe, std::string_view key, std::string_view value);
 
 // "key=value key=value"
 std::string keys_text(const Keys& keys);

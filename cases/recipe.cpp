@@ -22,6 +22,10 @@ const std::vector<Recipe>& recipes() {
 
 const Recipe& recipe_of(std::string_view op) { return entry_named(recipes(), op, "op"); }
 
+const Vocabulary& vocabulary_of(const Recipe& recipe) {
+  return recipe.vocabulary != nullptr ? *recipe.vocabulary : vocabulary_of(recipe.name);
+}
+
 void set_defaults(Problem& keys, const Keys& defaults) {
   for (const auto& [key, value] : defaults) {
     if (!keys.has(key)) keys.set(key, value);

@@ -8,8 +8,14 @@
 #include "cases/case.hpp"
 #include "cases/inputs/patterns.hpp"
 #include "cases/keys.hpp"
+#include "cases/placement.hpp"
+#include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
+
+struct Example;
+// As the value of `inputs` or `strides`: what the example has.
+constexpr std::string_view example_name = "example";
 
 struct TensorPlan {
   std::string name;
@@ -30,6 +36,10 @@ struct TensorPlan {
   bool keeps_values = false;
   // An earlier tensor, whose first columns it repeats.
   std::string part_of = {};
+  // If set, `values` are this tensor's elements, repeated along each axis, and are copied as bits.
+  std::optional<Tensor> kept = {};
+  // Where a layout has a meaning of its own for this tensor.
+  std::function<Placement(std::string_view layout)> place = {};
 };
 
 // Values for several tensors that make sense only together.
@@ -52,18 +62,22 @@ struct Recipe {
   std::vector<Family> families;
   std::vector<Need> needs;
   // Fills in the keys that follow from others, and refuses those that disagree.
-  void (*complete)(Problem& keys);
+  std::function<void(Problem& keys)> complete;
   // The case's tensors. Cheap whatever their size. Throws BadInput.
-  std::vector<TensorPlan> (*plan)(const Case&);
+  std::function<std::vector<TensorPlan>(const Case&)> plan;
   // The multiplications that the case asks for, near enough, beyond a few for each element.
   double (*work)(const Case&) = [](const Case&) { return 0.0; };
   // Replaces the inputs that follow from the others by new tensors.
   void (*derive)(Problem& generated) = nullptr;
+  // Only for an operation from outside the catalogue.
+  const Example* example = nullptr;
+  const Vocabulary* vocabulary = nullptr;
 };
 
 const std::vector<Recipe>& recipes();
 // Throws BadInput.
 const Recipe& recipe_of(std::string_view op);
+const Vocabulary& vocabulary_of(const Recipe& recipe);
 
 // What recipes share.
 

@@ -133,8 +133,7 @@ void answer_tests(const Arguments& arguments, CaseTests& tests) {
   Session session(arguments, tests.plan());
   for (std::size_t i = part.index; i < tests.jobs().size(); i += part.count) {
     const Job& job = *tests.jobs()[i];
-    const std::string file =
-        fmt::format("{}-{}", arguments.text("answers"), stable_id(job.identity()));
+    const std::string file = fmt::format("{}-{}", arguments.text("answers"), id_of(job));
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> out(std::fopen(file.c_str(), "w"),
                                                               std::fclose);
     if (!out) refuse("{}: cannot write it: {}", printable(file), std::strerror(errno));
@@ -154,8 +153,8 @@ int run_as_test(const Arguments& arguments) {
   }
   for (const Job* job : tests.jobs()) {
     if (id == "list") {
-      print(stdout, fmt::format("{} {}\n", stable_id(job->identity()), printable(test_name(*job))));
-    } else if (id == stable_id(job->identity())) {
+      print(stdout, fmt::format("{} {}\n", id_of(*job), printable(test_name(*job))));
+    } else if (id == id_of(*job)) {
       Session session(arguments, tests.plan());
       return status_of_test(tests, *job, session, stdout);
     }

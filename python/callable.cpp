@@ -123,12 +123,14 @@ void drop_optional_outputs(RunPlan& plan) {
     const auto first = first_tolerances.emplace(job.identity(), job.terms.tolerance).first;
     if (!implies(first->second, job.terms.tolerance)) job.tolerance_sets_apart = true;
     for (const std::string& name : dropped)
-      plan.subjects[0].unasked_outputs[stable_id(job.identity())][name] |= job.names("with");
+      plan.subjects[0].unasked_outputs[id_of(job)][name] |= job.names("with");
   }
 }
 
-RunPlan plan_of(const Keys& options, const Keys& keys) {
-  const std::string name = option(options, "name"), op(vocabulary_of(option(options, "op")).name);
+RunPlan plan_of(nb::handle adapter, const Keys& options, const Keys& keys) {
+  const bool is_traced = options.contains("reference");
+  const std::string name = option(options, "name"),
+                    op = is_traced ? "formula" : vocabulary_of(option(options, "op")).name;
   RunPlan plan{.subjects = {{.name = name,
                              .address = "python:" + name,
                              .op = op,
@@ -137,6 +139,7 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
                    ? load_suite(options.at("suite"), contract_in(options).arch())
                    : Suite{.groups = {{.axes = {{"op", {op}}}}}};
   if (options.contains("over")) plan.suite.swept_key = normalised(options.at("over"));
+  if (is_traced) plan_against_reference(adapter, options, plan);
   if (options.contains("expect")) plan.suite.expect(options.at("expect"));
   Axes overrides;
   for (const auto& [key, text] : keys) {
@@ -146,8 +149,14 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
   }
   plan.names_its_op = options.contains("names_its_op");
   plan.choose_jobs(overrides, option(options, "only"));
-  if (!parse_flag(option(options, "optional_outputs"), "optional_outputs"))
+  if (!parse_flag(option(options, "optional_outputs", "true"), "optional_outputs"))
     drop_optional_outputs(plan);
+  // A sweep's curves go by their groups' names.
+  if (is_traced && !parse_flag(option(options, "sweep", "false"), "sweep")) {
+    const nb::gil_scoped_acquire acquire;
+    for (Job& job : plan.jobs)
+      job.terms.name = nb::cast<std::string>(adapter.attr("name_of")(job.test_case.keys()));
+  }
   plan.keep_case(option(options, "case"));
   return plan;
 }
@@ -155,15 +164,17 @@ RunPlan plan_of(const Keys& options, const Keys& keys) {
 // A suite that is expanded once, and run a case at a time.
 class Expansion {
  public:
-  Expansion(const Keys& options, const Keys& keys)
-      : tests(plan_of(options, keys)), keeping(ledger_options_in(options)) {
+  Expansion(nb::handle adapter, const Keys& options, const Keys& keys)
+      : tests(plan_of(adapter, options, keys)), keeping(ledger_options_in(options)) {
     tests.plan().require_tolerance(runner_options_in(options));
   }
 
   // Each case's short name and its test's name.
   std::vector<std::pair<std::string, std::string>> names() const {
     std::vector<std::pair<std::string, std::string>> all;
-    for (const Job* job : tests.jobs()) all.emplace_back(short_name(*job), test_name(*job));
+    const bool is_traced = tests.plan().subjects[0].examine != nullptr;
+    for (const Job* job : tests.jobs())
+      all.emplace_back(short_name(*job), is_traced ? job->terms.name : test_name(*job));
     return all;
   }
 
@@ -176,7 +187,7 @@ Outcomes run_callable(nb::handle adapter, const Keys& options, const Keys& keys,
   const nb::gil_scoped_release release;
   const Watcher watcher([](std::int64_t, std::int64_t) { run_signal_handlers(); });
   const Promises promises{Contract(option(options, "own_contract")),
-                          parse_flag(option(options, "deterministic"), "deterministic")};
+                          parse_flag(option(options, "deterministic", "false"), "deterministic")};
   PythonBench bench(adapter, promises,
                     {.target = "python, in process",
                      .name = option(options, "device"),
@@ -184,6 +195,7 @@ Outcomes run_callable(nb::handle adapter, const Keys& options, const Keys& keys,
                      .versions = versions});
   RunnerOptions running = runner_options_in(options);
   running.program = digest_of({option(options, "program")});
+  if (options.contains("asked")) running.replay_keys["asked"] = options.at("asked");
   Runner runner(bench, running);
   const std::vector<std::string> replay_words = split(option(options, "replay"), "\n");
   if (expansion != nullptr) {
@@ -194,7 +206,7 @@ Outcomes run_callable(nb::handle adapter, const Keys& options, const Keys& keys,
     return outcomes_of(ledger, summary_of(tests.plan(), runner, ledger));
   }
 
-  RunPlan plan = plan_of(options, keys);
+  RunPlan plan = plan_of(adapter, options, keys);
   plan.subjects[0].replay_words = replay_words;
   LedgerOptions keeping = ledger_options_in(options);
   Progress progress;
@@ -212,7 +224,7 @@ Outcomes run_callable(nb::handle adapter, const Keys& options, const Keys& keys,
 
 void bind_callables(nb::module_& module) {
   nb::class_<Expansion>(module, "Expansion")
-      .def(nb::init<const Keys&, const Keys&>())
+      .def(nb::init<nb::handle, const Keys&, const Keys&>(), nb::keep_alive<1, 2>())
       .def("names", &Expansion::names);
   module.def("run", run_callable, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());

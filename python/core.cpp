@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "cases/files/capture.hpp"
-#include "cases/inputs/patterns.hpp"
+#include "cases/inputs/site.hpp"
 #include "cases/keys.hpp"
 #include "oracle/judge/reference.hpp"
 #include "oracle/lowering/graph.hpp"
@@ -149,19 +149,14 @@ std::vector<std::string> setting_names() {
   return names;
 }
 
-// Fills a tensor from a family of inputs that any tensor can hold.
-void fill(const Memory& memory, const std::string& family, const std::string& name,
-          std::int64_t seed, double magnitude, double offset) {
+// With normal random numbers.
+void fill(const Memory& memory, const std::string& name, std::int64_t seed) {
   const Tensor tensor = tensor_in(memory);
-  const Shape& shape = tensor.shape();
-  const Pattern pattern = entry_named(patterns(), family, "inputs").value;
-  Site site{.stream = stream_of(seed, name), .type = tensor.type()};
-  site.columns = shape.empty() ? 1 : std::max<std::int64_t>(shape.back(), 1);
-  site.rows = tensor.size() / site.columns;
-  for (; site.serial < tensor.size(); ++site.serial) {
-    site.row = site.serial / site.columns;
-    site.column = site.serial % site.columns;
-    tensor.set(site.serial, pattern(site) * magnitude + offset, {.saturate = true});
+  const std::int64_t columns = tensor.rank() == 0 ? 1 : tensor.shape().back();
+  const std::uint64_t stream = stream_of(seed, name);
+  for (std::int64_t i = 0; i < tensor.size(); ++i) {
+    tensor.set(i, random_normal({.stream = stream, .row = i / columns, .column = i % columns}),
+               {.saturate = true});
   }
 }
 

@@ -12,7 +12,7 @@
 #include <ulpwise/oracle.hpp>
 
 #include "oracle/problem/text.hpp"
-#include "sweeps/runs/ledger.hpp"
+#include "sweeps/runs/runs.hpp"
 
 namespace ulpwise::python {
 
@@ -44,6 +44,9 @@ Entry entry_of(const Record& record);
 // The exit status, the summary, the records, and which of them are alarms.
 using Outcomes = std::tuple<int, std::string, std::vector<Entry>, std::vector<bool>>;
 Outcomes outcomes_of(const Ledger& ledger, const std::string& summary);
+
+// Gives the plan's one subject and its suite from `traced`, which must outlast the plan.
+void plan_against_reference(nb::handle traced, const Keys& options, RunPlan& plan);
 
 void bind_callables(nb::module_& module);
 void bind_ledger(nb::module_& module);

@@ -33,7 +33,7 @@ std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const std::st
 
 std::string SuiteCase::name() const {
   // Without their signs and points two names may be alike, so the id follows.
-  std::string name = test_name(*details_->job) + "_" + stable_id(details_->job->identity());
+  std::string name = test_name(*details_->job) + "_" + id_of(*details_->job);
   std::ranges::replace_if(
       name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
   return name;
@@ -41,7 +41,7 @@ std::string SuiteCase::name() const {
 
 CaseResult SuiteCase::run(const KernelFactory& make_kernel, const SuiteOptions& options) const {
   using Status = CaseResult::Status;
-  const std::string id = stable_id(details_->job->identity());
+  const std::string id = id_of(*details_->job);
   const EarlierResults earlier({{"out", options.out}, {"test", id}});
   try {
     LocalBench bench(open_target({}),

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "cases/chunks.hpp"
+#include "cases/example/example.hpp"
 #include "cases/per_tensor.hpp"
 #include "cases/recipe.hpp"
 #include "oracle/numbers/format.hpp"
@@ -16,8 +17,6 @@
 
 namespace ulpwise {
 namespace {
-
-using Values = std::function<double(const Site&)>;
 
 // Below this, a copy to the target costs less than a launch there and its check.
 constexpr std::int64_t least_generated_on_target = 1 << 20;
@@ -29,11 +28,6 @@ std::optional<double> constant_in(std::string_view text) {
   } catch (const BadInput&) {
     return std::nullopt;
   }
-}
-
-Values values_named(std::string_view name) {
-  if (const auto constant = constant_in(name)) return [=](const Site&) { return *constant; };
-  return entry_named(patterns(), name, "pattern in inputs").value;
 }
 
 PerTensor choices_in(const Case& test_case, std::string_view key) {
@@ -50,9 +44,10 @@ double quantised(double value, Type type, double magnitude = 1) {
   return format.round(value * magnitude);
 }
 
+// An example's plans have the family and the magnitude in their values already.
 bool is_main_input(const Case& test_case, const TensorPlan& plan) {
-  return !plan.keeps_values &&
-         is_data(entry_named(vocabulary_of(test_case.op()).tensors, plan.name, "tensor"));
+  return !plan.keeps_values && test_case.recipe().example == nullptr &&
+         is_data(entry_named(test_case.vocabulary().tensors, plan.name, "tensor"));
 }
 
 Values values_for(const Case& test_case, const TensorPlan& plan) {
@@ -60,7 +55,7 @@ Values values_for(const Case& test_case, const TensorPlan& plan) {
   if (const auto own = inputs.named.find(plan.name); own != inputs.named.end()) {
     return values_named(own->second);
   }
-  for (const Family& family : recipe_of(test_case.op()).families) {
+  for (const Family& family : test_case.recipe().families) {
     if (family.name != inputs.common) continue;
     for (const auto& [tensor, pattern] : family.values) {
       if (tensor == plan.name) return pattern;
@@ -103,7 +98,7 @@ class Source {
         magnitude_(is_main_input(test_case, plan) ? test_case.number("magnitude") : 1),
         is_quantised_(
             is_integer(type) &&
-            entry_named(vocabulary_of(test_case.op()).tensors, plan.name, "tensor").holds_values()),
+            entry_named(test_case.vocabulary().tensors, plan.name, "tensor").holds_values()),
         strides_(strides),
         serial_steps_(serial_steps(plan.shape, strides)),
         blank_{.stream = stream_of(test_case.integer("seed"), plan.name),
@@ -226,10 +221,37 @@ void put_in_place(const std::string& input, const std::vector<std::string>& outp
   placement.replaces = input;
 }
 
+Problem as_stored_formula(const Problem& problem, const Example& example) {
+  return Problem("formula", problem.tensors(),
+                 {{"formula", example.formula ? example.formula(problem) : ""}});
+}
+
+Tensor repeated_to(const Shape& shape, const Tensor& given) {
+  if (shape == given.shape()) return given.clone();
+  Tensor tensor(given.type(), shape);
+  in_chunks(tensor.size(), [&](std::int64_t first, std::int64_t end) {
+    for (std::int64_t i = first; i < end; ++i)
+      tensor.set_code(i, given.code_at(repeated_index(i, shape, given.shape())));
+  });
+  return tensor;
+}
+
 }  // namespace
 
+Values values_named(std::string_view name) {
+  if (const auto constant = constant_in(name)) return [=](const Site&) { return *constant; };
+  return entry_named(patterns(), name, "pattern in inputs").value;
+}
+
+std::int64_t repeated_index(std::int64_t index, const Shape& shape, const Shape& given) {
+  std::int64_t found = 0, step = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis], step *= given[axis])
+    found += index % shape[axis] % given[axis] * step;
+  return found;
+}
+
 Inputs outline(const Case& test_case) {
-  const std::vector<TensorPlan> plans = recipe_of(test_case.op()).plan(test_case);
+  const std::vector<TensorPlan> plans = test_case.recipe().plan(test_case);
   const PerTensor types = choices_in(test_case, "types");
   const PerTensor strides = choices_in(test_case, "strides");
   Problem problem(test_case.op(), {}, test_case.problem_keys());
@@ -242,14 +264,16 @@ Inputs outline(const Case& test_case) {
     require_present(choices_in(test_case, key), key, problem);
   }
 
-  Inputs inputs{resolve(problem)};
+  const Example* example = test_case.recipe().example;
+  Inputs inputs{example != nullptr ? as_stored_formula(problem, *example) : resolve(problem)};
   const std::vector<std::string> outputs = output_names(inputs.problem);
   for (const TensorPlan& plan : plans) {
     const bool written = is_among(outputs, plan.name);
     const bool follows = plan.follows_layout && !(written && strides.common == "broadcast");
     const auto own = strides.named.find(plan.name);
     const std::string common = follows ? strides.common : "packed";
-    Placement placement = place(own == strides.named.end() ? common : own->second, plan.shape);
+    const std::string& layout = own == strides.named.end() ? common : own->second;
+    Placement placement = plan.place ? plan.place(layout) : place(layout, plan.shape);
     if (written && shares_addresses(plan.shape, placement.strides)) {
       refuse("strides gives output '{}' a stride of 0", plan.name);
     }
@@ -266,11 +290,17 @@ Inputs outline(const Case& test_case) {
 Inputs generate(const Case& test_case) {
   Inputs inputs = outline(test_case);
   const std::vector<std::string> outputs = output_names(inputs.problem);
-  for (const TensorPlan& plan : recipe_of(test_case.op()).plan(test_case)) {
+  for (const TensorPlan& plan : test_case.recipe().plan(test_case)) {
+    const Shape& strides = inputs.placements.at(plan.name).strides;
+    if (plan.kept && !shares_addresses(plan.shape, strides) &&
+        !choices_in(test_case, "inputs").named.contains(plan.name)) {
+      inputs.problem.set(plan.name, repeated_to(plan.shape, *plan.kept));
+      continue;
+    }
     const Tensor tensor(inputs.problem.tensor(plan.name).type(), plan.shape);
     inputs.problem.set(plan.name, tensor);
     if (is_among(outputs, plan.name)) continue;
-    const Source source(test_case, plan, tensor.type(), inputs.placements.at(plan.name).strides);
+    const Source source(test_case, plan, tensor.type(), strides);
     if (const auto generator = source.generator()) {
       generator->fill(tensor.data());
       continue;
@@ -296,7 +326,7 @@ Inputs generate(const Case& test_case) {
     inputs.finite_twins.emplace(plan.name, twin);
   }
   const Tensors made = inputs.problem.tensors();
-  if (const auto derive = recipe_of(test_case.op()).derive) derive(inputs.problem);
+  if (const auto derive = test_case.recipe().derive) derive(inputs.problem);
   for (const auto& [name, tensor] : made) {
     if (inputs.problem.tensor(name).data() != tensor.data())
       inputs.placements.at(name).generator.reset();
@@ -304,9 +334,11 @@ Inputs generate(const Case& test_case) {
   return inputs;
 }
 
-void give_other_data(Problem& problem, Placements& placements) {
-  const std::vector<TensorEntry>& entries = vocabulary_of(problem.op()).tensors;
-  const std::string name(std::find_if(entries.begin(), entries.end(), is_data)->name);
+void give_other_data(const Case& test_case, Problem& problem, Placements& placements) {
+  const std::vector<TensorEntry>& entries = test_case.vocabulary().tensors;
+  const auto first = std::ranges::find_if(entries, is_data);
+  if (first == entries.end()) return;
+  const std::string& name = first->name;
   const Type type = problem.tensor(name).type();
   const Shape shape = problem.tensor(name).shape(), steps = row_major_strides(shape);
   const Site origin{.stream = stream_of(0, "other data"), .type = type};

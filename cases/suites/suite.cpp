@@ -60,7 +60,8 @@ std::vector<AxisViews> alternatives_of(const Group& group, const Axes& overrides
     const auto op = axes.find("op");
     if (op == axes.end() || op->second.size() != 1) refuse("a group needs one 'op'");
     for (const auto& [key, values] : overrides) {
-      if (is_case_key(op->second.front(), key)) axes[key] = values;
+      if (is_case_key(group.own ? *group.own : recipe_of(op->second.front()), key))
+        axes[key] = values;
     }
   }
   return all;
@@ -131,17 +132,24 @@ class DistinctJobs {
 
 // In their one spelling, the listed keys must change nothing, and be keys that the case has.
 bool has_keys(const Job& job, const Keys& listed) {
-  for (const Need& need : recipe_of(job.test_case.op()).needs) {
+  for (const Need& need : job.test_case.recipe().needs) {
     const auto value = listed.find(need.key);
     if (value != listed.end() && normalised(value->second) != "none" &&
         !job.test_case.has(need.key))
       return false;
   }
   try {
-    return Case(overlay(job.given, listed)).keys() == job.test_case.keys();
+    return job.test_case.with_keys(overlay(job.given, listed)).keys() == job.test_case.keys();
   } catch (const BadInput&) {
     return false;
   }
+}
+
+// A variation of an example may have a size that its formula does not take.
+bool is_refused(const Keys& keys, const OwnRecipe& own) try {
+  return Case(keys, own).keys().empty();
+} catch (const BadInput&) {
+  return true;
 }
 
 }  // namespace
@@ -151,6 +159,8 @@ std::string expect_named(std::string_view name) {
   if (std::ranges::count(known, normalised(name)) == 0) refuse_unknown("expect", name, known);
   return normalised(name);
 }
+
+const Recipe& Group::recipe() const { return own ? *own : recipe_of(axes.at("op").front()); }
 
 void Suite::expect(std::string_view name) {
   const Terms said{.expect = expect_named(name)};
@@ -206,11 +216,12 @@ std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides) {
   if (const double count = case_count(suite, overrides); count > most_cases)
     refuse("the suite has {:.9g} cases; the limit is a million", count);
   DistinctJobs jobs;
-  std::set<std::string> ops;
+  std::set<const Recipe*> ops;
   for (const Group& group : suite.groups) {
     visit_cases(group, overrides, [&](const Keys& keys) {
-      Job job{Case(keys), group.terms, keys};
-      ops.insert(job.test_case.op());
+      if (group.own && !group.terms.is_named && is_refused(keys, group.own)) return true;
+      Job job{Case(keys, group.own), group.terms, keys};
+      ops.insert(&job.test_case.recipe());
       const auto by_type = suite.tolerances.find(type_named(job.test_case.text("dtype")));
       if (!job.terms.tolerance && by_type != suite.tolerances.end())
         job.terms.tolerance = by_type->second;
@@ -219,7 +230,8 @@ std::vector<Job> jobs_of(const Suite& suite, const Axes& overrides) {
     });
   }
   for (const auto& axis : overrides) {
-    if (std::none_of(ops.begin(), ops.end(), [&](auto& op) { return is_case_key(op, axis.first); }))
+    if (std::none_of(ops.begin(), ops.end(),
+                     [&](auto* op) { return is_case_key(*op, axis.first); }))
       refuse("no case of this run has the key '{}'", axis.first);
   }
   return jobs.take();

@@ -42,6 +42,9 @@ struct Group {
   std::int64_t pick = 0;     // If set, so many cases in place of the whole cross.
   std::string place;         // Such as "mine.yaml:12", for errors.
   bool is_imported = false;  // An importer chose its keys, and not a person.
+  OwnRecipe own;
+
+  const Recipe& recipe() const;
 };
 
 struct Job;
@@ -71,6 +74,7 @@ struct Suite {
   std::vector<std::string> notes;              // For the reader, such as what an importer ignored.
   // Mistakes with which the suite runs, and is not green: a sentence each, with its file and line.
   std::vector<std::string> warnings;
+  std::vector<OwnRecipe> own;  // The operations that it may name beside the catalogue's.
 
   // For the groups that say nothing, and for all if it is `runs` or `declined`. Throws BadInput.
   void expect(std::string_view name);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cases/example/variations.hpp"
 #include "cases/files/bytes.hpp"
 #include "cases/importers/importers.hpp"
 #include "cases/recipe.hpp"
@@ -18,10 +19,11 @@ namespace {
 constexpr int most_includes = 16;
 constexpr std::size_t most_listed_values = 2 * most_cases;
 
-// What a suite and those that it includes have used of their limits, and the chip that they
-// are read for.
+// What a suite and those that it includes have used of their limits, and the chip and the
+// further operations that they are read for.
 struct Usage {
   std::string_view arch;
+  std::vector<OwnRecipe> own;
   int includes = 0;
   std::size_t values = 0;
 };
@@ -48,7 +50,7 @@ bool read_tolerance(const YamlNode& entry, std::optional<Tolerance>& tolerance) 
   return true;
 }
 
-void read_axis(const YamlNode& entry, const std::string& op, Usage& usage, Axes& axes) {
+void read_axis(const YamlNode& entry, const Recipe& op, Usage& usage, Axes& axes) {
   const std::string key = normalised(entry.key);
   for (const YamlNode& item : entry.values()) {
     const bool is_sizes = item.kind == YamlNode::Kind::list && (key == "shape" || key == "strides");
@@ -61,7 +63,7 @@ void read_axis(const YamlNode& entry, const std::string& op, Usage& usage, Axes&
   }
 }
 
-void read_group_entry(const YamlNode& entry, const std::string& op, Usage& usage, Group& group) {
+void read_group_entry(const YamlNode& entry, const Recipe& op, Usage& usage, Group& group) {
   const std::string key = normalised(entry.key);
   Terms& terms = group.terms;
   if (key == "name") {
@@ -97,9 +99,12 @@ void read_group(const YamlNode& node, Usage& usage, std::vector<Group>& groups) 
     node.refuse_here("a group of cases needs 'op', such as sdpa, softmax or gemm");
   for (const YamlNode& op : ops->values()) {
     Group group{.axes = {{"op", {op.text()}}}, .place = node.place};
-    at(op, [&] { group.terms.name = recipe_of(op.text()).name; });
+    for (const OwnRecipe& own : usage.own) {
+      if (own->name == normalised(op.text(), '-')) group.own = own;
+    }
+    at(op, [&] { group.terms.name = group.recipe().name; });
     for (const YamlNode& entry : entries) {
-      if (&entry != ops) at(entry, [&] { read_group_entry(entry, op.text(), usage, group); });
+      if (&entry != ops) at(entry, [&] { read_group_entry(entry, group.recipe(), usage, group); });
     }
     groups.push_back(std::move(group));
   }
@@ -116,18 +121,19 @@ std::vector<std::string> outcomes_in(const YamlNode& entry) {
   return outcomes;
 }
 
-KnownFailure read_known_failure(const YamlNode& node) {
+KnownFailure read_known_failure(const YamlNode& node, const Usage& usage) {
   KnownFailure known{.place = node.place};
   for (const YamlNode& entry : node.entries()) {
     const std::string key = normalised(entry.key);
-    const auto has_it = [&](const Recipe& recipe) { return is_case_key(recipe.name, key); };
+    const auto has_it = [&](const Recipe& recipe) { return is_case_key(recipe, key); };
     if (key == "kernel" || key == "name") {
       (key == "kernel" ? known.kernel : known.name) = entry.text();
     } else if (key == "reason") {
       known.reason = entry.text();
     } else if (key == "outcome") {
       at(entry, [&] { known.outcomes = outcomes_in(entry); });
-    } else if (std::any_of(recipes().begin(), recipes().end(), has_it)) {
+    } else if (std::ranges::any_of(recipes(), has_it) ||
+               std::ranges::any_of(usage.own, [&](const OwnRecipe& own) { return has_it(*own); })) {
       known.keys[key] = entry.text_or_none();
     } else {
       entry.refuse_here(fmt::format("{} is not kernel, name, outcome, reason or a case's key",
@@ -182,7 +188,7 @@ void read_section(const YamlNode& section, const std::string& file, Usage& usage
     for (const YamlNode& group : section.items()) read_group(group, usage, suite.groups);
   } else if (key == "known_failures") {
     for (const YamlNode& known : section.items())
-      suite.known_failures.push_back(read_known_failure(known));
+      suite.known_failures.push_back(read_known_failure(known, usage));
   } else if (key == "tolerances") {
     for (const YamlNode& type : section.entries()) {
       std::optional<Tolerance> tolerance;
@@ -212,7 +218,7 @@ void read_section(const YamlNode& section, const std::string& file, Usage& usage
 Suite parse(std::string_view text, const std::string& file, Usage& usage) {
   if (std::optional<Suite> imported = import_suite(text, file, usage.arch)) return *imported;
   const YamlNode root = parse_yaml(text, file);
-  Suite suite{.name = std::filesystem::path(file).stem()};
+  Suite suite{.name = std::filesystem::path(file).stem(), .own = usage.own};
   for (const YamlNode& section : root.entries())
     at(section, [&] { read_section(section, file, usage, suite); });
   if (suite.groups.empty()) root.refuse_here("the suite has no 'cases'");
@@ -227,7 +233,12 @@ Suite load(const std::string& name, const std::filesystem::path& folder, Usage& 
     known.push_back(builtin.name);
     if (normalised(builtin.name) != normalised(name)) continue;
     Suite suite = parse(builtin.text, std::string(builtin.name), usage);
-    for (Group& group : suite.groups) group.terms.is_named = false;
+    for (Group& group : suite.groups) group.terms.is_named &= group.own != nullptr;
+    for (const OwnRecipe& own : usage.own) {
+      std::ranges::move(suite.swept_key.empty() ? variations_in(builtin.name, own)
+                                                : variations_over(suite.swept_key, own),
+                        std::back_inserter(suite.groups));
+    }
     return suite;
   }
   const std::filesystem::path path = folder / name;
@@ -244,8 +255,9 @@ Suite with_warnings(Suite suite) {
 
 }  // namespace
 
-Suite load_suite(const std::string& name, std::string_view arch) {
-  Usage usage{arch};
+Suite load_suite(const std::string& name, std::string_view arch,
+                 const std::vector<OwnRecipe>& own) {
+  Usage usage{arch, own};
   return with_warnings(load(name, {}, usage));
 }
 

@@ -14,8 +14,10 @@ struct BuiltinSuite {
 
 std::span<const BuiltinSuite> builtin_suites();
 
-// A built-in name, or else a file. `arch` is for the importers. Throws BadInput.
-Suite load_suite(const std::string& name, std::string_view arch = {});
+// A built-in name, or else a file. `arch` is for the importers. It may name the operations of
+// `own`, and a built-in one has their variations. Throws BadInput.
+Suite load_suite(const std::string& name, std::string_view arch = {},
+                 const std::vector<OwnRecipe>& own = {});
 Suite parse_suite(std::string_view text, const std::string& file);
 
 }  // namespace ulpwise

@@ -34,15 +34,15 @@ void find_split_shapes(const Group& group, std::vector<std::string>& found) {
 void find_idle_keys(const Group& group, std::vector<std::string>& found) {
   std::set<std::string_view> open;
   for (const Axes* axes : all_axes(group)) {
-    for (const Need& need : recipe_of(group.axes.at("op").front()).needs) {
+    for (const Need& need : group.recipe().needs) {
       if (axes->contains(need.key)) open.insert(need.key);
     }
   }
   if (open.empty()) return;
   std::map<std::string_view, std::string_view> idle;
   visit_cases(group, {}, [&](const Keys& keys) {
-    const Case test_case(keys);
-    for (const Need& need : recipe_of(test_case.op()).needs) {
+    const Case test_case(keys, group.own);
+    for (const Need& need : test_case.recipe().needs) {
       const auto given = keys.find(need.key);
       if (given == keys.end() || normalised(given->second) == "none") continue;
       if (need.is_met(test_case)) {
@@ -63,7 +63,7 @@ void find_idle_tolerances(const Suite& suite, std::vector<std::string>& found) {
   for (const Group& group : suite.groups) {
     if (idle.empty()) return;
     visit_cases(group, {}, [&](const Keys& keys) {
-      idle.erase(type_named(Case(keys).text("dtype")));
+      idle.erase(type_named(Case(keys, group.own).text("dtype")));
       return !idle.empty();
     });
   }
@@ -72,15 +72,17 @@ void find_idle_tolerances(const Suite& suite, std::vector<std::string>& found) {
         fmt::format("{}: no case is of {}, so its tolerance is unused", place, name_of(type)));
 }
 
-bool is_valid_somewhere(const std::string& key, const std::string& value) {
-  return std::any_of(recipes().begin(), recipes().end(), [&](const Recipe& recipe) {
+bool is_valid_somewhere(const std::string& key, const std::string& value, const Suite& suite) {
+  const auto takes = [&](const Recipe& recipe) {
     try {
-      require_case_key(recipe.name, key, value);
+      require_case_key(recipe, key, value);
       return true;
     } catch (const BadInput&) {
       return false;
     }
-  });
+  };
+  return std::ranges::any_of(recipes(), takes) ||
+         std::ranges::any_of(suite.own, [&](const OwnRecipe& own) { return takes(*own); });
 }
 
 std::optional<std::string> why_unmatched(const KnownFailure& known, const Suite& suite) {
@@ -91,7 +93,7 @@ std::optional<std::string> why_unmatched(const KnownFailure& known, const Suite&
   if (known.name && std::none_of(suite.groups.begin(), suite.groups.end(), has_name))
     return "no group is named " + in_quotes(*known.name);
   for (const auto& [key, value] : known.keys) {
-    if (!is_valid_somewhere(key, value))
+    if (!is_valid_somewhere(key, value, suite))
       return fmt::format("{} cannot be {}", key, in_quotes(value));
   }
   return std::nullopt;
@@ -103,7 +105,7 @@ bool covers_a_case(const KnownFailure& known, const Suite& suite, const Axes& ov
     bool found = false;
     try {
       visit_cases(group, overrides, [&](const Keys& keys) {
-        const Job job{Case(keys), group.terms, keys};
+        const Job job{Case(keys, group.own), group.terms, keys};
         found = known.covers(job.test_case.wants_every_variant() && known.keys.contains("variant")
                                  ? job.with_variant(known.keys.at("variant"))
                                  : job);

@@ -169,7 +169,7 @@ class Gatherer:
         self.passed_tests: list[str] = []
         name = f"pytest-{self.worker or 'main'}"
         options = {"out": str(folder), "part": name, "configuration": name}
-        self.ledger = _core.Ledger(options, [], lambda _: "")
+        self.ledger = _core.Ledger.opened(options)
         (folder / "failures").mkdir(exist_ok=True)
         if self.worker is None:
             for earlier in set(self.results()) - {folder / f"results-{name}.jsonl"}:

@@ -6,10 +6,9 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _core
-from ._functions import suite_against
 from ._kernels.adapter import Adapter
 from ._kernels.autograd import backward_of
 from ._kernels.kernel import Kernel
@@ -18,7 +17,11 @@ from ._verdicts import digest, observers
 from ._verdicts.checks import JUDGING_OPTIONS, Verdict, as_text
 from ._verdicts.results import LEDGER_OPTIONS, Results, replacing, results_from, shared_options
 
+if TYPE_CHECKING:
+    from ._functions.subject import Traced
+
 SuiteName = str | os.PathLike[str] | None
+Part = tuple[_core.Expansion | None, int]  # One case of an expanded suite, or else the whole.
 
 RUN_OPTIONS = (
     *JUDGING_OPTIONS,
@@ -26,6 +29,9 @@ RUN_OPTIONS = (
     *("contract", "arch", "only", "case", "over"),
     *("shrink", "save_failures", "expect", "ignore_limits"),
 )
+
+# A traced reference's own checks take the rest, and it has no groups and no stated limits.
+_NOT_FOR_TRACED = (*JUDGING_OPTIONS, "contract", "arch", "save_failures", "only", "ignore_limits")
 
 # While a replay line looks for its kernel, this sees each run first, and gives it its keywords.
 interception: Callable[[Kernel, dict[str, Any]], dict[str, Any]] | None = None
@@ -78,7 +84,7 @@ def _run(
     subject: Kernel,
     suite: SuiteName,
     keywords: dict[str, Any],
-    part: "tuple[_core.Expansion | None, int]" = (None, 0),
+    part: Part = (None, 0),
     **manner: str,
 ) -> Results:
     adapter = _adapter_for(subject, keywords)
@@ -89,17 +95,40 @@ def _run(
     if replay and adapter.kernel is not subject:
         replay.append(f"--op={adapter.kernel.op}")
     options, keys = _sorted_keywords(adapter, suite, keywords)
-    options |= manner | {
-        "replay": "\n".join(replay),
-        "program": _core.__file__,
-    }
+    options |= manner | {"replay": "\n".join(replay)}
+    return _results_of(adapter, subject, options, keys, part)
+
+
+def _results_of(
+    adapter: "Adapter | Traced",
+    code: Any,
+    options: dict[str, str],
+    keys: dict[str, str],
+    part: Part,
+) -> Results:
+    """Results are reused only while `code` has not changed."""
+    options = options | {"program": _core.__file__}
     with contextlib.ExitStack() as run:
         if "out" in options and part[0] is None:
-            options["content"] = run.enter_context(digest.running(subject))
+            options["content"] = run.enter_context(digest.running(code))
         results = results_from(_core.run(adapter, options, keys, adapter.versions, *part))
     for verdict in results.verdicts:
         observers.show(verdict)
     return observers.handed_over(results)
+
+
+def _traced(kernel: Any, reference: Any, example: Any, keywords: dict[str, Any]) -> "Traced":
+    from ._functions.subject import Traced
+
+    for_runner = [name for name in RUN_OPTIONS if name not in _NOT_FOR_TRACED]
+    traced = Traced(kernel, reference, example, keywords, for_runner)
+    traced.options |= shared_options()
+    return traced
+
+
+def _run_traced(traced: "Traced", part: Part = (None, 0)) -> Results:
+    manner = {"sweep": str("over" in traced.options and part[0] is None)}
+    return _results_of(traced, traced.code, traced.options | manner, traced.keys, part)
 
 
 def _require_no_example(example: tuple[Any, ...]) -> None:
@@ -115,7 +144,7 @@ def run_suite(subject: Any, suite: Any = None, /, *example: Any, **keywords: Any
     """
     with replacing(keywords):
         if callable(suite):
-            return observers.handed_over(suite_against(subject, suite, example, keywords).run())
+            return _run_traced(_traced(subject, suite, example, keywords))
         _require_no_example(example)
         return _run(subject, suite, keywords)
 
@@ -127,8 +156,7 @@ def sweep(subject: Any, name: Any = None, /, *example: Any, **keywords: Any) -> 
     """
     with replacing(keywords):
         if callable(name):
-            swept = suite_against(subject, name, example, {"over": "magnitude"} | keywords)
-            return observers.handed_over(swept.run())
+            return _run_traced(_traced(subject, name, example, {"over": "magnitude"} | keywords))
         _require_no_example(example)
         return _run(subject, name, keywords, sweep="true")
 
@@ -151,8 +179,6 @@ class SuiteCase:
 
         with replacing(self._keywords, test=self.name.rpartition("_")[2]):
             results = self._results()
-        if not results.verdicts:
-            pytest.skip("the reference is not defined on this case")
         verdict = results.verdicts[0]
         if not results:
             pytest.fail(f"{verdict}\n{results.summary}".rstrip(), pytrace=False)
@@ -167,10 +193,11 @@ NamedCase = tuple[str, SuiteCase]  # With its keys, as a test's id.
 
 
 def _cases_of(subject: Kernel, suite: SuiteName, keywords: dict[str, Any]) -> Iterator[NamedCase]:
-    options, keys = _sorted_keywords(_adapter_for(subject, keywords), suite, keywords)
+    adapter = _adapter_for(subject, keywords)
+    options, keys = _sorted_keywords(adapter, suite, keywords)
     if "out" in options:
         options["content"] = digest.digest_of(subject)
-    expansion = _core.Expansion(options, keys)
+    expansion = _core.Expansion(adapter, options, keys)
     for i, (short, readable) in enumerate(expansion.names()):
         run = functools.partial(_run, subject, suite, keywords | {"case": short}, (expansion, i))
         yield readable, SuiteCase(short, keywords, run)
@@ -179,12 +206,13 @@ def _cases_of(subject: Kernel, suite: SuiteName, keywords: dict[str, Any]) -> It
 def _cases_against(
     kernel: Any, reference: Any, example: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Iterator[NamedCase]:
-    suite = suite_against(kernel, reference, example, keywords)
-    for short, readable in suite.names().items():
-        yield (
-            readable.replace(" ", "-"),
-            SuiteCase(short, keywords, functools.partial(suite.run, short)),
-        )
+    traced = _traced(kernel, reference, example, keywords)
+    if "out" in traced.options:
+        traced.options["content"] = digest.digest_of(traced.code)
+    expansion = _core.Expansion(traced, traced.options, traced.keys)
+    for i, (short, readable) in enumerate(expansion.names()):
+        run = functools.partial(_run_traced, traced, (expansion, i))
+        yield readable.replace(" ", "-"), SuiteCase(short.rpartition("_")[2], keywords, run)
 
 
 def parametrize(

@@ -14,12 +14,12 @@ import sys
 from pathlib import Path
 
 import torch
+import ulpwise
 from ulpwise._functions.expected import Asked
 from ulpwise._functions.judging import expect, judged
 from ulpwise._functions.launch import launch
 from ulpwise._functions.poison import POISONS
 from ulpwise._functions.trees import Call
-from ulpwise._functions.variations import Example
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests/python"))
 from gallery import GALLERY, fused, liger  # noqa: E402
@@ -37,9 +37,16 @@ FAMILIES = {
 def inputs_for(entry, dtype, family, seed, device=DEVICE):
     """The first input is drawn afresh, and the others stay."""
     call = Call.of(entry.reference, entry.example(getattr(torch, dtype), device), None)
-    example = Example(call, {}, list(call.tensors)[1:])
-    case = {"inputs": "normal", "magnitude": 1, "offset": 0, "strides": "example", "seed": seed}
-    return example.made(case | FAMILIES[family])
+    given = []
+
+    def takes_note(*inputs):
+        given.append(Call.of(entry.reference, inputs, None).copied())
+        raise ulpwise.Declined("only the inputs are wanted")
+
+    keys = {"inputs": "normal", "magnitude": 1, "offset": 0, "strides": "example", "seed": seed}
+    keys |= FAMILIES[family] | {"fixed": list(call.tensors)[1:], "expect": "declined"}
+    ulpwise.run_suite(takes_note, entry.reference, *call.values.values(), **keys)
+    return given[0]
 
 
 def kernels_of(name, kinds):

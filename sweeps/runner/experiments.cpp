@@ -17,8 +17,8 @@ struct Experiment {
 };
 
 // As a loss's reduction, which hides the rows.
-bool can_be_none(std::string_view op, const std::string& key) {
-  return std::ranges::any_of(vocabulary_of(op).keys, [&](const KeyEntry& entry) {
+bool can_be_none(const Case& test_case, const std::string& key) {
+  return std::ranges::any_of(test_case.vocabulary().keys, [&](const KeyEntry& entry) {
     return entry.name == key && std::ranges::count(split(entry.choices, " "), "none") > 0;
   });
 }
@@ -34,7 +34,7 @@ std::vector<Experiment> experiments_for(const Case& failing) {
         {"with two splits", {{"schedule", "split-k"}, {"splits", "2"}, {"workgroups", "none"}}});
   const Keys essential = failing.essential_keys();
   for (const auto& [key, value] : failing.problem_keys()) {
-    if (essential.contains(key) || can_be_none(failing.op(), key))
+    if (essential.contains(key) || can_be_none(failing, key))
       experiments.push_back({"without " + key, {{key, "none"}}});
   }
   const std::vector<std::string> tensors =

@@ -1,5 +1,6 @@
 #include "sweeps/runner/runner.hpp"
 
+#include "cases/example/example.hpp"
 #include "kernels/catalogue.hpp"
 #include "kernels/settings.hpp"
 #include "oracle/check.hpp"
@@ -47,6 +48,13 @@ bool Subject::ignores(const Case& test_case, std::string_view setting) const {
   return is_builtin(address) && !reads_setting(address, test_case.settings(), setting);
 }
 
+std::string id_of(const Job& job) {
+  const Example* example = job.test_case.recipe().example;
+  return example != nullptr && example->id ? example->id(job.test_case) : stable_id(job.identity());
+}
+
+bool is_left_out(const Record& record) { return record.named == "nothing"; }
+
 std::string test_name(const Job& job) {
   std::string name = job.terms.name;
   for (const auto& [key, value] : job.identity()) {
@@ -62,6 +70,7 @@ TrialOptions Runner::options_for(const Job& job) const {
   trial.must_decline = job.terms.expect == "declined" && !options_.trial.ignore_limits;
   trial.must_run = job.terms.expect == "runs";
   trial.may_decline_values = job.terms.expect == "anything";
+  trial.is_named = job.terms.is_named;
   if (!trial.check.tolerance) trial.check.tolerance = job.terms.tolerance;
   if (trial.check.tolerance) trial.check.tolerance->reference = options_.tolerance_reference;
   trial.check.seed = job.test_case.integer("seed");
@@ -91,23 +100,28 @@ std::string Runner::replay_of(const Subject& subject, const Job& job) const {
 }
 
 Record Runner::record_of(const Subject& subject, const Job& job, const Trial& trial) const {
-  Record record{.id = stable_id(job.identity()),
-                .kernel = subject.name,
-                .name = job.terms.name,
-                .test = test_name(job),
-                .problem = job.test_case.keys(),
-                .findings = trial.findings,
-                .replay = replay_of(subject, job),
-                .target = device_.target,
-                .device = device_.name,
-                .versions = device_.versions,
-                .outputs_digest = trial.problem ? digest_of_outputs(*trial.problem) : "",
-                .planted = subject.planted,
-                .named = job.terms.is_named ? "case" : "kernel",
-                .requests = job.requests,
-                .expect = job.terms.expect,
-                .gate = gate_for(trial.findings, options_.gate),
-                .omissions = trial.omissions};
+  Record record{
+      .id = id_of(job),
+      .kernel = subject.name,
+      .name = job.terms.name,
+      .test = test_name(job),
+      .problem = job.test_case.keys(),
+      .findings = trial.findings,
+      .replay = subject.examine ? trial.replay : replay_of(subject, job),
+      .target = device_.target,
+      .device = device_.name,
+      .versions = device_.versions,
+      .outputs_digest = trial.problem ? digest_of_outputs(*trial.problem) : trial.outputs_digest,
+      .planted = subject.planted,
+      .named = job.terms.is_named ? "case" : "kernel",
+      .requests = job.requests,
+      .expect = job.terms.expect,
+      .gate = gate_for(trial.findings, options_.gate),
+      .omissions = trial.omissions};
+  if (trial.is_undefined) {
+    record.named = "nothing";
+    record.expect = "inconclusive";
+  }
   Findings& findings = record.findings;
   const auto miss = [&](const std::string& sentence, bool is_named) {
     (is_named && !job.terms.may_be_inconclusive() ? record.omissions : findings.gaps)
@@ -128,7 +142,8 @@ Record Runner::record_of(const Subject& subject, const Job& job, const Trial& tr
 }
 
 Trial Runner::tried(const Subject& subject, const Job& job, const TrialOptions& options) {
-  Trial trial = try_case(bench_, subject.address, job.test_case, options);
+  Trial trial = subject.examine ? subject.examine(job.test_case, options)
+                                : try_case(bench_, subject.address, job.test_case, options);
   trial.history_start = worker_start_;
   trial.history_end = launched_.size();
   launched_.emplace_back(subject.address, job.test_case);
@@ -142,7 +157,9 @@ void Runner::start_afresh() {
 }
 
 Trial Runner::attempt(const Subject& subject, const Job& job) {
-  return tried(subject, job, options_for(job));
+  TrialOptions options = options_for(job);
+  options.saves = true;
+  return tried(subject, job, options);
 }
 
 Record Runner::run(const Subject& subject, const Job& job) {
@@ -207,7 +224,8 @@ void Runner::retry(const Subject& subject, Job& job, const Trial& trial, Record&
 
 void Runner::follow_up(const Subject& subject, const Job& job, Record& record) {
   const TrialOptions options = options_for(job);
-  if (!options.check.diagnose || !needs_experiments(record.findings) ||
+  // Only the example's own values are known to be among those that a reference is defined on.
+  if (subject.examine || !options.check.diagnose || !needs_experiments(record.findings) ||
       ++followed_up_[subject.address] > most_followed_up)
     return;
   experiment(job.test_case, record.findings,
@@ -222,9 +240,11 @@ void Runner::shrink_failure(const Subject& subject, Job job, Trial& trial, Recor
     start_afresh();
     return tried(subject, {smaller}, options);
   });
+  const std::string replay = subject.examine ? attempt(subject, job).replay : "";
   record.findings.notes.push_back("shrunk to: " + (subject.replay_words.empty()
                                                        ? keys_text(job.identity())
                                                        : replay_of(subject, job)));
+  if (!replay.empty()) record.findings.notes.push_back("the shrunk case's replay: " + replay);
 }
 
 void Runner::save(const Subject& subject, const Trial& trial, Record& record) const {
@@ -249,6 +269,7 @@ Trial Runner::glance(const Subject& subject, const Job& job) {
 Trial Runner::launch(const Subject& subject, const Job& job) {
   TrialOptions options = options_for(job);
   options.scrutiny = Scrutiny::outputs_only;
+  options.saves = true;
   return tried(subject, job, options);
 }
 

@@ -22,6 +22,9 @@ struct Subject {
   // By case id: outputs that the suite wants and that the kernel cannot be asked for, each
   // with whether the user named it.
   std::map<std::string, std::map<std::string, bool>> unasked_outputs;
+  OwnRecipe own;  // Of its operation.
+  // For a kernel that no bench can hold, as one with a PyTorch reference: launches it and judges.
+  std::function<Trial(const Case&, const TrialOptions&)> examine;
 
   static Subject builtin(std::string_view name);
   // As a suite may list it.
@@ -35,6 +38,10 @@ struct Subject {
   bool ignores(const Case& test_case, std::string_view setting) const;
 };
 
+// The same on any machine and for any kernel.
+std::string id_of(const Job& job);
+// For a case that ulpwise chose, and on which the reference turned out to be undefined.
+bool is_left_out(const Record& record);
 // The group's name and the keys, such as "decode-dtype=bf16-seq_kv=64".
 std::string test_name(const Job& job);
 

@@ -16,7 +16,7 @@ std::string first_cause(const Trial& trial) {
 
 // Boldest first.
 std::vector<std::string> simpler_values(const Case& test_case, const std::string& key) {
-  const std::vector<CaseKey>& own = recipe_of(test_case.op()).keys;
+  const std::vector<CaseKey>& own = test_case.recipe().keys;
   const bool is_size = std::any_of(own.begin(), own.end(), [&](const CaseKey& entry) {
     return entry.name == key && (entry.spell == spell_size || entry.spell == spell_positive);
   });

@@ -60,6 +60,8 @@ class Examination {
 
   Launch launch_of(const Case& test_case, const Inputs& inputs) const {
     Problem problem = inputs.problem;
+    // A stored formula holds its scalars as constants, and the kernel needs them by name.
+    for (const auto& [key, value] : test_case.problem_keys()) problem.set(key, value);
     for (const std::string& name : output_names(problem)) {
       const Tensor& output = problem.tensor(name);
       problem.set(name, Tensor::view(output.type(), output.shape(), nullptr));
@@ -127,7 +129,7 @@ class Examination {
   void require_other_values_declined(const Launch& launch, const LateRefusal& refusal) {
     if (options_.may_decline_values) return;
     Launch other = launch;
-    give_other_data(other.call.problem, other.placements);
+    give_other_data(case_, other.call.problem, other.placements);
     if (takes(other, [&] { run({{other}}, "on other values"); })) blame_for_choosing(refusal);
   }
 
@@ -225,7 +227,7 @@ class Examination {
     Launch twin = launch;
     twin.call.problem = with_tensors(launch.call.problem, finite_twins);
     Launch other = twin;
-    give_other_data(other.call.problem, other.placements);
+    give_other_data(case_, other.call.problem, other.placements);
 
     // One round changes three things at once. They are taken apart only if it matters.
     const Tensors second = run({{other, twin}, Guarding::finite_at_start}, on_two_streams);
@@ -238,7 +240,7 @@ class Examination {
               cause::stale_workspace);
     }
     Launch bare = launch;
-    for (const TensorEntry& entry : vocabulary_of(case_.op()).tensors) {
+    for (const TensorEntry& entry : case_.vocabulary().tensors) {
       // All of a backward pass's outputs are optional, and one must stay.
       if (entry.role == Role::optional_output && first_.contains(entry.name) &&
           entry.name != output_names(launch.call.problem).front())

@@ -23,6 +23,8 @@ struct TrialOptions {
   bool must_decline = false;
   bool must_run = false;
   bool may_decline_values = false;
+  // For Subject::examine: whether the user named the case, and whether a failure is to be saved.
+  bool is_named = false, saves = false;
   Scrutiny scrutiny = Scrutiny::every_launch;
   CheckOptions check;
   // For one of many trials of a problem: its inputs. The values are then left to be judged
@@ -39,6 +41,9 @@ struct Trial {
   std::size_t history_start = 0, history_end = 0;
   std::vector<std::string> omissions;  // As in a Record.
   std::vector<std::string> left_out;   // Parts of the case, which are omissions if it was named.
+  // From Subject::examine, which gives no problem.
+  bool is_undefined = false;  // The reference rejects this size, or gives NaN.
+  std::string outputs_digest, replay;
 };
 
 // Adds what the oracle found in the values to what the runner had seen.

@@ -8,7 +8,7 @@ CaseTests::CaseTests(RunPlan plan) : plan_(std::move(plan)) {
   plan_.require_work();
   plan_.is_selection = true;
   for (const Task& task : plan_.tasks()) {
-    const std::string id = stable_id(task.second->identity());
+    const std::string id = id_of(*task.second);
     if (!tasks_.contains(id)) jobs_.push_back(task.second);
     tasks_.emplace(id, task);
   }
@@ -20,7 +20,7 @@ void CaseTests::run(const Job& job, Runner& runner, Ledger& ledger) {
     plan_.require_tolerance(runner.options());
     facts_ = plan_.facts(runner);
   }
-  const std::string id = stable_id(job.identity());
+  const std::string id = id_of(job);
   RunFacts facts = *facts_;
   facts.planned = std::ssize(tasks_);
   facts.part = facts.configuration + "-" + id;

@@ -184,10 +184,10 @@ void Ledger::add_missing_passes() {
   for (Record& record : missing) add(std::move(record));
 }
 
-void Ledger::close(std::int64_t owed) {
+void Ledger::close() {
   add_missing_passes();
-  if (facts_.planned == not_yet_ended) {
-    facts_.planned = done_ + owed;
+  if (facts_.planned == not_yet_ended || left_out_ > 0) {
+    facts_.planned = left_out_ > 0 ? facts_.planned - left_out_ : done_;
     for (Record& record : records_) record.run.planned = facts_.planned;
     if (writer_) rewrite();
   }

@@ -52,8 +52,10 @@ class Ledger {
   const Record& add(Record record);
   // For a case that could not be run. It is reported, and left for a resumed run to do.
   void add_not_run(Record record) { records_.push_back(std::move(record)); }
-  // Ends the run and writes its report. A run that was not_yet_ended owes so many results.
-  void close(std::int64_t owed = 0);
+  // For a planned case that turns out to be none.
+  void leave_out() { ++left_out_; }
+  // Ends the run and writes its report.
+  void close();
   // Lets go of the folder, and leaves the run unfinished.
   void abandon();
 
@@ -76,7 +78,7 @@ class Ledger {
   LedgerOptions options_;
   RunFacts facts_;
   std::string resumption_;
-  std::int64_t done_ = 0;
+  std::int64_t done_ = 0, left_out_ = 0;
   bool has_report_ = false;
   std::vector<Record> records_;
   std::map<CaseName, std::size_t> places_;

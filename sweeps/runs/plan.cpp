@@ -75,9 +75,7 @@ std::set<std::string> dropped_groups(const RunPlan& plan) {
 std::vector<std::string> mistakes_in_flags(const Suite& suite, const Axes& flags) {
   std::optional<std::vector<std::string>> common;
   for (Group group : suite.groups) {
-    const auto applies = [&](const auto& flag) {
-      return is_case_key(group.axes.at("op").front(), flag.first);
-    };
+    const auto applies = [&](const auto& flag) { return is_case_key(group.recipe(), flag.first); };
     if (flags.empty() || group.is_imported || !std::all_of(flags.begin(), flags.end(), applies))
       continue;
     group.place.clear();
@@ -126,7 +124,7 @@ std::set<std::string> idle_settings_in_groups(const RunPlan& plan) {
       if (!has_it(group.axes) && std::ranges::none_of(group.each, has_it)) continue;
       bool is_read = false;
       visit_cases(group, {}, [&](const Keys& keys) {
-        const Case test_case(keys);
+        const Case test_case(keys, group.own);
         is_read = std::ranges::any_of(kernel_catalogue(), [&](const KernelEntry& entry) {
           return entry.op == test_case.op() && !entry.is_fault() &&
                  reads_setting(entry.name, test_case.settings(), setting.name);
@@ -164,7 +162,7 @@ std::string configuration_of(const RunPlan& plan, const Runner& runner) {
     const auto tolerance = runner.options().trial.check.tolerance
                                ? runner.options().trial.check.tolerance
                                : job.terms.tolerance;
-    all["cases"] += stable_id(job.identity());
+    all["cases"] += id_of(job);
     if (tolerance) all["cases"] += fmt::format(" {} {} ", tolerance->atol, tolerance->rtol);
   }
   return stable_id(all);
@@ -208,7 +206,7 @@ void RunPlan::keep_case(std::string_view name) {
 }
 
 double cost_of(const Job& job) {
-  double cost = 1e6 + recipe_of(job.test_case.op()).work(job.test_case);
+  double cost = 1e6 + job.test_case.recipe().work(job.test_case);
   const Inputs inputs = outline(job.test_case);
   for (const auto& [name, tensor] : inputs.problem.tensors())
     cost += 100 * static_cast<double>(tensor.size());
@@ -284,8 +282,7 @@ RunFacts RunPlan::facts(const Runner& runner) const {
     content["terms"] +=
         fmt::format("{} {} {}\n", job.terms.is_named, job.terms.expect, job.requests);
   std::set<CaseName> cases;
-  for (const auto& [subject, job] : tasks())
-    cases.emplace(subject->name, stable_id(job->identity()));
+  for (const auto& [subject, job] : tasks()) cases.emplace(subject->name, id_of(*job));
   facts.cases = std::make_shared<const std::set<CaseName>>(std::move(cases));
   for (const Subject& subject : subjects) {
     content["kernel"] = subject.content;
@@ -297,7 +294,7 @@ RunFacts RunPlan::facts(const Runner& runner) const {
 Ledger::Rerun RunPlan::rerun_with(Runner& runner) const {
   return [this, &runner](const Record& finished) -> std::string {
     for (const auto& [subject, job] : tasks()) {
-      if (subject->name == finished.kernel && stable_id(job->identity()) == finished.id)
+      if (subject->name == finished.kernel && id_of(*job) == finished.id)
         return runner.record_of(*subject, *job, runner.launch(*subject, *job)).outputs_digest;
     }
     return "";
@@ -329,15 +326,14 @@ std::vector<Task> RunPlan::tasks() const {
   for (const Subject& subject : subjects) {
     std::set<std::string> ids;
     for (const Job& job : jobs) {
-      if (subject.takes(job) && ids.insert(stable_id(job.identity())).second)
-        all.emplace_back(&subject, &job);
+      if (subject.takes(job) && ids.insert(id_of(job)).second) all.emplace_back(&subject, &job);
     }
   }
   return all;
 }
 
 std::string short_name(const Job& job) {
-  std::string name = job.terms.name + "_" + stable_id(job.identity());
+  std::string name = job.terms.name + "_" + id_of(job);
   std::replace_if(
       name.begin(), name.end(), [](unsigned char letter) { return std::isalnum(letter) == 0; },
       '_');

@@ -20,12 +20,16 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
   std::string silence;
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     const auto [subject, job] = tasks[i];
-    if (!mine[i] || ledger.find(subject->name, stable_id(job->identity())) != nullptr) continue;
+    if (!mine[i] || ledger.find(subject->name, id_of(*job)) != nullptr) continue;
     try {
       if (silence.empty()) {
         Record record = runner.run(*subject, *job);
         plan.mark_if_known(tasks[i], record);
-        ledger.add(std::move(record));
+        if (is_left_out(record)) {
+          ledger.leave_out();
+        } else {
+          ledger.add(std::move(record));
+        }
         continue;
       }
     } catch (const NoDevice& error) {

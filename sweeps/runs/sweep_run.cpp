@@ -116,7 +116,7 @@ class SweepRun {
   }
 
   const Record* record_of(const Subject& subject, const Job& job) const {
-    return ledger_.find(subject.name, stable_id(job.identity()));
+    return ledger_.find(subject.name, id_of(job));
   }
 
   std::optional<Job> between(const Job& low, const Job& high) const {
@@ -127,7 +127,8 @@ class SweepRun {
          {parse_number(fmt::format("{:.6g}", middle), key_), std::round(middle)}) {
       try {
         const Keys given = overlay(low.given, {{key_, number_text(value)}});
-        if (from < value && value < to) return Job{Case(given), low.terms, given};
+        if (from < value && value < to)
+          return Job{low.test_case.with_keys(given), low.terms, given};
       } catch (const BadInput&) {
         continue;  // The key takes whole numbers, or only some.
       }
@@ -176,8 +177,7 @@ void run_sweep(const RunPlan& plan, Runner& runner, Ledger& ledger) {
     for (const auto& [value, job] : series.points) {
       cost += cost_of(*job);
       for (const Subject& subject : plan.subjects) {
-        if (subject.takes(*job) && seen.emplace(subject.name, stable_id(job->identity())).second)
-          ++count;
+        if (subject.takes(*job) && seen.emplace(subject.name, id_of(*job)).second) ++count;
       }
     }
     if (count == 0) continue;

@@ -1,6 +1,7 @@
 """Suites and sweeps of a kernel against a PyTorch reference."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -43,7 +44,26 @@ def test_a_sweep_finds_where_a_wrong_eps_shows():
         return F.rms_norm(x.float(), (256,), weight.float(), 1e-5).to(x.dtype)
 
     results = ulpwise.sweep(wrong_eps, rms_norm, *norm_inputs(), magnitude=[2**-8, 2**-6, 1, 4])
-    assert "fails from 2^-8 to 2^-6; passes from 1 to 4" in results.summary
+    edge = re.search(r"fails from 2\^-8 to (\S+); passes from (\S+) to 4", results.summary)
+    assert 0.15 < float(edge[1]) < float(edge[2]) < 0.3
+
+
+def test_the_ids_of_stored_results_last():
+    def ids(run, **keys):
+        results = run(doubled, doubled, torch.randn(4, 8), free={"x": "T _"}, **keys)
+        return [verdict.record["id"] for verdict in results.verdicts]
+
+    assert ids(ulpwise.run_suite, magnitude=2.0)[::8] == ["42a909a8796c00fc", "6fef739f391039d2"]
+    assert ids(ulpwise.sweep)[::6] == ["c002efc21654b50c", "c8953fc5728efe3c", "3e36bd8c01264068"]
+
+
+def test_a_failure_is_shrunk():
+    def kernel(x):
+        return x * (2 if x.shape[1] < 20 else 3)
+
+    keys = {"free": {"x": "rows n"}, "inputs": "uniform", "shrink": True}
+    [failure] = ulpwise.run_suite(kernel, doubled, torch.randn(4, 8), **keys).failures
+    assert "shrunk to: dtype=fp32 n=35 op=formula rows=1" in failure.record["notes"]
 
 
 def test_a_kernel_that_raises_or_declines_is_recorded():

@@ -1,4 +1,4 @@
-"""The ledger through which traced suites and audits go."""
+"""The ledger through which audits go."""
 
 import json
 import subprocess
@@ -9,8 +9,6 @@ import pytest
 import ulpwise
 from ulpwise._verdicts import checks
 from ulpwise._verdicts.results import Ledger, saved_if_failed, unjudged
-
-PLAN = dict.fromkeys(["a", "b", "c"], "mine")
 
 
 def softmax_of(case, nudge=0.0):
@@ -28,10 +26,10 @@ def declined(case, kernel="mine"):
     return unjudged("declined", "not this one", kernel=kernel, id=case)
 
 
-def run(judge=judged, **keywords):
-    with Ledger(planned=PLAN, rerun=judge, **keywords) as ledger:
-        for case in filter(ledger.wants, PLAN):
-            ledger.add(judge(case))
+def run(**keywords):
+    with Ledger(**keywords) as ledger:
+        for case in "abc":
+            ledger.add(judged(case))
     return ledger.results
 
 
@@ -52,34 +50,15 @@ def test_an_interrupted_run_keeps_its_verdicts_and_the_last_run_and_is_not_green
     assert (tmp_path / "results.jsonl.previous").read_bytes() == whole
 
 
-@pytest.mark.parametrize(("leaves_out", "status"), [(True, 0), (False, 1)])
-def test_a_planned_case_is_added_or_left_out(tmp_path, leaves_out, status):
-    with Ledger(planned=PLAN, out=tmp_path) as ledger:
-        ledger.add(judged("a"))
-        ledger.add(judged("b"))
-        if leaves_out:
-            ledger.leave_out("c")
-    assert ledger.results.exit_status == report_status(tmp_path) == status
-
-
 @pytest.mark.parametrize(
-    ("kernel", "named", "expect", "status"),
-    [
-        ("mine", "case", None, 3),
-        ("mine", "case", "inconclusive", 3),
-        ("mine", "case", "declined", 0),
-        ("mine", "case", "anything", 0),
-        ("mine", "kernel", None, 0),
-        ("other", "kernel", None, 3),
-        ("other", "case", "anything", 3),
-        ("other", "nothing", None, 0),
-    ],
+    ("kernel", "named", "status"),
+    [("mine", "case", 3), ("mine", "kernel", 0), ("other", "kernel", 3), ("other", "nothing", 0)],
 )
-def test_what_was_named_must_be_judged(tmp_path, kernel, named, expect, status):
+def test_what_was_named_must_be_judged(tmp_path, kernel, named, status):
     with Ledger(out=tmp_path) as ledger:
         ledger.add(judged("a"))
         ledger.add(judged("a"))
-        ledger.add(declined("b", kernel), named, expect)
+        ledger.add(declined("b", kernel), named)
     assert ledger.results.exit_status == report_status(tmp_path) == status
 
 
@@ -89,17 +68,6 @@ def test_an_omission_is_never_green():
         ledger.omit("Scale", "", "its reference never applied")
     assert ledger.results.exit_status == 3
     assert "not green: Scale was not judged: its reference never applied" in str(ledger.results)
-
-
-def test_resuming_reuses_nothing_once_the_outputs_differ(tmp_path):
-    assert run(out=tmp_path)
-    assert "3 results reused" in run(out=tmp_path, resume=True).summary
-    assert len(run(lambda case: judged(case, 0.01), out=tmp_path, resume=True).failures) == 3
-
-
-def test_shards_share_the_plan(tmp_path):
-    assert len(run(out=tmp_path, shard="0/2").verdicts) == 2 and report_status(tmp_path) == 1
-    assert len(run(out=tmp_path, shard="1/2").verdicts) == 1 and report_status(tmp_path) == 0
 
 
 def test_a_baseline_fails_a_pass_that_is_declined_or_gone(tmp_path):
@@ -128,9 +96,11 @@ def test_a_refused_run_keeps_the_last_one_and_is_not_green(tmp_path, start):
         "parametrize": lambda: ulpwise.parametrize(kernel, "none-such", out=tmp_path),
         "audit": lambda: ulpwise.audit(baseline=tmp_path / "absent", out=tmp_path).__enter__(),
     }
-    assert run(out=tmp_path)
+    earlier = torch.sin, torch.sin, torch.arange(4.0)
+    keys = {"inputs": "normal", "out": tmp_path}
+    assert ulpwise.run_suite(*earlier, **keys)
     with pytest.raises((ulpwise.BadInput, TypeError)):
         refused[start]()
     assert report_status(tmp_path) == 3 and not (tmp_path / "index.html").exists()
-    assert "3 results reused" in run(out=tmp_path, resume=True).summary
+    assert "4 results reused" in ulpwise.run_suite(*earlier, **keys, resume=True).summary
     assert report_status(tmp_path) == 0

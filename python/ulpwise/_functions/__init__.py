@@ -4,14 +4,11 @@ The other modules here import PyTorch, which the package does not need until one
 """
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._arrays import synchronise
 from .._verdicts.checks import Verdict, _asserted
 from .._verdicts.observers import handed_over
-
-if TYPE_CHECKING:
-    from .suites import Suite
 
 Function = Callable[..., Any]
 Keywords = Mapping[str, Any] | None
@@ -74,11 +71,3 @@ def assert_kernel(
     """Raises AssertionError, with the diagnosis, unless check_kernel gives a pass."""
     __tracebackhide__ = True
     return _asserted(check_kernel(kernel, reference, *inputs, **keywords))
-
-
-def suite_against(
-    kernel: Function, reference: Function, inputs: tuple[Any, ...], keywords: dict[str, Any]
-) -> "Suite":
-    from .suites import Suite
-
-    return Suite(kernel, reference, inputs, dict(keywords))

@@ -5,8 +5,10 @@ from typing import Any
 
 import torch
 
+from .. import _core
+from .._arrays import memory_of, to_numpy
 from .._core import BadInput
-from .inputs import generated, resized
+from .rows import resized
 from .storage import with_same_strides
 from .trees import Call
 
@@ -47,6 +49,12 @@ def writable(call: Call) -> Call:
     return call.mapped(lambda _, x: made[id(x)])
 
 
+def _normal_like(y: Any, name: str, seed: int) -> Any:
+    made = torch.empty(y.shape, dtype=y.dtype, device="cpu")
+    _core.fill(memory_of(name, to_numpy(made)), name, seed)
+    return made.to(y.device)
+
+
 def incoming_for(outputs: dict[str, Any], given: Any, seed: int, resizes: bool) -> dict[str, Any]:
     """By output. `given` is the user's grad_outputs, with None for an output that gets none."""
     live = {name: y for name, y in outputs.items() if y.requires_grad and y.numel()}
@@ -55,7 +63,7 @@ def incoming_for(outputs: dict[str, Any], given: Any, seed: int, resizes: bool) 
         return {
             name: torch.full_like(y, LOSS_GRADIENT ** (1 + losses.index(name) % 4))
             if name in losses
-            else generated(y, "normal", f"d{name}", seed)
+            else _normal_like(y, f"d{name}", seed)
             for name, y in live.items()
         }
     if not isinstance(given, Mapping):

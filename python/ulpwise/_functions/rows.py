@@ -1,12 +1,19 @@
 """`where=`: which rows of which tensors go unjudged."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 
 from .._core import BadInput
-from .inputs import resized
+
+
+def resized(x: Any, shape: Sequence[int]) -> Any:
+    """It repeats its elements, as the inputs of a case of that size do."""
+    for dim, extent in enumerate(shape):
+        if extent != x.shape[dim]:
+            x = x.index_select(dim, torch.arange(extent, device=x.device) % x.shape[dim])
+    return x
 
 
 def _mask(given: Any) -> Any:

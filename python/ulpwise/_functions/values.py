@@ -35,10 +35,12 @@ class Problem:
         # A formula that reads a kernel's own choices is no reference for the next.
         self._keeper = None if instead or traced.reads_outputs else expected.keeper
         self.options = {name: as_text(how[name]) for name in JUDGING_OPTIONS if name in how}
+        self._diagnose = {} if how.get("diagnose", True) else {"diagnose": "false"}
         self.keys = {name: as_text(how[name]) for name in KEYS if name in how}
         self.keys |= {"op": "formula", "formula": traced.formula, "kernel": kernel}
 
     def verdict(self, **options: str) -> Verdict:
+        options = self._diagnose | options
         if self._keeper is not None and not options:
             outputs = {name: y for name, y in self.tensors.items() if name not in self.operands}
             return verdict_of(*self._keeper.check(self.operands, outputs, self.keys, self.options))

@@ -4,12 +4,12 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .. import _core
-from . import digest, observers
+from . import observers
 from .checks import Verdict, amended, as_text, verdict_of
 from .loans import Loan
 
@@ -98,57 +98,22 @@ def replacing(keywords: Mapping[str, Any], **others: str) -> Iterator[None]:
 
 
 class Ledger:
-    """A run that Python drives. It ends with its `with` block, unfinished if that raises.
+    """A run with no plan, such as an audit, whose keywords are LEDGER_OPTIONS.
 
-    `planned` gives the kernel of each case, by its id; an audit has no plan. `configuration` is
-    whatever else makes it this run, and `code` what must not have changed if results are to be
-    reused. `rerun` judges a finished case again. The other keywords are LEDGER_OPTIONS.
+    It ends with its `with` block, unfinished if that raises.
     """
 
-    def __init__(
-        self,
-        *,
-        planned: Mapping[str, str] | None = None,
-        configuration: str = "",
-        code: Any = None,
-        rerun: Callable[[str], Verdict | None] = lambda _: None,
-        **keywords: Any,
-    ) -> None:
+    def __init__(self, **keywords: Any) -> None:
         options = {name: as_text(value) for name, value in keywords.items() if value is not None}
-        cases = [(kernel, case) for case, kernel in (planned or {}).items()]
-        options["configuration"] = short_digest(configuration, cases)
-
-        def digest_now(case: str) -> str:
-            verdict = rerun(case)
-            return "" if verdict is None else verdict.record.get("outputs_digest", "")
-
-        with contextlib.ExitStack() as opening:
-            if "out" in options and cases:
-                options["content"] = opening.enter_context(digest.running([code, _core.__file__]))
-            self._kept = _core.Ledger(shared_options() | options, cases, digest_now)
-            self._running = opening.pop_all()
+        options["configuration"] = short_digest("", [])
+        self._kept = _core.Ledger.opened(shared_options() | options)
         self._shown = 0
-        self._show_the_rest()
-
-    def wants(self, case: str) -> bool:
-        """False for a case that is done, or that is another shard's."""
-        return self._kept.wants(case)
-
-    def leave_out(self, case: str) -> None:
-        """For a planned case that turns out to be none."""
-        self._kept.leave_out(case)
 
     def add(
-        self,
-        verdict: Verdict,
-        named: Literal["case", "kernel", "nothing"] = "kernel",
-        expect: str | None = None,
+        self, verdict: Verdict, named: Literal["case", "kernel", "nothing"] = "kernel"
     ) -> Verdict:
         """`named` is how much of it the user chose. Returns the verdict as it was stored."""
-        expectations = ["runs", "declined", "inconclusive", "anything"]
-        if expect is not None and expect not in expectations:
-            _core.refuse_unknown("expect", expect, expectations)
-        line = json.dumps(verdict.record | {"named": named, "expect": expect})
+        line = json.dumps(verdict.record | {"named": named})
         stored = verdict_of(*self._kept.add(line))
         self._shown += 1
         observers.show(stored)
@@ -157,29 +122,16 @@ class Ledger:
     def omit(self, kernel: str, name: str, reason: str) -> None:
         self.add(omission(kernel, name, reason), "case")
 
-    def _show_the_rest(self) -> None:
-        """Those that were reused, and those that the baseline adds."""
-        for verdict in self.results.verdicts[self._shown :]:
-            self._shown += 1
-            observers.show(verdict)
-
-    def close(self) -> None:
-        with self._running:
-            self._kept.close()
-        self._show_the_rest()
-
-    def abandon(self) -> None:
-        with self._running:
-            self._kept.abandon()
-
     def __enter__(self) -> "Ledger":
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if error is None:
-            self.close()
+            self._kept.close()
+            for verdict in self.results.verdicts[self._shown :]:  # Those that the baseline adds.
+                observers.show(verdict)
         else:
-            self.abandon()
+            self._kept.abandon()
 
     @property
     def results(self) -> Results:

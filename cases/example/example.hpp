@@ -1,0 +1,53 @@
+// An operation from outside the catalogue, known by one example of a call: a plug-in's or a test's
+// own, or a PyTorch reference. Its cases are the example with other values, sizes or strides.
+#pragma once
+
+#include "cases/recipe.hpp"
+
+namespace ulpwise {
+
+struct ExampleTensor {
+  std::string name;
+  std::optional<Type> type;       // If unset, the case's dtype.
+  std::vector<std::string> dims;  // Each a number or a free size, as in 64, cols, cols*2, cols/32.
+  bool is_output = false;
+  bool keeps_values = false;
+  // Its elements, row-major, and the strides that they had. Other sizes repeat them, so that
+  // indices and masks stay valid.
+  std::optional<Tensor> given;
+  Shape strides;
+  // Where none are given: a pattern, a number, or the free size along which they are indices.
+  std::string values = "normal";
+};
+
+struct FreeSize {
+  std::string name;
+  std::int64_t extent = 1;  // The example's.
+  std::int64_t step = 1;    // It is always a multiple of this.
+};
+
+struct Example {
+  std::string op;
+  std::vector<ExampleTensor> tensors;
+  std::vector<FreeSize> sizes;
+  std::vector<Type> types;  // The values of dtype.
+  Keys scalars;
+  // As a stored formula, for a case's scalars and its tensors, which have no memory. Throws
+  // BadInput.
+  std::function<std::string(const Problem&)> formula;
+
+  // A PyTorch reference has these in its place, since it is traced anew for each case.
+  std::string reference;
+  std::function<std::string(const Case&)> id;
+};
+
+// Throws BadInput.
+OwnRecipe recipe_from(Example example);
+
+// The first input whose values vary, to which `magnitude` and `offset` apply. It may be null.
+const ExampleTensor* first_varied(const Example& example);
+bool has_both_signs(const ExampleTensor& tensor);
+// Whether that key of a case would change nothing.
+bool is_idle(const Example& example, std::string_view key);
+
+}  // namespace ulpwise

@@ -1,0 +1,121 @@
+// A kernel with a PyTorch reference, as a subject of the runner. The cases and their tensors are
+// made here, and Python traces the reference, calls the kernel and has the two judged.
+#include <cstring>
+
+#include "cases/example/example.hpp"
+#include "cases/example/variations.hpp"
+#include "cases/inputs/generate.hpp"
+#include "python/exchange.hpp"
+
+namespace ulpwise::python {
+namespace {
+
+// With its strides in the kernel's memory, and whether it starts one element off alignment.
+using PlacedMemory = std::tuple<Memory, Shape, bool>;
+
+// Those that are not the example's own, which Python has.
+std::map<std::string, PlacedMemory> changed_tensors(const Case& test_case, const Inputs& inputs) {
+  std::map<std::string, PlacedMemory> changed;
+  for (const TensorPlan& plan : test_case.recipe().plan(test_case)) {
+    const Tensor& tensor = inputs.problem.tensor(plan.name);
+    const Placement& placement = inputs.placements.at(plan.name);
+    const bool is_same = plan.kept && plan.kept->shape() == tensor.shape() &&
+                         placement.strides == plan.place(example_name).strides &&
+                         !placement.misaligned &&
+                         std::memcmp(plan.kept->data(), tensor.data(),
+                                     tensor.size() * bytes_per_element(tensor.type())) == 0;
+    if (!is_same) changed[plan.name] = {memory_of(tensor), placement.strides, placement.misaligned};
+  }
+  return changed;
+}
+
+Trial judged_in_python(nb::handle traced, const Case& test_case, const TrialOptions& options) {
+  const Inputs inputs =
+      options.shared_inputs != nullptr ? *options.shared_inputs : generate(test_case);
+  const auto tensors = changed_tensors(test_case, inputs);
+  const nb::gil_scoped_acquire acquire;
+  const auto [line, is_undefined] = nb::cast<std::pair<std::string, bool>>(traced.attr("examine")(
+      test_case.keys(), tensors, options.is_named, options.scrutiny == Scrutiny::one_launch,
+      options.check.diagnose, options.saves));
+  const Record record = parse_record(line);
+  return {.findings = record.findings,
+          .is_judged = true,
+          .omissions = record.omissions,
+          .is_undefined = is_undefined,
+          .outputs_digest = record.outputs_digest,
+          .replay = record.replay};
+}
+
+// A kernel's range is one of shapes, strides and types, and not of values.
+bool takes_own_values(nb::handle traced, const Case& test_case) {
+  Keys keys = test_case.problem_keys();
+  for (const char* key : {"op", "strides"}) keys[key] = test_case.text(key);
+  for (const FreeSize& size : test_case.recipe().example->sizes)
+    keys[size.name] = test_case.text(size.name);
+  const Case plain = test_case.with_keys(keys);
+  if (plain.keys() == test_case.keys()) return false;
+  const Findings findings =
+      judged_in_python(traced, plain,
+                       {.scrutiny = Scrutiny::one_launch, .check = {.diagnose = false}})
+          .findings;
+  return !findings.outputs.empty() || findings.outcome() == Outcome::fail;
+}
+
+Trial examine_traced(nb::handle traced, const Case& test_case, const TrialOptions& options) {
+  Trial trial = judged_in_python(traced, test_case, options);
+  Findings& findings = trial.findings;
+  if (findings.outcome() != Outcome::declined) {
+    if (options.must_decline && (!findings.outputs.empty() || findings.outcome() == Outcome::fail))
+      add_faults({{cause::not_declined, "the kernel accepted a case that it must decline"}},
+                 findings);
+  } else if (options.must_run) {
+    add_faults({{cause::wrongly_declined, "it must run, but: " + findings.reason()}}, findings);
+  } else if (!options.must_decline && !options.may_decline_values &&
+             takes_own_values(traced, test_case)) {
+    add_faults({{cause::wrongly_declined,
+                 fmt::format("it takes other values of the same shapes, strides and types ({})",
+                             findings.reason())}},
+               findings);
+  }
+  return trial;
+}
+
+Example example_of(nb::handle traced, const std::string& reference) {
+  // A name, row-major elements, their strides, their dims, and whether they keep their values.
+  using Given = std::tuple<std::string, Memory, Shape, std::vector<std::string>, bool>;
+  using Sizes = std::vector<std::pair<std::string, std::int64_t>>;
+  Example example{.op = "formula", .reference = reference, .id = [traced](const Case& test_case) {
+                    const nb::gil_scoped_acquire acquire;
+                    return nb::cast<std::string>(traced.attr("id_of")(test_case.keys()));
+                  }};
+  const nb::gil_scoped_acquire acquire;
+  for (const auto& [name, memory, strides, dims, is_fixed] :
+       nb::cast<std::vector<Given>>(traced.attr("tensors"))) {
+    const Tensor given = tensor_in(memory);
+    example.tensors.push_back({name, given.type(), dims, false, is_fixed, given, strides});
+  }
+  for (const auto& [name, extent] : nb::cast<Sizes>(traced.attr("sizes")))
+    example.sizes.push_back({name, extent});
+  const ExampleTensor* first = first_varied(example);
+  example.types = {(first != nullptr ? *first : example.tensors.at(0)).type.value()};
+  return example;
+}
+
+}  // namespace
+
+void plan_against_reference(nb::handle traced, const Keys& options, RunPlan& plan) {
+  const OwnRecipe own = recipe_from(example_of(traced, options.at("reference")));
+  plan.subjects[0].examine = std::bind_front(examine_traced, traced);
+  std::vector<Group>& groups = plan.suite.groups;
+  if (const std::string& key = plan.suite.swept_key; !key.empty()) {
+    groups = variations_over(key, own);
+    if (groups.empty())
+      refuse("over must be magnitude, offset or a free size, not {}", in_quotes(key));
+    return;
+  }
+  groups = variations_in("smoke", own);
+  const std::vector<Group> others = variations_in("standard", own);
+  groups.insert(groups.begin() + 1, others.begin(), others.end());
+}
+
+}  // namespace ulpwise::python

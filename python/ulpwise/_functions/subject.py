@@ -1,0 +1,196 @@
+"""A kernel and its PyTorch reference, as the runner sees them. See python/references.cpp."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import torch
+
+from .._arrays import Memory, flat_array, memory_of, span_of, to_numpy
+from .._core import BadInput
+from .._kernels.kernel import Declined
+from .._trace.memory import REALS
+from .._verdicts.checks import as_text
+from .._verdicts.results import unjudged
+from .expected import Expected
+from .gradients import trained
+from .judging import expect, judged, sorted_keywords
+from .launch import launch
+from .poison import POISONS
+from .trees import Call, Function, name_of
+
+Keys = dict[str, str]
+# Row-major elements, the strides that they are to have, and whether they start off alignment.
+Placed = tuple[Memory, list[int], bool]
+
+# The keys of any case, with the example's values. Ids depend on their order.
+VARIED = {"inputs": "example", "magnitude": "1", "offset": "0", "strides": "example", "seed": "0"}
+_OWN_KEYWORDS = ("kwargs", "free", "fixed")
+_BY_WIDTH = {1: torch.uint8, 2: torch.bfloat16, 4: torch.int32, 8: torch.int64}
+
+
+def _first_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
+
+
+def _carrier(dtype: Any) -> Any:
+    """A type that the cases know, with the same bits."""
+    return dtype if dtype in (*REALS, torch.bool, torch.int8) else _BY_WIDTH[dtype.itemsize]
+
+
+def _tensor_like(example: Any, placed: Placed) -> Any:
+    """Its gaps hold NaN, unless they are most of its memory."""
+    (kind, shape, _, address), strides, is_misaligned = placed
+    dtype, span = _carrier(example.dtype), span_of((kind, shape, strides, address))
+    if span == 0:
+        return example.new_empty(shape)
+    values = torch.from_numpy(flat_array(placed[0]).view("uint8")).view(dtype).view(shape)
+    flat = torch.empty(span + is_misaligned, dtype=dtype, device=example.device)
+    if values.numel() < len(flat) < 16 * values.numel():
+        flat.fill_(float("nan") if example.dtype in REALS else 0)
+    x = flat.as_strided(shape, strides, int(is_misaligned))
+    once = tuple(slice(None if step else 1) for step in strides)
+    x[once].copy_(values[once])
+    return x.view(example.dtype)
+
+
+def _values_text(key: str, given: Any) -> str:
+    """A line for each."""
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not values:
+        raise BadInput(f"{key} needs at least one value")
+    return "\n".join(map(as_text, values))
+
+
+class Traced:
+    """`run_options` names the keywords that are for the runner."""
+
+    def __init__(
+        self,
+        kernel: Function,
+        reference: Function,
+        inputs: Any,
+        keywords: dict[str, Any],
+        run_options: Collection[str],
+    ) -> None:
+        self.kernel, self.reference = kernel, reference
+        keywords = {name: value for name, value in keywords.items() if value is not None}
+        kwargs, free, fixed = (keywords.pop(name, None) for name in _OWN_KEYWORDS)
+        dims = {name: words.split() for name, words in dict(free or {}).items()}
+        varied = [*VARIED, *(size for each in dims.values() for size in each if size != "_")]
+        self.keys = {k: _values_text(k, keywords.pop(k)) for k in varied if k in keywords}
+        options = {name: keywords.pop(name) for name in run_options if name in keywords}
+        asked, self.how = sorted_keywords(keywords, *_OWN_KEYWORDS, *run_options, *varied)
+        self.options = {name: as_text(each) for name, each in (self.how | options).items()}
+        self.options.pop("save_failures", None)  # They are saved where they are judged.
+        self.options |= {"name": name_of(kernel), "reference": name_of(reference)}
+        self.options["asked"] = repr((asked.backward, asked.overwrites))
+
+        # A reference that does not take the example is bad input, and starts no run.
+        call = Call.of(reference, inputs, kwargs)
+        self.call = trained(call) if asked.backward else call
+        expected = Expected(reference, self.call, asked)
+        self.asked = dataclasses.replace(asked, where=expected.masks or None, resizes=True)
+        self.code = kernel, reference, self.call.values, vars(self.asked)
+        fixed = [fixed] if isinstance(fixed, str) else list(fixed or ())
+        self._describe(dims, [*fixed, *expected.filled])
+
+    def _describe(self, dims: dict[str, list[str]], fixed: list[str]) -> None:
+        tensors = self.call.tensors
+        if not tensors:
+            raise BadInput("give example inputs after the reference")
+        for name in (*fixed, *dims):
+            if name not in tensors:
+                raise BadInput(f"'{name}' is not an input; choose from {', '.join(tensors)}")
+        self.extents: dict[str, int] = {}
+        for name, sizes in dims.items():
+            if len(sizes) != len(shape := tuple(tensors[name].shape)):
+                raise BadInput(f"free names {len(sizes)} sizes of '{name}', whose shape is {shape}")
+            for size, extent in zip(sizes, shape, strict=True):
+                if size != "_" and self.extents.setdefault(size, extent) != extent:
+                    raise BadInput(f"'{size}' cannot name a size of {extent}: it is taken")
+        self.sizes = [(size.lower(), extent) for size, extent in self.extents.items()]
+        self._arrays, self.tensors = [], []
+        for name, x in tensors.items():
+            self._arrays.append(to_numpy(x.detach().contiguous().view(_carrier(x.dtype))))
+            sizes = dims.get(name, ["_"] * x.ndim)
+            sizes = [str(n) if s == "_" else s for s, n in zip(sizes, x.shape, strict=True)]
+            is_fixed = name in fixed or x.dtype not in REALS
+            memory = memory_of(name, self._arrays[-1])
+            self.tensors.append((name, memory, list(x.stride()), sizes, is_fixed))
+        gpus = [torch.cuda.get_device_name(x.device) for x in tensors.values() if x.is_cuda]
+        self.options["device"] = gpus[0] if gpus else "CPU"
+        self.versions = {"torch": str(torch.__version__)}
+
+    def _case(self, keys: Keys) -> Keys:
+        """The usual keys in their order, the sizes as the user spelt them, and then any other."""
+        case = {key: keys[key] for key in VARIED} | {n: keys[n.lower()] for n in self.extents}
+        known = {*VARIED, *dict(self.sizes), "op", "reference", "dtype"}
+        return case | {key: value for key, value in keys.items() if key not in known}
+
+    def id_of(self, keys: Keys) -> str:
+        """Stored results have a number as Python wrote it: 4, or 4.0."""
+        problem = self._case(keys) | {"op": "formula", "reference": name_of(self.reference)}
+        for key in ("magnitude", "offset"):
+            is_default_sweep = key == "magnitude" == self.options.get("over")
+            written = self.keys[key].split() if key in self.keys else None
+            if (real := repr(float(keys[key]))) in (written or [real] * is_default_sweep):
+                problem[key] = real
+        return hashlib.sha256(repr(problem).encode()).hexdigest()[:16]
+
+    def name_of(self, keys: Keys) -> str:
+        words = [f"{k}={v}" for k, v in self._case(keys).items() if v != VARIED.get(k)]
+        return " ".join(words) or "example"
+
+    def call_with(self, tensors: dict[str, Placed]) -> Call:
+        """With these in place of the example's own."""
+
+        def varied(name: str, x: Any) -> Any:
+            if name not in tensors:
+                return x
+            return _tensor_like(x, tensors[name]).requires_grad_(x.requires_grad)
+
+        return self.call.mapped(varied) if tensors else self.call
+
+    def examine(
+        self,
+        keys: Keys,
+        tensors: dict[str, Placed],
+        is_named: bool,
+        launches_once: bool,
+        diagnoses: bool,
+        saves: bool,
+    ) -> tuple[str, bool]:
+        """The record, and whether the case lies outside what the reference is defined on."""
+        fields = {"kernel": name_of(self.kernel), "id": self.id_of(keys)}
+
+        def ending(outcome: str, reason: str, is_undefined: bool = False) -> tuple[str, bool]:
+            return json.dumps(unjudged(outcome, reason).record), is_undefined and not is_named
+
+        try:
+            asked = dataclasses.replace(self.asked, seed=int(keys["seed"]))
+            expected = expect(self.reference, self.call_with(tensors), asked)
+        except BadInput as error:
+            return ending("inconclusive", str(error))
+        except Exception as error:
+            is_resized = any(int(keys[size]) != extent for size, extent in self.sizes)
+            return ending("inconclusive", f"the reference raises {_first_line(error)}", is_resized)
+        if keys["inputs"] == "signed" and not (is_named or expected.is_defined):
+            return ending("inconclusive", "the reference gives NaN", True)
+        try:
+            poisons = POISONS[:1] if launches_once else POISONS
+            calls = [launch(self.kernel, expected, poison) for poison in poisons]
+        except Declined as reason:
+            return ending("declined", str(reason))
+        except Exception as error:
+            return ending("crashed", _first_line(error))
+        how = self.how | ({} if saves else {"save_failures": False})
+        try:
+            verdict = judged(expected, calls, how | {"diagnose": diagnoses}, fields)
+        except BadInput as error:
+            if is_named:
+                raise
+            return ending("inconclusive", str(error))
+        return json.dumps(verdict.record), False
