@@ -48,11 +48,12 @@ ulpwise_layer(oracle
   formula/sources.cpp
   formula/split.cpp
   formula/stages.cpp
-  formula/studied_rows.cpp
+  formula/studied_lines.cpp
   formula/sum_floors.cpp
   formula/tile_budgets.cpp
   formula/value.cpp
   formula/values.cpp
+  formula/windows.cpp
   judge/block_judge.cpp
   judge/branching.cpp
   judge/direction_test.cpp

@@ -45,7 +45,7 @@ struct Line {
   // Whether ordinary inputs make some whole lines cancel to far below their terms, as the first
   // rows of a causal dQ do. Their wide budgets are then a gap, and block no pass unless many are.
   bool may_cancel = false;
-  // How many times as likely to be studied as in an even sample. See StudiedRows.
+  // How many times as likely to be studied as in an even sample. See StudiedLines.
   double prominence = 1;
 
   std::int64_t index(std::int64_t column) const { return first + column * step; }

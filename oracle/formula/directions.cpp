@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "oracle/formula/lanes.hpp"
-#include "oracle/formula/studied_rows.hpp"
+#include "oracle/formula/studied_lines.hpp"
 #include "oracle/parallel.hpp"
 
 namespace ulpwise::engine {
@@ -170,7 +170,7 @@ ResultTiles tiles_for_directions(const Program& program, std::span<const Plan> p
     if (plan.tile_count == 0) continue;
     const std::int64_t size = std::max<std::int64_t>(program.box(plan, 0).size(plan.axes), 1);
     const std::int64_t count = std::min(plan.tile_count, ceil_div(sampled_for_directions, size));
-    const bool spreads = StudiedRows(program, plan, without_last(plan.axes)).are_all();
+    const bool spreads = StudiedLines(program, plan, without_last(plan.axes)).are_all();
     for (std::int64_t i = 0; i < count; ++i) {
       const std::int64_t from_an_end = 2 * i < count ? i : plan.tile_count - count + i;
       tiles.emplace_back(which,

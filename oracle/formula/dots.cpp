@@ -4,6 +4,7 @@
 #include "oracle/budget/sum.hpp"
 #include "oracle/formula/masks.hpp"
 #include "oracle/numbers/row_math.hpp"
+#include "oracle/parallel.hpp"
 
 namespace ulpwise::engine {
 namespace {
@@ -119,21 +120,43 @@ std::pair<int, std::int64_t> slices_of(const TileValues& values, const Step& dot
   return {-1, 0};
 }
 
+// The slices then only read the whole, and so may be computed side by side.
+void compute_what_slices_share(TileValues& whole, const TileValues& slice, int step) {
+  for (const int operand : whole.program.read_by(step)) {
+    if (slice.computes(operand)) {
+      compute_what_slices_share(whole, slice, operand);
+    } else {
+      whole.of(operand);
+    }
+  }
+}
+
 void compute_in_slices(TileValues& values, int index, int axis, std::int64_t length) {
-  const AxisSet axes = values.program[index].axes;
-  for (std::int64_t first = 0; first < values.box.count[axis]; first += length) {
-    TileValues slice(values, axis, Range{first, length}.within({0, values.box.count[axis]}), false);
+  struct Made {
+    Box box;
+    std::int64_t first;
+    Array value, radius;
+    DotSizes sizes;
+  };
+  const std::int64_t extent = values.box.count[axis];
+  compute_what_slices_share(values, TileValues(values, axis, {0, length}, false), index);
+  std::vector<Made> slices(ceil_div(extent, length));
+  parallel_for(std::ssize(slices), [&](std::int64_t i) {
+    TileValues slice(values, axis, Range::piece(i, length, extent), false);
     slice.compute(index);
+    slices[i] = {slice.box, i * length, slice.value[index], slice.radius[index], slice.sizes[index]};
+  });
+  for (const Made& slice : slices) {
     const auto store = [&](const Array& part, Array& whole) {
       if (!part) return;
-      if (!whole) whole = values.box.zeros(axes);
-      slice.box.copy(part, advanced(whole, axis, first));
+      if (!whole) whole = values.box.zeros(values.program[index].axes);
+      slice.box.copy(part, advanced(whole, axis, slice.first));
     };
-    store(slice.value[index], values.value[index]);
-    store(slice.radius[index], values.radius[index]);
+    store(slice.value, values.value[index]);
+    store(slice.radius, values.radius[index]);
     for (const auto size : {&DotSizes::magnitude, &DotSizes::widest_segment, &DotSizes::swing,
                             &DotSizes::quantum, &DotSizes::terms})
-      store(slice.sizes[index].*size, values.sizes[index].*size);
+      store(slice.sizes.*size, values.sizes[index].*size);
   }
 }
 

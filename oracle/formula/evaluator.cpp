@@ -225,7 +225,7 @@ std::vector<Evaluated> Evaluator::computed(const Plan& plan, const Box& tile, bo
       program_.arithmetic().compute.bits() < 64 && std::ranges::any_of(plan.steps, needs_none);
   const bool has_radii = !refines && !outcome && program_.views().empty() &&
                          !(budgets && (program_.samples() || is_far_finer));
-  const Box box = trimmed(program_, tile, plan.along);
+  const Box box = trimmed(program_, tile, plan);
   TileValues values(program_, box,
                     wanted_ == Wanted::fp32_values ? Numbers::fp32
                     : has_radii                    ? Numbers::fp64_with_radii
@@ -248,6 +248,7 @@ std::vector<Evaluated> Evaluator::computed(const Plan& plan, const Box& tile, bo
     }
   }
   for (const int step : plan.steps) {
+    stop_if_asked();
     if (outcome && is_choice(*program_[step].node)) choose(values, step, errors, *outcome);
     if (budgets && plan.needs_errors[step])
       outcome ? errors.compute_as_chosen(step) : errors.compute(step);

@@ -95,7 +95,11 @@ Array TileValues::gathered(const Step& gather, const Array& array) const {
     AxisSet direct = axes;
     for (const int axis : gather.along) direct &= ~only(axis);
     offsets = box.offsets(direct, array.strides);
-    if (direct != axes) offsets = box.plus(offsets_of(gather, array.strides), offsets);
+    double corner = 0;  // Of a window.
+    for (const int axis : gather.along)
+      corner += static_cast<double>(box.first[axis] * array.strides[axis]);
+    if (direct != axes)
+      offsets = box.plus(offsets_of(gather, array.strides), box.plus(offsets, scalar(-corner)));
   }
   Array result = box.make(offsets.axes | (array.axes & only(lane_axis)));
   const std::int64_t lanes = box.size(array.axes & only(lane_axis));

@@ -130,7 +130,9 @@ LongAxis long_axis_of(const Program& program, std::span<const int> steps, AxisSe
   return longest;
 }
 
-Box trimmed(const Program& program, const Box& box, LongAxis along) {
+Box trimmed(const Program& program, const Box& tile, const Plan& plan) {
+  const Box box = plan.windows.narrowed(program, tile);
+  const LongAxis along = plan.along;
   if (along.visible < 0) return box;
   TileValues values(program, box, Numbers::fp64);
   Range left{0, box.count[along.axis]};

@@ -14,7 +14,7 @@ Truth truth_over(TileValues& whole, int condition, int axis, Range part);
 // The sums of those steps are along axes that their results lack. This is one with a mask, if any
 // has one, and otherwise the longest.
 LongAxis long_axis_of(const Program& program, std::span<const int> steps, AxisSet of_results);
-// Without the hidden places at either end, but never empty.
-Box trimmed(const Program& program, const Box& box, LongAxis along);
+// Narrowed to its windows, and without the hidden places at either end, but never empty.
+Box trimmed(const Program& program, const Box& tile, const Plan& plan);
 
 }  // namespace ulpwise::engine

@@ -216,7 +216,7 @@ class FormulaOperation final : public Operation {
     plans.reserve(groups_.size());
     for (ResultGroup& group : groups_)
       group.studied =
-          StudiedRows(program_, plans.emplace_back(plan_of(program_, group)), group.row_axes());
+          StudiedLines(program_, plans.emplace_back(plan_of(program_, group)), group.row_axes());
     const bool keeps =
         std::ranges::any_of(plans, [](const Plan& plan) { return !plan.kept.empty(); });
     const Evaluator::Needed needed =

@@ -181,6 +181,7 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
     if (tile.count[axis] < whole_.count[axis]) cut |= only(axis);
   }
 
+  const Box first = Windows(*this, all, axes).narrowed(*this, tile);
   // Of each step with all that it needs: the axes that are used up, and the largest array.
   std::vector<AxisSet> summed(root + 1);
   std::vector<std::int64_t> largest(root + 1);
@@ -191,7 +192,7 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
     if (at.node->kind == Kind::gather && !is_catalogued_) is_gathered[at.operands[0]] = true;
     follows_choice[step] = is_choice(*at.node);
     summed[step] = used_up(step);
-    largest[step] = tile.size(steps_[step].axes) * weight_of(step);
+    largest[step] = first.size(steps_[step].axes) * weight_of(step);
     for (const int operand : needs(step)) {
       summed[step] |= summed[operand];
       if (follows_choice[operand]) follows_choice[step] = true;
@@ -202,9 +203,12 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
   // it.
   const auto is_made_again = [&](int step) {
     const Step& at = steps_[step];
-    std::int64_t repeats = 1;
+    // As often as the tiles hold it all.
+    double repeats = static_cast<double>(first.size(at.axes)) /
+                     static_cast<double>(std::max<std::int64_t>(tile.size(at.axes), 1));
     for (const int axis : order_of(cut & ~at.axes))
-      repeats *= ceil_div(whole_.count[axis], std::max<std::int64_t>(tile.count[axis], 1));
+      repeats *= static_cast<double>(
+          ceil_div(whole_.count[axis], std::max<std::int64_t>(tile.count[axis], 1)));
     if (repeats <= 2 || tile.size(at.axes) * whole_.count[lane_axis] <= most / 4) return false;
     if (!samples_) return is_gathered[step] && !follows_choice[step] && !reads(step);
     return !at.is_exact && (at.node->store ? at.direction >= 0 : weight_of(step) > 1);
@@ -223,7 +227,10 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
     const AxisSet own = steps_[step].axes;
     if ((used_up(step) & cut) != 0) return true;
     if (!can_be_kept(step)) return false;
-    if (keeps != Keeps::earliest) return (summed[step] & cut & ~own) != 0 || is_read_again(step);
+    if (keeps != Keeps::earliest) {
+      return (summed[step] & cut & ~own) != 0 || is_read_again(step) ||
+             (keeps == Keeps::latest && is_made_again(step));
+    }
     const bool is_same_in_all_tiles = (own & cut) == 0 && (summed[step] & cut) != 0;
     const bool has_smaller_tiles =
         tile.size(own & ~axes) > 1 &&
@@ -238,7 +245,7 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
     const bool kept = std::ranges::count(roots, step) == 0 && is_kept(step);
     const bool is_streamed =
         keeps == Keeps::latest_of_fused || (keeps == Keeps::latest && steps_[step].is_exact);
-    if (const std::int64_t held = (kept ? whole_ : tile).size(steps_[step].axes);
+    if (const std::int64_t held = (kept ? whole_ : first).size(steps_[step].axes);
         held > most_kept_ && !is_streamed) {
       refuse("the formula is too large: '{}' needs {} elements at once", steps_[step].label, held);
     }
@@ -248,6 +255,7 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
   }
   std::ranges::reverse(plan.steps);
   plan.along = long_axis_of(*this, plan.steps, axes);
+  plan.windows = Windows(*this, plan.steps, axes);
   plan.needs_value = reached(*this, plan, &Program::read_by);
   plan.needs_errors = reached(*this, plan, &Program::erring_into);
   return plan;

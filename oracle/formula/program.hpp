@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "oracle/formula/array.hpp"
 #include "oracle/formula/node.hpp"
+#include "oracle/formula/windows.hpp"
 
 namespace ulpwise::engine {
 
@@ -83,6 +83,7 @@ struct Plan {
   std::vector<int> kept;
   std::int64_t tile_count = 1;
   LongAxis along;
+  Windows windows;
   std::vector<bool> needs_value, needs_errors;  // By step: whether a root's follow from its own.
 };
 

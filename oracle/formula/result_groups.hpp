@@ -2,7 +2,7 @@
 #pragma once
 
 #include "oracle/formula/screening.hpp"
-#include "oracle/formula/studied_rows.hpp"
+#include "oracle/formula/studied_lines.hpp"
 
 namespace ulpwise::engine {
 
@@ -13,7 +13,7 @@ struct ResultGroup {
   const Plan* plan = nullptr;
   std::optional<Schedule> schedule;  // Without, each tile gets its full budgets at once.
   bool can_branch = false;
-  StudiedRows studied;
+  StudiedLines studied;
 
   AxisSet row_axes() const { return without_last(results.front()->axes); }
 };

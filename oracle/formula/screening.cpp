@@ -16,9 +16,9 @@ Schedule::Schedule(const Program& program, const Plan& plan, const std::map<int,
     : program(program),
       kept(kept),
       has_floors(has_floors),
-      along(plan.along),
+      plan(plan),
       needs_floor(program.size()) {
-  const AxisSet axis = along.axis < 0 ? 0 : only(along.axis);
+  const AxisSet axis = plan.along.axis < 0 ? 0 : only(plan.along.axis);
   const auto sums = [&](int step) { return (program.used_up(step) & axis) != 0; };
   std::vector<bool> is_needed(program.size());
   for (const int root : plan.roots) is_needed[root] = needs_floor[root] = true;
@@ -74,7 +74,7 @@ Schedule::Schedule(const Program& program, const Plan& plan, const std::map<int,
 }
 
 ScreenedTile::ScreenedTile(const Schedule& schedule, const Box& box, Numbers numbers)
-    : values(schedule.program, trimmed(schedule.program, box, schedule.along), numbers,
+    : values(schedule.program, trimmed(schedule.program, box, schedule.plan), numbers,
              schedule.has_floors ? Measures::for_floors : Measures::none),
       floors(values),
       schedule_(schedule) {
@@ -84,14 +84,14 @@ ScreenedTile::ScreenedTile(const Schedule& schedule, const Box& box, Numbers num
     if (values.has_radii()) values.radius[step] = values.box.part_of(whole.radius);
     floors.set(step, {values.box.part_of(whole.spread), values.box.part_of(whole.cap)});
   }
-  if (schedule.passes.empty() || values.box.count[schedule.along.axis] <= part_length) return;
+  if (schedule.passes.empty() || values.box.count[schedule.plan.along.axis] <= part_length) return;
   std::vector<Part> all = parts();
   for (const Schedule::Pass& pass : schedule.passes) run(pass, all);
 }
 
 // A matrix product's parts are its segments, so that its swing is the one that its budget has.
 std::vector<ScreenedTile::Part> ScreenedTile::parts() const {
-  const std::int64_t count = values.box.count[schedule_.along.axis];
+  const std::int64_t count = values.box.count[schedule_.plan.along.axis];
   const Step& last = schedule_.program[schedule_.passes.back().reductions.back()];
   const bool is_matrix_product = last.node->in_parts && !last.node->skips_zero_weights;
   const std::int64_t length = is_matrix_product ? segment_of(last, count) : part_length;
@@ -124,7 +124,7 @@ void ScreenedTile::add_partial_result(int step, TileValues& part, Array& value,
 
 void ScreenedTile::run(const Schedule::Pass& pass, std::vector<Part>& parts) {
   const Program& program = schedule_.program;
-  const auto [axis, visible] = schedule_.along;
+  const auto [axis, visible] = schedule_.plan.along;
   std::map<int, RunningDot> dots;
   std::map<int, std::pair<Array, Array>> others;
   for (Part& part : parts) {

@@ -21,7 +21,7 @@ struct Schedule {
   const Program& program;
   const std::map<int, Evaluated>& kept;
   bool has_floors;
-  LongAxis along;
+  const Plan& plan;
   std::vector<int> given;  // The kept steps that it reads.
   std::vector<Pass> passes;
   std::vector<bool> needs_floor;  // By step.

@@ -36,6 +36,8 @@ Box Program::screening_tile(const std::vector<int>& steps, AxisSet axes, AxisSet
     shared |= steps_[steps_[step].operands[0]].axes ^ steps_[steps_[step].operands[1]].axes;
   }
   const Order order = order_of(axes);
+  const Windows windows(*this, steps, axes);
+  for (const int axis : order) shared |= (windows.moved_by(axis) & shared) != 0 ? only(axis) : 0;
   if (order.size() > 1) whole |= summed & only(order.back());
   whole |= used_up(steps.back());
   // Where a product reads another's sums, cutting its columns repeats that work.
@@ -52,21 +54,22 @@ Box Program::screening_tile(const std::vector<int>& steps, AxisSet axes, AxisSet
     if (reuses) reused |= only(*axis);
     const bool are_columns = is_chain && reusing == 1 && *axis == order.back() && order.size() > 1;
     std::int64_t most = !reuses ? part_elements : are_columns ? 4 * widest_product : widest_product;
-    Box part = tile;
+    const Box held = windows.narrowed(*this, tile);
+    Box part = held;
     for (const int each : order_of(multiplied & ~axes))
       part.count[each] = std::min<std::int64_t>(part.count[each], 128);
     for (const int index : steps) {
       const Step& step = steps_[index];
-      if ((step.axes & only(*axis)) == 0) continue;
+      if ((step.axes & windows.moved_by(*axis)) == 0) continue;
       const auto per_place = [&](const Box& box) {
         return std::max<std::int64_t>(box.size(step.axes), 1);
       };
       if (!reuses && (step.node->kind != Kind::input || (step.axes & ~axes & ~summed) == 0))
         most = std::min(most, part_elements / per_place(part));
       if (step.is_exact) continue;
-      most = std::min(most, step.is_pure ? std::max(erring_elements / per_place(tile),
+      most = std::min(most, step.is_pure ? std::max(erring_elements / per_place(held),
                                                     reuses ? narrowest_product : 1)
-                                         : held_elements / per_place(tile));
+                                         : held_elements / per_place(held));
     }
     tile.count[*axis] = even_piece(whole_.count[*axis], most);
     if (!reuses && tile.count[*axis] < whole_.count[*axis]) break;
@@ -76,8 +79,9 @@ Box Program::screening_tile(const std::vector<int>& steps, AxisSet axes, AxisSet
     double tiles = 1, terms = 0;
     for (const int axis : free)
       tiles *= static_cast<double>(ceil_div(whole_.count[axis], tile.count[axis]));
+    const Box held = windows.narrowed(*this, tile);
     for (const int step : steps)
-      terms = std::max(terms, static_cast<double>(tile.size(steps_[step].axes | used_up(step))));
+      terms = std::max(terms, static_cast<double>(held.size(steps_[step].axes | used_up(step))));
     return tiles < enough_tiles && terms > terms_worth_a_tile;
   };
   while (is_worth_cutting()) {

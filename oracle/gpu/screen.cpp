@@ -84,7 +84,7 @@ void ScreenOnGpu::for_each_tile(const engine::Plan& plan, const Tell& tell,
     if (box.size(plan.axes) == 0) continue;
     if (index % 8 == 7) gpu().finish();
     tell(index, plan.tile_count);
-    Tile tile(whole_, trimmed(program_, box, plan.along));
+    Tile tile(whole_, trimmed(program_, box, plan));
     visit(tile, box);
   }
 }

@@ -44,7 +44,9 @@ Term Tile::gathered(const Step& gather, Strided array, AxisSet axes) {
 Term Tile::gathered(const Step& gather, const Term& all) {
   if (all.is(0)) return all;
   launcher_.store({all});
-  return gathered(gather, all->array, all->axes);
+  Strided whole = all->array;
+  for (const int axis : gather.along) whole.start -= box_.first[axis] * whole.strides[axis];
+  return gathered(gather, whole, all->axes);
 }
 
 // Terms that a product needs too are stored on the way.
