@@ -44,6 +44,7 @@ ulpwise_layer(oracle
   formula/scans.cpp
   formula/screening.cpp
   formula/screening_plan.cpp
+  formula/shared_products.cpp
   formula/softmax_errors.cpp
   formula/sources.cpp
   formula/split.cpp
@@ -161,6 +162,7 @@ target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_diagnosis>)
 add_library(ulpwise_gpu_plans OBJECT
   gpu/assembly.cpp
   gpu/floors.cpp
+  gpu/lanes.cpp
   gpu/launcher.cpp
   gpu/screen.cpp
   gpu/term.cpp

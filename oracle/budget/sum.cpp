@@ -87,6 +87,13 @@ void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmet
   if (sum.quantum < tiny) budget.add(at_most("underflow", std::min(n * tiny, 2 * sum.magnitude)));
 }
 
+Term product_term(double size, double steps, double alike, const Arithmetic& arithmetic) {
+  const double u = arithmetic.compute.unit_roundoff, unit = u * size;
+  return {.name = "product",
+          .sigma = unit * std::sqrt((steps + alike * alike) / 3),
+          .worst = unit * steps * (1 + steps * u)};
+}
+
 double longest_chain(std::int64_t length, const Arithmetic& arithmetic) {
   const auto count = static_cast<double>(length);
   return arithmetic.sequential_sum ? count : std::max(short_row, count / fewest_lanes);

@@ -46,6 +46,8 @@ inline double least_usual_share(const Arithmetic& arithmetic) {
 }
 
 void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmetic);
+// Of a product of that size after so many multiplications, of which some round alike.
+Term product_term(double size, double steps, double alike, const Arithmetic& arithmetic);
 
 // The most terms of a sum that one thread may add in turn. A CPU's vectors have 8 lanes, and a
 // GPU's waves more.

@@ -9,51 +9,8 @@
 namespace ulpwise::engine {
 namespace {
 
-// An exact operand is read in parts of about so many elements.
-constexpr std::int64_t streamed_elements = 1 << 14, longest_segment = 256;
-
-// As the array lies.
-template <typename Function>
-Array each_finite(const Box& box, const Array& x, Function function) {
-  const Order order = box.layout_of(x);
-  const Array lying = box.dense(x, order);
-  Array result = box.make(order);
-  const double* in = lying.data;
-  double* out = result.data;
-  const std::int64_t count = box.size(x.axes);
-#pragma omp simd
-  for (std::int64_t i = 0; i < count; ++i)
-    out[i] = function(std::abs(in[i]) < infinity ? in[i] : 0);
-  return result;
-}
-
 ULPWISE_VECTORISED Array aligned_sizes(const Box& box, const Array& x, double floor) {
   return each_finite(box, x, [=](double value) { return aligned_size(value, floor); });
-}
-
-ULPWISE_VECTORISED Array in_form(const Box& box, const Array& x, SharedProducts::Form form,
-                                 double normal) {
-  using enum SharedProducts::Form;
-  const Format& tf32 = format_of(Type::tf32);
-  const auto squared_ulp = [least = tf32.min_normal, rate = 2 * tf32.unit_roundoff](double y) {
-    const double ulp = rate * binade(std::abs(y) > least ? y : least);
-    return lowest_bit(y) < ulp ? ulp * ulp : 0;
-  };
-  switch (form) {
-    case itself: return each_finite(box, x, [](double y) { return y; });
-    case magnitude: return each_finite(box, x, [](double y) { return std::abs(y); });
-    case square: return each_finite(box, x, [](double y) { return y * y; });
-    case squared_tf32_ulp: return each_finite(box, x, squared_ulp);
-    case subnormal:
-      return each_finite(box, x, [=](double y) { return std::abs(y) < normal ? std::abs(y) : 0; });
-    default:
-      return each_finite(box, x, form == split_low ? ulpwise::split_low : ulpwise::split_rest);
-  }
-}
-
-bool is_finite(const Box& box, const Array& array) {
-  const Array all = box.dense(array, box.layout_of(array));
-  return std::isfinite(total_of(std::span(all.data, box.size(all.axes))));
 }
 
 // What the values that are not finite add to a sum that skips zero weights: 0, an infinity or NaN.
@@ -120,17 +77,6 @@ std::pair<int, std::int64_t> slices_of(const TileValues& values, const Step& dot
   return {-1, 0};
 }
 
-// The slices then only read the whole, and so may be computed side by side.
-void compute_what_slices_share(TileValues& whole, const TileValues& slice, int step) {
-  for (const int operand : whole.program.read_by(step)) {
-    if (slice.computes(operand)) {
-      compute_what_slices_share(whole, slice, operand);
-    } else {
-      whole.of(operand);
-    }
-  }
-}
-
 void compute_in_slices(TileValues& values, int index, int axis, std::int64_t length) {
   struct Made {
     Box box;
@@ -139,12 +85,14 @@ void compute_in_slices(TileValues& values, int index, int axis, std::int64_t len
     DotSizes sizes;
   };
   const std::int64_t extent = values.box.count[axis];
-  compute_what_slices_share(values, TileValues(values, axis, {0, length}, false), index);
+  for (const int operand : values.program[index].operands)
+    TileValues(values, axis, {0, length}, false).have_whole_compute(operand);
   std::vector<Made> slices(ceil_div(extent, length));
   parallel_for(std::ssize(slices), [&](std::int64_t i) {
     TileValues slice(values, axis, Range::piece(i, length, extent), false);
     slice.compute(index);
-    slices[i] = {slice.box, i * length, slice.value[index], slice.radius[index], slice.sizes[index]};
+    slices[i] = {slice.box, i * length, slice.value[index], slice.radius[index],
+                 slice.sizes[index]};
   });
   for (const Made& slice : slices) {
     const auto store = [&](const Array& part, Array& whole) {
@@ -161,6 +109,11 @@ void compute_in_slices(TileValues& values, int index, int axis, std::int64_t len
 }
 
 }  // namespace
+
+bool is_finite(const Box& box, const Array& array) {
+  const Array all = box.dense(array, box.layout_of(array));
+  return std::isfinite(total_of(std::span(all.data, box.size(all.axes))));
+}
 
 RunningDot::RunningDot(TileValues& whole, int step)
     : whole_(whole),
@@ -341,91 +294,6 @@ void compute_dot(TileValues& values, int index) {
     dot.add(part);
   }
   dot.finish();
-}
-
-SharedProducts::SharedProducts(TileValues& values, const Step& dot, int side)
-    : values_(values),
-      operand_(dot.operands[side]),
-      axis_(dot.along[0]),
-      other_axes_(values.program[dot.operands[1 - side]].axes),
-      axes_(other_axes_, values.program[operand_].axes, axis_),
-      smallest_normal_(smallest_normal_of(*dot.node->operands[side])) {}
-
-Array SharedProducts::formed(const Box& box, const Array& operand, Form form) const {
-  return in_form(box, operand, form, smallest_normal_);
-}
-
-Array SharedProducts::with(const Array& x, Form form) {
-  if (!x) return x;
-  const Box& box = values_.box;
-  if ((x.axes & only(lane_axis)) != 0) {
-    const AxisSet own = values_.program[operand_].axes;
-    Array lanes = x;
-    lanes.axes |= other_axes_;
-    return of_lanes_.emplace_back(Wanted{lanes, box.make_lane_sums(own, lanes.axes, axis_)}).sums;
-  }
-  const Wanted& wanted = wanted_[form].emplace_back(
-      Wanted{box.dense(x, joined({axes_.both, axes_.down, axes_.summed})),
-             box.make(axes_.of_sums()), box.size(axes_.down)});
-  return wanted.sums;
-}
-
-// The arrays are stacked into one matrix, which has enough rows to fill the registers.
-void SharedProducts::add_segment(const Box& box, std::int64_t first, const Array& operand,
-                                 std::span<const Wanted> wanted, Matrix& sums) const {
-  const RightMatrices right(box, operand, axes_);
-  const std::int64_t batches = box.size(axes_.both), rows = sums.rows() / batches;
-  const std::int64_t terms = values_.box.count[axis_], length = box.count[axis_];
-  Matrix stack;
-  stack.resize(rows, length);
-  for (std::int64_t batch = 0; batch < batches; ++batch) {
-    double* next = stack.data();
-    for (const Wanted& each : wanted) {
-      for (std::int64_t row = batch * each.rows; row < (batch + 1) * each.rows; ++row)
-        next = std::copy_n(each.x.data + row * terms + first, length, next);
-    }
-    multiply(stack, right.at(batch), sums.panel({batch * rows, rows}), right.form(first > 0));
-  }
-}
-
-void SharedProducts::finish() {
-  const Box& box = values_.box;
-  const std::int64_t batches = box.size(axes_.both), columns = box.size(axes_.across),
-                     terms = box.count[axis_];
-  if ((wanted_.empty() && of_lanes_.empty()) || batches == 0) return;
-  std::map<Form, Matrix> sums;
-  for (const auto& [form, wanted] : wanted_) {
-    std::int64_t rows = 0;
-    for (const Wanted& each : wanted) rows += each.rows;
-    sums[form].resize(batches * rows, columns);
-  }
-  const std::int64_t length = std::clamp<std::int64_t>(
-      streamed_elements / std::max<std::int64_t>(batches * columns, 1), 128, longest_segment);
-  for (std::int64_t first = 0; first == 0 || first < terms; first += length) {
-    TileValues part(values_, axis_, Range{first, length}.within({0, terms}), false);
-    const Array& operand = part.of(operand_);
-    const auto in = [&](Form form) {
-      const bool is_so = form == Form::itself && is_finite(part.box, operand);
-      return is_so ? operand : formed(part.box, operand, form);
-    };
-    for (const auto& [form, wanted] : wanted_)
-      add_segment(part.box, first, in(form), wanted, sums[form]);
-    for (const Wanted& each : of_lanes_) {
-      part.box.add_lane_dot(in(Form::itself), advanced(each.x, axis_, first), axis_, each.sums,
-                            first == 0);
-    }
-  }
-  for (const auto& [form, wanted] : wanted_) {
-    const double* next = sums[form].data();
-    for (std::int64_t batch = 0; batch < batches; ++batch) {
-      for (const Wanted& each : wanted) {
-        std::copy_n(next, each.rows * columns, each.sums.data + batch * each.rows * columns);
-        next += each.rows * columns;
-      }
-    }
-  }
-  wanted_.clear();
-  of_lanes_.clear();
 }
 
 }  // namespace ulpwise::engine

@@ -38,34 +38,24 @@ class RunningDot {
 std::int64_t segment_of(const Step& dot, std::int64_t terms);
 void compute_dot(TileValues& values, int step);
 
-// Products of several arrays with forms of one operand of a dot, in one pass over that operand.
-class SharedProducts {
- public:
-  // Each takes what is not finite as zero.
-  enum class Form { itself, magnitude, square, squared_tf32_ulp, subnormal, split_low, split_rest };
+// An exact operand is read in parts of about so many elements.
+constexpr std::int64_t streamed_elements = 1 << 14, longest_segment = 256;
 
-  SharedProducts(TileValues& values, const Step& dot, int side);
-  // `x` runs along the other operand's axes. The result is written by finish().
-  Array with(const Array& x, Form form);
-  void finish();
-  // Of an array of this operand's numbers.
-  Array formed(const Box& box, const Array& operand, Form form) const;
+bool is_finite(const Box& box, const Array& array);
 
- private:
-  struct Wanted {
-    Array x, sums;
-    std::int64_t rows;
-  };
-  void add_segment(const Box& box, std::int64_t first, const Array& operand,
-                   std::span<const Wanted> wanted, Matrix& sums) const;
-
-  TileValues& values_;
-  int operand_, axis_;
-  AxisSet other_axes_;
-  DotAxes axes_;
-  double smallest_normal_;
-  std::map<Form, std::vector<Wanted>> wanted_;
-  std::vector<Wanted> of_lanes_;  // With the operand itself.
-};
+// function(x) of each element, with zero for what is not finite. As the array lies.
+template <typename Function>
+Array each_finite(const Box& box, const Array& x, Function function) {
+  const Order order = box.layout_of(x);
+  const Array lying = box.dense(x, order);
+  Array result = box.make(order);
+  const double* in = lying.data;
+  double* out = result.data;
+  const std::int64_t count = box.size(x.axes);
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i)
+    out[i] = function(std::abs(in[i]) < infinity ? in[i] : 0);
+  return result;
+}
 
 }  // namespace ulpwise::engine

@@ -1,7 +1,7 @@
 // What a sound kernel may lose in each step of one tile, and how much of it reaches each later one.
 #pragma once
 
-#include "oracle/formula/dots.hpp"
+#include "oracle/formula/shared_products.hpp"
 #include "oracle/formula/sources.hpp"
 
 namespace ulpwise::engine {

@@ -23,37 +23,16 @@ std::vector<int> floored_operands(const Program& program, int index) {
   return is_flat ? std::vector<int>() : program.erring_into(index);
 }
 
-std::vector<bool> errors_that_may_cancel(const Program& program) {
-  std::vector<bool> may_cancel(program.size());
-  if (!program.samples()) return may_cancel;
-  // Where each goes after the elementwise steps: a result, or one operand of another step.
-  using Route = std::pair<int, std::size_t>;
-  std::vector<std::set<Route>> routes(program.size());
-  std::vector<AxisSet> summed_later(program.size());
-  for (const Result& result : program.results()) routes[result.step].emplace(-1, 0);
-  for (int index = program.size(); index-- > 0;) {
-    const Step& step = program[index];
-    if (routes[index].size() > 1 || (summed_later[index] & ~step.axes) != 0)
-      may_cancel[index] = true;
-    for (std::size_t which = 0; which < step.operands.size() && !routes[index].empty(); ++which) {
-      const int operand = step.operands[which];
-      if (step.node->kind == Kind::elementwise) {
-        routes[operand].insert(routes[index].begin(), routes[index].end());
-      } else {
-        routes[operand].emplace(index, which);
-      }
-      summed_later[operand] |= summed_later[index] | program.used_up(index);
-      if (may_cancel[index]) may_cancel[operand] = true;
-    }
-  }
-  return may_cancel;
-}
-
 FloorPaths::FloorPaths(const Program& program, int root, AxisSet varying, bool only_coarse)
-    : program_(program), varying_(varying), only_coarse_(only_coarse), summed_later_(root + 1) {
+    : program_(program),
+      varying_(varying),
+      only_coarse_(only_coarse),
+      counts_constants_(program.samples() ||
+                        std::ranges::count(program.results(), root, &Result::step) > 0),
+      summed_later_(root + 1) {
   std::vector<bool> is_reached(root + 1);
   is_reached[root] = true;
-  for (int step = root; step >= 0; --step) {
+  for (int step = root; step >= 0 && !program.samples(); --step) {
     if (!is_reached[step]) continue;
     for (const int operand : program[step].operands) {
       is_reached[operand] = true;
@@ -64,11 +43,12 @@ FloorPaths::FloorPaths(const Program& program, int root, AxisSet varying, bool o
 }
 
 // An error that the terms of a sum share passes through it with its sign, and may cancel the
-// rest.
+// rest. So may a constant's, between two elements that a gather picks. Lanes follow all of that.
 bool FloorPaths::counts(int index) const {
   const Step& step = program_[index];
-  return !step.is_exact && !step.is_shift && !step.node->whole && !step.node->constant &&
-         !program_.reads(index) && ((varying_ | summed_later_[index]) & ~step.axes) == 0 &&
+  return !step.is_exact && !step.is_shift && !step.node->whole &&
+         (counts_constants_ || !step.node->constant) && !program_.reads(index) &&
+         ((varying_ | summed_later_[index]) & ~step.axes) == 0 &&
          (!only_coarse_ || step.follows_coarse);
 }
 
@@ -92,8 +72,6 @@ FloorPaths::Role FloorPaths::role_of(int index) const {
 
 bool counts_only_coarse(const Program& program, int index, std::int64_t terms) {
   const Step& step = program[index];
-  // A deep formula's coarse roundings lie behind its sums as well.
-  if (program.samples()) return false;
   if (step.node->kind == Kind::sum) return terms > most_fine_terms_of_sum;
   const auto is_coarse = [&](int operand) { return program[operand].follows_coarse; };
   // Beside a kernel in fp64, the reference's radius uses up a floor that leaves much out.
@@ -113,6 +91,22 @@ Budget own_budget_of_sum(const Program& program, int step, double terms, double 
   if (arithmetic.sum_roundoff > arithmetic.u())
     add_accumulation(budget, sum, arithmetic.in_sum_type());
   return budget;
+}
+
+Budget own_budget_of_scan(const Program& program, int step, double terms) {
+  const Arithmetic arithmetic = program.arithmetic_of(program[step]);
+  Budget budget;
+  if (program[step].node->function == Function::add) {
+    add_accumulation(budget, Sum::unordered(terms, 0, 2), arithmetic);
+  } else {
+    budget.add(product_term(1, terms - 1, 0, arithmetic));
+  }
+  return budget;
+}
+
+double error_of_constant(const Program& program, int step, double value) {
+  const Format& format = program.arithmetic_of(program[step]).compute;
+  return std::isfinite(value) && format.round(value) != value ? format.ulp(value) / 2 : 0;
 }
 
 // The accumulation terms grow at least in proportion to the swing. A weighted sum's is sampled at

@@ -10,10 +10,6 @@ namespace ulpwise::engine {
 // The operands whose errors a floor follows into the step.
 std::vector<int> floored_operands(const Program& program, int step);
 
-// By step. A list of sources adds in size what two routes bring to a result, or what the terms of a
-// sum share. In lanes those may cancel, so a floor of a sampled program must leave them out.
-std::vector<bool> errors_that_may_cancel(const Program& program);
-
 // The errors that reach a root through elementwise steps, as far as they vary along some axes.
 class FloorPaths {
  public:
@@ -30,7 +26,7 @@ class FloorPaths {
  private:
   const Program& program_;
   AxisSet varying_;
-  bool only_coarse_;
+  bool only_coarse_, counts_constants_;
   std::vector<AxisSet> summed_later_;  // By step: on its ways to the root.
 };
 
@@ -40,6 +36,10 @@ bool counts_only_coarse(const Program& program, int step, std::int64_t terms);
 // A sum's own errors, where so many of its terms are not zero.
 Budget own_budget_of_sum(const Program& program, int step, double terms, double sum,
                          double magnitude, double quantum);
+// A running sum's after so many terms, for each unit of its bound; or a product's, of its size.
+Budget own_budget_of_scan(const Program& program, int step, double terms);
+// The least that is allowed for its rounding.
+double error_of_constant(const Program& program, int step, double value);
 // A dot's, for each unit of its swing.
 Budget budget_per_swing(const Program& program, int step, double terms);
 

@@ -1,5 +1,6 @@
 #include "oracle/formula/floors.hpp"
 
+#include <numbers>
 #include <utility>
 
 #include "device/vectorised.hpp"
@@ -101,7 +102,8 @@ class TileFloors::Region {
     entry.first_array = std::ssize(arrays);
     if (!values.computes(index)) return;
     values.of(index);
-    if (step.node->kind != Kind::elementwise || floors_.floors_.contains(index)) {
+    if (step.node->kind != Kind::elementwise || step.node->constant ||
+        floors_.floors_.contains(index)) {
       const Floor& floor = floors_.of(index);
       entry.is_leaf = static_cast<bool>(floor.spread);
       if (entry.is_leaf) earliest = index;
@@ -200,7 +202,11 @@ const Floor& TileFloors::of(int index) {
   const Kind kind = step.node->kind;
   Floor floor;
   if (step.is_exact || step.node->whole || program_.reads(index)) return floors_[index];
-  if (kind == Kind::elementwise) {
+  if (step.node->constant) {
+    floor.cap = box_.map(values_.of(index),
+                         [&](double value) { return error_of_constant(program_, index, value); });
+    floor.spread = box_.times(floor.cap, scalar(std::numbers::inv_sqrt3));
+  } else if (kind == Kind::elementwise) {
     floor = of_elementwise(index);
   } else if (kind == Kind::sum || kind == Kind::dot) {
     if (!terms_.contains(index)) add_terms(index, *this);

@@ -342,8 +342,7 @@ std::vector<double> JudgedTile::by_row(int step, bool from_screen) {
   TileValues& values =
       from_screen && group_.schedule
           ? screen().values
-          : fresh.emplace(program_, trimmed(program_, box_of_rows(), *group_.plan),
-                          Numbers::fp64);
+          : fresh.emplace(program_, trimmed(program_, box_of_rows(), *group_.plan), Numbers::fp64);
   const Array all = values.box.dense(values.of(step), row_axes_);
   std::vector<double> found;
   for (std::int64_t i = 0; i < std::ssize(rows_); ++i) found.push_back(all.data[screened_row(i)]);

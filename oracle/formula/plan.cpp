@@ -238,20 +238,26 @@ Plan Program::plan(const std::vector<int>& roots, AxisSet axes, const Box& tile,
     return is_same_in_all_tiles || has_smaller_tiles || is_made_again(step);
   };
 
-  std::vector<bool> needed(root + 1);
-  for (const int each : roots) needed[each] = true;
+  // A product reads its exact operands a part at a time, unless it needs their residuals.
+  std::vector<bool> needed(root + 1), is_held(root + 1);
+  for (const int each : roots) needed[each] = is_held[each] = true;
   for (int step = root; step >= 0; --step) {
     if (!needed[step]) continue;
     const bool kept = std::ranges::count(roots, step) == 0 && is_kept(step);
     const bool is_streamed =
-        keeps == Keeps::latest_of_fused || (keeps == Keeps::latest && steps_[step].is_exact);
+        keeps == Keeps::latest_of_fused ||
+        (steps_[step].is_exact &&
+         (keeps == Keeps::latest || (!is_held[step] && arithmetic_.compute.bits() < 64)));
     if (const std::int64_t held = (kept ? whole_ : first).size(steps_[step].axes);
         held > most_kept_ && !is_streamed) {
       refuse("the formula is too large: '{}' needs {} elements at once", steps_[step].label, held);
     }
     (kept ? plan.kept : plan.steps).push_back(step);
     if (kept) continue;
-    for (const int operand : needs(step)) needed[operand] = true;
+    for (const int operand : needs(step)) {
+      needed[operand] = true;
+      if (steps_[step].node->kind != Kind::dot && !is_streamed) is_held[operand] = true;
+    }
   }
   std::ranges::reverse(plan.steps);
   plan.along = long_axis_of(*this, plan.steps, axes);

@@ -87,10 +87,7 @@ void add_running_product_errors(std::span<const double> factors, const double* p
     lost = influence(lost, factor) + (size < format.min_normal && factor != 0 ? tiny : 0);
     Budget& budget = budgets.emplace_back();
     if (!std::isfinite(size)) continue;
-    const double unit = format.unit_roundoff * size;
-    budget.add({.name = "product",
-                .sigma = unit * std::sqrt((steps + near_one * near_one) / 3),
-                .worst = unit * steps * (1 + steps * format.unit_roundoff)});
+    budget.add(product_term(size, steps, near_one, arithmetic));
     budget.add(at_most("underflow", lost));
   }
 }

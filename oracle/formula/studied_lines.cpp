@@ -22,7 +22,9 @@ double work_of(const Program& program, const Plan& plan, AxisSet sampled) {
     const auto elements = static_cast<double>(whole.size(step.axes));
     const auto terms = static_cast<double>(whole.size(program.used_up(index) & ~step.axes));
     const Kind kind = step.node->kind;
-    const double of_term = kind == Kind::dot ? work_of_product : kind == Kind::gather ? 0 : work_of_term;
+    const double of_term = kind == Kind::dot      ? work_of_product
+                           : kind == Kind::gather ? 0
+                                                  : work_of_term;
     if (!step.is_exact) {
       work += elements * (of_lanes + terms * of_term * (kind == Kind::dot ? of_lanes : 1));
     } else if ((step.axes & sampled) != 0 && program.reads(index)) {
@@ -39,7 +41,8 @@ StudiedLines::StudiedLines(const Program& program, const Plan& plan, AxisSet row
   const auto elements = static_cast<double>(program.whole().size(plan.axes));
   if (unsummed == 0 || elements == 0) return;
   const int last = std::bit_width(plan.axes) - 1;
-  if (const AxisSet columns = plan.axes & ~row_axes; columns == only(last) && (unsummed & columns) != 0) {
+  if (const AxisSet columns = plan.axes & ~row_axes;
+      columns == only(last) && (unsummed & columns) != 0) {
     column_ = last;
     width_ = plan.tile[last];
     count_ = ceil_div(program.whole().count[last], width_);
@@ -49,7 +52,8 @@ StudiedLines::StudiedLines(const Program& program, const Plan& plan, AxisSet row
     strides_[*axis] = count_;
   const double work = work_of(program, plan, rows.empty() ? unsummed : unsummed & row_axes);
   const double of_even_sample =
-      plan.kept.empty() ? work * std::min(1.0, elements_to_study(plan.tile[last]) / elements) : work;
+      plan.kept.empty() ? work * std::min(1.0, elements_to_study(plan.tile[last]) / elements)
+                        : work;
   const double share = of_even_sample > most_work ? most_work / work : 1;
   studied_ = static_cast<std::int64_t>(std::ceil(share * static_cast<double>(count_)));
 }

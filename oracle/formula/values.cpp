@@ -87,6 +87,11 @@ bool TileValues::computes(int step) const {
                                (computes_all_ || program[step].is_exact));
 }
 
+void TileValues::have_whole_compute(int step) const {
+  if (!computes(step)) return static_cast<void>(whole_->of(step));
+  for (const int operand : program.read_by(step)) have_whole_compute(operand);
+}
+
 int TileValues::side_taken(int step) const {
   const auto found = sides_taken_.find(step);
   return found == sides_taken_.end() ? 0 : found->second;

@@ -46,6 +46,9 @@ class TileValues {
   void compute(int step);
   // Whether it is computed here, and not taken from the whole.
   bool computes(int step) const;
+  // Of a part: has the whole compute all that the step takes from it. Parts that need no more then
+  // only read the whole, and so may be computed side by side.
+  void have_whole_compute(int step) const;
   // The operand that a `where` was found to take throughout, or 0.
   int side_taken(int step) const;
   bool has_radii() const { return numbers >= Numbers::fp64_with_radii; }

@@ -37,7 +37,8 @@ Windows::Windows(const Program& program, std::span<const int> steps, AxisSet of_
       window.follows |= program[picks].axes;
     }
   }
-  std::erase_if(windows_, [&](const Window& each) { return (needed_whole & only(each.axis)) != 0; });
+  std::erase_if(windows_,
+                [&](const Window& each) { return (needed_whole & only(each.axis)) != 0; });
 }
 
 Box Windows::narrowed(const Program& program, Box box) const {

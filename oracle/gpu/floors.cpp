@@ -1,4 +1,6 @@
 // Floors as terms. floor_paths.hpp says which errors count, and floor_rules.hpp how they add up.
+#include <numbers>
+
 #include "oracle/budget/sum.hpp"
 #include "oracle/formula/floor_rules.hpp"
 #include "oracle/gpu/tile.hpp"
@@ -13,7 +15,7 @@ using engine::Step;
 namespace floor_rules = engine::floor_rules;
 
 // A shorter sum has too few places at which to catch its swing, so its terms' sizes are added up.
-constexpr std::int64_t least_terms_for_peaks = 512;
+constexpr std::int64_t least_terms_for_peaks = 2048;
 // Budgets are looked up for counts of terms that rise by a quarter of a binade.
 constexpr int counts_in_binade = 4, binades_of_counts = 27;
 
@@ -37,6 +39,7 @@ bool has_own_floor(const engine::Program& program, int dot) {
 
 Floor Tile::floor(int step) {
   if (const auto known = floors_.find(step); known != floors_.end()) return known->second;
+  if (program_.samples()) return floors_[step] = floor_from_lanes(step);
   const auto kept = whole_.kept.find(step);
   if (kept == whole_.kept.end()) return floors_[step] = computed_floor(step);
   const auto part = [&](const Strided& all) {
@@ -47,15 +50,23 @@ Floor Tile::floor(int step) {
 
 Floor Tile::computed_floor(int index) {
   const Step& step = program_[index];
-  if (step.is_exact || step.node->whole || program_.reads(index) || whole_.may_cancel[index])
-    return {};
+  if (step.is_exact || step.node->whole || program_.reads(index)) return {};
+  if (step.node->constant) {
+    const double error = error_of_constant(program_, index, value(index)->number.value_or(0));
+    return {error * std::numbers::inv_sqrt3, error};
+  }
   switch (step.node->kind) {
     case Kind::elementwise: {
-      auto [spread, cap] = reaching(index, 0, false);
-      floor_rules::take_root(spread, cap);
-      return {spread, cap};
+      Moments sums = reaching(index, 0, false);
+      floor_rules::take_root(sums.variance, sums.size);
+      return {sums.variance, sums.size};
     }
-    case Kind::sum: return floor_of_sum(index);
+    case Kind::sum: {
+      const int axis = step.along[0];
+      return floor_of_sum(index, reaching(step.operands[0], only(axis),
+                                          counts_only_coarse(program_, index, box_.count[axis])));
+    }
+    case Kind::scan: return own_floor_of_scan(index);
     case Kind::dot: return floor_of_dot(index);
     case Kind::max: {
       // It may move as far as its largest element does.
@@ -80,9 +91,13 @@ Tile::Moments Tile::reaching(int root, AxisSet varying, bool only_coarse) {
   Moments sums;
   std::map<int, Term, std::greater<>> slopes{{root, 1}};
   for (const auto& [index, slope] : slopes) {
-    if (!paths.counts(index) || whole_.may_cancel[index]) continue;
+    if (!paths.counts(index)) continue;
     const Step& step = program_[index];
     const engine::Node& node = *step.node;
+    if (program_.samples() && index != root && whole_.has_own_lanes[index]) {
+      sums.lanes = sums.lanes + influence(slope, lanes(index));
+      continue;
+    }
     const auto shares_errors = [&, at = index](const auto& other) {
       return other.first < at && meet(program_, at, other.first);
     };
@@ -90,7 +105,9 @@ Tile::Moments Tile::reaching(int root, AxisSet varying, bool only_coarse) {
     const bool stands_apart = varying == 0 &&
                               box_.size(step.axes) < box_.size(program_[root].axes) &&
                               std::ranges::none_of(slopes, shares_errors);
-    if (node.kind != Kind::elementwise || whole_.kept.contains(index) || stands_apart) {
+    if (node.kind != Kind::elementwise || node.constant || whole_.kept.contains(index) ||
+        stands_apart) {
+      if (program_.samples()) throw Unfit("a step is kept that has no lanes of its own");
       const Floor leaf = floor(index);
       floor_rules::add_floor(slope, leaf.spread, leaf.cap, sums.variance, sums.size);
       continue;
@@ -140,26 +157,42 @@ Floor Tile::per_swing(const Term& swing, const Term& terms, std::int64_t most,
           swing * Term({.op = Op::gather, .operands = {place + counts}, .array = spreads->array})};
 }
 
-Floor Tile::floor_of_sum(int index) {
+Floor Tile::floor_of_sum(int index, const Moments& of_terms) {
   const Step& step = program_[index];
   const int axis = step.along[0];
   const Term terms = value(step.operands[0]), sum = value(index);
-  const Moments errors =
-      reaching(step.operands[0], only(axis), counts_only_coarse(program_, index, box_.count[axis]));
   std::vector<Wanted> wanted{{abs(terms), Op::total}, {0 < abs(terms), Op::total}};
-  if (!errors.variance.is(0))
-    wanted.insert(wanted.end(), {{errors.variance, Op::total}, {errors.size, Op::total}});
+  const bool are_exact = program_[step.operands[0]].is_exact;
+  if (are_exact) wanted.push_back({lowest_bit(terms), Op::least});
+  if (!of_terms.variance.is(0))
+    wanted.insert(wanted.end(), {{of_terms.variance, Op::total}, {of_terms.size, Op::total}});
   const std::vector<Term> totals = launcher_.folded(wanted, axis);
   // As Sum::unordered has it, for which a sum of 0 with a magnitude of 2 is the unit.
-  const Term bound =
-      floor_rules::erring_swing<Term>(sum, (totals[0] + abs(sum)) * 0.5, infinity,
-                                      program_.arithmetic_of(step).in_compute_type().u());
+  const Term bound = floor_rules::erring_swing<Term>(
+      sum, (totals[0] + abs(sum)) * 0.5, are_exact ? totals[2] : infinity,
+      program_.arithmetic_of(step).in_compute_type().u());
   Floor floor = per_swing(bound, totals[1], box_.count[axis], [&](double count) {
     return own_budget_of_sum(program_, index, count, 0, 2, 0);
   });
-  if (totals.size() > 2)
+  if (!are_exact && totals.size() > 2)
     floor_rules::add_terms(sqrt(totals[2]), totals[3], floor.spread, floor.cap);
   return floor;
+}
+
+Floor Tile::own_floor_of_scan(int index) {
+  const Step& step = program_[index];
+  const int axis = step.along[0];
+  const Term place = launcher_.positions(axis), size = abs(value(index));
+  const bool adds = step.node->function == Function::add;
+  const Term bound =
+      adds ? (launcher_.scanned(abs(value(step.operands[0])), Function::add, axis) + size) * 0.5
+           : size;
+  Floor floor = per_swing(finite_size(bound, 0 < place), place + 1, box_.count[axis],
+                          [&](double count) { return own_budget_of_scan(program_, index, count); });
+  if (adds) return floor;
+  const Format& format = program_.arithmetic_of(step).compute;
+  const Term lost = ((0 < size) & (size < format.min_normal)) * format.min_positive;
+  return {floor.spread + lost * (1 / usual_sigmas), floor.cap + lost};
 }
 
 Floor Tile::own_floor_of_dot(int index) {
@@ -167,14 +200,20 @@ Floor Tile::own_floor_of_dot(int index) {
   const int axis = step.along[0];
   const std::int64_t count = box_.count[axis];
   const Term x = value(step.operands[0]), y = value(step.operands[1]), sum = value(index);
+  const bool may_be_masked = step.node->skips_zero_weights || !program_.reads(step.operands[0]);
+  const Term terms =
+      may_be_masked ? launcher_.folded(0 < abs(x), Op::total, axis) : static_cast<double>(count);
   // No partial sum passes the bound that a budget takes, wherever it is caught.
   Term swing = peaks_[index];
   if (swing.is(0) || count < least_terms_for_peaks) {
     const Term magnitude = launcher_.dot({x, 1}, {y, 1}, axis);
     Term bound = (magnitude + abs(sum)) * 0.5;
-    // The widest segment is no narrower than their mean. Fewer terms may have one more.
-    const auto segments = static_cast<double>(ceil_div(count, segment_length(count)) + 1);
-    if (step.node->in_parts) bound = lesser(bound, abs(sum) + magnitude * (0.5 / segments));
+    // The widest segment is no narrower than the mean of those that have a term. Fewer terms may
+    // have one more.
+    const auto most = static_cast<double>(ceil_div(count, segment_length(count)) + 1);
+    const Term segments = applied(Function::maximum, {lesser(terms, most), 1});
+    if (step.node->in_parts)
+      bound = lesser(bound, abs(sum) + magnitude * applied(Function::divide, {0.5, segments}));
     swing = applied(Function::maximum, {swing, bound});
   }
   const auto quantum_of = [&](const Term& factor) {
@@ -183,9 +222,6 @@ Floor Tile::own_floor_of_dot(int index) {
   const bool is_inexact = program_.softmax_of(index) != nullptr || step.gives_scores;
   swing = floor_rules::erring_swing(sum, swing, is_inexact ? 0 : quantum_of(x) * quantum_of(y),
                                     program_.arithmetic_of_dot(step).coarsest_sum_roundoff());
-  const bool may_be_masked = step.node->skips_zero_weights || !program_.reads(step.operands[0]);
-  const Term terms =
-      may_be_masked ? launcher_.folded(0 < abs(x), Op::total, axis) : static_cast<double>(count);
   return per_swing(swing, terms, count,
                    [&](double each) { return budget_per_swing(program_, index, each); });
 }

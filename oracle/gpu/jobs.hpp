@@ -61,6 +61,7 @@ enum class Op : std::uint8_t {
   finite_size,
   plus_square,
   lowest_bit,
+  draw,  // Its operands: a serial number, a sigma and a seed.
   store,
   // The rest fold their operand along the run.
   total,

@@ -30,7 +30,7 @@ Product::Axes axes_of(const Box& box, const Order& order, std::span<const Stride
 
 // As an array that is read along all the axes lies, if there is one.
 Order Launcher::layout_for(std::span<const Wanted> wanted, AxisSet axes) const {
-  Order order = order_of(axes);
+  Order order = lanes_first(axes);
   std::erase_if(order, [&](int axis) { return box_.count[axis] == 1; });
   for (const Term& term : terms_for(wanted)) {
     const auto stride = [&](int axis) { return std::abs(term->array.strides[axis]); };
@@ -148,7 +148,7 @@ std::vector<Term> Launcher::folded(std::vector<Wanted> wanted, int axis) const {
 
 Term Launcher::dot(Factor x, Factor y, int axis, Term* peaks) const {
   const AxisSet axes = (x.term->axes | y.term->axes) & ~only(axis);
-  const Order order = order_of(axes);
+  const Order order = lanes_first(axes);
   // Sums are written side by side along the second factor's axes.
   if (!order.empty() && (y.term->axes & only(order.back())) == 0) std::swap(x, y);
   const engine::DotAxes groups(x.term->axes, y.term->axes, axis);
@@ -183,6 +183,31 @@ Term Launcher::dot(Factor x, Factor y, int axis, Term* peaks) const {
   gpu_->run(&job);
   if (peaks != nullptr) *peaks = Term(of_peaks, axes);
   return {arrays[2], axes};
+}
+
+// Each pass joins every element with the one that lies twice as far back as in the last.
+Term Launcher::scanned(Term term, engine::Function function, int axis) const {
+  const Term place = positions(axis) - static_cast<double>(box_.first[axis]);
+  if (term.is(0)) return term;
+  term = select(place < 0, 0, term);  // It may lack the axis.
+  for (std::int64_t back = 1; back < box_.count[axis]; back *= 2) {
+    store({term});
+    const Term is_first = place < static_cast<double>(back);
+    const auto offset = static_cast<double>(-back * term->array.strides[axis]);
+    const Term earlier({.op = Op::gather,
+                        .operands = {select(is_first, not_a_number, offset)},
+                        .axes = term->axes,
+                        .array = term->array});
+    term = select(is_first, term, applied(function, {earlier, term}));
+  }
+  store({term});
+  return term;
+}
+
+Term Launcher::positions(int axis) const {
+  Strided places;
+  places.strides[axis] = 1;
+  return {part_of(box_, places), only(axis)};
 }
 
 Term Launcher::looked_up(std::span<const double> table, const Term& place) const {

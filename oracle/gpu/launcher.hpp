@@ -26,6 +26,10 @@ class Launcher {
   };
   // With `peaks`, it gives there a size that each running sum reaches, or zero.
   Term dot(Factor x, Factor y, int axis, Term* peaks = nullptr) const;
+  // The running sums or products.
+  Term scanned(Term term, engine::Function function, int axis) const;
+  // As the whole counts them.
+  Term positions(int axis) const;
   // The numbers at these whole places of a table.
   Term looked_up(std::span<const double> table, const Term& place) const;
 

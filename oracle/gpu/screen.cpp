@@ -93,15 +93,26 @@ void ScreenOnGpu::keep_what_is_summed_across(const engine::Plan& plan, const Tel
   for (auto step = plan.kept.rbegin(); step != plan.kept.rend(); ++step) {
     if (whole_.kept.contains(*step)) continue;
     const AxisSet axes = program_[*step].axes;
-    const auto whole = [&] { return made(whole_.gpu, program_.whole(), order_of(axes)); };
-    const std::array arrays{whole(), whole(), whole()};
+    std::vector<Strided> arrays;
     for_each_tile(plan_within(program_, {*step}, axes, grain_, tile_bytes_), tell,
                   [&](Tile& tile, const Box& box) {
-                    const Term value = tile.value(*step);
-                    const Floor floor = tile.floor(*step);
-                    tile.launcher().write({value, floor.spread, floor.cap}, axes,
-                                          {part_of(box, arrays[0]), part_of(box, arrays[1]),
-                                           part_of(box, arrays[2])});
+                    std::size_t next = 0;
+                    const auto keep = [&](const std::vector<Term>& terms, AxisSet own) {
+                      std::vector<Strided> parts;
+                      for (const std::size_t end = next + terms.size(); next < end; ++next) {
+                        if (next == arrays.size())
+                          arrays.push_back(made(whole_.gpu, program_.whole(), lanes_first(own)));
+                        parts.push_back(part_of(box, arrays[next]));
+                      }
+                      tile.launcher().write(terms, own, parts);
+                    };
+                    if (!program_.samples()) {
+                      const Floor floor = tile.floor(*step);
+                      return keep({tile.value(*step), floor.spread, floor.cap}, axes);
+                    }
+                    keep({tile.value(*step)}, axes);
+                    if (const Term lanes = tile.lanes(*step); !lanes.is(0))
+                      keep({lanes}, axes | only(engine::lane_axis));
                   });
     whole_.kept[*step] = arrays;
   }

@@ -47,6 +47,8 @@ class ScreenOnGpu {
               bool keeps);
 
   const std::vector<Lines>& lines() const { return lines_; }
+  // They may then exceed a budget by chance.
+  bool has_sampled_floors() const { return program_.samples(); }
   Gpu& gpu() const { return *whole_.gpu; }
   // `tell` is called between tiles, with those done and planned, and may throw. Throws Unfit.
   using Tell = std::function<void(std::int64_t, std::int64_t)>;

@@ -52,7 +52,8 @@ Term operator<(const Term& x, const Term& y) { return applied(Function::less, {x
 Term sqrt(const Term& x) { return applied(Function::sqrt, {x}); }
 Term lesser(const Term& x, const Term& y) {
   if (y.is(infinity)) return x;
-  return x.is(0) && y.is(0) ? 0 : Term({.op = Op::lesser, .operands = {x, y}});
+  if (x->number && y->number) return std::min(*x->number, *y->number);
+  return Term({.op = Op::lesser, .operands = {x, y}});
 }
 
 Term select(const Term& condition, const Term& then, const Term& otherwise) {

@@ -1,5 +1,6 @@
 #include "oracle/gpu/tiling.hpp"
 
+#include "oracle/formula/lanes.hpp"
 #include "oracle/formula/masks.hpp"
 #include "oracle/gpu/walks.hpp"
 #include "oracle/problem/shape.hpp"
@@ -7,6 +8,7 @@
 namespace ulpwise::gpu {
 namespace {
 
+using engine::Function;
 using engine::Kind;
 using engine::Program;
 
@@ -21,15 +23,39 @@ std::map<int, int> arrays_held(const Program& program, const std::vector<int>& r
   std::map<int, int> held;
   for (const int index : program.cone(roots)) {
     const engine::Step& step = program[index];
-    if (program.used_up(index) == 0) continue;
+    if (program.used_up(index) == 0 || step.node->kind == Kind::order) continue;
+    const auto errs = [&](int operand) { return !program[operand].is_exact; };
+    const int lanes = program.samples() ? engine::drawn_lanes : 0;
     held[index] = step.gives_scores ? 1 : 3;
+    if (std::ranges::any_of(step.operands, errs)) held[index] += lanes;
+    if (step.node->kind == Kind::scan) held[index] *= 2;
     if (step.node->kind != Kind::dot && step.node->kind != Kind::gather) continue;
-    for (const int operand : step.operands)
-      held.try_emplace(operand,
-                       program[operand].is_exact || program.softmax_of(index) != nullptr ? 1 : 3);
+    for (const int operand : step.operands) {
+      if (program[operand].node->kind == Kind::order) continue;
+      held[operand] = std::max(
+          held[operand], !errs(operand) || program.softmax_of(index) != nullptr ? 1 : 3 + lanes);
+    }
   }
   for (const int root : roots) held[root] += 2;
   return held;
+}
+
+// By step. An index and its doubt are worked out in fp64, but from comparisons and small integers.
+std::vector<bool> steps_that_round(const Program& program) {
+  std::vector<bool> rounds(program.size()), counts(program.size());
+  for (int index = 0; index < program.size(); ++index) {
+    const engine::Node& node = *program[index].node;
+    const bool compares = node.is(Function::less) || node.is(Function::equal);
+    const bool picks = node.is(Function::where) || node.is(Function::maximum) ||
+                       node.is(Function::negate) || node.kind == Kind::gather;
+    counts[index] = node.whole || compares || node.kind == Kind::order ||
+                    (node.kind == Kind::elementwise && keeps_whole(node.function) &&
+                     std::ranges::all_of(program[index].operands,
+                                         [&](int operand) { return counts[operand]; }));
+    rounds[index] = !counts[index] && !picks && !node.constant && !program.reads(index) &&
+                    !node.is(Function::loose);
+  }
+  return rounds;
 }
 
 }  // namespace
@@ -39,15 +65,18 @@ void require_fit(const Program& program) {
   if (program.arithmetic().compute.bits() == 64)
     throw Unfit("only the CPU judges fp64 and integer arithmetic");
   if (std::ranges::count(program.whole().count, 0) > 0) throw Unfit("a tensor has no elements");
+  const std::vector<bool> rounds = steps_that_round(program);
   for (int index = 0; index < program.size(); ++index) {
     const engine::Node& node = *program[index].node;
-    const char* lacking = node.kind == Kind::scan      ? "running sums and products"
-                          : node.kind == Kind::scatter ? "scatters"
-                          : node.kind == Kind::order   ? "ranks"
-                          : node.compute == Type::fp64 ? "steps in fp64"
-                          : node.is(engine::Function::code) || node.is(engine::Function::decoded)
-                              ? "bit casts"
-                              : nullptr;
+    const auto is_order = [&](int step) { return program[step].node->kind == Kind::order; };
+    const bool sorts =
+        std::ranges::any_of(program[index].operands, is_order) &&
+        !(node.kind == Kind::gather && node.along.size() == 1 && node.operands[1]->constant);
+    const char* lacking = node.kind == Kind::scatter                              ? "scatters"
+                          : sorts                                                 ? "sorts"
+                          : node.compute == Type::fp64 && rounds[index]           ? "steps in fp64"
+                          : node.is(Function::code) || node.is(Function::decoded) ? "bit casts"
+                                                                                  : nullptr;
     if (lacking != nullptr) throw Unfit(std::string("only the CPU takes ") + lacking);
   }
 }
@@ -73,7 +102,9 @@ engine::Plan plan_within(const Program& program, const std::vector<int>& roots, 
     if (!rows.empty()) cut_to(rows.back(), masked_rows);
   }
 
-  const auto bytes_of = [&](const Box& box) {
+  const engine::Windows windows(program, steps, axes);
+  const auto bytes_of = [&](const Box& whole_tile) {
+    const Box box = windows.narrowed(program, whole_tile);
     double all = 0;
     for (const auto& [step, count] : held) {
       double elements = 1;

@@ -8,6 +8,9 @@ namespace ulpwise::gpu {
 using engine::Kind;
 using engine::Step;
 
+// Each costs two passes.
+constexpr double most_ranks = 4;
+
 Term Tile::value(int step) {
   if (const auto known = values_.find(step); known != values_.end()) return known->second;
   const auto kept = whole_.kept.find(step);
@@ -70,6 +73,25 @@ Term Tile::dot_of(int index) {
       has_own_floor(program_, index) && !step.gives_scores ? &peaks_[index] : nullptr);
 }
 
+// As write_order(), a rank at a time: the first of the largest that are left. A run with NaN gives
+// NaN, which leaves the line to the CPU.
+Term Tile::place_of_rank(const Step& order, const Term& rank) {
+  using engine::Function;
+  if (!rank->number || *rank->number >= most_ranks) throw Unfit("only the CPU sorts");
+  const int axis = order.along[0];
+  const Term keys = value(order.operands[0]), places = launcher_.positions(axis);
+  auto& ranked = ranked_[order.operands[0]];
+  while (static_cast<double>(ranked.size()) <= *rank->number) {
+    Term is_left = 1;
+    for (const Term& taken : ranked) is_left = is_left & (0 < abs(places - taken));
+    const Term top = launcher_.folded(select(is_left, keys, -infinity), Op::largest_or_nan, axis);
+    const Term first = launcher_.folded(
+        select(is_left & applied(Function::equal, {keys, top}), places, infinity), Op::least, axis);
+    ranked.push_back(select(first < infinity, first, not_a_number));
+  }
+  return ranked[static_cast<std::size_t>(*rank->number)];
+}
+
 Term Tile::computed(int index) {
   const Step& step = program_[index];
   const engine::Node& node = *step.node;
@@ -77,14 +99,12 @@ Term Tile::computed(int index) {
   switch (node.kind) {
     case Kind::constant: return node.number;
     case Kind::pi: return std::numbers::pi;
-    case Kind::position: {
-      Strided places;
-      places.strides[step.along[0]] = 1;
-      return {part_of(box_, places), step.axes};
-    }
+    case Kind::position: return launcher_.positions(step.along[0]);
     case Kind::input: return {part_of(box_, input(index)), step.axes};
     case Kind::gather: {
       const int operand = step.operands[0];
+      if (program_[operand].node->kind == Kind::order)
+        return place_of_rank(program_[operand], value(step.operands[1]));
       if (!program_.reads(index)) return gathered(step, value(operand));
       Box direct = box_;
       for (const int axis : step.along) direct.first[axis] = 0;
@@ -101,6 +121,8 @@ Term Tile::computed(int index) {
       return launcher_.folded(value(step.operands[0]),
                               keeps_nan(node) ? Op::largest_or_nan : Op::largest, step.along[0]);
     case Kind::dot: return dot_of(index);
+    case Kind::scan:
+      return launcher_.scanned(value(step.operands[0]), node.function, step.along[0]);
     default: throw std::logic_error("the GPU was given a step that it lacks");
   }
 }

@@ -6,15 +6,25 @@
 
 namespace ulpwise::gpu {
 
-Strided made(const std::shared_ptr<Gpu>& gpu, const Box& box, const Order& order) {
+Strided laid_out(const Box& box, const Order& order) {
   Strided array;
   std::int64_t size = 1;
   for (auto axis = order.rbegin(); axis != order.rend(); size *= box.count[*axis++])
     array.strides[*axis] = size;
+  return array;
+}
+
+Strided made(const std::shared_ptr<Gpu>& gpu, const Box& box, const Order& order) {
+  Strided array = laid_out(box, order);
+  const std::int64_t size = order.empty() ? 1 : array.strides[order[0]] * box.count[order[0]];
   const Buffer memory = allocated(gpu, size * sizeof(double));
   array.data = memory.get();
   array.memory = memory;
   return array;
+}
+
+Order lanes_first(AxisSet axes) {
+  return engine::joined({axes & only(engine::lane_axis), axes & ~only(engine::lane_axis)});
 }
 
 Strided part_of(const Box& box, Strided whole) {

@@ -25,6 +25,10 @@ struct Strided {
 
 // Doubles, row-major along those axes.
 Strided made(const std::shared_ptr<Gpu>& gpu, const Box& box, const Order& order);
+// With no memory.
+Strided laid_out(const Box& box, const Order& order);
+// The usual order of those axes, in which one thread takes all the lanes of an element.
+Order lanes_first(AxisSet axes);
 // Of an array over whole axes.
 Strided part_of(const Box& box, Strided whole);
 const Tables* tables_on(Gpu& gpu);

@@ -67,11 +67,11 @@ class GpuJudge::Settlement {
     count_passed(&open);
     if (open.empty()) return score_.merge(passed_);
     if (open.size() > most_counted) {
-      const double least_off = judge_sample(open);
+      const double most_passed = judge_sample(open);
       std::erase_if(open,
                     [&](const OpenLine& line) { return is_judged_[line.output][line.number]; });
-      if (least_off < infinity || !score_.disagreement.empty())
-        estimate(std::exchange(open, {}), least_off);
+      if (most_passed < infinity || !score_.disagreement.empty())
+        estimate(std::exchange(open, {}), most_passed);
     }
     judge(open);
     // Outputs that share their rows are judged together, so fewer lines may be left.
@@ -91,16 +91,20 @@ class GpuJudge::Settlement {
       const std::int64_t number = lines_[output].number_of(line.first);
       is_judged_[output][number] = true;
       const gpu::LineSummary summary = gpu::summary_in(summaries_[output], number);
+      // A sampled floor is twice its budget for under one element in 10^7.
+      const bool is_sampled = judge_.screen_.has_sampled_floors();
       if (line.is_studied && std::isfinite(line.checksum) &&
-          summary.floors > line.limits * 1.001 + 1e-44 && std::isfinite(summary.checksum))
+          summary.floors > line.limits * (is_sampled ? 2 : 1.001) + 1e-44 &&
+          std::isfinite(summary.checksum))
         has_high_floors_ = true;
       const double allowed = line.widest_limit + (line.is_studied ? 0 : summary.floors) +
                              0x1p-30 * (summary.sizes + std::abs(line.checksum));
       const double apart = std::abs(summary.checksum - line.checksum);
       const bool has_other_values = apart > allowed && std::isfinite(apart) &&
                                     (line.is_studied || line.is_off || summary.floors > 0);
-      if (!score_.disagreement.empty() || !(has_other_values || summary.was_left_out ||
-                                            (line.is_off && !summary.is_open && !has_high_floors_)))
+      if (!score_.disagreement.empty() ||
+          !(has_other_values || summary.was_left_out ||
+            (line.is_off && !summary.is_open && !has_high_floors_ && !is_sampled)))
         continue;
       score_.disagreement = fmt::format(
           "the device is at fault: {} and the CPU disagree on {}{}, so its screen counts for "

@@ -1,11 +1,24 @@
 // Sums, extremes, running sums and matrix products.
 #include "oracle/lowering/site.hpp"
+#include "oracle/operation.hpp"
+#include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise::lowering {
 namespace {
 
 Step mean_of(const Step& x, Axis axis) { return total(x, axis) / axis.extent; }
+
+// The shortest that leaves at most 2^24 equal parts, whose sum may still be taken in long chains.
+// 1 if the run needs none, or has none.
+std::int64_t part_length(std::int64_t length) {
+  constexpr std::int64_t most_parts = 1 << 24, longest_part = 1 << 16;
+  for (std::int64_t part = ceil_div(length, most_parts);
+       length > max_reduction && part <= longest_part; ++part) {
+    if (length % part == 0) return part;
+  }
+  return 1;
+}
 
 // The terms are converted to the result's type, unless that holds them.
 Tensor as_terms(const Site& site, const Tensor& x) {
@@ -18,9 +31,9 @@ Rule rounding_reduction(const Reduction& reduce, bool keeps_logarithms = false) 
     Tensor x;
     Shape dims;
     site.read(0, x), site.read(1, dims);
-    const Tensor result = reduced(site, as_terms(site, x), dims, [=](const Step& terms, Axis axis) {
-      return site.result(reduce(terms, axis));
-    });
+    const Tensor result = reduced(
+        site, as_terms(site, x), dims,
+        [=](const Step& terms, Axis axis) { return site.result(reduce(terms, axis)); }, reduce);
     result->is_logarithm = keeps_logarithms && x->is_logarithm;
     return Tensors{result};
   };
@@ -29,11 +42,12 @@ Rule rounding_reduction(const Reduction& reduce, bool keeps_logarithms = false) 
 // With `as_truth`, of whether each is not zero.
 template <bool is_largest, bool as_truth>
 Tensor extreme(const Site& site, const Tensor& x, const Shape& dims) {
-  Tensor result = reduced(site, x, dims, [site](const Step& given, Axis axis) {
+  const auto reduce = [site](const Step& given, Axis axis) {
     if (as_truth && axis.extent == 0) return Step(!is_largest);
     const Step terms = as_truth ? where(given, 1, 0) : given;
     return site.named(is_largest ? largest(terms, axis) : smallest(terms, axis));
-  });
+  };
+  Tensor result = reduced(site, x, dims, reduce, reduce);
   result->is_logarithm = x->is_logarithm;
   return result;
 }
@@ -77,13 +91,20 @@ Tensors group_norm(const Site& site, const Tensor& x, const Tensor& weight, cons
   return {site.summed(element), mean, rstd};
 }
 
-Tensor vector_norm(const Site& site, const Tensor& x, const Shape& dims, double order) {
-  return reduced(site, as_terms(site, x), dims, [=](const Step& terms, Axis axis) {
-    if (order == 0) return site.result(total(where(terms, 1, 0), axis));
-    if (std::isinf(order)) return site.named((order > 0 ? largest : smallest)(abs(terms), axis));
-    const Step powers = step("power", order == 2 ? terms : abs(terms), number_text(order));
-    return site.result(step("power", total(powers, axis), number_text(1 / order)));
-  });
+Tensor vector_norm(const Site& site, const Tensor& given, const Shape& dims, double order) {
+  const Tensor x = as_terms(site, given);
+  const auto term = [=](const Place& place) {
+    const Step own = x->at(place);
+    if (order == 0 || std::isinf(order)) return order == 0 ? where(own, 1, 0) : abs(own);
+    return step("power", order == 2 ? own : abs(own), number_text(order));
+  };
+  const Reduction join = !std::isinf(order) ? total : order > 0 ? largest : smallest;
+  const auto norm = [=](const Step& terms, Axis axis) {
+    const Step all = join(terms, axis);
+    if (std::isinf(order)) return site.named(all);
+    return site.result(order == 0 ? all : step("power", all, number_text(1 / order)));
+  };
+  return reduced(site, make({x->shape, x->type, term, {x}}), dims, norm, join);
 }
 
 // PyTorch runs it as five operators, and stores the result of each.
@@ -150,7 +171,8 @@ std::pair<Place, Axis> run_along(const Tensor& x, Place place, const std::vector
 }
 
 // Where no dimension is named, the result's size tells whether that means all of them or none.
-Tensor reduced(const Site& site, const Tensor& x, const Shape& dims, const Reduction& reduce) {
+Tensor reduced(const Site& site, const Tensor& x, const Shape& dims, const Reduction& reduce,
+               const Reduction& of_parts) {
   std::vector<int> used_up;
   Shape shape = x->shape;
   for (int dim = 0; dim < x->rank(); ++dim) {
@@ -158,9 +180,19 @@ Tensor reduced(const Site& site, const Tensor& x, const Shape& dims, const Reduc
         std::ranges::count(dims, dim) + std::ranges::count(dims, dim - x->rank()) > 0;
     if (dims.empty() ? size_of(site.shape) == 1 : is_named) used_up.push_back(dim), shape[dim] = 1;
   }
-  return site.giving(shape).summed([=](const Place& place) {
-    const auto [run, axis] = run_along(x, place, used_up);
-    return reduce(x->at(run), axis);
+  Shape extents;
+  for (const int dim : used_up) extents.push_back(x->shape[dim]);
+  const std::int64_t length = size_of(extents), part = of_parts ? part_length(length) : 1;
+  return site.giving(shape).summed([=](Place place) {
+    if (part == 1) {
+      const auto [run, axis] = run_along(x, place, used_up);
+      return reduce(x->at(run), axis);
+    }
+    const Axis parts = unused_axis(length / part, axes_in(place));
+    const Axis within = unused_axis(part, axes_in(place | Place{along(parts)}));
+    const Place run = place_of(along(parts) * part + along(within), extents);
+    for (std::size_t i = 0; i < used_up.size(); ++i) place[used_up[i]] = run[i];
+    return reduce(of_parts(x->at(place), within), parts);
   });
 }
 

@@ -82,7 +82,9 @@ Step added_in_place(const Site& site, const Step& sum, const Step& magnitude, co
 std::pair<Place, Axis> run_along(const Tensor& x, Place place, const std::vector<int>& dims);
 // The result keeps the dimensions, with an extent of 1.
 using Reduction = std::function<Step(const Step&, Axis)>;
-Tensor reduced(const Site& site, const Tensor& x, const Shape& dims, const Reduction& reduce);
+// A run that is too long for one sum is first reduced a few neighbours at a time, by `of_parts`.
+Tensor reduced(const Site& site, const Tensor& x, const Shape& dims, const Reduction& reduce,
+               const Reduction& of_parts = {});
 
 // Each file of rules has one.
 Rules call_rules();

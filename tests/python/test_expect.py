@@ -24,6 +24,14 @@ REFERENCES = {
     "conv": (lambda x, w: F.conv2d(x, w, padding=1), [(4, 3, 64, 64), (10, 3, 3, 3)]),
     "pool": (lambda x: F.avg_pool3d(x.float(), 3, 1).to(x.dtype), [(2, 4, 20, 20, 20)]),
     "columns": (lambda x: (x - x.mean(0)) * x.abs().amax(0), [(600, 256)]),
+    "scaled": (lambda x: x * 3.14, [(600, 256)]),
+    "running-sum": (lambda x: x.float().cumsum(-1).to(x.dtype), [(2400, 40)]),
+    "running-product": (lambda x: (x.float() / 8 + 1).cumprod(-1).to(x.dtype), [(2400, 40)]),
+    "pooled-conv": (
+        lambda x, w: F.max_pool2d(F.conv2d(x, w), 3, 2, 1),
+        [(2, 2, 130, 130), (6, 2, 3, 3)],
+    ),
+    "deep": (lambda x, a, b: F.layer_norm((x @ a).tanh(), [8]) @ b, [(1200, 8), (8, 8), (8, 40)]),
 }
 
 
@@ -64,9 +72,26 @@ def test_an_operation_by_name():
 
 def test_what_the_gpu_lacks_is_judged_on_the_cpu_and_says_so():
     x = normal(8, 64, dtype=torch.float32)
-    verdict = ulpwise.check_function(lambda x: x.cumsum(-1), [x], x.cumsum(-1), oracle="host")
+    verdict = ulpwise.check_function(lambda x: x.sort().values, [x], x.sort().values, oracle="host")
     assert verdict and "screened_on" not in verdict.record
-    assert "judged on the CPU, since only the CPU takes running sums" in verdict.record["notes"][0]
+    assert "judged on the CPU, since only the CPU takes sorts" in verdict.record["notes"][0]
+
+
+@pytest.mark.parametrize("pick", [torch.argmax, torch.argmin])
+def test_the_screen_finds_one_wrong_index(pick):
+    x = normal(600, 6, 256, dtype=torch.float32)
+    x[300, 2, 7] = float("nan")
+    expected, y = ulpwise.expect(lambda x: pick(x, 1), x, oracle="host"), pick(x, 1)
+    sound = expected.check(y)
+    assert sound and sound.record["screened_on"], sound
+    y[301, 9] ^= 1
+    assert expected.check(y).record["outputs"][0]["elements_off"] == 1
+
+
+def test_a_sum_past_the_limit_is_taken_in_parts():
+    x = normal(1, 8192, dtype=torch.float32).abs().expand(8200, -1)
+    expected, total = ulpwise.expect(torch.sum, x), x.double().sum().float()
+    assert expected.check(total) and expected.check(total * 1.05).outcome == "fail"
 
 
 def test_an_output_that_a_key_makes_an_input_is_refused():
@@ -92,10 +117,10 @@ def test_errors_that_cancel_in_one_row_raise_no_floor():
         twice = (x @ w).float()[:, None, :] * torch.stack([torch.ones_like(gate), gate], 1).float()
         return twice.flatten(1) @ torch.cat([w, -w]).float() @ w.float() + c
 
-    inputs = normal(3000, 48), normal(48, 48) / 7, torch.zeros(3000, 1).bfloat16()
-    inputs[2][1777] = 1
-    inputs += (normal(3000, 48, dtype=torch.float32),)
+    inputs = normal(1800, 48), normal(48, 48) / 7, torch.zeros(1800, 1).bfloat16()
+    inputs[2][777] = 1
+    inputs += (normal(1800, 48, dtype=torch.float32),)
     y = reference(*inputs)
-    y[1777, 5] += 1e-3
+    y[777, 5] += 1e-3
     verdict = ulpwise.check_function(reference, inputs, y, oracle="host")
     assert verdict.outcome == "fail" and verdict.record["screened_on"]

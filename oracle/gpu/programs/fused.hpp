@@ -2,9 +2,12 @@
 // elements.
 #pragma once
 
+#include <numbers>
+
 #include "oracle/formula/all_rules.hpp"
 #include "oracle/formula/floor_rules.hpp"
 #include "oracle/gpu/programs/walk.hpp"
+#include "oracle/numbers/scrambled.hpp"
 
 namespace ulpwise::gpu {
 
@@ -28,6 +31,13 @@ struct FusedProgram {
     if (op == Op::total) return x + y;
     if (op == Op::least) return y < x ? y : x;
     return (y > x || (op == Op::largest_or_nan && y != y)) ? y : x;
+  }
+
+  // Uniform, with a variance of 1.
+  static ULPWISE_DEVICE double draw(double serial, double seed) {
+    const std::uint64_t bits = scrambled(scrambled(std::bit_cast<std::uint64_t>(serial)) +
+                                         std::bit_cast<std::uint64_t>(seed));
+    return static_cast<std::int32_t>(bits) * (0x1p-31 * std::numbers::sqrt3);
   }
 
   // Each function takes its first operand in `y`, and leaves its result there.
@@ -124,6 +134,10 @@ struct FusedProgram {
         });
       } else if (now.op == Op::influence) {
         with_second([](double a, double b) { return engine::influence(a, b); });
+      } else if (now.op == Op::draw) {
+        with_second([seed = job.constants[~now.operands[2]]](double serial, double sigma) {
+          return sigma * draw(serial, seed);
+        });
       } else if (now.op == Op::lesser) {
         with_second([](double a, double b) { return floor_rules::lesser(a, b); });
       } else {
