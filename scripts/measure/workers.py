@@ -23,7 +23,11 @@ def _within(seconds: int, judge: Callable[[Any], Finding], case: Any) -> Finding
 
 
 def findings(
-    judge: Callable[[Any], Finding], cases: Iterable[Any], jobs: int, seconds: int
+    judge: Callable[[Any], Finding],
+    cases: Iterable[Any],
+    jobs: int,
+    seconds: int,
+    start_method: str = "spawn",
 ) -> Iterator[tuple[Any, Finding]]:
     """Each case as it ends, which is also printed."""
     idle: queue.Queue[ProcessPoolExecutor | None] = queue.Queue()
@@ -31,7 +35,7 @@ def findings(
         idle.put(None)
 
     def run(case: Any) -> tuple[Any, Finding]:
-        worker = idle.get() or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        worker = idle.get() or ProcessPoolExecutor(1, multiprocessing.get_context(start_method))
         start = time.monotonic()
         try:
             outcome, details = worker.submit(_within, seconds, judge, case).result()
