@@ -60,7 +60,10 @@ Shape shape_of(const Case& test_case) {
 }
 
 TensorPlan row_tensor(const Case& test_case, std::string name, Type type) {
-  const Shape shape = shape_of(test_case);
+  return row_tensor(shape_of(test_case), std::move(name), type);
+}
+
+TensorPlan row_tensor(const Shape& shape, std::string name, Type type) {
   const std::int64_t last = std::ssize(shape) - 1;
   return {.name = std::move(name),
           .type = type,

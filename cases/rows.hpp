@@ -13,6 +13,7 @@ Shape shape_of(const Case& test_case);
 // In a site of these, the row counts all the rows. Both throw BadInput.
 // A tensor of the case's shape, whose last axis runs along a row.
 TensorPlan row_tensor(const Case& test_case, std::string name, Type type);
+TensorPlan row_tensor(const Shape& shape, std::string name, Type type);
 // A tensor with one value for each row.
 TensorPlan row_values(const Case& test_case, std::string name, Type type);
 

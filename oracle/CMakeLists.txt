@@ -14,6 +14,7 @@ ulpwise_layer(oracle
   formula/array_products.cpp
   formula/choices.cpp
   formula/clauses.cpp
+  formula/convolutions.cpp
   formula/copies.cpp
   formula/cutting.cpp
   formula/directions.cpp

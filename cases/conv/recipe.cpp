@@ -30,16 +30,6 @@ Shape filter_sizes(const Case& test_case) {
   return sizes;
 }
 
-// As rows along its last axis, since a site has too few coordinates for five.
-TensorPlan image_tensor(std::string name, Type type, const Shape& shape) {
-  const std::int64_t last = std::ssize(shape) - 1;
-  return {.name = std::move(name),
-          .type = type,
-          .shape = shape,
-          .locate = along_axes(shape, last, last),
-          .follows_layout = true};
-}
-
 std::vector<TensorPlan> plan_conv(const Case& test_case) {
   const Type type = type_named(test_case.text("dtype"));
   const std::int64_t in = test_case.integer("in_channels"), out = test_case.integer("out_channels");
@@ -53,7 +43,8 @@ std::vector<TensorPlan> plan_conv(const Case& test_case) {
                           Shape shape) {
     shape.insert(channels_last ? shape.end() : shape.begin(), channels);
     shape.insert(shape.begin(), first);
-    return image_tensor(std::move(name), type, shape);
+    // As rows along its last axis, since a site has too few coordinates for five.
+    return row_tensor(shape, std::move(name), type);
   };
   std::vector plans{
       tensor("x", test_case.integer("batch"), in, parse_sizes(test_case.text("image"), "image")),
@@ -64,8 +55,7 @@ std::vector<TensorPlan> plan_conv(const Case& test_case) {
   Problem forward("conv", {}, test_case.problem_keys());
   for (const TensorPlan& plan : plans)
     forward.set(plan.name, Tensor::view(plan.type, plan.shape, nullptr));
-  const TensorPlan y =
-      image_tensor("y", result_type(test_case), output_shape(resolve(forward), "y"));
+  const TensorPlan y = row_tensor(output_shape(resolve(forward), "y"), "y", result_type(test_case));
   if (is_backward(test_case)) return with_gradients(test_case, plans, y);
   plans.push_back(y);
   return plans;

@@ -69,6 +69,8 @@ std::span<const Clause> all_clauses() {
       {"rounded-log-probabilities",
        "a cross-entropy works in the input type from the log-softmax on"},
       {"fp8-probabilities", "attention probabilities, raised by 2^8, are rounded to e4m3"},
+      {"winograd", "a convolution goes through Winograd's transforms, with tiles of up to 4 x 4"},
+      {"winograd-2x2", "the same with tiles of 2 x 2, which err far less"},
   });
   return table;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "oracle/formula/convolutions.hpp"
+
 namespace ulpwise::engine {
 namespace {
 
@@ -78,7 +80,7 @@ std::vector<NodePtr> under_contract(const std::vector<NodePtr>& roots, const Con
     }
     NodePtr narrowed = narrows_operands ? with_sixteen_bit_operands(node, sixteen_bit) : node;
     if (narrowed->operands != node->operands) matched.insert("16-bit-operands");
-    return narrowed;
+    return by_winograd(narrowed, contract, arithmetic.u(), sixteen_bit, matched);
   });
 }
 

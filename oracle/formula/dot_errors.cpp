@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "oracle/budget/sum.hpp"
+#include "oracle/formula/convolutions.hpp"
 #include "oracle/formula/errors.hpp"
 #include "oracle/formula/lanes.hpp"
 
@@ -129,10 +130,12 @@ std::vector<Budget> own_budgets(TileValues& values, int index, int smaller,
   const auto steps_by = [&](int side) {
     return alike_steps_of(box, values.of(step.operands[side]), axis, u);
   };
-  Array alike_steps = leaves_alike ? Array{} : steps_by(weighs ? 0 : smaller);
+  // Either operand gives a bound. Which is the smaller depends on a convolution's layout.
+  const int counted = weighs ? 0 : is_convolution(*step.node) ? 1 : smaller;
+  Array alike_steps = leaves_alike ? Array{} : steps_by(counted);
   // In a narrow accumulator, either operand can make terms vanish.
   if (alike_steps && !weighs && u > arithmetic.u())
-    alike_steps = box.map(alike_steps, steps_by(1 - smaller),
+    alike_steps = box.map(alike_steps, steps_by(1 - counted),
                           [](double x, double y) { return std::max(x, y); });
   const std::array arrays{values.of(index),
                           sizes.magnitude,

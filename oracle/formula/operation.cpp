@@ -1,6 +1,9 @@
 #include "oracle/formula/operation.hpp"
 
+#include <mutex>
+
 #include "oracle/formula/choices.hpp"
+#include "oracle/formula/convolutions.hpp"
 #include "oracle/formula/directions.hpp"
 #include "oracle/formula/judged_tile.hpp"
 #include "oracle/parallel.hpp"
@@ -157,7 +160,7 @@ class FormulaOperation final : public Operation {
       patches.push_back(
           {.output = result.name,
            .lines = std::move(lines[which]),
-           .expect = std::bind_front(&JudgedTile::expect, tile, which),
+           .expect = std::bind_front(&FormulaOperation::expect, this, tile, which),
            .estimate = std::bind_front(&JudgedTile::estimates, tile, which),
            .raise_floors = std::bind_front(&JudgedTile::raise_floors, tile, which),
            .prepare = std::bind_front(&JudgedTile::prepare, tile),
@@ -205,6 +208,17 @@ class FormulaOperation final : public Operation {
     larger.tile_count = plan.tile_count / tiles * ceil_div(tiles, span);
     tilings_.push_back({&group, larger, Care::screen});
     tilings_.push_back({&group, plan, Care::study});
+  }
+
+  Expectation expect(const std::shared_ptr<JudgedTile>& tile, std::size_t result, std::int64_t row,
+                     std::int64_t column) const {
+    Expectation expected = tile->expect(result, row, column);
+    if (!std::isnan(expected.exact.value)) return expected;
+    std::call_once(filters_are_read_, [&] {
+      for (const Program* stage : programs_) is_nan_open_ |= pads_infinite_filter(*stage);
+    });
+    if (is_nan_open_) expected.budget.add(at_most("padding", infinity));
+    return expected;
   }
 
   Wanted wanted() const { return evaluation_.budgets ? Wanted::budgets : Wanted::enclosures; }
@@ -265,11 +279,14 @@ class FormulaOperation final : public Operation {
   Evaluation evaluation_;
   Stages stages_;
   const Program& program_ = stages_.last();
+  std::vector<Program*> programs_ = stages_.programs();
   Directions directions_;
   std::vector<std::string> notes_;
   std::vector<ResultGroup> groups_;
   Evaluator evaluator_;
   std::vector<Tiling> tilings_;
+  mutable std::once_flag filters_are_read_;
+  mutable bool is_nan_open_ = false;
 };
 
 }  // namespace

@@ -305,6 +305,8 @@ Comparison PatchJudge::compare(std::int64_t row, std::int64_t column, double got
                      .budget = expected.budget,
                      .group = expected.group,
                      .limit = expected.budget.limit(sigmas_)};
+  // A NaN has a budget only where sound kernels differ on it.
+  if (std::isnan(expected.exact.value) && std::isinf(element.limit)) return element;
   double radius = expected.exact.safe_radius(), small = small_radius;
   if (patch_.is_far_finer && element.limit > 0 && std::isfinite(element.exact.high))
     radius =

@@ -116,15 +116,16 @@ class ConvFormula {
   Value window_of(const Value& image, Place place, const Place& tap) const {
     const Value group = group_of(place[channel_], filter_[0].extent() / groups_);
     place[channel_] = group * length(filter_[channel_]) + tap[channel_];
-    Value is_inside = 1;
+    std::optional<Value> is_inside;
     for (const auto& [i, stride, padding, dilation] : dimensions_) {
       place[i] = place[i] * stride + tap[i] * dilation - padding;
       if (padding == 0) continue;
       const Value nearest = clamped(place[i], image_[i]);
-      is_inside = where(equal(nearest, place[i]).named("padding"), is_inside, 0);
+      is_inside = where(equal(nearest, place[i]).named("padding"), is_inside.value_or(1), 0);
       place[i] = nearest;
     }
-    return where(is_inside, at(image, image_, place), 0);
+    const Value window = at(image, image_, place);
+    return is_inside ? where(*is_inside, window, 0) : window;
   }
 
   // A constant for one group, so that all filters share their windows, as in a matrix product.

@@ -76,13 +76,17 @@ def replaced(module: Any, name: str, source: str) -> Iterator[Any]:
 
 
 def compiled_code(kernel: Any) -> set[str]:
-    return {each.asm["ptx"] for cache, *_ in kernel.device_caches.values() for each in cache.values()}
+    return {
+        each.asm["ptx"] for cache, *_ in kernel.device_caches.values() for each in cache.values()
+    }
 
 
 def outputs_of(function: Any, case: Case, dtype: str) -> list[Any]:
     inputs, backward = case.example(dtype), case.subject.keywords.get("backward")
     reals = [x for x in inputs.values() if torch.is_tensor(x) and x.is_floating_point()]
-    leaves = [x.requires_grad_() for x in [x for x in reals if x.requires_grad] or reals if backward]
+    leaves = [
+        x.requires_grad_() for x in [x for x in reals if x.requires_grad] or reals if backward
+    ]
     copies = {name: x.clone() if torch.is_tensor(x) else x for name, x in inputs.items()}
     ys = tree_leaves(function(**copies))
     found = [y.detach().clone() for y in ys]
@@ -127,7 +131,9 @@ def failures(case: Case) -> Iterator[tuple[str, str, ulpwise.Verdict]]:
         if verdict.outcome == "fail":
             yield dtype, "example", verdict
     for dtype in subject.tolerances:
-        keys = {"seconds": case.given.seconds / len(subject.tolerances)} if case.given.seconds else {}
+        keys = (
+            {"seconds": case.given.seconds / len(subject.tolerances)} if case.given.seconds else {}
+        )
         results = searched(case, dtype, **keys)
         case.note(**{f"summary of {dtype}": results.summary})
         yield from ((dtype, "suite", verdict) for verdict in results.failures)
@@ -216,7 +222,9 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path, help="gets a case's fields as they come, in JSON lines")
     parser.add_argument("--seed", type=int, default=0, help="draws the mutants")
     parser.add_argument("--mutants", type=int, default=15, help="of each kernel")
-    parser.add_argument("--seconds", type=float, default=10, help="of search, after the fixed cases")
+    parser.add_argument(
+        "--seconds", type=float, default=10, help="of search, after the fixed cases"
+    )
     parser.add_argument("--only", default="", help="a part of a subject's name")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--device", default="cuda")
@@ -231,7 +239,9 @@ if __name__ == "__main__":
     given.out.write_text("")
     os.environ["TRITON_DISABLE_LINE_INFO"] = "1"  # Or no two kernels would have the same code.
     # A worker is replaced after each fault, and these take seconds to import.
-    multiprocessing.set_forkserver_preload(["torch._dynamo", "triton", "ulpwise._functions.judging"])
+    multiprocessing.set_forkserver_preload(
+        ["torch._dynamo", "triton", "ulpwise._functions.judging"]
+    )
     limit = int(120 + 2 * given.seconds)
     for case, (outcome, details) in findings(judge, cases, given.jobs, limit, "forkserver"):
         case.note(outcome=outcome, details=details)

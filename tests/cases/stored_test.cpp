@@ -95,12 +95,13 @@ std::vector<Keys> one_of_each() {
        {"activation", "gelu-tanh"},
        {"with", "bias"}},
       {{"op", "sdpa-merge"}, {"parts", "3"}, {"seq_q", "7"}, {"heads", "1"}, {"head_dim", "16"}},
-      {{"op", "moe"}, {"rows", "9"}, {"cols", "16"}, {"inner", "12"}, {"experts", "5"}},
-      {{"op", "conv"}, {"image", "7x11"}, {"filter", "3x5"}, {"padding", "0x1"}, {"with", "bias"}}};
+      {{"op", "moe"}, {"rows", "9"}, {"cols", "16"}, {"inner", "12"}, {"experts", "5"}}};
+  const Keys images{{"image", "7x11"}, {"filter", "3x5"}, {"padding", "0x1"}, {"with", "bias"}};
   for (const std::string op :
-       {"sdpa", "softmax", "rms-norm", "layer-norm", "glu", "rope", "cross-entropy"}) {
+       {"sdpa", "softmax", "rms-norm", "layer-norm", "glu", "rope", "cross-entropy", "conv"}) {
     for (const char* pass : {"", "-backward"}) {
       all.push_back(op == "sdpa"   ? attention
+                    : op == "conv" ? images
                     : op == "rope" ? Keys{{"heads", "1"}, {"seq_q", "7"}, {"head_dim", "16"}}
                                    : rows);
       all.back()["op"] = op + pass;

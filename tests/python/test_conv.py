@@ -1,5 +1,6 @@
 """The named convolution, against PyTorch's."""
 
+import functools
 import random
 
 import numpy as np
@@ -67,6 +68,23 @@ def test_sound_results_pass_and_a_small_gain_fails(seed, dtype, gain):
             assert uw.check(op, **given | {name: wrong}).outcome == "fail", name
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_traced_convolution_gets_the_same_budgets(seed):
+    forward, given = drawn(seed, torch.float32)
+    x, w, bias, y = (forward.pop(name) for name in ("x", "w", "bias", "y"))
+    named = (
+        uw.check("conv", x=x, w=w, bias=bias, y=y, **forward),
+        uw.check("conv-backward", **given),
+    )
+    function = getattr(F, f"conv{'_transpose' * forward.pop('transposed')}{x.ndim - 2}d")
+    del forward["layout"]
+    reference = functools.partial(function, **forward)
+    traced = uw.check_kernel(reference, reference, x, w, bias, grad_outputs=given["dy"])
+    wanted = [output["rms_budget"] for verdict in named for output in verdict.record["outputs"]]
+    got = [output["rms_budget"] for output in traced.record["outputs"]]
+    assert got == pytest.approx(wanted, rel=0.01)
+
+
 def test_narrowed_operands_fail_unless_they_are_declared():
     generator = torch.Generator().manual_seed(0)
     x, w = (torch.randn(s, generator=generator) for s in ((2, 64, 8, 8), (16, 64, 3, 3)))
@@ -98,3 +116,93 @@ def test_what_does_not_fit_is_refused(keys, words):
 def test_pytorchs_convolution_passes_on_the_cpu(adapter):
     results = uw.run_suite(adapter, "smoke", dtype="fp32")
     assert results and "ONLY" not in results.summary, results
+
+
+def transforms(points):
+    """A^T, G and B^T of F(m, 3), by Toom and Cook, at those points and infinity."""
+
+    def powers(count):
+        return [[p**i for i in range(count)] for p in points] + [[0] * (count - 1) + [1]]
+
+    n = len(points) + 1
+    at, g, whole = (torch.tensor(powers(count)).double() for count in (n - 2, 3, n))
+    bt = torch.linalg.inv(whole).T
+    scale = bt.abs().where(bt.abs() > 1e-9, torch.inf).amin(1, keepdim=True)  # B becomes integers.
+    return at.T.float(), (g * scale).float(), (bt / scale).round().float()
+
+
+def winograd(x, w, points=(0, 1, -1, 2, -2), held=torch.float32):
+    """With a padding of 1, on images that the tiles divide. The channels are one chain."""
+    at, g, bt = transforms(points)
+    m = len(at)
+    tiles = F.pad(x.float(), [1] * 4).unfold(2, m + 2, m).unfold(3, m + 2, m)
+    v, u = ((t @ d @ t.T).to(held).float() for t, d in ((bt, tiles), (g, w.float())))
+    products = sum(v[:, None, c] * u[:, c, None, None] for c in range(x.shape[1]))
+    y = at @ products.to(held).float() @ at.T
+    return y.transpose(3, 4).flatten(4).flatten(2, 3).to(x.dtype)
+
+
+def padded(x, w):
+    return F.conv2d(x, w, padding=1)
+
+
+def images(channels, dtype=torch.float32):
+    generator = torch.Generator().manual_seed(channels)
+    shapes = (2, channels, 12, 16), (8, channels, 3, 3)
+    return [torch.randn(shape, generator=generator).to(dtype) for shape in shapes]
+
+
+@pytest.mark.parametrize("channels", [1, 4, 64])
+@pytest.mark.parametrize("kind", ["normal", "positive", "spike", "corner tap", "integers"])
+def test_winograd_is_admitted_in_both_passes(channels, kind):
+    x, w = images(channels)
+    if kind == "positive":
+        x, w = x.abs(), w.abs()
+    elif kind == "spike":
+        x[1, :, 6, 6] *= 100
+    elif kind == "corner tap":  # The filter that gives the clause its gain, on its worst image.
+        x, w = x.sign() + x / 100, w * torch.tensor([0, 0, 1]).outer(torch.tensor([0, 0, 1]))
+    elif kind == "integers":
+        x, w = x.round(), w.round()
+    for clause, points in (("winograd", (0, 1, -1, 2, -2)), ("winograd-2x2", (0, 1, -1))):
+        kernel = functools.partial(winograd, points=points)
+        traced = uw.check_kernel(kernel, padded, x, w, backward=True, contract=clause)
+        assert traced, traced
+
+
+def test_winograd_must_be_declared_and_hides_no_narrowed_operands():
+    x, w = images(4)
+    given = {"x": x, "w": w, "padding": 1}
+    failure = uw.check("conv", **given, y=winograd(x, w))
+    assert failure.outcome == "fail" and "winograd" in str(failure)
+    named = uw.check("conv", **given, y=winograd(x, w), contract="winograd")
+    traced = uw.check_kernel(winograd, padded, x, w, contract="winograd")
+    assert named and named.budget_used == pytest.approx(traced.budget_used, rel=0.01)
+    for wrong in (padded(x.half().float(), w.half().float()), winograd(x, w, held=torch.float16)):
+        for clause in ("winograd", "winograd-2x2"):
+            assert uw.check("conv", **given, y=wrong, contract=clause).outcome == "fail"
+
+
+def test_small_tiles_may_be_held_in_16_bits():
+    x, w = images(32, torch.float16)
+    y = winograd(x, w, (0, 1, -1), torch.float16)
+    given = {"x": x, "w": w, "padding": 1, "contract": "winograd-2x2,16-bit-operands"}
+    assert uw.check("conv", **given, y=y)
+    assert uw.check("conv", **given | {"contract": "winograd-2x2"}, y=y).outcome == "fail"
+    in_fp8 = winograd(x, w, (0, 1, -1), torch.float8_e4m3fn)
+    assert uw.check("conv", **given, y=in_fp8).outcome == "fail"
+
+
+def test_padding_may_be_multiplied_by_an_infinite_weight_or_skipped():
+    x, w = images(2)
+    w[0, 0, 0, 0] = torch.inf
+    multiplied = F.conv2d(F.pad(x, [1] * 4), w)
+    skipped = multiplied.where(~multiplied.isnan(), padded(x, w.nan_to_num(posinf=0)))
+    assert multiplied.isnan().any()
+    for y in (multiplied, skipped):
+        assert uw.check("conv", x=x, w=w, y=y, padding=1)
+        assert uw.check_function(padded, (x, w), y)
+    assert uw.check("conv", x=x, w=w, y=skipped.nan_to_num(), padding=1).outcome == "fail"
+    x, w = images(2)
+    x[0, 0, 0, 0] = torch.nan
+    assert uw.check("conv", x=x, w=w, y=padded(x, w).nan_to_num(), padding=1).outcome == "fail"
