@@ -18,7 +18,6 @@ import linecache
 import multiprocessing
 import os
 import re
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -160,7 +159,7 @@ def as_it_was(name: str, kernel: str, device: str) -> tuple[set[tuple[str, int]]
 
 
 def judge_mutant(case: Case, module: Any, mutation: Mutation) -> Finding | None:
-    """None if it does not compile, or compiles to the same code, as in a branch that is not taken."""
+    """None if it does not compile, or compiles to the same code, as in a branch not taken."""
     rejected, code = as_it_was(case.name, case.kernel, case.given.device)
     change = f"{mutation.kind}, line {mutation.line}: {mutation.before} -> {mutation.after}"
     line = inspect.getsource(module).splitlines()[mutation.line - 1].strip()
