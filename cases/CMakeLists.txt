@@ -12,6 +12,7 @@ configure_file(folders.hpp.in generated/cases/folders.hpp @ONLY)
 
 ulpwise_layer(cases
   case.cpp
+  example/declared.cpp
   example/recipe.cpp
   example/variations.cpp
   files/array_file.cpp

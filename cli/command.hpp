@@ -27,6 +27,8 @@ struct Arguments {
   std::vector<std::string> operands;
   Keys options;  // Only those that were given.
   std::map<std::string, std::vector<std::string>, std::less<>> gathered;  // Each value on its own.
+  // Flags that the command lacks, and that may be sizes or scalars of a plug-in's operation.
+  std::vector<Option> own_keys;
 
   std::string text(std::string_view name, std::string_view fallback = {}) const;
   bool has(std::string_view name) const { return options.contains(name); }

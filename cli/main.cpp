@@ -63,6 +63,23 @@ std::vector<std::string> with_switch_values_attached(const std::vector<std::stri
   return attached;
 }
 
+// A plug-in's operation names its own keys, and it is loaded only once the flags are read.
+std::vector<Option> further_flags(const std::vector<std::string>& words, const Command& command) {
+  std::vector<Option> further;
+  if (words.empty() || words[0] != command.name ||
+      std::ranges::count(command.options, "plugin", &Option::name) == 0 ||
+      std::ranges::none_of(words, [](const auto& word) { return word.starts_with("--plugin"); }))
+    return further;
+  for (const std::string& word : words) {
+    if (!word.starts_with("--")) continue;
+    const std::string name = normalised(word.substr(2, word.find('=') - 2));
+    if (!name.empty() && name != "help" &&
+        std::ranges::count(command.options, name, &Option::name) == 0)
+      further.push_back({.name = name, .group = "", .gathers = true});
+  }
+  return joined({further});
+}
+
 EarlierResults results_to_replace(const CLI::App& app, const Arguments& arguments) {
   const bool runs = app.got_subcommand("run") || app.got_subcommand("sweep");
   const bool lists = arguments.text("list", "false") != "false" || arguments.text("test") == "list";
@@ -73,8 +90,12 @@ int run(const std::vector<std::string>& words) {
   CLI::App app("Is this GPU kernel as accurate as its stated arithmetic allows?", "ulpwise");
   app.set_version_flag("--version", "ulpwise " + ulpwise_version());
   app.require_subcommand(0, 1);
-  const std::vector<Command> commands = all_commands();
+  std::vector<Command> commands = all_commands();
   Arguments arguments;
+  for (Command& command : commands) {
+    for (const Option& flag : further_flags(words, command))
+      command.options.push_back(arguments.own_keys.emplace_back(flag));
+  }
   for (const Command& command : commands) add_command(app, command, arguments);
   app.footer(
       "Exit status: 0 green, 1 failed, crashed or incomplete, 2 bad input or usage, 3 something "

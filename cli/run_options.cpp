@@ -2,10 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include "cases/example/declared.hpp"
+#include "cases/example/example.hpp"
+#include "cases/example/variations.hpp"
 #include "cases/importers/importers.hpp"
-#include "cases/recipe.hpp"
 #include "cases/suites/suite_file.hpp"
 #include "cases/suites/values.hpp"
+#include "cli/commands.hpp"
 #include "oracle/problem/text.hpp"
 #include "sweeps/judging_options.hpp"
 
@@ -27,15 +30,49 @@ std::filesystem::path own_folder() {
   return std::filesystem::canonical("/proc/self/exe").parent_path();
 }
 
+// A replay line gives them as flags.
+void require_own_flags(const Example& example) {
+  const std::vector<Option> keys = case_options();
+  for (const Option& option : joined({run_command().options, sweep_command().options})) {
+    const bool is_own = example.scalars.contains(option.name) ||
+                        std::ranges::count(example.sizes, option.name, &FreeSize::name) > 0;
+    if (is_own && std::ranges::count(keys, option.name, &Option::name) == 0)
+      refuse("{} cannot name a size or a scalar: it is a flag", in_quotes(option.name));
+  }
+}
+
 Subject plugin_subject(const std::string& file) {
-  const std::string path = std::filesystem::absolute(file).lexically_normal();
-  const PluginFacts facts = WorkerBench(choose_worker(own_folder(), "host")).identify(path);
+  const std::filesystem::path path = std::filesystem::absolute(file).lexically_normal();
+  const auto worker = std::make_shared<WorkerBench>(choose_worker(own_folder(), "host"));
+  PluginFacts facts = worker->identify(path);
+  OwnRecipe own;
+  if (is_saved_operation(facts.op)) {
+    own = saved_recipe(facts.files.emplace_back(path.parent_path() / facts.op));
+  } else if (!facts.answer.empty()) {
+    own = declared_recipe(
+        [=](const std::string& question) { return worker->identify(path, question).answer; });
+    if (own->name != normalised(facts.op, '-'))
+      refuse("{} defines {}, but its kernel is for {}", printable(file), own->name,
+             in_quotes(facts.op));
+  }
+  if (own) require_own_flags(*own->example);
   return {.name = facts.name,
           .address = path,
-          .op = std::string(recipe_of(facts.op).name),
+          .op = std::string(own ? own->name : recipe_of(facts.op).name),
           .replay_words = {"ulpwise", "run", "--plugin", path},
           .target = facts.target,
-          .content = digest_of({facts.files.begin(), facts.files.end()})};
+          .content = digest_of({facts.files.begin(), facts.files.end()}),
+          .own = own};
+}
+
+// Of plug-ins that define operations of one name, the first speaks for all.
+std::vector<OwnRecipe> own_recipes_of(const std::vector<Subject>& subjects) {
+  std::vector<OwnRecipe> all;
+  for (const Subject& subject : subjects) {
+    const auto is_same = [&](const OwnRecipe& other) { return other->name == subject.op; };
+    if (subject.own && std::ranges::none_of(all, is_same)) all.push_back(subject.own);
+  }
+  return all;
 }
 
 void add_subject(Subject subject, std::vector<Subject>& subjects) {
@@ -43,7 +80,8 @@ void add_subject(Subject subject, std::vector<Subject>& subjects) {
     subjects.push_back(std::move(subject));
 }
 
-Suite suite_in(const std::vector<std::string>& operands, std::string_view arch) {
+Suite suite_in(const std::vector<std::string>& operands, std::string_view arch,
+               const std::vector<OwnRecipe>& own) {
   const auto is_line = [](const std::string& text) { return text.find(' ') != std::string::npos; };
   const std::string joined_words =
       fmt::format("{}", fmt::join(operands, std::ranges::all_of(operands, is_line) ? "\n" : " "));
@@ -57,7 +95,7 @@ Suite suite_in(const std::vector<std::string>& operands, std::string_view arch) 
       refuse("{} is no suite; give each plug-in a --plugin of its own", printable(operand));
   }
   if (operands.size() > 1) refuse("give one suite; a suite can include others");
-  return load_suite(operands[0], arch);
+  return load_suite(operands[0], arch, own);
 }
 
 }  // namespace
@@ -141,19 +179,23 @@ RunnerOptions runner_options_in(const Arguments& arguments, const WorkerOptions&
 }
 
 RunPlan plan_in(const Arguments& arguments) {
+  const std::vector<std::string> files = arguments.all("plugin");
+  std::vector<Subject> plugins(files.size());
+  std::ranges::transform(files, plugins.begin(), plugin_subject);
   RunPlan plan;
   if (!arguments.operands.empty())
-    plan.suite = suite_in(arguments.operands, contract_in(arguments.options).arch());
+    plan.suite = suite_in(arguments.operands, contract_in(arguments.options).arch(),
+                          own_recipes_of(plugins));
   const bool named = arguments.has("kernel") || arguments.has("plugin");
   for (const std::string& name :
        named ? split(arguments.text("kernel"), ", ") : plan.suite.kernels) {
     add_subject(Subject::builtin(name), plan.subjects);
   }
-  for (const std::string& file : arguments.all("plugin")) {
-    Subject subject = plugin_subject(file);
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    Subject& subject = plugins[i];
     // Two builds of one kernel have one name.
     if (std::ranges::count(plan.subjects, subject.name, &Subject::name) > 0)
-      subject.name += "+" + file;
+      subject.name += "+" + files[i];
     add_subject(std::move(subject), plan.subjects);
   }
   if (plan.subjects.empty())
@@ -163,12 +205,16 @@ RunPlan plan_in(const Arguments& arguments) {
   if (arguments.has("op") && normalised(arguments.text("op"), '-') != op)
     refuse("{} runs {}", plan.subjects[0].name, op);
   plan.names_its_op = arguments.has("op");
-  if (arguments.operands.empty()) plan.suite.groups = {{.axes = {{"op", {op}}}}};
   if (arguments.has("over")) plan.suite.swept_key = normalised(arguments.text("over"));
+  if (arguments.operands.empty()) {
+    const OwnRecipe& own = plan.subjects[0].own;
+    if (own) plan.suite.groups = variations_over(plan.suite.swept_key, own);
+    if (plan.suite.groups.empty()) plan.suite.groups = {{.axes = {{"op", {op}}}, .own = own}};
+  }
   if (arguments.has("expect")) plan.suite.expect(arguments.text("expect"));
 
   Axes overrides;
-  for (const Option& key : case_options()) {
+  for (const Option& key : joined({case_options(), arguments.own_keys})) {
     for (const std::string& text : arguments.all(key.name))
       std::ranges::move(values_in_flag(text, key.name), std::back_inserter(overrides[key.name]));
   }

@@ -27,6 +27,7 @@ DLDataType dlpack_type(Type type) {
 
 struct LoadedPlugin : UlpwisePlugin {
   decltype(&ulpwise_variants) variants;
+  decltype(&ulpwise_operation) operation;
   bool takes_stream;  // Plain code on the CPU has none.
 };
 
@@ -58,6 +59,7 @@ LoadedPlugin load(const std::string& path) {
   }
   LoadedPlugin loaded{
       *plugin, reinterpret_cast<decltype(&ulpwise_variants)>(dlsym(library, "ulpwise_variants")),
+      reinterpret_cast<decltype(&ulpwise_operation)>(dlsym(library, "ulpwise_operation")),
       normalised(plugin->target) != "host"};
   // HIP source that was built for `host` still names a GPU's target.
   if (const auto* version = static_cast<const int*>(dlsym(library, "ulpwise_hip_on_host"))) {
@@ -171,10 +173,12 @@ class PluginKernel final : public Kernel {
 
 }  // namespace
 
-PluginFacts plugin_facts(const std::string& path) {
+PluginFacts plugin_facts(const std::string& path, const std::string& question) {
   const std::set<std::string> before = loaded_libraries();
   const LoadedPlugin plugin = load(path);
-  PluginFacts facts{plugin.name, normalised(plugin.op), normalised(plugin.target)};
+  PluginFacts facts{plugin.name, plugin.op, normalised(plugin.target)};
+  const char* answer = plugin.operation != nullptr ? plugin.operation(question.c_str()) : nullptr;
+  if (answer != nullptr) facts.answer = answer;
   for (const std::string& library : loaded_libraries()) {
     if (!before.contains(library)) facts.files.push_back(library);
   }

@@ -14,10 +14,11 @@ inline bool is_plugin_address(std::string_view address) { return address.starts_
 struct PluginFacts {
   std::string name, op, target;
   std::vector<std::string> files;  // Itself, and the libraries that were loaded with it.
+  std::string answer;              // Of its ulpwise_operation(), if it has one.
 };
 
 // Both throw BadInput.
-PluginFacts plugin_facts(const std::string& path);
+PluginFacts plugin_facts(const std::string& path, const std::string& question);
 std::unique_ptr<Kernel> make_plugin_kernel(const std::string& path, int device);
 
 }  // namespace ulpwise

@@ -114,8 +114,10 @@ ulpwise_layer(oracle
   problem/tensor.cpp
   problem/text.cpp
   stored/call.cpp
+  stored/own_operation.cpp
   stored/reader.cpp
   stored/steps.cpp
+  stored/writer.cpp
   verdict.cpp)
 # These passes turn the rules' selects into branches, which GCC then cannot vectorise.
 set_source_files_properties(formula/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cases/example/declared.hpp"
 #include "cases/files/capture.hpp"
 #include "cases/inputs/site.hpp"
 #include "cases/keys.hpp"
@@ -100,6 +101,15 @@ nb::dict reference_outputs(const Memories& memories, const Keys& keys, const Key
 void save_capture(const std::string& path, const Memories& memories, const Keys& keys) {
   const Capture capture = capture_of(memories, keys);
   naming_file(path, [&] { write_capture(path, capture); });
+}
+
+// It is read back, so that a mistake shows where it was made.
+void save_operation(const std::string& path, const Memories& memories, const Keys& metadata) {
+  if (!is_saved_operation(path)) refuse("the file's name must end in .safetensors");
+  Safetensors contents{.metadata = metadata};
+  for (const auto& [name, memory] : memories) contents.tensors.emplace(name, tensor_in(memory));
+  naming_file(path, [&] { write_safetensors(path, contents); });
+  saved_recipe(path);
 }
 
 std::string save_as_failure(const std::string& folder, const CaseName& name,
@@ -200,6 +210,7 @@ NB_MODULE(_core, module) {
   module.def("rule_names", ulpwise::lowering::rule_names);
   module.def("reference", reference_outputs);
   module.def("save_capture", save_capture, Released());
+  module.def("save_operation", save_operation, Released());
   module.def("resolved_keys", resolved_keys);
   module.def("names_of", names_of);
   module.def("outputs_of", all_outputs_of);

@@ -17,6 +17,12 @@ Record record_of_output(const Verdict& verdict, std::optional<Gate> gate) {
           .gate = gate_for(verdict.findings(), gate ? gate_name(*gate) : "")};
 }
 
+Assessment assessment_of(Record record, bool strict) {
+  record.strict = strict;
+  const Standing standing = standing_of({&record, 1}, Extent::test);
+  return {standing.is_green(), !record.findings.gaps.empty(), describe(record) + standing.text()};
+}
+
 }  // namespace
 
 Outcome gated_outcome(const Verdict& verdict, Gate gate) {
@@ -30,10 +36,12 @@ std::string describe(const Verdict& verdict) { return describe(record_of_output(
 Assessment assess(const Problem& problem, const Verdict& verdict, std::optional<Gate> gate,
                   bool strict) {
   Record record = record_of_output(verdict, gate);
-  record.strict = strict;
   record.omissions = idle_keys(resolve(problem));
-  const Standing standing = standing_of({&record, 1}, Extent::test);
-  return {standing.is_green(), !record.findings.gaps.empty(), describe(record) + standing.text()};
+  return assessment_of(std::move(record), strict);
+}
+
+Assessment assess(const Verdict& verdict, std::optional<Gate> gate, bool strict) {
+  return assessment_of(record_of_output(verdict, gate), strict);
 }
 
 }  // namespace ulpwise

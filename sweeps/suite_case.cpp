@@ -1,8 +1,11 @@
 // Built once for each target.
+#include <ulpwise/operation.hpp>
 #include <ulpwise/suite.hpp>
 
 #include <algorithm>
 
+#include "cases/example/declared.hpp"
+#include "cases/recipe.hpp"
 #include "cases/suites/suite_file.hpp"
 #include "cases/suites/warnings.hpp"
 #include "oracle/problem/text.hpp"
@@ -16,19 +19,36 @@ namespace ulpwise {
 struct SuiteCase::Details {
   std::shared_ptr<CaseTests> tests;
   const Job* job;
+
+  static std::vector<SuiteCase> all_of(const std::string& suite, const Subject& subject) {
+    RunPlan plan{.suite = subject.own ? load_suite(suite, {}, {subject.own}) : load_suite(suite),
+                 .subjects = {subject}};
+    plan.jobs = jobs_of(plan.suite);
+    std::ranges::move(idle_known_failures(plan.suite), std::back_inserter(plan.suite.warnings));
+    const auto tests = std::make_shared<CaseTests>(std::move(plan));
+    std::vector<SuiteCase> cases;
+    for (const Job* job : tests->jobs())
+      cases.emplace_back().details_ = std::make_shared<const Details>(Details{tests, job});
+    return cases;
+  }
 };
 
 std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const std::string& op,
                                          const std::string& kernel_name) {
-  RunPlan plan{.suite = load_suite(suite),
-               .subjects = {{kernel_name, kernel_name, normalised(op, '-')}}};
-  plan.jobs = jobs_of(plan.suite);
-  std::ranges::move(idle_known_failures(plan.suite), std::back_inserter(plan.suite.warnings));
-  const auto tests = std::make_shared<CaseTests>(std::move(plan));
-  std::vector<SuiteCase> cases;
-  for (const Job* job : tests->jobs())
-    cases.emplace_back().details_ = std::make_shared<const Details>(Details{tests, job});
-  return cases;
+  const OwnRecipe own = is_saved_operation(op) ? saved_recipe(op) : nullptr;
+  return Details::all_of(suite, {.name = kernel_name,
+                                 .address = kernel_name,
+                                 .op = normalised(own ? own->name : op, '-'),
+                                 .own = own});
+}
+
+std::vector<SuiteCase> SuiteCase::all_of(const std::string& suite, const OwnOperation& op,
+                                         const std::string& kernel_name) {
+  const OwnRecipe own = declared_recipe(
+      [op](const std::string& question) { return answer_for(op, question.c_str()); });
+  return Details::all_of(
+      suite,
+      {.name = kernel_name, .address = kernel_name, .op = std::string(own->name), .own = own});
 }
 
 std::string SuiteCase::name() const {

@@ -35,6 +35,9 @@ struct Example {
   // As a stored formula, for a case's scalars and its tensors, which have no memory. Throws
   // BadInput.
   std::function<std::string(const Problem&)> formula;
+  // Of a saved trace: what that formula reads beside the kernel's tensors. They may follow from the
+  // fixed inputs, which must therefore keep their values.
+  std::function<Tensors(const Problem&)> constants;
 
   // A PyTorch reference has these in its place, since it is traced anew for each case.
   std::string reference;

@@ -222,7 +222,9 @@ void put_in_place(const std::string& input, const std::vector<std::string>& outp
 }
 
 Problem as_stored_formula(const Problem& problem, const Example& example) {
-  return Problem("formula", problem.tensors(),
+  Tensors tensors = problem.tensors();
+  if (example.constants) tensors.merge(example.constants(problem));
+  return Problem("formula", tensors,
                  {{"formula", example.formula ? example.formula(problem) : ""}});
 }
 

@@ -94,7 +94,11 @@ void read(Formula& formula, Line& line) {
   } else if (line.takes("axis")) {
     const std::string name = line.word();
     if (line.scope.axes.contains(name)) refuse("axis {} is defined twice", in_quotes(name));
-    line.scope.axis(name, line.integer());
+    Shape dims{line.integer()};
+    while (!line.is_done()) dims.push_back(line.integer());
+    line.scope.axis(name, dims.size() == 1 ? dims[0] : element_count(dims));
+    Axis& axis = line.scope.axes.at(name);
+    axis = engine::Access::with_dims(axis, dims);
   } else if (line.takes("store")) {
     add_store(line);
   } else if (line.takes("write")) {

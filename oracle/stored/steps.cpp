@@ -101,6 +101,14 @@ Value step_in_type(Line& line, const Problem& problem) {
   return Access::value(computed_in(type, Access::node(value), done));
 }
 
+// A comparison, a rounding or a gather as <ulpwise/formula.hpp> has it.
+Value plain_step(Line& line, const Problem& problem) {
+  if (line.takes("plain") || line.takes("in")) refuse("'plain' stands just before a verb");
+  Node node = *Access::node(step_of(line, problem));
+  node.either_side = node.rearranges = false;
+  return value_of(std::move(node));
+}
+
 using Unary = Value (*)(const Value&);
 using Binary = Value (*)(const Value&, const Value&);
 
@@ -174,7 +182,12 @@ Value step_from(const std::string& verb, const Value& x, Line& line) {
   if (unary.contains(verb)) return unary.at(verb)(x);
   if (binary.contains(verb)) return binary.at(verb)(x, line.value());
   if (verb == "name") return x.named(line.rest());
-  if (verb == "hold") return x.held_in(line.type());
+  if (verb == "hold") {
+    const Type type = line.type();
+    return x.held_in(type, line.is_done() ? "" : line.word());
+  }
+  if (verb == "repeat") return repeated(x, line.axis());
+  if (verb == "sloped" && line.is_done()) return x.without_gradient();
   if (verb == "round") return either_side(x.rounded_to(line.type()));
   if (verb == "code" || verb == "decoded") return recast(x, verb == "code", line.type());
   if (verb == "power") return power(x, line.number());
@@ -196,16 +209,20 @@ Value step_from(const std::string& verb, const Value& x, Line& line) {
   }
   if (verb == "order") return value_of({.kind = Kind::order, .along = {line.axis()}}, {x});
   if (verb != "where" && verb != "dot" && verb != "matmul" && verb != "scatter-add" &&
-      verb != "added-in" && verb != "stored-sum")
+      verb != "added-in" && verb != "stored-sum" && verb != "weighted-sum" && verb != "sloped" &&
+      verb != "or-under")
     refuse("{} is not a step", in_quotes(verb));
   const Value y = line.value();
   if (verb == "where") return where(x, y, line.value());
+  if (verb == "sloped") return x.with_slope(y, line.value());
+  if (verb == "or-under") return x.or_under(line.word(), y);
   if (verb == "added-in") {
     const Value count = line.value();
     return added_in(x, y, count, line.type());
   }
   const Axis axis = line.axis();
   if (verb == "matmul") return engine::dot_in_parts(x, y, axis);
+  if (verb == "weighted-sum") return weighted_sum(x, y, axis);
   if (verb == "scatter-add") return scatter_add(x, y, axis, line.axis());
   return verb == "dot" ? dot(x, y, axis)
                        : added_in(sum(x, axis), sum(abs(x), axis), y, line.type());
@@ -216,6 +233,8 @@ Value step_from(const std::string& verb, const Value& x, Line& line) {
 Value step_of(Line& line, const Problem& problem) {
   const std::string verb = line.word();
   if (verb == "in") return step_in_type(line, problem);
+  if (verb == "plain") return plain_step(line, problem);
+  if (verb == "pi") return pi();
   if (verb == "read") return read(line, problem);
   if (verb == "view") return viewed(line);
   if (verb == "position") return position(line.axis());

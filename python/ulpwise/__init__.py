@@ -4,7 +4,7 @@ from ._audit import Audit, audit
 from ._core import BadInput
 from ._core import version as __version__
 from ._expect import expect
-from ._functions import assert_function, assert_kernel, check_function, check_kernel
+from ._functions import assert_function, assert_kernel, check_function, check_kernel, save_operation
 from ._kernels.dropout import DropoutReport, check_dropout, recover_keep
 from ._kernels.kernel import Declined, Kernel, kernel
 from ._suites import SuiteCase, parametrize, run_suite, sweep
@@ -56,5 +56,6 @@ __all__ = [
     "reference",
     "run_suite",
     "save_capture",
+    "save_operation",
     "sweep",
 ]

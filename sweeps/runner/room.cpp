@@ -32,12 +32,11 @@ void require_room(const Inputs& outline, const DeviceInfo& device) {
   // An input is held here, and unless the target generates it, in shared memory and in the worker.
   // So is a relaunch's output, beside the first launch's. A target on the CPU holds two launches.
   const int on_target = device.target == "cuda" || device.target == "hip" ? 0 : 2;
-  const std::vector<std::string> outputs = output_names(outline.problem);
   double needed = 0;
   for (const auto& [name, tensor] : outline.problem.tensors()) {
-    const int copies = std::ranges::count(outputs, name) > 0   ? 4
-                       : outline.placements.at(name).generator ? 1
-                                                               : 4;
+    if (!outline.placements.contains(name)) continue;
+    const bool is_generated = outline.placements.at(name).generator.has_value();
+    const int copies = is_generated ? 1 : 4;
     needed += static_cast<double>(tensor.size() * bytes_per_element(tensor.type())) *
               (copies + on_target);
   }

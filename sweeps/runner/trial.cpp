@@ -60,6 +60,9 @@ class Examination {
 
   Launch launch_of(const Case& test_case, const Inputs& inputs) const {
     Problem problem = inputs.problem;
+    for (const auto& [name, tensor] : inputs.problem.tensors()) {
+      if (!inputs.placements.contains(name)) problem.erase(name);  // A formula's own constant.
+    }
     // A stored formula holds its scalars as constants, and the kernel needs them by name.
     for (const auto& [key, value] : test_case.problem_keys()) problem.set(key, value);
     for (const std::string& name : output_names(problem)) {

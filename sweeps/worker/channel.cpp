@@ -15,7 +15,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TargetOptions, device, wraps_device, wave_siz
                                    order_seed, defect)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceInfo, target, name, arch, index, count, wave_size,
                                    versions, unguarded)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginFacts, name, op, target, files)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PluginFacts, name, op, target, files, answer)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Workspace, bytes, zeroed_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cause, name, evidence)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Region, name, start, bytes)
@@ -178,6 +178,7 @@ void Channel::send(const Request& request) const {
   send_message(socket_, {{"kind", request.kind},
                          {"target", request.target},
                          {"kernel", request.kernel},
+                         {"question", request.question},
                          {"launches", launches},
                          {"guarding", request.round.guarding},
                          {"reuse_workspace", request.round.reuse_workspace}});
@@ -190,7 +191,8 @@ std::optional<Request> Channel::receive_request() const {
                   .target = message->at("target"),
                   .kernel = message->at("kernel"),
                   .round = {.guarding = message->at("guarding"),
-                            .reuse_workspace = message->at("reuse_workspace")}};
+                            .reuse_workspace = message->at("reuse_workspace")},
+                  .question = message->at("question")};
   TensorStream tensors(memory_);
   for (const Json& launch : message->at("launches")) {
     const Problem problem(launch.at("op"), tensors.get(launch.at("tensors")),

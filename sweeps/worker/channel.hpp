@@ -20,7 +20,8 @@ struct Request {
   Kind kind;
   TargetOptions target;
   std::string kernel;
-  Round round;  // For `ask` too, with one launch.
+  Round round;           // For `ask` too, with one launch.
+  std::string question;  // For a plug-in's operation, with `identify`.
 };
 
 struct Reply {

@@ -89,7 +89,8 @@ int serve(std::unique_ptr<Target> (*open)(const TargetOptions&), LocalBench::Hoo
   while (const auto request = channel.receive_request()) {
     channel.send(reply_of([&]() -> Reply {
       switch (request->kind) {
-        case Request::Kind::identify: return {.plugin = plugin_facts(request->kernel)};
+        case Request::Kind::identify:
+          return {.plugin = plugin_facts(request->kernel, request->question)};
         case Request::Kind::open:
           bench = std::make_unique<LocalBench>(open(request->target), hooks);
           return {.info = bench->info()};

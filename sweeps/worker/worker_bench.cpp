@@ -97,12 +97,17 @@ void WorkerBench::load(const std::string& kernel) {
   exchange({.kind = Request::Kind::load, .kernel = kernel}, time_to_load);
 }
 
-PluginFacts WorkerBench::identify(const std::string& plugin) {
+PluginFacts WorkerBench::identify(const std::string& plugin, const std::string& question) {
   start();
   try {
-    return exchange({.kind = Request::Kind::identify, .kernel = plugin}, time_to_load).plugin;
+    return exchange({.kind = Request::Kind::identify, .kernel = plugin, .question = question},
+                    time_to_load)
+        .plugin;
   } catch (const Crash& crash) {
-    refuse("{} crashed while it was loaded: {}", printable(plugin), crash.what());
+    refuse("{} crashed {}: {}", printable(plugin),
+           question.empty() ? "while it was loaded"
+                            : "in its formula, which may read no tensor's elements",
+           crash.what());
   }
 }
 

@@ -26,7 +26,7 @@ class WorkerBench : public Bench {
   void forget() override { process_.reset(); }
   bool forgets_all() const override { return true; }
   // Throws BadInput.
-  PluginFacts identify(const std::string& plugin);
+  PluginFacts identify(const std::string& plugin, const std::string& question = {});
 
  private:
   void start();

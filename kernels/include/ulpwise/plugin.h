@@ -37,7 +37,7 @@ typedef struct UlpwiseCall {
 typedef struct UlpwisePlugin {
   int version; /* ULPWISE_PLUGIN_VERSION */
   const char* name;
-  const char* op;     /* sdpa, softmax or gemm */
+  const char* op;     /* Such as sdpa; or your own operation's name, or its file. */
   const char* target; /* Whose memory and stream it takes: hip, cuda or host. */
   /* Queues the work. Returns null, or what went wrong. */
   const char* (*launch)(void* state, const UlpwiseCall* call, void* workspace, void* stream);
@@ -57,6 +57,10 @@ __attribute__((visibility("default"))) const UlpwisePlugin* ulpwise_plugin(void)
  * "tile:64+stages:2 tile:128+stages:3". Those keys come back among the call's. */
 __attribute__((visibility("default"))) const char* ulpwise_variants(void* state,
                                                                     const UlpwiseCall* call);
+
+/* Optional: an operation of your own, which ULPWISE_PLUGIN_OPERATION in <ulpwise/operation.hpp>
+ * defines. Returns its declaration for an empty question, and else the formula of that case. */
+__attribute__((visibility("default"))) const char* ulpwise_operation(const char* question);
 
 /* Null if the call has none of that name. */
 static inline const DLTensor* ulpwise_tensor(const UlpwiseCall* call, const char* name) {

@@ -3,7 +3,8 @@
 The other modules here import PyTorch, which the package does not need until one of these is called.
 """
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._arrays import synchronise
@@ -71,3 +72,27 @@ def assert_kernel(
     """Raises AssertionError, with the diagnosis, unless check_kernel gives a pass."""
     __tracebackhide__ = True
     return _asserted(check_kernel(kernel, reference, *inputs, **keywords))
+
+
+def save_operation(
+    path: str | os.PathLike[str],
+    reference: Function,
+    /,
+    *inputs: Any,
+    name: str | None = None,
+    kwargs: Keywords = None,
+    free: Mapping[str, str] | None = None,
+    fixed: Sequence[str] = (),
+    **sizes: Sequence[int],
+) -> None:
+    """Saves the reference as an operation for a plug-in or GoogleTest, called `name` or as it is.
+
+    `free` and `fixed` are as for run_suite. It is traced at each size that a suite tries, and at
+    those that are given, as in cols=[64, 4096].
+    """
+    from .saved import save
+    from .trees import Call, name_of
+
+    call = Call.of(reference, inputs, kwargs)
+    fixed = [fixed] if isinstance(fixed, str) else fixed
+    save(path, name or name_of(reference), reference, call, free or {}, fixed, sizes)

@@ -19,7 +19,7 @@ from .gradients import trained
 from .judging import expect, judged, sorted_keywords
 from .launch import launch
 from .poison import POISONS
-from .trees import Call, Function, name_of
+from .trees import Call, Function, dims_of, name_of
 
 Keys = dict[str, str]
 # Row-major elements, the strides that they are to have, and whether they start off alignment.
@@ -78,8 +78,8 @@ class Traced:
         self.kernel, self.reference = kernel, reference
         keywords = {name: value for name, value in keywords.items() if value is not None}
         kwargs, free, fixed = (keywords.pop(name, None) for name in _OWN_KEYWORDS)
-        dims = {name: words.split() for name, words in dict(free or {}).items()}
-        varied = [*VARIED, *(size for each in dims.values() for size in each if size != "_")]
+        free = dict(free or {})
+        varied = [*VARIED, *(size for each in free.values() for size in each.split() if size != "_")]
         self.keys = {k: _values_text(k, keywords.pop(k)) for k in varied if k in keywords}
         options = {name: keywords.pop(name) for name in run_options if name in keywords}
         asked, self.how = sorted_keywords(keywords, *_OWN_KEYWORDS, *run_options, *varied)
@@ -95,31 +95,18 @@ class Traced:
         self.asked = dataclasses.replace(asked, where=expected.masks or None, resizes=True)
         self.code = kernel, reference, self.call.values, vars(self.asked)
         fixed = [fixed] if isinstance(fixed, str) else list(fixed or ())
-        self._describe(dims, [*fixed, *expected.filled])
+        self._describe(free, [*fixed, *expected.filled])
 
-    def _describe(self, dims: dict[str, list[str]], fixed: list[str]) -> None:
+    def _describe(self, free: dict[str, str], fixed: list[str]) -> None:
         tensors = self.call.tensors
-        if not tensors:
-            raise BadInput("give example inputs after the reference")
-        for name in (*fixed, *dims):
-            if name not in tensors:
-                raise BadInput(f"'{name}' is not an input; choose from {', '.join(tensors)}")
-        self.extents: dict[str, int] = {}
-        for name, sizes in dims.items():
-            if len(sizes) != len(shape := tuple(tensors[name].shape)):
-                raise BadInput(f"free names {len(sizes)} sizes of '{name}', whose shape is {shape}")
-            for size, extent in zip(sizes, shape, strict=True):
-                if size != "_" and self.extents.setdefault(size, extent) != extent:
-                    raise BadInput(f"'{size}' cannot name a size of {extent}: it is taken")
+        dims, self.extents = dims_of(self.call, free, fixed)
         self.sizes = [(size.lower(), extent) for size, extent in self.extents.items()]
         self._arrays, self.tensors = [], []
         for name, x in tensors.items():
             self._arrays.append(to_numpy(x.detach().contiguous().view(_carrier(x.dtype))))
-            sizes = dims.get(name, ["_"] * x.ndim)
-            sizes = [str(n) if s == "_" else s for s, n in zip(sizes, x.shape, strict=True)]
             is_fixed = name in fixed or x.dtype not in REALS
             memory = memory_of(name, self._arrays[-1])
-            self.tensors.append((name, memory, list(x.stride()), sizes, is_fixed))
+            self.tensors.append((name, memory, list(x.stride()), dims[name], is_fixed))
         gpus = [torch.cuda.get_device_name(x.device) for x in tensors.values() if x.is_cuda]
         self.options["device"] = gpus[0] if gpus else "CPU"
         self.versions = {"torch": str(torch.__version__)}

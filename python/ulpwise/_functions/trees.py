@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._core import BadInput
 from .._trace import storage_key
 from .storage import with_same_strides
 
@@ -224,3 +225,27 @@ class Call:
             return made[key].requires_grad_(x.requires_grad)
 
         return self.mapped(fresh)
+
+
+def dims_of(
+    call: Call, free: Mapping[str, str], fixed: Collection[str]
+) -> tuple[dict[str, list[str]], dict[str, int]]:
+    """For each input, each axis as a free size's name or a number; and those sizes' extents."""
+    tensors = call.tensors
+    if not tensors:
+        raise BadInput("give example inputs after the reference")
+    for name in (*fixed, *free):
+        if name not in tensors:
+            raise BadInput(f"'{name}' is not an input; choose from {', '.join(tensors)}")
+    dims = {name: list(map(str, x.shape)) for name, x in tensors.items()}
+    extents: dict[str, int] = {}
+    for name, words in free.items():
+        sizes, shape = words.split(), tuple(tensors[name].shape)
+        if len(sizes) != len(shape):
+            raise BadInput(f"free names {len(sizes)} sizes of '{name}', whose shape is {shape}")
+        for axis, size in enumerate(sizes):
+            if size != "_":
+                if not size.isidentifier() or extents.setdefault(size, shape[axis]) != shape[axis]:
+                    raise BadInput(f"'{size}' cannot name a size of {shape[axis]}: it is taken")
+                dims[name][axis] = size
+    return dims, extents

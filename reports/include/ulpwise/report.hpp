@@ -32,5 +32,7 @@ struct Assessment {
 // was given counts beside the budget. Throws as gated_outcome() does.
 Assessment assess(const Problem& problem, const Verdict& verdict, std::optional<Gate> gate = {},
                   bool strict = false);
+// The same for the verdict on a formula.
+Assessment assess(const Verdict& verdict, std::optional<Gate> gate = {}, bool strict = false);
 
 }  // namespace ulpwise

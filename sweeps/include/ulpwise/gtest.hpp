@@ -10,14 +10,27 @@
 
 namespace ulpwise {
 
-// For EXPECT_TRUE and ASSERT_TRUE. An inconclusive verdict is no success.
-inline testing::AssertionResult passes(const Problem& problem, const Contract& contract = {},
-                                       const SuiteOptions& options = {}) {
-  const Assessment found =
-      assess(problem, check(problem, contract, options.check), options.gate, options.strict);
+// From <ulpwise/formula.hpp>, whose exp, max and Value would be in the way of other tests.
+class Formula;
+Verdict check(const Formula& formula, const Contract& contract, const CheckOptions& options);
+
+inline testing::AssertionResult assertion_of(const Assessment& found) {
   // GoogleTest shows no message of a success.
   if (found.is_green && found.has_gaps) std::cout << found.account;
   return testing::AssertionResult(found.is_green) << "\n" << found.account;
+}
+
+// For EXPECT_TRUE and ASSERT_TRUE. An inconclusive verdict is no success.
+inline testing::AssertionResult passes(const Problem& problem, const Contract& contract = {},
+                                       const SuiteOptions& options = {}) {
+  return assertion_of(
+      assess(problem, check(problem, contract, options.check), options.gate, options.strict));
+}
+
+inline testing::AssertionResult passes(const Formula& formula, const Contract& contract = {},
+                                       const SuiteOptions& options = {}) {
+  return assertion_of(
+      assess(check(formula, contract, options.check), options.gate, options.strict));
 }
 
 inline void PrintTo(const SuiteCase& test_case, std::ostream* stream) {
@@ -39,8 +52,8 @@ inline void expect_case(const SuiteCase& test_case, const KernelFactory& make_ke
 
 }  // namespace ulpwise
 
-// One test for each case of `op` in `suite`. KernelClass derives from ulpwise::Kernel. A last,
-// optional argument is a ulpwise::SuiteOptions.
+// One test for each case of `op` in `suite`, as SuiteCase::all_of() takes them. KernelClass derives
+// from ulpwise::Kernel. A last, optional argument is a ulpwise::SuiteOptions.
 #define ULPWISE_SUITE_TESTS(Name, suite, op, KernelClass, ...)                                     \
   class Name : public testing::TestWithParam<ulpwise::SuiteCase> {};                               \
   TEST_P(Name, Case) {                                                                             \

@@ -11,6 +11,8 @@
 
 namespace ulpwise {
 
+struct OwnOperation;
+
 using KernelFactory = std::function<std::unique_ptr<Kernel>()>;
 
 struct SuiteOptions {
@@ -34,9 +36,11 @@ struct CaseResult {
 
 class SuiteCase {
  public:
-  // The cases of one operation in a built-in suite or a file, for a kernel of this name.
-  // Throws BadInput.
+  // The cases of one operation in a built-in suite or a file, for a kernel of this name. `op` is
+  // built in, or the file of a saved one, or your own. Throws BadInput.
   static std::vector<SuiteCase> all_of(const std::string& suite, const std::string& op,
+                                       const std::string& kernel_name);
+  static std::vector<SuiteCase> all_of(const std::string& suite, const OwnOperation& op,
                                        const std::string& kernel_name);
 
   // Of letters, digits and underscores, and the same from run to run.
