@@ -6,23 +6,29 @@ enable_testing()
 find_package(ulpwise REQUIRED COMPONENTS host)
 
 find_package(GTest REQUIRED)
-add_executable(softmax_test googletest/softmax_test.cpp)
+add_executable(softmax_test googletest/softmax_test.cpp googletest/own_operation_test.cpp)
 target_link_libraries(softmax_test PRIVATE ulpwise::suite_host GTest::gtest_main)
 include(GoogleTest)
 gtest_discover_tests(softmax_test NO_PRETTY_VALUES)
 
-add_library(my_softmax_on_host MODULE)
-ulpwise_hip_on_host(my_softmax_on_host SOURCES plugin/softmax.hip WAVE_SIZE 64)
-target_link_libraries(my_softmax_on_host PRIVATE ulpwise::plugin)
-ulpwise_add_suite(my_softmax_on_host SUITE smoke PLUGIN my_softmax_on_host)
+# An operation of your own, and its HIP kernel with no GPU. Each case of each variant gates ctest.
+add_library(fused_on_host MODULE fused/operation.cpp)
+ulpwise_hip_on_host(fused_on_host SOURCES fused/kernel.hip)
+target_link_libraries(fused_on_host PRIVATE ulpwise::plugin ulpwise::oracle)
+ulpwise_add_suite(fused_on_host SUITE standard PLUGIN fused_on_host ARGS --variant all)
 
 if(GPU)
-  set_source_files_properties(plugin/softmax.hip code_object/plugin.hip PROPERTIES LANGUAGE ${GPU})
+  set_source_files_properties(plugin/softmax.hip code_object/plugin.hip fused/kernel.hip
+                              PROPERTIES LANGUAGE ${GPU})
   set(CMAKE_${GPU}_STANDARD 17)
 
   add_library(my_softmax MODULE plugin/softmax.hip)
   target_link_libraries(my_softmax PRIVATE ulpwise::plugin)
   ulpwise_add_suite(my_softmax SUITE smoke PLUGIN my_softmax LABELS gpu)
+
+  add_library(fused MODULE fused/operation.cpp fused/kernel.hip)
+  target_link_libraries(fused PRIVATE ulpwise::plugin ulpwise::oracle)
+  ulpwise_add_suite(fused SUITE standard PLUGIN fused LABELS gpu ARGS --variant all)
 
   # In real use the code object comes from an assembler or a generator.
   list(GET CMAKE_${GPU}_ARCHITECTURES 0 chip)

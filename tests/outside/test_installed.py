@@ -48,8 +48,8 @@ def plugin(prefix, build_plugin):
 
 
 def test_only_the_public_headers_are_installed(prefix):
-    names = """contract error formula gpu gtest kernel oracle plugin problem report suite tensor
-        type verdict"""
+    names = """contract error formula gpu gtest kernel operation oracle plugin problem report suite
+        tensor type verdict"""
     assert sorted(path.stem for path in (prefix / "include").rglob("*.h*")) == names.split()
 
 
@@ -76,20 +76,40 @@ def test_the_oracle_examples_of_the_manual(prefix, tmp_path, way, page):
     )
 
 
-def test_the_examples_under_ctest(prefix, tmp_path, monkeypatch):
+def test_the_examples_under_ctest(ulpwise, prefix, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     gpu = ["-DGPU=CUDA", "-DCMAKE_CUDA_ARCHITECTURES=90"] if shutil.which("nvcc") else []
     out = build_project(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", *gpu)
     monkeypatch.setenv("ULPWISE_ALLOW_NO_GPU", "1")
     text = run("ctest", "--test-dir", out, "-j2")
     assert re.search(r"Smoke.*Passed", text) and re.search(r"Smoke.*Skipped", text)
-    assert re.search(r"my_softmax_on_host\.softmax-.*Passed", text)
+    assert re.search(r"Fused.*hidden_257.*Passed", text)
+    assert re.search(r"fused_on_host\.sizes-.*hidden=257.*Passed", text)
     assert not gpu or "code_object_softmax.softmax-" in text
 
-    source = tmp_path / "googletest/softmax_test.cpp"
-    source.write_text(source.read_text().replace("j < n; ++j) sum", "j < n - 1; ++j) sum"))
-    text = run(build_project(tmp_path) / "softmax_test", status=1)
+    plugin = "--plugin", out / "libfused_on_host.so"
+    ulpwise("sweep", "magnitude", *plugin, "--out", "before")
+    for file, right, wrong in (
+        ("googletest/softmax_test.cpp", "j < n; ++j) sum", "j < n - 1; ++j) sum"),
+        ("fused/kernel.hip", "(n) + eps)", "(n) + (blockDim.x < 128 ? 0 : eps))"),
+    ):
+        (tmp_path / file).write_text((tmp_path / file).read_text().replace(right, wrong))
+    run("cmake", "--build", out, "--parallel", 2, "--target", "softmax_test", "fused_on_host")
+    text = run(out / "softmax_test", status=1)
     assert "elements off" in text and "run in process" in text
+
+    # A pull request that drops eps in the narrower variants.
+    text = run("ctest", "--test-dir", out, "-R", "fused_on_host", status=8)
+    assert re.search(r"magnitude=0\.015625.*Failed", text) and "example-" in text
+    ulpwise("sweep", "magnitude", *plugin, "--out", "after", status=1)
+    ulpwise("compare", "before", "after", "--out", "change.md", status=1)
+    assert "--magnitude" in (tmp_path / "change.md").read_text()
+    flags = "--magnitude", "2^-9", "--variant", "all", "--shrink", "--save-failures", "failures"
+    [record] = ulpwise.records("run", *plugin, *flags, status=1)
+    outcomes = {each["name"]: each["outcome"] for each in record["variants"]}
+    assert (outcomes["threads:32"], outcomes["threads:128"]) == ("fail", "pass")
+    assert "eps" in record["evidence"][0] and ulpwise.shell(record["replay"]).returncode == 1
+    ulpwise("check", *(tmp_path / "failures").iterdir(), status=1)
 
 
 def test_a_suite_in_ctest_skips_only_what_may_go_unjudged(prefix, tmp_path):
