@@ -44,12 +44,13 @@ template <typename T>
 const char* launch_in(const UlpwiseCall* call, hipStream_t stream) {
   const DLTensor *x = ulpwise_tensor(call, "x"), *y = ulpwise_tensor(call, "y");
   const int chosen = std::atoi(ulpwise_key(call, "threads"));
-  rms_norm<T> < < <x->shape[0], chosen> 0 ? chosen : 64, 0,
-      stream >>> (static_cast<const T*>(x->data), x->strides[0],
-                  static_cast<const T*>(ulpwise_tensor(call, "weight")->data),
-                  static_cast<const float*>(ulpwise_tensor(call, "scale")->data),
-                  static_cast<uint8_t*>(y->data), y->strides[0], x->shape[1],
-                  std::strtof(ulpwise_key(call, "eps"), nullptr));
+  const int threads = chosen == 0 ? 64 : chosen;
+  rms_norm<T><<<x->shape[0], threads, 0, stream>>>(
+      static_cast<const T*>(x->data), x->strides[0],
+      static_cast<const T*>(ulpwise_tensor(call, "weight")->data),
+      static_cast<const float*>(ulpwise_tensor(call, "scale")->data),
+      static_cast<uint8_t*>(y->data), y->strides[0], x->shape[1],
+      std::strtof(ulpwise_key(call, "eps"), nullptr));
   return error_text(hipGetLastError());
 }
 
@@ -61,6 +62,10 @@ const char* launch(void* /*state*/, const UlpwiseCall* call, void* /*workspace*/
 const char* declines(void* /*state*/, const UlpwiseCall* call) {
   const DLDataType type = ulpwise_tensor(call, "x")->dtype;
   if (type.code != kDLBfloat && type.bits != 32) return "it takes bf16 and fp32";
+  constexpr int e4m3 = 10;  // DLPack 1.1's code.
+  if (ulpwise_tensor(call, "weight")->dtype.code != type.code ||
+      ulpwise_tensor(call, "y")->dtype.code != e4m3)
+    return "it takes a weight of x's type, and writes e4m3";
   for (size_t i = 0; i < call->tensor_count; ++i) {
     const DLTensor& tensor = call->tensors[i];
     if (tensor.ndim > 0 && tensor.strides[tensor.ndim - 1] != 1) return "it takes dense rows";

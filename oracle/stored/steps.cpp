@@ -26,12 +26,13 @@ Value read(Line& line, const Problem& problem) {
   const Tensor tensor = row_major(problem.tensor(name));
   const engine::Window window = line.window();
   engine::require_within(window, tensor.size());
-  return value_of(
-      {.kind = Kind::input,
-       .along = window.axes,
-       .type = tensor.type(),
-       .tensor = tensor.restrided(engine::shape_of(window.axes), window.strides, window.offset),
-       .name = name});
+  Shape extents(window.axes.size());
+  std::ranges::transform(window.axes, extents.begin(), &Axis::extent);
+  return value_of({.kind = Kind::input,
+                   .along = window.axes,
+                   .type = tensor.type(),
+                   .tensor = tensor.restrided(extents, window.strides, window.offset),
+                   .name = name});
 }
 
 Value viewed(Line& line) {

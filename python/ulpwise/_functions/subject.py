@@ -79,7 +79,10 @@ class Traced:
         keywords = {name: value for name, value in keywords.items() if value is not None}
         kwargs, free, fixed = (keywords.pop(name, None) for name in _OWN_KEYWORDS)
         free = dict(free or {})
-        varied = [*VARIED, *(size for each in free.values() for size in each.split() if size != "_")]
+        varied = [
+            *VARIED,
+            *(size for each in free.values() for size in each.split() if size != "_"),
+        ]
         self.keys = {k: _values_text(k, keywords.pop(k)) for k in varied if k in keywords}
         options = {name: keywords.pop(name) for name in run_options if name in keywords}
         asked, self.how = sorted_keywords(keywords, *_OWN_KEYWORDS, *run_options, *varied)
