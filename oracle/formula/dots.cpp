@@ -68,9 +68,10 @@ std::pair<int, std::int64_t> slices_of(const TileValues& values, const Step& dot
   for (const int operand : dot.operands) {
     const AxisSet axes = values.program[operand].axes & dot.axes;
     for (const int axis : order_of(is_streamed(values, operand) ? axes : 0)) {
-      const std::int64_t per_place =
-          std::max<std::int64_t>(box.size(axes & ~only(axis)) * depth, 1);
-      const std::int64_t length = std::max(streamed_elements / per_place, longest_segment / 2);
+      const std::int64_t beside = std::max<std::int64_t>(box.size(axes & ~only(axis)), 1);
+      const std::int64_t length =
+          std::max(streamed_elements / std::max<std::int64_t>(beside * depth, 1),
+                   ceil_div(longest_segment / 2, beside));
       if (box.count[axis] > 4 * length) return {axis, length};
     }
   }

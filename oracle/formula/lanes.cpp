@@ -5,10 +5,13 @@
 #include "device/vectorised.hpp"
 #include "oracle/formula/functions.hpp"
 #include "oracle/numbers/scrambled.hpp"
+#include "oracle/parallel.hpp"
+#include "oracle/problem/shape.hpp"
 
 namespace ulpwise::engine {
 namespace {
 
+constexpr std::int64_t drawn_in_task = 1 << 16;  // Elements.
 constexpr std::size_t table_rows = 1024;
 using DrawTable = std::array<double, table_rows + drawn_lanes>;
 // Wider than any budget that holds anything, and finite, so that a weight of zero still wins.
@@ -82,9 +85,9 @@ Stream stream_of(const Box& box, const Array& weights, const Array& ids, std::ui
 
 // The bits choose a window of the table, and a sign for each lane.
 ULPWISE_VECTORISED void add_draws(std::span<const Earlier> earlier, std::span<const Stream> streams,
-                                  std::span<const double> values, std::int64_t width,
+                                  const double* values, Range elements, std::int64_t width,
                                   const LaneRows& into) {
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+  for (std::int64_t i = elements.first; i < elements.end(); ++i) {
     double* out = into.next(i);
     std::array<double, drawn_lanes> sums{};
     std::fill(out + drawn_lanes, out + width, 0);
@@ -219,7 +222,10 @@ Array drawn(const Box& box, const Box& whole, AxisSet axes, const Array& value,
   const std::int64_t count = box.size(axes), width = box.count[lane_axis];
   Array lanes = into ? into : box.make(axes | only(lane_axis));
   const LaneRows rows(box, axes, lanes);
-  add_draws(earlier, streams, std::span(box.dense(value, axes).data, count), width, rows);
+  const Array values = box.dense(value, axes);
+  parallel_for(ceil_div(count, drawn_in_task), [&](std::int64_t task) {
+    add_draws(earlier, streams, values.data, Range::piece(task, drawn_in_task, count), width, rows);
+  });
   for (const Share& share : errors) {
     if (share.source->direction < 0) continue;
     const Array along = box.dense(share.factor, axes);

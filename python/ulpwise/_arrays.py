@@ -58,7 +58,7 @@ def synchronise() -> None:
     if torch is None or not torch.cuda.is_initialized():
         return
     for device in range(torch.cuda.device_count()):
-        if torch.cuda.memory_reserved(device):
+        if torch._C._cuda_hasPrimaryContext(device):
             torch.cuda.synchronize(device)
 
 
