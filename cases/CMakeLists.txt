@@ -13,6 +13,7 @@ configure_file(folders.hpp.in generated/cases/folders.hpp @ONLY)
 ulpwise_layer(cases
   case.cpp
   example/declared.cpp
+  example/indices.cpp
   example/recipe.cpp
   example/variations.cpp
   files/array_file.cpp
@@ -30,6 +31,7 @@ ulpwise_layer(cases
   importers/tensilelite.cpp
   importers/tensilelite_case.cpp
   importers/tensilelite_file.cpp
+  inputs/aimed.cpp
   inputs/generate.cpp
   inputs/generator.cpp
   inputs/patterns.cpp
@@ -39,6 +41,7 @@ ulpwise_layer(cases
   placement.cpp
   recipe.cpp
   rows.cpp
+  suites/pairs.cpp
   suites/suite.cpp
   suites/suite_file.cpp
   suites/values.cpp

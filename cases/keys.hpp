@@ -29,6 +29,10 @@ std::string spell_switch(std::string_view value, const CaseKey& key);
 // For values that only the whole case can check.
 std::string spell_later(std::string_view value, const CaseKey& key);
 
+inline bool is_size(const CaseKey& key) {
+  return key.spell == spell_size || key.spell == spell_positive;
+}
+
 // "2x3x5" as its numbers, none of them negative. Throws BadInput.
 std::vector<std::int64_t> parse_sizes(std::string_view text, std::string_view what);
 std::string sizes_text(const std::vector<std::int64_t>& sizes);

@@ -208,20 +208,25 @@ constexpr const char* list_help =
 }  // namespace
 
 Command run_command() {
-  return {"run",
-          "Run a kernel on a suite, or on one case given by flags",
-          "SUITE",
-          "smoke, standard, full, a suite file, a TensileLite test, or a hipblaslt-bench, "
-          "MIOpenDriver or tile_example_fmha line in quotes",
-          joined({shared_options(),
-                  {{"save_failures", "Write each failing case here as a capture", "DIR"},
-                   {"list", "Print the name and keys of each case, and run none", ""},
-                   {"case", "Run only the case of this name or id", "NAME"},
-                   {"test", "", "ID", ""},
-                   {"answers", "", "PATH", ""},
-                   {"shrink", "Reduce each failing case to a small one that still fails", ""}}}),
-          list_help,
-          run};
+  return {
+      "run",
+      "Run a kernel on a suite, or on one case given by flags",
+      "SUITE",
+      "smoke, standard, full, a suite file, a TensileLite test, or a hipblaslt-bench, "
+      "MIOpenDriver or tile_example_fmha line in quotes",
+      joined({shared_options(),
+              {{"save_failures", "Write each failing case here as a capture", "DIR"},
+               {"list", "Print the name and keys of each case, and run none", ""},
+               {"case", "Run only the case of this name or id", "NAME"},
+               {"test", "", "ID", ""},
+               {"answers", "", "PATH", ""},
+               {"seconds", "After the suite, search for so long for a case that fails", "NUMBER"},
+               {"finite", "The search puts no NaN or infinity among the inputs", ""},
+               {"invariant", "A size, such as rows, on which no bit of a row may depend", "KEY"},
+               {"repeat", "Launch each case so many more times, against its first bits", "NUMBER"},
+               {"shrink", "Reduce each failing case to a small one that still fails", ""}}}),
+      list_help,
+      run};
 }
 
 Command sweep_command() {

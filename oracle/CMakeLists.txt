@@ -200,6 +200,17 @@ ulpwise_lightly_optimised(ulpwise_lowering)
 target_include_directories(ulpwise_lowering PRIVATE include)
 target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_lowering>)
 
+add_library(ulpwise_aiming OBJECT
+  aiming/aims.cpp
+  aiming/all_values.cpp
+  aiming/common_ground.cpp
+  aiming/steering.cpp)
+ulpwise_configure(ulpwise_aiming)
+ulpwise_in_batches(ulpwise_aiming)
+ulpwise_lightly_optimised(ulpwise_aiming)
+target_include_directories(ulpwise_aiming PRIVATE include)
+target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_aiming>)
+
 # A matrix product for each vector width, and Eigen's for thin shapes; matrix.cpp picks at run time.
 function(ulpwise_products width source)
   set(products ulpwise_products_${width})

@@ -35,8 +35,11 @@ Trial judged_in_python(nb::handle traced, const Case& test_case, const TrialOpti
   const auto tensors = changed_tensors(test_case, inputs);
   const nb::gil_scoped_acquire acquire;
   const auto [line, is_undefined] = nb::cast<std::pair<std::string, bool>>(traced.attr("examine")(
-      test_case.keys(), tensors, options.is_named, options.scrutiny == Scrutiny::one_launch,
-      options.check.diagnose, options.saves));
+      test_case.keys(), tensors, nb::arg("is_named") = options.is_named,
+      nb::arg("is_speculative") = options.is_speculative,
+      nb::arg("launches_once") = options.scrutiny == Scrutiny::one_launch,
+      nb::arg("repeats") = options.repeats, nb::arg("diagnoses") = options.check.diagnose,
+      nb::arg("saves") = options.saves));
   const Record record = parse_record(line);
   return {.findings = record.findings,
           .is_judged = true,
@@ -44,6 +47,40 @@ Trial judged_in_python(nb::handle traced, const Case& test_case, const TrialOpti
           .is_undefined = is_undefined,
           .outputs_digest = record.outputs_digest,
           .replay = record.replay};
+}
+
+Tensors copies_of(nb::handle loan) {
+  Tensors tensors;
+  for (const auto& [name, memory] : nb::cast<Memories>(loan.attr("memories")))
+    tensors.emplace(name, tensor_in(memory).clone());
+  return tensors;
+}
+
+std::optional<Tensors> outputs_in_python(nb::handle traced, const Case& test_case,
+                                         const Inputs& inputs) {
+  const auto tensors = changed_tensors(test_case, inputs);
+  const nb::gil_scoped_acquire acquire;
+  const nb::object loan = traced.attr("outputs")(test_case.keys(), tensors);
+  return loan.is_none() ? std::nullopt : std::optional(copies_of(loan));
+}
+
+std::optional<Problem> traced_in_python(nb::handle traced, const Case& test_case,
+                                        const Inputs& inputs) {
+  const auto changed = changed_tensors(test_case, inputs);
+  const nb::gil_scoped_acquire acquire;
+  const nb::object made = traced.attr("formula")(test_case.keys(), changed);
+  if (made.is_none()) return std::nullopt;
+  Tensors tensors = copies_of(made[1]);
+  // The trace has copies of the inputs, under their own names but for an output's.
+  for (const auto& [name, input] : inputs.problem.tensors()) {
+    const auto copy = tensors.find(tensors.contains(name + "_given") ? name + "_given" : name);
+    if (copy != tensors.end() && copy->second.type() == input.type() &&
+        copy->second.size() == input.size() &&
+        std::memcmp(copy->second.data(), input.data(),
+                    input.size() * bytes_per_element(input.type())) == 0)
+      copy->second = input.restrided(copy->second.shape(), copy->second.strides());
+  }
+  return Problem("formula", std::move(tensors), {{"formula", nb::cast<std::string>(made[0])}});
 }
 
 // A kernel's range is one of shapes, strides and types, and not of values.
@@ -81,23 +118,45 @@ Trial examine_traced(nb::handle traced, const Case& test_case, const TrialOption
 }
 
 Example example_of(nb::handle traced, const std::string& reference) {
-  // A name, row-major elements, their strides, their dims, and whether they keep their values.
-  using Given = std::tuple<std::string, Memory, Shape, std::vector<std::string>, bool>;
+  // A name, row-major elements, their strides, their dims, whether they keep their values,
+  // and whether they are indices that may vary.
+  using Given = std::tuple<std::string, Memory, Shape, std::vector<std::string>, bool, bool>;
   using Sizes = std::vector<std::pair<std::string, std::int64_t>>;
   Example example{.op = "formula", .reference = reference, .id = [traced](const Case& test_case) {
                     const nb::gil_scoped_acquire acquire;
                     return nb::cast<std::string>(traced.attr("id_of")(test_case.keys()));
                   }};
   const nb::gil_scoped_acquire acquire;
-  for (const auto& [name, memory, strides, dims, is_fixed] :
+  for (const auto& [name, memory, strides, dims, is_fixed, holds_indices] :
        nb::cast<std::vector<Given>>(traced.attr("tensors"))) {
     const Tensor given = tensor_in(memory);
     example.tensors.push_back({name, given.type(), dims, false, is_fixed, given, strides});
+    example.tensors.back().holds_indices = holds_indices;
   }
+  example.trace = std::bind_front(traced_in_python, traced);
+  example.indices_may_repeat = nb::cast<bool>(traced.attr("indices_may_repeat"));
   for (const auto& [name, extent] : nb::cast<Sizes>(traced.attr("sizes")))
     example.sizes.push_back({name, extent});
   const ExampleTensor* first = first_varied(example);
   example.types = {(first != nullptr ? *first : example.tensors.at(0)).type.value()};
+
+  // An argument whose name a key of the case has stays as it is.
+  const OwnRecipe plain = recipe_from(example);
+  const nb::object scalars = traced.attr("scalars");
+  for (const auto& [name, value] : nb::cast<nb::dict>(scalars.attr("copy")())) {
+    const auto key = nb::cast<std::string>(name);
+    if (key != normalised(key) || is_case_key(*plain, key)) {
+      scalars.attr("pop")(name);
+    } else if (nb::isinstance<nb::bool_>(value)) {
+      example.scalars[key] = nb::cast<bool>(value) ? "true" : "false";
+      example.scalar_kinds[key] = KeyKind::flag;
+    } else if (nb::isinstance<nb::int_>(value)) {
+      example.scalars[key] = std::to_string(nb::cast<std::int64_t>(value));
+      example.scalar_kinds[key] = KeyKind::integer;
+    } else {
+      example.scalars[key] = number_text(nb::cast<double>(value));
+    }
+  }
   return example;
 }
 
@@ -106,6 +165,7 @@ Example example_of(nb::handle traced, const std::string& reference) {
 void plan_against_reference(nb::handle traced, const Keys& options, RunPlan& plan) {
   const OwnRecipe own = recipe_from(example_of(traced, options.at("reference")));
   plan.subjects[0].examine = std::bind_front(examine_traced, traced);
+  plan.subjects[0].outputs_of = std::bind_front(outputs_in_python, traced);
   std::vector<Group>& groups = plan.suite.groups;
   if (const std::string& key = plan.suite.swept_key; !key.empty()) {
     groups = variations_over(key, own);

@@ -9,7 +9,9 @@ ulpwise_layer(sweeps
   judging_options.cpp
   profile.cpp
   runner/experiments.cpp
+  runner/fairness.cpp
   runner/history.cpp
+  runner/invariance.cpp
   runner/outputs.cpp
   runner/room.cpp
   runner/runner.cpp
@@ -28,6 +30,9 @@ ulpwise_layer(sweeps
   scorecard/sensitivity.cpp
   scorecard/summary.cpp
   scorecard/usual_rules.cpp
+  search/coverage.cpp
+  search/proposer.cpp
+  search/search.cpp
   worker/channel.cpp
   worker/process.cpp
   worker/serve.cpp

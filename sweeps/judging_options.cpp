@@ -71,9 +71,18 @@ RunnerOptions runner_options_in(const Keys& options) {
                                  .check = check_options_in(options)},
                        .tolerance_reference = precision_in(options, "tolerance_reference"),
                        .gate = gate_in(options),
-                       .shrink = flag("shrink")};
+                       .shrink = flag("shrink"),
+                       .invariant = normalised(text_in(options, "invariant")),
+                       .seconds = parse_number(text_in(options, "seconds", "0"), "seconds"),
+                       .finite = flag("finite")};
+  runner.trial.repeats = parse_integer(text_in(options, "repeat", "0"), "repeat");
+  if (!(runner.seconds >= 0) || std::isinf(runner.seconds) || runner.trial.repeats < 0)
+    refuse("seconds and repeat must be finite, and 0 or more");
+  // What a search finds may take long to find again.
+  if (runner.seconds > 0)
+    runner.save_failures = std::filesystem::path(text_in(options, "out")) / "ulpwise-failures";
   for (const char* name : {"arch", "precision", "oracle", "sample", "tolerance_reference", "gate",
-                           "ignore_limits", "profile"}) {
+                           "ignore_limits", "profile", "invariant", "repeat"}) {
     if (options.contains(name)) runner.replay_keys[name] = options.at(name);
   }
   if (options.contains("save_failures"))

@@ -44,3 +44,16 @@
 - {name: unit-gradient, op: cross-entropy-backward, dtype: [fp32, fp16, bf16], inputs: "dloss:1", ignored: some}
 
 - {name: call-sequences, op: *losses, dtype: fp32, after: [dtype=fp16, ignored=some, cols=100, rows=3]}
+
+- name: pairs
+  op: *losses
+  pick: pairs
+  dtype: [fp32, bf16]
+  rows: 9
+  cols: [33, 1030]
+  loss_reduction: [none, mean, sum]
+  ignored: [none, some]
+  label_smoothing: [0, 0.1]
+  softcap: [none, 30]
+  offset: [0, -100]
+  strides: [packed, misaligned]

@@ -6,6 +6,8 @@
 
 namespace ulpwise {
 
+struct Inputs;
+
 struct ExampleTensor {
   std::string name;
   std::optional<Type> type;       // If unset, the case's dtype.
@@ -18,6 +20,7 @@ struct ExampleTensor {
   Shape strides;
   // Where none are given: a pattern, a number, or the free size along which they are indices.
   std::string values = "normal";
+  bool holds_indices = false;  // Or a mask. The key `indices` varies them.
 };
 
 struct FreeSize {
@@ -32,6 +35,8 @@ struct Example {
   std::vector<FreeSize> sizes;
   std::vector<Type> types;  // The values of dtype.
   Keys scalars;
+  std::map<std::string, KeyKind> scalar_kinds;  // Of those that are not real numbers.
+  bool indices_may_repeat = false;              // Nothing is written through them.
   // As a stored formula, for a case's scalars and its tensors, which have no memory. Throws
   // BadInput.
   std::function<std::string(const Problem&)> formula;
@@ -42,6 +47,8 @@ struct Example {
   // A PyTorch reference has these in its place, since it is traced anew for each case.
   std::string reference;
   std::function<std::string(const Case&)> id;
+  // A stored formula that reads the tensors of the inputs. Empty if it does not take them.
+  std::function<std::optional<Problem>(const Case&, const Inputs&)> trace;
 };
 
 // Throws BadInput.
@@ -49,7 +56,8 @@ OwnRecipe recipe_from(Example example);
 
 // The first input whose values vary, to which `magnitude` and `offset` apply. It may be null.
 const ExampleTensor* first_varied(const Example& example);
-bool has_both_signs(const ExampleTensor& tensor);
+// 1 or -1 if no element has the other sign, and else 0.
+int sign_of(const ExampleTensor& tensor);
 // Whether that key of a case would change nothing.
 bool is_idle(const Example& example, std::string_view key);
 

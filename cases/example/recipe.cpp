@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "cases/example/example.hpp"
+#include "cases/example/indices.hpp"
 #include "cases/inputs/generate.hpp"
 #include "cases/per_tensor.hpp"
 #include "oracle/problem/shape.hpp"
@@ -45,12 +45,12 @@ double rms_of(const ExampleTensor& tensor) {
   return squares > 0 ? std::sqrt(squares / static_cast<double>(tensor.given->size())) : 1;
 }
 
-// A family takes the example's rms, and its sign if it has no negative element. NaN and infinity
+// A family takes the example's rms, and its sign if it has but one. NaN and infinity
 // stay where they are, since they are masks.
 struct VariedValues {
   Values own, family;  // The second is empty for the example's own.
   double rms, family_scale, magnitude, offset;
-  bool is_signed;
+  int sign;                    // As sign_of() gives it.
   std::int64_t first_outlier;  // -1 for none.
 
   double operator()(const Site& site) const {
@@ -62,9 +62,9 @@ struct VariedValues {
           first_outlier >= 0 && (site.row * site.columns + site.column) % outlier_period ==
                                     first_outlier % outlier_period;
       value = family(site) * (is_outlier ? 30 : 1) * family_scale;
-      if (!is_signed) value = std::abs(value);
+      if (sign != 0) value = sign * std::abs(value);
     }
-    return value * magnitude + offset * rms * magnitude;
+    return value * magnitude + (sign < 0 ? -offset : offset) * rms * magnitude;
   }
 };
 
@@ -105,13 +105,14 @@ class ExampleRecipe {
       vocabulary_.tensors.push_back(
           {tensor.name, role, "", is_real ? Holds::reals : Holds::indices});
       const bool varies = role == Role::input;
-      scales_.push_back({varies ? rms_of(tensor) : 1, varies && has_both_signs(tensor)});
+      scales_.push_back({varies ? rms_of(tensor) : 1, varies ? sign_of(tensor) : 0});
     }
     recipe = {.name = example_.op,
               .keys = {{"dtype", common_keys().front().spell, name_of(example_.types.at(0))},
                        {"inputs", spell_later, example_name},
                        {"strides", spell_later, example_name},
                        offset_key,
+                       indices_key,
                        {"reference", spell_later, example_.reference}},
               .families = {{example_name}, {"outliers"}, {"signed"}},
               .complete = std::bind_front(&ExampleRecipe::complete, this),
@@ -125,7 +126,9 @@ class ExampleRecipe {
     }
     for (const auto& [name, value] : example_.scalars) {
       require_free(name);
-      vocabulary_.keys.push_back({name, KeyKind::number, value});
+      const auto kind = example_.scalar_kinds.find(name);
+      vocabulary_.keys.push_back(
+          {name, kind == example_.scalar_kinds.end() ? KeyKind::number : kind->second, value});
     }
   }
   ExampleRecipe(const ExampleRecipe&) = delete;
@@ -146,13 +149,19 @@ class ExampleRecipe {
         refuse("{} must be a multiple of {}", size.name, size.step);
     }
     set_defaults(keys, example_.scalars);
-    for (const auto& [name, value] : example_.scalars)
-      keys.set(name, number_text(keys.number(name)));
+    for (const KeyEntry& key : vocabulary_.keys) {
+      keys.set(std::string(key.name),
+               key.kind == KeyKind::flag      ? keys.flag(key.name) ? "true" : "false"
+               : key.kind == KeyKind::integer ? std::to_string(keys.integer(key.name))
+                                              : number_text(keys.number(key.name)));
+    }
     const Keys unchanged{{"dtype", std::string(recipe.keys.front().fallback)},
                          {"inputs", std::string(example_name)},
                          {"magnitude", "1"},
                          {"offset", "0"},
-                         {"types", ""}};
+                         {"types", ""},
+                         {"aim", ""},
+                         {"indices", ""}};
     for (const auto& [key, value] : unchanged) {
       if (keys.has(key) && keys.text(key) != value && is_idle(example_, key))
         refuse("these inputs have nothing that {} would change", key);
@@ -164,13 +173,13 @@ class ExampleRecipe {
     const bool is_first = &tensor == first_varied(example_);
     std::string family = PerTensor::parse(test_case.text("inputs"), "inputs").common;
     if (tensor.keeps_values || (family == "signed" && !is_first)) family = example_name;
-    const auto [rms, is_signed] = scales_[index];
+    const auto [rms, sign] = scales_[index];
     VariedValues values{.own = own_values(tensor, plan.shape, test_case),
                         .rms = rms,
                         .family_scale = family.starts_with("integers") ? 1 : rms,
                         .magnitude = is_first ? test_case.number("magnitude") : 1,
                         .offset = is_first ? test_case.number("offset") : 0,
-                        .is_signed = is_signed || family == "signed",
+                        .sign = family == "signed" ? 0 : sign,
                         .first_outlier = family == "outliers" ? test_case.integer("seed") : -1};
     if (family != example_name)
       values.family = values_named(family == "outliers" || family == "signed" ? "normal" : family);
@@ -206,7 +215,7 @@ class ExampleRecipe {
 
   Example example_;
   Vocabulary vocabulary_;
-  std::vector<std::pair<double, bool>> scales_;  // Each tensor's rms, and whether it is signed.
+  std::vector<std::pair<double, int>> scales_;  // Each tensor's rms and sign.
 };
 
 }  // namespace
@@ -223,13 +232,17 @@ const ExampleTensor* first_varied(const Example& example) {
   return found == example.tensors.end() ? nullptr : &*found;
 }
 
-bool has_both_signs(const ExampleTensor& tensor) {
+int sign_of(const ExampleTensor& tensor) {
   constexpr std::int64_t sample = 256;
   const Values pattern = tensor.given ? nullptr : values_named(tensor.values);
+  bool has_negative = false, has_positive = false;
   for (std::int64_t i = 0; i < (tensor.given ? tensor.given->size() : sample); ++i) {
-    if ((tensor.given ? tensor.given->at(i) : pattern({.column = i, .serial = i})) < 0) return true;
+    const double value = tensor.given ? tensor.given->at(i) : pattern({.column = i, .serial = i});
+    has_negative = has_negative || value < 0;
+    has_positive = has_positive || value > 0;
+    if (has_negative && has_positive) return 0;
   }
-  return false;
+  return has_negative ? -1 : 1;
 }
 
 bool is_idle(const Example& example, std::string_view key) {
@@ -237,7 +250,8 @@ bool is_idle(const Example& example, std::string_view key) {
   if (key == "dtype") return all([](const ExampleTensor& x) { return x.type.has_value(); });
   if (key == "types") return !all([](const ExampleTensor& x) { return !x.given; });
   if (key == "strides") return all([](const ExampleTensor& x) { return x.dims.size() < 2; });
-  return (key == "inputs" || key == "magnitude" || key == "offset") &&
+  if (key == "indices") return all([](const ExampleTensor& x) { return !x.holds_indices; });
+  return (key == "inputs" || key == "magnitude" || key == "offset" || key == "aim") &&
          first_varied(example) == nullptr;
 }
 

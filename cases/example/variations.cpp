@@ -17,8 +17,7 @@ Words other_families(const Example& example) {
   if (first != nullptr && first->given) families.insert(families.begin(), "normal");
   // The families keep an input's sign, and on positive inputs the identity passes for a ReLU. Only
   // a reference that can be run says whether it is defined on the others.
-  if (first != nullptr && !example.formula && !has_both_signs(*first))
-    families.emplace_back("signed");
+  if (first != nullptr && !example.formula && sign_of(*first) > 0) families.emplace_back("signed");
   return families;
 }
 

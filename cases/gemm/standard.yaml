@@ -208,3 +208,19 @@
   k: 256
   schedule: stream-k
   after: [dtype=fp16, alpha=2, strides=padded, k=64, seed=1, workgroups=5]
+
+- name: pairs
+  op: gemm
+  pick: pairs
+  dtype: [bf16, fp16, fp32]
+  m: [5, 70]
+  n: [9, 137, 264]
+  k: [24, 130]
+  alpha: [1, 0.7]
+  beta: [0, 1, -0.5]
+  with: [none, bias, a_scale+b_scale]
+  activation: [none, relu, gelu-tanh]
+  magnitude: [1, 8]
+  trans_b: [false, true]
+  schedule: [data-parallel, split-k, stream-k]
+  strides: [packed, padded]

@@ -7,7 +7,8 @@
 #include <optional>
 
 #include "cases/chunks.hpp"
-#include "cases/example/example.hpp"
+#include "cases/example/indices.hpp"
+#include "cases/inputs/aimed.hpp"
 #include "cases/per_tensor.hpp"
 #include "cases/recipe.hpp"
 #include "oracle/numbers/format.hpp"
@@ -327,6 +328,8 @@ Inputs generate(const Case& test_case) {
     source.for_each_slot([](std::int64_t, const Site&) {}, poison);
     inputs.finite_twins.emplace(plan.name, twin);
   }
+  if (test_case.recipe().example != nullptr) vary_indices(test_case, inputs.problem);
+  aim_inputs(test_case, inputs);
   const Tensors made = inputs.problem.tensors();
   if (const auto derive = test_case.recipe().derive) derive(inputs.problem);
   for (const auto& [name, tensor] : made) {

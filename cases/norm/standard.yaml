@@ -56,3 +56,14 @@
    strides: [misaligned, transposed, interleaved, "residual:padded", "x:past-2^32"]}
 
 - {name: call-sequences, op: *norms, with: weight, after: [dtype=fp16, eps=0.1, cols=100, rows=3]}
+
+- name: pairs
+  op: *norms
+  pick: pairs
+  dtype: [fp32, fp16, bf16]
+  rows: [1, 9]
+  cols: [33, 1030]
+  with: [none, weight, weight+residual]
+  inputs: [normal, graded, outliers]
+  offset: [0, 8]
+  strides: [packed, misaligned]

@@ -35,3 +35,17 @@
 - {name: large-offsets, op: rope, batch: 2, seq_q: 3, strides: ["x:past-2^32", "y:past-2^31"]}
 
 - {name: call-sequences, op: *ropes, base: 10000, with: positions, after: [dtype=fp16, base=100, seq_q=5, seed=1]}
+
+- name: pairs
+  op: *ropes
+  pick: pairs
+  dtype: [fp32, bf16]
+  batch: 2
+  seq_q: [1, 19]
+  head_dim: 24
+  rotary_dim: [none, 16]
+  pairs: [halves, adjacent]
+  layout: [bhsd, bshd]
+  base: [none, 10000]
+  with: [none, positions]
+  strides: [packed, padded]

@@ -38,6 +38,8 @@
   each:
     - {dtype: [bf16, fp16], offset: [-100, 100, -1e4]}
     - {dtype: [bf16, fp16], offset: [-7e4, -1e7], inputs: "v:1"}
+    # Below a mask's finite stand-in for -inf, the hidden keys win.
+    - {offset: [-2e4, -7e4], causal: bottom-right, inputs: position}
     - {dtype: bf16, offset: 1e12, inputs: "v:1"}
 
 - name: staircases
@@ -226,3 +228,22 @@
     - {seq_q: 96, causal: top-left, head_dim: 128}
     - {head_dim: 40, head_dim_v: [24, 72], window_left: 40, window_right: 9}
     - {with: [dq, dk+dv]}
+
+- &pairs
+  name: pairs
+  op: sdpa
+  pick: pairs
+  dtype: [bf16, fp16]
+  batch: 2
+  heads: 2
+  kv_heads: [1, 2]
+  head_dim: 32
+  seq_q: [1, 35]
+  seq_kv: [29, 70]
+  causal: [false, top-left, bottom-right]
+  window_left: [none, 20]
+  offset: [0, -120]
+  softcap: [none, 200]
+  with: [none, bias, mask, alibi_slopes, kv_lengths]
+  strides: [packed, padded]
+- {<<: *pairs, op: sdpa-backward, seq_q: [9, 35], offset: [0, -100], softcap: none, with: [none, o+lse, bias, mask, kv_lengths]}

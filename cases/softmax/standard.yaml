@@ -69,3 +69,15 @@
 
 - {name: layouts, op: softmax-backward, dtype: fp16, rows: 7, cols: 50,
    strides: [misaligned, transposed, "dy:broadcast", "dy:padded", "dx:past-2^32"]}
+
+- name: pairs
+  op: [softmax, softmax-backward]
+  pick: pairs
+  dtype: [fp32, fp16, bf16]
+  rows: [2, 5]
+  cols: [7, 130, 1030]
+  log: [false, true]
+  alpha: [1, 0.7]
+  beta: [0, 0.3]
+  offset: [0, -200]
+  strides: [packed, misaligned]

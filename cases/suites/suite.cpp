@@ -5,6 +5,7 @@
 
 #include "cases/inputs/site.hpp"
 #include "cases/recipe.hpp"
+#include "cases/suites/pairs.hpp"
 #include "oracle/problem/text.hpp"
 #include "oracle/problem/vocabulary.hpp"
 
@@ -30,6 +31,27 @@ bool visit_picked(const AxisViews& axes, std::int64_t count, std::string_view na
     if (!visit(keys)) return false;
   }
   return true;
+}
+
+bool visit_pairs(const AxisViews& axes, const Visit& visit) {
+  std::vector<int> counts;
+  for (const auto& [key, values] : axes) counts.push_back(static_cast<int>(values.size()));
+  for (const std::vector<int>& row : rows_with_all_pairs(counts)) {
+    Keys keys;
+    for (const auto& [key, values] : axes) keys.emplace(key, values[row[keys.size()]]);
+    if (!visit(keys)) return false;
+  }
+  return true;
+}
+
+// No more rows are needed, since each has a pair of its own.
+double count_of_pairs(const AxisViews& axes) {
+  double pairs = 0, earlier = 0;
+  for (const auto& [key, values] : axes) {
+    pairs += earlier * static_cast<double>(values.size());
+    earlier += static_cast<double>(values.size());
+  }
+  return pairs;
 }
 
 double size_of_cross(const AxisViews& axes) {
@@ -195,8 +217,11 @@ double case_count(const Suite& suite, const Axes& overrides) {
   double count = 0;
   for (const Group& group : suite.groups) {
     in_group(group, [&] {
-      for (const AxisViews& axes : alternatives_of(group, overrides))
-        count += group.pick > 0 ? static_cast<double>(group.pick) : size_of_cross(axes);
+      for (const AxisViews& axes : alternatives_of(group, overrides)) {
+        count += group.in_pairs   ? count_of_pairs(axes)
+                 : group.pick > 0 ? static_cast<double>(group.pick)
+                                  : size_of_cross(axes);
+      }
     });
   }
   return count;
@@ -205,8 +230,10 @@ double case_count(const Suite& suite, const Axes& overrides) {
 void visit_cases(const Group& group, const Axes& overrides, const Visit& visit) {
   in_group(group, [&] {
     for (const AxisViews& axes : alternatives_of(group, overrides)) {
-      const bool goes_on = group.pick > 0 ? visit_picked(axes, group.pick, group.terms.name, visit)
-                                          : visit_crossed(axes, visit);
+      const bool goes_on = group.in_pairs ? visit_pairs(axes, visit)
+                           : group.pick > 0
+                               ? visit_picked(axes, group.pick, group.terms.name, visit)
+                               : visit_crossed(axes, visit);
       if (!goes_on) return;
     }
   });

@@ -31,6 +31,8 @@ struct Terms {
   bool ignore_limits = false;
   Contract contract;
   std::optional<Tolerance> tolerance;
+  // Nobody knew beforehand whether it has a right answer that a sound kernel gives.
+  bool is_speculative = false;
 
   bool may_be_inconclusive() const { return expect == "inconclusive" || expect == "anything"; }
 };
@@ -40,6 +42,7 @@ struct Group {
   Axes axes;
   std::vector<Axes> each;    // Alternatives, each of which is laid over `axes` in turn.
   std::int64_t pick = 0;     // If set, so many cases in place of the whole cross.
+  bool in_pairs = false;     // Or else few cases that cross any two keys.
   std::string place;         // Such as "mine.yaml:12", for errors.
   bool is_imported = false;  // An importer chose its keys, and not a person.
   OwnRecipe own;

@@ -78,8 +78,9 @@ void read_group_entry(const YamlNode& entry, const Recipe& op, Usage& usage, Gro
     for (const std::string& clauses : entry.texts())
       terms.contract = terms.contract.with(Contract(clauses));
   } else if (key == "pick") {
-    group.pick = parse_integer(entry.text(), key);
-    if (group.pick < 1) refuse("pick must be 1 or more");
+    group.in_pairs = normalised(entry.text()) == "pairs";
+    group.pick = group.in_pairs ? 0 : parse_integer(entry.text(), key);
+    if (group.pick < 1 && !group.in_pairs) refuse("pick must be 1 or more, or pairs");
   } else if (key == "each") {
     for (const YamlNode& alternative : entry.items()) {
       Axes& axes = group.each.emplace_back();

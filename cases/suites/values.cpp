@@ -12,7 +12,7 @@ constexpr std::size_t most_values = 100000;
 
 // Their values may hold commas and dots of their own.
 bool is_compound(std::string_view key) {
-  const auto keys = split("with types inputs strides shape after", " ");
+  const auto keys = split("with types inputs strides shape after aim within", " ");
   return std::find(keys.begin(), keys.end(), key) != keys.end();
 }
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,7 +14,7 @@ from ._kernels.autograd import backward_of
 from ._kernels.kernel import Kernel
 from ._kernels.origin import function_name, replay_words
 from ._verdicts import digest, observers
-from ._verdicts.checks import JUDGING_OPTIONS, Verdict, as_text
+from ._verdicts.checks import JUDGING_OPTIONS, Verdict, as_text, ranges_text
 from ._verdicts.results import LEDGER_OPTIONS, Results, replacing, results_from, shared_options
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ RUN_OPTIONS = (
     *LEDGER_OPTIONS,
     *("contract", "arch", "only", "case", "over"),
     *("shrink", "save_failures", "expect", "ignore_limits"),
+    *("seconds", "finite", "invariant", "repeat"),
 )
 
 # A traced reference's own checks take the rest, and it has no groups and no stated limits.
@@ -39,6 +40,8 @@ interception: Callable[[Kernel, dict[str, Any]], dict[str, Any]] | None = None
 
 def _key_text(name: str, value: Any) -> str:
     """A list of families or layouts is several values. One family and its exceptions are one."""
+    if isinstance(value, Mapping):
+        return ranges_text(value)
     is_list = name in ("inputs", "strides") and isinstance(value, list | tuple)
     if is_list and sum(":" not in str(item).partition("+")[0] for item in value) > 1:
         return "\n".join(map(str, value))

@@ -6,9 +6,11 @@
 #include "oracle/check.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "reports/outcomes.hpp"
+#include "reports/summary.hpp"
 #include "reports/variants.hpp"
 #include "sweeps/captures.hpp"
 #include "sweeps/runner/experiments.hpp"
+#include "sweeps/runner/fairness.hpp"
 #include "sweeps/runner/history.hpp"
 #include "sweeps/runner/outputs.hpp"
 #include "sweeps/runner/shrink.hpp"
@@ -71,6 +73,7 @@ TrialOptions Runner::options_for(const Job& job) const {
   trial.must_run = job.terms.expect == "runs";
   trial.may_decline_values = job.terms.expect == "anything";
   trial.is_named = job.terms.is_named;
+  trial.is_speculative = job.terms.is_speculative;
   if (!trial.check.tolerance) trial.check.tolerance = job.terms.tolerance;
   if (trial.check.tolerance) trial.check.tolerance->reference = options_.tolerance_reference;
   trial.check.seed = job.test_case.integer("seed");
@@ -128,6 +131,8 @@ Record Runner::record_of(const Subject& subject, const Job& job, const Trial& tr
         .push_back(sentence);
   };
   for (const std::string& sentence : trial.left_out) miss(sentence, job.names("after"));
+  if (const auto kind = non_finite_input(job.test_case); kind && went_wrong(findings.outcome()))
+    findings.causes.insert(findings.causes.begin(), *kind);
   if (findings.outputs.empty()) return record;
   if (record.gate != "budget" && !findings.tolerance)
     findings.gaps.emplace_back("the case has no tolerance for the gate, so the budget decided");
@@ -142,8 +147,20 @@ Record Runner::record_of(const Subject& subject, const Job& job, const Trial& tr
 }
 
 Trial Runner::tried(const Subject& subject, const Job& job, const TrialOptions& options) {
-  Trial trial = subject.examine ? subject.examine(job.test_case, options)
-                                : try_case(bench_, subject.address, job.test_case, options);
+  const auto undefined = [](const std::string& reason) {
+    return Trial{.findings = {Conclusion(Outcome::inconclusive, reason)}, .is_undefined = true};
+  };
+  Trial trial;
+  try {
+    trial = subject.examine ? subject.examine(job.test_case, options)
+                            : try_case(bench_, subject.address, job.test_case, options);
+    if (options.is_speculative && trial.findings.outcome() == Outcome::fail &&
+        !is_fair_failure(job.test_case, trial))
+      trial = undefined("sound kernels differ on these inputs");
+  } catch (const BadInput& error) {
+    if (!options.is_speculative) throw;
+    trial = undefined(error.what());
+  }
   trial.history_start = worker_start_;
   trial.history_end = launched_.size();
   launched_.emplace_back(subject.address, job.test_case);
@@ -164,7 +181,42 @@ Trial Runner::attempt(const Subject& subject, const Job& job) {
 
 Record Runner::run(const Subject& subject, const Job& job) {
   if (job.test_case.wants_every_variant()) return run_every_variant(subject, job);
-  return conclude(subject, job, attempt(subject, job));
+  Trial trial = attempt(subject, job);
+  if (!options_.invariant.empty() && trial.findings.outcome() == Outcome::pass)
+    check_invariance(subject, job, trial);
+  return conclude(subject, job, std::move(trial));
+}
+
+void Runner::check_invariance(const Subject& subject, const Job& job, Trial& trial) {
+  constexpr std::int64_t large_batch = 4097, small_batch = 5;
+  const OutputsOf on_bench = [&](const Case& batch,
+                                 const Inputs& inputs) -> std::optional<Tensors> {
+    TrialOptions options = options_for(job);
+    options.scrutiny = Scrutiny::outputs_only;
+    options.shared_inputs = &inputs;
+    options.may_decline_values = true;
+    const std::optional<Problem> problem = tried(subject, {batch}, options).problem;
+    if (!problem) return std::nullopt;
+    Tensors outputs;
+    for (const std::string& name : output_names(*problem))
+      outputs.emplace(name, problem->tensor(name));
+    return outputs;
+  };
+  Keys shape = job.test_case.keys();
+  for (const std::string& key :
+       split(options_.invariant + " inputs magnitude offset seed aim indices", " "))
+    shape.erase(key);
+  std::set<Keys>& checked = batched_[subject.address];
+  const Invariance found = invariance_of(job.test_case, options_.invariant,
+                                         checked.contains(shape) ? small_batch : large_batch,
+                                         subject.outputs_of ? subject.outputs_of : on_bench);
+  if (found.is_checked) checked.insert(shape);
+  if (found.fault) return add_faults({*found.fault}, trial.findings);
+  // A run is not green for having checked nothing.
+  (found.is_checked                        ? trial.findings.notes
+   : job.terms.is_named || checked.empty() ? trial.omissions
+                                           : trial.findings.gaps)
+      .push_back(found.remark);
 }
 
 Record Runner::conclude(const Subject& subject, const Job& job, Trial trial) {
@@ -182,7 +234,8 @@ Record Runner::conclude(const Subject& subject, const Job& job, Trial trial) {
     Job whole = job;
     retry(subject, whole, trial, record);
     follow_up(subject, whole, record);
-    if (options_.shrink && went_wrong(trial.findings.outcome()))
+    if (options_.shrink && went_wrong(trial.findings.outcome()) &&
+        cause_of(record) != depends_on_batch)
       shrink_failure(subject, whole, trial, record);
   } catch (const NoDevice& error) {
     record.findings.notes.push_back(fmt::format("it could not be run again: {}", error.what()));
@@ -194,7 +247,7 @@ Record Runner::conclude(const Subject& subject, const Job& job, Trial trial) {
 void Runner::retry(const Subject& subject, Job& job, const Trial& trial, Record& record) {
   if (subject.replay_words.empty())
     record.findings.notes.push_back("run in process, on " + keys_text(job.identity()));
-  if (trial.history_start == trial.history_end) return;
+  if (trial.history_start == trial.history_end || cause_of(record) == depends_on_batch) return;
   if (!bench_.forgets_all()) {
     record.findings.notes.emplace_back(
         "other cases ran before it in this process; if it passes alone, it depends on them");

@@ -6,6 +6,7 @@
 
 #include "cases/suites/suite.hpp"
 #include "reports/record.hpp"
+#include "sweeps/runner/invariance.hpp"
 #include "sweeps/runner/trial.hpp"
 
 namespace ulpwise {
@@ -25,6 +26,7 @@ struct Subject {
   OwnRecipe own;  // Of its operation.
   // For a kernel that no bench can hold, as one with a PyTorch reference: launches it and judges.
   std::function<Trial(const Case&, const TrialOptions&)> examine;
+  OutputsOf outputs_of;  // Launches such a kernel, and judges nothing.
 
   static Subject builtin(std::string_view name);
   // As a suite may list it.
@@ -52,7 +54,10 @@ struct RunnerOptions {
   Keys replay_keys;  // The options that chose the target and the way of judging.
   std::optional<std::filesystem::path> save_failures;
   bool shrink = false;
-  std::string program;  // A digest of what runs and judges the kernels.
+  std::string invariant;  // A size on which no bit of a row may depend, if any.
+  double seconds = 0;     // Of search, for each kernel.
+  bool finite = false;    // The search puts no NaN or infinity among the inputs.
+  std::string program;    // A digest of what runs and judges the kernels.
 };
 
 class Runner {
@@ -84,6 +89,7 @@ class Runner {
   std::string replay_of(const Subject& subject, const Job& job) const;
   Trial tried(const Subject& subject, const Job& job, const TrialOptions& options);
   void start_afresh();
+  void check_invariance(const Subject& subject, const Job& job, Trial& trial);
   // Whether a failure of this kernel can, and should, be confirmed in a fresh worker.
   bool retries(const Subject& subject) const { return bench_.forgets_all() && !subject.planted; }
   // If the failure needs earlier cases, `job` gets them.
@@ -100,7 +106,9 @@ class Runner {
   DeviceInfo device_;
   // Each case that was launched, with its kernel's address.
   std::vector<std::pair<std::string, Case>> launched_;
-  std::size_t worker_start_ = 0;            // The first of them that the present worker has seen.
+  std::size_t worker_start_ = 0;  // The first of them that the present worker has seen.
+  // By kernel address: the shapes that have been checked for invariance in large batches.
+  std::map<std::string, std::set<Keys>> batched_;
   std::map<std::string, int> followed_up_;  // By kernel address.
 };
 

@@ -17,23 +17,27 @@ std::string first_cause(const Trial& trial) {
 // Boldest first.
 std::vector<std::string> simpler_values(const Case& test_case, const std::string& key) {
   const std::vector<CaseKey>& own = test_case.recipe().keys;
-  const bool is_size = std::any_of(own.begin(), own.end(), [&](const CaseKey& entry) {
-    return entry.name == key && (entry.spell == spell_size || entry.spell == spell_positive);
-  });
+  const auto entry = std::ranges::find(own, key, &CaseKey::name);
   std::vector<std::string> values;
-  if (is_size) {
-    const std::int64_t size = test_case.integer(key);
-    for (const std::int64_t smaller : {std::int64_t{1}, size / 4, size / 2, size - 16}) {
-      if (smaller >= 1 && smaller < size) values.push_back(std::to_string(smaller));
+  if (key == "shape" || (entry != own.end() && is_size(*entry))) {
+    const std::vector<std::int64_t> sizes = parse_sizes(test_case.text(key), key);
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+      const std::int64_t size = sizes[axis];
+      for (const std::int64_t smaller :
+           {std::int64_t{1}, size / 4, size / 2, size - 16, size - 1}) {
+        std::vector<std::int64_t> changed = sizes;
+        changed[axis] = smaller;
+        if (smaller >= 1 && smaller < size) values.push_back(sizes_text(changed));
+      }
     }
-  } else if (key == "with") {
+  } else if (key == "with" || key == "aim") {
     const std::vector<std::string> names = split(test_case.text(key), "+");
     for (const std::string& dropped : names) {
       std::vector<std::string> rest = names;
       std::erase(rest, dropped);
       values.push_back(rest.empty() ? "none" : fmt::format("{}", fmt::join(rest, "+")));
     }
-  } else if (key != "op" && key != "dtype" && key != "scale" && key != "shape") {
+  } else if (key != "op" && key != "dtype" && key != "scale" && key != "within") {
     values.emplace_back("none");
   }
   return values;
@@ -41,7 +45,8 @@ std::vector<std::string> simpler_values(const Case& test_case, const std::string
 
 }  // namespace
 
-Case shrink(Case failing, Trial& trial, const std::function<Trial(const Case&)>& attempt) {
+Case shrink(Case failing, Trial& trial, const std::function<Trial(const Case&)>& attempt,
+            const std::set<std::string>& kept) {
   int attempts = 0;
   const auto simplify = [&](const std::string& key) {
     for (const std::string& value : simpler_values(failing, key)) {
@@ -64,7 +69,7 @@ Case shrink(Case failing, Trial& trial, const std::function<Trial(const Case&)>&
   for (bool changed = true; changed;) {
     changed = false;
     for (const auto& [key, value] : failing.essential_keys())
-      changed = (failing.has(key) && simplify(key)) || changed;
+      changed = (failing.has(key) && !kept.contains(key) && simplify(key)) || changed;
   }
   return failing;
 }

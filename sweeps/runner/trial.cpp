@@ -8,6 +8,7 @@
 #include "cases/inputs/generate.hpp"
 #include "kernels/catalogue.hpp"
 #include "oracle/diagnosis/diagnosis.hpp"
+#include "oracle/parallel.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "sweeps/runner/outputs.hpp"
 #include "sweeps/runner/room.hpp"
@@ -108,6 +109,7 @@ class Examination {
     if (options_.shared_inputs == nullptr) judge_first();
     if (options_.scrutiny == Scrutiny::every_launch) {
       relaunch(launch, inputs.finite_twins);
+      soak(launch);
     } else if (first_failed_) {
       add(never_written(first_, nullptr));
     }
@@ -253,6 +255,14 @@ class Examination {
         offer_.promises.deterministic) {
       takes(bare,
             [&] { departs({{bare}}, "without the optional outputs", cause::not_repeatable); });
+    }
+  }
+
+  void soak(const Launch& launch) {
+    for (std::int64_t i = 1; i <= options_.repeats && faults_.empty(); ++i) {
+      stop_if_asked();
+      if (const auto changes = difference(first_, run({{launch}}, "on a repeat")))
+        faults_.push_back({cause::not_repeatable, fmt::format("on repeat {}, {}", i, *changes)});
     }
   }
 

@@ -25,6 +25,8 @@ struct TrialOptions {
   bool may_decline_values = false;
   // For Subject::examine: whether the user named the case, and whether a failure is to be saved.
   bool is_named = false, saves = false;
+  bool is_speculative = false;  // As in Terms.
+  std::int64_t repeats = 0;     // Further launches, which must give the first one's bits.
   Scrutiny scrutiny = Scrutiny::every_launch;
   CheckOptions check;
   // For one of many trials of a problem: its inputs. The values are then left to be judged

@@ -18,6 +18,7 @@ void CaseTests::run(const Job& job, Runner& runner, Ledger& ledger) {
   runner.open();
   if (!facts_) {
     plan_.require_tolerance(runner.options());
+    RunPlan::require_no_search(runner.options(), "a test of one case");
     facts_ = plan_.facts(runner);
   }
   const std::string id = id_of(job);

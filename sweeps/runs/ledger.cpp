@@ -222,6 +222,7 @@ std::string Ledger::summary(const std::string& label) const {
                                     row[1], row[3], row[4])) +
               "\n";
   }
+  for (const std::string& remark : remarks_) text += printable(remark) + "\n";
   if (!records_.empty()) text += printable(circumstances_of(records_)) + "\n";
   text += fmt::format(
       "{}{}\n{}", label,

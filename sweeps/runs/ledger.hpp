@@ -54,6 +54,8 @@ class Ledger {
   void add_not_run(Record record) { records_.push_back(std::move(record)); }
   // For a planned case that turns out to be none.
   void leave_out() { ++left_out_; }
+  // A line for the summary.
+  void remark(const std::string& sentence) { remarks_.push_back(sentence); }
   // Ends the run and writes its report.
   void close();
   // Lets go of the folder, and leaves the run unfinished.
@@ -78,6 +80,7 @@ class Ledger {
   LedgerOptions options_;
   RunFacts facts_;
   std::string resumption_;
+  std::vector<std::string> remarks_;
   std::int64_t done_ = 0, left_out_ = 0;
   bool has_report_ = false;
   std::vector<Record> records_;

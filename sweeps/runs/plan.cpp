@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "cases/inputs/generate.hpp"
+#include "cases/inputs/aimed.hpp"
 #include "cases/recipe.hpp"
 #include "cases/suites/warnings.hpp"
 #include "kernels/catalogue.hpp"
@@ -154,6 +154,8 @@ bool is_known_kernel(std::string_view listed, std::span<const Subject> subjects)
 std::string configuration_of(const RunPlan& plan, const Runner& runner) {
   Keys all = runner.options().replay_keys;
   all.erase("device");
+  if (const RunnerOptions& options = runner.options(); options.seconds > 0)
+    all["search"] = fmt::format("{} {}", options.seconds, options.finite);
   all["over"] = plan.suite.swept_key;
   all["arch"] += runner.device().arch;
   all["contract"] = runner.options().trial.contract.name();
@@ -171,6 +173,7 @@ std::string configuration_of(const RunPlan& plan, const Runner& runner) {
 }  // namespace
 
 void RunPlan::choose_jobs(const Axes& overrides, std::string_view only) {
+  for (const auto& [key, values] : overrides) given_keys.insert(key);
   // A mistake anywhere in a suite is refused, though only some of its groups will run.
   if (!suite.name.empty()) jobs = jobs_of(suite);
   std::ranges::move(idle_known_failures(suite, overrides), std::back_inserter(suite.warnings));
@@ -183,6 +186,8 @@ void RunPlan::choose_jobs(const Axes& overrides, std::string_view only) {
   std::erase_if(suite.groups, [&](const Group& group) { return !has_op_of(group, subjects); });
   if (!suite.groups.empty()) jobs = jobs_of(suite, overrides);
   if (suite.groups.empty()) jobs.clear();
+  std::erase_if(
+      jobs, [](const Job& job) { return !is_within_bounds(job.test_case) && !job.terms.is_named; });
   for (Job& job : jobs) {
     if (job.terms.is_named || job.terms.may_be_inconclusive() || job.terms.expect == "declined")
       continue;
@@ -222,6 +227,10 @@ void RunPlan::require_work() const {
              hints.empty() ? "" : "; " + printable(hints.back()));
     }
   }
+}
+
+void RunPlan::require_no_search(const RunnerOptions& options, std::string_view what) {
+  if (options.seconds > 0) refuse("{} has no search; give seconds to a run of a whole suite", what);
 }
 
 void RunPlan::require_tolerance(const RunnerOptions& options) const {

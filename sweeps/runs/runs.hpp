@@ -12,6 +12,7 @@ struct RunPlan {
   Suite suite;
   std::vector<Job> jobs;
   std::vector<Subject> subjects;
+  std::set<std::string> given_keys;   // Those whose values the user chose for the whole run.
   bool is_selection = false;          // Of groups, or of a case.
   bool names_its_op = false;          // So the suite's other operations are left out on purpose.
   bool left_out_a_tolerance = false;  // keep_case() dropped a job that has one.
@@ -22,6 +23,7 @@ struct RunPlan {
   void keep_case(std::string_view name);
   // Refuses a kernel that no job is for.
   void require_work() const;
+  static void require_no_search(const RunnerOptions& options, std::string_view what);
   // Refuses a gate that no job has a tolerance for.
   void require_tolerance(const RunnerOptions& options) const;
   // The suite's own, and one for each kernel that it lists and nobody knows.

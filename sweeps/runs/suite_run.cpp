@@ -1,5 +1,5 @@
 #include "oracle/problem/text.hpp"
-#include "sweeps/runs/runs.hpp"
+#include "sweeps/search/search.hpp"
 
 namespace ulpwise {
 
@@ -7,6 +7,10 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
   plan.require_work();
   plan.require_tolerance(runner.options());
   const auto tasks = plan.tasks();
+  for (const auto& [subject, job] : tasks) {
+    if (const std::string& key = runner.options().invariant; !key.empty())
+      require_size_key(job->test_case, key);
+  }
   std::vector<double> costs(tasks.size(), 1);
   for (std::size_t i = 0; i < tasks.size() && ledger.shard().count > 1; ++i)
     costs[i] = cost_of(*tasks[i].second);
@@ -15,6 +19,16 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
   RunFacts facts = plan.facts(runner);
   facts.pieces = std::ssize(tasks);
   facts.planned = std::count(mine.begin(), mine.end(), true);
+  const bool searches = runner.options().seconds > 0 && facts.planned > 0;
+  if (searches) {
+    facts.planned += std::ssize(plan.subjects);
+    auto cases = std::make_shared<std::set<CaseName>>(*facts.cases);
+    for (const Subject& subject : plan.subjects) {
+      for (std::int64_t shard = 0; shard < ledger.shard().count; ++shard)
+        cases->emplace(subject.name, id_of_search(shard));
+    }
+    facts.cases = cases;
+  }
   ledger.open(std::move(facts), plan.rerun_with(runner));
 
   std::string silence;
@@ -40,6 +54,11 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
     }
     ledger.add_not_run(runner.record_of(
         *subject, *job, {{Conclusion(Outcome::inconclusive, "not run: " + silence)}}));
+  }
+  for (const Subject& subject : plan.subjects) {
+    if (searches && silence.empty() &&
+        ledger.find(subject.name, id_of_search(ledger.shard().index)) == nullptr)
+      search(plan, subject, runner, ledger);
   }
   ledger.close();
 }

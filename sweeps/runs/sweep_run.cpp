@@ -166,6 +166,9 @@ class SweepRun {
 void run_sweep(const RunPlan& plan, Runner& runner, Ledger& ledger) {
   plan.require_work();
   plan.require_tolerance(runner.options());
+  RunPlan::require_no_search(runner.options(), "a sweep");
+  if (!runner.options().invariant.empty() || runner.options().trial.repeats > 0)
+    refuse("a sweep launches each case once, so leave out invariant and repeat");
   // A bisection needs its neighbours, so a shard takes whole series.
   std::vector<Series> all;
   std::vector<double> costs;

@@ -24,6 +24,7 @@ from .values import KEYS, Problem
 from .watch import Fault, bits_of, changed_input, same_bits
 
 _ASKED = ("backward", "grad_outputs", "where", "overwrites")
+KEYWORDS = (*JUDGING_OPTIONS, *KEYS, *_ASKED, "save_failures")
 ZERO_INPUT = "an input is all zeros, and so is every output, which many wrong kernels give too"
 ZERO_GRADIENT = "the incoming gradients are all zeros, so a wrong backward pass would pass too"
 
@@ -31,10 +32,9 @@ ZERO_GRADIENT = "the incoming gradients are all zeros, so a wrong backward pass 
 def sorted_keywords(keywords: Mapping[str, Any], *others: str) -> tuple[Asked, dict[str, Any]]:
     """What is asked of the call, and how it is to be judged. `others` are named in a refusal."""
     given = {name: value for name, value in keywords.items() if value is not None}
-    known = (*JUDGING_OPTIONS, *KEYS, *_ASKED, "save_failures")
-    if unknown := [name for name in given if name not in known]:
+    if unknown := [name for name in given if name not in KEYWORDS]:
         raise BadInput(
-            f"unknown keyword '{unknown[0]}'; choose from {', '.join([*known, *others])}. The "
+            f"unknown keyword '{unknown[0]}'; choose from {', '.join([*KEYWORDS, *others])}. The "
             f"functions' own go in kwargs={{'{unknown[0]}': ...}}"
         )
     asked = {name: given.pop(name) for name in _ASKED if name in given}

@@ -27,6 +27,7 @@ from .watch import same_bits
 # A result is grossly off if it is this many budgets away, and has lost half of its digits.
 GROSS_BUDGETS = 16
 _UNREPEATABLE = "the reference gives another result when it is run again; its first was taken"
+_FAILS_TOO = "the reference fails too"
 _LIBRARIES = tuple(
     f"{each}{os.sep}" for each in (Path(torch.__file__).parent, Path(__file__).parents[1])
 )
@@ -240,6 +241,12 @@ def _require_written(expected: Expected, verdict: Verdict) -> None:
             )
 
 
+def is_beyond_reference(verdict: Verdict) -> bool:
+    """For a failure on inputs for which the reference's own result is not known to pass."""
+    notes = verdict.record.get("notes", []) if verdict.outcome == "fail" else []
+    return any(note.startswith((_FAILS_TOO, _UNREPEATABLE)) for note in notes)
+
+
 def self_checked(
     verdict: Verdict, expected: Expected, got: dict[str, Any], how: dict[str, Any]
 ) -> Verdict:
@@ -282,6 +289,6 @@ def self_checked(
         return amended(verdict, notes=[*notes, _UNREPEATABLE])
     if not search.excuse and is_gross:
         raise Mistranslated("the reference, though each operator alone is right", own_verdict)
-    note = "the reference fails too" if verdict.outcome == "fail" else "the reference itself fails"
+    note = _FAILS_TOO if verdict.outcome == "fail" else "the reference itself fails"
     note += f", at {own_verdict.budget_used:.3g} times its budget"
     return amended(verdict, notes=[": ".join(filter(None, [note, search.excuse])), *notes])

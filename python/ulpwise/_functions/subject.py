@@ -1,9 +1,12 @@
 """A kernel and its PyTorch reference, as the runner sees them. See python/references.cpp."""
 
+import contextlib
 import dataclasses
+import dis
 import hashlib
 import json
-from collections.abc import Collection, Iterable
+import os
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -11,14 +14,19 @@ import torch
 from .._arrays import Memory, flat_array, memory_of, span_of, to_numpy
 from .._core import BadInput
 from .._kernels.kernel import Declined
-from .._trace.memory import REALS
-from .._verdicts.checks import as_text
+from .._trace.memory import REALS, storable
+from .._verdicts import observers
+from .._verdicts.checks import as_text, ranges_text
+from .._verdicts.loans import Loan
 from .._verdicts.results import unjudged
 from .expected import Expected
 from .gradients import trained
-from .judging import expect, judged, sorted_keywords
+from .judging import KEYWORDS, expect, judged, sorted_keywords
 from .launch import launch
+from .observed import Observed
 from .poison import POISONS
+from .scalars import scalar_like, scalars_of, with_scalars
+from .self_check import is_beyond_reference
 from .trees import Call, Function, dims_of, name_of
 
 Keys = dict[str, str]
@@ -27,12 +35,26 @@ Placed = tuple[Memory, list[int], bool]
 
 # The keys of any case, with the example's values. Ids depend on their order.
 VARIED = {"inputs": "example", "magnitude": "1", "offset": "0", "strides": "example", "seed": "0"}
+_UNSET = ("aim", "indices", "within")  # The keys that the example lacks.
+_INDEX_TYPES = (torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64)
 _OWN_KEYWORDS = ("kwargs", "free", "fixed")
 _BY_WIDTH = {1: torch.uint8, 2: torch.bfloat16, 4: torch.int32, 8: torch.int64}
 
 
 def _first_line(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0]
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether it comes from an `assert` or a `raise`, or a lack of memory, and not from a fault."""
+    frame, place = None, error.__traceback__
+    while place is not None:
+        frame, place = place, place.tb_next
+    is_raised = (
+        frame is not None
+        and frame.tb_frame.f_code.co_code[frame.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+    )
+    return is_raised or isinstance(error, torch.OutOfMemoryError)
 
 
 def _carrier(dtype: Any) -> Any:
@@ -58,6 +80,8 @@ def _tensor_like(example: Any, placed: Placed) -> Any:
 
 def _values_text(key: str, given: Any) -> str:
     """A line for each."""
+    if isinstance(given, Mapping):
+        return ranges_text(given)
     values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not values:
         raise BadInput(f"{key} needs at least one value")
@@ -81,8 +105,15 @@ class Traced:
         free = dict(free or {})
         varied = [
             *VARIED,
-            *(size for each in free.values() for size in each.split() if size != "_"),
+            *_UNSET,
+            *(s for each in free.values() for s in each.split() if s != "_"),
         ]
+        call = Call.of(reference, inputs, kwargs)
+        taken = *varied, *run_options, *KEYWORDS
+        numbers = [
+            n for n, x in call.values.items() if isinstance(x, int | float) and n not in taken
+        ]
+        varied += numbers
         self.keys = {k: _values_text(k, keywords.pop(k)) for k in varied if k in keywords}
         options = {name: keywords.pop(name) for name in run_options if name in keywords}
         asked, self.how = sorted_keywords(keywords, *_OWN_KEYWORDS, *run_options, *varied)
@@ -92,13 +123,18 @@ class Traced:
         self.options["asked"] = repr((asked.backward, asked.overwrites))
 
         # A reference that does not take the example is bad input, and starts no run.
-        call = Call.of(reference, inputs, kwargs)
         self.call = trained(call) if asked.backward else call
         expected = Expected(reference, self.call, asked)
         self.asked = dataclasses.replace(asked, where=expected.masks or None, resizes=True)
         self.code = kernel, reference, self.call.values, vars(self.asked)
         fixed = [fixed] if isinstance(fixed, str) else list(fixed or ())
-        self._describe(free, [*fixed, *expected.filled])
+        self._describe(free, [name for name in (*fixed, *expected.filled) if name not in numbers])
+        self.scalars = scalars_of(expected, [*fixed, *taken])
+        writes = any(rule in ("put", "scatter") for rule, *_ in expected.trace.memory.graph)
+        self.indices_may_repeat = not (writes or expected.written)
+        if "seconds" in options and observers.failures_folder() is None:
+            folder = os.path.join(options.get("out", ""), "ulpwise-failures")
+            self.how.setdefault("save_failures", folder)
 
     def _describe(self, free: dict[str, str], fixed: list[str]) -> None:
         tensors = self.call.tensors
@@ -108,8 +144,11 @@ class Traced:
         for name, x in tensors.items():
             self._arrays.append(to_numpy(x.detach().contiguous().view(_carrier(x.dtype))))
             is_fixed = name in fixed or x.dtype not in REALS
+            holds_indices = name not in fixed and x.dtype in _INDEX_TYPES
             memory = memory_of(name, self._arrays[-1])
-            self.tensors.append((name, memory, list(x.stride()), dims[name], is_fixed))
+            self.tensors.append(
+                (name, memory, list(x.stride()), dims[name], is_fixed, holds_indices)
+            )
         gpus = [torch.cuda.get_device_name(x.device) for x in tensors.values() if x.is_cuda]
         self.options["device"] = gpus[0] if gpus else "CPU"
         self.versions = {"torch": str(torch.__version__)}
@@ -118,6 +157,7 @@ class Traced:
         """The usual keys in their order, the sizes as the user spelt them, and then any other."""
         case = {key: keys[key] for key in VARIED} | {n: keys[n.lower()] for n in self.extents}
         known = {*VARIED, *dict(self.sizes), "op", "reference", "dtype"}
+        known |= {n for n, own in self.scalars.items() if scalar_like(own, keys[n]) == own}
         return case | {key: value for key, value in keys.items() if key not in known}
 
     def id_of(self, keys: Keys) -> str:
@@ -134,22 +174,56 @@ class Traced:
         words = [f"{k}={v}" for k, v in self._case(keys).items() if v != VARIED.get(k)]
         return " ".join(words) or "example"
 
-    def call_with(self, tensors: dict[str, Placed]) -> Call:
-        """With these in place of the example's own."""
+    def call_with(self, keys: Keys, tensors: dict[str, Placed]) -> Call:
+        """With these in place of the example's own. An argument named as a free size follows it."""
 
         def varied(name: str, x: Any) -> Any:
             if name not in tensors:
                 return x
             return _tensor_like(x, tensors[name]).requires_grad_(x.requires_grad)
 
-        return self.call.mapped(varied) if tensors else self.call
+        scalars = {name: scalar_like(own, keys[name]) for name, own in self.scalars.items()}
+        for size, extent in self.extents.items():
+            if type(given := self.call.values.get(size)) is int and given == extent:
+                scalars[size] = int(keys[size.lower()])
+        return with_scalars(self.call.mapped(varied) if tensors else self.call, scalars)
+
+    def _expected(self, keys: Keys, tensors: dict[str, Placed]) -> Expected:
+        asked = dataclasses.replace(self.asked, seed=int(keys["seed"]))
+        return expect(self.reference, self.call_with(keys, tensors), asked)
+
+    def formula(self, keys: Keys, tensors: dict[str, Placed]) -> tuple[str, Loan] | None:
+        """As a stored formula, with its tensors. None if the reference does not take them."""
+        with contextlib.suppress(Exception):
+            expected = self._expected(keys, tensors)
+            own = {name: y for name, y in expected.own.items() if y.numel()}
+            traced = expected.trace.problem(expected.wanted, own, [])
+            return traced.formula, Loan(traced.tensors)
+        return None
+
+    def outputs(self, keys: Keys, tensors: dict[str, Placed]) -> Loan | None:
+        """The kernel's, but for gradients. None if it, or the reference, does not take the case."""
+        with contextlib.suppress(Exception):
+            expected = self._expected(keys, tensors)
+            got = launch(self.kernel, expected, POISONS[0]).outputs(expected)
+            forward = *expected.returned.values(), *expected.written.values()
+            return Loan({name: storable(y, False) for name, y in got.items() if name in forward})
+        return None
+
+    def _soak(self, expected: Expected, first: Observed, repeats: int) -> None:
+        for count in range(1, repeats + 1):
+            if not launch(self.kernel, expected, POISONS[0]).is_like(first):
+                return first.faults.append(("not-repeatable", f"repeat {count} gave other bits"))
 
     def examine(
         self,
         keys: Keys,
         tensors: dict[str, Placed],
+        *,
         is_named: bool,
+        is_speculative: bool,
         launches_once: bool,
+        repeats: int,
         diagnoses: bool,
         saves: bool,
     ) -> tuple[str, bool]:
@@ -160,22 +234,28 @@ class Traced:
             return json.dumps(unjudged(outcome, reason).record), is_undefined and not is_named
 
         try:
-            asked = dataclasses.replace(self.asked, seed=int(keys["seed"]))
-            expected = expect(self.reference, self.call_with(tensors), asked)
+            expected = self._expected(keys, tensors)
         except BadInput as error:
             return ending("inconclusive", str(error))
         except Exception as error:
             is_resized = any(int(keys[size]) != extent for size, extent in self.sizes)
-            return ending("inconclusive", f"the reference raises {_first_line(error)}", is_resized)
+            reason = f"the reference raises {_first_line(error)}"
+            return ending("inconclusive", reason, is_resized or is_speculative)
         if keys["inputs"] == "signed" and not (is_named or expected.is_defined):
             return ending("inconclusive", "the reference gives NaN", True)
         try:
             poisons = POISONS[:1] if launches_once else POISONS
             calls = [launch(self.kernel, expected, poison) for poison in poisons]
+            self._soak(expected, calls[0], 0 if launches_once else repeats)
         except Declined as reason:
             return ending("declined", str(reason))
         except Exception as error:
-            return ending("crashed", _first_line(error))
+            is_declined = is_speculative and _is_refusal(error)
+            return ending("declined" if is_declined else "crashed", _first_line(error))
+        finally:
+            # Each later launch would fill those gigabytes with poison.
+            if "past-2^" in keys["strides"]:
+                torch.cuda.empty_cache()
         how = self.how | ({} if saves else {"save_failures": False})
         try:
             verdict = judged(expected, calls, how | {"diagnose": diagnoses}, fields)
@@ -183,4 +263,6 @@ class Traced:
             if is_named:
                 raise
             return ending("inconclusive", str(error))
+        if is_speculative and is_beyond_reference(verdict):
+            return ending("inconclusive", "the reference's own result does not pass", True)
         return json.dumps(verdict.record), False

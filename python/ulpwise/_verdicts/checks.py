@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -78,6 +78,11 @@ def as_text(value: Any) -> str:
     if isinstance(value, os.PathLike):
         return str(os.fspath(value))
     return str(value.item() if hasattr(value, "shape") and value.shape == () else value)
+
+
+def ranges_text(ranges: Mapping[str, Any]) -> str:
+    """As the key `within` has them."""
+    return "+".join(f"{name}:{as_text(ends).replace(',', ':')}" for name, ends in ranges.items())
 
 
 class Arguments:

@@ -1,0 +1,197 @@
+#include "cases/example/indices.hpp"
+
+#include <numeric>
+#include <set>
+
+#include "cases/inputs/generate.hpp"
+#include "oracle/aiming/draws.hpp"
+
+namespace ulpwise {
+namespace {
+
+using Indices = std::vector<std::int64_t>;
+
+// The extent of an axis of some tensor, in the example and in the case.
+struct Extent {
+  std::int64_t was = 0, is = 0;
+};
+
+// What all the example's values have in common, and so the new ones too.
+struct IndexPattern {
+  std::int64_t low = 0, high = 0;  // Both are allowed.
+  // A single negative value, such as -1 for a slot that is not used.
+  std::optional<std::int64_t> blank;
+  bool is_sorted = false;
+  // Whether no value repeats within the last axis, or anywhere.
+  bool differs_in_rows = false, differs_throughout = false;
+  // Offsets end at an extent, and counts add up to one.
+  enum class Parts { none, offsets, counts } parts = Parts::none;
+  bool has_moved = false;  // The extent that bounds them is not the example's.
+
+  bool has_structure() const {
+    return is_sorted || differs_in_rows || parts != Parts::none || has_moved;
+  }
+};
+
+// A free size comes before a fixed one that happens to be equal.
+std::optional<Extent> least_extent_in(std::int64_t low, std::int64_t high, const Example& example,
+                                      const Problem& problem) {
+  std::optional<Extent> least;
+  for (const ExampleTensor& tensor : example.tensors) {
+    for (int axis = 0; tensor.given && axis < tensor.given->rank(); ++axis) {
+      const Extent extent{tensor.given->shape()[axis], problem.tensor(tensor.name).shape()[axis]};
+      if (extent.was >= low && extent.was <= high &&
+          (!least || std::pair(extent.was, extent.is) < std::pair(least->was, least->is) ||
+           (extent.was == least->was && least->is == least->was)))
+        least = extent;
+    }
+  }
+  return least;
+}
+
+bool all_differ(std::span<const std::int64_t> values, std::size_t run) {
+  for (std::size_t first = 0; first < values.size(); first += run) {
+    std::set<std::int64_t> seen;
+    for (const std::int64_t value : values.subspan(first, run)) {
+      if (value >= 0 && !seen.insert(value).second) return false;
+    }
+  }
+  return run > 1;
+}
+
+IndexPattern pattern_of(const Tensor& given, const Example& example, const Problem& problem) {
+  Indices values(given.size());
+  for (std::int64_t i = 0; i < given.size(); ++i) values[i] = std::llround(given.at(i));
+  std::set<std::int64_t> distinct(values.begin(), values.end());
+  IndexPattern pattern;
+  if (distinct.size() > 1 && *distinct.begin() < 0 && *std::next(distinct.begin()) >= 0)
+    pattern.blank = distinct.extract(distinct.begin()).value();
+  pattern.low = *distinct.begin();
+  pattern.high = *distinct.rbegin();
+  // Bytes, and numbers of both signs, are data.
+  if (pattern.low < 0 || bytes_per_element(given.type()) == 1) return pattern;
+
+  pattern.is_sorted = given.rank() == 1 && values.size() > 1 && std::ranges::is_sorted(values);
+  const std::int64_t total = std::reduce(values.begin(), values.end());
+  const auto end = least_extent_in(pattern.high, pattern.high, example, problem);
+  const auto whole = least_extent_in(total, total, example, problem);
+  if (pattern.is_sorted && end && !pattern.blank && distinct.size() > 1) {
+    return {.low = pattern.low, .high = end->is, .parts = IndexPattern::Parts::offsets};
+  }
+  if (given.rank() == 1 && values.size() > 1 && whole && !pattern.blank && total > given.size())
+    return {.high = whole->is, .parts = IndexPattern::Parts::counts};
+
+  const bool fills_its_range = 4 * std::ssize(distinct) > pattern.high - pattern.low;
+  pattern.differs_throughout =
+      all_differ(values, values.size()) && (fills_its_range || !example.indices_may_repeat);
+  pattern.differs_in_rows =
+      pattern.differs_throughout || (given.rank() > 1 && all_differ(values, given.shape().back()));
+  // Lengths reach an extent, and indices stay under one.
+  if (const auto bound =
+          end ? end : least_extent_in(pattern.high + 1, 2 * pattern.high + 1, example, problem)) {
+    pattern.has_moved = bound->is != bound->was;
+    pattern.high = end ? bound->is : bound->is - 1;
+    pattern.low = std::min({pattern.low, pattern.high, std::int64_t{1}});
+  }
+  return pattern;
+}
+
+Indices drawn(std::int64_t count, std::int64_t low, std::int64_t high, std::string_view manner,
+              Draws& draws) {
+  const auto any = [&] { return low + draws.below(high - low + 1); };
+  const Indices few = manner == "extreme" ? Indices{low, high} : Indices{any(), any(), any()};
+  const std::int64_t used = 1 + draws.below(std::ssize(few));
+  Indices values(count);
+  for (std::int64_t& value : values)
+    value = manner == "random" || draws.chance(0.1) ? any() : few.end()[-1 - draws.below(used)];
+  return values;
+}
+
+// Each repeat gives way to the next value that is free.
+void set_apart(std::span<std::int64_t> run, std::int64_t low, std::int64_t high, Draws& draws) {
+  if (std::ssize(run) > high - low + 1)
+    throw BadInput("these sizes leave too few distinct indices");
+  std::set<std::int64_t> taken;
+  for (std::int64_t& value : run) {
+    while (!taken.insert(value).second) value = low + draws.below(high - low + 1);
+  }
+}
+
+// No part is empty, unless they are to be extreme or there are too many.
+Indices parts_of(const IndexPattern& pattern, std::int64_t count, std::string_view manner,
+                 Draws& draws) {
+  const bool starts_at_zero = pattern.parts == IndexPattern::Parts::offsets && pattern.low == 0;
+  const std::int64_t cuts = std::max<std::int64_t>(count - (starts_at_zero ? 2 : 1), 0);
+  const bool may_be_empty = manner == "extreme" || cuts >= pattern.high;
+  Indices ends = may_be_empty
+                     ? drawn(cuts, 0, pattern.high, manner, draws)
+                     : drawn(cuts, 1, std::max<std::int64_t>(pattern.high - 1, 1), manner, draws);
+  if (!may_be_empty) set_apart(ends, 1, pattern.high - 1, draws);
+  ends.push_back(pattern.high);
+  if (starts_at_zero) ends.push_back(0);
+  std::ranges::sort(ends);
+  if (pattern.parts == IndexPattern::Parts::counts)
+    std::adjacent_difference(ends.begin(), ends.end(), ends.begin());
+  return ends;
+}
+
+Indices values_for(const IndexPattern& pattern, const Tensor& tensor, std::string_view manner,
+                   Draws& draws) {
+  if (pattern.parts != IndexPattern::Parts::none)
+    return parts_of(pattern, tensor.size(), manner, draws);
+  Indices values = drawn(tensor.size(), pattern.low, pattern.high, manner, draws);
+  const std::int64_t run = pattern.differs_throughout ? tensor.size()
+                           : pattern.differs_in_rows  ? tensor.shape().back()
+                                                      : 0;
+  for (std::int64_t first = 0; run > 0 && first < tensor.size(); first += run)
+    set_apart(std::span(values).subspan(first, run), pattern.low, pattern.high, draws);
+  const double blank_share = pattern.blank ? draws.among({0, 0.2, 0.2, 0.9}) : 0;
+  for (std::int64_t& value : values)
+    value = draws.chance(blank_share) ? pattern.blank.value_or(0) : value;
+  if (pattern.is_sorted) std::ranges::sort(values);
+  return values;
+}
+
+// Each row keeps one element of either kind, since a row that is all hidden has no one answer.
+void fill_mask(const Tensor& mask, std::string_view manner, Draws& draws) {
+  const std::int64_t length = mask.rank() == 0 ? 1 : mask.shape().back();
+  const bool usual = draws.chance(0.5);
+  for (std::int64_t first = 0; first < mask.size(); first += length) {
+    const std::int64_t edge = draws.below(length);
+    for (std::int64_t i = 0; i < length; ++i) {
+      const bool is_usual = manner == "random"      ? i == edge || draws.chance(0.5)
+                            : manner == "clustered" ? i >= edge
+                                                    : i != edge;
+      mask.set(first + i, is_usual == usual ? 1 : 0);
+    }
+  }
+}
+
+}  // namespace
+
+void vary_indices(const Case& test_case, const Problem& problem) {
+  const Example& example = *test_case.recipe().example;
+  const bool is_asked = test_case.has("indices");
+  const std::string manner = is_asked ? test_case.text("indices") : "random";
+  for (const ExampleTensor& own : example.tensors) {
+    const Tensor& tensor = problem.tensor(own.name);
+    if (!own.holds_indices || !own.given || own.given->size() == 0) continue;
+    Draws draws(stream_of(test_case.integer("seed"), own.name));
+    if (tensor.type() == Type::boolean) {
+      if (is_asked) fill_mask(tensor, manner, draws);
+      continue;
+    }
+    const IndexPattern pattern = pattern_of(*own.given, example, problem);
+    const bool is_broken = pattern.has_moved ||
+                           (pattern.has_structure() && tensor.shape() != own.given->shape()) ||
+                           (pattern.parts != IndexPattern::Parts::none &&
+                            std::ranges::any_of(example.sizes, [&](const FreeSize& size) {
+                              return test_case.integer(size.name) != size.extent;
+                            }));
+    if (!is_asked && !is_broken) continue;
+    const Indices values = values_for(pattern, tensor, manner, draws);
+    for (std::int64_t i = 0; i < tensor.size(); ++i) tensor.set(i, static_cast<double>(values[i]));
+  }
+}
+
+}  // namespace ulpwise

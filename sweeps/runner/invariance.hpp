@@ -1,0 +1,29 @@
+// Whether a row's bits depend on the size of its batch, its place there, or its neighbours.
+#pragma once
+
+#include <functional>
+
+#include "cases/inputs/generate.hpp"
+#include "oracle/findings.hpp"
+
+namespace ulpwise {
+
+constexpr const char* depends_on_batch = "depends-on-batch";
+
+// Empty if the kernel does not run it.
+using OutputsOf = std::function<std::optional<Tensors>(const Case&, const Inputs&)>;
+
+struct Invariance {
+  std::optional<Cause> fault;
+  std::string remark;  // What was compared; or why nothing was.
+  bool is_checked = false;
+};
+
+// Throws BadInput unless `key` is a size of the case's operation.
+void require_size_key(const Case& test_case, std::string_view key);
+
+// The same rows run alone, and shuffled in batches of up to `most`.
+Invariance invariance_of(const Case& test_case, const std::string& key, std::int64_t most,
+                         const OutputsOf& outputs_of);
+
+}  // namespace ulpwise

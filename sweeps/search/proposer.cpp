@@ -1,0 +1,293 @@
+#include "sweeps/search/proposer.hpp"
+
+#include "cases/example/example.hpp"
+#include "cases/inputs/aimed.hpp"
+#include "oracle/problem/text.hpp"
+
+namespace ulpwise {
+namespace {
+
+using Sizes = std::vector<std::int64_t>;
+
+constexpr std::size_t most_followed = 12;
+constexpr std::int64_t first_ceiling = 259;
+// In elements. Most cases are small, since what counts is how many there are.
+constexpr double small_case = 2e4, middling_case = 3e5, large_case = 4e6;
+
+// Powers of two, at which kernels have paths of their own, come twice. The longest pass what an
+// index of 16 bits holds, and the limit of a grid's second dimension.
+Sizes telling_sizes() {
+  Sizes sizes{1,  1,   2,   3,   5,   6,   7,   12,  24,   40,   48,   80,
+              96, 100, 160, 192, 200, 320, 384, 768, 1000, 1536, 3072, 5120};
+  for (std::int64_t power = 4; power <= 8192; power *= 2) {
+    sizes.insert(sizes.end(), {power, power + 1});
+    if (power >= 16 && power <= 1024) sizes.insert(sizes.end(), {power, power - 1});
+  }
+  sizes.insert(sizes.end(), {16384, 32769, 65537});
+  return sizes;
+}
+
+// Roughly, with a multiplication for a fiftieth of an element. An example states no work, and may
+// have outputs that it does not list: the product of its sizes stands for both.
+double elements_in(const Case& test_case) {
+  double work = test_case.recipe().work(test_case), elements = 0;
+  if (const Example* example = test_case.recipe().example) {
+    work = 1;
+    for (const FreeSize& size : example->sizes) work *= test_case.number(size.name);
+  }
+  for (const auto& [name, tensor] : Tensors(outline(test_case).problem.tensors()))
+    elements += static_cast<double>(tensor.size());
+  return elements + work / 50;
+}
+
+// The search draws these itself, or must not cross them.
+bool is_drawn_apart(std::string_view key) {
+  return std::ranges::count(split("op seed magnitude offset aim after inputs indices", " "), key) >
+         0;
+}
+
+}  // namespace
+
+Proposer::Proposer(std::vector<Job> starts, std::set<std::string> given, bool finite,
+                   std::uint64_t seed)
+    : starts_(std::move(starts)), given_(std::move(given)), aims_(aim_names()), draws_(seed) {
+  if (finite) std::erase(aims_, non_finite_aim);
+  if (!is_free("aim")) aims_.clear();
+  for (const Job& job : starts_) {
+    for (const auto& [key, value] : job.given) {
+      // The exceptions in `inputs` mean something only beside the rest of their case.
+      if (key != "inputs" || value.find(':') == value.npos || !is_free(key))
+        seen_[key].insert(value);
+    }
+  }
+  if (is_free("inputs")) {
+    seen_["inputs"].insert(
+        {"normal", "uniform", "positive", "heavy-tailed", "integers", "repeated"});
+    if (starts_[0].test_case.recipe().example != nullptr) seen_["inputs"].emplace(example_name);
+  }
+}
+
+std::optional<Job> Proposer::job_of(const Keys& keys) const {
+  try {
+    Job job{starts_[0].test_case.with_keys(keys), shape_ ? shape_->terms : starts_[0].terms, keys};
+    job.terms.name = "search";
+    job.terms.is_named = false;
+    job.terms.is_speculative = true;
+    job.terms.expect = "anything";
+    return is_within_bounds(job.test_case) ? std::optional(job) : std::nullopt;
+  } catch (const BadInput&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<Proposer::Slot> Proposer::slots_of(const Job& job) const {
+  std::vector<Slot> slots;
+  const Recipe& recipe = job.test_case.recipe();
+  for (const CaseKey& key : recipe.keys) {
+    const std::string name(key.name);
+    if (!is_free(name) || !job.test_case.has(name)) continue;
+    if (is_size(key)) {
+      const Example* example = recipe.example;
+      slots.push_back(
+          {name, 0, example ? std::ranges::find(example->sizes, name, &FreeSize::name)->step : 1});
+    } else if ((name == "shape" || name == "image") && job.given.contains(name)) {
+      for (std::size_t place = parse_sizes(job.test_case.text(name), name).size(); place-- > 0;)
+        slots.push_back({name, place});
+    }
+  }
+  return slots;
+}
+
+std::int64_t Proposer::next_size(const Slot& slot) {
+  Sizes& deck = decks_[slot.key];
+  if (deck.empty()) deck = telling_sizes();
+  std::swap(deck[draws_.below(std::ssize(deck))], deck.back());
+  const std::int64_t ceiling = ceilings_.try_emplace(slot.key, first_ceiling).first->second;
+  const std::int64_t size = draws_.chance(0.1) ? 1 + draws_.below(300) : deck.back();
+  if (size == deck.back() && (size <= ceiling || draws_.chance(0.5))) deck.pop_back();
+  const auto [low, high] = bounds_of(starts_[0].test_case, slot.key);
+  const auto allowed =
+      std::llround(std::clamp(static_cast<double>(std::min(size, ceiling)), low, high));
+  return std::max<std::int64_t>(allowed / slot.step, 1) * slot.step;
+}
+
+// One size is sure to take its turn, and the others make room for it.
+std::optional<Job> Proposer::resized(Job job) {
+  std::vector<Slot> slots = slots_of(job);
+  if (slots.empty()) return job;
+  const double before = elements_in(job.test_case);
+  const auto size_at = [&](const Slot& slot) {
+    return parse_sizes(job.test_case.text(slot.key), slot.key)[slot.place];
+  };
+  const auto set = [&](const Slot& slot, std::int64_t size) {
+    Sizes sizes = parse_sizes(job.test_case.text(slot.key), slot.key);
+    sizes[slot.place] = size;
+    if (auto changed = job_of(overlay(job.given, {{slot.key, sizes_text(sizes)}}))) job = *changed;
+  };
+  std::swap(slots[draws_.below(std::ssize(slots))], slots.back());
+  for (const Slot& slot : slots) {
+    if (&slot == &slots.back() || draws_.chance(0.5)) set(slot, next_size(slot));
+  }
+  slots.pop_back();
+  const double most = followed_ < 50    ? 2 * small_case
+                      : followed_ < 500 ? middling_case
+                                        : large_case;
+  const double room = std::min(draws_.chance(0.8)   ? small_case
+                               : draws_.chance(0.9) ? middling_case
+                                                    : large_case,
+                               most);
+  for (int tries = 0; tries < 24 && !slots.empty() && elements_in(job.test_case) > room; ++tries) {
+    const Slot& slot = tries % 3 == 2 ? slots[draws_.below(std::ssize(slots))]
+                                      : *std::ranges::max_element(slots, {}, size_at);
+    const std::int64_t steps = size_at(slot) / slot.step;
+    // One row shows too little.
+    if (steps > 3) set(slot, std::max<std::int64_t>(steps / 2 + draws_.below(2), 2) * slot.step);
+  }
+  if (elements_in(job.test_case) > std::max(std::min(8 * room, most), before)) return std::nullopt;
+  return job;
+}
+
+// A number keeps its sign, since the other may have no meaning.
+std::string Proposer::other_value(const Job& job, const KeyEntry& entry) {
+  if (entry.kind == KeyKind::flag) return job.test_case.flag(entry.name) ? "false" : "true";
+  const double own = job.test_case.number(entry.name);
+  const double other = entry.kind == KeyKind::integer
+                           ? draws_.among({own - 1, own + 1, 2 * own, std::trunc(own / 2), 1})
+                           : draws_.among({0, own < 0 ? -1.0 : 1.0, own / 1024, own / 8, own * 0.7,
+                                           own * 3, own * 16, own + 0.25});
+  const auto [low, high] = bounds_of(job.test_case, entry.name);
+  return number_text(std::clamp(other * own < 0 ? own : other, low, high));
+}
+
+std::string Proposer::other_layout(const Job& job) {
+  const std::string layout =
+      draws_.one_of(std::array{"padded", "transposed", "misaligned", "interleaved"});
+  if (draws_.chance(0.5)) return layout;
+  const Tensors tensors = outline(job.test_case).problem.tensors();
+  const std::string common = job.test_case.recipe().example != nullptr ? "example+" : "";
+  return fmt::format("{}{}:{}", common, draws_.one_of(tensors).first, layout);
+}
+
+// Each change stands only if the rest of the case agrees with it.
+void Proposer::change_features(const Job& job, Keys& keys) {
+  const auto attempt = [&](const std::string& key, const std::string& value) {
+    if (const Keys changed = overlay(keys, {{key, value}}); job_of(changed)) keys = changed;
+  };
+  const std::vector<Slot> slots = slots_of(job);
+  for (const auto& [key, values] : seen_) {
+    if (!is_drawn_apart(key) && std::ranges::count(slots, key, &Slot::key) == 0 &&
+        draws_.chance(0.15))
+      attempt(key, draws_.one_of(values));
+  }
+  for (const KeyEntry& entry : job.test_case.vocabulary().keys) {
+    const std::string key(entry.name);
+    const bool is_example = job.test_case.recipe().example != nullptr;
+    const bool is_scalar = entry.kind == KeyKind::number || entry.kind == KeyKind::integer ||
+                           (entry.kind == KeyKind::flag && is_example);
+    if (is_scalar && is_free(key) && job.test_case.has(key) &&
+        (is_example || seen_.contains(key)) && draws_.chance(0.35))
+      attempt(key, other_value(job, entry));
+  }
+  if (is_free("strides") && draws_.chance(0.25)) attempt("strides", other_layout(job));
+}
+
+std::string Proposer::next_aim() {
+  return fmt::format("{}:{}", draws_.one_of(aims_), draws_.below(10000));
+}
+
+void Proposer::change_values(Keys& keys) {
+  const Example* example = starts_[0].test_case.recipe().example;
+  const auto draw = [&](const std::string& key, double chance, const std::string& value) {
+    if (!is_free(key) || !is_case_key(starts_[0].test_case.recipe(), key)) return;
+    keys.erase(key);
+    if (draws_.chance(chance) && (example == nullptr || !is_idle(*example, key))) keys[key] = value;
+  };
+  keys["seed"] = std::to_string(draws_.below(10000));
+  if (is_free("inputs"))
+    draw("inputs", 1, draws_.chance(0.4) ? "normal" : draws_.one_of(seen_["inputs"]));
+  draw("magnitude", 0.2, fmt::format("2^{}", draws_.below(19) - 12));
+  draw("offset", 0.05, number_text(draws_.sign() * draws_.among({2, 8, 300})));
+  draw("indices", 0.8, draws_.one_of(std::array{"random", "random", "clustered", "extreme"}));
+  if (!aims_.empty())
+    draw("aim", 0.7, draws_.chance(0.75) ? next_aim() : next_aim() + "+" + next_aim());
+}
+
+// One more aim, longer sums or other values, on a case that came close to its budget.
+std::optional<Job> Proposer::nearby(const Job& job) {
+  Keys keys = job.given;
+  const std::vector<Slot> slots = slots_of(job);
+  const double choice = draws_.fraction();
+  if (choice < 0.4 && !aims_.empty() && aims_of(job.test_case).size() < 3) {
+    keys["aim"] = (keys.contains("aim") ? keys["aim"] + "+" : "") + next_aim();
+  } else if (choice < 0.7 && !slots.empty() && elements_in(job.test_case) < 2 * small_case) {
+    const Slot slot = draws_.one_of(slots);
+    Sizes sizes = parse_sizes(job.test_case.text(slot.key), slot.key);
+    sizes[slot.place] = std::min(4 * sizes[slot.place],
+                                 ceilings_.try_emplace(slot.key, first_ceiling).first->second);
+    keys[slot.key] = sizes_text(sizes);
+  } else if (choice < 0.85 && is_free("magnitude")) {
+    keys["magnitude"] = number_text(
+        std::clamp(job.test_case.number("magnitude") * draws_.among({0.125, 8}), 0x1p-16, 0x1p8));
+  } else {
+    keys["seed"] = std::to_string(draws_.below(10000));
+  }
+  std::optional<Job> made = job_of(keys);
+  if (made) made->terms = job.terms;
+  return made;
+}
+
+std::optional<Job> Proposer::next() {
+  if (!closest_.empty() && draws_.chance(0.15)) return nearby(draws_.one_of(closest_).second);
+  if (burst_-- <= 0 || !shape_) {
+    shape_ = draws_.one_of(starts_);
+    Keys keys = shape_->given;
+    keys.erase("after");
+    change_features(*shape_, keys);
+    shape_ = job_of(keys);
+    if (shape_ && (draws_.chance(0.85) || elements_in(shape_->test_case) > small_case))
+      shape_ = resized(*shape_);
+    if (!shape_) return std::nullopt;
+    burst_ = elements_in(shape_->test_case) > middling_case ? 0 : draws_.below(5);
+  }
+  Keys keys = shape_->given;
+  change_values(keys);
+  return job_of(keys);
+}
+
+void Proposer::follow(const Job& job, double budget_used, bool is_quick) {
+  ++followed_;
+  for (const std::string& name : aims_of(job.test_case)) doubts_[name] = -1;
+  if (!is_quick) return;
+  for (const Slot& slot : slots_of(job)) {
+    std::int64_t& ceiling = ceilings_.try_emplace(slot.key, first_ceiling).first->second;
+    ceiling =
+        std::max(ceiling, 2 * parse_sizes(job.test_case.text(slot.key), slot.key)[slot.place] + 1);
+  }
+  if (!(budget_used > 0)) return;
+  closest_.emplace(budget_used, job);
+  if (closest_.size() > most_followed) closest_.erase(closest_.begin());
+}
+
+void Proposer::doubt_aims(const Job& job) {
+  constexpr int most_doubts = 3;
+  const std::vector<std::string> names = aims_of(job.test_case);
+  if (names.size() == 1 && doubts_[names[0]] >= 0 && ++doubts_[names[0]] == most_doubts)
+    std::erase(aims_, names[0]);
+}
+
+std::vector<Job> Proposer::far_apart() const {
+  constexpr std::size_t most_tensors = 4;
+  std::vector<Job> jobs;
+  if (!is_free("strides")) return jobs;
+  const Job& start = starts_.front();
+  const std::string common = start.test_case.recipe().example != nullptr ? "example+" : "";
+  for (const TensorPlan& plan : start.test_case.recipe().plan(start.test_case)) {
+    const auto outer = std::ranges::find_if(plan.shape, [](std::int64_t size) { return size > 1; });
+    if (plan.shape.end() - outer < 2 || jobs.size() == most_tensors) continue;
+    if (auto job = job_of(overlay(start.given, {{"strides", common + plan.name + ":past-2^31"}})))
+      jobs.push_back(*job);
+  }
+  return jobs;
+}
+
+}  // namespace ulpwise
