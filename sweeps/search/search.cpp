@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "cases/example/example.hpp"
 #include "cases/inputs/aimed.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
@@ -144,7 +145,10 @@ class Search {
 
   static std::string keywords_of(const Job& job) {
     Keys keys = job.test_case.essential_keys();
-    for (const char* key : {"op", "reference"}) keys.erase(key);
+    keys.erase("op");
+    if (job.test_case.recipe().example != nullptr &&
+        is_idle(*job.test_case.recipe().example, "dtype"))
+      keys.erase("dtype");
     return "the search found it; these keys of a run give it again: " + keys_text(keys);
   }
 

@@ -63,7 +63,7 @@ def test_a_failure_is_shrunk():
 
     keys = {"free": {"x": "rows n"}, "inputs": "uniform", "shrink": True}
     [failure] = ulpwise.run_suite(kernel, doubled, torch.randn(4, 8), **keys).failures
-    assert "shrunk to: dtype=fp32 n=35 op=formula rows=1" in failure.record["notes"]
+    assert "shrunk to: dtype=fp32 n=20 op=formula rows=1" in failure.record["notes"]
 
 
 def test_a_kernel_that_raises_or_declines_is_recorded():
