@@ -36,8 +36,10 @@ FloorPaths::FloorPaths(const Program& program, int root, AxisSet varying, bool o
     if (!is_reached[step]) continue;
     for (const int operand : program[step].operands) {
       is_reached[operand] = true;
+      // What varies along the first axes to be used up passes there in size, and loses its sign.
+      const AxisSet used_up = program.used_up(step);
       if (program[step].node->kind != Kind::max)
-        summed_later_[operand] |= summed_later_[step] | program.used_up(step);
+        summed_later_[operand] |= used_up != 0 ? used_up : summed_later_[step];
     }
   }
 }

@@ -27,7 +27,7 @@ class FloorPaths {
   const Program& program_;
   AxisSet varying_;
   bool only_coarse_, counts_constants_;
-  std::vector<AxisSet> summed_later_;  // By step: on its ways to the root.
+  std::vector<AxisSet> summed_later_;  // By step: first, on each of its ways to the root.
 };
 
 // Whether a sum or a dot of so many terms leaves out the compute type's roundings of them.
