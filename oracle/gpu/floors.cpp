@@ -222,8 +222,29 @@ Floor Tile::own_floor_of_dot(int index) {
   const bool is_inexact = program_.softmax_of(index) != nullptr || step.gives_scores;
   swing = floor_rules::erring_swing(sum, swing, is_inexact ? 0 : quantum_of(x) * quantum_of(y),
                                     program_.arithmetic_of_dot(step).coarsest_sum_roundoff());
-  return per_swing(swing, terms, count,
-                   [&](double each) { return budget_per_swing(program_, index, each); });
+  const Floor floor = per_swing(
+      swing, terms, count, [&](double each) { return budget_per_swing(program_, index, each); });
+  return program_.arithmetic_of_dot(step).tf32 ? with_tf32_operands(index, floor) : floor;
+}
+
+// Each exact operand may lose an ulp, which is no less than a hold's error.
+Floor Tile::with_tf32_operands(int index, Floor floor) {
+  const Step& step = program_[index];
+  Term squares;
+  for (int side = 0; side < 2; ++side) {
+    if (!program_[step.operands[side]].is_exact) continue;
+    const Term x = value(step.operands[side]);
+    const Term lost({Op::least_error, Function::hold, Type::tf32, 0, {x, 0, x}});
+    squares =
+        squares + launcher_.dot({lost, 2}, {value(step.operands[1 - side]), 2}, step.along[0]);
+  }
+  floor_rules::add_terms(sqrt(squares * (1. / 3)), Term(infinity), floor.spread, floor.cap);
+  // Cutting shrinks all the results alike, which a later sum may cancel.
+  for (int later = index + 1; later < program_.size(); ++later) {
+    if (program_.used_up(later) != 0) return floor;
+  }
+  const Term shrinking = finite_size(value(index), (0 < squares) * (2 * tf32_error));
+  return {floor.spread + shrinking * (1 / usual_sigmas), floor.cap + shrinking};
 }
 
 Floor Tile::floor_of_dot(int index) {

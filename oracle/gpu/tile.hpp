@@ -60,6 +60,7 @@ class Tile {
   Floor own_floor_of_scan(int step);
   Floor floor_of_dot(int step);
   Floor own_floor_of_dot(int step);
+  Floor with_tf32_operands(int dot, Floor floor);
   Floor per_swing(const Term& swing, const Term& terms, std::int64_t most,
                   const std::function<Budget(double)>& budget) const;
 

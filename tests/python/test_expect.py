@@ -88,6 +88,16 @@ def test_the_screen_finds_one_wrong_index(pick):
     assert expected.check(y).record["outputs"][0]["elements_off"] == 1
 
 
+def test_the_screen_allows_for_operands_cut_to_tf32():
+    a, b = (normal(*shape, dtype=torch.float32) for shape in [(1200, 24), (24, 64)])
+    cut = [(x.view(torch.int32) & -(1 << 13)).view(torch.float32) for x in (a, b)]
+    expected, y = ulpwise.expect(torch.mm, a, b, oracle="host", contract="tf32"), torch.mm(*cut)
+    sound = expected.check(y)
+    assert sound and sound.record["screened_on"], sound
+    y[600, 7] += 0.04
+    assert expected.check(y).record["outputs"][0]["elements_off"] == 1
+
+
 def test_a_sum_past_the_limit_is_taken_in_parts():
     x = normal(1, 8192, dtype=torch.float32).abs().expand(8200, -1)
     expected, total = ulpwise.expect(torch.sum, x), x.double().sum().float()
