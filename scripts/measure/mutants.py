@@ -139,7 +139,9 @@ def failures(case: Case) -> Iterator[tuple[str, str, ulpwise.Verdict]]:
 
 
 def keys_of(verdict: ulpwise.Verdict) -> dict[str, Any]:
-    return {k: v for k, v in verdict.record["problem"].items() if k not in ("op", "reference")}
+    return {
+        k: v for k, v in verdict.record["problem"].items() if k not in ("op", "reference", "dtype")
+    }
 
 
 def judge_unchanged(case: Case) -> Finding:
