@@ -5,6 +5,23 @@
 namespace ulpwise::engine {
 namespace {
 
+// It is gathered along the terms, or is a view in which they overlap another axis.
+bool slides(const Node& step, const Axis& terms) {
+  if (!has_axis(step.axes, terms)) return false;
+  if (step.kind == Kind::gather) return !has_axis(step.operands[0]->axes, terms);
+  if (!step.tensor && !step.store) return false;
+  const Shape strides = step.tensor ? step.tensor->strides() : step.strides;
+  const auto own =
+      std::ranges::find(step.along, Access::id(terms), Access::id) - step.along.begin();
+  for (std::int64_t i = 0; i < std::ssize(step.along); ++i) {
+    if (i != own && strides[i] < strides[own] * terms.extent() &&
+        strides[own] < strides[i] * step.along[i].extent() && step.along[i].extent() > 1 &&
+        terms.extent() > 1)
+      return true;
+  }
+  return false;
+}
+
 // docs/budgets.md derives the gains from the transforms' matrices.
 struct Algorithm {
   const char* clause;
@@ -21,10 +38,8 @@ constexpr int transforms_roundings = 12;
 bool is_convolution(const Node& node) {
   if (node.kind != Kind::dot || node.in_parts || node.skips_zero_weights || node.whole)
     return false;
-  return std::ranges::any_of(in_order({node.operands[0]}), [&](const NodePtr& step) {
-    return step->kind == Kind::gather && has_axis(step->axes, node.along[0]) &&
-           !has_axis(step->operands[0]->axes, node.along[0]);
-  });
+  return std::ranges::any_of(in_order({node.operands[0]}),
+                             [&](const NodePtr& step) { return slides(*step, node.along[0]); });
 }
 
 NodePtr by_winograd(const NodePtr& node, const Contract& contract, double u, Type sixteen_bit,

@@ -124,8 +124,16 @@ Share TileErrors::rounding(int step, const Format& format, const Array& size) co
         coherence_of(std::span(values.data, box_.size(source.varies)), source.key_bits,
                      static_cast<double>(program_.whole().size(source.varies)));
     source.sigma = scalar(even + (1 - even) * std::min(alike, 1.0));
+    // It puts the value on a grid, so all that get the same bias then round the same way.
+    const Step& held = program_[step];
+    double shared = alike;
+    if (held.scales.empty() && !held.addends.empty()) {
+      const std::int64_t biases = program_.whole().size(program_[held.addends[0]].axes);
+      if (biases < program_.whole().size(held.axes))
+        shared = std::max(alike, 1 / std::sqrt(static_cast<double>(biases)));
+    }
     // Three times the rms, as the worst is only 1.7 times that of one rounding.
-    source.lean = scalar(std::min(3 * alike, 1.0));
+    source.lean = scalar(std::min(3 * shared, 1.0));
   }
   return {std::make_shared<const Source>(std::move(source)), size};
 }

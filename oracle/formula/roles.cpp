@@ -1,5 +1,6 @@
 // What each step of a program is to the steps around it.
 #include "oracle/formula/algebra.hpp"
+#include "oracle/formula/convolutions.hpp"
 #include "oracle/formula/copies.hpp"
 
 namespace ulpwise::engine {
@@ -23,10 +24,15 @@ bool is_exact(const Program& program, const Step& step) {
          node.is(Function::where) || node.is(Function::less) || node.is(Function::equal);
 }
 
-// Follows a matrix product through its scales, and notes what is then added.
+// Follows a product, or a value that is stored, through its scales, and notes what is then added.
 void add_epilogue(const Program& program, const Readers& readers, int index, Step& dot) {
   while (!readers[index].empty()) {
     const Step& next = program[readers[index].front()];
+    // A convolution may store its sum before the bias, or start from that.
+    if (next.node->is(Function::hold) && !dot.node->in_parts && dot.addends.empty()) {
+      index = readers[index].front();
+      continue;
+    }
     const bool scales = next.node->is(Function::multiply) && dot.addends.empty();
     if (!scales && !next.node->is(Function::add)) return;
     const int other = next.operands[next.operands[0] == index ? 1 : 0];
@@ -102,7 +108,9 @@ void Program::add_roles() {
           step.follows_coarse || (is_elementwise && steps_[operand].follows_coarse);
   }
   for (int index = 0; index < size(); ++index) {
-    if (steps_[index].node->in_parts) add_epilogue(*this, readers, index, steps_[index]);
+    if (const Node& node = *steps_[index].node;
+        node.in_parts || node.is(Function::hold) || is_convolution(node))
+      add_epilogue(*this, readers, index, steps_[index]);
     if (!is_catalogued_ && !steps_[index].node->is_catalogued) continue;
     const std::optional<SoftmaxMean> softmax = softmax_ending_in(*this, readers, index);
     if (!softmax) continue;

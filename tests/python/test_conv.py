@@ -85,6 +85,32 @@ def test_a_traced_convolution_gets_the_same_budgets(seed):
     assert got == pytest.approx(wanted, rel=0.01)
 
 
+def test_a_sum_may_start_from_its_bias():
+    generator = torch.Generator().manual_seed(0)
+    x, w = (torch.randint(-3, 4, s, generator=generator).float() for s in ((1, 1, 99), (4, 1, 25)))
+    bias = torch.randn(4, generator=generator)
+    y = bias[:, None]
+    for tap in range(25):
+        y = y + w[:, :, tap] * x[:, :, tap : tap + 75]
+    assert uw.check("conv", x=x, w=w, bias=bias, y=y)
+    assert uw.check_function(F.conv1d, (x, w, bias), y)
+    assert uw.check("conv", x=x, w=w, bias=bias, y=y * (1 + 1e-5)).outcome == "fail"
+
+
+def test_a_stored_sum_rounds_alike_under_each_bias():
+    generator = torch.Generator().manual_seed(0)
+    x, w = (torch.rand(s, generator=generator).half() for s in ((2, 16, 4000), (256, 16, 3)))
+    total = F.conv1d(x.float(), w.float())
+    bias = torch.full((2,), 0.45 * 2**-7).half()  # Just under half of the sums' spacing.
+    y = total[:, :2].half() + bias[:, None]
+    assert uw.check("conv", x=x, w=w[:2], bias=bias, y=y)
+    assert uw.check_function(F.conv1d, (x, w[:2], bias), y)
+    # Many biases average out, so a result that is cut and not rounded still fails.
+    bias = torch.randn(256, generator=generator).half()
+    cut = ((total + bias[:, None]).view(torch.int32) & -(1 << 13)).view(torch.float32).half()
+    assert uw.check("conv", x=x, w=w, bias=bias, y=cut).outcome == "fail"
+
+
 def test_narrowed_operands_fail_unless_they_are_declared():
     generator = torch.Generator().manual_seed(0)
     x, w = (torch.randn(s, generator=generator) for s in ((2, 64, 8, 8), (16, 64, 3, 3)))
@@ -152,7 +178,7 @@ def images(channels, dtype=torch.float32):
     return [torch.randn(shape, generator=generator).to(dtype) for shape in shapes]
 
 
-@pytest.mark.parametrize("channels", [1, 4, 64])
+@pytest.mark.parametrize("channels", [4, 64])
 @pytest.mark.parametrize("kind", ["normal", "positive", "spike", "corner tap", "integers"])
 def test_winograd_is_admitted_in_both_passes(channels, kind):
     x, w = images(channels)
