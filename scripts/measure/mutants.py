@@ -116,7 +116,8 @@ def searched(case: Case, dtype: str, **keys: Any) -> ulpwise.Results:
         subject.reference,
         kwargs=case.example(dtype),
         free=subject.free,
-        **subject.keywords | keys,
+        save_failures=case.given.out.with_suffix(".failures"),
+        **subject.keywords | {"within": subject.within or None} | keys,
     )
 
 
@@ -129,13 +130,14 @@ def failures(case: Case) -> Iterator[tuple[str, str, ulpwise.Verdict]]:
         )
         if verdict.outcome == "fail":
             yield dtype, "example", verdict
+    # The libraries make nearly every input contiguous. Offsets past 2^31 would take gigabytes.
+    strides = "example" if case.kernel else ["example", "padded", "transposed"]
     for dtype in subject.tolerances:
-        keys = (
-            {"seconds": case.given.seconds / len(subject.tolerances)} if case.given.seconds else {}
-        )
-        results = searched(case, dtype, **keys)
+        seconds = case.given.seconds / len(subject.tolerances)
+        results = searched(case, dtype, seconds=seconds or None, strides=strides)
         case.note(**{f"summary of {dtype}": results.summary})
-        yield from ((dtype, "suite", verdict) for verdict in results.failures)
+        for verdict in results.failures:
+            yield dtype, "search" if verdict.record["name"] == "search" else "suite", verdict
 
 
 def keys_of(verdict: ulpwise.Verdict) -> dict[str, Any]:
@@ -145,10 +147,12 @@ def keys_of(verdict: ulpwise.Verdict) -> dict[str, Any]:
 
 
 def judge_unchanged(case: Case) -> Finding:
-    rejected = sorted(beyond_tolerance(case))
-    found = [f"{dtype}: {verdict}" for dtype, _, verdict in failures(case)]
-    case.note(failures=found, beyond_tolerance=rejected)
-    return "fail" if found else "pass", f"{len(found)} failures; beyond its tolerance: {rejected}"
+    case.note(beyond_tolerance=sorted(beyond_tolerance(case)))
+    found = []
+    for dtype, _, verdict in failures(case):
+        found.append(f"{dtype}, {keys_of(verdict)}: {verdict}")
+        case.note(failures=found)
+    return "fail" if found else "pass", f"{len(found)} failures"
 
 
 @functools.cache
@@ -177,13 +181,13 @@ def judge_mutant(case: Case, module: Any, mutation: Mutation) -> Finding | None:
             return None
         case.note(by_tolerance=by_tolerance)
         for dtype, stage, verdict in failures(case):
-            keys = keys_of(verdict) if stage == "suite" else {}
+            keys = {} if stage == "example" else keys_of(verdict)
+            case.note(dtype=dtype, stage=stage, keys=keys, causes=verdict.causes)
+            case.note(diagnosis=str(verdict)[:1500])
+            torch.cuda.synchronize()  # It raises after a fault.
             with unchanged:
                 if keys and searched(case, dtype, **keys).failures:
                     continue  # The library's own bug.
-            case.note(dtype=dtype, stage=stage, keys=keys, causes=verdict.causes)
-            case.note(diagnosis=str(verdict)[:1500])
-            torch.cuda.synchronize()  # It raises after a fault, and the worker is then replaced.
             return "found", f"{change}; {str(verdict).splitlines()[0]}"
     return "survived", change
 
@@ -195,13 +199,16 @@ def judge(case: Case) -> Finding:
     for kernel in vars(module).values():
         if isinstance(kernel, triton.KernelInterface):
             untuned(kernel)
-    if case.kernel is None:
-        return judge_unchanged(case)
-    mutations = mutations_of(inspect.getsource(module), case.kernel, case.given.seed)
-    for mutation in itertools.islice(mutations, case.slot, None, case.given.mutants):
-        if finding := judge_mutant(case, module, mutation):
-            return finding
-    return "none left", ""
+    try:
+        if case.kernel is None:
+            return judge_unchanged(case)
+        mutations = mutations_of(inspect.getsource(module), case.kernel, case.given.seed)
+        for mutation in itertools.islice(mutations, case.slot, None, case.given.mutants):
+            if finding := judge_mutant(case, module, mutation):
+                return finding
+        return "none left", ""
+    finally:
+        torch.cuda.synchronize()  # It raises after a fault, and the worker is then replaced.
 
 
 def print_summary(out: Path) -> None:
@@ -222,7 +229,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="gets a case's fields as they come, in JSON lines")
     parser.add_argument("--seed", type=int, default=0, help="draws the mutants")
-    parser.add_argument("--mutants", type=int, default=15, help="of each kernel")
+    parser.add_argument("--mutants", type=int, default=18, help="of each kernel")
     parser.add_argument(
         "--seconds", type=float, default=10, help="of search, after the fixed cases"
     )

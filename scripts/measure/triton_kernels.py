@@ -22,6 +22,8 @@ class Subject(NamedTuple):
     scalars: dict[str, float] = {}  # noqa: RUF012
     shaped: dict[str, Function] = {}  # noqa: RUF012
     keywords: dict[str, Any] = {"backward": True}  # noqa: RUF012
+    # Past these sizes, one compilation or one trace would take the whole search.
+    within: dict[str, tuple[int, int]] = {"cols": (1, 8200)}  # noqa: RUF012
 
     def function(self, **inputs: Any) -> Any:
         return self.call(importlib.import_module(self.module), **inputs)
@@ -151,6 +153,7 @@ SUBJECTS = {
         {"float32": (1e-5, 1e-5), "bfloat16": (0.1, 1e-5)},
         shaped={"q": torch.Tensor.requires_grad_, "k": torch.Tensor.requires_grad_},
         keywords={"backward": True, "overwrites": ["q", "k", "dy0", "dy1"]},
+        within={"heads": (1, 65), "kv_heads": (1, 65), "cols": (1, 130)},
     ),
     "cross_entropy": Subject(
         "liger_kernel.ops.cross_entropy",
@@ -162,6 +165,7 @@ SUBJECTS = {
         {"float32": (1e-8, 1e-6)},
         shaped={"y": lambda y: (y.abs() * 997).long().remainder(ROWS["cols"]).where(y < 1, -100)},
         keywords={"backward": True, "overwrites": ["x"]},
+        within={},
     ),
     "kl_div": Subject(
         "liger_kernel.ops.kl_div",
@@ -173,6 +177,7 @@ SUBJECTS = {
         {"float32": (1e-8, 1e-6), "bfloat16": (1e-8, 0.05)},
         shaped=dict.fromkeys(PAIR, lambda x: x.log_softmax(-1)),
         keywords={},
+        within={},
     ),
     "l2norm": Subject(
         "fla.modules.norm.l2norm",
@@ -193,6 +198,7 @@ SUBJECTS = {
         TOKENS,
         {"float32": 0.005},
         shaped={"g": F.logsigmoid},
+        within={"tokens": (1, 70)},
     ),
     "gated_delta_rule": Subject(
         "fla.ops.gated_delta_rule.fused_recurrent",
@@ -208,6 +214,7 @@ SUBJECTS = {
         {"float32": 0.002},
         shaped={"k": lambda k: F.normalize(k, dim=-1), "g": F.logsigmoid, "beta": torch.sigmoid},
         keywords={},
+        within={"tokens": (1, 35), "keys": (1, 260)},
     ),
     "token_shift": Subject(
         "fla.modules.token_shift.ops",
@@ -238,5 +245,6 @@ SUBJECTS = {
         {"batch": 2, "m": 70, "n": 50, "k": 100},
         {"bfloat16": 0.005},  # It has no test, and this is the library's usual ratio.
         keywords={},
+        within={},
     ),
 }
