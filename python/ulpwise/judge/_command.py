@@ -43,6 +43,7 @@ def options_in(words: list[str]) -> argparse.Namespace:
     add("--contract", help="the clauses that the solution may use, such as tf32")
     add("--seconds", type=_seconds, default=3, help="of search, after the fixed cases (3)")
     add("--timeout", type=_seconds, default=300, help="seconds for all, with the build (300)")
+    add("--save-failures", type=Path, metavar="DIR", help="keep them there, as captures")
     add("--seed", type=int, default=0)
     return parser.parse_args(words)
 

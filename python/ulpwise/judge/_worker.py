@@ -85,7 +85,11 @@ class Trial:
         return map_tensors(lambda y: y.clone() if _memory_of(y) in given else y, result)
 
     def _keywords(self, workload: Workload) -> dict[str, Any]:
-        return {"contract": self.options.contract, "overwrites": workload.overwrites}
+        return {
+            "contract": self.options.contract,
+            "overwrites": workload.overwrites,
+            "save_failures": self.options.save_failures or False,
+        }
 
     def _judged(self, workload: Workload, name: str) -> Verdict:
         inputs, keywords = workload.inputs.values(), self._keywords(workload)
