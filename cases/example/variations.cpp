@@ -1,6 +1,7 @@
 #include "cases/example/variations.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "cases/example/example.hpp"
 #include "oracle/problem/text.hpp"
@@ -21,14 +22,30 @@ Words other_families(const Example& example) {
   return families;
 }
 
-// The least, one less, one more, and an odd one of several tiles.
+// The least, one less, one more, a power of two, and an odd one of several tiles.
 Words other_extents(const FreeSize& size) {
   const std::int64_t steps = size.extent / size.step;
   Words extents;
-  for (const std::int64_t other : {std::int64_t{1}, steps - 1, steps + 1, 4 * steps + 3}) {
+  const auto power = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(steps)));
+  for (const std::int64_t other : {std::int64_t{1}, steps - 1, steps + 1, power, 4 * steps + 3}) {
     if (other >= 1) extents.push_back(std::to_string(other * size.step));
   }
   return extents;
+}
+
+// The cheapest of what a search tries. Only a reference that can be run says whether it takes
+// another scalar.
+std::vector<Axes> special_values(const Example& example) {
+  std::vector<Axes> each{{{"aim", {"tie:1", "tie:2", "flat:2"}}},
+                         {{"offset", {"300"}}},
+                         {{"indices", {"random", "extreme"}}}};
+  for (const auto& [name, value] : example.trace ? example.scalars : Keys{}) {
+    const bool is_flag = value == "true" || value == "false";
+    each.push_back({{name,
+                     {is_flag ? value == "true" ? "false" : "true"
+                              : number_text(value == "0" ? 1 : 2 * parse_number(value, name))}}});
+  }
+  return each;
 }
 
 Group group_of(const std::string& name, const OwnRecipe& own, bool is_named) {
@@ -59,6 +76,12 @@ std::vector<Group> variations_in(std::string_view suite, const OwnRecipe& own) {
                    {{"magnitude", {"2^-6", "2^4"}}},
                    {{"offset", {"8"}}}});
     add("strides", {{{"strides", {"padded", "transposed"}}}});
+    const std::size_t plain = groups.size();
+    add("special-values", special_values(example));
+    for (Group& group : std::span(groups).subspan(plain)) {
+      group.terms.is_speculative = true;
+      group.terms.expect = "anything";
+    }
   }
   return groups;
 }

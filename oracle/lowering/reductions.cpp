@@ -52,6 +52,12 @@ Tensor extreme(const Site& site, const Tensor& x, const Shape& dims) {
   return result;
 }
 
+// As Welford's method gives it, beside a variance. See operations/layer_norm.cpp.
+Step running_mean_of(const Step& terms, Axis axis) {
+  const Step standard_error = step("sqrt", abs(step("variance", terms, axis)) / Step(axis.extent));
+  return step("off-by", mean_of(terms, axis), standard_error * 3);
+}
+
 // And the mean.
 template <bool takes_root>
 Tensors spread(const Site& site, const Tensor& x, const Shape& dims,
@@ -63,7 +69,7 @@ Tensors spread(const Site& site, const Tensor& x, const Shape& dims,
     return site.result(takes_root ? step("sqrt", variance) : variance);
   };
   const auto of_mean = [=](const Step& terms, Axis axis) {
-    return site.result(mean_of(terms, axis));
+    return site.result(running_mean_of(terms, axis));
   };
   return {reduced(site, x, dims, of_spread), reduced(site, x, dims, of_mean)};
 }
@@ -75,8 +81,9 @@ Tensors group_norm(const Site& site, const Tensor& x, const Tensor& weight, cons
   const Tensor grouped = reshaped(x, {batch, groups, per_group * size_of(slice(x->shape, 2))});
   // PyTorch returns the statistics in the type of the parameters, and on a GPU uses them so.
   const Site stored = site.giving({batch, groups}, (weight ? weight : bias ? bias : x)->type);
-  const Tensor mean = reduced(stored, grouped, {2},
-                              [=](const Step& h, Axis n) { return stored.result(mean_of(h, n)); });
+  const Tensor mean = reduced(stored, grouped, {2}, [=](const Step& h, Axis n) {
+    return stored.result(running_mean_of(h, n));
+  });
   const Tensor rstd = reduced(stored, grouped, {2}, [=](const Step& h, Axis n) {
     const Step small = stored.named(kept_in(eps, stored.type), "eps of ");
     return stored.result(step("rsqrt", step("variance", h, n) + small));

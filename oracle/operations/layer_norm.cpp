@@ -18,8 +18,12 @@ Formula layer_norm_formula(const Problem& problem) {
                                                     : widest_type(problem, {"x", "residual"});
     h = (h + f.input("residual", {rows, n})).held_in(stream).named("residual sum");
   }
-  const Value centre = mean(h, n).named("mean");
-  const Value variance = variance_of(h, centre, n).named("variance");
+  const Value summed = mean(h, n).named("mean");
+  const Value variance = variance_of(h, summed, n).named("variance");
+  // Welford's partial means round even where the sum is exact. Each level of them moves the result
+  // by about one rounding of its standard error, and their errors add as a root.
+  const Value centre =
+      summed.off_by_rounding(3 * sqrt(abs(variance) / static_cast<double>(n.extent())));
   const Value rstd = rsqrt(variance + Value(size_from(problem, "eps")).named("eps")).named("rstd");
   Value y = narrow((h - centre).named("deviation") * rstd).named("normalised");
 

@@ -121,7 +121,11 @@ Record Runner::record_of(const Subject& subject, const Job& job, const Trial& tr
       .expect = job.terms.expect,
       .gate = gate_for(trial.findings, options_.gate),
       .omissions = trial.omissions};
-  if (trial.is_undefined) {
+  // A guess that shows nothing is not held against a strict run.
+  const Outcome outcome = trial.findings.outcome();
+  const bool shows_nothing =
+      !went_wrong(outcome) && (outcome != Outcome::pass || !trial.findings.gaps.empty());
+  if (trial.is_undefined || (job.terms.is_speculative && shows_nothing)) {
     record.named = "nothing";
     record.expect = "inconclusive";
   }

@@ -42,7 +42,8 @@ struct Subject {
 
 // The same on any machine and for any kernel.
 std::string id_of(const Job& job);
-// For a case that ulpwise chose, and on which the reference turned out to be undefined.
+// For a case that ulpwise chose, and on which the reference turned out to be undefined; or a
+// speculative one that was not judged in full.
 bool is_left_out(const Record& record);
 // The group's name and the keys, such as "decode-dtype=bf16-seq_kv=64".
 std::string test_name(const Job& job);

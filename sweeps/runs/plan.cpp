@@ -188,6 +188,8 @@ void RunPlan::choose_jobs(const Axes& overrides, std::string_view only) {
   if (suite.groups.empty()) jobs.clear();
   std::erase_if(
       jobs, [](const Job& job) { return !is_within_bounds(job.test_case) && !job.terms.is_named; });
+  if (overrides.contains("inputs") || overrides.contains("aim"))
+    std::erase_if(jobs, [](const Job& job) { return job.terms.is_speculative; });
   for (Job& job : jobs) {
     if (job.terms.is_named || job.terms.may_be_inconclusive() || job.terms.expect == "declined")
       continue;

@@ -29,7 +29,7 @@ def test_a_suite_varies_sizes_and_strides_and_finds_what_the_example_hides(tmp_p
 
     free = {"x": "rows n", "weight": "n"}
     results = ulpwise.run_suite(fused(rms_norm), rms_norm, *norm_inputs(), free=free, out=tmp_path)
-    assert results and len(results.verdicts) == 22, str(results)
+    assert results and len(results.verdicts) == 25, str(results)
     assert command("report", tmp_path).returncode == 0 and (tmp_path / "index.html").exists()
     results = ulpwise.run_suite(
         drops_the_tail, rms_norm, *norm_inputs(), free=free, inputs="normal"
@@ -53,7 +53,7 @@ def test_the_ids_of_stored_results_last():
         results = run(doubled, doubled, torch.randn(4, 8), free={"x": "T _"}, **keys)
         return [verdict.record["id"] for verdict in results.verdicts]
 
-    assert ids(ulpwise.run_suite, magnitude=2.0)[::8] == ["42a909a8796c00fc", "6fef739f391039d2"]
+    assert ids(ulpwise.run_suite, magnitude=2.0)[:9:8] == ["42a909a8796c00fc", "6fef739f391039d2"]
     assert ids(ulpwise.sweep)[::6] == ["c002efc21654b50c", "c8953fc5728efe3c", "3e36bd8c01264068"]
 
 
@@ -142,7 +142,7 @@ def test_an_interrupted_run_keeps_its_results_and_is_resumed(tmp_path, monkeypat
     assert len((tmp_path / "results.jsonl").read_text().splitlines()) == 5
     assert command("report", tmp_path).returncode != 0
     results = ulpwise.run_suite(kernel, doubled, x, out=tmp_path, resume=True)
-    assert results and len(results.verdicts) == 14 and next(calls) == 11 + 2 * (1 + 9)
+    assert results and len(results.verdicts) == 17 and next(calls) == 11 + 2 * (1 + 12)
 
 
 def test_each_failure_has_a_capture_of_its_own(tmp_path):

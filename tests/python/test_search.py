@@ -107,7 +107,7 @@ def test_a_search_that_finds_nothing_says_what_it_covered_and_keeps_to_its_range
 
     def kernel(x, eps):
         sizes.add(x.shape[-1])
-        assert x.shape[-1] != 32, "not that one"
+        assert x.shape[-1] != 40, "not that one"
         return norm(x.double(), eps).float()
 
     keys = {"free": {"x": "_ cols"}, "within": {"cols": (20, 40)}, "seconds": 1}
@@ -175,3 +175,33 @@ def test_a_soak_sees_one_bit_in_a_late_launch():
 
     (verdict,) = uw.run_suite(kernel, row_sums, torch.randn(8, 12), repeat=50, **ONE_CASE).verdicts
     assert verdict.causes == ["not-repeatable"] and "repeat 29" in str(verdict)
+
+
+def test_the_fixed_cases_vary_scalars_and_indices_and_have_ties():
+    def reference(x, rows, factor):
+        return (x[rows] * factor).round()
+
+    example = torch.randn(9, 16), torch.tensor([0, 3, 3, 5]), 1.0
+    wrong = {
+        "factor=2": lambda x, rows, factor: reference(x, rows, 1.0),
+        "indices=": lambda x, rows, factor: reference(x, rows.clamp(max=7), factor),
+        "aim=tie": lambda x, rows, factor: (x[rows] * factor + 0.5).floor(),
+    }
+    assert uw.run_suite(reference, reference, *example)
+    for key, kernel in wrong.items():
+        names = [each.record["name"] for each in uw.run_suite(kernel, reference, *example).failures]
+        assert any(key in name for name in names), (key, names)
+
+
+def test_welfords_mean_is_sound_where_the_sum_is_exactly_zero():
+    def kernel(x, eps):
+        mean = torch.zeros(len(x))
+        for count, column in enumerate(x.T, 1):
+            mean += (column - mean) / count
+        return (x - mean[:, None]) * (x.var(-1, False, True) + eps).rsqrt()
+
+    half = torch.randint(-3, 4, (8, 20)).float()
+    x = torch.cat([half, -half], 1)
+    assert kernel(x, 1e-5)[x == 0].any()
+    assert uw.check_kernel(kernel, norm, x, 1e-5)
+    assert not uw.check_kernel(lambda x, eps: kernel(x, eps) + 2e-6 * (x == 0), norm, x, 1e-5)

@@ -54,6 +54,7 @@ def _is_refusal(error: Exception) -> bool:
         frame is not None
         and frame.tb_frame.f_code.co_code[frame.tb_lasti] == dis.opmap["RAISE_VARARGS"]
     )
+    is_raised = is_raised and not isinstance(error.__cause__, SystemExit)
     return is_raised or isinstance(error, torch.OutOfMemoryError)
 
 
