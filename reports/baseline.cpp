@@ -17,6 +17,23 @@ void fail_for(const std::string& loss, Record& record) {
 
 }  // namespace
 
+std::optional<std::string> part_lost(const Record& before, const Record& after) {
+  for (const OutputFindings& output : before.findings.outputs) {
+    if (std::ranges::count(after.findings.outputs, output.name, &OutputFindings::name) == 0)
+      return fmt::format("has no '{}'", output.name);
+  }
+  std::set<std::string_view> judged;
+  for (const VariantResult& variant : after.variants) {
+    if (variant.outcome == Outcome::pass || went_wrong(variant.outcome))
+      judged.insert(variant.name);
+  }
+  for (const VariantResult& variant : before.variants) {
+    if (variant.outcome == Outcome::pass && !judged.contains(variant.name))
+      return fmt::format("has no verdict on {}", variant.title());
+  }
+  return std::nullopt;
+}
+
 BaselineResults::BaselineResults(const std::filesystem::path& path) {
   StoredResults stored = read_results(path);
   if (stored.records.empty()) refuse("{}: the baseline holds no result", printable(path.string()));
@@ -34,16 +51,12 @@ void BaselineResults::hold(Record& record) const {
   if (found == results_.end() || gated_outcome(found->second) != Outcome::pass ||
       went_wrong(outcome))
     return;
-  const Findings& now = record.findings;
   if (outcome != Outcome::pass)
     return fail_for(fmt::format("is {}: {}", name_of(outcome), reason_of(record)), record);
   const std::string& device = found->second.device;
   if (!device.empty() && !device.starts_with("CPU") && record.device.starts_with("CPU"))
     return fail_for(fmt::format("runs on the CPU, not on {}", device), record);
-  for (const OutputFindings& output : found->second.findings.outputs) {
-    if (std::ranges::count(now.outputs, output.name, &OutputFindings::name) == 0)
-      return fail_for(fmt::format("has no '{}'", output.name), record);
-  }
+  if (const auto loss = part_lost(found->second, record)) fail_for(*loss, record);
 }
 
 std::vector<Record> BaselineResults::missing_from(const std::set<CaseName>& planned,

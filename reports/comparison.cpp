@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "reports/baseline.hpp"
 #include "reports/outcomes.hpp"
 #include "reports/results_file.hpp"
 
@@ -91,7 +92,7 @@ class Section {
 struct Sections {
   Section failures{"new failures"}, lost{"passes no longer judged"}, missing{"missing cases"},
       fixes{"fixes"}, remaining{"failures in both"}, grown{"errors that grew within budget"},
-      shrunk{"errors that shrank"};
+      shrunk{"errors that shrank"}, unjudged{"failures no longer judged"};
 
   void add(const Record& before, const Record& after) {
     const Outcome earlier = gated_outcome(before), outcome = gated_outcome(after);
@@ -107,10 +108,14 @@ struct Sections {
       failures.add(&before, &after, variant->title() + " now fails too");
     } else if (earlier == Outcome::pass && outcome != Outcome::pass) {
       lost.add(&before, &after, change);
+    } else if (const auto loss = part_lost(before, after); loss && earlier == Outcome::pass) {
+      lost.add(&before, &after, "now " + *loss);
     } else if (earlier != Outcome::pass && outcome == Outcome::pass) {
       fixes.add(&before, &after, change);
     } else if (went_wrong(outcome)) {
       remaining.add(&before, &after, with_cause(after));
+    } else if (went_wrong(earlier)) {
+      unjudged.add(&before, &after, change);
     } else if (outcome == Outcome::pass) {
       // One figure, so that like changes are one group.
       const double growth = error_growth(before, after), factor = std::max(growth, 1 / growth);
@@ -160,10 +165,10 @@ std::string verdict_on(const Standing& standing, const Sections& sections) {
   if (standing.failed) return "Got worse";
   if (!standing.shortfalls.empty()) return "Incomplete";
   if (!standing.is_green()) return "Not all was judged";
+  const bool none_is_left = sections.remaining.is_empty() && sections.unjudged.is_empty();
   if (sections.fixes.is_empty())
-    return sections.remaining.is_empty() ? "No regression" : "No regression, and no fix";
-  return sections.remaining.is_empty() ? "Fixed, with no regression"
-                                       : "Partly fixed, with no regression";
+    return none_is_left ? "No regression" : "No regression, and no fix";
+  return none_is_left ? "Fixed, with no regression" : "Partly fixed, with no regression";
 }
 
 // With what the earlier run had too marked as known.
@@ -207,8 +212,10 @@ RunComparison compare_runs(std::vector<Record> before, std::span<const Record> a
   standing.failed = !sections.failures.is_empty() || !sections.lost.is_empty();
   for (const auto& [name, record] : old) {
     if (now.contains(name)) continue;
-    sections.missing.add(record, nullptr, fmt::format("was {}", name_of(gated_outcome(*record))));
-    standing.failed = standing.failed || gated_outcome(*record) == Outcome::pass;
+    const Outcome outcome = gated_outcome(*record);
+    (went_wrong(outcome) ? sections.unjudged : sections.missing)
+        .add(record, nullptr, fmt::format("{} -> missing", name_of(outcome)));
+    standing.failed = standing.failed || outcome == Outcome::pass;
   }
   for (const auto& [label, records] :
        {std::pair("OLD", std::span<const Record>(before)), std::pair("NEW", after)}) {
@@ -219,7 +226,7 @@ RunComparison compare_runs(std::vector<Record> before, std::span<const Record> a
   result.verdict = verdict_on(standing, sections);
   for (const Section* section :
        {&sections.failures, &sections.lost, &sections.missing, &sections.fixes, &sections.remaining,
-        &sections.grown, &sections.shrunk})
+        &sections.unjudged, &sections.grown, &sections.shrunk})
     result.sections.push_back(section->summed_up(before, after));
   result.curves = paired_curves(before, after);
   return result;

@@ -35,8 +35,9 @@ struct RunComparison {
   std::vector<std::array<Curve, 2>> curves;  // Before and after; first those whose range changed.
 };
 
-// A regression is a new failure, a pass that became anything else, or a pass that is missing.
-// It fails. Otherwise `after` stands as any run does, where all that `before` had was expected.
+// A regression is a new failure, a pass that became anything else or lost a part, or a pass that
+// is missing. It fails. Otherwise `after` stands as any run does, where all that `before` had was
+// expected.
 RunComparison compare_runs(std::vector<Record> before, std::span<const Record> after);
 
 std::string comparison_text(const RunComparison& comparison);

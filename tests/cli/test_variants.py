@@ -26,6 +26,16 @@ def test_every_variant_runs_and_the_report_is_by_variant(ulpwise, listing):
     assert "2 results reused" in resumed.stdout
 
 
+def test_a_variant_that_is_gone_is_a_regression(ulpwise, listing):
+    words = ("run", *CASES, "--variant", "all")
+    ulpwise(*words, *listing("tile:1 tile:2"), "--out", "old")
+    ulpwise(*words, *listing("tile:1 tile:2 tile:3"), "--baseline", "old")
+    fewer = listing("tile:1 tile:3")
+    assert "no verdict on tile:2" in ulpwise(*words, *fewer, "--baseline", "old", status=1).stdout
+    ulpwise(*words, *fewer, "--out", "new")
+    assert "no verdict on tile:2, in 2 cases" in ulpwise("compare", "old", "new", status=1).stdout
+
+
 def test_each_variant_is_guarded_and_a_crash_costs_only_its_own(ulpwise, listing):
     words = ("run", *listing("way:aborts way:dirty way:plain"), *CASES[:4], "--cols", 5)
     [record] = ulpwise.records(*words, "--variant", "all", status=1)

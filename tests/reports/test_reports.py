@@ -115,6 +115,7 @@ def test_compare_tells_regressions_from_fixes(ulpwise, records, save):
         ([passing | {"outcome": "declined"}], 1, "pass -> declined"),
         ([passing | {"outcome": "inconclusive"}], 1, "pass -> inconclusive"),
         ([], 1, "missing cases: 1"),
+        ([passing | {"outputs": []}], 1, "now has no '"),
         ([grown], 0, "rms error x 3"),
     ]:
         assert (
@@ -125,6 +126,10 @@ def test_compare_tells_regressions_from_fixes(ulpwise, records, save):
         in ulpwise("compare", save("bad", [passing | {"outcome": "crashed"}]), old).stdout
     )
     ulpwise("compare", save("none", []), "none", status=3)
+    failing = save("failing", [passing | {"outcome": "fail"}, other])
+    for dodged in ([passing | {"outcome": "declined", "named": "kernel"}], []):
+        text = ulpwise("compare", failing, save("dodged", [*dodged, other])).stdout
+        assert "and no fix" in text and "failures no longer judged: 1" in text
 
 
 @pytest.fixture
