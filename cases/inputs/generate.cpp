@@ -272,13 +272,21 @@ Inputs outline(const Case& test_case) {
   const std::vector<std::string> outputs = output_names(inputs.problem);
   for (const TensorPlan& plan : plans) {
     const bool written = is_among(outputs, plan.name);
-    const bool follows = plan.follows_layout && !(written && strides.common == "broadcast");
+    // A saved trace holds what it computed from such an input, as constants.
+    const bool is_pinned = plan.keeps_values && example != nullptr && example->constants;
+    const bool follows =
+        plan.follows_layout && !((written || is_pinned) && strides.common == "broadcast");
     const auto own = strides.named.find(plan.name);
     const std::string common = follows ? strides.common : "packed";
     const std::string& layout = own == strides.named.end() ? common : own->second;
     Placement placement = plan.place ? plan.place(layout) : place(layout, plan.shape);
     if (written && shares_addresses(plan.shape, placement.strides)) {
       refuse("strides gives output '{}' a stride of 0", plan.name);
+    }
+    if (is_pinned && (choices_in(test_case, "inputs").named.contains(plan.name) ||
+                      shares_addresses(plan.shape, placement.strides))) {
+      refuse("{} was traced for the values that '{}' had; save it again to give it others",
+             example->op, plan.name);
     }
     if (!written && is_for_target(plan.shape, placement.strides)) {
       const Type type = inputs.problem.tensor(plan.name).type();

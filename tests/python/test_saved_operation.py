@@ -62,6 +62,20 @@ def test_a_saved_trace_gets_suites_at_its_traced_sizes(tmp_path, build_plugin):
     assert "was not traced at t=4 width=99" in run(64, "--width", "99").stderr
 
 
+def test_an_input_that_constants_came_from_keeps_its_values(tmp_path, build_plugin):
+    def reference(x, steps, gain):
+        return torch.stack([x * gain, x * (steps + 1)], -1).flatten(1)
+
+    inputs = torch.randn(4, 8), torch.arange(8).repeat(4, 1), torch.tensor(1.7)
+    ulpwise.save_operation(tmp_path / "ramp.safetensors", reference, *inputs)
+    (tmp_path / "mine.c").write_text(SOURCE)
+    words = "run", "--plugin", tmp_path / build_plugin(tmp_path / "mine.c", "-DPERIOD=8")
+    for flags in (("--inputs", "steps:3"), ("--strides", "steps:broadcast")):
+        done = command(*words, *flags)
+        assert done.returncode == 2 and "the values that 'steps' had" in done.stderr
+    assert command(*words, "--inputs", "x:3", "--strides", "broadcast").returncode == 0
+
+
 @pytest.mark.parametrize(
     ("reference", "reason"),
     [
