@@ -174,8 +174,15 @@ std::string configuration_of(const RunPlan& plan, const Runner& runner) {
 
 void RunPlan::choose_jobs(const Axes& overrides, std::string_view only) {
   for (const auto& [key, values] : overrides) given_keys.insert(key);
-  // A mistake anywhere in a suite is refused, though only some of its groups will run.
-  if (!suite.name.empty()) jobs = jobs_of(suite);
+  // A mistake in any group of the user's is refused, though only some will run. The built-in groups
+  // of other operations have none, and take longer to go through than a small suite takes to run.
+  if (!suite.name.empty()) {
+    Suite checked = suite;
+    std::erase_if(checked.groups, [&](const Group& group) {
+      return !group.terms.is_named && !has_op_of(group, subjects);
+    });
+    jobs = jobs_of(checked);
+  }
   std::ranges::move(idle_known_failures(suite, overrides), std::back_inserter(suite.warnings));
   is_selection = !only.empty();
   if (is_selection) keep_groups(suite, split(only, ","));
