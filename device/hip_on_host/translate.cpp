@@ -77,6 +77,8 @@ class Translator {
       const std::string_view word = text(current_);
       if (word == "__global__") kernel();
       if (word == "__shared__") shared_variables();
+      // It can be no macro, since the C++ library writes __attribute__((__noinline__)).
+      if (word == "__noinline__" && !is_any(current_ - 1, "(,:[")) written_[current_].clear();
       if (is_triple(current_, "<") && text(current_ - 1) != "operator") launch();
       if (word == "asm" || word == "__asm" || word == "__asm__") assembly();
       // The headers have replaced those that `host` has.
@@ -152,7 +154,11 @@ class Translator {
       if (word == ",") names.push_back(current_);
       if (in_word(word[0]) && text(end + 1) != "(") names.back() = end;
     }
-    written_[current_] = "static";
+    // An alignas that followed would stand among the specifiers, where C++ allows none.
+    std::size_t last = current_;
+    while (text(last + 1) == "alignas") last = after(last + 2) - 1;
+    written_[current_].clear();
+    written_[last] += " static";
     for (const std::size_t name : names) {
       if (!is_any(name + 1, "[,;") && text(name + 1) != "__attribute__")
         lacks("this form of __shared__ declaration; name its type with a typedef");

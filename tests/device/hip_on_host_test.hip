@@ -82,6 +82,27 @@ TEST(HipOnHost, EachWorkgroupHasItsOwnSharedMemoryWhichStartsAsPoison) {
   EXPECT_THAT(results(20, 70, body), Each(5));
 }
 
+__device__ __noinline__ int misalignment(const void* address) {
+  return static_cast<int>(reinterpret_cast<std::uintptr_t>(address) % 256);
+}
+__global__ __attribute__((amdgpu_flat_work_group_size(1, 64), amdgpu_waves_per_eu(2))) void
+spelt_otherwise(int* out) {
+  __shared__ alignas(256) char bytes[3];
+  extern __shared__ alignas(256) char more[];
+  out[hipBlockIdx_x * hipBlockDim_x + hipThreadIdx_x] =
+      misalignment(bytes) + misalignment(more) + bytes[0] + more[0];
+}
+
+TEST(HipOnHost, TakesTheOtherUsualSpellings) {
+  std::vector<int> out(6);
+  spelt_otherwise<<<2, 3, 1>>>(out.data());
+  hipDeviceSynchronize();
+  EXPECT_THAT(out, Each(2 * static_cast<char>(0xff)));
+  EXPECT_THAT((std::array{__float2int_rn(2.5F), __float2int_rz(-2.9F), __float2int_rd(-2.1F),
+                          __float2int_ru(2.1F), __float2int_rn(1e20F), __float2int_rn(NAN)}),
+              ElementsAre(2, -2, -3, 3, INT_MAX, 0));
+}
+
 TEST(HipOnHost, ShufflesStayInTheirPartOfTheWave) {
   EXPECT_THAT(results(1, 8, [](int i) { return __shfl(i, 5, 4); }),
               ElementsAre(1, 1, 1, 1, 5, 5, 5, 5));

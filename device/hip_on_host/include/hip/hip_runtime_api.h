@@ -123,6 +123,13 @@ inline hipError_t hipGetDevice(int* index) {
   *index = 0;
   return hipSuccess;
 }
+inline hipError_t hipGetDeviceCount(int* count) {
+  *count = 1;
+  return hipSuccess;
+}
+inline hipError_t hipSetDevice(int index) {
+  return index == 0 ? hipSuccess : ulpwise::hip_on_host::fail(hipErrorInvalidValue);
+}
 inline hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int /*index*/) {
   *properties = {ulpwise::hip_on_host::device().compute_units(),
                  ulpwise::hip_on_host::wave_size_of_launches(), 1024};

@@ -2,6 +2,9 @@
 // the C library's exp2 and log2: they have that scaling's error, and not a chip's own.
 #pragma once
 
+#include <assert.h>
+#include <float.h>
+#include <limits.h>
 #include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -22,6 +25,11 @@ To bits_as(From from) {
 
 inline float fast_exp(float x) { return exp2f(x * 0x1.715476p+0F); }  // log2(e)
 inline float fast_log(float x) { return log2f(x) * 0x1.62e43p-1F; }   // ln(2)
+// A GPU's conversion saturates, and makes 0 of a NaN.
+inline int saturated(float whole) {
+  if (whole != whole) return 0;
+  return static_cast<int>(std::clamp<double>(whole, INT32_MIN, INT32_MAX));
+}
 inline float reciprocal(float x) { return 1 / x; }
 
 template <typename A, typename B>
@@ -59,6 +67,12 @@ inline float __frcp_rn(float x) { return 1 / x; }
 inline float __fsqrt_rn(float x) { return sqrtf(x); }
 inline float __frsqrt_rn(float x) { return rsqrtf(x); }
 inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
+
+inline int __float2int_rn(float x) { return ulpwise::hip_on_host::saturated(rintf(x)); }
+inline int __float2int_rz(float x) { return ulpwise::hip_on_host::saturated(truncf(x)); }
+inline int __float2int_rd(float x) { return ulpwise::hip_on_host::saturated(floorf(x)); }
+inline int __float2int_ru(float x) { return ulpwise::hip_on_host::saturated(ceilf(x)); }
+inline float __int2float_rn(int x) { return static_cast<float>(x); }
 
 inline int __float_as_int(float x) { return ulpwise::hip_on_host::bits_as<int>(x); }
 inline unsigned __float_as_uint(float x) { return ulpwise::hip_on_host::bits_as<unsigned>(x); }
