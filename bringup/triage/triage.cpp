@@ -40,7 +40,7 @@ class LogReader {
       if (entry[1] > '1') read_runtime(message, thread);
     } else if (!driver_.read(entry) && !libraries_.read(entry)) {
       if (sounds_like_an_error(entry)) note_unknown(entry);
-      return;
+      if (!contains(entry, "amdgpu: ")) return;
     }
     recognised_ = true;
   }

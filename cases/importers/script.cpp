@@ -164,6 +164,10 @@ std::string as_typed(std::string_view text) {
       {{"\xef\xbb\xbf", ""}, {"\xc2\xa0", " "}, {"\r\n", "\n"}, {"\r", "\n"}}};
   std::string typed;
   while (!text.empty()) {
+    if (text.starts_with("\x1b[")) {  // A terminal's colour, as in ESC[01;31m.
+      text.remove_prefix(std::min(text.find_first_not_of("0123456789;", 2), text.size() - 1) + 1);
+      continue;
+    }
     const auto* const change = std::ranges::find_if(
         changes, [&](const auto& each) { return text.starts_with(each.first); });
     typed += change == changes.end() ? text.substr(0, 1) : change->second;

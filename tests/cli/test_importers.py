@@ -65,6 +65,7 @@ def flattened(text):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace(" ", "\u00a0"),
         lambda text: f"```yaml\n{text}```\n",
+        lambda text: text.replace("Problems", "\x1b[01;31m\x1b[KProblems\x1b[m\x1b[K"),
     ],
 )
 def test_a_tensilelite_test_runs_with_or_without_its_indentation(ulpwise, tmp_path, save):

@@ -195,6 +195,13 @@ def test_the_outside_crash_logs_name_their_kernels(ulpwise, outside_data):
         assert finding["kind"] == kind
 
 
+def test_the_drivers_other_lines_are_a_log_too(ulpwise):
+    line = "[9.1] amdgpu 0000:03:00.0: amdgpu: {}\n".format
+    assert findings(ulpwise, line("SMU is initialized successfully!"), status=0) == []
+    [finding] = findings(ulpwise, line("MES failed to respond to msg=REMOVE_QUEUE"))
+    assert finding["kind"] == "unknown-error" and "MES failed" in finding["seen"][0]
+
+
 def test_exit_statuses_and_a_log_cut_short(ulpwise):
     assert findings(ulpwise, log(MESSAGES), status=0) == []
     assert "no line of the HIP runtime" in ulpwise("triage", "-", input="hello\n", status=2).stderr
