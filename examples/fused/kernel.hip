@@ -40,12 +40,15 @@ __global__ void rms_norm(const T* x, int64_t x_stride, const T* weight, const fl
     y[j] = to_e4m3(widened(x[j]) * rstd * widened(weight[j]) / *scale);
 }
 
+int threads_of(const UlpwiseCall* call) {
+  const char* chosen = ulpwise_key(call, "threads");
+  return *chosen == 0 ? 64 : std::atoi(chosen);
+}
+
 template <typename T>
 const char* launch_in(const UlpwiseCall* call, hipStream_t stream) {
   const DLTensor *x = ulpwise_tensor(call, "x"), *y = ulpwise_tensor(call, "y");
-  const int chosen = std::atoi(ulpwise_key(call, "threads"));
-  const int threads = chosen == 0 ? 64 : chosen;
-  rms_norm<T><<<x->shape[0], threads, 0, stream>>>(
+  rms_norm<T><<<x->shape[0], threads_of(call), 0, stream>>>(
       static_cast<const T*>(x->data), x->strides[0],
       static_cast<const T*>(ulpwise_tensor(call, "weight")->data),
       static_cast<const float*>(ulpwise_tensor(call, "scale")->data),
@@ -60,6 +63,13 @@ const char* launch(void* /*state*/, const UlpwiseCall* call, void* /*workspace*/
 }
 
 const char* declines(void* /*state*/, const UlpwiseCall* call) {
+  for (size_t i = 0; i < call->key_count; ++i) {
+    if (strcmp(call->key_names[i], "eps") != 0 && strcmp(call->key_names[i], "threads") != 0)
+      return "it takes the keys eps and threads";
+  }
+  const int threads = threads_of(call);
+  if (threads < 1 || threads > most_threads || (threads & (threads - 1)) != 0)
+    return "threads is a power of two, up to 256";
   const DLDataType type = ulpwise_tensor(call, "x")->dtype;
   if (type.code != kDLBfloat && type.bits != 32) return "it takes bf16 and fp32";
   constexpr int e4m3 = 10;  // DLPack 1.1's code.

@@ -88,6 +88,8 @@ def test_the_examples_under_ctest(ulpwise, prefix, tmp_path, monkeypatch):
     assert not gpu or "code_object_softmax.softmax-" in text
 
     plugin = "--plugin", out / "libfused_on_host.so"
+    text = ulpwise("run", *plugin, "--variant", "thraeds:64,threads:100", status=3).stdout
+    assert "2 declined" in text
     ulpwise("sweep", "magnitude", *plugin, "--out", "before")
     for file, right, wrong in (
         ("googletest/softmax_test.cpp", "j < n; ++j) sum", "j < n - 1; ++j) sum"),
