@@ -131,6 +131,7 @@ void refuse_unknown(std::string_view what, std::string_view name,
     if (other.size() > 2 && is_misspelling(typed, normalised(other)))
       refuse("unknown {} {}; did you mean '{}'?", what, in_quotes(name), other);
   }
+  if (known.empty()) refuse("unknown {} {}: there is none to choose from", what, in_quotes(name));
   refuse("unknown {} {}: it is not supported; choose from {}", what, in_quotes(name),
          fmt::join(known, ", "));
 }

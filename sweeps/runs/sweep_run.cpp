@@ -23,8 +23,10 @@ std::vector<Series> series_of(const RunPlan& plan) {
   std::map<Keys, Series> by_keys;
   std::map<std::string, std::set<std::string>> values_by_key;
   for (const Job& job : plan.jobs) {
-    if (!job.given.contains(key))
-      refuse("the sweep is over '{}', to which {} gives no values", key, in_quotes(job.terms.name));
+    if (!job.given.contains(key)) {
+      refuse("the sweep is over '{}', to which {} gives no values", key,
+             job.terms.name.empty() ? "the command" : in_quotes(job.terms.name));
+    }
     if (job.test_case.wants_every_variant()) refuse("a sweep takes variants by name, and not all");
     Keys rest = job.given;
     rest.erase(key);

@@ -245,7 +245,9 @@ def dims_of(
             raise BadInput(f"free names {len(sizes)} sizes of '{name}', whose shape is {shape}")
         for axis, size in enumerate(sizes):
             if size != "_":
-                if not size.isidentifier() or extents.setdefault(size, shape[axis]) != shape[axis]:
+                if not size.isidentifier():
+                    raise BadInput(f"'{size}' cannot name a size; write _ for one that is not free")
+                if extents.setdefault(size, shape[axis]) != shape[axis]:
                     raise BadInput(f"'{size}' cannot name a size of {shape[axis]}: it is taken")
                 dims[name][axis] = size
     return dims, extents
