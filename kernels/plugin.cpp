@@ -93,6 +93,8 @@ class PlainCall {
     }
     for (const Keys* keys : {&call.problem.keys(), &call.settings}) {
       for (const auto& [key, value] : *keys) {
+        // These two are the runner's, and a plug-in declines keys that it does not know.
+        if (key == "formula" || key == "variant") continue;
         key_names_.push_back(key.c_str());
         key_values_.push_back(value.c_str());
       }
