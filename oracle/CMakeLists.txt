@@ -5,6 +5,7 @@ ulpwise_layer(oracle
   budget/budget.cpp
   budget/chip.cpp
   budget/contract.cpp
+  budget/rewrite.cpp
   budget/sum.cpp
   catalogue.cpp
   check.cpp
@@ -41,6 +42,7 @@ ulpwise_layer(oracle
   formula/reduction_errors.cpp
   formula/residuals.cpp
   formula/result_groups.cpp
+  formula/rewrites.cpp
   formula/roles.cpp
   formula/scans.cpp
   formula/screening.cpp
@@ -128,32 +130,25 @@ set_source_files_properties(numbers/row_math.cpp PROPERTIES SKIP_UNITY_BUILD_INC
 target_link_libraries(ulpwise_oracle PRIVATE MPFR::MPFR OpenMP::OpenMP_CXX)
 
 add_library(ulpwise_diagnosis OBJECT
-  diagnosis/accumulator_edits.cpp
   diagnosis/algebra_edits.cpp
-  diagnosis/constant_edits.cpp
   diagnosis/diagnosis.cpp
   diagnosis/edit.cpp
+  diagnosis/expression.cpp
   diagnosis/fitting.cpp
-  diagnosis/function_edits.cpp
   diagnosis/index_edits.cpp
-  diagnosis/index_maps.cpp
   diagnosis/likeness.cpp
   diagnosis/location.cpp
-  diagnosis/online_edits.cpp
-  diagnosis/padding_edits.cpp
+  diagnosis/offered_clauses.cpp
   diagnosis/part_weights.cpp
   diagnosis/patterns.cpp
   diagnosis/piece.cpp
   diagnosis/problem_edits.cpp
-  diagnosis/reading.cpp
-  diagnosis/range_edits.cpp
   diagnosis/rounding_edits.cpp
-  diagnosis/running_maximum.cpp
   diagnosis/search.cpp
   diagnosis/specimen.cpp
   diagnosis/sum_edits.cpp
-  diagnosis/terms.cpp
-  diagnosis/weaker_contracts.cpp
+  diagnosis/tiled_sums.cpp
+  diagnosis/value_edits.cpp
   diagnosis/whole_edits.cpp)
 ulpwise_configure(ulpwise_diagnosis)
 ulpwise_in_batches(ulpwise_diagnosis)

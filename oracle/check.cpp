@@ -33,11 +33,8 @@ JudgeOptions judging_for(const Problem& problem, const CheckOptions& options) {
 // All that follows a judgement, for any number of answers to one question.
 class Finisher {
  public:
-  Finisher(const Question& question, const CheckOptions& options, ClausesTried clauses)
-      : question_(question),
-        options_(options),
-        how_(judging_for(question.problem(), options)),
-        clauses_(clauses) {}
+  Finisher(const Question& question, const CheckOptions& options)
+      : question_(question), options_(options), how_(judging_for(question.problem(), options)) {}
 
   const JudgeOptions& how() const { return how_; }
 
@@ -48,7 +45,7 @@ class Finisher {
       findings.tolerance = judge_by_tolerance(outputs, *exact_, *tolerance);
     }
     if (options_.diagnose && findings.outcome() == Outcome::fail)
-      diagnose(question_.with(outputs), judgement, how_, clauses_);
+      diagnose(question_.with(outputs), judgement, how_);
     if (options_.diagnose && findings.outcome() == Outcome::fail)
       note_fitting_conventions(question_.with(outputs), judgement);
     return Verdict(std::move(findings));
@@ -58,13 +55,12 @@ class Finisher {
   const Question& question_;
   CheckOptions options_;
   JudgeOptions how_;
-  ClausesTried clauses_;
   std::optional<PlainReference> exact_;
 };
 
 Verdict verdict_on(const Question& question, const Contract& contract,
                    const CheckOptions& options) {
-  Finisher finisher(question, options, ClausesTried::all);
+  Finisher finisher(question, options);
   return finisher.verdict_from(judge(question, contract, finisher.how()), outputs_of(question));
 }
 
@@ -73,7 +69,7 @@ Verdict verdict_on(const Question& question, const Contract& contract,
 struct Expected::State {
   State(const Question& asked, const Contract& contract, const CheckOptions& options)
       : question(asked.with_an_output()),
-        finisher(question, options, ClausesTried::all),
+        finisher(question, options),
         judge(question, contract, finisher.how(), true) {}
 
   Question question;
@@ -119,7 +115,7 @@ std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> 
                                 const CheckOptions& options) {
   const gpu::Remote::Reading reading(problem.tensors());
   const Question question = resolve(problem);
-  Finisher finisher(question, options, ClausesTried::of_causes);
+  Finisher finisher(question, options);
   std::vector<std::optional<Judgement>> judgements(answers.size());
   for (std::size_t first = 0; first < answers.size(); ++first) {
     if (judgements[first]) continue;

@@ -16,8 +16,7 @@ struct Answer {
   Contract contract;
 };
 
-// As check() for each answer, computing the reference once for each distinct contract. A failure
-// is tried only under the clauses that its causes name, since a sweep has many.
+// As check() for each answer, computing the reference once for each distinct contract.
 std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> answers,
                                 const CheckOptions& options = {});
 

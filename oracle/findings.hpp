@@ -16,8 +16,9 @@
 namespace ulpwise {
 
 struct Cause {
-  std::string name;      // Stable, such as "prescaled-q".
-  std::string evidence;  // One sentence for the reader.
+  std::string name;       // Stable, such as "prescaled-q".
+  std::string evidence;   // One sentence for the reader.
+  std::string edit = {};  // What the diagnosis found, as text that hold_causes() reads.
 
   // Whether it says only what the errors look like, and not how they came about.
   bool only_describes() const { return name == "confined" || name == "unexpected-nan"; }

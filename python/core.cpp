@@ -8,6 +8,7 @@
 #include "cases/files/capture.hpp"
 #include "cases/inputs/site.hpp"
 #include "cases/keys.hpp"
+#include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/judge/reference.hpp"
 #include "oracle/lowering/graph.hpp"
 #include "oracle/problem/remote.hpp"
@@ -53,6 +54,15 @@ Entry check_tensors(const Memories& memories, const Keys& keys, const Keys& opti
                    ? &*kept->expected
                    : &kept->expected.emplace(expect(capture.problem, capture.contract, how));
   return entry_of(judge_capture(capture, "the output", how, gate_in(options), expected));
+}
+
+// The record, less the causes that do not predict this other problem's outputs.
+Entry with_causes_held(const std::string& line, const Memories& memories, const Keys& keys,
+                       const Places& places) {
+  const WatchedCheck watched;
+  Record record = parse_record(line);
+  hold_causes(record.findings, capture_of(memories, keys, places).problem);
+  return entry_of(record);
 }
 
 bool opens_gpu(const std::string& target, int index) try {
@@ -203,6 +213,7 @@ NB_MODULE(_core, module) {
   nb::class_<Kept>(module, "Kept").def(nb::init<>());
   module.def("check", check_tensors, nb::arg("memories"), nb::arg("keys"), nb::arg("options"),
              nb::arg("places") = Places(), nb::arg("kept").none() = nb::none(), Released());
+  module.def("hold_causes", with_causes_held, Released());
   module.def("opens_gpu", opens_gpu, Released());
   module.def("dlpack_layout", dlpack_layout);
   module.def("limits", limits, Released());

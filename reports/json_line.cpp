@@ -69,7 +69,9 @@ void fields(auto& field, VariantResult& variant) {
 void fields(auto& field, Record& record) {
   Findings& findings = record.findings;
   std::vector<std::string> names, evidence;
+  Keys edits;
   for (const Cause& cause : findings.causes) {
+    if (!cause.edit.empty()) edits[cause.name] = cause.edit;
     names.push_back(cause.name);
     evidence.push_back(cause.evidence);
   }
@@ -82,6 +84,7 @@ void fields(auto& field, Record& record) {
   field("tolerance", findings.tolerance)("gate", record.gate)("replay", record.replay);
   field("target", record.target)("device", record.device)("versions", record.versions);
   field.when(!findings.passes_under.empty())("passes_under", findings.passes_under);
+  field.when(!edits.empty())("edits", edits);
   field.when(!findings.screened_on.empty())("screened_on", findings.screened_on);
   field.when(!findings.gaps.empty())("gaps", findings.gaps);
   field.when(!record.warnings.empty())("warnings", record.warnings);
@@ -104,7 +107,8 @@ void fields(auto& field, Record& record) {
   findings.conclusion = Conclusion(outcome, reason);
   evidence.resize(names.size());
   findings.causes.clear();
-  for (std::size_t i = 0; i < names.size(); ++i) findings.causes.push_back({names[i], evidence[i]});
+  for (std::size_t i = 0; i < names.size(); ++i)
+    findings.causes.push_back({names[i], evidence[i], edits[names[i]]});
 }
 
 template <typename T>

@@ -106,9 +106,9 @@ std::string describe(const Record& record) {
       text += line("cause", fmt::format("{}: {}", cause.name, cause.evidence));
     }
     if (!findings.passes_under.empty()) {
-      text +=
-          line("passes", fmt::format("under the clause {}, which may be no more than wide enough",
-                                     fmt::join(findings.passes_under, ", or ")));
+      text += line("passes",
+                   fmt::format("under the clause {}; declare it if the kernel means to work so",
+                               fmt::join(findings.passes_under, ", or ")));
     }
     const std::string& arch = findings.contract.arch();
     text += line("contract", findings.contract.name() + (arch.empty() ? "" : " on " + arch));

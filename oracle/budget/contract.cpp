@@ -7,6 +7,7 @@
 
 #include "oracle/budget/chip.hpp"
 #include "oracle/budget/clauses.hpp"
+#include "oracle/budget/rewrite.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -59,8 +60,8 @@ std::span<const Clause> all_clauses() {
       {"16-bit-scores", "scores are rounded to the input type (bf16 if that has not 16 bits)"},
       {"16-bit-sum",
        "a denominator or other sum is held in that type, in chains too short to stall"},
-      {"rounded-exponentials",
-       "a softmax stores its exponentials in the output type, then divides"},
+      {"rounded-exponentials", "a softmax stores its exponentials in 16 bits, then divides"},
+      {"fp32-complement", "a constant that is 1 - beta is formed from an fp32 beta"},
       {"rounded-before-weight", "a norm works in the input type from the normalised value on"},
       {"one-pass-variance", "a variance is taken as E[x^2] - E[x]^2"},
       {"stored-activation",
@@ -77,10 +78,13 @@ std::span<const Clause> all_clauses() {
 
 Contract::Contract(std::string_view clauses, std::string_view arch) {
   for (const std::string& clause : split(clauses, ",+ ")) {
-    if (normalised(clause) == "default") continue;
-    if (const std::int64_t interval = interval_in(normalised(clause, '-')); interval > 0) {
+    const std::string name = normalised(clause, '-');
+    if (name == "default") continue;
+    if (const std::int64_t interval = interval_in(name); interval > 0) {
       clauses_.push_back(interval == usual_interval ? std::string(promoted)
                                                     : fmt::format("{}-{}", promoted, interval));
+    } else if (slug_of(name) == name && !rewrites_of(name, Type::bf16).empty()) {
+      clauses_.push_back(name);
     } else {
       clauses_.emplace_back(entry_named(all_clauses(), clause, "contract clause").name);
     }

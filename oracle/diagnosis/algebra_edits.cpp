@@ -8,15 +8,6 @@ namespace {
 
 constexpr int farthest_move = 3;  // In named steps.
 
-Array applied(const Box& box, Function function, const Array& x, const Array& y) {
-  const AxisSet axes = x.axes | y.axes;
-  Array result = box.make(axes);
-  Runnable runs(box, axes);
-  const double* left = runs.of(x);
-  compute({function, Type::fp64, box.size(axes), {left, runs.of(y), left}, result.data});
-  return result;
-}
-
 bool is_arithmetic(const Node& node) {
   return node.is(Function::add) || node.is(Function::subtract) || node.is(Function::multiply) ||
          node.is(Function::divide) || node.is(Function::maximum);
@@ -46,7 +37,7 @@ class AlgebraEdits {
       : specimen_(specimen), program_(specimen.program()), edits_(edits) {}
 
   void add_all() {
-    for (const int step : specimen_.first().piece.plan().steps) {
+    for (const int step : specimen_.computed_steps()) {
       const Step& at = program_[step];
       if (at.node->constant && !at.is_named) continue;
       if (at.node->is(Function::where)) add_ignored_condition(step);
@@ -59,13 +50,13 @@ class AlgebraEdits {
       if (at.node->skips_zero_weights) add_unskipped_zeros(step);
       if (at.node->kind == Kind::elementwise && at.operands.size() == 1) add_skipped_function(step);
       if (at.is_named && !at.node->constant) add_for_named(step);
-      if (!at.node->constant && (at.is_named || is_addend(step))) add_extra_factors(step);
     }
   }
 
  private:
-  void add(std::string cause, std::string story, std::vector<Change> changes, double oddity) {
-    edits_.push_back({std::move(cause), std::move(story), std::move(changes), oddity});
+  void add(std::string cause, std::string story, std::vector<Change> changes, double oddity,
+           Nature nature = Nature::plain) {
+    edits_.push_back({std::move(cause), std::move(story), std::move(changes), oddity, nature});
   }
 
   // An operand is spoken of by its own name, or else as a part of the step.
@@ -77,6 +68,9 @@ class AlgebraEdits {
     const int operand = known_as(program_, program_[step].operands[which]);
     const Step& at = program_[operand];
     if (at.is_named) return {slug(at), mention(at), 0};
+    if (at.node->kind == Kind::constant)
+      return {slug(program_[step]) + "-term", fmt::format("the constant {}", at.node->number),
+              unnamed_step};
     // A term is known by the input or constant that only it brings in, as beta c is by c.
     const std::vector<int> shared = program_.cone(program_[step].operands[1 - which]);
     const Step* own = nullptr;
@@ -100,129 +94,68 @@ class AlgebraEdits {
     const Step& at = program_[step];
     const Function function = at.node->function;
     const bool commutes = function != Function::subtract && function != Function::divide;
-    const std::size_t other = 1 - which;
+    const bool is_constant = program_[at.operands[which]].node->constant;
+    const Expression own = step_value(at.operands[which]),
+                     rest = step_value(at.operands[1 - which]);
     const Subject subject = subject_of(step, which);
-    const std::string place = fmt::format("in '{}'", at.name);
-    const auto without = [=](const Site& site) {
-      if (which == 1 || commutes) return site.operand(other);
-      return applied(site.box(), function, scalar(function == Function::divide ? 1 : 0),
-                     site.operand(1));
+    const auto add_here = [&](const std::string& cause, std::string_view what,
+                              const Expression& value, Nature nature = Nature::plain) {
+      add(cause, fmt::format("{} {} in '{}'", subject.words, what, at.name), {{step, value}},
+          subject.oddity, nature);
     };
-    edits_.push_back({.cause = left_out(subject.name),
-                      .story = fmt::format("{} is left out {}", subject.words, place),
-                      .changes = {{step, without}},
-                      .oddity = subject.oddity,
-                      .explains_specials = program_[at.operands[which]].node->constant,
-                      .may_be_local = true});
+    if (!is_real(at) && function == Function::multiply && is_constant && subject.oddity > 0) {
+      return add(slug(at) + "-strides",
+                 fmt::format("in '{}', an index advances by 1, not by {}", at.name,
+                             *specimen_.first().piece.value(at.operands[which]).data),
+                 {{step, rest}}, unnamed_step, Nature::local);
+    }
+    const Expression without =
+        which == 1 || commutes ? rest
+                               : applied(function, {function == Function::divide ? 1. : 0., rest});
+    add_here(left_out(subject.name), "is left out", without,
+             is_constant ? Nature::masking : Nature::local);
     if (!is_real(at) || function == Function::maximum || (which == 0 && !commutes)) return;
 
-    const auto again = [=](const Site& site) {
-      return applied(site.box(), function, site.value, site.operand(which));
-    };
-    edits_.push_back({.cause = doubled(subject.name),
-                      .story = fmt::format("{} is applied twice {}", subject.words, place),
-                      .changes = {{step, again}},
-                      .oddity = subject.oddity,
-                      .may_be_local = true});
-    if (function == Function::add && !program_[at.operands[which]].node->constant)
-      add_repeats(step, which, subject);
-    const auto as = [=](Function instead) {
-      return Change{step, [=](const Site& site) {
-                      return applied(site.box(), instead, site.operand(other), site.operand(which));
-                    }};
-    };
+    add_here(doubled(subject.name), "is applied twice", applied(function, {step_value(step), own}),
+             Nature::local);
     const bool adds = function == Function::add || function == Function::subtract;
-    add(adds ? subject.name + "-sign" : inverted(subject.name),
-        fmt::format(
-            fmt::runtime(adds ? "{} has the wrong sign {}" : "the reciprocal of {} is used {}"),
-            subject.words, place),
-        {as(inverse_of(function))}, subject.oddity);
-    if (function == Function::add && program_[at.operands[which]].node->constant) {
-      add(subject.name + "-misplaced",
-          fmt::format("{} is a lower bound {}, and is not added", subject.words, place),
-          {as(Function::maximum)}, subject.oddity);
+    add_here(adds ? subject.name + "-sign" : inverted(subject.name),
+             adds ? "has the wrong sign" : "is replaced by its reciprocal",
+             applied(inverse_of(function), {rest, own}));
+    if (function == Function::add && is_constant) {
+      add_here(subject.name + "-misplaced", "is a lower bound, and is not added,",
+               at_least(rest, own));
+    } else if (function == Function::add) {
+      // As by each part of a split.
+      add_here(doubled(subject.name), "is added $ times", rest + parameter() * own);
+      edits_.back().oddity += 1;
+      edits_.back().starts = each_of({3, 4, 8});
+      edits_.back().fit = Fit::whole;
     }
     if (subject.oddity < unnamed_step) add_moves(step, which, subject, {step, without});
   }
 
-  bool is_addend(int step) const {
-    return std::ranges::any_of(specimen_.readers(step), [&](int reader) {
-      return program_[reader].node->is(Function::add) ||
-             program_[reader].node->is(Function::subtract);
-    });
-  }
-
-  // A factor of the formula that reaches one more step, as a weight or a scale does.
-  void add_extra_factors(int step) {
-    for (const int factor : specimen_.steps()) {
-      const Step& named = program_[known_as(program_, factor)];
-      const auto multiplies = [&](int reader) {
-        return program_[reader].node->is(Function::multiply);
-      };
-      if (factor == step || !named.is_named ||
-          (program_[factor].axes & ~program_[step].axes) != 0 ||
-          std::ranges::none_of(specimen_.readers(factor), multiplies))
-        continue;
-      const auto again = [factor](const Site& site) {
-        return site.box().times(site.value, site.value_of(factor));
-      };
-      edits_.push_back(
-          {.cause = doubled(slug(named)),
-           .story = fmt::format("{} also multiplies {}", mention(named), mention(program_[step])),
-           .changes = {{step, again}},
-           .oddity = 1.5 + oddity_of(program_[step]),
-           .is_rare = !named.node->constant});
-    }
-  }
-
-  // As by each part of a split.
-  void add_repeats(int step, std::size_t which, const Subject& subject) {
-    const auto repeated = [which](const Site& site) {
-      return site.box().plus(site.value,
-                             site.box().times(site.operand(which), scalar(site.parameters[0] - 1)));
-    };
-    edits_.push_back({.cause = doubled(subject.name),
-                      .story = fmt::format("{} is added {} times in '{}'", subject.words,
-                                           parameter_mark, program_[step].name),
-                      .changes = {{step, repeated}},
-                      .oddity = subject.oddity + 1,
-                      .starts = each_of({3, 4, 8}),
-                      .fit = Fit::whole});
-  }
-
   // The operation with that operand is done at another step of the path that it lies on.
   void add_moves(int step, std::size_t which, const Subject& subject, const Change& removal) {
-    const Function function = program_[step].node->function;
     const int operand = program_[step].operands[which];
+    const auto with_it = [&](const Expression& x) {
+      return applied(program_[step].node->function, {x, step_value(operand)});
+    };
     const auto add_at = [&](int target, std::string_view when) {
       if ((program_[operand].axes & ~program_[target].axes) != 0 || !is_real(program_[target]))
         return;
-      const auto apply = [=](const Site& site) {
-        return applied(site.box(), function, site.value, site.value_of(operand));
-      };
       add(subject.name + "-misplaced",
           fmt::format("{} is applied {} {}", subject.words, when, mention(program_[target])),
-          {removal, {target, apply}}, subject.oddity + 2);
+          {removal, {target, with_it(step_value(target))}}, subject.oddity + 2);
     };
-    std::vector<bool> follows(program_.size());
-    follows[step] = true;
     int moves = 0;
-    for (const int later : specimen_.first().piece.plan().steps) {
-      if (std::ranges::none_of(program_[later].operands, [&](int used) { return follows[used]; }))
-        continue;
-      follows[later] = true;
+    for (const int later : specimen_.first().piece.following(step)) {
       if (program_[later].is_named && moves++ < farthest_move) add_at(later, "after");
       // 1 / (sqrt(x) + eps) has no step of its own for the root.
       if (program_[later].node->is(Function::rsqrt) && program_[later].operands[0] == step) {
-        const auto outside = [=](const Site& site) {
-          const Box& box = site.box();
-          const Array root = applied(box, Function::sqrt, site.operand(0), scalar(0));
-          return applied(box, Function::divide, scalar(1),
-                         applied(box, function, root, site.value_of(operand)));
-        };
-        add(subject.name + "-misplaced",
-            fmt::format("{} is applied outside the square root", subject.words),
-            {removal, {later, outside}}, subject.oddity);
+        add(subject.name + "-misplaced", subject.words + " is applied outside the square root",
+            {removal, {later, 1 / with_it(applied(Function::sqrt, {step_value(step)}))}},
+            subject.oddity);
       }
     }
     const std::vector<int> own = program_.cone(operand);
@@ -232,7 +165,7 @@ class AlgebraEdits {
          ++earlier) {
       const Step& at = program_[*earlier];
       if (!at.is_named || at.node->constant || !is_real(at) ||
-          std::ranges::count(own, *earlier) > 0 || !specimen_.first().piece.value(*earlier))
+          std::ranges::binary_search(own, *earlier) || !specimen_.first().piece.value(*earlier))
         continue;
       ++moves;
       add_at(*earlier, "too early, to");
@@ -247,39 +180,29 @@ class AlgebraEdits {
     }
     for (const std::size_t branch : {1, 2}) {
       if (program_[at.operands[branch]].node->constant) continue;
-      edits_.push_back(
-          {.cause = left_out(slug(*condition)),
-           .story = fmt::format("{} has no effect on '{}'", mention(*condition), at.name),
-           .changes = {{step, [=](const Site& site) { return site.operand(branch); }}},
-           .oddity = oddity_of(*condition),
-           .explains_specials = true,
-           .may_be_local = true});
+      add(left_out(slug(*condition)),
+          fmt::format("{} has no effect on '{}'", mention(*condition), at.name),
+          {{step, step_value(at.operands[branch])}}, oddity_of(*condition), Nature::masking);
       if (program_[at.operands[3 - branch]].node->constant) add_for_mask(step, branch, *condition);
     }
   }
 
   void add_for_mask(int step, std::size_t branch, const Step& condition) {
-    const std::vector<int> operands = program_[step].operands;
-    const auto added = [branch](const Site& site) {
-      return site.box().plus(site.operand(branch), site.operand(0));
-    };
+    const std::vector<int>& operands = program_[step].operands;
+    const Expression mask = step_value(operands[0]), shown = step_value(operands[branch]);
     if (is_real(program_[step]))
       add(slug(condition) + "-added",
-          fmt::format("{} is added as 0 and 1, and hides nothing", mention(condition)),
-          {{step, added}}, 2);
+          mention(condition) + " is added as 0 and 1, and hides nothing", {{step, shown + mask}},
+          2);
     // It may come before a step that undoes it, such as a cap.
-    const auto choose = [=](const Site& site) {
-      const double other = *site.value_of(operands[3 - branch]).data;
-      return site.box().map(site.value, site.value_of(operands[0]), [&](double x, double holds) {
-        return (holds != 0) == (branch == 1) ? x : other;
-      });
-    };
     for (const int earlier : sources_of(operands[branch])) {
       if ((program_[operands[0]].axes & ~program_[earlier].axes) != 0) continue;
+      std::vector<Expression> sides{mask, step_value(operands[1]), step_value(operands[2])};
+      sides[branch] = step_value(earlier);
       add(slug(condition) + "-misplaced",
           fmt::format("{} is applied too early, to {}", mention(condition),
                       mention(program_[known_as(program_, earlier)])),
-          {{earlier, choose}, {step, [=](const Site& site) { return site.operand(branch); }}}, 2);
+          {{earlier, applied(Function::where, sides)}, {step, shown}}, 2);
     }
   }
 
@@ -287,32 +210,24 @@ class AlgebraEdits {
   void add_regrouping(int step) {
     const Step &at = program_[step], &inner = program_[at.operands[0]];
     if (!inner.node->is(Function::subtract)) return;
-    const auto regrouped = [first = inner.operands[0], second = inner.operands[1],
-                            &format = program_.arithmetic().compute](const Site& site) {
-      const Array both = site.box().map(site.value_of(second), site.operand(1),
-                                        [&](double b, double c) { return format.round(b + c); });
-      return applied(site.box(), Function::subtract, site.value_of(first), both);
-    };
+    const Expression both = step_value(inner.operands[1]) + step_value(at.operands[1]);
+    const Type type = program_.arithmetic().u() > 1e-10 ? Type::fp32 : Type::fp64;
     add("cancellation",
         fmt::format("in '{}', what is subtracted is first added to {}, and loses its low bits",
                     at.name, mention(program_[inner.operands[1]])),
-        {{step, regrouped}}, 0);
+        {{step, step_value(inner.operands[0]) - rounded(both, type)}}, 0);
   }
 
   void add_unskipped_zeros(int step) {
     const Step& at = program_[step];
-    const auto plainly = [axis = at.along[0]](const Site& site) {
-      return site.box().dot(site.operand(0), site.operand(1), axis);
-    };
-    edits_.push_back(
-        {.cause = "zero-times-nan",
-         .story = fmt::format(
-             "in '{}', values that are hidden are multiplied by zero, so their NaN gets through",
-             at.name),
-         .changes = {{step, plainly}},
-         .oddity = -unusual,
-         .explains_specials = true,
-         .may_be_local = true});
+    const Term plainly{.verb = Verb::dot,
+                       .operands = {step_value(at.operands[0]), step_value(at.operands[1])},
+                       .axis = at.along[0]};
+    add("zero-times-nan",
+        fmt::format(
+            "in '{}', values that are hidden are multiplied by zero, so their NaN gets through",
+            at.name),
+        {{step, plainly}}, -unusual, Nature::masking);
   }
 
   void add_skipped_function(int step) {
@@ -321,9 +236,9 @@ class AlgebraEdits {
     const std::string function =
         at.node->is(Function::negate) ? "sign" : name_of(at.node->function);
     add(function + "-missing", fmt::format("the {} in '{}' is left out", function, at.name),
-        {{step, [](const Site& site) { return site.operand(0); }}}, 1);
+        {{step, step_value(at.operands[0])}}, 1);
     add(function + "-doubled", fmt::format("the {} in '{}' is applied twice", function, at.name),
-        {{step, [](const Site& site) { return site.computed_with(0, site.value); }}}, 2);
+        {{step, applied(at.node->function, {step_value(step)}, at.node->type)}}, 2);
   }
 
   // The nearest named values that a step is made of, and that have its shape.
@@ -347,34 +262,32 @@ class AlgebraEdits {
 
   void add_for_named(int step) {
     const Step& at = program_[step];
-    const auto add_left_out = [&](const std::string& what, Change change) {
-      add_for_each_use(
-          specimen_, edits_,
-          {left_out(slug(at)), fmt::format("{} {}", mention(at), what), {std::move(change)}, 1});
+    const auto add_left_out = [&](const std::string& what, const Expression& value) {
+      add_for_each_use(specimen_, edits_,
+                       {left_out(slug(at)), mention(at) + what, {{step, value}}, 1});
     };
-    for (const int source : sources_of(step)) {
-      add_left_out(fmt::format("is left out, and {} stands for it",
+    const std::vector<int> sources = sources_of(step);
+    for (const int source : sources) {
+      add_left_out(fmt::format(" is left out, and {} stands for it",
                                mention(program_[known_as(program_, source)])),
-                   {step, [=](const Site& site) { return site.value_of(source); }});
+                   step_value(source));
     }
     if (step != specimen_.first().result->step) {
-      add_left_out("is taken as 0", each_element(step, [](double, double) { return 0; }));
-      add_left_out("is taken as 1", each_element(step, [](double, double) { return 1; }));
+      add_left_out(" is taken as 0", 0);
+      add_left_out(" is taken as 1", 1);
+      add(replaced(slug(at)), mention(at) + " is taken as -1", {{step, -1}}, unusual);
     }
-    edits_.push_back({slug(at) + "-sign",
-                      mention(at) + " has the wrong sign",
-                      {each_element(step, [](double x, double) { return -x; })},
-                      1});
+    add(slug(at) + "-sign", mention(at) + " has the wrong sign", {{step, 0 - step_value(step)}}, 1);
     // Such as x for its deviation from the mean.
+    const std::vector<int> later = specimen_.first().piece.following(step);
     for (const int other : specimen_.steps()) {
       const Step& like = program_[known_as(program_, other)];
       if (!like.is_named || !are_alike(program_, program_[other].axes, at.axes) || !is_real(like) ||
-          (program_.reads(step) && program_.reads(other)) ||
-          std::ranges::binary_search(program_.cone(other), step))
+          (program_.reads(step) && program_.reads(other)) || other == step ||
+          std::ranges::binary_search(later, other) || std::ranges::count(sources, other) > 0)
         continue;
-      if (std::ranges::count(sources_of(step), other) > 0) continue;
       add(replaced(slug(at)), fmt::format("{} is used in place of {}", mention(like), mention(at)),
-          {{step, [=](const Site& site) { return site.value_of(other); }}}, unusual + 1);
+          {{step, step_value(other)}}, unusual + 1);
     }
   }
 
@@ -387,6 +300,31 @@ class AlgebraEdits {
 
 void add_algebra_edits(const Specimen& specimen, Edits& edits) {
   AlgebraEdits(specimen, edits).add_all();
+}
+
+// A factor of the formula that reaches one more step, as a weight or a scale does.
+void add_extra_factors(const Specimen& specimen, Edits& edits, bool are_rare) {
+  const Program& program = specimen.program();
+  const auto is_read_by = [&](int step, Function function) {
+    return std::ranges::any_of(specimen.readers(step),
+                               [&](int reader) { return program[reader].node->is(function); });
+  };
+  for (const int factor : specimen.steps()) {
+    const Step& named = program[known_as(program, factor)];
+    if (!named.is_named || named.node->constant == are_rare ||
+        !is_read_by(factor, Function::multiply))
+      continue;
+    for (const int step : specimen.computed_steps()) {
+      const Step& at = program[step];
+      if (step == factor || !is_real(at) || at.node->constant ||
+          (program[factor].axes & ~at.axes) != 0 ||
+          !(at.is_named || is_read_by(step, Function::add) || is_read_by(step, Function::subtract)))
+        continue;
+      add_edit(edits, doubled(slug(named)),
+               fmt::format("{} also multiplies {}", mention(named), mention(at)),
+               {step, step_value(step) * step_value(factor)}, 1.5 + oddity_of(at));
+    }
+  }
 }
 
 }  // namespace ulpwise::engine

@@ -1,10 +1,14 @@
 #include "oracle/diagnosis/diagnosis.hpp"
 
+#include <utility>
+
 #include "oracle/diagnosis/likeness.hpp"
 #include "oracle/diagnosis/location.hpp"
+#include "oracle/diagnosis/offered_clauses.hpp"
 #include "oracle/diagnosis/part_weights.hpp"
 #include "oracle/diagnosis/patterns.hpp"
-#include "oracle/diagnosis/weaker_contracts.hpp"
+#include "oracle/problem/remote.hpp"
+#include "oracle/problem/text.hpp"
 
 namespace ulpwise {
 namespace {
@@ -12,37 +16,52 @@ namespace {
 using namespace engine;
 
 constexpr std::size_t most_causes = 3, most_outputs_searched = 2;
+constexpr double least_explained_for_clause = 0.7;
 constexpr std::string_view flushing = "flush-subnormals";
 
-Cause cause_of(const Explanation& explanation) {
+// Where a cause holds. It is the first line of its `edit`, with the output.
+constexpr std::string_view everywhere = "all of ", partly = "a part of ", nearby = "the worst of ";
+
+Cause cause_of(const Explanation& explanation, const std::string& output) {
   const Fitted& fitted = explanation.fitted;
-  const char* where = explanation.is_local      ? " around the worst element"
-                      : fitted.score.spared > 0 ? ", and holds in a part of the output only"
-                                                : "";
-  return {fitted.edit->cause, fmt::format("{}: explains {:.1f}% of the error{}",
-                                          story_of(*fitted.edit, fitted.parameters),
-                                          100 * fitted.score.explained(), where)};
+  const bool spares = fitted.score.spared > 0;
+  const char* where = explanation.is_local ? " around the worst element"
+                      : spares             ? ", and holds in a part of the output only"
+                                           : "";
+  return {
+      fitted.edit->cause,
+      fmt::format("{}: explains {:.1f}% of the error{}", story_of(*fitted.edit, fitted.parameters),
+                  100 * fitted.score.explained(), where),
+      fmt::format("{}{}\n{}",
+                  explanation.is_local ? nearby
+                  : spares             ? partly
+                                       : everywhere,
+                  output, text_of(*fitted.edit, fitted.parameters))};
 }
 
 struct Diagnosed {
   std::vector<Cause> causes;
-  std::vector<std::string> notes;
+  std::vector<std::string> notes = {};
+  std::vector<std::string> clauses = {};  // That may admit what fits, likeliest first.
 };
 
 Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::size_t output) {
   const Specimen specimen(question, judgement, output);
   const Search search(specimen);
+  const std::string& name = judgement.findings.outputs[output].name;
+  Diagnosed result;
   std::vector<Cause> found;
   const std::optional<Cause> condition = condition_of_errors(specimen);
   if (condition) found.push_back(*condition);
   const std::optional<Cause> infinite = infinite_input(specimen);
   for (const Explanation& explanation : search.explanations()) {
-    if (infinite && !explanation.fitted.edit->explains_specials) continue;
-    if (explanation.fitted.edit->only_locates && found.empty())
-      return {{}, {cause_of(explanation).evidence}};
-    if (explanation.fitted.edit->only_locates) continue;
+    const Edit& edit = *explanation.fitted.edit;
     // What fits only where the condition holds says no more than it does.
-    if (!condition || explanation.fitted.score.spared == 0) found.push_back(cause_of(explanation));
+    if ((infinite && !edit.explains_specials()) ||
+        (condition && explanation.fitted.score.spared > 0))
+      continue;
+    found.push_back(cause_of(explanation, name));
+    result.clauses.push_back(edit.admitted_by());
   }
   if (found.empty()) found = causes_of_unknown_order(specimen, search);
   if (const auto parts = found.empty() ? misweighted_parts(specimen, search) : std::nullopt)
@@ -51,8 +70,11 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
   if (infinite && (found.empty() || found[0].name == "hidden-tile"))
     found.insert(found.begin(), *infinite);
 
-  Diagnosed result;
-  for (const Cause& cause : found) {
+  for (Cause& cause : found) {
+    if (cause.edit.empty()) {
+      cause.edit = std::string(everywhere) + name;
+      result.clauses.push_back(cause.name);
+    }
     const auto says_the_same = [&](const Cause& earlier) {
       const std::string_view ignored = "ignored-";
       return earlier.name == cause.name ||
@@ -64,8 +86,18 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
   }
   if (result.causes.size() > (condition ? 2 : 1)) result.notes.emplace_back(causes_tie);
   if (result.causes.empty()) result.notes = locate(specimen, search, judgement.findings);
-  const bool is_approximate =
-      !search.explanations().empty() && search.explanations()[0].fitted.edit->is_approximate;
+  // A rounding at the right step gives most of the errors, even where it misses some detail. What
+  // flushing admits is so little that it needs no evidence.
+  for (const Fitted& near :
+       result.causes.empty() ? std::span(search.nearest()) : std::span<const Fitted>()) {
+    const Edit& edit = *near.edit;
+    if (edit.parts.empty() && edit.nature != Nature::admitted && near.score.spared == 0 &&
+        near.score.explained() > least_explained_for_clause &&
+        (near.score.evidence > least_worth || edit.cause == flushing))
+      result.clauses.push_back(edit.admitted_by());
+  }
+  const bool is_approximate = !search.explanations().empty() &&
+                              search.explanations()[0].fitted.edit->nature == Nature::approximation;
   if (search.untried() > 0 && (result.causes.empty() || is_approximate))
     result.notes.push_back(
         fmt::format("{} edits of the formula were too costly to try; a smaller case allows them",
@@ -73,42 +105,149 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
   return result;
 }
 
+// The outputs that failed. One that barely does, beside another, shows little of the fault.
+std::vector<std::size_t> clearest_first(const Findings& findings) {
+  std::vector<std::size_t> failed;
+  for (std::size_t output = 0; output < findings.outputs.size(); ++output) {
+    if (findings.outputs[output].failed()) failed.push_back(output);
+  }
+  std::ranges::stable_partition(failed, [&](std::size_t output) {
+    return findings.outputs[output].budget_used() > std::min(findings.budget_used, 100.0) / 4;
+  });
+  return failed;
+}
+
+// Holds causes against one output of another problem.
+class Trial {
+ public:
+  Trial(const Question& question, const Judgement& judgement, std::size_t output)
+      : question_(question), judgement_(judgement), output_(output) {}
+
+  bool is_predicted_by(const Cause& cause) {
+    const std::vector<std::string> lines = split(cause.edit, "\n");
+    std::optional<Fitted> whole;
+    for (const std::string& line : std::span(lines).subspan(1)) {
+      const std::optional<Fitted> part = found_again(line);
+      if (!part) return is_named_again(cause);
+      whole = whole ? Fitted{&combined_.emplace_back(both(*whole, *part))} : part;
+    }
+    if (!whole) return is_named_again(cause);
+    std::span<const Sample> samples = specimen_.of_failed_output();
+    if (lines[0].starts_with(nearby)) samples = samples.first(1);
+    const std::vector<std::vector<double>> predicted =
+        predicted_by(*whole->edit, samples, whole->parameters);
+    Score score;
+    for (std::size_t i = 0; i < samples.size(); ++i)
+      score += samples[i].score(predicted[i], !lines[0].starts_with(everywhere), true);
+    // Where the kernel passes, the edit must do no harm either.
+    return fails() ? leaves_little(*whole->edit, score, leeway_on_fresh_inputs)
+                   : score.after < leeway_on_fresh_inputs * score.before + plain_harm;
+  }
+
+  bool fails() const { return judgement_.findings.outputs[output_].failed(); }
+
+ private:
+  // The edit was chosen, and its numbers fitted, on the first inputs, so it does best there.
+  static constexpr double leeway_on_fresh_inputs = 2;
+  static constexpr double plain_harm = 12;  // In surprise: one element that is far off.
+
+  std::optional<Fitted> found_again(const std::string& line) {
+    const std::size_t tab = line.find('\t');
+    Parameters parameters;
+    for (const std::string& number : split(tab < line.size() ? line.substr(tab) : "", " "))
+      parameters.push_back(parse_number(number, "a parameter"));
+    for (const bool are_rare : {false, true}) {
+      if (!edits_.contains(are_rare)) edits_[are_rare] = edits_of(specimen_, are_rare);
+      const Edits& edits = edits_[are_rare];
+      const auto edit = std::ranges::find(edits, line.substr(0, tab), &Edit::identity);
+      if (edit != edits.end()) return Fitted{&*edit, parameters};
+    }
+    return std::nullopt;
+  }
+
+  // For a cause that gives no exact values, or whose edit changes nothing on these inputs.
+  bool is_named_again(const Cause& cause) {
+    if (!fails()) return true;
+    if (!again_) again_ = diagnosed(question_, judgement_, output_);
+    return std::ranges::count(again_->causes, cause.name, &Cause::name) > 0;
+  }
+
+  const Question& question_;
+  const Judgement& judgement_;
+  std::size_t output_;
+  Specimen specimen_{question_, judgement_, output_};
+  std::map<bool, Edits> edits_;
+  std::deque<Edit> combined_;
+  std::optional<Diagnosed> again_;
+};
+
 }  // namespace
 
-void diagnose(const Question& question, Judgement& judgement, const JudgeOptions& options,
-              ClausesTried clauses) {
+bool has_predictions(const Findings& findings) {
+  return std::ranges::any_of(findings.causes,
+                             [](const Cause& cause) { return !cause.edit.empty(); });
+}
+
+void hold_causes(Findings& findings, const Problem& problem) try {
+  const gpu::Remote::Reading reading(problem.tensors());
+  const Question fresh = resolve(problem);
+  const Judgement judgement =
+      judge(fresh, findings.contract, {.sample = share_judged_again(findings)});
+  std::vector<Cause> kept = findings.causes;
+  for (std::size_t output = 0; output < judgement.findings.outputs.size(); ++output) {
+    std::optional<Trial> trial;
+    const std::string ending = " of " + judgement.findings.outputs[output].name;
+    for (Cause& cause : kept) {
+      if (!cause.edit.substr(0, cause.edit.find('\n')).ends_with(ending)) continue;
+      if (!trial) trial.emplace(fresh, judgement, output);
+      if (!trial->is_predicted_by(cause)) {
+        std::erase(findings.passes_under, std::exchange(cause.name, ""));
+      } else if (trial->fails()) {
+        cause.evidence += "; a fresh input bears it out";
+      }
+    }
+  }
+  if (std::erase_if(kept, [](const Cause& cause) { return cause.name.empty(); }) > 0)
+    findings.notes.emplace_back(
+        "an explanation fits this output, but not the kernel's on a fresh input, and is left out");
+  findings.causes = std::move(kept);
+  const auto left = std::ranges::count_if(findings.causes, std::not_fn(&Cause::only_describes));
+  if (left < 2) std::erase(findings.notes, causes_tie);
+  if (left == 0) findings.passes_under.clear();
+} catch (const BadInput& refusal) {
+  findings.notes.push_back(fmt::format("no cause was tried on a fresh input: {}", refusal.what()));
+}
+
+void diagnose(const Question& question, Judgement& judgement, const JudgeOptions& options) {
   Findings& findings = judgement.findings;
   Diagnosed result;
-  for (std::size_t output = 0, searched = 0; output < findings.outputs.size(); ++output) {
-    if (!findings.outputs[output].failed() || !result.causes.empty() ||
+  for (std::size_t searched = 0; const std::size_t output : clearest_first(findings)) {
+    if (!result.causes.empty() || !findings.passes_under.empty() ||
         searched++ >= most_outputs_searched)
-      continue;
+      break;
     try {
       Diagnosed next = diagnosed(question, judgement, output);
       if (next.causes.empty() && searched > 1) continue;
       // The first output may be off for another reason.
-      if (searched > 1) {
-        for (Cause& cause : next.causes)
-          cause.evidence =
-              fmt::format("for '{}' alone, {}", findings.outputs[output].name, cause.evidence);
+      for (Cause& cause : next.causes) {
+        if (searched > 1)
+          cause.evidence.insert(0, fmt::format("for '{}' alone, ", findings.outputs[output].name));
       }
       result = std::move(next);
+      findings.passes_under =
+          clauses_that_pass(question, judgement, options, result.clauses, !result.causes.empty());
     } catch (const BadInput& refusal) {
       std::string note = fmt::format("no cause was looked for: {}", refusal.what());
       if (std::ranges::count(result.notes, note) == 0) result.notes.push_back(std::move(note));
     }
   }
-  findings.passes_under = clauses_that_pass(question, judgement, options, result.causes, clauses);
   if (!findings.passes_under.empty() && share_judged_again(findings) < 1)
-    findings.notes.emplace_back("weaker contracts were tried on a sample of the rows");
+    findings.notes.emplace_back("that clause was tried on a sample of the rows");
   // The search sees little of an error of a few subnormals, but the clause's pass shows it.
-  const auto has_only_zeros = [](const OutputFindings& output) {
-    return output.zeros_off == output.elements_off;
-  };
   if (result.causes.empty() && !judgement.off.empty() &&
-      std::ranges::count(findings.passes_under, flushing) > 0 &&
-      std::ranges::all_of(findings.outputs, has_only_zeros))
-    result = {{{std::string(flushing), "all that is off is zero, where the exact value is tiny"}}};
+      std::ranges::count(findings.passes_under, flushing) > 0)
+    result = {
+        {{std::string(flushing), "what is off is no more than subnormal values taken as zero"}}};
   const auto scaled = std::ranges::find_if(
       findings.outputs, [](const OutputFindings& output) { return !output.direction.empty(); });
   if (result.causes.empty() && scaled != findings.outputs.end()) {

@@ -3,19 +3,23 @@
 
 namespace ulpwise {
 
+class Problem;
 class Question;
+struct Findings;
 struct Judgement;
 struct JudgeOptions;
 
 constexpr const char* no_cause_found = "no known explanation fits this output";
 constexpr const char* causes_tie = "these inputs cannot tell the causes apart";
 
-// For `passes_under`.
-enum class ClausesTried { all, of_causes };
-
 // Adds the explanations that fit to the judgement's findings, or notes that none does and where the
 // error enters. The options are those that it was judged with.
-void diagnose(const Question& question, Judgement& judgement, const JudgeOptions& options,
-              ClausesTried clauses);
+void diagnose(const Question& question, Judgement& judgement, const JudgeOptions& options);
+
+// Whether some cause came from the diagnosis, and so makes a prediction.
+bool has_predictions(const Findings& findings);
+// Drops the causes that do not predict what the same kernel gave for other inputs of the same
+// shapes. Where the oracle refuses those, all stay.
+void hold_causes(Findings& findings, const Problem& fresh);
 
 }  // namespace ulpwise

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "oracle/formula/operation.hpp"
 #include "oracle/numbers/row_math.hpp"
 
 namespace ulpwise::engine {
@@ -9,6 +10,9 @@ namespace {
 
 constexpr int most_rounds = 8, most_whole_steps = 24;
 constexpr double price_of_a_parameter = 6, dearest_free_value = 9;
+
+// In elements computed. A formula with other axes shares no piece, and is computed whole.
+constexpr double most_whole_work = 2e7;
 
 using Values = std::vector<double>;
 
@@ -102,46 +106,76 @@ class Fitting {
   std::optional<Fitted> best_;
 };
 
-Values predicted_by(const Substitute& substitute, const Sample& sample) {
-  const std::string& name = sample.result->name;
-  const Box& own = sample.piece.box();
-  const Order order = order_of(sample.result->axes);
-  if (const auto whole = substitute.outputs.find(name); whole != substitute.outputs.end()) {
-    const Array values = own.make(order);
-    double* next = values.data;
-    own.for_each_offset(
-        order, sample.result->strides,
-        [&](std::int64_t index) { *next++ = whole->second.at(index); },
-        sample.piece.program().index_of(*sample.result, own.first));
-    return sample.picked(own, values);
-  }
-  const Program& program = *substitute.program;
-  const auto result = std::ranges::find(program.results(), name, &Result::name);
-  if (result == program.results().end()) throw BadInput("the other problem lacks an output");
+Problem changed_into(const OtherProblem& other, const Problem& own) {
+  Problem problem = own;
+  for (const auto& [key, value] : other.keys)
+    value.empty() ? problem.erase(key) : problem.set(key, value);
+  for (const auto& [name, source] : other.tensors)
+    source.empty() ? problem.erase(name) : problem.set(name, own.tensor(source));
+  return problem;
+}
+
+bool shares_pieces(const Program& program, const Program& own) {
+  return std::ranges::equal(
+      program.results(), own.results(), [&](const Result& left, const Result& right) {
+        return left.axes == right.axes && left.strides == right.strides &&
+               std::ranges::all_of(order_of(left.axes), [&](int axis) {
+                 return program.whole().count[axis] == own.whole().count[axis];
+               });
+      });
+}
+
+// Where the output holds a step of that program: `step`, or its own.
+Values predicted_by(const Program& program, const Sample& sample, int step) {
   Box box = program.whole();
-  for (const int axis : order) {
-    box.first[axis] = own.first[axis];
-    box.count[axis] = own.count[axis];
+  for (const int axis : order_of(sample.result->axes)) {
+    box.first[axis] = sample.piece.box().first[axis];
+    box.count[axis] = sample.piece.box().count[axis];
   }
-  const auto other = substitute.step_by_output.find(name);
-  const int root = other == substitute.step_by_output.end() ? result->step : other->second;
-  const Plan plan = plan_of_piece(program, root, result->axes, box);
-  const Piece piece(program, plan, box,
-                    evaluator_for(program, Wanted::fp32_values, plan, {&box, 1}));
-  return sample.picked(box, piece.value(root));
+  const int root = step >= 0 ? step : program.result(sample.result->name).step;
+  return sample.picked(box, computed_over(program, root, sample.result->axes, box));
+}
+
+Values predicted_by(const Tensors& outputs, const Sample& sample) {
+  const auto found = outputs.find(sample.result->name);
+  if (found == outputs.end()) throw BadInput("the other problem lacks an output");
+  const Box& box = sample.piece.box();
+  const Order order = order_of(sample.result->axes);
+  const Array values = box.make(order);
+  double* next = values.data;
+  box.for_each_offset(
+      order, sample.result->strides, [&](std::int64_t index) { *next++ = found->second.at(index); },
+      sample.piece.program().index_of(*sample.result, box.first));
+  return sample.picked(box, values);
+}
+
+std::vector<Values> predicted_by(const OtherProblem& other, std::span<const Sample> samples) {
+  const Specimen& specimen = *samples[0].specimen;
+  const Program& own = specimen.program();
+  std::vector<Values> all;
+  if (other.step >= 0) {
+    for (const Sample& sample : samples)
+      all.push_back(
+          predicted_by(own, sample, sample.result == specimen.first().result ? other.step : -1));
+    return all;
+  }
+  const Formula formula = other.clause.empty()
+                              ? formula_of(changed_into(other, specimen.question().problem()))
+                              : specimen.question().formula();
+  const Program program(formula, own.contract().with(Contract(other.clause)));
+  const bool is_whole = !shares_pieces(program, own);
+  if (is_whole && specimen.whole_work() > most_whole_work) throw BadInput("too large");
+  const Tensors outputs = is_whole ? outputs_in_fp32(formula, {}) : Tensors();
+  for (const Sample& sample : samples) {
+    all.push_back(is_whole ? predicted_by(outputs, sample) : predicted_by(program, sample, -1));
+  }
+  return all;
 }
 
 bool is_elementwise_from(const Piece& piece, int step) {
-  const Program& program = piece.program();
-  std::vector<bool> follows(program.size());
-  follows[step] = true;
-  for (const int later : piece.plan().steps) {
-    if (std::ranges::none_of(program[later].operands, [&](int used) { return follows[used]; }))
-      continue;
-    follows[later] = true;
-    if ((program.used_up(later) & program[step].axes) != 0) return false;
-  }
-  return (program[step].axes & ~piece.plan().axes) == 0;
+  const AxisSet axes = piece.program()[step].axes;
+  const auto uses_up = [&](int later) { return (piece.program().used_up(later) & axes) != 0; };
+  return (axes & ~piece.plan().axes) == 0 && std::ranges::none_of(piece.following(step), uses_up);
 }
 
 }  // namespace
@@ -160,18 +194,19 @@ Parameters solved(std::vector<Values> rows) {
   return solution;
 }
 
-std::vector<double> predicted_by(const Edit& edit, const Sample& sample,
+std::vector<Values> predicted_by(const Edit& edit, std::span<const Sample> samples,
                                  const Parameters& parameters) {
-  Values values = edit.substitute ? predicted_by(edit.substitute(), sample)
-                                  : sample.predicted(edit.changes, parameters);
-  if (edit.written) std::ranges::transform(values, values.begin(), edit.written);
-  return values;
+  if (edit.problem && !samples.empty()) return predicted_by(*edit.problem, samples);
+  std::vector<Values> all;
+  for (const Sample& sample : samples) all.push_back(sample.predicted(edit.changes, parameters));
+  return all;
 }
 
 Score score_of(const Edit& edit, std::span<const Sample> samples, const Parameters& parameters) {
+  const std::vector<Values> predicted = predicted_by(edit, samples, parameters);
   Score score;
-  for (const Sample& sample : samples)
-    score += sample.score(predicted_by(edit, sample, parameters), edit.may_be_local);
+  for (std::size_t i = 0; i < samples.size(); ++i)
+    score += samples[i].score(predicted[i], edit.may_be_local(), edit.explains_specials());
   return score;
 }
 
@@ -187,11 +222,8 @@ std::optional<Fitted> fitted(const Edit& edit, std::span<const Sample> samples,
     return std::nullopt;
   }
   Fitted best = *fitting.best();
-  const bool is_start = std::ranges::count(edit.starts, best.parameters) > 0;
-  best.price = price_of_starts(edit) +
-               (is_start ? 0 : price_of_a_parameter * static_cast<double>(best.parameters.size())) +
-               (best.score.spared > 0 ? 2 * unusual : 0) +
-               (edit.explains_specials ? 0 : std::max(best.score.special, 0.0));
+  best.price = price_of_starts(edit) + price_of_a_parameter * best.free_numbers() +
+               (best.score.spared > 0 ? 2 * unusual : 0) + std::max(best.score.special, 0.0);
   return best;
 }
 
@@ -203,15 +235,15 @@ double least_price(const Edit& edit) {
 
 double work_to_fit(const Edit& edit, const Sample& sample) {
   // Making another problem's formula takes about as long as so many elements.
-  if (edit.substitute) {
+  if (edit.problem) {
     const Piece& piece = sample.piece;
     const double shared = shared_work(piece.program(), piece.plan(), piece.box());
-    return piece.work() + 50'000 + edit.extra_work + (shared > slight_shared_work ? shared : 0);
+    return piece.work() + 50'000 + (shared > slight_shared_work ? shared : 0);
   }
   const std::size_t steps = edit.fit == Fit::none ? 0 : edit.starts.front().size() + 2;
   // Comparing an element takes a logarithm and some roundings.
   const auto comparing = static_cast<double>(8 * sample.elements.size());
-  return (sample.piece.work(edit.changes) + edit.extra_work + comparing) *
+  return (sample.piece.work(edit.changes) + comparing) *
          static_cast<double>(edit.starts.size() + steps);
 }
 
@@ -226,8 +258,7 @@ std::optional<Implied> implied(const Sample& sample, int step) {
   const Values group_of = sample.picked(box, numbers);
   const auto group = [&](std::size_t e) { return static_cast<std::size_t>(group_of[e]); };
   const auto predicted = [&](const Array& value) {
-    const Change change{step, [&](const Site&) { return value; }};
-    return sample.predicted({&change, 1});
+    return sample.picked(box, piece.predicted(step, value));
   };
 
   Implied result{box.map(piece.value(step), [](double x) { return x; }), box.zeros(axes)};

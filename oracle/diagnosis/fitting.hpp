@@ -12,14 +12,19 @@ struct Fitted {
   double price = 0;  // Its oddity, that of its parameters, and what it gets no credit for.
 
   double total() const { return score.after + price; }
+  // Those of its parameters that were fitted, and not merely tried.
+  double free_numbers() const {
+    const bool is_start = std::ranges::count(edit->starts, parameters) > 0;
+    return is_start ? 0 : static_cast<double>(parameters.size());
+  }
 };
 
 // From the best of `starts`. Nothing if the edit cannot be made.
 std::optional<Fitted> fitted(const Edit& edit, std::span<const Sample> samples,
                              const std::vector<Parameters>& starts);
 // With exactly these parameters. Throws BadInput.
-std::vector<double> predicted_by(const Edit& edit, const Sample& sample,
-                                 const Parameters& parameters);
+std::vector<std::vector<double>> predicted_by(const Edit& edit, std::span<const Sample> samples,
+                                              const Parameters& parameters);
 Score score_of(const Edit& edit, std::span<const Sample> samples, const Parameters& parameters);
 // The least that fitted() can find its price to be.
 double least_price(const Edit& edit);

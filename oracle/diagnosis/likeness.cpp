@@ -46,6 +46,24 @@ Logs logs_of(std::span<const Sample> samples) {
   return seen;
 }
 
+// By how much more the errors exceed a mechanism's in the third of the elements with the largest
+// values than in that with the smallest. A sum's errors do not shrink with its result.
+double tilt_of(const Logs& seen, const Logs& expected, std::span<const Sample> samples) {
+  std::vector<std::pair<double, double>> by_size;
+  for (const Sample& sample : samples) {
+    for (const Observed& element : sample.elements) {
+      const std::size_t i = by_size.size();
+      if (std::isfinite(element.got - element.exact))
+        by_size.emplace_back(std::abs(element.exact), seen[i] - expected[i]);
+    }
+  }
+  std::ranges::sort(by_size);
+  const std::size_t third = by_size.size() / 3;
+  double tilt = 0;
+  for (std::size_t i = 0; i < third; ++i) tilt += by_size.rbegin()[i].second - by_size[i].second;
+  return tilt / static_cast<double>(third);
+}
+
 struct Likeness {
   double misfit = infinity;
   double size_ratio = 1;
@@ -57,10 +75,10 @@ Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Lo
   std::vector<Logs> by_order;
   for (const Parameters& start : edit.starts) {
     Logs& logs = by_order.emplace_back();
-    for (const Sample& sample : samples) {
-      const std::vector<double> values = predicted_by(edit, sample, start);
-      add_logs(logs, sample, [&](std::size_t i) { return sample.cast.format.round(values[i]); });
-    }
+    const std::vector<std::vector<double>> values = predicted_by(edit, samples, start);
+    for (std::size_t k = 0; k < samples.size(); ++k)
+      add_logs(logs, samples[k],
+               [&](std::size_t i) { return samples[k].cast.format.round(values[k][i]); });
   }
   const double size = mean_of(seen);
   const auto distance = [&](const Logs& logs) { return std::abs(mean_of(logs) - size); };
@@ -77,7 +95,11 @@ Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Lo
     std::rotate(other.begin(), other.begin() + std::ssize(other) / 2, other.end());
   const double own = std::max(scatter_between(by_order[0], other), 1e-9);
   const double ratio = scatter_between(seen, by_order[0]) / own;
-  if (ratio > leeway * shape_tolerance) return {};
+  const double noise_of_tilt = std::sqrt(6 * ratio * own / static_cast<double>(seen.size()));
+  if (ratio > leeway * shape_tolerance ||
+      (!by_row &&
+       std::abs(tilt_of(seen, by_order[0], samples)) > size_tolerance + 3 * noise_of_tilt))
+    return {};
   return {std::abs(gap) + ratio, std::exp(gap), nearest};
 }
 
@@ -85,8 +107,8 @@ bool spoils_sound_outputs(const Specimen& specimen, const Edit& edit) {
   const auto others = std::span(specimen.samples()).subspan(specimen.of_failed_output().size());
   Score score;
   try {
-    for (const Sample& sample : others)
-      score += sample.score(predicted_by(edit, sample, edit.starts[0]));
+    const std::vector<std::vector<double>> values = predicted_by(edit, others, edit.starts[0]);
+    for (std::size_t k = 0; k < others.size(); ++k) score += others[k].score(values[k]);
   } catch (const BadInput&) {
     return false;  // It cannot be made there.
   }
@@ -96,7 +118,7 @@ bool spoils_sound_outputs(const Specimen& specimen, const Edit& edit) {
 std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
   for (const int step : specimen.steps()) {
     const Step& at = specimen.program()[step];
-    if (!is_reduction(at) || at.node->kind == Kind::max || !is_real(at)) continue;
+    if (!is_sum(at)) continue;
     std::vector<std::pair<double, double>> sums;  // With their precisions.
     Score score;
     for (const Sample& sample : specimen.of_failed_output()) {
@@ -147,7 +169,7 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
                                            bool by_row) {
   // Errors that follow some other edit in part are not those of an unknown order.
   for (const Fitted& near : search.nearest()) {
-    if (!near.edit->depends_on_order && !near.edit->is_admitted &&
+    if (near.edit->nature != Nature::order && near.edit->nature != Nature::admitted &&
         near.score.explained() > (by_row ? 0.8 : 0.3) && near.total() < near.score.before)
       return {};
   }
@@ -158,8 +180,10 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
   if (seen.size() < least_compared || mean_of(seen) < least_excess) return {};
 
   std::vector<const Edit*> edits = search.tried();
+  double left = search.allowance();
   std::erase_if(edits, [&](const Edit* edit) {
-    return !edit->depends_on_order || (by_row && !edit->substitute);
+    return edit->nature != Nature::order || (by_row && !edit->problem) ||
+           (left -= compared_pieces * work_to_fit(*edit, samples[0])) < 0;
   });
   if (by_row) {
     samples = specimen.of_failed_output();

@@ -1,6 +1,5 @@
 #include "oracle/diagnosis/part_weights.hpp"
 
-#include "oracle/diagnosis/terms.hpp"
 #include "oracle/problem/shape.hpp"
 
 namespace ulpwise::engine {
@@ -14,11 +13,11 @@ constexpr std::int64_t least_elements_per_part = 4, most_parts = 16;
 // short.
 std::vector<double> best_joined(const Sample& sample, int sum, std::int64_t length) {
   const Piece& piece = sample.piece;
-  const std::int64_t parts = ceil_div(piece.box().count[piece.program()[sum].along[0]], length);
+  const int axis = piece.program()[sum].along[0];
+  const std::int64_t parts = ceil_div(piece.box().count[axis], length);
   const std::int64_t columns = piece.box().count[order_of(sample.result->axes).back()];
-  const Change one_part = weighted(piece, sum, [length](double index, const Parameters& part) {
-    return std::floor(index / static_cast<double>(length)) == part[0] ? 1 : 0;
-  });
+  const Change one_part = weighted(
+      piece, sum, is_equal(floor_of(place_along(axis) / static_cast<double>(length)), parameter()));
   std::vector<double> joined = sample.predicted({&one_part, 1}, {-1});
   std::vector<std::vector<double>> by_part;
   for (std::int64_t part = 0; part < parts; ++part) {
@@ -65,11 +64,9 @@ std::optional<Cause> misweighted_parts(const Specimen& specimen, const Search& s
   const AxisSet axes = specimen.first().result->axes;
   // One factor for a whole row is no matter of its parts.
   if (axes == 0 || !specimen.is_gross() || search.enters_by_row()) return std::nullopt;
-  for (const int step : specimen.first().piece.plan().steps) {
+  for (const int step : specimen.computed_steps()) {
     const Step& at = specimen.program()[step];
-    if (!is_reduction(at) || at.node->kind == Kind::max || !is_real(at) ||
-        (at.axes & only(order_of(axes).back())) == 0)
-      continue;
+    if (!is_sum(at) || (at.axes & only(order_of(axes).back())) == 0) continue;
     const std::int64_t count = specimen.program().whole().count[at.along[0]];
     std::set<std::int64_t, std::greater<>> lengths{ceil_div(count, 2), ceil_div(count, 3),
                                                    ceil_div(count, 4)};

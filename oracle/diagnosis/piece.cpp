@@ -51,19 +51,23 @@ void shrink(const Program& program, const Result& result, AxisSet may_cut, Box& 
   }
 }
 
+// In elements computed. It returns the axes of the value.
+AxisSet add_work(const Expression& expression, const Program& program, const Box& box,
+                 std::map<const Term*, AxisSet>& seen, double& work) {
+  const Term& term = *expression.operator->();
+  if (seen.contains(&term)) return seen[&term];
+  AxisSet axes = term.step >= 0 ? program[term.step].axes : term.axis >= 0 ? only(term.axis) : 0;
+  for (const Expression& operand : term.operands)
+    axes |= add_work(operand, program, box, seen, work);
+  const AxisSet summed = term.verb >= Verb::accumulated ? program.used_up(term.step) : 0;
+  // Only functions are computed many elements at a time.
+  const double share = term.verb == Verb::function ? 0.25 : summed != 0 ? 0.3 : 1;
+  if (!term.operands.empty())
+    work += work_of_a_call / 2 + share * static_cast<double>(box.size(axes | summed));
+  return seen[&term] = axes;
+}
+
 }  // namespace
-
-const Array& Site::value_of(int other) const {
-  if (!values.value[other]) throw BadInput("the piece lacks a step that the edit needs");
-  return values.value[other];
-}
-
-Array Site::computed_with(std::size_t operand, const Array& other) const {
-  TileValues edited = values;
-  edited.value[values.program[step].operands[operand]] = other;
-  edited.compute(step);
-  return edited.value[step];
-}
 
 Evaluator evaluator_for(const Program& program, Wanted wanted, const Plan& plan,
                         std::span<const Box> boxes, bool with_kept_errors) {
@@ -152,6 +156,12 @@ Box piece_extents(const Program& program, const Result& result) {
   return box;
 }
 
+Array computed_over(const Program& program, int step, AxisSet axes, const Box& box) {
+  const Plan plan = plan_of_piece(program, step, axes, box);
+  const Evaluator evaluator = evaluator_for(program, Wanted::fp32_values, plan, {&box, 1});
+  return Piece(program, plan, box, evaluator).value(step);
+}
+
 Piece::Piece(const Program& program, Plan plan, const Box& box, const Evaluator& evaluator)
     : plan_(std::move(plan)), values_(program, box, numbers_of(program)) {
   for (const int step : plan_.kept)
@@ -159,13 +169,29 @@ Piece::Piece(const Program& program, Plan plan, const Box& box, const Evaluator&
   for (const int step : plan_.steps) values_.compute(step);
 }
 
+std::vector<double> Piece::elements_of(int step) const {
+  const Array all = box().dense(value(step), program()[step].axes);
+  return {all.data, all.data + box().size(all.axes)};
+}
+
 Array Piece::predicted(std::span<const Change> changes, const Parameters& parameters) const {
+  return computed_on(values_, std::vector<bool>(program().size()), changes, parameters);
+}
+
+Array Piece::predicted(int step, const Array& value) const {
   TileValues values = values_;
   std::vector<bool> is_changed(program().size());
+  values.value[step] = value;
+  is_changed[step] = true;
+  return computed_on(std::move(values), std::move(is_changed), {}, {});
+}
+
+Array Piece::computed_on(TileValues values, std::vector<bool> is_changed,
+                         std::span<const Change> changes, const Parameters& parameters) const {
   const auto apply = [&](const Change& change) {
-    Array& value = values.value[change.step];
-    const Array made = change.make({values, change.step, value, parameters});
-    value = box().dense(made, made.axes | program()[change.step].axes);
+    const Array made =
+        evaluated(change.value, values, change.parameters.empty() ? parameters : change.parameters);
+    values.value[change.step] = box().dense(made, made.axes | program()[change.step].axes);
   };
   const auto apply_to_all_uses = [&](int step) {
     for (const Change& change : changes) {
@@ -177,9 +203,9 @@ Array Piece::predicted(std::span<const Change> changes, const Parameters& parame
   for (const int step : plan_.kept) apply_to_all_uses(step);
   for (const int step : plan_.steps) {
     const std::vector<int>& operands = program()[step].operands;
-    is_changed[step] = std::ranges::any_of(operands, [&](int used) { return is_changed[used]; }) ||
-                       std::ranges::count(changes, step, &Change::reader) > 0;
-    if (is_changed[step]) {
+    if (std::ranges::any_of(operands, [&](int used) { return is_changed[used]; }) ||
+        std::ranges::count(changes, step, &Change::reader) > 0) {
+      is_changed[step] = true;
       std::vector<Array> for_other_readers;
       for_other_readers.reserve(operands.size());
       for (const int operand : operands) for_other_readers.push_back(values.value[operand]);
@@ -199,23 +225,27 @@ Array Piece::predicted(std::span<const Change> changes, const Parameters& parame
 double Piece::work() const { return work_of(program(), plan_.steps, box()); }
 
 double Piece::work(std::span<const Change> changes) const {
-  std::vector<bool> is_changed(program().size());
-  std::vector<int> steps;
-  double mapped = 0;
+  std::vector<int> changed;
+  std::map<const Term*, AxisSet> seen;
+  double work = 0;
   for (const Change& change : changes) {
-    if (change.only_maps) mapped += static_cast<double>(box().size(program()[change.step].axes));
-    is_changed[change.step] = true;
+    add_work(change.value, program(), box(), seen, work);
+    changed.push_back(change.step);
   }
+  return work + work_of(program(), following(changed), box());
+}
+
+std::vector<int> Piece::following(const std::vector<int>& steps) const {
+  std::vector<bool> is_reached(program().size());
+  for (const int step : steps) is_reached[step] = true;
+  std::vector<int> later;
   for (const int step : plan_.steps) {
-    const bool follows =
-        std::ranges::any_of(program()[step].operands, [&](int used) { return is_changed[used]; });
-    const auto computes = [&](const Change& change) {
-      return change.step == step && !change.only_maps;
-    };
-    if (follows || std::ranges::any_of(changes, computes)) steps.push_back(step);
-    if (follows) is_changed[step] = true;
+    if (std::ranges::none_of(program()[step].operands, [&](int used) { return is_reached[used]; }))
+      continue;
+    later.push_back(step);
+    is_reached[step] = true;
   }
-  return mapped + work_of(program(), steps, box());
+  return later;
 }
 
 }  // namespace ulpwise::engine

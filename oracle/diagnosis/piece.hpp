@@ -2,36 +2,17 @@
 // the formula is tried by computing again only the steps that follow from what it changes.
 #pragma once
 
+#include "oracle/diagnosis/expression.hpp"
 #include "oracle/formula/evaluator.hpp"
-#include "oracle/formula/values.hpp"
 
 namespace ulpwise::engine {
-
-using Parameters = std::vector<double>;
-
-// What a change works on.
-struct Site {
-  TileValues& values;
-  int step;
-  Array value;  // The step's, as the formula has it.
-  const Parameters& parameters;
-
-  const Box& box() const { return values.box; }
-  // Throws BadInput for a step that this piece does not have, as one of another output may not.
-  const Array& value_of(int other) const;
-  const Array& operand(std::size_t which) const {
-    return value_of(values.program[step].operands[which]);
-  }
-  // The step, computed from another value of one of its operands.
-  Array computed_with(std::size_t operand, const Array& other) const;
-};
 
 // Another value for a step: for all that use it, or for one reader.
 struct Change {
   int step = 0;
-  std::function<Array(const Site&)> make;
+  Expression value;
   int reader = -1;
-  bool only_maps = false;  // `make` does no more than pass once over the value.
+  Parameters parameters = {};  // If it has its own, as where two edits are combined.
 };
 
 // Computes, of what the plan keeps, the parts that these boxes need. Throws BadInput.
@@ -45,6 +26,8 @@ class Piece {
 
   // The root's values.
   Array predicted(std::span<const Change> changes = {}, const Parameters& parameters = {}) const;
+  // With these values for one step.
+  Array predicted(int step, const Array& value) const;
   // In elements computed: of the whole piece, and of what follows from these changes.
   double work() const;
   double work(std::span<const Change> changes) const;
@@ -54,11 +37,23 @@ class Piece {
   const Plan& plan() const { return plan_; }
   // Empty for a step that the piece does not need.
   const Array& value(int step) const { return values_.value[step]; }
+  const TileValues& values() const { return values_; }
+  // The steps that follow from it, in order.
+  std::vector<int> following(int step) const { return following(std::vector{step}); }
+  std::vector<int> following(const std::vector<int>& steps) const;
+  // Its values, in row-major order.
+  std::vector<double> elements_of(int step) const;
 
  private:
+  Array computed_on(TileValues values, std::vector<bool> is_changed,
+                    std::span<const Change> changes, const Parameters& parameters) const;
+
   Plan plan_;
   TileValues values_;
 };
+
+// A step's values over a box, with nothing kept of those before it. Throws BadInput.
+Array computed_over(const Program& program, int step, AxisSet axes, const Box& box);
 
 // Extents for pieces of a result: enough elements to tell edits apart, and little work.
 Box piece_extents(const Program& program, const Result& result);

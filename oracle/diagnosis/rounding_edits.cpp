@@ -1,85 +1,102 @@
-// A value that is rounded to a narrower type.
+// A value that is rounded to a narrower type, or leaves its range.
 #include <numbers>
+#include <utility>
 
 #include "oracle/diagnosis/edit.hpp"
-#include "oracle/diagnosis/running_maximum.hpp"
-#include "oracle/numbers/row_math.hpp"
 
 namespace ulpwise::engine {
 namespace {
 
+using Loss = Rewrite::Loss;
+
 struct Cast {
   NarrowType to;
-  Rounding rounding = Rounding::nearest_even;
+  Loss loss = Loss::rounded;
 
-  double operator()(double value, double = 0) const { return format->round(value, {rounding}); }
-  bool truncates() const { return rounding == Rounding::toward_zero; }
-  // Where a clause admits the rounding, the cause has its name, and so leads to it.
-  std::string cause(const std::string& subject) const {
-    if (truncates()) return "truncated-" + (subject == "exponentials" ? "probabilities" : subject);
-    if (format->bits() == 8 && subject == "probabilities") return "fp8-probabilities";
-    if (format->bits() == 16) {
-      if (subject == "scores" || subject == "scaled-scores" || subject == "products")
-        return "16-bit-scores";
-      if (subject == "scale") return "16-bit-scale";
-      if (subject == "denominator") return "16-bit-sum";
-      if (subject == "exponentials") return "rounded-exponentials";
-    }
-    return fmt::format("{}-{}", name_of(to.type), subject);
+  Expression operator()(const Expression& x) const {
+    if (loss != Loss::truncated) return rounded(x, to.type);
+    return Term{.verb = Verb::truncated, .operands = {x}, .type = to.type};
   }
   std::string words() const {
-    return fmt::format("{} to {}", truncates() ? "truncated" : "rounded", name_of(to.type));
+    return fmt::format("{} to {}", loss == Loss::truncated ? "truncated" : "rounded",
+                       name_of(to.type));
   }
-  double oddity() const { return to.oddity() + (truncates() ? 1 : 0); }
-
-  const Format* format = &format_of(to.type);
+  double oddity() const { return to.oddity() + (loss == Loss::truncated ? 1 : 0); }
 };
+
+Expression flushed(const Expression& x, Type type) {
+  return chosen(size_of(x) < format_of(type).min_normal, 0, x);
+}
 
 class RoundingEdits {
  public:
-  RoundingEdits(const Specimen& specimen, Edits& edits)
-      : specimen_(specimen), program_(specimen.program()), edits_(edits) {}
+  RoundingEdits(const Specimen& specimen, Edits& edits) : specimen_(specimen), edits_(edits) {}
 
   void add_all() {
+    std::vector<int> steps = specimen_.steps();
+    std::erase_if(steps, [&](int step) { return !is_new_value(step); });
     for (const NarrowType& type : narrow_types(specimen_)) {
-      const Cast nearest{type}, truncating{type, Rounding::toward_zero};
-      for (const int step : specimen_.steps()) {
-        if (!is_new_value(specimen_, step)) continue;
-        const bool is_likely = program_[step].is_named || type.is_in_sight;
-        if (is_likely) add_plain(step, nearest);
-        if (program_[step].is_named && type.is_in_sight) add_plain(step, truncating);
-        if (type.is_in_sight) add_after_factors(step, nearest);
+      const Cast nearest{type}, truncating{type, Loss::truncated};
+      for (const int step : steps) {
+        if (program_[step].is_named || type.is_in_sight) add_plain(step, nearest);
         add_for_weights(step, nearest);
-        if (type.is_in_sight) add_for_weights(step, truncating);
+        if (!type.is_in_sight) continue;
+        if (program_[step].is_named) add_plain(step, truncating);
+        add_after_factors(step, nearest);
+        add_for_weights(step, truncating);
+        add_range(step, type.type);
       }
       add_groups(nearest);
+      if (type.type == sixteen_bit_.value_or(Type::bf16))
+        add_dot_operands("16-bit-operands", nearest, 1);
     }
-    add_dot_operands({{Type::tf32, true}});
-    add_dot_operands({{Type::tf32, true}, Rounding::toward_zero});
+    // It has fp16's digits.
+    for (const Loss loss : {Loss::rounded, Loss::truncated})
+      add_dot_operands("tf32", {{Type::tf32, true}, loss},
+                       specimen_.has_type(Type::fp16) ? 2 * unusual : -2);
     add_clauses();
     add_output_casts();
-    for (const int step : specimen_.steps()) {
-      if (is_new_value(specimen_, step) && program_[step].is_named) add_integers(step);
-    }
+    add_compute_range();
+    for (const int step : steps) add_integers(step);
   }
 
  private:
-  bool is_output(int step) const { return step == specimen_.first().result->step; }
-
-  bool changes_nothing(int step, const Cast& cast) const {
-    const Piece& piece = specimen_.first().piece;
-    const Array values = piece.box().dense(piece.value(step), program_[step].axes);
-    const std::int64_t count = std::min<std::int64_t>(piece.box().size(values.axes), 4096);
-    return std::all_of(values.data, values.data + count,
-                       [&](double value) { return cast(value) == value || std::isnan(value); });
+  // Rounding a step that only passes values on is the same as rounding those.
+  bool is_new_value(int step) const {
+    const Step& at = program_[step];
+    if (!is_real(at) || (at.node->kind == Kind::constant && !at.is_named)) return false;
+    if (at.is_named || program_.reads(step)) return true;
+    const auto is_held = [&](int reader) {
+      return program_[reader].node->is(Function::hold) ||
+             program_[reader].node->is(Function::off_by);
+    };
+    return !at.node->is(Function::where) && !at.node->is(Function::negate) &&
+           at.node->kind != Kind::gather && std::ranges::none_of(specimen_.readers(step), is_held);
   }
 
+  bool is_output(int step) const { return step == specimen_.first().result->step; }
   const Step& subject(int step) const { return program_[known_as(program_, step)]; }
+
+  bool holds(Type type, int step) const {
+    return std::ranges::all_of(piece_.elements_of(step), [&format = format_of(type)](double x) {
+      return format.round(x) == x || std::isnan(x);
+    });
+  }
+
+  // The clause that admits it. That gives the line where the name alone would admit other values.
+  std::string clause_for(int step, const Cast& cast) const {
+    const Step& at = subject(step);
+    const auto is_namesake = [&](int other) {
+      return program_[other].name != at.name && slug(program_[other]) == slug(at);
+    };
+    const std::string own = slug_of(at.name, std::ranges::any_of(specimen_.steps(), is_namesake));
+    return clause_of({cast.loss, cast.to.type, own}, sixteen_bit_);
+  }
 
   // Whether the formula holds the step in that type, itself or once it is scaled.
   bool admits(int step, const Cast& cast) const {
     const Node& node = *program_[step].node;
-    if (node.is(Function::hold)) return node.type == cast.to.type && !cast.truncates();
+    if (node.is(Function::hold)) return node.type == cast.to.type && cast.loss == Loss::rounded;
     return std::ranges::any_of(specimen_.readers(step), [&](int reader) {
       const Step& user = program_[reader];
       const auto is_constant = [&](int operand) { return program_[operand].node->constant; };
@@ -89,55 +106,49 @@ class RoundingEdits {
     });
   }
 
+  Edit rounding(int step, const Cast& cast, std::string_view how, const Expression& value) const {
+    return {clause_for(step, cast),
+            fmt::format("{} is {}{}", mention(subject(step)), cast.words(), how),
+            {{step, value}},
+            oddity_of(subject(step)) + cast.oddity(),
+            admits(step, cast) ? Nature::admitted : Nature::plain};
+  }
+
   void add_plain(int step, const Cast& cast) {
-    if (changes_nothing(step, cast)) return;
-    if (is_output(step) &&
-        cast.to.type ==
-            specimen_.question().problem().tensor(specimen_.first().result->name).type())
-      return;
-    const Step& at = subject(step);
-    const Edit edit{
-        .cause = is_output(step) && !is_reduction(at) ? "element-type" : cast.cause(slug(at)),
-        .story = fmt::format("{} is {}", mention(at), cast.words()),
-        .changes = {each_element(step, cast)},
-        .oddity = oddity_of(at) + cast.oddity(),
-        .is_admitted = admits(step, cast)};
+    if (holds(cast.to.type, step) || (is_output(step) && output_type_ == cast.to.type)) return;
+    Edit edit = rounding(step, cast, "", cast(step_value(step)));
+    if (is_output(step) && !is_sum(subject(step)))
+      edit.clauses = std::exchange(edit.cause, "element-type");
     if (cast.to.is_in_sight) return add_for_each_use(specimen_, edits_, edit);
     edits_.push_back(edit);
   }
 
   // Kernels fold constants into a value before they round it: the scale into q, or log2 e into
   // the argument of exp2.
-  void add_after_factors(int step, const Cast& cast) {
+  void add_after_factors(int step, Cast cast) {
     if (!subject(step).is_named || program_[step].node->constant) return;
     const bool feeds_dot = std::ranges::any_of(specimen_.readers(step), [&](int reader) {
       return program_[reader].node->kind == Kind::dot;
     });
     std::vector<double> factors;
-    bool reaches_exp = false;
-    for (const int later : specimen_.steps()) {
-      const Step& at = program_[later];
-      if (at.node->is(Function::exp) && std::ranges::count(program_.cone(later), step) > 0)
-        reaches_exp = true;
+    for (const int other : specimen_.steps()) {
+      const Step& at = program_[other];
       if (feeds_dot && at.node->constant && at.is_named && is_real(at))
-        factors.push_back(*specimen_.first().piece.value(later).data);
+        factors.push_back(*piece_.value(other).data);
     }
     std::erase_if(factors, [](double factor) { return !std::isnormal(factor); });
-    if (reaches_exp) {
+    if (std::ranges::any_of(piece_.following(step),
+                            [&](int later) { return program_[later].node->is(Function::exp); })) {
       for (const double factor : std::vector(factors))
         factors.push_back(factor * std::numbers::log2e);
       factors.push_back(std::numbers::log2e);
     }
-    if (factors.empty()) return;
-    const auto rounded = [cast](double value, double factor) {
-      return cast(static_cast<float>(value) * static_cast<float>(factor)) / factor;
-    };
-    const Step& at = subject(step);
-    edits_.push_back({.cause = feeds_dot && program_.reads(step) ? "prescaled-" + slug(at)
-                                                                 : cast.cause(slug(at)),
-                      .story = fmt::format("{} is multiplied by {} and then {}", mention(at),
-                                           parameter_mark, cast.words()),
-                      .changes = {each_element(step, rounded)},
+    if (program_.reads(step)) cast.loss = Loss::prescaled;
+    const Expression product = step_value(step) * rounded(parameter(), Type::fp32);
+    edits_.push_back({.cause = clause_for(step, cast),
+                      .story = fmt::format("{} is multiplied by $ and then {}",
+                                           mention(subject(step)), cast.words()),
+                      .changes = {{step, cast(rounded(product, Type::fp32)) / parameter()}},
                       .starts = each_of(factors)});
   }
 
@@ -146,171 +157,207 @@ class RoundingEdits {
   void add_for_weights(int step, const Cast& cast) {
     const std::optional<int> axis = axis_of_weights(specimen_, step);
     if (!axis) return;
-    const auto against = [cast](const Site& site, const Array& unit) {
-      return site.box().map(site.value, unit,
-                            [&](double p, double of) { return of > 0 ? cast(p / of) * of : p; });
+    const Expression p = step_value(step);
+    const auto add = [&](const char* how, const Expression& unit,
+                         const std::vector<double>& starts) {
+      Edit edit = rounding(step, cast, how, chosen(0 < unit, cast(p / unit) * unit, p));
+      edit.oddity = cast.oddity();
+      edit.starts = each_of(starts);
+      add_for_each_use(specimen_, edits_, edit);
     };
-    const auto add = [&](std::string_view how, auto unit, const std::vector<double>& starts) {
-      const Change change{step, [=](const Site& site) { return against(site, unit(site)); }};
-      add_for_each_use(
-          specimen_, edits_,
-          {.cause = cast.cause(slug(program_[step])),
-           .story = fmt::format("{} is {} {}", mention(program_[step]), cast.words(), how),
-           .changes = {change},
-           .oddity = cast.oddity(),
-           .starts = each_of(starts),
-           .is_admitted = admits(step, cast)});
-    };
-    add(
-        "against a running maximum",
-        [axis](const Site& site) {
-          return running_maximum(site.box(), site.value, *axis, site.parameters[0]);
-        },
-        tile_lengths(program_.whole().count[*axis]));
-    add("after it is normalised",
-        [axis](const Site& site) { return site.box().total(site.value, *axis); }, {0});
-    if (cast.format->bits() == 8) {
-      add("in a wider range", [](const Site& site) { return scalar(1 / site.parameters[0]); },
-          {256, cast.format->max_finite});
-    }
+    const std::int64_t count = program_.whole().count[*axis];
+    add(" against a running maximum", by_tile(Verb::running_maximum, p, *axis, parameter()),
+        tile_lengths(count, true));
+    add(" after it is normalised", by_tile(Verb::tile_total, p, *axis, parameter()),
+        {static_cast<double>(count)});
+    if (const Format& format = format_of(cast.to.type); format.bits() == 8)
+      add(" in a wider range", 1 / parameter(), {256, format.max_finite});
   }
 
   // With one scale for each row, or a fixed one.
   void add_integers(int step) {
     const Step& at = program_[step];
-    if (at.axes == 0) return;
+    if (at.axes == 0 || !at.is_named) return;
     const int axis = order_of(at.axes).back();
-    const auto on_grid = [](double x, double unit) {
-      return unit > 0 && std::isfinite(x) ? std::nearbyint(x / unit) * unit : x;
+    const Expression x = step_value(step), size = chosen(size_of(x) < infinity, size_of(x), 0);
+    const auto row = static_cast<double>(program_.whole().count[axis]);
+    const auto add = [&](const char* how, const Expression& unit,
+                         const std::vector<double>& starts) {
+      add_edit(edits_, "integer-" + slug(at), mention(at) + how,
+               {step, chosen(0 < unit, applied(Function::nearest, {x / unit}) * unit, x)}, unusual,
+               Nature::plain, each_of(starts));
     };
-    const auto by_row = [=](const Site& site) {
-      const Box& box = site.box();
-      const Array most = box.along(finite_part(box, site.value), axis, largest_magnitude);
-      return box.map(site.value, most,
-                     [&](double x, double size) { return on_grid(x, size / site.parameters[0]); });
-    };
-    edits_.push_back({.cause = "integer-" + slug(at),
-                      .story = fmt::format("{} is rounded to {} steps of its row's largest",
-                                           mention(at), parameter_mark),
-                      .changes = {{step, by_row}},
-                      .oddity = unusual,
-                      .starts = each_of({127, 255})});
-    edits_.push_back(
-        {.cause = "integer-" + slug(at),
-         .story = fmt::format("{} is rounded to multiples of {}", mention(at), parameter_mark),
-         .changes = {each_element(step, on_grid)},
-         .oddity = 2 * unusual,
-         .starts = each_of({1, 0x1p-2, 0x1p-3, 0x1p-4, 0x1p-5, 0x1p-6, 0x1p-7, 0x1p-8})});
-  }
-
-  template <typename Function>
-  void add_group(Edit edit, const std::function<bool(int)>& holds_for, Function function) {
-    for (const int step : specimen_.steps()) {
-      if (is_real(program_[step]) && holds_for(step))
-        edit.changes.push_back(each_element(step, function));
-    }
-    if (!edit.changes.empty()) edits_.push_back(std::move(edit));
+    add(" is rounded to $ steps of its row's largest",
+        by_tile(Verb::tile_maximum, size, axis, row) / parameter(), {127, 255});
+    add(" is rounded to multiples of 1 / $", 1 / parameter(), powers_of_two(1, 512));
   }
 
   void add_groups(const Cast& cast) {
-    const std::string type(name_of(cast.to.type));
-    add_group(
-        {.cause = "element-type",
-         .story = "the inputs are " + cast.words(),
-         .oddity = cast.oddity() - 1},
-        [&](int step) { return program_.reads(step) && !changes_nothing(step, cast); }, cast);
-    const auto is_computed = [&](int step) {
-      return !program_.reads(step) && !program_[step].node->constant;
-    };
-    add_group({.cause = type + "-arithmetic",
-               .story = "every step is " + cast.words(),
-               .oddity = cast.oddity()},
-              is_computed, cast);
-    add_group(
-        {.cause = "element-type",
-         .story = "the inputs and the output are " + cast.words(),
-         .oddity = cast.oddity()},
-        [&](int step) { return program_.reads(step) || is_output(step); }, cast);
+    Edit inputs{"element-type", "the inputs are " + cast.words(), {}, cast.oddity() - 1};
+    Edit all{clause_of({cast.loss, cast.to.type, std::string(Rewrite::arithmetic)}, sixteen_bit_),
+             "every step is " + cast.words(),
+             {},
+             cast.oddity()};
+    for (const int step : specimen_.steps()) {
+      if (!is_real(program_[step]) || program_[step].node->constant) continue;
+      if (program_.reads(step) && holds(cast.to.type, step)) continue;
+      (program_.reads(step) ? inputs : all).changes.push_back({step, cast(step_value(step))});
+      if (program_.reads(step)) inputs.clauses += clause_for(step, cast) + ",";
+    }
+    if (!all.changes.empty()) edits_.push_back(all);
+    if (inputs.changes.empty()) return;
+    edits_.push_back(inputs);
+    const int output = specimen_.first().result->step;
+    inputs.story = "the inputs and the output are " + cast.words();
+    inputs.changes.push_back({output, cast(step_value(output))});
+    inputs.clauses += clause_for(output, cast);
+    inputs.oddity += 1;
+    edits_.push_back(inputs);
   }
 
-  void add_dot_operands(const Cast& cast) {
-    Edit edit{.cause = std::string(name_of(cast.to.type)),
-              .story = "the operands of matrix products are " + cast.words(),
-              .oddity = -2};
-    // It has fp16's digits.
-    if (specimen_.has_type(Type::fp16)) edit.oddity = 2 * unusual;
+  void add_dot_operands(const char* clause, const Cast& cast, double oddity) {
+    Edit edit{clause, "the operands of matrix products are " + cast.words(), {}, oddity};
     for (const int step : specimen_.steps()) {
       if (program_[step].node->kind != Kind::dot) continue;
       for (const int operand : program_[step].operands) {
-        if (!changes_nothing(operand, cast))
-          edit.changes.push_back(each_element(operand, cast, step));
+        if (piece_.value(operand) && !holds(cast.to.type, operand) && !admits(operand, cast))
+          edit.changes.push_back({operand, cast(step_value(operand)), step});
       }
     }
-    if (!edit.changes.empty()) edits_.push_back(std::move(edit));
+    // One alone goes by its own name.
+    if (edit.changes.size() > (cast.to.type == Type::tf32 ? 0 : 1)) edits_.push_back(edit);
   }
 
   // The formula says which values each clause lets a kernel round. It may round all or any one.
   void add_clauses() {
+    std::vector<double> constants;
+    for (int step = 0; step < program_.size(); ++step)
+      constants.push_back(program_[step].node->number);
+    std::erase(constants, 0);
     std::map<std::string, Edit> by_clause;
+    const auto add = [&](const Edit& one) {
+      add_for_each_use(specimen_, edits_, one);
+      Edit& all = by_clause.try_emplace(one.cause, Edit{one.cause, "", {}, -1}).first->second;
+      all.story += (all.story.empty() ? "" : ", and ") + one.story;
+      all.changes.push_back(one.changes[0]);
+    };
     for (const int step : specimen_.steps()) {
-      for (const auto& [clause, type] : program_[step].weaker_holds) {
-        const Cast cast{{type, true}};
-        const Edit one{.cause = clause,
-                       .story = fmt::format("{} is {}", mention(program_[step]), cast.words()),
-                       .changes = {each_element(step, cast)},
-                       .oddity = -1};
-        add_for_each_use(specimen_, edits_, one);
-        Edit& all =
-            by_clause.try_emplace(clause, Edit{.cause = clause, .oddity = -1}).first->second;
-        all.story += (all.story.empty() ? "" : ", and ") + one.story;
-        all.changes.push_back(one.changes[0]);
+      const Step& at = program_[step];
+      for (const auto& [clause, type] : at.weaker_holds) {
+        add({clause,
+             fmt::format("{} is rounded to {}", mention(at), name_of(type)),
+             {{step, rounded(step_value(step), type)}},
+             -1});
       }
+      const std::optional<Complement> formed = complement_of(at.node->number, constants);
+      if (at.node->kind == Kind::constant && formed) {
+        add({clause_of({Loss::rounded, Type::fp32, std::string(Rewrite::complement)}, {}),
+             fmt::format("{} is formed from 1 - {:.7g}{} in fp32", mention(at), formed->beta,
+                         formed->power > 1 ? fmt::format("^{}", formed->power) : ""),
+             {{step, formed->value}},
+             -1});
+      }
+      if (!quantises(*at.node)) continue;
+      // This moves no value but a tie across the middle, since those have fp32's digits.
+      const Expression moved = step_value(at.operands[0]) * (1 + 0x1p-40);
+      add({"ties-away",
+           fmt::format("{} rounds ties away from zero", mention(at)),
+           {{step, applied(at.node->function, {moved}, at.node->type)}},
+           -1});
     }
-    for (auto& [clause, edit] : by_clause) {
-      if (edit.changes.size() > 1) edits_.push_back(std::move(edit));
+    for (const auto& [clause, edit] : by_clause) {
+      if (edit.changes.size() > 1) edits_.push_back(edit);
     }
   }
 
   // Another rounding of the output is the usual one of a value that lies half an ulp away.
   void add_output_casts() {
-    const Sample& first = specimen_.first();
-    const Format& format = first.cast.format;
-    const auto add = [&](const char* cause, std::string_view how, auto function) {
-      edits_.push_back({.cause = cause,
-                        .story = fmt::format("'{}' is {}", first.result->name, how),
-                        .changes = {each_element(first.result->step, function)},
-                        .oddity = -1});
+    const Result& result = *specimen_.first().result;
+    const Expression x = step_value(result.step);
+    const Expression half =
+        0.5 * Expression(Term{.verb = Verb::spacing, .operands = {x}, .type = output_type_});
+    const Expression outward = half * ((0 < x) - (x < 0));
+    const auto add = [&](const char* cause, const char* how, const Expression& value) {
+      add_edit(edits_, cause, fmt::format("'{}' is {}", result.name, how), {result.step, value},
+               -1);
     };
-    add("truncated-output", "truncated, not rounded to nearest", [&format](double x, double) {
-      return std::abs(x) < format.ulp(x) / 2 ? 0 : x - std::copysign(format.ulp(x) / 2, x);
-    });
-    add("output-rounding", "rounded away from zero", [&format](double x, double) {
-      return x == 0 ? x : x + std::copysign(format.ulp(x) / 2, x);
-    });
-    add("output-rounding", "rounded up",
-        [&format](double x, double) { return x + format.ulp(x) / 2; });
-    add("output-rounding", "rounded down",
-        [&format](double x, double) { return x - format.ulp(x) / 2; });
+    add("truncated-output", "truncated, not rounded to nearest",
+        chosen(size_of(x) < half, 0, x - outward));
+    add("output-rounding", "rounded away from zero", x + outward);
+    add("output-rounding", "rounded up", x + half);
+    add("output-rounding", "rounded down", x - half);
+  }
+
+  void add_range(int step, Type type) {
+    const Format& format = format_of(type);
+    const std::vector<double> values = piece_.elements_of(step);
+    const auto has_size_between = [&](double low, double high) {
+      return std::ranges::any_of(values,
+                                 [&](double x) { return std::abs(x) > low && std::abs(x) < high; });
+    };
+    const Step& at = subject(step);
+    const Expression x = step_value(step);
+    const auto add = [&](const std::string& cause, const char* what, const Expression& value,
+                         double oddity = 0) {
+      add_edit(edits_, cause, fmt::format("{} {} in {}", mention(at), what, name_of(type)),
+               {step, value}, oddity_of(at) + oddity, Nature::range);
+    };
+    if (has_size_between(format.max_finite, infinity)) {
+      const std::string name = is_output(step) ? "output" : slug(at);
+      add(name + "-overflow", "overflows",
+          chosen(format.max_finite < size_of(x), rounded(x, type), x));
+      add(name + "-overflow", "overflows, being held", rounded(x, type), -1);
+      add(name + "-saturated", "stops at the largest value",
+          at_most(at_least(x, -format.max_finite), format.max_finite));
+    }
+    if (!has_size_between(0, format.min_normal)) return;
+    add("flush-subnormals", "is flushed to zero where it is subnormal", flushed(x, type));
+    if (!program_.reads(step))
+      add(slug(at) + "-underflow", "underflows",
+          chosen(size_of(x) < format.min_normal, rounded(x, type), x));
+  }
+
+  // Pieces are computed in the kernel's own arithmetic, so its overflows need no change.
+  void add_compute_range() {
+    const auto is_finite = [&](int step) {
+      return !piece_.value(step) || std::ranges::all_of(piece_.elements_of(step),
+                                                        [](double x) { return std::isfinite(x); });
+    };
+    const auto overflows = [&](int step) {
+      return !program_.reads(step) && !program_[step].node->constant && !is_finite(step) &&
+             std::ranges::all_of(program_[step].operands, is_finite);
+    };
+    if (const auto first = std::ranges::find_if(specimen_.steps(), overflows);
+        first != specimen_.steps().end()) {
+      edits_.push_back({slug(program_[*first]) + "-overflow",
+                        mention(program_[*first]) + " overflows in fp32",
+                        {},
+                        -1,
+                        Nature::range});
+    }
+    Edit reads{"flush-subnormals", "subnormal inputs are read as zero", {}, -1, Nature::range};
+    Edit all{"flush-subnormals", "subnormal fp32 values are flushed to zero", {}, 0, Nature::range};
+    for (const int step : specimen_.steps()) {
+      if (!is_real(program_[step])) continue;
+      const Expression x = step_value(step);
+      if (program_.reads(step))
+        reads.changes.push_back({step, flushed(x, Stored(program_, step).tensor.type())});
+      all.changes.push_back({step, flushed(x, Type::fp32)});
+    }
+    edits_.insert(edits_.end(), {reads, all});
   }
 
   const Specimen& specimen_;
-  const Program& program_;
   Edits& edits_;
+  const Program& program_ = specimen_.program();
+  const Piece& piece_ = specimen_.first().piece;
+  Type output_type_ = specimen_.question().problem().tensor(specimen_.first().result->name).type();
+  std::optional<Type> sixteen_bit_ = specimen_.has_type(Type::fp16)   ? std::optional(Type::fp16)
+                                     : specimen_.has_type(Type::bf16) ? std::optional(Type::bf16)
+                                                                      : std::nullopt;
 };
 
 }  // namespace
-
-bool is_new_value(const Specimen& specimen, int step) {
-  const Program& program = specimen.program();
-  const Step& at = program[step];
-  if (!is_real(at) || (at.node->kind == Kind::constant && !at.is_named)) return false;
-  if (at.is_named || program.reads(step)) return true;
-  const auto is_held = [&](int reader) {
-    return program[reader].node->is(Function::hold) || program[reader].node->is(Function::off_by);
-  };
-  return !at.node->is(Function::where) && !at.node->is(Function::negate) &&
-         at.node->kind != Kind::gather && std::ranges::none_of(specimen.readers(step), is_held);
-}
 
 void add_rounding_edits(const Specimen& specimen, Edits& edits) {
   RoundingEdits(specimen, edits).add_all();

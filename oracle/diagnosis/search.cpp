@@ -8,16 +8,18 @@ namespace {
 constexpr std::size_t most_confirmed = 16, most_partners = 16, most_gross_partners = 64,
                       most_combined = 3;
 // In elements computed. It is counted, and not timed, so that a diagnosis can be repeated.
-constexpr double least_allowance = 1.2e8, always_affordable = 3e4;
+constexpr double least_allowance = 1.2e8;
+constexpr double fits_for_each_value = 2 * 4 * 8;  // Predictions, rounds and pieces of implied().
 // Of the formula's work on all outputs. It keeps a search to a few times a tiled verdict.
 constexpr double share_of_whole_work = 1.0 / 32;
 
 // All in units of surprise; see docs/diagnosis.md.
 constexpr double least_evidence = 12, least_local_evidence = 40, tie = 4.5;
-constexpr double least_evidence_of_one_element = 19;
+// With less than this, a few elements decide, and so each must be explained.
+constexpr double ample_worth = 64, least_explained_of_few = 0.99;
 constexpr double most_remainder = 0.15;  // Of the surprise beyond a sound kernel's.
 constexpr double nothing_left = 0.02, likely = 2;
-constexpr double least_explained_by_shape = 0.95;
+constexpr double most_left_by_shape = 0.05;
 
 double gain_of(const Fitted& fitted) { return fitted.score.before - fitted.total(); }
 
@@ -51,43 +53,47 @@ std::vector<Fitted> ranked(std::size_t count, Try attempt) {
   return better;
 }
 
-// Both, each with its own parameters.
+// Edits with fitted numbers would absorb a little of any error.
+bool can_be_combined(const Fitted& fitted) {
+  const Edit& edit = *fitted.edit;
+  return !edit.changes.empty() && fitted.score.spared == 0 && fitted.free_numbers() == 0;
+}
+
+}  // namespace
+
 Edit both(const Fitted& first, const Fitted& second) {
-  if (first.edit->is_admitted && !second.edit->is_admitted) return both(second, first);
-  Edit edit{.cause = first.edit->cause,
-            .story = story_of(*first.edit, first.parameters) + ", and " +
-                     story_of(*second.edit, second.parameters),
+  const auto is_admitted = [](const Fitted& part) { return part.edit->nature == Nature::admitted; };
+  if (is_admitted(first) && !is_admitted(second)) return both(second, first);
+  const Edit &one = *first.edit, &two = *second.edit;
+  Edit edit{.cause = one.cause,
+            .story = story_of(one, first.parameters) + ", and " + story_of(two, second.parameters),
             .oddity = first.price + second.price + unusual,
-            .explains_specials = first.edit->explains_specials || second.edit->explains_specials,
-            .is_admitted = first.edit->is_admitted};
+            .nature = is_admitted(first)                                   ? Nature::admitted
+                      : one.explains_specials() || two.explains_specials() ? Nature::range
+                                                                           : Nature::plain,
+            .clauses = one.admitted_by() + (is_admitted(second) ? "" : "," + two.admitted_by()),
+            .parts = text_of(one, first.parameters) + text_of(two, second.parameters)};
   for (const Fitted* part : {&first, &second}) {
-    for (const Change& change : part->edit->changes) {
-      const auto make = [make = change.make, parameters = part->parameters](const Site& site) {
-        return make({site.values, site.step, site.value, parameters});
-      };
-      edit.changes.push_back({change.step, make, change.reader});
+    for (Change change : part->edit->changes) {
+      if (change.parameters.empty()) change.parameters = part->parameters;
+      edit.changes.push_back(std::move(change));
     }
   }
   return edit;
 }
 
-// Edits with fitted numbers would absorb a little of any error.
-bool can_be_combined(const Fitted& fitted) {
-  const Edit& edit = *fitted.edit;
-  return !edit.changes.empty() && fitted.score.spared == 0 &&
-         std::ranges::count(edit.starts, fitted.parameters) > 0;
+bool leaves_little(const Edit& edit, Score score, double leeway) {
+  score.before -= std::max(score.special, 0.0);
+  return remainder_of(score) < leeway * most_remainder ||
+         (edit.nature == Nature::approximation &&
+          1 - score.explained() < leeway * most_left_by_shape);
 }
 
-}  // namespace
-
-Search::Search(const Specimen& specimen) : specimen_(specimen) {
-  for (const auto family :
-       {add_problem_edits, add_algebra_edits, add_constant_edits, add_rounding_edits,
-        add_range_edits, add_sum_edits, add_padding_edits, add_online_edits, add_function_edits,
-        add_index_edits, add_whole_edits, add_accumulator_edits}) {
-    family(specimen_, edits_);
-  }
-  tried_ = affordable(false);
+Search::Search(const Specimen& specimen)
+    : specimen_(specimen),
+      edits_(edits_of(specimen, false)),
+      allowance_(least_allowance + share_of_whole_work * specimen.whole_work()) {
+  tried_ = affordable(edits_, allowance_);
   find_entrances();
   std::vector<Fitted> candidates;
   // The likely edits go first. If one leaves nothing to explain, a much odder one cannot match it.
@@ -101,7 +107,10 @@ Search::Search(const Specimen& specimen) : specimen_(specimen) {
       std::erase_if(open,
                     [&](const Edit* edit) { return least_price(*edit) > nearest_[0].price + tie; });
   }
-  if (!leaves_nothing() && specimen.is_gross()) try_edits(affordable(true), candidates);
+  if (!leaves_nothing() && specimen.is_gross()) {
+    rare_edits_ = edits_of(specimen, true);
+    try_edits(affordable(rare_edits_, allowance_ / 2), candidates);
+  }
   std::ranges::stable_sort(candidates, {}, &Fitted::total);
   combine(candidates);
 
@@ -116,24 +125,24 @@ Search::Search(const Specimen& specimen) : specimen_(specimen) {
   keep_ties(nearest_, everywhere, false);
   if (!explanations_.empty()) return;
   std::erase_if(candidates, [](const Fitted& each) {
-    return !each.edit->may_be_local || each.edit->fit == Fit::real;
+    return !each.edit->may_be_local() || each.edit->fit == Fit::real;
   });
   keep_ties(candidates, around_worst, true);
 }
 
 // Where not all can be tried, those are that cost least for how likely they are.
-std::vector<const Edit*> Search::affordable(bool rare) {
+std::vector<const Edit*> Search::affordable(const Edits& edits, double left) {
   std::vector<std::pair<double, const Edit*>> by_worth;
-  for (const Edit& edit : edits_) {
-    if (!edit.starts.empty() && edit.is_rare == rare)
-      by_worth.emplace_back(work_to_fit(edit, specimen_.first()), &edit);
+  for (const Edit& edit : edits) {
+    if (!edit.starts.empty()) by_worth.emplace_back(work_to_fit(edit, specimen_.first()), &edit);
   }
   std::ranges::stable_sort(
       by_worth, {}, [](const auto& each) { return std::log(each.first) + each.second->oddity; });
   std::vector<const Edit*> chosen;
-  double left = least_allowance + share_of_whole_work * specimen_.whole_work();
   for (const auto& [work, edit] : by_worth) {
-    if ((left -= work) >= 0 || work < always_affordable) chosen.push_back(edit);
+    if (work > left) continue;
+    left -= work;
+    chosen.push_back(edit);
   }
   untried_ += by_worth.size() - chosen.size();
   std::ranges::sort(chosen);
@@ -166,6 +175,9 @@ void Search::find_entrances() {
     if (!at.is_named || !is_real(at) || at.node->constant || at.node->kind == Kind::max ||
         4 * piece.box().size(at.axes) > piece.box().size(piece.plan().axes))
       continue;
+    if (!affords(fits_for_each_value *
+                 work_of(piece.program(), piece.following(step), piece.box())))
+      continue;
     const std::optional<Implied> first = implied(samples[0], step);
     if (!first || first->price > 0.8 * first->score.before) continue;
     Entrance entrance{step, {*first}, first->score};
@@ -177,9 +189,19 @@ void Search::find_entrances() {
                            [](const Entrance& entrance) { return entrance.score.after; });
 }
 
-std::vector<Fitted> Search::confirmed(std::span<const Fitted> candidates) const {
+bool Search::affords(double work) {
+  if (work > left_to_confirm_) return false;
+  left_to_confirm_ -= work;
+  return true;
+}
+
+std::vector<Fitted> Search::confirmed(std::span<const Fitted> candidates) {
   const std::span<const Sample> own = specimen_.of_failed_output();
-  return ranked(candidates.size(), [&](std::size_t i) -> std::optional<Fitted> {
+  std::size_t count = std::min<std::size_t>(candidates.size(), 1);
+  while (count < candidates.size() &&
+         affords(work_to_fit(*candidates[count].edit, own[0]) * static_cast<double>(own.size())))
+    ++count;
+  return ranked(count, [&](std::size_t i) -> std::optional<Fitted> {
     const Edit& edit = *candidates[i].edit;
     // One piece may not tell the starts apart.
     std::vector<Parameters> starts{candidates[i].parameters};
@@ -194,7 +216,7 @@ std::vector<Fitted> Search::confirmed(std::span<const Fitted> candidates) const 
           score_of(edit, std::span(specimen_.samples()).subspan(own.size()), result->parameters);
       result->price += std::clamp(others.after - others.before, -2 * tie, tie + 1);
     } catch (const BadInput&) {
-      if (edit.substitute) return std::nullopt;  // Another problem must have all the outputs.
+      if (edit.problem) return std::nullopt;  // Another problem must have all the outputs.
     }
     return result;
   });
@@ -215,7 +237,7 @@ void Search::combine(std::span<const Fitted> candidates) {
     const bool is_plain =
         edit->oddity <= 1 && edit->starts == std::vector<Parameters>{{}} && !edit->changes.empty();
     if (is_plain && specimen_.is_gross() && partners.size() < most_gross_partners &&
-        edit->may_be_local && std::ranges::count(partners, edit, &Fitted::edit) == 0)
+        edit->may_be_local() && std::ranges::count(partners, edit, &Fitted::edit) == 0)
       partners.push_back({edit, {}, {}, least_price(*edit)});
   }
   for (std::size_t size = 2; size <= most_combined; ++size) {
@@ -223,7 +245,9 @@ void Search::combine(std::span<const Fitted> candidates) {
     const std::size_t start = combined_.size();
     for (const Fitted& leader : leaders) {
       for (const Fitted& partner : partners) {
-        if (partner.edit != leader.edit) combined_.push_back(both(leader, partner));
+        Edit pair = both(leader, partner);
+        if (partner.edit != leader.edit && affords(work_to_fit(pair, first[0])))
+          combined_.push_back(std::move(pair));
       }
     }
     std::vector<Fitted> pairs = ranked(combined_.size() - start, [&](std::size_t i) {
@@ -238,21 +262,12 @@ void Search::combine(std::span<const Fitted> candidates) {
 }
 
 bool Search::accounts_for_errors(const Fitted& fitted, double without_a_cause) const {
-  std::size_t elements = 0;
-  for (const Sample& sample : specimen_.of_failed_output()) elements += sample.elements.size();
-  // A fitted number can give any one element, and one edit of the many will come near by chance.
-  const bool is_fitted = std::ranges::count(fitted.edit->starts, fitted.parameters) == 0;
-  if (fitted.edit->is_admitted ||
-      (elements <= 2 && (is_fitted || gain_of(fitted) < least_evidence_of_one_element)))
-    return false;
-  Score score = fitted.score;
-  if (!fitted.edit->explains_specials) score.before -= std::max(score.special, 0.0);
-  const bool leaves_little =
-      remainder_of(score) < most_remainder ||
-      (fitted.edit->is_approximate && score.explained() > least_explained_by_shape);
-  const double against_free_choice = without_a_cause - fitted.total();
-  return leaves_little && gain_of(fitted) > least_evidence &&
-         against_free_choice > least_evidence / 2;
+  // Each fitted number can give any one element.
+  const double worth = fitted.score.evidence - std::max(fitted.edit->oddity, 0.0) -
+                       fitted.free_numbers() * specimen_.first().most_surprise;
+  return fitted.edit->nature != Nature::admitted && leaves_little(*fitted.edit, fitted.score) &&
+         worth > (fitted.score.explained() < least_explained_of_few ? ample_worth : least_worth) &&
+         gain_of(fitted) > least_evidence && without_a_cause - fitted.total() > least_evidence / 2;
 }
 
 void Search::keep_ties(std::span<const Fitted> ranked, double without_a_cause, bool is_local) {

@@ -7,6 +7,9 @@
 
 namespace ulpwise::engine {
 
+// Of evidence. Thousands of edits are tried, and the best of e^8 gets this far by chance.
+constexpr double least_worth = 16;
+
 // An edit that accounts for the errors.
 struct Explanation {
   Fitted fitted;
@@ -20,6 +23,11 @@ struct Entrance {
   Score score;
 };
 
+// Both, each with its own parameters.
+Edit both(const Fitted& first, const Fitted& second);
+// Whether the edit removes most of the surprise beyond a sound kernel's.
+bool leaves_little(const Edit& edit, Score score, double leeway = 1);
+
 class Search {
  public:
   explicit Search(const Specimen& specimen);
@@ -30,6 +38,7 @@ class Search {
   const std::vector<Fitted>& nearest() const { return nearest_; }
   // Those that were tried, and how many were not, for want of time.
   const std::vector<const Edit*>& tried() const { return tried_; }
+  double allowance() const { return allowance_; }
   std::size_t untried() const { return untried_; }
   // Of steps that have far fewer elements than the output. The best first.
   const std::vector<Entrance>& entrances() const { return entrances_; }
@@ -37,17 +46,20 @@ class Search {
   bool enters_by_row() const;
 
  private:
-  std::vector<const Edit*> affordable(bool rare);
+  std::vector<const Edit*> affordable(const Edits& edits, double left);
   void try_edits(std::span<const Edit* const> edits, std::vector<Fitted>& candidates);
   bool leaves_nothing() const;
   void find_entrances();
-  std::vector<Fitted> confirmed(std::span<const Fitted> candidates) const;
+  std::vector<Fitted> confirmed(std::span<const Fitted> candidates);
+  // For what follows the first ranking. It takes the work off what is left.
+  bool affords(double work);
   void combine(std::span<const Fitted> candidates);
   bool accounts_for_errors(const Fitted& fitted, double without_a_cause) const;
   void keep_ties(std::span<const Fitted> ranked, double without_a_cause, bool is_local);
 
   const Specimen& specimen_;
-  Edits edits_;
+  Edits edits_, rare_edits_;
+  double allowance_, left_to_confirm_ = allowance_;
   std::deque<Edit> combined_;
   std::vector<const Edit*> tried_;
   std::size_t untried_ = 0;

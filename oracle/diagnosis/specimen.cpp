@@ -13,6 +13,9 @@ constexpr std::size_t pieces_of_failed_output = 8, pieces_of_other_outputs = 2;
 constexpr double forgiven_share = 0.004, forgiven_among_few = 1e-5;
 constexpr double costly_shared_work = 5 * slight_shared_work;
 constexpr std::int64_t few_elements = 16, most_observed = 512;
+// The last so many. There are edits for pairs of steps, and a longer formula is a loop, in which an
+// edit of one turn explains nothing.
+constexpr std::ptrdiff_t most_edited_steps = 256;
 // Of a sound element whose noise is wider than its ulp, and so shows.
 constexpr double sound_surprise = 0.2;
 
@@ -135,6 +138,7 @@ void add_noise(std::span<Sample> samples, const OutputFindings& findings, bool h
     if (findings.rms_exact > 0) widest = std::max(findings.rms_exact, worst.budget);
   }
   const double forgiven = findings.elements <= few_elements ? forgiven_among_few : forgiven_share;
+  std::map<std::pair<double, double>, double> copies;
   for (Sample& sample : samples) {
     sample.most_surprise = -2 * std::log(forgiven);
     for (Observed& element : sample.elements) {
@@ -145,6 +149,10 @@ void add_noise(std::span<Sample> samples, const OutputFindings& findings, bool h
       element.noise =
           element.budget + forgiven * (std::isfinite(moved) ? moved : 0) + 0x1p-20 * element.ulp;
       element.surprise = surprise_at(element.error, element.noise, sample.most_surprise);
+      const double off = std::abs(element.got - element.exact);
+      const double copy = std::isfinite(off) ? ++copies[{element.got, element.exact}] : 1;
+      element.worth =
+          surprise_at(off, element.noise + element.ulp / 2, sample.most_surprise) / (copy * copy);
     }
   }
 }
@@ -152,8 +160,8 @@ void add_noise(std::span<Sample> samples, const OutputFindings& findings, bool h
 }  // namespace
 
 Score& Score::operator+=(const Score& other) {
-  for (const auto part :
-       {&Score::before, &Score::after, &Score::sound, &Score::special, &Score::left})
+  for (const auto part : {&Score::before, &Score::after, &Score::sound, &Score::special,
+                          &Score::evidence, &Score::left})
     this->*part += other.*part;
   spared += other.spared;
   return *this;
@@ -176,7 +184,8 @@ double Sample::surprise(const Observed& element, double predicted) const {
   return surprise_at(cast.inner_error(element.got, {predicted}), element.noise, most_surprise);
 }
 
-Score Sample::score(std::span<const double> predicted, bool may_be_local) const {
+Score Sample::score(std::span<const double> predicted, bool may_be_local,
+                    bool is_about_range) const {
   Score score;
   for (std::size_t i = 0; i < elements.size(); ++i) {
     const Observed& element = elements[i];
@@ -195,8 +204,13 @@ Score Sample::score(std::span<const double> predicted, bool may_be_local) const 
                              std::ranges::count(std::span(elements).subspan(i - 3, 3), element.got,
                                                 &Observed::got) == 3 &&
                              element.exact != elements[i - 1].exact;
-    if (is_constant || (element.is_special() && (i == 0 || elements[i - 1].is_special())))
+    const bool is_in_run =
+        is_constant || (element.is_special() && (i == 0 || elements[i - 1].is_special()));
+    if (is_in_run && !is_about_range) {
       score.special += element.surprise - after;
+    } else {
+      score.evidence += std::clamp(element.surprise - after, 0.0, element.worth);
+    }
     const double ratio = error < element.error ? error / element.error : 1;
     score.left +=
         element.surprise * (std::isinf(element.error) ? after / most_surprise : ratio * ratio);
@@ -215,7 +229,9 @@ Specimen::Specimen(const Question& question, const Judgement& judgement, std::si
     if (other != output) add_samples(judgement, other, pieces_of_other_outputs);
   }
   const Plan& plan = first().piece.plan();
-  std::merge(plan.kept.rbegin(), plan.kept.rend(), plan.steps.begin(), plan.steps.end(),
+  const std::ptrdiff_t edited = std::min(std::ssize(plan.steps), most_edited_steps);
+  computed_steps_.assign(plan.steps.end() - edited, plan.steps.end());
+  std::merge(plan.kept.rbegin(), plan.kept.rend(), computed_steps_.begin(), computed_steps_.end(),
              std::back_inserter(steps_));
   for (const int step : plan.steps) {
     for (const int operand : program_[step].operands) {
@@ -240,8 +256,8 @@ void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::
   const Evaluator evaluator = evaluator_for(program_, Wanted::budgets, plan, boxes, has_all_errors);
   std::vector<std::optional<Sample>> made(boxes.size());
   parallel_for(std::ssize(boxes), [&](std::int64_t i) {
-    Sample& sample = made[i].emplace(
-        Sample{&result, Piece(program_, plan, boxes[i], evaluator), judgement.casts[output], {}});
+    Sample& sample = made[i].emplace(Sample{
+        this, &result, Piece(program_, plan, boxes[i], evaluator), judgement.casts[output], {}});
     sample.elements =
         observed(sample, question_.problem().tensor(result.name), evaluator.run(plan, boxes[i]));
   });

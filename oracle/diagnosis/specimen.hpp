@@ -7,6 +7,8 @@
 
 namespace ulpwise::engine {
 
+class Specimen;
+
 struct Observed {
   std::int64_t place = 0;  // In the piece, in row-major order.
   double got = 0, exact = 0;
@@ -15,19 +17,23 @@ struct Observed {
   double ulp = 0;       // Of the output at `got`.
   double error = 0;     // From the exact value, with the final rounding taken off.
   double surprise = 0;  // Under the formula as it stands.
+  // The most that predicting it can prove: the surprise of hitting it with any error of its size.
+  // That is little for an error of an ulp, and for one more copy of an element.
+  double worth = 0;
 
-  // NaN, an infinity, or zero: many faults give these, so they prove little.
-  bool is_special() const { return !std::isfinite(got) || got == 0; }
+  // NaN, an infinity, or as good as zero: many faults give these, so they prove little.
+  bool is_special() const { return !std::isfinite(got) || std::abs(got) <= budget; }
 };
 
 // Surprise is twice the negative logarithm of a likelihood, log(1 + z^2) for an error of z times
 // the noise. Its heavy tail keeps a few stray elements from deciding anything.
 struct Score {
-  double before = 0;   // The surprise without the edit,
-  double after = 0;    // and with it.
-  double sound = 0;    // What a sound kernel would leave.
-  double special = 0;  // The part of `before - after` that runs of special values give.
-  double left = 0;     // The part of `before` whose squared error remains.
+  double before = 0;    // The surprise without the edit,
+  double after = 0;     // and with it.
+  double sound = 0;     // What a sound kernel would leave.
+  double special = 0;   // The part of `before - after` from special values that prove nothing.
+  double evidence = 0;  // The part of `before - after` that the elements are worth.
+  double left = 0;      // The part of `before` whose squared error remains.
   // Elements that are sound though the edit would make them plainly wrong, where that is forgiven.
   std::int64_t spared = 0;
 
@@ -36,6 +42,7 @@ struct Score {
 };
 
 struct Sample {
+  const Specimen* specimen;
   const Result* result;
   Piece piece;
   OutputCast cast;
@@ -49,7 +56,8 @@ struct Sample {
   std::vector<double> picked(const Box& box, const Array& values) const;
   double surprise(const Observed& element, double predicted) const;
   // `predicted` goes with the elements, as what predicted() gives does.
-  Score score(std::span<const double> predicted, bool may_be_local = false) const;
+  Score score(std::span<const double> predicted, bool may_be_local = false,
+              bool is_about_range = false) const;
 };
 
 class Specimen {
@@ -66,8 +74,10 @@ class Specimen {
   const std::vector<Sample>& samples() const { return samples_; }
   std::span<const Sample> of_failed_output() const { return {samples_.data(), own_samples_}; }
   const Sample& first() const { return samples_.front(); }
-  // The steps of the first piece, in order, and those of them that use one.
+  // The steps of the first piece that edits may change, in order; those of them that it computes
+  // itself; and those that use one.
   const std::vector<int>& steps() const { return steps_; }
+  const std::vector<int>& computed_steps() const { return computed_steps_; }
   const std::vector<int>& readers(int step) const { return readers_[step]; }
   // Whether a tensor of the problem has that type.
   bool has_type(Type type) const;
@@ -83,7 +93,7 @@ class Specimen {
   Program program_;
   std::vector<Sample> samples_;
   std::size_t own_samples_ = 0;
-  std::vector<int> steps_;
+  std::vector<int> steps_, computed_steps_;
   std::vector<std::vector<int>> readers_;
 };
 

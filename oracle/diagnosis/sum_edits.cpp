@@ -1,8 +1,10 @@
-// A sum that is cut short, or has terms twice.
-#include <numeric>
+// A sum that is cut short, has terms twice, runs on past its end, is carried in a narrow type, or
+// joins the tiles of a softmax wrongly.
+#include <numbers>
 
 #include "oracle/diagnosis/fitting.hpp"
-#include "oracle/diagnosis/terms.hpp"
+#include "oracle/diagnosis/tiled_sums.hpp"
+#include "oracle/numbers/row_math.hpp"
 #include "oracle/problem/shape.hpp"
 
 namespace ulpwise::engine {
@@ -30,20 +32,18 @@ std::vector<Parameters> likeliest_stretch(const Sample& sample, int sum, double 
   // By end, then by sum: running sums in units of the error, which the stretch must make 1.
   std::vector<std::vector<float>> running(ceil_div(count, grain) + 1);
   std::int64_t seen_off = 0;
-  over_terms(box, at, piece.value(at.operands[0]),
-             at.operands.size() > 1 ? piece.value(at.operands[1]) : scalar(1),
-             [&](std::span<const double> terms, std::span<const double>) {
-               const std::int64_t i = index++;
-               if (!is_off(i) || seen_off++ % ceil_div(off, most_sums_compared) != 0) return 0;
-               const double unit = sign / (seen->value.data[i] - exact.data[i]);
-               double total = 0;
-               for (std::int64_t end = 0; end < std::ssize(running); ++end) {
-                 running[end].push_back(static_cast<float>(total * unit));
-                 const Range range = Range::piece(end, grain, count);
-                 for (std::int64_t k = range.first; k < range.end(); ++k) total += terms[k];
-               }
-               return 0;
-             });
+  over_terms(piece.values(), sum, [&](std::span<const double> terms, std::span<const double>) {
+    const std::int64_t i = index++;
+    if (!is_off(i) || seen_off++ % ceil_div(off, most_sums_compared) != 0) return 0.;
+    const double unit = sign / (seen->value.data[i] - exact.data[i]);
+    double total = 0;
+    for (std::int64_t end = 0; end < std::ssize(running); ++end) {
+      running[end].push_back(static_cast<float>(total * unit));
+      const Range range = Range::piece(end, grain, count);
+      for (std::int64_t k = range.first; k < range.end(); ++k) total += terms[k];
+    }
+    return 0.;
+  });
   Parameters best;
   float least = 0.5F * static_cast<float>(running[0].size());
   for (std::int64_t first = 0; first < std::ssize(running); ++first) {
@@ -82,102 +82,190 @@ std::vector<Parameters> usual_tiles(std::int64_t count) {
 }
 
 // For one sum, or for all along an axis, which one loop makes.
-void add_for_sums(const Specimen& specimen, Edits& edits, const std::vector<int>& sums) {
+void add_other_terms(const Specimen& specimen, Edits& edits, const std::vector<int>& sums) {
   const Piece& piece = specimen.first().piece;
   const Step& first = specimen.program()[sums[0]];
   const std::int64_t count = piece.box().count[first.along[0]];
-  const std::string where =
-      sums.size() == 1 ? fmt::format("the sum in '{}'", first.name)
-                       : fmt::format("the loop over {}", Access::name(first.node->along[0]));
-  const auto add = [&](const char* cause, const std::string& what, const Weight& weight,
+  const std::string where = sums.size() == 1 ? fmt::format("the sum in '{}'", first.name)
+                                             : "the loop over " + mention(first.node->along[0]);
+  const auto add = [&](const char* cause, const std::string& what, const Expression& weight,
                        std::vector<Parameters> starts, Fit fit = Fit::none, double oddity = 0) {
-    if (starts.empty()) return;
-    Edit edit{.cause = cause,
-              .story = where + " " + what,
-              .oddity = oddity,
-              .starts = std::move(starts),
-              .fit = fit,
-              .may_be_local = true};
+    Edit& edit = edits.emplace_back(
+        Edit{cause, where + " " + what, {}, oddity, Nature::local, std::move(starts), fit});
     for (const int sum : sums) edit.changes.push_back(weighted(piece, sum, weight));
-    edits.push_back(std::move(edit));
   };
-  const std::string_view mark = parameter_mark;
-  add(
-      "dropped-tail", fmt::format("stops after {} of {} terms", mark, count),
-      [](double index, const Parameters& end) { return index < end[0] || end[0] < 1 ? 1 : 0; },
+  const Expression i = place_along(first.along[0]), p = parameter();
+  const auto n = static_cast<double>(count);
+  add("dropped-tail", fmt::format("stops after $ of {} terms", count), at_least(i < p, p < 1),
       each_of(usual_ends(count)), Fit::whole, -unusual);
-  add(
-      "dropped-iteration", fmt::format("leaves out the first {} of {} terms", mark, count),
-      [](double index, const Parameters& start) { return index < start[0] ? 0 : 1; }, {{1}},
-      Fit::whole);
+  add("dropped-iteration", fmt::format("leaves out the first $ of {} terms", count), 1 - (i < p),
+      {{1}}, Fit::whole);
   if (first.node->kind == Kind::max) return;
-  add(
-      "repeated-term", fmt::format("has its last term {} times", mark),
-      [count](double index, const Parameters& times) {
-        return index == static_cast<double>(count - 1) ? times[0] : 1;
-      },
-      {{2}}, Fit::real);
-  add(
-      "repeated-term", fmt::format("has its first term {} times", mark),
-      [](double index, const Parameters& times) { return index == 0 ? times[0] : 1; }, {{2}},
-      Fit::real);
-  add(
-      "dropped-iteration", fmt::format("has only one term in {}", mark),
-      [](double index, const Parameters& period) {
-        return std::fmod(index, period[0]) == 0 ? 1 : 0;
-      },
-      each_of({2, 4, 8, 32}));
-  add(
-      "dropped-iteration", fmt::format("leaves out the terms whose index has its bit of {}", mark),
-      [](double index, const Parameters& bit) {
-        return 1 - std::fmod(std::floor(index / bit[0]), 2);
-      },
-      each_of({2, 4, 8, 16, 32, 64, 128}), Fit::none, 2);
-  add(
-      "dropped-tail",
-      fmt::format("is scaled up from its first {} of {} terms, as a mean of those", mark, count),
-      [count](double index, const Parameters& end) {
-        return index < end[0] ? static_cast<double>(count) / end[0] : 0;
-      },
-      each_of(usual_ends(count)), Fit::none, 2);
-  edits.back().is_rare = true;
-  if (count > 32) {
-    add(
-        "dropped-iteration", fmt::format("has only the last of its tiles of {} terms", mark),
-        [count](double index, const Parameters& tile) {
-          return std::floor(index / tile[0]) == std::floor(static_cast<double>(count - 1) / tile[0])
-                     ? 1
-                     : 0;
-        },
-        each_of({32, 64, 128, 256, 512, 1024}));
-  }
+  add("repeated-term", "has its last term $ times", chosen(i < n - 1, 1, p), {{2}}, Fit::real);
+  add("repeated-term", "has its first term $ times", chosen(i, 1, p), {{2}}, Fit::real);
+  add("dropped-iteration", "has only one term in $", modulo(i, p) < 1, each_of({2, 4, 8, 32}));
+  add("dropped-iteration", "leaves out the terms whose index has its bit of $",
+      modulo(i, 2 * p) < p, each_of(powers_of_two(2, 256)), Fit::none, 2);
+  add("dropped-iteration", "has only the last of its tiles of $ terms",
+      is_equal(floor_of(i / p), floor_of((n - 1) / p)), each_of(tile_lengths(count, false)));
+  add("dropped-tail",
+      fmt::format("is scaled up from its first $ of {} terms, as a mean of those", count),
+      (i < p) * n / p, each_of(usual_ends(count)), Fit::none, unusual);
   for (const double times : {0, 2}) {
-    const Weight weight = [times](double index, const Parameters& stretch) {
-      return index >= stretch[0] && index <= stretch[1] ? times : 1;
-    };
-    const char* cause = times == 0 ? "dropped-iteration" : "doubled-iteration";
-    const std::string what = fmt::format("{} terms {} to {} of {}",
-                                         times == 0 ? "leaves out" : "repeats", mark, mark, count);
-    if (sums.size() > 1) add(cause, what, weight, usual_tiles(count));
-    if (sums.size() == 1)
-      add(cause, what, weight, likeliest_stretch(specimen.first(), sums[0], times - 1), Fit::none,
-          2 * unusual);
+    add(times == 0 ? "dropped-iteration" : "doubled-iteration",
+        fmt::format("{} terms $ to $ of {}", times == 0 ? "leaves out" : "repeats", count),
+        chosen((i < p) + (parameter(1) < i), 1, times),
+        sums.size() > 1 ? usual_tiles(count)
+                        : likeliest_stretch(specimen.first(), sums[0], times - 1),
+        Fit::none, sums.size() > 1 ? 0 : 2 * unusual);
   }
+}
+
+void add_padding(const Specimen& specimen, Edits& edits, int sum) {
+  const Step& at = specimen.program()[sum];
+  const std::int64_t count = specimen.program().whole().count[at.along[0]];
+  std::vector<double> paddings{1};
+  for (std::int64_t tile = 4; tile < 2 * count || tile <= 128; tile *= 2) {
+    if (count % tile != 0) paddings.push_back(static_cast<double>(tile - count % tile));
+  }
+  const std::string has_more = fmt::format("the sum in '{}' has $ more terms, of ", at.name);
+  const Expression one_more = Term{.verb = Verb::padding, .operands = {1}, .step = sum};
+  add_edit(edits, "unmasked-padding", has_more + "inputs that are zero",
+           {sum, step_value(sum) + parameter() * one_more}, 0, Nature::local, each_of(paddings),
+           Fit::real);
+  const Expression more = Term{.verb = Verb::overrun, .operands = {parameter()}, .step = sum};
+  add_edit(edits, "reads-past-the-end", has_more + "whatever follows in memory",
+           {sum, step_value(sum) + more}, 1, Nature::local, each_of(paddings));
+}
+
+// Powers of two below the count, and a split's share of the terms in whole tiles.
+std::vector<double> split_lengths(std::int64_t count) {
+  std::vector<double> lengths = powers_of_two(16, count);
+  for (const std::int64_t parts : {2, 3, 4, 5, 6, 8, 16}) {
+    for (const std::int64_t tile : {1, 32, parts == 2 ? 64 : 1}) {
+      const std::int64_t length = ceil_div(ceil_div(count, tile), parts) * tile;
+      if (length < count && length >= 16) lengths.push_back(static_cast<double>(length));
+    }
+  }
+  return lengths;
+}
+
+// Each usual order of work is done as a kernel does it.
+void add_accumulators(const Specimen& specimen, Edits& edits, int sum) {
+  const Step& at = specimen.program()[sum];
+  const std::int64_t count = specimen.program().whole().count[at.along[0]];
+  const std::int64_t most_in_a_tile = std::min<std::int64_t>(count, 512);
+  const double largest_sum = largest_magnitude(specimen.first().piece.elements_of(sum));
+  const bool is_dot = at.node->kind == Kind::dot;
+  const auto add = [&](const std::string& cause, const std::string& what, Verb verb,
+                       NarrowType type, const std::vector<double>& lengths) {
+    const bool overflows = largest_sum > format_of(type.type).max_finite && largest_sum < infinity;
+    const Term summed{.verb = verb, .operands = {parameter()}, .step = sum, .type = type.type};
+    add_edit(edits, cause, fmt::format("the sum in '{}' {}", at.name, what), {sum, summed},
+             type.oddity(), overflows && verb != Verb::aligned ? Nature::masking : Nature::order,
+             each_of(lengths));
+  };
+  for (const NarrowType& type : narrow_types(specimen)) {
+    if (format_of(type.type).bits() == 8) {
+      if (is_dot && type.is_in_sight)
+        add("hopper-fp8-accumulator", "keeps 14 bits, in groups of $", Verb::aligned, type, {32});
+      continue;
+    }
+    const std::string name(name_of(type.type)), accumulator = accumulator_cause(at, type.type);
+    const std::string in_steps = fmt::format("is accumulated in {}, $ terms at a time", name);
+    const std::string in_parts = "has parts of $ terms that are rounded to " + name;
+    add(accumulator, in_steps, Verb::accumulated, type, powers_of_two(1, count));
+    add(name + "-partials", in_parts, Verb::partials, type, split_lengths(count));
+    if (axis_of_weights(specimen, at.operands[0])) {
+      add(accumulator, in_steps + ", online", Verb::online, type,
+          powers_of_two(16, most_in_a_tile));
+      if (is_dot)
+        add(name + "-partials", in_parts + " as means", Verb::means, type, split_lengths(count));
+    }
+    if (!type.is_in_sight) continue;
+    add(name + "-partials", "has parts of $ terms that are added in " + name, Verb::atomics, type,
+        split_lengths(count));
+    add(accumulator, fmt::format("is accumulated in {}, in $ lanes", name), Verb::lanes, type,
+        powers_of_two(32, most_in_a_tile));
+    if (!is_dot) continue;
+    add(accumulator, "has its products and sums rounded to " + name, Verb::atomics, type, {1});
+    add(clause_of({Rewrite::Loss::rounded, type.type, std::string(Rewrite::terms)}, {}),
+        "has its products rounded to " + name, Verb::partials, type, {1});
+    edits.back().nature = Nature::local;
+  }
+  if (count > 256 && specimen.program().arithmetic().u() > 1e-10)
+    add("sequential-sum", "is one chain of additions in fp32", Verb::accumulated,
+        {Type::fp32, true}, {1});
+}
+
+// An online or split softmax whose tiles are joined wrongly.
+void add_for_weights(const Specimen& specimen, Edits& edits, int step, int axis) {
+  const std::int64_t count = specimen.program().whole().count[axis];
+  const std::vector<Parameters> lengths = each_of(tile_lengths(count, false));
+  const Expression p = step_value(step);
+  const auto beside = [&](Verb verb) { return by_tile(verb, p, axis, parameter()); };
+  const auto add_stale = [&](const char* story, const Expression& most,
+                             const std::vector<Parameters>& starts) {
+    add_for_each_use(specimen, edits,
+                     {"missed-rescale",
+                      story,
+                      {{step, chosen(0 < most, p / most, p)}},
+                      0,
+                      Nature::plain,
+                      starts});
+  };
+  add_stale("earlier tiles of $ are not rescaled when the maximum grows",
+            beside(Verb::running_maximum), each_of(tile_lengths(count, true)));
+  add_stale("tiles of $ stay relative to their own maxima", beside(Verb::tile_maximum), lengths);
+  add_stale("$ lanes stay relative to their own maxima", beside(Verb::lane_maximum),
+            each_of({8, 32, 64, 128, 256}));
+
+  // A part's weight is its total. From an LSE in another base, it is a power of that.
+  const auto add_merge = [&](const char* cause, const std::string& how, double power) {
+    const Expression total = beside(Verb::tile_total);
+    const Expression factor =
+        applied(Function::exp, {applied(Function::log, {total}) * (power - 1)});
+    add_edit(edits, cause, "parts of $ keys are merged " + how,
+             {step, chosen(0 < total, p * factor, 0)}, 1, Nature::plain, lengths);
+  };
+  add_merge("lse-base", "as if their base-2 LSEs were natural ones", std::numbers::log2e);
+  add_merge("lse-base", "as if their natural LSEs were in base 2", std::numbers::ln2);
+  add_merge("misweighted-parts", "with equal weights", 0);
+
+  // Against a maximum of -inf, each exponent is -inf + inf.
+  const auto add_hidden = [&](const std::string& where, Verb verb) {
+    add_edit(edits, "hidden-tile", "a tile of $ that is all -inf" + where + " gives NaN",
+             {step, chosen(beside(verb), p, not_a_number)}, 0, Nature::range, lengths);
+  };
+  add_hidden(", before any that is not,", Verb::running_maximum);
+  // Most masked rows have such a tile somewhere, so only rows that are spared can tell.
+  const auto spares_some = [](const Sample& sample) {
+    return !std::ranges::all_of(sample.elements, &Observed::is_special);
+  };
+  if (std::ranges::any_of(specimen.of_failed_output(), spares_some))
+    add_hidden("", Verb::tile_maximum);
 }
 
 }  // namespace
 
 void add_sum_edits(const Specimen& specimen, Edits& edits) {
   std::map<int, std::vector<int>> by_axis;
-  for (const int step : specimen.first().piece.plan().steps) {
+  for (const int step : specimen.computed_steps()) {
     const Step& at = specimen.program()[step];
-    if (!is_reduction(at) || specimen.program().whole().count[at.along[0]] < 2) continue;
-    add_for_sums(specimen, edits, {step});
-    if (at.node->kind == Kind::max) continue;
-    by_axis[at.along[0]].push_back(step);
+    if (const std::optional<int> axis = axis_of_weights(specimen, step))
+      add_for_weights(specimen, edits, step, *axis);
+    const Kind kind = at.node->kind;
+    if ((kind != Kind::sum && kind != Kind::dot && kind != Kind::max) ||
+        specimen.program().whole().count[at.along[0]] < 2)
+      continue;
+    add_other_terms(specimen, edits, {step});
+    if (kind != Kind::max) by_axis[at.along[0]].push_back(step);
+    if (!is_sum(at)) continue;
+    add_padding(specimen, edits, step);
+    add_accumulators(specimen, edits, step);
   }
   for (const auto& [axis, sums] : by_axis) {
-    if (sums.size() > 1) add_for_sums(specimen, edits, sums);
+    if (sums.size() > 1) add_other_terms(specimen, edits, sums);
   }
 }
 

@@ -78,6 +78,13 @@ std::vector<NodePtr> under_contract(const std::vector<NodePtr>& roots, const Con
       idle.function = Function::copy;
       return finished(std::move(idle));
     }
+    // A tie between exact values has one right rounding. One that is in doubt has two.
+    if (quantises(*node) && contract.has("ties-away")) {
+      const Value x = Access::value(node->operands[0]);
+      Node either = *node;
+      either.operands[0] = Access::node(x.off_by_rounding(x));
+      return finished(std::move(either));
+    }
     NodePtr narrowed = narrows_operands ? with_sixteen_bit_operands(node, sixteen_bit) : node;
     if (narrowed->operands != node->operands) matched.insert("16-bit-operands");
     return by_winograd(narrowed, contract, arithmetic.u(), sixteen_bit, matched);

@@ -154,6 +154,11 @@ void Program::add_steps(std::vector<Access::Binding>& outputs, bool renumbers) {
     renumbers = renumbers || has_high_id(output.axes);
   }
   roots = under_contract(in_stages(roots), contract_, arithmetic_, sixteen_bit_, rewritten_by_);
+  const bool has_16_bits =
+      sixteen_bit_ == Type::fp16 || leading_type_ == Type::bf16 || narrowest_output_ == Type::bf16;
+  roots = with_rewrites(roots, outputs, contract_,
+                        has_16_bits ? std::optional(sixteen_bit_) : std::nullopt, arithmetic_.u(),
+                        rewritten_by_);
   if (!is_catalogued_) roots = with_ordinary_algebra(roots);
   if (renumbers || std::ranges::any_of(in_order(roots), has_high_id, &Node::along))
     renumber(roots, outputs);

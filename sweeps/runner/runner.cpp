@@ -4,6 +4,7 @@
 #include "kernels/catalogue.hpp"
 #include "kernels/settings.hpp"
 #include "oracle/check.hpp"
+#include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "reports/outcomes.hpp"
 #include "reports/summary.hpp"
@@ -282,8 +283,15 @@ void Runner::retry(const Subject& subject, Job& job, const Trial& trial, Record&
 void Runner::follow_up(const Subject& subject, const Job& job, Record& record) {
   const TrialOptions options = options_for(job);
   // Only the example's own values are known to be among those that a reference is defined on.
-  if (subject.examine || !options.check.diagnose || !needs_experiments(record.findings) ||
-      ++followed_up_[subject.address] > most_followed_up)
+  if (subject.examine || !options.check.diagnose) return;
+  if (has_predictions(record.findings)) {
+    const std::string seed = std::to_string(job.test_case.integer("seed") ^ 1);
+    TrialOptions once = options;
+    once.scrutiny = Scrutiny::outputs_only;
+    if (const auto fresh = tried(subject, {job.test_case.changed({{"seed", seed}})}, once).problem)
+      hold_causes(record.findings, *fresh);
+  }
+  if (!needs_experiments(record.findings) || ++followed_up_[subject.address] > most_followed_up)
     return;
   experiment(job.test_case, record.findings,
              [&](const Case& probe) { return tried(subject, {probe}, options).findings; });

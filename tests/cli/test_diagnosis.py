@@ -29,9 +29,9 @@ def test_a_constant_is_fitted_and_the_evidence_is_one_line(judged):
     assert "0.00037, not 1e-05: explains 100.0% of the error" in record["evidence"][0]
 
 
-def test_noise_of_a_clauses_size_is_not_given_its_name(judged):
+def test_noise_of_a_clauses_size_is_neither_given_its_name_nor_offered_it(judged):
     record = judged(softmax(X) * (1 + 2e-3 * random.normal(size=(24, 1))))
-    assert record["causes"] == [] and "fp16-partials" in record["passes_under"]
+    assert record["causes"] == [] and "passes_under" not in record
     assert any("enters at 'denominator'" in note for note in record["notes"])
 
 
@@ -70,6 +70,31 @@ def test_the_place_leaves_out_a_row_that_is_right(judged):
 def test_a_planted_fault_is_named(ulpwise, kernel, flags, cause):
     [record] = ulpwise.records("run", "--kernel", kernel, *flags.split(), *HOST, status=1)
     assert record["causes"][0] == cause
+
+
+@pytest.mark.parametrize(
+    ("kernel", "flags", "cause"),
+    [
+        ("attention+prescaled-q", "--scale 0.5 --head-dim 128 --seq-q 40", "prescaled-q"),
+        (
+            "attention+16-bit-scale",
+            "--head-dim 32 --magnitude 32 --seq-q 7 --with lse",
+            "16-bit-scale",
+        ),
+        (
+            "attention-backward+truncated-ds",
+            "--head-dim 32 --seq-q 40 --seq-kv 72 --with lse+o",
+            "truncated-ds",
+        ),
+        ("rms-norm-backward+16-bit-rstd", "--dtype fp32", "bf16-rstd"),
+    ],
+)
+def test_a_cause_is_borne_out_and_is_declared_as_it_is_printed(ulpwise, kernel, flags, cause):
+    words = ("run", "--kernel", kernel, *flags.split(), *HOST)
+    [record] = ulpwise.records(*words, status=1)
+    assert record["causes"][0] == cause and record["passes_under"] == [cause]
+    assert record["evidence"][0].endswith("a fresh input bears it out")
+    ulpwise(*words, "--contract", cause)
 
 
 def test_an_experiment_names_what_the_failure_alone_does_not(ulpwise):

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .._core import BadInput
+from .._trace.memory import REALS
 from .._verdicts import observers
 from .._verdicts.checks import JUDGING_OPTIONS, Verdict, amended
 from .._verdicts.results import saved_if_failed, unjudged
@@ -19,6 +20,7 @@ from .other_paths import Search, has_other_paths
 from .poison import POISONS, holds_poison
 from .rows import gradient_mask
 from .self_check import lost_error, self_checked
+from .storage import with_same_strides
 from .trees import Call, Function, name_of
 from .values import KEYS, Problem
 from .watch import Fault, bits_of, changed_input, same_bits
@@ -204,11 +206,44 @@ def judged(
     return verdict
 
 
+def _shuffled(x: Any) -> Any:
+    """The same values in other places, so that a reference is likely to be defined on them.
+
+    Zeros, infinities and NaN stay where they are, as a mask's or a padding's must.
+    """
+    if x.dtype not in REALS or 0 in x.stride():
+        return x
+    fresh = with_same_strides(x.detach())
+    values = fresh.float()
+    moves = values.isfinite() & (values != 0)
+    order = torch.randperm(int(moves.sum()), generator=torch.Generator().manual_seed(0))
+    bits = fresh.view(getattr(torch, f"int{8 * x.element_size()}"))
+    bits[moves] = bits[moves][order.to(x.device)]
+    return fresh.requires_grad_(x.requires_grad)
+
+
+def tried_afresh(
+    verdict: Verdict, kernel: Function, expected: Expected, how: dict[str, Any]
+) -> Verdict:
+    """Less the causes that do not predict what the kernel gives for other inputs."""
+    if not verdict.record.get("edits"):
+        return verdict
+    try:
+        call = expected.call.mapped(lambda _, x: _shuffled(x))
+        fresh = expect(expected.reference, call, expected.asked)
+        got = launch(kernel, fresh, POISONS[0]).outputs(fresh)
+        return Problem(fresh, got, how, name_of(kernel)).holding(verdict)
+    except Exception as error:  # Either function may need what the shuffle has undone.
+        note = f"no cause was tried on a fresh input, which raises {type(error).__name__}"
+        return amended(verdict, notes=[*verdict.record["notes"], note])
+
+
 def judge_kernel(
     kernel: Function, expected: Expected, how: dict[str, Any], **fields: Any
 ) -> Verdict:
     calls = [launch(kernel, expected, poison) for poison in POISONS]
-    return judged(expected, calls, how, {"kernel": name_of(kernel)} | fields)
+    verdict = judged(expected, calls, how, {"kernel": name_of(kernel)} | fields)
+    return tried_afresh(verdict, kernel, expected, how)
 
 
 def judge_observed(

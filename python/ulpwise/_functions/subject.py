@@ -21,7 +21,7 @@ from .._verdicts.loans import Loan
 from .._verdicts.results import unjudged
 from .expected import Expected
 from .gradients import trained
-from .judging import KEYWORDS, expect, judged, sorted_keywords
+from .judging import KEYWORDS, expect, judged, sorted_keywords, tried_afresh
 from .launch import launch
 from .observed import Observed
 from .poison import POISONS
@@ -266,4 +266,4 @@ class Traced:
             return ending("inconclusive", str(error))
         if is_speculative and is_beyond_reference(verdict):
             return ending("inconclusive", "the reference's own result does not pass", True)
-        return json.dumps(verdict.record), False
+        return json.dumps(tried_afresh(verdict, self.kernel, expected, how).record), False

@@ -1,5 +1,7 @@
 """Outputs and a trace, as a problem for the oracle."""
 
+import json
+from dataclasses import replace
 from typing import Any
 
 from .. import _core
@@ -48,3 +50,9 @@ class Problem:
         return verdict_of(
             *_core.check(loan.memories, self.keys, self.options | options, loan.places)
         )
+
+    def holding(self, verdict: Verdict) -> Verdict:
+        """That of other inputs, less the causes that do not predict these outputs."""
+        loan = Loan(self.tensors, self.options.get("oracle", "auto"))
+        entry = _core.hold_causes(json.dumps(verdict.record), loan.memories, self.keys, loan.places)
+        return replace(verdict_of(*entry), _save=verdict._save)

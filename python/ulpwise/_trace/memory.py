@@ -151,7 +151,7 @@ class Memory:
             self._keys[key] = StorageWeakRef(whole.untyped_storage())
         self._blocks[key] = _Block(node, whole.dtype, tuple(whole.shape), whole.stride(), given)
 
-    def take_as_given(self, tensor: Any, name: str = "integers") -> None:
+    def take_as_given(self, tensor: Any, name: str) -> None:
         whole = _whole_of(tensor)
         node = self.add_input(name, whole)
         self._bind(whole, node, next(reversed(self.tensors.values())))

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import FrameType
@@ -19,6 +20,7 @@ from .paths import Path
 from .ties import Ties
 
 _TORCH, _TRACER = (os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+_CALLER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_functions", "")
 _ALIASES = {"_unsafe_view", "lift_fresh", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk"}
 _LARGEST_EXACT = 2.0**53
 
@@ -34,7 +36,7 @@ def source_line() -> str | None:
     fallback = None
     while frame is not None and (code := frame.f_code).co_name != "call_reference":
         file = code.co_filename
-        is_own = not file.startswith((_TORCH, _TRACER)) and file != contextlib.__file__
+        is_own = not file.startswith((_TORCH, _TRACER, _CALLER)) and file != contextlib.__file__
         if is_own or (code.co_name == "forward" and file.startswith(_TORCH) and not fallback):
             fallback = f"{os.path.basename(file)}:{frame.f_lineno}"
         frame = None if is_own else frame.f_back
@@ -191,7 +193,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if is_aten and (is_known or name.endswith("_like") or name.startswith("new_")):
             result = func(*args, **kwargs)
             if all(map(is_integral, _tensors_in(result))):
-                return self._as_given(self.ties.broken(name, site, given, result))
+                return self._as_given(site, self.ties.broken(name, site, given, result))
         if name == "_local_scalar_dense":
             return self.path.value_of(args[0], site)
         if is_aten and name in PARTS:
@@ -217,7 +219,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             if all(map(is_integral, _tensors_in(result))):
                 for x in inputs:
                     self.path.depends_on(x, site)
-                return self._as_given(func(*args, **kwargs) if self._variant.turns else result)
+                return self._as_given(
+                    site, func(*args, **kwargs) if self._variant.turns else result
+                )
         site.refuse(f"ulpwise has no rule for {func}; write it with simpler operators")
 
     def _unsorted(self, site: Site, given: dict[str, Any]) -> Any:
@@ -226,9 +230,10 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         result = torch.ops.aten.topk.default(*(given | {"sorted": True}).values())
         return tuple(x.flip(given["dim"]) for x in result) if self._variant.reverses else result
 
-    def _as_given(self, result: Any) -> Any:
+    def _as_given(self, site: Site, result: Any) -> Any:
+        name = site.operator + "".join(f"_line_{n}" for n in re.findall(r":(\d+)$", site.source))
         for tensor in _tensors_in(result):
-            self.memory.take_as_given(tensor)
+            self.memory.take_as_given(tensor, re.sub(r"\W", "_", name))
         return result
 
     def _into(self, site: Site, func: Any, args: Any, kwargs: Any) -> Any:
@@ -253,7 +258,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             site.refuse(f"ulpwise has no rule for {func}; write it with simpler operators")
         self.memory.about_to_change(target)
         if is_known:
-            return self._as_given(func(*args, **kwargs))
+            return self._as_given(site, func(*args, **kwargs))
         if name == "copy_":
             return self._copy(site, target, args[1])
         plain = getattr(torch.ops.aten, f"__{name[3:]}" if name[:3] == "__i" else name[:-1], None)
