@@ -25,6 +25,6 @@ bool aim(const Formula& formula, std::string_view name, std::uint64_t seed, cons
 
 // Whether sound kernels agree on these inputs as far as their budgets say. docs/search.md lists
 // where they do not.
-bool is_common_ground(const Formula& formula);
+bool is_common_ground(const Formula& formula, const Contract& contract);
 
 }  // namespace ulpwise

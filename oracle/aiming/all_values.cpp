@@ -15,8 +15,8 @@ std::vector<std::int64_t> as_indices(const Box& box, const Array& array, AxisSet
 
 }  // namespace
 
-AllValues::AllValues(const Formula& formula) {
-  add_stage(Program::last_stage(formula, Contract()), nullptr, nullptr, 0);
+AllValues::AllValues(const Formula& formula, const Contract& contract) {
+  add_stage(Program::last_stage(formula, contract), nullptr, nullptr, 0);
 }
 
 void AllValues::add_stage(Program program, const Store* store, const Window* window, int depth) {

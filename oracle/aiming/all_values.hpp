@@ -24,7 +24,7 @@ class AllValues {
   struct TooLarge : std::exception {};
 
   // Throws TooLarge, and BadInput.
-  explicit AllValues(const Formula& formula);
+  explicit AllValues(const Formula& formula, const Contract& contract = {});
 
   // Those that the outputs' values follow from, in order.
   const std::vector<Spot>& spots() const { return spots_; }

@@ -1,56 +1,73 @@
 #include "oracle/aiming/aiming.hpp"
 #include "oracle/aiming/all_values.hpp"
 
-namespace ulpwise {
+namespace ulpwise::engine {
 namespace {
 
-// Products of up to three factors in another order then stay within fp32, above and below.
+// A further factor, taken before the sum and not after it, then stays within fp32.
 constexpr double roomy = 0x1p100;
 // From here on a score's own rounding is over a half. The usual exp2(s c - m c) keeps that
 // rounding where it is fused, and soon overflows.
 constexpr double largest_score = 0x1p23;
 
-bool any(const std::vector<double>& values, bool (*test)(double)) {
-  return std::ranges::any_of(values, test);
-}
+class Ground {
+ public:
+  Ground(const Formula& formula, const Contract& contract) : values_(formula, contract) {}
 
-bool is_not_finite(double x) { return !std::isfinite(x); }
-bool is_nan(double x) { return std::isnan(x); }
-
-}  // namespace
-
-bool is_common_ground(const Formula& formula) {
-  using engine::Function, engine::Kind;
-  try {
-    engine::AllValues values(formula);
+  bool is_common() {
     bool reads_non_finite = false, has_huge_maximum = false;
-    for (const engine::Spot spot : values.spots()) {
-      const engine::Node& node = values.node(spot);
-      if (node.kind == Kind::input) reads_non_finite |= any(values.of(spot), is_not_finite);
-      if (node.kind == Kind::dot || node.kind == Kind::sum) {
-        if (any(values.of(spot), [](double x) { return std::abs(x) > roomy && std::isfinite(x); }))
-          return false;
-      }
-      // One kernel multiplies it by the zeros of a mask, and another skips them.
-      if (node.kind == Kind::dot && any(values.of(spot), is_not_finite)) return false;
-      // Neither a NaN's place in an order is agreed, nor what it or an infinity rounds to.
-      const bool rounds =
-          engine::quantises(node) || node.is(Function::floor) || node.is(Function::code);
-      const bool chooses = node.kind == Kind::order || node.is(Function::less);
-      for (int i = 0; (rounds || chooses) && i < std::ssize(node.operands); ++i) {
-        if (any(values.of(values.operand(spot, i)), rounds ? is_not_finite : is_nan)) return false;
-      }
-      if (node.kind == Kind::max) {
-        has_huge_maximum |= any(values.of(spot), [](double x) {
-          return std::abs(x) > largest_score && std::isfinite(x);
-        });
-      }
-      if (has_huge_maximum && node.is(Function::exp)) return false;
+    for (const Spot spot : values_.spots()) {
+      const Node& node = values_.node(spot);
+      if (node.kind == Kind::input) reads_non_finite = reads_non_finite || has_non_finite(spot);
+      if (node.kind == Kind::max)
+        has_huge_maximum = has_huge_maximum || passes(spot, largest_score);
+      if ((has_huge_maximum && node.is(Function::exp)) || is_disputed(spot)) return false;
     }
     // 0 / 0 has no right answer.
-    return reads_non_finite || std::ranges::none_of(values.outputs(), [&](engine::Spot output) {
-             return any(values.of(output), is_nan);
-           });
+    return reads_non_finite ||
+           std::ranges::none_of(values_.outputs(), [&](Spot output) { return has_nan(output); });
+  }
+
+ private:
+  bool has(Spot spot, const auto& test) { return std::ranges::any_of(values_.of(spot), test); }
+  bool has_nan(Spot spot) {
+    return has(spot, [](double x) { return std::isnan(x); });
+  }
+  bool has_non_finite(Spot spot) {
+    return has(spot, [](double x) { return !std::isfinite(x); });
+  }
+  bool passes(Spot spot, double size) {
+    return has(spot, [=](double x) { return std::isfinite(x) && std::abs(x) > size; });
+  }
+
+  bool is_disputed(Spot spot) {
+    const Node& node = values_.node(spot);
+    const auto operand = [&](int which) { return values_.operand(spot, which); };
+    // One kernel multiplies a NaN by the zeros of a mask, and another skips them.
+    if (node.kind == Kind::dot) return passes(spot, roomy) || has_non_finite(spot);
+    if (node.kind == Kind::sum) return passes(spot, roomy);
+    // Neither a NaN's place in an order is agreed, nor what it or an infinity rounds to.
+    if (node.kind == Kind::order) return has_nan(operand(0));
+    if (node.is(Function::less)) return has_nan(operand(0)) || has_nan(operand(1));
+    if (quantises(node) || node.is(Function::floor) || node.is(Function::code))
+      return has_non_finite(operand(0));
+    if (node.is(Function::hold)) return passes(spot, format_of(node.type).max_finite);
+    // A row of one is its own mean. The budgets allow for x s - m s only where many x share m.
+    return node.is(Function::subtract) && !node.whole && !passes(spot, 0) &&
+           values_.size(operand(0)) == values_.size(operand(1)) && passes(operand(0), 0);
+  }
+
+  AllValues values_;
+};
+
+}  // namespace
+}  // namespace ulpwise::engine
+
+namespace ulpwise {
+
+bool is_common_ground(const Formula& formula, const Contract& contract) {
+  try {
+    return engine::Ground(formula, contract).is_common();
   } catch (const engine::AllValues::TooLarge&) {
     return true;
   }

@@ -33,7 +33,7 @@ bool is_fair_failure(const Case& test_case, const Trial& trial) {
     return false;
   const auto formula =
       formula_for(test_case, trial.problem ? Inputs{*trial.problem} : generate(test_case));
-  if (!formula || !is_common_ground(*formula)) return false;
+  if (!formula || !is_common_ground(*formula, findings.contract)) return false;
   // A reference that can be run has judged its own result already.
   return !trial.problem || test_case.text("dtype") == "fp64" ||
          passes_in_fp32(*trial.problem, findings.contract);

@@ -7,7 +7,6 @@
 #include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
-#include "reports/summary.hpp"
 #include "sweeps/runner/shrink.hpp"
 #include "sweeps/search/coverage.hpp"
 #include "sweeps/search/proposer.hpp"
@@ -136,7 +135,9 @@ class Search {
           trial.findings);
       record = runner_.record_of(subject_, job, trial);
     }
-    if (!causes_.insert(cause_of(record)).second) return;
+    const std::vector<Cause>& causes = record.findings.causes;
+    const bool is_named = !causes.empty() && !causes[0].only_describes();
+    if (!causes_.insert(is_named ? causes[0].name : "").second) return;
     if (subject_.replay_words.empty()) record.findings.notes.push_back(keywords_of(job));
     if (!is_alive_) record.findings.notes.emplace_back("nothing ran after it, so the search ended");
     plan_.mark_if_known({&subject_, &job}, record);
