@@ -59,7 +59,7 @@ class BenchLine {
   void pass_on(const Keys& unset, const std::string& prefix) {
     PerTensor variant;
     for (const auto& [name, value] : unset) {
-      const std::string given = options_.take("--" + name, value);
+      const std::string given = std::to_string(options_.integer("--" + name, value));
       if (given != value) variant.named[prefix + name] = given;
     }
     if (!variant.named.empty()) keys_["variant"] = variant.text();

@@ -48,11 +48,15 @@ std::optional<std::string> unknown_program_in(std::span<const std::string> words
         split("bench driver profiler example client", " "),
         [&](const std::string& mark) { return name.find(mark) != std::string::npos; });
   };
+  const auto opens_entry = [&](const std::string& word) {
+    return words[0] == "-" || word.find('{') != std::string::npos;
+  };
   std::string first;
   int sizes = 0;
   for (std::size_t i = 1; i < words.size(); ++i) {
     // As rocBLAS logs a call in YAML.
-    if (words[0] == "-" && words[i].ends_with("function:")) return "a logged call";
+    if (words[i].ends_with("function:") && std::ranges::any_of(words.first(i + 1), opens_entry))
+      return "a logged call";
     if (!is_option(words[i])) continue;
     if (first.empty() && is_benchmark(words[i - 1])) return words[i - 1];
     if (first.empty()) first = words[i - 1];
@@ -84,8 +88,13 @@ std::optional<std::string> logged_call_in(std::span<const PastedLine>& rest) {
   const auto text_of = [](const PastedLine& line) {
     return fmt::format("{}", fmt::join(line.words, " "));
   };
-  if (rest[0].words.empty() || rest[0].words[0] != "-") return std::nullopt;
-  std::string entry = text_of(rest[0]).substr(1);
+  std::string entry = text_of(rest[0]);
+  // A launcher may have put its rank in front, as in "[rank0]: - { function: ...".
+  if (const std::size_t brace = entry.rfind('{', entry.find("function:"));
+      entry.find("function:") != entry.npos && brace != entry.npos)
+    entry.replace(0, brace, "- ");
+  if (!entry.starts_with("- ") && entry != "-") return std::nullopt;
+  entry.erase(0, 1);
   const bool has_braces = entry.starts_with(" {");
   std::size_t lines = 1;
   for (; lines < rest.size() && !entry.ends_with('}'); ++lines) {

@@ -66,8 +66,9 @@ Keys miopen_conv_problem(CommandOptions& options) {
     refuse("MIOpenDriver: the input, the filter and the output must have one layout");
   options.looked_up("-z --pad_mode", "default", {{"default", ""}});
   options.looked_up("-r --pad_val", "0", {{"0", ""}});
-  if (const std::string solution = options.take("-S --solution", "-1"); solution != "-1")
-    keys["variant"] = "solution:" + solution;
+  const std::string solution = options.take("-S --solution", "-1");  // A number or a name.
+  if (solution.find('$') != solution.npos) options.unsupported("--solution", solution);
+  if (solution != "-1") keys["variant"] = "solution:" + solution;
   return keys;
 }
 

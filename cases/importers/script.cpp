@@ -75,6 +75,39 @@ std::vector<std::string> words_in(std::string_view line, bool continues) {
   return split(spaced, " \t\\`\"'");
 }
 
+// The words after a loop's `in`, with {1..8} and $(seq 1 8) counted out. Others stay as they are.
+std::vector<std::string> counted_out(const std::vector<std::string>& words) {
+  const auto number = [](const std::string& word) { return parse_integer(word, "a loop's range"); };
+  std::vector<std::string> values;
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    std::vector<std::string> range;  // The first, the last and the step.
+    if (words[i] == "$(seq" || words[i] == "seq") {
+      while (i + 1 < words.size() && !words[i].ends_with(')'))
+        std::ranges::move(split(words[++i], ")"), std::back_inserter(range));
+      if (range.size() == 1) range.insert(range.begin(), "1");
+      if (range.size() == 3) std::swap(range[1], range[2]);
+    } else if (words[i].starts_with('{') && words[i].find("..") != std::string::npos) {
+      range = split(words[i], "{.}");
+    }
+    const auto is_count = [](const std::string& word) {
+      return word.size() < 10 && word.find_first_not_of("0123456789") == std::string::npos;
+    };
+    if (range.size() == 2) range.emplace_back("1");
+    const bool is_range = range.size() == 3 && std::ranges::all_of(range, is_count) &&
+                          number(range[0]) <= number(range[1]) && number(range[2]) > 0;
+    if (!is_range) {
+      // One value that no option takes, so that its lines are refused.
+      values.push_back(range.empty() ? words[i] : "$(...)");
+      continue;
+    }
+    for (std::int64_t at = number(range[0]); at <= number(range[1]); at += number(range[2])) {
+      if (std::ssize(values) > most_imported_cases) refuse("a loop has over 100,000 values");
+      values.push_back(std::to_string(at));
+    }
+  }
+  return values;
+}
+
 class Shell {
  public:
   explicit Shell(const std::string& file) : file_(file) {}
@@ -89,7 +122,7 @@ class Shell {
       }
       if (depth == deepest)
         refuse("{}:{}: loops are over {} deep", file_, statement.number, deepest);
-      for (const std::string& value : expanded(statement, 3)) {
+      for (const std::string& value : counted_out(expanded(statement, 3))) {
         variables_[statement.words[1]] = value;
         run(body, depth + 1);
       }

@@ -277,6 +277,8 @@ $EXE -d=16, -s=5 $COMMON
         lambda fields: "- { " + ", ".join(fields) + " }\n",
         lambda fields: "- {" + ",\n  ".join(sorted(fields)) + "}\n",
         lambda fields: "- " + "\n  ".join(fields) + "\n",
+        lambda fields: "[rank0]: - { " + ", ".join(fields) + " }\n",
+        lambda fields: "{" + ", ".join(fields) + "}\n",
     ],
 )
 def test_hipblaslts_yaml_log_is_read_as_its_bench_line(ulpwise, tmp_path, save):
@@ -290,6 +292,21 @@ def test_hipblaslts_yaml_log_is_read_as_its_bench_line(ulpwise, tmp_path, save):
     line += "--compute_type x --solution_index "
     assert listed(ulpwise, "log")[0] == listed(ulpwise, line + "3", line + "4")[0]
     assert len(listed(ulpwise, "log")[0]) == 2
+
+
+def test_a_loop_over_solutions_is_counted_out_or_refused(ulpwise, tmp_path):
+    def loop(values):
+        text = f"N=4\nfor i in {values}; do {BENCH} --solution_index $i; done\n{BENCH}\n"
+        (tmp_path / "loop.sh").write_text(text)
+        cases, notes = listed(ulpwise, "loop.sh")
+        return [int(case["variant"].split(":")[1]) for case in cases[:-1]], "refused" in notes
+
+    assert loop("{2..4} 9 {10..14..2}") == ([2, 3, 4, 9, 10, 12, 14], False)
+    assert loop("$(seq 2) $(seq 3 $N) $(seq 10 5 20 )") == ([1, 2, 3, 4, 10, 15, 20], False)
+    for values in ("$(seq 0 $UNSET)", "$(cat good.txt)", "{5..1}"):
+        assert loop(values) == ([], True)
+    (tmp_path / "log").write_text(f"0: - {{ rocblas_function: rocblas_sgemm, M: 8 }}\n{BENCH}\n")
+    assert "no importer for a logged call" in listed(ulpwise, "log")[1]
 
 
 def test_a_rocblas_line(ulpwise):
