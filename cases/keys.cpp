@@ -89,7 +89,7 @@ std::string sizes_text(const std::vector<std::int64_t>& sizes) {
 }
 
 std::span<const CaseKey> common_keys() {
-  static constexpr std::array<CaseKey, 11> table{{
+  static constexpr std::array<CaseKey, 12> table{{
       {"dtype", spell_type, "bf16", "Type of the main tensors"},
       {"types", spell_later, "", "Types of single tensors, as in d:fp32+bias:fp32"},
       {"with", spell_later, "", "Optional tensors, as in lse+sinks"},
@@ -98,6 +98,7 @@ std::span<const CaseKey> common_keys() {
       {"magnitude", spell_finite, "1", "Multiplies the main inputs"},
       {"seed", spell_size, "0", "Chooses the random values"},
       {"aim", spell_aim, "", "Moves the inputs to where a step ties, overflows and so on: tie:3"},
+      {"probe", spell_switch, "", "Also makes parts of the inputs large, to show any leak"},
       {"within", spell_within, "", "Ranges of inputs, and of keys in a search: x:-8:8+m:1:64"},
       {"strides", spell_later, "packed", "Memory layout, and that of single tensors: v:padded"},
       {"in_place", spell_name, "",

@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS core.cpp callable.cpp ledger.cpp
-                    references.cpp)
+                    probing.cpp references.cpp)
 ulpwise_configure(_core)
 target_include_directories(_core SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(_core PRIVATE ulpwise::sweeps ulpwise::target_host)

@@ -246,4 +246,5 @@ NB_MODULE(_core, module) {
   });
   bind_ledger(module);
   bind_callables(module);
+  bind_probing(module);
 }

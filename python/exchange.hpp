@@ -32,6 +32,14 @@ inline Memory memory_of(const Tensor& tensor) {
           reinterpret_cast<std::uintptr_t>(tensor.data())};
 }
 
+// Of a Loan's tensors.
+inline Tensors copies_of(nb::handle loan) {
+  Tensors tensors;
+  for (const auto& [name, memory] : nb::cast<Memories>(loan.attr("memories")))
+    tensors.emplace(name, tensor_in(memory).clone());
+  return tensors;
+}
+
 inline std::string option(const Keys& options, const std::string& name,
                           const std::string& fallback = {}) {
   return options.contains(name) ? options.at(name) : fallback;
@@ -50,5 +58,6 @@ void plan_against_reference(nb::handle traced, const Keys& options, RunPlan& pla
 
 void bind_callables(nb::module_& module);
 void bind_ledger(nb::module_& module);
+void bind_probing(nb::module_& module);
 
 }  // namespace ulpwise::python

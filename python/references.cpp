@@ -39,7 +39,7 @@ Trial judged_in_python(nb::handle traced, const Case& test_case, const TrialOpti
       nb::arg("is_speculative") = options.is_speculative,
       nb::arg("launches_once") = options.scrutiny == Scrutiny::one_launch,
       nb::arg("repeats") = options.repeats, nb::arg("diagnoses") = options.check.diagnose,
-      nb::arg("saves") = options.saves));
+      nb::arg("saves") = options.saves, nb::arg("probes") = options.probes));
   const Record record = parse_record(line);
   return {.findings = record.findings,
           .is_judged = true,
@@ -47,13 +47,6 @@ Trial judged_in_python(nb::handle traced, const Case& test_case, const TrialOpti
           .is_undefined = is_undefined,
           .outputs_digest = record.outputs_digest,
           .replay = record.replay};
-}
-
-Tensors copies_of(nb::handle loan) {
-  Tensors tensors;
-  for (const auto& [name, memory] : nb::cast<Memories>(loan.attr("memories")))
-    tensors.emplace(name, tensor_in(memory).clone());
-  return tensors;
 }
 
 std::optional<Tensors> outputs_in_python(nb::handle traced, const Case& test_case,

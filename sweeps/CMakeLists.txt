@@ -36,7 +36,16 @@ ulpwise_layer(sweeps
   worker/channel.cpp
   worker/process.cpp
   worker/serve.cpp
-  worker/worker_bench.cpp)
+  worker/worker_bench.cpp
+  probing/dependences.cpp
+  probing/edges.cpp
+  probing/needed_values.cpp
+  probing/places.cpp
+  probing/probed_case.cpp
+  probing/prober.cpp
+  probing/probing.cpp
+  probing/reading.cpp
+  probing/work.cpp)
 ulpwise_lightly_optimised(ulpwise_sweeps)
 find_package(Threads REQUIRED)
 target_link_libraries(ulpwise_sweeps

@@ -21,6 +21,19 @@
   window_left: [none, 0, 7, 32]
   window_right: [none, 0, 0, 5]
 
+- name: leaks
+  op: sdpa
+  probe: true
+  dtype: bf16
+  batch: 2
+  heads: 1
+  head_dim: 32
+  seq_q: 20
+  seq_kv: 40
+  each:
+    - {causal: bottom-right, window_left: 9}
+    - {with: [kv_lengths, q_offsets]}
+
 - name: constant-v
   op: sdpa
   dtype: [bf16, fp16]

@@ -1,27 +1,14 @@
 #include "sweeps/runner/experiments.hpp"
 
-#include <fmt/ranges.h>
-
 #include "oracle/diagnosis/diagnosis.hpp"
-#include "oracle/problem/text.hpp"
-#include "oracle/problem/vocabulary.hpp"
 
 namespace ulpwise {
 namespace {
-
-constexpr std::size_t most_experiments = 6;
 
 struct Experiment {
   std::string words;
   Keys changes;
 };
-
-// As a loss's reduction, which hides the rows.
-bool can_be_none(const Case& test_case, const std::string& key) {
-  return std::ranges::any_of(test_case.vocabulary().keys, [&](const KeyEntry& entry) {
-    return entry.name == key && std::ranges::count(split(entry.choices, " "), "none") > 0;
-  });
-}
 
 // Small integers take rounding and order out of a sum, and `position` shows which term went where.
 std::vector<Experiment> experiments_for(const Case& failing) {
@@ -32,20 +19,6 @@ std::vector<Experiment> experiments_for(const Case& failing) {
     experiments.insert(
         experiments.begin(),
         {"with two splits", {{"schedule", "split-k"}, {"splits", "2"}, {"workgroups", "none"}}});
-  const Keys essential = failing.essential_keys();
-  for (const auto& [key, value] : failing.problem_keys()) {
-    if (essential.contains(key) || can_be_none(failing, key))
-      experiments.push_back({"without " + key, {{key, "none"}}});
-  }
-  const std::vector<std::string> tensors =
-      split(failing.has("with") ? failing.text("with") : "", "+");
-  for (const std::string& dropped : tensors) {
-    std::vector<std::string> rest = tensors;
-    std::erase(rest, dropped);
-    experiments.push_back(
-        {"without " + dropped,
-         {{"with", rest.empty() ? "none" : fmt::to_string(fmt::join(rest, "+"))}}});
-  }
   return experiments;
 }
 
@@ -81,24 +54,18 @@ bool needs_experiments(const Findings& findings) {
 
 void experiment(const Case& failing, Findings& findings,
                 const std::function<Findings(const Case&)>& attempt) {
-  std::vector<std::string> passing;
-  std::size_t tried = 0;
   for (const Experiment& experiment : experiments_for(failing)) {
-    if (tried == most_experiments || !needs_experiments(findings)) break;
+    if (!needs_experiments(findings)) break;
     try {
       const Case other = failing.changed(experiment.changes);
       if (other.keys() == failing.keys()) continue;
-      ++tried;
       const Findings result = attempt(other);
-      if (result.outcome() == Outcome::pass) passing.push_back(experiment.words);
       if (result.outcome() == Outcome::fail && !result.misbehaved)
         learn_from(experiment, result, findings);
     } catch (const BadInput&) {
-      continue;  // The operation has no such inputs, or the other keys need the feature.
+      continue;  // The operation has no such inputs.
     }
   }
-  if (!passing.empty())
-    findings.notes.push_back(fmt::format("the kernel passes {}", fmt::join(passing, ", and ")));
 }
 
 }  // namespace ulpwise

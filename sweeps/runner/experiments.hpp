@@ -11,8 +11,8 @@ namespace ulpwise {
 // Whether the values are wrong, and no cause or several fit them.
 bool needs_experiments(const Findings& findings);
 
-// Runs the case on inputs that make errors easy to read, and without each of its features. It keeps
-// the causes that those bear out, takes one that they show, and notes which of them pass.
+// Runs the case on inputs that make errors easy to read. It keeps the causes that those bear
+// out, or takes one that they show.
 void experiment(const Case& failing, Findings& findings,
                 const std::function<Findings(const Case&)>& attempt);
 

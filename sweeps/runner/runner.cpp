@@ -10,6 +10,7 @@
 #include "reports/summary.hpp"
 #include "reports/variants.hpp"
 #include "sweeps/captures.hpp"
+#include "sweeps/probing/probed_case.hpp"
 #include "sweeps/runner/experiments.hpp"
 #include "sweeps/runner/fairness.hpp"
 #include "sweeps/runner/history.hpp"
@@ -181,7 +182,12 @@ void Runner::start_afresh() {
 Trial Runner::attempt(const Subject& subject, const Job& job) {
   TrialOptions options = options_for(job);
   options.saves = true;
-  return tried(subject, job, options);
+  options.probes = job.test_case.has("probe") ||
+                   (job.test_case.recipe().example != nullptr && job.terms.name == example_name);
+  Trial trial = tried(subject, job, options);
+  if (options.probes && trial.problem && !went_wrong(trial.findings.outcome()))
+    probe_for_leaks(probed(subject, job), trial.findings);
+  return trial;
 }
 
 Record Runner::run(const Subject& subject, const Job& job) {
@@ -189,6 +195,7 @@ Record Runner::run(const Subject& subject, const Job& job) {
   Trial trial = attempt(subject, job);
   if (!options_.invariant.empty() && trial.findings.outcome() == Outcome::pass)
     check_invariance(subject, job, trial);
+
   return conclude(subject, job, std::move(trial));
 }
 
@@ -280,31 +287,62 @@ void Runner::retry(const Subject& subject, Job& job, const Trial& trial, Record&
   record.replay = replay_of(subject, job);
 }
 
+Probed Runner::probed(const Subject& subject, const Job& job) {
+  return probed_case(job.test_case, [this, &subject, &job](const Case& each, const Inputs& inputs) {
+    TrialOptions options = options_for(job);
+    options.scrutiny = Scrutiny::outputs_only;
+    options.shared_inputs = &inputs;
+    options.may_decline_values = true;
+    const Trial trial = try_case(bench_, subject.address, each, options);
+    if (trial.findings.outcome() == Outcome::crashed) start_afresh();
+    return trial.problem;
+  });
+}
+
 void Runner::follow_up(const Subject& subject, const Job& job, Record& record) {
   const TrialOptions options = options_for(job);
-  // Only the example's own values are known to be among those that a reference is defined on.
-  if (subject.examine || !options.check.diagnose) return;
-  if (has_predictions(record.findings)) {
+  Findings& findings = record.findings;
+  if (!options.check.diagnose) return;
+  if (!subject.examine && has_predictions(findings)) {
     const std::string seed = std::to_string(job.test_case.integer("seed") ^ 1);
     TrialOptions once = options;
     once.scrutiny = Scrutiny::outputs_only;
     if (const auto fresh = tried(subject, {job.test_case.changed({{"seed", seed}})}, once).problem)
-      hold_causes(record.findings, *fresh);
+      hold_causes(findings, *fresh);
   }
-  if (!needs_experiments(record.findings) || ++followed_up_[subject.address] > most_followed_up)
+  if (!(needs_experiments(findings) || was_probed(findings)) ||
+      ++followed_up_[subject.address] > most_followed_up)
     return;
-  experiment(job.test_case, record.findings,
-             [&](const Case& probe) { return tried(subject, {probe}, options).findings; });
+  // A kernel with a reference has been probed where it was judged. Only values like the example's
+  // are known to be among those that its reference is defined on.
+  if (!subject.examine) {
+    experiment(job.test_case, findings,
+               [&](const Case& other) { return tried(subject, {other}, options).findings; });
+    if (needs_probing(findings)) probe_failure(probed(subject, job), findings);
+  }
+  // These two shrink it in any case.
+  if (options_.shrink || job.terms.is_speculative || !is_far_off(findings) ||
+      !(needs_probing(findings) || was_probed(findings)))
+    return;
+  Terms terms = job.terms;
+  terms.is_named = false;
+  terms.is_speculative = true;
+  const std::string needs = needs_of_failure(job.test_case, [&](const Case& smaller) {
+    return glance(subject, {smaller, terms});
+  });
+  if (!needs.empty()) findings.notes.insert(findings.notes.begin(), needs);
 }
 
 void Runner::shrink_failure(const Subject& subject, Job job, Trial& trial, Record& record) {
   const TrialOptions options = options_for(job);
-  job.test_case = shrink(job.test_case, trial, [&](const Case& smaller) {
+  const Shrunk shrunk = shrink(job.test_case, trial, [&](const Case& smaller) {
     Trial result = tried(subject, {smaller}, options);
     if (!retries(subject) || result.findings.outcome() != Outcome::fail) return result;
     start_afresh();
     return tried(subject, {smaller}, options);
   });
+  job.test_case = shrunk.smallest;
+  if (!shrunk.needs.empty()) record.findings.notes.push_back(shrunk.needs);
   const std::string replay = subject.examine ? attempt(subject, job).replay : "";
   record.findings.notes.push_back("shrunk to: " + (subject.replay_words.empty()
                                                        ? keys_text(job.identity())

@@ -6,6 +6,7 @@
 
 #include "cases/suites/suite.hpp"
 #include "reports/record.hpp"
+#include "sweeps/probing/probing.hpp"
 #include "sweeps/runner/invariance.hpp"
 #include "sweeps/runner/trial.hpp"
 
@@ -95,7 +96,8 @@ class Runner {
   bool retries(const Subject& subject) const { return bench_.forgets_all() && !subject.planted; }
   // If the failure needs earlier cases, `job` gets them.
   void retry(const Subject& subject, Job& job, const Trial& trial, Record& record);
-  // Experiments on the first few failures of a kernel that have no single cause.
+  Probed probed(const Subject& subject, const Job& job);
+  // Experiments and probes on the first few failures of a kernel that have no single cause.
   void follow_up(const Subject& subject, const Job& job, Record& record);
   void shrink_failure(const Subject& subject, Job job, Trial& trial, Record& record);
   void save(const Subject& subject, const Trial& trial, Record& record) const;

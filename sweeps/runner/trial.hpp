@@ -27,6 +27,7 @@ struct TrialOptions {
   bool is_named = false, saves = false;
   bool is_speculative = false;  // As in Terms.
   std::int64_t repeats = 0;     // Further launches, which must give the first one's bits.
+  bool probes = false;          // For leaks, if it does not fail.
   Scrutiny scrutiny = Scrutiny::every_launch;
   CheckOptions check;
   // For one of many trials of a problem: its inputs. The values are then left to be judged

@@ -109,11 +109,12 @@ class Search {
   }
 
   void report(Job job, Trial trial) {
+    std::string needs;
     if (survives(trial)) {
       // Once there is a finding, shrinking others must not take the place of searching.
       const double allowed = has_found() ? shrinking_seconds / 6 : shrinking_seconds;
       const Stopwatch watch;
-      job.test_case = shrink(
+      const Shrunk shrunk = shrink(
           job.test_case, trial,
           [&](const Case& smaller) {
             if (!is_alive_ || watch.seconds() > allowed || !is_within_bounds(smaller))
@@ -124,6 +125,8 @@ class Search {
             return survives(result) && is_telling ? result : Trial{};
           },
           plan_.given_keys);
+      job.test_case = shrunk.smallest;
+      needs = shrunk.needs;
       job.given = job.test_case.essential_keys();
     }
     if (!needs_.insert(needs_of(job.test_case)).second) return;
@@ -138,6 +141,7 @@ class Search {
     const std::vector<Cause>& causes = record.findings.causes;
     const bool is_named = !causes.empty() && !causes[0].only_describes();
     if (!causes_.insert(is_named ? causes[0].name : "").second) return;
+    if (!needs.empty()) record.findings.notes.insert(record.findings.notes.begin(), needs);
     if (subject_.replay_words.empty()) record.findings.notes.push_back(keywords_of(job));
     if (!is_alive_) record.findings.notes.emplace_back("nothing ran after it, so the search ended");
     plan_.mark_if_known({&subject_, &job}, record);

@@ -129,7 +129,7 @@ def test_only_a_point_that_ulpwise_chose_may_be_inconclusive():
 
 def test_an_interrupted_run_keeps_its_results_and_is_resumed(tmp_path, monkeypatch):
     calls = iter(range(1000))
-    monkeypatch.setattr(torch, "is_interrupted", lambda: next(calls) == 10, raising=False)
+    monkeypatch.setattr(torch, "is_interrupted", lambda: next(calls) == 15, raising=False)
 
     def kernel(x):
         if torch.is_interrupted():
@@ -142,7 +142,7 @@ def test_an_interrupted_run_keeps_its_results_and_is_resumed(tmp_path, monkeypat
     assert len((tmp_path / "results.jsonl").read_text().splitlines()) == 5
     assert command("report", tmp_path).returncode != 0
     results = ulpwise.run_suite(kernel, doubled, x, out=tmp_path, resume=True)
-    assert results and len(results.verdicts) == 17 and next(calls) == 11 + 2 * (1 + 12)
+    assert results and len(results.verdicts) == 17 and next(calls) == 16 + 2 * (1 + 12)
 
 
 def test_each_failure_has_a_capture_of_its_own(tmp_path):

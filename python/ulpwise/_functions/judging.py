@@ -18,6 +18,7 @@ from .launch import launch
 from .observed import Observed, WrongResult
 from .other_paths import Search, has_other_paths
 from .poison import POISONS, holds_poison
+from .probes import needs_probing, probed
 from .rows import gradient_mask
 from .self_check import lost_error, self_checked
 from .storage import with_same_strides
@@ -243,7 +244,8 @@ def judge_kernel(
 ) -> Verdict:
     calls = [launch(kernel, expected, poison) for poison in POISONS]
     verdict = judged(expected, calls, how, {"kernel": name_of(kernel)} | fields)
-    return tried_afresh(verdict, kernel, expected, how)
+    verdict = tried_afresh(verdict, kernel, expected, how)
+    return probed(verdict, kernel, expected) if needs_probing(verdict) else verdict
 
 
 def judge_observed(

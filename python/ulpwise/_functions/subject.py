@@ -16,7 +16,7 @@ from .._core import BadInput
 from .._kernels.kernel import Declined
 from .._trace.memory import REALS, storable
 from .._verdicts import observers
-from .._verdicts.checks import as_text, ranges_text
+from .._verdicts.checks import Verdict, as_text, ranges_text
 from .._verdicts.loans import Loan
 from .._verdicts.results import unjudged
 from .expected import Expected
@@ -25,6 +25,7 @@ from .judging import KEYWORDS, expect, judged, sorted_keywords, tried_afresh
 from .launch import launch
 from .observed import Observed
 from .poison import POISONS
+from .probes import needs_probing, probed
 from .scalars import scalar_like, scalars_of, with_scalars
 from .self_check import is_beyond_reference
 from .trees import Call, Function, dims_of, name_of
@@ -35,8 +36,9 @@ Placed = tuple[Memory, list[int], bool]
 
 # The keys of any case, with the example's values. Ids depend on their order.
 VARIED = {"inputs": "example", "magnitude": "1", "offset": "0", "strides": "example", "seed": "0"}
-_UNSET = ("aim", "indices", "within")  # The keys that the example lacks.
+_UNSET = ("aim", "indices", "probe", "within")  # The keys that the example lacks.
 _INDEX_TYPES = (torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64)
+_MOST_PROBED = 4  # Failures of one run.
 _OWN_KEYWORDS = ("kwargs", "free", "fixed")
 _BY_WIDTH = {1: torch.uint8, 2: torch.bfloat16, 4: torch.int32, 8: torch.int64}
 
@@ -129,6 +131,7 @@ class Traced:
         self.asked = dataclasses.replace(asked, where=expected.masks or None, resizes=True)
         self.code = kernel, reference, self.call.values, vars(self.asked)
         fixed = [fixed] if isinstance(fixed, str) else list(fixed or ())
+        self._fixed, self._failures_probed = fixed, 0
         self._describe(free, [name for name in (*fixed, *expected.filled) if name not in numbers])
         self.scalars = scalars_of(expected, [*fixed, *taken])
         writes = any(rule in ("put", "scatter") for rule, *_ in expected.trace.memory.graph)
@@ -216,6 +219,14 @@ class Traced:
             if not launch(self.kernel, expected, POISONS[0]).is_like(first):
                 return first.faults.append(("not-repeatable", f"repeat {count} gave other bits"))
 
+    def _probed(
+        self, verdict: Verdict, expected: Expected, diagnoses: bool, probes: bool
+    ) -> Verdict:
+        is_due = probes and verdict.outcome != "fail"
+        if diagnoses and self._failures_probed < _MOST_PROBED and needs_probing(verdict):
+            is_due, self._failures_probed = True, self._failures_probed + 1
+        return probed(verdict, self.kernel, expected, self._fixed) if is_due else verdict
+
     def examine(
         self,
         keys: Keys,
@@ -227,6 +238,7 @@ class Traced:
         repeats: int,
         diagnoses: bool,
         saves: bool,
+        probes: bool,
     ) -> tuple[str, bool]:
         """The record, and whether the case lies outside what the reference is defined on."""
         fields = {"kernel": name_of(self.kernel), "id": self.id_of(keys)}
@@ -266,4 +278,5 @@ class Traced:
             return ending("inconclusive", str(error))
         if is_speculative and is_beyond_reference(verdict):
             return ending("inconclusive", "the reference's own result does not pass", True)
-        return json.dumps(tried_afresh(verdict, self.kernel, expected, how).record), False
+        verdict = tried_afresh(verdict, self.kernel, expected, how)
+        return json.dumps(self._probed(verdict, expected, diagnoses, probes).record), False

@@ -33,6 +33,7 @@ class Problem:
             ]
         traced = expected.trace.problem(expected.wanted, got, instead)
         self.tensors = traced.tensors
+        self.reads_outputs = traced.reads_outputs
         self.operands = {name: x for name, x in traced.tensors.items() if name not in got}
         # A formula that reads a kernel's own choices is no reference for the next.
         self._keeper = None if instead or traced.reads_outputs else expected.keeper

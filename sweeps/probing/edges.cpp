@@ -1,0 +1,133 @@
+#include "sweeps/probing/edges.hpp"
+
+#include <fmt/format.h>
+
+namespace ulpwise::probing {
+namespace {
+
+Fault opposite_of(Fault fault) { return fault == Fault::leaked ? Fault::unread : Fault::leaked; }
+
+class Edges {
+ public:
+  Edges(Prober& prober, const std::string& output, const Elements& off, Fault fault)
+      : prober_(prober), output_(output), off_(off), fault_(fault) {}
+
+  void trace(Slab slab, const std::function<void(Cause)>& say) {
+    Reading reading = read(fault_, slab).value();
+    say(sentence(reading, slab));
+    if (slab.axis < 0) return;
+    witnesses_ = reading.showing;
+    const bool formula_rests = fault_ == Fault::leaked;
+    const auto rests = [&](const Slab& part) { return leaves_still(part, formula_rests); };
+    const auto other_rests = [&](const Slab& part) { return leaves_still(part, !formula_rests); };
+
+    const std::int64_t extent = prober_.inputs().at(slab.tensor).shape()[slab.axis];
+    slab.from -= furthest(slab.from, [&](std::int64_t more) {
+      return rests(slab.between(slab.from - more, slab.to));
+    });
+    slab.to += furthest(extent - slab.to, [&](std::int64_t more) {
+      return rests(slab.between(slab.from, slab.to + more));
+    });
+    slab = trimmed(slab, other_rests);
+    const std::optional<Reading> at_edges = read(fault_, slab);
+    if (!at_edges) return;
+    reading = *at_edges;
+    Cause cause = sentence(reading, slab);
+    say(cause);
+
+    // What the one side reads in place of this slab, if the other reads none of that.
+    witnesses_ = reading.showing;
+    const Slab all = slab.between(0, extent), before = all.between(0, slab.from),
+               after = all.between(slab.to, extent);
+    const auto is_empty = [](const Slab& part) { return part.from == part.to; };
+    if ((is_empty(before) || other_rests(before)) && (is_empty(after) || other_rests(after)) &&
+        !rests(all)) {
+      const Slab instead = trimmed(all, rests);
+      if (instead.to <= slab.from || instead.from >= slab.to) {
+        cause = {"misread-" + slab.tensor,
+                 fmt::format("{} reads {} where it should read {}", reading.region.text(output_),
+                             prober_.text_of(formula_rests ? slab : instead),
+                             prober_.text_of(formula_rests ? instead : slab))};
+        say(cause);
+      }
+    }
+
+    // One more place shows whether it is a rule, as a mask's edge is.
+    if (slab.to - slab.from > 1 || slab.from < 4) return;
+    const Slab second = slab.between(slab.from / 2 + 1, slab.from / 2 + 2);
+    if (const std::optional<Reading> again = read(fault_, second);
+        again && again->region.elements().size() == reading.region.elements().size()) {
+      cause.evidence +=
+          fmt::format("; likewise {} and {}", again->region.text(output_), prober_.text_of(second));
+      say(cause);
+    }
+  }
+
+ private:
+  std::optional<Reading> read(Fault fault, const Slab& slab) {
+    return reading_of(fault, prober_.response(slab, output_), prober_.shape_of(output_), off_);
+  }
+
+  // A kernel may give other bits where its rounding depends on the slab.
+  bool leaves_still(const Slab& slab, bool in_formula) {
+    const Response response = prober_.response(slab, output_, in_formula);
+    return std::ranges::all_of(witnesses_, [&](std::int64_t i) {
+      return in_formula                ? formula_is_still(response[i])
+             : fault_ == Fault::unread ? response[i].got == 0
+                                       : std::abs(response[i].got) <= response[i].noise;
+    });
+  }
+
+  Cause sentence(const Reading& reading, const Slab& slab) {
+    const std::string here = reading.region.text(output_), input = prober_.text_of(slab);
+    if (const std::optional<Reading> other = read(opposite_of(fault_), slab);
+        other && (other->is_telling() || other->showing.size() == reading.showing.size())) {
+      const std::string there = other->region.text(output_);
+      return {"misread-" + slab.tensor, fmt::format("{} reaches {} where it should reach {}", input,
+                                                    fault_ == Fault::leaked ? here : there,
+                                                    fault_ == Fault::leaked ? there : here)};
+    }
+    if (fault_ == Fault::leaked)
+      return {"leaked-" + slab.tensor,
+              fmt::format("{} depends on {}, and should not", here, input)};
+    return {"unread-" + slab.tensor,
+            fmt::format("{} does not depend on {}, and should", here, input)};
+  }
+
+  Prober& prober_;
+  const std::string& output_;
+  const Elements& off_;
+  Fault fault_;
+  Elements witnesses_;
+};
+
+}  // namespace
+
+std::int64_t furthest(std::int64_t most, const std::function<bool(std::int64_t)>& holds) {
+  // An edge mostly lies at one end.
+  if (most == 0 || !holds(1)) return 0;
+  if (holds(most)) return most;
+  std::int64_t good = 1, bad = most;
+  while (bad - good > 1) {
+    const std::int64_t middle = (good + bad) / 2;
+    (holds(middle) ? good : bad) = middle;
+  }
+  return good;
+}
+
+Slab trimmed(Slab slab, const std::function<bool(const Slab&)>& is_idle) {
+  slab.from += furthest(slab.to - slab.from - 1, [&](std::int64_t count) {
+    return is_idle(slab.between(slab.from, slab.from + count));
+  });
+  slab.to -= furthest(slab.to - slab.from - 1, [&](std::int64_t count) {
+    return is_idle(slab.between(slab.to - count, slab.to));
+  });
+  return slab;
+}
+
+void trace_edges(Prober& prober, const std::string& output, const Elements& off, Fault fault,
+                 Slab slab, const std::function<void(Cause)>& say) {
+  Edges(prober, output, off, fault).trace(std::move(slab), say);
+}
+
+}  // namespace ulpwise::probing

@@ -1,0 +1,43 @@
+// Parts of a tensor, and how NumPy would write them.
+#pragma once
+
+#include <ulpwise/tensor.hpp>
+
+#include <string>
+
+namespace ulpwise::probing {
+
+using Elements = std::vector<std::int64_t>;  // By their row-major indices.
+
+// All that lies between two indices of one axis.
+struct Slab {
+  std::string tensor;
+  int axis = -1;  // None, for the whole tensor.
+  std::int64_t from = 0, to = 0;
+
+  Slab between(std::int64_t first, std::int64_t end) const { return {tensor, axis, first, end}; }
+  auto operator<=>(const Slab&) const = default;
+};
+
+// Some indices of each axis, and all their combinations.
+class Region {
+ public:
+  // The least that holds them.
+  Region(const Shape& shape, const Elements& elements);
+  Region(const Shape& shape, const Slab& slab);
+
+  const Elements& along(int axis) const { return indices_[axis]; }
+  Region with(int axis, Elements indices) const;
+  Elements elements() const;
+  // Whether each axis's indices are evenly spaced, or are two runs.
+  bool is_regular() const;
+  std::string text(const std::string& name) const;
+
+ private:
+  Shape shape_;
+  std::vector<Elements> indices_;  // Ascending.
+};
+
+Elements indices_between(std::int64_t from, std::int64_t to);
+
+}  // namespace ulpwise::probing

@@ -1,0 +1,173 @@
+#include "sweeps/probing/probing.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "oracle/diagnosis/diagnosis.hpp"
+#include "sweeps/probing/dependences.hpp"
+#include "sweeps/probing/needed_values.hpp"
+#include "sweeps/runner/trial.hpp"
+
+namespace ulpwise {
+namespace {
+
+using namespace probing;
+
+// Errors of under so much of their values may be those of 16 bits.
+constexpr double sixteen_bit_error = 0x1p-6;
+// It makes a hidden key's score the largest by far, and overflows nothing that 16 bits would hold.
+constexpr double amplification = 64;
+
+// A nudge draws all rounding errors anew, and hardly changes the error of a wrong dependence. Their
+// correlation is then 0 for rounding to nearest, and 3/4 for truncation.
+bool outlasts_a_nudge(const Sight& before, const Sight& after, const Elements& off) {
+  double both = 0, first = 0, second = 0, size = 0;
+  for (const std::int64_t i : off) {
+    const double a = before.got[i] - before.exact[i], b = after.got[i] - after.exact[i];
+    if (!std::isfinite(b)) continue;
+    both += a * b;
+    first += a * a;
+    second += b * b;
+    size += before.exact[i] * before.exact[i];
+  }
+  const bool is_small = std::sqrt(first) < sixteen_bit_error * std::sqrt(size);
+  // Elements that were chosen for being off are off by less, if that was chance.
+  return both > 0.5 * first && both > (is_small ? 0.9 : 0.6) * std::sqrt(first * second);
+}
+
+void find_in_any_output(Prober& prober, const Findings& findings, Dependences& found) {
+  std::optional<Sights> after_nudge;
+  for (const OutputFindings& output : findings.outputs) {
+    if (!output.failed() || !prober.base().contains(output.name)) continue;
+    const Response errors = prober.errors(output.name);
+    Elements off = indices_between(0, std::ssize(errors));
+    std::erase_if(off, [&](std::int64_t i) {
+      return !(std::abs(errors[i].got - errors[i].exact) > errors[i].noise);
+    });
+    if (off.empty()) continue;
+    if (!after_nudge)
+      after_nudge = prober.look(prober.launch(nudged(prober.inputs(), past_8_bits)));
+    if (outlasts_a_nudge(prober.base().at(output.name), after_nudge->at(output.name), off))
+      find_dependences(prober, output.name, off, found);
+    if (found.cause || found.partial || found.is_late) return;
+  }
+}
+
+// Only an element that is past its budget on these very inputs counts, so no sound kernel fails.
+std::optional<Cause> leak_from(Prober& prober, const Slab& slab, const Tensor& large,
+                               std::int64_t& still) {
+  const Problem problem =
+      prober.launch({{slab.tensor, spliced(prober.inputs().at(slab.tensor), slab, large)}});
+  const Sights sights = prober.look(problem);
+  for (const auto& [name, after] : sights) {
+    const Sight& before = prober.base().at(name);
+    Elements moved = indices_between(0, std::ssize(after.got));
+    still += std::ssize(moved);
+    still -= static_cast<std::int64_t>(
+        std::erase_if(moved, [&](std::int64_t i) { return after.exact[i] != before.exact[i]; }));
+    std::erase_if(moved, [&](std::int64_t i) {
+      return after.got[i] == before.got[i] || !std::isfinite(after.got[i]);
+    });
+    if (moved.empty()) continue;
+    const Numbers limits = prober.limits(problem, sights).at(name);
+    std::erase_if(moved, [&](std::int64_t i) {
+      return !(std::abs(after.got[i] - after.exact[i]) > 2 * limits[i]);
+    });
+    if (moved.empty() ||
+        check(problem, prober.contract(), {.diagnose = false}).outcome() != Outcome::fail)
+      continue;
+    const Region region(prober.shape_of(name), moved);
+    return Cause{"leaked-" + slab.tensor,
+                 fmt::format("{} elements of {} depend on {}, and should not: they are off once "
+                             "that is {} times as large",
+                             moved.size(), region.is_regular() ? region.text(name) : name,
+                             prober.text_of(slab), amplification)};
+  }
+  return std::nullopt;
+}
+
+// One of one sign may be a gate or a probability, which must keep its range.
+Tensor amplified(const Tensor& tensor) {
+  bool is_negative = false, is_positive = false;
+  const Tensor large = mapped(far_from(tensor), [&](double value, std::int64_t) {
+    (value < 0 ? is_negative : is_positive) = true;
+    return amplification * value;
+  });
+  return is_negative && is_positive ? large : far_from(tensor);
+}
+
+}  // namespace
+
+bool needs_probing(const Findings& findings) {
+  return findings.outcome() == Outcome::fail && !findings.misbehaved && !findings.outputs.empty() &&
+         std::ranges::all_of(findings.causes, [](const Cause& cause) {
+           return cause.only_describes() || cause.name == "never-written";
+         });
+}
+
+bool was_probed(const Findings& findings) {
+  const std::string first = findings.causes.empty() ? "" : findings.causes[0].name;
+  return !findings.misbehaved && first != "misweighted-parts" &&
+         std::ranges::any_of(std::array{"leaked-", "unread-", "misread-", "misweighted-", "onset"},
+                             [&](const char* kind) { return first.starts_with(kind); });
+}
+
+bool is_far_off(const Findings& findings) { return findings.budget_used >= 4; }
+
+void probe_failure(const Probed& probed, Findings& findings) {
+  Dependences found;
+  std::vector<std::string> needs;
+  try {
+    Prober prober(probed, findings.contract);
+    find_in_any_output(prober, findings, found);
+    if (!found.cause && !found.partial && is_far_off(findings)) find_needed_values(prober, needs);
+  } catch (const Stopped&) {
+    if (!found.cause)
+      findings.notes.emplace_back("probing was cut short; a smaller case allows more");
+  } catch (const BadInput& refusal) {
+    findings.notes.push_back(fmt::format("probing was cut short: {}", refusal.what()));
+  }
+  if (!found.cause) found.cause = found.partial;
+  if (!found.cause && found.is_late) std::swap(found.cause, found.onset);
+  if (found.onset) needs.insert(needs.begin(), found.onset->evidence);
+  findings.notes.insert(findings.notes.begin(), needs.begin(), needs.end());
+  if (!found.cause) return;
+  findings.causes.insert(findings.causes.begin(), *found.cause);
+  std::erase(findings.notes, no_cause_found);
+  findings.passes_under.clear();
+}
+
+void probe_for_leaks(const Probed& probed, Findings& findings) {
+  std::vector<Slab> slabs;
+  for (const auto& [name, tensor] : probed.inputs) {
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      // An odd place is no tile's edge.
+      const std::int64_t extent = tensor.shape()[axis], cut = extent / 2 | 1;
+      if (cut < extent)
+        slabs.insert(slabs.end(), {{name, axis, cut, extent}, {name, axis, 0, cut}});
+    }
+  }
+  std::int64_t done = 0, still = 0;
+  try {
+    Prober prober(probed, findings.contract);
+    Tensors large;
+    for (const Slab& slab : slabs) {
+      if (!large.contains(slab.tensor))
+        large.emplace(slab.tensor, amplified(probed.inputs.at(slab.tensor)));
+      if (const auto leak = leak_from(prober, slab, large.at(slab.tensor), still))
+        return add_faults({*leak}, findings);
+      ++done;
+    }
+  } catch (const Stopped&) {
+    findings.gaps.push_back(
+        fmt::format("only {} of {} probes for leaks were made", done, slabs.size()));
+  } catch (const BadInput& refusal) {
+    findings.gaps.push_back(fmt::format("probing for leaks was cut short: {}", refusal.what()));
+  }
+  if (done > 0)
+    findings.notes.push_back(fmt::format(
+        "{} probes reached none of the {} elements that the formula hides them from", done, still));
+}
+
+}  // namespace ulpwise
