@@ -33,7 +33,7 @@ void AllValues::add_stage(Program program, const Store* store, const Window* win
   }
 
   const int number = static_cast<int>(stages_.size());
-  Stage& stage = stages_.emplace_back(std::move(program), store);
+  Stage& stage = stages_.emplace_back(Stage{std::move(program), store});
   std::vector<bool> is_read(stage.program.size());
   for (const Result& result : stage.program.results()) is_read[result.step] = true;
   for (int step = stage.program.size(); step-- > 0;) {
@@ -44,7 +44,7 @@ void AllValues::add_stage(Program program, const Store* store, const Window* win
   }
   for (int step = 0; step < stage.program.size(); ++step) {
     if (!is_read[step]) continue;
-    if ((elements_ += size(spots_.emplace_back(number, step))) > most_held_elements)
+    if ((elements_ += size(spots_.emplace_back(Spot{number, step}))) > most_held_elements)
       throw TooLarge();
   }
   if (window == nullptr) return;

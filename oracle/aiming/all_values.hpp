@@ -11,7 +11,10 @@ namespace ulpwise::engine {
 struct Spot {
   int stage = 0, step = 0;
 
-  auto operator<=>(const Spot&) const = default;
+  bool operator==(const Spot&) const = default;
+  bool operator<(Spot other) const {
+    return std::pair(stage, step) < std::pair(other.stage, other.step);
+  }
 };
 
 class AllValues {

@@ -160,7 +160,7 @@ std::string Proposer::other_value(const Job& job, const KeyEntry& entry) {
 }
 
 std::string Proposer::other_layout(const Job& job) {
-  const std::string layout =
+  const char* layout =
       draws_.one_of(std::array{"padded", "transposed", "misaligned", "interleaved"});
   if (draws_.chance(0.5)) return layout;
   const Tensors tensors = outline(job.test_case).problem.tensors();

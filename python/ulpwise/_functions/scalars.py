@@ -15,7 +15,7 @@ def with_scalars(call: Call, scalars: Mapping[str, Scalar]) -> Call:
     return Call(call.values | dict(scalars), call.positional)
 
 
-def _changes_the_result(expected: Expected, name: str, others: list[Scalar]) -> bool:
+def _changes_the_result(expected: Expected, name: str, others: Collection[Scalar]) -> bool:
     for other in others:
         with contextlib.suppress(Exception):
             call = with_scalars(expected.call, {name: other})
