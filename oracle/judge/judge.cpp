@@ -183,8 +183,6 @@ bool Judge::stands(const Judgement& failure, const Tensors& answer) const {
   }
   if (failure.off.empty() || options.only_lines != nullptr) return false;
   const ElementOff worst = std::ranges::max(failure.off, {}, &ElementOff::budget_used);
-  // Errors that are all alike exceed independent ones by the root of their number at most.
-  if (worst.budget_used > std::sqrt(max_reduction) && std::isfinite(worst.budget_used)) return true;
   const std::set line{worst.line_key};
   options.only_lines = &line;
   options.stops_early = true;

@@ -98,6 +98,15 @@ def test_the_screen_allows_for_operands_cut_to_tf32():
     assert expected.check(y).record["outputs"][0]["elements_off"] == 1
 
 
+def test_a_floor_that_is_kept_fails_nothing_however_low_it_is():
+    def reference(x, weight, bias):
+        return F.group_norm(F.linear(x, weight), 32).amin(1, keepdim=True) + bias
+
+    shapes = (1024, 16), (512, 16), (512, 1, 1)
+    inputs = [normal(*shape, dtype=torch.float32) for shape in shapes]
+    assert ulpwise.check_function(reference, inputs, reference(*inputs))
+
+
 def test_a_sum_past_the_limit_is_taken_in_parts():
     x = normal(1, 8192, dtype=torch.float32).abs().expand(8200, -1)
     expected, total = ulpwise.expect(torch.sum, x), x.double().sum().float()
