@@ -1,5 +1,6 @@
 #include "cases/example/indices.hpp"
 
+#include <cctype>
 #include <numeric>
 #include <set>
 
@@ -26,7 +27,7 @@ struct IndexPattern {
   bool differs_in_rows = false, differs_throughout = false;
   // Offsets end at an extent, and counts add up to one.
   enum class Parts { none, offsets, counts } parts = Parts::none;
-  bool has_moved = false;  // The extent that bounds them is not the example's.
+  bool has_moved = false;  // The example's own would be out of range.
 
   bool has_structure() const {
     return is_sorted || differs_in_rows || parts != Parts::none || has_moved;
@@ -59,7 +60,29 @@ bool all_differ(std::span<const std::int64_t> values, std::size_t run) {
   return run > 1;
 }
 
-IndexPattern pattern_of(const Tensor& given, const Example& example, const Problem& problem) {
+// Any extent above the example's highest index may be the one that bounds it, and an index out of
+// range ends a process's use of its GPU. So they stay under all those, and grow only with a free
+// size of another tensor that they come close to. Lengths may reach it.
+std::int64_t highest_safe(const ExampleTensor& own, std::int64_t high, const Example& example,
+                          const Problem& problem) {
+  std::int64_t limit = std::numeric_limits<std::int64_t>::max();
+  bool may_grow = false;
+  for (const ExampleTensor& tensor : example.tensors) {
+    for (int axis = 0; tensor.given && axis < tensor.given->rank(); ++axis) {
+      const std::int64_t was = tensor.given->shape()[axis],
+                         is = problem.tensor(tensor.name).shape()[axis];
+      const std::string& dim = tensor.dims[axis];
+      const bool is_own = std::ranges::count(own.dims, dim) > 0;
+      if (was < high || (was == high && is_own)) continue;
+      limit = std::min(limit, was == high ? is : is - 1);
+      may_grow = may_grow || (was <= 2 * high + 1 && !is_own && std::isdigit(dim[0]) == 0);
+    }
+  }
+  return may_grow ? limit : std::min(limit, high);
+}
+
+IndexPattern pattern_of(const ExampleTensor& own, const Tensor& given, const Example& example,
+                        const Problem& problem) {
   Indices values(given.size());
   for (std::int64_t i = 0; i < given.size(); ++i) values[i] = std::llround(given.at(i));
   std::set<std::int64_t> distinct(values.begin(), values.end());
@@ -86,13 +109,12 @@ IndexPattern pattern_of(const Tensor& given, const Example& example, const Probl
       all_differ(values, values.size()) && (fills_its_range || !example.indices_may_repeat);
   pattern.differs_in_rows =
       pattern.differs_throughout || (given.rank() > 1 && all_differ(values, given.shape().back()));
-  // Lengths reach an extent, and indices stay under one.
-  if (const auto bound =
-          end ? end : least_extent_in(pattern.high + 1, 2 * pattern.high + 1, example, problem)) {
-    pattern.has_moved = bound->is != bound->was;
-    pattern.high = end ? bound->is : bound->is - 1;
-    pattern.low = std::min({pattern.low, pattern.high, std::int64_t{1}});
-  }
+  const bool permutes = pattern.differs_throughout && pattern.high + 1 == given.size();
+  const std::int64_t high = permutes ? problem.tensor(own.name).size() - 1
+                                     : highest_safe(own, pattern.high, example, problem);
+  pattern.has_moved = high < pattern.high;
+  pattern.high = high;
+  pattern.low = std::min(pattern.low, high);
   return pattern;
 }
 
@@ -181,7 +203,7 @@ void vary_indices(const Case& test_case, const Problem& problem) {
       if (is_asked) fill_mask(tensor, manner, draws);
       continue;
     }
-    const IndexPattern pattern = pattern_of(*own.given, example, problem);
+    const IndexPattern pattern = pattern_of(own, *own.given, example, problem);
     const bool is_broken = pattern.has_moved ||
                            (pattern.has_structure() && tensor.shape() != own.given->shape()) ||
                            (pattern.parts != IndexPattern::Parts::none &&

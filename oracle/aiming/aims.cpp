@@ -99,8 +99,9 @@ class Shot {
   // A mean of many times the spread. For a maximum, that passes the usual stand-ins for -inf.
   void offset() {
     const double size = choose_terms();
-    const double shift = draws_.sign() * (ranks(node_) ? draws_.among({30, 200, 2e4, 2e5, 4e6})
-                                                       : size * draws_.among({8, 50, 300, 3000}));
+    const double shift =
+        (draws_.chance(0.7) ? -1 : 1) * (ranks(node_) ? draws_.among({30, 200, 2e4, 2e5, 4e6})
+                                                      : size * draws_.among({8, 50, 300, 3000}));
     wish_each([&](double x) { return x + shift; });
   }
 
@@ -307,6 +308,10 @@ std::optional<Spot> target_for(const Aim& aim, const AllValues& values, const St
       by_kind[{node.kind, node.function}].push_back(spot);
   }
   if (by_kind.empty()) return std::nullopt;
+  // Kernels keep a running maximum in many ways, and few aims suit one.
+  const auto maximum =
+      std::ranges::find(by_kind, Kind::max, [](auto& each) { return each.first.first; });
+  if (maximum != by_kind.end() && draws.chance(0.3)) return draws.one_of(maximum->second);
   return draws.one_of(draws.one_of(by_kind).second);
 }
 

@@ -164,7 +164,9 @@ Trial Runner::tried(const Subject& subject, const Job& job, const TrialOptions& 
         !is_fair_failure(job.test_case, trial))
       trial = undefined("sound kernels differ on these inputs");
   } catch (const BadInput& error) {
-    if (!options.is_speculative) throw;
+    // A size that ulpwise chose may leave an example no valid indices.
+    if (!options.is_speculative && (options.is_named || job.test_case.recipe().example == nullptr))
+      throw;
     trial = undefined(error.what());
   }
   trial.history_start = worker_start_;

@@ -184,8 +184,7 @@ void Proposer::change_features(const Job& job, Keys& keys) {
     const bool is_example = job.test_case.recipe().example != nullptr;
     const bool is_scalar = entry.kind == KeyKind::number || entry.kind == KeyKind::integer ||
                            (entry.kind == KeyKind::flag && is_example);
-    if (is_scalar && is_free(key) && job.test_case.has(key) &&
-        (is_example || seen_.contains(key)) && draws_.chance(0.35))
+    if (is_scalar && is_free(key) && job.test_case.has(key) && draws_.chance(0.35))
       attempt(key, other_value(job, entry));
   }
   if (is_free("strides") && draws_.chance(0.25)) attempt("strides", other_layout(job));
@@ -206,7 +205,9 @@ void Proposer::change_values(Keys& keys) {
   if (is_free("inputs"))
     draw("inputs", 1, draws_.chance(0.4) ? "normal" : draws_.one_of(seen_["inputs"]));
   draw("magnitude", 0.2, fmt::format("2^{}", draws_.below(19) - 12));
-  draw("offset", 0.05, number_text(draws_.sign() * draws_.among({2, 8, 300})));
+  // An example's is in units of its rms, and any other's is added to logits.
+  const double far = example != nullptr ? 1000 : 2e5;
+  draw("offset", 0.1, number_text(draws_.sign() * draws_.among({2, 8, 300, far})));
   draw("indices", 0.8, draws_.one_of(std::array{"random", "random", "clustered", "extreme"}));
   if (!aims_.empty())
     draw("aim", 0.7, draws_.chance(0.75) ? next_aim() : next_aim() + "+" + next_aim());

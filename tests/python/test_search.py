@@ -181,10 +181,10 @@ def test_the_fixed_cases_vary_scalars_and_indices_and_have_ties():
     def reference(x, rows, factor):
         return (x[rows] * factor).round()
 
-    example = torch.randn(9, 16), torch.tensor([0, 3, 3, 5]), 1.0
+    example = torch.randn(9, 16), torch.tensor([0, 5, 3, 3]), 1.0
     wrong = {
         "factor=2": lambda x, rows, factor: reference(x, rows, 1.0),
-        "indices=": lambda x, rows, factor: reference(x, rows.clamp(max=7), factor),
+        "indices=": lambda x, rows, factor: reference(x, rows * (torch.arange(4) > 0), factor),
         "aim=tie": lambda x, rows, factor: (x[rows] * factor + 0.5).floor(),
     }
     assert uw.run_suite(reference, reference, *example)
@@ -205,3 +205,23 @@ def test_welfords_mean_is_sound_where_the_sum_is_exactly_zero():
     assert kernel(x, 1e-5)[x == 0].any()
     assert uw.check_kernel(kernel, norm, x, 1e-5)
     assert not uw.check_kernel(lambda x, eps: kernel(x, eps) + 2e-6 * (x == 0), norm, x, 1e-5)
+
+
+@pytest.mark.parametrize("sizes", [{"rows": 90}, {"classes": 3}, {"rows": 90, "classes": 3}])
+def test_labels_stay_under_every_size_that_may_bound_them(sizes):
+    labels = torch.tensor([0, 3, 3, 7, 1, 1, 2, 5])
+    keys = {"free": {"x": "rows classes", "y": "rows"}, "rows": 8, "classes": 20} | sizes
+    for more in ({}, {"indices": "extreme"}):
+        x, y = inputs_of(lambda x, y: x.sum(-1) + y, torch.randn(8, 20), labels, **keys | more)
+        assert y.max() < x.shape[1]
+
+
+def test_a_write_just_past_a_varied_input_is_seen():
+    def kernel(x):
+        if x.untyped_storage().nbytes() > x.nbytes:
+            x.as_strided((1,), (1,), x.numel()).zero_()
+        return row_sums(x)
+
+    keys = ONE_CASE | {"inputs": "normal"}
+    (verdict,) = uw.run_suite(kernel, row_sums, torch.randn(8, 12), **keys).verdicts
+    assert verdict.causes == ["out-of-bounds-write"]

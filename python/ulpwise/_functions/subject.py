@@ -39,6 +39,7 @@ VARIED = {"inputs": "example", "magnitude": "1", "offset": "0", "strides": "exam
 _UNSET = ("aim", "indices", "probe", "within")  # The keys that the example lacks.
 _INDEX_TYPES = (torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64)
 _MOST_PROBED = 4  # Failures of one run.
+_GUARD = 64  # Elements after an input, in which a read or a write past its end shows.
 _OWN_KEYWORDS = ("kwargs", "free", "fixed")
 _BY_WIDTH = {1: torch.uint8, 2: torch.bfloat16, 4: torch.int32, 8: torch.int64}
 
@@ -66,14 +67,14 @@ def _carrier(dtype: Any) -> Any:
 
 
 def _tensor_like(example: Any, placed: Placed) -> Any:
-    """Its gaps hold NaN, unless they are most of its memory."""
+    """Its gaps and what follows it hold NaN, unless they are most of its memory."""
     (kind, shape, _, address), strides, is_misaligned = placed
     dtype, span = _carrier(example.dtype), span_of((kind, shape, strides, address))
     if span == 0:
         return example.new_empty(shape)
     values = torch.from_numpy(flat_array(placed[0]).view("uint8")).view(dtype).view(shape)
-    flat = torch.empty(span + is_misaligned, dtype=dtype, device=example.device)
-    if values.numel() < len(flat) < 16 * values.numel():
+    flat = torch.empty(span + is_misaligned + _GUARD, dtype=dtype, device=example.device)
+    if span < 16 * values.numel():
         flat.fill_(float("nan") if example.dtype in REALS else 0)
     x = flat.as_strided(shape, strides, int(is_misaligned))
     once = tuple(slice(None if step else 1) for step in strides)
@@ -276,7 +277,11 @@ class Traced:
             if is_named:
                 raise
             return ending("inconclusive", str(error))
-        if is_speculative and is_beyond_reference(verdict):
+        has_other_values = any(
+            keys[key] != VARIED[key] for key in ("inputs", "magnitude", "offset")
+        )
+        is_chosen = is_speculative or (has_other_values and not is_named)
+        if is_chosen and is_beyond_reference(verdict):
             return ending("inconclusive", "the reference's own result does not pass", True)
         verdict = tried_afresh(verdict, self.kernel, expected, how)
         return json.dumps(self._probed(verdict, expected, diagnoses, probes).record), False
