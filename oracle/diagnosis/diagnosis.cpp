@@ -45,9 +45,10 @@ struct Diagnosed {
   std::vector<std::string> clauses = {};  // That may admit what fits, likeliest first.
 };
 
-Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::size_t output) {
+Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::size_t output,
+                    double share_of_allowance = 1) {
   const Specimen specimen(question, judgement, output);
-  const Search search(specimen);
+  const Search search(specimen, share_of_allowance);
   const std::string& name = judgement.findings.outputs[output].name;
   Diagnosed result;
   std::vector<Cause> found;
@@ -226,7 +227,7 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
         searched++ >= most_outputs_searched)
       break;
     try {
-      Diagnosed next = diagnosed(question, judgement, output);
+      Diagnosed next = diagnosed(question, judgement, output, searched > 1 ? 0.25 : 1);
       if (next.causes.empty() && searched > 1) continue;
       // The first output may be off for another reason.
       for (Cause& cause : next.causes) {

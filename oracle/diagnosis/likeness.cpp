@@ -180,7 +180,7 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
   if (seen.size() < least_compared || mean_of(seen) < least_excess) return {};
 
   std::vector<const Edit*> edits = search.tried();
-  double left = search.allowance();
+  double left = search.allowance() / 2;
   std::erase_if(edits, [&](const Edit* edit) {
     return edit->nature != Nature::order || (by_row && !edit->problem) ||
            (left -= compared_pieces * work_to_fit(*edit, samples[0])) < 0;

@@ -60,8 +60,12 @@ AxisSet add_work(const Expression& expression, const Program& program, const Box
   for (const Expression& operand : term.operands)
     axes |= add_work(operand, program, box, seen, work);
   const AxisSet summed = term.verb >= Verb::accumulated ? program.used_up(term.step) : 0;
-  // Only functions are computed many elements at a time.
-  const double share = term.verb == Verb::function ? 0.25 : summed != 0 ? 0.3 : 1;
+  // Functions are computed many elements at a time, and a part's terms are summed so. A running
+  // sum waits for each rounding.
+  const bool waits = term.verb == Verb::accumulated || term.verb == Verb::atomics;
+  const double share = term.verb == Verb::function || (summed != 0 && !waits) ? 0.25
+                       : waits                                                ? 0.6
+                                                                              : 1;
   if (!term.operands.empty())
     work += work_of_a_call / 2 + share * static_cast<double>(box.size(axes | summed));
   return seen[&term] = axes;

@@ -89,10 +89,10 @@ bool leaves_little(const Edit& edit, Score score, double leeway) {
           1 - score.explained() < leeway * most_left_by_shape);
 }
 
-Search::Search(const Specimen& specimen)
+Search::Search(const Specimen& specimen, double share)
     : specimen_(specimen),
       edits_(edits_of(specimen, false)),
-      allowance_(least_allowance + share_of_whole_work * specimen.whole_work()) {
+      allowance_(share * (least_allowance + share_of_whole_work * specimen.whole_work())) {
   tried_ = affordable(edits_, allowance_);
   find_entrances();
   std::vector<Fitted> candidates;

@@ -30,7 +30,8 @@ bool leaves_little(const Edit& edit, Score score, double leeway = 1);
 
 class Search {
  public:
-  explicit Search(const Specimen& specimen);
+  // With that share of the usual allowance of work.
+  Search(const Specimen& specimen, double share);
 
   // The best first, and then those that fit as well. Empty where nothing accounts for the errors.
   const std::vector<Explanation>& explanations() const { return explanations_; }

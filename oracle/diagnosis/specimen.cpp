@@ -11,7 +11,7 @@ constexpr std::size_t pieces_of_failed_output = 8, pieces_of_other_outputs = 2;
 // An edit that moves a value far also moves its budget, so this share of an error may remain.
 // In an output of a few elements, each digit must count.
 constexpr double forgiven_share = 0.004, forgiven_among_few = 1e-5;
-constexpr double costly_shared_work = 5 * slight_shared_work;
+constexpr double costly_shared_work = 2 * slight_shared_work;
 constexpr std::int64_t few_elements = 16, most_observed = 512;
 // The last so many. There are edits for pairs of steps, and a longer formula is a loop, in which an
 // edit of one turn explains nothing.
@@ -31,7 +31,7 @@ std::vector<Box> boxes_of(const Program& program, const Result& result, const Pl
                           const Judgement& judgement, const OutputFindings& output,
                           std::size_t most) {
   std::vector<std::int64_t> tiles;
-  const bool must_share = shared_work(program, plan, program.box(plan, 0)) > costly_shared_work;
+  const bool must_share = shared_work(program, plan, program.box(plan, 0)) > slight_shared_work;
   const auto add = [&](std::int64_t tile) {
     if (must_share && !tiles.empty()) {
       PerAxis place = program.box(plan, tile).first;
@@ -71,13 +71,12 @@ std::vector<Box> boxes_of(const Program& program, const Result& result, const Pl
 }
 
 // As a row of dK needs every query's LSE. The formula's errors for those take many tiled verdicts.
-bool keeps_costly_products(const Program& program, const Plan& plan, const Box& box) {
+bool keeps_costly_products(const Program& program, const Plan& plan, const Box& box, double most) {
   const auto multiplies = [&](int kept) {
     return std::ranges::any_of(program.cone(kept),
                                [&](int step) { return program[step].node->kind == Kind::dot; });
   };
-  return shared_work(program, plan, box) > costly_shared_work &&
-         std::ranges::any_of(plan.kept, multiplies);
+  return shared_work(program, plan, box) > most && std::ranges::any_of(plan.kept, multiplies);
 }
 
 // Keeps elements at an odd stride, which meets every lane, and those that err most.
@@ -248,11 +247,13 @@ void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::
   const Plan plan = plan_of_piece(program_, result.step, result.axes, extents);
   // A piece of another output that costs many of the failed one's is not worth its evidence.
   if (own_samples_ > 0 && (work_of(program_, plan.steps, extents) > 8 * first().piece.work() ||
-                           shared_work(program_, plan, extents) > costly_shared_work))
+                           shared_work(program_, plan, extents) > slight_shared_work))
     return;
   const std::vector<Box> boxes = boxes_of(program_, result, plan, judgement, findings, most);
-  const bool has_all_errors =
-      format_of(findings.type).bits() > 16 || !keeps_costly_products(program_, plan, extents);
+  // Those errors are more of the budget of a wider output.
+  const bool has_all_errors = !keeps_costly_products(
+      program_, plan, extents,
+      format_of(findings.type).bits() > 16 ? costly_shared_work : slight_shared_work);
   const Evaluator evaluator = evaluator_for(program_, Wanted::budgets, plan, boxes, has_all_errors);
   std::vector<std::optional<Sample>> made(boxes.size());
   parallel_for(std::ssize(boxes), [&](std::int64_t i) {
