@@ -112,7 +112,7 @@ std::vector<std::size_t> clearest_first(const Findings& findings) {
   for (std::size_t output = 0; output < findings.outputs.size(); ++output) {
     if (findings.outputs[output].failed()) failed.push_back(output);
   }
-  std::ranges::stable_partition(failed, [&](std::size_t output) {
+  std::stable_partition(failed.begin(), failed.end(), [&](std::size_t output) {
     return findings.outputs[output].budget_used() > std::min(findings.budget_used, 100.0) / 4;
   });
   return failed;

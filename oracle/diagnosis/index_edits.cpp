@@ -1,8 +1,6 @@
 // A value that is read at another place: by a wrong index, a wrong stride, or along another axis.
 #include <fmt/ranges.h>
 
-#include <ranges>
-
 #include "oracle/diagnosis/edit.hpp"
 #include "oracle/problem/shape.hpp"
 
@@ -111,7 +109,7 @@ class IndexEdits {
     if (!are_rare_) return;
     const Piece& piece = specimen_.first().piece;
     double left = 3 * most_work_to_store;
-    for (const int step : specimen_.steps() | std::views::reverse) {
+    for (const int step : std::vector(specimen_.steps().rbegin(), specimen_.steps().rend())) {
       const Step& at = program_[step];
       const bool is_small = 4 * piece.box().size(at.axes) <= piece.box().size(piece.plan().axes);
       const bool is_wanted =
@@ -311,7 +309,7 @@ class IndexEdits {
         for (const IndexMap& map : index_maps(stored.indices[which], extent, are_rare_))
           (++edit)->changes.push_back({step, stored.read(which, map.index)});
       }
-      for (Edit& edit : shared | std::views::drop(are_rare_ ? 1 : 0)) {
+      for (Edit& edit : std::span(shared).subspan(are_rare_ ? 1 : 0)) {
         edit.story = fmt::format("{} are read {}", fmt::join(mentions, " and "), edit.story);
         edits_.push_back(std::move(edit));
       }

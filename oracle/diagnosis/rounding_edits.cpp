@@ -231,6 +231,7 @@ class RoundingEdits {
   // The formula says which values each clause lets a kernel round. It may round all or any one.
   void add_clauses() {
     std::vector<double> constants;
+    constants.reserve(program_.size());
     for (int step = 0; step < program_.size(); ++step)
       constants.push_back(program_[step].node->number);
     std::erase(constants, 0);

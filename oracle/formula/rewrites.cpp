@@ -1,6 +1,6 @@
 // The clauses that name a value of the formula.
 #include <algorithm>
-#include <ranges>
+
 #include <unordered_map>
 
 #include "oracle/budget/rewrite.hpp"
@@ -65,7 +65,8 @@ class Subjects {
     }
     for (std::size_t i = 0; i < roots.size(); ++i)
       names_.try_emplace(&behind_copies(*roots[i]), Name{outputs[i].name, true});
-    for (const NodePtr& node : nodes | std::views::reverse) {
+    for (std::size_t i = nodes.size(); i-- > 0;) {
+      const NodePtr& node = nodes[i];
       const std::string name = names_[&behind_copies(*node)].text;
       for (const NodePtr& operand : node->operands)
         names_.try_emplace(&behind_copies(*operand), Name{name, false});
