@@ -40,8 +40,10 @@ class Inquiry {
     }
     if (has_misweighted_inputs()) return;
     find_onset(axes);
-    // Tiles and masks lie along the long axes.
-    std::ranges::stable_sort(axes, std::greater(), &Slab::to);
+    // A small input, such as a scale, says the most. Tiles and masks lie along the long axes.
+    std::ranges::stable_sort(axes, {}, [&](const Slab& axis) {
+      return std::pair(prober_.inputs().at(axis.tensor).size(), -axis.to);
+    });
     for (const bool to_the_end : {false, true}) {
       for (const Slab& axis : axes) {
         if (descend(axis, to_the_end)) return;
@@ -71,10 +73,15 @@ class Inquiry {
 
   bool has_wrong_support(const Slab& slab) {
     return std::ranges::any_of(std::array{Fault::leaked, Fault::unread}, [&](Fault fault) {
-      if (!read_if_lasting(fault, slab)) return false;
-      trace_edges(prober_, output_, off_, fault, slab,
-                  [&](Cause cause) { found_.cause = std::move(cause); });
-      return true;
+      if (taken_back_.contains({slab.tensor, slab.axis}) || !read_if_lasting(fault, slab))
+        return false;
+      const std::optional<Cause> before = found_.cause;
+      if (trace_edges(prober_, output_, off_, fault, slab,
+                      [&](Cause cause) { found_.cause = std::move(cause); }))
+        return true;
+      found_.cause = before;
+      taken_back_.emplace(slab.tensor, slab.axis);
+      return false;
     });
   }
 
@@ -136,8 +143,8 @@ class Inquiry {
     std::vector<std::string> alike, right;
     for (const std::string& name : prober_.names()) {
       const std::optional<Reading> reading = one_factor({name}, off_);
-      if (!first) first = reading;
-      if (reading && weighing(*reading, "") == weighing(*first, "")) alike.push_back(name);
+      if (!first && prober_.inputs().contains(name)) first = reading;
+      if (reading && first && weighing(*reading, "") == weighing(*first, "")) alike.push_back(name);
       if (wrongness({name}) == 0 && !moved_by({name}, off_).empty()) right.push_back(name);
     }
     if (!first) return false;
@@ -245,7 +252,9 @@ class Inquiry {
   // Later steps may have lost the same factor several times.
   void weigh_at_onset(const Slab& slab) {
     if (found_.cause || entering_.empty()) return;
-    if (const std::optional<Reading> reading = one_factor(slab, entering_))
+    const std::optional<Reading> reading = one_factor(slab, entering_);
+    if (reading && prober_.inputs().contains(slab.tensor) &&
+        !std::ranges::includes(entering_, reading->showing))
       found_.cause = {"misweighted-" + slab.tensor, weighing(*reading, prober_.text_of(slab))};
   }
 
@@ -264,6 +273,7 @@ class Inquiry {
   const Shape& shape_ = prober_.shape_of(output_);
   std::size_t shape_size_ = prober_.base().at(output_).got.size();
   std::set<std::pair<std::string, Fault>> by_chance_;
+  std::set<std::pair<std::string, int>> taken_back_;
   std::optional<Slab> confined_;
   Elements entering_;
 };

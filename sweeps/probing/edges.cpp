@@ -5,6 +5,9 @@
 namespace ulpwise::probing {
 namespace {
 
+// Of all that a slab moves wrongly: by size, or else by count.
+constexpr double least_share = 1.0 / 8, least_share_of_elements = 1.0 / 12;
+
 Fault opposite_of(Fault fault) { return fault == Fault::leaked ? Fault::unread : Fault::leaked; }
 
 class Edges {
@@ -12,10 +15,10 @@ class Edges {
   Edges(Prober& prober, const std::string& output, const Elements& off, Fault fault)
       : prober_(prober), output_(output), off_(off), fault_(fault) {}
 
-  void trace(Slab slab, const std::function<void(Cause)>& say) {
+  bool trace(Slab slab, const std::function<void(Cause)>& say) {
     Reading reading = read(fault_, slab).value();
     say(sentence(reading, slab));
-    if (slab.axis < 0) return;
+    if (slab.axis < 0) return true;
     witnesses_ = reading.showing;
     const bool formula_rests = fault_ == Fault::leaked;
     const auto rests = [&](const Slab& part) { return leaves_still(part, formula_rests); };
@@ -30,7 +33,7 @@ class Edges {
     });
     slab = trimmed(slab, other_rests);
     const std::optional<Reading> at_edges = read(fault_, slab);
-    if (!at_edges) return;
+    if (!at_edges || !matters(*at_edges, slab)) return false;
     reading = *at_edges;
     Cause cause = sentence(reading, slab);
     say(cause);
@@ -53,7 +56,7 @@ class Edges {
     }
 
     // One more place shows whether it is a rule, as a mask's edge is.
-    if (slab.to - slab.from > 1 || slab.from < 4) return;
+    if (slab.to - slab.from > 1 || slab.from < 4) return true;
     const Slab second = slab.between(slab.from / 2 + 1, slab.from / 2 + 2);
     if (const std::optional<Reading> again = read(fault_, second);
         again && again->region.elements().size() == reading.region.elements().size()) {
@@ -61,11 +64,21 @@ class Edges {
           fmt::format("; likewise {} and {}", again->region.text(output_), prober_.text_of(second));
       say(cause);
     }
+    return true;
   }
 
  private:
   std::optional<Reading> read(Fault fault, const Slab& slab) {
     return reading_of(fault, prober_.response(slab, output_), prober_.shape_of(output_), off_);
+  }
+
+  // Among many wrong weights, some are zero on one side by chance.
+  bool matters(const Reading& reading, const Slab& slab) {
+    const Response response = prober_.response(slab, output_);
+    const auto wrong = std::ranges::count_if(response, is_wrong);
+    return wrongness_of(response, reading.showing) >= least_share * wrongness_of(response, off_) ||
+           (reading.region.is_solid() && static_cast<double>(reading.showing.size()) >=
+                                             least_share_of_elements * static_cast<double>(wrong));
   }
 
   // A kernel may give other bits where its rounding depends on the slab.
@@ -125,9 +138,9 @@ Slab trimmed(Slab slab, const std::function<bool(const Slab&)>& is_idle) {
   return slab;
 }
 
-void trace_edges(Prober& prober, const std::string& output, const Elements& off, Fault fault,
+bool trace_edges(Prober& prober, const std::string& output, const Elements& off, Fault fault,
                  Slab slab, const std::function<void(Cause)>& say) {
-  Edges(prober, output, off, fault).trace(std::move(slab), say);
+  return Edges(prober, output, off, fault).trace(std::move(slab), say);
 }
 
 }  // namespace ulpwise::probing

@@ -7,7 +7,8 @@ namespace ulpwise::probing {
 
 // For a slab whose response shows that an output moves and should not, or the reverse. `say` gets a
 // sentence at once, and a better one once the slab has been brought to the fault's own edges.
-void trace_edges(Prober& prober, const std::string& output, const Elements& off, Fault fault,
+// False if little is left of the fault there, and the first sentence is to be taken back.
+bool trace_edges(Prober& prober, const std::string& output, const Elements& off, Fault fault,
                  Slab slab, const std::function<void(Cause)>& say);
 
 // The largest number up to `most` of which `holds` is true. It is true of 0, and never again once

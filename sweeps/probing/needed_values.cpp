@@ -69,7 +69,7 @@ std::vector<Plainer> in_ordinary_range(const std::string& name, const Tensor& te
   if (moments.spread > 0 && std::abs(moments.mean) > ordinary_mean * moments.spread &&
       std::abs(moments.mean) > 2) {
     all.push_back({fmt::format("only with the mean of {} far from zero, at {:.3g} times its spread",
-                               name, moments.mean / moments.spread),
+                               name, std::abs(moments.mean) / moments.spread),
                    mapped(tensor, [&](double x, std::int64_t) { return x - moments.mean; })});
   }
   if (moments.largest > 0 && std::abs(std::log(moments.largest)) > std::log(ordinary_size)) {

@@ -97,6 +97,11 @@ bool Region::is_regular() const {
   });
 }
 
+bool Region::is_solid() const {
+  return std::ranges::all_of(
+      indices_, [](const Elements& indices) { return runs_in(indices, 0).size() == 1; });
+}
+
 std::string Region::text(const std::string& name) const {
   std::vector<std::string> subscripts;
   subscripts.reserve(shape_.size());

@@ -16,6 +16,7 @@ struct Slab {
   std::int64_t from = 0, to = 0;
 
   Slab between(std::int64_t first, std::int64_t end) const { return {tensor, axis, first, end}; }
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the ordering's 0 for a pointer.
   auto operator<=>(const Slab&) const = default;
 };
 
@@ -31,6 +32,8 @@ class Region {
   Elements elements() const;
   // Whether each axis's indices are evenly spaced, or are two runs.
   bool is_regular() const;
+  // Whether they are one run.
+  bool is_solid() const;
   std::string text(const std::string& name) const;
 
  private:

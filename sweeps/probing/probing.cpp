@@ -60,8 +60,8 @@ std::optional<Cause> leak_from(Prober& prober, const Slab& slab, const Tensor& l
   const Problem problem =
       prober.launch({{slab.tensor, spliced(prober.inputs().at(slab.tensor), slab, large)}});
   const Sights sights = prober.look(problem);
-  for (const auto& [name, after] : sights) {
-    const Sight& before = prober.base().at(name);
+  for (const auto& [name, sight] : prober.base()) {
+    const Sight &before = sight, &after = sights.at(name);
     Elements moved = indices_between(0, std::ssize(after.got));
     still += std::ssize(moved);
     still -= static_cast<std::int64_t>(
@@ -121,9 +121,9 @@ void probe_failure(const Probed& probed, Findings& findings) {
   try {
     Prober prober(probed, findings.contract);
     find_in_any_output(prober, findings, found);
-    if (!found.cause && !found.partial && is_far_off(findings)) find_needed_values(prober, needs);
+    if (is_far_off(findings)) find_needed_values(prober, needs);
   } catch (const Stopped&) {
-    if (!found.cause)
+    if (!found.cause && !found.is_late)
       findings.notes.emplace_back("probing was cut short; a smaller case allows more");
   } catch (const BadInput& refusal) {
     findings.notes.push_back(fmt::format("probing was cut short: {}", refusal.what()));

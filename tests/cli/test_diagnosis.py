@@ -97,6 +97,13 @@ def test_a_cause_is_borne_out_and_is_declared_as_it_is_printed(ulpwise, kernel, 
     ulpwise(*words, "--contract", cause)
 
 
+def test_a_built_in_operation_is_probed_and_shrunk(ulpwise):
+    words = ("--kernel", "conv-backward+between-strides", "--stride", "2")
+    [record] = ulpwise.records("run", *words, *HOST, status=1)
+    assert record["evidence"][0] == "dx[:, :, :, 7] depends on dy[:, :, :, 2], and should not"
+    assert record["notes"][0] == "the failure needs stride_w=2"
+
+
 def test_an_experiment_names_what_the_failure_alone_does_not(ulpwise):
     case = "--m 72 --n 40 --k 264 --schedule stream-k --workgroups 13 --activation relu"
     words = ("run", "--kernel", "gemm+doubled-iteration", *case.split(), *HOST)

@@ -76,13 +76,13 @@ QKV, AB, STEPS = [(2, 70, 16)] * 3, [(24, 100), (100, 20)], [(48, 2, 16), (2, 16
             lambda a, b: a[:, :93] @ b[:93],
             product,
             AB,
-            "y does not depend on a[:, 93:], and should",
+            "y does not depend on b[93:], and should",
         ),
         (
             lambda a, b: torch.cat([a, a[:, 32:48]], 1) @ torch.cat([b, b[32:48]]),
             product,
             AB,
-            "y weighs a[:, 32:48] 2 times as much as it should, and follows the rest of a rightly",
+            "y weighs b[32:48] 2 times as much as it should, and follows the rest of b rightly",
         ),
     ],
 )
@@ -133,6 +133,12 @@ def test_nothing_is_said_of_rounding():
 
 def test_zeros_that_follow_from_values_are_no_wrong_dependence():
     assert by_probes_alone(product, lambda a, b: (a @ b).relu(), *randn(*AB))[0] == []
+
+
+def test_zeros_among_wrong_weights_are_no_wrong_dependence():
+    a, b = randn(*AB)
+    codes = (4 * b).to(torch.int8)
+    assert by_probes_alone(lambda a: a @ (codes + 1.0), lambda a: a @ codes.float(), a)[0] == []
 
 
 def test_the_values_that_a_failure_needs_are_named():
