@@ -17,14 +17,15 @@ namespace {
 // In elements of the largest step that leads to a kept one.
 constexpr std::int64_t most_kept_in_full = 1 << 18;
 
-// A floor says nothing of a choice in doubt.
+// A floor says nothing of a choice in doubt, or here of a scan.
 bool is_worth_screening(const Program& program, int kept) {
   const std::vector<int> steps = program.cone(kept);
   const auto is_large = [&](int step) {
     return !program[step].is_exact && program.whole().size(program[step].axes) > most_kept_in_full;
   };
-  return std::ranges::any_of(steps, is_large) &&
-         std::ranges::none_of(steps, [&](int step) { return is_choice(*program[step].node); });
+  return std::ranges::any_of(steps, is_large) && std::ranges::none_of(steps, [&](int step) {
+           return is_choice(*program[step].node) || program[step].node->kind == Kind::scan;
+         });
 }
 
 // Tiles have their own sources, so a kept step holds one for each origin, with the factors in it.

@@ -26,6 +26,7 @@ REFERENCES = {
     "columns": (lambda x: (x - x.mean(0)) * x.abs().amax(0), [(600, 256)]),
     "scaled": (lambda x: x * 3.14, [(600, 256)]),
     "running-sum": (lambda x: x.float().cumsum(-1).to(x.dtype), [(2400, 40)]),
+    "reversed-sum": (lambda x: x.float().flip(1).cumsum(1).flip(1).to(x.dtype), [(40, 8200)]),
     "running-product": (lambda x: (x.float() / 8 + 1).cumprod(-1).to(x.dtype), [(2400, 40)]),
     "pooled-conv": (
         lambda x, w: F.max_pool2d(F.conv2d(x, w), 3, 2, 1),
