@@ -243,7 +243,7 @@ SUBJECTS = {
         lambda c, a, b: a @ b + c,
         {"a": "batch m k", "b": "k n", "c": "m n"},
         {"batch": 2, "m": 70, "n": 50, "k": 100},
-        {"bfloat16": 0.005},  # It has no test, and this is the library's usual ratio.
+        {"float32": 0.005, "bfloat16": 0.005},  # It has no test; this is the usual ratio.
         keywords={},
         within={},
     ),
