@@ -40,7 +40,10 @@ Formula cross_entropy_formula(const Problem& problem) {
   if (const double share = size_from(problem, "label_smoothing"); share > 0) {
     if (share > 1) refuse("label_smoothing must be at most 1, not {}", number_text(share));
     const Value smoothing = Value(share).named("label smoothing");
-    const Value uniform = unfused(unfused(lse - mean(logits, v))).named("uniform loss");
+    // A kernel may scale both terms before it subtracts, the second by a rounded smoothing / V.
+    const Value average = mean(logits, v);
+    const Value excess = (lse - average).off_by_rounding(abs(lse) + 2 * abs(average));
+    const Value uniform = unfused(unfused(excess)).named("uniform loss");
     loss = unfused((1 - smoothing) * loss) + unfused(smoothing * uniform);
   }
 

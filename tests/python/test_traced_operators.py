@@ -176,3 +176,13 @@ def test_random_views_and_writes_keep_their_places(steps):
         program = functools.partial(some_program, seed, steps)
         verdict = ulpwise.check_kernel(program, program, x, backward=True)
         assert verdict.outcome != "fail" and verdict.budget_used < 1, (seed, verdict)
+
+
+def test_label_smoothing_may_scale_its_terms_before_they_cancel():
+    x, labels = torch.tensor([[1.7]]), torch.tensor([0])
+    reference = functools.partial(F.cross_entropy, label_smoothing=0.1)
+    share = torch.tensor(0.1)
+    fused = (share.double() * x[0, 0].double() - share * x[0, 0]).float()  # What an FMA leaves.
+    assert fused != 0
+    assert ulpwise.check_function(reference, (x, labels), fused).outcome != "fail"
+    assert ulpwise.check_function(reference, (x, labels), torch.tensor(1e-6)).outcome == "fail"
