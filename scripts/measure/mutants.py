@@ -175,8 +175,10 @@ def judge_mutant(case: Case, module: Any, mutation: Mutation) -> Finding | None:
         case.note(kind=mutation.kind, change=change, source=line, by_tolerance=True)
         try:
             by_tolerance = bool(beyond_tolerance(case) - rejected)
-        except triton.CompilationError:
-            return None
+        except (triton.CompilationError, RuntimeError) as error:
+            if "CUDA" in str(error):
+                raise
+            return None  # Triton's later passes raise RuntimeError.
         if compiled_code(mutant) == code:
             return None
         case.note(by_tolerance=by_tolerance)
