@@ -24,12 +24,17 @@ class Edges {
     const auto rests = [&](const Slab& part) { return leaves_still(part, formula_rests); };
     const auto other_rests = [&](const Slab& part) { return leaves_still(part, !formula_rests); };
 
+    // An output may also depend on its own place, as a norm's does, and so move with a wider slab.
+    const auto mostly_rests = [&](const Slab& part) {
+      return leaves_still(part, formula_rests, formula_rests ? 1 : 0.75);
+    };
+
     const std::int64_t extent = prober_.inputs().at(slab.tensor).shape()[slab.axis];
     slab.from -= furthest(slab.from, [&](std::int64_t more) {
-      return rests(slab.between(slab.from - more, slab.to));
+      return mostly_rests(slab.between(slab.from - more, slab.to));
     });
     slab.to += furthest(extent - slab.to, [&](std::int64_t more) {
-      return rests(slab.between(slab.from, slab.to + more));
+      return mostly_rests(slab.between(slab.from, slab.to + more));
     });
     slab = trimmed(slab, other_rests);
     const std::optional<Reading> at_edges = read(fault_, slab);
@@ -82,13 +87,14 @@ class Edges {
   }
 
   // A kernel may give other bits where its rounding depends on the slab.
-  bool leaves_still(const Slab& slab, bool in_formula) {
+  bool leaves_still(const Slab& slab, bool in_formula, double share = 1) {
     const Response response = prober_.response(slab, output_, in_formula);
-    return std::ranges::all_of(witnesses_, [&](std::int64_t i) {
+    const auto still = std::ranges::count_if(witnesses_, [&](std::int64_t i) {
       return in_formula                ? formula_is_still(response[i])
              : fault_ == Fault::unread ? response[i].got == 0
                                        : std::abs(response[i].got) <= response[i].noise;
     });
+    return static_cast<double>(still) >= share * static_cast<double>(witnesses_.size());
   }
 
   Cause sentence(const Reading& reading, const Slab& slab) {

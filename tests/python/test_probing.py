@@ -90,6 +90,14 @@ def test_a_wrong_dependence_is_named_with_its_edges(kernel, reference, shapes, s
     assert by_probes_alone(kernel, reference, *randn(*shapes, dtype=dtype))[0] == [sentence]
 
 
+def test_an_edge_is_found_where_each_output_also_reads_its_own_place():
+    def norm(x, n=None):
+        return x * x[:, :n].square().sum(-1, keepdim=True).rsqrt()
+
+    causes, _ = by_probes_alone(lambda x: norm(x, 230), norm, *randn((4, 256)))
+    assert causes == ["y[:, :230] does not depend on x[:, 230:], and should"]
+
+
 def test_a_scalar_is_probed():
     def kernel(a, b, alpha):
         return (a @ b) * torch.tensor([alpha] * 16 + [1] * 4)
