@@ -52,6 +52,12 @@ class Ground {
     if (quantises(node) || node.is(Function::floor) || node.is(Function::code))
       return has_non_finite(operand(0));
     if (node.is(Function::hold)) return passes(spot, format_of(node.type).max_finite);
+    // A mean that is written as a sum is then exact, and a running mean is not.
+    if (node.is(Function::divide) && values_.node(operand(1)).constant &&
+        values_.node(operand(0)).kind == Kind::sum) {
+      return has(spot, [](double x) { return x == 0; }) &&
+             has(values_.operand(operand(0), 0), [](double x) { return x < 0; });
+    }
     // A row of one is its own mean. The budgets allow for x s - m s only where many x share m.
     return node.is(Function::subtract) && !node.whole && !passes(spot, 0) &&
            values_.size(operand(0)) == values_.size(operand(1)) && passes(operand(0), 0);

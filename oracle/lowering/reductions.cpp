@@ -54,8 +54,10 @@ Tensor extreme(const Site& site, const Tensor& x, const Shape& dims) {
 
 // As Welford's method gives it, beside a variance. See operations/layer_norm.cpp.
 Step running_mean_of(const Step& terms, Axis axis) {
-  const Step standard_error = step("sqrt", abs(step("variance", terms, axis)) / Step(axis.extent));
-  return step("off-by", mean_of(terms, axis), standard_error * 3);
+  const auto count = static_cast<double>(std::max<std::int64_t>(axis.extent, 1));
+  const Step size =
+      step("sqrt", abs(step("variance", terms, axis)) * (std::log2(2 * count) / count));
+  return step("off-by", mean_of(terms, axis), size * 4);
 }
 
 // And the mean.

@@ -1,4 +1,6 @@
 // Layer normalisation (Ba, Kiros and Hinton, 2016), after an optional residual addition.
+#include <cmath>
+
 #include "oracle/definition.hpp"
 #include "oracle/formula/library.hpp"
 
@@ -20,10 +22,11 @@ Formula layer_norm_formula(const Problem& problem) {
   }
   const Value summed = mean(h, n).named("mean");
   const Value variance = variance_of(h, summed, n).named("variance");
-  // Welford's partial means round even where the sum is exact. Each level of them moves the result
-  // by about one rounding of its standard error, and their errors add as a root.
+  // Welford's partial means round even where the sum is exact. Each level of a tree of them adds a
+  // variance of about (u sigma)^2 / 2n. This is one bounded rounding, so it spans six deviations.
+  const auto count = static_cast<double>(std::max<std::int64_t>(n.extent(), 1));
   const Value centre =
-      summed.off_by_rounding(3 * sqrt(abs(variance) / static_cast<double>(n.extent())));
+      summed.off_by_rounding(4 * sqrt(abs(variance) * (std::log2(2 * count) / count)));
   const Value rstd = rsqrt(variance + Value(size_from(problem, "eps")).named("eps")).named("rstd");
   Value y = narrow((h - centre).named("deviation") * rstd).named("normalised");
 

@@ -129,9 +129,10 @@ std::optional<Job> Proposer::resized(Job job) {
     if (&slot == &slots.back() || draws_.chance(0.5)) set(slot, next_size(slot));
   }
   slots.pop_back();
-  const double most = followed_ < 50    ? 2 * small_case
-                      : followed_ < 500 ? middling_case
-                                        : large_case;
+  const double most = std::clamp(3 * largest_quick_, 2 * small_case,
+                                 followed_ < 50    ? 2 * small_case
+                                 : followed_ < 500 ? middling_case
+                                                   : large_case);
   const double room = std::min(draws_.chance(0.8)   ? small_case
                                : draws_.chance(0.9) ? middling_case
                                                     : large_case,
@@ -259,6 +260,7 @@ void Proposer::follow(const Job& job, double budget_used, bool is_quick) {
   ++followed_;
   for (const std::string& name : aims_of(job.test_case)) doubts_[name] = -1;
   if (!is_quick) return;
+  largest_quick_ = std::max(largest_quick_, elements_in(job.test_case));
   for (const Slot& slot : slots_of(job)) {
     std::int64_t& ceiling = ceilings_.try_emplace(slot.key, first_ceiling).first->second;
     ceiling =

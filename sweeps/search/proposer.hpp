@@ -51,6 +51,7 @@ class Proposer {
   std::map<std::string, std::set<std::string>> seen_;  // The values of the starts' keys.
   std::vector<std::string_view> aims_;
   std::map<std::string, int> doubts_;  // By aim; -1 once it has served.
+  double largest_quick_ = 0;           // In elements.
   std::int64_t followed_ = 0;          // Cases so far.
   Draws draws_;
 
