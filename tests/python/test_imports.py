@@ -12,7 +12,7 @@ LAYERS = [
     "_functions",
     "_expect _suites _audit",
     "replay _pytest __main__",
-    "pytorch",
+    "pytorch judge",
     "__init__",
 ]
 HEIGHTS = {part: height for height, parts in enumerate(LAYERS) for part in parts.split()}

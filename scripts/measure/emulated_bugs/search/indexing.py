@@ -1,0 +1,179 @@
+"""Gathers, scatters and selections."""
+
+import torch
+from torch import Tensor
+
+from ..bug import Bug
+from ..common import GITHUB, Inputs, Pair, grid, load, next_power_of_two, randint, randn
+
+
+def gather_reference(x: Tensor, index: Tensor) -> Tensor:
+    return x.gather(1, index[..., None].expand(-1, -1, x.shape[2]))
+
+
+def gather_kernel(x: Tensor, index: Tensor, *, bug: bool) -> Tensor:
+    (batch, length, width), picks = x.shape, index.shape[1]
+    thread = torch.arange(batch * picks * width)
+    outer = thread // (width * (length if bug else picks))
+    row = index.flatten()[thread // width]
+    source = (outer * length + row) * width + thread % width
+    return load(x.contiguous(), source).view(batch, picks, width)
+
+
+def router_reference(logits: Tensor, bias: Tensor, k: int) -> Pair:
+    scores = logits.softmax(-1)
+    experts = (scores + bias).topk(k).indices
+    return scores.gather(-1, experts), experts
+
+
+def router_kernel(logits: Tensor, bias: Tensor, k: int, *, bug: bool) -> Pair:
+    e = (logits - logits.amax(-1, keepdim=True)).exp()
+    scores = e * e.sum(-1, keepdim=True).reciprocal()
+    biased = scores + bias
+    left, picks = biased.clone(), []
+    for _ in range(k):
+        picks.append(left.argmax(-1, keepdim=True))
+        left.scatter_(-1, picks[-1], -torch.inf)
+    experts = torch.cat(picks, -1)
+    is_specialised = logits.shape[-1] == 128 and k == 8
+    return (biased if bug and is_specialised else scores).gather(-1, experts), experts
+
+
+def router_inputs(experts: int, k: int) -> Inputs:
+    return randn(1, 32, experts), 0.1 * randn(2, experts), k
+
+
+def argmin_reference(x: Tensor) -> Tensor:
+    return x.argmin(1)
+
+
+def argmin_kernel(x: Tensor, *, bug: bool) -> Tensor:
+    rows, width = x.shape
+    lanes = next_power_of_two(width)
+    tile = load(x.contiguous(), grid(rows, lanes, width))
+    if not bug:
+        tile = tile.masked_fill(torch.arange(lanes) >= width, torch.inf)
+    return tile.argmin(1)
+
+
+def argmax_reference(x: Tensor) -> Tensor:
+    return x.argmax(1)
+
+
+def argmax_kernel(x: Tensor, *, bug: bool) -> Tensor:
+    hits = x == x.amax(1, keepdim=True)
+    if not bug:
+        hits &= hits.cumsum(1) == 1
+    return (hits * torch.arange(x.shape[1])).sum(1)
+
+
+def tied_maxima() -> Inputs:
+    x = randn(1, 32, 64)
+    x[3, 10] = x[3, 20] = 5
+    return (x,)
+
+
+def totals_reference(x: Tensor, segment: Tensor, segments: int) -> Tensor:
+    return x.new_zeros(segments, x.shape[1]).index_add(0, segment, x)[segment]
+
+
+def totals_kernel(x: Tensor, segment: Tensor, segments: int, *, bug: bool) -> Tensor:
+    totals = torch.zeros(segments, x.shape[1])
+    loaded_early = totals[segment]
+    totals.index_add_(0, segment, x)
+    return loaded_early if bug and segments == 1 else totals[segment]
+
+
+def totals_inputs(segments: int) -> Inputs:
+    return randn(1, 128, 32), randint(2, segments, 128), segments
+
+
+def nucleus_reference(logits: Tensor, top_k: int, top_p: float) -> Tensor:
+    probs, order = logits.softmax(-1).sort(dim=-1, descending=True, stable=True)
+    keep = (probs.cumsum(-1) - probs <= top_p) & (torch.arange(probs.shape[-1]) < top_k)
+    probs = probs * keep
+    return torch.zeros_like(probs).scatter(-1, order, probs / probs.sum(-1, keepdim=True))
+
+
+def nucleus_kernel(logits: Tensor, top_k: int, top_p: float, *, bug: bool) -> Tensor:
+    def renormalised(p: Tensor, keep: Tensor) -> Tensor:
+        p = p * keep
+        return p * p.sum(-1, keepdim=True).reciprocal()
+
+    def by_count(p: Tensor) -> Tensor:
+        return renormalised(p, torch.arange(p.shape[-1]) < top_k)
+
+    def by_mass(p: Tensor) -> Tensor:
+        return renormalised(p, p.cumsum(-1) - p <= top_p)
+
+    probs, order = logits.softmax(-1).sort(dim=-1, descending=True, stable=True)
+    probs = by_mass(by_count(probs)) if bug else by_count(by_mass(probs))
+    return torch.zeros_like(probs).scatter(-1, order, probs)
+
+
+BUGS = [
+    Bug(
+        "gather_outer_index",
+        GITHUB + "chelsea0x3b/dfdx/pull/588",
+        "An output position is turned into a batch index by dividing by the input's row length, "
+        "not the output's.",
+        gather_reference,
+        gather_kernel,
+        lambda: (randn(1, 8, 64, 32), randint(2, 64, 8, 16)),
+        lambda: (randn(1, 2, 5, 3), randint(2, 5, 2, 2)),
+        {"free": {"x": "batch _ width", "index": "batch picks"}},
+    ),
+    Bug(
+        "router_returns_biased_weights",
+        GITHUB + "MetaX-MACA/vLLM-metax/issues/270",
+        "The variant for 8 of 128 experts returns the scores with the selection bias still added.",
+        router_reference,
+        router_kernel,
+        lambda: router_inputs(64, 4),
+        lambda: router_inputs(128, 8),
+        {"free": {"logits": "tokens experts", "bias": "experts"}},
+    ),
+    Bug(
+        "argmin_unmasked_tail",
+        GITHUB + "flagos-ai/FlagGems/issues/6447",
+        "Lanes between the row's width and the next power of two are not masked, so values that "
+        "follow the row can win.",
+        argmin_reference,
+        argmin_kernel,
+        lambda: (randn(1, 32, 256),),
+        lambda: (randn(1, 32, 20),),
+        {"free": {"x": "rows cols"}},
+    ),
+    Bug(
+        "argmax_adds_tied_indices",
+        GITHUB + "raskr/rust-autograd/issues/4",
+        "The index is a dot product of positions with a mask of the maxima, so ties add up.",
+        argmax_reference,
+        argmax_kernel,
+        lambda: (randn(1, 32, 256),),
+        tied_maxima,
+        {"free": {"x": "rows cols"}},
+    ),
+    Bug(
+        "gather_before_scatter",
+        GITHUB + "pytorch/pytorch/issues/191571",
+        "With one segment the scatter and the gather are fused, and the load comes before the "
+        "additions, so it reads zeros.",
+        totals_reference,
+        totals_kernel,
+        lambda: totals_inputs(8),
+        lambda: totals_inputs(1),
+        {"free": {"x": "rows cols", "segment": "rows"}},
+    ),
+    Bug(
+        "top_p_after_top_k",
+        GITHUB + "sgl-project/sglang/pull/36173",
+        "Top-p is applied to what top-k has already renormalised, not to the original "
+        "distribution, so too few tokens stay.",
+        nucleus_reference,
+        nucleus_kernel,
+        lambda: (randn(1, 8, 1024), 50, 0.9),
+        lambda: (torch.tensor([[0.4, 0.25, 0.15, 0.08, 0.07, 0.05]]).log(), 4, 0.85),
+        {"free": {"logits": "rows vocabulary"}},
+    ),
+]
