@@ -80,7 +80,11 @@ struct Exp2 : Approximated {
 
 struct Log2 : Approximated {
   ULPWISE_SHARED static bool is_exact(Point p) { return p.a == binade(p.a); }
-  ULPWISE_SHARED static double value(Point p) { return std::log2(p.a); }
+  // A GPU's may be an ulp short at a power of two, and its floor then a whole one.
+  ULPWISE_SHARED static double value(Point p) {
+    const double y = std::log2(p.a);
+    return is_exact(p) ? std::rint(y) : y;
+  }
   static double residual(Point p) { return beyond(std::log2(wide(p.a)), p.y); }
   ULPWISE_SHARED static Each slopes(Point p) { return {std::numbers::log2e / p.a}; }
   static double remainder(Point p, Each r) { return std::numbers::log2e * Log::remainder(p, r); }

@@ -77,7 +77,7 @@ std::optional<Cause> leak_from(Prober& prober, const Slab& slab, const Tensor& l
     if (moved.empty() ||
         check(problem, prober.contract(), {.diagnose = false}).outcome() != Outcome::fail)
       continue;
-    const Region region(prober.shape_of(name), moved);
+    const probing::Region region(prober.shape_of(name), moved);
     return Cause{"leaked-" + slab.tensor,
                  fmt::format("{} elements of {} depend on {}, and should not: they are off once "
                              "that is {} times as large",

@@ -63,10 +63,14 @@ class Batches {
                 .problem.tensors();
     std::int64_t largest = 0;
     bool has_rows = false;
+    std::vector<Case> not_run;
     for (const std::int64_t count : counts) {
       for (const Rows& rows : batches_of(count)) {
         const std::optional<Tensors> outputs = outputs_of_(sized(count), inputs_of(rows));
-        if (!outputs) break;
+        if (!outputs) {
+          not_run.push_back(sized(count));
+          break;
+        }
         if (count == 1) alone_ = *outputs;
         largest = count;
         has_rows = count > 1 && !row_in(*outputs, count, 0).empty();
@@ -82,7 +86,8 @@ class Batches {
     if (largest == 1 || !has_rows) refuse("no larger batch ran, or no output has rows along it");
     return {{},
             fmt::format("rows kept their bits for {} from {} to {}", key_, step_, largest * step_),
-            true};
+            true,
+            not_run};
   }
 
  private:

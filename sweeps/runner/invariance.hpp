@@ -10,13 +10,14 @@ namespace ulpwise {
 
 constexpr const char* depends_on_batch = "depends-on-batch";
 
-// Empty if the kernel does not run it.
+// Empty if the kernel does not run it, or misbehaves.
 using OutputsOf = std::function<std::optional<Tensors>(const Case&, const Inputs&)>;
 
 struct Invariance {
   std::optional<Cause> fault;
   std::string remark;  // What was compared; or why nothing was.
   bool is_checked = false;
+  std::vector<Case> not_run = {};  // Sizes that gave no outputs, rightly or not.
 };
 
 // Throws BadInput unless `key` is a size of the case's operation.

@@ -209,8 +209,9 @@ void Runner::check_invariance(const Subject& subject, const Job& job, Trial& tri
     options.scrutiny = Scrutiny::outputs_only;
     options.shared_inputs = &inputs;
     options.may_decline_values = true;
-    const std::optional<Problem> problem = tried(subject, {batch}, options).problem;
-    if (!problem) return std::nullopt;
+    const Trial launched = tried(subject, {batch}, options);
+    const std::optional<Problem>& problem = launched.problem;
+    if (!problem || went_wrong(launched.findings.outcome())) return std::nullopt;
     Tensors outputs;
     for (const std::string& name : output_names(*problem))
       outputs.emplace(name, problem->tensor(name));
@@ -226,6 +227,17 @@ void Runner::check_invariance(const Subject& subject, const Job& job, Trial& tri
                                          subject.outputs_of ? subject.outputs_of : on_bench);
   if (found.is_checked) checked.insert(shape);
   if (found.fault) return add_faults({*found.fault}, trial.findings);
+  // A kernel may decline a batch, but not crash on it.
+  for (const Case& batch : found.not_run) {
+    const Findings there =
+        glance(subject, {.test_case = batch, .terms = {.is_speculative = true}}).findings;
+    if (!went_wrong(there.outcome())) continue;
+    const std::string what = there.causes.empty() ? there.reason() : there.causes.front().evidence;
+    return add_faults(
+        {{depends_on_batch, fmt::format("it goes wrong with {}={}: {}", options_.invariant,
+                                        batch.text(options_.invariant), what)}},
+        trial.findings);
+  }
   // A run is not green for having checked nothing.
   (found.is_checked                        ? trial.findings.notes
    : job.terms.is_named || checked.empty() ? trial.omissions

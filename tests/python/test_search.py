@@ -159,6 +159,20 @@ def test_a_row_keeps_its_bits_in_any_batch(flips, sizes):
         assert verdict.causes == ["depends-on-batch"] and sizes in str(verdict)
 
 
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        lambda x: 2 * x + torch.zeros(64, 1)[torch.arange(len(x))],
+        lambda x: 2 * x[:64],
+        lambda x: (2 * x, x[64:].zero_())[0],
+    ],
+)
+def test_invariance_fails_a_kernel_that_goes_wrong_on_a_larger_batch(kernel):
+    keys = ONE_CASE | {"free": {"x": "rows _"}, "rows": 8, "invariant": "rows"}
+    (verdict,) = uw.run_suite(kernel, lambda x: 2 * x, torch.randn(8, 12), **keys).verdicts
+    assert verdict.causes == ["depends-on-batch"] and "wrong with rows=65" in str(verdict)
+
+
 def test_invariance_needs_a_free_size_and_an_output_that_has_it():
     with pytest.raises(uw.BadInput, match="invariant"):
         uw.run_suite(row_sums, row_sums, torch.randn(8, 12), invariant="rows")

@@ -207,10 +207,13 @@ class Traced:
         return None
 
     def outputs(self, keys: Keys, tensors: dict[str, Placed]) -> Loan | None:
-        """The kernel's, but for gradients. None if it, or the reference, does not take the case."""
+        """The kernel's, but for gradients. None if it misbehaves, or the case is not taken."""
         with contextlib.suppress(Exception):
             expected = self._expected(keys, tensors)
-            got = launch(self.kernel, expected, POISONS[0]).outputs(expected)
+            seen = launch(self.kernel, expected, POISONS[0])
+            got = seen.outputs(expected)
+            if seen.faults:
+                return None
             forward = *expected.returned.values(), *expected.written.values()
             return Loan({name: storable(y, False) for name, y in got.items() if name in forward})
         return None
