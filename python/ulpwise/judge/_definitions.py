@@ -66,6 +66,11 @@ def _workloads_file(definition: Path) -> Path:
     return found[0]
 
 
+def _is_for_tvm(spec: Json) -> bool:
+    """It is FlashInfer-Bench's default binding."""
+    return spec.get("language") in ("cuda", "cpp") and spec.get("binding") != "torch"
+
+
 def _entry_point(spec: Json, files: list[Path], folder: Path) -> Any:
     file, symbol = spec["entry_point"].split("::")
     if file.endswith(".py"):  # Its files import each other as modules, or as parts of a package.
@@ -76,7 +81,7 @@ def _entry_point(spec: Json, files: list[Path], folder: Path) -> Any:
     in_cuda = [path for path in sources if path.endswith(".cu")]
     cutlass = os.environ.get("CUTLASS_DIR", "/usr/local/cutlass")
     includes = [str(folder), f"{cutlass}/include", f"{cutlass}/tools/util/include"]
-    if "language" in spec and spec.get("binding") != "torch":  # FlashInfer-Bench's default.
+    if _is_for_tvm(spec):
         library = importlib.import_module("tvm_ffi.cpp").build(
             "solution",
             cpp_files=[path for path in sources if path not in in_cuda],
@@ -122,6 +127,8 @@ class DefinedProblem:
     def _unpack(self, path: Path) -> None:
         solution = json.loads(path.read_text())
         self.spec, self.files = solution["spec"], []
+        if _is_for_tvm(self.spec):
+            importlib.import_module("tvm_ffi")  # To lack it is no fault of the solution's.
         for source in solution["sources"]:
             file = self.folder / source["path"]
             if not file.resolve().is_relative_to(self.folder.resolve()):
