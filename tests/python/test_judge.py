@@ -3,13 +3,14 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 import torch
 import ulpwise
 from safetensors.torch import save_file
-from ulpwise.judge._command import options_in
-from ulpwise.judge._worker import Trial
+from ulpwise.judge._command import _verdict_in, options_in
+from ulpwise.judge._worker import Crash, Trial
 
 MODULE = """
 import os, threading, time, torch
@@ -114,6 +115,50 @@ def test_the_search_is_at_smaller_sizes(tmp_path):
     tall = "assert len(x) in (16, 7, 8, 9, 1, 35); return x.relu() * (len(x) != 9)"
     verdict = judged(*modules(tmp_path, RELU, tall, width=2**13))
     assert verdict.outcome == "fail" and verdict.record["problem"]["n16"] == 9
+
+
+@pytest.mark.parametrize(
+    ("reference", "fast_path", "values"),
+    [
+        (RELU, "x.clamp(0, 6)", "large"),
+        (SOFTMAX, "x.exp() / x.exp().sum(-1, True)", "large"),
+        ("return x.expm1()", "torch.where(x.abs().max() < 0.01, x, x.expm1())", "small"),
+        ("return x.amax(-1)", "x.amax(-1).clamp(min=0)", "offset"),
+    ],
+)
+def test_a_path_for_the_problems_own_size_meets_other_values(
+    tmp_path, reference, fast_path, values
+):
+    solution = f"if len(x) == 16: return {fast_path}\n        {reference}"
+    verdict = judged(*modules(tmp_path, reference, solution, width=2**13))
+    assert (verdict.outcome, verdict.record["name"]) == ("fail", f"problem, with {values} values")
+
+
+def test_nothing_is_declined_at_the_problems_own_size(tmp_path):
+    paths = modules(tmp_path, RELU, f"assert x.isfinite().all(); {RELU}")
+    paths[0].write_text(paths[0].read_text().replace("rand(16, 64)", "rand(64)"))  # No free size.
+    with pytest.raises(Crash, match="AssertionError"):
+        judged(*paths, "--seconds=2")
+
+
+@pytest.mark.parametrize(
+    ("given", "relies", "wrong"),
+    [("x.triu()", "x.triu()", "x.triu(1)"), ("x + x.T", "x.T", "x.T.abs()")],
+)
+def test_a_solution_may_rely_on_an_inputs_structure(tmp_path, given, relies, wrong):
+    for operand, outcome in (relies, "pass"), (wrong, "fail"):
+        paths = modules(tmp_path, "return x @ x", f"return x @ {operand}")
+        inputs = f"{given} for x in [torch.rand(16, 16)]"
+        paths[0].write_text(paths[0].read_text().replace("torch.rand(16, 64)", inputs))
+        assert judged(*paths).outcome == outcome
+
+
+def test_only_a_call_that_took_the_time_is_a_hang():
+    slow, hung = (
+        _verdict_in({"in_solution_since": time.monotonic() - s}, None, 14) for s in (1, 9)
+    )
+    assert (slow.outcome, hung.outcome) == ("inconclusive", "crashed")
+    assert hung.record["causes"] == ["hang"]
 
 
 def test_the_flags_admit_what_they_name(tmp_path):

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -73,12 +74,16 @@ def _run_worker(words: list[str], timeout: float) -> tuple[dict[str, Any], int |
 def _verdict_in(report: dict[str, Any], status: int | None, timeout: float) -> Verdict:
     if "record" in report:
         return verdict_of(*_core.entry_of(json.dumps(report["record"])))
+    since = report.get("in_solution_since")
     if status is None:
         cause, reason = "hang", f"the limit of {timeout:g} s ran out"
+        # The worker's monotonic clock is this one: both are the system's.
+        if since is not None and (spent := time.monotonic() - since) < timeout / 2:
+            return unjudged("inconclusive", f"{reason}, {spent:.1f} s into a call of the solution")
     else:
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         cause, reason = "abort", f"its process ended ({ending})"
-    if report.get("in_solution"):
+    if since is not None:
         return unjudged("crashed", f"{reason} in the solution", causes=[cause], evidence=[reason])
     # A stray write may end the process later, but so may a lack of memory.
     return unjudged("inconclusive", f"{reason} outside the solution")

@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 import json
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,17 @@ import torch
 
 from .._core import BadInput
 from .._functions import check_kernel
+from .._functions.self_check import is_beyond_reference
 from .._functions.trees import Call, map_tensors, tensors_in
 from .._kernels.kernel import Declined
 from .._suites import run_suite
 from .._verdicts.checks import Verdict, amended
-from .._verdicts.results import unjudged
+from .._verdicts.results import Results, unjudged
 from ._command import options_in
 from ._definitions import DefinedProblem
 from ._kernelbench import ModuleProblem
 from ._problem import Function, Problem, Workload
+from ._values import structures_in, with_other_values
 
 _ELEMENTS_TO_SEARCH = 2**16
 _SHORTEST = 8  # A size is not halved below this.
@@ -48,7 +51,8 @@ def _in_a_line(error: BaseException) -> str:
 class Trial:
     def __init__(self, report: Path, options: argparse.Namespace) -> None:
         self.report, self.options = report, options
-        self.own_shapes: list[Any] = []
+        self.own_shapes: list[list[Any]] = []  # At these, the solution may refuse nothing.
+        self.crash: Crash | None = None
         self.problem: Problem = (
             ModuleProblem(options)
             if options.problem.suffix == ".py"
@@ -59,7 +63,7 @@ class Trial:
 
     @contextlib.contextmanager
     def _in_solution(self) -> Iterator[None]:
-        tell(self.report, in_solution=True)
+        tell(self.report, in_solution_since=time.monotonic())
         try:
             yield
             # Not the whole device: work that is left on another stream is a fault.
@@ -68,14 +72,15 @@ class Trial:
         except (Exception, SystemExit) as error:
             raise Crash(_in_a_line(error)) from error
         finally:
-            tell(self.report, in_solution=False)
+            tell(self.report, in_solution_since=None)
 
     def kernel(self, *inputs: Any) -> Any:
         try:
             with self._in_solution():
                 result = self.solution(*inputs)
         except Crash as crash:
-            if _shapes_of(inputs) == self.own_shapes:
+            if _shapes_of(inputs) in self.own_shapes:
+                self.crash = self.crash or crash
                 raise
             if torch.cuda.is_initialized():
                 torch.cuda.synchronize()  # It raises after a fault of the GPU.
@@ -91,28 +96,19 @@ class Trial:
             "save_failures": self.options.save_failures or False,
         }
 
-    def _judged(self, workload: Workload, name: str) -> Verdict:
+    def _judged(self, workload: Workload) -> Verdict:
         inputs, keywords = workload.inputs.values(), self._keywords(workload)
-        self.own_shapes = _shapes_of(list(inputs))
+        self.own_shapes.append(_shapes_of(list(inputs)))
         verdict = check_kernel(self.kernel, self.problem.reference, *inputs, **keywords)
-        return amended(verdict, name=name)
+        return amended(verdict, name=workload.name)
 
-    def _with_other_values(self, workload: Workload) -> Workload:
-        """They show a result that is replayed, or that holds for one sign, at this size alone."""
-        call = Call(workload.inputs, len(workload.inputs))
-        names = [n for n, x in call.tensors.items() if x.is_floating_point() and x.itemsize > 1]
-        names = [name for name in names if name not in workload.fixed]
-
-        def redrawn(name: str, x: Any, flips_signs: bool) -> Any:
-            if name not in names:
-                return x
-            factors = torch.empty_like(x).uniform_(-1 if flips_signs and name == names[0] else 0, 1)
-            return factors.add_(factors.sign(), alpha=0.5).mul_(x)
-
-        other = call.mapped(lambda name, x: redrawn(name, x, True))
-        if any(y.isnan().any() for y in tensors_in(other.copied().to(self.problem.reference))):
-            other = call.mapped(lambda name, x: redrawn(name, x, False))
-        return dataclasses.replace(workload, inputs=other.values)
+    def _at_own_sizes(self, workload: Workload) -> Iterator[Verdict]:
+        yield self._judged(workload)
+        for other in with_other_values(workload, self.problem.reference):
+            verdict = self._judged(other)
+            # These values are not the problem's own, so they need not be fit to judge by.
+            if verdict.outcome != "inconclusive" and not is_beyond_reference(verdict):
+                yield verdict
 
     def _runs(self, function: Function, call: Call) -> bool:
         try:
@@ -154,26 +150,24 @@ class Trial:
             else unchanged
         )
 
-    def verdict(self) -> Verdict:
-        with self._in_solution():
-            self.solution = self.problem.solution()
-        verdicts = []
-        for workload in self.problem.workloads():
-            verdicts.append(self._judged(workload, workload.name))
-            if verdicts[-1].outcome != "fail" and len(verdicts) == 1:
-                other = self._with_other_values(workload)
-                verdicts.append(self._judged(other, f"{workload.name}, with other values"))
-                if verdicts[-1].outcome == "inconclusive":  # They are not the problem's own.
-                    verdicts.pop()
-            if verdicts[-1].outcome == "fail":
-                return verdicts[-1]
+    def _searched(self, workload: Workload) -> Results:
         small = self._small(workload)
-        results = run_suite(
-            self.kernel,
+        self.own_shapes.append(_shapes_of(small.inputs))
+        structures = structures_in(Call(small.inputs, len(small.inputs)))
+
+        def kernel(*inputs: Any) -> Any:
+            given = Call(dict(zip(small.inputs, inputs, strict=True)), len(inputs)).tensors
+            for name, each in structures.items():
+                if not all(torch.equal(impose(given[name]), given[name]) for impose in each):
+                    raise Declined(f"'{name}' has lost its structure at this size")
+            return self.kernel(*inputs)
+
+        return run_suite(
+            kernel,
             self.problem.reference,
             *small.inputs.values(),
             free=small.free,
-            fixed=small.fixed,
+            fixed=sorted({*small.fixed, *structures}),
             strides="example",  # No harness gives any other.
             expect="anything",
             seed=self.options.seed,
@@ -181,6 +175,19 @@ class Trial:
             finite=self.options.finite or None,
             **self._keywords(small),
         )
+
+    def verdict(self) -> Verdict:
+        with self._in_solution():
+            self.solution = self.problem.solution()
+        verdicts = []
+        for workload in self.problem.workloads():
+            for verdict in self._at_own_sizes(workload):
+                if verdict.outcome == "fail":
+                    return verdict
+                verdicts.append(verdict)
+        results = self._searched(workload)
+        if self.crash and not results.failures:  # A search takes what is raised for a refusal.
+            raise self.crash
         worst = max(verdicts, key=lambda each: (not each, each.budget_used))
         verdict = [*results.failures, worst][0]
         return amended(verdict, notes=[*verdict.record["notes"], *results.summary.splitlines()])
