@@ -88,7 +88,8 @@ TEST(OwnOperation, ASuiteTriesOnlyTheSizesThatItTakes) {
   for (const Job& job : jobs_of(load_suite("standard", {}, {own}))) {
     if (job.test_case.op() != "mine") continue;
     widths.insert(job.test_case.integer("width"));
-    EXPECT_NO_THROW(reference(generate(job.test_case).problem));
+    // A gather has no step to aim at, and the runner leaves such cases out.
+    EXPECT_NO_THROW(reference(generate(job.test_case.changed({{"aim", ""}})).problem));
   }
   EXPECT_THAT(widths, testing::ElementsAre(8, 16, 24, 32));
 }
