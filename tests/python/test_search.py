@@ -27,7 +27,7 @@ def inputs_of(reference, *example, **keys):
         given.append([x.clone() if torch.is_tensor(x) else x for x in inputs])
         raise uw.Declined("only the inputs are wanted")
 
-    uw.run_suite(takes_note, reference, *example, expect="declined", **ONE_CASE | keys)
+    assert not uw.run_suite(takes_note, reference, *example, expect="declined", **ONE_CASE | keys)
     return given[0]
 
 
