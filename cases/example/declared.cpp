@@ -1,4 +1,4 @@
-// docs/files.md has the lines of a declaration, and what a saved operation holds.
+// docs/reference/files.md has the lines of a declaration, and what a saved operation holds.
 #include "cases/example/declared.hpp"
 
 #include <fmt/ranges.h>

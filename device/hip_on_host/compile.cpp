@@ -56,7 +56,8 @@ bool compiles(Command command) {
   if (succeeds(second, {"-o", object, "-c", translated})) return true;
   std::fputs(
       "note: this was built for the target host, which lacks any part of HIP that is said above to "
-      "be undeclared. warpSize is a constant only with WAVE_SIZE. ulpwise's docs/hip-on-host.md "
+      "be undeclared. warpSize is a constant only with WAVE_SIZE. ulpwise's "
+      "docs/guides/hip-on-host.md "
       "lists what it has.\n",
       stderr);
   return false;

@@ -1,4 +1,4 @@
-// Arithmetic models of matrix units. docs/targets.md gives their figures and sources.
+// Arithmetic models of matrix units. docs/reference/targets.md gives their figures and sources.
 #pragma once
 
 #include <array>

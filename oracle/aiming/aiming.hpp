@@ -23,8 +23,8 @@ std::vector<std::string_view> aim_names();
 // The problem must hold the outputs, if only as shapes. Throws BadInput.
 bool aim(const Formula& formula, std::string_view name, std::uint64_t seed, const Freedom& freedom);
 
-// Whether sound kernels agree on these inputs as far as their budgets say. docs/search.md lists
-// where they do not.
+// Whether sound kernels agree on these inputs as far as their budgets say. docs/reference/search.md
+// lists where they do not.
 bool is_common_ground(const Formula& formula, const Contract& contract);
 
 }  // namespace ulpwise

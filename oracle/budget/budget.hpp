@@ -1,5 +1,5 @@
 // How far one element may be from its exact value before the final rounding: a sum of named
-// terms. docs/budgets.md derives each.
+// terms. docs/how-it-works/budgets.md derives each.
 #pragma once
 
 #include <algorithm>

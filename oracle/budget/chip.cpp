@@ -8,7 +8,7 @@ namespace ulpwise {
 namespace {
 
 // All published: the models of MMA-Sim, of Khattak and Mikaitis, and of AMD's rocjitsu. See
-// docs/contracts.md.
+// docs/reference/contracts.md.
 std::vector<Chip> modelled_chips() {
   return {
       {.name = "sm_70", .other_names = "volta v100", .worst_loss = truncation_loss(4, 23)},

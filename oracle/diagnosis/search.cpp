@@ -13,7 +13,7 @@ constexpr double fits_for_each_value = 2 * 4 * 8;  // Predictions, rounds and pi
 // Of the formula's work on all outputs. It keeps a search to a few times a tiled verdict.
 constexpr double share_of_whole_work = 1.0 / 32;
 
-// All in units of surprise; see docs/diagnosis.md.
+// All in units of surprise; see docs/how-it-works/diagnosis.md.
 constexpr double least_evidence = 12, least_local_evidence = 40, tie = 4.5;
 // With less than this, a few elements decide, and so each must be explained.
 constexpr double ample_worth = 64, least_explained_of_few = 0.99;

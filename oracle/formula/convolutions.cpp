@@ -22,7 +22,7 @@ bool slides(const Node& step, const Axis& terms) {
   return false;
 }
 
-// docs/budgets.md derives the gains from the transforms' matrices.
+// docs/how-it-works/budgets.md derives the gains from the transforms' matrices.
 struct Algorithm {
   const char* clause;
   double gain;

@@ -1,5 +1,5 @@
 // How much of one output a verdict speaks for. An element is held if a plainly wrong value in its
-// place would not have passed. docs/verdict.md gives the rules.
+// place would not have passed. docs/how-it-works/verdict.md gives the rules.
 #pragma once
 
 #include <map>

@@ -1,5 +1,5 @@
 // The element, aggregate and gain tests of one output, as sums that blocks can add up.
-// docs/verdict.md gives the statistics.
+// docs/how-it-works/verdict.md gives the statistics.
 #pragma once
 
 #include "oracle/judge/error_picture.hpp"

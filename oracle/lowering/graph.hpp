@@ -1,6 +1,6 @@
 // What a front end records of a reference: operators on whole tensors. Lowering turns that into a
 // stored formula, and decides all that bears on a budget: what may be rounded, which ties may go
-// either way, and where the stages end. docs/architecture.md has the outline.
+// either way, and where the stages end. docs/how-it-works/architecture.md has the outline.
 #pragma once
 
 #include <ulpwise/tensor.hpp>

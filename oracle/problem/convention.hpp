@@ -1,4 +1,5 @@
-// What a library means by a call that leaves things unsaid. docs/vocabulary.md has the sources.
+// What a library means by a call that leaves things unsaid. docs/reference/vocabulary.md has the
+// sources.
 #pragma once
 
 #include <span>

@@ -1,5 +1,5 @@
 // A problem may carry its own formula as text, under the key `formula`, with `formula` for its op.
-// Python's tracer writes it, and a capture keeps it. docs/files.md gives the grammar.
+// Python's tracer writes it, and a capture keeps it. docs/reference/files.md gives the grammar.
 #pragma once
 
 #include <ulpwise/problem.hpp>

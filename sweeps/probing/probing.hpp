@@ -1,5 +1,5 @@
 // With the kernel at hand, changed inputs show which data reaches which output, and by how much.
-// The formula says which should. docs/probing.md is the manual.
+// The formula says which should. docs/how-it-works/probing.md is the manual.
 #pragma once
 
 #include <ulpwise/problem.hpp>

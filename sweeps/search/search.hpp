@@ -1,4 +1,5 @@
-// Goes on after a suite's fixed cases, for a time, with cases of its own. See docs/search.md.
+// Goes on after a suite's fixed cases, for a time, with cases of its own. See
+// docs/reference/search.md.
 #pragma once
 
 #include "sweeps/runs/runs.hpp"

@@ -1,4 +1,4 @@
-// The work that docs/speed.md reports. compare.py runs it beside its PyTorch peers.
+// The work that docs/how-it-works/speed.md reports. compare.py runs it beside its PyTorch peers.
 #include <benchmark/benchmark.h>
 #include <malloc.h>
 #include <omp.h>

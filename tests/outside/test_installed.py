@@ -60,7 +60,7 @@ def test_only_the_public_headers_are_installed(prefix):
 def test_the_oracle_examples_of_the_manual(prefix, tmp_path, way, page):
     [lists] = [
         block
-        for block in blocks("docs/own-kernel.md", "cmake")
+        for block in blocks("docs/reference/own-kernel.md", "cmake")
         if f"{way}(" in block or f"{way}_" in block
     ][:1]
     lists = re.sub(
@@ -69,7 +69,7 @@ def test_the_oracle_examples_of_the_manual(prefix, tmp_path, way, page):
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.22)\nproject(mine CXX)\n" + lists
     )
-    (tmp_path / "main.cpp").write_text(blocks(f"docs/{page}.md", "cpp")[0])
+    (tmp_path / "main.cpp").write_text(blocks(f"docs/reference/{page}.md", "cpp")[0])
     options = ("-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON", "-DCMAKE_BUILD_TYPE=None")
     assert "PASS" in run(
         build_project(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", *options) / "mine"
@@ -183,12 +183,12 @@ def test_a_wrong_plugin_gets_a_clear_message(ulpwise, plugin):
     "document",
     [
         "README.md",
-        "docs/own-kernel.md",
-        "docs/pytorch.md",
-        "docs/audit.md",
-        "docs/failing-test.md",
-        "docs/suites.md",
-        "docs/sweeps.md",
+        "docs/reference/own-kernel.md",
+        "docs/reference/pytorch.md",
+        "docs/guides/audit.md",
+        "docs/guides/failing-test.md",
+        "docs/reference/suites.md",
+        "docs/reference/sweeps.md",
     ],
 )
 def test_the_examples_of_the_manual_run(ulpwise, tmp_path, document):

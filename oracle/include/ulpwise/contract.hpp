@@ -7,7 +7,7 @@
 namespace ulpwise {
 
 // The arithmetic that a kernel admits to: the default, plus named clauses that each loosen it,
-// plus the chip whose matrix unit it ran on. docs/contracts.md lists both.
+// plus the chip whose matrix unit it ran on. docs/reference/contracts.md lists both.
 class Contract {
  public:
   Contract() = default;

@@ -1,5 +1,5 @@
 // Write an operation once, as a formula. Its references in fp32, fp64 and MPFR, each element's
-// budget and its gradients all follow from that. docs/formulas.md is the manual.
+// budget and its gradients all follow from that. docs/reference/formulas.md is the manual.
 #pragma once
 
 #include <ulpwise/oracle.hpp>

@@ -1,4 +1,4 @@
-// Tensors that stay on a GPU, which then screens them. docs/gpu.md says how.
+// Tensors that stay on a GPU, which then screens them. docs/reference/gpu.md says how.
 #pragma once
 
 #include <ulpwise/tensor.hpp>

@@ -13,7 +13,7 @@ using Keys = std::map<std::string, std::string, std::less<>>;
 using Tensors = std::map<std::string, Tensor, std::less<>>;
 
 // An operation with its named tensors, inputs and outputs alike, and its keys.
-// docs/vocabulary.md lists the names. Asking for one that is absent throws BadInput.
+// docs/reference/vocabulary.md lists the names. Asking for one that is absent throws BadInput.
 class Problem {
  public:
   explicit Problem(std::string op, Tensors tensors = {}, Keys keys = {});

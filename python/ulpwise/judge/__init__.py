@@ -1,1 +1,1 @@
-"""Judges a generated kernel against a benchmark's problem. See docs/generated-kernels.md."""
+"""Judges a generated kernel against a benchmark's problem. See docs/guides/generated-kernels.md."""

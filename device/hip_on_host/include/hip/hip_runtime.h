@@ -1,4 +1,4 @@
-// HIP, for the target `host`. ulpwise's docs/hip-on-host.md lists what it has.
+// HIP, for the target `host`. ulpwise's docs/guides/hip-on-host.md lists what it has.
 #pragma once
 
 #define ULPWISE_HOST 1
