@@ -8,7 +8,7 @@ from . import _core
 from ._arrays import synchronise
 from ._core import BadInput
 from ._verdicts.checks import Arguments, Verdict, verdict_of
-from ._verdicts.loans import Keeper
+from ._verdicts.loans import CachedReference
 from ._verdicts.observers import handed_over
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def _copy_of(value: Any) -> Any:
 
 class ExpectedOperation:
     def __init__(self, op: str, keywords: dict[str, Any]) -> None:
-        self._op, self._keeper = op, Keeper()
+        self._op, self._keeper = op, CachedReference()
         self._keywords = {name: _copy_of(value) for name, value in keywords.items()}
         self._inputs = Arguments(
             op, {k: v for k, v in self._keywords.items() if k != "where"}
@@ -42,7 +42,7 @@ class ExpectedOperation:
         inputs = {name: x for name, x in given.arrays.items() if name not in got}
         verdict = verdict_of(*self._keeper.check(inputs, got, given.keys, given.options))
         if read := got.keys() - {output["name"] for output in verdict.record["outputs"]}:
-            self._keeper = Keeper()
+            self._keeper = CachedReference()
             raise BadInput(f"'{min(read)}' is an input here; give it to expect()")
         return handed_over(verdict)
 

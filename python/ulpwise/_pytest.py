@@ -81,16 +81,16 @@ def pytest_configure(config: pytest.Config) -> None:
         tests = (baseline if baseline.is_dir() else baseline.parent) / PASSED_TESTS
         if tests.exists():
             try:
-                config.pluginmanager.register(Pins(json.loads(tests.read_bytes())))
+                config.pluginmanager.register(BaselineTests(json.loads(tests.read_bytes())))
             except (OSError, ValueError, TypeError) as error:
                 raise pytest.UsageError(f"--ulpwise-baseline: {tests}: {error}") from error
     if folder is not None and not _only_lists(config.option):
         try:
-            config.pluginmanager.register(Gatherer(config, folder), GATHERER)
+            config.pluginmanager.register(RunReport(config, folder), GATHERER)
         except (OSError, _core.BadInput) as error:
             raise pytest.UsageError(f"--ulpwise-report: {error}") from error
     if config.getoption("ulpwise_shadow"):
-        config.pluginmanager.register(Shadow())
+        config.pluginmanager.register(ToleranceComparison())
 
 
 @pytest.hookimpl(wrapper=True)
@@ -126,7 +126,7 @@ def pytest_runtest_teardown(nextitem: pytest.Item | None) -> Iterator[None]:
             pytest.fail("\n".join(accounts), pytrace=False)
 
 
-class Pins:
+class BaselineTests:
     """A skip, as for want of a GPU, must not hide a test that was judged in the baseline."""
 
     def __init__(self, tests: list[str]) -> None:
@@ -158,7 +158,7 @@ class Pins:
         report.longrepr = f"no-longer-judged: it passed in the baseline, and now: {reason}"
 
 
-class Gatherer:
+class RunReport:
     """Each process keeps a ledger of its own, and the first joins them at the end."""
 
     def __init__(self, config: pytest.Config, folder: Path) -> None:
@@ -259,7 +259,7 @@ def _comparison(verdict: Verdict) -> str:
     )
 
 
-class Shadow:
+class ToleranceComparison:
     """What a test saw travels on its report, and so reaches the first process under xdist."""
 
     def __init__(self) -> None:

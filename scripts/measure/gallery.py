@@ -19,7 +19,7 @@ from ulpwise._functions.expected import Asked
 from ulpwise._functions.judging import expect, judged
 from ulpwise._functions.launch import launch
 from ulpwise._functions.poison import POISONS
-from ulpwise._functions.trees import Call
+from ulpwise._functions.trees import NamedArguments
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests/python"))
 from gallery import GALLERY, fused, liger  # noqa: E402
@@ -36,11 +36,11 @@ FAMILIES = {
 
 def inputs_for(entry, dtype, family, seed, device=DEVICE):
     """The first input is drawn afresh, and the others stay."""
-    call = Call.of(entry.reference, entry.example(getattr(torch, dtype), device), None)
+    call = NamedArguments.of(entry.reference, entry.example(getattr(torch, dtype), device), None)
     given = []
 
     def takes_note(*inputs):
-        given.append(Call.of(entry.reference, inputs, None).copied())
+        given.append(NamedArguments.of(entry.reference, inputs, None).copied())
         raise ulpwise.Declined("only the inputs are wanted")
 
     keys = {"inputs": "normal", "magnitude": 1, "offset": 0, "strides": "example", "seed": seed}

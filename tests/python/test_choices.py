@@ -4,18 +4,11 @@ import itertools
 
 import pytest
 import torch
-import ulpwise
+from judged import outcome
 
 BF16 = torch.bfloat16
 
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(5)
-
-
-def outcome(reference, inputs, got, **keywords):
-    return ulpwise.check_function(reference, inputs, got, **keywords).outcome
+SEED = 5
 
 
 def kept_above(logits, k):

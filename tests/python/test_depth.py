@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 import ulpwise
+from judged import outcome
 from torch.nn import functional
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "scripts/measure"))
@@ -18,14 +19,7 @@ import verdict_times  # noqa: E402
 
 BF16 = torch.bfloat16
 
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(5)
-
-
-def outcome(reference, inputs, got, **keywords):
-    return ulpwise.check_function(reference, inputs, got, **keywords).outcome
+SEED = 5
 
 
 def as_type(inputs, dtype):

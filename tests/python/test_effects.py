@@ -12,11 +12,6 @@ from torch import nn
 from torch.nn import functional as F
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def gated(x, up):
     return x.sigmoid() * up
 

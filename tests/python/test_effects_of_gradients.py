@@ -10,11 +10,6 @@ from torch import nn
 from torch.nn import functional as F
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def product(backward):
     """x * w, whose gradients are `backward(dy, x, w)`."""
 

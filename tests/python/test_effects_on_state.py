@@ -9,11 +9,6 @@ from effects import DEVICE, causes, off, randn
 from torch import nn
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 class Averaging(nn.Module):
     def __init__(self, momentum=0.1):
         super().__init__()

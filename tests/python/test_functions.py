@@ -15,11 +15,6 @@ from torch.nn import functional as F
 BF16 = torch.bfloat16
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def rms_norm(x, weight):
     h = x.float()
     mean_square = h.pow(2).mean(-1, keepdim=True)

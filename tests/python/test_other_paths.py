@@ -8,11 +8,6 @@ from torch.nn import functional as F
 BF16 = torch.bfloat16
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def outcomes(reference, inputs, *results):
     return [ulpwise.check_function(reference, inputs, got).outcome for got in results]
 

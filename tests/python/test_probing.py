@@ -9,7 +9,7 @@ from ulpwise._functions.judging import expect, judged
 from ulpwise._functions.launch import launch
 from ulpwise._functions.poison import POISONS
 from ulpwise._functions.probes import probed
-from ulpwise._functions.trees import Call
+from ulpwise._functions.trees import NamedArguments
 
 
 def randn(*shapes, dtype=torch.float32):
@@ -19,7 +19,9 @@ def randn(*shapes, dtype=torch.float32):
 
 def by_probes_alone(kernel, reference, *inputs, backward=False):
     """The causes' sentences and the notes, where no edit was searched for."""
-    expected = expect(reference, Call.of(reference, inputs, None), Asked(backward=backward))
+    expected = expect(
+        reference, NamedArguments.of(reference, inputs, None), Asked(backward=backward)
+    )
     verdict = judged(
         expected, [launch(kernel, expected, POISONS[0])], {"diagnose": False}, {"kernel": "kernel"}
     )

@@ -2,22 +2,9 @@
 
 import pytest
 import torch
-import ulpwise
+from judged import outcome, outcomes
 
 BF16 = torch.bfloat16
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
-def outcome(reference, inputs, got, **keywords):
-    return ulpwise.check_function(reference, inputs, got, **keywords).outcome
-
-
-def outcomes(reference, inputs, *kernels, **keywords):
-    return [ulpwise.check_kernel(k, reference, *inputs, **keywords).outcome for k in kernels]
 
 
 def fp4_by_bits(x, ties=0):

@@ -6,25 +6,13 @@ import numpy as np
 import pytest
 import torch
 import ulpwise
+from judged import outcome, outcomes
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.attention.bias import causal_lower_right
 from ulpwise._trace.operators import rows
 
 BF16, F8 = torch.bfloat16, torch.float8_e4m3fn
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
-def outcome(reference, inputs, got, **keywords):
-    return ulpwise.check_function(reference, inputs, got, **keywords).outcome
-
-
-def outcomes(reference, inputs, *kernels, **keywords):
-    return [ulpwise.check_kernel(k, reference, *inputs, **keywords).outcome for k in kernels]
 
 
 def test_a_loop_that_writes_slices_is_traced_with_its_gradients():

@@ -18,7 +18,7 @@ from .._functions.trees import Function, name_of, named_outputs
 from .gradients import nodes_behind
 from .listener import Listener, label_of
 from .taps import Taps, is_tapped
-from .unseen import has_modes, onlookers, set_modes
+from .unseen import has_modes, observers_running, set_modes
 from .whole import Pairing
 
 _COMPILE = eval_frame._TorchDynamoContext.__call__
@@ -75,7 +75,7 @@ class Callers:
     def __init__(self, listener: Listener) -> None:
         if is_tapped(torch.nn.Module._call_impl):
             raise BadInput("an audit is running already")
-        self._listener, self._books, self._places = listener, listener.books, listener.places
+        self._listener, self._records, self._places = listener, listener.records, listener.places
         self._taps = Taps()
         self._unheard: set[str] = set()
 
@@ -87,7 +87,7 @@ class Callers:
         finally:
             self._taps.remove()
         for name in sorted(self._unheard):
-            self._books.leave_out("another thread", name, "an audit hears only its own thread")
+            self._records.leave_out("another thread", name, "an audit hears only its own thread")
 
     def _add_taps(self) -> None:
         taps = self._taps
@@ -96,14 +96,14 @@ class Callers:
         for each in gc.get_referrers(_ENTRY):
             self._tap_if_compiled(each)
         for operator in _OPERATORS:
-            if any(isinstance(key, _OPERATORS) for key in self._books.references):
+            if any(isinstance(key, _OPERATORS) for key in self._records.references):
                 taps.add(operator.__call__, self._operator_runs)
         taps.add(torch.cuda.CUDAGraph.replay, functools.partial(self._launches, "a CUDA graph"))
         if (jit := sys.modules.get("triton.runtime.jit")) is not None:
             taps.add(jit.JITFunction.run, functools.partial(self._launches, "a Triton kernel"))
 
     def _launches(self, kind: str, launch: Function, args: Any, kwargs: Any) -> Any:
-        for each in [] if kwargs.get("warmup") else onlookers():
+        for each in [] if kwargs.get("warmup") else observers_running():
             each.launches(name_of(args[0]), f"it is {kind} with no reference", (args, kwargs))
         return launch(*args, **kwargs)
 
@@ -113,12 +113,12 @@ class Callers:
         overload = getattr(packet, "default", func) if func is packet else func
         is_new = listener.is_listening() and packet not in listener.heard_whole
         only = [overload] if func is not packet or packet.overloads() == ["default"] else []
-        if not is_new or (key := self._books.key_among(*only, packet)) is None:
+        if not is_new or (key := self._records.key_among(*only, packet)) is None:
             return call(*args, **kwargs)
         label = label_of(overload) if overload is not packet else packet._qualified_op_name
         listener.heard_whole.append(packet)
         try:
-            pairing = Pairing(label, self._books.references[key], "case", key)
+            pairing = Pairing(label, self._records.references[key], "case", key)
             return self._whole(pairing, lambda: call(*args, **kwargs), given, kwargs)
         finally:
             listener.heard_whole.pop()
@@ -129,10 +129,10 @@ class Callers:
         return result
 
     def _given_pairing(self, module: Any, label: str) -> Pairing | None:
-        key = self._books.key_among(module, self._places.path_of(module), *type(module).__mro__)
+        key = self._records.key_among(module, self._places.path_of(module), *type(module).__mro__)
         if key is None:
             return None
-        reference = self._books.references[key]
+        reference = self._records.references[key]
         if not isinstance(reference, torch.nn.Module):
             reference = types.MethodType(reference, module)
         return Pairing(label, reference, "case", key, module)
@@ -182,7 +182,7 @@ class Callers:
                 result = call(*args, **kwargs)
             listener.reads(result)
             if self._places.is_outermost:
-                self._books.require_numbers(path, type(module).__name__, result, is_model=True)
+                self._records.require_numbers(path, type(module).__name__, result, is_model=True)
         listener.judge_waiting()
         return result
 
@@ -202,12 +202,12 @@ class Callers:
     def _compiled_pairing(self, function: Any, eager: Function, module: Any) -> Pairing:
         inner = inspect.unwrap(eager)
         label = f"compiled {name_of(inner if module is None else module)}"
-        if (key := self._books.key_among(function, eager)) is not None:
-            return Pairing(label, self._books.references[key], "case", key, eager)
+        if (key := self._records.key_among(function, eager)) is not None:
+            return Pairing(label, self._records.references[key], "case", key, eager)
         if module is not None and (given := self._given_pairing(module, label)):
             return given
         if not str(getattr(inner, "__module__", "")).startswith(_SELF_COMPILING):
-            self._books.required.setdefault(eager, (self._places.now().path, label))
+            self._records.required.setdefault(eager, (self._places.now().path, label))
         return Pairing(label, eager, "nothing", eager, eager)
 
     def _compiled_runs(self, function: Any, call: Function, args: Any, kwargs: Any) -> Any:
@@ -225,7 +225,7 @@ class Callers:
                 set_modes(modes)
             for node in nodes_behind(named_outputs(result).values(), first, lambda _: False):
                 hook = node.register_prehook(lambda _: self._compiled_backward_runs())
-                self._books.ending.callback(hook.remove)
+                self._records.ending.callback(hook.remove)
             return result
 
         if not listener.is_listening():
@@ -238,5 +238,5 @@ class Callers:
             return self._whole(self._compiled_pairing(function, eager, module), run, args, kwargs)
 
     def _compiled_backward_runs(self) -> None:
-        self._books.backward_runs()
+        self._records.backward_runs()
         self._listener.step_aside()  # Autograd puts the modes back after each node.

@@ -104,7 +104,7 @@ def _number(edge: Edge) -> tuple[int, int]:
     return -1 if edge[0] is None else edge[0]._sequence_nr(), edge[1]
 
 
-class Watch:
+class GradientWatch:
     """Adds up what the call's nodes send, since an input's gradient includes its other uses."""
 
     def __init__(

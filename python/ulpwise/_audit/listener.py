@@ -10,12 +10,12 @@ from torch.utils._python_dispatch import _disable_current_modes
 from .._functions.trees import Function, map_tensors, tensors_in
 from .._trace import in_parts, is_composite, named_arguments, storage_key
 from .arithmetic import Arithmetic, use_of
-from .books import Books
 from .gradients import custom_function
 from .operators import KINDS, TRACED, Translator
 from .places import Places
-from .unseen import Onlooker, is_capturing, is_plain
-from .whole import Pairing, Whole, is_in_transform
+from .records import AuditRecords
+from .unseen import OperatorObserver, is_capturing, is_plain
+from .whole import Pairing, WholeCall, is_in_transform
 
 
 def _judged_results(label: str, result: Any, made: list[bool]) -> Any:
@@ -30,25 +30,25 @@ def _judged_results(label: str, result: Any, made: list[bool]) -> Any:
     return kept if "backward" in label else kept[0]
 
 
-class Listener(Onlooker):
-    def __init__(self, books: Books) -> None:
+class Listener(OperatorObserver):
+    def __init__(self, records: AuditRecords) -> None:
         super().__init__()
-        self.books, self.places = books, Places()
+        self.records, self.places = records, Places()
         self.heard_whole: list[Any] = []  # The operators that are being judged from above autograd.
         self._translator = Translator()
-        self._waiting: list[Whole] = []  # Tracing cannot start inside an operator.
+        self._waiting: list[WholeCall] = []  # Tracing cannot start inside an operator.
         self._last_node = -1
 
     def cannot_see(self, work: str, reason: str) -> None:
         self._enter_backward_node()
         if not (place := self.places.now()).is_covered:
-            self.books.leave_out(place.path, work, reason)
+            self.records.leave_out(place.path, work, reason)
 
     def _enter_backward_node(self) -> None:
         node = torch._C._current_autograd_node()
         if node is not None and node._sequence_nr() != self._last_node:
             self._last_node = node._sequence_nr()
-            self.books.backward_runs()
+            self.records.backward_runs()
             if name := custom_function(node):
                 self.cannot_see(name, "its backward pass has no reference")
 
@@ -61,16 +61,16 @@ class Listener(Onlooker):
         judged_part: Function = lambda result: result,
     ) -> Any:
         """Runs a call, and keeps what is needed to judge it against its reference."""
-        books, path, whole = self.books, self.places.now().path, None
-        if books.admits(path, pairing.label, (args, kwargs), pairing.key):
-            with _disable_current_modes(), books.trying(path, pairing.label, pairing.named):
-                whole = Whole(books, path, pairing, args, kwargs)
+        records, path, whole = self.records, self.places.now().path, None
+        if records.admits(path, pairing.label, (args, kwargs), pairing.key):
+            with _disable_current_modes(), records.trying(path, pairing.label, pairing.named):
+                whole = WholeCall(records, path, pairing, args, kwargs)
         covers = whole is not None and pairing.key is not None
         with self.places.inside(path, covers) if covers else contextlib.nullcontext():
             result = run()
             self.reads(result)
         if whole is not None:
-            with _disable_current_modes(), books.trying(path, pairing.label, pairing.named):
+            with _disable_current_modes(), records.trying(path, pairing.label, pairing.named):
                 whole.ran(judged_part(result))
                 self._waiting.append(whole)
         return result
@@ -87,7 +87,7 @@ class Listener(Onlooker):
             self.cannot_see(func.name(), "it runs other functions inside itself")
             return func(*args, **kwargs)
         is_heard = func.overloadpacket in self.heard_whole
-        key = None if is_heard else self.books.key_among(func, func.overloadpacket)
+        key = None if is_heard else self.records.key_among(func, func.overloadpacket)
         if key is None and is_composite(func):
             with self:
                 return in_parts(func, args, kwargs)
@@ -95,7 +95,7 @@ class Listener(Onlooker):
             result = self._run(func, args, kwargs)
         else:
             pairing = Pairing(
-                label_of(func), self.books.references[key], "case", key, has_backward=False
+                label_of(func), self.records.references[key], "case", key, has_backward=False
             )
             result = self.whole_call(pairing, lambda: func(*args, **kwargs), args, kwargs)
         self.follows(func, args, kwargs, result)
@@ -108,7 +108,7 @@ class Listener(Onlooker):
             return func(*args, **kwargs)
         rule = self._translator.rule_for(name)
         if (rule or name in TRACED) and not all(map(is_plain, tensors_in(args))):
-            self.books.leave_out(path, label, "its tensors are not dense ones in memory")
+            self.records.leave_out(path, label, "its tensors are not dense ones in memory")
             return func(*args, **kwargs)
         if name in TRACED:
             made: list[bool] = []
@@ -128,7 +128,7 @@ class Listener(Onlooker):
             )
         if rule is None:
             if any(part.startswith(KINDS) for part in name.split("_")):
-                self.books.leave_out(path, label, "ulpwise has no formula for it")
+                self.records.leave_out(path, label, "ulpwise has no formula for it")
             return func(*args, **kwargs)
         given = named_arguments(func, args, kwargs)
         # What it writes may be an input too.
@@ -136,11 +136,11 @@ class Listener(Onlooker):
         given = map_tensors(lambda x: x.clone() if storage_key(x) in written else x, given)
         result = func(*args, **kwargs)
         op = ""
-        with self.books.trying(path, label):
+        with self.records.trying(path, label):
             op, problem = rule(name, given, result)
-        if op and self.books.admits(path, op, args):
-            keywords = Arithmetic().keywords(self.books.keywords, use_of(name, tensors_in(args)))
-            self.books.judge_problem(path, op, problem | keywords, result)
+        if op and self.records.admits(path, op, args):
+            keywords = Arithmetic().keywords(self.records.keywords, use_of(name, tensors_in(args)))
+            self.records.judge_problem(path, op, problem | keywords, result)
         return result
 
 

@@ -30,17 +30,17 @@ class Audit(Finding):
         overwrites: Collection[str],
         keywords: dict[str, Any],
     ) -> None:
-        from .books import Books
+        from .records import AuditRecords
 
         known = (*JUDGING_OPTIONS, "contract", "arch", *_LEDGER_OPTIONS)
         if unknown := [name for name in keywords if name not in known]:
             raise BadInput(f"unknown keyword '{unknown[0]}'; choose from {', '.join(known)}")
         self._ledger_options = {name: keywords.pop(name, None) for name in _LEDGER_OPTIONS}
-        self._books = Books(references, seconds, overwrites, keywords)
+        self._records = AuditRecords(references, seconds, overwrites, keywords)
         # In the order of the calls. A record's `kernel` is the call, and its `name` the module.
-        self.verdicts: list[Verdict] = self._books.verdicts
+        self.verdicts: list[Verdict] = self._records.verdicts
         # By the call and the reason, the paths where it was not judged.
-        self.unjudged: dict[tuple[str, str], list[str]] = self._books.unjudged
+        self.unjudged: dict[tuple[str, str], list[str]] = self._records.unjudged
 
     def __enter__(self) -> "Audit":
         from .._trace import causal_biases
@@ -48,9 +48,9 @@ class Audit(Finding):
         from .listener import Listener
 
         with replacing(self._ledger_options), contextlib.ExitStack() as stack:
-            listener = Listener(self._books)
+            listener = Listener(self._records)
             callers = Callers(listener)
-            stack.enter_context(self._books.opened(**self._ledger_options))
+            stack.enter_context(self._records.opened(**self._ledger_options))
             stack.callback(listener.judge_waiting)
             stack.enter_context(callers.tapped())
             stack.enter_context(causal_biases())
@@ -65,7 +65,7 @@ class Audit(Finding):
 
     @property
     def results(self) -> Results:
-        return self._books.results
+        return self._records.results
 
     def __bool__(self) -> bool:
         return bool(self.results)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .._functions.scope import global_names, is_library
-from .._functions.trees import Call
+from .._functions.trees import NamedArguments
 from .unseen import is_plain
 
 _ABSENT = object()
@@ -155,7 +155,7 @@ class Snapshot(Reach):
         self._walk([("reference", reference)], isinstance(reference, torch.nn.Module))
         self._walk(self._hooks, takes_tensors=False)
         with torch.inference_mode(False):
-            self.before = Call(self.live, positional=0).copied().values
+            self.before = NamedArguments(self.live, positional=0).copied().values
 
     @contextlib.contextmanager
     def rewound(self, tensors: dict[str, Any]) -> Iterator[Callable[[Any], Any]]:

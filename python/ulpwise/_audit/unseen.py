@@ -18,7 +18,7 @@ from .._trace import named_arguments
 _READ_NO_VALUES = ("_like", "resize_", "record_stream", "set_")
 
 
-class Onlooker(TorchDispatchMode):  # type: ignore[misc]
+class OperatorObserver(TorchDispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True
 
     def __init__(self) -> None:
@@ -96,5 +96,7 @@ def set_modes(modes: list[Any]) -> None:
         _push_mode(mode)
 
 
-def onlookers() -> list[Onlooker]:
-    return [mode for mode in _get_current_dispatch_mode_stack() if isinstance(mode, Onlooker)]
+def observers_running() -> list[OperatorObserver]:
+    return [
+        mode for mode in _get_current_dispatch_mode_stack() if isinstance(mode, OperatorObserver)
+    ]

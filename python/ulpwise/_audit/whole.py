@@ -13,12 +13,12 @@ from torch.utils._python_dispatch import _disable_current_modes
 from .._core import BadInput
 from .._functions.judging import judge_observed
 from .._functions.observed import Observed
-from .._functions.trees import Call, Function, leaves_of, name_at, named_outputs
+from .._functions.trees import Function, NamedArguments, leaves_of, name_at, named_outputs
 from .._verdicts.checks import Verdict
 from .arithmetic import Arithmetic
-from .books import Books, Fields, Named
-from .gradients import Inputs, Watch
-from .rehearsal import RESULT, Rehearsal
+from .dry_run import RESULT, DryRun
+from .gradients import GradientWatch, Inputs
+from .records import AuditRecords, Fields, Named
 from .snapshot import Reach, Snapshot
 
 _DEVICES = ("cpu", "cuda")
@@ -78,14 +78,16 @@ def _joined(parts: dict[str, Any], kept: dict[str, Any]) -> Any:
     return parts[RESULT] if parts.keys() == {RESULT} else types.SimpleNamespace(**parts)
 
 
-class Whole:
+class WholeCall:
     """Make it before the call, and give it the result. It may be judged later."""
 
-    def __init__(self, books: Books, path: str, pairing: Pairing, args: Any, kwargs: Any) -> None:
+    def __init__(
+        self, records: AuditRecords, path: str, pairing: Pairing, args: Any, kwargs: Any
+    ) -> None:
         if is_in_transform() and pairing.has_backward:
             raise BadInput("it runs under a transform of torch.func")
-        self._books, self._path, self.pairing = books, path, pairing
-        self._call = Call.of(pairing.reference, args, kwargs)
+        self._records, self._path, self.pairing = records, path, pairing
+        self._call = NamedArguments.of(pairing.reference, args, kwargs)
         self._arithmetic = Arithmetic()
         self._autocast = {
             each: torch.get_autocast_dtype(each)
@@ -93,11 +95,11 @@ class Whole:
             if torch.is_autocast_enabled(each)
         }
         self._state = Snapshot(self._call.values, pairing.subject, pairing.reference)
-        self._unchecked = {*books.overwrites, *(self._state.live if pairing.may_write else ())}
+        self._unchecked = {*records.overwrites, *(self._state.live if pairing.may_write else ())}
         self._inputs = Inputs(self._trainable() if pairing.has_backward else {})
         self._first_node = torch.autograd._get_sequence_nr()
-        self._rehearsal: Rehearsal | None = None
-        self._watch: Watch | None = None
+        self._dry_run: DryRun | None = None
+        self._watch: GradientWatch | None = None
 
     def _trainable(self) -> dict[str, Any]:
         """The model's tensors, under the names by which the reference knows them."""
@@ -128,34 +130,38 @@ class Whole:
         if self._inputs.names:
             returned = {key: y for key, y in parts.items() if isinstance(y, torch.Tensor)}
             outputs = returned | {_KEPT + name: x for name, x in kept.items()} | live
-            self._watch = Watch(outputs, self._inputs, self._first_node, self._judge_backward)
+            self._watch = GradientWatch(
+                outputs, self._inputs, self._first_node, self._judge_backward
+            )
             self._is_cut_off = not (
                 self._watch.hooks or any(y.requires_grad for y in returned.values())
             )
             for hook in self._watch.hooks:
-                self._books.ending.callback(hook.remove)
+                self._records.ending.callback(hook.remove)
 
     def _reference(self, /, **tensors: Any) -> Any:
         """What it stores in an argument is an output. So is what both store in the module."""
         with self._state.rewound(tensors) as replaced, _autocast(self._autocast):
             values = {name: replaced(value) for name, value in self._call.values.items()}
-            parts = _parts_of(Call(values, self._call.positional).to(self.pairing.reference))
+            parts = _parts_of(
+                NamedArguments(values, self._call.positional).to(self.pairing.reference)
+            )
             kept, in_arguments = self._stored(values, tensors)
         self._compared = kept.keys() & {*in_arguments, *self._kept} - self._unchecked
         return _joined(parts, {name: kept[name] for name in self._compared})
 
     def _verdict(self, seen: Observed, incoming: Any, fields: Fields) -> Verdict:
         before = self._state.before
-        call = Call(before, positional=0)
+        call = NamedArguments(before, positional=0)
         with _apart_from_the_model(before):
-            if self._rehearsal is None:
-                self._rehearsal = Rehearsal(self._reference, call)
+            if self._dry_run is None:
+                self._dry_run = DryRun(self._reference, call)
                 parts = {path[0] if path else RESULT: leaf for path, leaf in seen.result.items()}
                 kept = {name: x for name, x in self._kept.items() if name in self._compared}
                 seen.result = leaves_of(_joined(parts, kept))
-            keywords = self._arithmetic.keywords(self._books.keywords, self._rehearsal.operators)
+            keywords = self._arithmetic.keywords(self._records.keywords, self._dry_run.operators)
             keywords["overwrites"] = [name for name in before if name in self._unchecked]
-            keywords["save_failures"] = self._books.captures
+            keywords["save_failures"] = self._records.captures
             return judge_observed(self._reference, call, seen, keywords, incoming, **fields)
 
     def judge(self) -> None:
@@ -163,20 +169,20 @@ class Whole:
         del self._seen
         judge = functools.partial(self._verdict, seen, None)
         outputs = named_outputs(seen.result) or seen.after
-        books, path = self._books, self._path
-        if books.judge(path, pairing.label, judge, outputs, pairing.named, pairing.can_pass):
-            books.judged.add(pairing.key)
+        records, path = self._records, self._path
+        if records.judge(path, pairing.label, judge, outputs, pairing.named, pairing.can_pass):
+            records.judged.add(pairing.key)
         if self._watch is None:
             return
-        if self._rehearsal is None or (pairing.is_own and self._rehearsal.custom_functions):
+        if self._dry_run is None or (pairing.is_own and self._dry_run.custom_functions):
             self._watch.stop()
-        elif self._is_cut_off and self._rehearsal.trained & self._inputs.names:
-            self._books.if_backward_follows.append(self._judge_cut_off)
+        elif self._is_cut_off and self._dry_run.trained & self._inputs.names:
+            self._records.if_backward_follows.append(self._judge_cut_off)
 
     def _judge_cut_off(self) -> None:
         """No output has a gradient function, so the backward pass went round the call."""
-        assert self._rehearsal is not None
-        kinds = {key: self._rehearsal.kinds[name] for key, name in self._rehearsal.names.items()}
+        assert self._dry_run is not None
+        kinds = {key: self._dry_run.kinds[name] for key, name in self._dry_run.names.items()}
         ones = {
             key: torch.ones(size, dtype=dtype, device=on)
             for key, (size, dtype, on) in kinds.items()
@@ -184,11 +190,11 @@ class Whole:
         self._judge_backward(ones, {})
 
     def _judge_backward(self, received: dict[str, Any], sent: dict[str, Any]) -> None:
-        assert self._watch is not None and self._rehearsal is not None
-        books, pairing, names = self._books, self.pairing, self._rehearsal.names
+        assert self._watch is not None and self._dry_run is not None
+        records, pairing, names = self._records, self.pairing, self._dry_run.names
         label = f"{pairing.label} backward"
         if self._watch.is_closed:
-            lost = self._rehearsal.trained & self._inputs.names - self._watch.reached
+            lost = self._dry_run.trained & self._inputs.names - self._watch.reached
             sent = sent | dict.fromkeys(sorted(lost))
 
         def judge(fields: Fields) -> Verdict:
@@ -204,8 +210,8 @@ class Whole:
                 raise BadInput("its gradients do not take the ways that its reference has")
             return self._verdict(Observed(None, gradients=sent), incoming, fields)
 
-        if (sent or received) and books.admits(self._path, label, received, pairing.key):
+        if (sent or received) and records.admits(self._path, label, received, pairing.key):
             with _disable_current_modes():
-                books.judge(self._path, label, judge, sent, pairing.named, pairing.can_pass)
-            for name in sorted(self._rehearsal.custom_functions & self._watch.custom_functions):
-                books.leave_out(self._path, name, "the reference shares its backward pass")
+                records.judge(self._path, label, judge, sent, pairing.named, pairing.can_pass)
+            for name in sorted(self._dry_run.custom_functions & self._watch.custom_functions):
+                records.leave_out(self._path, name, "the reference shares its backward pass")

@@ -33,10 +33,12 @@ def check_function(
     """
     from .judging import judge_observed
     from .observed import Observed
-    from .trees import Call
+    from .trees import NamedArguments
 
     synchronise()
-    call = Call.of(reference, inputs if isinstance(inputs, tuple | list) else [inputs], kwargs)
+    call = NamedArguments.of(
+        reference, inputs if isinstance(inputs, tuple | list) else [inputs], kwargs
+    )
     seen = Observed(outputs, dict(written or {}))
     return handed_over(judge_observed(reference, call, seen, keywords))
 
@@ -52,11 +54,11 @@ def check_kernel(
     other keywords are those of check(). Raises BadInput for a reference that cannot be traced.
     """
     from .judging import expect, judge_kernel, sorted_keywords
-    from .trees import Call
+    from .trees import NamedArguments
 
     synchronise()
     asked, how = sorted_keywords(keywords)
-    expected = expect(reference, Call.of(reference, inputs, kwargs), asked)
+    expected = expect(reference, NamedArguments.of(reference, inputs, kwargs), asked)
     return handed_over(judge_kernel(kernel, expected, how))
 
 
@@ -91,8 +93,8 @@ def save_operation(
     those that are given, as in cols=[64, 4096].
     """
     from .saved import save
-    from .trees import Call, name_of
+    from .trees import NamedArguments, name_of
 
-    call = Call.of(reference, inputs, kwargs)
+    call = NamedArguments.of(reference, inputs, kwargs)
     fixed = [fixed] if isinstance(fixed, str) else fixed
     save(path, name or name_of(reference), reference, call, free or {}, fixed, sizes)

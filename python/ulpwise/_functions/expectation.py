@@ -9,11 +9,11 @@ from torch.utils._pytree import tree_map_only
 from .._arrays import synchronise
 from .._core import BadInput
 from .._verdicts.checks import Verdict
-from .._verdicts.loans import Keeper
+from .._verdicts.loans import CachedReference
 from .._verdicts.observers import handed_over
 from .judging import expect, judge_against, judge_kernel, sorted_keywords
 from .observed import Observed
-from .trees import Call, Function
+from .trees import Function, NamedArguments
 
 
 class ExpectedCall:
@@ -21,8 +21,10 @@ class ExpectedCall:
         self, reference: Function, inputs: Any, kwargs: Any, keywords: Mapping[str, Any]
     ) -> None:
         asked, self._how = sorted_keywords(tree_map_only(torch.Tensor, torch.clone, dict(keywords)))
-        self._expected = expect(reference, Call.of(reference, inputs, kwargs).copied(True), asked)
-        self._expected.keeper = Keeper()
+        self._expected = expect(
+            reference, NamedArguments.of(reference, inputs, kwargs).copied(True), asked
+        )
+        self._expected.keeper = CachedReference()
 
     def check(self, outputs: Any, /, *, written: Mapping[str, Any] | None = None) -> Verdict:
         """As check_function, for a kernel's whole result."""

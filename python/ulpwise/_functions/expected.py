@@ -10,13 +10,13 @@ from typing import Any
 import torch
 
 from .._core import BadInput
-from .._trace import Site, Trace, Variant, require_plain, storage_key
-from .._verdicts.loans import Keeper
+from .._trace import CallSite, Trace, TraceOptions, require_plain, storage_key
+from .._verdicts.loans import CachedReference
 from . import rows
 from .gradients import Graph, incoming_for, writable
 from .scope import Scope
 from .state import State
-from .trees import Call, Function, Path, leaves_of, numbers_in, output_names
+from .trees import Function, NamedArguments, Path, leaves_of, numbers_in, output_names
 from .watch import overlap, same_bits
 
 
@@ -34,12 +34,16 @@ class Asked:
 
 class Expected:
     def __init__(
-        self, reference: Function, call: Call, asked: Asked, variant: Variant | None = None
+        self,
+        reference: Function,
+        call: NamedArguments,
+        asked: Asked,
+        variant: TraceOptions | None = None,
     ) -> None:
         self.reference, self.call, self.asked = reference, call, asked
-        self.variant = variant or Variant()
+        self.variant = variant or TraceOptions()
         self.trace = Trace(self.variant)
-        self.keeper: Keeper | None = None  # For one that judges many kernels.
+        self.keeper: CachedReference | None = None  # For one that judges many kernels.
         self.is_confirmed = False  # A result near its own has been within budget.
         self.incoming: dict[str, Any] = {}  # Gradients, by the name of the output.
         self.traced_incoming: dict[str, Any] = {}  # The copies of them that the trace knows.
@@ -70,7 +74,7 @@ class Expected:
             choices = ", ".join(dict.fromkeys(known))
             raise BadInput(f"overwrites: no '{unknown[0]}' is known; choose from {choices}")
 
-    def varied(self, variant: Variant) -> "Expected | None":
+    def varied(self, variant: TraceOptions) -> "Expected | None":
         """None if the reference cannot run so."""
         with contextlib.suppress(Exception):
             other = Expected(self.reference, self.call, self.asked, variant)
@@ -86,7 +90,7 @@ class Expected:
         with torch.inference_mode(self._only_infers), torch.set_grad_enabled(not self._only_infers):
             yield
 
-    def _run(self, leaves: Call, given: Call, start: int) -> dict[str, Any]:
+    def _run(self, leaves: NamedArguments, given: NamedArguments, start: int) -> dict[str, Any]:
         """Returns copies of what was written."""
         inputs, before = given.tensors, numbers_in(given.values)
         result = leaves_of(self.trace.record(lambda: given.to(self.reference)))
@@ -110,7 +114,7 @@ class Expected:
         }
         outputs = self.outputs_of(self.result, written)
         for name, y in outputs.items():
-            require_plain(y, Site(name, "the return"))
+            require_plain(y, CallSite(name, "the return"))
         if not any(y.numel() for y in outputs.values()):
             raise BadInput("the reference neither returns nor writes a tensor that has elements")
         originals = self.call.tensors
@@ -154,7 +158,7 @@ class Expected:
             mask.as_strided(view.shape, view.stride(), view.storage_offset()).fill_(True)
         return mask
 
-    def _differentiate(self, outputs: dict[str, Any], leaves: Call, start: int) -> None:
+    def _differentiate(self, outputs: dict[str, Any], leaves: NamedArguments, start: int) -> None:
         asked, graph = self.asked, Graph(outputs, start)
         incoming = incoming_for(outputs, asked.grad_outputs, asked.seed, asked.resizes)
         if not incoming:

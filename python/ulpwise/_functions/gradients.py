@@ -10,14 +10,14 @@ from .._arrays import memory_of, to_numpy
 from .._core import BadInput
 from .rows import resized
 from .storage import with_same_strides
-from .trees import Call
+from .trees import NamedArguments
 
 # 1 would hide a kernel that ignores it. With a power of two, a kernel may round its gradients
 # before it scales them, as fused losses do. Further losses get further powers.
 LOSS_GRADIENT = 2.0
 
 
-def trained(call: Call) -> Call:
+def trained(call: NamedArguments) -> NamedArguments:
     """Unless the user picked some inputs, all that can have a gradient require one.
 
     A Parameter requires one by itself, so it picks nothing, and a frozen one stays frozen.
@@ -43,7 +43,7 @@ class _Same(torch.autograd.Function):  # type: ignore[misc]
     backward = staticmethod(lambda _, dy: dy)
 
 
-def writable(call: Call) -> Call:
+def writable(call: NamedArguments) -> NamedArguments:
     """A function may work in place, which PyTorch forbids on a leaf."""
     made = {id(x): _Same.apply(x) if x.requires_grad else x for x in call.tensors.values()}
     return call.mapped(lambda _, x: made[id(x)])

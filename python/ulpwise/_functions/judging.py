@@ -22,7 +22,7 @@ from .probes import needs_probing, probed
 from .rows import gradient_mask
 from .self_check import lost_error, self_checked
 from .storage import with_same_strides
-from .trees import Call, Function, name_of
+from .trees import Function, NamedArguments, name_of
 from .values import KEYS, Problem
 from .watch import Fault, bits_of, changed_input, same_bits
 
@@ -48,7 +48,7 @@ def sorted_keywords(keywords: Mapping[str, Any], *others: str) -> tuple[Asked, d
     return Asked(**asked), given
 
 
-def expect(reference: Function, call: Call, asked: Asked) -> Expected:
+def expect(reference: Function, call: NamedArguments, asked: Asked) -> Expected:
     expected = Expected(reference, trained(call) if asked.backward else call, asked)
     if asked.backward and expected.masks:
         masks, inputs = dict(expected.masks), call.tensors
@@ -250,7 +250,7 @@ def judge_kernel(
 
 def judge_observed(
     reference: Function,
-    call: Call,
+    call: NamedArguments,
     seen: Observed,
     keywords: Mapping[str, Any],
     incoming: dict[str, Any] | None = None,

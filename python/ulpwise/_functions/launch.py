@@ -16,7 +16,7 @@ from .poison import poison_bits, poisoned
 from .scope import Scope, counterpart
 from .storage import with_same_strides
 from .trees import Function, Path, is_same_value, leaves_of, numbers_in
-from .watch import Watch, bits_of, same_bits
+from .watch import MemoryWatch, bits_of, same_bits
 
 
 def launch(
@@ -52,7 +52,7 @@ class _Launch:
         shared = {id(self.tensors.get(path)) for path in expected.state.names}
         self.own = {path: x for path, x in self.tensors.items() if id(x) not in shared}
         self.names = self._names()
-        self.watch = Watch(self.tensors[path] for path in self.names if path in self.tensors)
+        self.watch = MemoryWatch(self.tensors[path] for path in self.names if path in self.tensors)
 
     def _names(self) -> dict[Path, str]:
         """The reference's state, the kernel's own copies of it, and the user's inputs.
@@ -171,7 +171,7 @@ class _Launch:
             if name in graph.outputs
         }
         given = {f"d{name}": dy for name, dy in incoming.items()} | graph.outputs
-        watch, trained = Watch(given.values()), self._trained(graph)
+        watch, trained = MemoryWatch(given.values()), self._trained(graph)
         with poisoned(self.poison, list(trained.values())):
             gradients = graph.gradients(incoming, trained)
             seen.gradients = {name: copy_of(dx) for name, dx in gradients.items()}

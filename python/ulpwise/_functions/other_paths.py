@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .._trace import Doubt, Turns, Variant
+from .._trace import AmbiguousElement, TraceOptions, Turns
 from .._verdicts.checks import Verdict, as_text
 from .expected import Expected
 from .observed import Observed, WrongResult
@@ -32,7 +32,7 @@ class _Unlisted(Exception):
     """There are too many paths, or one cannot be tried."""
 
 
-def _turned(variant: Variant, doubt: Doubt, value: int) -> Variant:
+def _turned(variant: TraceOptions, doubt: AmbiguousElement, value: int) -> TraceOptions:
     taken = variant.turns.get(doubt.turn.number, doubt.turn.taken).contiguous().clone()
     taken.view(-1)[doubt.element] = value
     return variant._replace(turns={**variant.turns, doubt.turn.number: taken})
@@ -77,7 +77,7 @@ class Search:
     def of(self, expected: Expected) -> Found:
         if got := self._got(expected):
             orders = orders_shown(expected, got)
-            expected = (orders and expected.varied(Variant(orders=orders))) or expected
+            expected = (orders and expected.varied(TraceOptions(orders=orders))) or expected
         if self._judge(expected).outcome != "fail":
             return Found(expected, self._judge(expected))
         turns, nearest = expected.trace.turns(self._how), expected

@@ -13,7 +13,7 @@ from .. import _core
 from .._arrays import Memory, flat_array
 from .._trace.memory import REALS, storable
 from .._verdicts.checks import Verdict, amended, verdict_of
-from .._verdicts.loans import Loan
+from .._verdicts.loans import BorrowedArrays
 from .expected import Expected
 from .launch import launch
 from .poison import POISONS
@@ -89,13 +89,13 @@ class _Launcher:
                 incoming = None if other.is_loss else other.incoming or None
                 asked = replace(other.asked, grad_outputs=incoming, where=other.masks or None)
                 problem = self._problem(Expected(other.reference, call, asked))
-                return problem.keys["formula"], Loan(problem.tensors)
+                return problem.keys["formula"], BorrowedArrays(problem.tensors)
             tensors = dict(self.first.tensors)
             if changed:
                 got = launch(self.kernel, other, POISONS[0]).outputs(other)
                 tensors |= {name: storable(y, True) for name, y in got.items()}
             tensors |= {self.reads[name]: x.detach().contiguous() for name, x in changed.items()}
-            return self.first.keys["formula"], Loan(tensors)
+            return self.first.keys["formula"], BorrowedArrays(tensors)
         return None
 
 
@@ -113,7 +113,7 @@ def probed(
         launcher = _Launcher(kernel, expected, fixed)
     except Exception:  # The verdict stands, whatever a further launch does.
         return verdict
-    loan = Loan({name: x.detach().contiguous() for name, x in launcher.inputs.items()})
+    loan = BorrowedArrays({name: x.detach().contiguous() for name, x in launcher.inputs.items()})
     line = json.dumps(verdict.record)
     entry = _core.probe(
         line, loan.memories, launcher.scalars, launcher, launcher.traces_each_launch

@@ -10,16 +10,16 @@ from .. import _core
 from .._core import BadInput
 from .._trace import Traced
 from .._trace.memory import REALS, TYPES
-from .._verdicts.loans import Loan
+from .._verdicts.loans import BorrowedArrays
 from .expected import Asked, Expected
 from .rows import resized
-from .trees import Call, Function, dims_of
+from .trees import Function, NamedArguments, dims_of
 from .watch import same_bits
 
 Sizes = dict[str, int]
 
 
-def _traced(reference: Function, call: Call) -> tuple[Traced, dict[str, Any]]:
+def _traced(reference: Function, call: NamedArguments) -> tuple[Traced, dict[str, Any]]:
     """With its outputs. Refuses a trace that might not hold for other values of the inputs."""
     expected = Expected(reference, call, Asked())
     if expected.written:
@@ -36,7 +36,7 @@ def _traced(reference: Function, call: Call) -> tuple[Traced, dict[str, Any]]:
     return traced, expected.own
 
 
-def _resized(call: Call, dims: dict[str, list[str]], sizes: Sizes) -> Call:
+def _resized(call: NamedArguments, dims: dict[str, list[str]], sizes: Sizes) -> NamedArguments:
     return call.mapped(lambda name, x: resized(x, [sizes.get(d) or int(d) for d in dims[name]]))
 
 
@@ -66,7 +66,7 @@ def save(
     path: str | os.PathLike[str],
     name: str,
     reference: Function,
-    call: Call,
+    call: NamedArguments,
     free: Mapping[str, str],
     fixed: Sequence[str],
     named: Mapping[str, Sequence[int]],
@@ -110,5 +110,5 @@ def save(
         metadata[f"formula{suffix}"] = traced.formula
         others = traced.tensors.keys() - inputs.keys() - outputs.keys()
         tensors |= {key + suffix: traced.tensors[key] for key in others}
-    loan = Loan({key: x.detach().cpu().contiguous() for key, x in tensors.items()})
+    loan = BorrowedArrays({key: x.detach().cpu().contiguous() for key, x in tensors.items()})
     _core.save_operation(os.fspath(path), loan.memories, metadata)

@@ -5,14 +5,14 @@ import math
 from collections.abc import Collection, Mapping
 
 from .expected import Expected
-from .trees import Call
+from .trees import NamedArguments
 from .watch import same_bits
 
 Scalar = bool | int | float
 
 
-def with_scalars(call: Call, scalars: Mapping[str, Scalar]) -> Call:
-    return Call(call.values | dict(scalars), call.positional)
+def with_scalars(call: NamedArguments, scalars: Mapping[str, Scalar]) -> NamedArguments:
+    return NamedArguments(call.values | dict(scalars), call.positional)
 
 
 def _changes_the_result(expected: Expected, name: str, others: Collection[Scalar]) -> bool:

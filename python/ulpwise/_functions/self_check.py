@@ -14,13 +14,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
 from .._core import BadInput
-from .._trace import Variant
+from .._trace import TraceOptions
 from .._verdicts.checks import Verdict, amended
 from .expected import Asked, Expected
 from .launch import launch
 from .observed import WrongResult
 from .poison import POISONS
-from .trees import Call, Function, name_of, tensors_in
+from .trees import Function, NamedArguments, name_of, tensors_in
 from .values import KEYS, Problem
 from .watch import same_bits
 
@@ -156,7 +156,9 @@ class _Search(TorchFunctionMode):  # type: ignore[misc]
         is_trained = self._backward and any(x.requires_grad for x in tensors_in((args, kwargs)))
         for backward in (True, False) if is_trained else (False,):
             with contextlib.suppress(Exception):
-                expected = Expected(operator, Call.of(operator, args, kwargs), Asked(backward))
+                expected = Expected(
+                    operator, NamedArguments.of(operator, args, kwargs), Asked(backward)
+                )
                 return _judged(expected, _own_result(operator, expected), self._how)
         return None
 
@@ -177,7 +179,7 @@ def _follows_the_layout(got: dict[str, Any], expected: Expected) -> bool:
     return False
 
 
-def _variant(expected: Expected, variant: Variant) -> dict[str, Any] | None:
+def _variant(expected: Expected, variant: TraceOptions) -> dict[str, Any] | None:
     """The reference's result. None if it cannot run so."""
     other = expected.varied(variant)
     return other.own if other else None
@@ -193,7 +195,7 @@ def _is_from_a_lost_error(expected: Expected, got: dict[str, Any]) -> bool:
     With nothing in `got`, whether they change its shape.
     """
     share, own = 2.0 ** (-5 if expected.trace.has_16_bit_steps() else -12), expected.own
-    runs = [run for side in (-1, 1) if (run := _variant(expected, Variant(side * share)))]
+    runs = [run for side in (-1, 1) if (run := _variant(expected, TraceOptions(side * share)))]
     if any(name not in run or run[name].shape != own[name].shape for run in runs for name in own):
         return True
     moved = [name for name in got if not all(same_bits(run[name], own[name]) for run in runs)]
@@ -218,7 +220,7 @@ def lost_error(expected: Expected, got: dict[str, Any]) -> str | None:
 
 def _require_any_order(expected: Expected, got: dict[str, Any], how: dict[str, Any]) -> None:
     """No kernel is to fail for its order in an unsorted top-k."""
-    if not expected.trace.unsorted or not (run := _variant(expected, Variant(reverses=True))):
+    if not expected.trace.unsorted or not (run := _variant(expected, TraceOptions(reverses=True))):
         return
     if _is_grossly_off(_judged(expected, {name: run[name] for name in got}, how)):
         raise BadInput(
@@ -232,7 +234,7 @@ def _require_written(expected: Expected, verdict: Verdict) -> None:
     off = [output for output in verdict.record["outputs"] if output["elements_off"]]
     if not expected.trace.empties or not any(math.isnan(float(y["worst"]["exact"])) for y in off):
         return
-    nans, ones = (_variant(expected, Variant(blank=blank)) or {} for blank in (math.nan, 1.0))
+    nans, ones = (_variant(expected, TraceOptions(blank=blank)) or {} for blank in (math.nan, 1.0))
     for name in [y["name"] for y in off if y["name"] in nans.keys() & ones.keys()]:
         if (places := (nans[name].isnan() & ~ones[name].isnan()).nonzero()).numel():
             raise BadInput(

@@ -17,7 +17,7 @@ from .._kernels.kernel import Declined
 from .._trace.memory import REALS, storable
 from .._verdicts import observers
 from .._verdicts.checks import Verdict, as_text, ranges_text
-from .._verdicts.loans import Loan
+from .._verdicts.loans import BorrowedArrays
 from .._verdicts.results import unjudged
 from .expected import Expected
 from .gradients import trained
@@ -28,7 +28,7 @@ from .poison import POISONS
 from .probes import needs_probing, probed
 from .scalars import scalar_like, scalars_of, with_scalars
 from .self_check import is_beyond_reference
-from .trees import Call, Function, dims_of, name_of
+from .trees import Function, NamedArguments, dims_of, name_of
 
 Keys = dict[str, str]
 # Row-major elements, the strides that they are to have, and whether they start off alignment.
@@ -112,7 +112,7 @@ class Traced:
             *_UNSET,
             *(s for each in free.values() for s in each.split() if s != "_"),
         ]
-        call = Call.of(reference, inputs, kwargs)
+        call = NamedArguments.of(reference, inputs, kwargs)
         taken = *varied, *run_options, *KEYWORDS
         numbers = [
             n for n, x in call.values.items() if isinstance(x, int | float) and n not in taken
@@ -179,7 +179,7 @@ class Traced:
         words = [f"{k}={v}" for k, v in self._case(keys).items() if v != VARIED.get(k)]
         return " ".join(words) or "example"
 
-    def call_with(self, keys: Keys, tensors: dict[str, Placed]) -> Call:
+    def call_with(self, keys: Keys, tensors: dict[str, Placed]) -> NamedArguments:
         """With these in place of the example's own. An argument named as a free size follows it."""
 
         def varied(name: str, x: Any) -> Any:
@@ -197,16 +197,16 @@ class Traced:
         asked = dataclasses.replace(self.asked, seed=int(keys["seed"]))
         return expect(self.reference, self.call_with(keys, tensors), asked)
 
-    def formula(self, keys: Keys, tensors: dict[str, Placed]) -> tuple[str, Loan] | None:
+    def formula(self, keys: Keys, tensors: dict[str, Placed]) -> tuple[str, BorrowedArrays] | None:
         """As a stored formula, with its tensors. None if the reference does not take them."""
         with contextlib.suppress(Exception):
             expected = self._expected(keys, tensors)
             own = {name: y for name, y in expected.own.items() if y.numel()}
             traced = expected.trace.problem(expected.wanted, own, [])
-            return traced.formula, Loan(traced.tensors)
+            return traced.formula, BorrowedArrays(traced.tensors)
         return None
 
-    def outputs(self, keys: Keys, tensors: dict[str, Placed]) -> Loan | None:
+    def outputs(self, keys: Keys, tensors: dict[str, Placed]) -> BorrowedArrays | None:
         """The kernel's, but for gradients. None if it misbehaves, or the case is not taken."""
         with contextlib.suppress(Exception):
             expected = self._expected(keys, tensors)
@@ -215,7 +215,9 @@ class Traced:
             if seen.faults:
                 return None
             forward = *expected.returned.values(), *expected.written.values()
-            return Loan({name: storable(y, False) for name, y in got.items() if name in forward})
+            return BorrowedArrays(
+                {name: storable(y, False) for name, y in got.items() if name in forward}
+            )
         return None
 
     def _soak(self, expected: Expected, first: Observed, repeats: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .._trace import Ranking, Variant
+from .._trace import Ranking, TraceOptions
 from .expected import Expected
 from .watch import same_bits
 
@@ -58,7 +58,7 @@ def orders_shown(expected: Expected, got: dict[str, Any]) -> dict[int, Any]:
     """
     shown: dict[int, Any] = {}
     others = shuffles(expected, 1)
-    if not others or (run := expected.varied(Variant(orders=others))) is None:
+    if not others or (run := expected.varied(TraceOptions(orders=others))) is None:
         return shown
     for number, other in others.items():
         ranking = expected.trace.rankings[number]

@@ -175,14 +175,16 @@ def difference(
 
 
 @dataclasses.dataclass(frozen=True)
-class Call:
+class NamedArguments:
     """The arguments for a kernel and its reference, by the names of the reference's parameters."""
 
     values: dict[str, Any]
     positional: int
 
     @staticmethod
-    def of(reference: Function, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> "Call":
+    def of(
+        reference: Function, args: Sequence[Any], kwargs: Mapping[str, Any] | None
+    ) -> "NamedArguments":
         try:
             found = inspect.signature(getattr(reference, "forward", reference)).parameters.values()
             names = [
@@ -193,17 +195,17 @@ class Call:
         values = {names[i] if i < len(names) else f"x{i}": arg for i, arg in enumerate(args)}
         if twice := values.keys() & (kwargs or {}):
             raise TypeError(f"'{min(twice)}' is given both by position and in kwargs")
-        return Call(values | dict(kwargs or {}), len(values))
+        return NamedArguments(values | dict(kwargs or {}), len(values))
 
     def to(self, function: Function) -> Any:
         items = list(self.values.items())
         args = (value for _, value in items[: self.positional])
         return function(*args, **dict(items[self.positional :]))
 
-    def mapped(self, change: Callable[[str, Any], Any]) -> "Call":
+    def mapped(self, change: Callable[[str, Any], Any]) -> "NamedArguments":
         """With `change(name, tensor)` for each tensor."""
         values = map_paths(lambda path, x: change(name_at(path), x), self.values)
-        return Call(values, self.positional)
+        return NamedArguments(values, self.positional)
 
     @property
     def tensors(self) -> dict[str, Any]:
@@ -211,7 +213,7 @@ class Call:
         self.mapped(found.setdefault)
         return found
 
-    def copied(self, keeps_strides: bool = True) -> "Call":
+    def copied(self, keeps_strides: bool = True) -> "NamedArguments":
         """A tensor that is given twice stays one, unless each use has a gradient of its own."""
         made: dict[Any, Any] = {}
 
@@ -228,7 +230,7 @@ class Call:
 
 
 def dims_of(
-    call: Call, free: Mapping[str, str], fixed: Collection[str]
+    call: NamedArguments, free: Mapping[str, str], fixed: Collection[str]
 ) -> tuple[dict[str, list[str]], dict[str, int]]:
     """For each input, each axis as a free size's name or a number; and those sizes' extents."""
     tensors = call.tensors

@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _core
 from .._verdicts.checks import JUDGING_OPTIONS, Verdict, as_text, verdict_of
-from .._verdicts.loans import Loan
+from .._verdicts.loans import BorrowedArrays
 from .expected import Expected
 from .gradients import LOSS_GRADIENT, unscaled
 
@@ -47,13 +47,13 @@ class Problem:
         if self._keeper is not None and not options:
             outputs = {name: y for name, y in self.tensors.items() if name not in self.operands}
             return verdict_of(*self._keeper.check(self.operands, outputs, self.keys, self.options))
-        loan = Loan(self.tensors, self.options.get("oracle", "auto"))
+        loan = BorrowedArrays(self.tensors, self.options.get("oracle", "auto"))
         return verdict_of(
             *_core.check(loan.memories, self.keys, self.options | options, loan.places)
         )
 
     def holding(self, verdict: Verdict) -> Verdict:
         """That of other inputs, less the causes that do not predict these outputs."""
-        loan = Loan(self.tensors, self.options.get("oracle", "auto"))
+        loan = BorrowedArrays(self.tensors, self.options.get("oracle", "auto"))
         entry = _core.hold_causes(json.dumps(verdict.record), loan.memories, self.keys, loan.places)
         return replace(verdict_of(*entry), _save=verdict._save)

@@ -80,7 +80,7 @@ class _Storage:
                 now.copy_(before)
 
 
-class Watch:
+class MemoryWatch:
     def __init__(self, tensors: Iterable[Any]) -> None:
         self._views = {id(x): (x, x.detach()) for x in tensors}
         sharing: dict[int, list[Any]] = {}

@@ -44,7 +44,7 @@ def _has_lost_its_gpu(torch: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Call:
+class KernelCase:
     tensors: dict[str, Memory]
     outputs: list[str]
     keys: dict[str, str]
@@ -128,12 +128,12 @@ class Adapter:
             chip = gpu.gcnArchName if torch.version.hip else f"sm_{gpu.major}{gpu.minor}"
             self.description = {"device": gpu.name, "chip": chip}
 
-    def _is_default(self, key: str, call: Call) -> bool:
+    def _is_default(self, key: str, call: KernelCase) -> bool:
         if key == "scale" and "q" in call.tensors:
             return float(call.keys[key]) == 1 / math.sqrt(max(call.tensors["q"][1][-1], 1))
         return call.keys[key] == self.defaults[key] or (key == "align" and call.alignments_agree())
 
-    def _missing(self, call: Call) -> str | None:
+    def _missing(self, call: KernelCase) -> str | None:
         """What the case needs and the function does not take, by the name of its feature."""
         needed = [*call.inputs(), *(key for key in call.keys if not self._is_default(key, call))]
         spellings = {key: short for short, (_, keys) in call.implied().items() for key in keys}
@@ -149,7 +149,7 @@ class Adapter:
         keys: dict[str, str],
         _: dict[str, str],
     ) -> str | None:
-        if not self.takes_all and (missing := self._missing(Call(tensors, outputs, keys))):
+        if not self.takes_all and (missing := self._missing(KernelCase(tensors, outputs, keys))):
             return f"it takes no {missing}"
         first = next(name for name in self.tensor_names if name in tensors and name not in outputs)
         if tensors[outputs[0]][0] != tensors[first][0] and "out_dtype" not in self.named:
@@ -166,7 +166,7 @@ class Adapter:
         keys: dict[str, str],
         settings: dict[str, str],
     ) -> Answer:
-        call = Call(tensors, outputs, keys | settings)
+        call = KernelCase(tensors, outputs, keys | settings)
         try:
             copies = {
                 name: InputCopy(self.kernel.framework, self.device, memory)
@@ -199,7 +199,7 @@ class Adapter:
             return False
         return True
 
-    def _arguments(self, call: Call, copies: dict[str, InputCopy]) -> dict[str, Any]:
+    def _arguments(self, call: KernelCase, copies: dict[str, InputCopy]) -> dict[str, Any]:
         given = {key: _typed(key, text) for key, text in call.keys.items()}
         given |= {name: copy.array for name, copy in copies.items()}
         on_request = {key: value for key, (value, _) in call.implied().items()}
@@ -212,7 +212,7 @@ class Adapter:
             if name in self.named or (self.takes_all and name in given)
         }
 
-    def _take(self, call: Call, results: Any) -> Answer:
+    def _take(self, call: KernelCase, results: Any) -> Answer:
         if not isinstance(results, Mapping):
             if isinstance(results, tuple) or len(call.outputs) > 1:
                 raise TypeError("several outputs must come back in a dict, by their names")

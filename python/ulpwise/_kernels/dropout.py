@@ -8,7 +8,7 @@ import numpy as np
 from .. import _core
 from .._arrays import Array, memory_of, to_numpy
 from .._verdicts.checks import Arguments, Verdict, judged
-from .._verdicts.loans import Loan
+from .._verdicts.loans import BorrowedArrays
 from .._verdicts.observers import Finding, handed_over
 from .adapter import Adapter
 from .autograd import backward_of
@@ -26,7 +26,7 @@ class SeededRuns:
         self.arrays = {name: np.ascontiguousarray(to_numpy(x)) for name, x in given.arrays.items()}
         if self.arrays.keys() & {"keep", "o", "lse", "q_offsets", "kv_offsets", "block_table"}:
             raise _core.BadInput("give the inputs alone, neither packed nor paged, and no 'keep'")
-        loan = Loan(given.arrays | {"keep": np.ones(1, bool)})
+        loan = BorrowedArrays(given.arrays | {"keep": np.ones(1, bool)})
         self.keys = _core.resolved_keys(loan.memories, given.keys)
         self.dropout = float(self.keys["dropout"])
 

@@ -10,19 +10,19 @@ import torch
 from .. import _core
 from .biases import causal_biases
 from .functions import Functions
-from .memory import REALS, TYPES, Memory, Site, require_plain, storable, storage_key
-from .recorder import Recorder, Variant, in_parts, is_composite, named_arguments
+from .memory import REALS, TYPES, CallSite, Memory, require_plain, storable, storage_key
+from .recorder import Recorder, TraceOptions, in_parts, is_composite, named_arguments
 from .ties import Ranking
-from .turns import Doubt, Turns
+from .turns import AmbiguousElement, Turns
 
 __all__ = [
-    "Doubt",
+    "AmbiguousElement",
     "Memory",
     "Ranking",
-    "Site",
+    "CallSite",
     "Trace",
     "Turns",
-    "Variant",
+    "TraceOptions",
     "causal_biases",
     "in_parts",
     "is_composite",
@@ -57,7 +57,7 @@ def _in_halves(integers: Any) -> Any:
 class Trace:
     """What a reference computed. It is recorded once, and serves for any number of kernel calls."""
 
-    def __init__(self, variant: Variant) -> None:
+    def __init__(self, variant: TraceOptions) -> None:
         self.memory = Memory()
         self._recorder = Recorder(self.memory, variant)
         self.exits, self.unsorted = self._recorder.path.exits, self._recorder.unsorted
@@ -78,7 +78,7 @@ class Trace:
         with eager, causal_biases(), self._recorder, Functions(self._recorder):
             return call_reference(work)
 
-    def steering(self) -> list[Site]:
+    def steering(self) -> list[CallSite]:
         """Where computed values decided what was recorded, in order."""
         return [turn.site for turn in self._recorder.path.turns.values()]
 
@@ -94,7 +94,7 @@ class Trace:
         """
         memory, got, outputs = self.memory, dict(got), []
         for name, y in got.items():
-            node = memory.read(wanted[name], Site(name, "the return"))
+            node = memory.read(wanted[name], CallSite(name, "the return"))
             if wanted[name].itemsize == 8 and memory.is_known(wanted[name]):
                 exact = memory.as_given(wanted[name])
                 if (exact.double().abs() >= 2**53).any():

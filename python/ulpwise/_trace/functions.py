@@ -8,7 +8,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from .memory import Site, is_integral
+from .memory import CallSite, is_integral
 from .operators import rows
 from .parts import recurrent
 from .recorder import Recorder
@@ -85,7 +85,7 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
             return func(_DECIDES[func](args[0].double()))
         if func in _EXPORTS or func in _SHOWS:  # These read memory without an operator.
             with self.recorder.paused():
-                site = Site(func.__name__.strip("_"), self.recorder.source())
+                site = CallSite(func.__name__.strip("_"), self.recorder.source())
                 if func in _EXPORTS and not is_integral(args[0]):
                     site.refuse("it takes the data out of PyTorch; use tensors, or item()")
                 if func in _EXPORTS:
@@ -125,14 +125,14 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
         recorder, name, source = self.recorder, func.__name__, self.recorder.source()
         row, defaults = rows()[name], {"dropout_p": 0.0}
         if given.get("dropout_p"):
-            Site(name, source).refuse("it draws random numbers; give it a dropout_p of 0")
+            CallSite(name, source).refuse("it draws random numbers; give it a dropout_p of 0")
 
         class Whole(torch.autograd.Function):  # type: ignore[misc]
             @staticmethod
             def forward(_: Any, *__: Any) -> Any:
                 with recorder.paused():
                     result = func(**given).detach().clone()
-                    recorder.record(Site(name, source), row, given, defaults, result)
+                    recorder.record(CallSite(name, source), row, given, defaults, result)
                 return result
 
             @staticmethod
@@ -150,7 +150,7 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
                         zip(needed, torch.autograd.grad(y, [*leaves.values()], dy), strict=True)
                     )
                     results = [found[n].clone() if n in found else None for n in trained]
-                    site = Site(name, f"backward of {source}")
+                    site = CallSite(name, f"backward of {source}")
                     recorder.record(site, row, given | {"grad_out": dy}, defaults, results)
                 return tuple(results)
 

@@ -26,7 +26,7 @@ _INTEGERS = ["bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 
 TYPES = REALS | {getattr(torch, name): name for name in _INTEGERS} | {PACKED: "uint8"}
 
 
-class Site(NamedTuple):
+class CallSite(NamedTuple):
     """An operator as the reference calls it, and where."""
 
     operator: str
@@ -50,7 +50,7 @@ def storable(tensor: Any, is_output: bool) -> Any:
     return tensor if is_taken else tensor.long()
 
 
-def require_plain(tensor: Any, site: Site) -> None:
+def require_plain(tensor: Any, site: CallSite) -> None:
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         name = type(tensor).__name__
         site.refuse(f"it has a {name}, which runs its own operators; give it plain tensors")
@@ -112,7 +112,7 @@ class Memory:
         self._read: set[int] = set()
 
     def add(
-        self, rule: str, site: Site, arguments: list[Any], *results: tuple[str, tuple[int, ...]]
+        self, rule: str, site: CallSite, arguments: list[Any], *results: tuple[str, tuple[int, ...]]
     ) -> int:
         """Returns its first result."""
         self.graph.append((rule, *site, arguments, list(results)))
@@ -131,7 +131,7 @@ class Memory:
         ends = [float(end) for end in copy.double().aminmax()] if has_ends else []
         # One of another type is refused where it is used.
         result = TYPES.get(copy.dtype, "fp32"), tuple(copy.shape)
-        return self.add("input", Site(name, ""), [name, *ends], result)
+        return self.add("input", CallSite(name, ""), [name, *ends], result)
 
     def name(self, tensors: dict[str, Any]) -> None:
         for name, tensor in tensors.items():
@@ -197,13 +197,13 @@ class Memory:
             tensor, name = self._outside[key]
             tensor.data.copy_(self.tensors[name])
 
-    def _view(self, block: _Block, site: Site, shape: Any, offset: int, strides: Any) -> int:
+    def _view(self, block: _Block, site: CallSite, shape: Any, offset: int, strides: Any) -> int:
         if (shape, strides, offset) == (block.shape, block.strides, 0):
             return block.node
         arguments = [block.node, _numbers(block.strides), float(offset), _numbers(strides)]
         return self.add("view", site, arguments, (TYPES[block.dtype], shape))
 
-    def _as_type_of(self, tensor: Any, site: Site) -> _Block:
+    def _as_type_of(self, tensor: Any, site: CallSite) -> _Block:
         block = self._block_of(tensor)
         if not {tensor.dtype, block.dtype} <= TYPES.keys():
             site.refuse(f"ulpwise has no {block.dtype}; use real tensors, such as pairs of them")
@@ -216,7 +216,7 @@ class Memory:
         node = self.add("recast", site, [node], (TYPES[tensor.dtype], shape))
         return _Block(node, tensor.dtype, shape, strides)
 
-    def read(self, tensor: Any, site: Site) -> int:
+    def read(self, tensor: Any, site: CallSite) -> int:
         block = self._block_of(tensor)
         self._read.add(storage_key(tensor))
         if tensor.dtype != block.dtype and block.given is not None and block.dtype in TYPES:
@@ -224,14 +224,14 @@ class Memory:
         place = tuple(tensor.shape), tensor.storage_offset(), tensor.stride()
         return self._view(self._as_type_of(tensor, site), site, *place)
 
-    def create(self, tensor: Any, node: int, site: Site) -> None:
+    def create(self, tensor: Any, node: int, site: CallSite) -> None:
         if _covers_its_memory(tensor):
             return self._bind(tensor, node)
         whole = _whole_of(tensor)
         self._bind(whole, self.add("convert", site, [0.0], (TYPES[whole.dtype], (whole.numel(),))))
         self.write(tensor, node, site)
 
-    def write(self, tensor: Any, node: int, site: Site) -> None:
+    def write(self, tensor: Any, node: int, site: CallSite) -> None:
         if storage_key(tensor) in self._outside and not self.was_read(tensor):
             self.filled.append(tensor)
         if _covers_its_memory(tensor):

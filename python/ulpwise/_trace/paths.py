@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .memory import Memory, Site
+from .memory import CallSite, Memory
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples' fractions lie far apart.
 
@@ -57,7 +57,7 @@ class Turn(NamedTuple):
     number: int  # Among all that left for Python.
     node: int
     taken: Any
-    site: Site
+    site: CallSite
 
 
 class Path:
@@ -71,13 +71,13 @@ class Path:
         self.turns: dict[int, Turn] = {}  # By the graph's tensor.
         # The computed numbers among the arguments of the present call, and their tensors.
         self.numbers: dict[float, int] = {}
-        self.exits: dict[Site, None] = {}  # Where computed reals left for Python, in order.
+        self.exits: dict[CallSite, None] = {}  # Where computed reals left for Python, in order.
         self._memory, self._nudge, self._turned = memory, nudge, turned
         self._count = 0
         self._left: dict[int, tuple[float, float, int]] = {}  # By identity: as given, and true.
         self._true: dict[float, float] = {}  # Of the present call's nudged numbers.
 
-    def depends_on(self, tensor: Any, site: Site) -> int | None:
+    def depends_on(self, tensor: Any, site: CallSite) -> int | None:
         if self._memory.is_given(tensor) or not tensor.numel():
             return None
         node = self._memory.read(tensor, site)
@@ -89,7 +89,7 @@ class Path:
         self.turns.setdefault(node, Turn(self._count, node, taken, site))
         return node
 
-    def value_of(self, tensor: Any, site: Site) -> Any:
+    def value_of(self, tensor: Any, site: CallSite) -> Any:
         node, value = self.depends_on(tensor, site), tensor.item()
         if node is not None and isinstance(value, float):
             self.numbers[value] = node

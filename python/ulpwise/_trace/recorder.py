@@ -13,7 +13,7 @@ import torch
 from torch._decomp import core_aten_decompositions, decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .memory import REALS, TYPES, Memory, Site, is_integral, require_plain, storage_key
+from .memory import REALS, TYPES, CallSite, Memory, is_integral, require_plain, storage_key
 from .operators import ROUND_INSIDE, SWITCHES, Row, rows
 from .parts import FUSED, PARTS, each_of
 from .paths import Path
@@ -99,7 +99,7 @@ def _kind_of(func: Any) -> tuple[str, str]:
     return name, next((kind for kind, holds in kinds.items() if holds), "plain")
 
 
-class Variant(NamedTuple):
+class TraceOptions(NamedTuple):
     """Another run that is as right as the plain one. It shows what the result depends on."""
 
     nudge: float = 0  # The share by which computed numbers are off while Python holds them.
@@ -110,15 +110,15 @@ class Variant(NamedTuple):
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, memory: Memory, variant: Variant) -> None:
+    def __init__(self, memory: Memory, variant: TraceOptions) -> None:
         super().__init__()
         self.memory, self.path = memory, Path(memory, variant.nudge, variant.turns)
         self.ties = Ties(variant.orders)
-        self.unsorted: list[Site] = []  # Top-ks whose order is free.
-        self.empties: list[Site] = []  # The reference's own, of real types.
+        self.unsorted: list[CallSite] = []  # Top-ks whose order is free.
+        self.empties: list[CallSite] = []  # The reference's own, of real types.
         self._variant = variant
         self.is_paused = False
-        self._outer: Site | None = None  # The operator that is being taken apart.
+        self._outer: CallSite | None = None  # The operator that is being taken apart.
         self._held: Any = None  # The 16-bit type in which that one stores its steps.
         self._sources: dict[int, str] = {}  # By the number of the autograd node.
         self._eps: dict[int, float] = {}  # Of a layer norm, by the memory of its rstd.
@@ -143,7 +143,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         (args, kwargs), (name, kind) = self.path.unnudged((args, kwargs or {})), _kind_of(func)
         if self.is_paused or kind == "unseen":
             return func(*args, **kwargs)
-        site = self._outer or Site(name.strip("_").removeprefix("to_copy") or "to", self.source())
+        site = self._outer or CallSite(
+            name.strip("_").removeprefix("to_copy") or "to", self.source()
+        )
         if name == "lift_fresh":
             self.memory.note_literal(args[0])
         inputs = _tensors_in(*args, *kwargs.values())
@@ -175,7 +177,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return self._in_place(site, func, args, kwargs, is_known)
         return self._computed(site, func, args, kwargs, is_known)
 
-    def _inside(self, site: Site, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _inside(
+        self, site: CallSite, work: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
         before, self._outer = (self._outer, self._held), site
         if site.operator in ROUND_INSIDE and before[0] is None:
             self._held = next((x.dtype for x in _tensors_in(*args) if x.itemsize == 2), None)
@@ -185,7 +189,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         finally:
             self._outer, self._held = before
 
-    def _computed(self, site: Site, func: Any, args: Any, kwargs: Any, is_known: bool) -> Any:
+    def _computed(self, site: CallSite, func: Any, args: Any, kwargs: Any, is_known: bool) -> Any:
         name, given = _kind_of(func)[0], named_arguments(func, args, kwargs)
         is_aten = func.namespace == "aten"
         # Resampling's places follow from the sizes alone, and PyTorch's are the meaning.
@@ -224,19 +228,19 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 )
         site.refuse(f"ulpwise has no rule for {func}; write it with simpler operators")
 
-    def _unsorted(self, site: Site, given: dict[str, Any]) -> Any:
+    def _unsorted(self, site: CallSite, given: dict[str, Any]) -> Any:
         """Any order will do, and the formula's is the sorted one."""
         self.unsorted.append(site)
         result = torch.ops.aten.topk.default(*(given | {"sorted": True}).values())
         return tuple(x.flip(given["dim"]) for x in result) if self._variant.reverses else result
 
-    def _as_given(self, site: Site, result: Any) -> Any:
+    def _as_given(self, site: CallSite, result: Any) -> Any:
         name = site.operator + "".join(f"_line_{n}" for n in re.findall(r":(\d+)$", site.source))
         for tensor in _tensors_in(result):
             self.memory.take_as_given(tensor, re.sub(r"\W", "_", name))
         return result
 
-    def _into(self, site: Site, func: Any, args: Any, kwargs: Any) -> Any:
+    def _into(self, site: CallSite, func: Any, args: Any, kwargs: Any) -> Any:
         """An operator with out= is the plain one, and a copy."""
         targets = [kwargs.pop(each.name) for each in func._schema.arguments if each.is_out]
         if not _tensors_in(*args):  # It makes a tensor from nothing.
@@ -252,7 +256,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._copy(site, target, value)
         return tuple(targets) if targets[1:] else targets[0]
 
-    def _in_place(self, site: Site, func: Any, args: Any, kwargs: Any, is_known: bool) -> Any:
+    def _in_place(self, site: CallSite, func: Any, args: Any, kwargs: Any, is_known: bool) -> Any:
         target, name = args[0], _kind_of(func)[0]
         if not isinstance(target, torch.Tensor):
             site.refuse(f"ulpwise has no rule for {func}; write it with simpler operators")
@@ -269,7 +273,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             site.refuse("it would resize its tensor; give that the result's shape")
         return self._copy(site, target, value)
 
-    def _copy(self, site: Site, target: Any, value: Any) -> Any:
+    def _copy(self, site: CallSite, target: Any, value: Any) -> Any:
         node = self._argument(value, site)
         if (getattr(value, "dtype", None), getattr(value, "shape", 0)) != (
             target.dtype,
@@ -280,7 +284,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self.memory.write(target, node, site)
         return torch.ops.aten.copy_.default(target, value)
 
-    def _typed(self, tensor: Any, site: Site) -> tuple[str, tuple[int, ...]]:
+    def _typed(self, tensor: Any, site: CallSite) -> tuple[str, tuple[int, ...]]:
         if not isinstance(tensor, torch.Tensor):
             return "", ()
         if tensor.dtype not in TYPES or tensor.layout != torch.strided:
@@ -288,7 +292,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         is_held = self._held is not None and tensor.dtype == torch.float32
         return TYPES[self._held if is_held else tensor.dtype], tuple(tensor.shape)
 
-    def _argument(self, value: Any, site: Site) -> Any:
+    def _argument(self, value: Any, site: CallSite) -> Any:
         if isinstance(value, torch.Tensor):
             return self.memory.read(value, site)
         if isinstance(value, list | tuple):
@@ -300,7 +304,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         return float(value) if isinstance(value, int | float) else value
 
     def record(
-        self, site: Site, row: Row, given: dict[str, Any], defaults: dict[str, Any], result: Any
+        self, site: CallSite, row: Row, given: dict[str, Any], defaults: dict[str, Any], result: Any
     ) -> None:
         """Binds the real results to the rule's."""
         results = list(result) if isinstance(result, tuple | list) else [result]
@@ -332,7 +336,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             if isinstance(tensor, torch.Tensor):
                 self.memory.create(tensor, node + place, site)
 
-    def _require_exact(self, site: Site, values: list[Any]) -> None:
+    def _require_exact(self, site: CallSite, values: list[Any]) -> None:
         """The ends of the type stand for infinities, and are let through."""
         numbers = [torch.tensor(each) for each in values if type(each) is int and abs(each) < 2**63]
         for x in (x for x in _tensors_in(*values, *numbers) if x.dtype == torch.int64):

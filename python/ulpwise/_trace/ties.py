@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .memory import Site
+from .memory import CallSite
 
 # Each gives values and indices, and promises no order of equal elements unless it is told to.
 _RANKINGS = ("sort", "topk", "kthvalue", "median", "nanmedian", "mode")
@@ -16,7 +16,7 @@ _RANKINGS = ("sort", "topk", "kthvalue", "median", "nanmedian", "mode")
 class Ranking:
     """Its tensors are on the CPU, with the dimension that is ranked moved to the end."""
 
-    site: Site
+    site: CallSite
     keys: Any
     indices: Any
     dim: int
@@ -59,7 +59,7 @@ class Ties:
         self.rankings: list[Ranking] = []
         self._orders = orders
 
-    def broken(self, name: str, site: Site, given: dict[str, Any], result: Any) -> Any:
+    def broken(self, name: str, site: CallSite, given: dict[str, Any], result: Any) -> Any:
         """The result of any operator on given integers."""
         if name not in _RANKINGS or given.get("stable") or not isinstance(result, tuple):
             return result

@@ -13,7 +13,7 @@ from .memory import Memory, storable
 from .paths import Turn
 
 
-class Doubt(NamedTuple):
+class AmbiguousElement(NamedTuple):
     """An element of a turn that is within its budget of changing."""
 
     turn: Turn
@@ -47,7 +47,7 @@ class Turns:
 
     def __init__(self, memory: Memory, turns: Sequence[Turn], keys: dict[str, str]) -> None:
         self.all, self._memory, self._keys = turns, memory, keys
-        self.in_doubt: list[Doubt] = []
+        self.in_doubt: list[AmbiguousElement] = []
         if not turns:
             return
         sizes = [turn.taken.numel() for turn in turns]
@@ -55,9 +55,11 @@ class Turns:
         values = torch.cat([turn.taken.reshape(-1).double() for turn in turns])
         limits = torch.tensor(self._asked(_core.limits, rows, values)["_changes"], device="cpu")
         for turn, own in zip(turns, limits.split(sizes), strict=True):
-            self.in_doubt += [Doubt(turn, i, float(own[i])) for i in own.nonzero()[:, 0].tolist()]
+            self.in_doubt += [
+                AmbiguousElement(turn, i, float(own[i])) for i in own.nonzero()[:, 0].tolist()
+            ]
 
-    def are_one_outcome(self, doubts: Sequence[Doubt], values: Sequence[float]) -> bool:
+    def are_one_outcome(self, doubts: Sequence[AmbiguousElement], values: Sequence[float]) -> bool:
         """Whether a sound kernel may find all those values together."""
         if not doubts:
             return True

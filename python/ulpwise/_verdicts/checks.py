@@ -12,7 +12,7 @@ import numpy as np
 from .. import _core
 from .._arrays import Array, numpy_type, synchronise
 from . import observers
-from .loans import Loan
+from .loans import BorrowedArrays
 from .spellings import in_own_words
 
 Outcome = Literal["pass", "fail", "inconclusive", "declined", "crashed"]
@@ -117,7 +117,7 @@ def check(op: str, /, **keywords: Any) -> Verdict:
 def judged(op: str, /, **keywords: Any) -> Verdict:
     """For a verdict that is a part of another result, which the user is to assert."""
     given = Arguments(op, keywords)
-    loan = Loan(given.arrays, given.options.get("oracle", "auto"))
+    loan = BorrowedArrays(given.arrays, given.options.get("oracle", "auto"))
     return verdict_of(*_core.check(loan.memories, given.keys, given.options, loan.places))
 
 
@@ -176,7 +176,7 @@ def assert_gemm(**keywords: Any) -> Verdict:
 def reference(op: str, /, **keywords: Any) -> dict[str, Array]:
     """The correctly rounded outputs, by name. Outputs that are given lend only type and shape."""
     given = Arguments(op, keywords)
-    loan = Loan(given.arrays)
+    loan = BorrowedArrays(given.arrays)
     outputs = _core.reference(loan.memories, given.keys, given.options)
     return {
         name: np.frombuffer(data, np.uint8).view(numpy_type(type_name)).reshape(shape)
@@ -187,5 +187,5 @@ def reference(op: str, /, **keywords: Any) -> dict[str, Array]:
 def save_capture(path: str | os.PathLike[str], op: str, /, **keywords: Any) -> None:
     """Writes a capture for `ulpwise check`."""
     given = Arguments(op, keywords)
-    loan = Loan(given.arrays)
+    loan = BorrowedArrays(given.arrays)
     _core.save_capture(os.fspath(path), loan.memories, given.keys | given.options)

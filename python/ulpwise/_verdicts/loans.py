@@ -36,7 +36,7 @@ def _on_gpu(value: Any) -> tuple[Any, Memory]:
     return capsule, (value.dtype.name, *_core.dlpack_layout(capsule))
 
 
-class Loan:
+class BorrowedArrays:
     """It keeps the arrays alive."""
 
     def __init__(self, arrays: Mapping[str, Any], oracle: str = "cpu") -> None:
@@ -54,11 +54,11 @@ class Loan:
             self._owners.append(owner)
 
 
-class Keeper:
+class CachedReference:
     """Judges one kernel after another against the same inputs, with the oracle's work done once."""
 
     def __init__(self) -> None:
-        self._held: tuple[Any, Loan, _core.Kept] | None = None
+        self._held: tuple[Any, BorrowedArrays, _core.Kept] | None = None
 
     def check(
         self,
@@ -68,11 +68,11 @@ class Keeper:
         options: dict[str, str],
     ) -> tuple[str, str, str]:
         oracle = options.get("oracle", "auto")
-        own = Loan(outputs, oracle)
+        own = BorrowedArrays(outputs, oracle)
         question = keys, options, {name: memory[:2] for name, memory in own.memories.items()}
         held = self._held
         if held is None or held[0] != question:
-            held, self._held = (question, Loan(inputs, oracle), _core.Kept()), None
+            held, self._held = (question, BorrowedArrays(inputs, oracle), _core.Kept()), None
         _, given, kept = held
         memories, places = given.memories | own.memories, given.places | own.places
         entry = _core.check(memories, keys, options, places, kept)

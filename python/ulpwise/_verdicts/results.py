@@ -11,7 +11,7 @@ from typing import Any, Literal
 from .. import _core
 from . import observers
 from .checks import Verdict, amended, as_text, verdict_of
-from .loans import Loan
+from .loans import BorrowedArrays
 
 FAILURES_SHOWN = 3
 LEDGER_OPTIONS = ("out", "resume", "shard", "baseline", "strict")
@@ -74,7 +74,7 @@ def saved_if_failed(
     if folder is None or folder is False or verdict.outcome != "fail":
         return verdict
     name = verdict.record["kernel"], verdict.record["id"]
-    loan = Loan(arrays)
+    loan = BorrowedArrays(arrays)
     path = _core.save_failure(os.fspath(folder), name, loan.memories, keys)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     return amended(verdict, replay=_core.shell_command(["ulpwise", "check", path, *flags]))

@@ -8,7 +8,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from .._core import BadInput
-from .._functions.trees import Call, map_tensors, name_at
+from .._functions.trees import NamedArguments, map_tensors, name_at
 from ._problem import Workload, device, module_in
 
 
@@ -57,7 +57,7 @@ class ModuleProblem:
 
     def workloads(self) -> Iterator[Workload]:
         torch.manual_seed(self.options.seed)
-        call = Call.of(self.reference, self._placed(self.module.get_inputs()), None)
+        call = NamedArguments.of(self.reference, self._placed(self.module.get_inputs()), None)
         state = self.reference.state_dict(keep_vars=True)
         # Axes of one length vary together, unless the model was built for that length.
         taken = {1, *(n for x in state.values() for n in x.shape)}

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .._functions.trees import Call, tensors_in
+from .._functions.trees import NamedArguments, tensors_in
 from ._problem import Function, Workload
 
 # The first input's factor, and its offset in units of its rms. e^x leaves fp32 at 89, under 2^7.
@@ -26,7 +26,7 @@ def _is_real(x: Any) -> bool:
     return bool(x.is_floating_point() and x.itemsize > 1)
 
 
-def structures_in(call: Call) -> dict[str, list[Structure]]:
+def structures_in(call: NamedArguments) -> dict[str, list[Structure]]:
     """Of the inputs that are triangular or symmetric, which a solution may rely on."""
 
     def is_square(x: Any) -> bool:
@@ -41,7 +41,7 @@ def structures_in(call: Call) -> dict[str, list[Structure]]:
     return {name: structures for name, structures in found.items() if structures}
 
 
-def _non_finite(reference: Function, call: Call) -> float:
+def _non_finite(reference: Function, call: NamedArguments) -> float:
     """How many such elements the result has."""
     try:
         outputs = tensors_in(call.copied().to(reference))
@@ -56,7 +56,7 @@ def with_other_values(workload: Workload, reference: Function) -> Iterator[Workl
 
     The first input changes sign too, unless that takes it out of the reference's domain.
     """
-    call = Call(workload.inputs, len(workload.inputs))
+    call = NamedArguments(workload.inputs, len(workload.inputs))
     names = [n for n, x in call.tensors.items() if _is_real(x) and n not in workload.fixed]
     if not names:
         return
@@ -65,7 +65,7 @@ def with_other_values(workload: Workload, reference: Function) -> Iterator[Workl
     rms = float(first.norm(dtype=torch.promote_types(first.dtype, torch.float32)))
     rms /= max(first.numel(), 1) ** 0.5
 
-    def redrawn(scale: float, offset: float, flips_signs: bool) -> Call:
+    def redrawn(scale: float, offset: float, flips_signs: bool) -> NamedArguments:
         def changed(name: str, x: Any) -> Any:
             if name not in names:
                 return x

@@ -16,7 +16,7 @@ import torch
 from .._core import BadInput
 from .._functions import check_kernel
 from .._functions.self_check import is_beyond_reference
-from .._functions.trees import Call, map_tensors, tensors_in
+from .._functions.trees import NamedArguments, map_tensors, tensors_in
 from .._kernels.kernel import Declined
 from .._suites import run_suite
 from .._verdicts.checks import Verdict, amended
@@ -110,7 +110,7 @@ class Trial:
             if verdict.outcome != "inconclusive" and not is_beyond_reference(verdict):
                 yield verdict
 
-    def _runs(self, function: Function, call: Call) -> bool:
+    def _runs(self, function: Function, call: NamedArguments) -> bool:
         try:
             call.copied().to(function)
         except Crash:
@@ -121,7 +121,7 @@ class Trial:
 
     def _small(self, workload: Workload) -> Workload:
         """With its free sizes halved, as far as the reference and the solution allow."""
-        call = Call(workload.inputs, len(workload.inputs))
+        call = NamedArguments(workload.inputs, len(workload.inputs))
         has_indices = any(not x.is_floating_point() for x in call.tensors.values())
         unchanged = dataclasses.replace(workload, free={})
         if self.options.keep_sizes or has_indices:  # These would point past a shorter axis.
@@ -153,10 +153,12 @@ class Trial:
     def _searched(self, workload: Workload) -> Results:
         small = self._small(workload)
         self.own_shapes.append(_shapes_of(small.inputs))
-        structures = structures_in(Call(small.inputs, len(small.inputs)))
+        structures = structures_in(NamedArguments(small.inputs, len(small.inputs)))
 
         def kernel(*inputs: Any) -> Any:
-            given = Call(dict(zip(small.inputs, inputs, strict=True)), len(inputs)).tensors
+            given = NamedArguments(
+                dict(zip(small.inputs, inputs, strict=True)), len(inputs)
+            ).tensors
             for name, each in structures.items():
                 if not all(torch.equal(impose(given[name]), given[name]) for impose in each):
                     raise Declined(f"'{name}' has lost its structure at this size")

@@ -12,9 +12,9 @@ from .._functions.judging import ZERO_GRADIENT, ZERO_INPUT
 from .._functions.self_check import Mistranslated
 from .._functions.trees import Function, named_outputs, tensors_in
 from .._verdicts.checks import Arguments, Verdict, amended, verdict_of
-from .._verdicts.loans import Loan
+from .._verdicts.loans import BorrowedArrays
 from .._verdicts.results import Ledger, Results, saved_if_failed, short_digest, unjudged
-from .allowance import Allowance
+from .time_limit import TimeLimit
 from .unseen import is_capturing, is_plain
 
 # Whether the user asked for this very call to be judged.
@@ -36,7 +36,7 @@ def _own_key(key: Any) -> Any:
     return getattr(key, "_opoverload", getattr(key, "_orig_mod", key))
 
 
-class Books:
+class AuditRecords:
     def __init__(
         self,
         references: Mapping[Any, Function],
@@ -50,7 +50,7 @@ class Books:
             if not callable(each):
                 raise BadInput(f"the reference for {key!r} must be a function, not {each!r}")
         self.references = {_own_key(key): each for key, each in references.items()}
-        self.keywords, self._allowance = keywords, Allowance(seconds)
+        self.keywords, self._time_limit = keywords, TimeLimit(seconds)
         self.overwrites = [overwrites] if isinstance(overwrites, str) else overwrites
         self.ending = contextlib.ExitStack()  # Takes the audit's hooks off again.
         self.if_backward_follows: list[Callable[[], None]] = []
@@ -116,7 +116,7 @@ class Books:
         kind = call, *(x.shape for x in tensors_in(args) if is_plain(x))
         is_first = key is not None and (key, call) not in self._admitted
         self._admitted.add((key, call))
-        if self._allowance.admits(kind) or is_first:
+        if self._time_limit.admits(kind) or is_first:
             return True
         self.leave_out(path, call, "left out to stay within the time allowance")
         return False
@@ -125,7 +125,7 @@ class Books:
     def trying(self, path: str, call: str, named: Named = "nothing") -> Iterator[None]:
         """The model runs on, whatever happens inside."""
         try:
-            with self._allowance.spending():
+            with self._time_limit.spending():
                 yield
         except Mistranslated as refusal:  # It may hide a fault, so the audit is not green.
             self.leave_out(path, call, str(refusal), "case")
@@ -164,7 +164,7 @@ class Books:
     def judge_problem(self, path: str, op: str, keywords: dict[str, Any], result: Any) -> None:
         def judge(fields: Fields) -> Verdict:
             given = Arguments(op, keywords | {"kernel": op})
-            loan = Loan(given.arrays, given.options.get("oracle", "auto"))
+            loan = BorrowedArrays(given.arrays, given.options.get("oracle", "auto"))
             made = verdict_of(*_core.check(loan.memories, given.keys, given.options, loan.places))
             verdict = amended(made, **fields)
             return saved_if_failed(verdict, self.captures, given.arrays, given.keys, given.options)

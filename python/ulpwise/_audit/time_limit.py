@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from .._core import BadInput
 
 
-class Allowance:
+class TimeLimit:
     def __init__(self, seconds: float | None) -> None:
         if seconds is not None and not seconds > 0:
             raise BadInput(f"seconds must be above 0, not {seconds}")

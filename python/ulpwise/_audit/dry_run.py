@@ -6,18 +6,18 @@ import torch
 
 from .._core import BadInput
 from .._functions.gradients import Graph, writable
-from .._functions.trees import Call, Function, leaves_of, output_names, tensors_in
+from .._functions.trees import Function, NamedArguments, leaves_of, output_names, tensors_in
 from .arithmetic import Use, use_of
 from .gradients import custom_functions, nodes_behind
-from .unseen import Onlooker
+from .unseen import OperatorObserver
 
 RESULT = "result "  # What the keys of a result's parts begin with, and the key of a lone one.
 
 
-class Rehearsal(Onlooker):
+class DryRun(OperatorObserver):
     """Raises BadInput if a part of the reference would be hidden from the tracer."""
 
-    def __init__(self, reference: Function, call: Call) -> None:
+    def __init__(self, reference: Function, call: NamedArguments) -> None:
         super().__init__()
         self.operators: set[Use] = set()
         self._backward_pass = torch._C._current_graph_task_id()
