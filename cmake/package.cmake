@@ -12,6 +12,7 @@ foreach(part IN LISTS parts)
 endforeach()
 
 write_basic_package_version_file(ulpwise-config-version.cmake COMPATIBILITY SameMinorVersion)
-install(FILES cmake/ulpwise-config.cmake cmake/ulpwise-suites.cmake cmake/ulpwise-hip-on-host.cmake
-              cmake/FindMPFR.cmake ${PROJECT_BINARY_DIR}/ulpwise-config-version.cmake
+configure_file(cmake/ulpwise-config.cmake.in ulpwise-config.cmake @ONLY)
+install(FILES cmake/ulpwise-suites.cmake cmake/ulpwise-hip-on-host.cmake cmake/FindMPFR.cmake
+              ${PROJECT_BINARY_DIR}/ulpwise-config.cmake ${PROJECT_BINARY_DIR}/ulpwise-config-version.cmake
         DESTINATION ${package_folder} COMPONENT development)
