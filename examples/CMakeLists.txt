@@ -18,14 +18,14 @@ target_link_libraries(fused_on_host PRIVATE ulpwise::plugin ulpwise::oracle)
 ulpwise_add_suite(fused_on_host SUITE standard PLUGIN fused_on_host ARGS --variant all)
 
 if(GPU)
-  set_source_files_properties(plugin/softmax.hip code_object/plugin.hip fused/kernel.hip
-                              PROPERTIES LANGUAGE ${GPU})
   set(CMAKE_${GPU}_STANDARD 17)
 
+  set_source_files_properties(plugin/softmax.hip PROPERTIES LANGUAGE ${GPU})
   add_library(my_softmax MODULE plugin/softmax.hip)
   target_link_libraries(my_softmax PRIVATE ulpwise::plugin)
   ulpwise_add_suite(my_softmax SUITE smoke PLUGIN my_softmax LABELS gpu)
 
+  set_source_files_properties(fused/kernel.hip PROPERTIES LANGUAGE ${GPU})
   add_library(fused MODULE fused/operation.cpp fused/kernel.hip)
   target_link_libraries(fused PRIVATE ulpwise::plugin ulpwise::oracle)
   ulpwise_add_suite(fused SUITE standard PLUGIN fused LABELS gpu ARGS --variant all)
@@ -39,6 +39,7 @@ if(GPU)
   add_custom_command(OUTPUT ${code_object} DEPENDS code_object/softmax_tile.hip
     COMMAND ${CMAKE_${GPU}_COMPILER} ${own_flags} ${${GPU}_flags} -O2
             ${CMAKE_CURRENT_SOURCE_DIR}/code_object/softmax_tile.hip -o ${code_object})
+  set_source_files_properties(code_object/plugin.hip PROPERTIES LANGUAGE ${GPU})
   add_library(code_object_softmax MODULE code_object/plugin.hip ${code_object})
   target_link_libraries(code_object_softmax PRIVATE ulpwise::plugin ${CMAKE_DL_LIBS})
   ulpwise_add_suite(code_object_softmax SUITE smoke PLUGIN code_object_softmax LABELS gpu)

@@ -55,7 +55,7 @@ def ulpwise(tmp_path):
     return Program(tmp_path)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def build():
     return BUILD
 

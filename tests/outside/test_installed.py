@@ -4,12 +4,9 @@ import json
 import re
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[2]
+from manual import ROOT, blocks_of
 
 
 def run(*words, cwd=None, status=0):
@@ -18,21 +15,10 @@ def run(*words, cwd=None, status=0):
     return done.stdout + done.stderr
 
 
-def blocks(document, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / document).read_text(), re.DOTALL)
-
-
 def build_project(folder, *options):
     run("cmake", "-S", folder, "-B", folder / "out", "-G", "Ninja", *options)
     run("cmake", "--build", folder / "out", "--parallel", 2)
     return folder / "out"
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("installed")
-    run("cmake", "--install", ROOT / "build", "--prefix", folder / "first")
-    return (folder / "first").rename(folder / "moved")
 
 
 @pytest.fixture
@@ -53,27 +39,34 @@ def test_only_the_public_headers_are_installed(prefix):
     assert sorted(path.stem for path in (prefix / "include").rglob("*.h*")) == names.split()
 
 
-@pytest.mark.parametrize(
-    "way, page",
-    [("find_package", "own-kernel"), ("FetchContent", "own-kernel"), ("find_package", "formulas")],
-)
-def test_the_oracle_examples_of_the_manual(prefix, tmp_path, way, page):
-    [lists] = [
-        block
-        for block in blocks("docs/reference/own-kernel.md", "cmake")
-        if f"{way}(" in block or f"{way}_" in block
-    ][:1]
-    lists = re.sub(
-        r"GIT_REPOSITORY \S+ GIT_TAG \w+", f"GIT_REPOSITORY {ROOT.as_uri()} GIT_TAG HEAD", lists
-    )
-    (tmp_path / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.22)\nproject(mine CXX)\n" + lists
-    )
-    (tmp_path / "main.cpp").write_text(blocks(f"docs/reference/{page}.md", "cpp")[0])
+def test_the_oracle_alone_builds_from_git_inside_another_project(tmp_path):
+    lists = f"""cmake_minimum_required(VERSION 3.22)
+        project(mine CXX)
+        include(FetchContent)
+        set(ULPWISE_ORACLE_ONLY ON)
+        FetchContent_Declare(ulpwise GIT_REPOSITORY {ROOT.as_uri()} GIT_TAG HEAD)
+        FetchContent_MakeAvailable(ulpwise)
+        add_executable(mine main.cpp)
+        target_link_libraries(mine PRIVATE ulpwise::oracle ulpwise::reports)"""
+    (tmp_path / "CMakeLists.txt").write_text(lists)
+    [main] = [block for block in blocks_of(ROOT / "README.md") if block.file == "main.cpp"]
+    (tmp_path / "main.cpp").write_text(main.text)
     options = ("-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON", "-DCMAKE_BUILD_TYPE=None")
-    assert "PASS" in run(
-        build_project(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}", *options) / "mine"
-    )
+    assert "PASS" in run(build_project(tmp_path, *options) / "mine")
+
+
+def test_the_package_takes_the_libraries_that_it_was_built_with(prefix, tmp_path, monkeypatch):
+    """And not those of a conda environment that is on the PATH."""
+    for name in ("fmt", "yaml-cpp"):
+        config = tmp_path / f"conda/lib/cmake/{name}/{name}-config.cmake"
+        config.parent.mkdir(parents=True)
+        config.write_text('message(FATAL_ERROR "another version")')
+    monkeypatch.setenv("PATH", f"{tmp_path}/conda/bin", prepend=":")
+    lists = """cmake_minimum_required(VERSION 3.22)
+        project(mine CXX)
+        find_package(ulpwise REQUIRED COMPONENTS host)"""
+    (tmp_path / "CMakeLists.txt").write_text(lists)
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "out", f"-DCMAKE_PREFIX_PATH={prefix}")
 
 
 def test_the_examples_under_ctest(ulpwise, prefix, tmp_path, monkeypatch):
@@ -177,42 +170,3 @@ def test_a_wrong_plugin_gets_a_clear_message(ulpwise, plugin):
     assert "runs on 'host'" in ulpwise.refusal(
         "run", "smoke", "--plugin", plugin(), "--target", "cuda"
     )
-
-
-@pytest.mark.parametrize(
-    "document",
-    [
-        "README.md",
-        "docs/reference/own-kernel.md",
-        "docs/reference/pytorch.md",
-        "docs/guides/audit.md",
-        "docs/guides/failing-test.md",
-        "docs/reference/suites.md",
-        "docs/reference/sweeps.md",
-    ],
-)
-def test_the_examples_of_the_manual_run(ulpwise, tmp_path, document):
-    for index, block in enumerate(blocks(document, "python")):
-        (tmp_path / f"test_{index}.py").write_text(block)
-        run(
-            sys.executable,
-            *(["-m", "pytest"] if "def test_" in block else []),
-            f"test_{index}.py",
-            cwd=tmp_path,
-            status=1 if "# fails" in block else 0,
-        )
-    for block in blocks(document, "yaml"):
-        if named := re.match(r"# (\w+\.yaml)", block):
-            (tmp_path / named[1]).write_text(block)
-    commands = [
-        line[2:]
-        for block in blocks(document, "console")
-        for line in block.splitlines()
-        if line.startswith("$ ulpwise")
-    ]
-    assert commands or blocks(document, "python")
-    for command in commands:
-        done = ulpwise.shell(command)
-        assert done.returncode == (1 if "# fails" in command else 0), (
-            command + done.stdout + done.stderr
-        )
