@@ -1,5 +1,5 @@
 /* The plug-in interface: a shared library that exports ulpwise_plugin(). It is C, and needs no
- * library of ulpwise. docs/reference/own-kernel.md describes it. */
+ * library of ulpwise. docs/reference/plugins.md describes it. */
 #ifndef ULPWISE_PLUGIN_H
 #define ULPWISE_PLUGIN_H
 

@@ -1,5 +1,5 @@
 // An operation of your own, for a plug-in or a GoogleTest program. It gets the suites, sweeps and
-// guards of a built-in one. docs/reference/own-kernel.md is the manual.
+// guards of a built-in one. docs/reference/own-operation.md is the manual.
 #pragma once
 
 #include <ulpwise/formula.hpp>

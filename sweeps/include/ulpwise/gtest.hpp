@@ -1,4 +1,4 @@
-// GoogleTest on top of ulpwise. docs/reference/own-kernel.md has examples.
+// GoogleTest on top of ulpwise. docs/reference/cpp.md has examples.
 #pragma once
 
 #include <gtest/gtest.h>
