@@ -108,7 +108,10 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
     with observers.unread_failures() as unread:
         yield
     if account := observers.forgotten(unread, item.nodeid):
-        pytest.fail(f"the test never asserts this result, or `not` it:\n{account}", pytrace=False)
+        pytest.fail(
+            f"the test never asserts this result; add `assert` or `assert not`:\n{account}",
+            pytrace=False,
+        )
     case = getattr(getattr(item, "callspec", None), "params", {}).get("case")
     if isinstance(case, SuiteCase):
         judged = {verdict.record.get("id") for verdict in item.stash.get(SEEN, [])}

@@ -122,7 +122,7 @@ def test_inference_mode_and_a_time_allowance():
     assert {"gemm", "sdpa", "WrittenOutNorm"} <= {call for _, call in outcomes(audit)}, str(audit)
     with ulpwise.audit(seconds=1e-6) as audit:
         model(TOKENS)
-    assert len(audit.verdicts) <= 1 and "time allowance" in str(audit)
+    assert len(audit.verdicts) <= 1 and "time limit" in str(audit)
     with ulpwise.audit({Activation: lambda _, x: x.relu()}, seconds=1e-6) as audit:
         model(TOKENS)
     assert outcomes(audit)["activation", "Activation"] == "fail"

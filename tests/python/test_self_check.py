@@ -75,7 +75,7 @@ def test_a_reference_that_overflows_does_not_stop_a_kernel_that_does_not():
         return x.exp() / x.exp().sum(-1, keepdim=True)
 
     verdict = ulpwise.check_kernel(lambda x: x.softmax(-1), naive, X + 90)
-    assert verdict and "leaves the range of its type" in str(verdict)
+    assert verdict and "overflows its type" in str(verdict)
 
 
 def test_a_reference_that_counts_its_calls_is_not_taken_for_a_mistranslation():

@@ -87,7 +87,9 @@ class Callers:
         finally:
             self._taps.remove()
         for name in sorted(self._unheard):
-            self._records.leave_out("another thread", name, "an audit hears only its own thread")
+            self._records.leave_out(
+                "another thread", name, "an audit sees only the thread that started it"
+            )
 
     def _add_taps(self) -> None:
         taps = self._taps

@@ -73,7 +73,7 @@ class AuditRecords:
                 judge()
             for key, (path, call) in self.required.items():
                 if key not in self.judged:
-                    self.leave_out(path, call, "no call of it passed or failed", "case")
+                    self.leave_out(path, call, "none of its calls could be judged", "case")
             for key in [key for key in self.references if key not in self._applied]:
                 reason = "it has a reference, but never ran outside compiled or captured code"
                 self.leave_out("nowhere", getattr(key, "__name__", str(key)), reason, "case")
@@ -118,7 +118,7 @@ class AuditRecords:
         self._admitted.add((key, call))
         if self._time_limit.admits(kind) or is_first:
             return True
-        self.leave_out(path, call, "left out to stay within the time allowance")
+        self.leave_out(path, call, "skipped, to stay within the time limit")
         return False
 
     @contextlib.contextmanager
@@ -137,7 +137,7 @@ class AuditRecords:
     def require_numbers(self, path: str, call: str, result: Any, is_model: bool = False) -> bool:
         """Any kernel passes on NaN and infinities. Inside a model, all -inf is a masked block."""
         if is_void := not is_capturing() and _has_no_number(result, may_be_masked=not is_model):
-            reason = "its result is all NaN or infinite, which shows nothing"
+            reason = "its result is all NaN or infinite, so a wrong kernel could pass too"
             self.leave_out(path, call, reason, "case")
         return not is_void
 

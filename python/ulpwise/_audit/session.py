@@ -75,7 +75,7 @@ class Audit(Finding):
         groups: dict[tuple[str, str], list[Verdict]] = collections.defaultdict(list)
         for verdict in sorted(self.verdicts, key=_badness):
             groups[verdict.record["name"], verdict.record["kernel"]].append(verdict)
-        rows = [("module", "call", "times", "outcome", "budget", "")]
+        rows = [("module", "call", "calls", "outcome", "budget used", "")]
         for (path, call), (worst, *others) in groups.items():
             remark = next(iter(worst.causes), worst.record.get("reason", ""))
             rows.append(

@@ -50,7 +50,9 @@ class OperatorObserver(TorchDispatchMode):  # type: ignore[misc]
     def reads(self, values: Any) -> None:
         if self._blank and (filled := {each for each in _memory_of(values) if each in self._blank}):
             self._blank -= filled
-            self.cannot_see("foreign code", "no operator wrote a tensor that was then used")
+            self.cannot_see(
+                "foreign code", "a tensor was written outside any PyTorch operator, and then used"
+            )
 
     def follows(self, func: Any, args: Any, kwargs: Any, result: Any) -> None:
         """Takes in an operator that has run."""

@@ -204,10 +204,10 @@ class WholeCall:
                     incoming[f"d{names[key]}"] = incoming.get(f"d{names[key]}", 0) + dy
                 elif key.startswith(_KEPT):
                     raise BadInput(
-                        f"a gradient enters by the {key}, which its reference does not store"
+                        f"a gradient arrives through the {key}, which its reference does not store"
                     )
             if not (sent and incoming):
-                raise BadInput("its gradients do not take the ways that its reference has")
+                raise BadInput("its gradients flow through other tensors than its reference's")
             return self._verdict(Observed(None, gradients=sent), incoming, fields)
 
         if (sent or received) and records.admits(self._path, label, received, pairing.key):

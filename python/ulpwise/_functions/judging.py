@@ -28,7 +28,7 @@ from .watch import Fault, bits_of, changed_input, same_bits
 
 _ASKED = ("backward", "grad_outputs", "where", "overwrites")
 KEYWORDS = (*JUDGING_OPTIONS, *KEYS, *_ASKED, "save_failures")
-ZERO_INPUT = "an input is all zeros, and so is every output, which many wrong kernels give too"
+ZERO_INPUT = "an input and every output are all zeros, so a wrong kernel could pass too"
 ZERO_GRADIENT = "the incoming gradients are all zeros, so a wrong backward pass would pass too"
 
 
@@ -114,7 +114,9 @@ def with_faults(verdict: Verdict, faults: list[Fault]) -> Verdict:
         verdict,
         outcome="fail",
         misbehaved=True,
-        reason=record.get("reason", "") if verdict.outcome == "fail" else "it misbehaves",
+        reason=record.get("reason", "")
+        if verdict.outcome == "fail"
+        else "it has a fault that is not a rounding error",
         causes=[name for name, _ in causes],
         evidence=[evidence for _, evidence in causes],
         notes=[note for note in record.get("notes", []) if not note.startswith("no known expl")],
@@ -127,7 +129,7 @@ def _unwritten(first: dict[str, Any], second: dict[str, Any]) -> Iterator[Fault]
         if kept.any():
             count = f"{int(kept.sum())} of the {kept.numel()} elements of '{name}'"
             place = kept.nonzero()[0].tolist()
-            yield "never-written", f"{count} hold what was in their memory, the first at {place}"
+            yield "never-written", f"{count} were never written, the first at {place}"
 
 
 def _missing_gradients(expected: Expected, seen: Observed, verdict: Verdict) -> Iterator[Fault]:
@@ -155,7 +157,9 @@ def _on_path(
     except WrongResult as error:
         if "has shape" in str(error) and (reason := lost_error(expected, {})):
             return with_faults(unjudged("inconclusive", reason, **fields), faults)
-        verdict = unjudged("fail", "its result does not fit the reference's", **fields)
+        verdict = unjudged(
+            "fail", "its result has another shape, type or structure than the reference's", **fields
+        )
         return with_faults(verdict, [("wrong-result", str(error)), *faults])
     first, last = gots[0], gots[-1]
     verdict = _on_values(expected, first, how, fields)
@@ -235,7 +239,7 @@ def tried_afresh(
         got = launch(kernel, fresh, POISONS[0]).outputs(fresh)
         return Problem(fresh, got, how, name_of(kernel)).holding(verdict)
     except Exception as error:  # Either function may need what the shuffle has undone.
-        note = f"no cause was tried on a fresh input, which raises {type(error).__name__}"
+        note = f"the cause could not be confirmed: a second input raises {type(error).__name__}"
         return amended(verdict, notes=[*verdict.record["notes"], note])
 
 

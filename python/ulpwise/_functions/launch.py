@@ -97,7 +97,9 @@ class _Launch:
             evidence = "an output changed after the call: work on another stream was not waited for"
             seen.faults.append(("unfinished-work", evidence))
         for name in expected.written.keys() - written.keys():
-            seen.faults.append(("never-written", f"it leaves no '{name}', as the reference does"))
+            seen.faults.append(
+                ("never-written", f"the reference sets '{name}', and the kernel does not")
+            )
         numbers = numbers_in(self.given.values)
         for name, wanted in expected.numbers.items():
             if not is_same_value(got := numbers.get(name), wanted):

@@ -95,9 +95,9 @@ class Search:
                 return Found(
                     expected,
                     self._judge(expected),
-                    f"it may have taken another path: {site.operator}, at {site.source}, is within "
-                    "its budget of turning, and the paths cannot all be tried; use inputs that are "
-                    "further from that, or write the reference with torch.where or a mask",
+                    f"it may have taken another path: {site.operator}, at {site.source}, is near "
+                    "enough to its threshold to go either way, and not all paths can be tried; "
+                    "use inputs further from it, or write the reference with torch.where or a mask",
                 )
         return Found(nearest, self._judge(nearest), self._open_order(nearest))
 

@@ -43,7 +43,9 @@ def outputs_with_rows(
     mask = _mask(where)
     fitting = {name: y for name, y in outputs.items() if _begins_with(y, mask)}
     if not fitting:
-        raise BadInput(f"where has shape {tuple(mask.shape)}, with which no output begins")
+        raise BadInput(
+            f"where has shape {tuple(mask.shape)}, which is not the start of any output's shape"
+        )
     first = max(fitting.values(), key=lambda y: y.ndim)
     # With as many columns as rows, a sum over the rows looks like a value for each row.
     others = [x.shape[1:] for x in (*outputs.values(), *inputs)] + [x.shape for x in weights]

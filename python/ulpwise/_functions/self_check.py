@@ -144,7 +144,7 @@ class _Search(TorchFunctionMode):  # type: ignore[misc]
         if verdict is not None and was_finite and not _are_finite(result):
             numbers = [x for x in (*args, *kwargs.values()) if isinstance(x, float)]
             if all(abs(x) < float("inf") for x in numbers):
-                self.excuse = self.excuse or f"its {place}, leaves the range of its type"
+                self.excuse = self.excuse or f"its {place}, overflows its type"
         return result
 
     def _alone(self, func: Any, args: Any, kwargs: Any) -> Verdict | None:
@@ -213,8 +213,8 @@ def lost_error(expected: Expected, got: dict[str, Any]) -> str | None:
     if not (expected.trace.exits and _is_from_a_lost_error(expected, got)):
         return None
     return (
-        f"a number from item(), at {_lines(expected.trace.exits)}, loses its errors in Python, "
-        "as in math.sqrt, and they may explain the difference; keep it a tensor"
+        f"a number from item(), at {_lines(expected.trace.exits)}, goes through Python code such "
+        "as math.sqrt, where its rounding error cannot be followed; keep it a tensor"
     )
 
 
@@ -290,7 +290,9 @@ def self_checked(
     if not search.excuse and not is_as_traced(own, expected, forward):
         return amended(verdict, notes=[*notes, _UNREPEATABLE])
     if not search.excuse and is_gross:
-        raise Mistranslated("the reference, though each operator alone is right", own_verdict)
+        raise Mistranslated(
+            "the reference as a whole, though each operator alone is right", own_verdict
+        )
     note = _FAILS_TOO if verdict.outcome == "fail" else "the reference itself fails"
     note += f", at {own_verdict.budget_used:.3g} times its budget"
     return amended(verdict, notes=[": ".join(filter(None, [note, search.excuse])), *notes])

@@ -31,7 +31,7 @@ class Results(observers.Finding):
 
     def __str__(self) -> str:
         shown, rest = self.failures[:FAILURES_SHOWN], len(self.failures) - FAILURES_SHOWN
-        more = [f"{rest} more are in .failures"] if rest > 0 else []
+        more = [f"{rest} more failures are in .failures"] if rest > 0 else []
         return "\n\n".join([self.summary, *map(str, shown), *more])
 
     def _repr_html_(self) -> str:
