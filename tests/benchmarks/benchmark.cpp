@@ -1,15 +1,11 @@
-// The work that docs/how-it-works/speed.md reports. compare.py runs it beside its PyTorch peers.
+// The time and peak memory of verdicts on the named operations, for work on their speed.
 #include <benchmark/benchmark.h>
 #include <malloc.h>
-#include <omp.h>
 
 #include <fstream>
 
 #include "oracle/check.hpp"
-#include "oracle/numbers/matrix.hpp"
-#include "oracle/parallel.hpp"
 #include "tests/benchmarks/work.hpp"
-#include "tests/support/plain_oracle.hpp"
 
 namespace ulpwise {
 namespace {
@@ -35,7 +31,6 @@ double peak_megabytes() {
 void time_reference(benchmark::State& state, const Keys& keys) {
   const Problem problem = generate(Case(keys)).problem;
   for ([[maybe_unused]] auto round : state) benchmark::DoNotOptimize(reference(problem));
-  state.counters["elements"] = static_cast<double>(outputs_of(problem).begin()->second.size());
 }
 
 // What is wrong with the output that is judged.
@@ -76,32 +71,6 @@ void time_padded_verdict(benchmark::State& state, const Keys& keys) {
   }
 }
 
-// 128 bits, on eight rows that see the average number of keys.
-void plain_mpfr_slice(benchmark::State& state) {
-  const Problem slice = generate(Case({{"op", "sdpa"},
-                                       {"heads", "1"},
-                                       {"seq_q", "8"},
-                                       {"seq_kv", "2048"},
-                                       {"head_dim", "128"}}))
-                            .problem;
-  for ([[maybe_unused]] auto round : state)
-    parallel_for(2, [&](std::int64_t) { plain::Big::bits = 128, plain::outputs_of(slice); });
-  state.counters["elements"] = 2.0 * static_cast<double>(slice.tensor("o").size());
-}
-
-// The oracle's own product, with every thread on operands that stay in its cache.
-void fp64_ceiling(benchmark::State& state) {
-  constexpr std::int64_t side = 384, repeats = 64;
-  const int threads = omp_get_max_threads();
-  for ([[maybe_unused]] auto round : state) {
-    parallel_for(threads, [&](std::int64_t) {
-      const Matrix a(side, side, 1), sum(side, side, 0);
-      for (std::int64_t i = 0; i < repeats; ++i) multiply(a, a, sum, Product::add);
-    });
-  }
-  state.counters["flop"] = 2.0 * side * side * side * repeats * threads;
-}
-
 void register_all() {
   const auto add = [](const std::string& name, auto... how) {
     benchmark::RegisterBenchmark(name.c_str(), how...)
@@ -117,8 +86,6 @@ void register_all() {
     add(name + "_failure", time_verdict, keys, fault, CheckOptions{.diagnose = false});
     add(name + "_diagnosis", time_verdict, keys, fault, CheckOptions{});
   };
-  add("fp64_ceiling", fp64_ceiling);
-  add("plain_mpfr_slice", plain_mpfr_slice);
   const Keys one_row{{"seq_q", "1"}, {"seq_kv", "32768"}, {"causal", "bottom-right"}};
   for (const auto& [name, keys] : std::vector<std::pair<std::string, Keys>>{
            {"sdpa", attention}, {"gemm", gemm}, {"softmax", softmax}}) {

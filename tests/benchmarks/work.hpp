@@ -41,7 +41,7 @@ inline Problem estimated(const Problem& problem) {
 // with its probabilities rounded, as an unfused form has them, and the others in fp32.
 inline Problem answered(Problem problem) {
   const Type type = outputs_of(problem).begin()->second.type();
-  // In fp32 that would take minutes. compare.py times it on a real kernel's gradients.
+  // In fp32 that would take minutes.
   if (problem.op() == "sdpa-backward" && type != Type::fp64) return estimated(problem);
   if (problem.op() != "sdpa" && type != Type::fp64) return reference(problem, Precision::fp32);
   const Tensors values =

@@ -13,17 +13,14 @@ import ulpwise
 from judged import outcome
 from torch.nn import functional
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "scripts/measure"))
-import depth  # noqa: E402
-import verdict_times  # noqa: E402
+ROOT = Path(__file__).parents[2]
+sys.path.insert(0, str(ROOT))
+from studies import depth, references  # noqa: E402
+from studies.references import as_type  # noqa: E402
 
 BF16 = torch.bfloat16
 
 SEED = 5
-
-
-def as_type(inputs, dtype):
-    return torch.utils._pytree.tree_map(lambda x: x.to(dtype), inputs)
 
 
 @pytest.mark.parametrize("name", ["mlp-2", "mlp-16", "decoder", "newton-schulz", "recurrence-256"])
@@ -327,7 +324,7 @@ def test_dropouts_factor_may_be_held_in_16_bits(dropout):
 
 MEMORY_OF_A_CONVOLUTION = """
 import resource, torch, ulpwise
-from verdict_times import residual_block, weight
+from studies.references import residual_block, weight
 def peak(side):
     inputs = torch.randn(1, 32, side, side), weight(32, 32, 3, 3), weight(32, 32, 3, 3)
     assert ulpwise.check_function(residual_block, inputs, residual_block(*inputs))
@@ -341,7 +338,7 @@ def test_a_deep_convolution_never_holds_all_its_windows():
     # Their lanes are 96 x 96 x 288 x 32 doubles, or 648 MiB.
     printed = subprocess.check_output(
         [sys.executable, "-c", MEMORY_OF_A_CONVOLUTION],
-        cwd=Path(depth.__file__).parent,
+        cwd=ROOT,
         env=os.environ | {"OMP_NUM_THREADS": "1"},
     )
     assert int(printed) < 300
@@ -350,8 +347,8 @@ def test_a_deep_convolution_never_holds_all_its_windows():
 def test_a_write_into_a_cache_is_computed_once_for_all_tiles():
     inputs = torch.randn(128, 64, 32), torch.randn(4, 32), torch.tensor([5, 900, 77, 3000])
     assert outcome(torch.exp, inputs[1], inputs[1].exp()) == "pass"  # Imports take time too.
-    got, start = verdict_times.cache_write(*inputs), time.process_time()
-    assert outcome(verdict_times.cache_write, inputs, got) == "pass"
+    got, start = references.cache_write(*inputs), time.process_time()
+    assert outcome(references.cache_write, inputs, got) == "pass"
     assert time.process_time() - start < 2
     got[100, 3, 7] *= 1.0001
-    assert outcome(verdict_times.cache_write, inputs, got) == "fail"
+    assert outcome(references.cache_write, inputs, got) == "fail"

@@ -1,0 +1,1 @@
+"""The studies that give the figures in docs/how-it-works. `python -m studies` lists them."""

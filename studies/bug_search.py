@@ -1,0 +1,48 @@
+"""Whether the fixed cases and a search find each public bug, given only an ordinary example.
+
+Each bug's sound twin is searched too, and should pass.
+"""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from tempfile import TemporaryDirectory
+
+import ulpwise
+
+from .bugs import all_bugs
+from .tables import Result, first_cause, listing, outcomes_by
+
+BUGS = all_bugs()
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--seconds", type=float, default=20, help="of search for each kernel")
+    parser.set_defaults(device="cpu", case_limit=140)
+
+
+def cases(given: Namespace) -> list[Result]:
+    forms = "faulty", "sound"
+    return [{"group": group, "name": name, "form": form} for form in forms for group, name in BUGS]
+
+
+def judge(given: Namespace, group: str, name: str, form: str) -> Result:
+    bug = BUGS[group, name]
+    with TemporaryDirectory() as folder:
+        keywords = bug.keywords | {"seconds": given.seconds or None, "save_failures": folder}
+        results = ulpwise.run_suite(
+            bug.kernel_that_is(form), bug.reference, *bug.example(), **keywords
+        )
+    if not results.failures:
+        return {"outcome": "passed" if results else "not green", "details": results.summary}
+    names, first = [each.record["name"] for each in results.failures], results.failures[0]
+    stage = "example" if "example" in names else "search" if names[0] == "search" else "fixed case"
+    found = {"keys": str(first.record["problem"]), "details": first_cause(first)}
+    return found | {"outcome": f"failed: {stage}", "account": str(results)}
+
+
+def tables(results: list[Result]) -> Iterator[str]:
+    rows = [each | {"row": f"{each['group']}, {each['form']}"} for each in results]
+    yield outcomes_by(rows, "row", "Set")
+    has_failed = {each["case"]: each["outcome"].startswith("failed") for each in results}
+    wrong = (each for each in results if has_failed[each["case"]] != (each["form"] == "faulty"))
+    yield listing(wrong, "Missed, or sound and failed", "outcome", "keys", "details")
