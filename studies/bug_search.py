@@ -34,8 +34,9 @@ def judge(given: Namespace, group: str, name: str, form: str) -> Result:
         )
     if not results.failures:
         return {"outcome": "passed" if results else "not green", "details": results.summary}
-    names, first = [each.record["name"] for each in results.failures], results.failures[0]
-    stage = "example" if "example" in names else "search" if names[0] == "search" else "fixed case"
+    first = results.failures[0]
+    stage = "search" if first.record["name"] == "search" else "fixed case"
+    stage = "example" if first is results.verdicts[0] else stage
     found = {"keys": str(first.record["problem"]), "details": first_cause(first)}
     return found | {"outcome": f"failed: {stage}", "account": str(results)}
 

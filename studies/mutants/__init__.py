@@ -1,11 +1,13 @@
-"""A mutation study: small mechanical changes to the Triton kernels of Liger and fla-core.
+"""A mutation study: small mechanical changes to the Triton kernels of Liger, fla-core and FlagGems.
 
 Each mutant gets its example, then the fixed cases, then a search, until one fails. With
---mutants 0 the unchanged kernels are searched. It needs a GPU, liger-kernel and fla-core.
+--mutants 0 the unchanged kernels are searched. It needs a GPU, and takes whichever of the
+packages liger-kernel, fla-core and flag_gems are installed.
 """
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 from ..tables import Result, groups, listing, table, total
@@ -15,7 +17,7 @@ from .triton_kernels import SUBJECTS
 
 def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--mutants", type=int, default=14, help="of each kernel; the seed draws them")
+    add("--mutants", type=int, default=13, help="of each kernel; the seed draws them")
     add("--seconds", type=float, default=10, help="of search, shared among a kernel's types")
     add("--stop", choices=["example", "fixed", "search"], default="search", help="the last stage")
     add("--save-failures", type=Path, metavar="DIR")
@@ -24,12 +26,13 @@ def add_options(parser: ArgumentParser) -> None:
 
 def cases(given: Namespace) -> list[Result]:
     """The kernels take turns, so that a run that is cut short is still a fair sample."""
+    names = [name for name, each in SUBJECTS.items() if find_spec(each.module.partition(".")[0])]
     return [
         {"name": name, "kernel": kernel, "slot": slot}
         for slot in range(given.mutants)
-        for name, subject in SUBJECTS.items()
-        for kernel in subject.kernels
-    ] or [{"name": name} for name in SUBJECTS]
+        for name in names
+        for kernel in SUBJECTS[name].kernels
+    ] or [{"name": name} for name in names]
 
 
 def judge(given: Namespace, name: str, kernel: str = "", slot: int = 0) -> Iterator[Result]:

@@ -1,4 +1,4 @@
-"""Functions of Liger and fla-core, their Triton kernels, and a reference for each."""
+"""Functions of Liger, fla-core and FlagGems, their Triton kernels, and a reference for each."""
 
 import importlib
 from collections.abc import Callable
@@ -77,6 +77,7 @@ PAIR = {"a": "rows cols", "b": "rows cols"}
 IN_PLACE = {"backward": True, "overwrites": ["a", "b"]}
 TOKENS = {"batch": 2, "tokens": 11, "heads": 3, "cols": 40}
 LONGER = TOKENS | {"tokens": 75}
+GEMS_TOLERANCES = {"float32": (1e-4, 1.3e-6), "bfloat16": (1e-4, 0.016)}
 
 SUBJECTS = {
     "rms_norm": Subject(
@@ -246,5 +247,37 @@ SUBJECTS = {
         {"float32": 0.005, "bfloat16": 0.005},  # It has no test; this is the usual ratio.
         keywords={},
         within={},
+    ),
+    "gems_log_softmax": Subject(
+        "flag_gems.ops.log_softmax",
+        ["log_softmax_kernel"],
+        lambda m, x: m.log_softmax(x, 1),
+        lambda x: x.log_softmax(1),
+        {"x": "rows cols inner"},
+        {"rows": 11, "cols": 300, "inner": 3},
+        GEMS_TOLERANCES,
+        keywords={},
+    ),
+    "gems_avg_pool": Subject(
+        "flag_gems.ops.avg_pool2d",
+        ["avg_pool2d_forward_kernel"],
+        lambda m, x: m.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
+        lambda x: F.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
+        {"x": "batch channels height width"},
+        {"batch": 2, "channels": 3, "height": 37, "width": 43},
+        GEMS_TOLERANCES,
+        keywords={},
+        within={},
+    ),
+    "gems_tril": Subject(
+        "flag_gems.ops.tril",
+        ["_tril_kernel"],
+        lambda m, x, diagonal: m.tril(x, diagonal),
+        lambda x, diagonal: x.tril(diagonal),
+        {"x": "batch rows cols"},
+        {"batch": 2, "rows": 70, "cols": 50},
+        {"float32": (0, 0)},
+        {"diagonal": 1},
+        keywords={},
     ),
 }
