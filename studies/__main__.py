@@ -21,11 +21,11 @@ from . import workers
 from .tables import LOST, Result, table
 
 STUDIES = {
-    "planted": "Planted faults and sound kernels, under ulpwise and the usual tolerances",
+    "planted": "Planted faults and correct kernels, under ulpwise and the usual tolerances",
     "mutants": "Mechanical changes to other people's Triton kernels (needs a GPU)",
     "bug-search": "Public bugs: whether a search finds each from an ordinary example",
     "bug-causes": "Public bugs: the diagnosis of each beside its true cause",
-    "fault-causes": "Public faults in named operations: whether one output gives the cause",
+    "fault-causes": "Public faults in built-in operations: whether one output gives the cause",
     "opinfo": "PyTorch's operators, each against itself",
     "kernelbench": "KernelBench's problems, each against itself",
     "gallery": "Eager, compiled and Liger kernels against 60 references",

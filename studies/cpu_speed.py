@@ -1,6 +1,6 @@
 """A verdict's CPU time, beside that of the same work in PyTorch in fp64.
 
-A named operation is given a result that was computed in fp32 and rounded. A traced reference is
+A built-in operation is given a result that was computed in fp32 and rounded. A traced reference is
 given its own, and its time includes the tracing. A failure is that result made 3% too large.
 """
 

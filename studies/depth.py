@@ -1,6 +1,6 @@
-"""Deep references: how closely sound runs are checked, and whether slightly wrong ones fail.
+"""Deep references: how closely correct runs are checked, and whether slightly wrong ones fail.
 
-A sound run is the reference itself. A wrong one is that in fp16, or in bf16 with a factor 1% off.
+A correct run is the reference itself. A wrong one is that in fp16, or in bf16 with a factor 1% off.
 """
 
 import statistics
@@ -77,6 +77,6 @@ def judge(given: Namespace, name: str) -> Iterator[Result]:
 
 
 def tables(results: list[Result]) -> Iterator[str]:
-    header = ["Reference", "Sound runs passed", "Wrong runs failed", "Largest share of budget"]
+    header = ["Reference", "Correct runs passed", "Wrong runs failed", "Largest share of budget"]
     rows = (each["cells"] for each in having(results, "cells"))
     yield table([*header, "Budget over error"], rows)

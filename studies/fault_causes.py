@@ -36,12 +36,12 @@ def judge(given: Namespace, group: str, name: str) -> Result:
     elif faulty.outcome != "fail":
         outcome = "not failed"
     else:
-        outcome = LABELS.get((name, cause), "unlabelled") if cause else "silent"
+        outcome = LABELS.get((name, cause), "unlabelled") if cause else "no cause"
     said = f"{cause}: {evidence[cause]}" if cause else ""
     return {"outcome": outcome, "truth": fault["cause"], "details": said, "account": str(faulty)}
 
 
 def tables(results: list[Result]) -> Iterator[str]:
     yield outcomes_by(results, "group", "Faults")
-    wrong = (each for each in results if each["outcome"] not in ("right", "silent"))
+    wrong = (each for each in results if each["outcome"] not in ("right", "no cause"))
     yield listing(wrong, "Fault", "outcome", "truth", "details")

@@ -55,7 +55,7 @@ def rules_table(cards: list[Result]) -> str:
     for rule in (rule for card in cards for rule in card.get("rules", [])):
         rules.setdefault(rule["name"], []).append(rule)
     return table(
-        ["Rule", f"Faults caught, of {faults}", f"False alarms, of {runs:,} sound runs"],
+        ["Rule", f"Faults caught, of {faults}", f"False alarms, of {runs:,} correct runs"],
         ((name, total(all, "caught"), total(all, "false_alarms")) for name, all in rules.items()),
     )
 

@@ -1,4 +1,4 @@
-"""Faults from public reports, emulated as captures of named operations, each with a sound twin.
+"""Faults from public reports, emulated as captures of built-in operations, with sound twins.
 
 faults.tsv gives each fault its emulation, its set, the report on GitHub and its true cause. Where
 the report has no mechanism or another operation, the fault is adapted. An emulation takes `case`,

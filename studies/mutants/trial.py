@@ -104,6 +104,12 @@ class Trial:
             if isinstance(kernel, triton.KernelInterface):
                 untuned(kernel)
 
+    def example(self, dtype: str) -> ulpwise.Verdict:
+        subject, inputs = self.subject, self.subject.example(dtype, self.given.device)
+        return ulpwise.check_kernel(
+            subject.function, subject.reference, kwargs=inputs, **subject.keywords
+        )
+
     def suite(self, dtype: str, **keys: Any) -> ulpwise.Results:
         subject = self.subject
         with tempfile.TemporaryDirectory() as folder:
@@ -120,11 +126,7 @@ class Trial:
         """Each with its type, and the stage that found it."""
         subject, stop = self.subject, self.given.stop
         for dtype in subject.tolerances:
-            example = subject.example(dtype, self.given.device)
-            verdict = ulpwise.check_kernel(
-                subject.function, subject.reference, kwargs=example, **subject.keywords
-            )
-            if verdict.outcome == "fail":
+            if (verdict := self.example(dtype)).outcome == "fail":
                 yield dtype, "example", verdict
         seconds = self.given.seconds / len(subject.tolerances) if stop == "search" else 0
         for dtype in subject.tolerances if stop != "example" else ():
@@ -168,7 +170,7 @@ class Trial:
             keys = {} if stage == "example" else keys_of(verdict)
             torch.cuda.synchronize()  # It raises after a fault.
             with unchanged:
-                if keys and self.suite(dtype, **keys).failures:
+                if self.suite(dtype, **keys).failures if keys else not self.example(dtype):
                     continue  # The library's own bug.
             found = {"cause": first_cause(verdict), "account": str(verdict), "keys": keys}
             return found | {"outcome": f"found by the {stage}", "dtype": dtype}
