@@ -82,7 +82,7 @@ void examine_runtime(const Examiner& examiner) {
     examiner.profile.versions[name] = version;
     versions.push_back(fmt::format("{} {}", name, version));
   }
-  examiner.observe("device", "one that opens",
+  examiner.observe("device", "a device that opens",
                    fmt::format("{} ({}) on {}; {}", info.name, info.arch, info.target,
                                fmt::join(versions, ", ")),
                    true, "");
@@ -119,7 +119,7 @@ Bringup bring_up(const std::function<WorkerOptions()>& open, const std::set<std:
       if (step.blocked_by.empty()) entry.examine({bench.value(), result.profile, step});
     } catch (const BadInput& error) {
       step.observations.push_back(
-          {"device", "one that opens", error.what(), Status::fail,
+          {"device", "a device that opens", error.what(), Status::fail,
            "Check the driver with rocminfo or nvidia-smi, and that this build found a GPU "
            "compiler. To try the checklist without a GPU, give --target host"});
     } catch (const std::runtime_error& error) {

@@ -25,7 +25,7 @@ class UnitExaminer {
     const bool laid_out = std::abs(got - exact) < 0.01;
     examiner_.observe(name_ + " operand layout", "the right product of integers",
                       laid_out ? "right" : error, laid_out,
-                      "Hold device/lane_layout.hpp and kernels/tensors/native_dot.hpp against the "
+                      "Check device/lane_layout.hpp and kernels/tensors/native_dot.hpp against the "
                       "chip's manual");
     if (!laid_out) return;
 

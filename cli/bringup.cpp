@@ -114,7 +114,7 @@ Command bringup_command() {
           joined({{{"out", "Write bringup.md, index.html and profile.json here", "DIR"},
                    {"json", "Print one JSON object", ""},
                    {.name = "accept",
-                    .help = "Deviations that the device is meant to have",
+                    .help = "Deviations to accept, such as one that an earlier bring-up named",
                     .value_name = "NAME",
                     .gathers = true}},
                   target_options()}),

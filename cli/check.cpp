@@ -14,7 +14,7 @@ namespace {
 
 std::vector<Option> capture_options() {
   std::vector<Option> options{{"op", "The operation, where the metadata does not say", "NAME"},
-                              {"dtype", "The type of files that have lost theirs", "TYPE"}};
+                              {"dtype", "The element type of files that do not state it", "TYPE"}};
   for (const Vocabulary& vocabulary : vocabularies()) {
     for (const TensorEntry& tensor : vocabulary.tensors) {
       const std::string name(tensor.name);
@@ -174,8 +174,8 @@ Command check_command() {
       "Captures, in safetensors",
       joined({result_options(),
               judging_options(),
-              {{"seed", "Chooses the rows of --sample", "NUMBER", "Judging"},
-               {"expect", "With 'inconclusive', some of the captures may be", "NAME", "Judging"}},
+              {{"seed", "Seed for the rows that --sample picks", "NUMBER", "Judging"},
+               {"expect", "Give 'inconclusive' to allow inconclusive captures", "NAME", "Judging"}},
               capture_options()}),
       array_help,
       check_files};

@@ -67,14 +67,17 @@ std::vector<Option> key_options() {
 
 std::vector<Option> judging_options() {
   const std::string group = "Judging";
-  return {{"contract", "What the kernel admits to, joined by commas: " + names_in(all_clauses()),
+  return {{"contract",
+           "The shortcuts in precision that the kernel may take, between commas: " +
+               names_in(all_clauses()),
            "CLAUSES", group, "", true},
           {"arch", "The chip whose matrix unit it ran on, such as sm_90 or gfx942", "CHIP", group},
           {"profile", "Derive the budgets from this device profile, which bringup wrote", "FILE",
            group},
-          {"oracle", "What screens the elements: auto, cpu or gpu (auto)", "NAME", group},
-          {"precision", "Of the reference: fp32, fp64 or mpfr (fp64)", "NAME", group},
-          {"sample", "Judge about this share of the rows, with all edges (1)", "SHARE", group},
+          {"oracle", "Where the reference is computed: auto, cpu or gpu (auto)", "NAME", group},
+          {"precision", "Precision of the reference: fp32, fp64 or mpfr (fp64)", "NAME", group},
+          {"sample", "Judge about this share of the rows, and those at the edges of tiles (1)",
+           "SHARE", group},
           {"atol", "Also judge by |got - reference| <= atol + rtol |reference|", "NUMBER", group},
           {"rtol", "See --atol; either alone sets the other to 0", "NUMBER", group},
           {"tolerance_reference", "For --atol and --rtol: fp32 or fp64 (fp64)", "NAME", group},
@@ -83,7 +86,7 @@ std::vector<Option> judging_options() {
 }
 
 Option strict_option() {
-  return {"strict", "Exit 3 also if a built-in case is declined or inconclusive, and on a gap", ""};
+  return {"strict", "Exit 3 if any case is declined, inconclusive or only partly checked", ""};
 }
 
 std::vector<Option> result_options() {

@@ -30,7 +30,7 @@ StoredResults results_in(const std::string& path, bool of_last_run = true) {
       print(stderr, fmt::format("ulpwise: {}: {}: {}\n", printable(path), what, count));
   };
   tell(stored.torn, "half-written lines that were left out");
-  tell(stored.doubled, "results that occur again, of which the worse counts");
+  tell(stored.doubled, "results that occur twice, of which the worse counts");
   return stored;
 }
 

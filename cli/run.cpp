@@ -24,11 +24,10 @@ std::vector<Option> shared_options() {
          .value_name = "FILE",
          .gathers = true},
         {"out", "Keep results.jsonl and index.html in this folder", "DIR"},
-        {"resume", "Go on with the run that is in --out", ""},
-        {"baseline", "Earlier results: what passed there fails unless it is judged", "RESULTS"},
-        {"expect",
-         "The kernel runs each case, or has declined it; or a case may be inconclusive, or "
-         "anything",
+        {"resume", "Continue the interrupted run in --out", ""},
+        {"baseline", "Earlier results: a case that passed there fails if it is no longer judged",
+         "RESULTS"},
+        {"expect", "What each case must do: runs, declined, inconclusive (it may be) or anything",
          "NAME"},
         {"shard", "Run only part I of N, counted from 0; auto asks Slurm or MPI", "I/N"},
         {.name = "only",
@@ -36,7 +35,7 @@ std::vector<Option> shared_options() {
          .value_name = "NAME",
          .gathers = true},
         {"ignore_limits", "Run a kernel even outside its stated range", ""},
-        {"verbose", "Print passes too", ""},
+        {"verbose", "Print passes too, and every curve of a sweep", ""},
         {"op", "Run only the suite's cases of this operation", "NAME"}},
        result_options(),
        target_options(),
@@ -93,7 +92,7 @@ class Session {
       if (record.run.configuration.empty())
         print(out, json ? json_line(record) + "\n" : describe(record));
     }
-    print(remarks, summary_of(plan_, runner_, ledger));
+    print(remarks, summary_of(plan_, runner_, ledger, arguments_.flag("verbose")));
     return ledger.standing();
   }
 
@@ -220,10 +219,13 @@ Command run_command() {
                {"case", "Run only the case of this name or id", "NAME"},
                {"test", "", "ID", ""},
                {"answers", "", "PATH", ""},
-               {"seconds", "After the suite, search for so long for a case that fails", "NUMBER"},
-               {"finite", "The search puts no NaN or infinity among the inputs", ""},
-               {"invariant", "A size, such as rows, on which no bit of a row may depend", "KEY"},
-               {"repeat", "Launch each case so many more times, against its first bits", "NUMBER"},
+               {"seconds", "After the suite, spend this long searching for a case that fails",
+                "NUMBER"},
+               {"finite", "Keep NaN and infinity out of the search's inputs", ""},
+               {"invariant",
+                "Check batch invariance: a row's bits must not depend on this size, such as rows",
+                "KEY"},
+               {"repeat", "Launch each case this many more times, and compare the bits", "NUMBER"},
                {"shrink", "Reduce each failing case to a small one that still fails", ""}}}),
       list_help,
       run};
@@ -246,10 +248,10 @@ Command scorecard_command() {
           "SUITE",
           "standard if unset",
           joined({{kernel_option(),
-                   {"seeds", "Run the sound kernels on so many seeds (1)", "NUMBER"},
-                   {"first_seed", "Starting from this one (0)", "NUMBER"},
-                   {"oracle", "What screens the elements: auto, cpu or gpu (auto)", "NAME"},
-                   {"quick", "Leave out the comparison with the usual rules", ""},
+                   {"seeds", "Run the correct kernels on this many seeds (1)", "NUMBER"},
+                   {"first_seed", "The first of those seeds (0)", "NUMBER"},
+                   {"oracle", "Where the reference is computed: auto, cpu or gpu (auto)", "NAME"},
+                   {"quick", "Skip the comparison with fixed tolerances", ""},
                    {"json", "Print one JSON object", ""}},
                   target_options()}),
           "",

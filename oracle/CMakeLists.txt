@@ -28,6 +28,7 @@ ulpwise_layer(oracle
   formula/formula.cpp
   formula/functions.cpp
   formula/gradient.cpp
+  formula/idle_clauses.cpp
   formula/judged_tile.cpp
   formula/lanes.cpp
   formula/library.cpp

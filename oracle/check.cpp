@@ -24,8 +24,7 @@ JudgeOptions judging_for(const Problem& problem, const CheckOptions& options) {
       (options.oracle == Oracle::automatic && elements >= least_for_gpu))
     how.gpu = gpu::gpu_of(problem.tensors());
   if (options.oracle != Oracle::gpu || how.gpu) return how;
-  if (!options.gpu)
-    refuse("the oracle is to run on a GPU, but no tensor is on one, and none was given");
+  if (!options.gpu) refuse("oracle=gpu needs tensors on a GPU, or a GPU among the options");
   how.gpu = options.gpu;
   return how;
 }

@@ -140,19 +140,11 @@ std::pair<std::vector<std::string>, Keys> names_of(const std::string& op) {
   return names;
 }
 
-std::vector<std::string> all_outputs_of(const std::string& op) {
+template <Role... roles>
+std::vector<std::string> tensors_with_role(const std::string& op) {
   std::vector<std::string> names;
   for (const TensorEntry& entry : vocabulary_of(op).tensors) {
-    if (entry.role == Role::output || entry.role == Role::optional_output)
-      names.emplace_back(entry.name);
-  }
-  return names;
-}
-
-std::vector<std::string> optional_outputs_of(const std::string& op) {
-  std::vector<std::string> names;
-  for (const TensorEntry& entry : vocabulary_of(op).tensors) {
-    if (entry.role == Role::optional_output) names.emplace_back(entry.name);
+    if (((entry.role == roles) || ...)) names.emplace_back(entry.name);
   }
   return names;
 }
@@ -207,6 +199,7 @@ auto lowered(
 NB_MODULE(_core, module) {
   using namespace ulpwise::python;
   nb::set_leak_warnings(false);  // pytest holds its parameters until after the module is gone.
+  using ulpwise::Role;
   using Released = nb::call_guard<nb::gil_scoped_release>;
   const nb::exception<ulpwise::BadInput> bad_input(module, "BadInput", PyExc_ValueError);
   module.attr("version") = ulpwise::ulpwise_version();
@@ -224,8 +217,8 @@ NB_MODULE(_core, module) {
   module.def("save_operation", save_operation, Released());
   module.def("resolved_keys", resolved_keys);
   module.def("names_of", names_of);
-  module.def("outputs_of", all_outputs_of);
-  module.def("optional_outputs_of", optional_outputs_of);
+  module.def("outputs_of", tensors_with_role<Role::output, Role::optional_output>);
+  module.def("optional_outputs_of", tensors_with_role<Role::optional_output>);
   module.def("setting_names", setting_names);
   module.def("refuse_unknown", [](const std::string& what, const std::string& name,
                                   const std::vector<std::string>& known) {

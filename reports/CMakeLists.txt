@@ -1,6 +1,7 @@
 ulpwise_layer(reports
   baseline.cpp
   checklist.cpp
+  closing_lines.cpp
   comparison.cpp
   comparison_forms.cpp
   curves.cpp
@@ -15,6 +16,7 @@ ulpwise_layer(reports
   kernel_diagnosis.cpp
   markdown.cpp
   outcomes.cpp
+  phrases.cpp
   progress.cpp
   record.cpp
   remarks.cpp

@@ -164,7 +164,7 @@ std::vector<std::array<Curve, 2>> paired_curves(std::span<const Record> before,
 std::string verdict_on(const Standing& standing, const Sections& sections) {
   if (standing.failed) return "Got worse";
   if (!standing.shortfalls.empty()) return "Incomplete";
-  if (!standing.is_green()) return "Not all was judged";
+  if (!standing.is_green()) return "Not everything was judged";
   const bool none_is_left = sections.remaining.is_empty() && sections.unjudged.is_empty();
   if (sections.fixes.is_empty())
     return none_is_left ? "No regression" : "No regression, and no fix";

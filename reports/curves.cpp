@@ -7,6 +7,7 @@
 
 #include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
+#include "reports/phrases.hpp"
 
 namespace ulpwise {
 namespace {
@@ -95,23 +96,35 @@ std::string Curve::heading() const {
                      title.starts_with("in ") ? " " : ": ", title);
 }
 
-std::string Curve::ranges() const {
+std::string Curve::ranges(int digits) const {
   std::vector<std::string> parts;
   for (auto first = points.begin(); first != points.end();) {
-    const auto past = std::find_if(first, points.end(),
-                                   [&](auto& point) { return point.outcome != first->outcome; });
-    const std::string_view verb = verb_for(first->outcome);
-    const std::string from = swept_value_text(first->value);
-    parts.push_back(past - first == 1 ? fmt::format("{} at {}", verb, from)
-                                      : fmt::format("{} from {} to {}", verb, from,
-                                                    swept_value_text(past[-1].value)));
-    first = past;
+    std::vector<std::string> lone_passes;
+    auto last = first;
+    for (auto next = last + 1; next != points.end(); ++next) {
+      if (next->outcome == first->outcome) {
+        last = next;
+      } else if (went_wrong(first->outcome) && next->outcome == Outcome::pass &&
+                 next + 1 != points.end() && next[1].outcome == first->outcome) {
+        lone_passes.push_back(swept_value_text(next->value, digits));
+      } else {
+        break;
+      }
+    }
+    const std::string from = swept_value_text(first->value, digits);
+    std::string part = fmt::format("{} at {}", verb_for(first->outcome), from);
+    if (last != first) {
+      part = fmt::format("{} from {} to {}", verb_for(first->outcome), from,
+                         swept_value_text(last->value, digits));
+    }
+    parts.push_back(lone_passes.empty() ? part : part + ", except at " + listed(lone_passes));
+    first = last + 1;
   }
   return fmt::format("{}", fmt::join(parts, "; "));
 }
 
 std::string Curve::growth() const {
-  return fmt::format("error: {}; contract predicts: {}", slope_text(points, &CurvePoint::error),
+  return fmt::format("error growth: {}; budget growth: {}", slope_text(points, &CurvePoint::error),
                      slope_text(points, &CurvePoint::budget));
 }
 

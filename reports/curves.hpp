@@ -23,9 +23,9 @@ struct Curve {
 
   // Such as "Error against scale, in bf16".
   std::string heading() const;
-  // Such as "passes from 2^-64 to 0.0071; fails from 0.0078 to 16".
-  std::string ranges() const;
-  // Such as "error flat (0.02), budget square root (0.48)".
+  // Such as "passes from 2^-64 to 0.0071; fails from 0.0078 to 16, except at 0.69".
+  std::string ranges(int digits = 5) const;
+  // Such as "error growth: flat (slope 0.02); budget growth: square root (slope 0.48)".
   std::string growth() const;
 };
 

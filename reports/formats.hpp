@@ -32,8 +32,10 @@ struct Headline {
 };
 Headline headline_of(std::span<const Record> records);
 
-// What the counts do not say, a line each: warnings, gaps, what was not judged and why, how
-// tightly the passes were held, and each failing kernel's diagnosis.
+// A line each: the warnings, and the commonest reasons for gaps and for cases that were not judged.
+std::vector<std::string> remarks_on_unchecked(std::span<const Record> records,
+                                              std::size_t most_reasons);
+// Those, how tightly the passes were checked, and each failing kernel's diagnosis.
 std::vector<std::string> remarks_on(std::span<const Record> records);
 
 }  // namespace ulpwise

@@ -17,7 +17,8 @@ std::string advice_on_alarms(std::span<const Record> records) {
                                     return each.second.fitting;
                                   })->second;
   if (!widest.cause)
-    return "No known explanation fits. Run the replay line of the first failure, with --shrink.";
+    return "No cause was found. Run the replay line of the first failure with --shrink, to get a "
+           "small case.";
   return fmt::format(
       "Start with the cause {}, which fits {} of the {} failures. Its replay line reruns one case.",
       widest.cause->name, widest.fitting, std::ranges::count_if(records, is_alarm));
@@ -32,8 +33,9 @@ Headline headline_of(std::span<const Record> records) {
   const Standing& standing = headline.standing;
   if (standing.is_green()) {
     headline.verdict = counts.is_mostly_unjudged() ? "Passed, but mostly not judged" : "Passed";
-    headline.next_step = counts.has_blanks() ? "Check that you do not need what was left unchecked."
-                                             : "Nothing needs doing.";
+    headline.next_step = counts.has_blanks()
+                             ? "Some things were not checked: see whether you rely on them."
+                             : "Nothing needs doing.";
   } else if (standing.failed) {
     headline.verdict = "Failed";
     headline.next_step = advice_on_alarms(records);
@@ -41,9 +43,9 @@ Headline headline_of(std::span<const Record> records) {
     headline.verdict = "Incomplete";
     headline.next_step = "Run what is missing, with --resume, and give each file once.";
   } else {
-    headline.verdict = standing.any_passed ? "Not all was judged" : "Nothing was judged";
+    headline.verdict = standing.any_passed ? "Not everything was judged" : "Nothing was judged";
     headline.next_step =
-        "Read the reasons. Mend the suite or the kernel, or say beforehand what you expect.";
+        "Read the reasons above. Fix the suite or the kernel, or allow such cases with --expect.";
   }
   return headline;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "reports/outcomes.hpp"
+#include "reports/phrases.hpp"
 
 namespace ulpwise {
 namespace {
@@ -56,19 +57,17 @@ std::map<std::string, KernelDiagnosis> diagnoses_in(std::span<const Record> reco
   return diagnoses;
 }
 
-std::string describe(const std::string& kernel, const KernelDiagnosis& diagnosis) {
-  if (!diagnosis.cause)
-    return fmt::format("diagnosis of {}: no known explanation fits its {} failures", kernel,
-                       diagnosis.failures);
-  std::string text = fmt::format("diagnosis of {}: {} fits {} of its {} failures ({})", kernel,
-                                 diagnosis.cause->name, diagnosis.fitting, diagnosis.failures,
-                                 diagnosis.cause->evidence);
-  if (!diagnosis.alike.empty())
-    text += fmt::format("; so does {}", fmt::join(diagnosis.alike, ", and "));
+std::string describe(const KernelDiagnosis& diagnosis) {
+  const std::string failures = counted(diagnosis.failures, "failure");
+  if (!diagnosis.cause) return "no cause was found for its " + failures;
+  std::string text = fmt::format("the cause {} fits {} of its {}", diagnosis.cause->name,
+                                 diagnosis.fitting, failures);
   std::vector<std::string> others;
+  if (!diagnosis.alike.empty()) others.push_back("so does " + listed(diagnosis.alike));
   for (const auto& [name, count] : diagnosis.others)
-    others.push_back(fmt::format("{} in {}", name, count));
-  return others.empty() ? text : fmt::format("{}; of the rest, {}", text, fmt::join(others, ", "));
+    others.push_back(fmt::format("{} fits {} more", name, count));
+  if (!others.empty()) text += fmt::format(" ({})", fmt::join(others, "; "));
+  return text + ": " + diagnosis.cause->evidence;
 }
 
 }  // namespace ulpwise

@@ -17,6 +17,6 @@ struct KernelDiagnosis {
 KernelDiagnosis diagnosis_from(std::span<const Findings> failures);
 // By kernel, for those with a failure that is not a known one.
 std::map<std::string, KernelDiagnosis> diagnoses_in(std::span<const Record> records);
-std::string describe(const std::string& kernel, const KernelDiagnosis& diagnosis);
+std::string describe(const KernelDiagnosis& diagnosis);
 
 }  // namespace ulpwise

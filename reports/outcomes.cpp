@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "reports/phrases.hpp"
+
 namespace ulpwise {
 namespace {
 
@@ -77,8 +79,9 @@ std::vector<std::string> OutcomeCounts::warnings() const {
   std::vector<std::string> all(warnings_.begin(), warnings_.end());
   for (const auto& [run, contents] : contents_) {
     if (contents.size() < 2) continue;
-    all.push_back(fmt::format("the results of {} come from {} builds of it, or of what ran it",
-                              run.first, contents.size()));
+    all.push_back(
+        fmt::format("the results of {} come from {} different builds of the kernel or of ulpwise",
+                    run.first, contents.size()));
   }
   return all;
 }
@@ -101,9 +104,9 @@ std::string OutcomeCounts::summary() const {
   if (is_mostly_unjudged() && count(Outcome::pass) > 0)
     text += fmt::format("; ONLY {} of {} cases were judged", cases_ - unjudged(), cases_);
   for (const auto& [kernel, catches] : catches_) {
-    text += catches > 0
-                ? fmt::format("; the planted fault {} was caught at {} points", kernel, catches)
-                : fmt::format("; the planted fault {} was NOT caught", kernel);
+    text += catches > 0 ? fmt::format("; the planted fault {} was caught at {}", kernel,
+                                      counted(catches, "point"))
+                        : fmt::format("; the planted fault {} was NOT caught", kernel);
   }
   return text;
 }

@@ -7,6 +7,7 @@
 #include "reports/formats.hpp"
 #include "reports/kernel_diagnosis.hpp"
 #include "reports/outcomes.hpp"
+#include "reports/phrases.hpp"
 #include "reports/variants.hpp"
 
 namespace ulpwise {
@@ -33,11 +34,12 @@ class Sayings {
   }
 
   // The commonest first.
-  void append_to(std::vector<std::string>& lines, std::string_view label) const {
-    constexpr std::size_t most_lines = 20;
+  void append_to(std::vector<std::string>& lines, std::string_view label,
+                 std::size_t most_lines) const {
     std::multimap<std::int64_t, std::string, std::greater<>> ordered;
     for (const auto& [words, cases] : by_sentence_)
-      ordered.emplace(cases.count, (cases.differ ? "for one, " : "") + cases.first + cases.where());
+      ordered.emplace(cases.count,
+                      (cases.differ ? "for example, " : "") + cases.first + cases.where());
     std::size_t shown = 0;
     std::int64_t others = 0;
     for (const auto& [count, text] : ordered) {
@@ -47,7 +49,7 @@ class Sayings {
         lines.push_back(fmt::format("{} {}: {}", count, label, text));
       }
     }
-    if (others > 0) lines.push_back(fmt::format("{} {} for other reasons", others, label));
+    if (others > 0) lines.push_back(fmt::format("{} more {}, for other reasons", others, label));
   }
 
  private:
@@ -71,31 +73,34 @@ class Sayings {
 };
 
 // Of one output, over the cases that passed.
-struct Hold {
-  double elements = 0, loose_elements = 0;
+struct Checked {
+  double elements = 0, unchecked = 0;
   std::vector<double> tightness;
 
   void add(const OutputFindings& output) {
     elements += static_cast<double>(output.elements);
-    loose_elements += (1 - output.held_share) * static_cast<double>(output.elements);
-    if (!std::isnan(output.held_to)) tightness.push_back(output.held_to);
+    unchecked += (1 - output.held_share) * static_cast<double>(output.elements);
+    if (!std::isnan(output.held_to)) tightness.push_back(tightness_of(output));
   }
 
   std::string text(const std::string& name) {
-    std::string share =
-        fmt::format("the passes held {} of {}", percent_text(1 - loose_elements / elements), name);
-    if (tightness.empty()) return share;
+    const std::string part = unchecked > 0 ? percent_text(1 - unchecked / elements) + " of " : "";
+    if (tightness.empty()) return fmt::format("in the passes, {}{} was checked", part, name);
     std::sort(tightness.begin(), tightness.end());
-    return fmt::format("{}: to {:.2g} of its size in the median case, and {:.2g} in the loosest",
-                       share, tightness[tightness.size() / 2], tightness.back());
+    const std::string median = tightness_text(tightness[tightness.size() / 2]),
+                      loosest = tightness_text(tightness.back());
+    if (median == loosest)
+      return fmt::format("in the passes, {}{} was checked {}", part, name, median);
+    return fmt::format("{}{} was checked {} in the median pass, and {} in the loosest", part, name,
+                       median, loosest);
   }
 };
 
 }  // namespace
 
-std::vector<std::string> remarks_on(std::span<const Record> records) {
+std::vector<std::string> remarks_on_unchecked(std::span<const Record> records,
+                                              std::size_t most_reasons) {
   Sayings gaps, declined, inconclusive;
-  std::map<std::string, Hold> holds;
   for (const Record& record : records) {
     const Findings& findings = record.findings;
     const Outcome outcome = gated_outcome(record);
@@ -104,22 +109,30 @@ std::vector<std::string> remarks_on(std::span<const Record> records) {
       declined.add(findings.reason(), record);
     if (outcome == Outcome::inconclusive && record.omissions.empty())
       inconclusive.add(findings.reason(), record);
-    for (const OutputFindings& output : findings.outputs) {
-      if (findings.outcome() == Outcome::pass && output.elements > 0 &&
-          !std::isnan(output.held_share))
-        holds[output.name].add(output);
-    }
   }
   std::vector<std::string> lines;
   for (const std::string& warning : OutcomeCounts(records).warnings())
     lines.push_back("warning: " + warning);
-  gaps.append_to(lines, "with a gap");
-  declined.append_to(lines, "declined");
-  inconclusive.append_to(lines, "inconclusive");
-  for (auto& [name, hold] : holds) lines.push_back(hold.text(name));
+  gaps.append_to(lines, "with a gap", most_reasons);
+  declined.append_to(lines, "declined", most_reasons);
+  inconclusive.append_to(lines, "inconclusive", most_reasons);
+  return lines;
+}
+
+std::vector<std::string> remarks_on(std::span<const Record> records) {
+  std::map<std::string, Checked> by_output;
+  for (const Record& record : records) {
+    for (const OutputFindings& output : record.findings.outputs) {
+      if (record.findings.outcome() == Outcome::pass && output.elements > 0 &&
+          !std::isnan(output.held_share))
+        by_output[output.name].add(output);
+    }
+  }
+  std::vector<std::string> lines = remarks_on_unchecked(records, 20);
+  for (auto& [name, checked] : by_output) lines.push_back(checked.text(name));
   std::ranges::move(remarks_on_variants(records), std::back_inserter(lines));
   for (const auto& [kernel, diagnosis] : diagnoses_in(records))
-    lines.push_back(describe(kernel, diagnosis));
+    lines.push_back(kernel + ": " + describe(diagnosis));
   return lines;
 }
 

@@ -173,7 +173,7 @@ std::vector<std::string> shortfalls_of(std::span<const Record> records) {
       const ShardTally& shard = found->second;
       if (shard.doubled > 0)
         shortfalls.push_back(
-            fmt::format("{} is doubled: {} results occur again", name, shard.doubled));
+            fmt::format("{} is doubled: {} results occur twice", name, shard.doubled));
       if (shard.planned == not_yet_ended) {
         shortfalls.push_back(
             fmt::format("{} is unfinished: it stopped after {} results", name, shard.seen.size()));

@@ -58,7 +58,7 @@ std::optional<std::string> objection_to(const Record& record) {
     return std::nullopt;
   if (record.strict) return fmt::format("a strict run accepts no {} case", name_of(outcome));
   if (record.named != "case" || record.expect == "anything") return std::nullopt;
-  return fmt::format("a case that you named is {}; if that is meant, say so with 'expect'",
+  return fmt::format("a case that you named is {0}; to allow that, give expect={0}",
                      name_of(outcome));
 }
 
@@ -69,7 +69,7 @@ Standing standing_of(std::span<const Record> records, Extent extent) {
       .any_passed = counts.count(Outcome::pass) > 0,
       .objections = objections_to_cases(records)};
   std::vector<std::string>& objections = standing.objections;
-  if (!counts.warnings().empty()) objections.emplace_back("there is a warning");
+  if (!counts.warnings().empty()) objections.emplace_back("the warning above must be dealt with");
   if (extent == Extent::whole) standing.shortfalls = shortfalls_of(records);
   if (extent != Extent::test) {
     std::ranges::move(objections_to_kernels(records, extent), std::back_inserter(objections));

@@ -9,6 +9,7 @@
 #include "oracle/problem/text.hpp"
 #include "reports/curves.hpp"
 #include "reports/outcomes.hpp"
+#include "reports/phrases.hpp"
 
 namespace ulpwise {
 namespace {
@@ -54,9 +55,9 @@ std::string circumstances_of(std::span<const Record> records) {
   if (!dates.empty())
     parts.push_back(*dates.begin() + (dates.size() > 1 ? " to " + *dates.rbegin() : ""));
   if (!std::isnan(of_passes))
-    parts.push_back(fmt::format("passes used up to {:.2f} of the budget", of_passes));
+    parts.push_back("passes used at most " + used_text(of_passes) + " of the error budget");
   if (std::isfinite(of_failures))
-    parts.push_back(fmt::format("failures used up to {:.3g} times the budget", of_failures));
+    parts.push_back(fmt::format("failures are off by up to {:.3g} times the budget", of_failures));
   if (std::isinf(of_failures)) parts.emplace_back("some failures are beyond any budget");
   return fmt::format("{}", fmt::join(parts, "; "));
 }
@@ -89,7 +90,7 @@ std::string what_sets_apart(const Records& cases, std::span<const Record> run) {
     if (parts.size() < most_keys && (best == telling.end() || others > best->first / 2))
       parts.push_back(text);
   }
-  return parts.empty() ? "cases of all kinds" : fmt::format("{}", fmt::join(parts, "; "));
+  return parts.empty() ? "all kinds of case" : fmt::format("{}", fmt::join(parts, "; "));
 }
 
 std::string shares_of(const Records& cases) {
@@ -119,8 +120,8 @@ Table failures_by_cause(std::span<const Record> records) {
   }
   std::multimap<std::size_t, Records, std::greater<>> by_count;
   for (const auto& [name, cases] : by_cause) by_count.emplace(cases.size(), cases);
-  Table table{{"Kernel", "Cause", "Failures", "Which", "Budget used", "In the first of them",
-               "Its replay"}};
+  Table table{
+      {"Kernel", "Cause", "Failures", "Which cases", "Times the budget", "What happens", "Replay"}};
   for (const auto& [count, cases] : by_count) {
     const Record& first = *cases[0];
     if (table.rows.size() == most_groups) break;

@@ -1,10 +1,13 @@
+// One result as text. A failure reads from the top: what is wrong, why, where, and what to do.
 #include <fmt/ranges.h>
 
 #include <cmath>
 
+#include "oracle/numbers/format.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
+#include "reports/phrases.hpp"
 
 namespace ulpwise {
 namespace {
@@ -14,104 +17,145 @@ std::string line(std::string_view label, std::string_view text) {
 }
 
 // Hex too, since the last bits are the subject.
-std::string value_text(double value) {
-  return std::isfinite(value) ? fmt::format("{:<24} {:a}", value, value) : number_text(value);
+std::string value_text(double value, bool is_whole) {
+  return std::isfinite(value) && !is_whole ? fmt::format("{:<24} {:a}", value, value)
+                                           : number_text(value);
 }
 
-std::string region_text(const OutputFindings& output) {
+// With enough digits to show that it is over 1.
+std::string times_text(double multiple) {
+  return fmt::format("{:.{}g} times", multiple, multiple < 1.01 ? 6 : 3);
+}
+
+std::string where_text(const OutputFindings& output) {
   std::vector<std::string> ranges;
   for (std::size_t axis = 0; axis < output.first_off.size(); ++axis) {
     const std::int64_t first = output.first_off[axis];
     const std::int64_t last = output.last_off[axis];
     ranges.push_back(first == last ? std::to_string(first) : fmt::format("{}..{}", first, last));
   }
-  return fmt::format("[{}]", fmt::join(ranges, ", "));
+  std::string text = fmt::format("{} of {} of {}", output.elements_off,
+                                 counted(output.elements, "element"), output.name);
+  if (output.elements_off > 1) text += fmt::format(", within [{}]", fmt::join(ranges, ", "));
+  if (output.wrong_class > 0)
+    text += fmt::format("; {} with a wrong or missing NaN or infinity", output.wrong_class);
+  return text;
 }
 
 std::string worst_lines(const OutputFindings& output, const WorstElement& worst) {
-  std::string error = "of another class than the exact value, which no budget admits";
-  if (std::isfinite(worst.error_ulps)) {
-    error = fmt::format("{:.3g} ulps of {}, ", worst.error_ulps, name_of(output.type));
-    error += worst.budget > 0 ? fmt::format("{:.3g} x budget (largest term: {})", worst.budget_used,
-                                            worst.largest_term)
-                              : "where the arithmetic is exact and the budget is zero";
+  const bool is_whole = is_whole_valued(output), is_finite = std::isfinite(worst.error_ulps);
+  std::string place = output.name + shape_text(worst.position);
+  if (is_finite) {
+    place += is_whole ? fmt::format(" is off by {:g}", std::abs(worst.got - worst.exact))
+                      : fmt::format(" is off by {:.3g} ulps of {}", worst.error_ulps,
+                                    name_of(output.type));
   }
-  return line("worst", output.name + shape_text(worst.position)) +
-         line("got", value_text(worst.got)) + line("exact", value_text(worst.exact)) +
-         line("error", error);
+  std::string text = line("worst", place) + line("got", value_text(worst.got, is_whole)) +
+                     line("exact", value_text(worst.exact, is_whole));
+  if (!is_finite) return text;
+  return text +
+         line("budget", worst.budget > 0
+                            ? fmt::format("{:.2g} plus the final rounding (largest term: {})",
+                                          worst.budget, worst.largest_term)
+                            : "none, since this value can be computed exactly");
 }
 
 std::string output_lines(const OutputFindings& output) {
-  const std::string label = output.name + ":";
-  if (!output.failed()) return line(label, "within budget");
-  std::string count = fmt::format("{} of {} elements off", output.elements_off, output.elements);
-  if (output.elements_off > 0) count += ", within " + region_text(output);
-  if (output.wrong_class > 0) {
-    count += fmt::format("; {} are NaN or infinite on one side only", output.wrong_class);
-  }
-  std::string text = line(label, count);
-  if (output.worst) text += worst_lines(output, *output.worst);
-  if (output.aggregate_used > 1) {
-    text += line("rms", fmt::format("errors taken together are {:.3g} x their limit",
-                                    output.aggregate_used));
+  if (!output.failed()) return "";
+  std::string text;
+  if (output.elements_off > 0) {
+    text += line("where", where_text(output));
+    if (output.worst) text += worst_lines(output, *output.worst);
+  } else if (output.aggregate_used > 1) {
+    text +=
+        line("rms", fmt::format("each element of {} is within budget, but their rms error is {} "
+                                "what rounding explains",
+                                output.name, times_text(output.aggregate_used)));
   }
   if (output.gain_used > 1) {
-    text +=
-        line("gain", fmt::format("magnitudes run {:.3g} unit roundoffs too {}, {:.3g} x the limit",
-                                 std::abs(output.gain), output.gain < 0 ? "low" : "high",
-                                 output.gain_used));
+    const double percent = 100 * std::abs(output.gain) * format_of(output.type).unit_roundoff;
+    text += line("bias", fmt::format("{} is on average {:.2g}% too {}, {} what rounding explains",
+                                     output.name, percent, output.gain < 0 ? "small" : "large",
+                                     times_text(output.gain_used)));
   }
   if (output.direction_used > 1) {
-    text += line("trend", fmt::format("errors follow a scaling of one step, by {:.3g} x the limit",
-                                      output.direction_used));
+    text += line("trend", fmt::format("the errors of {} look as if one step were scaled, by {} "
+                                      "what rounding explains",
+                                      output.name, times_text(output.direction_used)));
   }
   return text;
 }
 
-// What a pass is worth.
-std::string hold_text(const OutputFindings& output) {
-  if (std::isnan(output.held_share)) return "";
-  std::string share =
-      fmt::format("; {} of {} held", percent_text(output.held_share), printable(output.name));
-  if (output.held_share == 0 || std::isnan(output.held_to)) return share;
-  return share +
-         (output.held_to == 0 ? " exactly" : fmt::format(" to {:.2g} of its size", output.held_to));
+std::string what_is_wrong(const Findings& findings) {
+  std::vector<std::string> wrong, right;
+  for (const OutputFindings& output : findings.outputs)
+    (output.failed() ? wrong : right).push_back(output.name);
+  if (wrong.empty()) return right.empty() ? "" : "its values are within budget, but it has a fault";
+  const auto subject = [](const std::vector<std::string>& names) {
+    return listed(names) + (names.size() == 1 ? " is" : " are");
+  };
+  std::string text = subject(wrong) + " wrong";
+  if (std::isfinite(findings.budget_used) && findings.budget_used > 1) {
+    text = fmt::format("{} off by up to {} the error budget", subject(wrong),
+                       times_text(findings.budget_used));
+  }
+  return right.empty() ? text : fmt::format("{}; {} within budget", text, subject(right));
+}
+
+std::string what_was_checked(const Findings& findings) {
+  std::vector<std::string> outputs, parts;
+  for (const OutputFindings& output : findings.outputs) {
+    if (std::isnan(output.held_share)) continue;
+    std::string text = output.name;
+    if (output.held_share < 1) text = percent_text(output.held_share) + " of " + text;
+    if (outputs.empty()) text += " was checked";
+    if (output.held_share > 0 && !std::isnan(output.held_to))
+      text += " " + tightness_text(tightness_of(output));
+    outputs.push_back(text);
+  }
+  if (!outputs.empty()) parts.push_back(fmt::format("{}", fmt::join(outputs, ", ")));
+  if (findings.budget_used > 0 && std::isfinite(findings.budget_used))
+    parts.push_back(used_text(findings.budget_used) + " of the error budget was used");
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+// It never says less than what counts.
+std::string heading_line(const Record& record, Outcome worst) {
+  const Findings& findings = record.findings;
+  std::string outcome(name_of(worst));
+  for (char& letter : outcome) letter += 'A' - 'a';
+  std::string gist = went_wrong(worst) ? findings.reason() : reason_of(record);
+  if (went_wrong(worst) && !went_wrong(findings.outcome())) {
+    gist = "outside the tolerance";
+  } else if (gist.empty()) {
+    gist = went_wrong(worst) ? what_is_wrong(findings) : what_was_checked(findings);
+  }
+  return printable(outcome + " " + title_of(record) + (gist.empty() ? "" : ": " + gist)) + "\n";
+}
+
+std::string next_step_lines(const Findings& findings) {
+  const std::string& arch = findings.contract.arch();
+  std::string text =
+      findings.outputs.empty()
+          ? ""
+          : line("contract", findings.contract.name() + (arch.empty() ? "" : " on " + arch));
+  if (findings.passes_under.empty()) return text;
+  return text + line("next", fmt::format("fix the kernel; or, if it is meant to work this way, add "
+                                         "{} to its contract and it passes",
+                                         fmt::join(findings.passes_under, " or ")));
 }
 
 }  // namespace
 
 std::string describe(const Record& record) {
   const Findings& findings = record.findings;
-  // The heading never says less than what counts.
   const Outcome worst = Conclusion(findings.outcome()).add(gated_outcome(record)).outcome();
-  std::string outcome(name_of(worst));
-  for (char& letter : outcome) letter += 'A' - 'a';
-  std::string text = fmt::format("{} {}", outcome, printable(title_of(record)));
-  if (went_wrong(worst) && !went_wrong(findings.outcome())) {
-    text += ": outside the tolerance";
-  } else if (!(went_wrong(worst) ? findings.reason() : reason_of(record)).empty()) {
-    text += ": " + printable(reason_of(record));
-  } else if (std::isfinite(findings.budget_used)) {
-    text += fmt::format(": {:.2f} of budget", findings.budget_used);
-  }
-  for (const OutputFindings& output : findings.outputs) {
-    if (worst == Outcome::pass) text += hold_text(output);
-  }
-  text += "\n";
-
   const bool failed = went_wrong(findings.outcome());
+  std::string text = heading_line(record, worst);
   if (failed) {
-    for (const OutputFindings& output : findings.outputs) text += output_lines(output);
-    for (const Cause& cause : findings.causes) {
+    for (const Cause& cause : findings.causes)
       text += line("cause", fmt::format("{}: {}", cause.name, cause.evidence));
-    }
-    if (!findings.passes_under.empty()) {
-      text += line("passes",
-                   fmt::format("under the clause {}; declare it if the kernel means to work so",
-                               fmt::join(findings.passes_under, ", or ")));
-    }
-    const std::string& arch = findings.contract.arch();
-    text += line("contract", findings.contract.name() + (arch.empty() ? "" : " on " + arch));
+    for (const OutputFindings& output : findings.outputs) text += output_lines(output);
   }
   for (const std::string& omission : record.omissions) {
     if (went_wrong(worst) || omission != reason_of(record)) text += line("omitted", omission);
@@ -119,7 +163,8 @@ std::string describe(const Record& record) {
   for (const std::string& gap : findings.gaps) text += line("gap", gap);
   for (const std::string& note : findings.notes) text += line("note", note);
   if (const auto& plain = findings.tolerance) {
-    text += line("allclose", fmt::format("{}: {:.3g} of atol={:g}, rtol={:g} against {}",
+    text += line("allclose", fmt::format("{}: the worst error is {:.3g} times what atol={:g}, "
+                                         "rtol={:g} allow against {}",
                                          name_of(plain->outcome), plain->used, plain->atol,
                                          plain->rtol, plain->reference));
   }
@@ -129,8 +174,8 @@ std::string describe(const Record& record) {
              (gated_outcome(record) == Outcome::pass ? "listed as failing, but it passes: " : "") +
                  record.known_failure);
   }
-  if ((failed || went_wrong(gated_outcome(record))) && !record.replay.empty())
-    text += line("replay", record.replay);
+  if (failed) text += next_step_lines(findings);
+  if (went_wrong(worst) && !record.replay.empty()) text += line("replay", record.replay);
   return text;
 }
 

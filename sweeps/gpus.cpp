@@ -49,7 +49,7 @@ std::shared_ptr<Gpu> gpu_for(const std::string& target, int index) {
         reasons += (reasons.empty() ? "" : "; ") + std::string(error.what());
       }
     }
-    refuse("the oracle has no GPU to run on: {}", reasons);
+    refuse("there is no GPU to compute the reference on: {}", reasons);
   }
   static std::mutex mutex;
   // It is never destroyed, since a GPU's runtime may end first.

@@ -67,7 +67,7 @@ std::vector<Recipe> cross_entropy_recipes() {
     if (family.name == "gaps") family.values = {{"x", with_banned_classes}};
   }
   families.push_back(
-      {"confident", "The label's logit rules, so the loss is small", {{"x", confident}}});
+      {"confident", "The label's logit dominates, so the loss is small", {{"x", confident}}});
   return with_backward({.name = "cross-entropy",
                         .keys = row_keys({offset_key,
                                           {"ignored", spell_choice, "",

@@ -41,8 +41,8 @@ void Scheduler::run() {
     if (!progressed) {
       const bool on_flag = std::any_of(resident_.begin(), resident_.end(),
                                        [](const Workgroup& w) { return !w.at_flag.empty(); });
-      fail("hang", on_flag ? "no workgroup can go on: a flag never came"
-                           : "no workgroup can go on: some threads never reached a barrier");
+      fail("hang", on_flag ? "deadlock: every workgroup waits for a flag that is never set"
+                           : "deadlock: some threads never reached a barrier");
     }
     for (Stream& stream : streams_) {
       if (!stream.empty() && stream.front().finished == stream.front().grid.workgroups) {

@@ -96,7 +96,7 @@ class GpuTarget final : public Target {
   void synchronize() override {
     unsigned stalled = 0;
     download(&stalled, machine_.stalled, sizeof stalled);
-    if (stalled != 0) throw DeviceFault("hang", "a workgroup gave up on a flag that never came");
+    if (stalled != 0) throw DeviceFault("hang", "a workgroup timed out waiting for a flag");
   }
 
   std::unique_ptr<Kernel> make_kernel(const std::string& name) override {

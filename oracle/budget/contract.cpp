@@ -8,6 +8,7 @@
 #include "oracle/budget/chip.hpp"
 #include "oracle/budget/clauses.hpp"
 #include "oracle/budget/rewrite.hpp"
+#include "oracle/problem/spelling.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise {
@@ -24,6 +25,14 @@ std::int64_t interval_in(const std::string& clause) {
   if (interval < 32 || interval % 32 != 0)
     refuse("{}-N takes a multiple of 32 products, not {}", promoted, interval);
   return interval;
+}
+
+// As bf16-rsqrt does. Whether there is such a step shows when a formula is judged.
+bool may_name_step(const std::string& clause) {
+  const auto is_meant = [&](const Clause& each) { return is_misspelling(clause, each.name); };
+  return slug_of(clause) == clause && !rewrites_of(clause, Type::bf16).empty() &&
+         !clause.ends_with("-accumulator") && !clause.ends_with("-partials") &&
+         std::ranges::none_of(all_clauses(), is_meant);
 }
 
 }  // namespace
@@ -46,32 +55,31 @@ std::span<const Clause> all_clauses() {
       {"hopper-fp8-accumulator", "fp8 products are summed with 13 fraction bits, truncating"},
       {promoted, "short fp8 sums are added to an fp32 one every 128 products, or every N with -N"},
       {"dequantised-operands", "a scaled operand of 8 bits or fewer is rounded to 16 bits first"},
-      {"inexact-matrix-unit", "a matrix unit errs even on small integers, as RDNA3's does"},
+      {"inexact-matrix-unit", "the matrix unit is inexact even on small integers, as RDNA3's is"},
       {"fp16-partials", "up to 32 partial sums are stored and merged in fp16"},
       {"bf16-partials", "up to 32 partial sums are stored and merged in bf16"},
       {"fp16-accumulator", "running sums are held in fp16"},
       {"bf16-accumulator", "running sums are held in bf16"},
-      {"16-bit-operands", "the factors of a product that is summed may be held in 16 bits"},
+      {"16-bit-operands", "the operands of every matrix product may be rounded to 16 bits"},
       {"truncated-probabilities",
        "attention probabilities, and their gradients, may be rounded toward zero"},
       {"16-bit-atomics", "tiles of 32 keys, or multiples, are added to dq in the input type"},
       {"offset-maximum", "attention subtracts up to 4 ln 2 more than the largest score"},
       {"sequential-sum", "one thread does a whole sum, on any axis, online or in any order"},
-      {"16-bit-scores", "scores are rounded to the input type (bf16 if that has not 16 bits)"},
-      {"16-bit-sum",
-       "a denominator or other sum is held in that type, in chains too short to stall"},
+      {"16-bit-scores", "scores are rounded to the input type (bf16 unless that is fp16)"},
+      {"16-bit-sum", "a softmax's denominator, or a norm's or a loss's sum, is kept in 16 bits"},
       {"rounded-exponentials", "a softmax stores its exponentials in 16 bits, then divides"},
       {"fp32-complement", "a constant that is 1 - beta is formed from an fp32 beta"},
       {"rounded-before-weight", "a norm works in the input type from the normalised value on"},
       {"one-pass-variance", "a variance is taken as E[x^2] - E[x]^2"},
       {"stored-activation",
-       "a sigmoid's slope is taken from its value, as stored in the input type"},
+       "a sigmoid's derivative is computed from its output, as stored in the input type"},
       {"rounded-products", "RoPE works in the type of x, though its tables are wider"},
       {"rounded-log-probabilities",
        "a cross-entropy works in the input type from the log-softmax on"},
       {"fp8-probabilities", "attention probabilities, raised by 2^8, are rounded to e4m3"},
       {"winograd", "a convolution goes through Winograd's transforms, with tiles of up to 4 x 4"},
-      {"winograd-2x2", "the same with tiles of 2 x 2, which err far less"},
+      {"winograd-2x2", "the same with tiles of 2 x 2, whose error is far smaller"},
   });
   return table;
 }
@@ -83,7 +91,7 @@ Contract::Contract(std::string_view clauses, std::string_view arch) {
     if (const std::int64_t interval = interval_in(name); interval > 0) {
       clauses_.push_back(interval == usual_interval ? std::string(promoted)
                                                     : fmt::format("{}-{}", promoted, interval));
-    } else if (slug_of(name) == name && !rewrites_of(name, Type::bf16).empty()) {
+    } else if (may_name_step(name)) {
       clauses_.push_back(name);
     } else {
       clauses_.emplace_back(entry_named(all_clauses(), clause, "contract clause").name);

@@ -72,7 +72,7 @@ Share share_of_lanes(const Program& program, const Plan& plan, const Box& box, c
   const double of_reference = 1 + fp64_roundoff / program.arithmetic().u();
   const double sigma = spreads_for(sigmas) / sigmas * of_reference;
   return {std::make_shared<const Source>(Source{.origin = origin_of_lanes,
-                                                .name = "the roundings of all the steps",
+                                                .name = "rounding in all steps",
                                                 .sigma = scalar(sigma),
                                                 .worst = scalar(most_sigmas * sigma)}),
           spread_of(box, lanes)};

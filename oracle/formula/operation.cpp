@@ -5,6 +5,7 @@
 #include "oracle/formula/choices.hpp"
 #include "oracle/formula/convolutions.hpp"
 #include "oracle/formula/directions.hpp"
+#include "oracle/formula/idle_clauses.hpp"
 #include "oracle/formula/judged_tile.hpp"
 #include "oracle/parallel.hpp"
 
@@ -15,13 +16,8 @@ namespace {
 constexpr std::int64_t studied_together = 24;  // Rows.
 
 std::vector<std::string> notes_on(Stages& stages) {
-  std::vector<std::string> notes;
+  std::vector<std::string> notes = notes_on_idle_clauses(stages);
   const Program& last = stages.last();
-  for (const std::string& clause : last.contract().clauses()) {
-    if (std::ranges::none_of(stages.programs(),
-                             [&](const Program* program) { return program->matches(clause); }))
-      notes.push_back("the clause " + clause + " matches no step here, and so admits nothing");
-  }
   if (last.samples() && last.arithmetic().compute.bits() == 64)
     notes.emplace_back("the fp64 reference's own error is estimated, and the budget allows for it");
   return notes;

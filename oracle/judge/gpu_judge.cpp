@@ -107,13 +107,13 @@ class GpuJudge::Settlement {
             (line.is_off && !summary.is_open && !has_high_floors_ && !is_sampled)))
         continue;
       score_.disagreement = fmt::format(
-          "the device is at fault: {} and the CPU disagree on {}{}, so its screen counts for "
-          "nothing; judge with oracle cpu",
+          "the device is at fault: {} and the CPU disagree on {}{}, so nothing that it computed is "
+          "trusted; judge with oracle=cpu",
           judge_.screen_.gpu().name(), line.output,
           shape_text(position_of(line.first, answer_.find(line.output)->second.shape())));
     }
     if (has_high_floors_ && score_.disagreement.empty())
-      throw gpu::Unfit("the GPU's floors were not below the budgets");
+      throw gpu::Unfit("the GPU's lower bounds on the budgets were too high");
   }
 
   // Of the lines that the CPU has not judged.

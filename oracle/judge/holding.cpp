@@ -112,32 +112,37 @@ std::optional<std::string> Holding::blindness(const OutputFindings& output) cons
   const bool many = few_unheld * (too_wide_ + non_finite_) > telling_;
   if (many && non_finite_ > too_wide_) {
     return fmt::format(
-        "the inputs make {} of {} elements of '{}' NaN or infinite, which checks no arithmetic",
+        "these inputs make {} of {} elements of '{}' NaN or infinite, so a wrong kernel could pass "
+        "too; use inputs with a finite result",
         non_finite_, elements_, output.name);
   }
   if (many && 2 * on_steps_ > too_wide_) {
-    return fmt::format("{} of {} elements of '{}' may fall on either side of a step", on_steps_,
-                       elements_, output.name);
+    return fmt::format(
+        "{} of {} elements of '{}' are so near a threshold that either side is right, so a wrong "
+        "kernel could pass too; use inputs further from it",
+        on_steps_, elements_, output.name);
   }
   if (many || widest_line_ > typical_size() || !(widest_.limit <= largest_)) {
     return fmt::format(
-        "in {} of {} elements of '{}' the budget is over half the size of the values: {:.3g} at "
-        "{}, which is {:.3g}{}",
+        "a wrong kernel could pass too: for {} of {} elements of '{}' the error budget is over "
+        "half the value, as {:.3g} is at {} for a value of {:.3g}{}; use inputs that are smaller "
+        "or cancel less",
         too_wide_, elements_, output.name, widest_.limit,
         shape_text(position_of(widest_.index, output.shape)), widest_.exact,
         widest_.largest_term == nullptr ? ""
                                         : fmt::format(" (largest term: {})", widest_.largest_term));
   }
   if (telling_ == 0 && held_ < elements_)
-    return fmt::format("every row of '{}' is hidden whole, or is zero", output.name);
+    return fmt::format(
+        "every row of '{}' is fully masked or zero, so a wrong kernel could pass too", output.name);
   return std::nullopt;
 }
 
 void Holding::add_remarks(const OutputFindings& output, Findings& findings) const {
   if (hidden_rows_ > 0) {
-    findings.notes.push_back(fmt::format(
-        "a mask or a bias hides {} of the rows of '{}' whole, so their arithmetic is unchecked",
-        hidden_rows_, output.name));
+    findings.notes.push_back(
+        fmt::format("{} of the rows of '{}' are fully masked, so their arithmetic is unchecked",
+                    hidden_rows_, output.name));
   }
   if (blindness(output)) return;
   if (non_finite_ > 0) {
@@ -147,15 +152,16 @@ void Holding::add_remarks(const OutputFindings& output, Findings& findings) cons
         non_finite_, output.name));
   }
   if (on_steps_ > 0) {
-    findings.gaps.push_back(fmt::format(
-        "{} of the elements of '{}' may fall on either side of a step, and are not held", on_steps_,
-        output.name));
+    findings.gaps.push_back(
+        fmt::format("{} of the elements of '{}' are so near a threshold that either side is right, "
+                    "so they are unchecked",
+                    on_steps_, output.name));
   }
   if (too_wide_ > on_steps_) {
-    findings.gaps.push_back(fmt::format(
-        "wide budgets hold {} of the elements of '{}' only to {:.2g}, where the values of a "
-        "typical row are over {:.2g}",
-        too_wide_ - on_steps_, output.name, widest_.limit, typical_size()));
+    findings.gaps.push_back(
+        fmt::format("{} of the elements of '{}' are barely checked: their error budgets reach "
+                    "{:.2g}, and typical values are about {:.2g}",
+                    too_wide_ - on_steps_, output.name, widest_.limit, typical_size()));
   }
 }
 

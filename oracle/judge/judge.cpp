@@ -146,8 +146,7 @@ class Judge::Look {
     if (!why_on_cpu_.empty()) findings.notes.push_back("judged on the CPU, since " + why_on_cpu_);
     if (score.surveyed > 0) {
       findings.notes.emplace_back(
-          "the failure is certain, and so wide that the count and map of what is off are "
-          "estimates");
+          "so many elements are wrong that their count and their map are estimates");
     }
     if (findings.outcome() != Outcome::fail) return findings;
     if (!score.disagreement.empty()) findings.notes.push_back(score.disagreement);

@@ -58,7 +58,7 @@ Tensor recast(const Site& site, const Tensor& x) {
   const auto width = [](Scalar type) { return std::max(type.bits, 8); };
   const int from = width(x->type), to = width(site.type);
   if (std::max(from, to) > 32)
-    site.refuse("ulpwise follows computed bits in types of up to 32 bits");
+    site.refuse("ulpwise can reinterpret computed values only in types of up to 32 bits");
   const auto unsigned_of = [](int bits) { return Scalar{{}, bits, false}; };
   return site.tensor([=](const Place& place) {
     const auto code_at = [&](const Place& at) {

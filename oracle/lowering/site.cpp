@@ -11,7 +11,7 @@ const Wanted* argument_of(const Site& site, std::size_t place) {
   const std::vector<Argument>& all = site.call->arguments;
   if (place >= all.size() || std::holds_alternative<std::monostate>(all[place])) return nullptr;
   if (!std::holds_alternative<Wanted>(all[place]))
-    site.refuse("it has a computed value where it takes a plain one; give it a constant");
+    site.refuse("one of its arguments is computed, and must be a constant");
   return &std::get<Wanted>(all[place]);
 }
 

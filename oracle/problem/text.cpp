@@ -7,6 +7,8 @@
 #include <cmath>
 #include <optional>
 
+#include "oracle/problem/spelling.hpp"
+
 namespace ulpwise {
 namespace {
 
@@ -45,8 +47,8 @@ std::optional<double> number(std::string_view text) {
   return std::ldexp(*left / 2, static_cast<int>(*right));
 }
 
-// One slip of the fingers: two letters swapped, or one dropped, added or, in a long word, mistyped.
-// Another first letter or digit makes another name, as in int8 and uint8, or do and o.
+}  // namespace
+
 bool is_misspelling(std::string_view typed, std::string_view name) {
   const auto same = std::ranges::mismatch(typed, name).in1 - typed.begin();
   const bool is_long = name.size() > 5;
@@ -59,8 +61,6 @@ bool is_misspelling(std::string_view typed, std::string_view name) {
   if (typed.size() == 2 && name.size() == 2) return typed[0] == name[1] && typed[1] == name[0];
   return same > 0 && (differing.size() == 1 || (is_long && typed.size() == 1 && name.size() == 1));
 }
-
-}  // namespace
 
 std::string normalised(std::string_view name, char joiner) {
   std::string result(trimmed(name));

@@ -7,6 +7,7 @@
 #include "oracle/problem/shape.hpp"
 #include "reports/formats.hpp"
 #include "reports/html/figures.hpp"
+#include "reports/phrases.hpp"
 
 namespace ulpwise {
 namespace {
@@ -79,7 +80,7 @@ std::string heat_map(const OutputFindings& output) {
 
 std::string ulp_histogram(const OutputFindings& output) {
   const std::vector<std::int64_t>& bins = output.ulp_histogram;
-  if (bins.size() != ulp_bins) return "";
+  if (bins.size() != ulp_bins || is_whole_valued(output)) return "";
   constexpr int bar = 21, floor = side - 16;
   const double tallest =
       std::log1p(std::max<std::int64_t>(*std::max_element(bins.begin(), bins.end()), 1));
@@ -100,7 +101,7 @@ std::string ulp_histogram(const OutputFindings& output) {
   }
   return fmt::format(
       R"(<figure><svg role="img" class="histogram" width="{0}" height="{1}" font-size="9" text-anchor="middle">{2})"
-      R"(<path d="M0 {3}H{0}" stroke="#444"/></svg><figcaption>{4}: elements by error, up to so many ulps)"
+      R"(<path d="M0 {3}H{0}" stroke="#444"/></svg><figcaption>{4}: how many elements are off by how many ulps)"
       " (log scale)</figcaption></figure>",
       bar * ulp_bins + 4, side + 2, svg, floor, markup_escaped(output.name));
 }

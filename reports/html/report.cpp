@@ -114,8 +114,9 @@ std::string tolerances(std::span<const Record> records) {
     rows.push_back(row({name[0], name[1], name[2], name[3], fmt::format("{:.3g}", pair.first),
                         fmt::format("{:.3g}", pair.second)}));
   }
-  return "<h2>Budget and tolerance</h2><p>The smallest tolerance that admits all that the budget "
-         "admits on these cases:</p>\n" +
+  return "<h2>Budget and tolerance</h2><p>The smallest tolerance that accepts every result that "
+         "the "
+         "error budget accepts on these cases:</p>\n" +
          table({"Kernel", "Feature", "Output", "Type", "atol", "rtol"}, rows) +
          fmt::format("<p>The two verdicts disagree on {} cases.</p>\n", disagreements.size()) +
          (disagreements.empty() ? ""
@@ -183,7 +184,7 @@ std::string unjudged(std::span<const Record> records) {
   for (const auto& [name, count] : counts)
     rows.push_back(row({name[0], name[1], std::to_string(count), name[2]}));
   return rows.empty() ? ""
-                      : "<h2>Also worth a look</h2>\n" +
+                      : "<h2>Cases not judged, and known failures that pass</h2>\n" +
                             table({"Kernel", "Outcome", "Cases", "Reason"}, rows);
 }
 

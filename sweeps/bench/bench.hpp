@@ -24,7 +24,8 @@ struct Offer {
   std::optional<std::string> declined;
   Promises promises;
   Workspace workspace;
-  std::vector<std::string> variants;  // Only where the call asks for all.
+  // All that it lists, if the call asks for all; or else the one named, if it knows that one.
+  std::vector<std::string> variants;
 };
 
 // A tensor can touch only one guard at a time, and neither poison shows every fault.

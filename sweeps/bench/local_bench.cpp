@@ -30,6 +30,17 @@ Cause cause_of(const DeviceFault& fault) {
   return {cause::aborted, message};
 }
 
+// A kernel may ignore keys that it does not know, and pass in its usual way. It shows that it knows
+// these by listing them, or by declining a key that no kernel knows.
+bool knows_variant(const Kernel& kernel, Call call, const std::string& variant) {
+  const Keys named = keys_of_variant(variant);
+  for (const std::string& each : kernel.variants(call)) {
+    if (std::ranges::includes(keys_of_variant(each), named)) return true;
+  }
+  call.settings["no_such_key"] = "1";
+  return kernel.declines(call).has_value();
+}
+
 }  // namespace
 
 LocalBench::LocalBench(std::unique_ptr<Target> target, Hooks hooks)
@@ -38,6 +49,7 @@ LocalBench::LocalBench(std::unique_ptr<Target> target, Hooks hooks)
 void LocalBench::load(const std::string& kernel) {
   workspaces_.clear();
   kernel_.reset();
+  is_builtin_ = !hooks_.make_kernel && !is_plugin_address(kernel);
   target_->restart_order();
   kernel_ = hooks_.make_kernel          ? hooks_.make_kernel(kernel)
             : is_plugin_address(kernel) ? make_plugin_kernel(kernel, info().index)
@@ -48,9 +60,13 @@ Offer LocalBench::ask(const Launch& launch) {
   const Call call = outline_of(launch);
   if (auto reason = kernel_->declines(call)) return {.declined = std::move(reason)};
   Offer offer{.promises = kernel_->promises(call), .workspace = kernel_->workspace(call)};
-  if (const auto variant = call.settings.find("variant");
-      variant != call.settings.end() && variant->second == every_variant)
+  const auto variant = call.settings.find("variant");
+  if (variant == call.settings.end()) return offer;
+  if (variant->second == every_variant) {
     offer.variants = kernel_->variants(call);
+  } else if (is_builtin_ || knows_variant(*kernel_, call, variant->second)) {
+    offer.variants = {variant->second};
+  }
   return offer;
 }
 

@@ -33,6 +33,7 @@ class LocalBench : public Bench {
   std::unique_ptr<Target> target_;
   Hooks hooks_;
   std::unique_ptr<Kernel> kernel_;
+  bool is_builtin_ = false;
   std::vector<GuardedSpan> workspaces_;
 };
 

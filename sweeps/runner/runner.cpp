@@ -250,7 +250,14 @@ Record Runner::conclude(const Subject& subject, const Job& job, Trial trial) {
   if (const Case& test_case = job.test_case;
       test_case.has("variant") && subject.ignores(test_case, "variant")) {
     record.findings.gaps.push_back(
-        fmt::format("{} has no variants, and ran in its one way", subject.name));
+        fmt::format("{} has no variants, so it ran as it always does", subject.name));
+  } else if (test_case.has("variant") && !test_case.wants_every_variant() &&
+             trial.variants.empty() && gated_outcome(record) == Outcome::pass) {
+    (job.names("variant") ? record.omissions : record.findings.gaps)
+        .push_back(fmt::format(
+            "{} may have ignored the variant {}; it must list that variant, or decline keys that "
+            "it does not know",
+            subject.name, test_case.text("variant")));
   } else if (test_case.has("variant")) {
     record.variants = {result_of_variant(test_case.text("variant"), record)};
   }

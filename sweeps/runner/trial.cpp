@@ -7,6 +7,7 @@
 
 #include "cases/inputs/generate.hpp"
 #include "kernels/catalogue.hpp"
+#include "oracle/budget/clauses.hpp"
 #include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/vocabulary.hpp"
@@ -330,6 +331,7 @@ void add_judgement(Findings judged, Findings& findings) {
 }
 
 Findings without_answer(const Contract& contract, const BadInput& refusal) {
+  if (const auto* mistake = dynamic_cast<const MisspeltClause*>(&refusal)) throw *mistake;
   return {.conclusion = Conclusion(
               Outcome::inconclusive,
               fmt::format("the kernel ran, but there is no right answer: {}", refusal.what())),

@@ -3,7 +3,7 @@
 #include <fmt/chrono.h>
 
 #include "cases/files/bytes.hpp"
-#include "reports/curves.hpp"
+#include "reports/closing_lines.hpp"
 #include "reports/formats.hpp"
 #include "reports/outcomes.hpp"
 
@@ -208,22 +208,10 @@ Standing Ledger::standing() const {
                                                           : Extent::whole);
 }
 
-std::string Ledger::summary(const std::string& label) const {
-  std::string text;
-  for (const Curve& curve : curves_in(records_)) {
-    text += fmt::format("{}, {}, over {}:\n  {}\n  {}\n", printable(curve.kernel),
-                        printable(curve.title), curve.key, curve.ranges(), curve.growth());
-  }
-  if (!resumption_.empty()) text += resumption_ + "\n";
-  for (const std::string& remark : remarks_on(records_)) text += printable(remark) + "\n";
-  for (const std::vector<std::string>& row : failures_by_cause(records_).rows) {
-    if (row[2] != "1")
-      text += printable(fmt::format("{} failures of {}, {}: {}; budget used: {}", row[2], row[0],
-                                    row[1], row[3], row[4])) +
-              "\n";
-  }
+std::string Ledger::summary(const std::string& label, bool in_full) const {
+  std::string text = resumption_.empty() ? "" : resumption_ + "\n";
+  for (const std::string& line : closing_lines(records_, in_full)) text += printable(line) + "\n";
   for (const std::string& remark : remarks_) text += printable(remark) + "\n";
-  if (!records_.empty()) text += printable(circumstances_of(records_)) + "\n";
   text += fmt::format(
       "{}{}\n{}", label,
       is_idle() ? "the other shards have all the work" : OutcomeCounts(records_).summary(),

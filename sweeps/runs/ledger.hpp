@@ -64,7 +64,7 @@ class Ledger {
   const std::vector<Record>& records() const { return records_; }
   Standing standing() const;
   // For a reader. `label` goes before the counts.
-  std::string summary(const std::string& label) const;
+  std::string summary(const std::string& label, bool in_full = false) const;
 
  private:
   // Whether the other shards have all the work.

@@ -363,14 +363,17 @@ bool is_called(const Job& job, std::string_view name) {
                                                   : test_name(job) == name;
 }
 
-std::string summary_of(const RunPlan& plan, const Runner& runner, const Ledger& ledger) {
+std::string summary_of(const RunPlan& plan, const Runner& runner, const Ledger& ledger,
+                       bool in_full) {
   std::vector<std::string> names;
   names.reserve(plan.subjects.size());
   for (const Subject& subject : plan.subjects) names.push_back(printable(subject.name));
+  if (names.size() > 3) names = {fmt::format("{} kernels", names.size())};
   const DeviceInfo& device = runner.device();
   return (device.unguarded.empty() ? "" : "note: " + device.unguarded + "\n") +
          ledger.summary(
-             fmt::format("{} on {} ({}): ", fmt::join(names, ", "), device.target, device.name));
+             fmt::format("{} on {} ({}): ", fmt::join(names, ", "), device.target, device.name),
+             in_full);
 }
 
 }  // namespace ulpwise

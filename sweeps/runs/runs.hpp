@@ -45,7 +45,8 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger);
 void run_sweep(const RunPlan& plan, Runner& runner, Ledger& ledger);
 
 // For a reader, once the run has ended.
-std::string summary_of(const RunPlan& plan, const Runner& runner, const Ledger& ledger);
+std::string summary_of(const RunPlan& plan, const Runner& runner, const Ledger& ledger,
+                       bool in_full = false);
 
 // The group's name and the id, in letters, digits and underscores.
 std::string short_name(const Job& job);

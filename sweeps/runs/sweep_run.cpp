@@ -27,7 +27,8 @@ std::vector<Series> series_of(const RunPlan& plan) {
       refuse("the sweep is over '{}', to which {} gives no values", key,
              job.terms.name.empty() ? "the command" : in_quotes(job.terms.name));
     }
-    if (job.test_case.wants_every_variant()) refuse("a sweep takes variants by name, and not all");
+    if (job.test_case.wants_every_variant())
+      refuse("a sweep cannot take variant=all; name the variants");
     Keys rest = job.given;
     rest.erase(key);
     rest["name"] = job.terms.name;

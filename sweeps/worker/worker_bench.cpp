@@ -138,7 +138,7 @@ Reply WorkerBench::exchange(const Request& request, std::chrono::duration<double
   const Channel channel = process_->channel();
   channel.send(request);
   std::vector<Region> regions;
-  Cause crash{cause::hang, fmt::format("no end after {:g} s", timeout.count())};
+  Cause crash{cause::hang, fmt::format("it had not finished after {:g} s", timeout.count())};
   while (channel.wait(timeout)) {
     std::optional<Reply> reply = channel.receive_reply();
     if (!reply) {

@@ -1,4 +1,5 @@
 import csv
+import re
 
 import ml_dtypes
 import numpy as np
@@ -90,14 +91,19 @@ def test_a_failure_shows_where_how_much_and_replays(ulpwise, capture):
     wrong[4, 7] *= 1.001
     name = capture("it's wrong.safetensors", {"x": X, "y": wrong})
     text = ulpwise("check", name, status=1).stdout
-    for words in (
-        "1 of 300 elements off",
-        "y[4, 7]",
+    heading, *lines = text.splitlines()
+    assert re.fullmatch(r"FAIL .*: y is off by up to \S+ times the error budget", heading)
+    labels = [line.split()[0] for line in lines if not line.startswith("  note")]
+    assert labels[labels.count("cause") :] == [
+        "where",
+        "worst",
         "got",
         "exact",
-        "ulps of fp32",
-        "largest term",
-    ):
+        "budget",
+        "contract",
+        "replay",
+    ]
+    for words in ("1 of 300 elements of y", "y[4, 7] is off by", "ulps of fp32", "largest term"):
         assert words in text
     [record] = ulpwise.records("check", name, "--log=false", status=1)
     assert record["format"] == 1 and record["budget_used"] > 1 and record["problem"]["axis"] == -1
@@ -108,7 +114,7 @@ def test_a_pass_says_how_much_it_held_and_how_tightly(ulpwise, capture):
     [output] = ulpwise.records("check", capture())[0]["outputs"]
     assert output["held_share"] == 1 and 2**-24 < output["held_to"] < 1e-5
     text = ulpwise("check", capture()).stdout
-    assert f"100% of y held to {output['held_to']:.2g} of its size" in text
+    assert f": y was checked to a relative error of {output['held_to']:.2g}" in text
 
 
 def test_flags_override_metadata_and_names_may_be_in_any_case(ulpwise, capture):

@@ -115,7 +115,7 @@ def test_an_experiment_names_what_the_failure_alone_does_not(ulpwise):
 def test_a_run_gives_one_diagnosis_for_all_its_failures(ulpwise):
     words = ("run", "--kernel", "rms-norm+n-minus-one", "--dtype", "fp32", "--cols", "50,77,130")
     text = ulpwise(*words, *HOST, status=1).stdout
-    assert "diagnosis of rms-norm+n-minus-one: wrong-count fits 3 of its 3 failures" in text
+    assert "rms-norm+n-minus-one: the cause wrong-count fits 3 of its 3 failures" in text
 
 
 @pytest.mark.parametrize(

@@ -156,3 +156,10 @@ def test_a_large_case_is_generated_in_the_worker_and_a_huge_one_is_answered_at_o
     assert (large["outcome"], huge["outcome"]) == ("pass", "inconclusive")
     assert "GB of the host's memory" in str(huge)
     assert "limit of 2^40" in ulpwise.refusal(*words, "--rows", 2**29)
+
+
+def test_a_misspelt_clause_stops_a_run_and_a_shared_one_does_not(ulpwise):
+    run = ("run", "smoke", "--kernel", "softmax,rms-norm", "--target", "host", "--contract")
+    assert "did you mean 'bf16-accumulator'" in ulpwise.refusal(*run, "bf16-acumulator")
+    assert "did you mean 'bf16-rstd'" in ulpwise.refusal(*run, "bf16-rsdt")
+    assert " 0 failed" in ulpwise(*run, "bf16-rstd").stdout

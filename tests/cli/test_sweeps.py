@@ -61,9 +61,23 @@ def test_edges_are_bisected_and_growth_is_named(ulpwise):
     ).stdout
     assert "passes from 240 to 256; declines from 257 to 272" in text
     text = ulpwise(
-        "sweep", "k", "--k", "2^8..2^13", "--dtype", "fp16", "--inputs", "positive", *HOST
+        *["sweep", "k", "--k", "2^8..2^13", "--dtype", "fp16", "--inputs", "positive", "--verbose"],
+        *HOST,
     ).stdout
-    assert "error: linear" in text and "contract predicts: linear" in text
+    assert "error growth: linear" in text and "budget growth: linear" in text
+
+
+def test_a_sweep_ends_with_its_story(ulpwise):
+    kernels = "attention,attention-persistent,attention+prescaled-q"
+    words = ("sweep", "softmax-scale", "--kernel", kernels, "--only", "softmax-scale", *HOST)
+    text = ulpwise(*words, "--dtype", "bf16", "--scale", "2^-12,0.5,0.6931471805599453,1").stdout
+    swept, sound, faulty, ranges, cause, counts = text.splitlines()
+    assert swept == "swept scale from 2^-12 to 1"
+    assert sound.startswith("attention and attention-persistent pass from 2^-12 to 1, using at")
+    assert faulty == "attention+prescaled-q (a planted fault):"
+    assert ranges.startswith("  in bf16: passes from 2^-12 to ")
+    assert ranges.endswith(" to 1, except at 0.693")
+    assert cause.startswith("  the cause prescaled-q fits") and "0 failed" in counts
 
 
 @pytest.mark.parametrize("name", ["sequence-length", "workgroups"])

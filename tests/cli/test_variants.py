@@ -55,14 +55,18 @@ def test_a_known_failure_excuses_only_its_variant(ulpwise, listing, tmp_path):
     ulpwise("run", "s.yaml", *listing("way:off way:off+tile:2"), status=1)
 
 
-def test_variants_by_name_and_those_that_cannot_be_had(ulpwise, build_plugin):
-    words = ("run", "--plugin", build_plugin(PLUGIN), *CASES[:4], "--cols", 40, "--variant")
-    records = ulpwise.records(*words, "Way=off,tile:1..2", status=1)
+def test_variants_by_name_and_those_that_cannot_be_had(ulpwise, build_plugin, listing):
+    case = (*CASES[:4], "--cols", 40, "--variant")
+    named = ("run", *listing("tile:1 tile:2+stages:3"), *case)
+    records = ulpwise.records(*named, "Way=off,tile:1..2", status=1)
     assert [(each["problem"]["variant"], each["outcome"]) for each in records] == [
         ("way:off", "fail"),
         ("tile:1", "pass"),
         ("tile:2", "pass"),
     ]
+    assert "may have ignored the variant tile:3" in ulpwise(*named, "tile:3", status=3).stdout
+    words = ("run", "--plugin", build_plugin(PLUGIN), *case)
+    assert "0 passed, 0 failed, 1 inconclusive" in ulpwise(*words, "tile:1", status=3).stdout
     assert "plain-c lists no variants" in ulpwise(*words, "all", status=3).stdout
     assert "a key of the case" in ulpwise.refusal(*words, "rows:2")
     assert "KEY:VALUE" in ulpwise.refusal(*words, "7")

@@ -94,7 +94,7 @@ TEST_F(Held, WhatCancelsAmongWellCheckedValuesStillPasses) {
                            {{"a", b.restrided({40, 2}, {1, 40})}, {"b", a.restrided({2, 1}, {})}});
   const Findings alone = check(reference(transposed)).findings();
   EXPECT_EQ(alone.outcome(), Outcome::pass);
-  EXPECT_THAT(alone.gaps, Contains(HasSubstr("wide budgets hold 1 of")));
+  EXPECT_THAT(alone.gaps, Contains(testing::ContainsRegex("^1 of the elements .* barely checked")));
 }
 
 TEST_F(Held, AnOutlierChannelNearZeroBlocksNothing) {
@@ -164,7 +164,7 @@ TEST_F(Held, RowsThatAMaskHidesWholeAreReported) {
   for (const Problem& problem : {left_padded(bf16, 3, -infinity), Problem("softmax", {{"x", x}})}) {
     const Findings findings = check(reference(problem)).findings();
     EXPECT_EQ(findings.outcome(), Outcome::pass);
-    EXPECT_THAT(findings.notes, Contains(HasSubstr("hides 3 of the rows")));
+    EXPECT_THAT(findings.notes, Contains(testing::ContainsRegex("^3 of the rows .* fully masked")));
     EXPECT_TRUE(findings.gaps.empty());
   }
 }

@@ -91,7 +91,7 @@ def test_the_examples_under_ctest(ulpwise, prefix, tmp_path, monkeypatch):
         (tmp_path / file).write_text((tmp_path / file).read_text().replace(right, wrong))
     run("cmake", "--build", out, "--parallel", 2, "--target", "softmax_test", "fused_on_host")
     text = run(out / "softmax_test", status=1)
-    assert "elements off" in text and "run in process" in text
+    assert "times the error budget" in text and "run in process" in text
 
     # A pull request that drops eps in the narrower variants.
     text = run("ctest", "--test-dir", out, "-R", "fused_on_host", status=8)

@@ -136,3 +136,14 @@ def test_words_with_many_fields_in_doubt_pass_either_way():
     x = torch.randn(256, 256).to(BF16)
     for given in x, x.float():
         assert outcome(int4_words, x, int4_words(given)) == "pass"
+
+
+@pytest.mark.parametrize(
+    "reference", [lambda x: x.argmax(-1), lambda x: (x * 8).round().to(torch.int8)]
+)
+def test_integers_are_never_measured_in_ulps(reference):
+    x = torch.randn(16, 32)
+    right = ulpwise.check_function(reference, x, reference(x))
+    assert right and "was checked exactly" in str(right)
+    wrong = ulpwise.check_function(reference, x, reference(x) ^ 1)
+    assert not wrong and "is off by 1\n" in str(wrong) and "ulps" not in str(wrong)

@@ -268,8 +268,30 @@ def test_a_clause_that_matches_nothing_is_said_to():
     x = torch.randn(4, 32)
     verdict = ulpwise.check_softmax(x=x, y=x.softmax(-1), contract="tf32,16-bit-sum")
     assert verdict.record["notes"] == [
-        "the clause tf32 matches no step here, and so admits nothing"
+        "the contract's tf32 matches no step here, so it has no effect"
     ]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("bf16-rsqt", "bf16-rsqrt"),
+        ("fp16-arithmetc", "fp16-arithmetic"),
+        ("bf16-acumulator", "bf16-accumulator"),
+        ("bf16-acc", "bf16-accumulator"),
+        ("fp16-partial", "fp16-partials"),
+        ("truncated-ouput", "truncated-output"),
+        ("inexact-exp", "inexact-exponential"),
+    ],
+)
+def test_a_misspelt_clause_is_refused_and_one_for_another_operation_is_not(typed, meant):
+    def reference(x):
+        return x.exp().rsqrt()
+
+    x = torch.randn(4, 32)
+    with pytest.raises(ulpwise.BadInput, match=f"did you mean '{meant}'"):
+        outcome(reference, x, reference(x), contract=typed)
+    assert outcome(reference, x, reference(x), contract=[meant, "bf16-probabilities"]) == "pass"
 
 
 @pytest.mark.parametrize("after", [lambda y: 2 * y, lambda y: y.to(BF16), lambda y: y.sum(0)])

@@ -262,7 +262,7 @@ def test_resume_sees_a_closure_change_but_not_what_the_kernel_itself_keeps(tmp_p
 def test_cases_that_pytest_runs_one_by_one_keep_all_their_results(tmp_path):
     wrong_at_first = uw.kernel("softmax")(lambda x: normalised(x) * (x.shape[1] > 3))
     first, *rest = uw.parametrize(wrong_at_first, None, **ROWS, out=tmp_path).args[1]
-    with pytest.raises(pytest.fail.Exception, match="elements off"):
+    with pytest.raises(pytest.fail.Exception, match=r"where +\d+ of \d+ elements"):
         first.run()
     assert all(case.run() for case in rest)
     command = [sys.executable, "-m", "ulpwise", "report", tmp_path]

@@ -77,7 +77,7 @@ def test_the_page_renders_and_prints_in_a_browser(ulpwise, records, save, tmp_pa
     order = [
         "Next:",
         "Overview",
-        "dropped-tail: the ",
+        "cause    dropped-tail: the ",
         'class="heat"',
         'class="histogram"',
         "Outcomes",
@@ -148,7 +148,7 @@ def test_what_goes_on_a_pull_request(ulpwise, before_and_after, tmp_path):
     ulpwise("compare", "before", "after", "--out", "change.md")
     text = (tmp_path / "change.md").read_text()
     assert text.startswith("## ulpwise: Fixed, with no regression")
-    assert re.search(r"target host \(CPU.*\); \d{4}-\d\d-\d\d; passes used up to 0\.\d\d", text)
+    assert re.search(r"target host \(CPU.*\); \d{4}-\d\d-\d\d; passes used at most \d+%", text)
     fixes = text.split("### Fixes")[1].split("###")[0]
     assert re.search(r"\| 3 \| bf16; scale 0.5, 2, 4 \| [\d.]+ to [\d.]+ \| 0\.\d\d", fixes)
     assert "| after | passes from 2^-64 to 4 |" in text and "(<change-1.svg>)" in text
@@ -169,7 +169,7 @@ def test_what_goes_on_a_pull_request(ulpwise, before_and_after, tmp_path):
 def test_like_failures_are_one_row_and_a_declined_series_has_no_plot(ulpwise, tmp_path):
     flags = ("--kernel", "gemm+dropped-tail", "--m", 8, "--k", "64,70..74", "--target", "host")
     text = ulpwise("run", *flags, "--out", "out", status=1).stdout
-    assert "5 failures of gemm+dropped-tail, dropped-tail: bf16; k 70 to 74" in text
+    assert "gemm+dropped-tail: 5 failures (dropped-tail) with bf16; k 70 to 74" in text
     assert ulpwise("report", "out", status=1).stdout.count("ulpwise run") == 1
     flags = ("--kernel", "softmax-tile", "--cols", "8,16", "--dtype", "fp32,fp64", "--out", "sweep")
     ulpwise("sweep", "--over", "cols", *flags, "--expect", "anything", "--target", "host")
@@ -196,7 +196,7 @@ def test_a_report_says_how_much_the_passes_held(ulpwise, records, save):
         return records[0] | {"id": str(to), "outputs": [output]}
 
     name = save("r.jsonl", [held(1, 0.001), held(1, 0.004), held(0.25, 0.25)])
-    words = "held 75% of d: to 0.004 of its size in the median case, and 0.25 in the loosest"
+    words = "75% of d was checked to within 0.4% in the median pass, and to within 25% in the"
     assert words in ulpwise("report", name).stdout
     rows = csv.DictReader(ulpwise("report", name, "--format", "csv").stdout.splitlines())
     assert [row["held_share"] for row in rows] == ["1", "1", "0.25"]

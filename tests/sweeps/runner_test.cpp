@@ -138,7 +138,7 @@ TEST(Runner, ReportsEachCrashAndGoesOnInANewWorker) {
         {"softmax-tile+over-read", "memory-fault", "'x'"},
         {"softmax+wild-offset", "memory-fault", "outside every buffer"},
         {"softmax-tile+abort", "abort", "trapped"},
-        {"gemm+flag-never-set", "hang", "a flag never came"}}) {
+        {"gemm+flag-never-set", "hang", "for a flag"}}) {
     expect_cause(try_case(bench, kernel, kernel[0] == 'g' ? shared : rows, {}).findings,
                  Outcome::crashed, name, words);
     EXPECT_EQ(try_case(bench, "softmax", rows, {}).findings.outcome(), Outcome::pass);
@@ -150,7 +150,7 @@ TEST(Runner, EndsALaunchThatOutlastsTheTimeout) {
   options.timeout = std::chrono::milliseconds(50);
   WorkerBench bench(options);
   expect_cause(try_case(bench, "gemm", case_of("op=gemm m=1024 n=1024 k=1024"), {}).findings,
-               Outcome::crashed, "hang", "no end after");
+               Outcome::crashed, "hang", "had not finished after");
 }
 
 TEST(Runner, NamesUnwrittenElementsStaleStateAndHistory) {
