@@ -34,12 +34,29 @@ Placement misaligned(const Shape& shape) {
   return {within(room).strides, true};
 }
 
-Placement transposed_layout(const Shape& shape) {
-  if (shape.size() < 2) return packed(shape);
+// An axis, counted from the last, changes places in memory with the one before it.
+template <int Axis>
+Placement exchanged(const Shape& shape) {
+  if (std::ssize(shape) <= -Axis) return packed(shape);
   Shape room = shape;
-  std::swap(room.end()[-1], room.end()[-2]);
+  std::swap(room.end()[Axis], room.end()[Axis - 1]);
   Placement placement = within(room);
-  std::swap(placement.strides.end()[-1], placement.strides.end()[-2]);
+  std::swap(placement.strides.end()[Axis], placement.strides.end()[Axis - 1]);
+  return placement;
+}
+
+Placement channels_last(const Shape& shape) {
+  if (shape.size() < 3) return packed(shape);
+  Shape room = shape;
+  std::rotate(room.begin() + 1, room.begin() + 2, room.end());
+  Shape strides = within(room).strides;
+  std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
+  return {strides};
+}
+
+Placement every_other(const Shape& shape) {
+  Placement placement = packed(shape);
+  for (std::int64_t& stride : placement.strides) stride *= 2;
   return placement;
 }
 
@@ -89,11 +106,15 @@ void require_no_overlap(const Shape& strides, const Shape& shape) {
 }  // namespace
 
 std::span<const Layout> layouts() {
-  static constexpr std::array<Layout, 8> table{{
+  static constexpr std::array<Layout, 11> table{{
       {"packed", "Row-major with no gaps", packed},
       {"padded", "A gap after every axis; rows stay aligned", padded},
       {"misaligned", "An odd row stride, starting one element off alignment", misaligned},
-      {"transposed", "The last two axes exchanged in memory: column-major", transposed_layout},
+      {"transposed", "The last two axes exchanged in memory: column-major", exchanged<-1>},
+      {"permuted", "The two axes before the last exchanged, as heads and tokens are",
+       exchanged<-2>},
+      {"channels-last", "The second axis innermost", channels_last},
+      {"stepped", "Every second element, as in x[..., ::2]", every_other},
       {"interleaved", "The outer stride doubled, as when K and V share a cache", interleaved},
       {"broadcast", "An outer stride of 0; inputs only", repeated},
       {"past-2^31", "The last outer slice starts beyond 2^31 elements", past<31>},

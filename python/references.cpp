@@ -79,7 +79,8 @@ std::optional<Problem> traced_in_python(nb::handle traced, const Case& test_case
 // A kernel's range is one of shapes, strides and types, and not of values.
 bool takes_own_values(nb::handle traced, const Case& test_case) {
   Keys keys = test_case.problem_keys();
-  for (const char* key : {"op", "strides"}) keys[key] = test_case.text(key);
+  keys["op"] = test_case.op();
+  for (const std::string& key : departures_in(test_case)) keys[key] = test_case.text(key);
   for (const FreeSize& size : test_case.recipe().example->sizes)
     keys[size.name] = test_case.text(size.name);
   const Case plain = test_case.with_keys(keys);
@@ -112,26 +113,35 @@ Trial examine_traced(nb::handle traced, const Case& test_case, const TrialOption
 
 Example example_of(nb::handle traced, const std::string& reference) {
   // A name, row-major elements, their strides, their dims, whether they keep their values,
-  // and whether they are indices that may vary.
-  using Given = std::tuple<std::string, Memory, Shape, std::vector<std::string>, bool, bool>;
+  // whether they are indices that may vary, and whether their type is the case's dtype.
+  using Given = std::tuple<std::string, Memory, Shape, std::vector<std::string>, bool, bool, bool>;
   using Sizes = std::vector<std::pair<std::string, std::int64_t>>;
   Example example{.op = "formula", .reference = reference, .id = [traced](const Case& test_case) {
                     const nb::gil_scoped_acquire acquire;
                     return nb::cast<std::string>(traced.attr("id_of")(test_case.keys()));
                   }};
   const nb::gil_scoped_acquire acquire;
-  for (const auto& [name, memory, strides, dims, is_fixed, holds_indices] :
+  for (const auto& [name, memory, strides, dims, is_fixed, holds_indices, follows] :
        nb::cast<std::vector<Given>>(traced.attr("tensors"))) {
     const Tensor given = tensor_in(memory);
     example.tensors.push_back({name, given.type(), dims, false, is_fixed, given, strides});
     example.tensors.back().holds_indices = holds_indices;
+    if (follows) example.tensors.back().type.reset();
   }
   example.trace = std::bind_front(traced_in_python, traced);
+  example.departures = [traced] {
+    const nb::gil_scoped_acquire held;
+    std::vector<Departure> all;
+    for (const nb::handle each : traced.attr("departures")())
+      all.push_back({nb::cast<std::string>(each[0]), nb::cast<std::string>(each[1]),
+                     nb::cast<bool>(each[2])});
+    return all;
+  };
   example.indices_may_repeat = nb::cast<bool>(traced.attr("indices_may_repeat"));
   for (const auto& [name, extent] : nb::cast<Sizes>(traced.attr("sizes")))
     example.sizes.push_back({name, extent});
   const ExampleTensor* first = first_varied(example);
-  example.types = {(first != nullptr ? *first : example.tensors.at(0)).type.value()};
+  example.types = {(first != nullptr ? *first : example.tensors.at(0)).given.value().type()};
 
   // An argument whose name a key of the case has stays as it is.
   const OwnRecipe plain = recipe_from(example);

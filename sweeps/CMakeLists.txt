@@ -33,6 +33,7 @@ ulpwise_layer(sweeps
   search/coverage.cpp
   search/proposer.cpp
   search/search.cpp
+  search/sizes.cpp
   worker/channel.cpp
   worker/process.cpp
   worker/serve.cpp

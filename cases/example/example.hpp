@@ -29,6 +29,14 @@ struct FreeSize {
   std::int64_t step = 1;    // It is always a multiple of this.
 };
 
+// A call that the reference takes and that the example does not show, as a key's value.
+struct Departure {
+  std::string key, value;
+  // Any kernel for this reference should take it, or refuse it. Otherwise only one that is right
+  // on the example with it is held to it.
+  bool is_promised = false;
+};
+
 struct Example {
   std::string op;
   std::vector<ExampleTensor> tensors;
@@ -49,6 +57,7 @@ struct Example {
   std::function<std::string(const Case&)> id;
   // A stored formula that reads the tensors of the inputs. Empty if it does not take them.
   std::function<std::optional<Problem>(const Case&, const Inputs&)> trace;
+  std::function<std::vector<Departure>()> departures;
 };
 
 // Throws BadInput.
@@ -58,6 +67,8 @@ OwnRecipe recipe_from(Example example);
 const ExampleTensor* first_varied(const Example& example);
 // 1 or -1 if no element has the other sign, and else 0.
 int sign_of(const ExampleTensor& tensor);
+// The keys by which a case of a PyTorch reference is called otherwise than its example.
+std::vector<std::string> departures_in(const Case& test_case);
 // Whether that key of a case would change nothing.
 bool is_idle(const Example& example, std::string_view key);
 

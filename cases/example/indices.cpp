@@ -34,12 +34,16 @@ struct IndexPattern {
   }
 };
 
+bool is_comparable(const ExampleTensor& tensor, const Problem& problem) {
+  return tensor.given && tensor.given->rank() == problem.tensor(tensor.name).rank();
+}
+
 // A free size comes before a fixed one that happens to be equal.
 std::optional<Extent> least_extent_in(std::int64_t low, std::int64_t high, const Example& example,
                                       const Problem& problem) {
   std::optional<Extent> least;
   for (const ExampleTensor& tensor : example.tensors) {
-    for (int axis = 0; tensor.given && axis < tensor.given->rank(); ++axis) {
+    for (int axis = 0; is_comparable(tensor, problem) && axis < tensor.given->rank(); ++axis) {
       const Extent extent{tensor.given->shape()[axis], problem.tensor(tensor.name).shape()[axis]};
       if (extent.was >= low && extent.was <= high &&
           (!least || std::pair(extent.was, extent.is) < std::pair(least->was, least->is) ||
@@ -62,13 +66,15 @@ bool all_differ(std::span<const std::int64_t> values, std::size_t run) {
 
 // Any extent above the example's highest index may be the one that bounds it, and an index out of
 // range ends a process's use of its GPU. So they stay under all those, and grow only with a free
-// size of another tensor that they come close to. Lengths may reach it.
-std::int64_t highest_safe(const ExampleTensor& own, std::int64_t high, const Example& example,
+// size of another tensor that they come close to. Lengths may reach it. An integer argument just
+// above them, such as a number of classes, bounds them too.
+std::int64_t highest_safe(const ExampleTensor& own, std::int64_t high, const Case& test_case,
                           const Problem& problem) {
+  const Example& example = *test_case.recipe().example;
   std::int64_t limit = std::numeric_limits<std::int64_t>::max();
   bool may_grow = false;
   for (const ExampleTensor& tensor : example.tensors) {
-    for (int axis = 0; tensor.given && axis < tensor.given->rank(); ++axis) {
+    for (int axis = 0; is_comparable(tensor, problem) && axis < tensor.given->rank(); ++axis) {
       const std::int64_t was = tensor.given->shape()[axis],
                          is = problem.tensor(tensor.name).shape()[axis];
       const std::string& dim = tensor.dims[axis];
@@ -78,11 +84,17 @@ std::int64_t highest_safe(const ExampleTensor& own, std::int64_t high, const Exa
       may_grow = may_grow || (was <= 2 * high + 1 && !is_own && std::isdigit(dim[0]) == 0);
     }
   }
+  for (const auto& [name, kind] : example.scalar_kinds) {
+    const std::int64_t was = kind == KeyKind::integer ? std::stoll(example.scalars.at(name)) : -1;
+    if (was < high || was > 2 * high + 1 || test_case.integer(name) == was) continue;
+    limit = std::min(limit, std::max<std::int64_t>(test_case.integer(name) - (was > high), 0));
+  }
   return may_grow ? limit : std::min(limit, high);
 }
 
-IndexPattern pattern_of(const ExampleTensor& own, const Tensor& given, const Example& example,
+IndexPattern pattern_of(const ExampleTensor& own, const Tensor& given, const Case& test_case,
                         const Problem& problem) {
+  const Example& example = *test_case.recipe().example;
   Indices values(given.size());
   for (std::int64_t i = 0; i < given.size(); ++i) values[i] = std::llround(given.at(i));
   std::set<std::int64_t> distinct(values.begin(), values.end());
@@ -111,7 +123,7 @@ IndexPattern pattern_of(const ExampleTensor& own, const Tensor& given, const Exa
       pattern.differs_throughout || (given.rank() > 1 && all_differ(values, given.shape().back()));
   const bool permutes = pattern.differs_throughout && pattern.high + 1 == given.size();
   const std::int64_t high = permutes ? problem.tensor(own.name).size() - 1
-                                     : highest_safe(own, pattern.high, example, problem);
+                                     : highest_safe(own, pattern.high, test_case, problem);
   pattern.has_moved = high < pattern.high;
   pattern.high = high;
   pattern.low = std::min(pattern.low, high);
@@ -197,13 +209,13 @@ void vary_indices(const Case& test_case, const Problem& problem) {
   const std::string manner = is_asked ? test_case.text("indices") : "random";
   for (const ExampleTensor& own : example.tensors) {
     const Tensor& tensor = problem.tensor(own.name);
-    if (!own.holds_indices || !own.given || own.given->size() == 0) continue;
+    if (!own.holds_indices || !own.given || own.given->size() == 0 || tensor.size() == 0) continue;
     Draws draws(stream_of(test_case.integer("seed"), own.name));
     if (tensor.type() == Type::boolean) {
       if (is_asked) fill_mask(tensor, manner, draws);
       continue;
     }
-    const IndexPattern pattern = pattern_of(own, *own.given, example, problem);
+    const IndexPattern pattern = pattern_of(own, *own.given, test_case, problem);
     const bool is_broken = pattern.has_moved ||
                            (pattern.has_structure() && tensor.shape() != own.given->shape()) ||
                            (pattern.parts != IndexPattern::Parts::none &&

@@ -22,8 +22,31 @@ std::int64_t extent_of(const std::string& dim, const Case& test_case) {
   return dim[sign] == '*' ? size * by : ceil_div(size, by);
 }
 
+// The key `shapes` gives some tensors other axes, as in bias:m*n+mask:1*keys.
+Shape shape_in(const Case& test_case, const ExampleTensor& tensor) {
+  const Keys others =
+      test_case.has("shapes") ? PerTensor::parse(test_case.text("shapes"), "shapes").named : Keys{};
+  const auto other = others.find(normalised(tensor.name));
+  Shape shape;
+  for (const std::string& dim : other == others.end() ? tensor.dims : split(other->second, "*"))
+    shape.push_back(extent_of(dim, test_case));
+  return shape;
+}
+
+// Whether the example's elements repeat along the same axes. A new axis needs others.
+bool has_own_axes(const ExampleTensor& tensor, const Shape& shape) {
+  return std::ranges::equal(tensor.dims, shape, [](const std::string& dim, std::int64_t extent) {
+    return dim != "1" || extent == 1;
+  });
+}
+
 // The example's own values, at a site of a tensor of that shape.
 Values own_values(const ExampleTensor& tensor, const Shape& shape, const Case& test_case) {
+  if (tensor.given && !has_own_axes(tensor, shape)) {
+    return [given = *tensor.given](const Site& site) {
+      return given.at(random_below(site, given.size()));
+    };
+  }
   if (tensor.given) {
     return [given = *tensor.given, shape](const Site& site) {
       return given.at(repeated_index(site.row * site.columns + site.column, shape, given.shape()));
@@ -70,7 +93,7 @@ struct VariedValues {
 
 // Dense, with the axes in the order that the example has in memory.
 Placement like_example(const ExampleTensor& tensor, const Shape& shape) {
-  if (tensor.strides.empty() || std::ranges::count(tensor.strides, 0) > 0)
+  if (tensor.strides.size() != shape.size() || std::ranges::count(tensor.strides, 0) > 0)
     return place("packed", shape);
   Shape strides(shape.size());
   std::int64_t step = 1;
@@ -119,6 +142,8 @@ class ExampleRecipe {
               .plan = std::bind_front(&ExampleRecipe::plan, this),
               .example = &example_,
               .vocabulary = &vocabulary_};
+    if (example_.trace)
+      recipe.keys.insert(recipe.keys.end(), {{"shapes", spell_later}, {"arguments", spell_later}});
     for (const FreeSize& size : example_.sizes) {
       require_free(size.name);
       if (size.step < 1 || size.extent < 1) refuse("{} and its step must be 1 or more", size.name);
@@ -149,6 +174,9 @@ class ExampleRecipe {
         refuse("{} must be a multiple of {}", size.name, size.step);
     }
     set_defaults(keys, example_.scalars);
+    for (const auto& [name, dims] :
+         keys.has("shapes") ? PerTensor::parse(keys.text("shapes"), "shapes").named : Keys{})
+      entry_named(vocabulary_.tensors, name, "tensor in shapes");
     for (const KeyEntry& key : vocabulary_.keys) {
       keys.set(std::string(key.name),
                key.kind == KeyKind::flag      ? keys.flag(key.name) ? "true" : "false"
@@ -185,14 +213,15 @@ class ExampleRecipe {
       values.family = values_named(family == "outliers" || family == "signed" ? "normal" : family);
     const bool is_varied = values.family || values.magnitude != 1 || values.offset != 0;
     plan.values = is_varied ? values : values.own;
-    if (!is_varied) plan.kept = tensor.given;
+    if (!is_varied && tensor.given && tensor.given->type() == plan.type &&
+        has_own_axes(tensor, plan.shape))
+      plan.kept = tensor.given;
   }
 
   std::vector<TensorPlan> plan(const Case& test_case) const {
     std::vector<TensorPlan> plans;
     for (const ExampleTensor& tensor : example_.tensors) {
-      Shape shape;
-      for (const std::string& dim : tensor.dims) shape.push_back(extent_of(dim, test_case));
+      const Shape shape = shape_in(test_case, tensor);
       // All the axes but the last are rows.
       const auto locate = [shape](const Shape& position, Site& site) {
         site.row = 0;
@@ -243,6 +272,19 @@ int sign_of(const ExampleTensor& tensor) {
     if (has_negative && has_positive) return 0;
   }
   return has_negative ? -1 : 1;
+}
+
+std::vector<std::string> departures_in(const Case& test_case) {
+  const Example* example = test_case.recipe().example;
+  if (example == nullptr || !example->trace) return {};
+  std::vector<std::string> keys;
+  for (const auto& [key, own] : Keys{{"dtype", std::string(name_of(example->types[0]))},
+                                     {"strides", std::string(example_name)},
+                                     {"shapes", ""},
+                                     {"arguments", ""}}) {
+    if (test_case.has(key) && test_case.text(key) != own) keys.push_back(key);
+  }
+  return keys;
 }
 
 bool is_idle(const Example& example, std::string_view key) {

@@ -15,16 +15,16 @@ class Ground {
   Ground(const Formula& formula, const Contract& contract) : values_(formula, contract) {}
 
   bool is_common() {
-    bool reads_non_finite = false, has_huge_maximum = false;
+    bool has_huge_maximum = false;
     for (const Spot spot : values_.spots()) {
       const Node& node = values_.node(spot);
-      if (node.kind == Kind::input) reads_non_finite = reads_non_finite || has_non_finite(spot);
+      if (node.kind == Kind::input) reads_non_finite_ = reads_non_finite_ || has_non_finite(spot);
       if (node.kind == Kind::max)
         has_huge_maximum = has_huge_maximum || passes(spot, largest_score);
       if ((has_huge_maximum && node.is(Function::exp)) || is_disputed(spot)) return false;
     }
     // 0 / 0 has no right answer.
-    return reads_non_finite ||
+    return reads_non_finite_ ||
            std::ranges::none_of(values_.outputs(), [&](Spot output) { return has_nan(output); });
   }
 
@@ -40,14 +40,35 @@ class Ground {
     return has(spot, [=](double x) { return std::isfinite(x) && std::abs(x) > size; });
   }
 
+  // A tree multiplies runs of factors, which may leave the range though no running product does.
+  bool has_wild_part(Spot scan) {
+    const std::vector<double> factors = values_.of(values_.operand(scan, 0));
+    const int axis = values_.step(scan).along[0];
+    const std::int64_t stride = values_.strides(values_.operand(scan, 0))[axis],
+                       length = values_.box(scan).count[axis];
+    // The greatest and the least product of a run that ends at each element.
+    std::vector<double> most(factors.size()), least(factors.size());
+    for (std::int64_t i = 0; stride != 0 && i < std::ssize(factors); ++i) {
+      const bool is_first = i / stride % length == 0;
+      const double size = std::isfinite(factors[i]) && factors[i] != 0 ? std::abs(factors[i]) : 1;
+      most[i] = size * (is_first ? 1 : std::max(most[i - stride], 1.0));
+      least[i] = size * (is_first ? 1 : std::min(least[i - stride], 1.0));
+      if (most[i] > roomy || least[i] < 1 / roomy) return true;
+    }
+    return false;
+  }
+
   bool is_disputed(Spot spot) {
     const Node& node = values_.node(spot);
     const auto operand = [&](int which) { return values_.operand(spot, which); };
     // One kernel multiplies a NaN by the zeros of a mask, and another skips them.
     if (node.kind == Kind::dot) return passes(spot, roomy) || has_non_finite(spot);
     if (node.kind == Kind::sum) return passes(spot, roomy);
-    // Neither a NaN's place in an order is agreed, nor what it or an infinity rounds to.
-    if (node.kind == Kind::order) return has_nan(operand(0));
+    if (node.kind == Kind::scan) return node.function == Function::multiply && has_wild_part(spot);
+    // Neither a NaN's place in an order is agreed, nor what it or an infinity rounds to. A top-k
+    // marks what it has taken with an infinity, so those tie with its marks.
+    if (node.kind == Kind::order)
+      return has_nan(operand(0)) || (reads_non_finite_ && has_non_finite(operand(0)));
     if (node.is(Function::less)) return has_nan(operand(0)) || has_nan(operand(1));
     if (quantises(node) || node.is(Function::floor) || node.is(Function::code))
       return has_non_finite(operand(0));
@@ -66,6 +87,7 @@ class Ground {
   }
 
   AllValues values_;
+  bool reads_non_finite_ = false;
 };
 
 }  // namespace

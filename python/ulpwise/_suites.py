@@ -12,7 +12,7 @@ from . import _core
 from ._kernels.adapter import Adapter
 from ._kernels.autograd import backward_of
 from ._kernels.kernel import Kernel
-from ._kernels.origin import function_name, replay_words
+from ._kernels.origin import Run, function_name, replay_words
 from ._verdicts import digest, observers
 from ._verdicts.checks import JUDGING_OPTIONS, Verdict, as_text, ranges_text
 from ._verdicts.results import LEDGER_OPTIONS, Results, replacing, results_from, shared_options
@@ -35,7 +35,7 @@ RUN_OPTIONS = (
 _NOT_FOR_TRACED = (*JUDGING_OPTIONS, "contract", "arch", "save_failures", "only", "ignore_limits")
 
 # While a replay line looks for its kernel, this sees each run first, and gives it its keywords.
-interception: Callable[[Kernel, dict[str, Any]], dict[str, Any]] | None = None
+interception: Callable[[Kernel | Run, dict[str, Any]], dict[str, Any]] | None = None
 
 
 def _key_text(name: str, value: Any) -> str:
@@ -121,11 +121,19 @@ def _results_of(
 
 
 def _traced(kernel: Any, reference: Any, example: Any, keywords: dict[str, Any]) -> "Traced":
-    from ._functions.subject import Traced
+    from ._functions.subject import VARIED, Traced
 
+    def again(case: dict[str, str]) -> Results:
+        unwanted = dict.fromkeys((*LEDGER_OPTIONS, "seconds", "over", "case", "save_failures"))
+        alone = _traced(kernel, reference, example, keywords | unwanted)
+        alone.keys = VARIED | {key: value for key, value in case.items() if key not in RUN_OPTIONS}
+        return _run_traced(alone)
+
+    if interception is not None:
+        keywords = interception(Run(kernel, again), keywords)
     for_runner = [name for name in RUN_OPTIONS if name not in _NOT_FOR_TRACED]
     traced = Traced(kernel, reference, example, keywords, for_runner)
-    traced.options |= shared_options()
+    traced.options |= shared_options() | {"replay": "\n".join(replay_words(Run(kernel)))}
     return traced
 
 

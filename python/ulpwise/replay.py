@@ -17,7 +17,7 @@ from . import _suites
 from ._core import BadInput
 from ._kernels.adapter import Adapter
 from ._kernels.kernel import Kernel
-from ._kernels.origin import function_name, ordinal_of
+from ._kernels.origin import Run, function_name, ordinal_of
 from ._verdicts.results import Results
 
 
@@ -52,13 +52,16 @@ class Replay:
         self.module: ModuleType | None = None
         self.outcome: Results | BadInput | None = None
 
-    def run(self, subject: Kernel) -> None:
+    def run(self, subject: Kernel | Run) -> None:
         _suites.interception = None
         try:
             with contextlib.redirect_stdout(self.stdout):
-                # A built-in suite gives every kernel its schedules.
-                unused = dict.fromkeys(Adapter(subject).settings_not_taken(self.keywords))
-                self.outcome = _suites.run_suite(subject, **self.keywords | unused)
+                if isinstance(subject, Kernel):
+                    # A built-in suite gives every kernel its schedules.
+                    unused = dict.fromkeys(Adapter(subject).settings_not_taken(self.keywords))
+                    self.outcome = _suites.run_suite(subject, **self.keywords | unused)
+                elif subject.again is not None:
+                    self.outcome = subject.again(self.keywords)
         except BadInput as error:
             self.outcome = error
         raise Replayed
@@ -68,7 +71,7 @@ class Replay:
         if isinstance(subject, Kernel) and self.ordinal == "1":
             self.run(subject)
 
-    def intercept(self, subject: Kernel, keywords: dict[str, Any]) -> dict[str, Any]:
+    def intercept(self, subject: Kernel | Run, keywords: dict[str, Any]) -> dict[str, Any]:
         if function_name(subject) == self.name and str(ordinal_of(subject)) == self.ordinal:
             self.run(subject)
         self.run_if_defined()

@@ -42,7 +42,8 @@ bool is_fair_failure(const Case& test_case, const Trial& trial) {
 std::optional<Cause> non_finite_input(const Case& test_case) {
   if (std::ranges::count(aims_of(test_case), non_finite_aim) == 0) return std::nullopt;
   return Cause{"non-finite-input",
-               "an input holds NaN or an infinity; if yours never do, say 'finite' to the search"};
+               "the kernel is wrong where an input holds NaN or an infinity; if yours never do, "
+               "pass finite=True or --finite"};
 }
 
 }  // namespace ulpwise

@@ -10,6 +10,7 @@
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
 #include "sweeps/runner/outputs.hpp"
+#include "sweeps/runner/runner.hpp"
 
 namespace ulpwise {
 namespace {
@@ -43,6 +44,13 @@ void copy_bits(const Tensor& from, const Tensor& to) {
   for (std::int64_t i = 0; i < from.size(); ++i) to.set_code(i, from.code_at(i));
 }
 
+struct Invariance {
+  std::optional<Cause> fault;
+  std::string remark;  // What was compared; or why nothing was.
+  bool is_checked = false;
+  std::vector<Case> not_run;  // Sizes that gave no outputs, rightly or not.
+};
+
 class Batches {
  public:
   Batches(const Case& test_case, std::string key, const OutputsOf& outputs_of)
@@ -53,7 +61,8 @@ class Batches {
     shapes_ = outline(sized(1)).problem.tensors();
   }
 
-  Invariance up_to(std::int64_t most) {
+  // The same rows run alone, and shuffled in batches of up to `most`. Throws BadInput.
+  void compare(std::int64_t most, Invariance& found) {
     const std::vector<std::int64_t> counts = ladder(most / step_);
     pool_size_ = std::max(counts.back(), least_rows);
     // An example's own rows would only repeat.
@@ -63,12 +72,11 @@ class Batches {
                 .problem.tensors();
     std::int64_t largest = 0;
     bool has_rows = false;
-    std::vector<Case> not_run;
     for (const std::int64_t count : counts) {
       for (const Rows& rows : batches_of(count)) {
         const std::optional<Tensors> outputs = outputs_of_(sized(count), inputs_of(rows));
         if (!outputs) {
-          not_run.push_back(sized(count));
+          found.not_run.push_back(sized(count));
           break;
         }
         if (count == 1) alone_ = *outputs;
@@ -77,17 +85,18 @@ class Batches {
         for (std::int64_t place = 0; place < count; ++place) {
           const auto [first, is_new] =
               seen_.try_emplace(rows[place], count, row_in(*outputs, count, place));
-          if (!is_new && difference(first->second.second, row_in(*outputs, count, place)))
-            return {explained(rows, place, *outputs, counts), "", true};
+          if (is_new || !difference(first->second.second, row_in(*outputs, count, place))) continue;
+          found.fault = explained(rows, place, *outputs, counts);
+          return;
         }
       }
       if (largest == 0) refuse("the kernel does not run {}={}", key_, step_);
     }
-    if (largest == 1 || !has_rows) refuse("no larger batch ran, or no output has rows along it");
-    return {{},
-            fmt::format("rows kept their bits for {} from {} to {}", key_, step_, largest * step_),
-            true,
-            not_run};
+    if (largest == 1 || !has_rows)
+      refuse("the kernel ran no larger batch, or no output has that size");
+    found.remark = fmt::format("each row had the same bits for {} from {} to {}", key_, step_,
+                               largest * step_);
+    found.is_checked = true;
   }
 
  private:
@@ -98,7 +107,7 @@ class Batches {
   // Kernels switch at powers of two, on one side or the other, and where a size is a multiple.
   std::vector<std::int64_t> ladder(std::int64_t most) const {
     const std::int64_t own = std::max<std::int64_t>(case_.integer(key_) / step_, 2);
-    std::set<std::int64_t> counts{1, 2, 8, 64, 256, own};
+    std::set<std::int64_t> counts{1, 2, 8, 16, 32, 48, 64, 256, own};
     for (std::int64_t power = 2; power < most; power *= 2) counts.insert(power + 1);
     std::vector<std::int64_t> kept;
     for (const std::int64_t count : counts) {
@@ -167,7 +176,7 @@ class Batches {
       return row_in(reference(inputs_of(batch).problem).tensors(), std::ssize(batch), at);
     };
     if (difference(exact_row({rows[place]}, 0), exact_row(rows, place)))
-      refuse("the exact rows of this case depend on it");
+      refuse("the reference's own rows depend on their place or their batch");
   }
 
   // Finds the least batch in which that row is not what it is alone.
@@ -200,7 +209,7 @@ class Batches {
                : std::pair<std::int64_t, std::int64_t>(earlier, std::ssize(rows));
     if (!change) change = difference(bits, row_in(outputs, std::ssize(rows), place));
     return {depends_on_batch,
-            fmt::format("a row has other bits with {0}={2} than with {0}={1}: {3}", key_,
+            fmt::format("the same row has different bits with {0}={2} than with {0}={1}: {3}", key_,
                         one * step_, other * step_, change.value_or(""))};
   }
 
@@ -222,18 +231,58 @@ void require_size_key(const Case& test_case, std::string_view key) {
   for (const CaseKey& each : test_case.recipe().keys) {
     if (is_size(each)) sizes.push_back(each.name);
   }
-  if (sizes.empty()) refuse("invariant names a free size, and there is none");
+  if (sizes.empty()) refuse("invariant must name a size; say which sizes may change with free=");
   if (std::ranges::count(sizes, key) == 0) refuse_unknown("size for invariant", key, sizes);
 }
 
-Invariance invariance_of(const Case& test_case, const std::string& key, std::int64_t most,
-                         const OutputsOf& outputs_of) {
+void Runner::check_invariance(const Subject& subject, const Job& job, Trial& trial) {
+  constexpr std::int64_t large_batch = 4097, small_batch = 5;
+  const OutputsOf on_bench = [&](const Case& batch,
+                                 const Inputs& inputs) -> std::optional<Tensors> {
+    TrialOptions options = options_for(job);
+    options.scrutiny = Scrutiny::outputs_only;
+    options.shared_inputs = &inputs;
+    options.may_decline_values = true;
+    const Trial launched = tried(subject, {batch}, options);
+    const std::optional<Problem>& problem = launched.problem;
+    if (!problem || went_wrong(launched.findings.outcome())) return std::nullopt;
+    Tensors outputs;
+    for (const std::string& name : output_names(*problem))
+      outputs.emplace(name, problem->tensor(name));
+    return outputs;
+  };
+  Keys shape = job.test_case.keys();
+  for (const std::string& key :
+       split(options_.invariant + " inputs magnitude offset seed aim indices", " "))
+    shape.erase(key);
+  std::set<Keys>& checked = batched_[subject.address];
+  Invariance found;
   try {
-    if (!test_case.has(key)) refuse("the case has none");
-    return Batches(test_case, key, outputs_of).up_to(most);
+    if (!job.test_case.has(options_.invariant)) refuse("the case has no such size");
+    Batches(job.test_case, options_.invariant, subject.outputs_of ? subject.outputs_of : on_bench)
+        .compare(checked.contains(shape) ? small_batch : large_batch, found);
   } catch (const BadInput& error) {
-    return {{}, fmt::format("invariance along {} was not checked: {}", key, error.what())};
+    found.remark =
+        fmt::format("invariance along {} was not checked: {}", options_.invariant, error.what());
   }
+  if (found.is_checked) checked.insert(shape);
+  if (found.fault) return add_faults({*found.fault}, trial.findings);
+  // A kernel may decline a batch, but not crash on it.
+  for (const Case& batch : found.not_run) {
+    const Findings there =
+        glance(subject, {.test_case = batch, .terms = {.is_speculative = true}}).findings;
+    if (!went_wrong(there.outcome())) continue;
+    const std::string what = there.causes.empty() ? there.reason() : there.causes.front().evidence;
+    return add_faults(
+        {{depends_on_batch, fmt::format("the kernel goes wrong with {}={}: {}", options_.invariant,
+                                        batch.text(options_.invariant), what)}},
+        trial.findings);
+  }
+  // A run is not green for having checked nothing.
+  (found.is_checked                        ? trial.findings.notes
+   : job.terms.is_named || checked.empty() ? trial.omissions
+                                           : trial.findings.gaps)
+      .push_back(found.remark);
 }
 
 }  // namespace ulpwise

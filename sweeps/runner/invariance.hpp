@@ -13,18 +13,7 @@ constexpr const char* depends_on_batch = "depends-on-batch";
 // Empty if the kernel does not run it, or misbehaves.
 using OutputsOf = std::function<std::optional<Tensors>(const Case&, const Inputs&)>;
 
-struct Invariance {
-  std::optional<Cause> fault;
-  std::string remark;  // What was compared; or why nothing was.
-  bool is_checked = false;
-  std::vector<Case> not_run = {};  // Sizes that gave no outputs, rightly or not.
-};
-
 // Throws BadInput unless `key` is a size of the case's operation.
 void require_size_key(const Case& test_case, std::string_view key);
-
-// The same rows run alone, and shuffled in batches of up to `most`.
-Invariance invariance_of(const Case& test_case, const std::string& key, std::int64_t most,
-                         const OutputsOf& outputs_of);
 
 }  // namespace ulpwise

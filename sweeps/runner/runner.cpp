@@ -16,6 +16,7 @@
 #include "sweeps/runner/history.hpp"
 #include "sweeps/runner/outputs.hpp"
 #include "sweeps/runner/shrink.hpp"
+#include "sweeps/runner/stopwatch.hpp"
 
 namespace ulpwise {
 
@@ -78,6 +79,7 @@ TrialOptions Runner::options_for(const Job& job) const {
   trial.is_speculative = job.terms.is_speculative;
   if (!trial.check.tolerance) trial.check.tolerance = job.terms.tolerance;
   if (trial.check.tolerance) trial.check.tolerance->reference = options_.tolerance_reference;
+  trial.check.diagnose = trial.check.diagnose && !is_late_;
   trial.check.seed = job.test_case.integer("seed");
   return trial;
 }
@@ -89,7 +91,9 @@ std::string Runner::replay_of(const Subject& subject, const Job& job) const {
   for (const auto& [setting, value] : job.test_case.settings()) {
     if (subject.ignores(job.test_case, setting)) keys.erase(setting);
   }
-  for (const auto& [key, value] : options_.replay_keys) keys[key] = value;
+  // A script that is replayed gives its own options again.
+  for (const auto& [key, value] : subject.examine ? Keys{} : options_.replay_keys)
+    keys[key] = value;
   if (keys.contains("profile")) keys["profile"] = std::filesystem::absolute(keys["profile"]);
   const TrialOptions trial = options_for(job);
   if (!trial.contract.clauses().empty()) keys["contract"] = trial.contract.name();
@@ -105,6 +109,10 @@ std::string Runner::replay_of(const Subject& subject, const Job& job) const {
 }
 
 Record Runner::record_of(const Subject& subject, const Job& job, const Trial& trial) const {
+  // A capture replays wrong values, and nothing else that a kernel did.
+  const bool needs_kernel =
+      !subject.examine ||
+      (went_wrong(trial.findings.outcome()) && (trial.replay.empty() || trial.findings.misbehaved));
   Record record{
       .id = id_of(job),
       .kernel = subject.name,
@@ -112,7 +120,7 @@ Record Runner::record_of(const Subject& subject, const Job& job, const Trial& tr
       .test = test_name(job),
       .problem = job.test_case.keys(),
       .findings = trial.findings,
-      .replay = subject.examine ? trial.replay : replay_of(subject, job),
+      .replay = needs_kernel ? replay_of(subject, job) : trial.replay,
       .target = device_.target,
       .device = device_.name,
       .versions = device_.versions,
@@ -162,7 +170,7 @@ Trial Runner::tried(const Subject& subject, const Job& job, const TrialOptions& 
                             : try_case(bench_, subject.address, job.test_case, options);
     if (options.is_speculative && trial.findings.outcome() == Outcome::fail &&
         !is_fair_failure(job.test_case, trial))
-      trial = undefined("sound kernels differ on these inputs");
+      trial = undefined("correct kernels disagree on these inputs");
   } catch (const BadInput& error) {
     // A size that ulpwise chose may leave an example no valid indices.
     if (!options.is_speculative && (options.is_named || job.test_case.recipe().example == nullptr))
@@ -194,55 +202,18 @@ Trial Runner::attempt(const Subject& subject, const Job& job) {
 
 Record Runner::run(const Subject& subject, const Job& job) {
   if (job.test_case.wants_every_variant()) return run_every_variant(subject, job);
+  const Stopwatch watch;
+  double& spent = seconds_on_failures_[subject.address];
+  is_late_ = options_.seconds > 0 && spent > std::max(options_.seconds / 4, least_for_failures);
   Trial trial = attempt(subject, job);
   if (!options_.invariant.empty() && trial.findings.outcome() == Outcome::pass)
     check_invariance(subject, job, trial);
-
-  return conclude(subject, job, std::move(trial));
-}
-
-void Runner::check_invariance(const Subject& subject, const Job& job, Trial& trial) {
-  constexpr std::int64_t large_batch = 4097, small_batch = 5;
-  const OutputsOf on_bench = [&](const Case& batch,
-                                 const Inputs& inputs) -> std::optional<Tensors> {
-    TrialOptions options = options_for(job);
-    options.scrutiny = Scrutiny::outputs_only;
-    options.shared_inputs = &inputs;
-    options.may_decline_values = true;
-    const Trial launched = tried(subject, {batch}, options);
-    const std::optional<Problem>& problem = launched.problem;
-    if (!problem || went_wrong(launched.findings.outcome())) return std::nullopt;
-    Tensors outputs;
-    for (const std::string& name : output_names(*problem))
-      outputs.emplace(name, problem->tensor(name));
-    return outputs;
-  };
-  Keys shape = job.test_case.keys();
-  for (const std::string& key :
-       split(options_.invariant + " inputs magnitude offset seed aim indices", " "))
-    shape.erase(key);
-  std::set<Keys>& checked = batched_[subject.address];
-  const Invariance found = invariance_of(job.test_case, options_.invariant,
-                                         checked.contains(shape) ? small_batch : large_batch,
-                                         subject.outputs_of ? subject.outputs_of : on_bench);
-  if (found.is_checked) checked.insert(shape);
-  if (found.fault) return add_faults({*found.fault}, trial.findings);
-  // A kernel may decline a batch, but not crash on it.
-  for (const Case& batch : found.not_run) {
-    const Findings there =
-        glance(subject, {.test_case = batch, .terms = {.is_speculative = true}}).findings;
-    if (!went_wrong(there.outcome())) continue;
-    const std::string what = there.causes.empty() ? there.reason() : there.causes.front().evidence;
-    return add_faults(
-        {{depends_on_batch, fmt::format("it goes wrong with {}={}: {}", options_.invariant,
-                                        batch.text(options_.invariant), what)}},
-        trial.findings);
-  }
-  // A run is not green for having checked nothing.
-  (found.is_checked                        ? trial.findings.notes
-   : job.terms.is_named || checked.empty() ? trial.omissions
-                                           : trial.findings.gaps)
-      .push_back(found.remark);
+  Record record = conclude(subject, job, std::move(trial));
+  if (!went_wrong(record.findings.outcome())) return record;
+  spent += watch.seconds();
+  if (is_late_)
+    record.findings.notes.emplace_back("not diagnosed, since earlier failures used up the time");
+  return record;
 }
 
 Record Runner::conclude(const Subject& subject, const Job& job, Trial trial) {
@@ -365,7 +336,7 @@ void Runner::shrink_failure(const Subject& subject, Job job, Trial& trial, Recor
   job.test_case = shrunk.smallest;
   if (!shrunk.needs.empty()) record.findings.notes.push_back(shrunk.needs);
   const std::string replay = subject.examine ? attempt(subject, job).replay : "";
-  record.findings.notes.push_back("shrunk to: " + (subject.replay_words.empty()
+  record.findings.notes.push_back("shrunk to: " + (subject.examine || subject.replay_words.empty()
                                                        ? keys_text(job.identity())
                                                        : replay_of(subject, job)));
   if (!replay.empty()) record.findings.notes.push_back("the shrunk case's replay: " + replay);

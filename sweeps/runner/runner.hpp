@@ -103,6 +103,7 @@ class Runner {
   void save(const Subject& subject, const Trial& trial, Record& record) const;
 
   static constexpr int most_followed_up = 4;
+  static constexpr double least_for_failures = 3;  // Seconds, in a run that has a search.
 
   Bench& bench_;
   RunnerOptions options_;
@@ -112,7 +113,9 @@ class Runner {
   std::size_t worker_start_ = 0;  // The first of them that the present worker has seen.
   // By kernel address: the shapes that have been checked for invariance in large batches.
   std::map<std::string, std::set<Keys>> batched_;
-  std::map<std::string, int> followed_up_;  // By kernel address.
+  std::map<std::string, int> followed_up_;             // By kernel address.
+  std::map<std::string, double> seconds_on_failures_;  // Likewise.
+  bool is_late_ = false;  // They are used up for the kernel that runs now.
 };
 
 }  // namespace ulpwise

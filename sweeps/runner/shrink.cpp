@@ -2,8 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include "cases/example/example.hpp"
 #include "cases/inputs/aimed.hpp"
-#include "cases/recipe.hpp"
 #include "oracle/problem/text.hpp"
 #include "sweeps/probing/work.hpp"
 
@@ -44,7 +44,8 @@ std::vector<std::string> simpler_values(const Case& test_case, const std::string
       std::erase(rest, dropped);
       values.push_back(rest.empty() ? "none" : fmt::format("{}", fmt::join(rest, "+")));
     }
-  } else if (key != "op" && key != "dtype" && key != "scale" && key != "within") {
+  } else if (key != "op" && key != "scale" && key != "within" &&
+             (key != "dtype" || std::ranges::count(departures_in(test_case), key) > 0)) {
     values.emplace_back("none");
   }
   return values;

@@ -33,7 +33,7 @@ void Coverage::add(const Case& test_case, const Trial& trial) {
   if (outcome == Outcome::declined && first_refusal_.empty())
     first_refusal_ = trial.findings.reason();
   if (outcome != Outcome::pass) {
-    ++others_[trial.is_undefined    ? "had no one right answer"
+    ++others_[trial.is_undefined    ? "had no single right answer"
               : went_wrong(outcome) ? "failed"
                                     : fmt::format("were {}", name_of(outcome))];
     return;
@@ -51,18 +51,25 @@ void Coverage::add(const Case& test_case, const Trial& trial) {
 }
 
 std::vector<std::string> Coverage::account(double seconds) const {
-  std::string counts =
-      fmt::format("searched {} cases in {:.1f} s: {} passed, using up to {:.2f} of the budget",
-                  cases_, seconds, passes_, budget_used_);
+  std::string counts = fmt::format(
+      "searched {} cases in {:.1f} s: {} passed, using up to {:.2f} of the error budget", cases_,
+      seconds, passes_, budget_used_);
   for (const auto& [end, count] : others_) counts += fmt::format("; {} {}", count, end);
   if (!first_refusal_.empty()) counts += fmt::format(" (the first declined: {})", first_refusal_);
   std::vector<std::string> spans;
   for (const auto& [key, values] : passed_) {
     if (values.size() > 1) spans.push_back(fmt::format("{} {}", key, span_of_values(values)));
   }
-  return {counts, fmt::format("the search's passes had {}",
-                              spans.empty() ? "other seeds alone"
-                                            : fmt::format("{}", fmt::join(spans, "; ")))};
+  std::vector<std::string> sentences{counts};
+  if (!spans.empty())
+    sentences.push_back(fmt::format("the cases that passed covered {}", fmt::join(spans, "; ")));
+  if (!unsupported_.empty()) {
+    sentences.push_back(fmt::format(
+        "the kernel raises no error but is wrong with {}; neither the example nor the reference "
+        "says that it supports that, so it is no failure unless you pass that keyword",
+        fmt::join(unsupported_, ", ")));
+  }
+  return sentences;
 }
 
 }  // namespace ulpwise

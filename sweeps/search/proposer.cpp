@@ -11,11 +11,8 @@ using Sizes = std::vector<std::int64_t>;
 
 constexpr std::size_t most_followed = 12;
 constexpr std::int64_t first_ceiling = 259;
-// In elements. Most cases are small, since what counts is how many there are.
-constexpr double small_case = 2e4, middling_case = 3e5, large_case = 4e6;
 
-// Powers of two, at which kernels have paths of their own, come twice. The longest pass what an
-// index of 16 bits holds, and the limit of a grid's second dimension.
+// Powers of two, at which kernels have paths of their own, come twice.
 Sizes telling_sizes() {
   Sizes sizes{1,  1,   2,   3,   5,   6,   7,   12,  24,   40,   48,   80,
               96, 100, 160, 192, 200, 320, 384, 768, 1000, 1536, 3072, 5120};
@@ -23,21 +20,7 @@ Sizes telling_sizes() {
     sizes.insert(sizes.end(), {power, power + 1});
     if (power >= 16 && power <= 1024) sizes.insert(sizes.end(), {power, power - 1});
   }
-  sizes.insert(sizes.end(), {16384, 32769, 65537});
   return sizes;
-}
-
-// Roughly, with a multiplication for a fiftieth of an element. An example states no work, and may
-// have outputs that it does not list: the product of its sizes stands for both.
-double elements_in(const Case& test_case) {
-  double work = test_case.recipe().work(test_case), elements = 0;
-  if (const Example* example = test_case.recipe().example) {
-    work = 1;
-    for (const FreeSize& size : example->sizes) work *= test_case.number(size.name);
-  }
-  for (const auto& [name, tensor] : Tensors(outline(test_case).problem.tensors()))
-    elements += static_cast<double>(tensor.size());
-  return elements + work / 50;
 }
 
 // The search draws these itself, or must not cross them.
@@ -67,38 +50,7 @@ Proposer::Proposer(std::vector<Job> starts, std::set<std::string> given, bool fi
   }
 }
 
-std::optional<Job> Proposer::job_of(const Keys& keys) const {
-  try {
-    Job job{starts_[0].test_case.with_keys(keys), shape_ ? shape_->terms : starts_[0].terms, keys};
-    job.terms.name = "search";
-    job.terms.is_named = false;
-    job.terms.is_speculative = true;
-    job.terms.expect = "anything";
-    return is_within_bounds(job.test_case) ? std::optional(job) : std::nullopt;
-  } catch (const BadInput&) {
-    return std::nullopt;
-  }
-}
-
-std::vector<Proposer::Slot> Proposer::slots_of(const Job& job) const {
-  std::vector<Slot> slots;
-  const Recipe& recipe = job.test_case.recipe();
-  for (const CaseKey& key : recipe.keys) {
-    const std::string name(key.name);
-    if (!is_free(name) || !job.test_case.has(name)) continue;
-    if (is_size(key)) {
-      const Example* example = recipe.example;
-      slots.push_back(
-          {name, 0, example ? std::ranges::find(example->sizes, name, &FreeSize::name)->step : 1});
-    } else if ((name == "shape" || name == "image") && job.given.contains(name)) {
-      for (std::size_t place = parse_sizes(job.test_case.text(name), name).size(); place-- > 0;)
-        slots.push_back({name, place});
-    }
-  }
-  return slots;
-}
-
-std::int64_t Proposer::next_size(const Slot& slot) {
+std::int64_t Proposer::next_size(const SizeSlot& slot) {
   Sizes& deck = decks_[slot.key];
   if (deck.empty()) deck = telling_sizes();
   std::swap(deck[draws_.below(std::ssize(deck))], deck.back());
@@ -106,27 +58,31 @@ std::int64_t Proposer::next_size(const Slot& slot) {
   const std::int64_t size = draws_.chance(0.1) ? 1 + draws_.below(300) : deck.back();
   if (size == deck.back() && (size <= ceiling || draws_.chance(0.5))) deck.pop_back();
   const auto [low, high] = bounds_of(starts_[0].test_case, slot.key);
-  const auto allowed =
-      std::llround(std::clamp(static_cast<double>(std::min(size, ceiling)), low, high));
-  return std::max<std::int64_t>(allowed / slot.step, 1) * slot.step;
+  return std::llround(std::clamp(static_cast<double>(std::min(size, ceiling)), low, high));
 }
 
 // One size is sure to take its turn, and the others make room for it.
 std::optional<Job> Proposer::resized(Job job) {
-  std::vector<Slot> slots = slots_of(job);
+  std::vector<SizeSlot> slots = size_slots(job, given_);
   if (slots.empty()) return job;
   const double before = elements_in(job.test_case);
-  const auto size_at = [&](const Slot& slot) {
-    return parse_sizes(job.test_case.text(slot.key), slot.key)[slot.place];
-  };
-  const auto set = [&](const Slot& slot, std::int64_t size) {
-    Sizes sizes = parse_sizes(job.test_case.text(slot.key), slot.key);
-    sizes[slot.place] = size;
-    if (auto changed = job_of(overlay(job.given, {{slot.key, sizes_text(sizes)}}))) job = *changed;
+  const auto size_at = [&](const SizeSlot& slot) { return slot.in(job); };
+  const auto set = [&](const SizeSlot& slot, std::int64_t size) {
+    job = slot.set(job, size).value_or(job);
   };
   std::swap(slots[draws_.below(std::ssize(slots))], slots.back());
-  for (const Slot& slot : slots) {
+  for (const SizeSlot& slot : slots) {
     if (&slot == &slots.back() || draws_.chance(0.5)) set(slot, next_size(slot));
+  }
+  // Kernels take a square for its transpose, and have a path for a k that takes the whole row.
+  if (std::vector<SizeSlot> numbers = slots; draws_.chance(0.15)) {
+    for (const KeyEntry& entry : job.test_case.vocabulary().keys) {
+      const std::string key(entry.name);
+      if (entry.kind == KeyKind::integer && is_free(key) && job.test_case.has(key) &&
+          job.test_case.integer(key) > 0)
+        numbers.push_back({key});
+    }
+    set(draws_.one_of(numbers), size_at(slots.back()));
   }
   slots.pop_back();
   const double most = std::clamp(3 * largest_quick_, 2 * small_case,
@@ -138,8 +94,8 @@ std::optional<Job> Proposer::resized(Job job) {
                                                     : large_case,
                                most);
   for (int tries = 0; tries < 24 && !slots.empty() && elements_in(job.test_case) > room; ++tries) {
-    const Slot& slot = tries % 3 == 2 ? slots[draws_.below(std::ssize(slots))]
-                                      : *std::ranges::max_element(slots, {}, size_at);
+    const SizeSlot& slot = tries % 3 == 2 ? slots[draws_.below(std::ssize(slots))]
+                                          : *std::ranges::max_element(slots, {}, size_at);
     const std::int64_t steps = size_at(slot) / slot.step;
     // One row shows too little.
     if (steps > 3) set(slot, std::max<std::int64_t>(steps / 2 + draws_.below(2), 2) * slot.step);
@@ -153,9 +109,10 @@ std::string Proposer::other_value(const Job& job, const KeyEntry& entry) {
   if (entry.kind == KeyKind::flag) return job.test_case.flag(entry.name) ? "false" : "true";
   const double own = job.test_case.number(entry.name);
   const double other = entry.kind == KeyKind::integer
-                           ? draws_.among({own - 1, own + 1, 2 * own, std::trunc(own / 2), 1})
-                           : draws_.among({0, own < 0 ? -1.0 : 1.0, own / 1024, own / 8, own * 0.7,
-                                           own * 3, own * 16, own + 0.25});
+                           ? draws_.among({own - 1, own + 1, 2 * own, 2 * own, 4 * own, 16 * own,
+                                           std::trunc(own / 2), 1, 1, 3})
+                           : draws_.among({0, own < 0 ? -1.0 : 1.0, 0.5, 2, own / 1024, own / 8,
+                                           own * 0.7, own * 3, own * 16, own + 0.25});
   const auto [low, high] = bounds_of(job.test_case, entry.name);
   return number_text(std::clamp(other * own < 0 ? own : other, low, high));
 }
@@ -170,13 +127,13 @@ std::string Proposer::other_layout(const Job& job) {
 }
 
 // Each change stands only if the rest of the case agrees with it.
-void Proposer::change_features(const Job& job, Keys& keys) {
+Job Proposer::with_other_features(Job job) {
   const auto attempt = [&](const std::string& key, const std::string& value) {
-    if (const Keys changed = overlay(keys, {{key, value}}); job_of(changed)) keys = changed;
+    job = guess_from(job, {{key, value}}).value_or(job);
   };
-  const std::vector<Slot> slots = slots_of(job);
+  const std::vector<SizeSlot> slots = size_slots(job, given_);
   for (const auto& [key, values] : seen_) {
-    if (!is_drawn_apart(key) && std::ranges::count(slots, key, &Slot::key) == 0 &&
+    if (!is_drawn_apart(key) && std::ranges::count(slots, key, &SizeSlot::key) == 0 &&
         draws_.chance(0.15))
       attempt(key, draws_.one_of(values));
   }
@@ -189,18 +146,24 @@ void Proposer::change_features(const Job& job, Keys& keys) {
       attempt(key, other_value(job, entry));
   }
   if (is_free("strides") && draws_.chance(0.25)) attempt("strides", other_layout(job));
+  if (!allowed_.empty() && draws_.chance(0.35)) {
+    const auto [key, values] = draws_.one_of(allowed_);
+    attempt(key, draws_.one_of(values));
+  }
+  return job;
 }
 
 std::string Proposer::next_aim() {
   return fmt::format("{}:{}", draws_.one_of(aims_), draws_.below(10000));
 }
 
-void Proposer::change_values(Keys& keys) {
+Keys Proposer::other_values() {
+  Keys keys;
   const Example* example = starts_[0].test_case.recipe().example;
   const auto draw = [&](const std::string& key, double chance, const std::string& value) {
     if (!is_free(key) || !is_case_key(starts_[0].test_case.recipe(), key)) return;
-    keys.erase(key);
-    if (draws_.chance(chance) && (example == nullptr || !is_idle(*example, key))) keys[key] = value;
+    const bool is_drawn = draws_.chance(chance) && (example == nullptr || !is_idle(*example, key));
+    keys[key] = is_drawn ? value : "none";
   };
   keys["seed"] = std::to_string(draws_.below(10000));
   if (is_free("inputs"))
@@ -212,48 +175,39 @@ void Proposer::change_values(Keys& keys) {
   draw("indices", 0.8, draws_.one_of(std::array{"random", "random", "clustered", "extreme"}));
   if (!aims_.empty())
     draw("aim", 0.7, draws_.chance(0.75) ? next_aim() : next_aim() + "+" + next_aim());
+  return keys;
 }
 
 // One more aim, longer sums or other values, on a case that came close to its budget.
 std::optional<Job> Proposer::nearby(const Job& job) {
   Keys keys = job.given;
-  const std::vector<Slot> slots = slots_of(job);
+  const std::vector<SizeSlot> slots = size_slots(job, given_);
   const double choice = draws_.fraction();
   if (choice < 0.4 && !aims_.empty() && aims_of(job.test_case).size() < 3) {
     keys["aim"] = (keys.contains("aim") ? keys["aim"] + "+" : "") + next_aim();
   } else if (choice < 0.7 && !slots.empty() && elements_in(job.test_case) < 2 * small_case) {
-    const Slot slot = draws_.one_of(slots);
-    Sizes sizes = parse_sizes(job.test_case.text(slot.key), slot.key);
-    sizes[slot.place] = std::min(4 * sizes[slot.place],
-                                 ceilings_.try_emplace(slot.key, first_ceiling).first->second);
-    keys[slot.key] = sizes_text(sizes);
+    const SizeSlot slot = draws_.one_of(slots);
+    return slot.set(job, std::min(4 * slot.in(job),
+                                  ceilings_.try_emplace(slot.key, first_ceiling).first->second));
   } else if (choice < 0.85 && is_free("magnitude")) {
     keys["magnitude"] = number_text(
         std::clamp(job.test_case.number("magnitude") * draws_.among({0.125, 8}), 0x1p-16, 0x1p8));
   } else {
     keys["seed"] = std::to_string(draws_.below(10000));
   }
-  std::optional<Job> made = job_of(keys);
-  if (made) made->terms = job.terms;
-  return made;
+  return guess_from(job, keys);
 }
 
 std::optional<Job> Proposer::next() {
   if (!closest_.empty() && draws_.chance(0.15)) return nearby(draws_.one_of(closest_).second);
   if (burst_-- <= 0 || !shape_) {
-    shape_ = draws_.one_of(starts_);
-    Keys keys = shape_->given;
-    keys.erase("after");
-    change_features(*shape_, keys);
-    shape_ = job_of(keys);
+    shape_ = guess_from(with_other_features(draws_.one_of(starts_)), {});
     if (shape_ && (draws_.chance(0.85) || elements_in(shape_->test_case) > small_case))
       shape_ = resized(*shape_);
     if (!shape_) return std::nullopt;
     burst_ = elements_in(shape_->test_case) > middling_case ? 0 : draws_.below(5);
   }
-  Keys keys = shape_->given;
-  change_values(keys);
-  return job_of(keys);
+  return guess_from(*shape_, other_values());
 }
 
 void Proposer::follow(const Job& job, double budget_used, bool is_quick) {
@@ -261,10 +215,9 @@ void Proposer::follow(const Job& job, double budget_used, bool is_quick) {
   for (const std::string& name : aims_of(job.test_case)) doubts_[name] = -1;
   if (!is_quick) return;
   largest_quick_ = std::max(largest_quick_, elements_in(job.test_case));
-  for (const Slot& slot : slots_of(job)) {
+  for (const SizeSlot& slot : size_slots(job, given_)) {
     std::int64_t& ceiling = ceilings_.try_emplace(slot.key, first_ceiling).first->second;
-    ceiling =
-        std::max(ceiling, 2 * parse_sizes(job.test_case.text(slot.key), slot.key)[slot.place] + 1);
+    ceiling = std::max(ceiling, 2 * slot.in(job) + 1);
   }
   if (!(budget_used > 0)) return;
   closest_.emplace(budget_used, job);
@@ -287,7 +240,7 @@ std::vector<Job> Proposer::far_apart() const {
   for (const TensorPlan& plan : start.test_case.recipe().plan(start.test_case)) {
     const auto outer = std::ranges::find_if(plan.shape, [](std::int64_t size) { return size > 1; });
     if (plan.shape.end() - outer < 2 || jobs.size() == most_tensors) continue;
-    if (auto job = job_of(overlay(start.given, {{"strides", common + plan.name + ":past-2^31"}})))
+    if (auto job = guess_from(start, {{"strides", common + plan.name + ":past-2^31"}}))
       jobs.push_back(*job);
   }
   return jobs;

@@ -1,11 +1,9 @@
 // The cases of a search: those that passed, with some keys changed. It knows no operation.
 #pragma once
 
-#include <set>
-
-#include "cases/suites/suite.hpp"
 #include "oracle/aiming/draws.hpp"
 #include "oracle/problem/vocabulary.hpp"
+#include "sweeps/search/sizes.hpp"
 
 namespace ulpwise {
 
@@ -19,6 +17,8 @@ class Proposer {
   std::optional<Job> next();
   // What came of the last one. Sizes grow only while cases are quick.
   void follow(const Job& job, double budget_used, bool is_quick);
+  // The kernel takes that departure from its example, so it is crossed with the rest.
+  void allow(const std::string& key, const std::string& value) { allowed_[key].push_back(value); }
   // It was declined or undefined, as others of its shape will be.
   void leave_shape() { burst_ = 0; }
   // The formula may have no step for its aim.
@@ -27,28 +27,20 @@ class Proposer {
   std::vector<Job> far_apart() const;
 
  private:
-  // A size, or one of those in a value such as 2x3x5.
-  struct Slot {
-    std::string key;
-    std::size_t place = 0;
-    std::int64_t step = 1;
-  };
-
-  std::optional<Job> job_of(const Keys& keys) const;
   bool is_free(const std::string& key) const { return !given_.contains(key); }
-  std::vector<Slot> slots_of(const Job& job) const;
-  std::int64_t next_size(const Slot& slot);
+  std::int64_t next_size(const SizeSlot& slot);
   std::optional<Job> resized(Job job);
-  void change_features(const Job& job, Keys& keys);
+  Job with_other_features(Job job);
   std::string other_value(const Job& job, const KeyEntry& entry);
   std::string other_layout(const Job& job);
-  void change_values(Keys& keys);
+  Keys other_values();
   std::string next_aim();
   std::optional<Job> nearby(const Job& job);
 
   std::vector<Job> starts_;
   std::set<std::string> given_;
   std::map<std::string, std::set<std::string>> seen_;  // The values of the starts' keys.
+  std::map<std::string, std::vector<std::string>> allowed_;
   std::vector<std::string_view> aims_;
   std::map<std::string, int> doubts_;  // By aim; -1 once it has served.
   double largest_quick_ = 0;           // In elements.

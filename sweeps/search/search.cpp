@@ -1,13 +1,12 @@
 #include "sweeps/search/search.hpp"
 
-#include <chrono>
-
 #include "cases/example/example.hpp"
 #include "cases/inputs/aimed.hpp"
 #include "oracle/parallel.hpp"
 #include "oracle/problem/text.hpp"
 #include "reports/outcomes.hpp"
 #include "sweeps/runner/shrink.hpp"
+#include "sweeps/runner/stopwatch.hpp"
 #include "sweeps/search/coverage.hpp"
 #include "sweeps/search/proposer.hpp"
 
@@ -18,6 +17,8 @@ constexpr double quick_seconds = 0.5;
 // A finding is worth that much, even once the time is up.
 constexpr double shrinking_seconds = 3;
 constexpr std::size_t most_causes = 8;
+// Of the search's time: the most for the ladder of sizes, and for one of its cases.
+constexpr double ladder_share = 0.5, rung_share = 0.15;
 
 // Fewer are too little evidence for a diagnosis.
 constexpr std::int64_t least_diagnosed = 128;
@@ -27,16 +28,6 @@ std::int64_t outputs_in(const Trial& trial) {
   for (const OutputFindings& output : trial.findings.outputs) elements += output.elements;
   return elements;
 }
-
-class Stopwatch {
- public:
-  double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 // What a shrunk case still needs. Others that need the same are taken to have its cause.
 std::string needs_of(const Case& shrunk) {
@@ -55,14 +46,21 @@ class Search {
         runner_(runner),
         ledger_(ledger),
         witness_(starts.front()),
+        ladder_(witness_, plan.given_keys, rung_share * runner.options().seconds),
         proposer_(starts, plan.given_keys, runner.options().finite,
                   scrambled(witness_.test_case.integer("seed")) + ledger.shard().index) {}
 
   void run() {
     const auto goes_on = [&] { return is_alive_ && causes_.size() < most_causes; };
+    const Example* example = witness_.test_case.recipe().example;
+    std::vector<Departure> departures;
+    if (example != nullptr && example->departures) departures = example->departures();
+    auto departure = departures.begin();
     while (goes_on() && clock_.seconds() < runner_.options().seconds) {
       stop_if_asked();
-      if (const std::optional<Job> job = proposer_.next()) examine(*job);
+      if (const std::optional<Job> job = proposer_.next()) try_proposal(*job);
+      if (goes_on() && departure != departures.end()) try_departure(*departure++);
+      if (goes_on()) climb();
     }
     // These come last, since the fault that they find may end the process's use of its GPU.
     for (const Job& job : proposer_.far_apart()) {
@@ -79,22 +77,51 @@ class Search {
     return went_wrong(gated_outcome(runner_.record_of(subject_, job, trial)));
   }
 
-  void examine(const Job& job) {
-    const Stopwatch watch;
+  // A failure that does not count is left to the caller, unless it has ended the use of a GPU.
+  Trial examine(const Job& job, bool counts = true) {
     Trial trial;
+    const Stopwatch watch;
     try {
       trial = runner_.glance(subject_, job);
+      case_seconds_ = watch.seconds();
+      if (has_failed(job, trial) && !counts && survives(trial)) return trial;
       coverage_.add(job.test_case, trial);
-      if (has_failed(job, trial)) return report(job, trial);
+      if (has_failed(job, trial)) report(job, trial);
     } catch (const NoDevice& error) {
       is_alive_ = false;
-      return report(job, lost_device(error));
+      report(job, trial = lost_device(error));
     }
+    return trial;
+  }
+
+  void climb() {
+    if (ladder_seconds_ > ladder_share * runner_.options().seconds) return;
+    const Stopwatch watch;
+    if (const std::optional<Job> job = ladder_.next()) {
+      const Trial trial = examine(*job);
+      ladder_.follow(!trial.is_undefined && trial.findings.outcome() != Outcome::declined,
+                     case_seconds_);
+    }
+    ladder_seconds_ += watch.seconds();
+  }
+
+  void try_departure(const Departure& departure) {
+    const auto& [key, value, is_promised] = departure;
+    const std::optional<Job> job = guess_from(witness_, {{key, value}});
+    if (!job || plan_.given_keys.contains(key)) return;
+    const Trial trial = examine(*job, is_promised);
+    if (trial.findings.outcome() == Outcome::pass) proposer_.allow(key, value);
+    if (!is_promised && has_failed(*job, trial)) coverage_.add_unsupported(key + "=" + value);
+  }
+
+  void try_proposal(const Job& job) {
+    const Trial trial = examine(job);
     const Outcome outcome = trial.findings.outcome();
+    if (went_wrong(outcome)) return proposer_.leave_shape();
     if (trial.is_undefined && trial.findings.reason().starts_with(nothing_to_aim_at))
       return proposer_.doubt_aims(job);
     if (outcome == Outcome::declined || trial.is_undefined) return proposer_.leave_shape();
-    const bool is_quick = watch.seconds() < quick_seconds;
+    const bool is_quick = case_seconds_ < quick_seconds;
     // The first of a shape may have waited for a compiler.
     if (!is_quick && was_slow_) proposer_.leave_shape();
     was_slow_ = !is_quick;
@@ -134,16 +161,23 @@ class Search {
         is_alive_ ? runner_.run(subject_, job) : runner_.record_of(subject_, job, trial);
     if (!went_wrong(gated_outcome(record))) {
       add_faults(
-          {{cause::not_repeatable, "the case failed in the search, and not when it was run again"}},
+          {{cause::not_repeatable, "the case failed once, and passed when it was run again"}},
           trial.findings);
       record = runner_.record_of(subject_, job, trial);
     }
     const std::vector<Cause>& causes = record.findings.causes;
     const bool is_named = !causes.empty() && !causes[0].only_describes();
     if (!causes_.insert(is_named ? causes[0].name : "").second) return;
-    if (!needs.empty()) record.findings.notes.insert(record.findings.notes.begin(), needs);
-    if (subject_.replay_words.empty()) record.findings.notes.push_back(keywords_of(job));
-    if (!is_alive_) record.findings.notes.emplace_back("nothing ran after it, so the search ended");
+    std::vector<std::string>& notes = record.findings.notes;
+    if (!needs.empty()) notes.insert(notes.begin(), needs);
+    for (const std::string& key : departures_in(job.test_case)) {
+      notes.push_back(fmt::format(
+          "your example does not have {0}={1}; if the kernel need not support that, make it raise "
+          "an error, or pass {0}=\"example\"",
+          key, job.test_case.text(key)));
+    }
+    if (subject_.examine || subject_.replay_words.empty()) notes.push_back(keywords_of(job));
+    if (!is_alive_) notes.emplace_back("the search ended here, since the kernel no longer runs");
     plan_.mark_if_known({&subject_, &job}, record);
     ledger_.add(std::move(record));
   }
@@ -151,10 +185,10 @@ class Search {
   static std::string keywords_of(const Job& job) {
     Keys keys = job.test_case.essential_keys();
     keys.erase("op");
-    if (job.test_case.recipe().example != nullptr &&
-        is_idle(*job.test_case.recipe().example, "dtype"))
+    const Example* example = job.test_case.recipe().example;
+    if (example != nullptr && example->types == std::vector{type_named(keys["dtype"])})
       keys.erase("dtype");
-    return "the search found it; these keys of a run give it again: " + keys_text(keys);
+    return "the search found this case; to run it again, pass " + keys_text(keys);
   }
 
   const RunPlan& plan_;
@@ -162,9 +196,11 @@ class Search {
   Runner& runner_;
   Ledger& ledger_;
   Job witness_;  // It has passed.
+  SizeLadder ladder_;
   Proposer proposer_;
   Coverage coverage_;
   Stopwatch clock_;
+  double case_seconds_ = 0, ladder_seconds_ = 0;
   std::set<std::string> needs_, causes_;
   bool is_alive_ = true, was_slow_ = false;
 };
@@ -197,17 +233,22 @@ void search(const RunPlan& plan, const Subject& subject, Runner& runner, Ledger&
                 .named = has_alarm ? "kernel" : "case"};
   Findings& findings = record.findings;
   if (starts.empty()) {
-    findings.conclusion.add(Outcome::inconclusive, "no case passed, so a search had no start");
+    findings.conclusion.add(Outcome::inconclusive,
+                            "the search starts from a case that passes, and none did");
   } else {
+    for (Job& start : starts) start.given.erase("after");
     Search running(plan, subject, runner, ledger, starts);
     running.run();
     findings.notes = running.coverage().account(running.seconds());
     for (const std::string& note : findings.notes) ledger.remark(note);
     if (running.has_found()) return;
     findings.budget_used = running.coverage().budget_used();
-    findings.conclusion = running.coverage().passes() > 0
-                              ? Conclusion(Outcome::pass)
-                              : Conclusion(Outcome::inconclusive, "the search judged no case");
+    findings.conclusion =
+        running.coverage().passes() > 0
+            ? Conclusion(Outcome::pass)
+            : Conclusion(
+                  Outcome::inconclusive,
+                  "the search could check no case; give it more seconds, or a smaller example");
   }
   ledger.add(std::move(record));
 }

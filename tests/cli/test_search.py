@@ -15,7 +15,7 @@ def test_a_sound_kernel_passes_a_search_a_soak_and_the_test_of_invariance(ulpwis
     words = ("run", "--kernel", "rms-norm", "--rows", 3, "--cols", 8, "--within", "rows:1:40")
     checks = ("--seconds", 0.5, "--repeat", 3, "--invariant", "rows")
     fixed, search = ulpwise.records(*words, *checks, *HOST)
-    assert fixed["notes"] == ["rows kept their bits for rows from 1 to 33"]
+    assert fixed["notes"] == ["each row had the same bits for rows from 1 to 33"]
     assert search["outcome"] == "pass" and "aim " in search["notes"][1]
 
 

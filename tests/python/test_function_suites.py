@@ -8,7 +8,7 @@ import pytest
 import torch
 import ulpwise
 from gallery import fused
-from test_functions import command, norm_inputs, rms_norm, seeded  # noqa: F401
+from test_functions import command, norm_inputs, rms_norm
 from torch.nn import functional as F
 
 ROWS = {"x": "rows _"}

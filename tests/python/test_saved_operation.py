@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 import ulpwise
-from test_functions import command, seeded  # noqa: F401
+from test_functions import command
 
 SOURCE = """
 #include <ulpwise/plugin.h>

@@ -91,8 +91,9 @@ def test_a_finding_is_shrunk_saved_and_made_again_by_its_keys(tmp_path):
     def kernel(x, eps):
         return norm(x, eps + 0.01 * (x.shape[-1] > 150 and eps != 1e-5 and not x.is_contiguous()))
 
-    example, free = (torch.randn(2, 24), 1e-5), {"x": "_ cols"}
-    results = uw.run_suite(kernel, norm, *example, free=free, seconds=2, strides="padded")
+    example, free = (torch.randn(2, 140), 1e-5), {"x": "_ cols"}
+    given = {"seconds": 2, "strides": "padded", "within": {"cols": (140, 200)}}
+    results = uw.run_suite(kernel, norm, *example, free=free, **given)
     found = results.failures[0]
     assert found.record["name"] == "search"
     keys = dict(re.findall(r"(\w+)=(\S+)", found.record["notes"][-1]))
@@ -114,7 +115,7 @@ def test_a_search_that_finds_nothing_says_what_it_covered_and_keeps_to_its_range
     results = uw.run_suite(kernel, norm, torch.randn(2, 24), 1e-5, **keys)
     assert results and results.verdicts[-1].record["name"] == "search"
     assert re.search(r"searched \d+ cases .* [1-9]\d* passed", results.summary)
-    assert re.search(r"passes had aim .* cols 20", results.summary)
+    assert re.search(r"passed covered aim .* cols 20", results.summary)
     assert (min(sizes), max(sizes)) == (20, 40)
 
 
@@ -132,7 +133,7 @@ def test_inputs_on_which_the_reference_fails_are_not_held_against_a_kernel():
         return (x * x) / (x * x).sum(-1, keepdim=True)
 
     results = uw.run_suite(squares, squares, torch.randn(2, 8).half(), seconds=1)
-    assert results and "had no one right answer" in results.summary
+    assert results and "had no single right answer" in results.summary
 
 
 def row_sums(x):
@@ -171,6 +172,12 @@ def test_invariance_fails_a_kernel_that_goes_wrong_on_a_larger_batch(kernel):
     keys = ONE_CASE | {"free": {"x": "rows _"}, "rows": 8, "invariant": "rows"}
     (verdict,) = uw.run_suite(kernel, lambda x: 2 * x, torch.randn(8, 12), **keys).verdicts
     assert verdict.causes == ["depends-on-batch"] and "wrong with rows=65" in str(verdict)
+
+
+def test_invariance_fails_a_kernel_that_crashes_on_every_batch_but_one():
+    keys = ONE_CASE | {"free": {"x": "rows _"}, "rows": 1, "invariant": "rows"}
+    results = uw.run_suite(lambda x: x.view(1, 12).sum(-1), row_sums, torch.randn(1, 12), **keys)
+    assert results.exit_status == 1 and "wrong with rows=2" in str(results.failures[0])
 
 
 def test_invariance_needs_a_free_size_and_an_output_that_has_it():

@@ -12,7 +12,7 @@ from .._trace import storage_key
 from .expected import Expected
 from .gradients import Graph, writable
 from .observed import Observed, WrongResult, copy_of, in_memory, returned_by
-from .poison import poison_bits, poisoned
+from .poison import Guards, poison_bits, poisoned
 from .scope import Scope, counterpart
 from .storage import with_same_strides
 from .trees import Function, Path, is_same_value, leaves_of, numbers_in
@@ -20,7 +20,11 @@ from .watch import MemoryWatch, bits_of, same_bits
 
 
 def launch(
-    kernel: Function, expected: Expected, poison: int, keeps_strides: bool = True
+    kernel: Function,
+    expected: Expected,
+    poison: int,
+    keeps_strides: bool = True,
+    guards: Guards | None = None,
 ) -> Observed:
     """A reference gets row-major inputs, as it did when it was traced."""
     with contextlib.ExitStack() as stack:
@@ -29,7 +33,7 @@ def launch(
             stack.enter_context(torch.enable_grad())
         call = _Launch(kernel, expected, poison, keeps_strides)
         try:
-            return call.observed()
+            return call.observed(guards)
         except SystemExit as error:  # With a status of 0, the user's script would look green.
             raise RuntimeError(f"the kernel called sys.exit({error.code!r})") from error
         finally:
@@ -82,17 +86,19 @@ class _Launch:
             self.scope.put_back_counts(flags=counts)
         self.scope.put_back(self.names, self.watch.restore())
 
-    def observed(self) -> Observed:
+    def observed(self, guards: Guards | None) -> Observed:
         expected = self.expected
         buffers = [x for name, x in self.given.tensors.items() if name in expected.written]
         with poisoned(self.poison, list(expected.wanted.values())):
-            result = self.given.to(self.kernel)
+            with guards or contextlib.nullcontext():
+                result = self.given.to(self.kernel)
             leaves = leaves_of(result)
             # Copies are queued at once, as the next kernel of a model would be.
             early = [(y, copy_of(y)) for y in (*in_memory(leaves), *buffers) if y.is_cuda]
         synchronise()
         written = self._written()
         seen = Observed(result, written)
+        seen.faults += guards.faults() if guards else ()
         if not all(same_bits(*pair) for pair in early):
             evidence = "an output changed after the call: work on another stream was not waited for"
             seen.faults.append(("unfinished-work", evidence))

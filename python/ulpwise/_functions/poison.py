@@ -6,9 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from .._arrays import synchronise
-from .watch import bits_of
+from .storage import bytes_behind
+from .trees import Function, name_of
+from .watch import Fault, bits_of
 
 # One for each call. The first is NaN in nearly every type, and -1 in an integer. The second is
 # large and finite, for a maximum that ignores NaN.
@@ -17,6 +20,8 @@ POISONS = (0xFF, 0x7B)
 _M_PERTURB = -6  # From glibc's malloc.h.
 _MALLOC_CACHE = 8  # glibc keeps up to 7 small blocks of a size aside, and does not perturb those.
 _LARGEST_SMALL_BLOCK = 2**20  # PyTorch's GPU allocator has one pool up to this size, and one above.
+_ALLOCATORS = ("empty", "empty_like", "new_empty", "zeros", "zeros_like", "new_zeros")
+_GUARD_BYTES, _GUARD_BYTE, _MOST_GUARDED = 4096, 0xA5, 32
 
 
 def poison_bits(byte: int, x: Any) -> int:
@@ -73,3 +78,28 @@ def poisoned(byte: int, outputs: Sequence[Any]) -> Iterator[None]:
         yield
     finally:
         libc.mallopt(_M_PERTURB, 0)
+
+
+class Guards(TorchFunctionMode):  # type: ignore[misc]
+    """Puts known bytes after each tensor that a kernel allocates, to show a write past its end."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._guarded: list[tuple[Any, Any, int]] = []  # With its first shape, and its bytes.
+
+    def __torch_function__(self, func: Function, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        y = func(*args, **(kwargs or {}))
+        if torch.compiler.is_compiling() or name_of(func) not in _ALLOCATORS:
+            return y
+        is_plain = type(y) is torch.Tensor and y.layout == torch.strided and not y.is_meta
+        if is_plain and "out" not in (kwargs or {}) and len(self._guarded) < _MOST_GUARDED:
+            y.untyped_storage().resize_(y.nbytes + _GUARD_BYTES)
+            bytes_behind(y)[y.nbytes :].fill_(_GUARD_BYTE)
+            self._guarded.append((y, y.shape, y.nbytes))
+        return y
+
+    def faults(self) -> Iterator[Fault]:
+        for y, shape, size in self._guarded:
+            if y.shape == shape and (bytes_behind(y)[size:][:_GUARD_BYTES] != _GUARD_BYTE).any():
+                evidence = f"it writes past the end of its own tensor of shape {tuple(shape)}"
+                yield "out-of-bounds-write", evidence

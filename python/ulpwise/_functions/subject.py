@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from .._arrays import Memory, flat_array, memory_of, span_of, to_numpy
+from .._arrays import Memory, flat_array, memory_of, span_of, synchronise, to_numpy
 from .._core import BadInput
 from .._kernels.kernel import Declined
 from .._trace.memory import REALS, storable
@@ -19,14 +19,15 @@ from .._verdicts import observers
 from .._verdicts.checks import Verdict, as_text, ranges_text
 from .._verdicts.loans import BorrowedArrays
 from .._verdicts.results import unjudged
+from .departures import LAYOUTS, TYPES, Departure, Departures
 from .expected import Expected
 from .gradients import trained
 from .judging import KEYWORDS, expect, judged, sorted_keywords, tried_afresh
 from .launch import launch
 from .observed import Observed
-from .poison import POISONS
+from .poison import POISONS, Guards
 from .probes import needs_probing, probed
-from .scalars import scalar_like, scalars_of, with_scalars
+from .scalars import scalar_like, scalars_of, with_arguments, with_scalars
 from .self_check import is_beyond_reference
 from .trees import Function, NamedArguments, dims_of, name_of
 
@@ -36,11 +37,13 @@ Placed = tuple[Memory, list[int], bool]
 
 # The keys of any case, with the example's values. Ids depend on their order.
 VARIED = {"inputs": "example", "magnitude": "1", "offset": "0", "strides": "example", "seed": "0"}
-_UNSET = ("aim", "indices", "probe", "within")  # The keys that the example lacks.
+_DEPARTING = ("dtype", "shapes", "arguments")
+_UNSET = ("aim", "indices", "probe", "within", *_DEPARTING)  # The keys that the example lacks.
 _INDEX_TYPES = (torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64)
 _MOST_PROBED = 4  # Failures of one run.
 _GUARD = 64  # Elements after an input, in which a read or a write past its end shows.
 _OWN_KEYWORDS = ("kwargs", "free", "fixed")
+_REAL_TYPES = {name: dtype for dtype, name in REALS.items()}
 _BY_WIDTH = {1: torch.uint8, 2: torch.bfloat16, 4: torch.int32, 8: torch.int64}
 
 
@@ -59,6 +62,13 @@ def _is_refusal(error: Exception) -> bool:
     )
     is_raised = is_raised and not isinstance(error.__cause__, SystemExit)
     return is_raised or isinstance(error, torch.OutOfMemoryError)
+
+
+def _spares_the_gpu() -> bool:
+    with contextlib.suppress(RuntimeError):
+        synchronise()
+        return True
+    return False
 
 
 def _carrier(dtype: Any) -> Any:
@@ -89,7 +99,8 @@ def _values_text(key: str, given: Any) -> str:
     values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if not values:
         raise BadInput(f"{key} needs at least one value")
-    return "\n".join(map(as_text, values))
+    texts = (as_text(each).removeprefix("torch.") for each in values)
+    return "\n".join("none" if key in _DEPARTING and each == "example" else each for each in texts)
 
 
 class Traced:
@@ -137,13 +148,17 @@ class Traced:
         self.scalars = scalars_of(expected, [*fixed, *taken])
         writes = any(rule in ("put", "scatter") for rule, *_ in expected.trace.memory.graph)
         self.indices_may_repeat = not (writes or expected.written)
+        self._written = {*expected.written, *self.asked.overwrites}
         if "seconds" in options and observers.failures_folder() is None:
             folder = os.path.join(options.get("out", ""), "ulpwise-failures")
             self.how.setdefault("save_failures", folder)
 
     def _describe(self, free: dict[str, str], fixed: list[str]) -> None:
         tensors = self.call.tensors
-        dims, self.extents = dims_of(self.call, free, fixed)
+        self._dims, self.extents = dims_of(self.call, free, fixed)
+        types = [x.dtype for name, x in tensors.items() if name not in fixed and x.dtype in REALS]
+        self._dtype = types[0] if types and types[0] in TYPES.values() else None
+        self._typed = [name for name, x in tensors.items() if x.dtype == self._dtype]
         self.sizes = [(size.lower(), extent) for size, extent in self.extents.items()]
         self._arrays, self.tensors = [], []
         for name, x in tensors.items():
@@ -151,17 +166,29 @@ class Traced:
             is_fixed = name in fixed or x.dtype not in REALS
             holds_indices = name not in fixed and x.dtype in _INDEX_TYPES
             memory = memory_of(name, self._arrays[-1])
-            self.tensors.append(
-                (name, memory, list(x.stride()), dims[name], is_fixed, holds_indices)
-            )
+            roles = is_fixed, holds_indices, name in self._typed
+            self.tensors.append((name, memory, list(x.stride()), self._dims[name], *roles))
         gpus = [torch.cuda.get_device_name(x.device) for x in tensors.values() if x.is_cuda]
         self.options["device"] = gpus[0] if gpus else "CPU"
         self.versions = {"torch": str(torch.__version__)}
 
+    def departures(self) -> list[Departure]:
+        found = Departures(
+            self.kernel, self.reference, self.call, self._dims, self.extents, self._typed
+        )
+        read_only = [name for name in self._dims if name not in self._written]
+        bounded = [each.partition(":")[0] for each in self.keys.get("within", "").split("+")]
+        kept = *self._fixed, *self.extents, *self.keys, *bounded
+        return found.all(kept, read_only, self.indices_may_repeat)
+
+    def _has_other_type(self, keys: Keys) -> bool:
+        return bool(self._dtype) and keys["dtype"] != REALS[self._dtype]
+
     def _case(self, keys: Keys) -> Keys:
         """The usual keys in their order, the sizes as the user spelt them, and then any other."""
         case = {key: keys[key] for key in VARIED} | {n: keys[n.lower()] for n in self.extents}
-        known = {*VARIED, *dict(self.sizes), "op", "reference", "dtype"}
+        known = {*VARIED, *dict(self.sizes), "op", "reference"}
+        known |= set() if self._has_other_type(keys) else {"dtype"}
         known |= {n for n, own in self.scalars.items() if scalar_like(own, keys[n]) == own}
         return case | {key: value for key, value in keys.items() if key not in known}
 
@@ -185,17 +212,25 @@ class Traced:
         def varied(name: str, x: Any) -> Any:
             if name not in tensors:
                 return x
-            return _tensor_like(x, tensors[name]).requires_grad_(x.requires_grad)
+            dtype = _REAL_TYPES[keys["dtype"]] if name in self._typed else x.dtype
+            return _tensor_like(x.new_empty(0, dtype=dtype), tensors[name]).requires_grad_(
+                x.requires_grad
+            )
 
         scalars = {name: scalar_like(own, keys[name]) for name, own in self.scalars.items()}
         for size, extent in self.extents.items():
             if type(given := self.call.values.get(size)) is int and given == extent:
                 scalars[size] = int(keys[size.lower()])
-        return with_scalars(self.call.mapped(varied) if tensors else self.call, scalars)
+        call = with_scalars(self.call.mapped(varied) if tensors else self.call, scalars)
+        return with_arguments(call, keys.get("arguments", ""))
 
     def _expected(self, keys: Keys, tensors: dict[str, Placed]) -> Expected:
         asked = dataclasses.replace(self.asked, seed=int(keys["seed"]))
-        return expect(self.reference, self.call_with(keys, tensors), asked)
+        expected = expect(self.reference, self.call_with(keys, tensors), asked)
+        if "stepped" in keys["strides"]:  # Autograd hands a kernel gradients of any layout.
+            for name, dy in expected.incoming.items():
+                expected.incoming[name] = torch.stack([dy, dy * torch.nan], -1)[..., 0]
+        return expected
 
     def formula(self, keys: Keys, tensors: dict[str, Placed]) -> tuple[str, BorrowedArrays] | None:
         """As a stored formula, with its tensors. None if the reference does not take them."""
@@ -223,7 +258,9 @@ class Traced:
     def _soak(self, expected: Expected, first: Observed, repeats: int) -> None:
         for count in range(1, repeats + 1):
             if not launch(self.kernel, expected, POISONS[0]).is_like(first):
-                return first.faults.append(("not-repeatable", f"repeat {count} gave other bits"))
+                return first.faults.append(
+                    ("not-repeatable", f"repeat {count} gave different bits from the first launch")
+                )
 
     def _probed(
         self, verdict: Verdict, expected: Expected, diagnoses: bool, probes: bool
@@ -262,14 +299,24 @@ class Traced:
             return ending("inconclusive", reason, is_resized or is_speculative)
         if keys["inputs"] == "signed" and not (is_named or expected.is_defined):
             return ending("inconclusive", "the reference gives NaN", True)
+        # However a kernel says that it does not take such a call, it has said so.
+        is_departure = is_speculative and (
+            self._has_other_type(keys)
+            or bool(keys.keys() & {"shapes", "arguments"})
+            or any(layout in keys["strides"] for layout in LAYOUTS)
+        )
         try:
             poisons = POISONS[:1] if launches_once else POISONS
-            calls = [launch(self.kernel, expected, poison) for poison in poisons]
+            # Some of PyTorch's modules leave their fast path under such a mode, so half go without.
+            guards = Guards() if is_speculative and int(keys["seed"]) % 2 else None
+            calls = [launch(self.kernel, expected, poison, guards=guards) for poison in poisons]
             self._soak(expected, calls[0], 0 if launches_once else repeats)
         except Declined as reason:
             return ending("declined", str(reason))
         except Exception as error:
-            is_declined = is_speculative and _is_refusal(error)
+            is_declined = (
+                _spares_the_gpu() if is_departure else is_speculative and _is_refusal(error)
+            )
             return ending("declined" if is_declined else "crashed", _first_line(error))
         finally:
             # Each later launch would fill those gigabytes with poison.
@@ -282,11 +329,15 @@ class Traced:
             if is_named:
                 raise
             return ending("inconclusive", str(error))
+        if is_departure and "wrong-result" in verdict.causes:
+            return ending("declined", verdict.record["evidence"][0])
         has_other_values = any(
             keys[key] != VARIED[key] for key in ("inputs", "magnitude", "offset")
         )
         is_chosen = is_speculative or (has_other_values and not is_named)
         if is_chosen and is_beyond_reference(verdict):
-            return ending("inconclusive", "the reference's own result does not pass", True)
+            return ending(
+                "inconclusive", "the reference's own result is over the error budget", True
+            )
         verdict = tried_afresh(verdict, self.kernel, expected, how)
         return json.dumps(self._probed(verdict, expected, diagnoses, probes).record), False

@@ -5,15 +5,27 @@ import os
 import shlex
 import sys
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 from .._verdicts.digest import is_installed
 from .kernel import Kernel
 
+
+@dataclass
+class Run:
+    """Of a function against a reference. `again` runs one case of it, while it is replayed."""
+
+    function: Callable[..., Any]
+    again: Callable[[dict[str, str]], Any] | None = None
+
+
 # By origin and name, the kernels that were run, in order.
-_seen: defaultdict[tuple[str, str], list[Kernel]] = defaultdict(list)
+_seen: defaultdict[tuple[str, str], list[Kernel | Run]] = defaultdict(list)
 
 
-def function_name(subject: Kernel) -> str:
+def function_name(subject: Kernel | Run) -> str:
     return str(getattr(subject.function, "__name__", type(subject.function).__name__))
 
 
@@ -34,7 +46,7 @@ def _caller() -> tuple[str, list[str]] | None:
     return None
 
 
-def ordinal_of(subject: Kernel, origin: str = "") -> int:
+def ordinal_of(subject: Kernel | Run, origin: str = "") -> int:
     """1 for the first kernel of its name that was run from there, 2 for the next, and so on."""
     same_name = _seen[origin, function_name(subject)]
     if not any(other is subject for other in same_name):
@@ -42,7 +54,7 @@ def ordinal_of(subject: Kernel, origin: str = "") -> int:
     return 1 + [other is subject for other in same_name].index(True)
 
 
-def replay_words(subject: Kernel) -> list[str]:
+def replay_words(subject: Kernel | Run) -> list[str]:
     """The replay line without its case. Empty for a kernel that no file holds."""
     command = ["python", "-m", "ulpwise.replay"]
     name, module = function_name(subject), str(getattr(subject.function, "__module__", ""))

@@ -170,7 +170,8 @@ class Trial:
             *small.inputs.values(),
             free=small.free,
             fixed=sorted({*small.fixed, *structures}),
-            strides="example",  # No harness gives any other.
+            # No harness gives any others.
+            **dict.fromkeys(("strides", "dtype", "shapes", "arguments"), "example"),
             expect="anything",
             seed=self.options.seed,
             seconds=self.options.seconds or None,

@@ -1,0 +1,140 @@
+#include "sweeps/search/sizes.hpp"
+
+#include "cases/example/example.hpp"
+#include "cases/inputs/aimed.hpp"
+#include "oracle/problem/vocabulary.hpp"
+
+namespace ulpwise {
+namespace {
+
+constexpr std::int64_t first_reach = 320, growth = 4;
+constexpr std::int64_t roomy_other = 16;  // Such as a top-k of 8 needs.
+
+// The likeliest come first, since on a GPU each may cost a compilation. Powers of two alternate
+// with sizes a quarter above every second one, which a kernel that needs multiples takes too.
+std::vector<std::int64_t> ladder_sizes() {
+  std::vector<std::int64_t> sizes;
+  std::int64_t long_size = first_reach / growth;
+  for (const std::int64_t power : {128, 64, 256, 32, 512, 1024, 16, 2048}) {
+    sizes.insert(sizes.end(), {power, long_size});
+    long_size *= growth;
+  }
+  sizes.insert(sizes.end(), {4096, 8, 8192, 4, 2, 16384, 32768, 65536});
+  for (const std::int64_t side : {1, -1}) {
+    for (std::int64_t power = 4; power <= 65536; power *= 2) sizes.push_back(power + side);
+  }
+  return sizes;
+}
+
+}  // namespace
+
+// An example states no work, and may have outputs that it does not list: the product of its sizes
+// stands for both.
+double elements_in(const Case& test_case) {
+  double work = test_case.recipe().work(test_case), elements = 0;
+  if (const Example* example = test_case.recipe().example) {
+    work = 1;
+    for (const FreeSize& size : example->sizes) work *= test_case.number(size.name);
+  }
+  for (const auto& [name, tensor] : Tensors(outline(test_case).problem.tensors()))
+    elements += static_cast<double>(tensor.size());
+  return elements + work / 50;
+}
+
+std::optional<Job> guess_from(const Job& job, const Keys& changes) try {
+  const Keys keys = overlay(job.given, changes);
+  Job guess{job.test_case.with_keys(keys), job.terms, keys};
+  guess.terms.name = "search";
+  guess.terms.is_named = false;
+  guess.terms.is_speculative = true;
+  guess.terms.expect = "anything";
+  return is_within_bounds(guess.test_case) ? std::optional(guess) : std::nullopt;
+} catch (const BadInput&) {
+  return std::nullopt;
+}
+
+std::int64_t SizeSlot::in(const Job& job) const {
+  return parse_sizes(job.test_case.text(key), key)[place];
+}
+
+std::optional<Job> SizeSlot::set(const Job& job, std::int64_t size) const {
+  std::vector<std::int64_t> sizes = parse_sizes(job.test_case.text(key), key);
+  sizes[place] = std::max<std::int64_t>(size / step, 1) * step;
+  return guess_from(job, {{key, sizes_text(sizes)}});
+}
+
+std::vector<SizeSlot> size_slots(const Job& job, const std::set<std::string>& given) {
+  std::vector<SizeSlot> slots;
+  const Recipe& recipe = job.test_case.recipe();
+  for (const CaseKey& key : recipe.keys) {
+    const std::string name(key.name);
+    if (given.contains(name) || !job.test_case.has(name)) continue;
+    if (is_size(key)) {
+      const Example* example = recipe.example;
+      slots.push_back(
+          {name, 0, example ? std::ranges::find(example->sizes, name, &FreeSize::name)->step : 1});
+    } else if ((name == "shape" || name == "image") && job.given.contains(name)) {
+      for (std::size_t place = parse_sizes(job.test_case.text(name), name).size(); place-- > 0;)
+        slots.push_back({name, place});
+    }
+  }
+  return slots;
+}
+
+SizeLadder::SizeLadder(Job start, const std::set<std::string>& given, double case_seconds)
+    : start_(std::move(start)), case_seconds_(case_seconds) {
+  // An example's own values would repeat, and hide a wrong offset.
+  for (const auto& [key, value] : Keys{{"inputs", "normal"}, {"indices", "random"}}) {
+    if (!given.contains(key)) start_ = guess_from(start_, {{key, value}}).value_or(start_);
+  }
+  for (const SizeSlot& slot : size_slots(start_, given)) climbs_.push_back({slot, first_reach});
+  for (const std::int64_t size : ladder_sizes()) {
+    for (std::size_t climb = 0; climb < climbs_.size(); ++climb) rungs_.push_back({climb, size});
+  }
+}
+
+std::optional<Job> SizeLadder::job_at(const Rung& rung) const {
+  std::optional<Job> job = climbs_[rung.climb].slot.set(start_, rung.size);
+  for (bool has_shrunk = job.has_value(); has_shrunk;) {
+    has_shrunk = false;
+    for (const Climb& other : climbs_) {
+      const std::int64_t size = other.slot.in(*job);
+      if (&other == &climbs_[rung.climb] || size < 2 * rung.least_other ||
+          elements_in(job->test_case) <= small_case)
+        continue;
+      job = other.slot.set(*job, size / 2).value_or(*job);
+      has_shrunk = has_shrunk || other.slot.in(*job) < size;
+    }
+  }
+  return job && elements_in(job->test_case) <= 3 * large_case ? job : std::nullopt;
+}
+
+std::optional<Job> SizeLadder::next() {
+  for (; !rungs_.empty(); rungs_.pop_front()) {
+    if (rungs_.front().size > climbs_[rungs_.front().climb].reach) continue;
+    if (auto job = job_at(rungs_.front())) return job;
+  }
+  return std::nullopt;
+}
+
+void SizeLadder::follow(bool was_run, double seconds) {
+  Rung& rung = rungs_.front();
+  Climb& climb = climbs_[rung.climb];
+  if (!was_run && rung.least_other < roomy_other) {
+    rung.least_other = roomy_other;
+    return;
+  }
+  if (rung.size == climb.reach) {
+    // Time grows with the size, or with its square as in attention.
+    const double factor = std::clamp<double>(climb.seconds > 0 ? seconds / climb.seconds : 0,
+                                             growth, growth * growth);
+    if (seconds * factor < case_seconds_) {
+      climb = {climb.slot, growth * rung.size, seconds};
+    } else if (seconds < case_seconds_ && !std::exchange(rung.was_slow, true)) {
+      return;  // It may have waited for a compiler.
+    }
+  }
+  rungs_.pop_front();
+}
+
+}  // namespace ulpwise

@@ -1,0 +1,115 @@
+"""What a search tries beyond its example: other calls, special sizes, and guard bytes."""
+
+import ctypes
+import shlex
+import subprocess
+import sys
+
+import pytest
+import ulpwise as uw
+from test_search import ONE_CASE, in_scratch  # noqa: F401
+from ulpwise._suites import _traced
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+
+def departures_of(function, *example, **keywords):
+    """Whether each is promised, but for layouts."""
+    found = _traced(function, function, example, keywords).departures()
+    return {f"{key}={value}": is_promised for key, value, is_promised in found if key != "strides"}
+
+
+def searched(kernel, reference, *example, **keywords):
+    """With one fixed case."""
+    return uw.run_suite(kernel, reference, *example, **ONE_CASE | {"seconds": 1} | keywords)
+
+
+def test_only_what_a_reference_spells_out_is_promised():
+    x, w = torch.randn(4, 8), torch.randn(8)
+    assert not any(departures_of(lambda x, w: x * w, x, w).values())
+    assert departures_of(lambda a, b: a * b, x, x + 1)["shapes=b:1*8"] is False
+    assert departures_of(lambda a, b: torch.maximum(a, b), x, x + 1)["shapes=b:1*8"]
+    assert departures_of(lambda x: x.float().exp().to(x.dtype), x)["dtype=fp16"]
+    assert departures_of(lambda x: x.exp(), x.bfloat16())["dtype=fp16"] is False
+
+    counts = torch.arange(1, 9)
+    assert departures_of(lambda a, b: a // b, counts, counts)["arguments=a:*-1"]
+    assert "arguments=b:*-1" not in departures_of(lambda a, b: a[b - 1], counts, counts)
+    assert departures_of(lambda x, w: x * w, x, w, backward=True)["arguments=w:detached"]
+
+    def loss(x, bias, dim=-1, reduction="mean"):
+        y = (x if bias is None else x + bias).softmax(dim)
+        return {"mean": y.mean(), "sum": y.sum()}[reduction]
+
+    promised = {name for name, is_promised in departures_of(loss, x, w).items() if is_promised}
+    others = "bias:None", "dim:-2", "dim:0", "dim:1", "reduction:sum"
+    assert promised == {f"arguments={each}" for each in others}
+
+
+def test_a_mask_that_the_batch_shares_is_tried_and_one_word_rules_it_out():
+    def reference(scores, mask):
+        return (scores + mask).softmax(-1)
+
+    def kernel(scores, mask):
+        return reference(scores, F.pad(mask, (0, 0, 0, 0, 0, len(scores) - len(mask))))
+
+    example = torch.randn(3, 2, 8), torch.randn(3, 1, 8)
+    (found,) = searched(kernel, reference, *example, finite=True, dtype="example").failures
+    assert found.record["problem"]["shapes"] == "mask:1*1*8" and 'shapes="example"' in str(found)
+    assert searched(kernel, reference, *example, shapes="example", seconds=0.3)
+
+
+def test_a_kernel_that_assumes_its_examples_rank_gets_a_remark_and_fails_only_on_request():
+    def softmax(x):
+        return x.softmax(-1)
+
+    results = searched(lambda x: x.softmax(1), softmax, torch.randn(4, 8), seconds=0.5)
+    assert results and "is wrong with shapes=x:2*4*8" in results.summary
+    assert searched(
+        lambda x: x.softmax(1), softmax, torch.randn(4, 8), shapes="x:2*4*8", seconds=0
+    ).failures
+
+
+@pytest.mark.parametrize("is_wrong", [lambda n: n == 128, lambda n: n > 2**16])
+def test_powers_of_two_and_long_rows_come_early(is_wrong):
+    def kernel(x):
+        if is_wrong(x.shape[1]):
+            raise KeyboardInterrupt
+        assert next(calls, None) is not None, "too late"
+        return -x
+
+    calls = iter(range(60))
+    with pytest.raises(KeyboardInterrupt):
+        assert searched(kernel, torch.neg, torch.randn(2, 24), free={"x0": "_ n"}, seconds=20)
+
+
+def test_indices_follow_an_argument_that_bounds_them():
+    def totals(x, segment, segments):
+        return x.new_zeros(segments).index_add(0, segment, x)[segment]
+
+    assert searched(totals, totals, torch.randn(16), torch.arange(16) % 8, 8, segments=1, seconds=0)
+
+
+def test_a_write_past_an_output_that_the_kernel_allocates_is_seen():
+    def kernel(x):
+        y = torch.empty_like(x).copy_(-x)
+        if y.untyped_storage().nbytes() > y.nbytes:
+            ctypes.memset(y.data_ptr() + y.nbytes, 0, 4)
+        return y
+
+    (found,) = searched(kernel, torch.neg, torch.randn(8), seconds=0.3).failures
+    assert found.causes[0] == "out-of-bounds-write"
+
+
+def test_a_crash_in_a_script_has_a_replay_line(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import torch, ulpwise\n"
+        "def kernel(x): return -x.view(-1).view(x.shape)\n"
+        "results = ulpwise.run_suite(kernel, torch.neg, torch.randn(2, 4))\n"
+        "print(results.failures[0].record['replay'])"
+    )
+    line = subprocess.run([sys.executable, script], capture_output=True, text=True).stdout
+    again = subprocess.run([sys.executable, *shlex.split(line)[1:]], capture_output=True, text=True)
+    assert again.returncode == 1 and "--strides padded" in line and "1 crashed" in again.stdout
