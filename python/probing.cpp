@@ -2,6 +2,7 @@
 #include "sweeps/probing/probing.hpp"
 
 #include "python/watching.hpp"
+#include "sweeps/probing/places.hpp"
 
 namespace ulpwise::python {
 namespace {
@@ -33,6 +34,7 @@ Entry probed_record(const std::string& line, const Memories& inputs, const Keys&
 void bind_probing(nb::module_& module) {
   module.def("needs_probing",
              [](const std::string& line) { return needs_probing(parse_record(line).findings); });
+  module.def("elements_text", probing::elements_text);
   module.def("probe", probed_record, nb::call_guard<nb::gil_scoped_release>());
 }
 

@@ -38,8 +38,10 @@ ulpwise_layer(sweeps
   worker/process.cpp
   worker/serve.cpp
   worker/worker_bench.cpp
+  probing/addressing.cpp
   probing/dependences.cpp
   probing/edges.cpp
+  probing/index_maps.cpp
   probing/needed_values.cpp
   probing/places.cpp
   probing/probed_case.cpp

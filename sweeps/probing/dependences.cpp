@@ -16,12 +16,6 @@ constexpr double lopsided = 3;
 // The error of a recurrence's first wrong step, against that of any step before.
 constexpr double least_jump = 4;
 
-std::string listed(std::vector<std::string> names, std::string_view word) {
-  const std::string last = names.back();
-  names.pop_back();
-  return names.empty() ? last : fmt::format("{} {} {}", fmt::join(names, ", "), word, last);
-}
-
 class Inquiry {
  public:
   Inquiry(Prober& prober, const std::string& output, const Elements& off, Dependences& found)
@@ -39,6 +33,7 @@ class Inquiry {
       }
     }
     if (has_misweighted_inputs()) return;
+    sort_inputs();
     find_onset(axes);
     // A small input, such as a scale, says the most. Tiles and masks lie along the long axes.
     std::ranges::stable_sort(axes, {}, [&](const Slab& axis) {
@@ -153,6 +148,21 @@ class Inquiry {
         weighing(*first, listed(alike, "and")) +
             (right.empty() ? "" : ", and follows " + listed(right, "and") + " rightly")};
     return true;
+  }
+
+  void sort_inputs() {
+    std::vector<std::string> wrong, right;
+    for (const std::string& name : prober_.names()) {
+      if (wrongness({name}) > 0) wrong.push_back(name);
+    }
+    for (const std::string& name : prober_.names()) {
+      if (!wrong.empty() && follow_rightly({name}, {wrong[0]})) right.push_back(name);
+    }
+    if (right.empty() || found_.partial) return;
+    found_.partial = {
+        "misweighted-" + wrong[0],
+        fmt::format("{} depends on {} wrongly, and on {} correctly",
+                    Region(shape_, off_).text(output_), listed(wrong), listed(right))};
   }
 
   Elements moved_by(const Slab& slab, Elements among) {

@@ -60,13 +60,29 @@ class Edges {
       }
     }
 
+    // A read past the end of a row takes only the start of the next.
+    Slab box = slab;
+    if (!cause.name.starts_with("misread-")) {
+      const Shape& shape = prober_.inputs().at(slab.tensor).shape();
+      // One element may move the output by less than its error budget.
+      const auto is_idle = [&](const Slab& part) {
+        if (!formula_rests) return other_rests(part);
+        const Response moved = prober_.response(part, output_, false);
+        return std::ranges::all_of(witnesses_, [&](std::int64_t i) { return moved[i].got == 0; });
+      };
+      for (int axis = slab.axis + 1; axis < std::ssize(shape); ++axis)
+        box = trimmed(box.along(axis, shape[axis]), is_idle);
+      say(cause = sentence_on(reading, box));
+    }
+
     // One more place shows whether it is a rule, as a mask's edge is.
     if (slab.to - slab.from > 1 || slab.from < 4) return true;
     const Slab second = slab.between(slab.from / 2 + 1, slab.from / 2 + 2);
     if (const std::optional<Reading> again = read(fault_, second);
         again && again->region.elements().size() == reading.region.elements().size()) {
-      cause.evidence +=
-          fmt::format("; likewise {} and {}", again->region.text(output_), prober_.text_of(second));
+      if (box.axis != slab.axis) box.within[slab.axis] = {second.from, second.to};
+      cause.evidence += fmt::format("; likewise {} and {}", again->region.text(output_),
+                                    prober_.text_of(box.axis == slab.axis ? second : box));
       say(cause);
     }
     return true;
@@ -106,6 +122,11 @@ class Edges {
                                                     fault_ == Fault::leaked ? here : there,
                                                     fault_ == Fault::leaked ? there : here)};
     }
+    return sentence_on(reading, slab);
+  }
+
+  Cause sentence_on(const Reading& reading, const Slab& slab) const {
+    const std::string here = reading.region.text(output_), input = prober_.text_of(slab);
     if (fault_ == Fault::leaked)
       return {"leaked-" + slab.tensor,
               fmt::format("{} depends on {}, and should not", here, input)};

@@ -56,6 +56,36 @@ Elements indices_between(std::int64_t from, std::int64_t to) {
   return indices;
 }
 
+std::string elements_text(const std::string& name, const Shape& shape, const Elements& elements) {
+  const Region region(shape, elements);
+  const std::int64_t size = element_count(shape), count = std::ssize(elements);
+  if (region.elements() == elements) return region.text(name);
+  if (elements.back() - elements.front() + 1 == count) {
+    return fmt::format("{} from {} to {}", name, position_of(elements.front(), shape),
+                       position_of(elements.back(), shape));
+  }
+  Elements rest;
+  std::ranges::set_difference(indices_between(0, size), elements, std::back_inserter(rest));
+  if (const Region spared(shape, rest); spared.elements() == rest)
+    return fmt::format("all of {} but {}", name, spared.text(name));
+  return fmt::format(
+      "{:.3g}% of {}",
+      100 * static_cast<double>(count) / static_cast<double>(region.elements().size()),
+      region.text(name));
+}
+
+std::string listed(std::vector<std::string> names, std::string_view word) {
+  const std::string last = names.back();
+  names.pop_back();
+  return names.empty() ? last : fmt::format("{} {} {}", fmt::join(names, ", "), word, last);
+}
+
+Slab Slab::along(int other, std::int64_t extent) const {
+  Slab turned{tensor, other, 0, extent, within};
+  turned.within[axis] = {from, to};
+  return turned;
+}
+
 Region::Region(const Shape& shape, const Elements& elements) : shape_(shape) {
   const Shape strides = row_major_strides(shape);
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -69,6 +99,8 @@ Region::Region(const Shape& shape, const Elements& elements) : shape_(shape) {
 Region::Region(const Shape& shape, const Slab& slab) : shape_(shape) {
   for (const std::int64_t extent : shape) indices_.push_back(indices_between(0, extent));
   if (slab.axis >= 0) indices_[slab.axis] = indices_between(slab.from, slab.to);
+  for (const auto& [axis, bounds] : slab.within)
+    indices_[axis] = indices_between(bounds.first, bounds.second);
 }
 
 Region Region::with(int axis, Elements indices) const {

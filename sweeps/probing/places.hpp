@@ -3,6 +3,7 @@
 
 #include <ulpwise/tensor.hpp>
 
+#include <map>
 #include <string>
 
 namespace ulpwise::probing {
@@ -14,8 +15,13 @@ struct Slab {
   std::string tensor;
   int axis = -1;  // None, for the whole tensor.
   std::int64_t from = 0, to = 0;
+  std::map<int, std::pair<std::int64_t, std::int64_t>> within = {};  // The bounds on other axes.
 
-  Slab between(std::int64_t first, std::int64_t end) const { return {tensor, axis, first, end}; }
+  Slab between(std::int64_t first, std::int64_t end) const {
+    return {tensor, axis, first, end, within};
+  }
+  // The same elements, to be cut along another axis.
+  Slab along(int other, std::int64_t extent) const;
   // NOLINTNEXTLINE(modernize-use-nullptr): it takes the ordering's 0 for a pointer.
   auto operator<=>(const Slab&) const = default;
 };
@@ -42,5 +48,9 @@ class Region {
 };
 
 Elements indices_between(std::int64_t from, std::int64_t to);
+// Such as "y[:, 64:]", "y from [3, 5] to [4, 9]" or "all of y but y[0]". They must ascend.
+std::string elements_text(const std::string& name, const Shape& shape, const Elements& elements);
+// Such as "a, b and c".
+std::string listed(std::vector<std::string> names, std::string_view word = "and");
 
 }  // namespace ulpwise::probing

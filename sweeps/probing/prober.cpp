@@ -11,7 +11,7 @@ namespace ulpwise::probing {
 namespace {
 
 // The allowance, and what a long reference gets instead: so many of its verdicts.
-constexpr double least_allowance = 1.5, verdicts_allowed = 2;
+constexpr double least_allowance = 2, verdicts_allowed = 2;
 // Past this, too few probes would fit in either.
 constexpr double most_work_on_elements = 0.15;
 
@@ -73,6 +73,13 @@ Tensor redrawn(const Tensor& tensor) {
   });
 }
 
+Tensor made_uniform(const Tensor& tensor) {
+  const Numbers values = sorted_values(tensor);
+  return mapped(tensor, [&](double value, std::int64_t) {
+    return values.empty() ? value : values[values.size() * 3 / 4];
+  });
+}
+
 Tensors nudged(const Tensors& inputs, double share) {
   Tensors changed;
   Draws draws(0);
@@ -89,10 +96,9 @@ Tensors nudged(const Tensors& inputs, double share) {
   return changed;
 }
 
-Tensor spliced(const Tensor& tensor, const Slab& slab, const Tensor& other) {
+Tensor spliced(const Tensor& tensor, const Elements& places, const Tensor& other) {
   Tensor copy = tensor.clone();
-  for (const std::int64_t i : Region(tensor.shape(), slab).elements())
-    copy.set_code(i, other.code_at(i));
+  for (const std::int64_t i : places) copy.set_code(i, other.code_at(i));
   return copy;
 }
 
@@ -162,16 +168,21 @@ bool Prober::passes(const Tensors& changed) {
   return check(launch(changed), contract_, {.diagnose = false}).outcome() == Outcome::pass;
 }
 
+const Tensor& Prober::far(const std::string& input) {
+  if (!far_.contains(input)) far_.emplace(input, far_from(inputs().at(input)));
+  return far_.at(input);
+}
+
 Sights Prober::sights_with(const Slab& slab, Tensors changed, bool with_formula) {
   if (const auto scalar = probed_.scalars.find(slab.tensor); scalar != probed_.scalars.end()) {
     const double half = parse_number(scalar->second, slab.tensor) / 2;
     return look(launch(changed, {{slab.tensor, number_text(half)}}), with_formula);
   }
   const Tensor& own = inputs().at(slab.tensor);
-  if (!far_.contains(slab.tensor)) far_.emplace(slab.tensor, far_from(own));
+  const Elements places = Region(own.shape(), slab).elements();
   const Tensor probe =
-      changed.empty() ? spliced(own, slab, far_.at(slab.tensor))
-                      : spliced(changed.at(slab.tensor), slab, far_from(changed.at(slab.tensor)));
+      changed.empty() ? spliced(own, places, far(slab.tensor))
+                      : spliced(changed.at(slab.tensor), places, far_from(changed.at(slab.tensor)));
   changed.insert_or_assign(slab.tensor, probe);
   return look(launch(changed), with_formula);
 }
@@ -205,6 +216,12 @@ Response Prober::response(const Slab& slab, const std::string& output, bool with
   const std::pair key(slab, with_formula || seen_.contains({slab, true}));
   if (!seen_.contains(key)) seen_.emplace(key, sights_with(slab, {}, with_formula));
   return between(base_.at(output), seen_.at(key).at(output), output);
+}
+
+Response Prober::response(const std::string& input, const Elements& places,
+                          const std::string& output) {
+  const Problem problem = launch({{input, spliced(inputs().at(input), places, far(input))}});
+  return between(base_.at(output), look(problem).at(output), output);
 }
 
 Response Prober::fresh_response(const Slab& slab, const std::string& output) {

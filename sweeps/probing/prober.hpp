@@ -31,18 +31,34 @@ bool is_changeable(double value);
 // Each from the quarter of the values that lies furthest from it. A constant is halved.
 Tensor far_from(const Tensor& tensor);
 Tensor redrawn(const Tensor& tensor);
+Tensor made_uniform(const Tensor& tensor);
 // Each moves towards a far one, by up to that share of the way and two units in its last place.
 Tensors nudged(const Tensors& inputs, double share);
 constexpr double past_8_bits = 0.125;
 // A row-major copy, with each changeable value replaced.
 Tensor mapped(const Tensor& tensor, const std::function<double(double, std::int64_t)>& change);
-// A copy, with the other's values in the slab.
-Tensor spliced(const Tensor& tensor, const Slab& slab, const Tensor& other);
+// A copy, with the other's values in those places.
+Tensor spliced(const Tensor& tensor, const Elements& places, const Tensor& other);
 
 class Prober {
  public:
   // Throws Stopped, as all that launch do.
   Prober(const Probed& probed, Contract contract);
+
+  // While it lasts, only that share of the remaining work may be done.
+  class Share {
+   public:
+    Share(Prober& prober, double share) : prober_(prober), kept_((1 - share) * prober.left_) {
+      prober_.left_ -= kept_;
+    }
+    Share(const Share&) = delete;
+    Share& operator=(const Share&) = delete;
+    ~Share() { prober_.left_ += kept_; }
+
+   private:
+    Prober& prober_;
+    double kept_;
+  };
 
   const Tensors& inputs() const { return probed_.inputs; }
   // Of the tensors, and then of the scalars.
@@ -63,6 +79,7 @@ class Prober {
 
   // Of the output to far values in the slab.
   Response response(const Slab& slab, const std::string& output, bool with_formula = true);
+  Response response(const std::string& input, const Elements& places, const std::string& output);
   // The same, where all the inputs have first been redrawn.
   Response fresh_response(const Slab& slab, const std::string& output);
   // Of the first launch: its got and exact values, as if they had moved from zero.
@@ -70,6 +87,7 @@ class Prober {
 
  private:
   void spend(double work);
+  const Tensor& far(const std::string& input);
   Sights sights_with(const Slab& slab, Tensors changed, bool with_formula);
   Response between(const Sight& before, const Sight& after, const std::string& output);
 

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "oracle/diagnosis/diagnosis.hpp"
+#include "sweeps/probing/addressing.hpp"
 #include "sweeps/probing/dependences.hpp"
 #include "sweeps/probing/needed_values.hpp"
 #include "sweeps/runner/trial.hpp"
@@ -18,6 +19,7 @@ using namespace probing;
 constexpr double sixteen_bit_error = 0x1p-6;
 // It makes a hidden key's score the largest by far, and overflows nothing that 16 bits would hold.
 constexpr double amplification = 64;
+constexpr std::string_view unset_memory = "uninitialised-read";
 
 // A nudge draws all rounding errors anew, and hardly changes the error of a wrong dependence. Their
 // correlation is then 0 for rounding to nearest, and 3/4 for truncation.
@@ -36,6 +38,45 @@ bool outlasts_a_nudge(const Sight& before, const Sight& after, const Elements& o
   return both > 0.5 * first && both > (is_small ? 0.9 : 0.6) * std::sqrt(first * second);
 }
 
+bool is_unexplained(const Findings& findings) {
+  return std::ranges::all_of(findings.causes, [](const Cause& cause) {
+    return cause.only_describes() || cause.name == "never-written";
+  });
+}
+
+// An edit that gives the kernel's own errors, in all of the output.
+bool is_certain(const Cause& cause) {
+  return cause.edit.starts_with("all of ") && cause.edit.find('\n') != std::string::npos;
+}
+
+bool starts_with_cause(const Findings& findings, std::string_view name) {
+  return !findings.causes.empty() && findings.causes[0].name == name;
+}
+
+// What is missing in one place has often been written to another.
+void trace_unwritten(Prober& prober, Findings& findings) {
+  for (const auto& [name, sight] : prober.base()) {
+    if (const std::optional<Cause> misplaced = misplaced_output(prober, name)) {
+      findings.causes[0].evidence.insert(0, misplaced->evidence + ", and ");
+      return;
+    }
+  }
+}
+
+void say_where_not_finite(Prober& prober, Cause& cause) {
+  for (const auto& [name, sight] : prober.base()) {
+    const Numbers &got = sight.got, &exact = sight.exact;
+    Elements lost = indices_between(0, std::ssize(got));
+    std::erase_if(
+        lost, [&](std::int64_t i) { return std::isfinite(got[i]) || !std::isfinite(exact[i]); });
+    if (lost.empty()) continue;
+    cause.evidence = fmt::format("{} is {} where it should be finite",
+                                 elements_text(name, prober.shape_of(name), lost),
+                                 std::isnan(got[lost[0]]) ? "NaN" : "infinite");
+    return;
+  }
+}
+
 void find_in_any_output(Prober& prober, const Findings& findings, Dependences& found) {
   std::optional<Sights> after_nudge;
   for (const OutputFindings& output : findings.outputs) {
@@ -48,7 +89,11 @@ void find_in_any_output(Prober& prober, const Findings& findings, Dependences& f
     if (off.empty()) continue;
     if (!after_nudge)
       after_nudge = prober.look(prober.launch(nudged(prober.inputs(), past_8_bits)));
-    if (outlasts_a_nudge(prober.base().at(output.name), after_nudge->at(output.name), off))
+    if (!outlasts_a_nudge(prober.base().at(output.name), after_nudge->at(output.name), off))
+      continue;
+    found.cause = wrong_addressing(prober, output.name, off);
+    // Only a rule for a whole tensor says more than an edit that fits in part.
+    if (!found.cause && (is_unexplained(findings) || findings.misbehaved))
       find_dependences(prober, output.name, off, found);
     if (found.cause || found.partial || found.is_late) return;
   }
@@ -58,7 +103,8 @@ void find_in_any_output(Prober& prober, const Findings& findings, Dependences& f
 std::optional<Cause> leak_from(Prober& prober, const Slab& slab, const Tensor& large,
                                std::int64_t& still) {
   const Problem problem =
-      prober.launch({{slab.tensor, spliced(prober.inputs().at(slab.tensor), slab, large)}});
+      prober.launch({{slab.tensor, spliced(prober.inputs().at(slab.tensor),
+                                           Region(large.shape(), slab).elements(), large)}});
   const Sights sights = prober.look(problem);
   for (const auto& [name, sight] : prober.base()) {
     const Sight &before = sight, &after = sights.at(name);
@@ -100,17 +146,20 @@ Tensor amplified(const Tensor& tensor) {
 }  // namespace
 
 bool needs_probing(const Findings& findings) {
-  return findings.outcome() == Outcome::fail && !findings.misbehaved && !findings.outputs.empty() &&
-         std::ranges::all_of(findings.causes, [](const Cause& cause) {
-           return cause.only_describes() || cause.name == "never-written";
-         });
+  if (findings.outcome() != Outcome::fail || findings.outputs.empty()) return false;
+  // A kernel that writes where it must not is launched no more often than need be.
+  if (findings.misbehaved)
+    return starts_with_cause(findings, "never-written") ||
+           starts_with_cause(findings, unset_memory);
+  return findings.causes.empty() || !is_certain(findings.causes[0]);
 }
 
 bool was_probed(const Findings& findings) {
   const std::string first = findings.causes.empty() ? "" : findings.causes[0].name;
   return !findings.misbehaved && first != "misweighted-parts" &&
-         std::ranges::any_of(std::array{"leaked-", "unread-", "misread-", "misweighted-", "onset"},
-                             [&](const char* kind) { return first.starts_with(kind); });
+         std::ranges::any_of(
+             std::array{"leaked-", "unread-", "misread-", "misplaced-", "misweighted-", "onset"},
+             [&](const char* kind) { return first.starts_with(kind); });
 }
 
 bool is_far_off(const Findings& findings) { return findings.budget_used >= 4; }
@@ -120,20 +169,28 @@ void probe_failure(const Probed& probed, Findings& findings) {
   std::vector<std::string> needs;
   try {
     Prober prober(probed, findings.contract);
+    if (findings.misbehaved && !starts_with_cause(findings, unset_memory))
+      return trace_unwritten(prober, findings);
+    const bool is_nan = starts_with_cause(findings, "unexpected-nan");
+    if (is_nan) say_where_not_finite(prober, findings.causes[0]);
     find_in_any_output(prober, findings, found);
-    if (is_far_off(findings)) find_needed_values(prober, needs);
+    if (is_far_off(findings) && is_unexplained(findings)) find_needed_values(prober, needs);
+    if (is_nan && !needs.empty()) findings.causes[0].evidence += "; " + needs[0];
   } catch (const Stopped&) {
-    if (!found.cause && !found.is_late)
-      findings.notes.emplace_back("probing was cut short; a smaller case allows more");
+    if (!found.cause && !found.is_late && is_unexplained(findings))
+      findings.notes.emplace_back(
+          "the search for a cause was cut short; a smaller case lets it finish");
   } catch (const BadInput& refusal) {
     findings.notes.push_back(fmt::format("probing was cut short: {}", refusal.what()));
   }
+  const bool yields = !found.cause && starts_with_cause(findings, "faulty-step");
   if (!found.cause) found.cause = found.partial;
   if (!found.cause && found.is_late) std::swap(found.cause, found.onset);
-  if (found.onset) needs.insert(needs.begin(), found.onset->evidence);
+  if (found.onset && (!found.cause || found.cause->name.starts_with("misweighted-")))
+    needs.insert(needs.begin(), found.onset->evidence);
   findings.notes.insert(findings.notes.begin(), needs.begin(), needs.end());
   if (!found.cause) return;
-  findings.causes.insert(findings.causes.begin(), *found.cause);
+  findings.causes.insert(findings.causes.begin() + (yields ? 1 : 0), *found.cause);
   std::erase(findings.notes, no_cause_found);
   findings.passes_under.clear();
 }

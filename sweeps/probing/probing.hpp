@@ -20,7 +20,7 @@ struct Probed {
   bool traces_each_launch = false;
 };
 
-// Whether the values are wrong, and no cause explains them.
+// Whether the values are wrong, and no cause is certain.
 bool needs_probing(const Findings& findings);
 
 // Whether its first cause is one that probes have shown.

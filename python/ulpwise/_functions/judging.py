@@ -24,7 +24,7 @@ from .self_check import lost_error, self_checked
 from .storage import with_same_strides
 from .trees import Function, NamedArguments, name_of
 from .values import KEYS, Problem
-from .watch import Fault, bits_of, changed_input, same_bits
+from .watch import Fault, bits_of, changed_input, elements_text, same_bits
 
 _ASKED = ("backward", "grad_outputs", "where", "overwrites")
 KEYWORDS = (*JUDGING_OPTIONS, *KEYS, *_ASKED, "save_failures")
@@ -127,9 +127,15 @@ def _unwritten(first: dict[str, Any], second: dict[str, Any]) -> Iterator[Fault]
     for name in [name for name in first if name in second]:
         kept = holds_poison(first[name], POISONS[0]) & holds_poison(second[name], POISONS[1])
         if kept.any():
-            count = f"{int(kept.sum())} of the {kept.numel()} elements of '{name}'"
-            place = kept.nonzero()[0].tolist()
-            yield "never-written", f"{count} were never written, the first at {place}"
+            yield "never-written", f"the kernel never writes {elements_text(name, kept)}"
+
+
+def _from_unset_memory(first: dict[str, Any], second: dict[str, Any]) -> Iterator[Fault]:
+    """Free memory holds NaN in the first call alone."""
+    for name in [name for name in first if name in second and first[name].dtype in REALS]:
+        if (lost := first[name].float().isnan() & ~second[name].float().isnan()).any():
+            source = "a buffer that nothing fills, or what lies outside a tensor"
+            yield "uninitialised-read", f"{elements_text(name, lost)} depends on {source}"
 
 
 def _missing_gradients(expected: Expected, seen: Observed, verdict: Verdict) -> Iterator[Fault]:
@@ -166,6 +172,8 @@ def _on_path(
     if first.keys() != last.keys() or not all(same_bits(y, last[n]) for n, y in first.items()):
         unwritten = list(_unwritten(first, last))
         faults += unwritten
+        if not unwritten and "unexpected-nan" in verdict.causes:
+            faults += list(_from_unset_memory(first, last))[:1]
         if not unwritten and verdict.outcome != "fail":
             again = _on_values(expected, last, how, fields)
             if again.outcome == "fail":

@@ -14,6 +14,7 @@ from .._arrays import Memory, flat_array
 from .._trace.memory import REALS, storable
 from .._verdicts.checks import Verdict, amended, verdict_of
 from .._verdicts.loans import BorrowedArrays
+from .arguments import mistaken_argument
 from .expected import Expected
 from .launch import launch
 from .poison import POISONS
@@ -21,7 +22,7 @@ from .scalars import with_scalars
 from .storage import with_same_strides
 from .trees import Function
 from .values import Problem
-from .watch import overlap, same_bits
+from .watch import Fault, overlap, same_bits
 
 # The probes' allowance of work would not cover more.
 MOST_ELEMENTS = 1 << 21
@@ -103,12 +104,25 @@ def needs_probing(verdict: Verdict) -> bool:
     return verdict.outcome == "fail" and _core.needs_probing(json.dumps(verdict.record))
 
 
+def _with_first_cause(verdict: Verdict, fault: Fault) -> Verdict:
+    record = verdict.record
+    return amended(
+        verdict,
+        causes=[fault[0], *record["causes"]],
+        evidence=[fault[1], *record["evidence"]],
+        notes=[note for note in record["notes"] if not note.startswith("no known expl")],
+        passes_under=[],
+    )
+
+
 def probed(
     verdict: Verdict, kernel: Function, expected: Expected, fixed: Collection[str] = ()
 ) -> Verdict:
     """With what the probes show of a failure that needs them, or else with a test for leaks."""
     if sum(x.numel() for x in expected.call.tensors.values()) > MOST_ELEMENTS:
         return amended(verdict, gaps=[*verdict.gaps, "the case is too large to be probed"])
+    if verdict.outcome == "fail" and (fault := mistaken_argument(kernel, expected, fixed)):
+        return _with_first_cause(verdict, fault)
     try:
         launcher = _Launcher(kernel, expected, fixed)
     except Exception:  # The verdict stands, whatever a further launch does.

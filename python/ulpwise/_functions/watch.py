@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from .. import _core
 from .._trace import storage_key
 from .._windows import Window
 from .storage import blank_flags, bytes_behind, is_mostly_unused, windows_around
@@ -12,6 +13,7 @@ from .trees import layout_of
 
 Fault = tuple[str, str]  # The name of a cause, and a sentence of evidence.
 
+_MOST_LISTED = 1 << 22
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -38,6 +40,13 @@ def overlap(a: Any, b: Any) -> bool:
     return bool(_part(marks, b).any())
 
 
+def elements_text(name: str, flags: Any) -> str:
+    """The flagged elements of a tensor, by their edges."""
+    if flags.numel() > _MOST_LISTED:
+        return f"{int(flags.sum())} elements of {name}, from {flags.nonzero()[0].tolist()} on"
+    return _core.elements_text(name, list(flags.shape), flags.flatten().nonzero()[:, 0].tolist())
+
+
 def _advice(name: str) -> str:
     return f"if that is meant, pass overwrites=['{name}']"
 
@@ -45,10 +54,21 @@ def _advice(name: str) -> str:
 def changed_input(name: str, changes: Any) -> Fault | None:
     if not changes.any():
         return None
-    return "input-changed", (
-        f"it changes {int(changes.sum())} of the {changes.numel()} elements of '{name}', the first "
-        f"at {changes.nonzero()[0].tolist()}, and the reference does not; {_advice(name)}"
-    )
+    place = elements_text(name, changes)
+    return "input-changed", f"it writes to {place}, and the reference does not; {_advice(name)}"
+
+
+def _write_outside(name: str, x: Any, bytes_changed: Any) -> Fault:
+    offsets = (bytes_changed // x.element_size() - x.storage_offset()).unique()
+    first, count = int(offsets[0]), len(offsets)
+    span = 1 + sum((extent - 1) * step for extent, step in zip(x.shape, x.stride(), strict=True))
+    if first < 0:
+        place = f"before '{name}', from {-first} before its start"
+    elif first >= span:
+        place = f"after '{name}', from {first - span + 1} past its last element"
+    else:
+        place = f"in the gaps of '{name}', from offset {first} on; its strides are {x.stride()}"
+    return "out-of-bounds-write", f"it writes {count} element{'s' * (count > 1)} {place}"
 
 
 class _Storage:
@@ -71,8 +91,10 @@ class _Storage:
             window.of(flags).copy_(now != before)
         return flags
 
-    def has_any(self, flags: Any) -> bool:
-        return any(window.of(flags).any() for window in self._windows)
+    def flagged(self, flags: Any) -> Any:
+        """The offsets of those bytes."""
+        found = [(each, each.of(flags).nonzero().cpu()) for each in self._windows]
+        return torch.cat([at @ torch.tensor(each.strides) + each.offset for each, at in found])
 
     def restore(self) -> None:
         for _, now, before in self._parts:
@@ -111,12 +133,10 @@ class MemoryWatch:
         for y in allowed:
             if storage_key(y) == storage_key(view):
                 _part(changes, y).fill_(False)
-        if not storage.has_any(changes):
+        if not len(flagged := storage.flagged(changes)):
             return None
-        return changed_input(name, _part(changes, view).any(-1)) or (
-            "out-of-bounds-write",
-            f"it writes to the memory around the elements of '{name}'",
-        )
+        inside = _part(changes, view).any(-1)
+        return changed_input(name, inside) or _write_outside(name, view, flagged)
 
     def restore(self) -> set[int]:
         """Returns the ids of those that had changed."""
