@@ -22,6 +22,10 @@ void add_keys(std::vector<Option>& options, std::span<const CaseKey> keys,
     if (!key.choices.empty())
       option.help += fmt::format(": {}", fmt::join(split(key.choices, " "), ", "));
     if (!key.fallback.empty()) option.help += fmt::format(" ({})", key.fallback);
+    if (key.spell == spell_switch) {
+      option.value_name.clear();
+      option.switch_words = "true false 1 0 true,false false,true";
+    }
     options.push_back(option);
   }
 }

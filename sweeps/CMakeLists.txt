@@ -38,16 +38,17 @@ ulpwise_layer(sweeps
   worker/process.cpp
   worker/serve.cpp
   worker/worker_bench.cpp
-  probing/addressing.cpp
   probing/dependences.cpp
   probing/edges.cpp
   probing/index_maps.cpp
+  probing/loads.cpp
   probing/needed_values.cpp
   probing/places.cpp
   probing/probed_case.cpp
   probing/prober.cpp
   probing/probing.cpp
   probing/reading.cpp
+  probing/stores.cpp
   probing/work.cpp)
 ulpwise_lightly_optimised(ulpwise_sweeps)
 find_package(Threads REQUIRED)

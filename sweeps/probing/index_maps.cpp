@@ -15,6 +15,7 @@ namespace {
 // The accesses are inferred from values, so a few are mistaken.
 constexpr double least_share_fitted = 0.85;
 constexpr std::int64_t fewest_wrong_accesses = 4, largest_divisor = 256;
+constexpr std::size_t most_accesses = 2048;
 constexpr std::string_view index_letters = "ijmnprst";
 
 // A sum of multiples of the indices, which may then be divided.
@@ -178,6 +179,16 @@ std::optional<IndexMap> one_map_for(const Accesses& accesses, const Shape& shape
 }
 
 }  // namespace
+
+Elements sample_of(const Elements& off, std::int64_t size) {
+  Elements sample;
+  for (std::size_t i = 0; i < off.size(); i += off.size() / most_accesses | 1)
+    sample.push_back(off[i]);
+  for (std::int64_t i = 0; i < size; i += (size - std::ssize(off)) / most_accesses | 1) {
+    if (!std::ranges::binary_search(off, i)) sample.push_back(i);
+  }
+  return sample;
+}
 
 std::optional<IndexMap> index_map_of(Accesses accesses, const Shape& shape,
                                      const std::optional<Shape>& output_shape) {

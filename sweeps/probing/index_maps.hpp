@@ -15,6 +15,9 @@ struct Access {
 };
 using Accesses = std::vector<Access>;
 
+// Some thousands of an output's elements, of those that are off and of the rest.
+Elements sample_of(const Elements& off, std::int64_t size);
+
 // Either by subscripts, or else by addresses.
 struct IndexMap {
   std::string output = {}, should = {}, does = {};  // Such as "", "[i, j]" and "[2i, j]".

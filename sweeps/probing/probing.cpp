@@ -5,9 +5,10 @@
 #include <array>
 
 #include "oracle/diagnosis/diagnosis.hpp"
-#include "sweeps/probing/addressing.hpp"
 #include "sweeps/probing/dependences.hpp"
+#include "sweeps/probing/loads.hpp"
 #include "sweeps/probing/needed_values.hpp"
+#include "sweeps/probing/stores.hpp"
 #include "sweeps/runner/trial.hpp"
 
 namespace ulpwise {
@@ -46,7 +47,11 @@ bool is_unexplained(const Findings& findings) {
 
 // An edit that gives the kernel's own errors, in all of the output.
 bool is_certain(const Cause& cause) {
-  return cause.edit.starts_with("all of ") && cause.edit.find('\n') != std::string::npos;
+  const auto says = [&](const char* words) {
+    return cause.evidence.find(words) != std::string::npos;
+  };
+  return cause.edit.starts_with("all of ") && cause.edit.find('\n') != std::string::npos &&
+         (says("explains 100") || says("explains 99."));
 }
 
 bool starts_with_cause(const Findings& findings, std::string_view name) {
@@ -81,6 +86,8 @@ void find_in_any_output(Prober& prober, const Findings& findings, Dependences& f
   std::optional<Sights> after_nudge;
   for (const OutputFindings& output : findings.outputs) {
     if (!output.failed() || !prober.base().contains(output.name)) continue;
+    found.cause = wrong_stores(prober, output.name);
+    if (found.cause) return;
     const Response errors = prober.errors(output.name);
     Elements off = indices_between(0, std::ssize(errors));
     std::erase_if(off, [&](std::int64_t i) {
@@ -91,7 +98,8 @@ void find_in_any_output(Prober& prober, const Findings& findings, Dependences& f
       after_nudge = prober.look(prober.launch(nudged(prober.inputs(), past_8_bits)));
     if (!outlasts_a_nudge(prober.base().at(output.name), after_nudge->at(output.name), off))
       continue;
-    found.cause = wrong_addressing(prober, output.name, off);
+    found.cause = wrong_loads(prober, output.name, off);
+    if (!found.cause) found.cause = misplaced_output(prober, output.name);
     // Only a rule for a whole tensor says more than an edit that fits in part.
     if (!found.cause && (is_unexplained(findings) || findings.misbehaved))
       find_dependences(prober, output.name, off, found);
@@ -157,9 +165,9 @@ bool needs_probing(const Findings& findings) {
 bool was_probed(const Findings& findings) {
   const std::string first = findings.causes.empty() ? "" : findings.causes[0].name;
   return !findings.misbehaved && first != "misweighted-parts" &&
-         std::ranges::any_of(
-             std::array{"leaked-", "unread-", "misread-", "misplaced-", "misweighted-", "onset"},
-             [&](const char* kind) { return first.starts_with(kind); });
+         std::ranges::any_of(std::array{"leaked-", "unread-", "misread-", "misindexed-",
+                                        "misplaced-", "overwritten-", "misweighted-", "onset"},
+                             [&](const char* kind) { return first.starts_with(kind); });
 }
 
 bool is_far_off(const Findings& findings) { return findings.budget_used >= 4; }

@@ -9,6 +9,8 @@ enum class Fault { leaked, unread, misweighted };
 
 // A chance pattern of so many elements, as a ReLU's zeros make, is seldom a regular one.
 constexpr std::size_t least_telling = 8;
+// In units of the noise: an error that no rounding comes near.
+constexpr double gross_error = 16;
 
 // Past what the roundings of two launches explain.
 inline bool is_plain(double amount, const Movement& movement) {

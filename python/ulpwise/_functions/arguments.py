@@ -20,7 +20,7 @@ _FEWEST_OUTPUTS = 8  # Fewer might match by chance.
 _NEARER = 400  # How many times an explanation must divide the squared error.
 
 
-def _outputs(function: Function, expected: Expected, call: NamedArguments) -> dict[str, Any]:
+def outputs_on_cpu(function: Function, expected: Expected, call: NamedArguments) -> dict[str, Any]:
     """Empty if it raises."""
     with contextlib.suppress(Exception):
         other = copy.copy(expected)
@@ -53,13 +53,13 @@ def _wrong_strides(kernel: Function, expected: Expected, got: dict[str, Any]) ->
         if x.is_contiguous():
             continue
         dense = x.detach().contiguous()
-        mended = _outputs(kernel, expected, _with(call, name, dense))
+        mended = outputs_on_cpu(kernel, expected, _with(call, name, dense))
         if not _NEARER * _distance(mended, expected.own) < error:
             continue
         fault = "the kernel is right only on a contiguous copy of it"
         with contextlib.suppress(RuntimeError):  # Its memory may end before a dense tensor's would.
             memory = x.detach().as_strided(x.shape, dense.stride()).clone()
-            misread = _outputs(kernel, expected, _with(call, name, memory))
+            misread = outputs_on_cpu(kernel, expected, _with(call, name, memory))
             if _NEARER * _distance(misread, got) < error:
                 fault = "the kernel reads it as if it were contiguous"
         yield f"misread-{name}", f"{name} has strides {x.stride()}, and {fault}"
@@ -101,13 +101,13 @@ def _wrong_values(
     error = _distance(got, expected.own)
     for name, words, other in itertools.islice(trials, _MOST_TRIALS):
         changed = NamedArguments(call.values | {name: other}, call.positional)
-        if _NEARER * _distance(got, _outputs(expected.reference, expected, changed)) < error:
+        if _NEARER * _distance(got, outputs_on_cpu(expected.reference, expected, changed)) < error:
             given = "" if torch.is_tensor(call.values[name]) else f", not {call.values[name]!r}"
             yield f"wrong-{name}", f"the kernel works as if {name} were {words}{given}"
 
 
 def mistaken_argument(kernel: Function, expected: Expected, fixed: Collection[str]) -> Fault | None:
-    got = _outputs(kernel, expected, expected.call)
+    got = outputs_on_cpu(kernel, expected, expected.call)
     if not got or not 0 < _distance(got, expected.own) < float("inf"):
         return None
     faults = _wrong_strides(kernel, expected, got)

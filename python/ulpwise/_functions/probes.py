@@ -17,6 +17,7 @@ from .._verdicts.loans import BorrowedArrays
 from .arguments import mistaken_argument
 from .expected import Expected
 from .launch import launch
+from .overreads import overread
 from .poison import POISONS
 from .scalars import with_scalars
 from .storage import with_same_strides
@@ -26,6 +27,7 @@ from .watch import Fault, overlap, same_bits
 
 # The probes' allowance of work would not cover more.
 MOST_ELEMENTS = 1 << 21
+_RULES = ("misindexed-", "misplaced-", "overwritten-")
 
 
 def _holding(like: Any, memory: Memory) -> Any:
@@ -132,4 +134,10 @@ def probed(
     entry = _core.probe(
         line, loan.memories, launcher.scalars, launcher, launcher.traces_each_launch
     )
-    return replace(verdict_of(*entry), _save=verdict._save)
+    found = replace(verdict_of(*entry), _save=verdict._save)
+    # A wrong stride also leads outside a tensor, and says more.
+    is_open = not found.record.get("misbehaved") or "never-written" not in found.causes
+    is_open &= not any(name.startswith(_RULES) for name in found.causes[:1])
+    if verdict.outcome == "fail" and is_open and (fault := overread(kernel, expected)):
+        return _with_first_cause(found, fault)
+    return found

@@ -1,4 +1,4 @@
-#include "sweeps/probing/addressing.hpp"
+#include "sweeps/probing/loads.hpp"
 
 #include <fmt/ranges.h>
 
@@ -10,47 +10,11 @@
 namespace ulpwise::probing {
 namespace {
 
-constexpr std::size_t most_accesses = 2048;
-// In units of the noise: a wrong element's error, and a movement that is large enough to be read.
-constexpr double gross_error = 16, legible_movement = 8;
+// In units of the noise: a movement that is large enough to be read.
+constexpr double legible_movement = 8;
 // Of an output's whole movement: what the rest of an input may add to that of one element, as
 // through a norm, and to that of two.
 constexpr double beside_one_source = 0.25, beside_two_sources = 0.02;
-// Equal values are told apart by so many that follow them.
-constexpr std::int64_t longest_match = 4, most_equal_values = 256;
-
-// Of those that are off and of the rest.
-Elements sample_of(const Elements& off, std::int64_t size) {
-  Elements sample;
-  for (std::size_t i = 0; i < off.size(); i += off.size() / most_accesses | 1)
-    sample.push_back(off[i]);
-  for (std::int64_t i = 0; i < size; i += (size - std::ssize(off)) / most_accesses | 1) {
-    if (!std::ranges::binary_search(off, i)) sample.push_back(i);
-  }
-  return sample;
-}
-
-// The one element whose exact value the kernel has put at `at`.
-std::optional<std::int64_t> owner_of(std::int64_t at, const Response& values,
-                                     const Elements& by_exact) {
-  const auto exact = [&](std::int64_t i) { return values[i].exact; };
-  const double got = values[at].got, noise = 2 * values[at].noise;
-  const std::span near(std::ranges::lower_bound(by_exact, got - noise, {}, exact),
-                       std::ranges::upper_bound(by_exact, got + noise, {}, exact));
-  if (std::ssize(near) > most_equal_values) return std::nullopt;
-  std::optional<std::int64_t> owner;
-  std::int64_t longest = 0;
-  for (const std::int64_t other : near) {
-    std::int64_t length = 0;
-    while (length < longest_match && std::max(at, other) + length < std::ssize(values) &&
-           std::abs(values[at + length].got - exact(other + length)) <=
-               values[other + length].noise)
-      ++length;
-    if (length >= longest) owner = length > longest ? std::optional(other) : std::nullopt;
-    longest = std::max(longest, length);
-  }
-  return owner;
-}
 
 // `shares` has one for each bit of an index: how far the output moves when the elements with that
 // bit change, against when all do. That spells out the index of the one or two that it follows.
@@ -179,7 +143,9 @@ class ReadTracer {
   const Shape& shape_ = prober_.shape_of(output_);
 };
 
-std::optional<Cause> misread_input(Prober& prober, const std::string& output, const Elements& off) {
+}  // namespace
+
+std::optional<Cause> wrong_loads(Prober& prober, const std::string& output, const Elements& off) {
   ReadTracer tracer(prober, output, off);
   std::optional<Cause> cause;
   try {
@@ -194,61 +160,12 @@ std::optional<Cause> misread_input(Prober& prober, const std::string& output, co
       if (cause)
         cause->evidence += *rule == first ? "; likewise for " + name : "; " + sentence;
       else
-        cause = {"misread-" + name, sentence}, first = *rule;
+        cause = {"misindexed-" + name, sentence}, first = *rule;
     }
   } catch (const Stopped&) {
     return cause;
   }
   return cause;
-}
-
-}  // namespace
-
-std::optional<Cause> misplaced_output(Prober& prober, const std::string& output) {
-  const Response values = prober.errors(output);
-  const Shape& shape = prober.shape_of(output);
-  Elements by_exact = indices_between(0, std::ssize(values)), off = by_exact;
-  std::erase_if(by_exact, [&](std::int64_t i) { return std::isnan(values[i].exact); });
-  std::ranges::sort(by_exact, {}, [&](std::int64_t i) { return values[i].exact; });
-  std::erase_if(off, [&](std::int64_t i) {
-    return values[i].got == 0 ||
-           !(std::abs(values[i].got - values[i].exact) > gross_error * values[i].noise);
-  });
-  Accesses scattered, gathered;
-  std::int64_t strangers = 0;
-  for (const std::int64_t i : sample_of(off, std::ssize(values))) {
-    const std::optional<std::int64_t> owner = owner_of(i, values, by_exact);
-    const bool is_off = std::ranges::binary_search(off, i);
-    strangers += is_off ? (owner ? -3 : 1) : 0;
-    if (!owner || is_off == (owner == i)) continue;
-    scattered.push_back({i, *owner, i});
-    gathered.push_back({i, i, *owner});
-  }
-  if (strangers > 0) return std::nullopt;
-  std::optional<IndexMap> map = index_map_of(scattered, shape);
-  if (!map) {
-    map = index_map_of(gathered, shape);
-    if (!map || !map->addresses.empty()) return std::nullopt;
-    std::swap(map->should, map->does);
-  }
-  const std::string where = map->is_partial ? Region(shape, off).text(output) : output;
-  return Cause{"misplaced-" + output, map->addresses.empty()
-                                          ? fmt::format("{0}{1}{2} holds what belongs at {1}{3}",
-                                                        where == output ? "" : "in " + where + ", ",
-                                                        output, map->does, map->should)
-                                          : fmt::format("{} is written {}", where, map->addresses)};
-}
-
-std::optional<Cause> wrong_addressing(Prober& prober, const std::string& output,
-                                      const Elements& off) {
-  const std::optional<Cause> misplaced = misplaced_output(prober, output);
-  // Values that are written to wrong places leave others unwritten, and wrong reads do not.
-  const bool has_holes = std::ranges::any_of(prober.errors(output), [](const Movement& value) {
-    return std::abs(value.exact) > gross_error * value.noise && !(std::abs(value.got) > 0);
-  });
-  if (misplaced && has_holes) return misplaced;
-  const std::optional<Cause> misread = misread_input(prober, output, off);
-  return misread ? misread : misplaced;
 }
 
 }  // namespace ulpwise::probing
