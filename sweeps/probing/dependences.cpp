@@ -128,8 +128,9 @@ class Inquiry {
 
   std::string weighing(const Reading& reading, const std::string& inputs) const {
     if (reading.factor == 0)
-      return fmt::format("{} gives {} no weight", reading.region.text(output_), inputs);
-    return fmt::format("{} weighs {} {:.3g} times as much as it should",
+      return fmt::format("{} should depend on {}, and hardly does", reading.region.text(output_),
+                         inputs);
+    return fmt::format("in {}, the contribution of {} is {:.3g} times what it should be",
                        reading.region.text(output_), inputs, reading.factor);
   }
 
@@ -143,10 +144,9 @@ class Inquiry {
       if (wrongness({name}) == 0 && !moved_by({name}, off_).empty()) right.push_back(name);
     }
     if (!first) return false;
-    found_.cause = {
-        "misweighted-" + alike[0],
-        weighing(*first, listed(alike, "and")) +
-            (right.empty() ? "" : ", and follows " + listed(right, "and") + " rightly")};
+    found_.cause = {"misweighted-" + alike[0],
+                    weighing(*first, listed(alike)) +
+                        (right.empty() ? "" : "; that of " + listed(right) + " is right")};
     return true;
   }
 
@@ -161,7 +161,7 @@ class Inquiry {
     if (right.empty() || found_.partial) return;
     found_.partial = {
         "misweighted-" + wrong[0],
-        fmt::format("{} depends on {} wrongly, and on {} correctly",
+        fmt::format("in {}, the contribution of {} is wrong; that of {} is right",
                     Region(shape_, off_).text(output_), listed(wrong), listed(right))};
   }
 
@@ -216,10 +216,10 @@ class Inquiry {
     const std::string input = prober_.text_of(slab);
     found_.cause = {
         "misweighted-" + slab.tensor,
-        fmt::format("{}, and follows the rest of {} rightly",
+        fmt::format("{}; that of the rest of {} is right",
                     factor
                         ? weighing(*factor, input)
-                        : fmt::format("{} follows {} wrongly",
+                        : fmt::format("in {}, the contribution of {} is wrong",
                                       region.is_regular() ? region.text(output_) : output_, input),
                     slab.tensor)};
     return factor.has_value();
@@ -247,10 +247,10 @@ class Inquiry {
             !moved_by(input.between(wrong.from, wrong.to), before).empty())
           continue;
         const auto text = [&](const Slab& part) { return Region(shape_, part).text(output_); };
-        found_.onset = {"onset",
-                        fmt::format("the error enters at {}: {} follows {} rightly, and {} "
-                                    "follows it wrongly",
-                                    text(at), text(right), prober_.text_of(earlier), text(wrong))};
+        found_.onset = {
+            "onset",
+            fmt::format("the error starts at {}: {} is right, but what {} passes on to {} is wrong",
+                        text(at), text(right), prober_.text_of(earlier), text(wrong))};
         found_.is_late = right.to - right.from > 1;
         entering_ = entering;
         for (const std::string& name : prober_.names()) weigh_at_onset({name});

@@ -72,19 +72,32 @@ class Edges {
       };
       for (int axis = slab.axis + 1; axis < std::ssize(shape); ++axis)
         box = trimmed(box.along(axis, shape[axis]), is_idle);
-      say(cause = sentence_on(reading, box));
+      say(cause = dependence(reading.region.text(output_), prober_.text_of(box), slab.tensor));
     }
 
     // One more place shows whether it is a rule, as a mask's edge is.
     if (slab.to - slab.from > 1 || slab.from < 4) return true;
     const Slab second = slab.between(slab.from / 2 + 1, slab.from / 2 + 2);
-    if (const std::optional<Reading> again = read(fault_, second);
-        again && again->region.elements().size() == reading.region.elements().size()) {
-      if (box.axis != slab.axis) box.within[slab.axis] = {second.from, second.to};
-      cause.evidence += fmt::format("; likewise {} and {}", again->region.text(output_),
-                                    prober_.text_of(box.axis == slab.axis ? second : box));
+    const std::optional<Reading> again = read(fault_, second);
+    if (!again || again->region.elements().size() != reading.region.elements().size()) return true;
+    for (int axis = 0; axis < std::ssize(prober_.shape_of(output_)); ++axis) {
+      const Elements& here = reading.region.along(axis);
+      const std::int64_t shift = slab.from - here[0], there = second.from - shift;
+      if (here.size() > 1 || again->region.along(axis) != Elements{there} ||
+          cause.name.starts_with("misread-"))
+        continue;
+      const std::string index =
+          shift == 0 ? "i" : fmt::format("i {} {}", shift < 0 ? '-' : '+', std::abs(shift));
+      const Region part(prober_.inputs().at(slab.tensor).shape(), box);
+      cause = dependence(reading.region.text(output_, axis, "i"),
+                         part.text(slab.tensor, slab.axis, index), slab.tensor);
+      cause.evidence += fmt::format(" (tried for i = {} and {})", there, here[0]);
       say(cause);
+      return true;
     }
+    cause.evidence +=
+        fmt::format("; likewise {} and {}", again->region.text(output_), prober_.text_of(second));
+    say(cause);
     return true;
   }
 
@@ -122,16 +135,14 @@ class Edges {
                                                     fault_ == Fault::leaked ? here : there,
                                                     fault_ == Fault::leaked ? there : here)};
     }
-    return sentence_on(reading, slab);
+    return dependence(here, input, slab.tensor);
   }
 
-  Cause sentence_on(const Reading& reading, const Slab& slab) const {
-    const std::string here = reading.region.text(output_), input = prober_.text_of(slab);
+  Cause dependence(const std::string& here, const std::string& input,
+                   const std::string& name) const {
     if (fault_ == Fault::leaked)
-      return {"leaked-" + slab.tensor,
-              fmt::format("{} depends on {}, and should not", here, input)};
-    return {"unread-" + slab.tensor,
-            fmt::format("{} does not depend on {}, and should", here, input)};
+      return {"leaked-" + name, fmt::format("{} depends on {}, and should not", here, input)};
+    return {"unread-" + name, fmt::format("{} does not depend on {}, and should", here, input)};
   }
 
   Prober& prober_;

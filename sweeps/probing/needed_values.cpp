@@ -74,7 +74,7 @@ std::vector<Plainer> in_ordinary_range(const std::string& name, const Tensor& te
   }
   if (moments.largest > 0 && std::abs(std::log(moments.largest)) > std::log(ordinary_size)) {
     const double scale = binade(moments.largest);
-    all.push_back({fmt::format("only with {} so {}, up to {:.3g}", name,
+    all.push_back({fmt::format("only while the values of {} are this {}: up to {:.3g}", name,
                                scale > 1 ? "large" : "small", moments.largest),
                    mapped(tensor, [&](double x, std::int64_t) { return x / scale; })});
   }
@@ -117,7 +117,9 @@ void find_needed_values(Prober& prober, std::vector<std::string>& notes) {
   };
   if (finds(without_special_values)) return;
   if (prober.passes(nudged(prober.inputs(), 0))) {
-    notes.emplace_back("it fails only on these very values, as at a tie: nudged, they pass");
+    notes.emplace_back(
+        "it fails only on exactly these values, as at a tie, and passes once they move by an ulp "
+        "or two");
     return;
   }
   // Then any change may make it pass, by the same chance.

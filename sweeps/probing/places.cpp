@@ -134,11 +134,11 @@ bool Region::is_solid() const {
       indices_, [](const Elements& indices) { return runs_in(indices, 0).size() == 1; });
 }
 
-std::string Region::text(const std::string& name) const {
+std::string Region::text(const std::string& name, int axis, const std::string& subscript) const {
   std::vector<std::string> subscripts;
   subscripts.reserve(shape_.size());
-  for (std::size_t axis = 0; axis < shape_.size(); ++axis)
-    subscripts.push_back(subscript_of(indices_[axis], shape_[axis]));
+  for (int each = 0; each < std::ssize(shape_); ++each)
+    subscripts.push_back(each == axis ? subscript : subscript_of(indices_[each], shape_[each]));
   while (!subscripts.empty() && subscripts.back() == ":") subscripts.pop_back();
   return subscripts.empty() ? name : fmt::format("{}[{}]", name, fmt::join(subscripts, ", "));
 }

@@ -40,7 +40,8 @@ class Region {
   bool is_regular() const;
   // Whether they are one run.
   bool is_solid() const;
-  std::string text(const std::string& name) const;
+  // With `subscript` for one axis, if that is given.
+  std::string text(const std::string& name, int axis = -1, const std::string& subscript = "") const;
 
  private:
   Shape shape_;

@@ -189,7 +189,8 @@ void probe_failure(const Probed& probed, Findings& findings) {
       findings.notes.emplace_back(
           "the search for a cause was cut short; a smaller case lets it finish");
   } catch (const BadInput& refusal) {
-    findings.notes.push_back(fmt::format("probing was cut short: {}", refusal.what()));
+    findings.notes.push_back(
+        fmt::format("the search for a cause was cut short: {}", refusal.what()));
   }
   const bool yields = !found.cause && starts_with_cause(findings, "faulty-step");
   if (!found.cause) found.cause = found.partial;
@@ -225,14 +226,17 @@ void probe_for_leaks(const Probed& probed, Findings& findings) {
       ++done;
     }
   } catch (const Stopped&) {
-    findings.gaps.push_back(
-        fmt::format("only {} of {} probes for leaks were made", done, slabs.size()));
+    findings.gaps.push_back(fmt::format(
+        "the test for leaks made only {} of its {} launches; a smaller case lets it finish", done,
+        slabs.size()));
   } catch (const BadInput& refusal) {
-    findings.gaps.push_back(fmt::format("probing for leaks was cut short: {}", refusal.what()));
+    findings.gaps.push_back(fmt::format("the test for leaks was cut short: {}", refusal.what()));
   }
   if (done > 0)
-    findings.notes.push_back(fmt::format(
-        "{} probes reached none of the {} elements that the formula hides them from", done, still));
+    findings.notes.push_back(
+        fmt::format("no leak was found: in {} launches with a part of an input enlarged, all {} "
+                    "outputs that must not depend on it stayed within budget",
+                    done, still));
 }
 
 }  // namespace ulpwise

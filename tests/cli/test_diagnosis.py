@@ -104,6 +104,13 @@ def test_a_built_in_operation_is_probed_and_shrunk(ulpwise):
     assert record["notes"][0] == "the failure needs stride_w=2"
 
 
+def test_a_replay_line_with_a_switch_runs(ulpwise):
+    words = ("run", "--kernel", "rope+ignored-positions", "--with", "positions", *HOST)
+    [record] = ulpwise.records(*words, "--unshared=true", status=1)
+    [again] = ulpwise.records(*record["replay"].split()[1:], status=1)
+    assert again["id"] == record["id"]
+
+
 def test_an_experiment_names_what_the_failure_alone_does_not(ulpwise):
     case = "--m 72 --n 40 --k 264 --schedule stream-k --workgroups 13 --activation relu"
     words = ("run", "--kernel", "gemm+doubled-iteration", *case.split(), *HOST)

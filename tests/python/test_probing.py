@@ -60,7 +60,7 @@ QKV, AB, STEPS = [(2, 70, 16)] * 3, [(24, 100), (100, 20)], [(48, 2, 16), (2, 16
             lambda q, k, v: attention(q, k, v, ahead=1),
             attention,
             QKV,
-            "y[:, 34] depends on k[:, 35], and should not; likewise y[:, 17] and k[:, 18]",
+            "y[:, i] depends on k[:, i + 1], and should not (tried for i = 17 and 34)",
         ),
         (
             lambda q, k, v: attention(q, k, v, keys=64),
@@ -84,12 +84,125 @@ QKV, AB, STEPS = [(2, 70, 16)] * 3, [(24, 100), (100, 20)], [(48, 2, 16), (2, 16
             lambda a, b: torch.cat([a, a[:, 32:48]], 1) @ torch.cat([b, b[32:48]]),
             product,
             AB,
-            "y weighs b[32:48] 2 times as much as it should, and follows the rest of b rightly",
+            "in y, the contribution of b[32:48] is 2 times what it should be; "
+            "that of the rest of b is right",
         ),
     ],
 )
 def test_a_wrong_dependence_is_named_with_its_edges(kernel, reference, shapes, sentence, dtype):
     assert by_probes_alone(kernel, reference, *randn(*shapes, dtype=dtype))[0] == [sentence]
+
+
+def rms_norm(x, w):
+    return w * x * x.square().mean(-1, keepdim=True).rsqrt()
+
+
+def loaded(x, strides, shape=None):
+    """What a kernel reads with those strides, in memory that goes on after the tensor."""
+    return (
+        x.new_ones(4 * x.numel())
+        .index_put([torch.arange(x.numel())], x.flatten())
+        .as_strided(shape or x.shape, strides)
+    )
+
+
+def stored(y, stride, width=None):
+    """The last row is written first, and a row that is too wide ends in zeros."""
+    memory, width = torch.empty(2 * y.numel(), dtype=y.dtype), width or y.shape[1]
+    for i in reversed(range(len(y))):
+        memory[i * stride : i * stride + width] = torch.nn.functional.pad(
+            y[i], (0, width - y.shape[1])
+        )
+    return memory[: y.numel()].view(y.shape)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(
+    ("kernel", "sentence"),
+    [
+        (
+            lambda x, w: rms_norm(loaded(x, (49, 1)), w),
+            "y reads x with strides (49, 1) in place of (50, 1)",
+        ),
+        (
+            lambda x, w: rms_norm(loaded(x, (100, 1)), w),
+            "y[i, j] reads x[2i, j] where it should read x[i, j]",
+        ),
+        (
+            lambda x, w: rms_norm(x, w[torch.arange(50) % 16]),
+            "y[i, j] reads w[j % 16] where it should read w[j]",
+        ),
+        (
+            lambda x, w: rms_norm(x, w[:12, None]),
+            "y[i, j] reads w[i] where it should read w[j]",
+        ),
+        (
+            lambda x, w: stored(rms_norm(x, w), 49),
+            "y is written with strides (49, 1) in place of (50, 1)",
+        ),
+        (
+            lambda x, w: stored(rms_norm(x, w), 50, 64),
+            "stores run 14 past the end of axis 1 of y, to index 63 of 50, and overwrite y[1:, :14]",
+        ),
+    ],
+)
+def test_a_wrong_address_is_named_as_one_rule(kernel, sentence, dtype):
+    causes, _ = by_probes_alone(kernel, rms_norm, *randn((12, 50), 50, dtype=dtype))
+    assert causes == [sentence]
+
+
+def test_a_missing_term_is_no_wrong_address():
+    def difference(x):
+        return torch.nn.functional.pad(x, (0, 0, 1, -1)) - x
+
+    causes, _ = by_probes_alone(torch.neg, difference, *randn((40, 24)))
+    assert causes == ["y[i] does not depend on x[i - 1], and should (tried for i = 10 and 19)"]
+
+
+def first_cause(kernel, reference, *inputs):
+    verdict = ulpwise.check_kernel(kernel, reference, *inputs)
+    assert verdict.outcome == "fail"
+    return f"{verdict.causes[0]}: {verdict.record['evidence'][0]}"
+
+
+def test_what_is_never_written_has_its_edges():
+    def kernel(x):
+        y = torch.empty_like(x)
+        y[:, :-3] = x[:, :-3].exp()
+        return y
+
+    cause = first_cause(kernel, torch.exp, *randn((12, 50)))
+    assert cause == "never-written: the kernel never writes y[:, 47:]"
+
+
+def test_a_read_outside_an_input_has_its_reach():
+    def kernel(x, w):
+        return (x.as_strided((12, 64), (50, 1)).exp() @ torch.nn.functional.pad(w, (0, 14))).tanh()
+
+    x, w = randn((13, 50), 50)
+    x[12] = torch.nan
+    assert first_cause(kernel, lambda x, w: (x.exp() @ w).tanh(), x[:12], w) == (
+        "out-of-bounds-read: the kernel reads up to 14 elements past the end of x, as if a row of "
+        "50 had 64; what lies there reaches y[11]"
+    )
+
+
+def test_ignored_strides_are_named():
+    def kernel(x, w):
+        return rms_norm(x.as_strided(x.shape, (50, 1)), w)
+
+    x, w = randn((12, 64), 50)
+    assert first_cause(kernel, rms_norm, x[:, :50], w) == (
+        "misread-x: x has strides (64, 1), and the kernel reads it as if it were contiguous"
+    )
+
+
+def test_an_ignored_flag_is_named():
+    def reference(x, sorts):
+        return (x.sort().values if sorts else x).exp()
+
+    cause = first_cause(lambda x, sorts: reference(x, True), reference, *randn((12, 50)), False)
+    assert cause == "wrong-sorts: the kernel works as if sorts were True, not False"
 
 
 def test_an_edge_is_found_where_each_output_also_reads_its_own_place():
@@ -124,10 +237,10 @@ def test_the_first_wrong_step_of_a_long_reference_is_found():
         return [*verdict.record["evidence"][:1], *verdict.record["notes"][:1]]
 
     cause, _ = diagnosis(lambda state: 0.61 * state)
-    assert cause == "y[24:] weighs initial 0.61 times as much as it should"
+    assert cause == "in y[24:], the contribution of initial is 0.61 times what it should be"
     cause, note = diagnosis(torch.sin)
-    assert cause == "y[24:] follows x[:24] wrongly, and follows the rest of x rightly"
-    assert note.startswith("the error enters at y[24]: y[:24] follows x[:24] rightly")
+    assert cause == "in y[24:], the contribution of x[:24] is wrong; that of the rest of x is right"
+    assert note.startswith("the error starts at y[24]: y[:24] is right")
 
 
 def test_nothing_is_said_of_rounding():
