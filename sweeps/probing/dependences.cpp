@@ -32,12 +32,17 @@ class Inquiry {
         if (shape[axis] > 1) axes.push_back({name, axis, 0, shape[axis]});
       }
     }
-    if (has_misweighted_inputs()) return;
+    if (has_misweighted_inputs() || has_leak_beside_a_choice()) return;
     sort_inputs();
     find_onset(axes);
     // A small input, such as a scale, says the most. Tiles and masks lie along the long axes.
+    std::map<std::string, double> shares;
+    double worst = 0;
+    for (const Slab& axis : axes)
+      worst = std::max(worst, shares[axis.tensor] = wrong_share_of(response({axis.tensor}), off_));
     std::ranges::stable_sort(axes, {}, [&](const Slab& axis) {
-      return std::pair(prober_.inputs().at(axis.tensor).size(), -axis.to);
+      return std::tuple(shares.at(axis.tensor) < worst / 2, prober_.inputs().at(axis.tensor).size(),
+                        -axis.to);
     });
     for (const bool to_the_end : {false, true}) {
       for (const Slab& axis : axes) {
@@ -121,9 +126,14 @@ class Inquiry {
     };
     const bool is_one = reading &&
                         reading->showing.size() >= std::min(least_telling, shape_size_) &&
-                        reading->showing.size() > 1 &&
                         10 * std::ranges::count_if(among, is_left) <= std::ssize(reading->showing);
-    return is_one ? reading : std::nullopt;
+    if (!is_one || reading->showing.size() > 1) return is_one ? reading : std::nullopt;
+    // Some factor fits any one element, so it must be the same for other values.
+    const std::optional<Reading> again =
+        reading_of(Fault::misweighted, prober_.fresh_response(slab, output_), shape_, among);
+    return again && std::abs(again->factor - reading->factor) < std::abs(reading->factor - 1) / 128
+               ? reading
+               : std::nullopt;
   }
 
   std::string weighing(const Reading& reading, const std::string& inputs) const {
@@ -147,6 +157,30 @@ class Inquiry {
     found_.cause = {"misweighted-" + alike[0],
                     weighing(*first, listed(alike)) +
                         (right.empty() ? "" : "; that of " + listed(right) + " is right")};
+    return true;
+  }
+
+  // An input that only steers a choice, such as a top-k, moves few outputs when it moves a little.
+  bool has_leak_beside_a_choice() {
+    if (prober_.inputs().size() < 2 || off_.size() < least_telling) return false;
+    std::vector<std::string> leaking, direct;
+    for (const auto& [name, tensor] : prober_.inputs()) {
+      const Response moved = prober_.response_to(nudged({{name, tensor}}, 0x1p-7), output_);
+      const auto mostly = [&](const auto& is_so) {
+        return 2 * std::ranges::count_if(off_, [&](std::int64_t i) { return is_so(moved[i]); }) >
+               std::ssize(off_);
+      };
+      if (4 * std::ranges::count_if(moved, formula_is_still) > 3 * std::ssize(moved) &&
+          mostly(is_wrong))
+        leaking.push_back(name);
+      if (mostly([](const Movement& each) { return is_plain(each.exact, each); }))
+        direct.push_back(name);
+    }
+    if (leaking.empty() || direct.empty() || moved_by({leaking[0]}, off_).empty()) return false;
+    found_.cause = {"leaked-" + leaking[0],
+                    fmt::format("{0} follows every small change of {1}, though the reference uses "
+                                "{1} only to choose, compare or round",
+                                output_, listed(leaking))};
     return true;
   }
 
@@ -184,7 +218,7 @@ class Inquiry {
     }
     for (const std::int64_t i : off_)
       telling += is_wrong(bad[i]) && is_plain(good[i].exact * error / size / 2, good[i]) ? 1 : 0;
-    return telling >= least_telling;
+    return telling >= static_cast<double>(std::min(least_telling, shape_size_));
   }
 
   // True if nothing better will be found.
@@ -237,7 +271,8 @@ class Inquiry {
       const Slab all{output_, axis, 0, extent}, at = all.between(step, step + 1);
       const Slab right = is_forward ? all.between(0, step) : all.between(step + 1, extent);
       const Slab wrong = is_forward ? all.between(step, extent) : all.between(0, step + 1);
-      if (largest_error(at) < least_jump * largest_error(right)) continue;
+      const bool is_unbroken = 8 * std::ssize(off.along(axis)) >= 7 * (last - first + 1);
+      if (!is_unbroken || largest_error(at) < least_jump * largest_error(right)) continue;
       const Elements entering = Region(shape_, at).elements(),
                      before = Region(shape_, right).elements();
       for (const Slab& input : axes) {

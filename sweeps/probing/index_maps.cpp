@@ -132,9 +132,13 @@ class RuleFitter {
       if (std::abs(factor) != 1 || letter.empty()) text += std::to_string(std::abs(factor));
       text += letter;
     };
-    for (std::size_t axis = 0; axis < rule.slopes.size(); ++axis)
-      add(rule.slopes[axis], index_letters.substr(axis, 1));
-    add(rule.offset, "");
+    for (const bool is_added : {true, false}) {
+      for (std::size_t axis = 0; axis < rule.slopes.size(); ++axis) {
+        if ((rule.slopes[axis] > 0) == is_added)
+          add(rule.slopes[axis], index_letters.substr(axis, 1));
+      }
+      if ((rule.offset > 0) == is_added) add(rule.offset, "");
+    }
     if (rule.modulus > 0) return fmt::format("{} % {}", text, rule.modulus);
     if (rule.divisor > 1) return fmt::format("{} // {}", text, rule.divisor);
     return text.empty() ? "0" : text;

@@ -12,6 +12,8 @@ namespace {
 
 // In units of the noise: a movement that is large enough to be read.
 constexpr double legible_movement = 8;
+// An element that is read in place of another moves an output quite otherwise.
+constexpr double least_wrong_share = 0.3;
 // Of an output's whole movement: what the rest of an input may add to that of one element, as
 // through a norm, and to that of two.
 constexpr double beside_one_source = 0.25, beside_two_sources = 0.02;
@@ -59,8 +61,8 @@ class ReadTracer {
   }
 
   // A sentence, with {0} for the input's name.
-  std::optional<std::string> rule_for(const std::string& input) {
-    const Accesses accesses = accesses_to(input);
+  std::optional<std::string> rule_for(const std::string& input, bool by_one_column) {
+    const Accesses accesses = accesses_to(input, by_one_column);
     Accesses wrong = accesses;
     std::erase_if(wrong, std::not_fn(&Access::is_wrong));
     const auto right_and_off = std::ranges::count_if(accesses, [&](const Access& access) {
@@ -93,19 +95,27 @@ class ReadTracer {
   }
 
  private:
-  Accesses accesses_to(const std::string& input) {
+  // A sum along the last axis has one term in each column.
+  Accesses accesses_to(const std::string& input, bool by_one_column) {
     const std::int64_t size = prober_.inputs().at(input).size();
     const int bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(size - 1)));
-    const Response whole = prober_.response({input}, output_);
-    if (wrongness_of(whole, off_) == 0) return {};
+    const Shape& shape = prober_.inputs().at(input).shape();
+    if (wrong_share_of(prober_.response({input}, output_), off_) < least_wrong_share ||
+        (by_one_column && shape.size() < 2))
+      return {};
+    const int last = static_cast<int>(shape.size()) - 1;
+    const Slab slab =
+        by_one_column ? Slab{input, last, shape[last] / 2, shape[last] / 2 + 1} : Slab{input};
+    const Response whole = prober_.response(slab, output_);
     Elements sample = sample_of(off_, std::ssize(whole));
     std::erase_if(sample, [&](std::int64_t i) {
       return !(std::abs(whole[i].got) > legible_movement * whole[i].noise &&
                std::abs(whole[i].exact) > legible_movement * whole[i].noise);
     });
+    const std::size_t fewest = std::max<std::size_t>(4, sample.size() / 128);
     std::map<std::int64_t, Numbers> got, exact;
-    for (int bit = 0; bit < bits && sample.size() >= 4; ++bit) {
-      Elements changed = indices_between(0, size);
+    for (int bit = 0; bit < bits && sample.size() >= fewest; ++bit) {
+      Elements changed = Region(shape, slab).elements();
       std::erase_if(changed, [&](std::int64_t i) { return (i >> bit & 1) == 0; });
       const Response moved = prober_.response(input, changed, output_);
       std::erase_if(sample, [&](std::int64_t i) {
@@ -115,7 +125,7 @@ class ReadTracer {
       });
     }
     Accesses accesses;
-    for (const std::int64_t i : sample.size() >= 4 ? sample : Elements()) {
+    for (const std::int64_t i : sample.size() >= fewest ? sample : Elements()) {
       const Elements read = sources_from(got[i]), wanted = sources_from(exact[i]);
       if (read.size() != wanted.size() || std::max(read.back(), wanted.back()) >= size) continue;
       Elements does, should;
@@ -152,15 +162,17 @@ std::optional<Cause> wrong_loads(Prober& prober, const std::string& output, cons
     const Prober::Share half(prober, 0.5);
     if (!tracer.may_be_misread()) return std::nullopt;
     std::string first;
-    for (const auto& [name, tensor] : prober.inputs()) {
-      const std::optional<std::string> rule =
-          tensor.size() > 1 ? tracer.rule_for(name) : std::nullopt;
-      if (!rule) continue;
-      const std::string sentence = fmt::format(fmt::runtime(*rule), name);
-      if (cause)
-        cause->evidence += *rule == first ? "; likewise for " + name : "; " + sentence;
-      else
-        cause = {"misindexed-" + name, sentence}, first = *rule;
+    for (const bool by_one_column : {false, true}) {
+      if (cause) break;
+      for (const auto& [name, tensor] : prober.inputs()) {
+        const auto rule = tensor.size() > 1 ? tracer.rule_for(name, by_one_column) : std::nullopt;
+        if (!rule) continue;
+        const std::string sentence = fmt::format(fmt::runtime(*rule), name);
+        if (cause)
+          cause->evidence += *rule == first ? "; likewise for " + name : "; " + sentence;
+        else
+          cause = {"misindexed-" + name, sentence}, first = *rule;
+      }
     }
   } catch (const Stopped&) {
     return cause;

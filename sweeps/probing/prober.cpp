@@ -220,8 +220,11 @@ Response Prober::response(const Slab& slab, const std::string& output, bool with
 
 Response Prober::response(const std::string& input, const Elements& places,
                           const std::string& output) {
-  const Problem problem = launch({{input, spliced(inputs().at(input), places, far(input))}});
-  return between(base_.at(output), look(problem).at(output), output);
+  return response_to({{input, spliced(inputs().at(input), places, far(input))}}, output);
+}
+
+Response Prober::response_to(const Tensors& changed, const std::string& output) {
+  return between(base_.at(output), look(launch(changed)).at(output), output);
 }
 
 Response Prober::fresh_response(const Slab& slab, const std::string& output) {

@@ -80,6 +80,7 @@ class Prober {
   // Of the output to far values in the slab.
   Response response(const Slab& slab, const std::string& output, bool with_formula = true);
   Response response(const std::string& input, const Elements& places, const std::string& output);
+  Response response_to(const Tensors& changed, const std::string& output);
   // The same, where all the inputs have first been redrawn.
   Response fresh_response(const Slab& slab, const std::string& output);
   // Of the first launch: its got and exact values, as if they had moved from zero.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <utility>
 
 #include "oracle/diagnosis/diagnosis.hpp"
 #include "sweeps/probing/dependences.hpp"
@@ -99,7 +100,7 @@ void find_in_any_output(Prober& prober, const Findings& findings, Dependences& f
     if (!outlasts_a_nudge(prober.base().at(output.name), after_nudge->at(output.name), off))
       continue;
     found.cause = wrong_loads(prober, output.name, off);
-    if (!found.cause) found.cause = misplaced_output(prober, output.name);
+    if (!found.cause) found.cause = misplaced_output(prober, output.name, 0.75);
     // Only a rule for a whole tensor says more than an edit that fits in part.
     if (!found.cause && (is_unexplained(findings) || findings.misbehaved))
       find_dependences(prober, output.name, off, found);
@@ -159,7 +160,12 @@ bool needs_probing(const Findings& findings) {
   if (findings.misbehaved)
     return starts_with_cause(findings, "never-written") ||
            starts_with_cause(findings, unset_memory);
-  return findings.causes.empty() || !is_certain(findings.causes[0]);
+  // Many edits fit a few elements.
+  const auto is_small = [](const OutputFindings& output) {
+    return output.failed() && output.elements < std::int64_t{least_telling};
+  };
+  return findings.causes.empty() || !is_certain(findings.causes[0]) ||
+         std::ranges::any_of(findings.outputs, is_small);
 }
 
 bool was_probed(const Findings& findings) {
@@ -183,7 +189,7 @@ void probe_failure(const Probed& probed, Findings& findings) {
     if (is_nan) say_where_not_finite(prober, findings.causes[0]);
     find_in_any_output(prober, findings, found);
     if (is_far_off(findings) && is_unexplained(findings)) find_needed_values(prober, needs);
-    if (is_nan && !needs.empty()) findings.causes[0].evidence += "; " + needs[0];
+    if (is_nan && !needs.empty()) findings.causes[0].evidence += "; " + std::exchange(needs, {})[0];
   } catch (const Stopped&) {
     if (!found.cause && !found.is_late && is_unexplained(findings))
       findings.notes.emplace_back(

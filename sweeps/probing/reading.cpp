@@ -45,6 +45,18 @@ double factor_in(const Response& response, Elements among) {
 
 }  // namespace
 
+double wrong_share_of(const Response& response, const Elements& among) {
+  double wrong = 0, all = 0;
+  for (const std::int64_t i : among) {
+    const Movement& moved = response[i];
+    if (!is_plain(std::abs(moved.got) + std::abs(moved.exact), moved)) continue;
+    const double size = std::max(std::abs(moved.got), std::abs(moved.exact));
+    wrong += is_wrong(moved) ? std::abs(moved.got - moved.exact) / size : 0;
+    ++all;
+  }
+  return wrong / std::max(all, 1.0);
+}
+
 double wrongness_of(const Response& response, const Elements& among) {
   double total = 0;
   for (const std::int64_t i : among) {

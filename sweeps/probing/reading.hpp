@@ -37,6 +37,8 @@ struct Reading {
 std::optional<Reading> reading_of(Fault fault, const Response& response, const Shape& shape,
                                   const Elements& off);
 
+// The mean share of a movement that is wrong.
+double wrong_share_of(const Response& response, const Elements& among);
 // The sum of the squares of the wrong movements, in units of the noise.
 double wrongness_of(const Response& response, const Elements& among);
 

@@ -99,7 +99,7 @@ std::optional<Cause> left_as_it_was(Prober& prober, const std::string& output,
 
 }  // namespace
 
-std::optional<Cause> misplaced_output(Prober& prober, const std::string& output) {
+std::optional<Cause> misplaced_output(Prober& prober, const std::string& output, double share) {
   const Response values = prober.errors(output);
   const Shape& shape = prober.shape_of(output);
   Elements by_exact = indices_between(0, std::ssize(values)), off = by_exact;
@@ -110,16 +110,16 @@ std::optional<Cause> misplaced_output(Prober& prober, const std::string& output)
            !(std::abs(values[i].got - values[i].exact) > gross_error * values[i].noise);
   });
   Accesses scattered, gathered;
-  std::int64_t strangers = 0;
+  double surplus = 0;
   for (const std::int64_t i : sample_of(off, std::ssize(values))) {
     const std::optional<std::int64_t> owner = owner_of(i, values, by_exact);
     const bool is_off = std::ranges::binary_search(off, i);
-    strangers += is_off ? (owner ? -3 : 1) : 0;
+    surplus += is_off ? (owner ? 1 : 0) - share : 0;
     if (!owner || is_off == (owner == i)) continue;
     scattered.push_back({i, *owner, i});
     gathered.push_back({i, i, *owner});
   }
-  if (strangers > 0) return std::nullopt;
+  if (surplus < 0) return std::nullopt;
   std::optional<IndexMap> map = index_map_of(scattered, shape);
   if (!map) {
     map = index_map_of(gathered, shape);

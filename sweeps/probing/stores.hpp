@@ -5,8 +5,9 @@
 
 namespace ulpwise::probing {
 
-// Right values in wrong places.
-std::optional<Cause> misplaced_output(Prober& prober, const std::string& output);
+// Right values in wrong places, for at least that share of those that are off.
+std::optional<Cause> misplaced_output(Prober& prober, const std::string& output,
+                                      double share = 0.25);
 // Stores that run past the end of an axis, or that are missing or misplaced and leave holes.
 std::optional<Cause> wrong_stores(Prober& prober, const std::string& output);
 

@@ -72,7 +72,7 @@ QKV, AB, STEPS = [(2, 70, 16)] * 3, [(24, 100), (100, 20)], [(48, 2, 16), (2, 16
             lambda q, k, v: attention(q, k, v.flip(0)),
             attention,
             QKV,
-            "y reads v[-i + 1, j, m] where it should read v[i, j, m]",
+            "y reads v[1 - i, j, m] where it should read v[i, j, m]",
         ),
         (
             lambda a, b: a[:, :93] @ b[:93],
@@ -196,6 +196,33 @@ def test_ignored_strides_are_named():
     assert first_cause(kernel, rms_norm, x[:, :50], w) == (
         "misread-x: x has strides (64, 1), and the kernel reads it as if it were contiguous"
     )
+
+
+def test_a_wrong_stride_is_found_under_a_sum():
+    def reference(q, state):
+        return torch.einsum("thk,hkv->thv", q, state)
+
+    def kernel(q, state):
+        return reference(loaded(q, (12, 12, 1)), state)
+
+    causes, _ = by_probes_alone(kernel, reference, *randn((5, 3, 12), (3, 12, 20)))
+    assert causes == ["y reads q with strides (12, 12, 1) in place of (36, 12, 1)"]
+
+
+def test_an_input_that_should_only_choose_is_named():
+    def reference(x, bias):
+        return x.gather(1, (x + bias).topk(4).indices)
+
+    causes, _ = by_probes_alone(lambda x, b: (x + b).topk(4).values, reference, *randn((9, 32), 32))
+    assert causes[0].startswith("y follows every small change of bias")
+
+
+def test_a_factor_is_found_in_a_single_number():
+    def kernel(x, bias):
+        return (torch.nn.functional.pad(x, (0, 24)) + bias).sum()
+
+    causes, _ = by_probes_alone(kernel, lambda x, bias: (x + bias).sum(), *randn(40, 1))
+    assert causes[0].startswith("in y, the contribution of bias is 1.6 times what it should be")
 
 
 def test_an_ignored_flag_is_named():

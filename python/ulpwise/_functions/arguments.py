@@ -17,6 +17,7 @@ from .watch import Fault
 
 _MOST_TRIALS, _MOST_ELEMENTS = 32, 1 << 19  # The reference runs on the CPU for each.
 _FEWEST_OUTPUTS = 8  # Fewer might match by chance.
+_GROSS_ERROR = 0.01  # A smaller one is more likely in the arithmetic of a path for strided inputs.
 _NEARER = 400  # How many times an explanation must divide the squared error.
 
 
@@ -50,7 +51,7 @@ def _with(call: NamedArguments, name: str, new: Any) -> NamedArguments:
 def _wrong_strides(kernel: Function, expected: Expected, got: dict[str, Any]) -> Iterator[Fault]:
     call, error = expected.call, _distance(got, expected.own)
     for name, x in call.tensors.items():
-        if x.is_contiguous():
+        if x.is_contiguous() or error < _GROSS_ERROR:
             continue
         dense = x.detach().contiguous()
         mended = outputs_on_cpu(kernel, expected, _with(call, name, dense))

@@ -3,6 +3,7 @@
 import bisect
 import copy
 import functools
+import itertools
 from typing import Any
 
 import torch
@@ -13,7 +14,8 @@ from .trees import Function
 from .watch import Fault, elements_text
 
 _LEAST_MARGIN, _ALIGNMENT = 4096, 256  # In elements.
-_SPOILERS = (torch.nan, torch.inf)  # A maximum ignores the first.
+_SPOILERS = (torch.nan, torch.inf, -torch.inf)  # A maximum or a minimum ignores the first.
+_MOST_NAMED = 3
 _WITH_NAN = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -49,24 +51,34 @@ class _Surroundings:
     def spoilt(self, spoiler: float, names: list[str], is_after: bool, gap: int = 0) -> str:
         """The outputs that it reaches from one side of those inputs, beyond a gap of zeros."""
         for name, y in self._outputs(spoiler, dict.fromkeys(names, (is_after, gap))).items():
-            if name in self.clean and (lost := ~y.isfinite() & self.clean[name].isfinite()).any():
+            clean, is_real = self.clean.get(name, y), self.expected.wanted[name].is_floating_point()
+            if (lost := ~y.isfinite() & clean.isfinite() if is_real else y != clean).any():
                 return elements_text(name, lost)
         return ""
 
-    def overread(self, spoiler: float, is_after: bool) -> Fault | None:
-        spoilt = functools.partial(self.spoilt, spoiler, is_after=is_after)
-        if not (place := spoilt(list(self.inputs))):
-            return None
-        if not (names := [name for name in self.inputs if spoilt([name])]):
-            return None
-        reach = bisect.bisect(range(self.margin), False, key=lambda gap: not spoilt(names, gap=gap))
+    def _reach(self, spoiler: float, name: str, is_after: bool) -> str:
+        """In words, with {} for the input."""
+        spoilt = functools.partial(self.spoilt, spoiler, [name], is_after)
+        reach = bisect.bisect(range(self.margin), False, key=lambda gap: not spoilt(gap))
         amount = "far" if reach == self.margin else f"up to {reach} element{'s' * (reach > 1)}"
-        side = "past the end" if is_after else "before the start"
-        sentence = f"the kernel reads {amount} {side} of {' and '.join(names)}"
-        row = self.inputs[names[0]].shape[-1:].numel()
-        if is_after and (reach == 1 or (row + reach) % 16 == 0 != row % 16) and reach < row:
-            sentence += f", as if a row of {row} had {row + reach}"
-        return "out-of-bounds-read", f"{sentence}; what lies there reaches {place}"
+        if not is_after:
+            return f"{amount} before the start of {{}}"
+        shape, tile = self.inputs[name].shape, 1 << reach.bit_length()
+        for row in (shape[axis:].numel() for axis in reversed(range(len(shape)))):
+            if reach < row and (reach == 1 or (row + reach) % max(tile, 8) == 0):
+                return f"{amount} past the end of {{}}, as if a row of {row} had {row + reach}"
+        return f"{amount} past the end of {{}}"
+
+    def overread(self, spoiler: float, is_after: bool) -> Fault | None:
+        if not (place := self.spoilt(spoiler, list(self.inputs), is_after)):
+            return None
+        by_reach: dict[str, list[str]] = {}
+        overrun = (name for name in self.inputs if self.spoilt(spoiler, [name], is_after))
+        for name in itertools.islice(overrun, _MOST_NAMED):
+            by_reach.setdefault(self._reach(spoiler, name, is_after), []).append(name)
+        reads = ", and ".join(words.format(" and ".join(of)) for words, of in by_reach.items())
+        sentence = f"the kernel reads {reads}; what lies there reaches {place}"
+        return ("out-of-bounds-read", sentence) if reads else None
 
 
 def overread(kernel: Function, expected: Expected) -> Fault | None:
