@@ -218,7 +218,7 @@ class Inquiry {
     }
     for (const std::int64_t i : off_)
       telling += is_wrong(bad[i]) && is_plain(good[i].exact * error / size / 2, good[i]) ? 1 : 0;
-    return telling >= static_cast<double>(std::min(least_telling, shape_size_));
+    return telling >= least_telling;
   }
 
   // True if nothing better will be found.

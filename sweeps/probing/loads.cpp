@@ -116,8 +116,10 @@ class ReadTracer {
     std::map<std::int64_t, Numbers> got, exact;
     for (int bit = 0; bit < bits && sample.size() >= fewest; ++bit) {
       Elements changed = Region(shape, slab).elements();
-      std::erase_if(changed, [&](std::int64_t i) { return (i >> bit & 1) == 0; });
-      const Response moved = prober_.response(input, changed, output_);
+      const auto left = std::erase_if(changed, [&](std::int64_t i) { return (i >> bit & 1) == 0; });
+      const Response moved = left == 0         ? whole
+                             : changed.empty() ? Response(whole.size())
+                                               : prober_.response(input, changed, output_);
       std::erase_if(sample, [&](std::int64_t i) {
         got[i].push_back(moved[i].got / whole[i].got);
         exact[i].push_back(moved[i].exact / whole[i].exact);

@@ -201,6 +201,7 @@ void probe_failure(const Probed& probed, Findings& findings) {
   const bool yields = !found.cause && starts_with_cause(findings, "faulty-step");
   if (!found.cause) found.cause = found.partial;
   if (!found.cause && found.is_late) std::swap(found.cause, found.onset);
+  if (!found.cause && !needs.empty()) found.cause = {"special-values", std::exchange(needs, {})[0]};
   if (found.onset && (!found.cause || found.cause->name.starts_with("misweighted-")))
     needs.insert(needs.begin(), found.onset->evidence);
   findings.notes.insert(findings.notes.begin(), needs.begin(), needs.end());

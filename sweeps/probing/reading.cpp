@@ -89,8 +89,18 @@ std::optional<Reading> reading_of(Fault fault, const Response& response, const S
 
   const Elements seeds = showing_among(off);
   if (seeds.empty()) return std::nullopt;
-  // Each batch or head may have edges of its own. Then one of them must serve.
   Region region(shape, seeds);
+  // In a narrow type, stray elements show the fault by chance.
+  for (int axis = 0; axis < std::ssize(shape) && !bears_out(region); ++axis) {
+    const auto count_at = [&](std::int64_t index) {
+      return showing_among(region.with(axis, {index}).elements()).size();
+    };
+    Elements kept = region.along(axis);
+    const std::size_t most = count_at(std::ranges::max(kept, {}, count_at));
+    std::erase_if(kept, [&](std::int64_t index) { return 4 * count_at(index) < most; });
+    region = region.with(axis, kept);
+  }
+  // Each batch or head may have edges of its own. Then one of them must serve.
   for (int axis = 0; !bears_out(region); ++axis) {
     const Region one = region.with(axis, {region.along(axis).front()});
     region = Region(shape, showing_among(one.elements()));

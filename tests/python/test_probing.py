@@ -298,16 +298,16 @@ def test_the_values_that_a_failure_needs_are_named():
 
     x, scale = randn((8, 16), 16)
     scale[3] = 2.0**-130
-    _, notes = by_probes_alone(flushes, lambda x, scale: x * 2.0**100 * scale, x, scale)
-    assert "it fails only where an element of scale is subnormal" in notes
+    causes, notes = by_probes_alone(flushes, lambda x, scale: x * 2.0**100 * scale, x, scale)
+    assert "it fails only where an element of scale is subnormal" in causes + notes
 
     def one_pass(x):
         return x.square().mean(-1) - x.mean(-1).square()
 
-    _, notes = by_probes_alone(
+    causes, _ = by_probes_alone(
         one_pass, lambda x: x.var(-1, correction=0), randn((32, 64))[0] + 900
     )
-    assert notes[0].startswith("it fails only with the mean of x far from zero")
+    assert causes[0].startswith("it fails only with the mean of x far from zero")
 
 
 def test_a_suite_says_which_size_a_failure_needs():
