@@ -134,7 +134,10 @@ add_library(ulpwise_diagnosis OBJECT
   diagnosis/algebra_edits.cpp
   diagnosis/diagnosis.cpp
   diagnosis/edit.cpp
+  diagnosis/excerpt.cpp
   diagnosis/expression.cpp
+  diagnosis/failed_output.cpp
+  diagnosis/faulty_step.cpp
   diagnosis/fitting.cpp
   diagnosis/index_edits.cpp
   diagnosis/likeness.cpp
@@ -142,19 +145,22 @@ add_library(ulpwise_diagnosis OBJECT
   diagnosis/offered_clauses.cpp
   diagnosis/part_weights.cpp
   diagnosis/patterns.cpp
-  diagnosis/piece.cpp
   diagnosis/problem_edits.cpp
   diagnosis/rounding_edits.cpp
   diagnosis/search.cpp
-  diagnosis/specimen.cpp
+  diagnosis/slice.cpp
   diagnosis/sum_edits.cpp
   diagnosis/tiled_sums.cpp
   diagnosis/value_edits.cpp
-  diagnosis/whole_edits.cpp)
+  diagnosis/whole_edits.cpp
+  numbers/normal_equations.cpp)
+# Eigen gets another namespace, since a user's own copy may be for other vectors.
+set_source_files_properties(numbers/normal_equations.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_DEFINITIONS Eigen=ulpwise_solver COMPILE_OPTIONS "-O1;-w")
 ulpwise_configure(ulpwise_diagnosis)
 ulpwise_in_batches(ulpwise_diagnosis)
 target_include_directories(ulpwise_diagnosis PRIVATE include)
-target_link_libraries(ulpwise_diagnosis PRIVATE OpenMP::OpenMP_CXX)
+target_link_libraries(ulpwise_diagnosis PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)
 target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_diagnosis>)
 
 # What plans a GPU's work, and needs none to build. gpu/CMakeLists.txt has what runs there.

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "oracle/diagnosis/excerpt.hpp"
+#include "oracle/diagnosis/faulty_step.hpp"
 #include "oracle/diagnosis/likeness.hpp"
 #include "oracle/diagnosis/location.hpp"
 #include "oracle/diagnosis/offered_clauses.hpp"
@@ -22,50 +24,59 @@ constexpr std::string_view flushing = "flush-subnormals";
 // Where a cause holds. It is the first line of its `edit`, with the output.
 constexpr std::string_view everywhere = "all of ", partly = "a part of ", nearby = "the worst of ";
 
-Cause cause_of(const Explanation& explanation, const std::string& output) {
+Cause cause_of(const Explanation& explanation, const FailedOutput& failed,
+               const std::string& output, const std::optional<std::string>& indices) {
   const Fitted& fitted = explanation.fitted;
+  std::string story = story_of(*fitted.edit, fitted.parameters);
+  if (fitted.edit->changes.size() == 1)
+    story = with_line(story, failed, fitted.edit->changes[0].step);
   const bool spares = fitted.score.spared > 0;
-  const char* where = explanation.is_local ? " around the worst element"
-                      : spares             ? ", and holds in a part of the output only"
-                                           : "";
-  return {
-      fitted.edit->cause,
-      fmt::format("{}: explains {:.1f}% of the error{}", story_of(*fitted.edit, fitted.parameters),
-                  100 * fitted.score.explained(), where),
-      fmt::format("{}{}\n{}",
-                  explanation.is_local ? nearby
-                  : spares             ? partly
-                                       : everywhere,
-                  output, text_of(*fitted.edit, fitted.parameters))};
+  const std::string where = explanation.is_local ? " around the worst element"
+                            : !spares            ? ""
+                            : indices
+                                ? fmt::format("; this happens only at {} of '{}'", *indices, output)
+                                : "; this happens in a part of the output only";
+  return {fitted.edit->cause,
+          fmt::format("{}, which explains {:.1f}% of the error{}", story,
+                      100 * fitted.score.explained(), where),
+          fmt::format("{}{}\n{}",
+                      explanation.is_local ? nearby
+                      : spares             ? partly
+                                           : everywhere,
+                      output, text_of(*fitted.edit, fitted.parameters))};
 }
 
 struct Diagnosed {
   std::vector<Cause> causes;
   std::vector<std::string> notes = {};
   std::vector<std::string> clauses = {};  // That may admit what fits, likeliest first.
+  std::optional<Cause> place = {};        // Without a cause: where the error enters, or shows.
 };
 
 Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::size_t output,
                     double share_of_allowance = 1) {
-  const Specimen specimen(question, judgement, output);
-  const Search search(specimen, share_of_allowance);
+  const Excerpt excerpt = excerpt_of(question, judgement, output);
+  const FailedOutput failed(excerpt.question, excerpt.judgement, excerpt.output);
+  const Search search(failed, share_of_allowance);
   const std::string& name = judgement.findings.outputs[output].name;
+  const std::optional<std::string> indices =
+      indices_off(judgement.findings.outputs[output], judgement.places_off[output]);
   Diagnosed result;
   std::vector<Cause> found;
-  const std::optional<Cause> condition = condition_of_errors(specimen);
+  const std::optional<Cause> condition = condition_of_errors(failed);
   if (condition) found.push_back(*condition);
-  const std::optional<Cause> infinite = infinite_input(specimen);
+  const std::optional<Cause> infinite = infinite_input(failed);
   for (const Explanation& explanation : search.explanations()) {
     const Edit& edit = *explanation.fitted.edit;
     // What fits only where the condition holds says no more than it does.
     if ((infinite && !edit.explains_specials()) ||
         (condition && explanation.fitted.score.spared > 0))
       continue;
-    found.push_back(cause_of(explanation, name));
+    found.push_back(cause_of(explanation, failed, name, indices));
     result.clauses.push_back(edit.admitted_by());
   }
-  if (found.empty()) found = causes_of_unknown_order(specimen, search);
-  if (const auto parts = found.empty() ? misweighted_parts(specimen, search) : std::nullopt)
+  if (found.empty()) found = causes_of_unknown_order(failed, search);
+  if (const auto parts = found.empty() ? misweighted_parts(failed, search) : std::nullopt)
     found.push_back(*parts);
   // Unless the rows that it spares tell, a hidden tile is one of many ways for that to happen.
   if (infinite && (found.empty() || found[0].name == "hidden-tile"))
@@ -86,7 +97,25 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
       result.causes.push_back(cause);
   }
   if (result.causes.size() > (condition ? 2 : 1)) result.notes.emplace_back(causes_tie);
-  if (result.causes.empty()) result.notes = locate(specimen, search, judgement.findings);
+  if (result.causes.empty()) {
+    result.notes = locate(failed, search, excerpt.judgement.findings);
+    const std::optional<std::string> values = values_off(failed);
+    if (const std::optional<std::string> step = faulty_step(failed, search)) {
+      result.place = {"faulty-step", *step};
+      if (indices || values)
+        result.place->evidence +=
+            fmt::format("; '{}' is {}", name, indices ? "wrong only at " + *indices : *values);
+    } else if (excerpt.is_selection) {
+      result.place = {"faulty-step",
+                      fmt::format("the selection is wrong: '{}' holds indices that the reference "
+                                  "cannot give, even with ties and rounding",
+                                  name)};
+    } else if (values && !indices) {
+      result.place = {"confined", fmt::format("'{}' is {}", name, *values)};
+    }
+  }
+  if (!excerpt.first_part.empty())
+    result.notes.insert(result.notes.begin(), "the error first shows in " + excerpt.first_part);
   // A rounding at the right step gives most of the errors, even where it misses some detail. What
   // flushing admits is so little that it needs no evidence.
   for (const Fitted& near :
@@ -100,9 +129,9 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
   const bool is_approximate = !search.explanations().empty() &&
                               search.explanations()[0].fitted.edit->nature == Nature::approximation;
   if (search.untried() > 0 && (result.causes.empty() || is_approximate))
-    result.notes.push_back(
-        fmt::format("{} edits of the formula were too costly to try; a smaller case allows them",
-                    search.untried()));
+    result.notes.push_back(fmt::format(
+        "{} possible causes would take too long to try at this size; try a smaller case",
+        search.untried()));
   return result;
 }
 
@@ -133,7 +162,7 @@ class Trial {
       whole = whole ? Fitted{&combined_.emplace_back(both(*whole, *part))} : part;
     }
     if (!whole) return is_named_again(cause);
-    std::span<const Sample> samples = specimen_.of_failed_output();
+    std::span<const Sample> samples = failed_.own_samples();
     if (lines[0].starts_with(nearby)) samples = samples.first(1);
     const std::vector<std::vector<double>> predicted =
         predicted_by(*whole->edit, samples, whole->parameters);
@@ -150,7 +179,7 @@ class Trial {
  private:
   // The edit was chosen, and its numbers fitted, on the first inputs, so it does best there.
   static constexpr double leeway_on_fresh_inputs = 2;
-  static constexpr double plain_harm = 12;  // In surprise: one element that is far off.
+  static constexpr double plain_harm = 12;  // In deviance: one element that is far off.
 
   std::optional<Fitted> found_again(const std::string& line) {
     const std::size_t tab = line.find('\t');
@@ -158,7 +187,7 @@ class Trial {
     for (const std::string& number : split(tab < line.size() ? line.substr(tab) : "", " "))
       parameters.push_back(parse_number(number, "a parameter"));
     for (const bool are_rare : {false, true}) {
-      if (!edits_.contains(are_rare)) edits_[are_rare] = edits_of(specimen_, are_rare);
+      if (!edits_.contains(are_rare)) edits_[are_rare] = edits_of(failed_, are_rare);
       const Edits& edits = edits_[are_rare];
       const auto edit = std::ranges::find(edits, line.substr(0, tab), &Edit::identity);
       if (edit != edits.end()) return Fitted{&*edit, parameters};
@@ -176,7 +205,8 @@ class Trial {
   const Question& question_;
   const Judgement& judgement_;
   std::size_t output_;
-  Specimen specimen_{question_, judgement_, output_};
+  Excerpt excerpt_ = excerpt_of(question_, judgement_, output_);
+  FailedOutput failed_{excerpt_.question, excerpt_.judgement, excerpt_.output};
   std::map<bool, Edits> edits_;
   std::deque<Edit> combined_;
   std::optional<Diagnosed> again_;
@@ -204,19 +234,20 @@ void hold_causes(Findings& findings, const Problem& problem) try {
       if (!trial->is_predicted_by(cause)) {
         std::erase(findings.passes_under, std::exchange(cause.name, ""));
       } else if (trial->fails()) {
-        cause.evidence += "; a fresh input bears it out";
+        cause.evidence += "; a second input confirms it";
       }
     }
   }
   if (std::erase_if(kept, [](const Cause& cause) { return cause.name.empty(); }) > 0)
     findings.notes.emplace_back(
-        "an explanation fits this output, but not the kernel's on a fresh input, and is left out");
+        "a cause that fits this output was ruled out by running the kernel on a second input");
   findings.causes = std::move(kept);
   const auto left = std::ranges::count_if(findings.causes, std::not_fn(&Cause::only_describes));
   if (left < 2) std::erase(findings.notes, causes_tie);
   if (left == 0) findings.passes_under.clear();
 } catch (const BadInput& refusal) {
-  findings.notes.push_back(fmt::format("no cause was tried on a fresh input: {}", refusal.what()));
+  findings.notes.push_back(
+      fmt::format("the cause could not be tested on a second input: {}", refusal.what()));
 }
 
 void diagnose(const Question& question, Judgement& judgement, const JudgeOptions& options) {
@@ -228,6 +259,7 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
       break;
     try {
       Diagnosed next = diagnosed(question, judgement, output, searched > 1 ? 0.25 : 1);
+      if (!result.place) result.place = next.place;
       if (next.causes.empty() && searched > 1) continue;
       // The first output may be off for another reason.
       for (Cause& cause : next.causes) {
@@ -243,27 +275,36 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
     }
   }
   if (!findings.passes_under.empty() && share_judged_again(findings) < 1)
-    findings.notes.emplace_back("that clause was tried on a sample of the rows");
+    findings.notes.emplace_back(
+        "the output passes under that clause on a sample of its rows; the rest were not checked "
+        "again");
   // The search sees little of an error of a few subnormals, but the clause's pass shows it.
   if (result.causes.empty() && !judgement.off.empty() &&
       std::ranges::count(findings.passes_under, flushing) > 0)
     result = {
-        {{std::string(flushing), "what is off is no more than subnormal values taken as zero"}}};
+        {{std::string(flushing), "subnormal values are taken as zero, and nothing else is wrong"}}};
   const auto scaled = std::ranges::find_if(
       findings.outputs, [](const OutputFindings& output) { return !output.direction.empty(); });
   if (result.causes.empty() && scaled != findings.outputs.end()) {
-    result = {
-        {{"scaled-step", fmt::format("{} is {:.3g}% too {}: that explains all but rounding",
-                                     scaled->direction, 100 * std::abs(scaled->direction_gain),
-                                     scaled->direction_gain < 0 ? "small" : "large")}}};
+    result = {{{"scaled-step",
+                fmt::format("{} is {:.3g}% too {}, which explains all of the error but rounding",
+                            scaled->direction, 100 * std::abs(scaled->direction_gain),
+                            scaled->direction_gain < 0 ? "small" : "large")}}};
   }
   const bool unexplained = result.causes.empty();
+  if (unexplained && result.place) result.causes.push_back(*result.place);
   findings.causes.insert(findings.causes.end(), result.causes.begin(), result.causes.end());
   for (const Cause& cause : patterns_in(judgement, unexplained)) {
     if (std::ranges::count(findings.causes, cause.name, &Cause::name) == 0)
       findings.causes.push_back(cause);
   }
   if (unexplained) findings.notes.emplace_back(no_cause_found);
+  if (unexplained && !findings.passes_under.empty()) {
+    findings.notes.push_back(
+        fmt::format("{} is offered only because the errors are of the kind and size that it "
+                    "allows, which does not show that the kernel works that way",
+                    findings.passes_under[0]));
+  }
   findings.notes.insert(findings.notes.end(), result.notes.begin(), result.notes.end());
 }
 

@@ -10,7 +10,8 @@ struct Judgement;
 struct JudgeOptions;
 
 constexpr const char* no_cause_found = "no known explanation fits this output";
-constexpr const char* causes_tie = "these inputs cannot tell the causes apart";
+constexpr const char* causes_tie =
+    "each of these causes gives this output, so these inputs cannot tell them apart";
 
 // Adds the explanations that fit to the judgement's findings, or notes that none does and where the
 // error enters. The options are those that it was judged with.

@@ -57,7 +57,7 @@ class Interpreter {
 
   Array computed(const Term& term, const std::vector<Array>& x) const {
     if (term.step >= 0 && !values_.value[term.step])
-      throw BadInput("the piece lacks a step that the edit needs");
+      throw BadInput("the slice lacks a step that the edit needs");
     const Format& format = format_of(term.type);
     switch (term.verb) {
       case Verb::number: return scalar(term.number);

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "oracle/formula/operation.hpp"
+#include "oracle/numbers/normal_equations.hpp"
 #include "oracle/numbers/row_math.hpp"
 
 namespace ulpwise::engine {
@@ -11,7 +12,7 @@ namespace {
 constexpr int most_rounds = 8, most_whole_steps = 24;
 constexpr double price_of_a_parameter = 6, dearest_free_value = 9;
 
-// In elements computed. A formula with other axes shares no piece, and is computed whole.
+// In elements computed. A formula with other axes shares no slice, and is computed whole.
 constexpr double most_whole_work = 2e7;
 
 using Values = std::vector<double>;
@@ -23,7 +24,7 @@ double weight_of(const Observed& element) {
 }
 
 double price_of_starts(const Edit& edit) {
-  return edit.oddity + 1.5 * std::log(static_cast<double>(edit.starts.size()));
+  return edit.prior_cost + 1.5 * std::log(static_cast<double>(edit.starts.size()));
 }
 
 class Fitting {
@@ -69,36 +70,25 @@ class Fitting {
   // With the share of the weighted squares that it would remove if all were linear.
   std::pair<Parameters, double> newton_step(const Parameters& at) const {
     const std::size_t count = at.size();
-    std::vector<Values> rows(count, Values(count + 1));
-    double squares = 0;
+    NormalEquations equations(count);
     for (const Sample& sample : samples_) {
       const Values here = sample.predicted(edit_.changes, at);
-      std::vector<Values> slopes;
+      std::vector<Values> slopes(here.size(), Values(count));
       for (std::size_t i = 0; i < count; ++i) {
         Parameters moved = at;
         const double step = count == 1 && at[i] != 0 ? at[i] / 128 : 1.0 / 128;
         moved[i] += step;
-        Values& slope = slopes.emplace_back(sample.predicted(edit_.changes, moved));
-        for (std::size_t e = 0; e < slope.size(); ++e) slope[e] = (slope[e] - here[e]) / step;
+        const Values there = sample.predicted(edit_.changes, moved);
+        for (std::size_t e = 0; e < here.size(); ++e) slopes[e][i] = (there[e] - here[e]) / step;
       }
       for (std::size_t e = 0; e < here.size(); ++e) {
         const double residual = sample.elements[e].got - here[e];
-        const double weight = weight_of(sample.elements[e]);
-        const auto is_finite = [&](const Values& slope) { return std::isfinite(slope[e]); };
-        if (weight == 0 || !std::isfinite(residual) || !std::ranges::all_of(slopes, is_finite))
-          continue;
-        squares += weight * residual * residual;
-        for (std::size_t i = 0; i < count; ++i) {
-          for (std::size_t j = 0; j < count; ++j)
-            rows[i][j] += weight * slopes[i][e] * slopes[j][e];
-          rows[i][count] += weight * slopes[i][e] * residual;
-        }
+        if (std::isfinite(residual + total_of(slopes[e])))
+          equations.add(slopes[e], residual, weight_of(sample.elements[e]));
       }
     }
-    const Parameters step = solved(rows);
-    double removed = 0;
-    for (std::size_t i = 0; i < count; ++i) removed += step[i] * rows[i][count];
-    return {step, removed / squares};
+    const Parameters step = equations.solution();
+    return {step, equations.share_explained_by(step)};
   }
 
   const Edit& edit_;
@@ -115,7 +105,7 @@ Problem changed_into(const OtherProblem& other, const Problem& own) {
   return problem;
 }
 
-bool shares_pieces(const Program& program, const Program& own) {
+bool shares_slices(const Program& program, const Program& own) {
   return std::ranges::equal(
       program.results(), own.results(), [&](const Result& left, const Result& right) {
         return left.axes == right.axes && left.strides == right.strides &&
@@ -129,8 +119,8 @@ bool shares_pieces(const Program& program, const Program& own) {
 Values predicted_by(const Program& program, const Sample& sample, int step) {
   Box box = program.whole();
   for (const int axis : order_of(sample.result->axes)) {
-    box.first[axis] = sample.piece.box().first[axis];
-    box.count[axis] = sample.piece.box().count[axis];
+    box.first[axis] = sample.slice.box().first[axis];
+    box.count[axis] = sample.slice.box().count[axis];
   }
   const int root = step >= 0 ? step : program.result(sample.result->name).step;
   return sample.picked(box, computed_over(program, root, sample.result->axes, box));
@@ -139,32 +129,32 @@ Values predicted_by(const Program& program, const Sample& sample, int step) {
 Values predicted_by(const Tensors& outputs, const Sample& sample) {
   const auto found = outputs.find(sample.result->name);
   if (found == outputs.end()) throw BadInput("the other problem lacks an output");
-  const Box& box = sample.piece.box();
+  const Box& box = sample.slice.box();
   const Order order = order_of(sample.result->axes);
   const Array values = box.make(order);
   double* next = values.data;
   box.for_each_offset(
       order, sample.result->strides, [&](std::int64_t index) { *next++ = found->second.at(index); },
-      sample.piece.program().index_of(*sample.result, box.first));
+      sample.slice.program().index_of(*sample.result, box.first));
   return sample.picked(box, values);
 }
 
 std::vector<Values> predicted_by(const OtherProblem& other, std::span<const Sample> samples) {
-  const Specimen& specimen = *samples[0].specimen;
-  const Program& own = specimen.program();
+  const FailedOutput& failed = *samples[0].failed;
+  const Program& own = failed.program();
   std::vector<Values> all;
   if (other.step >= 0) {
     for (const Sample& sample : samples)
       all.push_back(
-          predicted_by(own, sample, sample.result == specimen.first().result ? other.step : -1));
+          predicted_by(own, sample, sample.result == failed.first().result ? other.step : -1));
     return all;
   }
   const Formula formula = other.clause.empty()
-                              ? formula_of(changed_into(other, specimen.question().problem()))
-                              : specimen.question().formula();
+                              ? formula_of(changed_into(other, failed.question().problem()))
+                              : failed.question().formula();
   const Program program(formula, own.contract().with(Contract(other.clause)));
-  const bool is_whole = !shares_pieces(program, own);
-  if (is_whole && specimen.whole_work() > most_whole_work) throw BadInput("too large");
+  const bool is_whole = !shares_slices(program, own);
+  if (is_whole && failed.whole_work() > most_whole_work) throw BadInput("too large");
   const Tensors outputs = is_whole ? outputs_in_fp32(formula, {}) : Tensors();
   for (const Sample& sample : samples) {
     all.push_back(is_whole ? predicted_by(outputs, sample) : predicted_by(program, sample, -1));
@@ -172,27 +162,12 @@ std::vector<Values> predicted_by(const OtherProblem& other, std::span<const Samp
   return all;
 }
 
-bool is_elementwise_from(const Piece& piece, int step) {
-  const AxisSet axes = piece.program()[step].axes;
-  const auto uses_up = [&](int later) { return (piece.program().used_up(later) & axes) != 0; };
-  return (axes & ~piece.plan().axes) == 0 && std::ranges::none_of(piece.following(step), uses_up);
+bool is_elementwise_from(const Slice& slice, int step, AxisSet axes) {
+  const auto uses_up = [&](int later) { return (slice.program().used_up(later) & axes) != 0; };
+  return (axes & ~slice.plan().axes) == 0 && std::ranges::none_of(slice.following(step), uses_up);
 }
 
 }  // namespace
-
-Parameters solved(std::vector<Values> rows) {
-  const std::size_t count = rows.size();
-  for (std::size_t i = 0; i < count; ++i) rows[i][i] = rows[i][i] * (1 + 1e-9) + 1e-300;
-  for (std::size_t pivot = 0; pivot < count; ++pivot) {
-    for (std::size_t i = 0; i < count; ++i) {
-      const double factor = i == pivot ? 0 : rows[i][pivot] / rows[pivot][pivot];
-      for (std::size_t j = pivot; j <= count; ++j) rows[i][j] -= factor * rows[pivot][j];
-    }
-  }
-  Parameters solution(count);
-  for (std::size_t i = 0; i < count; ++i) solution[i] = rows[i][count] / rows[i][i];
-  return solution;
-}
 
 std::vector<Values> predicted_by(const Edit& edit, std::span<const Sample> samples,
                                  const Parameters& parameters) {
@@ -236,35 +211,44 @@ double least_price(const Edit& edit) {
 double work_to_fit(const Edit& edit, const Sample& sample) {
   // Making another problem's formula takes about as long as so many elements.
   if (edit.problem) {
-    const Piece& piece = sample.piece;
-    const double shared = shared_work(piece.program(), piece.plan(), piece.box());
-    return piece.work() + 50'000 + (shared > slight_shared_work ? shared : 0);
+    const Slice& slice = sample.slice;
+    const double shared = shared_work(slice.program(), slice.plan(), slice.box());
+    return slice.work() + 50'000 + (shared > slight_shared_work ? shared : 0);
   }
   const std::size_t steps = edit.fit == Fit::none ? 0 : edit.starts.front().size() + 2;
   // Comparing an element takes a logarithm and some roundings.
   const auto comparing = static_cast<double>(8 * sample.elements.size());
-  return (sample.piece.work(edit.changes) + comparing) *
+  return (sample.slice.work(edit.changes) + comparing) *
          static_cast<double>(edit.starts.size() + steps);
 }
 
-std::optional<Implied> implied(const Sample& sample, int step) {
-  const Piece& piece = sample.piece;
-  if (!piece.value(step) || !is_elementwise_from(piece, step)) return std::nullopt;
-  const Box& box = piece.box();
-  const AxisSet axes = piece.program()[step].axes;
+std::optional<Implied> implied(const Sample& sample, int step, Free how, AxisSet along) {
+  const Slice& slice = sample.slice;
+  const AxisSet axes = slice.program()[step].axes & along;
+  if (!slice.value(step) || !is_elementwise_from(slice, step, axes)) return std::nullopt;
+  const Box& box = slice.box();
   const std::int64_t groups = box.size(axes);
   const Array numbers = box.make(axes);
   std::iota(numbers.data, numbers.data + groups, 0.0);
   const Values group_of = sample.picked(box, numbers);
   const auto group = [&](std::size_t e) { return static_cast<std::size_t>(group_of[e]); };
-  const auto predicted = [&](const Array& value) {
-    return sample.picked(box, piece.predicted(step, value));
+  const auto predicted = [&](const Array& free) {
+    return sample.picked(
+        box, slice.predicted(step, box.map(slice.value(step), free, [&](double x, double y) {
+          return how == Free::values ? y : how == Free::factor ? x * y : x + y;
+        })));
   };
 
-  Implied result{box.map(piece.value(step), [](double x) { return x; }), box.zeros(axes)};
-  const double typical = largest_magnitude(std::span(result.value.data, groups));
-  const auto step_at = [&](double x) { return (x != 0 ? std::abs(x) : typical + 1e-3) / 512; };
-  const bool are_sizes = *std::min_element(result.value.data, result.value.data + groups) >= 0;
+  const Array exact = how == Free::values
+                          ? box.dense(slice.value(step), axes)
+                          : box.map(numbers, [&](double) { return how == Free::factor ? 1. : 0.; });
+  Implied result{box.map(exact, [](double x) { return x; }), box.zeros(axes)};
+  const double typical = largest_magnitude(slice.elements_of(step));
+  const auto step_at = [&](double x) {
+    return (x != 0 && how != Free::offset ? std::abs(x) : typical + 1e-3) / 512;
+  };
+  const bool are_sizes =
+      how == Free::values && *std::min_element(exact.data, exact.data + groups) >= 0;
   for (int round = 0, moving = 1; round < most_rounds && (round < 2 || moving > 0); ++round) {
     moving = 0;
     const Values here = predicted(result.value);
@@ -290,10 +274,9 @@ std::optional<Implied> implied(const Sample& sample, int step) {
   const Values best = predicted(result.value);
   Values before(groups), after(groups);
   for (std::size_t e = 0; e < best.size(); ++e) {
-    before[group(e)] += sample.elements[e].surprise;
-    after[group(e)] += sample.surprise(sample.elements[e], best[e]);
+    before[group(e)] += sample.elements[e].deviance;
+    after[group(e)] += sample.deviance(sample.elements[e], best[e]);
   }
-  const Array exact = box.dense(piece.value(step), axes);
   for (std::int64_t g = 0; g < groups; ++g) {
     const double z = (result.value.data[g] - exact.data[g]) / result.precision.data[g];
     const double paid =
@@ -309,6 +292,23 @@ std::optional<Implied> implied(const Sample& sample, int step) {
   }
   result.score = sample.score(best);
   return result;
+}
+
+double SuspectStep::price() const {
+  return std::transform_reduce(by_sample.begin(), by_sample.end(), 0.0, std::plus(),
+                               std::mem_fn(&Implied::price));
+}
+
+std::optional<SuspectStep> suspected(const FailedOutput& failed, int step, Free how,
+                                     AxisSet along) {
+  SuspectStep suspect{step};
+  for (const Sample& sample : failed.own_samples()) {
+    const std::optional<Implied> own = implied(sample, step, how, along);
+    if (!own || (suspect.by_sample.empty() && own->price > 0.8 * own->score.before))
+      return std::nullopt;
+    suspect.score += suspect.by_sample.emplace_back(*own).score;
+  }
+  return suspect;
 }
 
 }  // namespace ulpwise::engine

@@ -52,11 +52,10 @@ std::vector<IndexMap> index_maps(const Expression& i, std::int64_t extent, bool 
           {"shifted", "shifted by $, past its ends", i + p,
            with_both_signs(powers_of_two(1, extent + 1))},
           {"fixed", "always the last", n - 1},
-          {"fixed", "that of the first of each $", i - modulo(i, p), shifts},
+          {"fixed", "rounded down to a multiple of $", i - modulo(i, p), shifts},
           {"wrapped", "taken modulo $", modulo(i, p), factors},
-          {"wrapped", "lacking its bit of $", i - bit, bits},
-          {"wrapped", "always with its bit of $", at_most(i + p - bit, n - 1), bits},
-          {"order", "flipped in its bit of $", flipped, bits},
+          {"wrapped", "missing the bit worth $", i - bit, bits},
+          {"order", "XORed with $", flipped, bits},
           {"order", "transposed, as rows of $", modulo(i, p) * (n / p) + floor_of(i / p), factors},
           {"scaled", "divided by $", floor_of(i / p), factors},
           {"scaled", "multiplied by $", i * p, {2, 4}}};
@@ -77,10 +76,10 @@ Expression row_major_offsets(const Stored& stored, std::size_t i, std::size_t j)
   return offset;
 }
 
-Stored computed_whole(const Specimen& specimen, int step) {
-  const Program& program = specimen.program();
+Stored computed_whole(const FailedOutput& failed, int step) {
+  const Program& program = failed.program();
   std::vector<Axis> axes = program[step].node->axes;
-  if (const Result& result = *specimen.first().result; step == result.step)
+  if (const Result& result = *failed.first().result; step == result.step)
     std::ranges::stable_sort(axes, std::greater(),
                              [&](const Axis& axis) { return result.strides[Access::id(axis)]; });
   Order order;
@@ -98,39 +97,39 @@ Stored computed_whole(const Specimen& specimen, int step) {
 
 class IndexEdits {
  public:
-  IndexEdits(const Specimen& specimen, Edits& edits, bool are_rare)
-      : specimen_(specimen), edits_(edits), are_rare_(are_rare) {}
+  IndexEdits(const FailedOutput& failed, Edits& edits, bool are_rare)
+      : failed_(failed), edits_(edits), are_rare_(are_rare) {}
 
   void add_all() {
-    for (const int step : specimen_.computed_steps()) {
+    for (const int step : failed_.computed_steps()) {
       if (program_.reads(step)) add_for_value({program_, step});
     }
     add_for_shared_axes();
     if (!are_rare_) return;
-    const Piece& piece = specimen_.first().piece;
+    const Slice& slice = failed_.first().slice;
     double left = 3 * most_work_to_store;
-    for (const int step : std::vector(specimen_.steps().rbegin(), specimen_.steps().rend())) {
+    for (const int step : std::vector(failed_.steps().rbegin(), failed_.steps().rend())) {
       const Step& at = program_[step];
-      const bool is_small = 4 * piece.box().size(at.axes) <= piece.box().size(piece.plan().axes);
+      const bool is_small = 4 * slice.box().size(at.axes) <= slice.box().size(slice.plan().axes);
       const bool is_wanted =
           is_output(step) || (at.is_named && is_real(at) && at.axes != 0 && is_small);
       if (!is_wanted || program_.reads(step)) continue;
       const double work = work_of(program_, program_.cone(step), program_.whole());
       if (work > std::min(most_work_to_store, left)) continue;
       left -= work;
-      add_for_value(computed_whole(specimen_, step));
+      add_for_value(computed_whole(failed_, step));
     }
   }
 
  private:
-  bool is_output(int step) const { return step == specimen_.first().result->step; }
+  bool is_output(int step) const { return step == failed_.first().result->step; }
 
   // An input's axis goes by its place in the user's tensor, unless it has a name.
   std::string axis_of(const Stored& stored, std::size_t which) const {
     const Axis& axis = stored.axes[which];
-    const Problem& problem = specimen_.question().problem();
+    const Problem& problem = failed_.question().problem();
     const std::string& name =
-        is_output(stored.step) ? specimen_.first().result->name : stored.named->name;
+        is_output(stored.step) ? failed_.first().result->name : stored.named->name;
     if (mention(axis) == Access::name(axis) || !problem.tensors().contains(name))
       return mention(axis);
     const Shape& shape = problem.tensor(name).shape();
@@ -142,6 +141,18 @@ class IndexEdits {
     return mention(axis);
   }
 
+  // Of an input that the formula reads for several purposes.
+  std::string use_of(const Stored& stored) const {
+    const std::string& use = program_[stored.step].name;
+    const auto is_other_use = [&](int step) {
+      return program_.reads(step) && &program_[known_as(program_, step)] == stored.named &&
+             program_[step].name != use;
+    };
+    const bool has_others =
+        use != stored.named->name && std::ranges::any_of(failed_.steps(), is_other_use);
+    return has_others ? fmt::format(", where '{}' uses it", use) : "";
+  }
+
   // The usual edits of an input are rare ones for a single use, as all those of other steps are.
   void add(const Stored& stored, const std::string& ending, const std::string& what,
            const Expression& value, const std::vector<double>& starts = {0}, bool is_rare = false,
@@ -150,16 +161,17 @@ class IndexEdits {
     is_rare = is_rare || !is_input;
     if (is_rare && !are_rare_) return;
     const std::string subject = is_own ? "output" : slug(*stored.named);
-    const std::string story = is_own ? fmt::format("'{}' holds its own values, read {}",
-                                                   specimen_.first().result->name, what)
-                                     : fmt::format("{} is read {}", mention(*stored.named), what);
+    const std::string story =
+        is_own ? fmt::format("'{}' has right values in wrong places: they are read {}",
+                             failed_.first().result->name, what)
+               : fmt::format("{} is read {}{}", mention(*stored.named), what, use_of(stored));
     const std::ptrdiff_t first = std::ssize(edits_);
     add_edit(edits_, ending == "-missing" ? left_out(subject) : subject + ending, story,
              {stored.step, value, reader}, (is_input ? 2 : 3) - (reader < 0 ? 0 : 2), Nature::local,
              each_of(starts));
     if (is_rare == are_rare_) return;
     const Edit usual = std::move(edits_.back());
-    if (reader < 0) add_for_each_use(specimen_, edits_, usual);
+    if (reader < 0) add_for_each_use(failed_, edits_, usual);
     edits_.erase(edits_.begin() + first, edits_.begin() + first + (reader < 0 ? 2 : 1));
   }
 
@@ -202,16 +214,6 @@ class IndexEdits {
       add(stored, "-transposed",
           fmt::format("as if {} and {} were stored the other way round", outer, inner),
           stored.read(row_major_offsets(stored, i, j)));
-      const auto rows = static_cast<double>(stored.axes[i].extent());
-      const auto columns = static_cast<double>(stored.axes[j].extent());
-      if (j > i + 1 || rows == columns) continue;
-      std::vector<Expression> at = stored.indices;
-      const Expression place = at[i] * columns + at[j];
-      at[i] = modulo(place, rows);
-      at[j] = floor_of(place / rows);
-      add(stored, "-transposed",
-          fmt::format("in its own order from memory that has {} before {}", inner, outer),
-          stored.read(stored.offsets(at)), {0}, true);
     }
   }
 
@@ -257,7 +259,7 @@ class IndexEdits {
   // Such as a bias by row for one by column. The step that first has that axis too reads it so.
   void add_other_axes(const Stored& stored, std::size_t which) {
     const auto extent = static_cast<double>(stored.axes[which].extent());
-    for (const int reader : specimen_.readers(stored.step)) {
+    for (const int reader : failed_.readers(stored.step)) {
       if (program_[reader].node->kind != Kind::elementwise) continue;
       for (const Axis& other : program_[reader].node->axes) {
         if (other.extent() < 2 || (program_[stored.step].axes & only(Access::id(other))) != 0)
@@ -273,7 +275,7 @@ class IndexEdits {
   void add_for_shared_axes() {
     // By axis, and then all that have it, or those of one rank.
     std::map<std::pair<int, std::size_t>, std::vector<std::pair<int, std::size_t>>> reads;
-    for (const int step : specimen_.computed_steps()) {
+    for (const int step : failed_.computed_steps()) {
       if (!program_.reads(step) || program_[step].node->whole) continue;
       const std::vector<Axis> axes = Stored(program_, step).axes;
       for (std::size_t i = 0; i < axes.size(); ++i) {
@@ -316,16 +318,16 @@ class IndexEdits {
     }
   }
 
-  const Specimen& specimen_;
+  const FailedOutput& failed_;
   Edits& edits_;
   bool are_rare_;
-  const Program& program_ = specimen_.program();
+  const Program& program_ = failed_.program();
 };
 
 }  // namespace
 
-void add_index_edits(const Specimen& specimen, Edits& edits, bool are_rare) {
-  IndexEdits(specimen, edits, are_rare).add_all();
+void add_index_edits(const FailedOutput& failed, Edits& edits, bool are_rare) {
+  IndexEdits(failed, edits, are_rare).add_all();
 }
 
 }  // namespace ulpwise::engine

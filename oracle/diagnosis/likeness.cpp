@@ -8,7 +8,7 @@ namespace ulpwise::engine {
 namespace {
 
 constexpr double least_evidence_of_grid = 18;
-constexpr std::size_t compared_pieces = 3, least_compared = 200;
+constexpr std::size_t compared_slices = 3, least_compared = 200;
 // Of the natural logarithms of errors: how far their means may differ, and how much more they may
 // scatter against a mechanism's than the mechanism's own do between two orders of work.
 constexpr double size_tolerance = 0.3, shape_tolerance = 1.2, misfit_of_a_tie = 0.25;
@@ -66,7 +66,6 @@ double tilt_of(const Logs& seen, const Logs& expected, std::span<const Sample> s
 
 struct Likeness {
   double misfit = infinity;
-  double size_ratio = 1;
   Parameters parameters;
 };
 
@@ -100,11 +99,11 @@ Likeness likeness_of(const Edit& edit, std::span<const Sample> samples, const Lo
       (!by_row &&
        std::abs(tilt_of(seen, by_order[0], samples)) > size_tolerance + 3 * noise_of_tilt))
     return {};
-  return {std::abs(gap) + ratio, std::exp(gap), nearest};
+  return {std::abs(gap) + ratio, nearest};
 }
 
-bool spoils_sound_outputs(const Specimen& specimen, const Edit& edit) {
-  const auto others = std::span(specimen.samples()).subspan(specimen.of_failed_output().size());
+bool spoils_sound_outputs(const FailedOutput& failed, const Edit& edit) {
+  const auto others = std::span(failed.samples()).subspan(failed.own_samples().size());
   Score score;
   try {
     const std::vector<std::vector<double>> values = predicted_by(edit, others, edit.starts[0]);
@@ -115,18 +114,18 @@ bool spoils_sound_outputs(const Specimen& specimen, const Edit& edit) {
   return score.after > 4 * (score.before + score.sound) + least_evidence_of_grid;
 }
 
-std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
-  for (const int step : specimen.steps()) {
-    const Step& at = specimen.program()[step];
+std::vector<Cause> sums_on_a_grid(const FailedOutput& failed) {
+  for (const int step : failed.steps()) {
+    const Step& at = failed.program()[step];
     if (!is_sum(at)) continue;
     std::vector<std::pair<double, double>> sums;  // With their precisions.
     Score score;
-    for (const Sample& sample : specimen.of_failed_output()) {
+    for (const Sample& sample : failed.own_samples()) {
       const std::optional<Implied> seen = implied(sample, step);
       if (!seen) break;
       score += seen->score;
-      const Array exact = sample.piece.box().dense(sample.piece.value(step), at.axes);
-      for (std::int64_t i = 0; i < sample.piece.box().size(at.axes); ++i) {
+      const Array exact = sample.slice.box().dense(sample.slice.value(step), at.axes);
+      for (std::int64_t i = 0; i < sample.slice.box().size(at.axes); ++i) {
         // A sum that is right says nothing, and may well be a short number.
         if (std::abs(seen->value.data[i] - exact.data[i]) > 4 * seen->precision.data[i] &&
             seen->value.data[i] != 0)
@@ -136,11 +135,11 @@ std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
     std::ranges::sort(sums);
     sums.erase(std::unique(sums.begin(), sums.end()), sums.end());
     if (score.explained() < 0.9 || score.special > 0.1 * score.before) continue;
-    for (const NarrowType& type : narrow_types(specimen)) {
+    for (const NarrowType& type : narrow_types(failed)) {
       const Format& format = format_of(type.type);
       // An output as narrow shows a sum's low bits only where it cancels, and so has few.
-      if (are_alike(specimen.program(), at.axes, specimen.first().result->axes) &&
-          specimen.first().cast.format.unit_roundoff >= format.unit_roundoff)
+      if (are_alike(failed.program(), at.axes, failed.first().result->axes) &&
+          failed.first().cast.format.unit_roundoff >= format.unit_roundoff)
         continue;
       double evidence = 0, on_grid = 0, on_coarser_grid = 0;
       for (const auto& [value, precision] : sums) {
@@ -152,20 +151,20 @@ std::vector<Cause> sums_on_a_grid(const Specimen& specimen) {
         on_coarser_grid += std::abs(std::remainder(value, 8 * format.ulp(value))) <= reach ? 1 : 0;
       }
       // What is left after a cancellation has still fewer bits.
-      if (evidence - type.oddity() < least_evidence_of_grid ||
+      if (evidence - type.prior_cost() < least_evidence_of_grid ||
           on_grid < 0.85 * static_cast<double>(sums.size()) ||
           on_coarser_grid > 0.6 * static_cast<double>(sums.size()))
         continue;
       return {{accumulator_cause(at, type.type),
-               fmt::format("the sum in '{0}' is carried in {1}: the {2} sums that the output "
-                           "implies are {1} numbers, and not the nearest",
+               fmt::format("the sum in '{0}' is accumulated in {1}: {2} wrong sums, worked back "
+                           "from the output, are {1} numbers",
                            at.name, name_of(type.type), sums.size())}};
     }
   }
   return {};
 }
 
-std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Search& search,
+std::vector<Cause> alike_in_size_and_shape(const FailedOutput& failed, const Search& search,
                                            bool by_row) {
   // Errors that follow some other edit in part are not those of an unknown order.
   for (const Fitted& near : search.nearest()) {
@@ -173,9 +172,9 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
         near.score.explained() > (by_row ? 0.8 : 0.3) && near.total() < near.score.before)
       return {};
   }
-  // The first piece was chosen for its error, and would bias the size.
-  std::span<const Sample> samples = specimen.of_failed_output();
-  samples = samples.last(std::min(samples.size(), compared_pieces));
+  // The first slice was chosen for its error, and would bias the size.
+  std::span<const Sample> samples = failed.own_samples();
+  samples = samples.last(std::min(samples.size(), compared_slices));
   Logs seen = logs_of(samples);
   if (seen.size() < least_compared || mean_of(seen) < least_excess) return {};
 
@@ -183,40 +182,39 @@ std::vector<Cause> alike_in_size_and_shape(const Specimen& specimen, const Searc
   double left = search.allowance() / 2;
   std::erase_if(edits, [&](const Edit* edit) {
     return edit->nature != Nature::order || (by_row && !edit->problem) ||
-           (left -= compared_pieces * work_to_fit(*edit, samples[0])) < 0;
+           (left -= compared_slices * work_to_fit(*edit, samples[0])) < 0;
   });
   if (by_row) {
-    samples = specimen.of_failed_output();
+    samples = failed.own_samples();
     seen = logs_of(samples);
   }
   std::vector<std::pair<Likeness, const Edit*>> ranked(edits.size());
   parallel_for(std::ssize(edits), [&](std::int64_t i) {
-    if (spoils_sound_outputs(specimen, *edits[i])) return;
+    if (spoils_sound_outputs(failed, *edits[i])) return;
     ranked[i] = {likeness_of(*edits[i], samples, seen, by_row), edits[i]};
-    ranked[i].first.misfit += std::max(edits[i]->oddity, 0.0) / unusual * misfit_of_a_tie / 2;
+    ranked[i].first.misfit += std::max(edits[i]->prior_cost, 0.0) / unusual * misfit_of_a_tie / 2;
   });
   std::ranges::stable_sort(ranked, {}, [](const auto& each) { return each.first.misfit; });
   std::vector<Cause> causes;
   for (const auto& [likeness, edit] : ranked) {
     if (!(likeness.misfit < ranked[0].first.misfit + misfit_of_a_tie)) break;
     causes.push_back(
-        {edit->cause,
-         fmt::format(
-             "{}, or in some such way: the errors have its shape, and {:.2g} times its size",
-             story_of(*edit, likeness.parameters), likeness.size_ratio)});
+        {edit->cause, fmt::format("the errors are as large as if {}, and are spread alike, though "
+                                  "no order of summing gives them exactly",
+                                  story_of(*edit, likeness.parameters))});
   }
   return causes;
 }
 
 }  // namespace
 
-std::vector<Cause> causes_of_unknown_order(const Specimen& specimen, const Search& search) {
+std::vector<Cause> causes_of_unknown_order(const FailedOutput& failed, const Search& search) {
   // Errors that are one number for each row are few samples, and few mechanisms give them.
   const bool by_row = search.enters_by_row();
-  std::vector<Cause> on_grid = sums_on_a_grid(specimen);
+  std::vector<Cause> on_grid = sums_on_a_grid(failed);
   if (!on_grid.empty() && !by_row) return on_grid;
   // A cancellation leaves few bits too.
-  std::vector<Cause> causes = alike_in_size_and_shape(specimen, search, by_row);
+  std::vector<Cause> causes = alike_in_size_and_shape(failed, search, by_row);
   causes.insert(causes.end(), on_grid.begin(), on_grid.end());
   return causes;
 }

@@ -8,6 +8,6 @@ namespace ulpwise::engine {
 
 // Where the sums that the output implies are numbers of a narrow type, or the errors have a
 // mechanism's size and shape.
-std::vector<Cause> causes_of_unknown_order(const Specimen& specimen, const Search& search);
+std::vector<Cause> causes_of_unknown_order(const FailedOutput& failed, const Search& search);
 
 }  // namespace ulpwise::engine

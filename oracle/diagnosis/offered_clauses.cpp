@@ -1,6 +1,6 @@
 #include "oracle/diagnosis/offered_clauses.hpp"
 
-#include "oracle/diagnosis/piece.hpp"
+#include "oracle/diagnosis/slice.hpp"
 
 namespace ulpwise {
 namespace {
@@ -8,6 +8,7 @@ namespace {
 constexpr std::size_t most_verdicts = 3;
 // Rounding errors of many sizes reach so far, and a fault in a few elements goes further.
 constexpr double most_over_rms = 32;
+constexpr std::int64_t least_elements_for_spread = 64;
 constexpr double most_elements_judged_again = 1 << 18, elements_in_sample = 1 << 13;
 
 // What the errors themselves suggest, of the mechanisms that give no exact values.
@@ -17,7 +18,8 @@ std::vector<std::string> clauses_by_errors(const Question& question, const Findi
     if (!output.failed()) continue;
     are_zeros = are_zeros && output.zeros_off == output.elements_off;
     are_ties = are_ties && output.worst && output.worst->error_ulps == 0.5;
-    are_spread = are_spread && output.max_error < most_over_rms * output.rms_error &&
+    are_spread = are_spread && output.elements >= least_elements_for_spread &&
+                 output.max_error < most_over_rms * output.rms_error &&
                  output.rms_error < output.rms_exact / 4 && output.wrong_class == 0;
   }
   std::vector<std::string> clauses;

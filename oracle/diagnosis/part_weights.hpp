@@ -6,6 +6,6 @@
 
 namespace ulpwise::engine {
 
-std::optional<Cause> misweighted_parts(const Specimen& specimen, const Search& search);
+std::optional<Cause> misweighted_parts(const FailedOutput& failed, const Search& search);
 
 }  // namespace ulpwise::engine

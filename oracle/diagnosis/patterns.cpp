@@ -34,8 +34,10 @@ std::optional<std::string> indices_text(const std::vector<char>& off) {
   return std::nullopt;
 }
 
+}  // namespace
+
 // Few elements fall on few indices by chance, so these count only if they are well filled.
-std::optional<Cause> confinement(const OutputFindings& output, const PlacesOff& places) {
+std::optional<std::string> indices_off(const OutputFindings& output, const PlacesOff& places) {
   std::vector<std::string> parts;
   double region = 1;
   for (std::size_t axis = 0; axis < places.size(); ++axis) {
@@ -44,16 +46,14 @@ std::optional<Cause> confinement(const OutputFindings& output, const PlacesOff& 
         4 * count > 3 * output.shape[axis] ? std::nullopt : indices_text(places[axis]);
     region *= static_cast<double>(text ? count : output.shape[axis]);
     if (text)
-      parts.push_back(fmt::format("{}{} of axis {}", count == 1 ? "index " : "", *text, axis));
+      parts.push_back(
+          fmt::format("{}{} of axis {}", count == 1 ? "index " : "indices ", *text, axis));
   }
   if (parts.empty() || output.elements_off < 4 ||
       4 * static_cast<double>(output.elements_off) < region)
     return std::nullopt;
-  return Cause{"confined", fmt::format("in '{}' {}, only {} is off", output.name,
-                                       shape_text(output.shape), fmt::join(parts, " and "))};
+  return fmt::to_string(fmt::join(parts, " and "));
 }
-
-}  // namespace
 
 std::vector<Cause> patterns_in(const Judgement& judgement, bool unexplained) {
   std::vector<Cause> causes;
@@ -63,16 +63,19 @@ std::vector<Cause> patterns_in(const Judgement& judgement, bool unexplained) {
     if (unexplained && output.zeros_off == output.elements_off) {
       causes.push_back(
           {"never-written",
-           fmt::format("all {} elements of '{}' that are off are zero: not written, or computed so",
-                       output.elements_off, output.name)});
+           fmt::format(
+               "all {} wrong elements of '{}' are zero, so they may never have been written",
+               output.elements_off, output.name)});
     }
     if (unexplained && output.wrong_class > 0) {
-      causes.push_back(
-          {"unexpected-nan", fmt::format("{} elements of '{}' are NaN or infinite on one side only",
-                                         output.wrong_class, output.name)});
+      causes.push_back({"unexpected-nan", fmt::format("{} elements of '{}' are NaN or infinite in "
+                                                      "only one of the kernel and the reference",
+                                                      output.wrong_class, output.name)});
     }
-    if (const auto confined = confinement(output, judgement.places_off[i]))
-      causes.push_back(*confined);
+    if (const auto indices = indices_off(output, judgement.places_off[i])) {
+      causes.push_back({"confined", fmt::format("'{}' {} is wrong only at {}", output.name,
+                                                shape_text(output.shape), *indices)});
+    }
   }
   return causes;
 }

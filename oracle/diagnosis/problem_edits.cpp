@@ -26,8 +26,8 @@ std::string mistaken(const std::string& key) {
 
 class ProblemEdits {
  public:
-  ProblemEdits(const Specimen& specimen, Edits& edits)
-      : specimen_(specimen), problem_(specimen.question().problem()), edits_(edits) {}
+  ProblemEdits(const FailedOutput& failed, Edits& edits)
+      : failed_(failed), problem_(failed.question().problem()), edits_(edits) {}
 
   void add_all() {
     add_variants();
@@ -36,10 +36,10 @@ class ProblemEdits {
       add_read_as(one, two);
       add_read_as(two, one);
     }
-    if (!specimen_.question().is_in_catalogue()) return;
+    if (!failed_.question().is_in_catalogue()) return;
     const Vocabulary& vocabulary = vocabulary_of(problem_.op());
     for (const KeyEntry& key : vocabulary.keys) add_for_key(key);
-    const std::vector<std::string> outputs = specimen_.question().outputs();
+    const std::vector<std::string> outputs = failed_.question().outputs();
     for (const TensorEntry& tensor : vocabulary.tensors) {
       if (!problem_.has(tensor.name) || std::ranges::count(outputs, tensor.name) > 0) continue;
       inputs_.push_back(tensor.name);
@@ -50,11 +50,11 @@ class ProblemEdits {
   }
 
  private:
-  void add(std::string cause, std::string story, OtherProblem other, double oddity = -1,
+  void add(std::string cause, std::string story, OtherProblem other, double prior_cost = -1,
            Nature nature = Nature::plain) {
     edits_.push_back({.cause = std::move(cause),
                       .story = std::move(story),
-                      .oddity = oddity,
+                      .prior_cost = prior_cost,
                       .nature = nature,
                       .problem = std::move(other)});
   }
@@ -135,21 +135,21 @@ class ProblemEdits {
       return {step, applied(Function::decoded, {applied(Function::code, {x}, from)}, to)};
     };
     const auto add_reading = [&](const std::string& who, const std::vector<Change>& changes,
-                                 double oddity = -1) {
+                                 double prior_cost = -1) {
       edits_.push_back({cause, fmt::format("{} {}, not {}", who, name_of(read), name_of(stored)),
-                        changes, oddity});
+                        changes, prior_cost});
     };
     std::vector<Change> all;
-    for (const int step : specimen_.steps()) {
-      if (!specimen_.program().reads(step)) continue;
-      const Stored input(specimen_.program(), step);
+    for (const int step : failed_.steps()) {
+      if (!failed_.program().reads(step)) continue;
+      const Stored input(failed_.program(), step);
       if (input.tensor.type() != stored) continue;
       all.push_back(recast(step, stored, read));
       if (format_of(stored).bits() <= 8)
         add_reading(mention(*input.named) + " is read as", {all.back()}, 1);
     }
     if (!all.empty()) add_reading("the inputs are read as", all);
-    const Result& result = *specimen_.first().result;
+    const Result& result = *failed_.first().result;
     if (problem_.tensor(result.name).type() != stored) return;
     all.push_back(recast(result.step, read, stored));
     add_reading("the output is written as", {all.back()}, 0);
@@ -159,8 +159,8 @@ class ProblemEdits {
   // The other ways in which the formula says that it may be computed.
   void add_variants() {
     std::set<std::string> clauses;
-    for (const NodePtr& node : in_order(roots_of(specimen_.question().formula()))) {
-      if (node->kind == Kind::variant && !specimen_.program().contract().has(node->clause))
+    for (const NodePtr& node : in_order(roots_of(failed_.question().formula()))) {
+      if (node->kind == Kind::variant && !failed_.program().contract().has(node->clause))
         clauses.insert(node->clause);
     }
     for (const Clause& clause : all_clauses()) {
@@ -172,11 +172,11 @@ class ProblemEdits {
 
   // The output holds a value that another one is made from, or that other one.
   void add_other_steps() {
-    const Program& program = specimen_.program();
-    const Result& result = *specimen_.first().result;
+    const Program& program = failed_.program();
+    const Result& result = *failed_.first().result;
     for (int step = 0; step < program.size(); ++step) {
       if (!program[step].is_named || !are_alike(program, program[step].axes, result.axes) ||
-          specimen_.first().piece.value(step) || !is_real(program[step]))
+          failed_.first().slice.value(step) || !is_real(program[step]))
         continue;
       const std::string output = normalised(result.name, '-'), held = slug(program[step]);
       add(output == "e" && held == "activation" ? "aux-after-activation"
@@ -185,7 +185,7 @@ class ProblemEdits {
     }
   }
 
-  const Specimen& specimen_;
+  const FailedOutput& failed_;
   const Problem& problem_;
   Edits& edits_;
   std::vector<std::string> inputs_;
@@ -193,8 +193,8 @@ class ProblemEdits {
 
 }  // namespace
 
-void add_problem_edits(const Specimen& specimen, Edits& edits) {
-  ProblemEdits(specimen, edits).add_all();
+void add_problem_edits(const FailedOutput& failed, Edits& edits) {
+  ProblemEdits(failed, edits).add_all();
 }
 
 }  // namespace ulpwise::engine

@@ -21,7 +21,7 @@ struct Cast {
     return fmt::format("{} to {}", loss == Loss::truncated ? "truncated" : "rounded",
                        name_of(to.type));
   }
-  double oddity() const { return to.oddity() + (loss == Loss::truncated ? 1 : 0); }
+  double prior_cost() const { return to.prior_cost() + (loss == Loss::truncated ? 1 : 0); }
 };
 
 Expression flushed(const Expression& x, Type type) {
@@ -30,12 +30,12 @@ Expression flushed(const Expression& x, Type type) {
 
 class RoundingEdits {
  public:
-  RoundingEdits(const Specimen& specimen, Edits& edits) : specimen_(specimen), edits_(edits) {}
+  RoundingEdits(const FailedOutput& failed, Edits& edits) : failed_(failed), edits_(edits) {}
 
   void add_all() {
-    std::vector<int> steps = specimen_.steps();
+    std::vector<int> steps = failed_.steps();
     std::erase_if(steps, [&](int step) { return !is_new_value(step); });
-    for (const NarrowType& type : narrow_types(specimen_)) {
+    for (const NarrowType& type : narrow_types(failed_)) {
       const Cast nearest{type}, truncating{type, Loss::truncated};
       for (const int step : steps) {
         if (program_[step].is_named || type.is_in_sight) add_plain(step, nearest);
@@ -53,7 +53,7 @@ class RoundingEdits {
     // It has fp16's digits.
     for (const Loss loss : {Loss::rounded, Loss::truncated})
       add_dot_operands("tf32", {{Type::tf32, true}, loss},
-                       specimen_.has_type(Type::fp16) ? 2 * unusual : -2);
+                       failed_.has_type(Type::fp16) ? 2 * unusual : -2);
     add_clauses();
     add_output_casts();
     add_compute_range();
@@ -71,14 +71,14 @@ class RoundingEdits {
              program_[reader].node->is(Function::off_by);
     };
     return !at.node->is(Function::where) && !at.node->is(Function::negate) &&
-           at.node->kind != Kind::gather && std::ranges::none_of(specimen_.readers(step), is_held);
+           at.node->kind != Kind::gather && std::ranges::none_of(failed_.readers(step), is_held);
   }
 
-  bool is_output(int step) const { return step == specimen_.first().result->step; }
+  bool is_output(int step) const { return step == failed_.first().result->step; }
   const Step& subject(int step) const { return program_[known_as(program_, step)]; }
 
   bool holds(Type type, int step) const {
-    return std::ranges::all_of(piece_.elements_of(step), [&format = format_of(type)](double x) {
+    return std::ranges::all_of(slice_.elements_of(step), [&format = format_of(type)](double x) {
       return format.round(x) == x || std::isnan(x);
     });
   }
@@ -89,7 +89,7 @@ class RoundingEdits {
     const auto is_namesake = [&](int other) {
       return program_[other].name != at.name && slug(program_[other]) == slug(at);
     };
-    const std::string own = slug_of(at.name, std::ranges::any_of(specimen_.steps(), is_namesake));
+    const std::string own = slug_of(at.name, std::ranges::any_of(failed_.steps(), is_namesake));
     return clause_of({cast.loss, cast.to.type, own}, sixteen_bit_);
   }
 
@@ -97,7 +97,7 @@ class RoundingEdits {
   bool admits(int step, const Cast& cast) const {
     const Node& node = *program_[step].node;
     if (node.is(Function::hold)) return node.type == cast.to.type && cast.loss == Loss::rounded;
-    return std::ranges::any_of(specimen_.readers(step), [&](int reader) {
+    return std::ranges::any_of(failed_.readers(step), [&](int reader) {
       const Step& user = program_[reader];
       const auto is_constant = [&](int operand) { return program_[operand].node->constant; };
       const bool scales =
@@ -110,16 +110,16 @@ class RoundingEdits {
     return {clause_for(step, cast),
             fmt::format("{} is {}{}", mention(subject(step)), cast.words(), how),
             {{step, value}},
-            oddity_of(subject(step)) + cast.oddity(),
+            prior_cost_of(subject(step)) + cast.prior_cost(),
             admits(step, cast) ? Nature::admitted : Nature::plain};
   }
 
   void add_plain(int step, const Cast& cast) {
     if (holds(cast.to.type, step) || (is_output(step) && output_type_ == cast.to.type)) return;
     Edit edit = rounding(step, cast, "", cast(step_value(step)));
-    if (is_output(step) && !is_sum(subject(step)))
+    if (is_output(step) && !is_sum(subject(step)) && failed_.question().is_in_catalogue())
       edit.clauses = std::exchange(edit.cause, "element-type");
-    if (cast.to.is_in_sight) return add_for_each_use(specimen_, edits_, edit);
+    if (cast.to.is_in_sight) return add_for_each_use(failed_, edits_, edit);
     edits_.push_back(edit);
   }
 
@@ -127,17 +127,17 @@ class RoundingEdits {
   // the argument of exp2.
   void add_after_factors(int step, Cast cast) {
     if (!subject(step).is_named || program_[step].node->constant) return;
-    const bool feeds_dot = std::ranges::any_of(specimen_.readers(step), [&](int reader) {
+    const bool feeds_dot = std::ranges::any_of(failed_.readers(step), [&](int reader) {
       return program_[reader].node->kind == Kind::dot;
     });
     std::vector<double> factors;
-    for (const int other : specimen_.steps()) {
+    for (const int other : failed_.steps()) {
       const Step& at = program_[other];
       if (feeds_dot && at.node->constant && at.is_named && is_real(at))
-        factors.push_back(*piece_.value(other).data);
+        factors.push_back(*slice_.value(other).data);
     }
     std::erase_if(factors, [](double factor) { return !std::isnormal(factor); });
-    if (std::ranges::any_of(piece_.following(step),
+    if (std::ranges::any_of(slice_.following(step),
                             [&](int later) { return program_[later].node->is(Function::exp); })) {
       for (const double factor : std::vector(factors))
         factors.push_back(factor * std::numbers::log2e);
@@ -155,15 +155,15 @@ class RoundingEdits {
   // Exponentials are rounded as they stand in the kernel: against the maximum so far, after they
   // are normalised, or spread over the type's range.
   void add_for_weights(int step, const Cast& cast) {
-    const std::optional<int> axis = axis_of_weights(specimen_, step);
+    const std::optional<int> axis = axis_of_weights(failed_, step);
     if (!axis) return;
     const Expression p = step_value(step);
     const auto add = [&](const char* how, const Expression& unit,
                          const std::vector<double>& starts) {
       Edit edit = rounding(step, cast, how, chosen(0 < unit, cast(p / unit) * unit, p));
-      edit.oddity = cast.oddity();
+      edit.prior_cost = cast.prior_cost();
       edit.starts = each_of(starts);
-      add_for_each_use(specimen_, edits_, edit);
+      add_for_each_use(failed_, edits_, edit);
     };
     const std::int64_t count = program_.whole().count[*axis];
     add(" against a running maximum", by_tile(Verb::running_maximum, p, *axis, parameter()),
@@ -193,12 +193,12 @@ class RoundingEdits {
   }
 
   void add_groups(const Cast& cast) {
-    Edit inputs{"element-type", "the inputs are " + cast.words(), {}, cast.oddity() - 1};
+    Edit inputs{"element-type", "the inputs are " + cast.words(), {}, cast.prior_cost() - 1};
     Edit all{clause_of({cast.loss, cast.to.type, std::string(Rewrite::arithmetic)}, sixteen_bit_),
              "every step is " + cast.words(),
              {},
-             cast.oddity()};
-    for (const int step : specimen_.steps()) {
+             cast.prior_cost()};
+    for (const int step : failed_.steps()) {
       if (!is_real(program_[step]) || program_[step].node->constant) continue;
       if (program_.reads(step) && holds(cast.to.type, step)) continue;
       (program_.reads(step) ? inputs : all).changes.push_back({step, cast(step_value(step))});
@@ -207,20 +207,20 @@ class RoundingEdits {
     if (!all.changes.empty()) edits_.push_back(all);
     if (inputs.changes.empty()) return;
     edits_.push_back(inputs);
-    const int output = specimen_.first().result->step;
+    const int output = failed_.first().result->step;
     inputs.story = "the inputs and the output are " + cast.words();
     inputs.changes.push_back({output, cast(step_value(output))});
     inputs.clauses += clause_for(output, cast);
-    inputs.oddity += 1;
+    inputs.prior_cost += 1;
     edits_.push_back(inputs);
   }
 
-  void add_dot_operands(const char* clause, const Cast& cast, double oddity) {
-    Edit edit{clause, "the operands of matrix products are " + cast.words(), {}, oddity};
-    for (const int step : specimen_.steps()) {
+  void add_dot_operands(const char* clause, const Cast& cast, double prior_cost) {
+    Edit edit{clause, "the operands of matrix products are " + cast.words(), {}, prior_cost};
+    for (const int step : failed_.steps()) {
       if (program_[step].node->kind != Kind::dot) continue;
       for (const int operand : program_[step].operands) {
-        if (piece_.value(operand) && !holds(cast.to.type, operand) && !admits(operand, cast))
+        if (slice_.value(operand) && !holds(cast.to.type, operand) && !admits(operand, cast))
           edit.changes.push_back({operand, cast(step_value(operand)), step});
       }
     }
@@ -237,12 +237,12 @@ class RoundingEdits {
     std::erase(constants, 0);
     std::map<std::string, Edit> by_clause;
     const auto add = [&](const Edit& one) {
-      add_for_each_use(specimen_, edits_, one);
+      add_for_each_use(failed_, edits_, one);
       Edit& all = by_clause.try_emplace(one.cause, Edit{one.cause, "", {}, -1}).first->second;
       all.story += (all.story.empty() ? "" : ", and ") + one.story;
       all.changes.push_back(one.changes[0]);
     };
-    for (const int step : specimen_.steps()) {
+    for (const int step : failed_.steps()) {
       const Step& at = program_[step];
       for (const auto& [clause, type] : at.weaker_holds) {
         add({clause,
@@ -273,7 +273,7 @@ class RoundingEdits {
 
   // Another rounding of the output is the usual one of a value that lies half an ulp away.
   void add_output_casts() {
-    const Result& result = *specimen_.first().result;
+    const Result& result = *failed_.first().result;
     const Expression x = step_value(result.step);
     const Expression half =
         0.5 * Expression(Term{.verb = Verb::spacing, .operands = {x}, .type = output_type_});
@@ -291,7 +291,7 @@ class RoundingEdits {
 
   void add_range(int step, Type type) {
     const Format& format = format_of(type);
-    const std::vector<double> values = piece_.elements_of(step);
+    const std::vector<double> values = slice_.elements_of(step);
     const auto has_size_between = [&](double low, double high) {
       return std::ranges::any_of(values,
                                  [&](double x) { return std::abs(x) > low && std::abs(x) < high; });
@@ -299,9 +299,9 @@ class RoundingEdits {
     const Step& at = subject(step);
     const Expression x = step_value(step);
     const auto add = [&](const std::string& cause, const char* what, const Expression& value,
-                         double oddity = 0) {
+                         double prior_cost = 0) {
       add_edit(edits_, cause, fmt::format("{} {} in {}", mention(at), what, name_of(type)),
-               {step, value}, oddity_of(at) + oddity, Nature::range);
+               {step, value}, prior_cost_of(at) + prior_cost, Nature::range);
     };
     if (has_size_between(format.max_finite, infinity)) {
       const std::string name = is_output(step) ? "output" : slug(at);
@@ -318,18 +318,18 @@ class RoundingEdits {
           chosen(size_of(x) < format.min_normal, rounded(x, type), x));
   }
 
-  // Pieces are computed in the kernel's own arithmetic, so its overflows need no change.
+  // Slices are computed in the kernel's own arithmetic, so its overflows need no change.
   void add_compute_range() {
     const auto is_finite = [&](int step) {
-      return !piece_.value(step) || std::ranges::all_of(piece_.elements_of(step),
+      return !slice_.value(step) || std::ranges::all_of(slice_.elements_of(step),
                                                         [](double x) { return std::isfinite(x); });
     };
     const auto overflows = [&](int step) {
       return !program_.reads(step) && !program_[step].node->constant && !is_finite(step) &&
              std::ranges::all_of(program_[step].operands, is_finite);
     };
-    if (const auto first = std::ranges::find_if(specimen_.steps(), overflows);
-        first != specimen_.steps().end()) {
+    if (const auto first = std::ranges::find_if(failed_.steps(), overflows);
+        first != failed_.steps().end()) {
       edits_.push_back({slug(program_[*first]) + "-overflow",
                         mention(program_[*first]) + " overflows in fp32",
                         {},
@@ -338,7 +338,7 @@ class RoundingEdits {
     }
     Edit reads{"flush-subnormals", "subnormal inputs are read as zero", {}, -1, Nature::range};
     Edit all{"flush-subnormals", "subnormal fp32 values are flushed to zero", {}, 0, Nature::range};
-    for (const int step : specimen_.steps()) {
+    for (const int step : failed_.steps()) {
       if (!is_real(program_[step])) continue;
       const Expression x = step_value(step);
       if (program_.reads(step))
@@ -348,20 +348,20 @@ class RoundingEdits {
     edits_.insert(edits_.end(), {reads, all});
   }
 
-  const Specimen& specimen_;
+  const FailedOutput& failed_;
   Edits& edits_;
-  const Program& program_ = specimen_.program();
-  const Piece& piece_ = specimen_.first().piece;
-  Type output_type_ = specimen_.question().problem().tensor(specimen_.first().result->name).type();
-  std::optional<Type> sixteen_bit_ = specimen_.has_type(Type::fp16)   ? std::optional(Type::fp16)
-                                     : specimen_.has_type(Type::bf16) ? std::optional(Type::bf16)
-                                                                      : std::nullopt;
+  const Program& program_ = failed_.program();
+  const Slice& slice_ = failed_.first().slice;
+  Type output_type_ = failed_.question().problem().tensor(failed_.first().result->name).type();
+  std::optional<Type> sixteen_bit_ = failed_.has_type(Type::fp16)   ? std::optional(Type::fp16)
+                                     : failed_.has_type(Type::bf16) ? std::optional(Type::bf16)
+                                                                    : std::nullopt;
 };
 
 }  // namespace
 
-void add_rounding_edits(const Specimen& specimen, Edits& edits) {
-  RoundingEdits(specimen, edits).add_all();
+void add_rounding_edits(const FailedOutput& failed, Edits& edits) {
+  RoundingEdits(failed, edits).add_all();
 }
 
 }  // namespace ulpwise::engine

@@ -17,13 +17,13 @@ constexpr std::int64_t most_stretch_ends = 512, most_sums_compared = 24, most_ti
 std::vector<Parameters> likeliest_stretch(const Sample& sample, int sum, double sign) {
   const std::optional<Implied> seen = implied(sample, sum);
   if (!seen) return {};
-  const Piece& piece = sample.piece;
-  const Box& box = piece.box();
-  const Step& at = piece.program()[sum];
+  const Slice& slice = sample.slice;
+  const Box& box = slice.box();
+  const Step& at = slice.program()[sum];
   const std::int64_t count = box.count[at.along[0]], sums = box.size(at.axes);
   const auto grain = static_cast<std::int64_t>(
       std::bit_ceil(static_cast<std::uint64_t>(ceil_div(count, most_stretch_ends))));
-  const Array exact = box.dense(piece.value(sum), at.axes);
+  const Array exact = box.dense(slice.value(sum), at.axes);
   const auto is_off = [&](std::int64_t i) {
     return std::abs(seen->value.data[i] - exact.data[i]) > 8 * seen->precision.data[i];
   };
@@ -32,7 +32,7 @@ std::vector<Parameters> likeliest_stretch(const Sample& sample, int sum, double 
   // By end, then by sum: running sums in units of the error, which the stretch must make 1.
   std::vector<std::vector<float>> running(ceil_div(count, grain) + 1);
   std::int64_t seen_off = 0;
-  over_terms(piece.values(), sum, [&](std::span<const double> terms, std::span<const double>) {
+  over_terms(slice.values(), sum, [&](std::span<const double> terms, std::span<const double>) {
     const std::int64_t i = index++;
     if (!is_off(i) || seen_off++ % ceil_div(off, most_sums_compared) != 0) return 0.;
     const double unit = sign / (seen->value.data[i] - exact.data[i]);
@@ -82,17 +82,17 @@ std::vector<Parameters> usual_tiles(std::int64_t count) {
 }
 
 // For one sum, or for all along an axis, which one loop makes.
-void add_other_terms(const Specimen& specimen, Edits& edits, const std::vector<int>& sums) {
-  const Piece& piece = specimen.first().piece;
-  const Step& first = specimen.program()[sums[0]];
-  const std::int64_t count = piece.box().count[first.along[0]];
+void add_other_terms(const FailedOutput& failed, Edits& edits, const std::vector<int>& sums) {
+  const Slice& slice = failed.first().slice;
+  const Step& first = failed.program()[sums[0]];
+  const std::int64_t count = slice.box().count[first.along[0]];
   const std::string where = sums.size() == 1 ? fmt::format("the sum in '{}'", first.name)
                                              : "the loop over " + mention(first.node->along[0]);
   const auto add = [&](const char* cause, const std::string& what, const Expression& weight,
-                       std::vector<Parameters> starts, Fit fit = Fit::none, double oddity = 0) {
+                       std::vector<Parameters> starts, Fit fit = Fit::none, double prior_cost = 0) {
     Edit& edit = edits.emplace_back(
-        Edit{cause, where + " " + what, {}, oddity, Nature::local, std::move(starts), fit});
-    for (const int sum : sums) edit.changes.push_back(weighted(piece, sum, weight));
+        Edit{cause, where + " " + what, {}, prior_cost, Nature::local, std::move(starts), fit});
+    for (const int sum : sums) edit.changes.push_back(weighted(slice, sum, weight));
   };
   const Expression i = place_along(first.along[0]), p = parameter();
   const auto n = static_cast<double>(count);
@@ -104,33 +104,29 @@ void add_other_terms(const Specimen& specimen, Edits& edits, const std::vector<i
   add("repeated-term", "has its last term $ times", chosen(i < n - 1, 1, p), {{2}}, Fit::real);
   add("repeated-term", "has its first term $ times", chosen(i, 1, p), {{2}}, Fit::real);
   add("dropped-iteration", "has only one term in $", modulo(i, p) < 1, each_of({2, 4, 8, 32}));
-  add("dropped-iteration", "leaves out the terms whose index has its bit of $",
-      modulo(i, 2 * p) < p, each_of(powers_of_two(2, 256)), Fit::none, 2);
   add("dropped-iteration", "has only the last of its tiles of $ terms",
       is_equal(floor_of(i / p), floor_of((n - 1) / p)), each_of(tile_lengths(count, false)));
-  add("dropped-tail",
-      fmt::format("is scaled up from its first $ of {} terms, as a mean of those", count),
-      (i < p) * n / p, each_of(usual_ends(count)), Fit::none, unusual);
   for (const double times : {0, 2}) {
     add(times == 0 ? "dropped-iteration" : "doubled-iteration",
         fmt::format("{} terms $ to $ of {}", times == 0 ? "leaves out" : "repeats", count),
         chosen((i < p) + (parameter(1) < i), 1, times),
         sums.size() > 1 ? usual_tiles(count)
-                        : likeliest_stretch(specimen.first(), sums[0], times - 1),
+                        : likeliest_stretch(failed.first(), sums[0], times - 1),
         Fit::none, sums.size() > 1 ? 0 : 2 * unusual);
   }
 }
 
-void add_padding(const Specimen& specimen, Edits& edits, int sum) {
-  const Step& at = specimen.program()[sum];
-  const std::int64_t count = specimen.program().whole().count[at.along[0]];
+void add_padding(const FailedOutput& failed, Edits& edits, int sum) {
+  const Step& at = failed.program()[sum];
+  const std::int64_t count = failed.program().whole().count[at.along[0]];
   std::vector<double> paddings{1};
   for (std::int64_t tile = 4; tile < 2 * count || tile <= 128; tile *= 2) {
     if (count % tile != 0) paddings.push_back(static_cast<double>(tile - count % tile));
   }
   const std::string has_more = fmt::format("the sum in '{}' has $ more terms, of ", at.name);
   const Expression one_more = Term{.verb = Verb::padding, .operands = {1}, .step = sum};
-  add_edit(edits, "unmasked-padding", has_more + "inputs that are zero",
+  add_edit(edits, "unmasked-padding",
+           has_more + "inputs that are zero, as padding that is not masked gives",
            {sum, step_value(sum) + parameter() * one_more}, 0, Nature::local, each_of(paddings),
            Fit::real);
   const Expression more = Term{.verb = Verb::overrun, .operands = {parameter()}, .step = sum};
@@ -151,21 +147,22 @@ std::vector<double> split_lengths(std::int64_t count) {
 }
 
 // Each usual order of work is done as a kernel does it.
-void add_accumulators(const Specimen& specimen, Edits& edits, int sum) {
-  const Step& at = specimen.program()[sum];
-  const std::int64_t count = specimen.program().whole().count[at.along[0]];
+void add_accumulators(const FailedOutput& failed, Edits& edits, int sum) {
+  const Step& at = failed.program()[sum];
+  const std::int64_t count = failed.program().whole().count[at.along[0]];
   const std::int64_t most_in_a_tile = std::min<std::int64_t>(count, 512);
-  const double largest_sum = largest_magnitude(specimen.first().piece.elements_of(sum));
+  const double largest_sum = largest_magnitude(failed.first().slice.elements_of(sum));
   const bool is_dot = at.node->kind == Kind::dot;
   const auto add = [&](const std::string& cause, const std::string& what, Verb verb,
                        NarrowType type, const std::vector<double>& lengths) {
     const bool overflows = largest_sum > format_of(type.type).max_finite && largest_sum < infinity;
     const Term summed{.verb = verb, .operands = {parameter()}, .step = sum, .type = type.type};
     add_edit(edits, cause, fmt::format("the sum in '{}' {}", at.name, what), {sum, summed},
-             type.oddity(), overflows && verb != Verb::aligned ? Nature::masking : Nature::order,
+             type.prior_cost(),
+             overflows && verb != Verb::aligned ? Nature::masking : Nature::order,
              each_of(lengths));
   };
-  for (const NarrowType& type : narrow_types(specimen)) {
+  for (const NarrowType& type : narrow_types(failed)) {
     if (format_of(type.type).bits() == 8) {
       if (is_dot && type.is_in_sight)
         add("hopper-fp8-accumulator", "keeps 14 bits, in groups of $", Verb::aligned, type, {32});
@@ -176,7 +173,7 @@ void add_accumulators(const Specimen& specimen, Edits& edits, int sum) {
     const std::string in_parts = "has parts of $ terms that are rounded to " + name;
     add(accumulator, in_steps, Verb::accumulated, type, powers_of_two(1, count));
     add(name + "-partials", in_parts, Verb::partials, type, split_lengths(count));
-    if (axis_of_weights(specimen, at.operands[0])) {
+    if (axis_of_weights(failed, at.operands[0])) {
       add(accumulator, in_steps + ", online", Verb::online, type,
           powers_of_two(16, most_in_a_tile));
       if (is_dot)
@@ -193,20 +190,20 @@ void add_accumulators(const Specimen& specimen, Edits& edits, int sum) {
         "has its products rounded to " + name, Verb::partials, type, {1});
     edits.back().nature = Nature::local;
   }
-  if (count > 256 && specimen.program().arithmetic().u() > 1e-10)
+  if (count > 256 && failed.program().arithmetic().u() > 1e-10)
     add("sequential-sum", "is one chain of additions in fp32", Verb::accumulated,
         {Type::fp32, true}, {1});
 }
 
 // An online or split softmax whose tiles are joined wrongly.
-void add_for_weights(const Specimen& specimen, Edits& edits, int step, int axis) {
-  const std::int64_t count = specimen.program().whole().count[axis];
+void add_for_weights(const FailedOutput& failed, Edits& edits, int step, int axis) {
+  const std::int64_t count = failed.program().whole().count[axis];
   const std::vector<Parameters> lengths = each_of(tile_lengths(count, false));
   const Expression p = step_value(step);
   const auto beside = [&](Verb verb) { return by_tile(verb, p, axis, parameter()); };
   const auto add_stale = [&](const char* story, const Expression& most,
                              const std::vector<Parameters>& starts) {
-    add_for_each_use(specimen, edits,
+    add_for_each_use(failed, edits,
                      {"missed-rescale",
                       story,
                       {{step, chosen(0 < most, p / most, p)}},
@@ -221,16 +218,15 @@ void add_for_weights(const Specimen& specimen, Edits& edits, int step, int axis)
             each_of({8, 32, 64, 128, 256}));
 
   // A part's weight is its total. From an LSE in another base, it is a power of that.
-  const auto add_merge = [&](const char* cause, const std::string& how, double power) {
+  const auto add_merge = [&](const std::string& how, double power) {
     const Expression total = beside(Verb::tile_total);
     const Expression factor =
         applied(Function::exp, {applied(Function::log, {total}) * (power - 1)});
-    add_edit(edits, cause, "parts of $ keys are merged " + how,
+    add_edit(edits, "lse-base", "parts of $ keys are merged " + how,
              {step, chosen(0 < total, p * factor, 0)}, 1, Nature::plain, lengths);
   };
-  add_merge("lse-base", "as if their base-2 LSEs were natural ones", std::numbers::log2e);
-  add_merge("lse-base", "as if their natural LSEs were in base 2", std::numbers::ln2);
-  add_merge("misweighted-parts", "with equal weights", 0);
+  add_merge("as if their base-2 LSEs were natural ones", std::numbers::log2e);
+  add_merge("as if their natural LSEs were in base 2", std::numbers::ln2);
 
   // Against a maximum of -inf, each exponent is -inf + inf.
   const auto add_hidden = [&](const std::string& where, Verb verb) {
@@ -242,30 +238,29 @@ void add_for_weights(const Specimen& specimen, Edits& edits, int step, int axis)
   const auto spares_some = [](const Sample& sample) {
     return !std::ranges::all_of(sample.elements, &Observed::is_special);
   };
-  if (std::ranges::any_of(specimen.of_failed_output(), spares_some))
-    add_hidden("", Verb::tile_maximum);
+  if (std::ranges::any_of(failed.own_samples(), spares_some)) add_hidden("", Verb::tile_maximum);
 }
 
 }  // namespace
 
-void add_sum_edits(const Specimen& specimen, Edits& edits) {
+void add_sum_edits(const FailedOutput& failed, Edits& edits) {
   std::map<int, std::vector<int>> by_axis;
-  for (const int step : specimen.computed_steps()) {
-    const Step& at = specimen.program()[step];
-    if (const std::optional<int> axis = axis_of_weights(specimen, step))
-      add_for_weights(specimen, edits, step, *axis);
+  for (const int step : failed.computed_steps()) {
+    const Step& at = failed.program()[step];
+    if (const std::optional<int> axis = axis_of_weights(failed, step))
+      add_for_weights(failed, edits, step, *axis);
     const Kind kind = at.node->kind;
     if ((kind != Kind::sum && kind != Kind::dot && kind != Kind::max) ||
-        specimen.program().whole().count[at.along[0]] < 2)
+        failed.program().whole().count[at.along[0]] < 2)
       continue;
-    add_other_terms(specimen, edits, {step});
+    add_other_terms(failed, edits, {step});
     if (kind != Kind::max) by_axis[at.along[0]].push_back(step);
     if (!is_sum(at)) continue;
-    add_padding(specimen, edits, step);
-    add_accumulators(specimen, edits, step);
+    add_padding(failed, edits, step);
+    add_accumulators(failed, edits, step);
   }
   for (const auto& [axis, sums] : by_axis) {
-    if (sums.size() > 1) add_other_terms(specimen, edits, sums);
+    if (sums.size() > 1) add_other_terms(failed, edits, sums);
   }
 }
 

@@ -8,19 +8,20 @@
 namespace ulpwise::engine {
 namespace {
 
-constexpr double not_a_constant = 5;  // The oddity of a number that the formula has no place for.
+constexpr double not_a_constant = 5;  // The prior cost of a number that the formula lacks.
 // Fewer values of a function would fit an error of any shape.
 constexpr std::size_t least_values_per_coefficient = 4;
 
+constexpr double crudest = 1.0 / 8;  // A larger error is no approximation.
+
 // What kernels write for minus infinity.
-std::vector<Parameters> sentinels() {
-  return each_of(
-      {-format_of(Type::fp32).max_finite, -1e30, -1e9, -1e6, -65504, -5e4, -1e4, -1e3, -100, 0});
+std::vector<double> sentinels() {
+  return {-format_of(Type::fp32).max_finite, -1e30, -1e9, -1e6, -65504, -5e4, -1e4, -1e3};
 }
 
-bool feeds_reals(const Specimen& specimen, int step) {
-  return std::ranges::any_of(specimen.readers(step), [&](int reader) {
-    const Step& user = specimen.program()[reader];
+bool feeds_reals(const FailedOutput& failed, int step) {
+  return std::ranges::any_of(failed.readers(step), [&](int reader) {
+    const Step& user = failed.program()[reader];
     return is_real(user) && !user.node->is(Function::off_by);
   });
 }
@@ -34,22 +35,23 @@ std::vector<double> usual_mistakes(double value, bool is_whole) {
   return others;
 }
 
-void add_for_constant(const Specimen& specimen, Edits& edits, int step) {
-  const Step& at = specimen.program()[step];
-  const double value = *specimen.first().piece.value(step).data;
-  const auto is_constant = [&](int reader) { return specimen.program()[reader].node->constant; };
-  if (!at.is_named && std::ranges::all_of(specimen.readers(step), is_constant)) return;
+void add_for_constant(const FailedOutput& failed, Edits& edits, int step) {
+  const Step& at = failed.program()[step];
+  const double value = *failed.first().slice.value(step).data;
+  const auto is_constant = [&](int reader) { return failed.program()[reader].node->constant; };
+  if (!at.is_named && std::ranges::all_of(failed.readers(step), is_constant)) return;
   const std::string name = slug(at) + (at.is_named ? "" : "-constant");
   Edit edit{.cause = hides_keys(name) ? "window-edge" : "wrong-" + name,
             .story = fmt::format("{} is $, not {:.7g}", mention(at), value),
             .changes = {{step, parameter()}},
-            .oddity = oddity_of(at),
+            .prior_cost = prior_cost_of(at),
             .unchanged = value};
   if (std::isinf(value)) {
-    if (!feeds_reals(specimen, step)) return;
-    edit.starts = sentinels();
+    if (!feeds_reals(failed, step)) return;
+    edit.starts = each_of(sentinels());
+    edit.starts.insert(edit.starts.end(), {{-100}, {0}});
     edit.nature = Nature::range;
-  } else if (!feeds_reals(specimen, step)) {
+  } else if (!feeds_reals(failed, step)) {
     if (!at.is_named) return;
     edit.starts = each_of({value - 1, value + 1});
     edit.fit = Fit::whole;
@@ -59,12 +61,12 @@ void add_for_constant(const Specimen& specimen, Edits& edits, int step) {
     if (at.is_named)
       edits.emplace_back(edit).starts = each_of(usual_mistakes(value, at.node->whole));
   }
-  if (at.is_named) return add_for_each_use(specimen, edits, edit);
+  if (at.is_named) return add_for_each_use(failed, edits, edit);
   edits.push_back(std::move(edit));
 }
 
-void add_for_variable(const Specimen& specimen, Edits& edits, int step) {
-  const Step& at = specimen.program()[step];
+void add_for_variable(const FailedOutput& failed, Edits& edits, int step) {
+  const Step& at = failed.program()[step];
   const Expression x = step_value(step), p = parameter();
   const auto add = [&](const std::string& cause, const char* what, const Expression& value,
                        const std::vector<double>& starts) -> Edit& {
@@ -74,12 +76,14 @@ void add_for_variable(const Specimen& specimen, Edits& edits, int step) {
   const std::string name = slug(at);
   add(name == "scaled-scores" ? "wrong-scale" : name + "-factor", "multiplied by", x * p,
       {1 + 0x1p-12});
-  if (specimen.program().reads(step)) {
+  if (failed.program().reads(step)) {
     Edit& shift = add(name + "-offset", "shifted by", x + p, {1, -1});
     shift.fit = Fit::none;
-    shift.oddity = 1;
+    shift.prior_cost = 1;
+  } else {
+    add(name + "-offset", "shifted by", x + p, {0}).prior_cost += 1;
   }
-  std::vector<double> values = specimen.first().piece.elements_of(step);
+  std::vector<double> values = failed.first().slice.elements_of(step);
   std::erase_if(values, [](double value) { return !std::isfinite(value); });
   const double most = largest_magnitude(values);
   if (!(most > 0)) return;
@@ -94,8 +98,12 @@ void add_for_variable(const Specimen& specimen, Edits& edits, int step) {
 // A softmax gives the same whatever is subtracted, until an exponential leaves the range.
 void add_for_maximum(Edits& edits, const Step& at, int step) {
   const Expression x = step_value(step);
-  add_edit(edits, "finite-initial-" + slug(at), mention(at) + " starts from $, not from -inf",
-           {step, at_least(x, parameter())}, -unusual, Nature::range, sentinels());
+  // A start near zero looks like no maximum at all, which is the likelier.
+  for (const bool is_far : {true, false}) {
+    add_edit(edits, "finite-initial-" + slug(at), mention(at) + " starts from $, not from -inf",
+             {step, at_least(x, parameter())}, is_far ? -unusual : 0, Nature::range,
+             each_of(is_far ? sentinels() : std::vector{-100., 0.}));
+  }
   // fma(score, c, -max * c) takes the rounded product from the exact one.
   add_edit(edits, "fma-residue",
            mention(at) + " is rounded and the scores are not, which overflows at this size",
@@ -132,29 +140,25 @@ std::vector<ErrorShape> shapes_of(Function function, const Expression& x) {
   }
 }
 
-void add_approximations(const Specimen& specimen, Edits& edits, int step) {
-  const Step& at = specimen.program()[step];
+void add_approximations(const FailedOutput& failed, Edits& edits, int step) {
+  const Step& at = failed.program()[step];
   const std::string name = name_of(at.node->function);
   const Expression y = step_value(step);
   for (const ErrorShape& shape : shapes_of(at.node->function, step_value(at.operands[0]))) {
-    std::set<double> values;
-    const std::size_t needed = least_values_per_coefficient * shape.terms;
-    for (const Sample& sample : specimen.of_failed_output()) {
-      for (const double value : sample.piece.elements_of(step)) {
-        if (values.size() < needed && std::isfinite(value)) values.insert(value);
-      }
-    }
-    if (values.size() < needed) return;
-    const Expression error = Term{Verb::polynomial, {shape.reduced}};
+    if (failed.some_values_of(step).size() < least_values_per_coefficient * shape.terms) return;
+    const Expression error =
+        at_most(at_least(Term{Verb::polynomial, {shape.reduced}}, -crudest), crudest);
     add_edit(edits, clause_of({Rewrite::Loss::inexact, Type::fp32, name}, {}),
-             fmt::format("the {} in '{}' is an approximation", name, at.name),
+             fmt::format(
+                 "the {} in '{}' is inexact: it is approximated, or its argument is slightly wrong",
+                 name, at.name),
              {step, shape.is_relative ? y * (1 + error) : y + error}, 0, Nature::approximation,
              {Parameters(shape.terms)}, Fit::real);
   }
 }
 
-void add_other_functions(const Specimen& specimen, Edits& edits, int step) {
-  const Step& at = specimen.program()[step];
+void add_other_functions(const FailedOutput& failed, Edits& edits, int step) {
+  const Step& at = failed.program()[step];
   const Function function = at.node->function;
   const Expression x = step_value(at.operands[0]), y = step_value(step);
   const auto add = [&](Function of, const std::string& cause, const char* words,
@@ -173,6 +177,11 @@ void add_other_functions(const Specimen& specimen, Edits& edits, int step) {
   add(Function::cos, "wrong-function", "as sin", applied(Function::sin, {x}));
   add(Function::rsqrt, "wrong-function", "as sqrt", 1 / y);
   add(Function::rsqrt, "sqrt-missing", "as 1 / x", 1 / x);
+  const auto in_fp32 = [](const Expression& value) { return rounded(value, Type::fp32); };
+  add(Function::expm1, "cancellation", "as exp(x) - 1, which loses a small x",
+      in_fp32(applied(Function::exp, {x})) - 1);
+  add(Function::log1p, "cancellation", "as log(1 + x), which loses a small x",
+      applied(Function::log, {in_fp32(1 + x)}));
   const Expression z = x * -std::numbers::sqrt2;
   add(Function::erfc, "gelu-form", "in GELU's tanh form",
       1 + applied(Function::tanh, {std::sqrt(2 / std::numbers::pi) * (z + 0.044715 * z * z * z)}));
@@ -190,23 +199,23 @@ void add_other_functions(const Specimen& specimen, Edits& edits, int step) {
 
 }  // namespace
 
-void add_value_edits(const Specimen& specimen, Edits& edits) {
-  for (const int step : specimen.steps()) {
-    const Step& at = specimen.program()[step];
+void add_value_edits(const FailedOutput& failed, Edits& edits) {
+  for (const int step : failed.steps()) {
+    const Step& at = failed.program()[step];
     if (at.node->constant) {
-      add_for_constant(specimen, edits, step);
+      add_for_constant(failed, edits, step);
     } else if (at.node->kind == Kind::max) {
       add_for_maximum(edits, at, step);
-    } else if (at.is_named && (is_real(at) || feeds_reals(specimen, step)) &&
+    } else if (at.is_named && (is_real(at) || feeds_reals(failed, step)) &&
                !at.node->is(Function::equal)) {
-      add_for_variable(specimen, edits, step);
+      add_for_variable(failed, edits, step);
     }
   }
-  for (const int step : specimen.computed_steps()) {
-    const Node& node = *specimen.program()[step].node;
+  for (const int step : failed.computed_steps()) {
+    const Node& node = *failed.program()[step].node;
     if (node.kind != Kind::elementwise || node.constant || !is_approximate(node.function)) continue;
-    add_other_functions(specimen, edits, step);
-    add_approximations(specimen, edits, step);
+    add_other_functions(failed, edits, step);
+    add_approximations(failed, edits, step);
   }
 }
 

@@ -28,9 +28,9 @@ Edit wrap_of(const Step& at, int step, const std::string& name, int bits, double
 }
 
 // Such as by the size of a block of scales, or of a group of heads.
-void add_for_quotient(const Specimen& specimen, Edits& edits, int step) {
-  const Step &at = specimen.program()[step], &dividend = specimen.program()[at.operands[0]];
-  const double divisor = *specimen.first().piece.value(at.operands[1]).data;
+void add_for_quotient(const FailedOutput& failed, Edits& edits, int step) {
+  const Step &at = failed.program()[step], &dividend = failed.program()[at.operands[0]];
+  const double divisor = *failed.first().slice.value(at.operands[1]).data;
   const Expression i = step_value(at.operands[0]);
   add_edit(edits, slug(at) + "-index-scaled",
            fmt::format("{} divides by $, not by {}", mention(at), divisor),
@@ -57,18 +57,18 @@ void add_for_table(const Program& program, Edits& edits, int step) {
   }
 }
 
-void add_for_whole(const Specimen& specimen, Edits& edits, int step) {
-  const Program& program = specimen.program();
+void add_for_whole(const FailedOutput& failed, Edits& edits, int step) {
+  const Program& program = failed.program();
   const Step& at = program[step];
   const std::string name = slug(at);
   const Expression i = step_value(step);
   const auto add = [&](const std::string& cause, const char* what, const Expression& value,
                        const std::vector<double>& starts = {0}, Fit fit = Fit::none) {
-    add_for_each_use(specimen, edits,
+    add_for_each_use(failed, edits,
                      {cause,
                       fmt::format("{} is {}", mention(at), what),
                       {{step, value}},
-                      oddity_of(at) + 1,
+                      prior_cost_of(at) + 1,
                       Nature::local,
                       each_of(starts),
                       fit});
@@ -84,33 +84,32 @@ void add_for_whole(const Specimen& specimen, Edits& edits, int step) {
     add(misread(name, "wrapped"), "taken modulo $", chosen(i < 0, i, modulo(i, parameter())),
         {0x1p8, 0x1p15, 0x1p16});
   if (at.node->kind != Kind::position && !program.reads(step)) return;
-  for (const NarrowType& type : narrow_types(specimen)) {
+  for (const NarrowType& type : narrow_types(failed)) {
     if (!type.is_in_sight || format_of(type.type).bits() != 16) continue;
     add_edit(edits, fmt::format("{}-{}", name_of(type.type), name),
              fmt::format("{} is rounded to {}", mention(at), name_of(type.type)),
-             {step, rounded(i, type.type)}, oddity_of(at));
+             {step, rounded(i, type.type)}, prior_cost_of(at));
   }
 }
 
 }  // namespace
 
-void add_whole_edits(const Specimen& specimen, Edits& edits) {
-  const Program& program = specimen.program();
-  for (const int step : specimen.computed_steps()) {
+void add_whole_edits(const FailedOutput& failed, Edits& edits) {
+  const Program& program = failed.program();
+  for (const int step : failed.computed_steps()) {
     const Step& at = program[step];
     const Node& node = *at.node;
     if (!node.whole || node.constant) continue;
-    if (node.is(Function::quotient)) add_for_quotient(specimen, edits, step);
+    if (node.is(Function::quotient)) add_for_quotient(failed, edits, step);
     const bool chooses =
         node.is(Function::less) || node.is(Function::equal) || node.is(Function::where);
     if (!chooses && (at.is_named || node.kind == Kind::position || node.is(Function::quotient)))
-      add_for_whole(specimen, edits, step);
+      add_for_whole(failed, edits, step);
     if (program.reads(step)) add_for_table(program, edits, step);
     if (node.kind == Kind::dot) edits.push_back(wrap_of(at, step, slug(at), 16, -0x1p15));
   }
-  const int output = specimen.first().result->step;
-  if (const Format& format = specimen.first().cast.format;
-      format.is_integer() && format.bits() < 32)
+  const int output = failed.first().result->step;
+  if (const Format& format = failed.first().cast.format; format.is_integer() && format.bits() < 32)
     edits.push_back(wrap_of(program[output], output, "output", format.bits(), format.lowest()));
 }
 

@@ -26,7 +26,7 @@ def test_a_constant_is_fitted_and_the_evidence_is_one_line(judged):
     y = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 3.7e-4)
     record = judged(y, x.astype(np.float32), "layer-norm")
     assert record["causes"] == ["wrong-eps"]
-    assert "0.00037, not 1e-05: explains 100.0% of the error" in record["evidence"][0]
+    assert "0.00037, not 1e-05, which explains 100.0% of the error" in record["evidence"][0]
 
 
 def test_noise_of_a_clauses_size_is_neither_given_its_name_nor_offered_it(judged):
@@ -53,7 +53,7 @@ def test_a_tie_rounded_away_from_zero_needs_its_clause(ulpwise, tmp_path):
 def test_the_place_leaves_out_a_row_that_is_right(judged):
     y = softmax(X)
     y[[3, 5]] *= 1 + random.random((2, 300))
-    assert "only 3, 5 of axis 0 is off" in judged(y)["evidence"][-1]
+    assert "wrong only at indices 3, 5 of axis 0" in judged(y)["evidence"][-1]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_a_cause_is_borne_out_and_is_declared_as_it_is_printed(ulpwise, kernel, 
     words = ("run", "--kernel", kernel, *flags.split(), *HOST)
     [record] = ulpwise.records(*words, status=1)
     assert record["causes"][0] == cause and record["passes_under"] == [cause]
-    assert record["evidence"][0].endswith("a fresh input bears it out")
+    assert record["evidence"][0].endswith("a second input confirms it")
     ulpwise(*words, "--contract", cause)
 
 

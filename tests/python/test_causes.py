@@ -106,9 +106,9 @@ def test_a_cause_that_fits_one_input_alone_is_not_named():
 
     assert uw.check_function(lambda x: x * 0.25, x, kernel(x)).causes
     verdict = uw.check_kernel(kernel, lambda x: x * 0.25, x)
-    assert verdict.causes == ["leaked-x"] and "not the kernel's on a fresh input" in str(verdict)
+    assert verdict.causes == ["leaked-x"] and "ruled out by running the kernel" in str(verdict)
     verdict = uw.check_kernel(lambda x: x * 0.250002, lambda x: x * 0.25, x)
-    assert "is 0.250002, not 0.25" in str(verdict) and "bears it out" in str(verdict)
+    assert "is 0.250002, not 0.25" in str(verdict) and "second input confirms" in str(verdict)
 
 
 @pytest.mark.parametrize(("count", "is_named"), [(7, False), (256, True)])
@@ -142,3 +142,65 @@ def test_indices_and_axes_go_by_the_users_lines_and_numbers():
     x, line = randn(8, 96), reference.__code__.co_firstlineno + 1
     text = str(uw.check_kernel(lambda x: reference(x.roll(-1, 1)), reference, x))
     assert f"floor_divide_line_{line}" in text and "along axis 1" in text
+
+
+def first_line(reference, inputs, got):
+    verdict = uw.check_function(reference, inputs, got)
+    assert verdict.outcome == "fail"
+    return f"{verdict.causes[0]}: {verdict.record['evidence'][0]}"
+
+
+def test_a_sum_in_place_of_a_product_is_named_however_the_factors_are_grouped():
+    a, b, c = randn(3, 16, 64)
+    line = first_line(lambda a, b, c: a * b * c, (a, b, c), a * (b + c))
+    assert line.startswith("wrong-operator: ") and "'a'" not in line
+
+
+def test_a_step_is_named_where_no_edit_gives_its_values():
+    def norm(x, scales=1):
+        rstd = (x.square().mean(-1, keepdim=True) + 1e-6).rsqrt()
+        return x * (rstd * scales)
+
+    x = randn(32, 128)
+    line = first_line(norm, x, norm(x, 1 + randn(32, 1, seed=1) / 8))
+    assert line.startswith("faulty-step: ") and "'mean (" in line and "for each row" in line
+
+    a, b = randn(2, 32, 128)
+    line = first_line(lambda a, b: F.silu(a) * b, (a, b), (F.silu(a) + a.sin() / 2) * b)
+    assert line.startswith("faulty-step: 'silu (") and "another function of 'a'" in line
+
+
+def recurrence(x, g, h, wrong_from=None):
+    states = []
+    for t in range(x.shape[1]):
+        sign = -1 if wrong_from is not None and t >= wrong_from else 1
+        h = g[:, t].sigmoid() * h + (x[:, t] if sign > 0 else -x[:, t])
+        states.append(h)
+    return torch.stack(states, 1)
+
+
+@pytest.mark.parametrize("tokens", [6, 48], ids=["in one stage", "in stages"])
+def test_a_mistake_in_every_turn_of_a_loop_is_named(tokens):
+    inputs = *randn(2, 4, tokens, 32), randn(4, 32, seed=1)
+    line = first_line(recurrence, inputs, recurrence(*inputs, wrong_from=0))
+    assert line.startswith("x-sign: ") and "in every turn" in line
+
+
+def test_a_long_reference_is_searched_from_the_first_wrong_token():
+    inputs = *randn(2, 4, 48, 32), randn(4, 32, seed=1)
+    verdict = uw.check_function(recurrence, inputs, recurrence(*inputs, wrong_from=32))
+    assert "the error first shows in y[:, 32]" in verdict.record["notes"]
+    assert verdict.causes[0] == "x-sign"
+
+
+@pytest.mark.parametrize("select", [lambda x: x.argmax(-1), lambda x: x.topk(2)[1]])
+def test_wrong_indices_are_not_explained_by_an_edit_that_allows_any(select):
+    x = randn(64, 100)
+    line = first_line(select, x, (select(x) * 7 + 3) % 100)
+    assert line.startswith("faulty-step: the selection is wrong")
+
+
+def test_a_softmax_that_underflows_lacks_its_maximum():
+    x = randn(16, 64) - 120
+    got = x.exp() / x.exp().sum(-1, keepdim=True)
+    assert first_line(lambda x: x.softmax(-1), x, got).startswith("max-not-subtracted")

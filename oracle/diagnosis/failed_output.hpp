@@ -1,23 +1,23 @@
-// A *specimen* is a few pieces of a failed output with what the kernel gave there. It prices a
-// prediction by how surprising the kernel's values would be if the prediction were right.
+// A few slices of a failed output, with what the kernel gave there. A prediction is scored by the
+// likelihood of the kernel's values if the prediction were right.
 #pragma once
 
-#include "oracle/diagnosis/piece.hpp"
+#include "oracle/diagnosis/slice.hpp"
 #include "oracle/judge/judge.hpp"
 
 namespace ulpwise::engine {
 
-class Specimen;
+class FailedOutput;
 
 struct Observed {
-  std::int64_t place = 0;  // In the piece, in row-major order.
+  std::int64_t place = 0;  // In the slice, in row-major order.
   double got = 0, exact = 0;
   double budget = 0;    // A sixth of the limit: about one sigma.
   double noise = 0;     // How far a sound kernel typically is from a right prediction.
   double ulp = 0;       // Of the output at `got`.
   double error = 0;     // From the exact value, with the final rounding taken off.
-  double surprise = 0;  // Under the formula as it stands.
-  // The most that predicting it can prove: the surprise of hitting it with any error of its size.
+  double deviance = 0;  // Under the formula as it stands.
+  // The most that predicting it can prove: the deviance of hitting it with any error of its size.
   // That is little for an error of an ulp, and for one more copy of an element.
   double worth = 0;
 
@@ -25,10 +25,10 @@ struct Observed {
   bool is_special() const { return !std::isfinite(got) || std::abs(got) <= budget; }
 };
 
-// Surprise is twice the negative logarithm of a likelihood, log(1 + z^2) for an error of z times
+// Deviance is twice the negative logarithm of a likelihood, log(1 + z^2) for an error of z times
 // the noise. Its heavy tail keeps a few stray elements from deciding anything.
 struct Score {
-  double before = 0;    // The surprise without the edit,
+  double before = 0;    // The deviance without the edit,
   double after = 0;     // and with it.
   double sound = 0;     // What a sound kernel would leave.
   double special = 0;   // The part of `before - after` from special values that prove nothing.
@@ -42,46 +42,50 @@ struct Score {
 };
 
 struct Sample {
-  const Specimen* specimen;
+  const FailedOutput* failed;
   const Result* result;
-  Piece piece;
+  Slice slice;
   OutputCast cast;
   std::vector<Observed> elements;  // All of them, or of a long row enough.
 
-  double most_surprise = 0;  // Of one element.
+  double most_deviance = 0;  // Of one element.
 
   std::vector<double> predicted(std::span<const Change> changes,
                                 const Parameters& parameters = {}) const;
-  // Of values for the whole piece, those of the elements.
+  // Of values for the whole slice, those of the elements.
   std::vector<double> picked(const Box& box, const Array& values) const;
-  double surprise(const Observed& element, double predicted) const;
+  double deviance(const Observed& element, double predicted) const;
   // `predicted` goes with the elements, as what predicted() gives does.
   Score score(std::span<const double> predicted, bool may_be_local = false,
               bool is_about_range = false) const;
 };
 
-class Specimen {
+class FailedOutput {
  public:
   // `output` indexes the findings' outputs. Throws BadInput.
-  Specimen(const Question& question, const Judgement& judgement, std::size_t output);
-  Specimen(const Specimen&) = delete;
-  Specimen& operator=(const Specimen&) = delete;
-  ~Specimen() = default;
+  FailedOutput(const Question& question, const Judgement& judgement, std::size_t output);
+  FailedOutput(const FailedOutput&) = delete;
+  FailedOutput& operator=(const FailedOutput&) = delete;
+  ~FailedOutput() = default;
 
   const Question& question() const { return question_; }
   const Program& program() const { return program_; }
   // The first holds the worst element. Those of other outputs come last.
   const std::vector<Sample>& samples() const { return samples_; }
-  std::span<const Sample> of_failed_output() const { return {samples_.data(), own_samples_}; }
+  std::span<const Sample> own_samples() const { return {samples_.data(), own_count_}; }
   const Sample& first() const { return samples_.front(); }
-  // The steps of the first piece that edits may change, in order; those of them that it computes
+  // The steps of the first slice that edits may change, in order; those of them that it computes
   // itself; and those that use one.
   const std::vector<int>& steps() const { return steps_; }
   const std::vector<int>& computed_steps() const { return computed_steps_; }
   const std::vector<int>& readers(int step) const { return readers_[step]; }
+  // Whether an output that is right follows from the step too.
+  bool is_shared(int step) const { return is_shared_[step]; }
+  // The finite values of a step, from all the slices of the failed output.
+  std::set<double> some_values_of(int step) const;
   // Whether a tensor of the problem has that type.
   bool has_type(Type type) const;
-  // Whether the first piece errs by a good part of its values, or by hundreds of budgets.
+  // Whether the first slice errs by a good part of its values, or by hundreds of budgets.
   bool is_gross() const;
   // In elements computed, for all the outputs.
   double whole_work() const;
@@ -92,9 +96,10 @@ class Specimen {
   const Question& question_;
   Program program_;
   std::vector<Sample> samples_;
-  std::size_t own_samples_ = 0;
+  std::size_t own_count_ = 0;
   std::vector<int> steps_, computed_steps_;
   std::vector<std::vector<int>> readers_;
+  std::vector<bool> is_shared_;
 };
 
 }  // namespace ulpwise::engine

@@ -1,4 +1,4 @@
-#include "oracle/diagnosis/piece.hpp"
+#include "oracle/diagnosis/slice.hpp"
 
 #include <set>
 
@@ -7,7 +7,7 @@ namespace {
 
 constexpr double wanted_work = 40'000;
 constexpr std::int64_t most_elements = 1024, least_elements = 96, least_lines = 4;
-// Beyond this much work for each element, a piece also cuts axes that earlier steps sum over. Those
+// Beyond this much work for each element, a slice also cuts axes that earlier steps sum over. Those
 // steps are then kept, and no edit reaches behind them.
 constexpr double most_work_per_element = 100;
 constexpr std::int64_t most_kept_in_diagnosis = 1 << 20;
@@ -33,7 +33,7 @@ void shrink(const Program& program, const Result& result, AxisSet may_cut, Box& 
   const Order order = order_of(result.axes);
   const auto is_small = [&] {
     const std::int64_t elements = box.size(result.axes);
-    const Plan plan = plan_of_piece(program, result.step, result.axes, box);
+    const Plan plan = plan_of_slice(program, result.step, result.axes, box);
     return elements < 2 * least_elements ||
            (elements <= most_elements && work_of(program, plan.steps, box) <= wanted_work);
   };
@@ -126,11 +126,11 @@ double work_of(const Program& program, std::span<const int> steps, const Box& bo
   return work;
 }
 
-Plan plan_of_piece(const Program& program, int root, AxisSet axes, const Box& extents) {
+Plan plan_of_slice(const Program& program, int root, AxisSet axes, const Box& extents) {
   return program.plan(root, axes, extents, most_kept_in_diagnosis);
 }
 
-Box piece_extents(const Program& program, const Result& result) {
+Box slice_extents(const Program& program, const Result& result) {
   AxisSet summed = 0;
   for (const int step : program.cone(result.step)) summed |= program.used_up(step);
   // An ordinary tile has at most one sequence of a packed batch, and is known to fit in memory.
@@ -141,14 +141,14 @@ Box piece_extents(const Program& program, const Result& result) {
   }
   shrink(program, result, result.axes & ~summed, box);
   for (const int axis : order_of(result.axes & summed & ~program.used_up(result.step))) {
-    const Plan plan = plan_of_piece(program, result.step, result.axes, box);
+    const Plan plan = plan_of_slice(program, result.step, result.axes, box);
     const double work = work_of(program, plan.steps, box);
     const auto elements = static_cast<double>(box.size(result.axes));
     if (work < 4 * wanted_work || work < most_work_per_element * elements) break;
     try {
       Box smaller = box;
       shrink(program, result, only(axis), smaller);
-      const Plan cut = plan_of_piece(program, result.step, result.axes, smaller);
+      const Plan cut = plan_of_slice(program, result.step, result.axes, smaller);
       const auto is_slight = [&](int step) {
         return static_cast<double>(program.whole().size(program[step].axes)) <= work / 8 ||
                std::ranges::count(usual.kept, step) > 0;
@@ -161,28 +161,28 @@ Box piece_extents(const Program& program, const Result& result) {
 }
 
 Array computed_over(const Program& program, int step, AxisSet axes, const Box& box) {
-  const Plan plan = plan_of_piece(program, step, axes, box);
+  const Plan plan = plan_of_slice(program, step, axes, box);
   const Evaluator evaluator = evaluator_for(program, Wanted::fp32_values, plan, {&box, 1});
-  return Piece(program, plan, box, evaluator).value(step);
+  return Slice(program, plan, box, evaluator).value(step);
 }
 
-Piece::Piece(const Program& program, Plan plan, const Box& box, const Evaluator& evaluator)
+Slice::Slice(const Program& program, Plan plan, const Box& box, const Evaluator& evaluator)
     : plan_(std::move(plan)), values_(program, box, numbers_of(program)) {
   for (const int step : plan_.kept)
     values_.value[step] = box.part_of(evaluator.kept().at(step).value);
   for (const int step : plan_.steps) values_.compute(step);
 }
 
-std::vector<double> Piece::elements_of(int step) const {
+std::vector<double> Slice::elements_of(int step) const {
   const Array all = box().dense(value(step), program()[step].axes);
   return {all.data, all.data + box().size(all.axes)};
 }
 
-Array Piece::predicted(std::span<const Change> changes, const Parameters& parameters) const {
+Array Slice::predicted(std::span<const Change> changes, const Parameters& parameters) const {
   return computed_on(values_, std::vector<bool>(program().size()), changes, parameters);
 }
 
-Array Piece::predicted(int step, const Array& value) const {
+Array Slice::predicted(int step, const Array& value) const {
   TileValues values = values_;
   std::vector<bool> is_changed(program().size());
   values.value[step] = value;
@@ -190,7 +190,7 @@ Array Piece::predicted(int step, const Array& value) const {
   return computed_on(std::move(values), std::move(is_changed), {}, {});
 }
 
-Array Piece::computed_on(TileValues values, std::vector<bool> is_changed,
+Array Slice::computed_on(TileValues values, std::vector<bool> is_changed,
                          std::span<const Change> changes, const Parameters& parameters) const {
   const auto apply = [&](const Change& change) {
     const Array made =
@@ -201,7 +201,8 @@ Array Piece::computed_on(TileValues values, std::vector<bool> is_changed,
     for (const Change& change : changes) {
       if (change.step != step || change.reader >= 0) continue;
       apply(change);
-      is_changed[step] = true;
+      if (change.is_saved) values.value[step] = values_.value[step];
+      is_changed[step] = !change.is_saved;
     }
   };
   for (const int step : plan_.kept) apply_to_all_uses(step);
@@ -226,9 +227,9 @@ Array Piece::computed_on(TileValues values, std::vector<bool> is_changed,
   return values.value[plan_.root];
 }
 
-double Piece::work() const { return work_of(program(), plan_.steps, box()); }
+double Slice::work() const { return work_of(program(), plan_.steps, box()); }
 
-double Piece::work(std::span<const Change> changes) const {
+double Slice::work(std::span<const Change> changes) const {
   std::vector<int> changed;
   std::map<const Term*, AxisSet> seen;
   double work = 0;
@@ -239,7 +240,7 @@ double Piece::work(std::span<const Change> changes) const {
   return work + work_of(program(), following(changed), box());
 }
 
-std::vector<int> Piece::following(const std::vector<int>& steps) const {
+std::vector<int> Slice::following(const std::vector<int>& steps) const {
   std::vector<bool> is_reached(program().size());
   for (const int step : steps) is_reached[step] = true;
   std::vector<int> later;

@@ -1,4 +1,4 @@
-// A *piece* is a small box of one output, with the value of every step that leads to it. An edit of
+// A *slice* is a small box of one output, with the value of every step that leads to it. An edit of
 // the formula is tried by computing again only the steps that follow from what it changes.
 #pragma once
 
@@ -13,29 +13,30 @@ struct Change {
   Expression value;
   int reader = -1;
   Parameters parameters = {};  // If it has its own, as where two edits are combined.
+  bool is_saved = false;       // The step keeps its first value, whatever changes before it.
 };
 
 // Computes, of what the plan keeps, the parts that these boxes need. Throws BadInput.
 Evaluator evaluator_for(const Program& program, Wanted wanted, const Plan& plan,
                         std::span<const Box> boxes, bool with_kept_errors = true);
 
-class Piece {
+class Slice {
  public:
   // The evaluator holds what the plan keeps.
-  Piece(const Program& program, Plan plan, const Box& box, const Evaluator& evaluator);
+  Slice(const Program& program, Plan plan, const Box& box, const Evaluator& evaluator);
 
   // The root's values.
   Array predicted(std::span<const Change> changes = {}, const Parameters& parameters = {}) const;
   // With these values for one step.
   Array predicted(int step, const Array& value) const;
-  // In elements computed: of the whole piece, and of what follows from these changes.
+  // In elements computed: of the whole slice, and of what follows from these changes.
   double work() const;
   double work(std::span<const Change> changes) const;
 
   const Program& program() const { return values_.program; }
   const Box& box() const { return values_.box; }
   const Plan& plan() const { return plan_; }
-  // Empty for a step that the piece does not need.
+  // Empty for a step that the slice does not need.
   const Array& value(int step) const { return values_.value[step]; }
   const TileValues& values() const { return values_; }
   // The steps that follow from it, in order.
@@ -55,10 +56,10 @@ class Piece {
 // A step's values over a box, with nothing kept of those before it. Throws BadInput.
 Array computed_over(const Program& program, int step, AxisSet axes, const Box& box);
 
-// Extents for pieces of a result: enough elements to tell edits apart, and little work.
-Box piece_extents(const Program& program, const Result& result);
-// The plan for a piece with those extents.
-Plan plan_of_piece(const Program& program, int root, AxisSet axes, const Box& extents);
+// Extents for slices of a result: enough elements to tell edits apart, and little work.
+Box slice_extents(const Program& program, const Result& result);
+// The plan for a slice with those extents.
+Plan plan_of_slice(const Program& program, int root, AxisSet axes, const Box& extents);
 // In elements computed, for one box of a plan.
 double work_of(const Program& program, std::span<const int> steps, const Box& box);
 // The work behind the kept values that one box needs, such as every query's LSE for a row of dK.

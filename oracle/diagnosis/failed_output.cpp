@@ -1,4 +1,4 @@
-#include "oracle/diagnosis/specimen.hpp"
+#include "oracle/diagnosis/failed_output.hpp"
 
 #include "oracle/formula/tile_budgets.hpp"
 #include "oracle/parallel.hpp"
@@ -7,25 +7,23 @@
 namespace ulpwise::engine {
 namespace {
 
-constexpr std::size_t pieces_of_failed_output = 8, pieces_of_other_outputs = 2;
+constexpr std::size_t slices_of_failed_output = 8, slices_of_other_outputs = 2;
 // An edit that moves a value far also moves its budget, so this share of an error may remain.
 // In an output of a few elements, each digit must count.
 constexpr double forgiven_share = 0.004, forgiven_among_few = 1e-5;
 constexpr double costly_shared_work = 2 * slight_shared_work;
 constexpr std::int64_t few_elements = 16, most_observed = 512;
-// The last so many. There are edits for pairs of steps, and a longer formula is a loop, in which an
-// edit of one turn explains nothing.
-constexpr std::ptrdiff_t most_edited_steps = 256;
+constexpr std::ptrdiff_t most_edited_steps = 1024;  // The last so many.
 // Of a sound element whose noise is wider than its ulp, and so shows.
-constexpr double sound_surprise = 0.2;
+constexpr double sound_deviance = 0.2;
 
-double surprise_at(double error, double noise, double most) {
+double deviance_at(double error, double noise, double most) {
   if (error == 0) return 0;
   const double z = error / noise;
   return z < 1e9 ? std::min<double>(std::log1p(static_cast<float>(z * z)), most) : most;
 }
 
-// The pieces that hold the worst element, others that are off, and places spread over the output.
+// The slices that hold the worst element, others that are off, and places spread over the output.
 // Where their kept values are costly, all are taken from where those are the same, as in one head.
 std::vector<Box> boxes_of(const Program& program, const Result& result, const Plan& plan,
                           const Judgement& judgement, const OutputFindings& output,
@@ -94,7 +92,7 @@ void thin_out(std::vector<Observed>& elements) {
 }
 
 std::vector<Observed> observed(const Sample& sample, const Tensor& output, Evaluated made) {
-  const Box& box = sample.piece.box();
+  const Box& box = sample.slice.box();
   const Result& result = *sample.result;
   const Order order = order_of(result.axes);
   const Array exact = box.dense(made.value, order), radius = box.dense(made.radius, order);
@@ -109,7 +107,7 @@ std::vector<Observed> observed(const Sample& sample, const Tensor& output, Evalu
     element.error = sample.cast.inner_error(element.got, {element.exact});
   };
   box.for_each_offset(order, result.strides, add,
-                      sample.piece.program().index_of(result, box.first));
+                      sample.slice.program().index_of(result, box.first));
   thin_out(elements);
   for (Observed& element : elements) {
     Expectation expected{{element.exact, radius.data[element.place]}};
@@ -139,7 +137,7 @@ void add_noise(std::span<Sample> samples, const OutputFindings& findings, bool h
   const double forgiven = findings.elements <= few_elements ? forgiven_among_few : forgiven_share;
   std::map<std::pair<double, double>, double> copies;
   for (Sample& sample : samples) {
-    sample.most_surprise = -2 * std::log(forgiven);
+    sample.most_deviance = -2 * std::log(forgiven);
     for (Observed& element : sample.elements) {
       element.budget = std::fmin(factor * element.budget, widest) / usual_sigmas;
       // A value that is far too small must be predicted in its own digits, and not just as nothing.
@@ -147,11 +145,11 @@ void add_noise(std::span<Sample> samples, const OutputFindings& findings, bool h
           std::fmin(std::abs(element.got - element.exact), 16 * std::abs(element.got));
       element.noise =
           element.budget + forgiven * (std::isfinite(moved) ? moved : 0) + 0x1p-20 * element.ulp;
-      element.surprise = surprise_at(element.error, element.noise, sample.most_surprise);
+      element.deviance = deviance_at(element.error, element.noise, sample.most_deviance);
       const double off = std::abs(element.got - element.exact);
       const double copy = std::isfinite(off) ? ++copies[{element.got, element.exact}] : 1;
       element.worth =
-          surprise_at(off, element.noise + element.ulp / 2, sample.most_surprise) / (copy * copy);
+          deviance_at(off, element.noise + element.ulp / 2, sample.most_deviance) / (copy * copy);
     }
   }
 }
@@ -176,11 +174,11 @@ std::vector<double> Sample::picked(const Box& box, const Array& values) const {
 
 std::vector<double> Sample::predicted(std::span<const Change> changes,
                                       const Parameters& parameters) const {
-  return picked(piece.box(), piece.predicted(changes, parameters));
+  return picked(slice.box(), slice.predicted(changes, parameters));
 }
 
-double Sample::surprise(const Observed& element, double predicted) const {
-  return surprise_at(cast.inner_error(element.got, {predicted}), element.noise, most_surprise);
+double Sample::deviance(const Observed& element, double predicted) const {
+  return deviance_at(cast.inner_error(element.got, {predicted}), element.noise, most_deviance);
 }
 
 Score Sample::score(std::span<const double> predicted, bool may_be_local,
@@ -194,10 +192,10 @@ Score Sample::score(std::span<const double> predicted, bool may_be_local,
       error = element.error;
       ++score.spared;
     }
-    const double after = surprise_at(error, element.noise, most_surprise);
-    score.before += element.surprise;
+    const double after = deviance_at(error, element.noise, most_deviance);
+    score.before += element.deviance;
     score.after += after;
-    score.sound += sound_surprise * std::min(1.0, element.noise / element.ulp);
+    score.sound += sound_deviance * std::min(1.0, element.noise / element.ulp);
     // Where a run begins and ends is evidence, as a ReLU's zeros are. Its inside is not.
     const bool is_constant = i > 2 &&
                              std::ranges::count(std::span(elements).subspan(i - 3, 3), element.got,
@@ -206,28 +204,33 @@ Score Sample::score(std::span<const double> predicted, bool may_be_local,
     const bool is_in_run =
         is_constant || (element.is_special() && (i == 0 || elements[i - 1].is_special()));
     if (is_in_run && !is_about_range) {
-      score.special += element.surprise - after;
+      score.special += element.deviance - after;
     } else {
-      score.evidence += std::clamp(element.surprise - after, 0.0, element.worth);
+      score.evidence += std::clamp(element.deviance - after, 0.0, element.worth);
     }
     const double ratio = error < element.error ? error / element.error : 1;
     score.left +=
-        element.surprise * (std::isinf(element.error) ? after / most_surprise : ratio * ratio);
+        element.deviance * (std::isinf(element.error) ? after / most_deviance : ratio * ratio);
   }
   return score;
 }
 
-Specimen::Specimen(const Question& question, const Judgement& judgement, std::size_t output)
+FailedOutput::FailedOutput(const Question& question, const Judgement& judgement, std::size_t output)
     : question_(question),
       program_(question.formula(), judgement.findings.contract),
-      readers_(program_.size()) {
-  add_samples(judgement, output, pieces_of_failed_output);
-  own_samples_ = samples_.size();
+      readers_(program_.size()),
+      is_shared_(program_.size()) {
+  add_samples(judgement, output, slices_of_failed_output);
+  own_count_ = samples_.size();
   if (samples_.empty()) throw BadInput("the output is empty");
   for (std::size_t other = 0; other < judgement.findings.outputs.size(); ++other) {
-    if (other != output) add_samples(judgement, other, pieces_of_other_outputs);
+    if (other != output) add_samples(judgement, other, slices_of_other_outputs);
+    const OutputFindings& findings = judgement.findings.outputs[other];
+    if (findings.failed()) continue;
+    for (const int step : program_.cone(program_.result(findings.name).step))
+      is_shared_[step] = true;
   }
-  const Plan& plan = first().piece.plan();
+  const Plan& plan = first().slice.plan();
   const std::ptrdiff_t edited = std::min(std::ssize(plan.steps), most_edited_steps);
   computed_steps_.assign(plan.steps.end() - edited, plan.steps.end());
   std::merge(plan.kept.rbegin(), plan.kept.rend(), computed_steps_.begin(), computed_steps_.end(),
@@ -239,15 +242,15 @@ Specimen::Specimen(const Question& question, const Judgement& judgement, std::si
   }
 }
 
-void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::size_t most) {
+void FailedOutput::add_samples(const Judgement& judgement, std::size_t output, std::size_t most) {
   const OutputFindings& findings = judgement.findings.outputs[output];
   if (findings.elements == 0) return;
   const Result& result = program_.result(findings.name);
-  const Box extents = piece_extents(program_, result);
-  const Plan plan = plan_of_piece(program_, result.step, result.axes, extents);
-  // A piece of another output that costs many of the failed one's is not worth its evidence.
-  if (own_samples_ > 0 && (work_of(program_, plan.steps, extents) > 8 * first().piece.work() ||
-                           shared_work(program_, plan, extents) > slight_shared_work))
+  const Box extents = slice_extents(program_, result);
+  const Plan plan = plan_of_slice(program_, result.step, result.axes, extents);
+  // A slice of another output that costs many of the failed one's is not worth its evidence.
+  if (own_count_ > 0 && (work_of(program_, plan.steps, extents) > 8 * first().slice.work() ||
+                         shared_work(program_, plan, extents) > slight_shared_work))
     return;
   const std::vector<Box> boxes = boxes_of(program_, result, plan, judgement, findings, most);
   // Those errors are more of the budget of a wider output.
@@ -258,7 +261,7 @@ void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::
   std::vector<std::optional<Sample>> made(boxes.size());
   parallel_for(std::ssize(boxes), [&](std::int64_t i) {
     Sample& sample = made[i].emplace(Sample{
-        this, &result, Piece(program_, plan, boxes[i], evaluator), judgement.casts[output], {}});
+        this, &result, Slice(program_, plan, boxes[i], evaluator), judgement.casts[output], {}});
     sample.elements =
         observed(sample, question_.problem().tensor(result.name), evaluator.run(plan, boxes[i]));
   });
@@ -266,12 +269,25 @@ void Specimen::add_samples(const Judgement& judgement, std::size_t output, std::
   add_noise(std::span(samples_).last(made.size()), findings, has_all_errors);
 }
 
-bool Specimen::has_type(Type type) const {
+std::set<double> FailedOutput::some_values_of(int step) const {
+  constexpr std::int64_t most_of_a_slice = 1024;
+  std::set<double> values;
+  for (const Sample& sample : own_samples()) {
+    const std::vector<double> all = sample.slice.elements_of(step);
+    const auto stride = static_cast<std::size_t>(ceil_div(std::ssize(all), most_of_a_slice) | 1);
+    for (std::size_t i = 0; i < all.size(); i += stride) {
+      if (std::isfinite(all[i])) values.insert(all[i]);
+    }
+  }
+  return values;
+}
+
+bool FailedOutput::has_type(Type type) const {
   return std::ranges::any_of(question_.problem().tensors(),
                              [&](const auto& named) { return named.second.type() == type; });
 }
 
-bool Specimen::is_gross() const {
+bool FailedOutput::is_gross() const {
   double sizes = 0, worst = 0;
   for (const Observed& element : first().elements) {
     sizes += std::isfinite(element.exact) ? std::abs(element.exact) : 0;
@@ -281,7 +297,7 @@ bool Specimen::is_gross() const {
   return worst > sizes / static_cast<double>(first().elements.size()) / 32;
 }
 
-double Specimen::whole_work() const {
+double FailedOutput::whole_work() const {
   double work = 0;
   for (const Result& result : program_.results())
     work += work_of(program_, program_.cone(result.step), program_.whole());
