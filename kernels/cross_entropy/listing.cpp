@@ -20,7 +20,7 @@ std::vector<Fault> loss_faults() {
        drop_vocabulary_tail},
       {"cross-entropy+16-bit-sum", "16-bit-sum", "The sums are held in 16 bits",
        [](FaultyLaunch& l) { l.round_to_16_bits(Hook::running_sum); }},
-      {"cross-entropy+16-bit-exponentials", "rounded-exponentials",
+      {"cross-entropy+16-bit-exponentials", "rounded-exponentials bf16-exponentials",
        "The exponentials are rounded to 16 bits",
        [](FaultyLaunch& l) { l.round_to_16_bits(Hook::probability); }},
       {"cross-entropy+16-bit-log-sum", "bf16-lse fp16-lse",
