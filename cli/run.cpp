@@ -71,6 +71,8 @@ class Session {
     std::FILE* remarks = json && out == stdout ? stderr : out;
     print_notes(remarks, plan_);
     Progress progress;
+    Detail detail = arguments_.flag("verbose") ? Detail::full : Detail::usual;
+    bool has_shown = false;
     LedgerOptions keeping = keeping_;
     keeping.watch = [&](const Record& record, std::int64_t done, std::int64_t planned) {
       const Outcome outcome = gated_outcome(record);
@@ -82,6 +84,7 @@ class Session {
         print(out, json_line(record) + "\n");
       } else if (verbose || news || (is_alarm(record) && record.sweep.key.empty())) {
         print(out, describe(record));
+        has_shown = true;
       }
       if (out == stdout) progress.show(done, planned);
     };
@@ -92,7 +95,8 @@ class Session {
       if (record.run.configuration.empty())
         print(out, json ? json_line(record) + "\n" : describe(record));
     }
-    print(remarks, summary_of(plan_, runner_, ledger, arguments_.flag("verbose")));
+    if (has_shown && ledger.records().size() == 1) detail = Detail::beside_result;
+    print(remarks, summary_of(plan_, runner_, ledger, detail));
     return ledger.standing();
   }
 

@@ -145,8 +145,9 @@ std::string Checklist::verdict() const {
 std::string describe(const Step& step) {
   std::string text = heading(step) + "\n";
   for (const Observation& each : step.observations) {
-    text += fmt::format("   {:<13}{}: {} (expected {})\n", name_of(each.status), each.what,
-                        printable(each.seen), each.expected);
+    text +=
+        fmt::format("   {:<13}{}: {}{}\n", name_of(each.status), each.what, printable(each.seen),
+                    each.status == Status::pass ? "" : " (expected " + each.expected + ")");
     if (each.status == Status::fail)
       text += fmt::format("{:16}next: {}\n", "", printable(each.advice));
   }

@@ -10,6 +10,7 @@
 #include "reports/kernel_diagnosis.hpp"
 #include "reports/outcomes.hpp"
 #include "reports/phrases.hpp"
+#include "reports/variants.hpp"
 
 namespace ulpwise {
 namespace {
@@ -53,12 +54,16 @@ void add_troubled_kernel(Curves curves, std::span<const Record> records,
   lines.push_back(kernel + (is_planted ? " (a planted fault):" : ":"));
   std::ranges::stable_sort(curves, std::greater(), trouble_in);
   const std::size_t shown = std::min(curves.size(), most_curves);
+  // A group's name says nothing where all of the kernel's curves have it.
+  std::string group = curves[0].title.substr(0, curves[0].title.find(", in ")) + ", ";
+  const auto has_group = [&](const Curve& curve) { return curve.title.starts_with(group); };
+  if (!std::ranges::all_of(curves, has_group)) group.clear();
   for (const Curve& curve : std::span(curves).first(shown))
-    lines.push_back(fmt::format("  {}: {}", curve.title, curve.ranges(3)));
+    lines.push_back(fmt::format("  {}: {}", curve.title.substr(group.size()), curve.ranges(3)));
   if (const auto rest = std::span(curves).subspan(shown); !rest.empty()) {
     const auto fails = [](const Curve& curve) { return trouble_in(curve).first > 0; };
-    lines.push_back(fmt::format("  {}, {} with failures", counted(std::ssize(rest), "more curve"),
-                                std::ranges::count_if(rest, fails)));
+    lines.push_back(fmt::format("  it fails in {} of {}", std::ranges::count_if(rest, fails),
+                                counted(std::ssize(rest), "more setting")));
   }
   if (!failures.empty()) lines.push_back("  " + describe(diagnosis_from(failures)));
 }
@@ -92,10 +97,12 @@ std::vector<std::string> sweep_story(const Curves& curves, std::span<const Recor
 
 }  // namespace
 
-std::vector<std::string> closing_lines(std::span<const Record> records, bool in_full) {
+std::vector<std::string> closing_lines(std::span<const Record> records, Detail detail) {
+  if (detail == Detail::beside_result && records[0].warnings.empty())
+    return remarks_on_variants(records);
   const Curves curves = curves_in(records);
   std::vector<std::string> lines;
-  if (!curves.empty() && !in_full) {
+  if (!curves.empty() && detail == Detail::usual) {
     lines = sweep_story(curves, records);
     std::ranges::move(remarks_on_unchecked(records, 1), std::back_inserter(lines));
     return lines;

@@ -7,7 +7,12 @@
 
 namespace ulpwise {
 
-// A sweep takes a few lines for each kernel, unless `in_full`: then it gives every curve.
-std::vector<std::string> closing_lines(std::span<const Record> records, bool in_full);
+enum class Detail {
+  beside_result,  // The run's one result has just been shown, and is not repeated.
+  usual,          // A sweep takes a few lines for each kernel.
+  full,           // A sweep gives every curve.
+};
+
+std::vector<std::string> closing_lines(std::span<const Record> records, Detail detail);
 
 }  // namespace ulpwise

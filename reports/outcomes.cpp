@@ -103,11 +103,11 @@ std::string OutcomeCounts::summary() const {
   add(with_gaps_, "with gaps");
   if (is_mostly_unjudged() && count(Outcome::pass) > 0)
     text += fmt::format("; ONLY {} of {} cases were judged", cases_ - unjudged(), cases_);
-  for (const auto& [kernel, catches] : catches_) {
-    text += catches > 0 ? fmt::format("; the planted fault {} was caught at {}", kernel,
-                                      counted(catches, "point"))
-                        : fmt::format("; the planted fault {} was NOT caught", kernel);
-  }
+  const std::vector<std::string> missed = missed_faults();
+  if (const auto caught = std::ssize(catches_) - std::ssize(missed); caught > 0)
+    text += fmt::format("; {} caught", counted(caught, "planted fault"));
+  for (const std::string& kernel : missed)
+    text += fmt::format("; the planted fault {} was NOT caught", kernel);
   return text;
 }
 

@@ -1,6 +1,7 @@
 // One result as text. A failure reads from the top: what is wrong, why, where, and what to do.
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "oracle/numbers/format.hpp"
@@ -24,6 +25,7 @@ std::string value_text(double value, bool is_whole) {
 
 // With enough digits to show that it is over 1.
 std::string times_text(double multiple) {
+  if (multiple >= 999 && multiple < 1e6) return fmt::format("{:.0f} times", multiple);
   return fmt::format("{:.{}g} times", multiple, multiple < 1.01 ? 6 : 3);
 }
 
@@ -127,6 +129,8 @@ std::string heading_line(const Record& record, Outcome worst) {
   std::string gist = went_wrong(worst) ? findings.reason() : reason_of(record);
   if (went_wrong(worst) && !went_wrong(findings.outcome())) {
     gist = "outside the tolerance";
+  } else if (std::ranges::count(findings.causes, gist, &Cause::evidence) > 0 && !gist.empty()) {
+    gist.clear();  // The next line says it.
   } else if (gist.empty()) {
     gist = went_wrong(worst) ? what_is_wrong(findings) : what_was_checked(findings);
   }

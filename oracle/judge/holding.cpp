@@ -125,8 +125,8 @@ std::optional<std::string> Holding::blindness(const OutputFindings& output) cons
   if (many || widest_line_ > typical_size() || !(widest_.limit <= largest_)) {
     return fmt::format(
         "a wrong kernel could pass too: for {} of {} elements of '{}' the error budget is over "
-        "half the value, as {:.3g} is at {} for a value of {:.3g}{}; use inputs that are smaller "
-        "or cancel less",
+        "half the value; it is {:.3g} at {}, where the value is {:.3g}{}. Use inputs of ordinary "
+        "size, whose terms cancel less",
         too_wide_, elements_, output.name, widest_.limit,
         shape_text(position_of(widest_.index, output.shape)), widest_.exact,
         widest_.largest_term == nullptr ? ""

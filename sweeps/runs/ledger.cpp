@@ -3,7 +3,6 @@
 #include <fmt/chrono.h>
 
 #include "cases/files/bytes.hpp"
-#include "reports/closing_lines.hpp"
 #include "reports/formats.hpp"
 #include "reports/outcomes.hpp"
 
@@ -208,9 +207,9 @@ Standing Ledger::standing() const {
                                                           : Extent::whole);
 }
 
-std::string Ledger::summary(const std::string& label, bool in_full) const {
+std::string Ledger::summary(const std::string& label, Detail detail) const {
   std::string text = resumption_.empty() ? "" : resumption_ + "\n";
-  for (const std::string& line : closing_lines(records_, in_full)) text += printable(line) + "\n";
+  for (const std::string& line : closing_lines(records_, detail)) text += printable(line) + "\n";
   for (const std::string& remark : remarks_) text += printable(remark) + "\n";
   text += fmt::format(
       "{}{}\n{}", label,

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "reports/baseline.hpp"
+#include "reports/closing_lines.hpp"
 #include "reports/standing.hpp"
 #include "sweeps/files.hpp"
 #include "sweeps/runs/folder_lock.hpp"
@@ -64,7 +65,7 @@ class Ledger {
   const std::vector<Record>& records() const { return records_; }
   Standing standing() const;
   // For a reader. `label` goes before the counts.
-  std::string summary(const std::string& label, bool in_full = false) const;
+  std::string summary(const std::string& label, Detail detail = Detail::usual) const;
 
  private:
   // Whether the other shards have all the work.

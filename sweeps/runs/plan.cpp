@@ -364,7 +364,7 @@ bool is_called(const Job& job, std::string_view name) {
 }
 
 std::string summary_of(const RunPlan& plan, const Runner& runner, const Ledger& ledger,
-                       bool in_full) {
+                       Detail detail) {
   std::vector<std::string> names;
   names.reserve(plan.subjects.size());
   for (const Subject& subject : plan.subjects) names.push_back(printable(subject.name));
@@ -373,7 +373,7 @@ std::string summary_of(const RunPlan& plan, const Runner& runner, const Ledger& 
   return (device.unguarded.empty() ? "" : "note: " + device.unguarded + "\n") +
          ledger.summary(
              fmt::format("{} on {} ({}): ", fmt::join(names, ", "), device.target, device.name),
-             in_full);
+             detail);
 }
 
 }  // namespace ulpwise

@@ -46,7 +46,7 @@ void run_sweep(const RunPlan& plan, Runner& runner, Ledger& ledger);
 
 // For a reader, once the run has ended.
 std::string summary_of(const RunPlan& plan, const Runner& runner, const Ledger& ledger,
-                       bool in_full = false);
+                       Detail detail = Detail::usual);
 
 // The group's name and the id, in letters, digits and underscores.
 std::string short_name(const Job& job);
