@@ -69,7 +69,7 @@ Standing standing_of(std::span<const Record> records, Extent extent) {
       .any_passed = counts.count(Outcome::pass) > 0,
       .objections = objections_to_cases(records)};
   std::vector<std::string>& objections = standing.objections;
-  if (!counts.warnings().empty()) objections.emplace_back("the warning above must be dealt with");
+  if (!counts.warnings().empty()) objections.emplace_back("the run has a warning");
   if (extent == Extent::whole) standing.shortfalls = shortfalls_of(records);
   if (extent != Extent::test) {
     std::ranges::move(objections_to_kernels(records, extent), std::back_inserter(objections));

@@ -62,7 +62,7 @@ def test_shards_of_two_builds_are_not_one_clean_run(ulpwise, build_plugin):
         ulpwise(
             "run", "--plugin", build_plugin(SOURCE, flags), *SIX, "--shard", shard, "--out", "o"
         )
-    assert "from 2 builds" in ulpwise("report", "o", status=3).stdout
+    assert "from 2 different builds" in ulpwise("report", "o", status=3).stdout
 
 
 def test_a_run_keeps_others_out_of_its_folder(ulpwise, tmp_path):

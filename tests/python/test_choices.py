@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 import torch
+import ulpwise
 from judged import outcome
 
 BF16 = torch.bfloat16
