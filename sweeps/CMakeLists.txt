@@ -43,6 +43,7 @@ ulpwise_layer(sweeps
   probing/index_maps.cpp
   probing/loads.cpp
   probing/needed_values.cpp
+  probing/own_terms.cpp
   probing/places.cpp
   probing/probed_case.cpp
   probing/prober.cpp

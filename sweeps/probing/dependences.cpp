@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "sweeps/probing/edges.hpp"
+#include "sweeps/probing/own_terms.hpp"
 
 namespace ulpwise::probing {
 namespace {
@@ -33,6 +34,7 @@ class Inquiry {
       }
     }
     if (has_misweighted_inputs() || has_leak_beside_a_choice()) return;
+    if (!found_.partial) found_.partial = wrong_own_or_shared_term(prober_, output_, off_);
     sort_inputs();
     find_onset(axes);
     // A small input, such as a scale, says the most. Tiles and masks lie along the long axes.

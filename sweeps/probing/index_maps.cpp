@@ -16,7 +16,6 @@ namespace {
 constexpr double least_share_fitted = 0.85;
 constexpr std::int64_t fewest_wrong_accesses = 4, largest_divisor = 256;
 constexpr std::size_t most_accesses = 2048;
-constexpr std::string_view index_letters = "ijmnprst";
 
 // A sum of multiples of the indices, which may then be divided.
 struct IndexRule {

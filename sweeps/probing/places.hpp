@@ -10,6 +10,8 @@ namespace ulpwise::probing {
 
 using Elements = std::vector<std::int64_t>;  // By their row-major indices.
 
+constexpr std::string_view index_letters = "ijmnprst";  // For the axes, in messages.
+
 // All that lies between two indices of one axis.
 struct Slab {
   std::string tensor;

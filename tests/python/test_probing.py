@@ -225,6 +225,21 @@ def test_a_factor_is_found_in_a_single_number():
     assert causes[0].startswith("in y, the contribution of bias is 1.6 times what it should be")
 
 
+def test_an_own_term_is_told_from_a_shared_one():
+    def reference(p, dy, sign=-1, own=1):
+        return p * (own * dy + sign * (p * dy).sum(-1, keepdim=True) / 50)
+
+    def cause(**changes):
+        inputs = randn((12, 50), (12, 50))
+        return by_probes_alone(lambda p, dy: reference(p, dy, **changes), reference, *inputs)[0][0]
+
+    assert cause(sign=1) == (
+        "the direct contribution of dy[i, j] to y[i, j] is right; what it contributes to the rest "
+        "of y[i, :], through a sum or a carried state, is -1 times what it should be"
+    )
+    assert cause(own=torch.linspace(2, 3, 50)).endswith("a carried state, is right")
+
+
 def test_an_ignored_flag_is_named():
     def reference(x, sorts):
         return (x.sort().values if sorts else x).exp()

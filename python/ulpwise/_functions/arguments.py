@@ -21,12 +21,14 @@ _GROSS_ERROR = 0.01  # A smaller one is more likely in the arithmetic of a path 
 _NEARER = 400  # How many times an explanation must divide the squared error.
 
 
-def outputs_on_cpu(function: Function, expected: Expected, call: NamedArguments) -> dict[str, Any]:
+def outputs_on_cpu(
+    function: Function, expected: Expected, call: NamedArguments, poison: int = POISONS[0]
+) -> dict[str, Any]:
     """Empty if it raises."""
     with contextlib.suppress(Exception):
         other = copy.copy(expected)
         other.call = call
-        outputs = launch(function, other, POISONS[0]).outputs(other)
+        outputs = launch(function, other, poison).outputs(other)
         return {name: y.detach().cpu().double() for name, y in outputs.items()}
     return {}
 

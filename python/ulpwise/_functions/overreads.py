@@ -20,7 +20,7 @@ _WITH_NAN = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
 
 class _Surroundings:
-    """Each contiguous input and incoming gradient lies between two margins of zeros."""
+    """Each contiguous input and incoming gradient lies between zeros, and free memory is zero."""
 
     def __init__(self, kernel: Function, expected: Expected) -> None:
         self.kernel, self.expected = kernel, expected
@@ -46,7 +46,7 @@ class _Surroundings:
 
         other = copy.copy(self.expected)
         other.incoming = {y: surrounded(f"d{y}", dy) for y, dy in other.incoming.items()}
-        return outputs_on_cpu(self.kernel, other, other.call.mapped(surrounded))
+        return outputs_on_cpu(self.kernel, other, other.call.mapped(surrounded), poison=0)
 
     def spoilt(self, spoiler: float, names: list[str], is_after: bool, gap: int = 0) -> str:
         """The outputs that it reaches from one side of those inputs, beyond a gap of zeros."""
@@ -60,7 +60,7 @@ class _Surroundings:
         """In words, with {} for the input."""
         spoilt = functools.partial(self.spoilt, spoiler, [name], is_after)
         reach = bisect.bisect(range(self.margin), False, key=lambda gap: not spoilt(gap))
-        amount = "far" if reach == self.margin else f"up to {reach} element{'s' * (reach > 1)}"
+        amount = {1: "1 element", self.margin: "far"}.get(reach, f"up to {reach} elements")
         if not is_after:
             return f"{amount} before the start of {{}}"
         shape, tile = self.inputs[name].shape, 1 << reach.bit_length()
