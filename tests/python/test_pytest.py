@@ -127,10 +127,10 @@ def test_listing_the_tests_keeps_the_report(run, tmp_path):
     ("body", "counts", "heading"),
     [
         ("assert ulpwise.run_suite(softmax, cols=5)", "2 passed", "Passed"),
-        ("assert ulpwise.run_suite(softmax, cols=500, expect='anything')", "", "Not all"),
-        ("assert ulpwise.run_suite(softmax, colls=5)", "", "Not all"),
-        ("pass\ndef test_c(absent_fixture): pass", "2 passed, 1 error", "Not all"),
-        ("raise KeyboardInterrupt", "1 passed", "Not all"),
+        ("assert ulpwise.run_suite(softmax, cols=500, expect='anything')", "", "Not everything"),
+        ("assert ulpwise.run_suite(softmax, colls=5)", "", "Not everything"),
+        ("pass\ndef test_c(absent_fixture): pass", "2 passed, 1 error", "Not everything"),
+        ("raise KeyboardInterrupt", "1 passed", "Not everything"),
     ],
 )
 def test_the_report_is_green_only_if_the_suites_were(run, tmp_path, body, counts, heading):
