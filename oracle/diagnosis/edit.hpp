@@ -47,6 +47,9 @@ struct Edit {
   std::string parts = {};     // Where it combines edits: those, as text_of() has them.
 
   const std::string& admitted_by() const { return clauses.empty() ? cause : clauses; }
+  bool is_rounding() const {
+    return nature == Nature::admitted || !rewrites_of(admitted_by(), Type::bf16).empty();
+  }
   bool explains_specials() const { return nature == Nature::range || nature == Nature::masking; }
   bool may_be_local() const {
     return nature == Nature::local || nature == Nature::masking || nature == Nature::order;

@@ -47,7 +47,12 @@ std::optional<std::string> by_own_values(const FailedOutput& failed, const Searc
   if (!are_shared) std::erase_if(steps, is_shared);
   std::vector<std::string> names;
   for (const int step : steps) {
-    const std::string name = with_line(mention(failed.program()[step]), failed, step);
+    const Step& at = failed.program()[step];
+    const auto is_whole_of = [&](int other) {
+      return other > step && failed.program()[other].name == at.name;
+    };
+    if (std::ranges::any_of(steps, is_whole_of)) continue;
+    const std::string name = with_line(mention(at), failed, step);
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
   return fmt::format(
@@ -136,11 +141,14 @@ std::optional<std::string> by_factor_or_offset(const FailedOutput& failed) {
   return std::nullopt;
 }
 
-std::optional<std::string> by_near_edit(const FailedOutput& failed, const Search& search) {
+// A kernel may round a value that is nearly one of the formula's. Any other edit that comes near
+// may do so by chance, as a factor of zero does for an output that is too small.
+std::optional<std::string> by_near_rounding(const FailedOutput& failed, const Search& search) {
   if (search.nearest().empty() || search.untried() > 0) return std::nullopt;
   const Fitted& near = search.nearest()[0];
   const Edit& edit = *near.edit;
-  if (edit.changes.size() != 1 || edit.nature == Nature::admitted || near.score.spared > 0 ||
+  if (edit.changes.size() != 1 || !edit.is_rounding() || edit.nature == Nature::admitted ||
+      near.score.spared > 0 ||
       !is_convincing(near.score, 2 * near.price, least_explained_by_near_edit))
     return std::nullopt;
   const Program& program = failed.program();
@@ -155,7 +163,7 @@ std::optional<std::string> faulty_step(const FailedOutput& failed, const Search&
   std::optional<std::string> sentence = by_own_values(failed, search);
   if (!sentence) sentence = by_other_function(failed);
   if (!sentence) sentence = by_factor_or_offset(failed);
-  return sentence ? sentence : by_near_edit(failed, search);
+  return sentence ? sentence : by_near_rounding(failed, search);
 }
 
 }  // namespace ulpwise::engine

@@ -10,6 +10,8 @@ namespace ulpwise::engine {
 namespace {
 
 constexpr int most_rounds = 8, most_whole_steps = 24;
+// A constant that grows so many times stands for a term that the formula lacks.
+constexpr double most_likely_growth = 1000;
 constexpr double price_of_a_parameter = 6, dearest_free_value = 9;
 
 // In elements computed. A formula with other axes shares no slice, and is computed whole.
@@ -199,6 +201,9 @@ std::optional<Fitted> fitted(const Edit& edit, std::span<const Sample> samples,
   Fitted best = *fitting.best();
   best.price = price_of_starts(edit) + price_of_a_parameter * best.free_numbers() +
                (best.score.spared > 0 ? 2 * unusual : 0) + std::max(best.score.special, 0.0);
+  if (best.free_numbers() == 1 && edit.fit == Fit::real && edit.unchanged != 0 &&
+      std::abs(best.parameters[0] / edit.unchanged) > most_likely_growth)
+    best.price += 3 * unusual;
   return best;
 }
 

@@ -214,6 +214,16 @@ class IndexEdits {
       add(stored, "-transposed",
           fmt::format("as if {} and {} were stored the other way round", outer, inner),
           stored.read(row_major_offsets(stored, i, j)));
+      const auto rows = static_cast<double>(stored.axes[i].extent());
+      const auto columns = static_cast<double>(stored.axes[j].extent());
+      if (j > i + 1 || rows == columns) continue;
+      std::vector<Expression> at = stored.indices;
+      const Expression place = at[i] * columns + at[j];
+      at[i] = modulo(place, rows);
+      at[j] = floor_of(place / rows);
+      add(stored, "-transposed",
+          fmt::format("in its own order, though its memory has {} before {}", inner, outer),
+          stored.read(stored.offsets(at)), {0}, true);
     }
   }
 

@@ -56,10 +56,6 @@ std::vector<Fitted> ranked(std::size_t count, Try attempt) {
   return better;
 }
 
-bool is_rounding(const Edit& edit) {
-  return edit.nature == Nature::admitted || !rewrites_of(edit.admitted_by(), Type::bf16).empty();
-}
-
 // Edits with fitted numbers would absorb a little of any error.
 bool can_be_combined(const Fitted& fitted) {
   const Edit& edit = *fitted.edit;
@@ -248,7 +244,7 @@ void Search::combine(std::span<const Fitted> candidates) {
     for (const Fitted& leader : leaders) {
       for (const Fitted& partner : partners) {
         // Three changes of the algebra can be bent into a fourth, and then name none of it.
-        if (size > 2 && !is_rounding(*partner.edit)) continue;
+        if (size > 2 && !partner.edit->is_rounding()) continue;
         Edit pair = both(leader, partner);
         if (partner.edit != leader.edit && affords(work_to_fit(pair, first[0])))
           combined_.push_back(std::move(pair));
@@ -273,7 +269,7 @@ bool Search::accounts_for_errors(const Fitted& fitted, double without_a_cause) c
   const double least_explained =
       nature == Nature::order   ? 0
       : fitted.score.spared > 0 ? least_explained_of_part
-      : failed_.is_gross() && !is_rounding(*fitted.edit) && !fitted.edit->explains_specials()
+      : failed_.is_gross() && !fitted.edit->is_rounding() && !fitted.edit->explains_specials()
           ? least_explained_of_gross
           : 0;
   return nature != Nature::admitted && fitted.score.explained() > least_explained &&

@@ -106,6 +106,8 @@ void add_other_terms(const FailedOutput& failed, Edits& edits, const std::vector
   add("dropped-iteration", "has only one term in $", modulo(i, p) < 1, each_of({2, 4, 8, 32}));
   add("dropped-iteration", "has only the last of its tiles of $ terms",
       is_equal(floor_of(i / p), floor_of((n - 1) / p)), each_of(tile_lengths(count, false)));
+  add("dropped-tail", fmt::format("is a mean of only its first $ of {} terms", count),
+      (i < p) * n / p, each_of(usual_ends(count)), Fit::none, unusual);
   for (const double times : {0, 2}) {
     add(times == 0 ? "dropped-iteration" : "doubled-iteration",
         fmt::format("{} terms $ to $ of {}", times == 0 ? "leaves out" : "repeats", count),

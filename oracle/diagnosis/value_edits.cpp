@@ -96,7 +96,8 @@ void add_for_variable(const FailedOutput& failed, Edits& edits, int step) {
 }
 
 // A softmax gives the same whatever is subtracted, until an exponential leaves the range.
-void add_for_maximum(Edits& edits, const Step& at, int step) {
+void add_for_maximum(const FailedOutput& failed, Edits& edits, int step) {
+  const Step& at = failed.program()[step];
   const Expression x = step_value(step);
   // A start near zero looks like no maximum at all, which is the likelier.
   for (const bool is_far : {true, false}) {
@@ -109,8 +110,13 @@ void add_for_maximum(Edits& edits, const Step& at, int step) {
            mention(at) + " is rounded and the scores are not, which overflows at this size",
            {step, x - Term{.verb = Verb::spacing, .operands = {x}, .type = Type::fp32}}, -2,
            Nature::range);
-  add_edit(edits, left_out(slug(at)), mention(at) + " is not subtracted", {step, 0}, 0,
-           Nature::range);
+  const std::set<double> maxima = failed.some_values_of(step);
+  const bool may_overflow =
+      !maxima.empty() && *maxima.rbegin() > std::log(format_of(Type::fp32).max_finite);
+  add_edit(edits, left_out(slug(at)),
+           mention(at) + (may_overflow ? " is not subtracted"
+                                       : " is not subtracted, or starts from 0 and not from -inf"),
+           {step, 0}, 0, Nature::range);
 }
 
 // An approximation's error is a smooth function of its reduced argument: of the fraction of
@@ -205,7 +211,7 @@ void add_value_edits(const FailedOutput& failed, Edits& edits) {
     if (at.node->constant) {
       add_for_constant(failed, edits, step);
     } else if (at.node->kind == Kind::max) {
-      add_for_maximum(edits, at, step);
+      add_for_maximum(failed, edits, step);
     } else if (at.is_named && (is_real(at) || feeds_reals(failed, step)) &&
                !at.node->is(Function::equal)) {
       add_for_variable(failed, edits, step);
