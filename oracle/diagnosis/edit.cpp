@@ -41,7 +41,7 @@ void join_turns_of_loops(const Program& program, Edits& edits) {
   for (const auto& [line, turns] : by_line) {
     if (turns.size() < least_turns) continue;
     Edit joined = edits[turns[turns.size() / 2]];
-    joined.story += ", in every turn of the loop";
+    joined.story += ", every time that line runs";
     joined.changes.clear();
     for (const std::size_t i : turns) {
       std::ranges::copy(edits[i].changes, std::back_inserter(joined.changes));

@@ -31,8 +31,8 @@ def test_a_constant_is_fitted_and_the_evidence_is_one_line(judged):
 
 def test_noise_of_a_clauses_size_is_neither_given_its_name_nor_offered_it(judged):
     record = judged(softmax(X) * (1 + 2e-3 * random.normal(size=(24, 1))))
-    assert record["causes"] == [] and "passes_under" not in record
-    assert any("enters at 'denominator'" in note for note in record["notes"])
+    assert record["causes"] == ["faulty-step"] and "passes_under" not in record
+    assert "enters at 'denominator'" in record["evidence"][0]
 
 
 def test_a_tie_rounded_away_from_zero_needs_its_clause(ulpwise, tmp_path):

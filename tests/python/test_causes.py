@@ -183,7 +183,7 @@ def recurrence(x, g, h, wrong_from=None):
 def test_a_mistake_in_every_turn_of_a_loop_is_named(tokens):
     inputs = *randn(2, 4, tokens, 32), randn(4, 32, seed=1)
     line = first_line(recurrence, inputs, recurrence(*inputs, wrong_from=0))
-    assert line.startswith("x-sign: ") and "in every turn" in line
+    assert line.startswith("x-sign: ") and "every time that line runs" in line
 
 
 def test_a_long_reference_is_searched_from_the_first_wrong_token():
