@@ -12,6 +12,7 @@ import json
 import os
 import random
 import re
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -92,7 +93,7 @@ def chosen_cases(study: ModuleType, given: argparse.Namespace) -> list[Result]:
 
 def run(study: ModuleType, given: argparse.Namespace, cases: list[Result]) -> list[Result]:
     """The first line describes the run, and the others are its results."""
-    command = " ".join(["python -m studies", *sys.argv[1:]])
+    command = shlex.join(["python", "-m", "studies", *sys.argv[1:]])
     lines = [{"command": command, "machine": machine(given.device), "cases": len(cases)}]
     with open(given.out or os.devnull, "w") as out:
         print(json.dumps(lines[0]), file=out, flush=True)
