@@ -65,10 +65,15 @@ class Ground {
     if (node.kind == Kind::dot) return passes(spot, roomy) || has_non_finite(spot);
     if (node.kind == Kind::sum) return passes(spot, roomy);
     if (node.kind == Kind::scan) return node.function == Function::multiply && has_wild_part(spot);
-    // Neither a NaN's place in an order is agreed, nor what it or an infinity rounds to. A top-k
-    // marks what it has taken with an infinity, so those tie with its marks.
-    if (node.kind == Kind::order)
-      return has_nan(operand(0)) || (reads_non_finite_ && has_non_finite(operand(0)));
+    // A top-k marks what it has taken with an infinity, with which an input's would tie.
+    if (node.kind == Kind::gather && values_.node(operand(0)).kind == Kind::order) {
+      const Spot order = operand(0), keys = values_.operand(order, 0);
+      const std::int64_t length = values_.box(order).count[values_.step(order).along[0]];
+      return reads_non_finite_ && values_.size(spot) * length > values_.size(order) &&
+             (has_non_finite(keys) || passes(keys, roomy));
+    }
+    // Neither a NaN's place in an order is agreed, nor what it or an infinity rounds to.
+    if (node.kind == Kind::order) return has_nan(operand(0));
     if (node.is(Function::less)) return has_nan(operand(0)) || has_nan(operand(1));
     if (quantises(node) || node.is(Function::floor) || node.is(Function::code))
       return has_non_finite(operand(0));

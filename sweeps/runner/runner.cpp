@@ -3,7 +3,6 @@
 #include "cases/example/example.hpp"
 #include "kernels/catalogue.hpp"
 #include "kernels/settings.hpp"
-#include "oracle/check.hpp"
 #include "oracle/diagnosis/diagnosis.hpp"
 #include "oracle/problem/vocabulary.hpp"
 #include "reports/outcomes.hpp"
@@ -366,37 +365,6 @@ Trial Runner::launch(const Subject& subject, const Job& job) {
   options.scrutiny = Scrutiny::outputs_only;
   options.saves = true;
   return tried(subject, job, options);
-}
-
-void Runner::judge_together(std::span<Trial> trials, const Job& job) const {
-  // Trials with the same contract and the same bits share an answer.
-  std::vector<std::pair<Trial*, std::size_t>> finished;
-  std::vector<Answer> answers;
-  std::map<std::string, std::size_t> places;
-  for (Trial& trial : trials) {
-    if (!trial.problem || trial.is_judged) continue;
-    Answer answer{.contract = trial.findings.contract};
-    for (const std::string& name : output_names(*trial.problem))
-      answer.outputs.emplace(name, trial.problem->tensor(name));
-    const std::string digest =
-        answer.contract.name() + answer.contract.arch() + digest_of_outputs(*trial.problem);
-    std::size_t& place = places.try_emplace(digest, answers.size()).first->second;
-    if (place == answers.size() || difference(answers[place].outputs, answer.outputs)) {
-      place = answers.size();
-      answers.push_back(std::move(answer));
-    }
-    finished.emplace_back(&trial, place);
-  }
-  if (finished.empty()) return;
-  try {
-    const std::vector<Verdict> verdicts =
-        check_each(finished[0].first->problem.value(), answers, options_for(job).check);
-    for (const auto& [trial, place] : finished)
-      add_judgement(verdicts[place].findings(), trial->findings);
-  } catch (const BadInput& error) {
-    for (const auto& [trial, place] : finished)
-      add_judgement(without_answer(trial->findings.contract, error), trial->findings);
-  }
 }
 
 }  // namespace ulpwise

@@ -1,4 +1,7 @@
+#include "oracle/numbers/format.hpp"
 #include "oracle/problem/text.hpp"
+#include "reports/outcomes.hpp"
+#include "sweeps/runner/stopwatch.hpp"
 #include "sweeps/search/search.hpp"
 
 namespace ulpwise {
@@ -31,14 +34,19 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
   }
   ledger.open(std::move(facts), plan.rerun_with(runner));
 
+  // With a time to keep to, a kernel that has failed for long has said enough.
+  const double most_failing = searches ? std::max(runner.options().seconds / 2, 6.0) : infinity;
+  std::map<const Subject*, double> failing;
   std::string silence;
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     const auto [subject, job] = tasks[i];
     if (!mine[i] || ledger.find(subject->name, id_of(*job)) != nullptr) continue;
     try {
-      if (silence.empty()) {
+      if (silence.empty() && (job->terms.is_named || failing[subject] < most_failing)) {
+        const Stopwatch watch;
         Record record = runner.run(*subject, *job);
         plan.mark_if_known(tasks[i], record);
+        if (is_alarm(record)) failing[subject] += watch.seconds();
         if (is_left_out(record)) {
           ledger.leave_out();
         } else {
@@ -52,8 +60,9 @@ void run_suite(const RunPlan& plan, Runner& runner, Ledger& ledger) {
       ledger.add_not_run(runner.record_of(*subject, *job, lost));
       continue;
     }
+    const std::string reason = silence.empty() ? "earlier failures used up the time" : silence;
     ledger.add_not_run(runner.record_of(
-        *subject, *job, {{Conclusion(Outcome::inconclusive, "not run: " + silence)}}));
+        *subject, *job, {{Conclusion(Outcome::inconclusive, "not run: " + reason)}}));
   }
   for (const Subject& subject : plan.subjects) {
     if (searches && silence.empty() &&

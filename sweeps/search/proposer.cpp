@@ -146,9 +146,9 @@ Job Proposer::with_other_features(Job job) {
       attempt(key, other_value(job, entry));
   }
   if (is_free("strides") && draws_.chance(0.25)) attempt("strides", other_layout(job));
-  if (!allowed_.empty() && draws_.chance(0.35)) {
-    const auto [key, values] = draws_.one_of(allowed_);
-    attempt(key, draws_.one_of(values));
+  // Another type changes what every value does, so it comes most often.
+  for (const auto& [key, values] : allowed_) {
+    if (draws_.chance(key == "dtype" ? 0.4 : 0.12)) attempt(key, draws_.one_of(values));
   }
   return job;
 }

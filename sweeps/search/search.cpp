@@ -18,7 +18,7 @@ constexpr double quick_seconds = 0.5;
 constexpr double shrinking_seconds = 3;
 constexpr std::size_t most_causes = 8;
 // Of the search's time: the most for the ladder of sizes, and for one of its cases.
-constexpr double ladder_share = 0.5, rung_share = 0.15;
+constexpr double ladder_share = 0.4, rung_share = 0.15;
 
 // Fewer are too little evidence for a diagnosis.
 constexpr std::int64_t least_diagnosed = 128;
@@ -46,7 +46,7 @@ class Search {
         runner_(runner),
         ledger_(ledger),
         witness_(starts.front()),
-        ladder_(witness_, plan.given_keys, rung_share * runner.options().seconds),
+        ladder_(starts, plan.given_keys, rung_share * runner.options().seconds),
         proposer_(starts, plan.given_keys, runner.options().finite,
                   scrambled(witness_.test_case.integer("seed")) + ledger.shard().index) {}
 

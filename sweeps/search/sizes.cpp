@@ -10,20 +10,26 @@ namespace {
 constexpr std::int64_t first_reach = 320, growth = 4;
 constexpr std::int64_t roomy_other = 16;  // Such as a top-k of 8 needs.
 
+constexpr std::size_t most_starts = 5;
+
 // The likeliest come first, since on a GPU each may cost a compilation. Powers of two alternate
 // with sizes a quarter above every second one, which a kernel that needs multiples takes too.
-std::vector<std::int64_t> ladder_sizes() {
-  std::vector<std::int64_t> sizes;
-  std::int64_t long_size = first_reach / growth;
-  for (const std::int64_t power : {128, 64, 256, 32, 512, 1024, 16, 2048}) {
-    sizes.insert(sizes.end(), {power, long_size});
-    long_size *= growth;
-  }
-  sizes.insert(sizes.end(), {4096, 8, 8192, 4, 2, 16384, 32768, 65536});
-  for (const std::int64_t side : {1, -1}) {
-    for (std::int64_t power = 4; power <= 65536; power *= 2) sizes.push_back(power + side);
-  }
+constexpr std::array first_sizes{128, 80,    64,   320,   256, 1280,   32,   5120,
+                                 512, 20480, 1024, 81920, 16,  327680, 2048, 1310720};
+constexpr std::array sizes_of_other_starts{128, 256, 64, 129, 1280, 32};
+
+std::vector<int> later_sizes() {
+  std::vector<int> sizes{4096, 8, 8192, 4, 2, 16384, 32768, 65536};
+  for (int power = 4; power <= 65536; power *= 2) sizes.push_back(power + 1);
+  for (int power = 4; power <= 4096; power *= 2) sizes.push_back(power - 1);
   return sizes;
+}
+
+bool takes_other_path(const Case& one, const Case& other) {
+  return std::ranges::any_of(one.vocabulary().keys, [&](const KeyEntry& key) {
+    return (key.kind == KeyKind::flag || key.kind == KeyKind::integer) && one.has(key.name) &&
+           other.has(key.name) && one.text(key.name) != other.text(key.name);
+  });
 }
 
 }  // namespace
@@ -81,20 +87,35 @@ std::vector<SizeSlot> size_slots(const Job& job, const std::set<std::string>& gi
   return slots;
 }
 
-SizeLadder::SizeLadder(Job start, const std::set<std::string>& given, double case_seconds)
-    : start_(std::move(start)), case_seconds_(case_seconds) {
-  // An example's own values would repeat, and hide a wrong offset.
-  for (const auto& [key, value] : Keys{{"inputs", "normal"}, {"indices", "random"}}) {
-    if (!given.contains(key)) start_ = guess_from(start_, {{key, value}}).value_or(start_);
+SizeLadder::SizeLadder(const std::vector<Job>& starts, const std::set<std::string>& given,
+                       double case_seconds)
+    : case_seconds_(case_seconds) {
+  for (const SizeSlot& slot : size_slots(starts[0], given)) climbs_.push_back({slot, first_reach});
+  for (Job start : starts) {
+    const auto differs = [&](const Job& job) {
+      return takes_other_path(job.test_case, start.test_case);
+    };
+    if (starts_.size() == most_starts || !std::ranges::all_of(starts_, differs) ||
+        size_slots(start, given) != size_slots(starts[0], given))
+      continue;
+    // An example's own values would repeat, and hide a wrong offset.
+    for (const auto& [key, value] : Keys{{"inputs", "normal"}, {"indices", "random"}}) {
+      if (!given.contains(key)) start = guess_from(start, {{key, value}}).value_or(start);
+    }
+    starts_.push_back(std::move(start));
   }
-  for (const SizeSlot& slot : size_slots(start_, given)) climbs_.push_back({slot, first_reach});
-  for (const std::int64_t size : ladder_sizes()) {
-    for (std::size_t climb = 0; climb < climbs_.size(); ++climb) rungs_.push_back({climb, size});
-  }
+  const auto add = [&](std::size_t start, std::span<const int> sizes) {
+    for (const int size : sizes) {
+      for (std::size_t i = 0; i < climbs_.size(); ++i) rungs_.push_back({start, i, size});
+    }
+  };
+  add(0, first_sizes);
+  for (std::size_t start = 1; start < starts_.size(); ++start) add(start, sizes_of_other_starts);
+  add(0, later_sizes());
 }
 
 std::optional<Job> SizeLadder::job_at(const Rung& rung) const {
-  std::optional<Job> job = climbs_[rung.climb].slot.set(start_, rung.size);
+  std::optional<Job> job = climbs_[rung.climb].slot.set(starts_[rung.start], rung.size);
   for (bool has_shrunk = job.has_value(); has_shrunk;) {
     has_shrunk = false;
     for (const Climb& other : climbs_) {
@@ -111,8 +132,11 @@ std::optional<Job> SizeLadder::job_at(const Rung& rung) const {
 
 std::optional<Job> SizeLadder::next() {
   for (; !rungs_.empty(); rungs_.pop_front()) {
-    if (rungs_.front().size > climbs_[rungs_.front().climb].reach) continue;
-    if (auto job = job_at(rungs_.front())) return job;
+    const Rung& rung = rungs_.front();
+    std::int64_t& reach = climbs_[rung.climb].reach;
+    if (rung.size > reach) continue;
+    if (auto job = job_at(rung)) return job;
+    if (rung.size == reach && reach < climbs_[rung.climb].slot.in(starts_[0])) reach *= growth;
   }
   return std::nullopt;
 }
@@ -124,7 +148,7 @@ void SizeLadder::follow(bool was_run, double seconds) {
     rung.least_other = roomy_other;
     return;
   }
-  if (rung.size == climb.reach) {
+  if (rung.size == climb.reach && rung.start == 0) {
     // Time grows with the size, or with its square as in attention.
     const double factor = std::clamp<double>(climb.seconds > 0 ? seconds / climb.seconds : 0,
                                              growth, growth * growth);

@@ -22,6 +22,7 @@ struct SizeSlot {
   std::size_t place = 0;
   std::int64_t step = 1;
 
+  bool operator==(const SizeSlot&) const = default;
   std::int64_t in(const Job& job) const;
   std::optional<Job> set(const Job& job, std::int64_t size) const;
 };
@@ -33,8 +34,10 @@ std::vector<SizeSlot> size_slots(const Job& job, const std::set<std::string>& gi
 // while the others make room.
 class SizeLadder {
  public:
+  // It climbs from the first start, and a little from a few that differ in a flag or an integer.
   // A size stops growing where a case would take more than `case_seconds`.
-  SizeLadder(Job start, const std::set<std::string>& given, double case_seconds);
+  SizeLadder(const std::vector<Job>& starts, const std::set<std::string>& given,
+             double case_seconds);
 
   // Empty once all have been tried. Each needs a call of follow().
   std::optional<Job> next();
@@ -47,7 +50,7 @@ class SizeLadder {
     double seconds = 0;  // Of the case that set that.
   };
   struct Rung {
-    std::size_t climb;
+    std::size_t start, climb;
     std::int64_t size;
     std::int64_t least_other = 2;  // One row shows too little.
     bool was_slow = false;
@@ -55,7 +58,7 @@ class SizeLadder {
 
   std::optional<Job> job_at(const Rung& rung) const;
 
-  Job start_;
+  std::vector<Job> starts_;
   double case_seconds_;
   std::vector<Climb> climbs_;
   std::deque<Rung> rungs_;
