@@ -15,16 +15,17 @@ class Ground {
   Ground(const Formula& formula, const Contract& contract) : values_(formula, contract) {}
 
   bool is_common() {
-    bool has_huge_maximum = false;
+    bool reads_nan = false, has_huge_maximum = false;
     for (const Spot spot : values_.spots()) {
       const Node& node = values_.node(spot);
       if (node.kind == Kind::input) reads_non_finite_ = reads_non_finite_ || has_non_finite(spot);
+      if (node.kind == Kind::input) reads_nan = reads_nan || has_nan(spot);
       if (node.kind == Kind::max)
         has_huge_maximum = has_huge_maximum || passes(spot, largest_score);
       if ((has_huge_maximum && node.is(Function::exp)) || is_disputed(spot)) return false;
     }
-    // 0 / 0 has no right answer.
-    return reads_non_finite_ ||
+    // 0 / 0 has no right answer, and for 0 times infinity a kernel may give the limit.
+    return reads_nan ||
            std::ranges::none_of(values_.outputs(), [&](Spot output) { return has_nan(output); });
   }
 

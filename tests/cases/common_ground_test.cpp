@@ -29,6 +29,14 @@ TEST(CommonGround, EndsWhereSoundKernelsDisagree) {
   EXPECT_FALSE(is_common(unit, {0, 0}));
   EXPECT_FALSE(is_common(unit, {1, infinity}));
 
+  const Body gated = [](const Value& x, const Axis&) { return x * exp(x); };
+  EXPECT_TRUE(is_common(gated, {not_a_number, infinity}));
+  EXPECT_FALSE(is_common(gated, {1, -infinity}));
+
+  const Body product = [](const Value& x, const Axis& n) { return running_product(x, n); };
+  EXPECT_TRUE(is_common(product, {0x1p-40, 0x1p40, 0x1p40}));
+  EXPECT_FALSE(is_common(product, {0x1p-60, 0x1p60, 0x1p60}));
+
   const Body centred = [](const Value& x, const Axis& n) { return (x - mean(x, n)) * 300; };
   EXPECT_TRUE(is_common(centred, {5, 5}));
   EXPECT_FALSE(is_common(centred, {5}));

@@ -128,6 +128,17 @@ def test_nan_is_a_kind_of_its_own_which_one_word_rules_out():
     assert uw.run_suite(drops_nan, torch.relu, torch.randn(32), seconds=0.5, finite=True)
 
 
+def test_a_top_k_may_mark_what_it_has_taken_with_an_infinity():
+    def kernel(x):
+        picks = []
+        for _ in range(3):
+            picks.append(x.argmax(-1, keepdim=True))
+            x = x.scatter(-1, picks[-1], -torch.inf)
+        return torch.cat(picks, -1)
+
+    assert uw.run_suite(kernel, lambda x: x.topk(3).indices, torch.randn(2, 3), seconds=1)
+
+
 def test_inputs_on_which_the_reference_fails_are_not_held_against_a_kernel():
     def squares(x):
         return (x * x) / (x * x).sum(-1, keepdim=True)

@@ -5,6 +5,7 @@ import dataclasses
 import dis
 import hashlib
 import json
+import math
 import os
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -69,6 +70,12 @@ def _spares_the_gpu() -> bool:
         synchronise()
         return True
     return False
+
+
+def _is_gradient_at_nan(output: dict[str, Any], expected: Expected) -> bool:
+    """A backward pass that branches on its input takes either side there, as PyTorch's own do."""
+    is_forward = output["name"] in (*expected.returned.values(), *expected.written.values())
+    return not is_forward and math.isnan(float(output["worst"]["exact"]))
 
 
 def _carrier(dtype: Any) -> Any:
@@ -331,6 +338,9 @@ class Traced:
             return ending("inconclusive", str(error))
         if is_departure and "wrong-result" in verdict.causes:
             return ending("declined", verdict.record["evidence"][0])
+        off = [y for y in verdict.record.get("outputs", []) if y["elements_off"]]
+        if is_speculative and off and all(_is_gradient_at_nan(y, expected) for y in off):
+            return ending("inconclusive", "correct kernels disagree on a gradient at NaN", True)
         has_other_values = any(
             keys[key] != VARIED[key] for key in ("inputs", "magnitude", "offset")
         )
