@@ -18,7 +18,7 @@ constexpr double quick_seconds = 0.5;
 constexpr double shrinking_seconds = 3;
 constexpr std::size_t most_causes = 8;
 // Of the search's time: the most for the ladder of sizes, and for one of its cases.
-constexpr double ladder_share = 0.4, rung_share = 0.15;
+constexpr double ladder_share = 0.5, rung_share = 0.2;
 
 // Fewer are too little evidence for a diagnosis.
 constexpr std::int64_t least_diagnosed = 128;
@@ -156,6 +156,8 @@ class Search {
       needs = shrunk.needs;
       job.given = job.test_case.essential_keys();
     }
+    // To diagnose a large case takes long, and the run has failed already.
+    if (has_found() && is_alive_ && elements_in(job.test_case) > small_case) return;
     if (!needs_.insert(needs_of(job.test_case)).second) return;
     Record record =
         is_alive_ ? runner_.run(subject_, job) : runner_.record_of(subject_, job, trial);

@@ -14,12 +14,12 @@ constexpr std::size_t most_starts = 5;
 
 // The likeliest come first, since on a GPU each may cost a compilation. Powers of two alternate
 // with sizes a quarter above every second one, which a kernel that needs multiples takes too.
-constexpr std::array first_sizes{128, 80,    64,   320,   256, 1280,   32,   5120,
-                                 512, 20480, 1024, 81920, 16,  327680, 2048, 1310720};
-constexpr std::array sizes_of_other_starts{128, 256, 64, 129, 1280, 32};
+constexpr std::array first_sizes{128, 80, 64, 320, 256, 1280, 32, 5120};
+constexpr std::array sizes_of_other_starts{128, 256, 64, 129, 1280};
 
 std::vector<int> later_sizes() {
-  std::vector<int> sizes{4096, 8, 8192, 4, 2, 16384, 32768, 65536};
+  std::vector<int> sizes{512,  20480, 1024, 81920, 16, 327680, 2048,  1310720,
+                         4096, 8,     8192, 4,     2,  16384,  32768, 65536};
   for (int power = 4; power <= 65536; power *= 2) sizes.push_back(power + 1);
   for (int power = 4; power <= 4096; power *= 2) sizes.push_back(power - 1);
   return sizes;

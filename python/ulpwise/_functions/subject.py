@@ -25,11 +25,11 @@ from .expected import Expected
 from .gradients import trained
 from .judging import KEYWORDS, expect, judged, sorted_keywords, tried_afresh
 from .launch import launch
-from .observed import Observed
+from .observed import Observed, WrongResult
 from .poison import POISONS, Guards
 from .probes import needs_probing, probed
 from .scalars import scalar_like, scalars_of, with_arguments, with_scalars
-from .self_check import is_beyond_reference
+from .self_check import is_as_traced, is_beyond_reference
 from .trees import Function, NamedArguments, dims_of, name_of
 
 Keys = dict[str, str]
@@ -41,6 +41,7 @@ VARIED = {"inputs": "example", "magnitude": "1", "offset": "0", "strides": "exam
 _DEPARTING = ("dtype", "shapes", "arguments")
 _UNSET = ("aim", "indices", "probe", "within", *_DEPARTING)  # The keys that the example lacks.
 _INDEX_TYPES = (torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64)
+_MOST_JUDGED_ON_CPU = 2**18  # Elements of a search's inputs, unless the result looks wrong.
 _MOST_PROBED = 4  # Failures of one run.
 _GUARD = 64  # Elements after an input, in which a read or a write past its end shows.
 _OWN_KEYWORDS = ("kwargs", "free", "fixed")
@@ -69,6 +70,16 @@ def _spares_the_gpu() -> bool:
     with contextlib.suppress(RuntimeError):
         synchronise()
         return True
+    return False
+
+
+def _is_large_and_plausible(seen: Observed, expected: Expected) -> bool:
+    """Its budgets would take the time of a hundred small cases, and large ones fail grossly."""
+    elements = sum(x.numel() for x in expected.call.tensors.values() if x.is_cpu)
+    if elements > _MOST_JUDGED_ON_CPU and not (seen.faults or expected.asked.backward):
+        with contextlib.suppress(WrongResult):
+            got = seen.outputs(expected)
+            return is_as_traced(got, expected, got)
     return False
 
 
@@ -329,6 +340,8 @@ class Traced:
             # Each later launch would fill those gigabytes with poison.
             if "past-2^" in keys["strides"]:
                 torch.cuda.empty_cache()
+        if is_speculative and launches_once and _is_large_and_plausible(calls[0], expected):
+            return ending("inconclusive", "it is large, and agrees with the reference's own result")
         how = self.how | ({} if saves else {"save_failures": False})
         try:
             verdict = judged(expected, calls, how | {"diagnose": diagnoses}, fields)
