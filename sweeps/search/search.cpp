@@ -99,8 +99,7 @@ class Search {
     const Stopwatch watch;
     if (const std::optional<Job> job = ladder_.next()) {
       const Trial trial = examine(*job);
-      ladder_.follow(!trial.is_undefined && trial.findings.outcome() != Outcome::declined,
-                     case_seconds_);
+      ladder_.follow(trial, case_seconds_);
     }
     ladder_seconds_ += watch.seconds();
   }

@@ -89,7 +89,7 @@ std::vector<SizeSlot> size_slots(const Job& job, const std::set<std::string>& gi
 
 SizeLadder::SizeLadder(const std::vector<Job>& starts, const std::set<std::string>& given,
                        double case_seconds)
-    : case_seconds_(case_seconds) {
+    : varies_inputs_(!given.contains("inputs")), case_seconds_(case_seconds) {
   for (const SizeSlot& slot : size_slots(starts[0], given)) climbs_.push_back({slot, first_reach});
   for (Job start : starts) {
     const auto differs = [&](const Job& job) {
@@ -116,6 +116,8 @@ SizeLadder::SizeLadder(const std::vector<Job>& starts, const std::set<std::strin
 
 std::optional<Job> SizeLadder::job_at(const Rung& rung) const {
   std::optional<Job> job = climbs_[rung.climb].slot.set(starts_[rung.start], rung.size);
+  if (job && rung.is_retried && varies_inputs_)
+    job = guess_from(*job, {{"inputs", "positive"}}).value_or(*job);
   for (bool has_shrunk = job.has_value(); has_shrunk;) {
     has_shrunk = false;
     for (const Climb& other : climbs_) {
@@ -141,20 +143,24 @@ std::optional<Job> SizeLadder::next() {
   return std::nullopt;
 }
 
-void SizeLadder::follow(bool was_run, double seconds) {
+void SizeLadder::follow(const Trial& trial, double seconds) {
   Rung& rung = rungs_.front();
   Climb& climb = climbs_[rung.climb];
-  if (!was_run && rung.least_other < roomy_other) {
+  const Outcome outcome = trial.findings.outcome();
+  if ((trial.is_undefined || outcome == Outcome::declined) && rung.least_other < roomy_other) {
     rung.least_other = roomy_other;
     return;
   }
+  // A long sum of both signs is small beside its budget, and one of positive terms is not.
+  const bool shows_little = outcome == Outcome::inconclusive && !trial.findings.outputs.empty();
+  if (shows_little && varies_inputs_ && !std::exchange(rung.is_retried, true)) return;
   if (rung.size == climb.reach && rung.start == 0) {
     // Time grows with the size, or with its square as in attention.
     const double factor = std::clamp<double>(climb.seconds > 0 ? seconds / climb.seconds : 0,
                                              growth, growth * growth);
     if (seconds * factor < case_seconds_) {
       climb = {climb.slot, growth * rung.size, seconds};
-    } else if (seconds < case_seconds_ && !std::exchange(rung.was_slow, true)) {
+    } else if (seconds < case_seconds_ && !std::exchange(rung.is_retried, true)) {
       return;  // It may have waited for a compiler.
     }
   }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cases/suites/suite.hpp"
+#include "sweeps/runner/trial.hpp"
 
 namespace ulpwise {
 
@@ -41,7 +42,7 @@ class SizeLadder {
 
   // Empty once all have been tried. Each needs a call of follow().
   std::optional<Job> next();
-  void follow(bool was_run, double seconds);
+  void follow(const Trial& trial, double seconds);
 
  private:
   struct Climb {
@@ -53,12 +54,13 @@ class SizeLadder {
     std::size_t start, climb;
     std::int64_t size;
     std::int64_t least_other = 2;  // One row shows too little.
-    bool was_slow = false;
+    bool is_retried = false;
   };
 
   std::optional<Job> job_at(const Rung& rung) const;
 
   std::vector<Job> starts_;
+  bool varies_inputs_;
   double case_seconds_;
   std::vector<Climb> climbs_;
   std::deque<Rung> rungs_;
