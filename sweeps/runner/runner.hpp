@@ -81,6 +81,9 @@ class Runner {
   Record conclude(const Subject& subject, const Job& job, Trial trial);
 
   const RunnerOptions& options() const { return options_; }
+  double seconds_on_failures(const Subject& subject) {
+    return seconds_on_failures_[subject.address];
+  }
   void open() { device_ = bench_.info(); }
   const DeviceInfo& device() const { return device_; }
 

@@ -56,7 +56,10 @@ class Search {
     std::vector<Departure> departures;
     if (example != nullptr && example->departures) departures = example->departures();
     auto departure = departures.begin();
-    while (goes_on() && clock_.seconds() < runner_.options().seconds) {
+    // The fixed cases that failed have had some of the time.
+    const double given = runner_.options().seconds,
+                 seconds = std::max(given - runner_.seconds_on_failures(subject_), given / 2);
+    while (goes_on() && clock_.seconds() < seconds) {
       stop_if_asked();
       if (const std::optional<Job> job = proposer_.next()) try_proposal(*job);
       if (goes_on() && departure != departures.end()) try_departure(*departure++);
