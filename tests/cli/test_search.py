@@ -29,4 +29,4 @@ def test_a_split_that_follows_the_batch_is_found(ulpwise):
 def test_rows_that_the_formula_ties_to_their_place_are_not_blamed(ulpwise):
     words = ("run", "--kernel", "attention", "--heads", 1, "--seq-q", 3, "--seq-kv", 8, *HOST)
     done = ulpwise(*words, "--causal", "top-left", "--invariant", "seq_q", status=3)
-    assert "the exact rows of this case depend on it" in done.stdout
+    assert "the reference's own rows depend on their place" in done.stdout
