@@ -2,7 +2,7 @@
 
 // Compiles a function, with all that it calls, once for each vector width; the loader picks one.
 // Only the order of a loop's declared reductions depends on which.
-#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12
+#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12 && !defined(__SANITIZE_ADDRESS__)
 #define ULPWISE_VECTORISED \
   [[gnu::flatten, gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]]
 #else

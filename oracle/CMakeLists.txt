@@ -12,6 +12,7 @@ ulpwise_layer(oracle
   definition.cpp
   formula/algebra.cpp
   formula/array.cpp
+  formula/array_folds.cpp
   formula/array_products.cpp
   formula/choices.cpp
   formula/clauses.cpp
@@ -180,7 +181,8 @@ ulpwise_lightly_optimised(ulpwise_gpu_plans)
 target_include_directories(ulpwise_gpu_plans PRIVATE include)
 target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_gpu_plans>)
 
-add_library(ulpwise_lowering OBJECT
+# Only Python traces references, so the program is built without this.
+add_library(ulpwise_lowering STATIC EXCLUDE_FROM_ALL
   lowering/calls.cpp
   lowering/conversions.cpp
   lowering/elementwise.cpp
@@ -191,7 +193,7 @@ add_library(ulpwise_lowering OBJECT
   lowering/memory.cpp
   lowering/reductions.cpp
   lowering/selection.cpp
-  lowering/site.cpp
+  lowering/call_site.cpp
   lowering/stages.cpp
   lowering/steps.cpp
   lowering/symbolic.cpp
@@ -199,8 +201,7 @@ add_library(ulpwise_lowering OBJECT
 ulpwise_configure(ulpwise_lowering)
 ulpwise_in_batches(ulpwise_lowering)
 ulpwise_lightly_optimised(ulpwise_lowering)
-target_include_directories(ulpwise_lowering PRIVATE include)
-target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_lowering>)
+target_link_libraries(ulpwise_lowering PUBLIC ulpwise::oracle)
 
 add_library(ulpwise_aiming OBJECT
   aiming/aims.cpp

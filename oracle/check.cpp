@@ -63,6 +63,11 @@ Verdict verdict_on(const Question& question, const Contract& contract,
   return finisher.verdict_from(judge(question, contract, finisher.how()), outputs_of(question));
 }
 
+CheckOptions unsampled(CheckOptions options) {
+  options.sample = 1;
+  return options;
+}
+
 }  // namespace
 
 struct Expected::State {
@@ -99,15 +104,12 @@ Verdict Expected::check(const Tensors& outputs) const {
 }
 
 Expected expect(const Problem& problem, const Contract& contract, const CheckOptions& options) {
-  CheckOptions whole = options;
-  whole.sample = 1;
-  return Expected(std::make_shared<Expected::State>(resolve(problem), contract, whole));
+  return Expected(
+      std::make_shared<Expected::State>(resolve(problem), contract, unsampled(options)));
 }
 
 Expected expect(const Formula& formula, const Contract& contract, const CheckOptions& options) {
-  CheckOptions whole = options;
-  whole.sample = 1;
-  return Expected(std::make_shared<Expected::State>(formula, contract, whole));
+  return Expected(std::make_shared<Expected::State>(formula, contract, unsampled(options)));
 }
 
 std::vector<Verdict> check_each(const Problem& problem, std::span<const Answer> answers,

@@ -21,7 +21,9 @@ struct Cause {
   std::string edit = {};  // What the diagnosis found, as text that hold_causes() reads.
 
   // Whether it says only what the errors look like, and not how they came about.
-  bool only_describes() const { return name == "confined" || name == "unexpected-nan"; }
+  bool only_describes() const {
+    return name == "confined" || name == "unexpected-nan" || name == "faulty-step";
+  }
 };
 
 struct WorstElement {

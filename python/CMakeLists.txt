@@ -7,7 +7,7 @@ nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS core.cpp callable.cpp 
                     probing.cpp references.cpp)
 ulpwise_configure(_core)
 target_include_directories(_core SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
-target_link_libraries(_core PRIVATE ulpwise::sweeps ulpwise::target_host)
+target_link_libraries(_core PRIVATE ulpwise_lowering ulpwise::sweeps ulpwise::target_host)
 # A library may come from outside the loader's paths, as in a conda environment.
 set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS _core DESTINATION ulpwise COMPONENT python EXCLUDE_FROM_ALL)

@@ -14,7 +14,7 @@ constexpr double most_narrow_steps = 256;
 
 // A kernel that takes exp(x - m) as exp2 may scale each by log2 e first, and so round a number as
 // large as m. Past this, that loses the digits which subtracting is meant to keep, and is a fault.
-constexpr double most_shift_scaled_first = 1024;
+constexpr double most_rounded_shift = 1024;
 
 // The most that tanh(z) is off by. Documented for NVIDIA's tanh.approx: 2^-11, relative. From 10
 // on, tanh rounds to 1 in fp32. A library's is good to 2 ulps.

@@ -1,8 +1,7 @@
 #include "oracle/budget/budget.hpp"
 
-#include <vector>
-
 #include "device/vectorised.hpp"
+#include "oracle/numbers/hashed_bins.hpp"
 #include "oracle/numbers/row_math.hpp"
 
 namespace ulpwise {
@@ -34,15 +33,13 @@ double sigmas_for(std::int64_t elements) {
 double effective_steps(std::span<const double> terms, double step) {
   const auto count = static_cast<double>(terms.size());
   if (!(step > 0) || std::isinf(step)) return count;
-  // Bins that share a slot only widen the result, by a quarter at most on average.
-  const std::size_t slots = std::bit_ceil(std::min<std::size_t>(4 * terms.size(), 1 << 22));
-  std::vector<float> sums(slots);
+  auto sums = HashedBins<float>::for_keys(terms.size());
   double squares = 0;
   for (const double term : terms) {
     const double steps = term / step;
     if (!(std::abs(steps) < 0x1p62)) continue;
     const auto bin = static_cast<std::uint64_t>(static_cast<std::int64_t>(steps / 2));
-    float& sum = sums[(bin * 0x9e3779b97f4a7c15 >> 32) & (slots - 1)];
+    float& sum = sums[bin];
     const double weight = std::min(1.0, std::abs(steps));
     squares += weight * (2 * sum + weight);
     sum += static_cast<float>(weight);

@@ -36,12 +36,12 @@ double sigmas_for(std::int64_t elements);
 struct Term {
   const char* name;
   double sigma = 0;  // Bounds the standard deviation of the random part.
-  double drift = 0;  // Bounds the part that has one sign.
+  double bias = 0;   // Bounds the part that has one sign.
   // The worst case, where one is proven. It caps the element's budget.
   double worst = infinity;
-  // How much of the random part may lean the same way in every element. Only the gain test, which
-  // averages over them all, can see it. It is negative where the drift bounds a rare tail.
-  double lean = 0;
+  // How much of the random part may be the same in every element. Only the gain test, which
+  // averages over them all, can see it. It is negative where the bias bounds a rare tail.
+  double correlated = 0;
 };
 
 // The term of an element that may fall on either side of a step. It is known by its address.
@@ -49,7 +49,7 @@ inline constexpr std::array either_side_text = std::to_array("either side of a s
 inline constexpr const char* either_side_term = either_side_text.data();
 
 // A term with a proven bound and no statistics.
-inline Term at_most(const char* name, double bound) { return {.name = name, .drift = bound}; }
+inline Term at_most(const char* name, double bound) { return {.name = name, .bias = bound}; }
 
 class Budget {
  public:
@@ -57,19 +57,19 @@ class Budget {
   // Of terms that have been added up, and are known by the largest of them.
   Budget(const Term& all, double largest_size)
       : sigma_(all.sigma),
-        drift_(all.drift),
+        bias_(all.bias),
         worst_(all.worst),
-        lean_(all.lean),
+        correlated_(all.correlated),
         largest_size_(largest_size),
         largest_name_(all.name) {}
 
   Budget& add(const Term& term) {
-    const double worst = std::min(term.worst, most_sigmas * term.sigma + term.drift);
+    const double worst = std::min(term.worst, most_sigmas * term.sigma + term.bias);
     sigma_ = in_quadrature(sigma_, term.sigma);
-    drift_ += term.drift;
+    bias_ += term.bias;
     worst_ += worst;
-    lean_ += term.lean;
-    if (const double size = std::min(worst, usual_sigmas * term.sigma + term.drift);
+    correlated_ += term.correlated;
+    if (const double size = std::min(worst, usual_sigmas * term.sigma + term.bias);
         size > largest_size_) {
       largest_size_ = size;
       largest_name_ = term.name;
@@ -81,24 +81,24 @@ class Budget {
   Budget scaled(double factor) const {
     if (factor == 0) return {};
     Budget result = *this;
-    for (double* part :
-         {&result.sigma_, &result.drift_, &result.worst_, &result.lean_, &result.largest_size_}) {
+    for (double* part : {&result.sigma_, &result.bias_, &result.worst_, &result.correlated_,
+                         &result.largest_size_}) {
       *part *= std::abs(factor);
     }
     return result;
   }
 
   double sigma() const { return sigma_; }
-  double drift() const { return drift_; }
-  double bias() const { return std::min(drift_ + lean_, worst_); }
-  double limit(double sigmas) const { return std::min(sigmas * sigma_ + drift_, worst_); }
+  double bias() const { return bias_; }
+  double mean_limit() const { return std::min(bias_ + correlated_, worst_); }
+  double limit(double sigmas) const { return std::min(sigmas * sigma_ + bias_, worst_); }
   const char* largest_term() const { return largest_name_; }
 
  private:
   double sigma_ = 0;
-  double drift_ = 0;
+  double bias_ = 0;
   double worst_ = 0;
-  double lean_ = 0;
+  double correlated_ = 0;
   double largest_size_ = 0;
   const char* largest_name_ = "none";
 };

@@ -52,12 +52,12 @@ void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmet
   Term term{.name = "accumulation",
             .sigma = sum.usual_share * step * std::sqrt(std::max(n, sum.effective_steps) / 3),
             .worst = step * (n * std::max(1.0, arithmetic.truncation_loss) + 2),
-            .lean = step * n * one_signed / 2};
+            .correlated = step * n * one_signed / 2};
   if (arithmetic.truncation_loss > 0) {
     const double unit = arithmetic.u() * sum.bound;
     term.sigma = std::max(term.sigma, 2 * unit * std::sqrt(std::ceil(n / 8)));
-    term.drift = mean_ulp_share * arithmetic.truncation_loss * unit * std::max(n, 8.0);
-    if (accumulator.bits() == 32) term.lean = 0;
+    term.bias = mean_ulp_share * arithmetic.truncation_loss * unit * std::max(n, 8.0);
+    if (accumulator.bits() == 32) term.correlated = 0;
   }
   budget.add(term);
   if (arithmetic.short_accumulator && sum.promoted_size > 0) {
@@ -69,22 +69,31 @@ void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmet
     const double surplus = std::max(0.0, n * one_signed - 3 * std::sqrt(n));
     budget.add({.name = "short accumulator",
                 .sigma = unit * std::sqrt(n / 3 + n / short_block * cuts_per_run),
-                .drift = unit * surplus * (0.5 + 1.0 / short_block)});
+                .bias = unit * surplus * (0.5 + 1.0 / short_block)});
   } else if (arithmetic.short_accumulator) {
     const double unit = short_accumulator_error * sum.bound;
     budget.add({.name = "short accumulator",
                 .sigma = unit * std::sqrt(n / 3),
-                .drift = unit * (std::ceil(n / short_block) + n * one_signed / 2)});
+                .bias = unit * (std::ceil(n / short_block) + n * one_signed / 2)});
   }
   if (const auto& partials = arithmetic.partials) {
     const double count = std::min(max_partials, n);
     const double unit = std::max(partials->unit_roundoff * sum.bound, partials->min_positive / 2);
     budget.add({.name = "partial sums",
                 .sigma = unit * std::sqrt(count / 3),
-                .lean = unit * count * one_signed / 2});
+                .correlated = unit * count * one_signed / 2});
   }
   const double tiny = arithmetic.flushes_sums ? accumulator.min_normal : accumulator.min_positive;
   if (sum.quantum < tiny) budget.add(at_most("underflow", std::min(n * tiny, 2 * sum.magnitude)));
+}
+
+// The scale and its product with a term are each rounded, and those products are no longer
+// multiples of anything.
+void add_moved_scale(Budget& budget, Sum& sum, const Arithmetic& arithmetic) {
+  if (!std::isfinite(sum.magnitude)) return;
+  const double most = 2 * arithmetic.u() * sum.magnitude;
+  budget.add({.name = "moved scale", .sigma = most / usual_sigmas, .worst = most});
+  sum.quantum = 0;
 }
 
 Term product_term(double size, double steps, double alike, const Arithmetic& arithmetic) {

@@ -46,6 +46,8 @@ inline double least_usual_share(const Arithmetic& arithmetic) {
 }
 
 void add_accumulation(Budget& budget, const Sum& sum, const Arithmetic& arithmetic);
+// For a kernel that scales each term, and not the sum. It comes before the accumulation.
+void add_moved_scale(Budget& budget, Sum& sum, const Arithmetic& arithmetic);
 // Of a product of that size after so many multiplications, of which some round alike.
 Term product_term(double size, double steps, double alike, const Arithmetic& arithmetic);
 

@@ -32,16 +32,39 @@ NodePtr with_operand(const Node& node, std::size_t which, const Value& operand) 
   return finished(std::move(changed));
 }
 
-// (x - m) s may be x s + (b - m s), as a batch norm's is. Each of those three may be as large as m
-// s.
+// Against a bound that many values share. A minimum is a negated maximum.
+bool is_clamp(const Node& node) {
+  const auto is_bound = [&](const NodePtr& operand) { return is_shared_in(*operand, node); };
+  return node.is(Function::negate) ||
+         (node.is(Function::maximum) && std::ranges::any_of(node.operands, is_bound));
+}
+
+// A value that is about to be scaled. (x - m) s may be x s + (b - m s), as a batch norm's is, and
+// each of those three may be as large as m s. The scale may first pass through a clamp, as in
+// hardsigmoid's x / 6 + 1 / 2, and through a product with one, as in hardswish.
+NodePtr with_folded_shift(const NodePtr& node) {
+  if (const std::optional<Value> shift = shift_in(node))
+    return Access::node(Access::value(node).off_by_rounding(3 * *shift));
+  for (std::size_t which = 0; which < node->operands.size(); ++which) {
+    const NodePtr& operand = node->operands[which];
+    const bool passes = (which == 0 && as_computed(node) != node) || is_clamp(*node) ||
+                        (node->is(Function::multiply) && is_clamp(*as_computed(operand)));
+    if (!passes || is_shared_in(*operand, *node)) continue;
+    if (const NodePtr inner = with_folded_shift(operand); inner != operand)
+      return with_operand(*node, which, Access::value(inner));
+  }
+  return node;
+}
+
 NodePtr folded(const NodePtr& node) {
   for (std::size_t which = 0; which < node->operands.size(); ++which) {
-    const std::optional<Value> shift = shift_in(node->operands[which]);
-    const Value shifted = Access::value(node->operands[which]);
+    const NodePtr& operand = node->operands[which];
+    const std::optional<Value> shift = shift_in(operand);
     if (shift && node->is(Function::exp))
-      return with_operand(*node, which, scaled_before_shift(shifted, *shift));
-    if (shift && may_move_scale(*node, which))
-      return with_operand(*node, which, shifted.off_by_rounding(3 * *shift));
+      return with_operand(*node, which, rounded_at_shift(Access::value(operand), *shift));
+    if (!may_move_scale(*node, which)) continue;
+    if (const NodePtr inner = with_folded_shift(operand); inner != operand)
+      return with_operand(*node, which, Access::value(inner));
   }
   return node;
 }
@@ -100,12 +123,19 @@ bool may_move_scale(const Node& product, std::size_t operand) {
   const bool scales =
       product.is(Function::multiply) || (product.is(Function::divide) && operand == 0);
   if (!scales || product.is_catalogued) return false;
-  const Node& scale = *as_computed(product.operands[1 - operand]);
+  const Node &scale = *as_computed(product.operands[1 - operand]),
+             &scaled = *product.operands[operand];
+  if (scaled.kind == Kind::sum && scale.constant) {
+    // A mean may be a running one, which rounds even where its count is a power of two.
+    const auto count = static_cast<double>(scaled.along[0].extent());
+    const bool is_mean = scale.number == (product.is(Function::divide) ? count : 1 / count);
+    return count > 1 && (is_mean || !is_power_of_two(scale));
+  }
   return is_shared_in(scale, product) && !is_power_of_two(scale);
 }
 
-Value scaled_before_shift(const Value& difference, const Value& shift) {
-  return difference.off_by_rounding(maximum(-abs(shift), -most_shift_scaled_first));
+Value rounded_at_shift(const Value& difference, const Value& shift) {
+  return difference.off_by_rounding(maximum(-abs(shift), -most_rounded_shift));
 }
 
 std::vector<NodePtr> with_ordinary_algebra(const std::vector<NodePtr>& roots) {

@@ -10,7 +10,7 @@ std::vector<NodePtr> with_ordinary_algebra(const std::vector<NodePtr>& roots);
 // Whether a kernel may move this product's scale into the terms of its other operand.
 bool may_move_scale(const Node& product, std::size_t operand);
 
-// x - shift, as the argument of an exponential.
-Value scaled_before_shift(const Value& difference, const Value& shift);
+// x - shift, where a kernel may round the shift first: by scaling it, or by adding a logarithm.
+Value rounded_at_shift(const Value& difference, const Value& shift);
 
 }  // namespace ulpwise::engine

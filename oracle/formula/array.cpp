@@ -55,50 +55,6 @@ void transpose(Stepped from, Panel<double> out) {
   }
 }
 
-template <typename Use>
-void with_fold(Fold how, Use use) {
-  if (how == Fold::sum) return use([](double x) { return x; });
-  if (how == Fold::magnitudes) return use([](double x) { return std::abs(x); });
-  if (how == Fold::squares) return use([](double x) { return x * x; });
-  use([](double x) { return x != 0 ? 1. : 0.; });
-}
-
-ULPWISE_VECTORISED double fold_run(Fold how, std::span<const double> run) {
-  if (how == Fold::quantum) {
-    double quantum = infinity;
-#pragma omp simd reduction(min : quantum)
-    for (std::size_t i = 0; i < run.size(); ++i) {
-      const double bit = lowest_bit(run[i]);
-      quantum = bit < quantum ? bit : quantum;
-    }
-    return quantum;
-  }
-  double result = 0;
-  with_fold(how, [&](auto term) {
-    double sum = 0;
-#pragma omp simd reduction(+ : sum) simdlen(16)
-    for (std::size_t i = 0; i < run.size(); ++i) sum += term(run[i]);
-    result = sum;
-  });
-  return result;
-}
-
-ULPWISE_VECTORISED void fold_rows(Fold how, Panel<double> rows, double* results) {
-  const auto fold = [&](double start, auto next) {
-    std::fill_n(results, rows.columns, start);
-    for (std::int64_t i = 0; i < rows.rows; ++i) {
-      const double* row = rows.data + i * rows.columns;
-#pragma omp simd
-      for (std::int64_t j = 0; j < rows.columns; ++j) results[j] = next(results[j], row[j]);
-    }
-  };
-  if (how == Fold::quantum)
-    return fold(infinity, [](double least, double x) {
-      return lowest_bit(x) < least ? lowest_bit(x) : least;
-    });
-  with_fold(how, [&](auto term) { fold(0, [=](double sum, double x) { return sum + term(x); }); });
-}
-
 // The longest run at the end of `order` along which the array has one step. Takes it off `order`.
 std::pair<std::int64_t, std::int64_t> take_run(const Box& box, Order& order, const Array& array) {
   std::erase_if(order, [&](int axis) { return box.count[axis] == 1; });
@@ -107,6 +63,17 @@ std::pair<std::int64_t, std::int64_t> take_run(const Box& box, Order& order, con
   for (; !order.empty() && array.strides[order.back()] == step * length; order.pop_back())
     length *= box.count[order.back()];
   return {length, step};
+}
+
+// Dense strides, and no memory yet.
+Array laid_out(const Box& box, const Order& order) {
+  Array array;
+  std::int64_t elements = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); elements *= box.count[*axis++]) {
+    array.axes |= only(*axis);
+    array.strides[*axis] = elements;
+  }
+  return array;
 }
 
 Array combined(const Box& box, Combine how, const Array& x, const Array& y) {
@@ -144,8 +111,6 @@ Order order_of(AxisSet axes) {
 }
 
 Order innermost(AxisSet axes, int last) { return joined({axes & ~only(last), only(last)}); }
-
-double folded(std::span<const double> run, Fold how) { return fold_run(how, run); }
 
 Array scalar(double value) {
   Array result = Box().make(AxisSet{0});
@@ -204,13 +169,8 @@ std::int64_t Box::size(AxisSet axes) const {
 }
 
 Array Box::make(const Order& order) const {
-  Array array;
-  std::int64_t elements = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); elements *= count[*axis++]) {
-    array.axes |= only(*axis);
-    array.strides[*axis] = elements;
-  }
-  array.memory = take_block(elements * sizeof(double));
+  Array array = laid_out(*this, order);
+  array.memory = take_block(size(array.axes) * sizeof(double));
   array.data = static_cast<double*>(aligned_start(array.memory.get()));
   return array;
 }
@@ -219,13 +179,9 @@ Array Box::make(const Order& order) const {
 Array Box::zeros(AxisSet axes) const {
   constexpr std::int64_t least_lazy = 1 << 22;
   if (size(axes) < least_lazy) return dense(scalar(0), axes);
-  const Order order = order_of(axes);
-  Array array{.axes = axes};
-  std::int64_t elements = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); elements *= count[*axis++])
-    array.strides[*axis] = elements;
+  Array array = laid_out(*this, order_of(axes));
   array.memory.reset(
-      static_cast<std::byte*>(std::calloc(elements * sizeof(double) + cache_line, 1)), std::free);
+      static_cast<std::byte*>(std::calloc(size(axes) * sizeof(double) + cache_line, 1)), std::free);
   if (!array.memory) throw std::bad_alloc();
   array.data = static_cast<double*>(aligned_start(array.memory.get()));
   return array;
@@ -349,35 +305,6 @@ Array Box::with_innermost(const Array& x, int axis) const {
   return dense(x, innermost(x.axes, axis));
 }
 
-Array Box::by_index(const Array& x, const Array& index, int axis, int to,
-                    const std::function<double(std::span<const double>)>& function) const {
-  if (!x) return x;
-  const AxisSet outer = (x.axes | index.axes) & ~only(axis);
-  const Array terms = dense(x, innermost(outer, axis)),
-              places = dense(index, innermost(outer, axis));
-  const Array result = make(innermost(outer, to));
-  // Sorted by counting: each place's run ends where `ends` says.
-  std::vector<std::int64_t> ends(count[to] + 1);
-  std::vector<double> sorted(count[axis]);
-  double* next = result.data;
-  for (std::int64_t row = 0; row < size(outer); ++row) {
-    const auto for_each_term = [&](auto visit) {
-      for (std::int64_t i = row * count[axis]; i < (row + 1) * count[axis]; ++i) {
-        const double place = places.data[i] - static_cast<double>(first[to]);
-        if (place >= 0 && place < static_cast<double>(count[to]))
-          visit(static_cast<std::size_t>(place), terms.data[i]);
-      }
-    };
-    std::ranges::fill(ends, 0);
-    for_each_term([&](std::size_t place, double) { ++ends[place + 1]; });
-    std::partial_sum(ends.begin(), ends.end(), ends.begin());
-    for_each_term([&](std::size_t place, double term) { sorted[ends[place]++] = term; });
-    for (std::int64_t place = 0, start = 0; place < count[to]; start = ends[place++])
-      *next++ = function(std::span(sorted).subspan(start, ends[place] - start));
-  }
-  return dense(result, result.axes);
-}
-
 Array Box::plus(const Array& x, const Array& y) const {
   return x && y ? combined(*this, Combine::plus, x, y) : x ? x : y;
 }
@@ -388,38 +315,6 @@ Array Box::times(const Array& x, const Array& y) const {
 
 Array Box::magnitude(const Array& x) const {
   return x ? combined(*this, Combine::magnitude, x, x) : x;
-}
-
-Array Box::total(const Array& x, int axis) const {
-  const Array sums = folded(x, axis, Fold::sum);
-  return sums ? dense(sums, sums.axes) : sums;
-}
-
-Array Box::folded(const Array& x, int axis, Fold how) const {
-  if (!x) return x;
-  Array along_axis = x;
-  along_axis.axes |= only(axis);
-  Order order = layout_of(along_axis);
-  const Array lying = dense(x, order);
-  std::int64_t inner = 1;
-  for (auto later = order.rbegin(); *later != axis; ++later) inner *= count[*later];
-  std::erase(order, axis);
-  Array result = make(order);
-  for (std::int64_t done = 0, all = size(result.axes); done < all; done += inner) {
-    double* start = lying.data + done * count[axis];
-    if (inner == 1) {
-      result.data[done] = fold_run(how, std::span(start, count[axis]));
-    } else {
-      fold_rows(how, {start, count[axis], inner}, result.data + done);
-    }
-  }
-  return result;
-}
-
-Array Box::running_total(const Array& x, int axis) const {
-  return scanned(x, axis, [](std::span<const double> run, double* sums) {
-    std::partial_sum(run.begin(), run.end(), sums);
-  });
 }
 
 }  // namespace ulpwise::engine

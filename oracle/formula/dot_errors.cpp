@@ -179,12 +179,8 @@ std::vector<Budget> own_budgets(TileValues& values, int index, int smaller,
     if (squared_ulps > 0)
       budget.add({.name = "tf32 operands", .sigma = std::sqrt(squared_ulps / 3)});
     if (flushed + split > 0) budget.add(at_most("converted operands", flushed + split));
-    if (step.takes_scale && arithmetic.truncation_loss == 0) {
-      // Scaled operands are rounded, and their products are no longer multiples of anything.
-      const double most = 2 * arithmetic.u() * magnitude;
-      budget.add({.name = "moved scale", .sigma = most / usual_sigmas, .worst = most});
-      sum.quantum = 0;
-    }
+    if (step.takes_scale && arithmetic.truncation_loss == 0)
+      add_moved_scale(budget, sum, arithmetic);
     if (terms) terms->look_closely(result, arithmetic, sum, budget);
     if (!arithmetic.sums_exactly(magnitude + addend, sum.quantum))
       add_accumulation(budget, sum, arithmetic);
@@ -276,7 +272,7 @@ Errors TileErrors::of_dot(int index) {
     Source shrinking = source_at(index, Cause::rescaling, "tf32 operands");
     shrinking.varies = 0;
     shrinking.key = scalar(1);
-    shrinking.drift = shrinking.worst = scalar(2 * tf32_error);
+    shrinking.bias = shrinking.worst = scalar(2 * tf32_error);
     errors.push_back({std::make_shared<const Source>(std::move(shrinking)),
                       box_.map(values_.of(index), is_cut, [](double sum, double cut) {
                         return cut > 0 && std::isfinite(sum) ? sum : 0;

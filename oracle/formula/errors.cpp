@@ -48,14 +48,14 @@ Source TileErrors::source_at(int step, Cause cause, const char* name) const {
 
 Share TileErrors::bounded(int step, Cause cause, const char* name, const Array& bound) const {
   Source source = source_at(step, cause, name);
-  source.drift = source.worst = scalar(1);
+  source.bias = source.worst = scalar(1);
   return {std::make_shared<const Source>(std::move(source)), bound};
 }
 
 Share TileErrors::remainder(int step, const Array& bound) const {
   Source source =
       source_at(step, Cause::second_order, in_doubt_[step] ? either_side_term : "second order");
-  source.drift = source.worst = scalar(1);
+  source.bias = source.worst = scalar(1);
   source.is_remainder = true;
   return {std::make_shared<const Source>(std::move(source)), bound};
 }
@@ -72,7 +72,7 @@ Errors TileErrors::direction_of(int step) const {
   if (program_[step].direction < 0) return {};
   Array moved = values_.value[step];
   if (quantises(*program_[step].node)) {
-    // What the rounding does, where it is not in doubt. There a sound kernel leans against it.
+    // What the rounding does, where it is not in doubt. There a sound kernel is biased against it.
     moved = box_.map(moved, values_.value[program_[step].operands[0]], std::minus());
     moved =
         box_.map(moved, reach_[step], [](double by, double doubt) { return doubt > 0 ? 0 : by; });
@@ -106,12 +106,12 @@ Share TileErrors::rounding(int step, const Format& format, const Array& size) co
   // Hardware functions are biased, and a rounded constant is the same everywhere. So errors of the
   // compute type are never taken as independent; a sum's own error is about as large as they get.
   source.sigma = scalar(even);
-  source.lean = source.worst = scalar(1);
+  source.correlated = source.worst = scalar(1);
   if (program_.samples()) {
     const Function function = program_[step].node->function;
     source.key_bits = key_bits_of(format);
     source.alike = addend_of(step, format);
-    source.bias = is_approximate(function) ? static_cast<int>(function) : 0;
+    source.bias_group = is_approximate(function) ? static_cast<int>(function) : 0;
   } else if (format.unit_roundoff > program_.arithmetic_of(program_[step]).u()) {
     source.independent = source.varies;
     source.key_bits = key_bits_of(format);
@@ -133,12 +133,12 @@ Share TileErrors::rounding(int step, const Format& format, const Array& size) co
         shared = std::max(alike, 1 / std::sqrt(static_cast<double>(biases)));
     }
     // Three times the rms, as the worst is only 1.7 times that of one rounding.
-    source.lean = scalar(std::min(3 * shared, 1.0));
+    source.correlated = scalar(std::min(3 * shared, 1.0));
   }
   return {std::make_shared<const Source>(std::move(source)), size};
 }
 
-void TileErrors::deviate(int step, const Call& call, Runs reaches, Runnable& runs) {
+void TileErrors::deviate(int step, const ElementwiseCall& call, Runs reaches, Runnable& runs) {
   const AxisSet axes = program_[step].axes;
   const Array own = box_.make(axes), underflow = box_.make(axes), second_order = box_.make(axes);
   const Array reach = box_.make(axes);
@@ -175,10 +175,10 @@ void TileErrors::deviate(int step, const Call& call, Runs reaches, Runnable& run
   Array usual;
   for (const Share& share : of(bent)) {
     usual = box_.plus(usual, box_.times(box_.magnitude(share.factor),
-                                        box_.plus(share.source->sigma, share.source->drift)));
+                                        box_.plus(share.source->sigma, share.source->bias)));
   }
   Source source = *own_[step].back().source;
-  source.lean = box_.map(usual, reach_[bent], [](double mean, double most) {
+  source.correlated = box_.map(usual, reach_[bent], [](double mean, double most) {
     return mean < most && most < infinity ? mean / most - 1 : 0;
   });
   own_[step].back().source = std::make_shared<const Source>(std::move(source));
@@ -255,7 +255,7 @@ void TileErrors::compute_elementwise(int index) {
   const SoftmaxMean* softmax = program_.softmax_of(index);
   // The scores' errors go around the weights, by the softmax's own rule.
   const bool starts_afresh = softmax != nullptr && index == softmax->exponential;
-  Call call = runs.call(step, values_.value, values_.value[index]);
+  ElementwiseCall call = runs.call(step, values_.value, values_.value[index]);
   call.never_flushes = softmax != nullptr && index == softmax->mean;
   // Under lazy rescaling not even the largest weight is exact.
   const double* slight = starts_afresh ? runs.of(scalar(0x1p-100)) : nullptr;
@@ -343,7 +343,7 @@ const Errors& TileErrors::of(int root) {
     }
     add_errors(box_, errors, own_[index], by_step);
     Runnable runs(box_, axes);
-    std::optional<Call> call;
+    std::optional<ElementwiseCall> call;
     for (int which = 0; which < std::ssize(step.operands); ++which) {
       const int operand = step.operands[which];
       if (listed_[operand] == 0 || (step.node->is(Function::off_by) && which == 1)) continue;

@@ -51,7 +51,7 @@ class TileErrors {
   Errors direction_of(int step) const;
   // Those of an operand of a step that uses up an axis.
   const Errors& entering(int operand);
-  void deviate(int step, const Call& call, Runs reaches, Runnable& runs);
+  void deviate(int step, const ElementwiseCall& call, Runs reaches, Runnable& runs);
   void round_leaf(int step);
   void compute_elementwise(int index);
   Errors of_sum(int index);

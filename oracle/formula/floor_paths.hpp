@@ -44,7 +44,7 @@ double error_of_constant(const Program& program, int step, double value);
 Budget budget_per_swing(const Program& program, int step, double terms);
 
 inline double spread_in(const Budget& budget) {
-  return budget.sigma() + budget.drift() / usual_sigmas;
+  return budget.sigma() + budget.bias() / usual_sigmas;
 }
 
 }  // namespace ulpwise::engine

@@ -67,7 +67,7 @@ class TileFloors::Region {
       if (entry.is_leaf) add_leaf(std::span(entry.slope, count), own[0], own[1], variances, sizes);
       if (entry.is_leaf || (!entry.errs && entry.into.empty())) continue;
       const Step& at = floors_.program_[step];
-      Call call{at.node->function, at.node->type, count};
+      ElementwiseCall call{at.node->function, at.node->type, count};
       for (std::size_t i = 0; entry.has_call && i < call.operands.size(); ++i)
         call.operands[i] = own[1 + (i < at.operands.size() ? i : 0)];
       // It is only read.
@@ -127,7 +127,7 @@ class TileFloors::Region {
     for (const int operand : step.operands) arrays.push_back(values.of(operand));
   }
 
-  void pass_on(const Entry& from, const Call& call, int which, Entry& to) {
+  void pass_on(const Entry& from, const ElementwiseCall& call, int which, Entry& to) {
     double *own = &slopes_(to.row, 0), *fresh = to.slope == nullptr ? own : &slopes_(1, 0);
     if (!from.keeps_slope) times_slope(call, which, from.slope, fresh);
     const double* more = from.keeps_slope ? from.slope : fresh;

@@ -9,7 +9,7 @@
 
 namespace ulpwise::engine {
 
-// Of an error: at most its sigma plus a sixth of its drift, and at most its cap.
+// Of an error: at most its sigma plus a sixth of its bias, and at most its cap.
 struct Floor {
   Array spread, cap;
 };

@@ -11,7 +11,7 @@ using rules::Point;
 using rules::Rounds;
 
 template <typename Use>
-void with_rule(const Call& call, Use use) {
+void with_rule(const ElementwiseCall& call, Use use) {
   rules::with_rule(call.function, call.type, format_of(call.type), use);
 }
 
@@ -64,7 +64,7 @@ bool keeps_whole(Function function) {
          (function >= Function::negate && function <= Function::multiply);
 }
 
-ULPWISE_VECTORISED void compute(const Call& call) {
+ULPWISE_VECTORISED void compute(const ElementwiseCall& call) {
   const std::span first(call.operands[0], call.count);
   with_rule(call, [&, y = call.result]<typename Rule>(Rule rule) {
     if constexpr (std::is_same_v<Rule, rules::Exp>) {
@@ -79,7 +79,7 @@ ULPWISE_VECTORISED void compute(const Call& call) {
   });
 }
 
-ULPWISE_VECTORISED void enclose(const Call& call, Runs radii, double* radius) {
+ULPWISE_VECTORISED void enclose(const ElementwiseCall& call, Runs radii, double* radius) {
   with_rule(call, [&](auto rule) {
     const Three operands(call.operands), bounds(radii);
     in_lanes(call.count, [=, y = call.result](std::int64_t i) {
@@ -93,8 +93,8 @@ ULPWISE_VECTORISED void enclose(const Call& call, Runs radii, double* radius) {
   });
 }
 
-ULPWISE_VECTORISED void refine(const Call& call, Runs residuals, Runs radii, double* residual,
-                               double* radius) {
+ULPWISE_VECTORISED void refine(const ElementwiseCall& call, Runs residuals, Runs radii,
+                               double* residual, double* radius) {
   with_rule(call, [&]<typename Rule>(Rule rule) {
     const Three operands(call.operands), lacking(residuals), bounds(radii);
     in_lanes(call.count, [=, y = call.result](std::int64_t i) {
@@ -118,7 +118,7 @@ ULPWISE_VECTORISED void refine(const Call& call, Runs residuals, Runs radii, dou
   });
 }
 
-ULPWISE_VECTORISED Present deviate(const Call& call, Runs reaches, const double* radius,
+ULPWISE_VECTORISED Present deviate(const ElementwiseCall& call, Runs reaches, const double* radius,
                                    const Arithmetic& arithmetic, Deviations out) {
   // Second order is left out where the step's own roundings dwarf it.
   constexpr double negligible = 1. / 64;
@@ -169,7 +169,7 @@ ULPWISE_VECTORISED Present deviate(const Call& call, Runs reaches, const double*
           any_positive(out.second_order, call.count), any_positive(out.reach, call.count)};
 }
 
-ULPWISE_VECTORISED void add_least_errors(const Call& call, const Arithmetic& arithmetic,
+ULPWISE_VECTORISED void add_least_errors(const ElementwiseCall& call, const Arithmetic& arithmetic,
                                          bool is_inexact, const double* slope, double* variances,
                                          double* sizes) {
   const Format& format =
@@ -184,7 +184,7 @@ ULPWISE_VECTORISED void add_least_errors(const Call& call, const Arithmetic& ari
   });
 }
 
-ULPWISE_VECTORISED void times_slope(const Call& call, int operand, const double* factor,
+ULPWISE_VECTORISED void times_slope(const ElementwiseCall& call, int operand, const double* factor,
                                     double* out) {
   with_rule(call, [&](auto rule) {
     const Three operands(call.operands);

@@ -58,7 +58,7 @@ inline bool is_approximate(Function function) {
 // One run of numbers for each operand. Those that a function lacks repeat its first.
 using Runs = std::array<const double*, 3>;
 
-struct Call {
+struct ElementwiseCall {
   Function function = Function::copy;
   Type type = Type::fp64;  // Of a hold, a rounding or a code.
   std::int64_t count = 0;
@@ -67,14 +67,15 @@ struct Call {
   bool never_flushes = false;  // Even on hardware that is approximate, unless the contract does.
 };
 
-void compute(const Call& call);
+void compute(const ElementwiseCall& call);
 // The rest take a call that has been computed.
 
 // Bounds the result's distance from the true value, as in Bounded.
-void enclose(const Call& call, Runs radii, double* radius);
+void enclose(const ElementwiseCall& call, Runs radii, double* radius);
 
 // The result's residual, and a bound on the distance of the two together from the true value.
-void refine(const Call& call, Runs residuals, Runs radii, double* residual, double* radius);
+void refine(const ElementwiseCall& call, Runs residuals, Runs radii, double* residual,
+            double* radius);
 
 // How far a kernel's result may be from the exact one.
 struct Deviations {
@@ -87,16 +88,16 @@ struct Deviations {
 struct Present {
   bool own, underflow, second_order, reach;
 };
-Present deviate(const Call& call, Runs reaches, const double* radius, const Arithmetic& arithmetic,
-                Deviations out);
+Present deviate(const ElementwiseCall& call, Runs reaches, const double* radius,
+                const Arithmetic& arithmetic, Deviations out);
 
 // Adds a lower bound on the step's own error, times `slope`: its variance, and its size. A step
 // that rounds correctly has none where its type holds the result, unless that `is_inexact` already.
-void add_least_errors(const Call& call, const Arithmetic& arithmetic, bool is_inexact,
+void add_least_errors(const ElementwiseCall& call, const Arithmetic& arithmetic, bool is_inexact,
                       const double* slope, double* variances, double* sizes);
 
 // out = factor times the result's slope by an operand.
-void times_slope(const Call& call, int operand, const double* factor, double* out);
+void times_slope(const ElementwiseCall& call, int operand, const double* factor, double* out);
 
 // A product in which zero wins over infinity and NaN: what has no influence carries no error.
 ULPWISE_SHARED inline double influence(double x, double y) {

@@ -188,17 +188,18 @@ void add_streams(std::vector<Stream>& streams, const Box& box, const Box& whole,
     add(scaled(with_sign_of(like), source.sigma, 0.6), box.map(like, name_of_value),
         scrambled(of_values + (source.key_bits << 2)));
   }
-  if (!source.drift && source.bias == 0) return;
+  if (!source.bias && source.bias_group == 0) return;
   const Array as_gain = with_sign_of(source.key);
-  if (source.drift) {
+  if (source.bias) {
     const double one_sided = source.is_remainder ? mean_of_remainder : 1;
-    add(scaled(share.factor, source.drift, share_of_bound), places, own + 1);
-    add(scaled(as_gain, source.drift, share_of_bound * one_sided), {},
+    add(scaled(share.factor, source.bias, share_of_bound), places, own + 1);
+    add(scaled(as_gain, source.bias, share_of_bound * one_sided), {},
         source.is_remainder ? own + 2 : toward_zero);
   }
-  if (source.bias != 0 && source.lean) {
-    add(scaled(as_gain, source.lean, share_of_bound), {},
-        source.bias == Source::of_sum ? own + 3 : scrambled(of_bias + (source.bias << 2)));
+  if (source.bias_group != 0 && source.correlated) {
+    add(scaled(as_gain, source.correlated, share_of_bound), {},
+        source.bias_group == Source::of_sum ? own + 3
+                                            : scrambled(of_bias + (source.bias_group << 2)));
   }
 }
 

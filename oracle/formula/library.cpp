@@ -31,7 +31,7 @@ void expand_activation(Problem& problem, const Convention& convention) {
 Exponentials::Exponentials(const Value& x, const Axis& axis, Type stored, bool may_scale_first)
     : max(ulpwise::max(x, axis).named("maximum").without_gradient()),
       shifted((x - max).named("exponent")),
-      terms(exp(may_scale_first ? engine::scaled_before_shift(shifted, max) : shifted)
+      terms(exp(may_scale_first ? engine::rounded_at_shift(shifted, max) : shifted)
                 .held_in(stored, "rounded-exponentials")
                 .named("exponentials")),
       sum(ulpwise::sum(terms, axis).named("denominator")) {}

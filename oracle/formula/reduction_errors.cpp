@@ -29,7 +29,7 @@ double rescaling_error(std::span<const double> terms, double u) {
 
 // In any order, in chains of at most that many terms. Adding zero is exact.
 Budget summation_error(std::span<const double> run, double total, double magnitude, double quantum,
-                       double chain, const Arithmetic& arithmetic) {
+                       double chain, bool takes_scale, const Arithmetic& arithmetic) {
   std::vector<double> nonzero;
   if (std::ranges::count(run, 0.0) > 0)
     std::ranges::remove_copy(run, std::back_inserter(nonzero), 0.0);
@@ -38,6 +38,7 @@ Budget summation_error(std::span<const double> run, double total, double magnitu
   const Chains chains(terms, chain);
   Sum sum = Sum::unordered(chains.steps, total, magnitude, quantum);
   Budget budget;
+  if (takes_scale) add_moved_scale(budget, sum, arithmetic);
   if (!arithmetic.sums_exactly(sum.magnitude, sum.quantum)) {
     sum.effective_steps = effective_steps(terms, arithmetic.accumulator.unit_roundoff * sum.bound,
                                           count / chain, chains.widest_share) -
@@ -102,18 +103,20 @@ Source TileErrors::accumulation(int step, const std::vector<Budget>& budgets,
                                 const Order& order) const {
   Source source = source_at(step, Cause::own, program_[step].label.c_str());
   source.independent = source.varies;
-  source.bias = Source::of_sum;
+  source.bias_group = Source::of_sum;
   for (const auto part : source_parts) source.*part = box_.make(order);
   for (std::size_t i = 0; i < budgets.size(); ++i) {
     source.sigma.data[i] = budgets[i].sigma();
-    source.drift.data[i] = budgets[i].drift();
+    source.bias.data[i] = budgets[i].bias();
     source.worst.data[i] = budgets[i].limit(most_sigmas);
-    // Its sigma allows for the terms that round alike, which is nearly all that can lean.
-    const double lean = budgets[i].bias() - std::min(budgets[i].bias(), budgets[i].drift());
-    source.lean.data[i] =
-        program_.looks_closely() ? lean : std::min(budgets[i].sigma(), budgets[i].bias());
+    // Its sigma allows for the terms that round alike, which is nearly all that can be correlated.
+    const double correlated =
+        budgets[i].mean_limit() - std::min(budgets[i].mean_limit(), budgets[i].bias());
+    source.correlated.data[i] = program_.looks_closely()
+                                    ? correlated
+                                    : std::min(budgets[i].sigma(), budgets[i].mean_limit());
   }
-  if (largest_magnitude(std::span(source.drift.data, budgets.size())) == 0) source.drift = {};
+  if (largest_magnitude(std::span(source.bias.data, budgets.size())) == 0) source.bias = {};
   return source;
 }
 
@@ -152,7 +155,7 @@ Errors TileErrors::of_sum(int index) {
     const std::size_t i = budgets.size();
     const bool adds = !scatters || run.size() > 1;
     budgets.push_back(adds ? summation_error(run, sums.data[i], magnitudes.data[i], quanta.data[i],
-                                             chain, arithmetic)
+                                             chain, step.takes_scale, arithmetic)
                            : Budget());
     if (!is_softmax) return 0.0;
     return error_in_order(run, sums.data[i], budgets[i].sigma(), chain, arithmetic);

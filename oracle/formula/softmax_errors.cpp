@@ -32,18 +32,19 @@ struct Merged {
       }
       const Array sigma = box.times(size, source.sigma);
       variance = box.plus(variance, box.times(sigma, sigma));
-      drift = box.plus(drift, box.times(size, source.drift));
+      bias = box.plus(bias, box.times(size, source.bias));
       worst = box.plus(worst, box.times(size, source.worst));
       // The coarsest rounding says which are alike; or else the dot, which repeats with its key.
-      if (source.sigma && (source.key_bits < this->key_bits ||
-                           (source.key_bits == this->key_bits && source.bias == Source::of_sum))) {
+      if (source.sigma &&
+          (source.key_bits < this->key_bits ||
+           (source.key_bits == this->key_bits && source.bias_group == Source::of_sum))) {
         key = source.key;
         this->key_bits = source.key_bits;
       }
     }
   }
 
-  Array variance, drift, worst, key;
+  Array variance, bias, worst, key;
   int key_bits;
   Errors shared;  // The same errors at every key, as a rounded scale's is.
   Array shared_reach;
@@ -59,7 +60,7 @@ double log_sum_exp(std::vector<double>& x, double rest) {
 // One row of the scores' errors. It has a sink if its weights add up to less than their total.
 struct ScoreRow {
   std::span<const double> exponents;
-  const double *weights, *variance, *drift, *shared_reach;
+  const double *weights, *variance, *bias, *shared_reach;
   double total, sink;
 };
 
@@ -71,7 +72,7 @@ struct Moved {
   double reach_of_top = 0, most_reach = 0;
 };
 
-// A drift differs from key to key, so across the row it acts as one more random error.
+// A bias differs from key to key, so across the row it acts as one more random error.
 Moved moved_by_scores(const ScoreRow& row, double* moved) {
   const std::size_t count = row.exponents.size();
   std::fill_n(moved, count, 0);
@@ -80,7 +81,7 @@ Moved moved_by_scores(const ScoreRow& row, double* moved) {
   std::vector<double> random(count), reach(count), up(count), down(count);
   Moved result;
   for (std::size_t j = 0; j < count; ++j) {
-    const double own = usual_sigmas * std::sqrt(row.variance[j] + row.drift[j] * row.drift[j] / 3);
+    const double own = usual_sigmas * std::sqrt(row.variance[j] + row.bias[j] * row.bias[j] / 3);
     random[j] = own < 1e298 ? own : 1e298;
     reach[j] = random[j] + (row.shared_reach[j] < 1e298 ? row.shared_reach[j] : 1e298);
     up[j] = row.exponents[j] - log_total + reach[j];
@@ -211,8 +212,8 @@ class Variance {
 
 // The first four run along the keys, and the rest have one number for each row.
 struct TileErrors::SoftmaxErrors {
-  Array moved, variance, worst, drift;  // Those three are the weights' own.
-  Array is_small, scale, of_sink, of_lse, most_reach, lean, kind_of_row;
+  Array moved, variance, worst, bias;  // Those three are the weights' own.
+  Array is_small, scale, of_sink, of_lse, most_reach, correlated, kind_of_row;
   Errors shared;
   Alike scores_alike, weights_alike;
 };
@@ -232,9 +233,9 @@ const TileErrors::SoftmaxErrors& TileErrors::errors_within(const SoftmaxMean& so
   const Merged scores(box_, of(softmax.exponent), axis, exponents, compute_bits);
   const Merged own(box_, with_conversion(softmax.dot, 0, softmax.weights), axis, weights,
                    compute_bits);
-  SoftmaxErrors made{box_.make(order), copied(own.variance), copied(own.worst), copied(own.drift)};
+  SoftmaxErrors made{box_.make(order), copied(own.variance), copied(own.worst), copied(own.bias)};
   for (Array* by_row : {&made.is_small, &made.scale, &made.of_sink, &made.of_lse, &made.most_reach,
-                        &made.lean, &made.kind_of_row})
+                        &made.correlated, &made.kind_of_row})
     *by_row = box_.make(rows);
   made.shared = scores.shared;
 
@@ -245,7 +246,7 @@ const TileErrors::SoftmaxErrors& TileErrors::errors_within(const SoftmaxMean& so
                                   : format_of(bytes_per_element(type) == 1 ? Type::fp16 : type);
   const double flushed = most_lazy_scale * program_.arithmetic().compute.min_normal;
   const double spacing = std::ldexp(1.0, 3 - own.key_bits);
-  const Array variance = in_rows(scores.variance), drift = in_rows(scores.drift),
+  const Array variance = in_rows(scores.variance), bias = in_rows(scores.bias),
               shared_reach = in_rows(scores.shared_reach);
   const Array score_keys = in_rows(scores.key);
   for (Alike* each : {&made.scores_alike, &made.weights_alike})
@@ -256,8 +257,8 @@ const TileErrors::SoftmaxErrors& TileErrors::errors_within(const SoftmaxMean& so
     const double total = totals.data[row];
     const Moved moved =
         moved_by_scores({std::span(exponents.data + first, count), weights.data + first,
-                         variance.data + first, drift.data + first, shared_reach.data + first,
-                         total, std::max((total - sums.data[row]) / total, 0.0)},
+                         variance.data + first, bias.data + first, shared_reach.data + first, total,
+                         std::max((total - sums.data[row]) / total, 0.0)},
                         made.moved.data + first);
     // A bound on each weight needs no count.
     for (std::int64_t j = 0; j < count; ++j)
@@ -274,7 +275,7 @@ const TileErrors::SoftmaxErrors& TileErrors::errors_within(const SoftmaxMean& so
       made.variance.data[at] = std::max(made.variance.data[at], lost * lost / 3);
       made.worst.data[at] =
           std::max({made.worst.data[at], std::min(lost, known_loss), std::min(w, flushed)});
-      if (lost == w) made.drift.data[at] = std::max(made.drift.data[at], w);
+      if (lost == w) made.bias.data[at] = std::max(made.bias.data[at], w);
       keys[j] = lost == w ? 0 : w + normal;
     }
     made.weights_alike.set_row(first, keys, own.key_bits);
@@ -287,7 +288,7 @@ const TileErrors::SoftmaxErrors& TileErrors::errors_within(const SoftmaxMean& so
     made.of_sink.data[row] = moved.of_sink;
     made.of_lse.data[row] = moved.of_lse;
     made.most_reach.data[row] = moved.most_reach;
-    made.lean.data[row] = std::sqrt(leaning);
+    made.correlated.data[row] = std::sqrt(leaning);
     // Rows whose sums agree to within the rounding have, or may have, the same weights.
     const double trait =
         total > 1 + spacing ? std::log(total - 1) : moved.reach_of_top / program_.arithmetic().u();
@@ -311,7 +312,7 @@ Errors TileErrors::of_softmax_dot(const SoftmaxMean& softmax, SharedProducts& pr
   const Variance variance(box_, within.variance, within.weights_alike, keep, axis, products);
   const Centred worst(box_, within.worst, keep, axis, products);
   const Array plain_worst = products.with(box_.times(within.worst, keep), Form::magnitude);
-  const Array plain_drift = products.with(box_.times(within.drift, keep), Form::magnitude);
+  const Array plain_bias = products.with(box_.times(within.bias, keep), Form::magnitude);
   std::vector<std::pair<Array, Array>> shifts;
   for (const Share& share : within.shared) {
     const Array by =
@@ -347,25 +348,25 @@ Errors TileErrors::of_softmax_dot(const SoftmaxMean& softmax, SharedProducts& pr
   const Array change = box_.times(
       is_usual, box_.times(root(box_.times(within.scale, moved.about(o, within.of_sink))), total));
   Source scores = new_source(Cause::scores, "scores");
-  scores.sigma = scores.lean = box_.times(change, within.is_small);
+  scores.sigma = scores.correlated = box_.times(change, within.is_small);
   // The weights are rounded wherever the kernel put them.
   const Array beyond =
       box_.map(within.is_small, [](double is_small) { return is_small > 0 ? 0 : 1 + 0x1p-3; });
-  scores.drift = box_.plus(box_.times(change, beyond), of_extreme);
-  scores.worst = box_.plus(box_.times(scores.sigma, scalar(most_sigmas)), scores.drift);
+  scores.bias = box_.plus(box_.times(change, beyond), of_extreme);
+  scores.worst = box_.plus(box_.times(scores.sigma, scalar(most_sigmas)), scores.bias);
 
   Source rounding = new_source(Cause::weights, "rounded probabilities");
   rounding.sigma =
       box_.times(is_usual, root(box_.map(variance.about({}), variance.about(o), greater_of)));
-  rounding.drift = box_.plus(plain_drift, box_.times(size, box_.total(within.drift, axis)));
+  rounding.bias = box_.plus(plain_bias, box_.times(size, box_.total(within.bias, axis)));
   const Array centred_worst = box_.map(box_.plus(plain_worst, box_.times(size, worst.total)),
                                        root(box_.times(worst.total, worst.about(box_, o))),
                                        [](double x, double y) { return y < x ? y : x; });
   rounding.worst =
       box_.map(box_.map(plain_worst, centred_worst, greater_of),
-               box_.plus(box_.times(rounding.sigma, scalar(most_sigmas)), rounding.drift),
+               box_.plus(box_.times(rounding.sigma, scalar(most_sigmas)), rounding.bias),
                [](double x, double y) { return std::min(x, y); });
-  rounding.lean = box_.times(size, within.lean);
+  rounding.correlated = box_.times(size, within.correlated);
   for (Source* source : {&scores, &rounding})
     errors.push_back({std::make_shared<const Source>(std::move(*source)), scalar(1)});
   return errors;
@@ -379,8 +380,8 @@ Errors TileErrors::of_softmax_logarithm(const SoftmaxMean& softmax) {
   rounding.sigma =
       box_.map(box_.total(box_.times(within.variance, within.weights_alike.counts), softmax.axis),
                [](double squares) { return std::sqrt(squares); });
-  rounding.lean = box_.times(rounding.sigma, scalar(std::numbers::sqrt3));
-  rounding.drift = box_.total(within.drift, softmax.axis);
+  rounding.correlated = box_.times(rounding.sigma, scalar(std::numbers::sqrt3));
+  rounding.bias = box_.total(within.bias, softmax.axis);
   rounding.worst = box_.total(within.worst, softmax.axis);
   // The logarithm of 1 - x is beyond -x by under x^2, for the x of any rounding.
   const Array slope = box_.map(

@@ -1,7 +1,7 @@
 #include "oracle/formula/sources.hpp"
 
 #include "oracle/formula/lanes.hpp"
-#include "oracle/numbers/scrambled.hpp"
+#include "oracle/numbers/hashed_bins.hpp"
 
 namespace ulpwise::engine {
 namespace {
@@ -71,7 +71,7 @@ class Collapsing {
         return squares_fit ? std::min(std::sqrt(squares), most) : most;
       });
       source->worst = box.map(
-          source->worst, box.plus(box.times(source->sigma, scalar(most_sigmas)), source->drift),
+          source->worst, box.plus(box.times(source->sigma, scalar(most_sigmas)), source->bias),
           [](double worst, double unlikely) { return std::min(worst, unlikely); });
     }
     source->varies =
@@ -146,19 +146,15 @@ bool are_drawn(const Errors& errors) {
 // Values that are spread evenly meet in a bin by chance, and their errors then cancel against those
 // of the bin half an ulp away. So only the share of the meetings that the two bins do not have in
 // common counts, with large values weighing most; or a bin's own surplus, where that is beyond
-// doubt. This also takes out the keys that only share a slot.
+// doubt. This also takes out the keys that only collide in the table.
 void count_alike(std::span<const double> run, int bits, double* counts) {
   constexpr std::uint64_t half_an_ulp = 4;
-  const int slot_bits = std::bit_width(std::min<std::size_t>(4 * run.size(), 1 << 22) | 1);
-  std::vector<std::int32_t> slots(std::size_t{1} << slot_bits);
-  const auto slot_of = [&](std::uint64_t key) -> std::int32_t& {
-    return slots[scrambled(key) >> (64 - slot_bits)];
-  };
+  auto bins = HashedBins<std::int32_t>::for_keys(run.size());
   const auto counts_at_all = [](double value) { return value != 0 && std::abs(value) < infinity; };
   double most = 0;
   for (const double value : run) {
     if (!counts_at_all(value)) continue;
-    ++slot_of(key_of(value, bits));
+    ++bins[key_of(value, bits)];
     most = std::max(most, std::abs(value));
   }
   std::vector<float> by_chance(run.size());
@@ -168,8 +164,8 @@ void count_alike(std::span<const double> run, int bits, double* counts) {
     if (!counts_at_all(run[i])) continue;
     const std::uint64_t key = key_of(run[i], bits);
     const double share = run[i] / most, weight = share * share;
-    counts[i] = slot_of(key) - 1;
-    by_chance[i] = static_cast<float>(slot_of(key + half_an_ulp));
+    counts[i] = bins[key] - 1;
+    by_chance[i] = static_cast<float>(bins[key + half_an_ulp]);
     met += weight * counts[i];
     met_by_chance += weight * by_chance[i];
   }
@@ -197,7 +193,7 @@ Array reach_of(const Box& box, const Errors& errors) {
   const auto limit_of = [&](const Source& source) {
     if (!source.sigma) return source.worst;
     return box.map(source.worst,
-                   box.plus(box.times(source.sigma, scalar(usual_sigmas)), source.drift),
+                   box.plus(box.times(source.sigma, scalar(usual_sigmas)), source.bias),
                    [](double worst, double usual) { return usual < worst ? usual : worst; });
   };
   Array reach = box.times(spread_of(box, lanes_in(box, errors)), scalar(usual_sigmas));

@@ -17,9 +17,9 @@ struct Source {
   // independent. They add linearly.
   int origin = 0;
   const char* name = "";
-  Array sigma, drift, worst, lean;  // As in Term.
-  AxisSet varies = 0;               // Along other axes it is the very same error.
-  AxisSet independent = 0;          // Along these, unless the elements round alike.
+  Array sigma, bias, worst, correlated;  // As in Term.
+  AxisSet varies = 0;                    // Along other axes it is the very same error.
+  AxisSet independent = 0;               // Along these, unless the elements round alike.
   // Elements round alike where `key` agrees in its leading fraction bits.
   Array key;
   int key_bits = 0;
@@ -29,16 +29,16 @@ struct Source {
   // The rest say how it is drawn into lanes.
   Array
       alike;  // Where this agrees in all its bits, the roundings are alike. `key` stands in for it.
-  // Sources with one number here lean together, as all uses of one hardware function do. 0 for one
-  // that is rounded correctly, and does not lean.
-  int bias = 0;
-  static constexpr int of_sum = -1;  // Each sum leans on its own.
+  // Sources with one number here are biased together, as all uses of one hardware function do. 0
+  // for one that is rounded correctly, and has no bias.
+  int bias_group = 0;
+  static constexpr int of_sum = -1;  // Each sum has a bias of its own.
   bool is_remainder = false;  // It bounds what first order misses at the very end of the reach.
   int direction = -1;         // It is no error, and goes to that direction's own lane.
   Array lanes;                // It is errors that have been drawn already.
 };
-inline constexpr std::array source_parts{&Source::sigma, &Source::drift, &Source::worst,
-                                         &Source::lean};
+inline constexpr std::array source_parts{&Source::sigma, &Source::bias, &Source::worst,
+                                         &Source::correlated};
 
 struct Share {
   std::shared_ptr<const Source> source;

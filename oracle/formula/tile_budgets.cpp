@@ -7,7 +7,7 @@ namespace ulpwise::engine {
 namespace {
 
 struct FloorSums {
-  double *squares, *drift, *cap;
+  double *squares, *bias, *cap;
 };
 
 // A step of 0 repeats a source's numbers.
@@ -15,12 +15,12 @@ ULPWISE_VECTORISED void add_to_floors(std::span<const double> factor,
                                       const std::array<const double*, 3>& parts, std::int64_t step,
                                       FloorSums sums) {
   const auto add = [&](auto place) {
-    const double *sigma = parts[0], *drift = parts[1], *worst = parts[2];
+    const double *sigma = parts[0], *bias = parts[1], *worst = parts[2];
 #pragma omp simd
     for (std::size_t i = 0; i < factor.size(); ++i) {
       const double size = std::abs(factor[i]), own = influence(size, sigma[place(i)]);
       sums.squares[i] += own * own;
-      sums.drift[i] += influence(size, drift[place(i)]);
+      sums.bias[i] += influence(size, bias[place(i)]);
       sums.cap[i] += influence(size, worst[place(i)]);
     }
   };
@@ -33,7 +33,7 @@ ULPWISE_VECTORISED void finish_floors(FloorSums sums, std::span<double> floors) 
 #pragma omp simd
   for (std::size_t i = 0; i < floors.size(); ++i) {
     const double sigma = sums.squares[i] < infinity ? std::sqrt(sums.squares[i]) : 0;
-    const double usual = floor_share * (usual_sigmas * sigma + sums.drift[i]);
+    const double usual = floor_share * (usual_sigmas * sigma + sums.bias[i]);
     const double floor = usual < sums.cap[i] ? usual : sums.cap[i];
     floors[i] = floor < infinity ? floor : 0;
   }
@@ -45,13 +45,13 @@ constexpr std::int64_t budgets_at_once = 256;
 // largest, which neither overflows nor underflows. The first four are of one origin.
 enum Total : std::int64_t {
   own_sigma,
-  own_drift,
+  own_bias,
   own_worst,
-  own_lean,
+  own_correlated,
   squared_shares,
-  all_drift,
+  all_bias,
   all_worst,
-  all_lean,
+  all_correlated,
   widest_sigma,
   of_widest_sigma,
   largest_term,
@@ -88,7 +88,7 @@ ULPWISE_VECTORISED void add_term(double share, const Matrix& totals, std::int64_
   const auto add = [=](std::int64_t j) {
     const auto at = [=](Total which) -> double& { return first[which * step + j]; };
     const bool counts = at(own_worst) > 0;
-    const double sigma = counts ? at(own_sigma) : 0, one_sided = counts ? at(own_drift) : 0;
+    const double sigma = counts ? at(own_sigma) : 0, one_sided = counts ? at(own_bias) : 0;
     const double cap = counts ? lesser(at(own_worst), most_sigmas * sigma + one_sided) : 0;
     const double size = lesser(cap, usual_sigmas * sigma + one_sided), before = at(widest_sigma);
     const bool is_widest = sigma > before, is_largest = size > at(largest_term);
@@ -100,10 +100,10 @@ ULPWISE_VECTORISED void add_term(double share, const Matrix& totals, std::int64_
     at(of_widest_sigma) = is_widest ? share : at(of_widest_sigma);
     at(of_largest_term) = is_largest ? share : at(of_largest_term);
     at(largest_term) = is_largest ? size : at(largest_term);
-    at(all_drift) += one_sided;
+    at(all_bias) += one_sided;
     at(all_worst) += cap;
-    at(all_lean) += counts ? at(own_lean) : 0;
-    at(own_sigma) = at(own_drift) = at(own_worst) = at(own_lean) = 0;
+    at(all_correlated) += counts ? at(own_correlated) : 0;
+    at(own_sigma) = at(own_bias) = at(own_worst) = at(own_correlated) = 0;
   };
 #pragma omp simd
   for (std::int64_t j = 0; j < count; ++j) add(j);
@@ -128,12 +128,11 @@ Array TileBudgets::floors() const {
     const Source& source = *share.source;
     // An element that needs it must be seen to, since it is then not held.
     if (source.name == either_side_term) continue;
-    const bool are_alike =
-        box_.size(source.sigma.axes | source.drift.axes | source.worst.axes) == 1;
+    const bool are_alike = box_.size(source.sigma.axes | source.bias.axes | source.worst.axes) == 1;
     const AxisSet spread = are_alike ? 0 : axes_;
     const Array factor = box_.dense(share.factor, axes_), sigma = box_.dense(source.sigma, spread);
-    const Array drift = box_.dense(source.drift, spread), worst = box_.dense(source.worst, spread);
-    add_to_floors(std::span(factor.data, count), {sigma.data, drift.data, worst.data},
+    const Array bias = box_.dense(source.bias, spread), worst = box_.dense(source.worst, spread);
+    add_to_floors(std::span(factor.data, count), {sigma.data, bias.data, worst.data},
                   are_alike ? 0 : 1, into);
   }
   Array made = box_.make(axes_);
@@ -194,9 +193,9 @@ void TileBudgets::fill(Expectation& expected, std::int64_t row, std::int64_t col
   const double sigma = total(widest_sigma) < infinity
                            ? total(widest_sigma) * std::sqrt(total(squared_shares))
                            : infinity;
-  expected.budget = Budget(
-      {source(of_largest_term)->name, sigma, total(all_drift), total(all_worst), total(all_lean)},
-      total(largest_term));
+  expected.budget = Budget({source(of_largest_term)->name, sigma, total(all_bias), total(all_worst),
+                            total(all_correlated)},
+                           total(largest_term));
   const Source& widest = *source(of_widest_sigma);
   if (sigma > 0 && widest.key)
     expected.group = key_of(*place_in(widest.key, row, column), widest.key_bits);

@@ -60,7 +60,8 @@ Runs Runnable::of(const std::vector<Array>& by_step, const std::vector<int>& ope
   return runs;
 }
 
-Call Runnable::call(const Step& step, const std::vector<Array>& values, const Array& result) {
+ElementwiseCall Runnable::call(const Step& step, const std::vector<Array>& values,
+                               const Array& result) {
   return {step.node->function, step.node->type, box_.size(axes_), of(values, step.operands),
           of(result)};
 }
@@ -184,8 +185,8 @@ void TileValues::compute_elementwise(int index) {
   };
   box.for_each_run(order, std::span(arrays).first(encloses ? 2 * count : count),
                    [&](const double* const* runs, std::int64_t length, std::int64_t done) {
-                     const Call call{step.node->function, step.node->type, length, operands(runs),
-                                     result.data + done};
+                     const ElementwiseCall call{step.node->function, step.node->type, length,
+                                                operands(runs), result.data + done};
                      engine::compute(call);
                      if (!encloses) return;
                      enclose(call, operands(runs + count), bound.data + done);

@@ -5,14 +5,14 @@
 
 namespace ulpwise::engine {
 
-// A step's operands and result as runs of one length, which an elementwise Call takes.
+// A step's operands and result as runs of one length, which an elementwise ElementwiseCall takes.
 class Runnable {
  public:
   Runnable(const Box& box, AxisSet axes) : box_(box), axes_(axes) {}
   // The pointers last as long as this does.
   Runs of(const std::vector<Array>& by_step, const std::vector<int>& operands);
   double* of(const Array& array);
-  Call call(const Step& step, const std::vector<Array>& values, const Array& result);
+  ElementwiseCall call(const Step& step, const std::vector<Array>& values, const Array& result);
 
  private:
   const Box& box_;

@@ -161,21 +161,28 @@ Floor Tile::floor_of_sum(int index, const Moments& of_terms) {
   const Step& step = program_[index];
   const int axis = step.along[0];
   const Term terms = value(step.operands[0]), sum = value(index);
-  std::vector<Wanted> wanted{{abs(terms), Op::total}, {0 < abs(terms), Op::total}};
   const bool are_exact = program_[step.operands[0]].is_exact;
-  if (are_exact) wanted.push_back({lowest_bit(terms), Op::least});
-  if (!of_terms.variance.is(0))
-    wanted.insert(wanted.end(), {{of_terms.variance, Op::total}, {of_terms.size, Op::total}});
+  std::vector<Wanted> wanted;
+  const auto want = [&](const Term& term, Op fold) {
+    wanted.push_back({term, fold});
+    return wanted.size() - 1;
+  };
+  const std::size_t magnitude = want(abs(terms), Op::total),
+                    count = want(0 < abs(terms), Op::total);
+  const std::size_t quantum = are_exact ? want(lowest_bit(terms), Op::least) : 0;
+  const bool terms_err = !are_exact && !of_terms.variance.is(0);
+  const std::size_t variance = terms_err ? want(of_terms.variance, Op::total) : 0,
+                    size = terms_err ? want(of_terms.size, Op::total) : 0;
   const std::vector<Term> totals = launcher_.folded(wanted, axis);
   // As Sum::unordered has it, for which a sum of 0 with a magnitude of 2 is the unit.
   const Term bound = floor_rules::erring_swing<Term>(
-      sum, (totals[0] + abs(sum)) * 0.5, are_exact ? totals[2] : infinity,
+      sum, (totals[magnitude] + abs(sum)) * 0.5, are_exact ? totals[quantum] : infinity,
       program_.arithmetic_of(step).in_compute_type().u());
-  Floor floor = per_swing(bound, totals[1], box_.count[axis], [&](double count) {
-    return own_budget_of_sum(program_, index, count, 0, 2, 0);
+  Floor floor = per_swing(bound, totals[count], box_.count[axis], [&](double steps) {
+    return own_budget_of_sum(program_, index, steps, 0, 2, 0);
   });
-  if (!are_exact && totals.size() > 2)
-    floor_rules::add_terms(sqrt(totals[2]), totals[3], floor.spread, floor.cap);
+  if (terms_err)
+    floor_rules::add_terms(sqrt(totals[variance]), totals[size], floor.spread, floor.cap);
   return floor;
 }
 

@@ -10,9 +10,8 @@ double Comparison::budget_used() const {
 }
 
 Tally::Slot& Tally::slot_of(std::uint64_t group) {
-  slots_.resize(slot_count);
-  group = (group ^ group >> 32) * 0x9e3779b97f4a7c15;
-  return slots_[((group ^ group >> 29) * 0xbf58476d1ce4e5b9 >> 32) % slot_count];
+  slots_.totals.resize(slot_count);
+  return slots_[group];
 }
 
 void Tally::note_worst(const Comparison& element) {
@@ -83,7 +82,7 @@ void Tally::add_surveyed(std::int64_t first, const Surveyed& line, std::span<con
 void Tally::add_aggregate(const Comparison& element) {
   const double sigma = element.budget.sigma();
   if (!(sigma > 0) || std::isinf(sigma)) return;
-  const double excess = std::max(0.0, element.inner_error - element.budget.drift()) / sigma;
+  const double excess = std::max(0.0, element.inner_error - element.budget.bias()) / sigma;
   excess_squares_ += excess * excess;
   slot_of(element.group).count += 1;
 }
@@ -92,7 +91,7 @@ void Tally::add_aggregate(const Comparison& element) {
 void Tally::add_gain(const Comparison& element) {
   const Format& format = cast_.format;
   const double size = std::abs(element.exact.high);
-  const double bias = element.budget.bias();
+  const double bias = element.budget.mean_limit();
   if (size < format.min_normal || size + element.limit >= format.max_finite) return;
   if (element.exact.high < format.lowest()) return;
   const double inner = element.budget.sigma() / size;
@@ -144,11 +143,12 @@ void Tally::merge(const Tally& other) {
                          &Tally::lowest_rounded_, &Tally::highest_rounded_}) {
     this->*sum += other.*sum;
   }
-  slots_.resize(std::max(slots_.size(), other.slots_.size()));
-  for (std::size_t i = 0; i < other.slots_.size(); ++i) {
-    slots_[i].count += other.slots_[i].count;
-    slots_[i].inner_noise += other.slots_[i].inner_noise;
-    slots_[i].rounding_noise += other.slots_[i].rounding_noise;
+  slots_.totals.resize(std::max(slots_.totals.size(), other.slots_.totals.size()));
+  for (std::size_t i = 0; i < other.slots_.totals.size(); ++i) {
+    const Slot& more = other.slots_.totals[i];
+    slots_.totals[i].count += more.count;
+    slots_.totals[i].inner_noise += more.inner_noise;
+    slots_.totals[i].rounding_noise += more.rounding_noise;
   }
 }
 
@@ -156,7 +156,7 @@ void Tally::merge(const Tally& other) {
 double Tally::aggregate_used() const {
   double count = 0;
   double count_squares = 0;
-  for (const Slot& slot : slots_) {
+  for (const Slot& slot : slots_.totals) {
     count += slot.count;
     count_squares += slot.count * slot.count;
   }
@@ -169,7 +169,7 @@ double Tally::aggregate_used() const {
 // between that of the rounded values and that of the unrounded ones.
 double Tally::gain_used() const {
   double variance = 0;
-  for (const Slot& slot : slots_) {
+  for (const Slot& slot : slots_.totals) {
     variance += slot.inner_noise * slot.inner_noise + slot.rounding_noise * slot.rounding_noise;
   }
   const double excess = std::max(std::min(lowest_rounded_, -bias_) - gain_,

@@ -5,6 +5,7 @@
 #include "oracle/judge/error_picture.hpp"
 #include "oracle/judge/holding.hpp"
 #include "oracle/judge/output_cast.hpp"
+#include "oracle/numbers/hashed_bins.hpp"
 #include "oracle/operation.hpp"
 
 namespace ulpwise {
@@ -83,7 +84,7 @@ class Tally {
   // Weighted sums of relative errors: the one seen, and the least and most that are sound with and
   // without the final rounding.
   double weight_ = 0, gain_ = 0, bias_ = 0, lowest_rounded_ = 0, highest_rounded_ = 0;
-  std::vector<Slot> slots_;  // Made at the first studied element.
+  HashedBins<Slot> slots_;  // Made at the first studied element.
 };
 
 }  // namespace ulpwise

@@ -1,12 +1,12 @@
 // Calls of the catalogue's operations, which bring their own formulas and default contracts.
-#include "oracle/lowering/site.hpp"
+#include "oracle/lowering/call_site.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise::lowering {
 namespace {
 
 // The operation is given one row, or one head. Leading dimensions pass through it.
-struct Call {
+struct CatalogueCall {
   // A letter for each of a tensor's last dimensions names the axis that the operation works along.
   struct Input {
     std::string name;
@@ -14,8 +14,9 @@ struct Call {
     std::string letters;
   };
 
-  Call given(const std::string& name, const Tensor& tensor, const std::string& letters) const {
-    Call call = *this;
+  CatalogueCall given(const std::string& name, const Tensor& tensor,
+                      const std::string& letters) const {
+    CatalogueCall call = *this;
     if (tensor) call.inputs.push_back({name, tensor, letters});
     return call;
   }
@@ -64,7 +65,7 @@ struct Call {
       if (size_of(input.tensor->shape) == 0 && size_of(shape) > 0)
         site.refuse("it works along an axis that has no elements; leave that case out");
     }
-    const Site own = site.giving(shape, type);
+    const CallSite own = site.giving(shape, type);
     Tensor made = own.summed([=, call = *this](const Place& place) {
       const Step value = call.at(name, place, letters, type);
       return rounds ? own.result(value) : value;
@@ -73,7 +74,7 @@ struct Call {
     return made;
   }
 
-  Site site;
+  CallSite site;
   Words op_and_keys;
   std::size_t padding = 0;  // Leading dimensions of 1 that the operation's tensors need.
   std::vector<Input> inputs = {};
@@ -90,8 +91,8 @@ Tensor swapped(const Tensor& given, std::int64_t dimension) {
 }
 
 // The gradient of a tensor of that shape and type, which was broadcast to the shape of `x`.
-Tensor summed_to(const Site& call, const Tensor& x, const Shape& shape, Scalar type) {
-  const Site site = call.giving(Shape(x->shape.size() - shape.size(), 1) | shape, type);
+Tensor summed_to(const CallSite& call, const Tensor& x, const Shape& shape, Scalar type) {
+  const CallSite site = call.giving(Shape(x->shape.size() - shape.size(), 1) | shape, type);
   std::vector<int> dims;
   for (int dim = 0; dim < x->rank(); ++dim) {
     if (site.shape[dim] != x->shape[dim]) dims.push_back(dim);
@@ -103,16 +104,16 @@ Tensor summed_to(const Site& call, const Tensor& x, const Shape& shape, Scalar t
 }
 
 template <bool is_log>
-Tensor softmax(const Site& site, const Tensor& x, std::int64_t dim) {
+Tensor softmax(const CallSite& site, const Tensor& x, std::int64_t dim) {
   const Tensor rows = swapped(x, dim);
-  const Call call{site, {"softmax", "log", is_log ? "true" : "false"}};
+  const CatalogueCall call{site, {"softmax", "log", is_log ? "true" : "false"}};
   const Tensor y = call.given("x", rows, "n").result("y", rows->shape, "n", site.type);
   y->is_logarithm = is_log;
   return swapped(y, dim);
 }
 
 template <bool is_log>
-Tensor softmax_gradient(const Site& site, const Tensor& dy, const Tensor& y, std::int64_t dim) {
+Tensor softmax_gradient(const CallSite& site, const Tensor& dy, const Tensor& y, std::int64_t dim) {
   if (dy->type.bits == 16 && !is_log && y->rank() > 0) {
     // On a GPU, PyTorch stores the products before it sums them.
     const Tensor products =
@@ -124,9 +125,10 @@ Tensor softmax_gradient(const Site& site, const Tensor& dy, const Tensor& y, std
     });
   }
   const Tensor rows = swapped(y, dim);
-  const Call call = Call{site, {"softmax-backward", "log", is_log ? "true" : "false"}}
-                        .given("y", rows, "n")
-                        .given("dy", swapped(dy, dim), "n");
+  const CatalogueCall call =
+      CatalogueCall{site, {"softmax-backward", "log", is_log ? "true" : "false"}}
+          .given("y", rows, "n")
+          .given("dy", swapped(dy, dim), "n");
   return swapped(call.result("dx", rows->shape, "n", site.type), dim);
 }
 
@@ -137,13 +139,14 @@ Tensor as_rows(const Tensor& x, const Shape& last) {
 }
 
 // The result, the mean and the rstd; or with `dy`, the gradients of x, the weight and the bias.
-Tensors norm(const Site& site, const std::string& op, const Tensor& x, const Shape& last,
+Tensors norm(const CallSite& site, const std::string& op, const Tensor& x, const Shape& last,
              const Tensor& weight, const Tensor& bias, double eps, const Tensor& dy) {
   const Tensor rows = as_rows(x, last);
-  const Call bare = Call{site, {dy ? op + "-backward" : op, "eps", number_text(eps)}}
-                        .given("dy", as_rows(dy, last), "n")
-                        .given("x", rows, "n");
-  const Call call =
+  const CatalogueCall bare =
+      CatalogueCall{site, {dy ? op + "-backward" : op, "eps", number_text(eps)}}
+          .given("dy", as_rows(dy, last), "n")
+          .given("x", rows, "n");
+  const CatalogueCall call =
       bare.given("weight", as_rows(weight, last), "n").given("bias", as_rows(bias, last), "n");
   if (!dy) {
     const auto statistic = [&](const char* name) {
@@ -162,7 +165,7 @@ Tensors norm(const Site& site, const std::string& op, const Tensor& x, const Sha
 }
 
 // With `dy`, the gradients of q, k, v and the mask. Keys and values may have fewer heads.
-Tensors attention(const Site& site, const Tensor& q, const Tensor& k, const Tensor& v,
+Tensors attention(const CallSite& site, const Tensor& q, const Tensor& k, const Tensor& v,
                   const Tensor& mask, bool is_causal, std::optional<double> scale,
                   const Tensor& dy) {
   const auto by_query_head = [&](const Tensor& x) {
@@ -174,7 +177,7 @@ Tensors attention(const Site& site, const Tensor& q, const Tensor& k, const Tens
                    return with(place, dim, divided(place[dim], group).first);
                  });
   };
-  Call call{site, {dy ? "sdpa-backward" : "sdpa"}, 2};
+  CatalogueCall call{site, {dy ? "sdpa-backward" : "sdpa"}, 2};
   if (is_causal) call.op_and_keys.insert(call.op_and_keys.end(), {"causal", "top-left"});
   if (scale) call.op_and_keys.insert(call.op_and_keys.end(), {"scale", number_text(*scale)});
   call = call.given("q", q, "id")
@@ -204,15 +207,17 @@ Tensors attention(const Site& site, const Tensor& q, const Tensor& k, const Tens
 }
 
 // With `dy`, the gradient of x.
-Tensor cross_entropy(const Site& site, const Tensor& x, const Tensor& labels, std::int64_t ignored,
-                     double smoothing, const std::string& reduction, const Tensor& dy) {
+Tensor cross_entropy(const CallSite& site, const Tensor& x, const Tensor& labels,
+                     std::int64_t ignored, double smoothing, const std::string& reduction,
+                     const Tensor& dy) {
   // PyTorch's own works in the type of the logits from the log-softmax on.
-  const Call call = Call{site,
-                         {dy ? "cross-entropy-backward" : "cross-entropy", "ignore_index",
-                          std::to_string(ignored), "label_smoothing", number_text(smoothing),
-                          "loss_reduction", reduction, "contract", "rounded-log-probabilities"}}
-                        .given("x", x, "rv")
-                        .given("labels", labels, "r");
+  const CatalogueCall call =
+      CatalogueCall{site,
+                    {dy ? "cross-entropy-backward" : "cross-entropy", "ignore_index",
+                     std::to_string(ignored), "label_smoothing", number_text(smoothing),
+                     "loss_reduction", reduction, "contract", "rounded-log-probabilities"}}
+          .given("x", x, "rv")
+          .given("labels", labels, "r");
   const std::string by_row = reduction == "none" ? "r" : "";
   if (dy) return call.given("dloss", dy, by_row).result("dx", x->shape, "rv", x->type);
   Tensor loss = call.result("loss", site.shape, by_row, site.type);

@@ -1,5 +1,5 @@
 // From one type to another, by value or by bits, and tensors that are made from nothing.
-#include "oracle/lowering/site.hpp"
+#include "oracle/lowering/call_site.hpp"
 
 namespace ulpwise::lowering {
 namespace {
@@ -20,7 +20,7 @@ Step in_type(const Step& x, Scalar from, Scalar to) {
   return from.is_boolean() && to.bits > 8 ? x : kept_in(x, to);
 }
 
-Tensor filled(const Site& site, double value) {
+Tensor filled(const CallSite& site, double value) {
   if (site.type.is_boolean()) value = value != 0 ? 1 : 0;
   if (!site.type.is_real()) value = std::isnan(value) ? 0 : std::trunc(value);
   const bool is_plain = value == 0 || value == 1 || std::isinf(value);
@@ -31,7 +31,7 @@ Tensor filled(const Site& site, double value) {
 }
 
 // With `saturates`, what would overflow takes the largest finite value.
-Tensor conversion(const Site& site, const Tensor& x, bool saturates) {
+Tensor conversion(const CallSite& site, const Tensor& x, bool saturates) {
   if (!saturates) return converted(site, x);
   const double most = format_of(type_named(site.type.real)).max_finite;
   return site.tensor([=](const Place& place) {
@@ -39,7 +39,7 @@ Tensor conversion(const Site& site, const Tensor& x, bool saturates) {
   });
 }
 
-Tensor range(const Site& site, const Tensor& start, const Tensor& stride) {
+Tensor range(const CallSite& site, const Tensor& start, const Tensor& stride) {
   return site.tensor([=](const Place& place) {
     return site.result(place[0].value() * (stride ? stride->at({}) : 1) +
                        (start ? start->at({}) : 0));
@@ -54,7 +54,7 @@ Step code_of(const Step& x, Scalar type) {
 }
 
 // The same memory as another type, whose elements may be wider or narrower. It is little-endian.
-Tensor recast(const Site& site, const Tensor& x) {
+Tensor recast(const CallSite& site, const Tensor& x) {
   const auto width = [](Scalar type) { return std::max(type.bits, 8); };
   const int from = width(x->type), to = width(site.type);
   if (std::max(from, to) > 32)
@@ -84,7 +84,7 @@ Tensor recast(const Site& site, const Tensor& x) {
 
 }  // namespace
 
-Tensor converted(const Site& site, const Tensor& x) {
+Tensor converted(const CallSite& site, const Tensor& x) {
   if (x->is_number) return filled(site, *x->constant);
   const Scalar from = x->type, to = site.type;
   if (from == to && x->shape == site.shape) return x;

@@ -1,7 +1,7 @@
 // Operators that work on each element alone.
 #include <numbers>
 
-#include "oracle/lowering/site.hpp"
+#include "oracle/lowering/call_site.hpp"
 #include "oracle/problem/text.hpp"
 
 namespace ulpwise::lowering {
@@ -9,7 +9,7 @@ namespace {
 
 // The operands' elements. Those that the operator lacks are 1.
 struct Elements {
-  const Site& site;
+  const CallSite& site;
   Step x = 1, y = 1, z = 1;
 
   bool are_integers() const { return !site.type.is_real(); }
@@ -23,7 +23,7 @@ struct Mapping {
 };
 
 // For a comparison, a tensor with no dimension counts only if no other is floating-point.
-Scalar common_type(const Site& site, const Tensors& operands) {
+Scalar common_type(const CallSite& site, const Tensors& operands) {
   if (!site.type.is_boolean()) return site.type;
   Scalar common;
   for (const bool has_dimension : {true, false}) {
@@ -39,7 +39,7 @@ Scalar common_type(const Site& site, const Tensors& operands) {
 }
 
 // Tensors are converted to their common type first.
-Tensor mapped(Site site, const Mapping& mapping, const Tensors& operands) {
+Tensor mapped(CallSite site, const Mapping& mapping, const Tensors& operands) {
   const Scalar common = common_type(site, operands);
   site.operands = operands;
   std::erase_if(site.operands, [](const Tensor& x) { return !x || x->is_number; });
@@ -221,12 +221,12 @@ std::map<std::string, Mapping> mappings() {
 }
 
 // x + alpha y.
-Tensor sum_with(const Site& site, const Tensor& x, const Tensor& y, const Tensor& alpha) {
+Tensor sum_with(const CallSite& site, const Tensor& x, const Tensor& y, const Tensor& alpha) {
   if (!alpha || alpha->constant == 1.0) return added(site, x, y);
   return mapped(site, {.function = sum_of, .casts_numbers = true}, {x, y, alpha});
 }
 
-Tensor clamp(const Site& site, const Tensor& x, const Tensor& low, const Tensor& high) {
+Tensor clamp(const CallSite& site, const Tensor& x, const Tensor& low, const Tensor& high) {
   const auto function = [has_low = bool(low), has_high = bool(high)](In in) {
     const Step above = has_low ? maximum(in.x, in.y) : in.x;
     return has_high ? minimum(above, in.z) : above;
@@ -237,7 +237,7 @@ Tensor clamp(const Site& site, const Tensor& x, const Tensor& low, const Tensor&
 
 }  // namespace
 
-Tensor added(const Site& site, const Tensor& x, const Tensor& y) {
+Tensor added(const CallSite& site, const Tensor& x, const Tensor& y) {
   Tensor sum = added_in_part(site, x, y);
   return sum ? sum : mapped(site, {.function = sum_of, .casts_numbers = true}, {x, y});
 }
@@ -245,7 +245,7 @@ Tensor added(const Site& site, const Tensor& x, const Tensor& y) {
 Rules elementwise_rules() {
   Rules rules{{"add", rule(sum_with)}, {"clamp", rule(clamp)}};
   for (const auto& [name, mapping] : mappings()) {
-    rules[name] = [own = mapping](const Site& site) {
+    rules[name] = [own = mapping](const CallSite& site) {
       Tensors operands(site.call->arguments.size());
       for (std::size_t i = 0; i < operands.size(); ++i) site.read(i, operands[i]);
       return Tensors{mapped(site, own, operands)};

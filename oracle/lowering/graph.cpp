@@ -1,8 +1,8 @@
 #include "oracle/lowering/graph.hpp"
 
+#include "oracle/lowering/call_site.hpp"
 #include "oracle/lowering/masked.hpp"
 #include "oracle/lowering/selection.hpp"
-#include "oracle/lowering/site.hpp"
 #include "oracle/lowering/stages.hpp"
 
 namespace ulpwise::lowering {
@@ -65,7 +65,7 @@ class Lowering {
   void add(const Operator& call) {
     const auto first = std::ranges::find_if(
         call.results, [](const auto& result) { return !result.first.empty(); });
-    Site site{&tensors, &call, first->second, Scalar::named(first->first)};
+    CallSite site{&tensors, &call, first->second, Scalar::named(first->first)};
     for (const TensorId id : operands_of(call)) site.operands.push_back(tensors.at(id));
     if (call.rule == "input" && site.type.is_real() && site.type.bits < 64) reads_only_fp64 = false;
     Tensors made = all_rules().at(call.rule)(site);

@@ -1,7 +1,7 @@
 // Gathers and scatters. An index that a rounding may turn is followed as its exact value says.
 // Wherever it is in doubt, what it picks or places may be anything else that it could have.
+#include "oracle/lowering/call_site.hpp"
 #include "oracle/lowering/selection.hpp"
-#include "oracle/lowering/site.hpp"
 
 namespace ulpwise::lowering {
 namespace {
@@ -27,7 +27,8 @@ Step from_the_end(const Step& index, std::int64_t extent) {
   return index->bounds.lowest >= 0 ? index : where(less(index, 0), index + extent, index);
 }
 
-Tensor gathered(const Site& site, const Tensor& given, std::int64_t dim, const Tensor& indices) {
+Tensor gathered(const CallSite& site, const Tensor& given, std::int64_t dim,
+                const Tensor& indices) {
   const Tensor x = with_a_dimension(given), index = with_a_dimension(indices);
   Tensor result = site.giving(index->shape).tensor([=](const Place& place) {
     return looked_up(x, place, {{dim_of(x, dim), index->at(place)}}, place);
@@ -80,7 +81,7 @@ struct Indexing {
   std::ptrdiff_t first = 0;  // Where their dimensions stand among the others.
 };
 
-Tensor indexed(const Site& site, const Tensor& x, const Tensors& indices) {
+Tensor indexed(const CallSite& site, const Tensor& x, const Tensors& indices) {
   Tensor result = site.tensor([x, by = Indexing(x->shape, indices)](const Place& place) {
     const std::ptrdiff_t end = by.first + std::ssize(by.shape);
     const Place among = slice(place, by.first, end);
@@ -135,8 +136,8 @@ Step overwritten(const Writers& writers, const Step& before) {
                          maximum(step("max", terms, writers.axis), before));
 }
 
-Step combined(const Site& site, const Writers& writers, const Step& before, const std::string& way,
-              bool includes_before) {
+Step combined(const CallSite& site, const Writers& writers, const Step& before,
+              const std::string& way, bool includes_before) {
   if (way.empty()) return site.named(overwritten(writers, before));
   const Step &terms = writers.terms, doubt = doubt_of(writers.index);
   Step count = writers.sum(1), value = 0;
@@ -166,7 +167,7 @@ Step combined(const Site& site, const Writers& writers, const Step& before, cons
 }
 
 // `way` is empty to overwrite, or one of sum, mean, prod, amax and amin.
-Tensor scattered(const Site& site, const Tensor& given, std::int64_t dimension,
+Tensor scattered(const CallSite& site, const Tensor& given, std::int64_t dimension,
                  const Tensor& indices, const Tensor& source, const std::string& way,
                  bool includes_before) {
   const Tensor x = with_a_dimension(given), index = with_a_dimension(indices);
@@ -190,12 +191,12 @@ Tensor scattered(const Site& site, const Tensor& given, std::int64_t dimension,
 }
 
 // x[indices] = values, with the indexed dimensions taken as one.
-Tensor put(const Site& site, const Tensor& x, const Tensors& indices, const Tensor& values,
+Tensor put(const CallSite& site, const Tensor& x, const Tensors& indices, const Tensor& values,
            bool adds) {
   const Indexing by(x->shape, indices);
   if (size_of(by.shape) == 0) return x;
   const Shape extents = by.those(x->shape, true), strides = strides_of(extents);
-  const Site in_a_row = site.giving(Shape{size_of(extents)} | by.those(x->shape, false));
+  const CallSite in_a_row = site.giving(Shape{size_of(extents)} | by.those(x->shape, false));
   const Tensor row = in_a_row.summed([=](const Place& place) {
     const auto [among, axis] = run_over(by.shape, place);
     const Place others = slice(place, 1), own = place_of(place[0], extents);
@@ -244,7 +245,8 @@ Step looked_up(const Tensor& x, Place place, const std::map<int, Step>& indices,
   return unless_in_doubt(doubt, step("gather", picks), -lowest, highest);
 }
 
-Step added_in_place(const Site& site, const Step& sum, const Step& magnitude, const Step& count) {
+Step added_in_place(const CallSite& site, const Step& sum, const Step& magnitude,
+                    const Step& count) {
   const bool is_narrow = site.type.is_real() && site.type.bits == 16;
   return is_narrow ? step("added-in", sum, magnitude, count, std::string(site.type.real)) : sum;
 }

@@ -1,5 +1,5 @@
 // Views and writes, which follow from strides alone, and tensors that are made of parts.
-#include "oracle/lowering/site.hpp"
+#include "oracle/lowering/call_site.hpp"
 
 namespace ulpwise::lowering {
 namespace {
@@ -43,7 +43,7 @@ bool are_apart(const Place& first, const Place& second) {
 }
 
 // With nothing under them, the parts cover it all.
-Tensor made_of(const Site& site, const Tensor& under, std::vector<Part> parts) {
+Tensor made_of(const CallSite& site, const Tensor& under, std::vector<Part> parts) {
   const auto element = [under, parts](const Place& place) {
     std::vector<std::pair<Step, Step>> layers;
     for (std::size_t i = 0; i < parts.size(); ++i) {
@@ -57,7 +57,7 @@ Tensor made_of(const Site& site, const Tensor& under, std::vector<Part> parts) {
       value = where(layers[i - 1].first, layers[i - 1].second, value);
     return value;
   };
-  Site own = site;
+  CallSite own = site;
   own.operands = under ? Tensors{under} : Tensors{};
   for (const Part& part : parts) own.operands.push_back(part.tensor);
   Tensor result = own.tensor(element);
@@ -86,7 +86,7 @@ Tensor viewed(Tensor x, const Shape& shape, const Source& source) {
 }
 
 // `x` lies in memory with `layout` for its strides, and the result with `strides` from `offset`.
-Tensor view(const Site& site, const Tensor& x, const Shape& layout, std::int64_t offset,
+Tensor view(const CallSite& site, const Tensor& x, const Shape& layout, std::int64_t offset,
             const Shape& strides) {
   if (size_of(site.shape) == 0) return moved(x, site.shape, {});
   const auto is_row_major = [](const Shape& shape, const Shape& its) {
@@ -101,26 +101,26 @@ Tensor view(const Site& site, const Tensor& x, const Shape& layout, std::int64_t
 }
 
 // `old`, with `value` in such a view of it.
-Tensor write(const Site& site, const Tensor& old, const Shape& layout, std::int64_t offset,
+Tensor write(const CallSite& site, const Tensor& old, const Shape& layout, std::int64_t offset,
              const Shape& strides, const Tensor& value) {
   if (size_of(value->shape) == 0) return old;
   const Index in_memory = offset_of(whole_place(value->shape), strides) + offset;
   const Place place = place_of(in_memory, old->shape, layout);
   if (std::ranges::all_of(place, &Index::is_strided)) return made_of(site, old, {{value, place}});
   // It runs across dimensions, and so is a part only of the memory as one row.
-  const Site row = site.giving({size_of(old->shape)});
+  const CallSite row = site.giving({size_of(old->shape)});
   return view(site, made_of(row, view(row, old, layout, 0, {1}), {{value, {in_memory}}}), {1}, 0,
               layout);
 }
 
-Tensor joined(const Site& site, const Tensors& tensors, std::int64_t dim) {
+Tensor joined(const CallSite& site, const Tensors& tensors, std::int64_t dim) {
   dim += dim < 0 ? std::ssize(site.shape) : 0;
   std::vector<Part> parts;
   std::int64_t start = 0;
   for (const Tensor& x : tensors) {
     if (size_of(x->shape) == 0) continue;
     const Place place = whole_place(x->shape);
-    Site own = site.giving(x->shape);
+    CallSite own = site.giving(x->shape);
     own.operands = {x};
     parts.push_back({converted(own, x), with(place, dim, place[dim] + start)});
     start += x->shape[dim];
@@ -129,7 +129,7 @@ Tensor joined(const Site& site, const Tensors& tensors, std::int64_t dim) {
 }
 
 // `amounts` go before and after each dimension, from the last.
-Tensor padded(const Site& site, const Tensor& x, const Shape& amounts, const Tensor& value) {
+Tensor padded(const CallSite& site, const Tensor& x, const Shape& amounts, const Tensor& value) {
   return site.tensor([=, outside = converted(site.giving({}), value)](Place place) {
     for (std::size_t i = 0; i < amounts.size(); i += 2)
       place.rbegin()[i / 2] = place.rbegin()[i / 2] - amounts[i];
@@ -137,7 +137,7 @@ Tensor padded(const Site& site, const Tensor& x, const Shape& amounts, const Ten
   });
 }
 
-Tensor flipped(const Site& /*site*/, const Tensor& x, const Shape& dims) {
+Tensor flipped(const CallSite& /*site*/, const Tensor& x, const Shape& dims) {
   return moved(x, x->shape, [x, dims](Place place) {
     for (const std::int64_t dim : x->rank() > 0 ? dims : Shape{})
       place[dim_of(x, dim)] = x->shape[dim_of(x, dim)] - 1 - place[dim_of(x, dim)];
@@ -145,7 +145,7 @@ Tensor flipped(const Site& /*site*/, const Tensor& x, const Shape& dims) {
   });
 }
 
-Tensor repeated(const Site& site, const Tensor& x) {
+Tensor repeated(const CallSite& site, const Tensor& x) {
   return moved(x, site.shape, [x](const Place& place) {
     Place own = slice(place, std::ssize(place) - x->rank());
     for (int dim = 0; dim < x->rank(); ++dim) own[dim] = divided(own[dim], x->shape[dim]).second;
@@ -154,7 +154,7 @@ Tensor repeated(const Site& site, const Tensor& x) {
 }
 
 // Integers come with their least and greatest.
-Tensor input(const Site& site, const std::string& name, std::optional<double> lowest,
+Tensor input(const CallSite& site, const std::string& name, std::optional<double> lowest,
              std::optional<double> highest) {
   return in_memory("read", name, site.shape, site.type, !site.type.is_real(),
                    {lowest.value_or(-infinity), highest.value_or(infinity)});
@@ -163,7 +163,7 @@ Tensor input(const Site& site, const std::string& name, std::optional<double> lo
 }  // namespace
 
 // That is the gradient of a slice. A loop's would otherwise take quadratic time.
-Tensor added_in_part(const Site& site, const Tensor& x, const Tensor& y) {
+Tensor added_in_part(const CallSite& site, const Tensor& x, const Tensor& y) {
   const auto fits = [&](const Tensor& z) { return z->shape == site.shape && z->type == site.type; };
   if (!y->under || y->under->constant != 0.0 || !fits(x) || !fits(y)) return nullptr;
   const auto& [term, lies_at] = y->parts.front();

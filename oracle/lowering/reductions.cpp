@@ -1,5 +1,5 @@
 // Sums, extremes, running sums and matrix products.
-#include "oracle/lowering/site.hpp"
+#include "oracle/lowering/call_site.hpp"
 #include "oracle/operation.hpp"
 #include "oracle/problem/shape.hpp"
 #include "oracle/problem/text.hpp"
@@ -21,13 +21,13 @@ std::int64_t part_length(std::int64_t length) {
 }
 
 // The terms are converted to the result's type, unless that holds them.
-Tensor as_terms(const Site& site, const Tensor& x) {
+Tensor as_terms(const CallSite& site, const Tensor& x) {
   const bool is_held = x->type.is_real() == site.type.is_real() && x->type.bits < site.type.bits;
   return is_held ? x : converted(site.giving(x->shape), x);
 }
 
 Rule rounding_reduction(const Reduction& reduce, bool keeps_logarithms = false) {
-  return [=](const Site& site) {
+  return [=](const CallSite& site) {
     Tensor x;
     Shape dims;
     site.read(0, x), site.read(1, dims);
@@ -41,7 +41,7 @@ Rule rounding_reduction(const Reduction& reduce, bool keeps_logarithms = false) 
 
 // With `as_truth`, of whether each is not zero.
 template <bool is_largest, bool as_truth>
-Tensor extreme(const Site& site, const Tensor& x, const Shape& dims) {
+Tensor extreme(const CallSite& site, const Tensor& x, const Shape& dims) {
   const auto reduce = [site](const Step& given, Axis axis) {
     if (as_truth && axis.extent == 0) return Step(!is_largest);
     const Step terms = as_truth ? where(given, 1, 0) : given;
@@ -62,7 +62,7 @@ Step running_mean_of(const Step& terms, Axis axis) {
 
 // And the mean.
 template <bool takes_root>
-Tensors spread(const Site& site, const Tensor& x, const Shape& dims,
+Tensors spread(const CallSite& site, const Tensor& x, const Shape& dims,
                std::optional<double> correction) {
   const auto of_spread = [=](const Step& terms, Axis axis) {
     const double freedom = static_cast<double>(axis.extent) - correction.value_or(1);
@@ -77,12 +77,12 @@ Tensors spread(const Site& site, const Tensor& x, const Shape& dims,
 }
 
 // And its mean and rstd.
-Tensors group_norm(const Site& site, const Tensor& x, const Tensor& weight, const Tensor& bias,
+Tensors group_norm(const CallSite& site, const Tensor& x, const Tensor& weight, const Tensor& bias,
                    std::int64_t groups, double eps) {
   const std::int64_t batch = x->shape[0], per_group = x->shape[1] / groups;
   const Tensor grouped = reshaped(x, {batch, groups, per_group * size_of(slice(x->shape, 2))});
   // PyTorch returns the statistics in the type of the parameters, and on a GPU uses them so.
-  const Site stored = site.giving({batch, groups}, (weight ? weight : bias ? bias : x)->type);
+  const CallSite stored = site.giving({batch, groups}, (weight ? weight : bias ? bias : x)->type);
   const Tensor mean = reduced(stored, grouped, {2}, [=](const Step& h, Axis n) {
     return stored.result(running_mean_of(h, n));
   });
@@ -100,7 +100,7 @@ Tensors group_norm(const Site& site, const Tensor& x, const Tensor& weight, cons
   return {site.summed(element), mean, rstd};
 }
 
-Tensor vector_norm(const Site& site, const Tensor& given, const Shape& dims, double order) {
+Tensor vector_norm(const CallSite& site, const Tensor& given, const Shape& dims, double order) {
   const Tensor x = as_terms(site, given);
   const auto term = [=](const Place& place) {
     const Step own = x->at(place);
@@ -117,7 +117,7 @@ Tensor vector_norm(const Site& site, const Tensor& given, const Shape& dims, dou
 }
 
 // PyTorch runs it as five operators, and stores the result of each.
-Tensor log_sum(const Site& site, const Tensor& x, const Shape& dims) {
+Tensor log_sum(const CallSite& site, const Tensor& x, const Shape& dims) {
   Tensor result = reduced(site, x, dims, [site](const Step& terms, Axis axis) {
     const Step top = largest(terms, axis), shift = where(equal(abs(top), infinity), 0, top);
     const Step powers = site.result(step("exp", site.result(terms - shift)));
@@ -127,7 +127,7 @@ Tensor log_sum(const Site& site, const Tensor& x, const Shape& dims) {
   return result;
 }
 
-Tensor scanned(const Site& site, const Tensor& given, std::int64_t dim) {
+Tensor scanned(const CallSite& site, const Tensor& given, std::int64_t dim) {
   const Tensor x = with_a_dimension(as_terms(site, given));
   Tensor result = site.giving(x->shape).summed([=](const Place& place) {
     const std::optional<Axis> axis = place[dim_of(x, dim)].axis();
@@ -145,7 +145,7 @@ Step product_at(const Tensor& a, const Tensor& b, const Place& place) {
 }
 
 // alpha a b + beta c. PyTorch's linear layer stores the product before it adds c, for some strides.
-Tensor product(const Site& site, const Tensor& a, const Tensor& b, const Tensor& c,
+Tensor product(const CallSite& site, const Tensor& a, const Tensor& b, const Tensor& c,
                const Tensor& alpha, const Tensor& beta) {
   const auto element = [=](const Place& place) {
     const Step scale = alpha ? alpha->at({}) : 1;
@@ -155,7 +155,7 @@ Tensor product(const Site& site, const Tensor& a, const Tensor& b, const Tensor&
   return site.tensor(element, Symbolic::Cost::product);
 }
 
-Tensor scaled_product(const Site& site, const Tensor& a, const Tensor& b, const Tensor& a_scale,
+Tensor scaled_product(const CallSite& site, const Tensor& a, const Tensor& b, const Tensor& a_scale,
                       const Tensor& b_scale, const Tensor& bias) {
   const bool is_by_row = a_scale->shape == Shape{a->shape[0], 1} && a_scale->type.bits == 32;
   if ((size_of(a_scale->shape) > 1 && !is_by_row) || site.type.bits == 8)
@@ -180,7 +180,7 @@ std::pair<Place, Axis> run_along(const Tensor& x, Place place, const std::vector
 }
 
 // Where no dimension is named, the result's size tells whether that means all of them or none.
-Tensor reduced(const Site& site, const Tensor& x, const Shape& dims, const Reduction& reduce,
+Tensor reduced(const CallSite& site, const Tensor& x, const Shape& dims, const Reduction& reduce,
                const Reduction& of_parts) {
   std::vector<int> used_up;
   Shape shape = x->shape;

@@ -1,6 +1,6 @@
 #include "oracle/lowering/selection.hpp"
 
-#include "oracle/lowering/site.hpp"
+#include "oracle/lowering/call_site.hpp"
 
 namespace ulpwise::lowering {
 namespace {
@@ -53,7 +53,7 @@ Step chosen_at(const Selection& of, const Place& place) {
 }
 
 // Its values and its indices.
-Tensors results_of(const Site& site, const Selection& made) {
+Tensors results_of(const CallSite& site, const Selection& made) {
   const auto of = std::make_shared<Selection>(made);
   Tensors results{
       site.giving(of->shape(), of->x->type).summed([=](const Place& at) {
@@ -65,13 +65,13 @@ Tensors results_of(const Site& site, const Selection& made) {
   return results;
 }
 
-Tensors top(const Site& site, const Tensor& x, std::int64_t count, std::int64_t dim,
+Tensors top(const CallSite& site, const Tensor& x, std::int64_t count, std::int64_t dim,
             bool descending, bool is_sorted) {
   return results_of(site, {with_a_dimension(x), dim_of(x, dim), count, descending,
                            is_sorted ? Selection::Order::sorted : Selection::Order::any});
 }
 
-Tensors sorted(const Site& site, const Tensor& given, std::int64_t dim, bool descending,
+Tensors sorted(const CallSite& site, const Tensor& given, std::int64_t dim, bool descending,
                bool is_stable) {
   const Tensor x = with_a_dimension(given);
   return results_of(site, {x, dim_of(x, dim), x->shape[dim_of(x, dim)], descending,
@@ -80,7 +80,7 @@ Tensors sorted(const Site& site, const Tensor& given, std::int64_t dim, bool des
 
 // Where there is a NaN, the first one is both the largest and the smallest.
 template <bool is_largest>
-Tensor place_of_extreme(const Site& site, const Tensor& given, std::optional<double> dim) {
+Tensor place_of_extreme(const CallSite& site, const Tensor& given, std::optional<double> dim) {
   const Tensor x = dim ? with_a_dimension(given) : reshaped(given, {size_of(given->shape)});
   const Tensor keys =
       is_largest ? x : make({x->shape, x->type, [x](const Place& at) { return -x->at(at); }, {x}});
@@ -88,7 +88,7 @@ Tensor place_of_extreme(const Site& site, const Tensor& given, std::optional<dou
 }
 
 template <bool is_largest>
-Tensors extreme_and_place(const Site& site, const Tensor& x, std::optional<double> dim) {
+Tensors extreme_and_place(const CallSite& site, const Tensor& x, std::optional<double> dim) {
   const auto reduce = [site](const Step& terms, Axis axis) {
     return site.named(is_largest ? largest(terms, axis) : smallest(terms, axis));
   };

@@ -1,6 +1,6 @@
 // Convolution and pooling.
+#include "oracle/lowering/call_site.hpp"
 #include "oracle/lowering/selection.hpp"
-#include "oracle/lowering/site.hpp"
 
 namespace ulpwise::lowering {
 namespace {
@@ -72,7 +72,7 @@ struct Convolution {
   std::int64_t groups;
 };
 
-Tensor convolution(const Site& site, const Tensor& x, const Tensor& weight, const Tensor& bias,
+Tensor convolution(const CallSite& site, const Tensor& x, const Tensor& weight, const Tensor& bias,
                    const Shape& stride, const Shape& padding, const Shape& dilation,
                    bool is_transposed, std::int64_t groups) {
   const Convolution by{
@@ -86,7 +86,7 @@ Tensor convolution(const Site& site, const Tensor& x, const Tensor& weight, cons
 }
 
 // Of the input, the weight and the bias.
-Tensors convolution_gradients(const Site& site, const Tensor& dy, const Tensor& x,
+Tensors convolution_gradients(const CallSite& site, const Tensor& dy, const Tensor& x,
                               const Tensor& weight, const Shape& stride, const Shape& padding,
                               const Shape& dilation, bool is_transposed, std::int64_t groups) {
   const Convolution by{
@@ -114,7 +114,7 @@ Tensor taps_of(const Tensor& x, const Window& window, const Shape& pooled, doubl
 }
 
 // The gradient, from what each output gives to each of its taps.
-Tensor spread_back(const Site& site, const Window& window, const Shape& pooled,
+Tensor spread_back(const CallSite& site, const Window& window, const Shape& pooled,
                    const std::function<Step(const Place&, const Index&)>& share) {
   return site.summed([=](const Place& place) {
     const auto [tap, axis] = run_over(window.size, place);
@@ -127,7 +127,7 @@ Tensor spread_back(const Site& site, const Window& window, const Shape& pooled,
 
 // With `dy`, its gradient. The divisor counts the elements of x, and of the padding if so told.
 template <int rank>
-Tensor average_pool(const Site& site, const Tensor& x, const Shape& size, const Shape& stride,
+Tensor average_pool(const CallSite& site, const Tensor& x, const Shape& size, const Shape& stride,
                     const Shape& padding, bool overhangs, bool counts_padding,
                     std::optional<double> given_divisor, const Tensor& dy) {
   const Window window(rank, size, stride, padding);
@@ -158,7 +158,7 @@ Tensor average_pool(const Site& site, const Tensor& x, const Shape& size, const 
 
 // Its values and their places in x's last dimensions; or with `dy`, its gradient.
 template <int rank>
-Tensors max_pool(const Site& site, const Tensor& x, const Shape& size, const Shape& stride,
+Tensors max_pool(const CallSite& site, const Tensor& x, const Shape& size, const Shape& stride,
                  const Shape& padding, const Shape& dilation, const Tensor& dy) {
   const Window window(rank, size, stride, padding, dilation);
   const Shape pooled = dy ? dy->shape : site.shape;

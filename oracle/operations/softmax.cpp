@@ -1,6 +1,7 @@
 // y = exp(x - max) / sum exp(x - max), or its logarithm. A row that holds NaN or +inf, or only
 // -inf, is NaN throughout.
 #include "oracle/definition.hpp"
+#include "oracle/formula/algebra.hpp"
 #include "oracle/formula/library.hpp"
 #include "oracle/formula/node.hpp"
 #include "oracle/problem/shape.hpp"
@@ -43,7 +44,12 @@ Formula softmax_formula(const Problem& problem) {
       equal(e.max, -infinity)
           .or_under("16-bit-scores", 1 - (-format_of(type).max_finite / 2 < e.max));
   engine::Access::set_traits(f, {.hidden = where(is_masked, -max(-equal(x, x), axes[1]), 0)});
-  const Value y = blended(f, problem.flag("log") ? e.shifted - log(e.sum) : e.terms / e.sum, axes);
+  // The log form may be x - (max + log(sum)), which rounds at the maximum's size too.
+  const Value y =
+      blended(f,
+              problem.flag("log") ? engine::rounded_at_shift(e.shifted, e.max) - log(e.sum)
+                                  : e.terms / e.sum,
+              axes);
   const bool is_logarithm =
       problem.flag("log") && problem.number("alpha") == 1 && problem.number("beta") == 0;
   return is_logarithm ? f.logarithm("y", y, axes) : f.output("y", y, axes);

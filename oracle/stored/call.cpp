@@ -15,9 +15,9 @@ using engine::Kind;
 using engine::Node;
 using engine::NodePtr;
 
-class Call {
+class CallReader {
  public:
-  explicit Call(Line& line) : scope_(line.scope), problem_(line.word()) {
+  explicit CallReader(Line& line) : scope_(line.scope), problem_(line.word()) {
     while (!line.takes("from")) {
       const std::string first = line.word();
       if (first == "tensor" || first == "result") {
@@ -138,6 +138,6 @@ class Call {
 
 }  // namespace
 
-Value call_of(Line& line) { return Call(line).result(); }
+Value call_of(Line& line) { return CallReader(line).result(); }
 
 }  // namespace ulpwise::stored

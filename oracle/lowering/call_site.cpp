@@ -1,4 +1,4 @@
-#include "oracle/lowering/site.hpp"
+#include "oracle/lowering/call_site.hpp"
 
 #include "oracle/problem/text.hpp"
 
@@ -7,7 +7,7 @@ namespace {
 
 // Null for nothing.
 template <typename Wanted>
-const Wanted* argument_of(const Site& site, std::size_t place) {
+const Wanted* argument_of(const CallSite& site, std::size_t place) {
   const std::vector<Argument>& all = site.call->arguments;
   if (place >= all.size() || std::holds_alternative<std::monostate>(all[place])) return nullptr;
   if (!std::holds_alternative<Wanted>(all[place]))
@@ -35,33 +35,33 @@ Step wrapped(const Step& value, Scalar type) {
   return result;
 }
 
-void Site::refuse(std::string_view why) const {
+void CallSite::refuse(std::string_view why) const {
   ulpwise::refuse("cannot trace {}, at {}: {}", call->name, call->source, why);
 }
 
-std::string Site::label() const { return fmt::format("{} ({})", call->name, call->source); }
+std::string CallSite::label() const { return fmt::format("{} ({})", call->name, call->source); }
 
-Step Site::named(const Step& value, std::string_view prefix) const {
+Step CallSite::named(const Step& value, std::string_view prefix) const {
   if (value->verb == "name" || value->verb == "read" || (value->whole && value->verb != "number"))
     return value;
   return step("name", value, std::string(prefix) + label());
 }
 
-Step Site::result(const Step& value) const {
+Step CallSite::result(const Step& value) const {
   const bool wraps = !type.is_real() && !type.is_boolean();
   return named(wraps ? wrapped(value, type) : kept_in(value, type));
 }
 
-Site Site::giving(Shape other_shape, std::optional<Scalar> other_type) const {
+CallSite CallSite::giving(Shape other_shape, std::optional<Scalar> other_type) const {
   return {by_id, call, std::move(other_shape), other_type.value_or(type), operands};
 }
 
-Tensor Site::tensor(Element element, Symbolic::Cost cost) const {
+Tensor CallSite::tensor(Element element, Symbolic::Cost cost) const {
   return make(
       {shape, type, std::move(element), operands, label(), std::max(cost, cost_after(operands))});
 }
 
-void Site::read(std::size_t place, Tensor& x) const {
+void CallSite::read(std::size_t place, Tensor& x) const {
   const double* number =
       place < call->arguments.size() ? std::get_if<double>(&call->arguments[place]) : nullptr;
   if (number != nullptr) {
@@ -73,24 +73,24 @@ void Site::read(std::size_t place, Tensor& x) const {
   }
 }
 
-void Site::read(std::size_t place, Tensors& list) const {
+void CallSite::read(std::size_t place, Tensors& list) const {
   if (const auto* ids = argument_of<TensorList>(*this, place)) {
     for (const auto& id : *ids) list.push_back(id ? by_id->at(*id) : nullptr);
   }
 }
 
-void Site::read(std::size_t place, std::optional<double>& number) const {
+void CallSite::read(std::size_t place, std::optional<double>& number) const {
   if (const auto* given = argument_of<double>(*this, place)) number = *given;
 }
 
-void Site::read(std::size_t place, Shape& list) const {
+void CallSite::read(std::size_t place, Shape& list) const {
   if (place < call->arguments.size() && std::holds_alternative<double>(call->arguments[place]))
     return read(place, list.emplace_back());
   if (const auto* given = argument_of<std::vector<double>>(*this, place))
     list.assign(given->begin(), given->end());
 }
 
-void Site::read(std::size_t place, std::string& word) const {
+void CallSite::read(std::size_t place, std::string& word) const {
   if (const auto* given = argument_of<std::string>(*this, place)) word = *given;
 }
 
