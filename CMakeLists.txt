@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(ulpwise VERSION 0.1.0 LANGUAGES CXX)
+project(ulpwise VERSION 0.2.0 LANGUAGES CXX)
 
 option(ULPWISE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ULPWISE_ORACLE_ONLY "Build only ulpwise::oracle and ulpwise::reports" OFF)
