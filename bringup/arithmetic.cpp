@@ -34,7 +34,7 @@ constexpr std::array<Function, 4> functions{{
 
 void examine_function(const Examiner& examiner, const Function& function) {
   Words in(samples);
-  for (Site site; site.column < samples; ++site.column)
+  for (InputSite site; site.column < samples; ++site.column)
     in[site.column] = word_of(function.argument(random_fraction(site)));
   const Words out = examiner.probe(function.probe, in, 1 << 14);
   double worst = 0, worst_at = 0;
@@ -58,7 +58,7 @@ void examine_function(const Examiner& examiner, const Function& function) {
 void examine_fma(const Examiner& examiner) {
   // The addend cancels the rounded product, so only a fused operation leaves anything.
   Words in;
-  for (Site site; site.row < 256; ++site.row) {
+  for (InputSite site; site.row < 256; ++site.row) {
     const auto a = static_cast<float>(1 + random_fraction(site)),
                b = static_cast<float>(random_normal(site));
     in.insert(in.end(), {word_of(a), word_of(b), word_of(site.row % 2 == 0 ? -(a * b) : a)});

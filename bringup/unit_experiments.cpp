@@ -21,7 +21,7 @@ UnitExperiments::IntegerSum UnitExperiments::worst_integer_sum() const {
   // e5m2 holds the integers up to 8, and 32 of their products add up to less than 2^13.
   const int most = takes_tiles() ? 15 : 8;
   Words in(static_cast<std::size_t>(rows) * columns);
-  for (Site site; site.column < std::ssize(in); ++site.column)
+  for (InputSite site; site.column < std::ssize(in); ++site.column)
     in[site.column] = word_of(random_below(site, 2 * most + 1) - most);
   const Words d = examiner_.probe(probe_, in, columns);
 

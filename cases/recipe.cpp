@@ -51,10 +51,10 @@ void add_included(const Case& test_case, std::vector<TensorPlan>& plans,
   }
 }
 
-std::function<double(double, const Site&)> adding_offset(const Case& test_case) {
+std::function<double(double, const InputSite&)> adding_offset(const Case& test_case) {
   const double offset = test_case.number("offset");
   if (offset == 0) return {};  // Adding 0 would lose the sign of -0.
-  return [offset](double value, const Site&) { return value + offset; };
+  return [offset](double value, const InputSite&) { return value + offset; };
 }
 
 Problem resolved_keys(const Case& test_case, const std::vector<TensorPlan>& inputs) {

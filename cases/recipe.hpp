@@ -22,14 +22,14 @@ struct TensorPlan {
   Type type;
   Shape shape;
   // Its values, unless `inputs` says otherwise.
-  std::function<double(const Site&)> values = random_normal;
+  std::function<double(const InputSite&)> values = random_normal;
   // Sets a site's coordinates from a position in `shape`. False for a slot that must never reach
   // the output. Without it, the last four axes are batch, head, row and column.
-  std::function<bool(const Shape& position, Site&)> locate = {};
+  std::function<bool(const Shape& position, InputSite&)> locate = {};
   // Unless this is set, `locate` must be linear in the position, and true everywhere or nowhere.
   bool is_ragged = false;
   // A last change to each value, whatever `inputs` says.
-  std::function<double(double value, const Site&)> adjust = {};
+  std::function<double(double value, const InputSite&)> adjust = {};
   // Shaped like the main tensors, so that a layout for all of those applies to it too.
   bool follows_layout = false;
   // Its values have a meaning, so `magnitude` and a pattern for all inputs leave them alone.
@@ -92,12 +92,12 @@ void set_defaults(Problem& keys, const Keys& defaults);
 bool asks_for(const Problem& keys, std::string_view tensor);
 void also_with(Problem& keys, std::string_view tensors);
 // A `locate` for a tensor that the keys say is not read.
-inline bool never_read(const Shape& /*position*/, Site& /*site*/) { return false; }
+inline bool never_read(const Shape& /*position*/, InputSite& /*site*/) { return false; }
 // Appends those of `optional` that the case includes.
 void add_included(const Case& test_case, std::vector<TensorPlan>& plans,
                   const std::vector<TensorPlan>& optional);
 // An `adjust` that adds the case's `offset`.
-std::function<double(double, const Site&)> adding_offset(const Case& test_case);
+std::function<double(double, const InputSite&)> adding_offset(const Case& test_case);
 // The case's keys with their defaults, before its tensors are planned.
 Problem resolved_keys(const Case& test_case, const std::vector<TensorPlan>& inputs);
 // `forward`, and the same under the name of its backward form.

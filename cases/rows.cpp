@@ -10,17 +10,17 @@ namespace ulpwise {
 namespace {
 
 template <int Sign>
-double row_stairs(const Site& site) {
+double row_stairs(const InputSite& site) {
   const std::int64_t stair = 16 * site.column / site.columns;
   return random_normal(site) + static_cast<double>(Sign * 2 * stair);
 }
 
-double one_high_entry(const Site& site) {
+double one_high_entry(const InputSite& site) {
   return site.column == site.row * 7 % site.columns ? 0 : -8 + uniform(site) / 8;
 }
 
 // In turn, only the last quarter, the first quarter, and one entry are finite.
-double gaps(const Site& site) {
+double gaps(const InputSite& site) {
   const std::int64_t quarter = site.columns / 4, kind = site.row % 3;
   const bool finite = kind == 0   ? site.column >= site.columns - 1 - quarter
                       : kind == 1 ? site.column <= quarter
@@ -82,11 +82,11 @@ TensorPlan row_values(const Case& test_case, std::string name, Type type) {
           .locate = along_axes(shape, rank, rank - 1)};
 }
 
-std::function<bool(const Shape&, Site&)> along_axes(const Shape& shape, std::int64_t first,
-                                                    std::int64_t last) {
+std::function<bool(const Shape&, InputSite&)> along_axes(const Shape& shape, std::int64_t first,
+                                                         std::int64_t last) {
   require_within_limit(element_count({shape.begin() + first, shape.begin() + last + 1}),
                        "the length of a row");
-  return [=](const Shape& position, Site& site) {
+  return [=](const Shape& position, InputSite& site) {
     site.row = site.column = 0;
     site.rows = site.columns = 1;
     for (std::int64_t i = 0; i < std::ssize(shape); ++i) {

@@ -18,8 +18,8 @@ TensorPlan row_tensor(const Shape& shape, std::string name, Type type);
 TensorPlan row_values(const Case& test_case, std::string name, Type type);
 
 // A `locate` that takes the axes from `first` to `last` as running along a row.
-std::function<bool(const Shape&, Site&)> along_axes(const Shape& shape, std::int64_t first,
-                                                    std::int64_t last);
+std::function<bool(const Shape&, InputSite&)> along_axes(const Shape& shape, std::int64_t first,
+                                                         std::int64_t last);
 
 // Logits in x that strain a softmax.
 std::vector<Family> logit_families();

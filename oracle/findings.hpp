@@ -19,6 +19,7 @@ struct Cause {
   std::string name;       // Stable, such as "prescaled-q".
   std::string evidence;   // One sentence for the reader.
   std::string edit = {};  // What the diagnosis found, as text that hold_causes() reads.
+  double explained = 0;   // The share of the error that it accounts for, in all of the output.
 
   // Whether it says only what the errors look like, and not how they came about.
   bool only_describes() const {

@@ -7,20 +7,20 @@ namespace ulpwise {
 namespace {
 
 // For a site of x. The first two rows have the last class and the first.
-std::int64_t label_at(Site site) {
+std::int64_t label_at(InputSite site) {
   if (site.row < 2) return site.row == 0 ? site.columns - 1 : 0;
   site.column = -1;
   return random_below(site, site.columns);
 }
 
 // The label's logit is 3 to 7 above the log of the number of classes.
-double confident(const Site& site) {
+double confident(const InputSite& site) {
   if (site.column != label_at(site)) return random_normal(site);
   return logarithm(static_cast<double>(site.columns)) + static_cast<double>(3 + site.row % 5);
 }
 
 // A vocabulary that is padded with -inf, or restricted by a grammar.
-double with_banned_classes(const Site& site) {
+double with_banned_classes(const InputSite& site) {
   const bool banned =
       site.column != label_at(site) && (site.row % 2 == 0 ? 4 * site.column >= 3 * site.columns
                                                           : 4 * site.column < 3 * site.columns);
@@ -34,7 +34,7 @@ TensorPlan labels_of(const Case& test_case) {
   const std::string ignored = test_case.has("ignored") ? test_case.text("ignored") : "";
   const std::int64_t mark =
       test_case.has("ignore_index") ? test_case.integer("ignore_index") : -100;
-  labels.values = [=, stream = stream_of(test_case.integer("seed"), "x")](const Site& site) {
+  labels.values = [=, stream = stream_of(test_case.integer("seed"), "x")](const InputSite& site) {
     if (ignored == "all" || (ignored == "some" && site.row % 3 == 1)) return mark;
     return label_at({.stream = stream, .columns = classes, .row = site.row});
   };
@@ -50,7 +50,7 @@ std::vector<TensorPlan> plan_cross_entropy(const Case& test_case) {
   TensorPlan loss = by_row ? row_values(test_case, "loss", result_type(test_case))
                            : TensorPlan{"loss", result_type(test_case), {}};
   if (is_backward(test_case)) {
-    loss.values = [](const Site& site) { return 1.25 + random_fraction(site); };
+    loss.values = [](const InputSite& site) { return 1.25 + random_fraction(site); };
     loss.keeps_values = true;
     return with_gradients(test_case, plans, loss);
   }

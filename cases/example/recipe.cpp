@@ -43,18 +43,18 @@ bool has_own_axes(const ExampleTensor& tensor, const Shape& shape) {
 // The example's own values, at a site of a tensor of that shape.
 Values own_values(const ExampleTensor& tensor, const Shape& shape, const Case& test_case) {
   if (tensor.given && !has_own_axes(tensor, shape)) {
-    return [given = *tensor.given](const Site& site) {
+    return [given = *tensor.given](const InputSite& site) {
       return given.at(random_below(site, given.size()));
     };
   }
   if (tensor.given) {
-    return [given = *tensor.given, shape](const Site& site) {
+    return [given = *tensor.given, shape](const InputSite& site) {
       return given.at(repeated_index(site.row * site.columns + site.column, shape, given.shape()));
     };
   }
   if (std::ranges::count(test_case.recipe().example->sizes, tensor.values, &FreeSize::name) == 0)
     return values_named(tensor.values);
-  return [count = test_case.integer(tensor.values)](const Site& site) {
+  return [count = test_case.integer(tensor.values)](const InputSite& site) {
     return static_cast<double>(random_below(site, count));
   };
 }
@@ -76,7 +76,7 @@ struct VariedValues {
   int sign;                    // As sign_of() gives it.
   std::int64_t first_outlier;  // -1 for none.
 
-  double operator()(const Site& site) const {
+  double operator()(const InputSite& site) const {
     constexpr std::int64_t outlier_period = 61;  // A prime, so that they fall in every lane.
     double value = own(site);
     if (!std::isfinite(value)) return value;
@@ -223,7 +223,7 @@ class ExampleRecipe {
     for (const ExampleTensor& tensor : example_.tensors) {
       const Shape shape = shape_in(test_case, tensor);
       // All the axes but the last are rows.
-      const auto locate = [shape](const Shape& position, Site& site) {
+      const auto locate = [shape](const Shape& position, InputSite& site) {
         site.row = 0;
         for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis)
           site.row = site.row * shape[axis] + position[axis];

@@ -13,18 +13,18 @@ namespace ulpwise {
 namespace {
 
 // With a positive B, the two halves of K give large sums of opposite sign.
-double cancelling(const Site& site) {
+double cancelling(const InputSite& site) {
   return (2 * site.column < site.columns ? 1 : -1) * (0.5 + random_fraction(site));
 }
 
 // With ties_b, an output is 1.x plus a quarter, a half, three quarters or the whole of its ulp.
-double ties_a(const Site& site) {
+double ties_a(const InputSite& site) {
   if (site.column == 0) return 1 + random_fraction(site) / 2;
   if (site.column + 1 < site.columns) return 0;
   return std::ldexp(1.0, -format_of(site.type).fraction_bits / 2);
 }
 
-double ties_b(const Site& site) {
+double ties_b(const InputSite& site) {
   const double sign = site.column % 8 < 4 ? 1 : -1;
   if (site.row == 0) return sign;
   const int bits = format_of(site.type).fraction_bits;
@@ -32,7 +32,7 @@ double ties_b(const Site& site) {
 }
 
 // Lifts products of subnormals back into the normal range, where their loss shows.
-double large(const Site& site) {
+double large(const InputSite& site) {
   return std::ldexp(uniform(site), -format_of(site.type).min_exponent - 2);
 }
 
@@ -40,15 +40,15 @@ double large(const Site& site) {
 // of 7 and the random part together reach every exponent in 27 blocks.
 int swing(std::int64_t block) { return static_cast<int>(block * 11 % 27 - 13) * 7; }
 
-double wide_a_scale(const Site& site) {
+double wide_a_scale(const InputSite& site) {
   return std::ldexp(random_power_of_two(site), swing(site.column));
 }
 
-double wide_b_scale(const Site& site) {
+double wide_b_scale(const InputSite& site) {
   return std::ldexp(random_power_of_two(site), -swing(site.row));
 }
 
-double scale_with_nans(const Site& site) {
+double scale_with_nans(const InputSite& site) {
   const bool poisoned = site.row % 16 == 3 && site.column == site.row / 16 % site.columns;
   return poisoned ? not_a_number : random_power_of_two(site);
 }
@@ -71,7 +71,7 @@ void complete_gemm(Problem& keys) {
 // `count` is empty, or says how many such matrices there are.
 TensorPlan matrix(const Shape& count, std::string name, Type type, Shape shape,
                   bool stored_transposed = false) {
-  const auto locate = [=](const Shape& position, Site& site) {
+  const auto locate = [=](const Shape& position, InputSite& site) {
     site.rows = shape[0];
     site.columns = shape[1];
     site.batch = position.size() > 2 ? position[0] : 0;
@@ -92,9 +92,9 @@ TensorPlan matrix(const Shape& count, std::string name, Type type, Shape shape,
 TensorPlan offsets(const Case& test_case, std::string name, std::int64_t total) {
   const std::int64_t groups = test_case.has("groups") ? test_case.integer("groups") : 1;
   const std::int64_t align = test_case.has("group_align") ? test_case.integer("group_align") : 1;
-  const auto edge = [=](const Site& site) {
+  const auto edge = [=](const InputSite& site) {
     if (site.column == groups) return static_cast<double>(total);
-    Site group{.stream = site.stream};
+    InputSite group{.stream = site.stream};
     const std::int64_t first_empty = random_below(group, 4);
     std::int64_t before = 0, all = 0;
     for (group.column = 1; group.column <= groups; ++group.column) {
@@ -107,10 +107,10 @@ TensorPlan offsets(const Case& test_case, std::string name, std::int64_t total) 
   return {std::move(name), Type::int32, {groups + 1}, edge};
 }
 
-double global_scale(const Site& site) { return (1 + random_fraction(site)) / 8; }
+double global_scale(const InputSite& site) { return (1 + random_fraction(site)) / 8; }
 
 // As calibration leaves them: with every bit in use, so that a product with one is not exact.
-double calibrated(const Site& site) { return (1 + 3 * random_fraction(site)) / 32; }
+double calibrated(const InputSite& site) { return (1 + 3 * random_fraction(site)) / 32; }
 
 std::int64_t side_of_block(const Problem& keys, std::string_view key, std::int64_t if_unset) {
   const std::int64_t side = keys.has(key) ? keys.integer(key) : if_unset;

@@ -4,7 +4,7 @@ namespace ulpwise {
 namespace {
 
 // Through the bend of each activation, and far into both tails.
-double ramp_along_row(const Site& site) {
+double ramp_along_row(const InputSite& site) {
   const double place = static_cast<double>(site.column) + random_fraction(site);
   return 40 * place / static_cast<double>(site.columns) - 20;
 }

@@ -66,7 +66,7 @@ Values values_for(const Case& test_case, const TensorPlan& plan) {
   return is_main_input(test_case, plan) ? values_named(inputs.common) : plan.values;
 }
 
-void locate_by_axes(const Shape& position, Site& site) {
+void locate_by_axes(const Shape& position, InputSite& site) {
   auto index = position.rbegin();
   for (std::int64_t* coordinate : {&site.column, &site.row, &site.head, &site.batch}) {
     *coordinate = index == position.rend() ? 0 : *index++;
@@ -113,13 +113,13 @@ class Source {
     if (pattern == nullptr || plan_.is_ragged || plan_.adjust || !plan_.part_of.empty()) return {};
     const Shape start(plan_.shape.size());
     if (element_count(plan_.shape) == 0) return {};
-    Site origin = blank_;
+    InputSite origin = blank_;
     if (!locate(start, origin)) return {};
     std::vector<Generator::Axis> axes;
     for (std::size_t axis = 0; axis < start.size(); ++axis) {
       Shape position = start;
       position[axis] = plan_.shape[axis] > 1 && strides_[axis] != 0 ? 1 : 0;
-      Site next = origin;
+      InputSite next = origin;
       locate(position, next);
       axes.push_back({.extent = plan_.shape[axis],
                       .batch = next.batch - origin.batch,
@@ -134,7 +134,7 @@ class Source {
   // Returns whether it left out slots that must never reach the output.
   bool fill(const Tensor& tensor) const {
     std::atomic<bool> has_unused = false;
-    const auto set = [&](std::int64_t index, const Site& site) {
+    const auto set = [&](std::int64_t index, const InputSite& site) {
       double value = is_quantised_ ? quantised(values_(site), site.type, magnitude_)
                                    : values_(site) * magnitude_;
       if (plan_.adjust) value = plan_.adjust(value, site);
@@ -150,7 +150,7 @@ class Source {
   void for_each_slot(Used used, Unused unused) const {
     const Shape& shape = plan_.shape;
     in_chunks(element_count(shape), [&](std::int64_t first, std::int64_t end) {
-      Site site = blank_;
+      InputSite site = blank_;
       Shape position = position_of(first, shape), stored = position;
       for (std::int64_t index = first; index < end; ++index, advance(position, shape)) {
         for (std::size_t axis = 0; axis < shape.size(); ++axis)
@@ -161,7 +161,7 @@ class Source {
   }
 
  private:
-  bool locate(const Shape& position, Site& site) const {
+  bool locate(const Shape& position, InputSite& site) const {
     site.serial = std::inner_product(position.begin(), position.end(), serial_steps_.begin(),
                                      std::int64_t{0});
     if (plan_.locate) return plan_.locate(position, site);
@@ -174,7 +174,7 @@ class Source {
   double magnitude_;
   bool is_quantised_;
   Shape strides_, serial_steps_;
-  Site blank_;
+  InputSite blank_;
 };
 
 bool is_for_target(const Shape& shape, const Shape& strides) {
@@ -242,7 +242,7 @@ Tensor repeated_to(const Shape& shape, const Tensor& given) {
 }  // namespace
 
 Values values_named(std::string_view name) {
-  if (const auto constant = constant_in(name)) return [=](const Site&) { return *constant; };
+  if (const auto constant = constant_in(name)) return [=](const InputSite&) { return *constant; };
   return entry_named(patterns(), name, "pattern in inputs").value;
 }
 
@@ -333,7 +333,7 @@ Inputs generate(const Case& test_case) {
       tensor.set(index, format.is_integer() ? format.lowest() : not_a_number);
       twin.set(index, format.round(finite_poison, {.saturate = true}));
     };
-    source.for_each_slot([](std::int64_t, const Site&) {}, poison);
+    source.for_each_slot([](std::int64_t, const InputSite&) {}, poison);
     inputs.finite_twins.emplace(plan.name, twin);
   }
   if (test_case.recipe().example != nullptr) vary_indices(test_case, inputs.problem);
@@ -354,7 +354,7 @@ void give_other_data(const Case& test_case, Problem& problem, Placements& placem
   const std::string& name = first->name;
   const Type type = problem.tensor(name).type();
   const Shape shape = problem.tensor(name).shape(), steps = row_major_strides(shape);
-  const Site origin{.stream = stream_of(0, "other data"), .type = type};
+  const InputSite origin{.stream = stream_of(0, "other data"), .type = type};
   Placement& placement = placements.at(name);
   placement.generator.reset();
   if (is_for_target(shape, placement.strides)) {
@@ -368,7 +368,7 @@ void give_other_data(const Case& test_case, Problem& problem, Placements& placem
   problem.set(name, other);
   if (placement.generator) return;
   in_chunks(other.size(), [&](std::int64_t first, std::int64_t end) {
-    Site site = origin;
+    InputSite site = origin;
     for (site.column = first; site.column < end; ++site.column) {
       const double value = uniform(site);
       other.set(site.column, is_integer(type) ? quantised(value, type) : value);

@@ -26,7 +26,7 @@ void give_other_data(const Case& test_case, Problem& problem, Placements& placem
 // The name of a pattern, or a number, in its one spelling. Throws BadInput.
 std::string spell_values(std::string_view values);
 // Its values. Throws BadInput.
-using Values = std::function<double(const Site&)>;
+using Values = std::function<double(const InputSite&)>;
 Values values_named(std::string_view name);
 
 // The row-major index in a tensor of shape `given` that stands at `index`, once that tensor is

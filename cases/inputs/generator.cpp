@@ -26,7 +26,7 @@ void narrow_to(const std::uint32_t* codes, std::int64_t count, std::byte* to) {
 
 }  // namespace
 
-std::optional<Generator> Generator::of(Pattern pattern, double magnitude, const Site& origin,
+std::optional<Generator> Generator::of(Pattern pattern, double magnitude, const InputSite& origin,
                                        std::span<const Axis> axes) {
   const Format& format = format_of(origin.type);
   const auto* found = std::ranges::find(SharedPatterns::all, pattern);

@@ -19,7 +19,7 @@ struct PatternList {
 
   template <Pattern One>
   struct Inlined {
-    ULPWISE_SHARED double operator()(const Site& site) const { return One(site); }
+    ULPWISE_SHARED double operator()(const InputSite& site) const { return One(site); }
   };
 
   // Calls visit(pattern).
@@ -43,7 +43,7 @@ class Generator {
 
   // magnitude * pattern(site), in the origin's type and in row-major order of `axes`. Empty for a
   // pattern that is not shared, and for any type but a signed floating one of up to 32 bits.
-  static std::optional<Generator> of(Pattern pattern, double magnitude, const Site& origin,
+  static std::optional<Generator> of(Pattern pattern, double magnitude, const InputSite& origin,
                                      std::span<const Axis> axes);
   // With the axes in another order, which is given from the innermost.
   Generator reordered(std::span<const int> order) const;
@@ -59,14 +59,14 @@ class Generator {
   ULPWISE_SHARED void for_each(std::int64_t first, std::int64_t end, Use use) const {
     const Axis inner = axes_[0];
     while (first < end) {
-      Site site = origin_;
+      InputSite site = origin_;
       std::int64_t rest = first;
       for (int axis = 0; axis < rank_; rest /= axes_[axis++].extent)
         step(site, axes_[axis], rest % axes_[axis].extent);
       const std::int64_t count = std::min(end - first, inner.extent - first % inner.extent);
       SharedPatterns::with(pattern_, [&](auto pattern) {
         for (std::int64_t i = 0; i < count; ++i) {
-          Site at = site;
+          InputSite at = site;
           step(at, inner, i);
           use(first + i, code_of(pattern(at) * magnitude_));
         }
@@ -76,7 +76,7 @@ class Generator {
   }
 
  private:
-  ULPWISE_SHARED static void step(Site& site, const Axis& axis, std::int64_t times) {
+  ULPWISE_SHARED static void step(InputSite& site, const Axis& axis, std::int64_t times) {
     site.batch += times * axis.batch;
     site.head += times * axis.head;
     site.row += times * axis.row;
@@ -101,7 +101,7 @@ class Generator {
 
   int pattern_ = 0;
   double magnitude_ = 1;
-  Site origin_;
+  InputSite origin_;
   std::int64_t size_ = 1;
   int rank_ = 0;
   std::array<Axis, 8> axes_{};  // From the innermost.

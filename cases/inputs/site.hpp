@@ -13,7 +13,7 @@ namespace ulpwise {
 
 // An element by what it means, not by where it is stored, so that layouts and paging keep its
 // value.
-struct Site {
+struct InputSite {
   std::uint64_t stream = 0;  // From the seed and the tensor's name.
   Type type = Type::fp32;
   std::int64_t rows = 1, columns = 1;
@@ -51,23 +51,23 @@ ULPWISE_SHARED inline double shifted_sine(std::int64_t radians, std::int64_t qua
   return quadrant < 2 ? sum : -sum;
 }
 
-ULPWISE_SHARED inline std::uint64_t random_bits(const Site& site) {
+ULPWISE_SHARED inline std::uint64_t random_bits(const InputSite& site) {
   const std::uint64_t slice = (static_cast<std::uint64_t>(site.batch) << 32) + site.head;
   return split_mix(split_mix(split_mix(site.stream + slice) + site.row) + site.column);
 }
 
 // A whole number from 0 to count - 1.
-ULPWISE_SHARED inline std::int64_t random_below(const Site& site, std::int64_t count) {
+ULPWISE_SHARED inline std::int64_t random_below(const InputSite& site, std::int64_t count) {
   return static_cast<std::int64_t>(random_bits(site) % count);
 }
 
 // In [0, 1).
-ULPWISE_SHARED inline double random_fraction(const Site& site) {
+ULPWISE_SHARED inline double random_fraction(const InputSite& site) {
   return static_cast<double>(random_bits(site) >> 11) * 0x1p-53;
 }
 
 // Mean 0 and variance 1: a sum of eight uniform values, so never beyond 4.9.
-ULPWISE_SHARED inline double random_normal(const Site& site) {
+ULPWISE_SHARED inline double random_normal(const InputSite& site) {
   const std::uint64_t first = random_bits(site), second = split_mix(first);
   std::int64_t sum = 0;
   for (int shift = 0; shift < 64; shift += 16)

@@ -7,20 +7,20 @@ namespace ulpwise {
 namespace {
 
 // In turn: all parts, the first, all but the last, and none.
-bool is_empty_part(const Site& site) {
+bool is_empty_part(const InputSite& site) {
   const std::int64_t kind = site.row % 4;
   return kind == 0 || (kind == 1 && site.head == 0) || (kind == 2 && site.head + 1 < site.rows);
 }
 
-double lse_with_gaps(const Site& site) {
+double lse_with_gaps(const InputSite& site) {
   return is_empty_part(site) ? -infinity : random_normal(site);
 }
 
-double part_with_gaps(const Site& site) {
+double part_with_gaps(const InputSite& site) {
   return is_empty_part(site) ? not_a_number : random_normal(site);
 }
 
-double rising_lse(const Site& site) {
+double rising_lse(const InputSite& site) {
   return random_normal(site) + 3 * static_cast<double>(site.head);
 }
 
@@ -32,7 +32,7 @@ std::vector<TensorPlan> plan_merge(const Case& test_case) {
   const std::int64_t parts = test_case.integer("parts"), queries = test_case.integer("seq_q");
   const std::int64_t heads = test_case.integer("heads"), width = test_case.integer("head_dim");
   require_within_limit(parts, "parts");
-  const auto locate = [=](const Shape& position, Site& site) {
+  const auto locate = [=](const Shape& position, InputSite& site) {
     site.head = position[0];
     site.rows = parts;
     site.row = position[1] * heads + position[2];

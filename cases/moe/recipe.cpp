@@ -13,14 +13,14 @@ void complete_moe(Problem& keys) {
 }
 
 // So that each layer keeps the size of its input.
-double weight_of_layer(const Site& site) {
+double weight_of_layer(const InputSite& site) {
   return random_normal(site) / std::sqrt(static_cast<double>(site.columns));
 }
 
 // A token's experts are distinct, and lie in a random run of those that are in use.
-double routed(const Site& site, std::int64_t experts, std::int64_t top_k,
+double routed(const InputSite& site, std::int64_t experts, std::int64_t top_k,
               const std::string& routes) {
-  Site token = site;
+  InputSite token = site;
   token.column = 0;
   if (routes == "partial" && random_below(site, 3) == 0) return -1;
   if (routes == "same") return static_cast<double>(experts - 1 - site.column);
@@ -56,14 +56,14 @@ std::vector<TensorPlan> plan_moe(const Case& test_case) {
       {"routing",
        Type::int32,
        {tokens, top_k},
-       [=, routes = test_case.text("routes")](const Site& site) {
+       [=, routes = test_case.text("routes")](const InputSite& site) {
          return routed(site, experts, top_k, routes);
        }},
       {.name = "routing_weights",
        .type = Type::fp32,
        .shape = {tokens, top_k},
        .values =
-           [](const Site& site) {
+           [](const InputSite& site) {
              return (0.5 + random_fraction(site)) / static_cast<double>(site.columns);
            },
        .keeps_values = true},

@@ -6,13 +6,13 @@ namespace ulpwise {
 namespace {
 
 // The variances run from 2^-26 to 2^10, and so pass any usual eps.
-double graded_rows(const Site& site) {
+double graded_rows(const InputSite& site) {
   return std::ldexp(random_normal(site), static_cast<int>(site.row * 3 % 19) - 13);
 }
 
 // The residual stream of a trained transformer has a few such channels. Their squares overflow
 // fp16.
-double with_outliers(const Site& site) {
+double with_outliers(const InputSite& site) {
   return random_normal(site) + (site.column % 101 == 7 ? 2000 : 0);
 }
 
@@ -29,7 +29,7 @@ std::vector<TensorPlan> plan_norm(const Case& test_case) {
   plans.front().adjust = adding_offset(test_case);
   // It is as large as x, or the one would hide the other.
   TensorPlan residual = row_tensor(test_case, "residual", type);
-  residual.values = [size = test_case.number("magnitude")](const Site& site) {
+  residual.values = [size = test_case.number("magnitude")](const InputSite& site) {
     return size * random_normal(site);
   };
   add_included(test_case, plans,

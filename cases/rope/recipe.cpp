@@ -19,7 +19,7 @@ TensorPlan by_head_and_token(const Case& test_case, std::string name, Type type)
   for (const char* key : {"batch", "heads", "seq_q", "head_dim"})
     shape.push_back(test_case.integer(key));
   if (heads_last) std::swap(shape[1], shape[2]);
-  const auto locate = [=](const Shape& position, Site& site) {
+  const auto locate = [=](const Shape& position, InputSite& site) {
     site.batch = position[0];
     site.head = position[heads_last ? 2 : 1];
     site.row = position[heads_last ? 1 : 2];
@@ -41,7 +41,7 @@ TensorPlan angle_table(const Case& test_case, std::string name, double (*functio
   const std::int64_t turned = test_case.has("rotary_dim") ? test_case.integer("rotary_dim") : width;
   shape.push_back(turned / 2);
   const auto values = [function,
-                       stream = stream_of(test_case.integer("seed"), "angles")](Site site) {
+                       stream = stream_of(test_case.integer("seed"), "angles")](InputSite site) {
     site.stream = stream;
     return function(random_below(site, 1 << 20));
   };
@@ -67,7 +67,7 @@ std::vector<TensorPlan> plan_rope(const Case& test_case) {
       by_head_and_token(test_case, "x", type_named(test_case.text("dtype")))};
   const bool placed = test_case.includes("positions");
   if (placed) {
-    plans.push_back({"positions", Type::int64, tokens, [limit](const Site& site) {
+    plans.push_back({"positions", Type::int64, tokens, [limit](const InputSite& site) {
                        return site.serial == 0 ? limit - 1 : random_below(site, limit);
                      }});
   }

@@ -10,34 +10,34 @@
 namespace ulpwise {
 namespace {
 
-double zero(const Site& /*site*/) { return 0; }
+double zero(const InputSite& /*site*/) { return 0; }
 
 // Makes a score the sum of its key's first two columns, plus a little noise.
-double steering_query(const Site& site) {
+double steering_query(const InputSite& site) {
   return site.column < 2 ? std::sqrt(static_cast<double>(site.columns)) : random_normal(site) / 4;
 }
 
-double key_scoring(const Site& site, std::int64_t coarse, std::int64_t fine = 0) {
+double key_scoring(const InputSite& site, std::int64_t coarse, std::int64_t fine = 0) {
   if (site.column > 1) return random_normal(site);
   return static_cast<double>(site.column == 0 ? coarse : fine);
 }
 
 // Two columns hold the position, so that 8 bits of precision still tell 4096 keys apart.
 template <int Sign>
-double ramp(const Site& site) {
+double ramp(const InputSite& site) {
   return key_scoring(site, Sign * (site.row / 16 * 16), Sign * (site.row % 16));
 }
 
 // 6 nats in 64 keys is just past the 2^8 at which lazy rescaling usually acts.
 template <int Sign>
-double stairs(const Site& site) {
+double stairs(const InputSite& site) {
   return key_scoring(site, Sign * 3 * (site.row / 32));
 }
 
-double one_peak(const Site& site) { return key_scoring(site, site.row == 0 ? 0 : -8); }
+double one_peak(const InputSite& site) { return key_scoring(site, site.row == 0 ? 0 : -8); }
 
 // Column j of the output is then the weight of key j, times a code for the head and the sequence.
-double position_code(const Site& site) {
+double position_code(const InputSite& site) {
   if (site.row % site.columns != site.column) return 0;
   const std::int64_t lap = site.row / site.columns;
   return std::ldexp(static_cast<double>(1 + (site.head + 3 * site.batch) % 7), lap % 4);
@@ -45,22 +45,22 @@ double position_code(const Site& site) {
 
 // dP and delta are then large and nearly equal, so an error in either survives their difference.
 // Each row has its own size, so that they round differently.
-double gradient_along_values(const Site& site) {
-  Site row = site;
+double gradient_along_values(const InputSite& site) {
+  InputSite row = site;
   row.column = -1;
   return (1 + random_fraction(row)) * (1 + random_normal(site) / 8);
 }
-double around_one(const Site& site) { return 1 + random_normal(site) / 2; }
+double around_one(const InputSite& site) { return 1 + random_normal(site) / 2; }
 
 // In turn: no key at all, none among the first 64, none beyond the first 64, and all of them.
-bool in_gap(const Site& site) {
+bool in_gap(const InputSite& site) {
   const std::int64_t kind = site.row % 4;
   return kind == 0 || (kind == 1 && site.column < 64) || (kind == 2 && site.column >= 64);
 }
 
-double mask_with_gaps(const Site& site) { return in_gap(site) ? 0 : 1; }
+double mask_with_gaps(const InputSite& site) { return in_gap(site) ? 0 : 1; }
 
-double bias_with_gaps(const Site& site) {
+double bias_with_gaps(const InputSite& site) {
   if (in_gap(site)) return -std::numeric_limits<double>::infinity();
   const bool lowest = site.row % 4 == 3 && site.column % 3 == 1;
   return lowest ? -format_of(site.type).max_finite : random_normal(site);

@@ -48,7 +48,7 @@ void complete_sdpa(Problem& keys) {
 
 TensorPlan token_tensor(std::string name, Type type, const SharedSequences& sequences,
                         std::int64_t heads, std::int64_t width) {
-  const auto locate = [sequences](const Shape& position, Site& site) {
+  const auto locate = [sequences](const Shape& position, InputSite& site) {
     const auto token = sequences->token_at(position);
     if (!token) return false;
     site.batch = token->sequence;
@@ -69,12 +69,12 @@ TensorPlan token_tensor(std::string name, Type type, const SharedSequences& sequ
 TensorPlan token_scales(std::string name, const SharedSequences& keys, std::int64_t heads) {
   TensorPlan plan = token_tensor(std::move(name), Type::fp32, keys, heads, 1);
   plan.shape.pop_back();
-  plan.locate = [of_elements = plan.locate](Shape position, Site& site) {
+  plan.locate = [of_elements = plan.locate](Shape position, InputSite& site) {
     position.push_back(0);
     return of_elements(position, site);
   };
   // An int8 spans -4 to 4 at a scale of 1/32.
-  plan.values = [](const Site& site) { return (1 + 3 * random_fraction(site)) / 64; };
+  plan.values = [](const InputSite& site) { return (1 + 3 * random_fraction(site)) / 64; };
   plan.follows_layout = false;
   plan.keeps_values = true;
   return plan;
@@ -88,7 +88,7 @@ void add_offset(const Case& test_case, TensorPlan& q, TensorPlan& k) {
   const double product = test_case.number("offset") / scale;
   if (!std::isnormal(product)) refuse("offset needs a finite scale that is not 0");
   const auto last_column = [](double constant) {
-    return [=](double value, const Site& site) {
+    return [=](double value, const InputSite& site) {
       return site.column + 1 == site.columns ? constant : value;
     };
   };
@@ -125,7 +125,7 @@ std::vector<TensorPlan> plan_sdpa(const Case& test_case) {
                                                      : Shape{batch, heads, size("seq_q")};
   const double dropout = test_case.has("dropout") ? test_case.number("dropout") : 0;
   const auto offsets = [](const SharedSequences& of) {
-    return [of](const Site& site) { return of->offset(site.column); };
+    return [of](const InputSite& site) { return of->offset(site.column); };
   };
   add_included(
       test_case, plans,
@@ -135,25 +135,30 @@ std::vector<TensorPlan> plan_sdpa(const Case& test_case) {
           {"mask",
            Type::boolean,
            {batch, unshared ? heads : 1, size("seq_q"), slots},
-           [](const Site& site) { return random_below(site, 4) != 0; }},
+           [](const InputSite& site) { return random_below(site, 4) != 0; }},
           {.name = "keep",
            .type = Type::boolean,
            .shape = {batch, heads, queries->length(0), slots},
-           .values = [dropout](const Site& site) { return random_fraction(site) >= dropout; }},
+           .values = [dropout](const InputSite& site) { return random_fraction(site) >= dropout; }},
           // Around the log of a usual row's sum, so that the sink matters.
-          {"sinks", Type::fp32, {heads}, [](const Site& site) { return 3 + 2 * uniform(site); }},
+          {"sinks",
+           Type::fp32,
+           {heads},
+           [](const InputSite& site) { return 3 + 2 * uniform(site); }},
           {"alibi_slopes", Type::fp32, unshared ? Shape{batch, heads} : Shape{heads},
-           [](const Site& site) { return std::ldexp(0.75, -1 - (site.row + site.column) % 8); }},
+           [](const InputSite& site) {
+             return std::ldexp(0.75, -1 - (site.row + site.column) % 8);
+           }},
           {"kv_lengths",
            Type::int32,
            {batch},
-           [keys](const Site& site) { return keys->length(site.column); }},
+           [keys](const InputSite& site) { return keys->length(site.column); }},
           {"q_offsets", Type::int32, {batch + 1}, offsets(queries)},
           {"kv_offsets", Type::int32, {batch + 1}, offsets(keys)},
           {"block_table",
            Type::int32,
            {batch, keys->pages_per_sequence()},
-           [keys](const Site& site) { return keys->page(site.row, site.column); }},
+           [keys](const InputSite& site) { return keys->page(site.row, site.column); }},
           {"q_descale", Type::fp32, {batch, kv_heads}, factor_below_one},
           {"k_descale", Type::fp32, {batch, kv_heads}, factor_above_one},
           {"v_descale", Type::fp32, {batch, kv_heads}, factor_below_one},

@@ -23,7 +23,8 @@ Sequences::Sequences(const Case& test_case, Side side)
   const bool ragged = packed_ || (keys && test_case.includes("kv_lengths"));
   const std::int64_t batch = test_case.integer("batch");
   if (batch > most_entries) refuse("batch is {}; the limit is 2^22", batch);
-  Site site{.stream = stream_of(test_case.integer("seed"), keys ? "key counts" : "query counts")};
+  InputSite site{.stream =
+                     stream_of(test_case.integer("seed"), keys ? "key counts" : "query counts")};
   for (; site.row < batch; ++site.row) {
     std::int64_t length = longest_;
     if (ragged && site.row > 0 && longest_ > 0) length = 1 + random_below(site, longest_);
@@ -43,7 +44,7 @@ void Sequences::deal_pages(const Case& test_case) {
 
   page_of_slot_.resize(slots);
   std::iota(page_of_slot_.begin(), page_of_slot_.end(), 0);
-  Site site{.stream = stream_of(test_case.integer("seed"), "pages")};
+  InputSite site{.stream = stream_of(test_case.integer("seed"), "pages")};
   for (site.row = slots - 1; site.row > 0; --site.row) {
     std::swap(page_of_slot_[site.row], page_of_slot_[random_below(site, site.row + 1)]);
   }

@@ -6,8 +6,8 @@ namespace ulpwise {
 namespace {
 
 // Neighbours share two even parts, so that a row adds to 1. Every other row is mostly in one entry.
-double probability(const Site& site) {
-  Site pair = site;
+double probability(const InputSite& site) {
+  InputSite pair = site;
   pair.column /= 2;
   const bool alone = site.column + 1 == site.columns && site.column % 2 == 0;
   const double tilt = alone ? 0 : uniform(pair) * (site.column % 2 == 0 ? 0.99 : -0.99);
@@ -16,7 +16,7 @@ double probability(const Site& site) {
   return flat / 64 + (site.column == site.row * 7 % site.columns ? 63.0 / 64 : 0);
 }
 
-double log_probability(const Site& site) { return logarithm(probability(site)); }
+double log_probability(const InputSite& site) { return logarithm(probability(site)); }
 
 std::vector<TensorPlan> plan_softmax(const Case& test_case) {
   const bool backward = is_backward(test_case);

@@ -23,7 +23,7 @@ bool visit_picked(const AxisViews& axes, std::int64_t count, std::string_view na
   for (std::int64_t row = 0; row < count; ++row) {
     Keys keys;
     for (auto& [key, order] : orders) {
-      const Site site{.stream = stream_of(0, fmt::format("{} {}", name, key)), .row = row};
+      const InputSite site{.stream = stream_of(0, fmt::format("{} {}", name, key)), .row = row};
       const std::int64_t slot = row % std::ssize(order);
       std::swap(order[slot], order[slot + random_below(site, std::ssize(order) - slot)]);
       keys.emplace(key, order[slot]);

@@ -79,14 +79,6 @@ class Ground {
     if (quantises(node) || node.is(Function::floor) || node.is(Function::code))
       return has_non_finite(operand(0));
     if (node.is(Function::hold)) return passes(spot, format_of(node.type).max_finite);
-    // A mean that is written as a sum is then exact, and a running mean is not.
-    if (node.is(Function::divide) && values_.node(operand(1)).constant &&
-        values_.node(operand(0)).kind == Kind::sum) {
-      const Spot terms = values_.operand(operand(0), 0);
-      const bool are_coarse = !has(terms, [](double x) { return 64 * x != std::floor(64 * x); });
-      return (are_coarse || has(spot, [](double x) { return x == 0; })) &&
-             has(terms, [](double x) { return x < 0; });
-    }
     // A row of one is its own mean. The budgets allow for x s - m s only where many x share m.
     return node.is(Function::subtract) && !node.whole && !passes(spot, 0) &&
            values_.size(operand(0)) == values_.size(operand(1)) && passes(operand(0), 0);

@@ -43,7 +43,8 @@ Cause cause_of(const Explanation& explanation, const FailedOutput& failed,
                       explanation.is_local ? nearby
                       : spares             ? partly
                                            : everywhere,
-                      output, text_of(*fitted.edit, fitted.parameters))};
+                      output, text_of(*fitted.edit, fitted.parameters)),
+          explanation.is_local || spares ? 0 : fitted.score.explained()};
 }
 
 struct Diagnosed {

@@ -47,13 +47,7 @@ bool is_unexplained(const Findings& findings) {
 }
 
 // An edit that gives the kernel's own errors, in all of the output.
-bool is_certain(const Cause& cause) {
-  const auto says = [&](const char* words) {
-    return cause.evidence.find(words) != std::string::npos;
-  };
-  return cause.edit.starts_with("all of ") && cause.edit.find('\n') != std::string::npos &&
-         (says("explains 100") || says("explains 99."));
-}
+bool is_certain(const Cause& cause) { return cause.explained >= 0.99; }
 
 bool starts_with_cause(const Findings& findings, std::string_view name) {
   return !findings.causes.empty() && findings.causes[0].name == name;

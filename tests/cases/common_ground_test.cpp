@@ -40,7 +40,7 @@ TEST(CommonGround, EndsWhereSoundKernelsDisagree) {
   const Body centred = [](const Value& x, const Axis& n) { return (x - mean(x, n)) * 300; };
   EXPECT_TRUE(is_common(centred, {5, 5}));
   EXPECT_FALSE(is_common(centred, {5}));
-  EXPECT_FALSE(is_common(centred, {-1, 0, 1}));
+  EXPECT_TRUE(is_common(centred, {-1, 0, 1}));
 }
 
 }  // namespace

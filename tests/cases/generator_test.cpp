@@ -19,7 +19,7 @@ TEST(Generator, RoundsAsTheOracleDoes) {
     for (const double magnitude : {1.0, -0.0, format.min_positive / 2, format.min_normal,
                                    1 + format.unit_roundoff, format.max_finite / 2, 1e300}) {
       for (const Pattern pattern : SharedPatterns::all) {
-        Site site{.stream = 5, .type = got.type()};
+        InputSite site{.stream = 5, .type = got.type()};
         Generator::of(pattern, magnitude, site, axes).value().fill(got.data());
         for (std::int64_t i = 0; i < got.size(); ++i) {
           site.row = i / 300;
@@ -66,7 +66,7 @@ TEST(Generator, ReachesPast32Bits) {
   const Generator& generator = inputs.placements.at("a").generator.value();
   const Tensor last(Type::bf16, {1});
   generator.fill(last.data(), generator.size() - 1, generator.size());
-  const Site site{.stream = stream_of(0, "a"), .row = 69999, .column = 70000};
+  const InputSite site{.stream = stream_of(0, "a"), .row = 69999, .column = 70000};
   EXPECT_EQ(generator.size(), std::int64_t{70000} * 70001);
   EXPECT_EQ(last.at(0), round_to(Type::bf16, random_normal(site)));
 }
