@@ -198,7 +198,7 @@ class Inquiry {
     found_.partial = {
         "misweighted-" + wrong[0],
         fmt::format("in {}, the contribution of {} is wrong; that of {} is right",
-                    Region(shape_, off_).text(output_), listed(wrong), listed(right))};
+                    Subarray(shape_, off_).text(output_), listed(wrong), listed(right))};
   }
 
   Elements moved_by(const Slab& slab, Elements among) {
@@ -248,7 +248,7 @@ class Inquiry {
     std::erase_if(wrong, [&](std::int64_t i) { return !is_wrong(moved[i]); });
     if (wrong.empty()) return false;
     const std::optional<Reading> factor = one_factor(slab, off_);
-    const Region region(shape_, wrong);
+    const Subarray region(shape_, wrong);
     const std::string input = prober_.text_of(slab);
     found_.cause = {
         "misweighted-" + slab.tensor,
@@ -263,7 +263,7 @@ class Inquiry {
 
   // In a recurrence the steps before some one are right, and what they hand on is not.
   void find_onset(const std::vector<Slab>& axes) {
-    const Region off(shape_, off_);
+    const Subarray off(shape_, off_);
     for (int axis = 0; axis < std::ssize(shape_); ++axis) {
       const std::int64_t extent = shape_[axis], first = off.along(axis).front(),
                          last = off.along(axis).back();
@@ -275,15 +275,15 @@ class Inquiry {
       const Slab wrong = is_forward ? all.between(step, extent) : all.between(0, step + 1);
       const bool is_unbroken = 8 * std::ssize(off.along(axis)) >= 7 * (last - first + 1);
       if (!is_unbroken || largest_error(at) < least_jump * largest_error(right)) continue;
-      const Elements entering = Region(shape_, at).elements(),
-                     before = Region(shape_, right).elements();
+      const Elements entering = Subarray(shape_, at).elements(),
+                     before = Subarray(shape_, right).elements();
       for (const Slab& input : axes) {
         const Slab earlier = input.between(right.from, right.to);
         if (input.to != extent || wrongness_of(response(earlier), entering) == 0 ||
             wrongness_of(response(earlier), before) > 0 || moved_by(earlier, before).empty() ||
             !moved_by(input.between(wrong.from, wrong.to), before).empty())
           continue;
-        const auto text = [&](const Slab& part) { return Region(shape_, part).text(output_); };
+        const auto text = [&](const Slab& part) { return Subarray(shape_, part).text(output_); };
         found_.onset = {
             "onset",
             fmt::format("the error starts at {}: {} is right, but what {} passes on to {} is wrong",
@@ -308,7 +308,7 @@ class Inquiry {
   double largest_error(const Slab& part) {
     const Response errors = prober_.errors(output_);
     double largest = 0;
-    for (const std::int64_t i : Region(shape_, part).elements())
+    for (const std::int64_t i : Subarray(shape_, part).elements())
       largest = std::fmax(largest, std::abs(errors[i].got - errors[i].exact) / errors[i].noise);
     return largest;
   }

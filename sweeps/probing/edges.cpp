@@ -88,7 +88,7 @@ class Edges {
         continue;
       const std::string index =
           shift == 0 ? "i" : fmt::format("i {} {}", shift < 0 ? '-' : '+', std::abs(shift));
-      const Region part(prober_.inputs().at(slab.tensor).shape(), box);
+      const Subarray part(prober_.inputs().at(slab.tensor).shape(), box);
       cause = dependence(reading.region.text(output_, axis, "i"),
                          part.text(slab.tensor, slab.axis, index), slab.tensor);
       cause.evidence += fmt::format(" (tried for i = {} and {})", there, here[0]);

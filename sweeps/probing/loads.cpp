@@ -74,7 +74,7 @@ class ReadTracer {
 
     const Shape& shape = prober_.inputs().at(input).shape();
     const std::optional<IndexMap> map = index_map_of(accesses, shape, shape_);
-    const std::string where = Region(shape_, off_).text(output_);
+    const std::string where = Subarray(shape_, off_).text(output_);
     if (map && !map->addresses.empty())
       return fmt::format("{} reads {{0}} {}", map->is_partial ? where : output_, map->addresses);
     if (map) {
@@ -115,7 +115,7 @@ class ReadTracer {
     const std::size_t fewest = std::max<std::size_t>(4, sample.size() / 128);
     std::map<std::int64_t, Numbers> got, exact;
     for (int bit = 0; bit < bits && sample.size() >= fewest; ++bit) {
-      Elements changed = Region(shape, slab).elements();
+      Elements changed = Subarray(shape, slab).elements();
       const auto left = std::erase_if(changed, [&](std::int64_t i) { return (i >> bit & 1) == 0; });
       const Response moved = left == 0         ? whole
                              : changed.empty() ? Response(whole.size())

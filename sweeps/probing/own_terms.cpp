@@ -65,7 +65,7 @@ Terms terms_of(Prober& prober, const std::string& input, const std::string& outp
     terms.own.push_back(moved[at]);
     const double share = share_of_the_sum * sum_error / std::abs(moved[at].exact);
     terms.leeway = std::max(terms.leeway, std::min(share, 0.25));
-    const Region region(shape, reached);
+    const Subarray region(shape, reached);
     for (int axis = 0; axis < std::ssize(shape); ++axis)
       terms.is_shared_along[axis] = terms.is_shared_along[axis] || region.along(axis).size() > 1;
   }

@@ -57,7 +57,7 @@ Elements indices_between(std::int64_t from, std::int64_t to) {
 }
 
 std::string elements_text(const std::string& name, const Shape& shape, const Elements& elements) {
-  const Region region(shape, elements);
+  const Subarray region(shape, elements);
   const std::int64_t size = element_count(shape), count = std::ssize(elements);
   if (region.elements() == elements) return region.text(name);
   if (elements.back() - elements.front() + 1 == count) {
@@ -66,7 +66,7 @@ std::string elements_text(const std::string& name, const Shape& shape, const Ele
   }
   Elements rest;
   std::ranges::set_difference(indices_between(0, size), elements, std::back_inserter(rest));
-  if (const Region spared(shape, rest); spared.elements() == rest)
+  if (const Subarray spared(shape, rest); spared.elements() == rest)
     return fmt::format("all of {} but {}", name, spared.text(name));
   return fmt::format(
       "{:.3g}% of {}",
@@ -86,7 +86,7 @@ Slab Slab::along(int other, std::int64_t extent) const {
   return turned;
 }
 
-Region::Region(const Shape& shape, const Elements& elements) : shape_(shape) {
+Subarray::Subarray(const Shape& shape, const Elements& elements) : shape_(shape) {
   const Shape strides = row_major_strides(shape);
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     std::vector<bool> is_used(shape[axis]);
@@ -96,20 +96,20 @@ Region::Region(const Shape& shape, const Elements& elements) : shape_(shape) {
   }
 }
 
-Region::Region(const Shape& shape, const Slab& slab) : shape_(shape) {
+Subarray::Subarray(const Shape& shape, const Slab& slab) : shape_(shape) {
   for (const std::int64_t extent : shape) indices_.push_back(indices_between(0, extent));
   if (slab.axis >= 0) indices_[slab.axis] = indices_between(slab.from, slab.to);
   for (const auto& [axis, bounds] : slab.within)
     indices_[axis] = indices_between(bounds.first, bounds.second);
 }
 
-Region Region::with(int axis, Elements indices) const {
-  Region changed = *this;
+Subarray Subarray::with(int axis, Elements indices) const {
+  Subarray changed = *this;
   changed.indices_[axis] = std::move(indices);
   return changed;
 }
 
-Elements Region::elements() const {
+Elements Subarray::elements() const {
   Elements all{0};
   for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
     Elements longer;
@@ -123,18 +123,18 @@ Elements Region::elements() const {
   return all;
 }
 
-bool Region::is_regular() const {
+bool Subarray::is_regular() const {
   return std::ranges::all_of(indices_, [](const Elements& indices) {
     return spacing_of(indices) > 0 || runs_in(indices, 0).size() <= 2;
   });
 }
 
-bool Region::is_solid() const {
+bool Subarray::is_solid() const {
   return std::ranges::all_of(
       indices_, [](const Elements& indices) { return runs_in(indices, 0).size() == 1; });
 }
 
-std::string Region::text(const std::string& name, int axis, const std::string& subscript) const {
+std::string Subarray::text(const std::string& name, int axis, const std::string& subscript) const {
   std::vector<std::string> subscripts;
   subscripts.reserve(shape_.size());
   for (int each = 0; each < std::ssize(shape_); ++each)

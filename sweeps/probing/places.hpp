@@ -29,14 +29,14 @@ struct Slab {
 };
 
 // Some indices of each axis, and all their combinations.
-class Region {
+class Subarray {
  public:
   // The least that holds them.
-  Region(const Shape& shape, const Elements& elements);
-  Region(const Shape& shape, const Slab& slab);
+  Subarray(const Shape& shape, const Elements& elements);
+  Subarray(const Shape& shape, const Slab& slab);
 
   const Elements& along(int axis) const { return indices_[axis]; }
-  Region with(int axis, Elements indices) const;
+  Subarray with(int axis, Elements indices) const;
   Elements elements() const;
   // Whether each axis's indices are evenly spaced, or are two runs.
   bool is_regular() const;

@@ -126,7 +126,7 @@ std::vector<std::string> Prober::names() const {
 
 std::string Prober::text_of(const Slab& slab) const {
   return slab.axis < 0 ? slab.tensor
-                       : Region(inputs().at(slab.tensor).shape(), slab).text(slab.tensor);
+                       : Subarray(inputs().at(slab.tensor).shape(), slab).text(slab.tensor);
 }
 
 Problem Prober::launch(const Tensors& changed, const Keys& scalars) {
@@ -179,7 +179,7 @@ Sights Prober::sights_with(const Slab& slab, Tensors changed, bool with_formula)
     return look(launch(changed, {{slab.tensor, number_text(half)}}), with_formula);
   }
   const Tensor& own = inputs().at(slab.tensor);
-  const Elements places = Region(own.shape(), slab).elements();
+  const Elements places = Subarray(own.shape(), slab).elements();
   const Tensor probe =
       changed.empty() ? spliced(own, places, far(slab.tensor))
                       : spliced(changed.at(slab.tensor), places, far_from(changed.at(slab.tensor)));

@@ -107,7 +107,7 @@ std::optional<Cause> leak_from(Prober& prober, const Slab& slab, const Tensor& l
                                std::int64_t& still) {
   const Problem problem =
       prober.launch({{slab.tensor, spliced(prober.inputs().at(slab.tensor),
-                                           Region(large.shape(), slab).elements(), large)}});
+                                           Subarray(large.shape(), slab).elements(), large)}});
   const Sights sights = prober.look(problem);
   for (const auto& [name, sight] : prober.base()) {
     const Sight &before = sight, &after = sights.at(name);
@@ -126,7 +126,7 @@ std::optional<Cause> leak_from(Prober& prober, const Slab& slab, const Tensor& l
     if (moved.empty() ||
         check(problem, prober.contract(), {.diagnose = false}).outcome() != Outcome::fail)
       continue;
-    const probing::Region region(prober.shape_of(name), moved);
+    const probing::Subarray region(prober.shape_of(name), moved);
     return Cause{"leaked-" + slab.tensor,
                  fmt::format("{} elements of {} depend on {}, and should not: they are off once "
                              "that is {} times as large",

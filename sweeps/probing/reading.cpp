@@ -77,7 +77,7 @@ std::optional<Reading> reading_of(Fault fault, const Response& response, const S
     std::erase_if(elements, [&](std::int64_t i) { return marks[i] != Mark::shows; });
     return elements;
   };
-  const auto bears_out = [&](const Region& region) {
+  const auto bears_out = [&](const Subarray& region) {
     std::int64_t fitting = 0, flickering = 0;
     for (const std::int64_t i : region.elements()) {
       if (marks[i] == Mark::against) return false;
@@ -89,7 +89,7 @@ std::optional<Reading> reading_of(Fault fault, const Response& response, const S
 
   const Elements seeds = showing_among(off);
   if (seeds.empty()) return std::nullopt;
-  Region region(shape, seeds);
+  Subarray region(shape, seeds);
   // In a narrow type, stray elements show the fault by chance.
   for (int axis = 0; axis < std::ssize(shape) && !bears_out(region); ++axis) {
     const auto count_at = [&](std::int64_t index) {
@@ -102,8 +102,8 @@ std::optional<Reading> reading_of(Fault fault, const Response& response, const S
   }
   // Each batch or head may have edges of its own. Then one of them must serve.
   for (int axis = 0; !bears_out(region); ++axis) {
-    const Region one = region.with(axis, {region.along(axis).front()});
-    region = Region(shape, showing_among(one.elements()));
+    const Subarray one = region.with(axis, {region.along(axis).front()});
+    region = Subarray(shape, showing_among(one.elements()));
   }
   // Elements that move little show nothing plainly, and yet belong to it.
   for (int axis = static_cast<int>(shape.size()); axis-- > 0;) {

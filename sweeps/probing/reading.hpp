@@ -25,7 +25,7 @@ inline bool formula_is_still(const Movement& movement) {
 }
 
 struct Reading {
-  Region region;      // No element in it speaks against the fault,
+  Subarray region;    // No element in it speaks against the fault,
   Elements showing;   // and these show it plainly.
   double factor = 0;  // Of the kernel's movement to the formula's.
 

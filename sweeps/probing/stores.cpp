@@ -70,7 +70,7 @@ std::optional<Cause> overrun(Prober& prober, const std::string& output, const El
     if (width == 0 || strip[0] == index(strip[0]) * strides[axis] ||
         (width == 1 && !is_overwritten()))
       continue;
-    const Region region(shape, strip);
+    const Subarray region(shape, strip);
     return Cause{"overwritten-" + output,
                  fmt::format("stores run {} past the end of axis {} of {}, to index {} of {}, and "
                              "overwrite {}{}",
@@ -126,7 +126,7 @@ std::optional<Cause> misplaced_output(Prober& prober, const std::string& output,
     if (!map || !map->addresses.empty()) return std::nullopt;
     std::swap(map->should, map->does);
   }
-  const std::string where = map->is_partial ? Region(shape, off).text(output) : output;
+  const std::string where = map->is_partial ? Subarray(shape, off).text(output) : output;
   return Cause{"misplaced-" + output, map->addresses.empty()
                                           ? fmt::format("{0}{1}{2} holds what belongs at {1}{3}",
                                                         where == output ? "" : "in " + where + ", ",
