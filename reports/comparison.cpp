@@ -121,8 +121,12 @@ struct Sections {
       const double growth = error_growth(before, after), factor = std::max(growth, 1 / growth);
       const std::string text =
           fmt::format(fmt::runtime(factor < 9.5 ? "{:.0f}" : "10 or more"), factor);
-      if (growth > notable_growth) grown.add(&before, &after, "rms error x " + text);
-      if (growth > 0 && 1 / growth > notable_growth)
+      // The budget's share is that of the worst element, and a budget changes with the contract.
+      const double rise = after.findings.budget_used - before.findings.budget_used;
+      if (growth > notable_growth)
+        grown.add(&before, &after,
+                  "rms error x " + text + (rise < 0 ? ", though less of the budget is used" : ""));
+      if (growth > 0 && 1 / growth > notable_growth && rise <= 0)
         shrunk.add(&before, &after, "rms error / " + text);
     }
   }

@@ -102,7 +102,9 @@ std::string shares_of(const Records& cases) {
   }
   if (std::isnan(least)) return "none";
   const auto text = [](double share) {
-    return share < 1 ? fmt::format("{:.2f}", share) : fmt::format("{:.3g}", share);
+    // Rounded down, as used_text() has it.
+    return share < 1 ? fmt::format("{:.2f}", std::floor(100 * share) / 100)
+                     : fmt::format("{:.3g}", share);
   };
   return text(least) == text(most) ? text(most) : fmt::format("{} to {}", text(least), text(most));
 }

@@ -29,6 +29,16 @@ std::string times_text(double multiple) {
   return fmt::format("{:.{}g} times", multiple, multiple < 1.01 ? 6 : 3);
 }
 
+// So many ulps, or any of an exact zero, say less than the distance does.
+std::string distance_text(const OutputFindings& output, const WorstElement& worst) {
+  const double distance = std::abs(worst.got - worst.exact), ulps = worst.error_ulps;
+  if (is_whole_valued(output)) return fmt::format("{:g}", distance);
+  if (worst.exact == 0 || ulps >= 1e6) return fmt::format("{:.3g}", distance);
+  return fmt::format("{} ulps of {}",
+                     ulps < 999 ? fmt::format("{:.3g}", ulps) : fmt::format("{:.0f}", ulps),
+                     name_of(output.type));
+}
+
 std::string where_text(const OutputFindings& output) {
   std::vector<std::string> ranges;
   for (std::size_t axis = 0; axis < output.first_off.size(); ++axis) {
@@ -47,11 +57,7 @@ std::string where_text(const OutputFindings& output) {
 std::string worst_lines(const OutputFindings& output, const WorstElement& worst) {
   const bool is_whole = is_whole_valued(output), is_finite = std::isfinite(worst.error_ulps);
   std::string place = output.name + shape_text(worst.position);
-  if (is_finite) {
-    place += is_whole ? fmt::format(" is off by {:g}", std::abs(worst.got - worst.exact))
-                      : fmt::format(" is off by {:.3g} ulps of {}", worst.error_ulps,
-                                    name_of(output.type));
-  }
+  if (is_finite) place += " is off by " + distance_text(output, worst);
   std::string text = line("worst", place) + line("got", value_text(worst.got, is_whole)) +
                      line("exact", value_text(worst.exact, is_whole));
   if (!is_finite) return text;
@@ -76,8 +82,10 @@ std::string output_lines(const OutputFindings& output) {
   }
   if (output.gain_used > 1) {
     const double percent = 100 * std::abs(output.gain) * format_of(output.type).unit_roundoff;
-    text += line("bias", fmt::format("{} is on average {:.2g}% too {}, {} what rounding explains",
-                                     output.name, percent, output.gain < 0 ? "small" : "large",
+    const std::string shown = percent < 99 || percent >= 1e6 ? fmt::format("{:.2g}", percent)
+                                                             : fmt::format("{:.0f}", percent);
+    text += line("bias", fmt::format("{} is on average {}% too {}, {} what rounding explains",
+                                     output.name, shown, output.gain < 0 ? "small" : "large",
                                      times_text(output.gain_used)));
   }
   if (output.direction_used > 1) {

@@ -24,6 +24,26 @@ constexpr std::string_view flushing = "flush-subnormals";
 // Where a cause holds. It is the first line of its `edit`, with the output.
 constexpr std::string_view everywhere = "all of ", partly = "a part of ", nearby = "the worst of ";
 
+// A trace names a call's number 'constant of clamp (a.py:8)', and a tensor that it takes as given
+// 'arange_line_47'. Clauses and stored formulas keep those names, so only sentences are reworded.
+std::string in_users_words(std::string text) {
+  constexpr std::string_view constant = "'constant of ", line = "_line_";
+  for (std::size_t at = 0; (at = text.find(constant, at)) != std::string::npos;) {
+    const std::string call = text.substr(at + constant.size());
+    const bool limits = call.starts_with("clamp") || call.starts_with("hardtanh");
+    text.replace(at, constant.size(), limits ? "the bound of '" : "the constant in '");
+  }
+  for (std::size_t at = 0; (at = text.find(line, at)) != std::string::npos; ++at) {
+    const std::size_t number = at + line.size(),
+                      end = text.find_first_not_of("0123456789_", number);
+    if (end != number && end != std::string::npos && text[end] == '\'') {
+      const std::size_t digits = text.find_first_of("_'", number) - number;
+      text.replace(at, end - at, fmt::format(" (line {})", text.substr(number, digits)));
+    }
+  }
+  return text;
+}
+
 Cause cause_of(const Explanation& explanation, const FailedOutput& failed,
                const std::string& output, const std::optional<std::string>& indices) {
   const Fitted& fitted = explanation.fitted;
@@ -52,6 +72,7 @@ struct Diagnosed {
   std::vector<std::string> notes = {};
   std::vector<std::string> clauses = {};  // That may admit what fits, likeliest first.
   std::optional<Cause> place = {};        // Without a cause: where the error enters, or shows.
+  bool is_constant = false;               // The place says that the output has one value.
 };
 
 Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::size_t output,
@@ -67,15 +88,21 @@ Diagnosed diagnosed(const Question& question, const Judgement& judgement, std::s
   const std::optional<Cause> condition = condition_of_errors(failed);
   if (condition) found.push_back(*condition);
   const std::optional<Cause> infinite = infinite_input(failed);
+  const std::optional<Cause> constant =
+      constant_output(question, judgement.findings.outputs[output], failed);
   for (const Explanation& explanation : search.explanations()) {
     const Edit& edit = *explanation.fitted.edit;
     // What fits only where the condition holds says no more than it does.
     if ((infinite && !edit.explains_specials()) ||
         (condition && explanation.fitted.score.spared > 0))
       continue;
+    // Many edits give a constant. Only a value that does leave a type's range is no coincidence.
+    if (constant && (edit.nature != Nature::range || !edit.parts.empty() || edit.fit != Fit::none))
+      continue;
     found.push_back(cause_of(explanation, failed, name, indices));
     result.clauses.push_back(edit.admitted_by());
   }
+  if (constant && found.empty()) return {.causes = {}, .place = constant, .is_constant = true};
   if (found.empty()) found = causes_of_unknown_order(failed, search);
   if (const auto parts = found.empty() ? misweighted_parts(failed, search) : std::nullopt)
     found.push_back(*parts);
@@ -260,7 +287,8 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
       break;
     try {
       Diagnosed next = diagnosed(question, judgement, output, searched > 1 ? 0.25 : 1);
-      if (!result.place) result.place = next.place;
+      if (!result.place)
+        std::tie(result.place, result.is_constant) = std::tie(next.place, next.is_constant);
       if (next.causes.empty() && searched > 1) continue;
       // The first output may be off for another reason.
       for (Cause& cause : next.causes) {
@@ -286,20 +314,23 @@ void diagnose(const Question& question, Judgement& judgement, const JudgeOptions
         {{std::string(flushing), "subnormal values are taken as zero, and nothing else is wrong"}}};
   const auto scaled = std::ranges::find_if(
       findings.outputs, [](const OutputFindings& output) { return !output.direction.empty(); });
-  if (result.causes.empty() && scaled != findings.outputs.end()) {
+  if (result.causes.empty() && !result.is_constant && scaled != findings.outputs.end()) {
+    const double percent = 100 * std::abs(scaled->direction_gain);
     result = {{{"scaled-step",
-                fmt::format("{} is {:.3g}% too {}, which explains all of the error but rounding",
-                            scaled->direction, 100 * std::abs(scaled->direction_gain),
+                fmt::format("{} is {:.{}g}% too {}, which explains all of the error but rounding",
+                            scaled->direction, percent, percent < 999 ? 3 : 6,
                             scaled->direction_gain < 0 ? "small" : "large")}}};
   }
   const bool unexplained = result.causes.empty();
   if (unexplained && result.place) result.causes.push_back(*result.place);
+  for (Cause& cause : result.causes) cause.evidence = in_users_words(cause.evidence);
+  for (std::string& note : result.notes) note = in_users_words(note);
   findings.causes.insert(findings.causes.end(), result.causes.begin(), result.causes.end());
-  for (const Cause& cause : patterns_in(judgement, unexplained)) {
+  for (const Cause& cause : patterns_in(judgement, unexplained && !result.is_constant)) {
     if (std::ranges::count(findings.causes, cause.name, &Cause::name) == 0)
       findings.causes.push_back(cause);
   }
-  if (unexplained) findings.notes.emplace_back(no_cause_found);
+  if (unexplained && !result.is_constant) findings.notes.emplace_back(no_cause_found);
   if (unexplained && !findings.passes_under.empty()) {
     findings.notes.push_back(
         fmt::format("{} is offered only because the errors are of the kind and size that it "

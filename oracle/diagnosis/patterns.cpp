@@ -8,6 +8,7 @@ namespace ulpwise {
 namespace {
 
 constexpr std::size_t most_ranges = 6, longest_period = 128;
+constexpr std::int64_t shortest_constant_output = 8;
 
 std::vector<std::string> ranges_in(const std::vector<char>& off) {
   std::vector<std::string> ranges;
@@ -53,6 +54,29 @@ std::optional<std::string> indices_off(const OutputFindings& output, const Place
       4 * static_cast<double>(output.elements_off) < region)
     return std::nullopt;
   return fmt::to_string(fmt::join(parts, " and "));
+}
+
+std::optional<Cause> constant_output(const Question& question, const OutputFindings& output,
+                                     const engine::FailedOutput& failed) {
+  if (output.elements < shortest_constant_output) return std::nullopt;
+  const Tensor& got = question.problem().tensor(output.name);
+  const double value = got.at(0);
+  bool should_vary = false;
+  for (const engine::Sample& sample : failed.own_samples()) {
+    for (const engine::Observed& element : sample.elements)
+      should_vary = should_vary || element.exact != failed.first().elements[0].exact;
+  }
+  if (!std::isfinite(value) || (value != 0 && !should_vary)) return std::nullopt;
+  for (std::int64_t i = 1; i < got.size(); ++i) {
+    if (got.at(i) != value) return std::nullopt;
+  }
+  if (value != 0)
+    return Cause{"constant-output",
+                 fmt::format("every element of '{}' is {:g}", output.name, value)};
+  // An operation's output is a buffer that the caller gave, and a function makes its own.
+  return Cause{
+      question.is_in_catalogue() ? "never-written" : "constant-output",
+      fmt::format("'{}' is all zeros, so it may never have been computed or written", output.name)};
 }
 
 std::vector<Cause> patterns_in(const Judgement& judgement, bool unexplained) {

@@ -1,6 +1,7 @@
 #include "oracle/diagnosis/search.hpp"
 
 #include "oracle/parallel.hpp"
+#include "oracle/problem/text.hpp"
 
 namespace ulpwise::engine {
 namespace {
@@ -62,20 +63,37 @@ bool can_be_combined(const Fitted& fitted) {
   return !edit.changes.empty() && fitted.score.spared == 0 && fitted.free_numbers() == 0;
 }
 
+// What is said of two steps in the same words is said once.
+std::string joined_stories(const std::string& first, const std::string& second) {
+  if (first == second) return first + ", in two places";
+  constexpr std::string_view likewise = ", and likewise for '";
+  // Names, which are in quotes, are the odd parts.
+  const std::vector<std::string> one = split("." + first.substr(0, first.find(likewise)), "'"),
+                                 two = split("." + second, "'");
+  std::vector<std::size_t> differing;
+  for (std::size_t i = 0; one.size() == two.size() && i < one.size(); ++i) {
+    if (one[i] != two[i]) differing.push_back(i);
+  }
+  const bool is_alike = differing.size() == 1 && differing[0] == 1 && two.size() > 2 &&
+                        std::ranges::count(second, '\'') % 2 == 0;
+  return is_alike ? fmt::format("{}{}{}'", first, likewise, two[1]) : first + ", and " + second;
+}
+
 }  // namespace
 
 Edit both(const Fitted& first, const Fitted& second) {
   const auto is_admitted = [](const Fitted& part) { return part.edit->nature == Nature::admitted; };
   if (is_admitted(first) && !is_admitted(second)) return both(second, first);
   const Edit &one = *first.edit, &two = *second.edit;
-  Edit edit{.cause = one.cause,
-            .story = story_of(one, first.parameters) + ", and " + story_of(two, second.parameters),
-            .prior_cost = first.price + second.price + unusual,
-            .nature = is_admitted(first)                                   ? Nature::admitted
-                      : one.explains_specials() || two.explains_specials() ? Nature::range
-                                                                           : Nature::plain,
-            .clauses = one.admitted_by() + (is_admitted(second) ? "" : "," + two.admitted_by()),
-            .parts = text_of(one, first.parameters) + text_of(two, second.parameters)};
+  Edit edit{
+      .cause = one.cause,
+      .story = joined_stories(story_of(one, first.parameters), story_of(two, second.parameters)),
+      .prior_cost = first.price + second.price + unusual,
+      .nature = is_admitted(first)                                   ? Nature::admitted
+                : one.explains_specials() || two.explains_specials() ? Nature::range
+                                                                     : Nature::plain,
+      .clauses = one.admitted_by() + (is_admitted(second) ? "" : "," + two.admitted_by()),
+      .parts = text_of(one, first.parameters) + text_of(two, second.parameters)};
   for (const Fitted* part : {&first, &second}) {
     for (Change change : part->edit->changes) {
       if (change.parameters.empty()) change.parameters = part->parameters;

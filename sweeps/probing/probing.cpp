@@ -154,6 +154,7 @@ bool needs_probing(const Findings& findings) {
   if (findings.misbehaved)
     return starts_with_cause(findings, "never-written") ||
            starts_with_cause(findings, unset_memory);
+  if (starts_with_cause(findings, "constant-output")) return false;  // It depends on nothing.
   // Many edits fit a few elements.
   const auto is_small = [](const OutputFindings& output) {
     return output.failed() && output.elements < std::int64_t{least_telling};
@@ -165,9 +166,10 @@ bool needs_probing(const Findings& findings) {
 bool was_probed(const Findings& findings) {
   const std::string first = findings.causes.empty() ? "" : findings.causes[0].name;
   return !findings.misbehaved && first != "misweighted-parts" &&
-         std::ranges::any_of(std::array{"leaked-", "unread-", "misread-", "misindexed-",
-                                        "misplaced-", "overwritten-", "misweighted-", "onset"},
-                             [&](const char* kind) { return first.starts_with(kind); });
+         std::ranges::any_of(
+             std::array{"leaked-", "unread-", "misread-", "misindexed-", "misplaced-",
+                        "overwritten-", "misweighted-", "onset", "unchanged-", "needs-contiguous-"},
+             [&](const char* kind) { return first.starts_with(kind); });
 }
 
 bool is_far_off(const Findings& findings) { return findings.budget_used >= 4; }
@@ -192,6 +194,10 @@ void probe_failure(const Probed& probed, Findings& findings) {
     findings.notes.push_back(
         fmt::format("the search for a cause was cut short: {}", refusal.what()));
   }
+  // An edit that holds everywhere says which step leaves the input as it was.
+  if (found.cause && found.cause->name.starts_with("unchanged-") && !findings.causes.empty() &&
+      findings.causes[0].edit.starts_with("all of "))
+    found.cause.reset();
   const bool yields = !found.cause && starts_with_cause(findings, "faulty-step");
   if (!found.cause) found.cause = found.partial;
   if (!found.cause && found.is_late) std::swap(found.cause, found.onset);

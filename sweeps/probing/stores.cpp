@@ -89,9 +89,10 @@ std::optional<Cause> left_as_it_was(Prober& prober, const std::string& output,
     Elements kept = off;
     std::erase_if(kept, [&](std::int64_t i) { return got[i] == 0 || got[i] != each.second.at(i); });
     if (2 * kept.size() > off.size() && kept.size() >= least_telling) {
-      return Cause{"misplaced-" + output,
-                   fmt::format("{} holds {} unchanged: the result is not written there",
-                               elements_text(output, each.second.shape(), kept), each.first)};
+      return Cause{
+          "unchanged-" + each.first,
+          fmt::format("{} holds {} unchanged: the result is not computed or not written there",
+                      elements_text(output, each.second.shape(), kept), each.first)};
     }
   }
   return std::nullopt;

@@ -79,6 +79,7 @@ def test_hard_captures_get_their_verdicts(ulpwise, outside_data):
         "bias-gradient-zero": ["never-written"],
         "cast-before-scale-buggy": ["product-overflow"],
         "last-scale-block-buggy": ["a-scale-missing"],
+        "log-softmax-stalled-sum": ["faulty-step"],  # It is the denominator.
         "max-seed-buggy": ["finite-initial-maximum"],
         "scale-5-percent-off": ["wrong-scale"],
         "softcap-overflow-buggy": ["tanh-overflow"],

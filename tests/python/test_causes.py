@@ -141,13 +141,49 @@ def test_indices_and_axes_go_by_the_users_lines_and_numbers():
 
     x, line = randn(8, 96), reference.__code__.co_firstlineno + 1
     text = str(uw.check_kernel(lambda x: reference(x.roll(-1, 1)), reference, x))
-    assert f"floor_divide_line_{line}" in text and "along axis 1" in text
+    assert f"'floor_divide (line {line})'" in text and "along axis 1" in text
 
 
 def first_line(reference, inputs, got):
     verdict = uw.check_function(reference, inputs, got)
     assert verdict.outcome == "fail"
     return f"{verdict.causes[0]}: {verdict.record['evidence'][0]}"
+
+
+def test_constants_and_unnamed_tensors_go_by_the_users_calls():
+    def scaled(x):
+        return x * torch.tensor([1.5, 2] * 32)
+
+    x, line = randn(16, 64), scaled.__code__.co_firstlineno + 1
+    assert f"'tensor (line {line})'" in first_line(scaled, x, x.clone())
+    assert "the bound of 'clamp (" in first_line(lambda x: x.clamp(-1, 1.5), x, x.clamp(-1, 1.2))
+
+
+def test_what_holds_for_two_steps_is_said_once():
+    a, b, c = randn(3, 16, 64)
+    got = a.to(BF16).float() * b.to(BF16).float() + c
+    line = first_line(lambda a, b, c: a * b + c, (a, b, c), got)
+    assert line.count("bf16,") == 1 and ", and likewise for '" in line
+
+
+@pytest.mark.parametrize(("value", "words"), [(0, "'y' is all zeros"), (0.5, "of 'y' is 0.5")])
+def test_a_constant_output_is_named_as_such_and_gets_no_edit(value, words):
+    def reference(x):
+        return (x * (x.square().mean(-1, keepdim=True) + 1e-6).rsqrt()).sum(0).to(BF16)
+
+    def kernel(x):
+        return torch.full((256,), value, dtype=BF16)
+
+    verdict = uw.check_kernel(kernel, reference, randn(16, 256))
+    assert verdict.causes == ["constant-output"] and words in str(verdict)
+
+
+def test_large_errors_are_given_in_plain_figures():
+    x = randn(16, 64)
+    verdict = uw.check_function(torch.relu, x, x.clone())
+    assert not verdict and "ulps" not in str(verdict)
+    verdict = uw.check_function(torch.exp, x, torch.zeros_like(x))
+    assert not verdict and "on average 100% too small" in str(verdict)
 
 
 def test_a_sum_in_place_of_a_product_is_named_however_the_factors_are_grouped():

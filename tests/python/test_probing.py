@@ -198,6 +198,21 @@ def test_ignored_strides_are_named():
     )
 
 
+def test_a_strided_input_that_is_read_rightly_is_not_said_to_be_misread():
+    def kernel(x):
+        return x.exp() * (1 if x.is_contiguous() else 2)
+
+    cause = first_cause(kernel, lambda x: x.exp(), randn((50, 12))[0].T)
+    assert cause.startswith("needs-contiguous-x: x has strides (1, 12), and the kernel is right")
+
+
+def test_an_input_that_comes_back_unchanged_is_named_unless_an_edit_says_why():
+    (x,) = randn((16, 64))
+    assert first_cause(torch.clone, lambda x: x.relu(), x).startswith("relu-missing: ")
+    causes, _ = by_probes_alone(torch.clone, lambda x: x.exp(), x)
+    assert causes[0].startswith("y holds x unchanged")
+
+
 def test_a_wrong_stride_is_found_under_a_sum():
     def reference(q, state):
         return torch.einsum("thk,hkv->thv", q, state)
@@ -274,10 +289,10 @@ def test_a_gradient_is_probed():
 
 def test_the_first_wrong_step_of_a_long_reference_is_found():
     def diagnosis(at_24):
-        verdict = ulpwise.check_kernel(
+        causes, notes = by_probes_alone(
             lambda x, initial: recurrence(x, initial, at_24), recurrence, *randn(*STEPS)
         )
-        return [*verdict.record["evidence"][:1], *verdict.record["notes"][:1]]
+        return causes[0], "".join(notes[:1])
 
     cause, _ = diagnosis(lambda state: 0.61 * state)
     assert cause == "in y[24:], the contribution of initial is 0.61 times what it should be"

@@ -107,6 +107,9 @@ def test_compare_tells_regressions_from_fixes(ulpwise, records, save):
     passing = records[0]
     grown = json.loads(json.dumps(passing))
     grown["outputs"][0]["rms_error"] *= 3
+    shrunk = json.loads(json.dumps(passing))
+    for output in shrunk["outputs"]:
+        output["rms_error"] /= 3
     other = passing | {"id": "other"}
     old = save("old", [passing, other])
     for changed, status, words in [
@@ -117,6 +120,8 @@ def test_compare_tells_regressions_from_fixes(ulpwise, records, save):
         ([], 1, "missing cases: 1"),
         ([passing | {"outputs": []}], 1, "now has no '"),
         ([grown], 0, "rms error x 3"),
+        ([shrunk], 0, "errors that shrank: 1"),
+        ([shrunk | {"budget_used": passing["budget_used"] + 0.01}], 0, "errors that shrank: 0"),
     ]:
         assert (
             words in ulpwise("compare", old, save("new", [*changed, other]), status=status).stdout

@@ -59,13 +59,13 @@ def _wrong_strides(kernel: Function, expected: Expected, got: dict[str, Any]) ->
         mended = outputs_on_cpu(kernel, expected, _with(call, name, dense))
         if not _NEARER * _distance(mended, expected.own) < error:
             continue
-        fault = "the kernel is right only on a contiguous copy of it"
+        cause, fault = "needs-contiguous", "the kernel is right only on a contiguous copy of it"
         with contextlib.suppress(RuntimeError):  # Its memory may end before a dense tensor's would.
             memory = x.detach().as_strided(x.shape, dense.stride()).clone()
             misread = outputs_on_cpu(kernel, expected, _with(call, name, memory))
             if _NEARER * _distance(misread, got) < error:
-                fault = "the kernel reads it as if it were contiguous"
-        yield f"misread-{name}", f"{name} has strides {x.stride()}, and {fault}"
+                cause, fault = "misread", "the kernel reads it as if it were contiguous"
+        yield f"{cause}-{name}", f"{name} has strides {x.stride()}, and {fault}"
 
 
 def _other_values(value: Any, default: Any) -> Iterator[tuple[str, Any]]:

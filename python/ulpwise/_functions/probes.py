@@ -27,7 +27,7 @@ from .watch import Fault, overlap, same_bits
 
 # The probes' allowance of work would not cover more.
 MOST_ELEMENTS = 1 << 21
-_RULES = ("misindexed-", "misplaced-", "overwritten-")
+_RULES = ("misindexed-", "misplaced-", "overwritten-", "unchanged-")
 
 
 def _holding(like: Any, memory: Memory) -> Any:

@@ -65,6 +65,11 @@ def in_parts(func: Any, args: Any, kwargs: Any) -> Any:
     return func._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
 
 
+def _with_line(name: str, site: CallSite) -> str:
+    lines = re.findall(r":(\d+)$", site.source)
+    return re.sub(r"\W", "_", "_line_".join([name, *lines]))
+
+
 def _tensors_in(*values: Any) -> list[Any]:
     lists = (value if isinstance(value, list | tuple) else (value,) for value in values)
     return [x for each in lists for x in each if isinstance(x, torch.Tensor)]
@@ -151,6 +156,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         inputs = _tensors_in(*args, *kwargs.values())
         for x in inputs:
             require_plain(x, site)
+            if not self.memory.holds(x):  # Unless it has a name, it goes by its first use.
+                self.memory.name({_with_line("tensor", site): x})
         is_known = all([self.memory.is_known(x) for x in inputs])  # noqa: C419
         if kind == "view":
             is_lasting = torch.Tag.inplace_view in func.tags and id(args[0]) in self.memory.lasting
@@ -235,9 +242,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         return tuple(x.flip(given["dim"]) for x in result) if self._variant.reverses else result
 
     def _as_given(self, site: CallSite, result: Any) -> Any:
-        name = site.operator + "".join(f"_line_{n}" for n in re.findall(r":(\d+)$", site.source))
         for tensor in _tensors_in(result):
-            self.memory.take_as_given(tensor, re.sub(r"\W", "_", name))
+            self.memory.take_as_given(tensor, _with_line(site.operator, site))
         return result
 
     def _into(self, site: CallSite, func: Any, args: Any, kwargs: Any) -> Any:
