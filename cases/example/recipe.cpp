@@ -135,6 +135,7 @@ class ExampleRecipe {
                        {"inputs", spell_later, example_name},
                        {"strides", spell_later, example_name},
                        offset_key,
+                       {"varied", spell_later},
                        indices_key,
                        {"reference", spell_later, example_.reference}},
               .families = {{example_name}, {"outliers"}, {"signed"}},
@@ -167,6 +168,12 @@ class ExampleRecipe {
              in_quotes(name));
   }
 
+  bool is_varied_input(std::string_view name) const {
+    return std::ranges::any_of(vocabulary_.tensors, [&](const auto& tensor) {
+      return tensor.role == Role::input && normalised(tensor.name) == normalised(name);
+    });
+  }
+
   void complete(Problem& keys) const {
     for (const FreeSize& size : example_.sizes) {
       set_defaults(keys, {{size.name, std::to_string(size.extent)}});
@@ -177,6 +184,9 @@ class ExampleRecipe {
     for (const auto& [name, dims] :
          keys.has("shapes") ? PerTensor::parse(keys.text("shapes"), "shapes").named : Keys{})
       entry_named(vocabulary_.tensors, name, "tensor in shapes");
+    if (keys.has("varied") && !is_varied_input(keys.text("varied")))
+      refuse("varied must name an input whose values may change, and {} is none",
+             in_quotes(keys.text("varied")));
     for (const KeyEntry& key : vocabulary_.keys) {
       keys.set(std::string(key.name),
                key.kind == KeyKind::flag      ? keys.flag(key.name) ? "true" : "false"
@@ -199,14 +209,17 @@ class ExampleRecipe {
   void give_values(std::size_t index, const Case& test_case, TensorPlan& plan) const {
     const ExampleTensor& tensor = example_.tensors[index];
     const bool is_first = &tensor == first_varied(example_);
+    const bool is_moved = test_case.has("varied")
+                              ? normalised(test_case.text("varied")) == normalised(tensor.name)
+                              : is_first;
     std::string family = PerTensor::parse(test_case.text("inputs"), "inputs").common;
     if (tensor.keeps_values || (family == "signed" && !is_first)) family = example_name;
     const auto [rms, sign] = scales_[index];
     VariedValues values{.own = own_values(tensor, plan.shape, test_case),
                         .rms = rms,
                         .family_scale = family.starts_with("integers") ? 1 : rms,
-                        .magnitude = is_first ? test_case.number("magnitude") : 1,
-                        .offset = is_first ? test_case.number("offset") : 0,
+                        .magnitude = is_moved ? test_case.number("magnitude") : 1,
+                        .offset = is_moved ? test_case.number("offset") : 0,
                         .sign = family == "signed" ? 0 : sign,
                         .first_outlier = family == "outliers" ? test_case.integer("seed") : -1};
     if (family != example_name)

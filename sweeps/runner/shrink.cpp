@@ -52,15 +52,22 @@ std::vector<std::string> simpler_values(const Case& test_case, const std::string
 }
 
 std::string needs_text(const Case& failing, const Keys& passing) {
-  std::vector<std::string> needs;
+  std::vector<std::string> needs, sizes, clauses;
   for (const auto& [key, value] : passing) {
     // Most faults need more than one element.
     if (!failing.has(key) || value == "1" || key == "seed") continue;
-    const bool is_size = key == "shape" || is_size_key(failing, key);
-    needs.push_back(
-        fmt::format("{}={}{}", key, failing.text(key), is_size ? " (" + value + " passes)" : ""));
+    if (key == "shape" || is_size_key(failing, key)) {
+      sizes.push_back(fmt::format("{}={} ({} passes)", key, failing.text(key), value));
+    } else {
+      needs.push_back(fmt::format("{}={}", key, failing.text(key)));
+    }
   }
-  return needs.empty() ? "" : fmt::format("the failure needs {}", fmt::join(needs, " and "));
+  if (!needs.empty())
+    clauses.push_back(fmt::format("the failure needs {}", fmt::join(needs, " and ")));
+  if (!sizes.empty())
+    clauses.push_back(
+        fmt::format("the smallest failing case found has {}", fmt::join(sizes, " and ")));
+  return fmt::format("{}", fmt::join(clauses, "; "));
 }
 
 }  // namespace

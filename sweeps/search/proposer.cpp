@@ -157,6 +157,24 @@ std::string Proposer::next_aim() {
   return fmt::format("{}:{}", draws_.one_of(aims_), draws_.below(10000));
 }
 
+// That offset and magnitude for each input of an example, the first one first.
+std::vector<Keys> Proposer::moves_of_inputs(const Keys& move) const {
+  const Example* example = starts_[0].test_case.recipe().example;
+  std::vector<Keys> moves;
+  if (example == nullptr || !is_free("offset") || !is_free("magnitude") || !is_free("varied"))
+    return moves;
+  for (const ExampleTensor& tensor : example->tensors) {
+    if (tensor.is_output || tensor.keeps_values) continue;
+    const bool is_first = moves.empty();
+    Keys& keys = moves.emplace_back(move);
+    keys["varied"] = is_first ? "none" : tensor.name;
+    // A scale or a variance keeps its sign. A positive offset leads away from 0.
+    if (!is_first && keys["offset"].starts_with('-') && sign_of(tensor) != 0)
+      keys["offset"].erase(0, 1);
+  }
+  return moves;
+}
+
 Keys Proposer::other_values() {
   Keys keys;
   const Example* example = starts_[0].test_case.recipe().example;
@@ -165,7 +183,8 @@ Keys Proposer::other_values() {
     const bool is_drawn = draws_.chance(chance) && (example == nullptr || !is_idle(*example, key));
     keys[key] = is_drawn ? value : "none";
   };
-  keys["seed"] = std::to_string(draws_.below(10000));
+  const std::int64_t seed = draws_.below(10000);
+  keys["seed"] = std::to_string(seed);
   if (is_free("inputs"))
     draw("inputs", 1, draws_.chance(0.4) ? "normal" : draws_.one_of(seen_["inputs"]));
   draw("magnitude", 0.2, fmt::format("2^{}", draws_.below(19) - 12));
@@ -175,7 +194,12 @@ Keys Proposer::other_values() {
   draw("indices", 0.8, draws_.one_of(std::array{"random", "random", "clustered", "extreme"}));
   if (!aims_.empty())
     draw("aim", 0.7, draws_.chance(0.75) ? next_aim() : next_aim() + "+" + next_aim());
-  return keys;
+  const std::vector<Keys> moves = moves_of_inputs(keys);
+  if (moves.empty()) return keys;
+  // The first input has at least half of the turns.
+  const bool is_moved = keys["offset"] != "none" || keys["magnitude"] != "none";
+  const std::size_t turn = scrambled(seed) % (2 * moves.size());
+  return moves[is_moved && turn < moves.size() ? turn : 0];
 }
 
 // One more aim, longer sums or other values, on a case that came close to its budget.
@@ -229,6 +253,20 @@ void Proposer::doubt_aims(const Job& job) {
   const std::vector<std::string> names = aims_of(job.test_case);
   if (names.size() == 1 && doubts_[names[0]] >= 0 && ++doubts_[names[0]] == most_doubts)
     std::erase(aims_, names[0]);
+}
+
+std::vector<Job> Proposer::each_input_moved() const {
+  std::vector<Job> jobs;
+  for (const auto& [offset, magnitude] : {std::pair{"-8", "none"},
+                                          {"300", "none"},
+                                          {"-300", "none"},
+                                          {"none", "2^4"},
+                                          {"none", "2^-6"}}) {
+    for (const Keys& keys : moves_of_inputs({{"offset", offset}, {"magnitude", magnitude}})) {
+      if (auto job = guess_from(starts_.front(), keys)) jobs.push_back(*job);
+    }
+  }
+  return jobs;
 }
 
 std::vector<Job> Proposer::far_apart() const {

@@ -25,6 +25,8 @@ class Proposer {
   void doubt_aims(const Job& job);
   // For each input that has rows, a case that puts its last beyond 2^31 elements.
   std::vector<Job> far_apart() const;
+  // The first start with one input of an example at a time shifted or scaled.
+  std::vector<Job> each_input_moved() const;
 
  private:
   bool is_free(const std::string& key) const { return !given_.contains(key); }
@@ -34,6 +36,7 @@ class Proposer {
   std::string other_value(const Job& job, const KeyEntry& entry);
   std::string other_layout(const Job& job);
   Keys other_values();
+  std::vector<Keys> moves_of_inputs(const Keys& move) const;
   std::string next_aim();
   std::optional<Job> nearby(const Job& job);
 

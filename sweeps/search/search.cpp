@@ -56,6 +56,8 @@ class Search {
     std::vector<Departure> departures;
     if (example != nullptr && example->departures) departures = example->departures();
     auto departure = departures.begin();
+    const std::vector<Job> moves = proposer_.each_input_moved();
+    auto move = moves.begin();
     // The fixed cases that failed have had some of the time.
     const double given = runner_.options().seconds,
                  seconds = std::max(given - runner_.seconds_on_failures(subject_), given / 2);
@@ -63,6 +65,7 @@ class Search {
       stop_if_asked();
       if (const std::optional<Job> job = proposer_.next()) try_proposal(*job);
       if (goes_on() && departure != departures.end()) try_departure(*departure++);
+      if (goes_on() && move != moves.end()) examine(*move++);
       if (goes_on()) climb();
     }
     // These come last, since the fault that they find may end the process's use of its GPU.

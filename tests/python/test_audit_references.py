@@ -179,6 +179,7 @@ def raising(layer, x):
 def test_a_reference_that_is_not_met_is_not_green(references, words):
     audit = audited(scaled, references)
     assert not audit and words in str(audit) and "pass" in outcomes(audit, "gemm"), str(audit)
+    assert "expect=" not in str(audit)
 
 
 def test_what_the_reference_stores_in_an_argument_is_an_output():

@@ -26,10 +26,21 @@ class JITFunction:
         return raw_copy(out, x)
 
 
+class InterpretedFunction:
+    """As Triton's under TRITON_INTERPRET=1: operators copy its arguments there and back."""
+
+    fn = raw_copy
+
+    def run(self, out, x):
+        return out.copy_(raw_copy(out.clone(), x))
+
+
 @pytest.fixture(autouse=True)
 def triton(monkeypatch):
     jit = types.SimpleNamespace(JITFunction=JITFunction)
     monkeypatch.setitem(sys.modules, "triton.runtime.jit", jit)
+    interpreter = types.SimpleNamespace(InterpretedFunction=InterpretedFunction)
+    monkeypatch.setitem(sys.modules, "triton.runtime.interpreter", interpreter)
 
 
 class Norm(nn.Module):
@@ -51,6 +62,7 @@ def audited(module, references=None):
     ("finish", "work"),
     [
         (lambda y: JITFunction().run(y.clone(), y), "norm_kernel"),
+        (lambda y: InterpretedFunction().run(torch.empty_like(y), y), "raw_copy"),
         (lambda y: raw_copy(torch.empty_like(y), y), "foreign code"),
         (lambda y: raw_copy(torch.empty_like(y), y).view(-1) * 1, "foreign code"),
         (lambda y: torch.from_numpy(y.numpy() * 1), "foreign code"),

@@ -60,6 +60,61 @@ def test_a_mask_that_the_batch_shares_is_tried_and_one_word_rules_it_out():
     assert searched(kernel, reference, *example, shapes="example", seconds=0.3)
 
 
+def test_a_product_that_has_the_broadcast_shape_must_have_its_values():
+    def products(size, count):
+        def kernel(a, b):
+            y = torch.zeros(size(a, b), a.shape[1], b.shape[2])
+            for i in range(min(count(a, b), len(y), max(len(a), len(b)))):
+                y[i] = a[i % len(a)] @ b[i % len(b)]
+            return y
+
+        keywords = {"finite": True, "dtype": "example", "arguments": "example", "seconds": 0.5}
+        return searched(kernel, lambda a, b: a @ b, *torch.randn(2, 3, 4, 4), **keywords)
+
+    def larger(a, b):
+        return max(len(a), len(b))
+
+    def first(a, _):
+        return len(a)
+
+    (found,) = products(larger, first).failures
+    assert found.record["problem"]["shapes"] == "a:1*4*4"
+    assert products(larger, larger)
+    # These assume equal batches, as they may.
+    assert products(lambda _, b: len(b), first) and products(lambda *_: 3, first)
+
+
+def test_each_input_is_shifted_by_itself_and_a_later_one_keeps_its_only_sign():
+    def reference(x, scale, bias):
+        return x * scale + bias
+
+    def kernel(x, scale, bias):
+        return x * scale.abs() + bias.clamp(min=-20)
+
+    example = torch.randn(4, 32), torch.rand(32), 0.1 * torch.randn(32)
+    keywords = dict.fromkeys(("inputs", "strides", "dtype", "shapes", "arguments"), "example")
+    found = uw.run_suite(kernel, reference, *example, aim="none", seconds=1, **keywords).failures
+    assert {each.record["problem"].get("varied") for each in found} == {"bias"}
+    assert any("offset=-" in str(each) for each in found)
+    assert uw.run_suite(
+        kernel, reference, *example, varied="bias", **ONE_CASE | {"offset": -300}
+    ).failures
+    with pytest.raises(uw.BadInput, match="varied must name an input"):
+        uw.run_suite(kernel, reference, *example, varied="y")
+
+
+def test_an_assert_that_stops_a_fixed_case_is_located_and_explained():
+    def kernel(x):
+        assert x.is_contiguous()
+        return -x
+
+    results = uw.run_suite(kernel, torch.neg, torch.randn(4, 8), **ONE_CASE | {"strides": "padded"})
+    (found,) = results.failures
+    assert "at test_departures.py:" in str(found) and "(assert x.is_contiguous())" in str(found)
+    assert 'raise ulpwise.Declined there, or pass strides="example"' in str(found)
+    assert "rejected-input" in results.summary
+
+
 def test_a_kernel_that_assumes_its_examples_rank_gets_a_remark_and_fails_only_on_request():
     def softmax(x):
         return x.softmax(-1)

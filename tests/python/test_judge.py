@@ -10,7 +10,7 @@ import torch
 import ulpwise
 from safetensors.torch import save_file
 from ulpwise.judge._command import _verdict_in, options_in
-from ulpwise.judge._worker import Crash, Trial
+from ulpwise.judge._worker import Crash, Trial, _advice_on
 
 MODULE = """
 import os, threading, time, torch
@@ -173,6 +173,15 @@ def test_the_command_prints_one_record(tmp_path):
     assert (
         record["replay"].startswith("python -m ulpwise.judge ") and "passed" in record["notes"][-1]
     )
+
+
+def test_a_triton_launch_with_no_gpu_is_told_of_the_interpreter(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    for module, is_advised in (("triton.runtime.driver", True), ("solution", False)):
+        with pytest.raises(RuntimeError) as caught:
+            exec("raise RuntimeError('0 active drivers')", {"__name__": module})
+        assert ("TRITON_INTERPRET=1" in _advice_on(caught.value)) == is_advised
 
 
 def test_a_worker_that_dies_or_runs_out_of_time_is_reported(tmp_path):

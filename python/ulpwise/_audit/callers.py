@@ -31,6 +31,11 @@ _COMPILE = eval_frame._TorchDynamoContext.__call__
 _OPERATORS = torch._ops.OpOverload, torch._ops.OpOverloadPacket
 # These compile their own higher-order operators, whether or not the user asks.
 _SELF_COMPILING = ("torch._higher_order_ops", "torch.nn.attention")
+# What triton.jit makes. Under TRITON_INTERPRET=1 it is the second.
+_TRITON_KERNELS = (
+    ("triton.runtime.jit", "JITFunction"),
+    ("triton.runtime.interpreter", "InterpretedFunction"),
+)
 
 
 def _owner_of_forward(module: Any) -> type:
@@ -101,12 +106,14 @@ class Callers:
             if any(isinstance(key, _OPERATORS) for key in self._records.references):
                 taps.add(operator.__call__, self._operator_runs)
         taps.add(torch.cuda.CUDAGraph.replay, functools.partial(self._launches, "a CUDA graph"))
-        if (jit := sys.modules.get("triton.runtime.jit")) is not None:
-            taps.add(jit.JITFunction.run, functools.partial(self._launches, "a Triton kernel"))
+        for module, name in _TRITON_KERNELS:
+            if (kernel := getattr(sys.modules.get(module), name, None)) is not None:
+                taps.add(kernel.run, functools.partial(self._launches, "a Triton kernel"))
 
     def _launches(self, kind: str, launch: Function, args: Any, kwargs: Any) -> Any:
+        name = name_of(getattr(args[0], "fn", args[0]))
         for each in [] if kwargs.get("warmup") else observers_running():
-            each.launches(name_of(args[0]), f"it is {kind} with no reference", (args, kwargs))
+            each.launches(name, f"it is {kind} with no reference", (args, kwargs))
         return launch(*args, **kwargs)
 
     def _operator_runs(self, call: Function, args: Any, kwargs: Any) -> Any:

@@ -21,6 +21,16 @@ from .unseen import is_capturing, is_plain
 Named = Literal["case", "nothing"]
 Fields = dict[str, str]
 
+_NEVER_APPLIED = (
+    "it never ran, so its reference was not used; check that key, and if the call is inside "
+    'compiled code, run it under torch.compiler.set_stance("force_eager")'
+)
+
+
+def _owed(path: str, call: str) -> list[str]:
+    """Why the audit is not green. A suite's advice would be `expect`, which an audit lacks."""
+    return [f"{call} in {path} must be judged, and was not"]
+
 
 def _has_no_number(result: Any, may_be_masked: bool) -> bool:
     real = (y for y in named_outputs(result).values() if is_plain(y) and y.is_floating_point())
@@ -75,8 +85,8 @@ class AuditRecords:
                 if key not in self.judged:
                     self.leave_out(path, call, "none of its calls could be judged", "case")
             for key in [key for key in self.references if key not in self._applied]:
-                reason = "it has a reference, but never ran outside compiled or captured code"
-                self.leave_out("nowhere", getattr(key, "__name__", str(key)), reason, "case")
+                name = getattr(key, "__name__", str(key))
+                self.leave_out("the model", name, _NEVER_APPLIED, "case")
 
     @property
     def results(self) -> Results:
@@ -106,7 +116,9 @@ class AuditRecords:
 
     def leave_out(self, path: str, call: str, reason: str, named: Named = "nothing") -> None:
         self.unjudged[call, reason].append(path)
-        self.ledger.add(unjudged("declined", reason, **self._fields(path, call)), named)
+        omissions = _owed(path, call) if named == "case" else []
+        fields = self._fields(path, call)
+        self.ledger.add(unjudged("declined", reason, omissions=omissions, **fields), named)
 
     def admits(self, path: str, call: str, args: Any, key: Any = None) -> bool:
         """The first call under each of the user's keys is judged, whatever time is left."""
@@ -157,6 +169,8 @@ class AuditRecords:
                 # A model meets zeros, as in its first state. Another call must then be judged.
                 is_zero = verdict.record.get("reason") in (ZERO_INPUT, ZERO_GRADIENT)
                 is_owed = is_zero and named == "case"
+                if verdict.outcome == "inconclusive" and named == "case" and not is_zero:
+                    verdict = amended(verdict, omissions=_owed(path, call))
                 self.verdicts.append(self.ledger.add(verdict, "kernel" if is_owed else named))
                 return verdict.outcome != "inconclusive"
         return False

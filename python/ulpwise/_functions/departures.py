@@ -1,7 +1,8 @@
 """Calls that a reference takes and its example does not show. See docs/reference/search.md.
 
 A kernel may silently assume what its example shows. So a departure is *promised* only where the
-reference itself has code for it, or stands for a PyTorch function that documents it.
+reference itself has code for it, or stands for a PyTorch function that documents it, or
+where the shapes of the kernel's results show that it has such code.
 """
 
 import contextlib
@@ -26,6 +27,7 @@ LAYOUTS = ("stepped", "broadcast", "permuted", "channels-last")
 
 Dims = Sequence[str]
 _CASTS = ("float", "to", "type_as", "contiguous")
+_NO_ARITHMETIC = (*_CASTS, "dtype", "device", "shape", "size", "ndim", "dim")
 _ADDS_ANY_SHAPE = ("addmm", "baddbmm", "addbmm", "addmv", "expand", "expand_as", "broadcast_to")
 # PyTorch's functions that take an integer as a number, and not as an index, a length or some bits.
 _ARITHMETIC = re.compile(
@@ -155,7 +157,44 @@ class Departures:
             is_promised |= is_operator and function is torch.mul
             yield from ((each, is_promised) for each in self._narrowed(dims, range(rank)))
 
+    def _has_shapes_of_reference(self, shapes: Mapping[str, Dims]) -> bool:
+        """Runs the kernel. A read past a narrowed input stays in its memory."""
+
+        def with_room(name: str, x: Any) -> Any:
+            room = x.new_zeros(self.tensors[name].numel())
+            return room[: x.numel()].view(x.shape).copy_(x)
+
+        with contextlib.suppress(Exception, SystemExit), torch.no_grad():
+            call = self._reshaped(shapes).mapped(with_room)
+            exact, got = tensors_in(call.copied().to(self.reference)), call.to(self.kernel)
+            return [y.shape for y in tensors_in(got)] == [y.shape for y in exact]
+        return False
+
+    def _batches_of_product(self) -> Iterator[dict[str, Dims]]:
+        """A kernel that takes the batch size from one operand assumes that the other has it too.
+
+        One whose result is as large as the larger operand, whichever that is, broadcasts.
+        """
+        operands = [name for name, dims in self.dims.items() if len(dims) > 2]
+        uses = [name for name, function, _ in self.heard.uses if function not in _NO_ARITHMETIC]
+        has_product = any("matmul" in name_of(f) for f in self.heard.calls)
+        if not (has_product and len(operands) == 2 and all(uses.count(n) < 2 for n in operands)):
+            return
+        for axis in range(-min(len(self.dims[name]) for name in operands), -2):
+            narrowed: list[dict[str, Dims]] = [
+                {n: [*self.dims[n][:axis], "1", *self.dims[n][axis + 1 :]]} for n in operands
+            ]
+            a, b = narrowed
+            is_batch = all(self.tensors[name].shape[axis] > 1 for name in operands)
+            # If both are narrowed and the result is not, something else gives its size.
+            is_batch = is_batch and not self._has_own_shapes(self._result(self._reshaped(a | b)))
+            if is_batch and all(map(self._has_shapes_of_reference, (a | b, a, b))):
+                yield from (a, b)
+
     def _shapes(self, may_change: Collection[str]) -> Iterator[tuple[dict[str, Dims], bool]]:
+        for shapes in self._batches_of_product():
+            if shapes.keys() <= {*may_change}:
+                yield shapes, True
         for name in may_change:
             for dims, is_promised in self._broadcasts(name):
                 if self._has_own_shapes(self._result(self._reshaped({name: dims}))):

@@ -7,6 +7,7 @@ import hashlib
 import json
 import math
 import os
+import traceback
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -14,7 +15,7 @@ import torch
 
 from .._arrays import Memory, flat_array, memory_of, span_of, synchronise, to_numpy
 from .._core import BadInput
-from .._kernels.kernel import Declined
+from .._kernels.kernel import Declined, account_of_crash, is_kernel_code
 from .._trace.memory import REALS, storable
 from .._verdicts import observers
 from .._verdicts.checks import Verdict, as_text, ranges_text
@@ -39,7 +40,7 @@ Placed = tuple[Memory, list[int], bool]
 # The keys of any case, with the example's values. Ids depend on their order.
 VARIED = {"inputs": "example", "magnitude": "1", "offset": "0", "strides": "example", "seed": "0"}
 _DEPARTING = ("dtype", "shapes", "arguments")
-_UNSET = ("aim", "indices", "probe", "within", *_DEPARTING)  # The keys that the example lacks.
+_UNSET = ("aim", "indices", "probe", "varied", "within", *_DEPARTING)  # The example lacks these.
 _INDEX_TYPES = (torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64)
 _MOST_JUDGED_ON_CPU = 2**17  # Elements of a search's inputs, unless the result looks wrong.
 _MOST_PROBED = 4  # Failures of one run.
@@ -288,6 +289,21 @@ class Traced:
             is_due, self._failures_probed = True, self._failures_probed + 1
         return probed(verdict, self.kernel, expected, self._fixed) if is_due else verdict
 
+    def _crash(self, error: Exception, keys: Keys) -> Verdict:
+        frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+        is_own = is_kernel_code(frame) and not isinstance(error, torch.OutOfMemoryError)
+        if not (is_own and _is_refusal(error)):
+            return unjudged("crashed", account_of_crash(error))
+        own = VARIED | {n: str(each) for n, each in (self.extents | self.scalars).items()}
+        case = self._case(keys)
+        words = [f'{k}="{own[k]}"' for k in case if k != "seed" and case[k] != own.get(k, case[k])]
+        advice = (
+            "the kernel's own check rejects this case; if it need not support it, raise "
+            f"ulpwise.Declined there{', or pass ' if words else ''}{', '.join(words)}"
+        )
+        reason = account_of_crash(error)
+        return unjudged("crashed", reason, causes=["rejected-input"], evidence=[advice])
+
     def examine(
         self,
         keys: Keys,
@@ -335,7 +351,9 @@ class Traced:
             is_declined = (
                 _spares_the_gpu() if is_departure else is_speculative and _is_refusal(error)
             )
-            return ending("declined" if is_declined else "crashed", _first_line(error))
+            if is_declined:
+                return ending("declined", _first_line(error))
+            return json.dumps(self._crash(error, keys).record), False
         finally:
             # Each later launch would fill those gigabytes with poison.
             if "past-2^" in keys["strides"]:

@@ -21,7 +21,7 @@ from .._arrays import (
     to_numpy,
     type_for,
 )
-from .kernel import Declined, Kernel
+from .kernel import Declined, Kernel, account_of_crash
 
 
 def _typed(key: str, text: str) -> Any:
@@ -187,7 +187,7 @@ class Adapter:
                 return Answer("declined", str(results))
             return self._take(call, results)
         except (Exception, SystemExit) as error:
-            return Answer("crashed" if self._device_answers() else "lost", _first_line(error))
+            return Answer("crashed" if self._device_answers() else "lost", account_of_crash(error))
 
     def _device_answers(self) -> bool:
         """After a GPU fault, every later call in the process fails too."""

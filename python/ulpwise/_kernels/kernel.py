@@ -1,16 +1,37 @@
 """A Python function as a kernel under test."""
 
+import linecache
+import os
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, Literal
 
 from .._core import BadInput
 
 Framework = Literal["numpy", "torch", "jax"]
+_CALLED_OR_CALLING = ("numpy", "torch", "jax", "triton", "ulpwise", "contextlib")
 
 
 class Declined(Exception):
     """Raised by a kernel that does not support a case. The message is the reason."""
+
+
+def is_kernel_code(frame: FrameType) -> bool:
+    module = frame.f_globals.get("__package__") or frame.f_globals.get("__name__")
+    return str(module).partition(".")[0] not in _CALLED_OR_CALLING
+
+
+def account_of_crash(error: BaseException) -> str:
+    """Its first line, and the last line of the kernel's own code that it went through."""
+    text = f"{type(error).__name__}: {error}".splitlines()[0].removesuffix(": ")
+    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if is_kernel_code(frame):
+            file = frame.f_code.co_filename
+            line = linecache.getline(file, number).strip()
+            return f"{text} at {os.path.basename(file)}:{number}{line and f' ({line})'}"
+    return text
 
 
 @dataclass(frozen=True)

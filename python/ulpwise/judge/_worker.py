@@ -5,10 +5,12 @@ import contextlib
 import dataclasses
 import itertools
 import json
+import os
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from traceback import walk_tb
 from typing import Any
 
 import torch
@@ -48,6 +50,14 @@ def _in_a_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:2000]
 
 
+def _advice_on(error: BaseException) -> str:
+    modules = (frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__))
+    is_triton = any(str(module).startswith("triton.") for module in modules)
+    if is_triton and not torch.cuda.is_available() and os.environ.get("TRITON_INTERPRET") != "1":
+        return " (there is no GPU, so Triton needs TRITON_INTERPRET=1 in the environment)"
+    return ""
+
+
 class Trial:
     def __init__(self, report: Path, options: argparse.Namespace) -> None:
         self.report, self.options = report, options
@@ -70,7 +80,7 @@ class Trial:
             if torch.cuda.is_initialized():
                 torch.cuda.current_stream().synchronize()
         except (Exception, SystemExit) as error:
-            raise Crash(_in_a_line(error)) from error
+            raise Crash(_in_a_line(error) + _advice_on(error)) from error
         finally:
             tell(self.report, in_solution_since=None)
 
