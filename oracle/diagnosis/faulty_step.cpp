@@ -55,6 +55,13 @@ std::optional<std::string> by_own_values(const FailedOutput& failed, const Searc
     const std::string name = with_line(mention(at), failed, step);
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
+  // A maximum cancels in the formula, so it is no suspect. A kernel may misuse it in one place.
+  for (const int step : failed.program().cone(best->step)) {
+    const Step& at = failed.program()[step];
+    if (at.node->kind == Kind::max && at.is_named && at.axes == axes &&
+        names.size() < most_steps_listed)
+      names.push_back(mention(at));
+  }
   return fmt::format(
       "the error enters {}{}: one wrong value there {} explains {:.1f}% of it",
       names.size() > most_steps_listed

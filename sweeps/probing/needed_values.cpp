@@ -105,11 +105,15 @@ bool has_wrong_nan(const Sights& sights) {
 }  // namespace
 
 void find_needed_values(Prober& prober, std::vector<std::string>& notes) {
+  // A race may pass on any launch, whatever the values.
+  const auto always_fails = [&] {
+    return !prober.passes(prober.inputs()) && !prober.passes(prober.inputs());
+  };
   const auto finds = [&](const auto& ways) {
     for (const auto& [name, tensor] : prober.inputs()) {
       for (const Plainer& plainer : ways(name, tensor)) {
         if (!prober.passes({{name, plainer.tensor}})) continue;
-        notes.push_back("it fails " + plainer.need);
+        if (always_fails()) notes.push_back("it fails " + plainer.need);
         return true;
       }
     }
@@ -117,6 +121,7 @@ void find_needed_values(Prober& prober, std::vector<std::string>& notes) {
   };
   if (finds(without_special_values)) return;
   if (prober.passes(nudged(prober.inputs(), 0))) {
+    if (!always_fails()) return;
     notes.emplace_back(
         "it fails only on exactly these values, as at a tie, and passes once they move by an ulp "
         "or two");

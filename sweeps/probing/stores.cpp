@@ -56,7 +56,7 @@ std::optional<Cause> overrun(Prober& prober, const std::string& output, const El
   const Numbers& got = prober.base().at(output).got;
   // Many faults spoil one index at the start. Only two stores to one place make a race.
   const auto is_overwritten = [&] {
-    const Numbers again = prober.look(prober.launch({}), false).at(output).got;
+    const Numbers again = prober.look(prober.launch(prober.inputs()), false).at(output).got;
     const auto is_same = [](double a, double b) { return !(std::abs(a - b) > std::abs(b) / 64); };
     return !std::ranges::equal(got, again, is_same) ||
            std::ranges::all_of(off, [&](std::int64_t i) { return got[i] == 0; });
@@ -67,9 +67,11 @@ std::optional<Cause> overrun(Prober& prober, const std::string& output, const El
     for (const std::int64_t i : off) ++counts[index(i)];
     const std::int64_t width = strip_in(counts);
     std::erase_if(strip, [&](std::int64_t i) { return index(i) >= width; });
-    if (width == 0 || strip[0] == index(strip[0]) * strides[axis] ||
-        (width == 1 && !is_overwritten()))
+    if (width == 0 || strip[0] == index(strip[0]) * strides[axis]) continue;
+    if (width == 1 && !is_overwritten()) {
+      if (strip == off) break;  // An overrun of an outer axis would spoil more of this one.
       continue;
+    }
     const Subarray region(shape, strip);
     return Cause{"overwritten-" + output,
                  fmt::format("stores run {} past the end of axis {} of {}, to index {} of {}, and "
@@ -85,14 +87,17 @@ std::optional<Cause> left_as_it_was(Prober& prober, const std::string& output,
                                     const Elements& off) {
   const Numbers& got = prober.base().at(output).got;
   for (const auto& each : prober.inputs()) {
-    if (each.second.shape() != prober.shape_of(output)) continue;
+    const Shape& shape = prober.shape_of(output);
+    const bool is_regrouped =
+        each.second.rank() != std::ssize(shape) && each.second.size() == std::ssize(got);
+    if (each.second.shape() != shape && !is_regrouped) continue;
     Elements kept = off;
     std::erase_if(kept, [&](std::int64_t i) { return got[i] == 0 || got[i] != each.second.at(i); });
     if (2 * kept.size() > off.size() && kept.size() >= least_telling) {
       return Cause{
           "unchanged-" + each.first,
           fmt::format("{} holds {} unchanged: the result is not computed or not written there",
-                      elements_text(output, each.second.shape(), kept), each.first)};
+                      elements_text(output, shape, kept), each.first)};
     }
   }
   return std::nullopt;
