@@ -187,6 +187,12 @@ Score Sample::score(std::span<const double> predicted, bool may_be_local,
   for (std::size_t i = 0; i < elements.size(); ++i) {
     const Observed& element = elements[i];
     double error = cast.inner_error(element.got, {predicted[i]});
+    // A second rounding puts many values on ties. If either neighbour would do, it would explain
+    // any small error.
+    const double moved = std::abs(predicted[i] - element.exact);
+    if (2 * std::abs(element.got - predicted[i]) == element.ulp && 2 * moved < element.ulp &&
+        !cast.gives(element.got, predicted[i]))
+      error = moved;
     if (may_be_local && element.error < 6 * element.noise &&
         error > 4 * element.ulp + 24 * element.noise) {
       error = element.error;

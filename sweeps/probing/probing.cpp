@@ -195,10 +195,11 @@ void probe_failure(const Probed& probed, Findings& findings) {
         fmt::format("the search for a cause was cut short: {}", refusal.what()));
   }
   // An edit that holds everywhere says which step leaves the input as it was.
-  if (found.cause && found.cause->name.starts_with("unchanged-") && !findings.causes.empty() &&
-      findings.causes[0].edit.starts_with("all of "))
-    found.cause.reset();
-  const bool yields = !found.cause && starts_with_cause(findings, "faulty-step");
+  const std::string edit = findings.causes.empty() ? "" : findings.causes[0].edit;
+  const bool says_less =
+      found.cause && found.cause->name.starts_with("unchanged-") && !edit.empty();
+  if (says_less && edit.starts_with("all of ")) found.cause.reset();
+  const bool yields = says_less || (!found.cause && starts_with_cause(findings, "faulty-step"));
   if (!found.cause) found.cause = found.partial;
   if (!found.cause && found.is_late) std::swap(found.cause, found.onset);
   if (!found.cause && !needs.empty()) found.cause = {"special-values", std::exchange(needs, {})[0]};

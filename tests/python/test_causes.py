@@ -178,6 +178,22 @@ def test_a_constant_output_is_named_as_such_and_gets_no_edit(value, words):
     assert verdict.causes == ["constant-output"] and words in str(verdict)
 
 
+def test_a_second_rounding_does_not_explain_every_small_error():
+    def norm(x, w, terms=None):
+        squares = x.float()[:, :terms].square().sum(-1, keepdim=True)
+        return x.float() * (squares / x.shape[-1] + 1e-6).rsqrt() * w.float()
+
+    def reference(x, w):
+        return norm(x, w).to(BF16)
+
+    x, w = randn(1, 4097).to(BF16), randn(4097, seed=1).to(BF16)
+    x[0, -1] = 1
+    verdict = uw.check_function(reference, (x, w), norm(x, w, 4096).to(BF16))
+    assert not verdict and not any(cause.startswith("fp16-") for cause in verdict.causes)
+    assert "fp16-mul" not in verdict.record.get("passes_under", [])
+    assert first_line(reference, (x, w), norm(x, w).half().to(BF16)).startswith("fp16-mul")
+
+
 def test_large_errors_are_given_in_plain_figures():
     x = randn(16, 64)
     verdict = uw.check_function(torch.relu, x, x.clone())
