@@ -345,7 +345,8 @@ def test_a_suite_says_which_size_a_failure_needs():
         return x.exp() if x.shape[1] < 20 else x.exp() + x.sin().cumsum(1).cos()
 
     results = ulpwise.run_suite(kernel, torch.exp, *randn((4, 32)), free={"x0": "_ n"})
-    assert "the failure needs n=20 (19 passes)" in results.failures[0].record["notes"]
+    notes = results.failures[0].record["notes"]
+    assert "the smallest failing case found has n=20 (19 passes)" in notes
 
 
 def test_a_suite_finds_a_leak_that_is_within_budget():
