@@ -33,6 +33,9 @@ Words other_extents(const FreeSize& size) {
   return extents;
 }
 
+// A number just under 1 may be a decay or a probability, which must stay so.
+double other_number(double own) { return own == 0 ? 1 : own > 0.5 && own < 1 ? own / 2 : 2 * own; }
+
 // The cheapest of what a search tries. Only a reference that can be run says whether it takes
 // another scalar.
 std::vector<Axes> special_values(const Example& example) {
@@ -43,7 +46,7 @@ std::vector<Axes> special_values(const Example& example) {
     const bool is_flag = value == "true" || value == "false";
     each.push_back({{name,
                      {is_flag ? value == "true" ? "false" : "true"
-                              : number_text(value == "0" ? 1 : 2 * parse_number(value, name))}}});
+                              : number_text(other_number(parse_number(value, name)))}}});
   }
   return each;
 }

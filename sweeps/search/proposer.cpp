@@ -104,7 +104,7 @@ std::optional<Job> Proposer::resized(Job job) {
   return job;
 }
 
-// A number keeps its sign, since the other may have no meaning.
+// A number keeps its sign, since the other may have no meaning. So may a decay of 1 or more.
 std::string Proposer::other_value(const Job& job, const KeyEntry& entry) {
   if (entry.kind == KeyKind::flag) return job.test_case.flag(entry.name) ? "false" : "true";
   const double own = job.test_case.number(entry.name);
@@ -114,6 +114,10 @@ std::string Proposer::other_value(const Job& job, const KeyEntry& entry) {
                            : draws_.among({0, own < 0 ? -1.0 : 1.0, 0.5, 2, own / 1024, own / 8,
                                            own * 0.7, own * 3, own * 16, own + 0.25});
   const auto [low, high] = bounds_of(job.test_case, entry.name);
+  const double usual =
+      starts_[0].test_case.has(entry.name) ? starts_[0].test_case.number(entry.name) : own;
+  if (usual > 0.5 && usual < 1 && other >= 1)
+    return number_text(std::clamp((1 + usual) / 2, low, high));
   return number_text(std::clamp(other * own < 0 ? own : other, low, high));
 }
 

@@ -21,12 +21,22 @@ constexpr std::size_t most_causes = 8;
 constexpr double ladder_share = 0.5, rung_share = 0.2;
 
 // Fewer are too little evidence for a diagnosis.
-constexpr std::int64_t least_diagnosed = 128;
+constexpr std::int64_t least_diagnosed = 128, least_rows_diagnosed = 4;
 
 std::int64_t outputs_in(const Trial& trial) {
   std::int64_t elements = 0;
   for (const OutputFindings& output : trial.findings.outputs) elements += output.elements;
   return elements;
+}
+
+// In one row, any error in a sum looks like a rounding of that sum.
+std::int64_t rows_in(const Trial& trial) {
+  std::int64_t rows = 0;
+  for (const OutputFindings& output : trial.findings.outputs) {
+    if (output.elements > 0 && !output.shape.empty())
+      rows = std::max(rows, output.elements / output.shape.back());
+  }
+  return rows;
 }
 
 // What a shrunk case still needs. Others that need the same are taken to have its cause.
@@ -153,7 +163,8 @@ class Search {
               return Trial{};
             Trial result = runner_.glance(subject_, {smaller, job.terms});
             const bool is_telling =
-                outputs_in(result) >= std::min(outputs_in(trial), least_diagnosed);
+                outputs_in(result) >= std::min(outputs_in(trial), least_diagnosed) &&
+                rows_in(result) >= std::min(rows_in(trial), least_rows_diagnosed);
             return survives(result) && is_telling ? result : Trial{};
           },
           plan_.given_keys);

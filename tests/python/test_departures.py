@@ -1,6 +1,7 @@
 """What a search tries beyond its example: other calls, special sizes, and guard bytes."""
 
 import ctypes
+import math
 import shlex
 import subprocess
 import sys
@@ -101,6 +102,31 @@ def test_each_input_is_shifted_by_itself_and_a_later_one_keeps_its_only_sign():
     ).failures
     with pytest.raises(uw.BadInput, match="varied must name an input"):
         uw.run_suite(kernel, reference, *example, varied="y")
+
+
+@pytest.mark.parametrize("decay", [0.999, 0.4])
+def test_a_scalar_outside_the_references_domain_is_no_crash(decay):
+    limit = 1 if decay > 0.5 else 0.5
+
+    def reference(x, decay):
+        return x * torch.tensor(limit - decay).sqrt()
+
+    def kernel(x, decay):
+        return x * math.sqrt(limit - decay)
+
+    assert uw.run_suite(kernel, reference, torch.randn(4, 8), decay)
+
+
+def test_a_finding_keeps_four_rows_to_be_diagnosed_by():
+    def kernel(x):
+        return x * (x.shape[1] <= 200)
+
+    example = torch.randn(8, 16)
+    free = {"x": "rows cols"}
+    results = searched(
+        kernel, lambda x: x * 1, example, free=free, within={"rows": (1, 8)}, finite=True
+    )
+    assert results.failures[0].record["problem"]["rows"] >= 4
 
 
 def test_an_assert_that_stops_a_fixed_case_is_located_and_explained():

@@ -111,6 +111,33 @@ def test_a_sound_kernel_passes(tmp_path, reference, solution):
     assert verdict, verdict
 
 
+def test_a_later_input_takes_both_signs_where_the_reference_allows(tmp_path):
+    for reference, solution, outcome in (
+        ("x.log() + b.relu()", "x.log() + b", "fail"),
+        ("x + b.sqrt()", "x + b.abs().sqrt()", "pass"),
+    ):
+        paths = modules(tmp_path, f"return {reference}", f"return {solution}")
+        for path in paths:
+            text = path.read_text().replace("(self, x)", "(self, x, b)")
+            path.write_text(text.replace("[torch.rand(16, 64)]", "list(torch.rand(2, 16, 64))"))
+        assert judged(*paths, "--keep-sizes").outcome == outcome
+
+
+def test_running_statistics_and_constant_parameters_get_noise(tmp_path):
+    reference = "return self.statistics(x) * self.gain"
+    fresh = "F.batch_norm(x, torch.zeros(64), torch.ones(64), *self.statistics.parameters())"
+    for solution, outcome in (
+        (reference, "pass"),
+        (f"return {fresh} * self.gain", "fail"),
+        ("return self.statistics(x) * 2", "fail"),
+    ):
+        paths = modules(tmp_path, reference, solution)
+        for path in paths:
+            gain = "super().__init__(); self.gain = torch.nn.Parameter(torch.tensor(2.0))"
+            path.write_text(path.read_text().replace("super().__init__()", gain))
+        assert judged(*paths, "--eval", "--keep-sizes").outcome == outcome
+
+
 def test_the_search_is_at_smaller_sizes(tmp_path):
     tall = "assert len(x) in (16, 7, 8, 9, 1, 35); return x.relu() * (len(x) != 9)"
     verdict = judged(*modules(tmp_path, RELU, tall, width=2**13))

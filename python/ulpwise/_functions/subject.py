@@ -74,6 +74,10 @@ def _spares_the_gpu() -> bool:
     return False
 
 
+def _is_finite(expected: Expected) -> bool:
+    return all(y.double().isfinite().all() for y in expected.own.values() if y.is_floating_point())
+
+
 def _is_large_and_plausible(seen: Observed, expected: Expected) -> bool:
     """Its budgets would take the time of a hundred small cases, and large ones fail grossly."""
     elements = sum(x.numel() for x in expected.call.tensors.values() if x.is_cpu)
@@ -353,6 +357,14 @@ class Traced:
             )
             if is_declined:
                 return ending("declined", _first_line(error))
+            has_other_scalar = bool(self._case(keys).keys() & self.scalars.keys())
+            if (
+                is_speculative
+                and has_other_scalar
+                and not _is_finite(expected)
+                and _spares_the_gpu()
+            ):
+                return ending("inconclusive", "the reference is not finite with that scalar", True)
             return json.dumps(self._crash(error, keys).record), False
         finally:
             # Each later launch would fill those gigabytes with poison.

@@ -38,7 +38,7 @@ def options_in(words: list[str]) -> argparse.Namespace:
     add("--workload", metavar="UUID", help="only this one")
     add("--dtype", choices=["float32", "float16", "bfloat16"], help="of a module (float32)")
     add("--eval", action="store_true", help="put both modules in eval mode, as dropout needs")
-    add("--keep-weights", action="store_true", help="leave weights of all 0s or all 1s so")
+    add("--keep-weights", action="store_true", help="add no noise to constant weights")
     add("--keep-sizes", action="store_true", help="try no size but the problem's own")
     add("--finite", action="store_true", help="try no NaN or infinity among the inputs")
     add("--contract", help="the clauses that the solution may use, such as tf32")

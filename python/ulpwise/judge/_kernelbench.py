@@ -1,8 +1,9 @@
 """KernelBench: a module with Model, get_inputs and get_init_inputs, and one with ModelNew."""
 
 import argparse
-from collections.abc import Iterator
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -12,12 +13,25 @@ from .._functions.trees import NamedArguments, map_tensors, name_at
 from ._problem import Workload, device, module_in
 
 
-def _idle_weights(model: Any) -> Iterator[tuple[tuple[int, int], Any]]:
-    """Those of all zeros or all ones, each with that value and its size."""
-    for weight in model.parameters():
-        for value in (0, 1):
-            if weight.is_floating_point() and (weight == value).all():
-                yield (value, weight.numel()), weight
+class _Constant(NamedTuple):
+    value: float
+    size: int
+    is_buffer: bool
+
+
+def _constants(tensors: Iterable[Any]) -> Iterator[tuple[_Constant, Any]]:
+    """Those filled with one number of a few digits, which a random draw is not."""
+    for x in tensors:
+        if x.is_floating_point() and x.numel():
+            value = float(f"{x.flatten()[0].item():.3g}")
+            if math.isfinite(value) and (x == value).all():
+                yield _Constant(value, x.numel(), not isinstance(x, torch.nn.Parameter)), x
+
+
+def _weights_and_statistics(model: Any) -> list[Any]:
+    """Other buffers may be constants of the model, and a norm in training reads no statistics."""
+    buffers = (x for m in model.modules() if not m.training for x in m.named_buffers(recurse=False))
+    return [*model.parameters(), *(x for name, x in buffers if name.startswith("running_"))]
 
 
 class ModuleProblem:
@@ -27,7 +41,8 @@ class ModuleProblem:
         self.options, self.dtype = options, getattr(torch, options.dtype or "float32")
         self.module = module_in(options.problem, "judged_problem")
         self.reference = self._built(self.module.Model)
-        self.idle = set() if options.keep_weights else set(dict(_idle_weights(self.reference)))
+        weights = [] if options.keep_weights else _weights_and_statistics(self.reference)
+        self.idle = set(dict(_constants(weights)))
         self._disturb(self.reference)
 
     def _placed(self, tree: Any) -> Any:
@@ -44,11 +59,16 @@ class ModuleProblem:
         return model.eval() if self.options.eval else model
 
     def _disturb(self, model: Any) -> None:
-        """Ones and zeros hide how they are used. Equal weights stay so, whatever their names."""
-        for (value, size), weight in list(_idle_weights(model)):
-            if (value, size) in self.idle:
-                noise = torch.randn(size, generator=torch.Generator().manual_seed(value)) / 4
-                weight.detach().add_(noise.view(weight.shape).to(weight))
+        """Constants hide how they are used. Equal weights stay so, whatever their names."""
+        for constant, weight in list(_constants([*model.parameters(), *model.buffers()])):
+            if constant in self.idle:
+                seed = (constant.value != 0) + 2 * constant.is_buffer
+                noise = (
+                    torch.randn(constant.size, generator=torch.Generator().manual_seed(seed)) / 4
+                )
+                if constant.is_buffer:
+                    noise.clamp_(min=-0.75)  # A variance stays positive.
+                weight.detach().add_(noise.view(weight.shape).to(weight), alpha=constant.value or 1)
 
     def solution(self) -> Any:
         model = self._built(module_in(self.options.solution, "judged_solution").ModelNew)
@@ -69,4 +89,5 @@ class ModuleProblem:
         # The benchmark looks at no running statistics.
         buffers = [name for name, _ in self.reference.named_buffers() if name in state]
         scratch = [name_at(tuple(name.split("."))) for name in buffers]
-        yield Workload(self.options.problem.stem, call.values, free, overwrites=scratch)
+        name = self.options.problem.stem
+        yield Workload(name, call.values, free, overwrites=scratch, has_any_signs=True)

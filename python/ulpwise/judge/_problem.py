@@ -14,13 +14,14 @@ Function = Callable[..., Any]
 
 @dataclass(frozen=True)
 class Workload:
-    """The fields after the first are as for run_suite."""
+    """`inputs` to `overwrites` are as for run_suite."""
 
     name: str
     inputs: dict[str, Any]
     free: dict[str, str]
     fixed: list[str] = field(default_factory=list)
     overwrites: list[str] = field(default_factory=list)
+    has_any_signs: bool = False  # Its inputs are positive only because torch.rand made them.
 
 
 class Problem(Protocol):

@@ -1,7 +1,7 @@
 """Other values for a workload, made where its tensors are, since they may be gigabytes."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import torch
@@ -54,7 +54,8 @@ def _non_finite(reference: Function, call: NamedArguments) -> float:
 def with_other_values(workload: Workload, reference: Function) -> Iterator[Workload]:
     """They show a result that is replayed, or a path for this size that holds in one range alone.
 
-    The first input changes sign too, unless that takes it out of the reference's domain.
+    The first input changes sign too, unless that takes it out of the reference's domain. So do
+    the others once, unless the problem has chosen their signs.
     """
     call = NamedArguments(workload.inputs, len(workload.inputs))
     names = [n for n, x in call.tensors.items() if _is_real(x) and n not in workload.fixed]
@@ -65,14 +66,14 @@ def with_other_values(workload: Workload, reference: Function) -> Iterator[Workl
     rms = float(first.norm(dtype=torch.promote_types(first.dtype, torch.float32)))
     rms /= max(first.numel(), 1) ** 0.5
 
-    def redrawn(scale: float, offset: float, flips_signs: bool) -> NamedArguments:
+    def redrawn(scale: float, offset: float, flipped: Collection[str]) -> NamedArguments:
         def changed(name: str, x: Any) -> Any:
             if name not in names:
                 return x
-            is_first = name == names[0]
-            y = torch.empty_like(x).uniform_(-1 if flips_signs and is_first else 0, 1)
+            flips_signs = name in flipped
+            y = torch.empty_like(x).uniform_(-1 if flips_signs else 0, 1)
             y.add_(y.sign(), alpha=0.5).mul_(x)
-            if is_first:
+            if name == names[0]:
                 y.mul_(scale).add_(offset * (-rms if flips_signs else rms) if offset else 0)
             for impose in structures.get(name, ()):
                 y.copy_(impose(y))
@@ -80,9 +81,12 @@ def with_other_values(workload: Workload, reference: Function) -> Iterator[Workl
 
         return call.mapped(changed)
 
+    later = names[1:] if workload.has_any_signs else []
+    later = [name for name in later if _non_finite(reference, redrawn(1, 0, [name])) <= usual]
     for kind, (scale, offset) in _VARIATIONS.items():
-        for flips_signs in (True, False):
-            if _non_finite(reference, other := redrawn(scale, offset, flips_signs)) <= usual:
+        with_later = [[names[0], *later], later] if later and kind == "other" else []
+        for flipped in (*with_later, names[:1], []):
+            if _non_finite(reference, other := redrawn(scale, offset, flipped)) <= usual:
                 name = f"{workload.name}, with {kind} values"
                 yield dataclasses.replace(workload, name=name, inputs=other.values)
                 break
