@@ -124,8 +124,8 @@ bool may_move_scale(const Node& product, std::size_t operand) {
       product.is(Function::multiply) || (product.is(Function::divide) && operand == 0);
   if (!scales || product.is_catalogued) return false;
   const Node &scale = *as_computed(product.operands[1 - operand]),
-             &scaled = *product.operands[operand];
-  if (scaled.kind == Kind::sum && scale.constant) {
+             &scaled = *as_computed(product.operands[operand]);
+  if (scaled.kind == Kind::sum && (scale.constant || !scale.whole)) {
     // A mean may be a running one, which rounds even where its count is a power of two.
     const auto count = static_cast<double>(scaled.along[0].extent());
     const bool is_mean = scale.number == (product.is(Function::divide) ? count : 1 / count);

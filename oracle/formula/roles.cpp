@@ -100,7 +100,10 @@ void Program::add_roles() {
       Step& operand = steps_[step.operands[i]];
       readers[step.operands[i]].push_back(index);
       step.is_pure = step.is_pure && operand.is_pure && used_up(index) == 0;
-      if (!is_catalogued_ && may_move_scale(node, i)) operand.takes_scale = true;
+      if (is_catalogued_ || !may_move_scale(node, i)) continue;
+      Step* scaled = &operand;
+      while (scaled->node->is(Function::copy)) scaled = &steps_[scaled->operands[0]];
+      scaled->takes_scale = true;
     }
     step.is_exact = is_exact(*this, step);
     for (const int operand : erring_into(index))

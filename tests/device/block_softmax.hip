@@ -54,6 +54,10 @@ const char* declines(void* /*state*/, const UlpwiseCall* call) {
 
 }  // namespace
 
+const char* ulpwise_variants(void* /*state*/, const UlpwiseCall* /*call*/) {
+  return "mistake:0 mistake:1 mistake:2 mistake:3 mistake:4";
+}
+
 const UlpwisePlugin* ulpwise_plugin() {
   static const UlpwisePlugin plugin{
       ULPWISE_PLUGIN_VERSION, "block-softmax", "softmax", GPU_TARGET, launch, declines};

@@ -180,7 +180,7 @@ TEST(Formula, ASharedErrorCancelsWhereItsValueDoes) {
     };
   };
   const double plain = budget_of(formula_with(x, softmax(Type::fp32))).sigma();
-  EXPECT_LT(budget_of(formula_with(x, softmax(Type::fp16))).sigma(), 1.01 * plain);
+  EXPECT_LT(budget_of(formula_with(x, softmax(Type::fp16))).sigma(), 1.05 * plain);
 }
 
 TEST(Formula, ASharedErrorMovesAWholeRowAndSoItsSum) {

@@ -190,6 +190,19 @@ def test_a_mean_of_integers_may_round_each_term(kernel, columns):
     assert outcome(lambda x: x.mean(-1), (x,), kernel(x) * (1 + 5e-5)) == "fail"
 
 
+def test_a_norms_gradient_may_scale_the_terms_of_a_sum_that_cancels_exactly():
+    def reference(dy, x):
+        x = x.detach().requires_grad_()
+        y = x * torch.rsqrt(x.square().mean(-1, keepdim=True) + 1e-6)
+        return torch.autograd.grad(y, x, dy)[0]
+
+    dy, x = torch.randint(-4, 5, (2, 2000, 5)).float()
+    rstd = torch.rsqrt(x.square().mean(-1, keepdim=True) + 1e-6)
+    dx = (dy - x * rstd * (x * rstd * dy).mean(-1, keepdim=True)) * rstd
+    assert outcome(reference, (dy, x), dx) == "pass"
+    assert outcome(reference, (dy, x), dx * (1 + 5e-5)) == "fail"
+
+
 @pytest.mark.parametrize("shifted", [functional.hardsigmoid, functional.hardswish])
 def test_a_scale_may_move_through_a_clamp(shifted):
     x = torch.linspace(-3.01, -2.9, 4096)
