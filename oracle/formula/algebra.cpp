@@ -119,12 +119,19 @@ NodePtr blended(const NodePtr& node) {
 
 }  // namespace
 
+const Node& unscaled(const Node& value) {
+  if (value.is(Function::copy)) return unscaled(*value.operands[0]);
+  if (!value.is(Function::multiply)) return value;
+  const Node &first = *value.operands[0], &second = *value.operands[1];
+  return second.constant ? unscaled(first) : first.constant ? unscaled(second) : value;
+}
+
 bool may_move_scale(const Node& product, std::size_t operand) {
   const bool scales =
       product.is(Function::multiply) || (product.is(Function::divide) && operand == 0);
   if (!scales || product.is_catalogued) return false;
   const Node &scale = *as_computed(product.operands[1 - operand]),
-             &scaled = *as_computed(product.operands[operand]);
+             &scaled = unscaled(*product.operands[operand]);
   if (scaled.kind == Kind::sum && (scale.constant || !scale.whole)) {
     // A mean may be a running one, which rounds even where its count is a power of two.
     const auto count = static_cast<double>(scaled.along[0].extent());

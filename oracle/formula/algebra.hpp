@@ -7,6 +7,8 @@
 namespace ulpwise::engine {
 
 std::vector<NodePtr> with_ordinary_algebra(const std::vector<NodePtr>& roots);
+// What lies under a value's names and constant factors.
+const Node& unscaled(const Node& value);
 // Whether a kernel may move this product's scale into the terms of its other operand.
 bool may_move_scale(const Node& product, std::size_t operand);
 

@@ -100,10 +100,7 @@ void Program::add_roles() {
       Step& operand = steps_[step.operands[i]];
       readers[step.operands[i]].push_back(index);
       step.is_pure = step.is_pure && operand.is_pure && used_up(index) == 0;
-      if (is_catalogued_ || !may_move_scale(node, i)) continue;
-      Step* scaled = &operand;
-      while (scaled->node->is(Function::copy)) scaled = &steps_[scaled->operands[0]];
-      scaled->takes_scale = true;
+      if (!is_catalogued_ && may_move_scale(node, i)) operand.takes_scale = true;
     }
     step.is_exact = is_exact(*this, step);
     for (const int operand : erring_into(index))
@@ -136,6 +133,9 @@ void Program::add_roles() {
   mark_copies(steps_);
   for (int index = size(); index-- > 0;) {
     const Step& step = steps_[index];
+    if (step.takes_scale && &unscaled(*step.node) != step.node.get()) {
+      for (const int operand : step.operands) steps_[operand].takes_scale = true;
+    }
     for (const int operand : erring_into(index))
       steps_[operand].leads_to_dot |=
           step.leads_to_dot || (step.node->kind == Kind::dot && step.softmax < 0);
