@@ -52,7 +52,11 @@ void add_troubled_kernel(Curves curves, std::span<const Record> records,
     if (went_wrong(gated_outcome(record))) failures.push_back({.causes = record.findings.causes});
   }
   lines.push_back(kernel + (is_planted ? " (a planted fault):" : ":"));
-  std::ranges::stable_sort(curves, std::greater(), trouble_in);
+  // A setting that the kernel declines throughout tells least.
+  std::ranges::stable_sort(curves, std::greater(), [](const Curve& curve) {
+    const auto [wrong, not_passed] = trouble_in(curve);
+    return std::tuple(wrong, not_passed < std::ssize(curve.points), not_passed);
+  });
   const std::size_t shown = std::min(curves.size(), most_curves);
   // A group's name says nothing where all of the kernel's curves have it.
   std::string group = curves[0].title.substr(0, curves[0].title.find(", in ")) + ", ";
