@@ -173,8 +173,8 @@ BUGS = [
     Bug(
         "slope_of_flat_index",
         GITHUB + "ggml-org/llama.cpp/issues/10683",
-        "The ALiBi slope is chosen by the matrix's index over batch and heads together, so only the "
-        "first sequence gets its heads' slopes.",
+        "The ALiBi slope is chosen by the matrix's index over batch and heads together, so only "
+        "the first sequence gets its heads' slopes.",
         alibi_reference,
         alibi_kernel,
         lambda: alibi_inputs(2, 8, 16, 64),
@@ -209,8 +209,8 @@ BUGS = [
     Bug(
         "backward_forgets_sink",
         GITHUB + "NVIDIA/cudnn-frontend/pull/421",
-        "Where keys are wider than values, the backward pass rebuilds the probabilities without the "
-        "sink in their denominator, and leaves the sink's gradient zero.",
+        "Where keys are wider than values, the backward pass rebuilds the probabilities without "
+        "the sink in their denominator, and leaves the sink's gradient zero.",
         sink_reference,
         sink_kernel,
         lambda: sink_inputs(512, 16),

@@ -150,7 +150,8 @@ BUGS = [
     Bug(
         "incoming_gradient_taken_as_dense",
         GITHUB + "flagos-ai/FlagGems/pull/1080",
-        "The backward pass reads the incoming gradient as if it were contiguous, whatever its strides.",
+        "The backward pass reads the incoming gradient as if it were contiguous, whatever "
+        "its strides.",
         rms_backward_reference,
         rms_backward_kernel,
         lambda: (randn(3, 16, 256, dtype=BF16), *rms_inputs(16, 256)),
@@ -205,8 +206,8 @@ BUGS = [
     Bug(
         "floor_on_squared_norm",
         GITHUB + "ggml-org/llama.cpp/pull/20350",
-        "eps is the floor of the squared norm and not of the norm, so short vectors are not brought "
-        "to unit length.",
+        "eps is the floor of the squared norm and not of the norm, so short vectors are not "
+        "brought to unit length.",
         unit_reference,
         unit_kernel,
         lambda: (randn(1, 16, 128), 1e-6),

@@ -64,8 +64,8 @@ BUGS = [
     Bug(
         "batch_axes_share_one_stride",
         GITHUB + "gradium-ai/xn/pull/50",
-        "All batch axes are walked with the innermost one's stride, so a view with heads and tokens "
-        "transposed is misread after its first sequence.",
+        "All batch axes are walked with the innermost one's stride, so a view with heads and "
+        "tokens transposed is misread after its first sequence.",
         matmul_reference,
         strided_kernel,
         lambda: (randn(1, 2, 4, 32, 64), randn(2, 2, 4, 64, 32)),
