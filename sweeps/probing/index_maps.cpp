@@ -149,7 +149,7 @@ class RuleFitter {
 };
 
 std::string addresses_text(const IndexRule& rule, const Shape& strides) {
-  const std::string shift =
+  std::string shift =
       fmt::format("{} element{} too {}", std::abs(rule.offset),
                   std::abs(rule.offset) == 1 ? "" : "s", rule.offset < 0 ? "early" : "far on");
   if (rule.slopes == strides) return shift;

@@ -148,7 +148,7 @@ std::optional<Cause> wrong_stores(Prober& prober, const std::string& output) {
            std::abs(values[i].got - values[i].exact) <= gross_error * values[i].noise;
   });
   if (off.empty()) return std::nullopt;
-  if (const std::optional<Cause> cause = overrun(prober, output, off)) return cause;
+  if (std::optional<Cause> cause = overrun(prober, output, off)) return cause;
   const std::optional<Cause> kept = left_as_it_was(prober, output, off);
   // Without holes, right values in wrong places more likely come from wrong loads.
   const auto is_hole = [&](std::int64_t i) { return !(std::abs(values[i].got) > 0); };
