@@ -117,7 +117,7 @@ std::string what_was_checked(const Findings& findings) {
   for (const OutputFindings& output : findings.outputs) {
     if (std::isnan(output.held_share)) continue;
     std::string text = output.name;
-    if (output.held_share < 1) text = percent_text(output.held_share) + " of " + text;
+    if (output.held_share < 1) text.insert(0, percent_text(output.held_share) + " of ");
     if (outputs.empty()) text += " was checked";
     if (output.held_share > 0 && !std::isnan(output.held_to))
       text += " " + tightness_text(tightness_of(output));

@@ -2,8 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <numeric>
-#include <ranges>
 
 namespace ulpwise::engine {
 namespace {
@@ -94,7 +94,9 @@ std::optional<std::string> by_other_function(const FailedOutput& failed) {
   std::optional<std::string> sentence;
   double least = infinity;
   std::size_t tried = 0;
-  for (const int step : failed.computed_steps() | std::views::reverse) {
+  std::vector<int> latest_first = failed.computed_steps();
+  std::ranges::reverse(latest_first);
+  for (const int step : latest_first) {
     const int argument = arguments[step];
     const auto ends_here = [&](int reader) { return arguments[reader] != argument; };
     const std::vector<int>& readers = failed.readers(step);
@@ -128,7 +130,9 @@ std::optional<std::string> by_factor_or_offset(const FailedOutput& failed) {
   const Slice& slice = failed.first().slice;
   const AxisSet all = failed.first().result->axes;
   std::size_t tried = 0;
-  for (const int step : failed.computed_steps() | std::views::reverse) {
+  std::vector<int> latest_first = failed.computed_steps();
+  std::ranges::reverse(latest_first);
+  for (const int step : latest_first) {
     const Step& at = failed.program()[step];
     if ((!at.is_named && step != failed.first().result->step) || !is_real(at) || at.axes != all)
       continue;
