@@ -44,7 +44,7 @@ struct Example {
   std::vector<Type> types;  // The values of dtype.
   Keys scalars;
   std::map<std::string, KeyKind> scalar_kinds;  // Of those that are not real numbers.
-  bool indices_may_repeat = false;              // Nothing is written through them.
+  bool indices_may_repeat = false;              // Nothing is overwritten through them.
   // As a stored formula, for a case's scalars and its tensors, which have no memory. Throws
   // BadInput.
   std::function<std::string(const Problem&)> formula;

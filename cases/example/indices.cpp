@@ -173,7 +173,10 @@ Indices values_for(const IndexPattern& pattern, const Tensor& tensor, std::strin
                    Draws& draws) {
   if (pattern.parts != IndexPattern::Parts::none)
     return parts_of(pattern, tensor.size(), manner, draws);
-  Indices values = drawn(tensor.size(), pattern.low, pattern.high, manner, draws);
+  // A length may be 0, and an index the first, though the example happens to have none.
+  const bool reaches_zero = manner == "extreme" && pattern.low > 0 && draws.chance(0.5);
+  Indices values =
+      drawn(tensor.size(), reaches_zero ? 0 : pattern.low, pattern.high, manner, draws);
   const std::int64_t run = pattern.differs_throughout ? tensor.size()
                            : pattern.differs_in_rows  ? tensor.shape().back()
                                                       : 0;

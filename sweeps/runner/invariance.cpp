@@ -107,7 +107,7 @@ class Batches {
   // Kernels switch at powers of two, on one side or the other, and where a size is a multiple.
   std::vector<std::int64_t> ladder(std::int64_t most) const {
     const std::int64_t own = std::max<std::int64_t>(case_.integer(key_) / step_, 2);
-    std::set<std::int64_t> counts{1, 2, 8, 16, 32, 48, 64, 256, own};
+    std::set<std::int64_t> counts{1, 2, 4, 8, 16, 24, 32, 48, 64, 128, 256, own};
     for (std::int64_t power = 2; power < most; power *= 2) counts.insert(power + 1);
     std::vector<std::int64_t> kept;
     for (const std::int64_t count : counts) {

@@ -16,6 +16,8 @@ constexpr std::size_t most_starts = 5;
 // with sizes a quarter above every second one, which a kernel that needs multiples takes too.
 constexpr std::array first_sizes{128, 80, 64, 320, 256, 1280, 32, 5120};
 constexpr std::array sizes_of_other_starts{128, 256, 64, 129, 1280};
+// Past one tile of 256, and one of 128.
+constexpr std::int64_t corner_size = 261, corner_partner = 135;
 
 std::vector<int> later_sizes() {
   std::vector<int> sizes{512,  20480, 1024, 81920, 16, 327680, 2048,  1310720,
@@ -110,19 +112,25 @@ SizeLadder::SizeLadder(const std::vector<Job>& starts, const std::set<std::strin
     }
   };
   add(0, first_sizes);
+  for (std::size_t i = 0; i < climbs_.size(); ++i) {
+    for (std::size_t j = 0; j < i; ++j)
+      rungs_.push_back({.start = 0, .climb = i, .size = corner_size, .partner = j});
+  }
   for (std::size_t start = 1; start < starts_.size(); ++start) add(start, sizes_of_other_starts);
   add(0, later_sizes());
 }
 
 std::optional<Job> SizeLadder::job_at(const Rung& rung) const {
   std::optional<Job> job = climbs_[rung.climb].slot.set(starts_[rung.start], rung.size);
+  if (job && rung.partner) job = climbs_[*rung.partner].slot.set(*job, corner_partner);
   if (job && rung.is_retried && varies_inputs_)
     job = guess_from(*job, {{"inputs", "positive"}}).value_or(*job);
   for (bool has_shrunk = job.has_value(); has_shrunk;) {
     has_shrunk = false;
-    for (const Climb& other : climbs_) {
+    for (std::size_t i = 0; i < climbs_.size(); ++i) {
+      const Climb& other = climbs_[i];
       const std::int64_t size = other.slot.in(*job);
-      if (&other == &climbs_[rung.climb] || size < 2 * rung.least_other ||
+      if (i == rung.climb || i == rung.partner || size < 2 * rung.least_other ||
           elements_in(job->test_case) <= small_case)
         continue;
       job = other.slot.set(*job, size / 2).value_or(*job);

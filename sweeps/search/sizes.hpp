@@ -32,7 +32,7 @@ struct SizeSlot {
 std::vector<SizeSlot> size_slots(const Job& job, const std::set<std::string>& given);
 
 // Each size in turn takes the powers of two, their neighbours, and sizes of up to over a million,
-// while the others make room.
+// while the others make room. Each pair of sizes also ends in a partial tile, after whole ones.
 class SizeLadder {
  public:
   // It climbs from the first start, and a little from a few that differ in a flag or an integer.
@@ -53,7 +53,8 @@ class SizeLadder {
   struct Rung {
     std::size_t start, climb;
     std::int64_t size;
-    std::int64_t least_other = 2;  // One row shows too little.
+    std::optional<std::size_t> partner;  // Another climb, whose size is large and ragged too.
+    std::int64_t least_other = 2;        // One row shows too little.
     bool is_retried = false;
   };
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 import ulpwise as uw
-from test_search import ONE_CASE, in_scratch  # noqa: F401
+from test_search import ONE_CASE, in_scratch, inputs_of  # noqa: F401
 from ulpwise._suites import _traced
 
 torch = pytest.importorskip("torch")
@@ -194,3 +194,66 @@ def test_a_crash_in_a_script_has_a_replay_line(tmp_path):
     line = subprocess.run([sys.executable, script], capture_output=True, text=True).stdout
     again = subprocess.run([sys.executable, *shlex.split(line)[1:]], capture_output=True, text=True)
     assert again.returncode == 1 and "--strides padded" in line and "1 crashed" in again.stdout
+
+
+@pytest.mark.parametrize("extra", [0, 4])
+def test_a_write_past_a_gradient_is_seen(extra):
+    class Negation(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: -x)
+
+        @staticmethod
+        def backward(_, dy):
+            dx = torch.empty_like(dy).copy_(-dy)
+            if dx.untyped_storage().nbytes() > dx.nbytes:
+                ctypes.memset(dx.data_ptr() + dx.nbytes, 0, extra)
+            return dx
+
+    results = searched(Negation.apply, torch.neg, torch.randn(8), backward=True, seconds=0.3)
+    assert [each.causes[0] for each in results.failures] == ["out-of-bounds-write"] * bool(extra)
+
+
+def test_labels_are_ignored_where_a_function_names_the_value():
+    def loss(x, labels):
+        return F.cross_entropy(x, labels.view(-1))
+
+    def forgetful(x, labels, ignore_index=-100):
+        return loss(x, labels.clamp(min=0))
+
+    def lookup(x, rows):
+        return torch.where(rows >= 0, x[rows, 0], 0)
+
+    example = torch.randn(6, 5), torch.arange(6) % 5
+    assert not any("some" in each for each in departures_of(loss, *example))
+    assert departures_of(lookup, *example)["arguments=rows:some-1"]
+    (found,) = searched(forgetful, loss, *example, finite=True, seconds=0.5).failures
+    assert found.record["problem"]["arguments"] == "labels:some-100"
+
+
+def test_indices_repeat_in_a_sum_and_not_in_a_store_and_lengths_reach_zero():
+    def drawn(reference, *example):
+        keys = [{"indices": "extreme", "seed": seed} for seed in range(8)]
+        return [inputs_of(reference, *example, **each)[1].tolist() for each in keys]
+
+    example = torch.randn(50), torch.tensor([20, 3, 44]), torch.randn(3)
+    assert any(len({*i}) < 3 for i in drawn(lambda x, i, v: x.index_add_(0, i, v), *example))
+    assert all(len({*i}) == 3 for i in drawn(lambda x, i, v: x.index_copy(0, i, v), *example))
+
+    def prefixes(x, lengths):
+        return (x * (torch.arange(9) < lengths[:, None])).sum(1)
+
+    assert any(0 in n for n in drawn(prefixes, torch.randn(4, 9), torch.tensor([9, 4, 4, 7])))
+
+
+def test_a_corner_of_two_partial_tiles_and_a_slight_error_in_a_long_row_come_early():
+    def found_by(is_wrong):
+        def kernel(x):
+            if is_wrong(*x.shape):
+                return -x * (1 + 2**-16)
+            assert next(calls, None) is not None, "too late"
+            return -x
+
+        calls = iter(range(100))
+        return searched(kernel, torch.neg, torch.randn(4, 24), free={"x0": "m n"}, seconds=2)
+
+    assert found_by(lambda m, n: min(m, n) > 128 and m % 128 and n % 128).failures
+    assert found_by(lambda _, n: n > 2**16).failures

@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 
 from .._trace.memory import REALS
 from .expected import Asked, Expected
-from .scalars import other_arguments, with_arguments
+from .scalars import integers_named, other_arguments, with_arguments
 from .trees import Function, NamedArguments, name_of, tensors_in
 from .watch import same_bits
 
@@ -27,6 +27,7 @@ LAYOUTS = ("stepped", "broadcast", "permuted", "channels-last")
 
 Dims = Sequence[str]
 _CASTS = ("float", "to", "type_as", "contiguous")
+_RESHAPES = ("view", "reshape", "flatten", "unsqueeze", "squeeze", "long")
 _NO_ARITHMETIC = (*_CASTS, "dtype", "device", "shape", "size", "ndim", "dim")
 _ADDS_ANY_SHAPE = ("addmm", "baddbmm", "addbmm", "addmv", "expand", "expand_as", "broadcast_to")
 # PyTorch's functions that take an integer as a number, and not as an index, a length or some bits.
@@ -52,6 +53,9 @@ class _Listener(TorchFunctionMode):  # type: ignore[misc]
         self.calls: list[Function] = []
         self.uses: set[tuple[str, str, int | str]] = set()  # Input, function, and parameter.
         self.has_only_arithmetic = True  # On integers.
+        # Values of an integer input that mean "unused", as it is compared or given to a loss.
+        self.markers: set[tuple[str, int]] = set()
+        self.ignored_labels: set[tuple[str, int]] = set()
         self._inputs: list[tuple[str, Any]] = []
 
     def run(self, reference: Function, like: NamedArguments, /, *args: Any, **kwargs: Any) -> Any:
@@ -70,8 +74,19 @@ class _Listener(TorchFunctionMode):  # type: ignore[misc]
                 self.has_only_arithmetic &= bool(_ARITHMETIC.fullmatch(function))
             for name in {name for name, x in self._inputs if x is value}:
                 self.uses.add((name, function, place))
-                self._inputs += [(name, result)] if function in _CASTS and place == 0 else []
+                is_integer = value.dtype in (torch.int32, torch.int64)
+                if place == 0 and function in (*_CASTS, *(_RESHAPES if is_integer else ())):
+                    self._inputs.append((name, result))
+                if is_integer:
+                    self._note_markers(name, function.strip("_"), args[1:], kwargs or {})
         return result
+
+    def _note_markers(self, name: str, function: str, others: Any, kwargs: Any) -> None:
+        if "ignore_index" in kwargs:
+            self.ignored_labels.add((name, kwargs["ignore_index"]))
+        if function in ("eq", "ne", "gt", "le", "ge", "lt") and others and type(others[0]) is int:
+            marker = others[0] - (function in ("ge", "lt"))  # x >= 0 singles out -1.
+            self.markers |= {(name, marker)} if marker < 0 else set()
 
 
 class Departures:
@@ -241,6 +256,14 @@ class Departures:
             for name in plain
             if name not in kept
             for by in self._factors(name)
+        ]
+        # PyTorch's losses ignore -100 unasked, which promises nothing of a kernel.
+        named = integers_named(self.kernel, self.reference, self.call)
+        markers = self.heard.markers | {m for m in self.heard.ignored_labels if m[1] in named}
+        changes += [
+            (f"{name}:some{marker}", True)
+            for name, marker in sorted(markers)
+            if name in plain and name not in kept
         ]
         for name, other in itertools.combinations(plain, 2):
             x, y = self.tensors[name], self.tensors[other]

@@ -1,6 +1,7 @@
 """Which gradients are asked for, and what is fed to the backward pass."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -106,15 +107,33 @@ class Graph:
         self.outputs = {name: y for name, y in outputs.items() if y.requires_grad}
         self.leaves = {id(y): y for y in self.outputs.values() if y.is_leaf}
         self._has_older_nodes = False
-        pending, seen = [y.grad_fn for y in self.outputs.values()], set()
+        self._nodes: set[Any] = set()
+        pending = [y.grad_fn for y in self.outputs.values()]
         while pending:
-            if (node := pending.pop()) is None or node in seen:
+            if (node := pending.pop()) is None or node in self._nodes:
                 continue
-            seen.add(node)
+            self._nodes.add(node)
             if node.name() == "torch::autograd::AccumulateGrad":
                 self.leaves[id(node.variable)] = node.variable
             self._has_older_nodes |= node._sequence_nr() < start
             pending += [inner for inner, _ in node.next_functions]
+
+    @contextlib.contextmanager
+    def each_function_under(self, mode: Any) -> Iterator[None]:
+        """A mode around autograd's call would not reach the backward pass of a Function."""
+
+        def enter(*_: Any) -> None:
+            mode.__enter__()
+
+        def leave(*_: Any) -> None:
+            mode.__exit__(None, None, None)
+
+        with contextlib.ExitStack() as hooks:
+            for node in self._nodes if mode else ():
+                if isinstance(node, torch.autograd.function.BackwardCFunction):
+                    hooks.enter_context(node.register_prehook(enter))
+                    hooks.enter_context(node.register_hook(leave))
+            yield
 
     def gradients(self, incoming: dict[str, Any], of: dict[str, Any]) -> dict[str, Any]:
         """None where there is none. The user's own nodes stay usable."""

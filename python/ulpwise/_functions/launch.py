@@ -98,7 +98,6 @@ class _Launch:
         synchronise()
         written = self._written()
         seen = Observed(result, written)
-        seen.faults += guards.faults() if guards else ()
         if not all(same_bits(*pair) for pair in early):
             evidence = "an output changed after the call: work on another stream was not waited for"
             seen.faults.append(("unfinished-work", evidence))
@@ -117,7 +116,10 @@ class _Launch:
                 seen.forward_outputs(expected)
                 result = leaves if expected.returned else {}
                 outputs = expected.outputs_of(returned_by(expected, result, written), written)
-                allowed += self._backward(Graph(expected.differentiable(outputs), self.start), seen)
+                graph = Graph(expected.differentiable(outputs), self.start)
+                with graph.each_function_under(guards):
+                    allowed += self._backward(graph, seen)
+        seen.faults += guards.faults() if guards else ()
         self._find_stray_writes(seen, allowed)
         return seen
 

@@ -9,6 +9,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+import torch
+
 from .._core import BadInput
 from .expected import Expected
 from .trees import Function, NamedArguments
@@ -28,7 +30,9 @@ def with_scalars(call: NamedArguments, scalars: Mapping[str, Any]) -> NamedArgum
 
 
 def with_arguments(call: NamedArguments, text: str) -> NamedArguments:
-    """`text` is as in bias:None+dim:-1+mode:sum, or for a tensor k:q, w:detached or pos:*4099."""
+    """`text` is as in bias:None+dim:-1+mode:sum, or for a tensor k:q, w:detached, pos:*4099
+    or labels:some-100, in which every third element is -100.
+    """
     for item in filter(None, text.split("+")):
         name, colon, value = item.partition(":")
         if not colon:
@@ -37,6 +41,9 @@ def with_arguments(call: NamedArguments, text: str) -> NamedArguments:
         if (x := call.tensors.get(name)) is not None:
             given = x * int(value[1:]) if value.startswith("*") else call.tensors.get(value, value)
             given = x.detach() if value == "detached" else given
+            if marker := re.fullmatch(r"some(-?\d+)", value):
+                is_marked = torch.arange(x.numel(), device=x.device).view(x.shape) % 3 == 1
+                given = x.masked_fill(is_marked, int(marker[1]))
         with contextlib.suppress(ValueError, SyntaxError):
             given = ast.literal_eval(value)
         call = with_scalars(call, {name: given})
@@ -91,6 +98,14 @@ def _defaults(function: Function) -> dict[str, Any]:
         found = inspect.signature(getattr(function, "forward", function)).parameters.values()
         return {each.name: each.default for each in found if each.default is not each.empty}
     return {}
+
+
+def integers_named(kernel: Function, reference: Function, call: NamedArguments) -> set[int]:
+    """In the call, or in either function's defaults or code."""
+    found = [*call.values.values()]
+    for function in kernel, reference:
+        found += [*_defaults(function).values(), *_operands(function, "LOAD_CONST")]
+    return {each for each in found if type(each) is int}
 
 
 def other_arguments(

@@ -26,11 +26,11 @@ from .expected import Expected
 from .gradients import trained
 from .judging import KEYWORDS, expect, judged, sorted_keywords, tried_afresh
 from .launch import launch
-from .observed import Observed, WrongResult
+from .observed import Observed
 from .poison import POISONS, Guards
 from .probes import needs_probing, probed
 from .scalars import scalar_like, scalars_of, with_arguments, with_scalars
-from .self_check import is_as_traced, is_beyond_reference
+from .self_check import is_beyond_reference
 from .trees import Function, NamedArguments, dims_of, name_of
 
 Keys = dict[str, str]
@@ -42,7 +42,6 @@ VARIED = {"inputs": "example", "magnitude": "1", "offset": "0", "strides": "exam
 _DEPARTING = ("dtype", "shapes", "arguments")
 _UNSET = ("aim", "indices", "probe", "varied", "within", *_DEPARTING)  # The example lacks these.
 _INDEX_TYPES = (torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64)
-_MOST_JUDGED_ON_CPU = 2**17  # Elements of a search's inputs, unless the result looks wrong.
 _MOST_PROBED = 4  # Failures of one run.
 _GUARD = 64  # Elements after an input, in which a read or a write past its end shows.
 _OWN_KEYWORDS = ("kwargs", "free", "fixed")
@@ -78,14 +77,14 @@ def _is_finite(expected: Expected) -> bool:
     return all(y.double().isfinite().all() for y in expected.own.values() if y.is_floating_point())
 
 
-def _is_large_and_plausible(seen: Observed, expected: Expected) -> bool:
-    """Its budgets would take the time of a hundred small cases, and large ones fail grossly."""
-    elements = sum(x.numel() for x in expected.call.tensors.values() if x.is_cpu)
-    if elements > _MOST_JUDGED_ON_CPU and not (seen.faults or expected.asked.backward):
-        with contextlib.suppress(WrongResult):
-            got = seen.outputs(expected)
-            return is_as_traced(got, expected, got)
-    return False
+def _may_repeat_indices(expected: Expected) -> bool:
+    """A sum or a maximum at a repeated index has one answer, but of several stores any may land."""
+    combines = [
+        bool(arguments[3]) if rule == "put" else len(arguments) > 4
+        for rule, _, _, arguments, _ in expected.trace.memory.graph
+        if rule in ("put", "scatter")
+    ]
+    return all(combines) if combines else not expected.written
 
 
 def _is_gradient_at_nan(output: dict[str, Any], expected: Expected) -> bool:
@@ -169,8 +168,7 @@ class Traced:
         self._fixed, self._failures_probed = fixed, 0
         self._describe(free, [name for name in (*fixed, *expected.filled) if name not in numbers])
         self.scalars = scalars_of(expected, [*fixed, *taken])
-        writes = any(rule in ("put", "scatter") for rule, *_ in expected.trace.memory.graph)
-        self.indices_may_repeat = not (writes or expected.written)
+        self.indices_may_repeat = _may_repeat_indices(expected)
         self._written = {*expected.written, *self.asked.overwrites}
         if "seconds" in options and observers.failures_folder() is None:
             folder = os.path.join(options.get("out", ""), "ulpwise-failures")
@@ -370,8 +368,6 @@ class Traced:
             # Each later launch would fill those gigabytes with poison.
             if "past-2^" in keys["strides"]:
                 torch.cuda.empty_cache()
-        if is_speculative and launches_once and _is_large_and_plausible(calls[0], expected):
-            return ending("inconclusive", "it is large, and agrees with the reference's own result")
         how = self.how | ({} if saves else {"save_failures": False})
         try:
             verdict = judged(expected, calls, how | {"diagnose": diagnoses}, fields)
