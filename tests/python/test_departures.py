@@ -257,3 +257,33 @@ def test_a_corner_of_two_partial_tiles_and_a_slight_error_in_a_long_row_come_ear
 
     assert found_by(lambda m, n: min(m, n) > 128 and m % 128 and n % 128).failures
     assert found_by(lambda _, n: n > 2**16).failures
+
+
+def test_an_integer_that_the_reference_tests_for_is_tried():
+    def reference(x, window, k):
+        return (x if window == -1 else x[:, :window])[:, : k if k > 0 else None].sum(1)
+
+    found = departures_of(reference, torch.randn(4, 8), 4, 3)
+    assert found["arguments=window:-1"] and found["arguments=k:0"]
+    assert "arguments=k:-1" not in found
+
+
+def test_a_search_does_not_grow_an_integer_until_memory_runs_out():
+    def enlarged(x, factor):
+        return x.repeat(factor, factor, factor)
+
+    sizes = []
+
+    def kernel(x, factor):
+        sizes.append((x.numel() * factor**3, factor))
+        return enlarged(x, factor)
+
+    example = torch.randn(32, 32, 4), 2
+    assert searched(kernel, enlarged, *example, finite=True, shapes="example")
+    assert max(sizes)[0] <= 2**20 and max(sizes)[1] > 2
+    assert searched(kernel, enlarged, *example, factor=7, seconds=0) and sizes[-1][0] > 2**20
+
+
+def test_a_size_may_have_the_name_of_a_key():
+    results = uw.run_suite(torch.neg, torch.neg, torch.randn(4, 8), free={"x0": "outputs inputs"})
+    assert results and 9 in {each.record["problem"]["inputs_size"] for each in results.verdicts}

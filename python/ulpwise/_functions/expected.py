@@ -30,6 +30,7 @@ class Asked:
     overwrites: Collection[str] = ()
     seed: int = 0
     resizes: bool = False  # `where` and `grad_outputs` were given for other sizes.
+    most_elements: int | None = None  # A step of the reference that would make more raises.
 
 
 class Expected:
@@ -42,7 +43,7 @@ class Expected:
     ) -> None:
         self.reference, self.call, self.asked = reference, call, asked
         self.variant = variant or TraceOptions()
-        self.trace = Trace(self.variant)
+        self.trace = Trace(self.variant, asked.most_elements)
         self.keeper: CachedReference | None = None  # For one that judges many kernels.
         self.is_confirmed = False  # A result near its own has been within budget.
         self.incoming: dict[str, Any] = {}  # Gradients, by the name of the output.

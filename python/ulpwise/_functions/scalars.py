@@ -60,11 +60,25 @@ def _changes_the_result(expected: Expected, name: str, others: Collection[Scalar
     return False
 
 
+def _instructions(function: Function) -> list[dis.Instruction]:
+    code = getattr(inspect.unwrap(getattr(function, "forward", function)), "__code__", None)
+    return list(dis.get_instructions(code)) if code else []
+
+
 def _operands(function: Function, opcode: str) -> list[Any]:
     """Of the instructions whose names begin so. A newer Python joins two loads in one."""
-    code = getattr(inspect.unwrap(getattr(function, "forward", function)), "__code__", None)
-    found = [i.argval for i in dis.get_instructions(code) if opcode in i.opname] if code else []
+    found = [i.argval for i in _instructions(function) if opcode in i.opname]
     return [each for one in found for each in (one if isinstance(one, tuple) else [one])]
+
+
+def _singled_out(reference: Function, name: str) -> list[int]:
+    """The integers on both sides of each test of that argument, as in `window == -1` or `k > 0`."""
+    steps, found = _instructions(reference), []
+    for load, number, test in zip(steps, steps[1:], steps[2:], strict=False):
+        if load.argval == name and type(number.argval) is int and test.opname == "COMPARE_OP":
+            below, above = test.argval in ("<", ">="), test.argval in (">", "<=")
+            found += range(number.argval - below, number.argval + above + 1)
+    return found
 
 
 def scalars_of(expected: Expected, kept: Collection[str]) -> dict[str, Scalar]:
@@ -135,4 +149,6 @@ def other_arguments(
             others = [value // 2]
         elif isinstance(value, float) and value > 0 and _IS_SIGNED.fullmatch(name):
             others = [-value]
+        if type(value) is int:
+            others += [each for each in _singled_out(reference, name) if each != value]
         yield from (f"{name}:{other}".replace(" ", "").replace("+", "") for other in others)

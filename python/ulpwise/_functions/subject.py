@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import dis
+import errno
 import hashlib
 import json
 import math
@@ -63,7 +64,8 @@ def _is_refusal(error: Exception) -> bool:
         and frame.tb_frame.f_code.co_code[frame.tb_lasti] == dis.opmap["RAISE_VARARGS"]
     )
     is_raised = is_raised and not isinstance(error.__cause__, SystemExit)
-    return is_raised or isinstance(error, torch.OutOfMemoryError)
+    lacks_memory = isinstance(error, OSError) and error.errno == errno.ENOMEM
+    return is_raised or lacks_memory or isinstance(error, torch.OutOfMemoryError)
 
 
 def _spares_the_gpu() -> bool:
@@ -114,6 +116,11 @@ def _tensor_like(example: Any, placed: Placed) -> Any:
     return x.view(example.dtype)
 
 
+def _apart_from_keys(sizes: str) -> str:
+    """Each size becomes a key, and one such as `inputs` or `offset` is a key already."""
+    return " ".join(f"{s}_size" if s.lower() in (*VARIED, *_UNSET) else s for s in sizes.split())
+
+
 def _values_text(key: str, given: Any) -> str:
     """A line for each."""
     if isinstance(given, Mapping):
@@ -139,7 +146,7 @@ class Traced:
         self.kernel, self.reference = kernel, reference
         keywords = {name: value for name, value in keywords.items() if value is not None}
         kwargs, free, fixed = (keywords.pop(name, None) for name in _OWN_KEYWORDS)
-        free = dict(free or {})
+        free = {name: _apart_from_keys(sizes) for name, sizes in (free or {}).items()}
         varied = [
             *VARIED,
             *_UNSET,
@@ -168,6 +175,7 @@ class Traced:
         self._fixed, self._failures_probed = fixed, 0
         self._describe(free, [name for name in (*fixed, *expected.filled) if name not in numbers])
         self.scalars = scalars_of(expected, [*fixed, *taken])
+        self._most_elements = max(2**20, 4 * expected.trace.largest_result())
         self.indices_may_repeat = _may_repeat_indices(expected)
         self._written = {*expected.written, *self.asked.overwrites}
         if "seconds" in options and observers.failures_folder() is None:
@@ -246,7 +254,13 @@ class Traced:
         return with_arguments(call, keys.get("arguments", ""))
 
     def _expected(self, keys: Keys, tensors: dict[str, Placed]) -> Expected:
-        asked = dataclasses.replace(self.asked, seed=int(keys["seed"]))
+        # The search knows what sizes cost, but not integers, such as a factor of upsampling.
+        has_grown = any(
+            type(own) is int and name not in self.keys and int(keys[name]) > own
+            for name, own in self.scalars.items()
+        )
+        most = self._most_elements if has_grown else None
+        asked = dataclasses.replace(self.asked, seed=int(keys["seed"]), most_elements=most)
         expected = expect(self.reference, self.call_with(keys, tensors), asked)
         if "stepped" in keys["strides"]:  # Autograd hands a kernel gradients of any layout.
             for name, dy in expected.incoming.items():

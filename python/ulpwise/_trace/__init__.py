@@ -1,5 +1,6 @@
 """Records what a PyTorch function computes, operator by operator. The oracle lowers the record."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -57,9 +58,9 @@ def _in_halves(integers: Any) -> Any:
 class Trace:
     """What a reference computed. It is recorded once, and serves for any number of kernel calls."""
 
-    def __init__(self, variant: TraceOptions) -> None:
+    def __init__(self, variant: TraceOptions, most_elements: int | None) -> None:
         self.memory = Memory()
-        self._recorder = Recorder(self.memory, variant)
+        self._recorder = Recorder(self.memory, variant, most_elements)
         self.exits, self.unsorted = self._recorder.path.exits, self._recorder.unsorted
         self.empties, self.rankings = self._recorder.empties, self._recorder.ties.rankings
 
@@ -68,6 +69,9 @@ class Trace:
         if not self._recorder.path.is_followed(value):
             return value
         return self.record(lambda: torch.full((), value, dtype=dtype))
+
+    def largest_result(self) -> int:
+        return max((math.prod(s) for call in self.memory.graph for _, s in call[-1]), default=0)
 
     def has_16_bit_steps(self) -> bool:
         return any(kind in ("bf16", "fp16") for call in self.memory.graph for kind, _ in call[-1])

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch._decomp import core_aten_decompositions, decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 from .memory import REALS, TYPES, CallSite, Memory, is_integral, require_plain, storage_key
 from .operators import ROUND_INSIDE, SWITCHES, Row, rows
@@ -104,6 +105,15 @@ def _kind_of(func: Any) -> tuple[str, str]:
     return name, next((kind for kind, holds in kinds.items() if holds), "plain")
 
 
+def _elements_made(func: Any, args: Any, kwargs: Any) -> int:
+    """Found without making them. 0 if that depends on values."""
+    with contextlib.suppress(Exception):
+        args, kwargs = tree_map_only(torch.Tensor, lambda x: x.to("meta"), (args, kwargs))
+        result = func(*args, **kwargs | ({"device": "meta"} if "device" in kwargs else {}))
+        return sum(y.numel() for y in _tensors_in(result))
+    return 0
+
+
 class TraceOptions(NamedTuple):
     """Another run that is as right as the plain one. It shows what the result depends on."""
 
@@ -115,8 +125,9 @@ class TraceOptions(NamedTuple):
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, memory: Memory, variant: TraceOptions) -> None:
+    def __init__(self, memory: Memory, variant: TraceOptions, most_elements: int | None) -> None:
         super().__init__()
+        self._most_elements = most_elements  # Of one operator's results.
         self.memory, self.path = memory, Path(memory, variant.nudge, variant.turns)
         self.ties = Ties(variant.orders)
         self.unsorted: list[CallSite] = []  # Top-ks whose order is free.
@@ -170,6 +181,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             if not all(map(self.memory.holds, _tensors_in(result))):
                 site.refuse("it copies where it should give a view; use clone()")
             return result
+        if self._most_elements and _elements_made(func, args, kwargs) > self._most_elements:
+            raise MemoryError(f"{site.operator} would make over {self._most_elements} elements")
         if kind == "random" and named_arguments(func, args, kwargs).get("training", True):
             site.refuse("it draws random numbers; draw them first, and pass them as an input")
         if kind == "composite":
