@@ -5,7 +5,7 @@ option(ULPWISE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ULPWISE_ORACLE_ONLY "Build only ulpwise::oracle and ulpwise::reports" OFF)
 option(ULPWISE_PYTHON "Build the Python module" OFF)
 option(ULPWISE_FETCH "Download missing libraries. The result cannot be installed as a CMake package" OFF)
-option(ULPWISE_WERROR "Treat warnings as errors" OFF)
+option(ULPWISE_WERROR "Turn warnings on, as errors" OFF)
 set(ULPWISE_TEST_DATA "" CACHE PATH "Folder of outside captures and sources for extra tests")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

@@ -32,7 +32,9 @@ def main() -> int:
         if entry["file"].endswith((".cpp", ".cxx")) and "site-packages" not in entry["file"]
     }
     Path("build/tidy").mkdir(exist_ok=True)
-    for_clang = re.sub(r" -fno-(tree-\w+|thread-jumps)", "", json.dumps(list(once.values())))
+    for_clang = re.sub(
+        r" (-fno-(tree-\w+|thread-jumps)|--param=[\w=-]+)", "", json.dumps(list(once.values()))
+    )
     Path("build/tidy/compile_commands.json").write_text(for_clang)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return 0 if all(list(pool.map(tidy, once))) else 1

@@ -6,27 +6,30 @@ function(ulpwise_configure target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    set(gcc_options -Wno-restrict -Wno-subobject-linkage)  # Both give false alarms here.
+    set(gcc_warnings -Wno-restrict -Wno-subobject-linkage)  # Both give false alarms here.
     # Otherwise no function with linkage is inlined into a loop of position-independent code.
-    list(APPEND gcc_options -fno-semantic-interposition)
+    set(gcc_options -fno-semantic-interposition)
+    # By default GCC spends a tenth of its time collecting garbage, from 128 MB on.
+    list(APPEND gcc_options --param=ggc-min-heapsize=1000000)
+  endif()
+  set(warnings -w)  # To look for them takes time, too.
+  if(ULPWISE_WERROR)
+    set(warnings -Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-sign-compare ${gcc_warnings})
   endif()
   # Error bounds and generated inputs assume one rounding per written operation.
-  set(options -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare ${gcc_options}
-              -ffp-contract=off
-              -fno-fast-math -fno-math-errno -fno-trapping-math
-              $<$<BOOL:${ULPWISE_WERROR}>:-Werror>)
+  set(options ${warnings} ${gcc_options} -ffp-contract=off -fno-fast-math -fno-math-errno -fno-trapping-math)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
   target_link_libraries(${target} PRIVATE fmt::fmt)
 endfunction()
 
 # Most of a file's compile time goes on its headers and their templates, so files are compiled many
 # at a time. Names that are local to a file must therefore differ within a layer.
-set(ULPWISE_BATCH 60 CACHE STRING "Files that are compiled as one. Fewer make an edit rebuild sooner")
+set(ULPWISE_BATCH 90 CACHE STRING "Files that are compiled as one. Fewer make an edit rebuild sooner")
 function(ulpwise_in_batches target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${ULPWISE_BATCH})
 endfunction()
 
-# For code that no verdict waits on, which then compiles a third faster.
+# For code that has no long loops of its own, which then compiles a third faster.
 function(ulpwise_lightly_optimised target)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endfunction()

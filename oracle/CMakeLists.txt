@@ -3,36 +3,22 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 ulpwise_layer(oracle
   budget/arithmetic.cpp
   budget/budget.cpp
-  budget/chip.cpp
-  budget/contract.cpp
-  budget/rewrite.cpp
   budget/sum.cpp
-  catalogue.cpp
   check.cpp
-  definition.cpp
-  formula/algebra.cpp
   formula/array.cpp
   formula/array_folds.cpp
   formula/array_products.cpp
   formula/choices.cpp
-  formula/clauses.cpp
-  formula/convolutions.cpp
   formula/copies.cpp
-  formula/cutting.cpp
-  formula/directions.cpp
   formula/dot_errors.cpp
   formula/dots.cpp
   formula/errors.cpp
   formula/evaluator.cpp
   formula/floor_paths.cpp
   formula/floors.cpp
-  formula/formula.cpp
   formula/functions.cpp
-  formula/gradient.cpp
-  formula/idle_clauses.cpp
   formula/judged_tile.cpp
   formula/lanes.cpp
-  formula/library.cpp
   formula/loading.cpp
   formula/masks.cpp
   formula/node.cpp
@@ -44,8 +30,6 @@ ulpwise_layer(oracle
   formula/reduction_errors.cpp
   formula/residuals.cpp
   formula/result_groups.cpp
-  formula/rewrites.cpp
-  formula/roles.cpp
   formula/scans.cpp
   formula/screening.cpp
   formula/screening_plan.cpp
@@ -57,7 +41,6 @@ ulpwise_layer(oracle
   formula/studied_lines.cpp
   formula/sum_floors.cpp
   formula/tile_budgets.cpp
-  formula/value.cpp
   formula/values.cpp
   formula/windows.cpp
   judge/block_judge.cpp
@@ -91,6 +74,53 @@ ulpwise_layer(oracle
   numbers/store.cpp
   numbers/type.cpp
   operation.cpp
+  parallel.cpp
+  problem/problem.cpp
+  problem/remote.cpp
+  problem/shape.cpp
+  problem/tensor.cpp
+  verdict.cpp)
+# These passes turn the rules' selects into branches, which GCC then cannot vectorise.
+set_source_files_properties(formula/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre;-fno-tree-sink;-fno-thread-jumps>")
+# The bounds on these steps hold with or without fused multiply-adds.
+set_source_files_properties(numbers/row_math.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS -ffp-contract=fast)
+target_link_libraries(ulpwise_oracle PRIVATE MPFR::MPFR OpenMP::OpenMP_CXX)
+
+# Parts with batches of their own, since their local names may be those of another.
+function(ulpwise_oracle_part name)
+  add_library(ulpwise_${name} OBJECT ${ARGN})
+  ulpwise_configure(ulpwise_${name})
+  ulpwise_in_batches(ulpwise_${name})
+  target_include_directories(ulpwise_${name} PRIVATE include)
+  target_link_libraries(ulpwise_${name} PRIVATE OpenMP::OpenMP_CXX)
+  target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_${name}>)
+endfunction()
+
+# What reads, builds and rewrites formulas.
+ulpwise_oracle_part(formulas
+  aiming/aims.cpp
+  aiming/all_values.cpp
+  aiming/common_ground.cpp
+  aiming/steering.cpp
+  budget/chip.cpp
+  budget/contract.cpp
+  budget/rewrite.cpp
+  catalogue.cpp
+  definition.cpp
+  formula/algebra.cpp
+  formula/clauses.cpp
+  formula/convolutions.cpp
+  formula/cutting.cpp
+  formula/directions.cpp
+  formula/formula.cpp
+  formula/gradient.cpp
+  formula/idle_clauses.cpp
+  formula/library.cpp
+  formula/rewrites.cpp
+  formula/roles.cpp
+  formula/value.cpp
   operations/conv.cpp
   operations/cross_entropy.cpp
   operations/gemm/arguments.cpp
@@ -108,30 +138,18 @@ ulpwise_layer(oracle
   operations/sdpa/vocabulary.cpp
   operations/softmax.cpp
   other_conventions.cpp
-  parallel.cpp
   problem/convention.cpp
-  problem/problem.cpp
-  problem/remote.cpp
   problem/resolve.cpp
-  problem/shape.cpp
   problem/stored.cpp
-  problem/tensor.cpp
   problem/text.cpp
   stored/call.cpp
   stored/own_operation.cpp
   stored/reader.cpp
   stored/steps.cpp
-  stored/writer.cpp
-  verdict.cpp)
-# These passes turn the rules' selects into branches, which GCC then cannot vectorise.
-set_source_files_properties(formula/functions.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-pre;-fno-tree-sink;-fno-thread-jumps>")
-# The bounds on these steps hold with or without fused multiply-adds.
-set_source_files_properties(numbers/row_math.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_OPTIONS -ffp-contract=fast)
-target_link_libraries(ulpwise_oracle PRIVATE MPFR::MPFR OpenMP::OpenMP_CXX)
+  stored/writer.cpp)
+ulpwise_lightly_optimised(ulpwise_formulas)
 
-add_library(ulpwise_diagnosis OBJECT
+ulpwise_oracle_part(diagnosis
   diagnosis/algebra_edits.cpp
   diagnosis/diagnosis.cpp
   diagnosis/edit.cpp
@@ -158,14 +176,10 @@ add_library(ulpwise_diagnosis OBJECT
 # Eigen gets another namespace, since a user's own copy may be for other vectors.
 set_source_files_properties(numbers/normal_equations.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_DEFINITIONS Eigen=ulpwise_solver COMPILE_OPTIONS "-O1;-w")
-ulpwise_configure(ulpwise_diagnosis)
-ulpwise_in_batches(ulpwise_diagnosis)
-target_include_directories(ulpwise_diagnosis PRIVATE include)
-target_link_libraries(ulpwise_diagnosis PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)
-target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_diagnosis>)
+target_link_libraries(ulpwise_diagnosis PRIVATE Eigen3::Eigen)
 
 # What plans a GPU's work, and needs none to build. gpu/CMakeLists.txt has what runs there.
-add_library(ulpwise_gpu_plans OBJECT
+ulpwise_oracle_part(gpu_plans
   gpu/assembly.cpp
   gpu/floors.cpp
   gpu/lanes.cpp
@@ -175,11 +189,7 @@ add_library(ulpwise_gpu_plans OBJECT
   gpu/tiling.cpp
   gpu/values.cpp
   gpu/walks.cpp)
-ulpwise_configure(ulpwise_gpu_plans)
-ulpwise_in_batches(ulpwise_gpu_plans)
 ulpwise_lightly_optimised(ulpwise_gpu_plans)
-target_include_directories(ulpwise_gpu_plans PRIVATE include)
-target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_gpu_plans>)
 
 # Only Python traces references, so the program is built without this.
 add_library(ulpwise_lowering STATIC EXCLUDE_FROM_ALL
@@ -202,17 +212,6 @@ ulpwise_configure(ulpwise_lowering)
 ulpwise_in_batches(ulpwise_lowering)
 ulpwise_lightly_optimised(ulpwise_lowering)
 target_link_libraries(ulpwise_lowering PUBLIC ulpwise::oracle)
-
-add_library(ulpwise_aiming OBJECT
-  aiming/aims.cpp
-  aiming/all_values.cpp
-  aiming/common_ground.cpp
-  aiming/steering.cpp)
-ulpwise_configure(ulpwise_aiming)
-ulpwise_in_batches(ulpwise_aiming)
-ulpwise_lightly_optimised(ulpwise_aiming)
-target_include_directories(ulpwise_aiming PRIVATE include)
-target_sources(ulpwise_oracle PRIVATE $<TARGET_OBJECTS:ulpwise_aiming>)
 
 # A matrix product for each vector width, and Eigen's for thin shapes; matrix.cpp picks at run time.
 function(ulpwise_products width source)

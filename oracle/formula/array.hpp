@@ -62,18 +62,18 @@ struct Box {
   // Where each of its elements lies, in something with these strides.
   Array offsets(AxisSet axes, const PerAxis& strides, std::int64_t corner = 0) const;
   std::int64_t size(AxisSet axes) const;
-  // Row-major, with unspecified elements.
-  Array make(const Order& order) const;
+  // Row-major, with unspecified elements. A vectorised caller needs no copy of this or of dense().
+  [[gnu::noinline]] Array make(const Order& order) const;
   Array make(AxisSet axes) const { return make(order_of(axes)); }
   Array zeros(AxisSet axes) const;
   // Row-major along those axes, which include the array's own. A copy only where it must be.
-  Array dense(const Array& array, const Order& order) const;
+  [[gnu::noinline]] Array dense(const Array& array, const Order& order) const;
   Array dense(const Array& array, AxisSet axes) const { return dense(array, order_of(axes)); }
   // The part of an array over whole axes that lies in this box.
   Array part_of(Array whole) const;
   void copy(const Array& from, const Array& to) const;
   // Its axes as they lie in memory.
-  Order layout_of(const Array& array) const;
+  [[gnu::noinline]] Order layout_of(const Array& array) const;
   // Visits the places along `order` in runs. An array that repeats along them is never written out.
   void for_each_run(const Order& order, std::span<const Array> arrays,
                     const RunVisitor& visit) const;
