@@ -47,23 +47,6 @@ Array sum_of(const Box& box, const std::vector<Array>& arrays) {
   return sum;
 }
 
-// What a kernel may start its accumulator from, in units of the sum: the size, and a quantum.
-std::pair<Array, Array> start_of(TileValues& values, const Step& dot) {
-  const Box& box = values.box;
-  if (dot.addends.empty()) return {{}, scalar(infinity)};
-  Array scale = scalar(1), size, quantum = scalar(infinity);
-  for (const int step : dot.scales) scale = box.times(scale, values.of(step));
-  for (const int step : dot.addends) {
-    const Array start = box.map(values.of(step), scale, [](double x, double by) {
-      return std::isfinite(x / by) ? x / by : 0;
-    });
-    size = box.plus(size, box.magnitude(start));
-    quantum = box.map(quantum, start,
-                      [](double least, double x) { return std::min(least, lowest_bit(x)); });
-  }
-  return {size, quantum};
-}
-
 // The terms of each result's sum, for a close look.
 class Terms {
  public:

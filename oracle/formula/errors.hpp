@@ -81,4 +81,7 @@ class TileErrors {
   std::map<int, std::shared_ptr<const SoftmaxErrors>> softmaxes_;
 };
 
+// What a kernel may start its accumulator from, in units of the sum: the size, and a quantum.
+std::pair<Array, Array> start_of(TileValues& values, const Step& sum);
+
 }  // namespace ulpwise::engine

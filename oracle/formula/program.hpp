@@ -37,7 +37,7 @@ struct Step {
   bool is_shift =
       false;  // A softmax takes it from all its scores, and so its errors do not matter.
   // Of a dot: whether it gives a softmax's scores, and whether a kernel may scale its terms in
-  // place of its result. It may also start from what is added to that result after these scales.
+  // place of its result. It, or a sum, may also start from what is added after these scales.
   bool gives_scores = false, takes_scale = false;
   std::vector<int> scales, addends;
 };

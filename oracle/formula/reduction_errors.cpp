@@ -27,9 +27,10 @@ double rescaling_error(std::span<const double> terms, double u) {
   return std::isfinite(rescaled) ? 3 * u * rescaled : 0;
 }
 
-// In any order, in chains of at most that many terms. Adding zero is exact.
+// In any order, in chains of at most that many terms, from 0 or from a number of the size `start`.
+// Adding zero is exact.
 Budget summation_error(std::span<const double> run, double total, double magnitude, double quantum,
-                       double chain, bool takes_scale, const Arithmetic& arithmetic) {
+                       double start, double chain, bool takes_scale, const Arithmetic& arithmetic) {
   std::vector<double> nonzero;
   if (std::ranges::count(run, 0.0) > 0)
     std::ranges::remove_copy(run, std::back_inserter(nonzero), 0.0);
@@ -39,7 +40,8 @@ Budget summation_error(std::span<const double> run, double total, double magnitu
   Sum sum = Sum::unordered(chains.steps, total, magnitude, quantum);
   Budget budget;
   if (takes_scale) add_moved_scale(budget, sum, arithmetic);
-  if (!arithmetic.sums_exactly(sum.magnitude, sum.quantum)) {
+  sum.bound += start;
+  if (!arithmetic.sums_exactly(sum.magnitude + start, sum.quantum)) {
     sum.effective_steps = effective_steps(terms, arithmetic.accumulator.unit_roundoff * sum.bound,
                                           count / chain, chains.widest_share) -
                           (std::min(count, chain) - sum.steps);
@@ -99,6 +101,22 @@ Share whole_share(Source source) {
 
 }  // namespace
 
+std::pair<Array, Array> start_of(TileValues& values, const Step& sum) {
+  const Box& box = values.box;
+  if (sum.addends.empty()) return {{}, scalar(infinity)};
+  Array scale = scalar(1), size, quantum = scalar(infinity);
+  for (const int step : sum.scales) scale = box.times(scale, values.of(step));
+  for (const int step : sum.addends) {
+    const Array start = box.map(values.of(step), scale, [](double x, double by) {
+      return std::isfinite(x / by) ? x / by : 0;
+    });
+    size = box.plus(size, box.magnitude(start));
+    quantum = box.map(quantum, start,
+                      [](double least, double x) { return std::min(least, lowest_bit(x)); });
+  }
+  return {size, quantum};
+}
+
 Source TileErrors::accumulation(int step, const std::vector<Budget>& budgets,
                                 const Order& order) const {
   Source source = source_at(step, Cause::own, program_[step].label.c_str());
@@ -139,10 +157,13 @@ Errors TileErrors::of_sum(int index) {
   const Array sums = box_.dense(values_.value[index], order);
   const Array magnitudes =
       box_.dense(total(box_.plus(box_.magnitude(terms), reach_[operand])), order);
-  const Array quanta =
-      box_.dense(box_.map(box_.folded(terms, axis, Fold::quantum), total(reach_[operand]),
-                          [](double quantum, double moved) { return moved > 0 ? 0 : quantum; }),
-                 order);
+  const auto [start, start_quantum] = start_of(values_, step);
+  const Array of_terms =
+      box_.map(box_.folded(terms, axis, Fold::quantum), total(reach_[operand]),
+               [](double quantum, double moved) { return moved > 0 ? 0 : quantum; });
+  const Array quanta = box_.dense(
+      box_.map(of_terms, start_quantum, [](double x, double y) { return std::min(x, y); }), order);
+  const Array starts = box_.dense(start, order);
   const Arithmetic arithmetic =
       softmax != nullptr ? program_.arithmetic_of_dot(program_[softmax->dot]).in_compute_type()
                          : program_.arithmetic_of(step);
@@ -155,7 +176,7 @@ Errors TileErrors::of_sum(int index) {
     const std::size_t i = budgets.size();
     const bool adds = !scatters || run.size() > 1;
     budgets.push_back(adds ? summation_error(run, sums.data[i], magnitudes.data[i], quanta.data[i],
-                                             chain, step.takes_scale, arithmetic)
+                                             starts.data[i], chain, step.takes_scale, arithmetic)
                            : Budget());
     if (!is_softmax) return 0.0;
     return error_in_order(run, sums.data[i], budgets[i].sigma(), chain, arithmetic);

@@ -24,16 +24,21 @@ bool is_exact(const Program& program, const Step& step) {
          node.is(Function::where) || node.is(Function::less) || node.is(Function::equal);
 }
 
+bool is_plain_sum(const Node& node) { return node.kind == Kind::sum || node.kind == Kind::scatter; }
+
 // Follows a product, or a value that is stored, through its scales, and notes what is then added.
+// A plain sum starts only from what is added to it at once, and so never from a mean's eps.
 void add_epilogue(const Program& program, const Readers& readers, int index, Step& dot) {
   while (!readers[index].empty()) {
     const Step& next = program[readers[index].front()];
     // A convolution may store its sum before the bias, or start from that.
-    if (next.node->is(Function::hold) && !dot.node->in_parts && dot.addends.empty()) {
+    if (next.node->is(Function::hold) && !dot.node->in_parts && !is_plain_sum(*dot.node) &&
+        dot.addends.empty()) {
       index = readers[index].front();
       continue;
     }
-    const bool scales = next.node->is(Function::multiply) && dot.addends.empty();
+    const bool scales =
+        next.node->is(Function::multiply) && dot.addends.empty() && !is_plain_sum(*dot.node);
     if (!scales && !next.node->is(Function::add)) return;
     const int other = next.operands[next.operands[0] == index ? 1 : 0];
     if (!program[other].is_pure || next.axes != dot.axes) return;
@@ -109,7 +114,8 @@ void Program::add_roles() {
   }
   for (int index = 0; index < size(); ++index) {
     if (const Node& node = *steps_[index].node;
-        node.in_parts || node.is(Function::hold) || is_convolution(node))
+        node.in_parts || node.is(Function::hold) || is_convolution(node) ||
+        (is_plain_sum(node) && !is_catalogued_ && !node.is_catalogued))
       add_epilogue(*this, readers, index, steps_[index]);
     if (!is_catalogued_ && !steps_[index].node->is_catalogued) continue;
     const std::optional<SoftmaxMean> softmax = softmax_ending_in(*this, readers, index);

@@ -81,3 +81,22 @@ def test_a_scale_may_move_through_a_clamp(shifted):
 def test_a_log_softmax_may_not_lose_its_digits_to_a_huge_maximum():
     x = torch.randn(16, 64) + 1e5
     assert outcome(lambda x: x.log_softmax(-1), (x,), x - x.logsumexp(-1, keepdim=True)) == "fail"
+
+
+SUMS_INTO = {
+    "index_add": lambda y, x: y.index_add(0, torch.arange(x.numel()) % len(y), x.flatten()),
+    "sum": lambda y, x: y + x.sum(0),
+}
+
+
+@pytest.mark.parametrize("name", SUMS_INTO)
+@pytest.mark.parametrize(
+    "bins, size, repeats", [(2000, 100, False), (2000, 10, True), (1, 99, True)]
+)
+def test_a_sum_may_start_from_the_tensor_that_it_is_added_to(name, bins, size, repeats):
+    torch.manual_seed(1)
+    y, x = size * torch.randn(bins), torch.randn(60, bins)
+    x = x[:1].expand(x.shape).contiguous() if repeats else x
+
+    assert outcome(SUMS_INTO[name], [y, x], sum(x, y)) == "pass"
+    assert outcome(SUMS_INTO[name], [y, x], sum(x.bfloat16().float(), y)) == "fail"
