@@ -1,6 +1,6 @@
 """Whether the fixed cases and a search find each public bug, given only an ordinary example.
 
-Each bug's sound twin is searched too, and should pass.
+A failure counts only if the bug's sound twin passes that case. The twins are searched too.
 """
 
 from argparse import ArgumentParser, Namespace
@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import ulpwise
 
 from .bugs import all_bugs
+from .bugs.bug import Bug
 from .tables import Result, first_cause, listing, outcomes_by
 
 BUGS = all_bugs()
@@ -25,6 +26,13 @@ def cases(given: Namespace) -> list[Result]:
     return [{"group": group, "name": name, "form": form} for form in forms for group, name in BUGS]
 
 
+def twin_passes(bug: Bug, failure: ulpwise.Verdict) -> bool:
+    keys = {k: v for k, v in failure.record["problem"].items() if k not in ("op", "reference")}
+    keywords = bug.keywords | keys | {"save_failures": False}
+    twin = bug.kernel_that_is("sound")
+    return not ulpwise.run_suite(twin, bug.reference, *bug.example(), **keywords).failures
+
+
 def judge(given: Namespace, group: str, name: str, form: str) -> Result:
     bug = BUGS[group, name]
     with TemporaryDirectory() as folder:
@@ -32,9 +40,9 @@ def judge(given: Namespace, group: str, name: str, form: str) -> Result:
         results = ulpwise.run_suite(
             bug.kernel_that_is(form), bug.reference, *bug.example(), **keywords
         )
-    if not results.failures:
+    real = (each for each in results.failures if form == "sound" or twin_passes(bug, each))
+    if (first := next(real, None)) is None:
         return {"outcome": "passed" if results else "not green", "details": results.summary}
-    first = results.failures[0]
     stage = "search" if first.record["name"] == "search" else "fixed case"
     stage = "example" if first is results.verdicts[0] else stage
     found = {"keys": str(first.record["problem"]), "details": first_cause(first)}

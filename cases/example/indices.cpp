@@ -38,18 +38,26 @@ bool is_comparable(const ExampleTensor& tensor, const Problem& problem) {
   return tensor.given && tensor.given->rank() == problem.tensor(tensor.name).rank();
 }
 
+std::vector<Extent> extents_in(const Example& example, const Problem& problem,
+                               const ExampleTensor* but = nullptr) {
+  std::vector<Extent> extents;
+  for (const ExampleTensor& tensor : example.tensors) {
+    if (&tensor == but || !is_comparable(tensor, problem)) continue;
+    for (int axis = 0; axis < tensor.given->rank(); ++axis)
+      extents.push_back({tensor.given->shape()[axis], problem.tensor(tensor.name).shape()[axis]});
+  }
+  return extents;
+}
+
 // A free size comes before a fixed one that happens to be equal.
 std::optional<Extent> least_extent_in(std::int64_t low, std::int64_t high, const Example& example,
                                       const Problem& problem) {
   std::optional<Extent> least;
-  for (const ExampleTensor& tensor : example.tensors) {
-    for (int axis = 0; is_comparable(tensor, problem) && axis < tensor.given->rank(); ++axis) {
-      const Extent extent{tensor.given->shape()[axis], problem.tensor(tensor.name).shape()[axis]};
-      if (extent.was >= low && extent.was <= high &&
-          (!least || std::pair(extent.was, extent.is) < std::pair(least->was, least->is) ||
-           (extent.was == least->was && least->is == least->was)))
-        least = extent;
-    }
+  for (const Extent extent : extents_in(example, problem)) {
+    if (extent.was >= low && extent.was <= high &&
+        (!least || std::pair(extent.was, extent.is) < std::pair(least->was, least->is) ||
+         (extent.was == least->was && least->is == least->was)))
+      least = extent;
   }
   return least;
 }
@@ -92,6 +100,34 @@ std::int64_t highest_safe(const ExampleTensor& own, std::int64_t high, const Cas
   return may_grow ? limit : std::min(limit, high);
 }
 
+// Lengths may count the tokens in each row of a table of pages. Any extent that makes those rows
+// just long enough may be the size of a page.
+std::int64_t longest_in_pages(const ExampleTensor& own, std::int64_t high, const Example& example,
+                              const Problem& problem) {
+  std::int64_t limit = std::numeric_limits<std::int64_t>::max();
+  for (const ExampleTensor& table : example.tensors) {
+    if (own.dims.size() != 1 || !table.holds_indices || !is_comparable(table, problem) ||
+        table.dims.size() != 2 || table.dims[0] != own.dims[0])
+      continue;
+    const Extent width{table.given->shape()[1], problem.tensor(table.name).shape()[1]};
+    for (const Extent page : extents_in(example, problem, &own)) {
+      if (width.was * page.was >= high && width.was * page.was <= 2 * high)
+        limit = std::min(limit, width.is * page.is);
+    }
+  }
+  return limit;
+}
+
+// A permutation grows with its tensor, but not past what it may be a permutation of.
+std::int64_t highest_permuted(const ExampleTensor& own, const Example& example,
+                              const Problem& problem) {
+  std::int64_t count = problem.tensor(own.name).size();
+  for (const Extent extent : extents_in(example, problem, &own)) {
+    if (extent.was == own.given->size()) count = std::min(count, extent.is);
+  }
+  return count - 1;
+}
+
 IndexPattern pattern_of(const ExampleTensor& own, const Tensor& given, const Case& test_case,
                         const Problem& problem) {
   const Example& example = *test_case.recipe().example;
@@ -122,8 +158,13 @@ IndexPattern pattern_of(const ExampleTensor& own, const Tensor& given, const Cas
   pattern.differs_in_rows =
       pattern.differs_throughout || (given.rank() > 1 && all_differ(values, given.shape().back()));
   const bool permutes = pattern.differs_throughout && pattern.high + 1 == given.size();
-  const std::int64_t high = permutes ? problem.tensor(own.name).size() - 1
-                                     : highest_safe(own, pattern.high, test_case, problem);
+  const std::int64_t high = permutes
+                                ? highest_permuted(own, example, problem)
+                                : std::min(highest_safe(own, pattern.high, test_case, problem),
+                                           longest_in_pages(own, pattern.high, example, problem));
+  // Rows of a table that is only read may share their entries, where there are too few.
+  if (given.rank() > 1 && example.indices_may_repeat && problem.tensor(own.name).size() > high + 1)
+    pattern.differs_throughout = false;
   pattern.has_moved = high < pattern.high;
   pattern.high = high;
   pattern.low = std::min(pattern.low, high);

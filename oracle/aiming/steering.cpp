@@ -8,6 +8,8 @@ namespace {
 // A product of two such inputs, summed, stays far inside fp32.
 constexpr double largest_steered = 0x1p26;
 
+bool holds_nan(Bounds bounds) { return !std::isfinite(bounds.low) || !std::isfinite(bounds.high); }
+
 // How many of its first operands can move a step.
 int steering_operands(const Node& node) {
   if (node.whole) return 0;
@@ -82,6 +84,19 @@ Steering::Steering(AllValues& values, const Freedom& freedom) : values_(values) 
     }
     if (moves && values.size(spot) > 0) movable_.insert(spot);
   }
+  for (const auto& [tensor, bounds] : freedom) {
+    bool is_read = false;
+    for (const auto& [spot, _] : bounds_)
+      is_read = is_read || lies_in(values.node(spot).tensor.value(), tensor);
+    if (!is_read && holds_nan(bounds) && is_floating(tensor.type())) unread_.push_back(tensor);
+  }
+}
+
+bool Steering::spoil_unread() {
+  for (const Tensor& tensor : unread_) {
+    for (std::int64_t i = 0; i < tensor.size(); ++i) tensor.set(i, not_a_number);
+  }
+  return !unread_.empty();
 }
 
 std::vector<double>& Steering::wishes_at(Spot spot) {
@@ -153,7 +168,7 @@ void Steering::plant(Spot input, std::span<const std::int64_t> elements, double 
   const Tensor& tensor = values_.node(input).tensor.value();
   const Bounds bounds = bounds_.at(input);
   if (value < bounds.low || value > bounds.high) return;
-  if (std::isnan(value) && std::isfinite(bounds.low) && std::isfinite(bounds.high)) return;
+  if (std::isnan(value) && !holds_nan(bounds)) return;
   const std::vector<std::int64_t> places = places_in_tensor(input);
   for (const std::int64_t element : elements) tensor.set(places[element], value);
 }

@@ -25,6 +25,9 @@ class Steering {
   void grant(const Wish& wish, Draws draws);
   // Sets elements of an input, if its bounds hold them. A NaN needs no bounds.
   void plant(Spot input, std::span<const std::int64_t> elements, double value);
+  // Fills with NaN the inputs that the formula does not read, as it may not a bias when beta is 0.
+  // False if there are none.
+  bool spoil_unread();
 
  private:
   std::vector<double>& wishes_at(Spot spot);
@@ -36,6 +39,7 @@ class Steering {
 
   AllValues& values_;
   std::map<Spot, Bounds> bounds_;  // Of inputs.
+  std::vector<Tensor> unread_;
   std::set<Spot> movable_;
   std::map<Spot, std::vector<double>> pending_;
 };

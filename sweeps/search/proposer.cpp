@@ -270,6 +270,14 @@ std::vector<Job> Proposer::each_input_moved() const {
       if (auto job = guess_from(starts_.front(), keys)) jobs.push_back(*job);
     }
   }
+  // A factor of 0 may mean that an input is not to be read.
+  for (const KeyEntry& key : starts_.front().test_case.vocabulary().keys) {
+    const std::string name(key.name), aim = fmt::format("{}:1", non_finite_aim);
+    if (key.kind != KeyKind::number || !is_free(name) || !starts_.front().test_case.has(name) ||
+        std::ranges::count(aims_, non_finite_aim) == 0)
+      continue;
+    if (auto job = guess_from(starts_.front(), {{name, "0"}, {"aim", aim}})) jobs.push_back(*job);
+  }
   return jobs;
 }
 

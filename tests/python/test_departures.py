@@ -287,3 +287,27 @@ def test_a_search_does_not_grow_an_integer_until_memory_runs_out():
 def test_a_size_may_have_the_name_of_a_key():
     results = uw.run_suite(torch.neg, torch.neg, torch.randn(4, 8), free={"x0": "outputs inputs"})
     assert results and 9 in {each.record["problem"]["inputs_size"] for each in results.verdicts}
+
+
+def test_an_input_that_a_factor_of_zero_leaves_unread_may_hold_nan():
+    def reference(bias, a, b, beta):
+        return torch.addmm(bias, a, b, beta=beta)
+
+    example = *torch.randn(3, 4, 4), 1.0
+    keywords = {"dtype": "example", "shapes": "example", "seconds": 0.5}
+    results = searched(lambda c, a, b, beta: beta * c + a @ b, reference, *example, **keywords)
+    assert [each.record["problem"]["beta"] for each in results.failures] == [0]
+    assert searched(reference, reference, *example, **keywords)
+
+
+@pytest.mark.parametrize("sizes", [{"page": 2}, {"sequences": 9}, {"pages": 5}])
+def test_a_table_stays_within_its_pages_and_the_lengths_within_the_table(sizes):
+    def totals(cache, table, lengths):
+        tokens = cache[table].flatten(1)
+        return (tokens * (torch.arange(tokens.shape[1]) < lengths[:, None])).sum(1)
+
+    example = torch.randn(12, 16), torch.randperm(12).view(3, 4), torch.tensor([64, 50, 9])
+    free = {"cache": "pages page", "table": "sequences _", "lengths": "sequences"}
+    cache, table, lengths = inputs_of(totals, *example, free=free, **sizes)
+    assert table.max() < len(cache) and lengths.max() <= 4 * cache.shape[1]
+    assert all(len({*row}) == 4 for row in table.tolist())

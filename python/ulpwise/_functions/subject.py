@@ -175,7 +175,7 @@ class Traced:
         self._fixed, self._failures_probed = fixed, 0
         self._describe(free, [name for name in (*fixed, *expected.filled) if name not in numbers])
         self.scalars = scalars_of(expected, [*fixed, *taken])
-        self._most_elements = max(2**20, 4 * expected.trace.largest_result())
+        self._largest_step = expected.trace.largest_result()
         self.indices_may_repeat = _may_repeat_indices(expected)
         self._written = {*expected.written, *self.asked.overwrites}
         if "seconds" in options and observers.failures_folder() is None:
@@ -253,13 +253,19 @@ class Traced:
         call = with_scalars(self.call.mapped(varied) if tensors else self.call, scalars)
         return with_arguments(call, keys.get("arguments", ""))
 
+    def _most_elements(self, keys: Keys) -> int | None:
+        """For a step of the reference. The search knows only the size of the inputs, and a step
+        may grow with the square of a size, or with an integer such as a factor of upsampling.
+        """
+        integers = {name: own for name, own in self.scalars.items() if type(own) is int}
+        sizes = {name: max(extent, 2048) for name, extent in self.extents.items()}
+        for usual, most in (integers, 2**20), (sizes, 2**26):
+            if any(n not in self.keys and int(keys[n.lower()]) > usual[n] for n in usual):
+                return max(most, 4 * self._largest_step)
+        return None
+
     def _expected(self, keys: Keys, tensors: dict[str, Placed]) -> Expected:
-        # The search knows what sizes cost, but not integers, such as a factor of upsampling.
-        has_grown = any(
-            type(own) is int and name not in self.keys and int(keys[name]) > own
-            for name, own in self.scalars.items()
-        )
-        most = self._most_elements if has_grown else None
+        most = self._most_elements(keys)
         asked = dataclasses.replace(self.asked, seed=int(keys["seed"]), most_elements=most)
         expected = expect(self.reference, self.call_with(keys, tensors), asked)
         if "stepped" in keys["strides"]:  # Autograd hands a kernel gradients of any layout.
