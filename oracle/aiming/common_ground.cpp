@@ -80,8 +80,10 @@ class Ground {
       return has_non_finite(operand(0));
     if (node.is(Function::hold)) return passes(spot, format_of(node.type).max_finite);
     // A row of one is its own mean. The budgets allow for x s - m s only where many x share m.
-    return node.is(Function::subtract) && !node.whole && !passes(spot, 0) &&
-           values_.size(operand(0)) == values_.size(operand(1)) && passes(operand(0), 0);
+    // A trace's own tests of its indices are in fp64, and no kernel takes those steps.
+    return node.is(Function::subtract) && !node.whole && node.compute != Type::fp64 &&
+           !passes(spot, 0) && values_.size(operand(0)) == values_.size(operand(1)) &&
+           passes(operand(0), 0);
   }
 
   AllValues values_;

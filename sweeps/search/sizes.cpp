@@ -20,9 +20,10 @@ constexpr std::array sizes_of_other_starts{128, 256, 64, 129, 1280};
 constexpr std::int64_t corner_size = 261, corner_partner = 135;
 
 std::vector<int> later_sizes() {
-  std::vector<int> sizes{512,  20480, 1024, 81920, 16, 327680, 2048,  1310720,
-                         4096, 8,     8192, 4,     2,  16384,  32768, 65536};
-  for (int power = 4; power <= 65536; power *= 2) sizes.push_back(power + 1);
+  std::vector<int> sizes{512,  20480, 1024, 81920, 32769, 16,    327680, 2048, 1310720,
+                         4096, 8,     8192, 4,     2,     16384, 32768,  65536};
+  for (int power = 4; power <= 16384; power *= 2) sizes.push_back(power + 1);
+  sizes.push_back(65537);
   for (int power = 4; power <= 4096; power *= 2) sizes.push_back(power - 1);
   return sizes;
 }
@@ -118,6 +119,10 @@ SizeLadder::SizeLadder(const std::vector<Job>& starts, const std::set<std::strin
   }
   for (std::size_t start = 1; start < starts_.size(); ++start) add(start, sizes_of_other_starts);
   add(0, later_sizes());
+  // A path for a long, ragged size is often taken only where the other sizes fill a tile.
+  for (Rung& rung : rungs_) {
+    if (rung.size > 1024 && rung.size % 4 == 1) rung.least_other = roomy_other;
+  }
 }
 
 std::optional<Job> SizeLadder::job_at(const Rung& rung) const {

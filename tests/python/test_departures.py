@@ -141,6 +141,32 @@ def test_an_assert_that_stops_a_fixed_case_is_located_and_explained():
     assert "rejected-input" in results.summary
 
 
+@pytest.mark.parametrize("kind, is_green", [(ValueError, True), (RuntimeError, False)])
+def test_a_kernels_own_check_declines_a_size_that_nobody_named_but_not_other_values(kind, is_green):
+    def taking(is_taken):
+        def kernel(x):
+            if not is_taken(x):
+                raise kind("not supported")
+            return -x
+
+        return uw.run_suite(kernel, torch.neg, torch.randn(4, 8), free={"x0": "_ n"})
+
+    results = taking(lambda x: x.shape[1] % 8 == 0)
+    assert bool(results) == is_green and "not supported at test_departures.py" in str(results)
+    assert not taking(lambda x: x.min() < 0)
+
+
+def test_a_search_keeps_its_findings_behind_a_ranking():
+    def reference(x, bias, eps=1e-20):
+        gates = x.sigmoid()
+        chosen = gates.gather(1, (gates + bias).argsort(dim=1, descending=True)[:, :2])
+        return chosen / (chosen.sum(1, keepdim=True) + eps)
+
+    example = torch.randn(4, 8), torch.randn(8)
+    keywords = {"inputs": "example", "strides": "example", "finite": True, "seconds": 1}
+    assert uw.run_suite(lambda x, b: reference(x, b, 0), reference, *example, **keywords).failures
+
+
 def test_a_kernel_that_assumes_its_examples_rank_gets_a_remark_and_fails_only_on_request():
     def softmax(x):
         return x.softmax(-1)

@@ -68,6 +68,13 @@ def _is_refusal(error: Exception) -> bool:
     return is_raised or lacks_memory or isinstance(error, torch.OutOfMemoryError)
 
 
+def _is_own_check(error: Exception) -> bool:
+    """Of its arguments. A RuntimeError is how a wrapper reports a failed launch."""
+    frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+    kinds = AssertionError, ValueError, TypeError, NotImplementedError
+    return is_kernel_code(frame) and isinstance(error, kinds)
+
+
 def _spares_the_gpu() -> bool:
     with contextlib.suppress(RuntimeError):
         synchronise()
@@ -312,9 +319,7 @@ class Traced:
         return probed(verdict, self.kernel, expected, self._fixed) if is_due else verdict
 
     def _crash(self, error: Exception, keys: Keys) -> Verdict:
-        frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
-        is_own = is_kernel_code(frame) and not isinstance(error, torch.OutOfMemoryError)
-        if not (is_own and _is_refusal(error)):
+        if not (_is_own_check(error) and _is_refusal(error)):
             return unjudged("crashed", account_of_crash(error))
         own = VARIED | {n: str(each) for n, each in (self.extents | self.scalars).items()}
         case = self._case(keys)
@@ -370,11 +375,9 @@ class Traced:
         except Declined as reason:
             return ending("declined", str(reason))
         except Exception as error:
-            is_declined = (
-                _spares_the_gpu() if is_departure else is_speculative and _is_refusal(error)
-            )
-            if is_declined:
-                return ending("declined", _first_line(error))
+            may_refuse = is_speculative or (not is_named and _is_own_check(error))
+            if _spares_the_gpu() if is_departure else may_refuse and _is_refusal(error):
+                return ending("declined", account_of_crash(error))
             has_other_scalar = bool(self._case(keys).keys() & self.scalars.keys())
             if (
                 is_speculative
