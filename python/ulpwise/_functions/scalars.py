@@ -73,7 +73,7 @@ def _operands(function: Function, opcode: str) -> list[Any]:
 
 def _singled_out(reference: Function, name: str) -> list[int]:
     """The integers on both sides of each test of that argument, as in `window == -1` or `k > 0`."""
-    steps, found = _instructions(reference), []
+    steps, found = _instructions(reference), list[int]()
     for load, number, test in zip(steps, steps[1:], steps[2:], strict=False):
         if load.argval == name and type(number.argval) is int and test.opname == "COMPARE_OP":
             below, above = test.argval in ("<", ">="), test.argval in (">", "<=")
