@@ -22,9 +22,8 @@ def tidy(source: str) -> bool:
 
 
 def main() -> int:
-    module = str(Path("python").resolve())
     commands = commands_in("build") + commands_in("build-hip/examples")
-    commands += [entry for entry in commands_in("build-wheel") if entry["file"].startswith(module)]
+    commands += [entry for entry in commands_in("build-wheel") if "/_core.dir/" in entry["command"]]
     # The kernels are read as `host` compiles them.
     once = {
         entry["file"]: entry

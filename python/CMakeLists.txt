@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS core.cpp callable.cpp ledger.cpp
                     probing.cpp references.cpp)
 ulpwise_configure(_core)
+ulpwise_in_batches(_core)
 target_include_directories(_core SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(_core PRIVATE ulpwise_lowering ulpwise::sweeps ulpwise::target_host)
 # A library may come from outside the loader's paths, as in a conda environment.

@@ -6,6 +6,7 @@ function(ulpwise_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   ulpwise_configure(${name})
+  ulpwise_in_batches(${name})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
@@ -13,7 +14,8 @@ function(ulpwise_test name)
 endfunction()
 
 find_package(MPFR REQUIRED)
-add_library(ulpwise_plain_oracle STATIC support/plain_numbers.cpp support/plain_oracle.cpp)
+add_library(ulpwise_plain_oracle STATIC support/plain_numbers.cpp support/plain_oracle.cpp
+            support/random_problems.cpp)
 ulpwise_configure(ulpwise_plain_oracle)
 target_link_libraries(ulpwise_plain_oracle PUBLIC ulpwise::oracle MPFR::MPFR)
 

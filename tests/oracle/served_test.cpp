@@ -16,7 +16,7 @@ using enum Type;
 using Index = std::int64_t;
 using testing::HasSubstr;
 
-Outcome under(const char* clauses, const Problem& problem) {
+Outcome outcome_under(const char* clauses, const Problem& problem) {
   return check(problem, Contract(clauses), {.diagnose = false}).outcome();
 }
 
@@ -28,9 +28,9 @@ TEST(IntegerGemm, IsHeldBitForBitPastWhatFp32Holds) {
                                                      {"d", Tensor(int32, {4, 4})}}));
   const Tensor& d = problem.tensor("d");
   ASSERT_GT(d.at(5), 0x1p27);
-  EXPECT_EQ(under("", problem), Outcome::pass);
+  EXPECT_EQ(outcome_under("", problem), Outcome::pass);
   d.set(5, d.at(5) + 1);
-  EXPECT_EQ(under("", problem), Outcome::fail);
+  EXPECT_EQ(outcome_under("", problem), Outcome::fail);
 }
 
 TEST(IntegerGemm, OutputsRoundToEvenAndSaturate) {
@@ -38,7 +38,7 @@ TEST(IntegerGemm, OutputsRoundToEvenAndSaturate) {
                            {"b", Tensor::of(int8, {1, 5}, std::vector{1., 3., -3., 127., -128.})}});
   problem.set("alpha", 0.5);
   const auto outcome = [&](const std::vector<double>& d) {
-    return under("", problem.set("d", Tensor::of(int8, {1, 5}, d)));
+    return outcome_under("", problem.set("d", Tensor::of(int8, {1, 5}, d)));
   };
   EXPECT_EQ(outcome({2, 4, -4, 127, -128}), Outcome::pass);
   EXPECT_EQ(outcome({2, 5, -5, 127, -128}), Outcome::fail);  // Ties away from zero.
@@ -62,10 +62,10 @@ TEST(WeightsOnly, RoundingTheScaledWeightNeedsItsClauseAndNoMore) {
           .set("b_zero", constant(uint4, {}, 7))
           .set("scale_block", 128);
     };
-    EXPECT_EQ(under("", rounding_to(fp32)), Outcome::pass);
-    EXPECT_EQ(under("", rounding_to(fp16)), Outcome::fail);
-    EXPECT_EQ(under("dequantised-operands", rounding_to(fp16)), Outcome::pass);
-    EXPECT_EQ(under("dequantised-operands", rounding_to(bf16)), Outcome::fail);
+    EXPECT_EQ(outcome_under("", rounding_to(fp32)), Outcome::pass);
+    EXPECT_EQ(outcome_under("", rounding_to(fp16)), Outcome::fail);
+    EXPECT_EQ(outcome_under("dequantised-operands", rounding_to(fp16)), Outcome::pass);
+    EXPECT_EQ(outcome_under("dequantised-operands", rounding_to(bf16)), Outcome::fail);
   }
 }
 
@@ -102,11 +102,11 @@ TEST(ShortAccumulator, OneThatIsPromotedIsHeldMuchTighter) {
     const Tensor a = random.normal(e4m3, {4, k}, 1, mean), b = random.normal(e4m3, {k, 6}, 1, mean);
     const Problem promoted = with_short_accumulator(a, b, 128);
     const Problem never = with_short_accumulator(a, b, k);
-    EXPECT_EQ(under("promoted-fp8-accumulator", promoted), Outcome::pass) << mean;
-    EXPECT_EQ(under("promoted-fp8-accumulator", never), Outcome::fail) << mean;
-    EXPECT_EQ(under("promoted-fp8-accumulator-1024", with_short_accumulator(a, b, 1024)),
+    EXPECT_EQ(outcome_under("promoted-fp8-accumulator", promoted), Outcome::pass) << mean;
+    EXPECT_EQ(outcome_under("promoted-fp8-accumulator", never), Outcome::fail) << mean;
+    EXPECT_EQ(outcome_under("promoted-fp8-accumulator-1024", with_short_accumulator(a, b, 1024)),
               Outcome::pass);
-    EXPECT_NE(under("hopper-fp8-accumulator", never), Outcome::fail) << mean;
+    EXPECT_NE(outcome_under("hopper-fp8-accumulator", never), Outcome::fail) << mean;
     const auto budget = [&](const char* clause) {
       return check(promoted, Contract(clause)).findings().outputs[0].rms_budget;
     };
