@@ -29,17 +29,20 @@ std::map<std::string, PlacedMemory> changed_tensors(const Case& test_case, const
   return changed;
 }
 
-Trial judged_in_python(nb::handle traced, const Case& test_case, const TrialOptions& options) {
+// It clears `may_decline_values` where the kernel has stopped on values that it should take.
+Trial judged_in_python(nb::handle traced, const Case& test_case, TrialOptions& options) {
   const Inputs inputs =
       options.shared_inputs != nullptr ? *options.shared_inputs : generate(test_case);
   const auto tensors = changed_tensors(test_case, inputs);
   const nb::gil_scoped_acquire acquire;
-  const auto [line, is_undefined] = nb::cast<std::pair<std::string, bool>>(traced.attr("examine")(
-      test_case.keys(), tensors, nb::arg("is_named") = options.is_named,
-      nb::arg("is_speculative") = options.is_speculative,
-      nb::arg("launches_once") = options.scrutiny == Scrutiny::one_launch,
-      nb::arg("repeats") = options.repeats, nb::arg("diagnoses") = options.check.diagnose,
-      nb::arg("saves") = options.saves, nb::arg("probes") = options.probes));
+  const auto [line, is_undefined, must_take] =
+      nb::cast<std::tuple<std::string, bool, bool>>(traced.attr("examine")(
+          test_case.keys(), tensors, nb::arg("is_named") = options.is_named,
+          nb::arg("is_speculative") = options.is_speculative,
+          nb::arg("launches_once") = options.scrutiny == Scrutiny::one_launch,
+          nb::arg("repeats") = options.repeats, nb::arg("diagnoses") = options.check.diagnose,
+          nb::arg("saves") = options.saves, nb::arg("probes") = options.probes));
+  if (must_take) options.may_decline_values = false;
   const Record record = parse_record(line);
   return {.findings = record.findings,
           .is_judged = true,
@@ -85,14 +88,12 @@ bool takes_own_values(nb::handle traced, const Case& test_case) {
     keys[size.name] = test_case.text(size.name);
   const Case plain = test_case.with_keys(keys);
   if (plain.keys() == test_case.keys()) return false;
-  const Findings findings =
-      judged_in_python(traced, plain,
-                       {.scrutiny = Scrutiny::one_launch, .check = {.diagnose = false}})
-          .findings;
+  TrialOptions options{.scrutiny = Scrutiny::one_launch, .check = {.diagnose = false}};
+  const Findings findings = judged_in_python(traced, plain, options).findings;
   return !findings.outputs.empty() || findings.outcome() == Outcome::fail;
 }
 
-Trial examine_traced(nb::handle traced, const Case& test_case, const TrialOptions& options) {
+Trial examine_traced(nb::handle traced, const Case& test_case, TrialOptions options) {
   Trial trial = judged_in_python(traced, test_case, options);
   Findings& findings = trial.findings;
   if (findings.outcome() != Outcome::declined) {

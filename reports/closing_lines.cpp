@@ -67,7 +67,7 @@ void add_troubled_kernel(Curves curves, std::span<const Record> records,
   if (const auto rest = std::span(curves).subspan(shown); !rest.empty()) {
     const auto fails = [](const Curve& curve) { return trouble_in(curve).first > 0; };
     lines.push_back(fmt::format("  it fails in {} of {}", std::ranges::count_if(rest, fails),
-                                counted(std::ssize(rest), "more setting")));
+                                counted(std::ssize(rest), "other combination")));
   }
   if (!failures.empty()) lines.push_back("  " + describe(diagnosis_from(failures)));
 }

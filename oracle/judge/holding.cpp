@@ -160,8 +160,8 @@ void Holding::add_remarks(const OutputFindings& output, Findings& findings) cons
   if (too_wide_ > on_steps_) {
     findings.gaps.push_back(
         fmt::format("{} of the elements of '{}' are barely checked: their error budgets reach "
-                    "{:.2g}, and typical values are about {:.2g}",
-                    too_wide_ - on_steps_, output.name, widest_.limit, typical_size()));
+                    "{:.2g}, which is large beside the rest of their rows",
+                    too_wide_ - on_steps_, output.name, widest_.limit));
   }
 }
 

@@ -173,7 +173,7 @@ class Inquiry {
                std::ssize(off_);
       };
       if (4 * std::ranges::count_if(moved, formula_is_still) > 3 * std::ssize(moved) &&
-          mostly(is_wrong))
+          mostly(formula_is_still) && mostly(is_wrong))
         leaking.push_back(name);
       if (mostly([](const Movement& each) { return is_plain(each.exact, each); }))
         direct.push_back(name);

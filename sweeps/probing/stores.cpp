@@ -67,7 +67,7 @@ std::optional<Cause> overrun(Prober& prober, const std::string& output, const El
     for (const std::int64_t i : off) ++counts[index(i)];
     const std::int64_t width = strip_in(counts);
     std::erase_if(strip, [&](std::int64_t i) { return index(i) >= width; });
-    if (width == 0 || strip[0] == index(strip[0]) * strides[axis]) continue;
+    if (width == 0 || strip[0] < shape[axis] * strides[axis]) continue;
     if (width == 1 && !is_overwritten()) {
       if (strip == off) break;  // An overrun of an outer axis would spoil more of this one.
       continue;

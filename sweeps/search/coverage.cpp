@@ -30,8 +30,12 @@ std::string span_of_values(const std::set<std::string>& values) {
 void Coverage::add(const Case& test_case, const Trial& trial) {
   ++cases_;
   const Outcome outcome = trial.findings.outcome();
-  if (outcome == Outcome::declined && first_refusal_.empty())
-    first_refusal_ = trial.findings.reason();
+  // Messages that differ only in their numbers are one reason.
+  if (outcome == Outcome::declined) {
+    std::string words = trial.findings.reason();
+    std::erase_if(words, [](char c) { return c >= '0' && c <= '9'; });
+    refusals_.try_emplace(words, trial.findings.reason());
+  }
   if (outcome != Outcome::pass) {
     ++others_[trial.is_undefined    ? "had no single right answer"
               : went_wrong(outcome) ? "failed"
@@ -51,11 +55,11 @@ void Coverage::add(const Case& test_case, const Trial& trial) {
 }
 
 std::vector<std::string> Coverage::account(double seconds) const {
+  constexpr std::size_t most_sentences = 8;
   std::string counts = fmt::format(
       "searched {} cases in {:.1f} s: {} passed, using up to {:.2f} of the error budget", cases_,
       seconds, passes_, budget_used_);
   for (const auto& [end, count] : others_) counts += fmt::format("; {} {}", count, end);
-  if (!first_refusal_.empty()) counts += fmt::format(" (the first declined: {})", first_refusal_);
   std::vector<std::string> spans;
   for (const auto& [key, values] : passed_) {
     if (values.size() > 1) spans.push_back(fmt::format("{} {}", key, span_of_values(values)));
@@ -63,6 +67,9 @@ std::vector<std::string> Coverage::account(double seconds) const {
   std::vector<std::string> sentences{counts};
   if (!spans.empty())
     sentences.push_back(fmt::format("the cases that passed covered {}", fmt::join(spans, "; ")));
+  for (const auto& [words, reason] : refusals_) {
+    if (sentences.size() < most_sentences) sentences.push_back("the kernel declined: " + reason);
+  }
   if (!unsupported_.empty()) {
     sentences.push_back(fmt::format(
         "the kernel raises no error but is wrong with {}; neither the example nor the reference "

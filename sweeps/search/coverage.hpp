@@ -21,7 +21,7 @@ class Coverage {
  private:
   std::int64_t cases_ = 0, passes_ = 0;
   std::map<std::string, std::int64_t> others_;  // By what became of them.
-  std::string first_refusal_;
+  std::map<std::string, std::string> refusals_;
   std::vector<std::string> unsupported_;
   double budget_used_ = 0;
   std::map<std::string, std::set<std::string>> passed_;  // The values of each key.

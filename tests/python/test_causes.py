@@ -256,3 +256,24 @@ def test_a_softmax_that_underflows_lacks_its_maximum():
     x = randn(16, 64) - 120
     got = x.exp() / x.exp().sum(-1, keepdim=True)
     assert first_line(lambda x: x.softmax(-1), x, got).startswith("max-not-subtracted")
+
+
+def test_a_lost_update_and_an_overflow_get_no_cause_that_a_probe_invents():
+    def lost_update(y, rows, x):
+        y = y.clone()
+        y[rows] += x
+        return y
+
+    example = torch.randn(100, 8), torch.tensor([71, 3, 40, 88, 88, 15]), torch.randn(6, 8)
+    verdict = uw.check_kernel(lost_update, lambda y, rows, x: y.index_add(0, rows, x), *example)
+    assert verdict.outcome == "fail" and "leaked-x" not in verdict.causes
+
+    def softmax(x):
+        return x.softmax(-1)
+
+    keys = {"free": {"x": "rows cols"}, "aim": "ramp:1955", "cols": 46, "magnitude": 16, "rows": 4}
+    torch.manual_seed(0)
+    results = uw.run_suite(
+        lambda x: x.exp() / x.exp().sum(-1, keepdim=True), softmax, torch.randn(8, 64), **keys
+    )
+    assert {each.causes[0] for each in results.failures} == {"max-not-subtracted"}

@@ -337,3 +337,42 @@ def test_a_table_stays_within_its_pages_and_the_lengths_within_the_table(sizes):
     cache, table, lengths = inputs_of(totals, *example, free=free, **sizes)
     assert table.max() < len(cache) and lengths.max() <= 4 * cache.shape[1]
     assert all(len({*row}) == 4 for row in table.tolist())
+
+
+def test_an_assert_on_the_kernels_own_result_hides_no_bug():
+    def softplus(x):
+        y = x.exp().log1p()
+        assert y.isfinite().all()
+        return y
+
+    x = torch.randn(4, 8)
+    failures = uw.run_suite(softplus, F.softplus, x).failures
+    assert {each.causes[0] for each in failures} == {"wrongly-declined"}
+    assert uw.run_suite(softplus, F.softplus, x, within={"x0": (-5, 5)})
+
+
+def test_a_crash_on_a_label_that_the_kernel_says_it_ignores_is_a_finding():
+    def kernel(x, labels, ignore_index=-100):
+        return -x.log_softmax(1).gather(1, labels[:, None]).mean()
+
+    example = torch.randn(6, 5), torch.arange(6) % 5
+    results = searched(kernel, lambda x, labels: F.cross_entropy(x, labels), *example, finite=True)
+    assert [each.outcome for each in results.failures] == ["crashed"]
+
+
+def test_a_range_follows_a_size_that_has_the_name_of_a_key():
+    keywords = {"free": {"x0": "_ offset"}, "within": {"offset": (1, 8)}}
+    results = uw.run_suite(torch.neg, torch.neg, torch.randn(4, 8), **keywords)
+    assert {each.record["problem"]["offset_size"] for each in results.verdicts} == {1, 7, 8}
+
+
+def test_no_fixed_case_doubles_an_exponent():
+    largest = []
+
+    def reference(x, bits):
+        levels = torch.arange(2**bits)
+        largest.append(len(levels))
+        return x * levels.float().mean()
+
+    assert searched(reference, reference, torch.randn(2), 12, seconds=0.3)
+    assert max(largest) <= 2**20

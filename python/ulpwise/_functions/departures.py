@@ -103,7 +103,7 @@ class Departures:
     ) -> None:
         self.kernel, self.reference, self.call, self.tensors = kernel, reference, call, call.tensors
         self.dims, self.extents, self.typed = dims, extents, typed
-        self.heard = _Listener()
+        self.heard, self.asked = _Listener(), Asked()
         self.own = self._result(call, self.heard)
         self.first = next(iter(self.tensors))
 
@@ -111,7 +111,9 @@ class Departures:
         """Empty if the reference does not take the call."""
         with contextlib.suppress(Exception):
             reference = functools.partial((listener or _Listener()).run, self.reference, call)
-            expected = Expected(reference, call, Asked())
+            expected = Expected(reference, call, self.asked)
+            if call is self.call:
+                self.asked = Asked(most_elements=expected.trace.room())
             return list(expected.own.values()) if expected.is_defined else []
         return []
 

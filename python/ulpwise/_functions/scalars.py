@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import dataclasses
 import dis
 import inspect
 import math
@@ -51,10 +52,11 @@ def with_arguments(call: NamedArguments, text: str) -> NamedArguments:
 
 
 def _changes_the_result(expected: Expected, name: str, others: Collection[Scalar]) -> bool:
+    asked = dataclasses.replace(expected.asked, most_elements=expected.trace.room())
     for other in others:
         with contextlib.suppress(Exception):
             call = with_scalars(expected.call, {name: other})
-            own = Expected(expected.reference, call, expected.asked).own
+            own = Expected(expected.reference, call, asked).own
             if not all(same_bits(y, own[output]) for output, y in expected.own.items()):
                 return True
     return False

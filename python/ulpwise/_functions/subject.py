@@ -10,7 +10,7 @@ import math
 import os
 import traceback
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -50,6 +50,12 @@ _REAL_TYPES = {name: dtype for dtype, name in REALS.items()}
 _BY_WIDTH = {1: torch.uint8, 2: torch.bfloat16, 4: torch.int32, 8: torch.int64}
 
 
+class Examined(NamedTuple):
+    record: str
+    is_undefined: bool = False  # The case lies outside what the reference is defined on.
+    must_take: bool = False  # The kernel may decline it only if it declines that shape.
+
+
 def _first_line(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0]
 
@@ -64,8 +70,7 @@ def _is_refusal(error: Exception) -> bool:
         and frame.tb_frame.f_code.co_code[frame.tb_lasti] == dis.opmap["RAISE_VARARGS"]
     )
     is_raised = is_raised and not isinstance(error.__cause__, SystemExit)
-    lacks_memory = isinstance(error, OSError) and error.errno == errno.ENOMEM
-    return is_raised or lacks_memory or isinstance(error, torch.OutOfMemoryError)
+    return is_raised or isinstance(error, torch.OutOfMemoryError)
 
 
 def _is_own_check(error: Exception) -> bool:
@@ -84,6 +89,11 @@ def _spares_the_gpu() -> bool:
 
 def _is_finite(expected: Expected) -> bool:
     return all(y.double().isfinite().all() for y in expected.own.values() if y.is_floating_point())
+
+
+def _has_finite_inputs(expected: Expected) -> bool:
+    reals = (x for x in expected.call.tensors.values() if x.dtype in REALS)
+    return all(x.float().isfinite().all() for x in reals)
 
 
 def _may_repeat_indices(expected: Expected) -> bool:
@@ -153,7 +163,12 @@ class Traced:
         self.kernel, self.reference = kernel, reference
         keywords = {name: value for name, value in keywords.items() if value is not None}
         kwargs, free, fixed = (keywords.pop(name, None) for name in _OWN_KEYWORDS)
-        free = {name: _apart_from_keys(sizes) for name, sizes in (free or {}).items()}
+        sizes = {size for each in (free or {}).values() for size in each.split()}
+        free = {name: _apart_from_keys(each) for name, each in (free or {}).items()}
+        if isinstance(within := keywords.get("within"), Mapping):
+            keywords["within"] = {
+                _apart_from_keys(n) if n in sizes else n: within[n] for n in within
+            }
         varied = [
             *VARIED,
             *_UNSET,
@@ -182,7 +197,7 @@ class Traced:
         self._fixed, self._failures_probed = fixed, 0
         self._describe(free, [name for name in (*fixed, *expected.filled) if name not in numbers])
         self.scalars = scalars_of(expected, [*fixed, *taken])
-        self._largest_step = expected.trace.largest_result()
+        self._room = expected.trace.room()
         self.indices_may_repeat = _may_repeat_indices(expected)
         self._written = {*expected.written, *self.asked.overwrites}
         if "seconds" in options and observers.failures_folder() is None:
@@ -266,9 +281,9 @@ class Traced:
         """
         integers = {name: own for name, own in self.scalars.items() if type(own) is int}
         sizes = {name: max(extent, 2048) for name, extent in self.extents.items()}
-        for usual, most in (integers, 2**20), (sizes, 2**26):
+        for usual, most in (integers, 0), (sizes, 2**26):
             if any(n not in self.keys and int(keys[n.lower()]) > usual[n] for n in usual):
-                return max(most, 4 * self._largest_step)
+                return max(most, self._room)
         return None
 
     def _expected(self, keys: Keys, tensors: dict[str, Placed]) -> Expected:
@@ -343,12 +358,12 @@ class Traced:
         diagnoses: bool,
         saves: bool,
         probes: bool,
-    ) -> tuple[str, bool]:
-        """The record, and whether the case lies outside what the reference is defined on."""
+    ) -> Examined:
         fields = {"kernel": name_of(self.kernel), "id": self.id_of(keys)}
 
-        def ending(outcome: str, reason: str, is_undefined: bool = False) -> tuple[str, bool]:
-            return json.dumps(unjudged(outcome, reason).record), is_undefined and not is_named
+        def ending(outcome: str, reason: str, is_undefined: bool = False) -> Examined:
+            record = json.dumps(unjudged(outcome, reason).record)
+            return Examined(record, is_undefined and not is_named)
 
         try:
             expected = self._expected(keys, tensors)
@@ -363,7 +378,8 @@ class Traced:
         # However a kernel says that it does not take such a call, it has said so.
         is_departure = is_speculative and (
             self._has_other_type(keys)
-            or bool(keys.keys() & {"shapes", "arguments"})
+            or "shapes" in keys
+            or ":some" not in keys.get("arguments", ":some")  # An ignored label is no other call.
             or any(layout in keys["strides"] for layout in LAYOUTS)
         )
         try:
@@ -375,9 +391,14 @@ class Traced:
         except Declined as reason:
             return ending("declined", str(reason))
         except Exception as error:
+            if is_speculative and isinstance(error, OSError) and error.errno == errno.ENOMEM:
+                return ending("inconclusive", "there is too little memory for this case")
             may_refuse = is_speculative or (not is_named and _is_own_check(error))
             if _spares_the_gpu() if is_departure else may_refuse and _is_refusal(error):
-                return ending("declined", account_of_crash(error))
+                # An assert on its own result, as that it is finite, must not hide a bug.
+                is_plain = _is_own_check(error) and not is_departure and "indices" not in keys
+                must_take = is_plain and _is_finite(expected) and _has_finite_inputs(expected)
+                return ending("declined", account_of_crash(error))._replace(must_take=must_take)
             has_other_scalar = bool(self._case(keys).keys() & self.scalars.keys())
             if (
                 is_speculative
@@ -386,7 +407,7 @@ class Traced:
                 and _spares_the_gpu()
             ):
                 return ending("inconclusive", "the reference is not finite with that scalar", True)
-            return json.dumps(self._crash(error, keys).record), False
+            return Examined(json.dumps(self._crash(error, keys).record))
         finally:
             # Each later launch would fill those gigabytes with poison.
             if "past-2^" in keys["strides"]:
@@ -412,4 +433,4 @@ class Traced:
                 "inconclusive", "the reference's own result is over the error budget", True
             )
         verdict = tried_afresh(verdict, self.kernel, expected, how)
-        return json.dumps(self._probed(verdict, expected, diagnoses, probes).record), False
+        return Examined(json.dumps(self._probed(verdict, expected, diagnoses, probes).record))

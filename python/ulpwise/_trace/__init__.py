@@ -70,8 +70,9 @@ class Trace:
             return value
         return self.record(lambda: torch.full((), value, dtype=dtype))
 
-    def largest_result(self) -> int:
-        return max((math.prod(s) for call in self.memory.graph for _, s in call[-1]), default=0)
+    def room(self) -> int:
+        """The most elements for a step of the same reference, when it gets other numbers."""
+        return max([2**20, *(4 * math.prod(s) for call in self.memory.graph for _, s in call[-1])])
 
     def has_16_bit_steps(self) -> bool:
         return any(kind in ("bf16", "fp16") for call in self.memory.graph for kind, _ in call[-1])
