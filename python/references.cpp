@@ -104,10 +104,12 @@ Trial examine_traced(nb::handle traced, const Case& test_case, TrialOptions opti
     add_faults({{cause::wrongly_declined, "it must run, but: " + findings.reason()}}, findings);
   } else if (!options.must_decline && !options.may_decline_values &&
              takes_own_values(traced, test_case)) {
-    add_faults({{cause::wrongly_declined,
-                 fmt::format("it takes other values of the same shapes, strides and types ({})",
-                             findings.reason())}},
-               findings);
+    add_faults(
+        {{cause::wrongly_declined,
+          fmt::format("it takes other values of the same shapes, strides and types ({}); if an "
+                      "input has a range, give it as within",
+                      findings.reason())}},
+        findings);
   }
   return trial;
 }

@@ -48,6 +48,11 @@ std::vector<Axes> special_values(const Example& example) {
                      {is_flag ? value == "true" ? "false" : "true"
                               : number_text(other_number(parse_number(value, name)))}}});
   }
+  // The example's own values repeat along a longer axis, and so hide a wrong index there.
+  for (const FreeSize& size : example.sizes) {
+    if (!is_idle(example, "inputs"))
+      each.push_back({{size.name, {std::to_string(2 * size.extent)}}, {"inputs", {"normal"}}});
+  }
   return each;
 }
 

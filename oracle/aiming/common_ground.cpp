@@ -79,11 +79,22 @@ class Ground {
     if (quantises(node) || node.is(Function::floor) || node.is(Function::code))
       return has_non_finite(operand(0));
     if (node.is(Function::hold)) return passes(spot, format_of(node.type).max_finite);
-    // A row of one is its own mean. The budgets allow for x s - m s only where many x share m.
-    // A trace's own tests of its indices are in fp64, and no kernel takes those steps.
-    return node.is(Function::subtract) && !node.whole && node.compute != Type::fp64 &&
-           !passes(spot, 0) && values_.size(operand(0)) == values_.size(operand(1)) &&
-           passes(operand(0), 0);
+    return (node.is(Function::multiply) || node.is(Function::divide)) && scales_own_mean(spot);
+  }
+
+  // A row of one is its own mean. The budgets allow for x s - m s only where many x share m. A
+  // trace has other differences that are all zeros, but it only squares or tests them.
+  bool scales_own_mean(Spot product) {
+    std::array sides{values_.operand(product, 0), values_.operand(product, 1)};
+    for (Spot& side : sides) {
+      while (passes_value_on(values_.node(side))) side = values_.operand(side, 0);
+    }
+    return sides[0] != sides[1] && std::ranges::any_of(sides, [&](Spot side) {
+             const Node& node = values_.node(side);
+             if (!node.is(Function::subtract) || node.whole || passes(side, 0)) return false;
+             const Spot x = values_.operand(side, 0), mean = values_.operand(side, 1);
+             return values_.size(x) == values_.size(mean) && passes(x, 0);
+           });
   }
 
   AllValues values_;

@@ -292,6 +292,19 @@ def test_an_integer_that_the_reference_tests_for_is_tried():
     found = departures_of(reference, torch.randn(4, 8), 4, 3)
     assert found["arguments=window:-1"] and found["arguments=k:0"]
     assert "arguments=k:-1" not in found
+    assert departures_of(reference, torch.randn(4, 8), -1, 3)["arguments=window:3"]
+
+
+def test_a_size_of_one_is_doubled_with_values_that_do_not_repeat():
+    def reference(x, w):
+        return x * w.repeat_interleave(len(x) // len(w), 0)
+
+    def kernel(x, w):
+        return x * w.repeat(len(x) // len(w), 1)
+
+    example, free = (torch.randn(8, 4), torch.randn(1, 4)), {"w": "groups _"}
+    (found,) = uw.run_suite(kernel, reference, *example, free=free).failures
+    assert found.record["problem"]["groups"] == 2
 
 
 def test_a_search_does_not_grow_an_integer_until_memory_runs_out():
@@ -376,3 +389,17 @@ def test_no_fixed_case_doubles_an_exponent():
 
     assert searched(reference, reference, torch.randn(2), 12, seconds=0.3)
     assert max(largest) <= 2**20
+
+
+def test_a_search_keeps_its_findings_behind_a_store_at_indices():
+    def reference(x, rows):
+        y = torch.zeros(8, x.shape[1])
+        y[rows] = x * 2
+        return y
+
+    def kernel(x, rows):
+        return reference(x, rows) * (x.shape[1] != 128)
+
+    example = torch.randn(3, 5), torch.tensor([6, 0, 3])
+    (found,) = searched(kernel, reference, *example, free={"x": "_ n"}, finite=True).failures
+    assert found.record["problem"]["n"] == 128

@@ -152,5 +152,7 @@ def other_arguments(
         elif isinstance(value, float) and value > 0 and _IS_SIGNED.fullmatch(name):
             others = [-value]
         if type(value) is int:
-            others += [each for each in _singled_out(reference, name) if each != value]
+            tested = _singled_out(reference, name)
+            tested += [3] if tested and value <= 0 else []  # The example has that feature off.
+            others += [each for each in tested if each != value]
         yield from (f"{name}:{other}".replace(" ", "").replace("+", "") for other in others)
