@@ -82,8 +82,8 @@ class Ground {
     return (node.is(Function::multiply) || node.is(Function::divide)) && scales_own_mean(spot);
   }
 
-  // A row of one is its own mean. The budgets allow for x s - m s only where many x share m. A
-  // trace has other differences that are all zeros, but it only squares or tests them.
+  // A row of one is its own mean. The budgets allow for x s - m s only where many x share m.
+  // A trace has other differences that are all zeros, but they are only squared, or are in fp64.
   bool scales_own_mean(Spot product) {
     std::array sides{values_.operand(product, 0), values_.operand(product, 1)};
     for (Spot& side : sides) {
@@ -91,7 +91,9 @@ class Ground {
     }
     return sides[0] != sides[1] && std::ranges::any_of(sides, [&](Spot side) {
              const Node& node = values_.node(side);
-             if (!node.is(Function::subtract) || node.whole || passes(side, 0)) return false;
+             if (!node.is(Function::subtract) || node.whole || node.compute == Type::fp64 ||
+                 passes(side, 0))
+               return false;
              const Spot x = values_.operand(side, 0), mean = values_.operand(side, 1);
              return values_.size(x) == values_.size(mean) && passes(x, 0);
            });

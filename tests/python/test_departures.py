@@ -391,12 +391,12 @@ def test_no_fixed_case_doubles_an_exponent():
     assert max(largest) <= 2**20
 
 
-def test_a_search_keeps_its_findings_behind_a_store_at_indices():
-    def reference(x, rows):
-        y = torch.zeros(8, x.shape[1])
-        y[rows] = x * 2
-        return y
-
+@pytest.mark.parametrize(
+    "reference",
+    [lambda x, rows: torch.zeros(8, x.shape[1]).index_put((rows,), x * 2), lambda x, _: x.argmax()],
+    ids=["store", "argmax"],
+)
+def test_a_search_keeps_its_findings_behind_indices(reference):
     def kernel(x, rows):
         return reference(x, rows) * (x.shape[1] != 128)
 

@@ -29,7 +29,7 @@ def test_a_suite_varies_sizes_and_strides_and_finds_what_the_example_hides(tmp_p
 
     free = {"x": "rows n", "weight": "n"}
     results = ulpwise.run_suite(fused(rms_norm), rms_norm, *norm_inputs(), free=free, out=tmp_path)
-    assert results and len(results.verdicts) == 25, str(results)
+    assert results and len(results.verdicts) == 27, str(results)
     assert command("report", tmp_path).returncode == 0 and (tmp_path / "index.html").exists()
     results = ulpwise.run_suite(
         drops_the_tail, rms_norm, *norm_inputs(), free=free, inputs="normal"
