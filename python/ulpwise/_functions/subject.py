@@ -2,21 +2,19 @@
 
 import contextlib
 import dataclasses
-import dis
 import errno
 import hashlib
 import json
 import math
 import os
-import traceback
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import torch
 
-from .._arrays import Memory, flat_array, memory_of, span_of, synchronise, to_numpy
+from .._arrays import Memory, flat_array, memory_of, span_of, to_numpy
 from .._core import BadInput
-from .._kernels.kernel import Declined, account_of_crash, is_kernel_code
+from .._kernels.kernel import Declined, account_of_crash
 from .._trace.memory import REALS, storable
 from .._verdicts import observers
 from .._verdicts.checks import Verdict, as_text, ranges_text
@@ -30,6 +28,7 @@ from .launch import launch
 from .observed import Observed
 from .poison import POISONS, Guards
 from .probes import needs_probing, probed
+from .refusals import has_finite_inputs, has_finite_result, is_own_check, is_refusal, spares_the_gpu
 from .scalars import scalar_like, scalars_of, with_arguments, with_scalars
 from .self_check import is_beyond_reference
 from .trees import Function, NamedArguments, dims_of, name_of
@@ -58,42 +57,6 @@ class Examined(NamedTuple):
 
 def _first_line(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0]
-
-
-def _is_refusal(error: Exception) -> bool:
-    """Whether it comes from an `assert` or a `raise`, or a lack of memory, and not from a fault."""
-    frame, place = None, error.__traceback__
-    while place is not None:
-        frame, place = place, place.tb_next
-    is_raised = (
-        frame is not None
-        and frame.tb_frame.f_code.co_code[frame.tb_lasti] == dis.opmap["RAISE_VARARGS"]
-    )
-    is_raised = is_raised and not isinstance(error.__cause__, SystemExit)
-    return is_raised or isinstance(error, torch.OutOfMemoryError)
-
-
-def _is_own_check(error: Exception) -> bool:
-    """Of its arguments. A RuntimeError is how a wrapper reports a failed launch."""
-    frame, _ = list(traceback.walk_tb(error.__traceback__))[-1]
-    kinds = AssertionError, ValueError, TypeError, NotImplementedError
-    return is_kernel_code(frame) and isinstance(error, kinds)
-
-
-def _spares_the_gpu() -> bool:
-    with contextlib.suppress(RuntimeError):
-        synchronise()
-        return True
-    return False
-
-
-def _is_finite(expected: Expected) -> bool:
-    return all(y.double().isfinite().all() for y in expected.own.values() if y.is_floating_point())
-
-
-def _has_finite_inputs(expected: Expected) -> bool:
-    reals = (x for x in expected.call.tensors.values() if x.dtype in REALS)
-    return all(x.float().isfinite().all() for x in reals)
 
 
 def _may_repeat_indices(expected: Expected) -> bool:
@@ -334,7 +297,7 @@ class Traced:
         return probed(verdict, self.kernel, expected, self._fixed) if is_due else verdict
 
     def _crash(self, error: Exception, keys: Keys) -> Verdict:
-        if not (_is_own_check(error) and _is_refusal(error)):
+        if not (is_own_check(error) and is_refusal(error)):
             return unjudged("crashed", account_of_crash(error))
         own = VARIED | {n: str(each) for n, each in (self.extents | self.scalars).items()}
         case = self._case(keys)
@@ -393,18 +356,18 @@ class Traced:
         except Exception as error:
             if is_speculative and isinstance(error, OSError) and error.errno == errno.ENOMEM:
                 return ending("inconclusive", "there is too little memory for this case")
-            may_refuse = is_speculative or (not is_named and _is_own_check(error))
-            if _spares_the_gpu() if is_departure else may_refuse and _is_refusal(error):
+            may_refuse = is_speculative or (not is_named and is_own_check(error))
+            if spares_the_gpu() if is_departure else may_refuse and is_refusal(error):
                 # An assert on its own result, as that it is finite, must not hide a bug.
-                is_plain = _is_own_check(error) and not is_departure and "indices" not in keys
-                must_take = is_plain and _is_finite(expected) and _has_finite_inputs(expected)
+                is_plain = is_own_check(error) and not is_departure and "indices" not in keys
+                must_take = is_plain and has_finite_result(expected) and has_finite_inputs(expected)
                 return ending("declined", account_of_crash(error))._replace(must_take=must_take)
             has_other_scalar = bool(self._case(keys).keys() & self.scalars.keys())
             if (
                 is_speculative
                 and has_other_scalar
-                and not _is_finite(expected)
-                and _spares_the_gpu()
+                and not has_finite_result(expected)
+                and spares_the_gpu()
             ):
                 return ending("inconclusive", "the reference is not finite with that scalar", True)
             return Examined(json.dumps(self._crash(error, keys).record))
