@@ -91,7 +91,7 @@ TEST(OwnOperation, ASuiteTriesOnlyTheSizesThatItTakes) {
     // A gather has no step to aim at, and the runner leaves such cases out.
     EXPECT_NO_THROW(reference(generate(job.test_case.changed({{"aim", ""}})).problem));
   }
-  EXPECT_THAT(widths, testing::ElementsAre(8, 16, 24, 32));
+  EXPECT_THAT(widths, testing::ElementsAre(8, 16, 24, 32, 48));
 }
 
 TEST(OwnOperation, AMistakeInItIsNamed) {
